@@ -14,6 +14,8 @@
 //! |---|---|
 //! | `int16-weights` (default) | dense layers with 16-bit weights |
 //! | `smooth-activations` (default) | every activation but ReLU |
+//! | `history` (default) | policies that remember earlier observations and actions |
+//! | `one-hot` (default) | discrete observations, and discrete actions in a history |
 //! | `update` | `Updater`, which takes a new policy in the field |
 //! | `defmt` | `defmt::Format` for [`Error`] |
 //! | `tract` (host only) | `TractPolicy`, which runs the same file through tract |

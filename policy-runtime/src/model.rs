@@ -1,9 +1,9 @@
 //! The interpreter, with its sizes known at run time and its memory owned by the caller.
 
 use crate::fixed::{Number, Quad};
-use crate::format::{Layer, checksum};
+use crate::format::{Layer, checksum, records};
 use crate::interface::Interface;
-use crate::layers::{self, Frame, Sizes};
+use crate::layers::{self, Frame, InputScaling, Kind, Sizes, argmax, input, noise};
 use crate::{ActOptions, Error};
 
 /// A validated policy file.
@@ -48,6 +48,17 @@ impl<'a> Model<'a> {
     /// The layers, in the order in which they run.
     pub fn layers(&self) -> &'a [Layer] {
         self.layers
+    }
+
+    /// How each continuous value of an observation is scaled, with its index there.
+    pub fn input_scalings(&self) -> impl Iterator<Item = (usize, &'a InputScaling)> {
+        let inputs = self.layers.iter().filter(|layer| layer.kind == input::Input::NAME);
+        inputs.flat_map(|layer| layer.reads().zip(layer.parameters(self.parameters).and_then(records).unwrap_or_default()))
+    }
+
+    /// Whether sampling can give other actions than the best.
+    pub fn can_sample(&self) -> bool {
+        self.layers.iter().any(|layer| matches!(layer.kind, argmax::Argmax::NAME | noise::Noise::NAME))
     }
 
     /// The file's self-test vectors.

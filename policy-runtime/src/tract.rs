@@ -11,11 +11,13 @@ use tract_core::ops::einsum::EinSum;
 use tract_core::ops::nn::{Reduce, Reducer};
 use tract_core::ops::{cast, math};
 
-use crate::Error;
+use crate::fixed::{Quad, values};
 use crate::format::{Layer, records};
 use crate::layers::dense::Row;
-use crate::layers::{ActionScaling, InputScaling, Kind, Width, argmax, dense, input, noise, output, table};
+use crate::layers::{self, ActionScaling, Frame, Kind, Width};
+use crate::layers::{argmax, dense, history, input, noise, one_hot, output, recall, table};
 use crate::model::Model;
+use crate::{ActOptions, Error};
 
 /// A policy that tract runs, on the host.
 ///
@@ -35,6 +37,11 @@ impl<const INPUTS: usize, const OUTPUTS: usize> TractPolicy<INPUTS, OUTPUTS> {
         let mut action = [0.0; OUTPUTS];
         self.0.act(observation, &mut action).map(|()| action)
     }
+
+    /// As [`Policy::reset`](crate::Policy::reset).
+    pub fn reset(&mut self) {
+        self.0.reset();
+    }
 }
 
 /// [`TractPolicy`], with its sizes known at run time.
@@ -43,6 +50,11 @@ pub struct TractModel {
     plan: Arc<TypedRunnableModel>,
     /// Where each of the graph's outputs goes in an action.
     heads: Vec<Range<usize>>,
+    /// The runtime itself scales and remembers the graph's inputs, in the layers before it and after it.
+    around: [Vec<Layer>; 2],
+    parameters: Vec<u32>,
+    scratch: Vec<Quad>,
+    inputs: Range<usize>,
 }
 
 impl TractModel {
@@ -51,20 +63,34 @@ impl TractModel {
         Graph::build(model).or(Err(Error::Tract))
     }
 
+    /// Starts a new episode.
+    pub fn reset(&mut self) {
+        self.scratch.fill(Quad::default());
+    }
+
     /// Writes the action for an observation.
-    pub fn act(&self, observation: &[f32], action: &mut [f32]) -> Result<(), Error> {
+    pub fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<(), Error> {
         if let Some(index) = observation.iter().position(|value| !value.is_finite()) {
             return Err(Error::NotFinite(index as u32));
         }
+        let mut frame = Frame { observation, action, scratch: &mut self.scratch, options: ActOptions::new(), saturated: 0 };
         let mut run = || -> TractResult<()> {
-            let outputs = self.plan.run(tvec![tensor1(observation).into()])?;
-            for (head, output) in self.heads.iter().zip(outputs) {
-                action[head.clone()].copy_from_slice(output.try_as_plain_ram()?.as_slice()?);
+            let run_all = |all: &[Layer], frame: &mut Frame<f32>| {
+                all.iter().try_for_each(|layer| layers::run(layer, &self.parameters, frame)).context("inputs")
+            };
+            run_all(&self.around[0], &mut frame)?;
+            let inputs: Vec<f32> = values(frame.scratch)[self.inputs.clone()].iter().map(|&value| value.into()).collect();
+            for (head, output) in self.heads.iter().zip(self.plan.run(tvec![tensor1(&inputs).into()])?) {
+                frame.action[head.clone()].copy_from_slice(output.try_as_plain_ram()?.as_slice()?);
             }
-            Ok(())
+            run_all(&self.around[1], &mut frame)
         };
         run().or(Err(Error::Tract))
     }
+}
+
+fn prepares_inputs(layer: &Layer) -> bool {
+    [input::Input::NAME, one_hot::OneHot::NAME, history::History::NAME, recall::Recall::NAME].contains(&layer.kind)
 }
 
 /// Values keep the integer runtime's scale: an activation lies within ±32,768.
@@ -78,14 +104,15 @@ struct Graph {
 impl Graph {
     fn build(model: &Model) -> TractResult<TractModel> {
         let mut this = Self::default();
-        let observation = this.graph.add_source("observation", f32::fact([model.inputs()]))?;
+        let (before, rest) = model.layers().split_at(model.layers().iter().take_while(|layer| prepares_inputs(layer)).count());
+        let (network, after) = rest.split_at(rest.iter().take_while(|layer| !prepares_inputs(layer)).count());
+        ensure!(after.iter().all(prepares_inputs), "not a chain");
+        let inputs = 0..before.iter().map(|layer| layer.writes().end).max().context("no inputs")?;
+        this.latest = Some((inputs.clone(), this.graph.add_source("inputs", f32::fact([inputs.len()]))?));
         let (mut heads, mut outputs) = (Vec::new(), Vec::new());
-        for layer in model.layers() {
+        for layer in network {
             let parameters = layer.parameters(model.parameters).context("parameters")?;
             let wire = match layer.kind {
-                input::Input::NAME => {
-                    this.input(observation, layer, records(parameters).context("inputs")?)?
-                }
                 dense::Dense8::NAME => this.dense(Width::Int8, layer, parameters)?,
                 dense::Dense16::NAME => this.dense(Width::Int16, layer, parameters)?,
                 table::Table::NAME => this.table(layer, bytemuck::cast_slice(parameters))?,
@@ -102,17 +129,13 @@ impl Graph {
             }
         }
         this.graph.select_output_outlets(&outputs)?;
-        Ok(TractModel { plan: this.graph.into_optimized()?.into_runnable()?, heads })
-    }
-
-    fn input(&mut self, observation: OutletId, layer: &Layer, all: &[InputScaling]) -> TractResult<OutletId> {
-        let unit = |scaling: &InputScaling| (1u64 << scaling.fraction_bits) as f32;
-        let each = |value: &dyn Fn(&InputScaling) -> f32| all.iter().map(value).collect::<Vec<_>>();
-        let mut wire = self.wire(Slice::new(0, layer.reads().start, layer.reads().end), &[observation])?;
-        wire = self.with(math::max(), wire, &each(&|s| s.low as f32 / unit(s)))?;
-        wire = self.with(math::min(), wire, &each(&|s| s.high as f32 / unit(s)))?;
-        wire = self.with(math::sub(), wire, &each(&|s| s.centre() as f32 / unit(s)))?;
-        self.with(math::mul(), wire, &each(&|s| s.scale.factor() as f32 * (1u64 << s.lift) as f32 * unit(s)))
+        Ok(TractModel { plan: this.graph.into_optimized()?.into_runnable()?,
+            heads,
+            around: [before.to_vec(), after.to_vec()],
+            parameters: model.parameters.to_vec(),
+            scratch: vec![Quad::default(); model.scratch_quads()],
+            inputs,
+        })
     }
 
     fn dense(&mut self, width: Width, layer: &Layer, parameters: &[u32]) -> TractResult<OutletId> {

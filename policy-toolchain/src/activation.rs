@@ -16,6 +16,12 @@ pub enum Activation {
     Elu(f32),
     /// `x` times its sigmoid, also called SiLU.
     Swish,
+    /// `ln(1 + exp(x))`.
+    Softplus,
+    /// `x` times the tanh of its softplus.
+    Mish,
+    /// `x` times the share of a standard normal distribution that lies below it.
+    Gelu,
 }
 
 impl Activation {
@@ -28,6 +34,9 @@ impl Activation {
             Self::Tanh => libm::tanh(x),
             Self::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
             Self::Swish => x / (1.0 + libm::exp(-x)),
+            Self::Softplus => x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
+            Self::Mish => x * libm::tanh(Self::Softplus.apply(x)),
+            Self::Gelu => 0.5 * x * libm::erfc(-x / std::f64::consts::SQRT_2),
         }
     }
 

@@ -5,6 +5,7 @@ use policy_runtime::internal::{Model, Quad, TractModel};
 use policy_runtime::{ActOptions, Sampler};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
+use simulator::internal::History;
 
 use crate::FloatPolicy;
 
@@ -25,6 +26,7 @@ pub struct FloatAgent<'a> {
     policy: &'a FloatPolicy,
     disturbance: f64,
     rng: Pcg64,
+    history: History,
 }
 
 impl<'a> FloatAgent<'a> {
@@ -34,24 +36,33 @@ impl<'a> FloatAgent<'a> {
     }
 
     pub(crate) fn disturbed(policy: &'a FloatPolicy, disturbance: f64) -> Self {
-        Self { policy, disturbance, rng: Pcg64::seed_from_u64(0) }
+        Self { policy, disturbance, rng: Pcg64::seed_from_u64(0), history: History::new(&policy.encoding) }
+    }
+
+    /// Acts, and shows `watch` the network's inputs.
+    pub(crate) fn act_watched(&mut self, observation: &[f32], action: &mut [f32], watch: impl FnOnce(&[f32])) {
+        let inputs = self.history.observe(observation);
+        watch(inputs);
+        if self.rng.random_bool(self.disturbance) {
+            for (action, field) in action.iter_mut().zip(&self.policy.spec.actions) {
+                *action = field.domain.sample(&mut self.rng);
+            }
+        } else {
+            self.policy.act(inputs, action);
+        }
+        self.history.act(action);
     }
 }
 
 impl Agent for FloatAgent<'_> {
     fn reset(&mut self, seed: u64) -> Result<()> {
         self.rng = Pcg64::seed_from_u64(seed);
+        self.history.reset();
         Ok(())
     }
 
     fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<()> {
-        if self.rng.random_bool(self.disturbance) {
-            for (action, field) in action.iter_mut().zip(&self.policy.spec.actions) {
-                *action = field.domain.sample(&mut self.rng);
-            }
-        } else {
-            self.policy.act(observation, action);
-        }
+        self.act_watched(observation, action, |_| {});
         Ok(())
     }
 }
@@ -92,6 +103,11 @@ impl Agent for HostAgent<'_> {
 }
 
 impl Agent for TractModel {
+    fn reset(&mut self, _seed: u64) -> Result<()> {
+        TractModel::reset(self);
+        Ok(())
+    }
+
     fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<()> {
         Ok(TractModel::act(self, observation, action)?)
     }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use anyhow::Result;
-use policy_runtime::internal::Quad;
 use simulator::Field;
 
 use crate::file::PolicyFile;
@@ -24,7 +23,7 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
     writeln!(out, "#define {upper}_INPUTS {}", model.inputs())?;
     writeln!(out, "#define {upper}_OUTPUTS {}", model.outputs())?;
     // The C library keeps the self-test's action there too.
-    let memory_bytes = model.scratch_quads() * size_of::<Quad>() + 4 * model.outputs();
+    let memory_bytes = file.scratch_bytes() + 4 * model.outputs();
     writeln!(out, "#define {upper}_MEMORY_BYTES {memory_bytes}")?;
     writeln!(out, "#define {upper}_PERIOD_MICROSECONDS {}", spec.period.as_micros())?;
     writeln!(out, "#define {upper}_FINGERPRINT {:#010x}u", model.interface.fingerprint())?;

@@ -41,17 +41,14 @@ impl Purpose {
 pub struct Episode {
     pub total_reward: f64,
     pub length: u64,
+    /// Whether the task ended it, and not a time limit.
+    pub terminated: bool,
     /// Of the bits of every observation, action and reward.
     pub hash: u64,
 }
 
-/// Plays one episode, and shows `watch` each observation that the agent acts on.
-pub fn play(
-    env: &mut dyn Env,
-    agent: &mut dyn Agent,
-    seed: u64,
-    mut watch: impl FnMut(&[f32]),
-) -> Result<Episode> {
+/// Plays one episode.
+pub fn play(env: &mut dyn Env, agent: &mut dyn Agent, seed: u64) -> Result<Episode> {
     let spec = env.spec();
     let (mut observation, mut action) = (vec![0.0; spec.observations.len()], vec![0.0; spec.actions.len()]);
     let (mut total_reward, mut length, mut hash) = (0.0, 0, Xxh64::new(0));
@@ -59,7 +56,6 @@ pub fn play(
         agent.reset(seed)?;
         checked_reset(env, seed, &mut observation)?;
         loop {
-            watch(&observation);
             agent.act(&observation, &mut action)?;
             hash.update(bytemuck::cast_slice(&observation));
             hash.update(bytemuck::cast_slice(&action));
@@ -67,7 +63,7 @@ pub fn play(
             hash.update(&step.reward.to_le_bytes());
             (total_reward, length) = (total_reward + step.reward, length + 1);
             if step.is_last() {
-                return Ok(Episode { total_reward, length, hash: hash.digest() });
+                return Ok(Episode { total_reward, length, terminated: step.terminated, hash: hash.digest() });
             }
             ensure!(length < LONGEST_EPISODE, "it has not ended after {length} steps: give it a time limit");
         }
@@ -82,7 +78,7 @@ pub fn play_all(
     seeds: impl Iterator<Item = u64>,
 ) -> Result<Vec<Episode>> {
     let seeds: Vec<u64> = seeds.collect();
-    seeds.into_par_iter().map(|seed| play(make()?.as_mut(), &mut agent.clone(), seed, |_| {})).collect()
+    seeds.into_par_iter().map(|seed| play(make()?.as_mut(), &mut agent.clone(), seed)).collect()
 }
 
 /// The summary of some episodes.
@@ -96,6 +92,8 @@ pub struct Score {
     pub std_return: f64,
     /// Their mean number of steps.
     pub mean_length: f64,
+    /// How many of them lasted until their time limit.
+    pub full_episodes: usize,
     /// Equal for two sets of episodes only if every step of them is.
     pub trajectory_hash: String,
 }
@@ -111,6 +109,7 @@ impl Score {
             mean_return: returns.mean,
             std_return: returns.deviation,
             mean_length: Estimate::new(episodes.iter().map(|episode| episode.length as f64)).mean,
+            full_episodes: episodes.iter().filter(|episode| !episode.terminated).count(),
             trajectory_hash: format!("{:016x}", hash.digest()),
         }
     }

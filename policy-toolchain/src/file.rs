@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use policy_runtime::internal::{Model, words};
-use simulator::{Env, Error, Field, Spec};
+use policy_runtime::internal::{HANDLE_BYTES, Model, Quad, words};
+use simulator::internal::Setup;
+use simulator::{Field, Spec};
 
 const LARGEST_FILE: u64 = 256 << 20;
 
@@ -26,7 +27,7 @@ impl PolicyFile {
     /// Reads and validates a file.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || -> Result<Self> {
-            let bytes = read_limited(path)?;
+            let bytes = read_limited(path, LARGEST_FILE)?;
             let words = words(&bytes);
             Model::load(&bytemuck::cast_slice(&words)[..bytes.len()])?;
             Ok(Self { words })
@@ -49,26 +50,40 @@ impl PolicyFile {
         let model = self.model();
         let observations = model.interface.observations().flat_map(simulator_fields).collect();
         let actions = model.interface.actions().flat_map(simulator_fields).collect();
-        Spec::new(model.env, model.interface.period(), observations, actions)
+        Spec::new(model.env.lines().next().unwrap_or_default(), model.interface.period(), observations, actions)
     }
 
-    /// What makes the environment with this id, or else the policy's own, once it is known to fit.
-    pub fn env_factory(&self, id: Option<&str>) -> Result<impl Fn() -> Result<Box<dyn Env>, Error> + use<>> {
-        let spec = self.spec();
-        let id = id.unwrap_or(&spec.id).to_owned();
-        ensure!(!id.is_empty(), "the policy names no environment: pass --env");
-        spec.check_interface(&simulator::make(&id)?.spec())
-            .with_context(|| format!("the policy does not fit {id}"))?;
-        Ok(move || simulator::make(&id))
+    /// How the environment was set up when the policy was made.
+    pub fn setup(&self) -> Result<Setup> {
+        let (_, setup) = self.model().env.split_once('\n').unwrap_or(("", "{}"));
+        serde_json::from_str(setup).context("cannot read how the policy's environment was set up")
+    }
+
+    /// The working memory that firmware declares.
+    pub fn scratch_bytes(&self) -> usize {
+        self.model().scratch_quads() * size_of::<Quad>()
+    }
+
+    /// A loaded `Policy` on a 32-bit chip, without the stack.
+    pub fn ram_bytes(&self) -> usize {
+        self.scratch_bytes() + HANDLE_BYTES
     }
 }
 
-pub(crate) fn read_limited(path: &Path) -> Result<Vec<u8>> {
+/// The id, and on a second line any setup, as JSON.
+pub(crate) fn stored_env(id: &str, setup: &Setup) -> String {
+    let id = id.replace('\n', " ");
+    match *setup == Setup::default() {
+        true => id,
+        false => format!("{id}\n{}", serde_json::to_string(setup).expect("a setup holds only numbers and text")),
+    }
+}
+
+pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     // A pipe has no length to go by.
-    let is_small = file.metadata()?.len() <= LARGEST_FILE
-        && file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 <= LARGEST_FILE;
-    ensure!(is_small, "it is over the limit of {} MiB", LARGEST_FILE >> 20);
+    let is_small = file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
+    ensure!(is_small, "it is over the limit of {} MiB", limit >> 20);
     Ok(bytes)
 }
 
@@ -77,7 +92,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     DecodeReaderBytesBuilder::new()
         .strip_bom(true)
-        .build(&read_limited(path)?[..])
+        .build(&read_limited(path, LARGEST_FILE)?[..])
         .read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n") + "\n")
 }

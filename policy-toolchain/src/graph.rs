@@ -2,16 +2,27 @@
 
 use anyhow::{Context, Result, ensure};
 use simulator::Spec;
+use simulator::internal::{Encoding, Setup};
 
 use crate::Activation;
 
 /// A policy in floats, from raw observations to actions in the environment's units.
+///
+/// The first layer has an input for each continuous observation, and one for each choice of a discrete one,
+/// which is 1 for the observed choice and 0 for the rest.
 #[derive(Clone, Debug)]
 pub struct FloatPolicy {
+    /// The network's own inputs and actions.
     pub(crate) spec: Spec,
+    /// How those inputs come from the environment's observations.
+    pub(crate) encoding: Encoding,
+    /// For the file to record.
+    pub(crate) setup: Setup,
     pub(crate) normalizer: Option<Normalizer>,
     pub(crate) layers: Vec<Dense>,
     pub(crate) head: Head,
+    /// Bounds that the continuous actions keep within, besides their spaces'.
+    pub(crate) limits: Vec<[f32; 2]>,
     pub(crate) deviations: Option<Vec<f32>>,
 }
 
@@ -31,7 +42,8 @@ pub enum Head {
 pub(crate) struct Normalizer {
     pub mean: Vec<f32>,
     pub deviation: Vec<f32>,
-    pub clip: f32,
+    /// Of each result. They may be infinite.
+    pub bounds: Vec<[f32; 2]>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,12 +63,23 @@ impl Dense {
 impl FloatPolicy {
     /// A policy with no layers yet. [`quantize`](crate::quantize) checks that the parts fit together.
     pub fn new(spec: Spec, head: Head) -> Self {
-        Self { spec, normalizer: None, layers: Vec::new(), head, deviations: None }
+        let encoding = Encoding::new(spec.clone());
+        Self {
+            spec: Spec::new(&spec.id, spec.period, encoding.features(), spec.actions),
+            encoding,
+            setup: Setup::default(),
+            normalizer: None,
+            layers: Vec::new(),
+            head,
+            limits: Vec::new(),
+            deviations: None,
+        }
     }
 
     /// Starts with `(observation - mean) / deviation`, limited to ±`clip`, which may be infinite.
     pub fn normalize(self, mean: Vec<f32>, deviation: Vec<f32>, clip: f32) -> Self {
-        Self { normalizer: Some(Normalizer { mean, deviation, clip }), ..self }
+        let bounds = vec![[-clip, clip]; mean.len()];
+        Self { normalizer: Some(Normalizer { mean, deviation, bounds }), ..self }
     }
 
     /// Appends a layer. `weights` holds one row for each output, as PyTorch stores them.
@@ -70,17 +93,29 @@ impl FloatPolicy {
         Self { deviations: Some(deviations), ..self }
     }
 
+    /// The environment's side of the policy.
+    #[doc(hidden)]
+    pub fn interface(&self) -> &Spec {
+        &self.encoding.spec
+    }
+
     /// How many of the last layer's outputs each action takes.
     pub(crate) fn head_widths(&self) -> impl Iterator<Item = usize> {
-        self.spec.actions.iter().map(|field| field.domain.choices().unwrap_or(1) as usize)
+        self.spec.actions.iter().map(|field| field.domain.width())
+    }
+
+    /// The least and the greatest that the action with this index can be.
+    pub(crate) fn action_limits(&self, index: usize) -> [f32; 2] {
+        let (low, high) = self.spec.actions[index].domain.bounds();
+        self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
     }
 
     /// The last layer's outputs.
     pub(crate) fn outputs(&self, observation: &[f32]) -> Vec<f32> {
         let mut values = observation.to_vec();
-        if let Some(Normalizer { mean, deviation, clip }) = &self.normalizer {
-            for ((value, mean), deviation) in values.iter_mut().zip(mean).zip(deviation) {
-                *value = ((*value - mean) / deviation).clamp(-clip, *clip);
+        if let Some(Normalizer { mean, deviation, bounds }) = &self.normalizer {
+            for (((value, mean), deviation), [low, high]) in values.iter_mut().zip(mean).zip(deviation).zip(bounds) {
+                *value = ((*value - mean) / deviation).clamp(*low, *high);
             }
         }
         for layer in &self.layers {
@@ -92,15 +127,16 @@ impl FloatPolicy {
 
     pub(crate) fn act(&self, observation: &[f32], action: &mut [f32]) {
         let mut outputs = &self.outputs(observation)[..];
-        for ((action, field), width) in action.iter_mut().zip(&self.spec.actions).zip(self.head_widths()) {
+        for (index, (action, field)) in action.iter_mut().zip(&self.spec.actions).enumerate() {
+            let width = field.domain.width();
             let own = outputs.split_off(..width).expect("the policy was validated");
-            let (low, high) = field.domain.bounds();
+            let ((low, high), [least, greatest]) = (field.domain.bounds(), self.action_limits(index));
             *action = match self.head {
                 Head::Argmax => {
                     (0..width).fold(0, |best, next| if own[next] > own[best] { next } else { best }) as f32
                 }
-                Head::Clip => own[0].clamp(low, high),
-                Head::Tanh => low.midpoint(high) + 0.5 * (high - low) * libm::tanhf(own[0]),
+                Head::Clip => own[0].clamp(least, greatest),
+                Head::Tanh => (low.midpoint(high) + 0.5 * (high - low) * libm::tanhf(own[0])).clamp(least, greatest),
             };
         }
     }
@@ -108,14 +144,14 @@ impl FloatPolicy {
     pub(crate) fn validate(&self) -> Result<()> {
         let mut width = self.spec.observations.len();
         ensure!(width > 0 && !self.spec.actions.is_empty(), "a policy needs an observation and an action");
-        if let Some(Normalizer { mean, deviation, clip }) = &self.normalizer {
+        if let Some(Normalizer { mean, deviation, bounds }) = &self.normalizer {
             ensure!(
                 mean.len() == width && deviation.len() == width,
                 "the normaliser must have {width} entries"
             );
             ensure!(finite(mean) && finite(deviation), "the normaliser holds a NaN or an infinity");
             ensure!(
-                deviation.iter().all(|&d| d > 0.0) && *clip > 0.0,
+                deviation.iter().all(|&d| d > 0.0) && bounds.iter().all(|[low, high]| low < high),
                 "the normaliser's deviations and clip must be positive"
             );
         }
@@ -138,7 +174,7 @@ impl FloatPolicy {
     fn validate_head(&self, last: &Dense) -> Result<()> {
         let (outputs, needed) = (last.bias.len(), self.head_widths().sum::<usize>());
         ensure!(outputs == needed, "the last layer has {outputs} outputs, but the actions need {needed}");
-        for field in self.spec.observations.iter().chain(&self.spec.actions) {
+        for field in self.encoding.spec.observations.iter().chain(&self.spec.actions) {
             let (low, high) = field.domain.bounds();
             let is_empty = field.domain.choices() == Some(0);
             ensure!(low <= high && !is_empty, "the space of `{}` holds no value", field.name);

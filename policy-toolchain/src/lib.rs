@@ -17,18 +17,21 @@
 #![forbid(unsafe_code)]
 
 mod activation;
+mod adapt;
 mod agent;
 mod c_header;
 mod console;
 mod device;
 mod evaluate;
 mod file;
+mod flags;
 mod gate;
 mod graph;
 mod import;
-mod observations;
 mod onnx;
 mod quantize;
+mod recording;
+mod sb3;
 mod statistics;
 mod stopwatch;
 mod target;
@@ -40,15 +43,18 @@ pub use graph::{FloatPolicy, Head};
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::adapt::fold_adapter;
     pub use crate::agent::{Agent, FloatAgent, HostAgent};
     pub use crate::c_header::c_header;
-    pub use crate::console::{GateFlags, print_result};
+    pub use crate::console::print_result;
     pub use crate::device::{BOARDS, Board, Device, decode_log};
     pub use crate::evaluate::{Purpose, Score, play, play_all};
     pub use crate::file::{PolicyFile, read_text, write_atomically};
-    pub use crate::import::Import;
-    pub use crate::observations::Recording;
+    pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags};
+    pub use crate::gate::check_budget;
+    pub use crate::import::{Import, States};
     pub use crate::onnx::{OnnxModel, export_onnx};
+    pub use crate::recording::{Numbers, Recording, read_ranges};
     pub use crate::stopwatch::nanoseconds_per_call;
     pub use crate::target::Target;
 }

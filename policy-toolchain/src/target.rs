@@ -1,6 +1,7 @@
 //! Where a policy runs.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -19,26 +20,35 @@ pub enum Target {
     Host,
     /// The file's weights in floats, through tract.
     Tract,
-    /// Firmware on an emulated board.
-    Qemu(&'static Board),
+    /// Firmware on an emulated board: ours, or else the user's own image.
+    Qemu(&'static Board, Option<PathBuf>),
     /// Firmware on a real one, with its port and its baud rate.
     Serial(String, u32),
 }
 
 impl Target {
+    /// Runs the user's own image, if there is one.
+    pub fn with_firmware(self, image: Option<PathBuf>) -> Result<Self> {
+        match (self, image) {
+            (target, None) => Ok(target),
+            (Self::Qemu(board, _), image) => Ok(Self::Qemu(board, image)),
+            _ => bail!("--firmware needs --on qemu:CORE"),
+        }
+    }
+
     /// Starts whatever runs `file` here.
     pub fn agent<'a>(&self, file: &'a PolicyFile) -> Result<Box<dyn Agent + 'a>> {
         Ok(match self {
             Self::Host => Box::new(HostAgent::new(file.model())),
             Self::Tract => Box::new(TractModel::new(&file.model())?),
-            Self::Qemu(_) | Self::Serial(..) => Box::new(self.device_running(file, false)?),
+            Self::Qemu(..) | Self::Serial(..) => Box::new(self.device_running(file, false)?),
         })
     }
 
     /// The chip, with whatever policy it has.
     pub fn device(&self) -> Result<Device> {
         match self {
-            Self::Qemu(board) => Device::emulate(board, None, false),
+            Self::Qemu(board, image) => Device::emulate(board, image.as_deref(), None, false),
             Self::Serial(port, baud) => Device::open(port, *baud),
             Self::Host | Self::Tract => {
                 bail!("`{self}` is not a device: use --on serial:PORT or --on qemu:CORE")
@@ -46,11 +56,11 @@ impl Target {
         }
     }
 
-    /// The chip, running `file`. An emulated one is given it, and a real one must have it.
+    /// The chip, running `file`. Our own emulated image is given it, and any other must have it.
     pub fn device_running(&self, file: &PolicyFile, count_instructions: bool) -> Result<Device> {
         check_fits_link(file)?;
         let device = match self {
-            Self::Qemu(board) => Device::emulate(board, Some(file), count_instructions)?,
+            Self::Qemu(board, None) => Device::emulate(board, None, Some(file), count_instructions)?,
             _ => self.device()?,
         };
         device.check_runs(file).map(|()| device)
@@ -67,13 +77,13 @@ impl Target {
             return play_all(make, &HostAgent::new(file.model()), seeds);
         }
         let (mut env, mut agent) = (make()?, self.agent(file)?);
-        seeds.map(|seed| play(env.as_mut(), agent.as_mut(), seed, |_| {})).collect()
+        seeds.map(|seed| play(env.as_mut(), agent.as_mut(), seed)).collect()
     }
 
     fn all() -> impl Iterator<Item = Self> {
         [Self::Host, Self::Tract]
             .into_iter()
-            .chain(BOARDS.iter().map(Self::Qemu))
+            .chain(BOARDS.iter().map(|board| Self::Qemu(board, None)))
             .chain([Self::Serial("PORT".into(), USUAL_BAUD)])
     }
 }
@@ -83,7 +93,7 @@ impl fmt::Display for Target {
         match self {
             Self::Host => formatter.write_str("host"),
             Self::Tract => formatter.write_str("tract"),
-            Self::Qemu(board) => write!(formatter, "qemu:{}", board.core),
+            Self::Qemu(board, _) => write!(formatter, "qemu:{}", board.core),
             Self::Serial(port, _) => write!(formatter, "serial:{port}"),
         }
     }

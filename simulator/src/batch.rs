@@ -24,10 +24,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Copies that have yet to be reset.
-    pub fn new(make: &EnvFactory, copies: usize) -> Result<Self, Error> {
-        let envs = (0..copies).map(|_| make()).collect::<Result<_, _>>()?;
-        Ok(Self { spec: make()?.spec(), envs })
+    /// From one copy or more, which have yet to be reset.
+    pub fn new(envs: Vec<Box<dyn Env>>) -> Self {
+        Self { spec: envs[0].spec(), envs }
     }
 
     /// What every copy observes and accepts.
@@ -42,6 +41,7 @@ impl Batch {
 
     /// Steps every copy once.
     pub fn step(&mut self, transitions: Transitions) -> Result<(), Error> {
+        self.announce(transitions.actions)?;
         let actions = transitions.actions.par_chunks_exact(self.spec.actions.len());
         let observations = transitions.observations.par_chunks_exact_mut(self.spec.observations.len());
         let rows = self.envs.par_iter_mut().zip_eq(actions).zip_eq(observations).zip_eq(transitions.steps);
@@ -53,6 +53,7 @@ impl Batch {
 
     /// [`Self::step`] on this thread alone, for a caller whose other threads have batches of their own.
     pub fn step_in_turn(&mut self, transitions: Transitions) -> Result<(), Error> {
+        self.announce(transitions.actions)?;
         let actions = transitions.actions.chunks_exact(self.spec.actions.len());
         let observations = transitions.observations.chunks_exact_mut(self.spec.observations.len());
         for (((env, action), observation), step) in
@@ -61,6 +62,11 @@ impl Batch {
             *step = checked_step(env.as_mut(), action, observation)?;
         }
         Ok(())
+    }
+
+    fn announce(&mut self, actions: &[f32]) -> Result<(), Error> {
+        let actions = actions.chunks_exact(self.spec.actions.len());
+        self.envs.iter_mut().zip(actions).try_for_each(|(env, action)| env.announce(action))
     }
 }
 

@@ -16,6 +16,12 @@ pub trait Env: Send {
     /// Applies `action`, and writes the observation that follows, even if the episode ends there.
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error>;
 
+    /// Tells of the action that the next `step` will bring, so that copies in another process can step together.
+    #[doc(hidden)]
+    fn announce(&mut self, _action: &[f32]) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// A picture of the current state. Only the native environments have one.
     #[doc(hidden)]
     fn scene(&self) -> Option<Scene> {

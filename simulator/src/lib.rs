@@ -14,15 +14,19 @@
 
 #![forbid(unsafe_code)]
 
+mod adapter;
 mod batch;
+mod conditions;
 mod env;
 mod envs;
 mod error;
 mod numpy_rng;
 mod physics;
+mod python;
 mod scene;
 mod spec;
 mod suggest;
+mod task;
 mod time_limit;
 
 pub use env::{Env, Step};
@@ -33,8 +37,12 @@ pub use spec::{Domain, Field, Spec};
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::adapter::{Adapter, Encoding, History, Line, Remembering};
     pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
+    pub use crate::conditions::{Conditions, penalizing_jerks};
     pub use crate::envs::ids;
+    pub use crate::python::{Interpreter, cache, virtual_environment};
     pub use crate::scene::Scene;
     pub use crate::suggest::suggestion;
+    pub use crate::task::{Setup, Task};
 }

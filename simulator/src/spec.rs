@@ -39,7 +39,7 @@ impl Spec {
                     "the policy's {space} has {ours} values, and the environment's has {theirs}"
                 )));
             }
-            if let Some((ours, theirs)) = ours.iter().zip(theirs).find(|(ours, theirs)| ours != theirs) {
+            if let Some((ours, theirs)) = ours.iter().zip(theirs).find(|(ours, theirs)| !ours.suits(theirs)) {
                 return Err(Error::Mismatch(format!(
                     "the policy has {ours:?} where the environment has {theirs:?}"
                 )));
@@ -100,6 +100,20 @@ impl Field {
     pub fn with_fraction_bits(self, fraction_bits: u8) -> Self {
         Self { fraction_bits, ..self }
     }
+
+    /// Whether it has only a number, as `observation_3` has.
+    #[doc(hidden)]
+    pub fn is_unnamed(&self) -> bool {
+        ["observation_", "action_"].contains(&self.name.trim_end_matches(|letter: char| letter.is_ascii_digit()))
+    }
+
+    /// A field that nobody has named is known only by its place and its choices.
+    fn suits(&self, other: &Self) -> bool {
+        match self.is_unnamed() || other.is_unnamed() {
+            true => self.domain.choices() == other.domain.choices(),
+            false => self == other,
+        }
+    }
 }
 
 impl Domain {
@@ -114,6 +128,18 @@ impl Domain {
     /// The number of indices, if the values are discrete.
     pub fn choices(&self) -> Option<u32> {
         if let Self::Discrete { choices } = *self { Some(choices) } else { None }
+    }
+
+    /// The value nearest to zero, which stands for an action before the first.
+    pub(crate) fn at_rest(&self) -> f32 {
+        let (low, high) = self.bounds();
+        0f32.max(low).min(high)
+    }
+
+    /// How many of a network's inputs or outputs stand for the value: one for each choice, or else one.
+    #[doc(hidden)]
+    pub fn width(&self) -> usize {
+        self.choices().unwrap_or(1) as usize
     }
 
     /// A uniform draw. Where a bound is missing, the draw spans two units.

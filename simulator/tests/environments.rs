@@ -67,7 +67,7 @@ fn a_time_limit_truncates_and_does_not_terminate() {
 #[test]
 fn a_batch_gives_each_copy_its_own_episode_up_to_the_last_observation() {
     const COPIES: usize = 5;
-    let mut batch = Batch::new(&|| make("LunarLander-v2"), COPIES).unwrap();
+    let mut batch = Batch::new((0..COPIES).map(|_| make("LunarLander-v2").unwrap()).collect());
     let mut alone: Vec<_> = (0..COPIES).map(|_| make("LunarLander-v2").unwrap()).collect();
     for (copy, env) in alone.iter_mut().enumerate() {
         env.reset(copy as u64, &mut [0.0; 8]).unwrap();

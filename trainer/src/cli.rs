@@ -97,12 +97,8 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::Test(arguments)) => return print_result(&trial::run(arguments)?, cli.json),
         Some(Command::Plot(arguments)) => return print_result(&plot::run(arguments)?, cli.json),
         Some(Command::Presets { name: Some(name) }) => {
-            let mut preset = presets::named(&name)?;
-            // JSON has no infinity, and --set reads this back.
-            let unlimited =
-                preset.iter_mut().filter(|(_, value)| cli.json && value.as_float() == Some(f64::INFINITY));
-            unlimited.for_each(|(_, value)| *value = "inf".into());
-            return print_result(&preset, cli.json);
+            let preset = presets::named(&name)?;
+            return print_result(&if cli.json { presets::for_json(preset) } else { preset }, cli.json);
         }
         Some(Command::Presets { name: None }) => {
             return print_result(&PresetList { presets: presets::names().collect() }, cli.json);
@@ -151,7 +147,7 @@ impl fmt::Display for EnvList {
                 spec.actions.len()
             )?;
         }
-        Ok(())
+        writeln!(f, "{:26}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")
     }
 }
 

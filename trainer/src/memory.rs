@@ -4,17 +4,18 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// `what` holds this many floats, and `remedy` names the settings that shrink it.
-pub(crate) fn check_fits(floats: f64, what: &str, remedy: &str) -> Result<()> {
+/// `what` holds this many floats, in this many copies, and `remedy` names the settings that shrink it.
+pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> Result<()> {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     )?;
     let limit = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     let bytes = floats * size_of::<f32>() as f64;
     ensure!(
-        bytes < limit as f64,
-        "{what} would take {}, and this machine has {} of memory: lower {remedy}",
+        bytes * f64::from(copies) < limit as f64,
+        "{what} would take {}{}, and this machine has {} of memory: lower {remedy}",
         HumanBytes(bytes as u64),
+        if copies > 1 { format!(" for each of {copies} copies") } else { String::new() },
         HumanBytes(limit)
     );
     Ok(())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{HostAgent, PolicyFile, Score, play};
+use policy_toolchain::internal::{EnvFlags, HostAgent, PolicyFile, Score, play};
 use serde::Serialize;
 use simulator::internal::Scene;
 
@@ -35,6 +35,8 @@ pub(crate) struct Arguments {
     /// Save the last episode as a GIF [default: ENV.gif]
     #[arg(long, value_name = "FILE")]
     record_video: Option<Option<PathBuf>>,
+    #[command(flatten)]
+    setup: EnvFlags,
 }
 
 #[derive(Serialize)]
@@ -52,13 +54,16 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         "a checkpoint must be exported first: trainer --resume RUN --export best|last"
     );
     let file = PolicyFile::read(&if path.is_dir() { path.join(POLICY) } else { path.clone() })?;
-    let draws = |kind: String| ["argmax", "noise"].contains(&kind.as_str());
     ensure!(
-        !arguments.sample || file.model().layers().iter().any(|layer| draws(layer.kind().to_string())),
+        !arguments.sample || file.model().can_sample(),
         "--sample has nothing to draw from: this policy stores no noise, and always gives its mean action"
     );
-    let make = file.env_factory(arguments.env.as_deref())?;
-    let spec = make()?.spec();
+    let task = arguments.setup.open_for(&file, arguments.env.as_deref())?;
+    let spec = task.spec();
+    ensure!(
+        !task.is_remote() || !(arguments.render || arguments.record_video.is_some()),
+        "only native environments can be shown or recorded; a Python one may open a window with --env-arg render_mode=human"
+    );
     let video = arguments.record_video.map(|path| path.unwrap_or_else(|| format!("{}.gif", spec.id).into()));
     if let Some(path) = &video {
         let is_gif = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif"));
@@ -76,11 +81,15 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         let is_recorded = video.is_some() && number == arguments.num_test_run;
         bar.set_message(format!("episode {number} of {}", arguments.num_test_run));
         let show = |scene: &Scene| {
-            screen.iter_mut().for_each(|screen| screen.show(scene, frame_time(&spec)));
-            is_recorded.then(|| recording.add(scene, frame_time(&spec)));
+            screen.iter_mut().for_each(|screen| screen.show(scene, frame_time(spec)));
+            is_recorded.then(|| recording.add(scene, frame_time(spec)));
             Ok(())
         };
-        play(&mut Watched { env: make()?, show }, &mut agent, arguments.seed.wrapping_add(number - 1), |_| {})
+        let (mut env, seed) = (task.make()?, arguments.seed.wrapping_add(number - 1));
+        match arguments.render || is_recorded {
+            true => play(&mut Watched { env, show }, &mut agent, seed),
+            false => play(env.as_mut(), &mut agent, seed),
+        }
     };
     let episodes = (1..=arguments.num_test_run).map(play_one).collect::<Result<Vec<_>>>()?;
     bar.finish_and_clear();

@@ -4,8 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::Result;
+use simulator::internal::cache;
 
-use crate::shell::{Run, cache, cargo, root};
+use crate::shell::{Run, cargo, root};
 
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
 const SEEDS: [&str; 2] = ["policy-runtime/tests/golden/version-1.policy", "models/LunarLander-v2.policy"];

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use simulator::internal::virtual_environment;
 
 use crate::python;
 use crate::shell::{link_tool, root};
@@ -42,5 +43,5 @@ pub fn install() -> Result<()> {
 
 /// A Python environment that holds PyTorch.
 pub fn environment() -> Result<PathBuf> {
-    python::environment(&format!("torch-{VERSION}"), &format!("torch=={VERSION}"), None)
+    Ok(virtual_environment(&format!("torch-{VERSION}"), &format!("torch=={VERSION}"), None)?)
 }

@@ -5,8 +5,8 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::packages::{self, Package};
-use crate::shell::{Run, link_tool, root};
-use crate::{libtorch, python};
+use crate::shell::{Run, root};
+use crate::python;
 
 const OPENBLAS: Package = Package {
     proof: "/usr/share/doc/libopenblas-dev/copyright",
@@ -16,10 +16,7 @@ const OPENBLAS: Package = Package {
 
 /// Leaves a Python environment in `.tools/peers`, with RLtools' benchmark as `bin/rltools` in it.
 pub fn install() -> Result<()> {
-    let requirements = std::fs::read_to_string(root().join("tests/peers/requirements.txt"))?;
-    // Stable-Baselines3 shares the trainer's PyTorch, which spares another 5 GB.
-    let environment = python::environment("peers", &requirements, Some(&libtorch::environment()?))?;
-    link_tool("peers", &environment)?;
+    let environment = python::beside_torch("peers", "tests/peers/requirements.txt")?;
 
     let (source, program) = (root().join("tests/peers/rltools.cpp"), environment.join("bin/rltools"));
     let modified = |path: &std::path::Path| path.metadata().and_then(|metadata| metadata.modified()).ok();

@@ -1,22 +1,13 @@
 //! Runs other programs.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
-}
-
-/// Where downloads are kept. It is outside the clone, so that clones share them.
-pub fn cache() -> Result<PathBuf> {
-    let base =
-        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = base.context("there is no home folder: set XDG_CACHE_HOME")?.join("policy-toolkit");
-    std::fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
-    Ok(cache)
 }
 
 /// Points `.tools/NAME` at something installed, which gives builds and tests a fixed path to it.

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use simulator::internal::cache;
 
-use crate::shell::{Run, cache, cargo};
+use crate::shell::{Run, cargo};
 
 /// A cargo command that builds for `target`, which is installed first if need be.
 pub fn cargo_for(target: &str, line: &str) -> Result<Command> {

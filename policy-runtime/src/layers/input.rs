@@ -28,6 +28,14 @@ impl InputScaling {
         (self.low >> 1) + (self.high >> 1)
     }
 
+    /// What a real value becomes.
+    #[cfg(feature = "encode")]
+    pub fn activation(&self, value: f32) -> i16 {
+        let mut activation = [0];
+        scale(&[value], &[*self], &mut activation);
+        activation[0]
+    }
+
     fn is_valid(&self) -> bool {
         // The centre is rounded down, so the upper half is the longer one.
         self.low <= self.high
@@ -63,7 +71,7 @@ impl Kind for Input {
 
 /// Returns how many values were out of range.
 #[inline(never)]
-fn scale<N: Number>(observed: &[N], scalings: &[InputScaling], activations: &mut [i16]) -> u32 {
+pub(super) fn scale<N: Number>(observed: &[N], scalings: &[InputScaling], activations: &mut [i16]) -> u32 {
     let mut saturated = 0;
     for ((activation, value), scaling) in activations.iter_mut().zip(observed).zip(scalings) {
         let value = value.to_fixed(scaling.fraction_bits.into());

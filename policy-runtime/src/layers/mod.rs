@@ -2,10 +2,16 @@
 
 pub(crate) mod argmax;
 pub(crate) mod dense;
+#[cfg(any(feature = "history", feature = "encode"))]
+pub(crate) mod history;
 pub(crate) mod input;
 pub(crate) mod noise;
+#[cfg(any(feature = "one-hot", feature = "encode"))]
+pub(crate) mod one_hot;
 pub(crate) mod output;
-#[cfg(any(feature = "smooth-activations", feature = "encode", feature = "tract"))]
+#[cfg(any(feature = "history", feature = "encode"))]
+pub(crate) mod recall;
+#[cfg(any(feature = "smooth-activations", feature = "encode"))]
 pub(crate) mod table;
 
 use core::ops::Range;
@@ -81,6 +87,12 @@ kinds! {
     noise::Noise,
     argmax::Argmax,
     output::Output,
+    #[cfg(feature = "one-hot")]
+    one_hot::OneHot,
+    #[cfg(feature = "history")]
+    history::History,
+    #[cfg(feature = "history")]
+    recall::Recall,
 }
 
 const fn name(text: &str) -> [u32; 2] {

@@ -37,6 +37,7 @@ pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
                 }
             }
             Operation::Noise(_) => {}
+            Operation::Streams(_) => panic!("the reference keeps nothing from one call to the next"),
             Operation::Argmax { choices, .. } => {
                 let logits: Vec<i128> = values.drain(..choices).collect();
                 action

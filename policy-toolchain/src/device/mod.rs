@@ -6,6 +6,8 @@ mod qemu;
 mod serial;
 mod update;
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use policy_runtime::internal::{LINK_VALUES, Reply, Request, Status};
 
@@ -27,14 +29,15 @@ pub struct Device {
 }
 
 impl Device {
-    /// Boots the board's firmware in QEMU, with `file` instead of its own policy. With
+    /// Boots `image`, or else the board's firmware, in QEMU, with `file` instead of its own policy. With
     /// `count_instructions` the emulator's clock advances by the instruction.
     pub(crate) fn emulate(
         board: &Board,
+        image: Option<&Path>,
         file: Option<&PolicyFile>,
         count_instructions: bool,
     ) -> Result<Self> {
-        Self::greet(Emulator::boot(board, file, count_instructions)?)
+        Self::greet(Emulator::boot(board, image, file, count_instructions)?)
     }
 
     pub(crate) fn open(port: &str, baud: u32) -> Result<Self> {
@@ -51,7 +54,7 @@ impl Device {
         let (running, wanted) = (self.status.crc, file.model().crc);
         ensure!(
             running == wanted,
-            "the device runs the policy with CRC {running:08x}, and this file has {wanted:08x}: send it with `policy update`"
+            "the device runs the policy with CRC {running:08x}, and this file has {wanted:08x}: build it into the firmware, or send it with `policy update`"
         );
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -35,10 +36,13 @@ impl Drop for Process {
 
 impl Emulator {
     /// `file` is put in the board's flash, unless it is the one that the image embeds.
-    pub(super) fn boot(board: &Board, file: Option<&PolicyFile>, count_instructions: bool) -> Result<Self> {
-        let path = std::env::current_exe()?.with_file_name("firmware").join(board.core).with_extension("elf");
-        let image = fs::read(&path)
-            .with_context(|| format!("cannot read {}; `cargo xtask firmware` builds it", path.display()))?;
+    pub(super) fn boot(board: &Board, own: Option<&Path>, file: Option<&PolicyFile>, count_instructions: bool) -> Result<Self> {
+        let ours = std::env::current_exe()?.with_file_name("firmware").join(board.core).with_extension("elf");
+        let (path, hint) = match own {
+            Some(own) => (std::path::absolute(own)?, ""),
+            None => (ours, "; `cargo xtask firmware` builds it, and the archive of `cargo xtask dist` holds it"),
+        };
+        let image = fs::read(&path).with_context(|| format!("cannot read {}{hint}", path.display()))?;
 
         let folder = TempDir::new()?;
         let mut qemu = board.qemu(&path);
@@ -107,7 +111,9 @@ pub fn decode_log(image: &[u8], log: &[u8]) -> Result<Vec<String>> {
 
 impl Line for Emulator {
     fn log(&self) -> Result<Vec<String>> {
-        decode_log(&self.image, &fs::read(self.process.folder.path().join("log"))?)
+        let log = fs::read(self.process.folder.path().join("log"))?;
+        // An image with no defmt prints text.
+        decode_log(&self.image, &log).or_else(|_| Ok(String::from_utf8_lossy(&log).lines().map(str::to_owned).collect()))
     }
 }
 

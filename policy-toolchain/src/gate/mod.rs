@@ -1,5 +1,6 @@
 //! The gate: quantize with ever wider weights, until the file is shown to act as the float policy does.
 
+mod budget;
 mod closed_loop;
 mod open_loop;
 mod options;
@@ -13,7 +14,8 @@ use policy_runtime::internal::Width;
 
 use crate::FloatPolicy;
 use crate::file::PolicyFile;
-use crate::quantize::Quantizer;
+use crate::quantize::{Files, Quantizer, mock_up};
+pub(crate) use budget::Budget;
 use closed_loop::{Outcome, Referee};
 use open_loop::OpenLoop;
 pub use options::{QuantizeOptions, Weights};
@@ -49,6 +51,12 @@ impl Quantized {
     }
 
     #[doc(hidden)]
+    pub fn is_no_better_than_random(&self) -> bool {
+        let closed_loop = self.report.attempts.last().and_then(|attempt| attempt.closed_loop.as_ref());
+        closed_loop.is_some_and(|closed_loop| closed_loop.outcome == Outcome::NoBetterThanRandom)
+    }
+
+    #[doc(hidden)]
     pub fn policy_file(&self) -> Result<&PolicyFile> {
         ensure!(
             self.force || self.verdict() != Verdict::Refused,
@@ -72,27 +80,44 @@ impl fmt::Display for Quantized {
 pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quantized> {
     policy.validate()?;
     options.validate(policy)?;
-    let states = States::collect(policy, &options.source)?;
-    let quantizer = Quantizer::new(policy, &states.calibration)?;
-    let mut referee = options.env().map(|make| Referee::new(policy, make, options.max_loss)).transpose()?;
+    check_budget(policy, options)?;
+    let states = States::collect(policy, options)?;
+    let quantizer = Quantizer::new(policy, &states.calibration, options.input_ranges)?;
+    let mut referee = options.env.map(|make| Referee::new(policy, make, options.max_loss)).transpose()?;
 
-    let mut candidates = candidates(policy, options.weights).into_iter().peekable();
-    let mut attempts = Vec::new();
+    let fits = |(_, files): &(_, Files)| options.budget.check(&files.whole);
+    let mut candidates = candidates(policy, options.weights)
+        .into_iter()
+        .map(|widths| quantizer.quantize(&widths).map(|files| (widths, files)));
+    let (mut candidate, mut attempts) = (candidates.next().expect("there is always one")?, Vec::new());
+    fits(&candidate)?;
     loop {
-        let widths = candidates.next().expect("the last candidate ends the loop");
-        let is_widest = candidates.peek().is_none();
-        let file = quantizer.quantize(&widths)?;
-        let open_loop = OpenLoop::measure(policy, &file, &states.held_out)?;
-        let referee = referee.as_mut().filter(|_| open_loop.passed || is_widest);
+        let (widths, Files { whole: file, network }) = candidate;
+        let open_loop = OpenLoop::measure(policy, &network, &states.held_out)?;
+        let mut wider = || candidates.find(|next| next.as_ref().map_or(true, |next| fits(next).is_ok())).transpose();
+        // Actions that differ are worth playing only if nothing wider is left to try.
+        let mut next = if open_loop.passed { None } else { wider()? };
+        let referee = referee.as_mut().filter(|_| next.is_none());
         let closed_loop = referee.map(|referee| referee.compare(&file)).transpose()?;
-        let outcome = closed_loop.as_ref().map(|closed_loop| closed_loop.outcome);
-        let (verdict, reason) = judge(open_loop.passed, outcome);
-        attempts.push(Attempt::new(&widths, &file, open_loop, closed_loop));
-        if verdict == Verdict::Passed || is_widest {
-            let report = Report { verdict, reason, inputs: quantizer.ranges, attempts };
-            return Ok(Quantized { file, report, force: options.force });
+        let (verdict, reason) = judge(open_loop.passed, closed_loop.as_ref().map(|closed_loop| closed_loop.outcome));
+        if open_loop.passed && verdict != Verdict::Passed {
+            next = wider()?;
         }
+        attempts.push(Attempt::new(&widths, &file, open_loop, closed_loop));
+        let Some(next) = next else {
+            let report = Report { verdict, reason, inputs: quantizer.ranges.clone(), attempts };
+            return Ok(Quantized { file, report, force: options.force });
+        };
+        candidate = next;
     }
+}
+
+/// Fails if no policy of this shape can fit the budget, whatever its weights come to be.
+pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<()> {
+    if options.budget == Budget::default() {
+        return Ok(());
+    }
+    options.budget.check(&mock_up(policy, &candidates(policy, options.weights)[0])?)
 }
 
 /// The widths to try, from the smallest file to the largest.

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use simulator::internal::EnvFactory;
 use simulator::{Env, Error};
 
+use super::Budget;
 use crate::FloatPolicy;
 
 /// The sizes of weight that [`quantize`](crate::quantize) may use.
@@ -29,31 +30,35 @@ pub struct QuantizeOptions<'a> {
     pub max_loss: Option<f64>,
     /// Whether to give out a file that the gate refused.
     pub force: bool,
-    pub(super) source: Source<'a>,
-}
-
-pub(super) enum Source<'a> {
-    Env(&'a EnvFactory<'a>),
-    Observations(&'a [Vec<f32>]),
+    // At least one of these two is given.
+    pub(crate) env: Option<&'a EnvFactory<'a>>,
+    pub(crate) observations: Option<&'a [Vec<f32>]>,
+    /// The range of each of the environment's observations, where the user knows it.
+    pub(crate) input_ranges: &'a [Option<[f32; 2]>],
+    pub(crate) budget: Budget,
 }
 
 impl<'a> QuantizeOptions<'a> {
     /// Calibrates on rollouts in the environments that `make` returns, and checks the return there.
     pub fn with_env(make: &'a (impl Fn() -> Result<Box<dyn Env>, Error> + Sync)) -> Self {
-        Self::new(Source::Env(make))
+        Self { env: Some(make), ..Self::new() }
     }
 
     /// Calibrates on recorded observations. A share of them is held out to compare actions on.
     pub fn with_observations(observations: &'a [Vec<f32>]) -> Self {
-        Self::new(Source::Observations(observations))
+        Self { observations: Some(observations), ..Self::new() }
     }
 
-    fn new(source: Source<'a>) -> Self {
-        Self { weights: Weights::Auto, max_loss: None, force: false, source }
-    }
-
-    pub(super) fn env(&self) -> Option<&'a EnvFactory<'a>> {
-        if let Source::Env(make) = self.source { Some(make) } else { None }
+    pub(crate) fn new() -> Self {
+        Self {
+            weights: Weights::Auto,
+            max_loss: None,
+            force: false,
+            env: None,
+            observations: None,
+            input_ranges: &[],
+            budget: Budget::default(),
+        }
     }
 
     pub(super) fn validate(&self, policy: &FloatPolicy) -> Result<()> {
@@ -61,15 +66,16 @@ impl<'a> QuantizeOptions<'a> {
             self.max_loss.is_none_or(|loss| loss >= 0.0),
             "the accepted loss of return must not be negative"
         );
-        match self.source {
-            Source::Env(make) => policy.spec.check_interface(&make()?.spec())?,
-            Source::Observations(rows) => {
-                let inputs = policy.spec.observations.len();
-                let is_valid =
-                    |row: &Vec<f32>| row.len() == inputs && row.iter().all(|value| value.is_finite());
-                ensure!(rows.iter().all(is_valid), "every observation must hold {inputs} finite numbers");
-            }
+        let spec = &policy.encoding.spec;
+        if let Some(make) = self.env {
+            spec.check_interface(&make()?.spec())?;
         }
+        let inputs = spec.observations.len();
+        let is_valid = |row: &Vec<f32>| row.len() == inputs && row.iter().all(|value| value.is_finite());
+        ensure!(
+            self.observations.unwrap_or_default().iter().all(is_valid),
+            "every observation must hold {inputs} finite numbers"
+        );
         Ok(())
     }
 }

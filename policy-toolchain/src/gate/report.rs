@@ -41,7 +41,7 @@ pub(super) struct Attempt {
     /// As `policy inspect` prints it, which ties the report to its file.
     crc: String,
     open_loop: OpenLoop,
-    closed_loop: Option<ClosedLoop>,
+    pub closed_loop: Option<ClosedLoop>,
 }
 
 impl Attempt {

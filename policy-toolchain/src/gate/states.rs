@@ -1,4 +1,4 @@
-//! The observations that calibrate a policy, and those that test it.
+//! The network's inputs that calibrate a policy, and those that test it.
 
 use anyhow::{Result, ensure};
 use rand::SeedableRng;
@@ -7,9 +7,9 @@ use rand_pcg::Pcg64;
 use rayon::prelude::*;
 use simulator::internal::EnvFactory;
 
-use super::options::Source;
+use super::QuantizeOptions;
 use crate::FloatPolicy;
-use crate::agent::FloatAgent;
+use crate::agent::{Agent, FloatAgent};
 use crate::evaluate::{Purpose, play};
 
 /// The share of random actions in each episode in turn. A good policy visits few states, and a real
@@ -28,32 +28,56 @@ pub(super) struct States {
 }
 
 impl States {
-    pub(super) fn collect(policy: &FloatPolicy, source: &Source) -> Result<Self> {
-        let [calibration, held_out] = match *source {
-            Source::Env(make) => {
-                [rollouts(policy, make, Purpose::Calibration)?, rollouts(policy, make, Purpose::OpenLoop)?]
-            }
-            Source::Observations(rows) => {
-                ensure!(
-                    rows.len() >= FEWEST_RECORDED,
-                    "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
-                    rows.len()
-                );
-                let mut rows = shuffled(rows.to_vec());
-                let held_out = rows.split_off(rows.len() - rows.len() / 4);
-                [rows, held_out]
-            }
-        };
+    pub(super) fn collect(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Self> {
+        let [mut calibration, mut held_out] = [Vec::new(), Vec::new()];
+        if let Some(make) = options.env {
+            calibration = rollouts(policy, make, Purpose::Calibration)?;
+            held_out = rollouts(policy, make, Purpose::OpenLoop)?;
+        }
+        if let Some(rows) = options.observations {
+            let mut recorded = replayed(policy, rows)?;
+            // First, as it is the first that are kept.
+            held_out.splice(..0, recorded.split_off(recorded.len() - recorded.len() / 4));
+            calibration.splice(..0, recorded);
+        }
         Ok(Self { calibration: thinned(calibration), held_out: thinned(held_out) })
     }
 }
 
+/// Keeps what the network was given.
+struct Recorder<'a> {
+    agent: FloatAgent<'a>,
+    states: Vec<Vec<f32>>,
+}
+
+impl Agent for Recorder<'_> {
+    fn reset(&mut self, seed: u64) -> Result<()> {
+        self.agent.reset(seed)
+    }
+
+    fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<()> {
+        self.agent.act_watched(observation, action, |state| self.states.push(state.to_vec()));
+        Ok(())
+    }
+}
+
+/// The rows count as one episode.
+fn replayed(policy: &FloatPolicy, rows: &[Vec<f32>]) -> Result<Vec<Vec<f32>>> {
+    ensure!(rows.len() >= FEWEST_RECORDED, "calibration needs {FEWEST_RECORDED} observations or more, and has {}", rows.len());
+    if policy.encoding.is_plain() {
+        return Ok(shuffled(rows.to_vec()));
+    }
+    let (mut recorder, mut action) = (Recorder { agent: FloatAgent::new(policy), states: Vec::new() }, vec![0.0; policy.spec.actions.len()]);
+    rows.iter().try_for_each(|row| recorder.act(row, &mut action))?;
+    Ok(shuffled(recorder.states))
+}
+
 fn rollouts(policy: &FloatPolicy, make: &EnvFactory, purpose: Purpose) -> Result<Vec<Vec<f32>>> {
     let record = |episode: usize| -> Result<_> {
-        let mut agent = FloatAgent::disturbed(policy, DISTURBANCES[episode % DISTURBANCES.len()]);
-        let mut states = Vec::new();
-        play(make()?.as_mut(), &mut agent, purpose.seed(episode), |state| states.push(state.to_vec()))?;
-        Ok(states)
+        let agent = FloatAgent::disturbed(policy, DISTURBANCES[episode % DISTURBANCES.len()]);
+        let mut recorder = Recorder { agent, states: Vec::new() };
+        play(make()?.as_mut(), &mut recorder, purpose.seed(episode))?;
+        Ok(recorder.states)
     };
     let (mut states, mut episodes) = (Vec::new(), 0);
     while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS } else { STATES } {

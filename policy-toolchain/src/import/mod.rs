@@ -1,169 +1,156 @@
-//! Turns a dense network from elsewhere into the float graph.
+//! Turns a policy from elsewhere into the float graph.
 
-mod fold;
+mod check;
+mod network;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use rand::SeedableRng;
-use rand_pcg::Pcg64;
+use anyhow::{Context, Result, ensure};
+use simulator::internal::{Adapter, EnvFactory, Setup, Task};
 use simulator::{Field, Spec};
 
-use crate::onnx::{Chain, OnnxModel, read_chain};
-use crate::{FloatPolicy, Head};
-use fold::{Ending, Folded, fold};
+use crate::adapt::fold_adapter;
+use crate::flags::HistoryFlags;
+use crate::graph::Normalizer;
+use crate::onnx::{self, OnnxModel};
+use crate::recording::Recording;
+use crate::{FloatPolicy, Head, QuantizeOptions, sb3};
+pub(crate) use network::{Ending, Network};
 
-const CHECKED_STATES: usize = 200;
-/// Of the largest output. Folding changes the order of roundings, and nothing more.
-const TOLERANCE: f32 = 1e-3;
-/// A tie between two choices may go either way.
-const MOST_MISSES: usize = CHECKED_STATES / 50;
+/// Far beyond any microcontroller, and small enough to refuse a bad file quickly.
+pub(crate) const LARGEST_FILE: u64 = 32 << 20;
+pub(crate) const WIDEST_LAYER: usize = 8192;
 
-/// A network that has yet to be given its fields.
-pub struct Import {
-    inputs: usize,
-    network: Folded,
-    reference: OnnxModel,
+/// What a file holds.
+#[derive(Default)]
+pub(crate) struct Source {
+    pub network: Network,
+    /// The graph itself, to check the reading against.
+    pub reference: Option<OnnxModel>,
+    /// If the file describes them.
+    pub observations: Option<Vec<Field>>,
+    /// Whether it is one of our own, which hold the scaling of their environment's wrappers already.
+    pub is_folded: bool,
+    /// What shows that the network learned behind a normaliser that it does not have.
+    pub normalizer_sign: Option<String>,
+    /// Whether frames were normalised before they were stacked.
+    pub normalizes_frames: bool,
+    pub notes: Vec<String>,
 }
 
+/// A network that has yet to be given its fields.
+pub struct Import(Source);
+
 impl Import {
-    /// Reads the part of an ONNX file that leads to `output`, or else to its first output.
-    pub fn read(path: &Path, output: Option<&str>) -> Result<Self> {
-        let Chain { inputs, steps, reference } = read_chain(path, output)?;
-        Ok(Self { inputs, network: fold(inputs, &steps)?, reference })
-    }
-
-    /// Unbounded observations, with a header's names if there is one.
-    pub fn fields(&self, header: Option<&[String]>, fraction_bits: u8) -> Result<Vec<Field>> {
-        let numbered: Vec<String> = (0..self.inputs).map(|index| format!("observation_{index}")).collect();
-        // pandas writes its index as a first column with no name.
-        let names =
-            header.map_or(&numbered[..], |names| names.strip_prefix(&[String::new()]).unwrap_or(names));
-        ensure!(
-            names.len() == self.inputs,
-            "the network takes {} inputs, and the calibration's header names {} columns",
-            self.inputs,
-            names.len()
-        );
-        let field = |name: &String| {
-            Field::continuous(name, "", f32::NEG_INFINITY, f32::INFINITY).with_fraction_bits(fraction_bits)
+    /// Reads an ONNX file or a Stable-Baselines3 agent, and any statistics that `VecNormalize` saved for it.
+    pub fn read(path: &Path, output: Option<&str>, normalizer: Option<&Path>) -> Result<Self> {
+        let mut start = Vec::new();
+        File::open(path)?.take(2).read_to_end(&mut start)?;
+        let mut source = if start == b"PK" {
+            ensure!(output.is_none(), "--output is for ONNX files");
+            sb3::read(path)?
+        } else {
+            onnx::read(path, output)?
         };
-        Ok(names.iter().map(field).collect())
-    }
-
-    /// The policy, with the actions that the graph and `head` imply.
-    pub fn with_fields(
-        &self,
-        observations: Vec<Field>,
-        head: Option<Head>,
-        states: &[Vec<f32>],
-    ) -> Result<FloatPolicy> {
-        self.check(observations.clone(), states)?;
-        Ok(self.standalone(observations, self.head(head, Head::Clip)?))
-    }
-
-    /// The policy for an environment, whose bounds its head then clips or stretches to.
-    pub fn with_spec(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
-        let (inputs, id) = (self.inputs, &spec.id);
-        ensure!(
-            inputs == spec.observations.len(),
-            "the network takes {inputs} inputs, and {id} observes {}",
-            spec.observations.len()
-        );
-        let mut rng = Pcg64::seed_from_u64(0);
-        let state = |_| spec.observations.iter().map(|field| field.domain.sample(&mut rng)).collect();
-        self.check(spec.observations.clone(), &(0..CHECKED_STATES).map(state).collect::<Vec<_>>())?;
-
-        let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
-        let head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
-        let own = self.standalone(spec.observations.clone(), head);
-        for (own, field) in own.spec.actions.iter().zip(&spec.actions).filter(|_| !is_discrete) {
-            let ((own_low, own_high), (low, high)) = (own.domain.bounds(), field.domain.bounds());
-            let slack = TOLERANCE * (high - low).min(f32::MAX);
-            let suits = match head {
-                Head::Tanh => {
-                    (own_low, own_high) == (-1.0, 1.0)
-                        || (own_low - low).abs() + (own_high - high).abs() <= slack
-                }
-                _ => own_low <= low && high <= own_high,
-            };
-            ensure!(
-                suits || head == Head::Argmax,
-                "the graph keeps `{}` from {own_low} to {own_high}, and {id} has {low} to {high}",
-                field.name
-            );
+        let Source { network, reference, normalizer_sign, normalizes_frames, notes, .. } = &mut source;
+        reference.take().map(|reference| check::check(network, &reference)).transpose()?;
+        if let Some(path) = normalizer {
+            ensure!(network.normalizer.is_none(), "the network has a normaliser of its own: leave --normalize out");
+            network.normalizer = sb3::read_normalizer(path).with_context(|| format!("cannot use {}", path.display()))?;
+            let (columns, inputs) = (network.normalizer.as_ref().map(|normalizer| normalizer.mean.len()), network.inputs());
+            if let Some(columns) = columns.filter(|&columns| columns != inputs) {
+                // VecFrameStack may have stacked what VecNormalize gave.
+                ensure!(columns > 0 && inputs.is_multiple_of(columns), "{} has statistics of {columns} values, and the network takes {inputs}", path.display());
+                network.normalizer = network.normalizer.take().map(|Normalizer { mean, deviation, bounds }| {
+                    let frames = inputs / columns;
+                    Normalizer { mean: mean.repeat(frames), deviation: deviation.repeat(frames), bounds: bounds.repeat(frames) }
+                });
+                *normalizes_frames = true;
+            }
+        } else if let Some(sign) = normalizer_sign {
+            notes.push(format!(
+                "warning: the agent's normaliser seems to be missing, as {sign}. If it learned behind VecNormalize, it will act wrongly without --normalize FILE.pkl"
+            ));
         }
-        Ok(FloatPolicy { spec, ..own })
+        Ok(Self(source))
     }
 
-    /// The graph's own head, unless it ends with bare values.
-    fn head(&self, wanted: Option<Head>, usual: Head) -> Result<Head> {
-        let own = match &self.network.ending {
-            Ending::Clip(bounds) if bounds.as_flattened().iter().all(|bound| bound.is_infinite()) => {
-                return Ok(wanted.unwrap_or(usual));
-            }
-            Ending::Clip(_) => Head::Clip,
-            Ending::Tanh(_) => Head::Tanh,
-            Ending::ArgMax(_) | Ending::Softmax => Head::Argmax,
-        };
-        ensure!(
-            wanted.is_none_or(|wanted| wanted == own),
-            "the graph has its own {own:?} head: leave --head out, or pick another --output"
-        );
-        Ok(own)
+    /// What the user should know of how the file was read.
+    pub fn notes(&self) -> &[String] {
+        &self.0.notes
     }
 
-    fn standalone(&self, observations: Vec<Field>, head: Head) -> FloatPolicy {
-        let Folded { normalizer, layers, ending } = &self.network;
-        let outputs = layers.last().map_or(0, |last| last.bias.len());
-        let name = |index: usize| format!("action_{index}");
-        let continuous =
-            |(index, [low, high]): (usize, &[f32; 2])| Field::continuous(&name(index), "", *low, *high);
-        let actions = match (ending, head) {
-            (Ending::ArgMax(widths), _) => widths
-                .iter()
-                .enumerate()
-                .map(|(index, &width)| Field::discrete(&name(index), width as u32))
-                .collect(),
-            (Ending::Softmax, _) | (_, Head::Argmax) => vec![Field::discrete(&name(0), outputs as u32)],
-            (Ending::Clip(_), Head::Tanh) => {
-                vec![[-1.0, 1.0]; outputs].iter().enumerate().map(continuous).collect()
-            }
-            (Ending::Clip(bounds) | Ending::Tanh(bounds), _) => {
-                bounds.iter().enumerate().map(continuous).collect()
-            }
-        };
-        let spec = Spec::new("", Duration::ZERO, observations, actions);
-        FloatPolicy { spec, normalizer: normalizer.clone(), layers: layers.clone(), head, deviations: None }
+    /// Whether observations go into the first layer as they are.
+    pub fn lacks_normalizer(&self) -> bool {
+        self.0.network.normalizer.is_none()
     }
 
-    /// Shows that the folded network is the graph, which also covers every axis and shape.
-    fn check(&self, observations: Vec<Field>, states: &[Vec<f32>]) -> Result<()> {
-        let policy = self.standalone(observations, self.head(None, Head::Clip)?);
-        policy.validate()?;
-        let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
-        for state in states.iter().step_by(states.len().div_ceil(CHECKED_STATES)) {
-            let mut expected = self.reference.run(state)?.concat();
-            if let Ending::Softmax = self.network.ending {
-                let best = expected.iter().copied().fold(f32::MIN, f32::max);
-                expected = expected
-                    .iter()
-                    .position(|&odds| odds == best)
-                    .map(|index| index as f32)
-                    .into_iter()
-                    .collect();
-            }
-            policy.act(state, &mut action);
-            let slack = TOLERANCE * expected.iter().fold(1.0, |largest: f32, value| largest.max(value.abs()));
-            let agrees = action.len() == expected.len()
-                && action.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= slack);
-            misses += usize::from(!agrees);
+    /// The policy for an environment, with its wrappers folded in.
+    pub fn for_task(&self, task: &Task, history: &HistoryFlags, head: Option<Head>) -> Result<FloatPolicy> {
+        let mut adapter = history.extend(task.adapter())?;
+        if self.0.is_folded {
+            adapter = Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
         }
         ensure!(
-            misses <= MOST_MISSES,
-            "the graph does not compute what its layers, read as a plain dense network, do"
+            !adapter.wants_normalizer || !self.lacks_normalizer(),
+            "the environment's NormalizeObservation starts with no statistics, so the network would not see what it learned on. \
+             Load them into it and set its update_running_mean to False, or pass --normalize"
         );
-        Ok(())
+        self.adapted(adapter, task.setup(), head)
+    }
+
+    /// The policy whose observations are those of a recording.
+    pub fn for_recording(&self, recording: &Recording, history: &HistoryFlags, head: Option<Head>, fraction_bits: u8) -> Result<FloatPolicy> {
+        let (network, is_softmax) = (&self.0.network, matches!(self.0.network.ending, Ending::Softmax(_)));
+        ensure!(
+            !is_softmax || head.is_some(),
+            "the output is a softmax, whose probabilities a policy does not return: pass --head argmax for the likeliest choice"
+        );
+        let spec = |observations| -> Result<_> { Ok(Spec::new("", Duration::ZERO, observations, network.actions(head)?)) };
+        let encoding = history.extend(Adapter::new(spec(Vec::new())?))?.encoding;
+        let remembered = encoding.actions * encoding.widths()[1];
+        let mut fields = self.0.observations.clone().unwrap_or_else(|| numbered_fields(network.inputs().saturating_sub(remembered)));
+        fields.truncate(fields.len() / encoding.observations);
+        recording.name(&mut fields)?;
+        for field in fields.iter_mut().filter(|field| field.domain.choices().is_none()) {
+            field.fraction_bits = fraction_bits;
+        }
+        self.adapted(history.extend(Adapter::new(spec(fields)?))?, &Setup::default(), head)
+    }
+
+    fn adapted(&self, mut adapter: Adapter, setup: &Setup, head: Option<Head>) -> Result<FloatPolicy> {
+        let (network, spec) = (&self.0.network, adapter.spec());
+        let (inputs, given) = (network.inputs(), spec.observations.len());
+        let stacked = if given > 0 && inputs.is_multiple_of(given) { ". If it stacks frames, pass --observation-history" } else { "" };
+        ensure!(inputs == given, "the network takes {inputs} inputs, and {} observes {given}{stacked}", if spec.id.is_empty() { "the recording" } else { &spec.id });
+        // The zeros that pad a stack of normalised frames stand for the mean.
+        if let (true, Some(normalizer), Some(padding)) = (self.0.normalizes_frames, &network.normalizer, &mut adapter.encoding.padding) {
+            let width = padding.len();
+            padding.copy_from_slice(&normalizer.mean[..width]);
+        }
+        Ok(fold_adapter(network.policy(spec, head)?, &adapter, setup))
+    }
+}
+
+fn numbered_fields(count: usize) -> Vec<Field> {
+    (0..count).map(|index| Field::continuous(&format!("observation_{index}"), "", f32::NEG_INFINITY, f32::INFINITY)).collect()
+}
+
+/// What an imported policy is calibrated on. It needs an environment, observations, or both.
+pub struct States<'a> {
+    /// Also where its return is checked.
+    pub env: Option<&'a EnvFactory<'a>>,
+    /// Recorded ones.
+    pub observations: Option<&'a [Vec<f32>]>,
+    /// For each observation, if the user knows it.
+    pub ranges: &'a [Option<[f32; 2]>],
+}
+
+impl<'a> From<States<'a>> for QuantizeOptions<'a> {
+    fn from(States { env, observations, ranges }: States<'a>) -> Self {
+        Self { env, observations, input_ranges: ranges, ..Self::new() }
     }
 }

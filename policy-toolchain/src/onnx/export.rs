@@ -10,6 +10,7 @@ use tract_onnx::pb::*;
 use crate::graph::Normalizer;
 use crate::{Activation, FloatPolicy, Head};
 
+pub(super) const PRODUCER: &str = env!("CARGO_PKG_NAME");
 const IR_VERSION: i64 = 7;
 const OPSET: i64 = 13;
 
@@ -18,11 +19,10 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     policy.validate()?;
     let mut graph = Builder::default();
     let mut wire = "observation".to_owned();
-    if let Some(Normalizer { mean, deviation, clip }) = &policy.normalizer {
+    if let Some(Normalizer { mean, deviation, bounds }) = &policy.normalizer {
         wire = graph.with("Sub", &wire, mean);
         wire = graph.with("Div", &wire, deviation);
-        wire = graph.with("Max", &wire, &[-clip]);
-        wire = graph.with("Min", &wire, &[*clip]);
+        wire = graph.clip(&wire, bounds);
     }
     for layer in &policy.layers {
         let rows = layer.bias.len();
@@ -50,7 +50,7 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     let model = ModelProto {
         ir_version: IR_VERSION,
         opset_import: vec![OperatorSetIdProto { domain: String::new(), version: OPSET }],
-        producer_name: env!("CARGO_PKG_NAME").into(),
+        producer_name: PRODUCER.into(),
         graph: Some(graph),
         ..Default::default()
     };
@@ -82,6 +82,19 @@ impl Builder {
                 let gate = self.activation(Activation::Sigmoid, wire.clone());
                 self.node("Mul", &[&wire, &gate], vec![])
             }
+            Activation::Softplus => self.node("Softplus", &[&wire], vec![]),
+            Activation::Mish => {
+                let softened = self.activation(Activation::Softplus, wire.clone());
+                let gate = self.activation(Activation::Tanh, softened);
+                self.node("Mul", &[&wire, &gate], vec![])
+            }
+            Activation::Gelu => {
+                let scaled = self.with("Mul", &wire, &[std::f32::consts::FRAC_1_SQRT_2]);
+                let error = self.node("Erf", &[&scaled], vec![]);
+                let raised = self.with("Add", &error, &[1.0]);
+                let gate = self.with("Mul", &raised, &[0.5]);
+                self.node("Mul", &[&wire, &gate], vec![])
+            }
         }
     }
 
@@ -89,6 +102,7 @@ impl Builder {
         let bounds = |each: fn((f32, f32)) -> f32| -> Vec<f32> {
             policy.spec.actions.iter().map(|field| each(field.domain.bounds())).collect()
         };
+        let limits: Vec<_> = (0..policy.spec.actions.len()).map(|index| policy.action_limits(index)).collect();
         match policy.head {
             Head::Argmax => {
                 let (mut start, mut choices) = (0, Vec::new());
@@ -105,16 +119,20 @@ impl Builder {
                 );
                 self.node("Cast", &[&choices], vec![integer("to", DataType::Float as i64)])
             }
-            Head::Clip => {
-                let raised = self.with("Max", outputs, &bounds(|(low, _)| low));
-                self.with("Min", &raised, &bounds(|(_, high)| high))
-            }
+            Head::Clip => self.clip(outputs, &limits),
             Head::Tanh => {
                 let squashed = self.activation(Activation::Tanh, outputs.to_owned());
                 let stretched = self.with("Mul", &squashed, &bounds(|(low, high)| 0.5 * (high - low)));
-                self.with("Add", &stretched, &bounds(|(low, high)| low.midpoint(high)))
+                let centred = self.with("Add", &stretched, &bounds(|(low, high)| low.midpoint(high)));
+                self.clip(&centred, &limits)
             }
         }
+    }
+
+    fn clip(&mut self, wire: &str, bounds: &[[f32; 2]]) -> String {
+        let [lows, highs] = [0, 1].map(|side| bounds.iter().map(|bounds| bounds[side]).collect::<Vec<_>>());
+        let raised = self.with("Max", wire, &lows);
+        self.with("Min", &raised, &highs)
     }
 
     fn with(&mut self, operator: &str, wire: &str, constants: &[f32]) -> String {

@@ -5,5 +5,5 @@ mod read;
 mod run;
 
 pub use export::export_onnx;
-pub(crate) use read::{Chain, Step, read_chain};
+pub(crate) use read::read;
 pub use run::OnnxModel;

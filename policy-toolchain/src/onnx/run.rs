@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tract_onnx::prelude::*;
 
 use crate::stopwatch::nanoseconds_per_call;
@@ -8,38 +8,43 @@ use crate::stopwatch::nanoseconds_per_call;
 /// An ONNX file that tract runs on one observation at a time.
 pub struct OnnxModel {
     plan: Arc<TypedRunnableModel>,
-    shape: Vec<usize>,
-    input_type: DatumType,
+    /// They take the observation's values in turn.
+    inputs: Vec<(DatumType, Vec<usize>)>,
 }
 
 impl OnnxModel {
     /// The graph's input must be a batch of rows of `inputs` floats.
     pub fn load(mut bytes: &[u8], inputs: usize) -> Result<Self> {
-        Self::new(parser().model_for_read(&mut bytes)?, vec![1, inputs])
+        Self::new(parser().model_for_read(&mut bytes)?, vec![vec![1, inputs]])
     }
 
-    pub(super) fn new(model: InferenceModel, shape: Vec<usize>) -> Result<Self> {
-        let input_type = model.input_fact(0)?.datum_type().unwrap_or(DatumType::F32);
-        let plan =
-            model.with_input_fact(0, input_type.fact(&shape).into())?.into_optimized()?.into_runnable()?;
-        Ok(Self { plan, shape, input_type })
+    pub(super) fn new(mut model: InferenceModel, shapes: Vec<Vec<usize>>) -> Result<Self> {
+        let mut inputs = Vec::new();
+        for (index, shape) in shapes.into_iter().enumerate() {
+            let kind = model.input_fact(index)?.datum_type().unwrap_or(DatumType::F32);
+            model.set_input_fact(index, kind.fact(&shape).into())?;
+            inputs.push((kind, shape));
+        }
+        Ok(Self { plan: model.into_optimized()?.into_runnable()?, inputs })
+    }
+
+    fn tensors(&self, mut observation: &[f32]) -> Result<TVec<TValue>> {
+        let tensor = |(kind, shape): &(DatumType, Vec<usize>)| {
+            let values = observation.split_off(..shape.iter().product()).context("the observation is too short")?;
+            Ok(Tensor::from_shape(shape, values)?.cast_to_dt(*kind)?.into_owned().into())
+        };
+        self.inputs.iter().map(tensor).collect()
     }
 
     /// Each of the graph's outputs.
     pub fn run(&self, observation: &[f32]) -> Result<Vec<Vec<f32>>> {
-        let mut input = Tensor::from_shape(&self.shape, observation)?;
-        if self.input_type != DatumType::F32 {
-            input = input.cast_to_dt(self.input_type)?.into_owned();
-        }
-        let outputs = self.plan.run(tvec![input.into()])?;
-        outputs.iter().map(|output| floats(output)).collect()
+        self.plan.run(self.tensors(observation)?)?.iter().map(|output| floats(output)).collect()
     }
 
     /// tract at its fastest, with its state and its input made once.
     pub fn nanoseconds_per_run(&self, observation: &[f32]) -> Result<f64> {
-        let (mut state, input) =
-            (self.plan.spawn()?, TValue::from(Tensor::from_shape(&self.shape, observation)?));
-        nanoseconds_per_call(|| state.run(tvec![input.clone()]).map(drop))
+        let (mut state, inputs) = (self.plan.spawn()?, self.tensors(observation)?);
+        nanoseconds_per_call(|| state.run(inputs.clone()).map(drop))
     }
 }
 

@@ -15,8 +15,8 @@ const LOOSEST_BOUNDS: f64 = 16.0;
 
 /// Makes each output reach its action's bounds, and no further, as the rest is clipped.
 pub(super) fn cover_action_bounds(policy: &FloatPolicy, ranges: &mut [f64]) {
-    for (index, (range, field)) in ranges.iter_mut().zip(&policy.spec.actions).enumerate() {
-        let (low, high) = field.domain.bounds();
+    for (index, range) in ranges.iter_mut().enumerate() {
+        let [low, high] = policy.action_limits(index);
         let noise = policy.deviations.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
         let bound = largest([low.into(), high.into()]);
         *range = noise + if bound <= LOOSEST_BOUNDS * (*range + noise) { bound } else { *range };
@@ -37,17 +37,17 @@ pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Result<Vec<Operati
             .collect());
     }
     let scalings =
-        policy.spec.actions.iter().zip(steps).map(|(field, &step)| scaling(policy.head, field, step));
+        steps.iter().enumerate().map(|(index, &step)| scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), step));
     Ok(vec![Operation::Output(scalings.collect::<Result<_>>()?)])
 }
 
-fn scaling(head: Head, field: &Field, step: f64) -> Result<ActionScaling> {
+fn scaling(head: Head, field: &Field, [least, greatest]: [f32; 2], step: f64) -> Result<ActionScaling> {
     let (low, high) = field.domain.bounds();
     let (centre, stretch) =
         if head == Head::Tanh { (low.midpoint(high), 0.5 * (high - low)) } else { (0.0, 1.0) };
     let gain = step * f64::from(stretch) / resolution(field.fraction_bits);
     let reach = (gain * FULL_SCALE * resolution(field.fraction_bits) + f64::from(centre.abs()))
-        .min(largest([low.into(), high.into()]));
+        .min(largest([least.into(), greatest.into()]));
     let limit = fixed_point_limit(field);
     let multiplier = |shift: u16| (gain * (1u64 << shift) as f64).round();
     let shift =
@@ -57,7 +57,7 @@ fn scaling(head: Head, field: &Field, step: f64) -> Result<ActionScaling> {
     })?;
     // Rounded inwards, so that no action lies outside the space.
     let fixed = |value: f32| f64::from(value) / resolution(field.fraction_bits);
-    let (low, high) = (fixed(low).ceil() as i32, fixed(high).floor() as i32);
+    let (low, high) = (fixed(least).ceil() as i32, fixed(greatest).floor() as i32);
     Ok(ActionScaling {
         low: low.min(high),
         high,

@@ -1,9 +1,11 @@
 //! Chooses the range of each observation, and maps it on to 16 bits.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
-use policy_runtime::internal::{InputScaling, Number, Operation, Width};
+use policy_runtime::internal::{InputScaling, Number, Width};
 use serde::Serialize;
-use simulator::{Field, Spec};
+use simulator::Field;
 
 use super::network::{Layer, Spread};
 use super::{Activations, FULL_SCALE, HEADROOM, even_out, largest, scale_above};
@@ -21,14 +23,20 @@ pub(crate) struct InputRange {
     pub source: &'static str,
 }
 
-pub(super) fn choose_ranges(policy: &FloatPolicy, calibration: &[Vec<f32>]) -> Result<Vec<InputRange>> {
+/// `known` may give a range for each of the environment's observations.
+pub(super) fn choose_ranges(policy: &FloatPolicy, calibration: &[Vec<f32>], known: &[Option<[f32; 2]>]) -> Result<Vec<InputRange>> {
+    let origins = policy.encoding.origins();
+    let known = known.iter().zip(&policy.encoding.spec.observations);
+    let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
     let choose = |(column, field): (usize, &Field)| {
         let clip = policy.normalizer.as_ref().map_or([f32::NEG_INFINITY, f32::INFINITY], |normalizer| {
-            [-1.0, 1.0]
-                .map(|side| normalizer.mean[column] + side * normalizer.clip * normalizer.deviation[column])
+            normalizer.bounds[column].map(|bound| normalizer.mean[column] + bound * normalizer.deviation[column])
         });
         let seen = Spread::of_column(calibration, column);
-        let (range, source) = widest_useful(field, clip, seen);
+        let (range, source) = match known.get(origins[column]) {
+            Some(&Some(range)) => (range, "--input-range"),
+            _ => widest_useful(field, clip, seen),
+        };
         // The float policy sees nothing beyond the clip, so neither may the integer one.
         let [low, high] = range.map(|end| end.clamp(clip[0], clip[1]));
         let limit = fixed_point_limit(field);
@@ -40,7 +48,18 @@ pub(super) fn choose_ranges(policy: &FloatPolicy, calibration: &[Vec<f32>]) -> R
         );
         Ok(InputRange { name: field.name.clone(), low: low.max(-limit), high: high.min(limit), source })
     };
-    policy.spec.observations.iter().enumerate().map(choose).collect()
+    let mut ranges = policy.spec.observations.iter().enumerate().map(choose).collect::<Result<Vec<_>>>()?;
+    tie(&mut ranges, &origins, |range, other| (range.low, range.high) = (range.low.min(other.low), range.high.max(other.high)));
+    Ok(ranges)
+}
+
+/// A value is scaled once, as it joins a history, so all its ages must agree.
+fn tie<T: Clone>(values: &mut [T], origins: &[usize], include: impl Fn(&mut T, &T)) {
+    let mut merged = HashMap::new();
+    for (value, origin) in values.iter().zip(origins) {
+        include(merged.entry(origin).or_insert_with(|| value.clone()), value);
+    }
+    values.iter_mut().zip(origins).for_each(|(value, origin)| include(value, &merged[origin]));
 }
 
 fn widest_useful(
@@ -54,7 +73,7 @@ fn widest_useful(
     let spread = if greatest > least { greatest - least } else { greatest.abs().max(1.0) };
     if low <= least && greatest <= high && high - low <= LOOSEST_BOUNDS * spread {
         (bounds, "the space's bounds")
-    } else if clip[1].is_finite() {
+    } else if clip.iter().all(|end| end.is_finite()) {
         (clip, "the normaliser's clip")
     } else {
         let widened = [-0.5, 0.5].map(|side| (least.midpoint(greatest) + side * HEADROOM * spread) as f32);
@@ -63,18 +82,20 @@ fn widest_useful(
 }
 
 pub(super) fn scale(
-    spec: &Spec,
+    policy: &FloatPolicy,
     ranges: &[InputRange],
     observations: &[Vec<f32>],
     reader: Option<(&Layer, Width)>,
-) -> (Operation, Activations) {
+) -> (Vec<InputScaling>, Activations) {
+    let spec = &policy.spec;
     let fields = || spec.observations.iter().zip(ranges);
     // A range that is narrower than one fixed-point step still needs a step of its own.
     let finest = fields().map(|(field, range)| {
         (f64::from(range.high) - f64::from(range.low) + 4.0 * resolution(field.fraction_bits))
             / (2.0 * (FULL_SCALE - 4.0))
     });
-    let wanted = even_out(finest.collect(), reader);
+    let mut wanted = even_out(finest.collect(), reader);
+    tie(&mut wanted, &policy.encoding.origins(), |step, other| *step = step.min(*other));
     let scalings: Vec<_> =
         fields().zip(wanted).map(|((field, range), step)| scaling(field, range, step)).collect();
 
@@ -93,7 +114,7 @@ pub(super) fn scale(
         .map(|(field, gain)| resolution(field.fraction_bits) / gain)
         .collect();
     let activations = Activations { steps, samples: observations.iter().map(simulate).collect() };
-    (Operation::Input(scalings), activations)
+    (scalings, activations)
 }
 
 fn scaling(field: &Field, range: &InputRange, step: f64) -> InputScaling {

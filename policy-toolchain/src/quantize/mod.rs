@@ -3,6 +3,7 @@
 //! docs/quantization.md gives the reasons for each step.
 
 mod dense;
+mod files;
 mod head;
 mod inputs;
 mod network;
@@ -10,10 +11,10 @@ mod rounding;
 mod table;
 
 use anyhow::{Context, Result};
-use policy_runtime::internal::{Blueprint, Number, Operation, Scale, Width};
+use policy_runtime::internal::{Operation, Scale, Width};
 
-use crate::file::{PolicyFile, stored_field};
 use crate::{Activation, FloatPolicy, Head};
+pub(crate) use files::{Files, mock_up};
 pub(crate) use inputs::InputRange;
 use network::{Layer, Network};
 
@@ -43,8 +44,8 @@ pub(crate) struct Quantizer<'a> {
 }
 
 impl<'a> Quantizer<'a> {
-    pub(crate) fn new(policy: &'a FloatPolicy, calibration: &[Vec<f32>]) -> Result<Self> {
-        let ranges = inputs::choose_ranges(policy, calibration)?;
+    pub(crate) fn new(policy: &'a FloatPolicy, calibration: &[Vec<f32>], known: &[Option<[f32; 2]>]) -> Result<Self> {
+        let ranges = inputs::choose_ranges(policy, calibration, known)?;
         let clamped = |row: &Vec<f32>| {
             row.iter().zip(&ranges).map(|(value, range)| value.clamp(range.low, range.high)).collect()
         };
@@ -54,11 +55,11 @@ impl<'a> Quantizer<'a> {
     }
 
     /// `widths` has one entry for each dense layer.
-    pub(crate) fn quantize(&self, widths: &[Width]) -> Result<PolicyFile> {
-        let (spec, layers) = (&self.policy.spec, &self.network.layers);
+    pub(crate) fn quantize(&self, widths: &[Width]) -> Result<Files> {
+        let layers = &self.network.layers;
         let reader = |index: usize| Some((layers.get(index)?, widths[index]));
-        let (input, mut activations) = inputs::scale(spec, &self.ranges, &self.observations, reader(0));
-        let mut operations = vec![input];
+        let (scalings, mut activations) = inputs::scale(self.policy, &self.ranges, &self.observations, reader(0));
+        let mut operations = Vec::new();
         for (index, (layer, &width)) in layers.iter().zip(widths).enumerate() {
             let next = reader(index + 1);
             let finest = dense::finest_steps(layer, &activations.steps);
@@ -78,27 +79,8 @@ impl<'a> Quantizer<'a> {
             }
         }
         operations.extend(head::actions(self.policy, &activations.steps)?);
-
-        let fixed = |row: &Vec<f32>| {
-            row.iter()
-                .zip(&spec.observations)
-                .map(|(value, field)| value.to_fixed(field.fraction_bits.into()))
-                .collect()
-        };
-        let blueprint = Blueprint {
-            env: &spec.id,
-            period: spec.period,
-            observations: spec.observations.iter().map(stored_field).collect(),
-            actions: spec.actions.iter().map(stored_field).collect(),
-            operations,
-            test_observations: self
-                .observations
-                .iter()
-                .step_by(self.observations.len().div_ceil(TEST_VECTORS))
-                .map(fixed)
-                .collect(),
-        };
-        Ok(PolicyFile::encoded(blueprint.encode()?))
+        let tests: Vec<_> = self.observations.iter().step_by(self.observations.len().div_ceil(TEST_VECTORS)).cloned().collect();
+        Files::encode(self.policy, scalings, operations, &tests)
     }
 
     /// The step of each of a layer's outputs, which is no finer than `finest`.

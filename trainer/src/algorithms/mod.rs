@@ -93,6 +93,9 @@ pub(crate) trait Algorithm {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 
+    /// Takes another run's networks and normaliser, and keeps this run's random numbers.
+    fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+
     /// Stored experience, which resuming needs and exporting does not.
     fn replay(&mut self) -> Option<&mut off_policy::Replay> {
         None

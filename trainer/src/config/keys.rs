@@ -13,6 +13,9 @@ use crate::algorithms::AlgorithmChoice;
 /// The value of a setting that has no default, while it is not set.
 pub(super) const UNSET: &str = "none";
 
+/// Their values are names and paths, which must not be read as anything else.
+const TEXTS: [&str; 5] = ["env", "python", "env_arg", "allow_wrapper", "init_from"];
+
 static COMMAND: LazyLock<Command> = LazyLock::new(|| Config::augment_args(Command::new("trainer")));
 
 /// Without the settings that have none.
@@ -59,13 +62,25 @@ pub(super) fn canonical(written: &str, value: Value) -> Result<(String, Value)> 
     let unknown = || format!("unknown config key `{written}`; {}", suggestion(written, keys(&COMMAND)));
     let key = COMMAND.get_arguments().find(is_named).with_context(unknown)?.get_id().to_string();
     let shown = value.to_string();
-    let value = if key == "env" { value } else { typed(value, DEFAULTS.get(&key)) };
+    let value = if TEXTS.contains(&key.as_str()) { verbatim(value, DEFAULTS.get(&key)) } else { typed(value, DEFAULTS.get(&key)) };
     to_config(Table::from_iter([(key.clone(), value.clone())])).map_err(|error| {
         let has_comma = value.as_str().is_some_and(|text| text.contains(','));
         let advice = if has_comma { ". Write numbers with a point, and no commas" } else { "" };
         anyhow!("`{written}` cannot be {shown}: {}{advice}", error.message())
     })?;
     Ok((key, value))
+}
+
+/// One text may stand for a list of them, and a table for a list of `KEY=VALUE`.
+fn verbatim(value: Value, default: Option<&Value>) -> Value {
+    match (value, default) {
+        (Value::String(text), Some(Value::Array(_))) => vec![text].into(),
+        (Value::Table(table), Some(Value::Array(_))) => {
+            let written = |(key, value): (String, Value)| format!("{key}={}", serde_json::json!(value));
+            table.into_iter().map(written).collect::<Vec<_>>().into()
+        }
+        (value, _) => value,
+    }
 }
 
 /// Reads text as the kind of value that `default` is, and 1e6 as a count.

@@ -30,7 +30,23 @@ const FREE_ON_RESUME: &[&str] = &[
     "export",
     "weights",
     "max_loss",
+    "max_flash",
+    "max_ram",
+    "python",
+    "env_timeout",
     "force",
+];
+
+/// The settings that give a network's weights their meaning.
+const SHAPE: &[&str] = &[
+    "algo",
+    "hidden",
+    "activation",
+    "normalize_observations",
+    "gsde",
+    "observation_history",
+    "action_history",
+    "history_padding",
 ];
 
 /// The settings that someone chose, each of which has a known key and the right type.
@@ -103,8 +119,18 @@ impl Layers {
         self.preset.clone().into_iter().flatten().chain(settings).collect()
     }
 
-    pub(crate) fn env(&self) -> Option<String> {
-        Some(self.chosen().get("env")?.as_str()?.to_owned())
+    /// These settings over the defaults that every environment has.
+    pub(crate) fn untuned(&self) -> Result<Config> {
+        Ok(to_config(self.chosen())?)
+    }
+
+    /// Takes the networks' shape from the config of the run that is to be fine-tuned.
+    pub(crate) fn inherit_shape(&mut self, stored: &str) -> Result<()> {
+        for (key, value) in stored.parse::<Table>()?.into_iter().filter(|(key, _)| SHAPE.contains(&key.as_str())) {
+            let (chosen, _) = self.settings.entry(key.clone()).or_insert((value.clone(), None));
+            ensure!(*chosen == value, "it has `{key}` = {value}, which fine-tuning cannot change: leave `{key}` out");
+        }
+        Ok(())
     }
 
     /// These settings over the defaults for the algorithm and the environment.
@@ -113,7 +139,7 @@ impl Layers {
         let algorithm = to_config(chosen.clone())?.algo;
         algorithm.check_suits(spec)?;
         let name = name_of(&algorithm);
-        let tuned = presets::named(&format!("{name}-{}", spec.id)).ok().filter(|_| self.preset.is_none());
+        let tuned = presets::tuned(&name, &spec.id).filter(|_| self.preset.is_none());
         let defaults = tuned.map_or_else(|| presets::named(&name), Ok)?;
         let config = Config {
             env: Some(spec.id.clone()),

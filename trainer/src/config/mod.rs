@@ -6,9 +6,11 @@ mod layers;
 pub(crate) mod presets;
 mod schedule;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use policy_toolchain::internal::GateFlags;
+use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::algorithms::{AlgorithmChoice, dqn, off_policy, on_policy, ppo, sac, vpg};
@@ -26,7 +28,7 @@ const WIDEST_LAYER: usize = 4096;
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_display_order = 0)]
 pub(crate) struct Config {
-    /// The environment; `trainer envs` lists them
+    /// One that `trainer envs` lists, or a Python one: gym:ID, gym:MODULE:ID or gym:FILE.py:ID
     #[arg(long, short, value_name = "ID", display_order = 0)]
     pub env: Option<String>,
     /// The algorithm
@@ -55,6 +57,18 @@ pub(crate) struct Config {
     /// Seconds between checkpoints
     #[arg(long, value_name = "S", default_value_t = 10.0, hide_short_help = true)]
     pub checkpoint_seconds: f64,
+    /// Fine-tune: start from the networks of this run's folder or checkpoint
+    #[arg(long, value_name = "PATH", hide_short_help = true)]
+    pub init_from: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub setup: EnvFlags,
+    /// Take this times the squared change of each action off the training reward
+    #[arg(long, value_name = "X", default_value_t = 0.0, help_heading = "Real machines", hide_short_help = true)]
+    pub jerk_penalty: f64,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub history: HistoryFlags,
     #[command(flatten)]
     #[serde(flatten)]
     pub monitoring: Monitoring,
@@ -219,6 +233,7 @@ impl Config {
         ensure!(self.stop_at_return.is_none_or(f64::is_finite), "`stop_at_return` must be finite");
         ensure!(self.threads <= MOST_THREADS, "`threads` must be at most {MOST_THREADS}");
         ensure!(self.checkpoint_seconds >= 0.0, "`checkpoint_seconds` must not be negative");
+        ensure!((0.0..f64::INFINITY).contains(&self.jerk_penalty), "`jerk_penalty` must be finite, and not negative");
         ensure!(self.monitoring.log_interval > 0, "`log_interval` must be at least 1");
         ensure!(self.monitoring.evaluate_every > 0, "`evaluate_every` must be at least 1");
         ensure!(

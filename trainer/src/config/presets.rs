@@ -35,6 +35,19 @@ pub(crate) fn named(name: &str) -> Result<Table> {
     Ok(inherited.into_iter().flatten().chain(own).collect())
 }
 
+/// A Gymnasium task takes the values of its native twin.
+pub(crate) fn tuned(algorithm: &str, env: &str) -> Option<Table> {
+    let native = simulator::make(env.strip_prefix("gym:").unwrap_or(env)).ok()?.spec().id;
+    named(&format!("{algorithm}-{native}")).ok()
+}
+
+/// JSON has no infinity, so it becomes the text that `--set` reads.
+pub(crate) fn for_json(mut preset: Table) -> Table {
+    let unlimited = preset.iter_mut().filter(|(_, value)| value.as_float() == Some(f64::INFINITY));
+    unlimited.for_each(|(_, value)| *value = "inf".into());
+    preset
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -48,13 +61,13 @@ mod tests {
                 assert_eq!(canonical(&key, value.clone()).unwrap(), (key, value), "{name}");
             }
             let layers = Layers::new(Some(name), None).unwrap();
-            let envs = layers.env().map_or(vec!["CartPole-v1".into(), "Pendulum-v1".into()], |env| vec![env]);
+            let envs = layers.untuned().unwrap().env.map_or(vec!["CartPole-v1".into(), "Pendulum-v1".into()], |env| vec![env]);
             let results: Vec<_> =
                 envs.iter().map(|env| layers.resolve(&simulator::make(env).unwrap().spec())).collect();
             assert!(results.iter().any(Result::is_ok), "{name}: {results:?}");
             assert!(
                 !name.contains("-v")
-                    || layers.env().is_some_and(|env| name.ends_with(&env))
+                    || layers.untuned().unwrap().env.is_some_and(|env| name.ends_with(&env))
                     || name.ends_with("vpg")
             );
         }

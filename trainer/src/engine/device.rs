@@ -1,11 +1,7 @@
 use std::str::FromStr;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
-use tch::{Cuda, Device};
-
-/// Below this many parameters, launching a GPU's kernels costs more than they save.
-const SMALLEST_NETWORK_FOR_CUDA: usize = 200_000;
 
 /// The value of `--device`.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
@@ -14,23 +10,6 @@ pub(crate) enum DeviceChoice {
     Auto,
     Cpu,
     Cuda(usize),
-}
-
-impl DeviceChoice {
-    pub(super) fn resolve(self, parameters: usize) -> Result<Device> {
-        match self {
-            Self::Auto if parameters >= SMALLEST_NETWORK_FOR_CUDA => Ok(Device::cuda_if_available()),
-            Self::Auto | Self::Cpu => Ok(Device::Cpu),
-            Self::Cuda(index) => {
-                let found = Cuda::device_count() as usize;
-                ensure!(
-                    index < found,
-                    "there is no CUDA device {index}, as libtorch finds {found}: check `nvidia-smi`, or use --device cpu"
-                );
-                Ok(Device::Cuda(index))
-            }
-        }
-    }
 }
 
 impl FromStr for DeviceChoice {

@@ -9,6 +9,7 @@ mod native;
 mod optimizer;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "torch")]
 mod torch;
 
 use std::any::Any;
@@ -75,6 +76,7 @@ impl NetworkState {
 /// An engine on a device.
 #[derive(Clone, Copy)]
 pub(crate) enum Engine {
+    #[cfg(feature = "torch")]
     Torch(tch::Device),
     Native(InstructionSet),
 }
@@ -82,44 +84,52 @@ pub(crate) enum Engine {
 impl Engine {
     /// `parameters` is the size of the policy's network, by which `auto` decides.
     pub(crate) fn choose(engine: EngineChoice, device: DeviceChoice, parameters: usize) -> Result<Self> {
-        let native = Self::Native(InstructionSet::fastest());
-        match engine {
+        let wants_cuda = matches!(device, DeviceChoice::Cuda(_));
+        let wants_torch = match engine {
             EngineChoice::Native => {
-                ensure!(
-                    !matches!(device, DeviceChoice::Cuda(_)),
-                    "the native engine runs on the CPU only: use --engine torch with CUDA"
-                );
-                Ok(native)
+                ensure!(!wants_cuda, "the native engine runs on the CPU only: use --engine torch with CUDA");
+                false
             }
-            EngineChoice::Torch => device.resolve(parameters).map(Self::Torch),
-            EngineChoice::Auto => Ok(match device.resolve(parameters)? {
-                tch::Device::Cpu if parameters < SMALLEST_NETWORK_FOR_TORCH => native,
-                device => Self::Torch(device),
-            }),
+            EngineChoice::Torch => true,
+            EngineChoice::Auto => wants_cuda || (cfg!(feature = "torch") && parameters >= SMALLEST_NETWORK_FOR_TORCH),
+        };
+        match wants_torch {
+            false => Ok(Self::Native(InstructionSet::fastest())),
+            #[cfg(feature = "torch")]
+            true => torch::resolve(device, parameters).map(Self::Torch),
+            #[cfg(not(feature = "torch"))]
+            true => anyhow::bail!(
+                "this trainer was built without libtorch: leave out --engine and --device, or install it with --features torch"
+            ),
         }
     }
 
     pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::Torch(_) => "torch",
-            Self::Native(_) => "native",
-        }
+        if matches!(self, Self::Native(_)) { "native" } else { "torch" }
     }
 
     pub(crate) fn device_name(&self) -> String {
-        if let Self::Torch(tch::Device::Cuda(index)) = self { format!("cuda:{index}") } else { "cpu".into() }
+        match self {
+            #[cfg(feature = "torch")]
+            Self::Torch(tch::Device::Cuda(index)) => format!("cuda:{index}"),
+            _ => "cpu".into(),
+        }
     }
 
-    /// How many copies of an environment to play as one batch. It changes no result.
-    pub(crate) fn group_size(&self, envs: usize) -> usize {
+    /// How many copies of an environment to play as one batch. It changes no result. A remote batch
+    /// costs one message, however large it is.
+    pub(crate) fn group_size(&self, envs: usize, are_remote: bool) -> usize {
         match self {
+            #[cfg(feature = "torch")]
             Self::Torch(_) => envs,
+            Self::Native(_) if are_remote => envs.div_ceil(rayon::current_num_threads()),
             Self::Native(_) => (envs / rayon::current_num_threads()).clamp(1, LARGEST_NATIVE_GROUP),
         }
     }
 
     pub(crate) fn network(&self, shape: &Mlp, state: &NetworkState) -> Result<Box<dyn Network>> {
         Ok(match *self {
+            #[cfg(feature = "torch")]
             Self::Torch(device) => Box::new(torch::TorchNetwork::new(shape, state, device)?),
             Self::Native(instructions) => Box::new(native::NativeNetwork::new(shape, state, instructions)),
         })
@@ -129,6 +139,10 @@ impl Engine {
 impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} on {}", self.name(), self.device_name())?;
-        if let Self::Native(instructions) = self { write!(f, " ({})", instructions.name()) } else { Ok(()) }
+        match self {
+            #[cfg(feature = "torch")]
+            Self::Torch(_) => Ok(()),
+            Self::Native(instructions) => write!(f, " ({})", instructions.name()),
+        }
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::internal::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
-use simulator::{Spec, Step};
+use simulator::internal::{Batch, Transitions, checked_reset, checked_step};
+use simulator::{Env, Spec, Step};
 
 /// Set in every training seed, which keeps them apart from the seeds that judge a policy.
 const TRAINING_SEED_BIT: u64 = 1 << 63;
@@ -46,12 +46,11 @@ pub(super) struct Ending {
 
 impl Group {
     pub(super) fn new(
-        make: &EnvFactory,
-        copies: usize,
+        envs: Vec<Box<dyn Env>>,
         is_one_of_many: bool,
         rng: &mut impl Rng,
     ) -> Result<Self> {
-        let batch = Batch::new(make, copies)?;
+        let (copies, batch) = (envs.len(), Batch::new(envs));
         let slot = |_| {
             let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));
             Slot { rng, held_noise: noise.clone(), noise, seed: 0, actions: Vec::new(), total_reward: 0.0 }

@@ -7,8 +7,7 @@ use std::collections::VecDeque;
 use anyhow::{Result, ensure};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
-use simulator::Spec;
-use simulator::internal::EnvFactory;
+use simulator::{Env, Error, Spec};
 
 use crate::checkpoint::Checkpoint;
 pub(crate) use group::Group;
@@ -38,13 +37,14 @@ struct Stored {
 }
 
 impl Episodes {
+    /// `make` is asked for the copies of each group in turn.
     pub(crate) fn new(
-        make: &EnvFactory,
+        make: impl Fn(usize) -> Result<Vec<Box<dyn Env>>, Error>,
         copies: usize,
         group_size: usize,
         rng: &mut impl Rng,
     ) -> Result<Self> {
-        let group = |first| Group::new(make, group_size.min(copies - first), group_size < copies, rng);
+        let group = |first| Group::new(make(group_size.min(copies - first))?, group_size < copies, rng);
         let groups = (0..copies).step_by(group_size).map(group).collect::<Result<_>>()?;
         Ok(Self { groups, totals: Totals::default() })
     }

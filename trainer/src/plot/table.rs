@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
-use policy_toolchain::internal::read_text;
+use policy_toolchain::internal::{Numbers, read_text};
 
 const REQUIRED: [&str; 5] = ["Env", "TotalEnvInteracts", "AvgEpRet", "SurrObj", "Seed"];
 const ENTROPY: &str = "EntCoef";
@@ -67,8 +67,7 @@ struct Layout {
     header: StringRecord,
     required: [usize; 5],
     entropy: Option<usize>,
-    /// Known from the delimiter, or from the first number that has one.
-    decimal_mark: Option<char>,
+    numbers: Numbers,
 }
 
 impl Layout {
@@ -85,7 +84,7 @@ impl Layout {
         Ok(Self {
             required,
             entropy: find(ENTROPY)?,
-            decimal_mark: (delimiter == b',').then_some('.'),
+            numbers: Numbers::between(delimiter),
             header,
         })
     }
@@ -108,23 +107,9 @@ impl Layout {
             method: method?.to_owned(),
             seed: self.whole(seed?, REQUIRED[4])?,
             steps: self.whole(steps?, REQUIRED[1])?,
-            mean_return: self.number(mean_return?, REQUIRED[2])?,
-            entropy_bonus: entropy.map(|text| self.number(text?, ENTROPY)).transpose()?,
+            mean_return: self.numbers.read(mean_return?, REQUIRED[2])?,
+            entropy_bonus: entropy.map(|text| self.numbers.read(text?, ENTROPY)).transpose()?,
         })
-    }
-
-    fn number(&mut self, text: &str, name: &str) -> Result<f64> {
-        for mark in text.chars().filter(|letter| ['.', ','].contains(letter)) {
-            let usual = *self.decimal_mark.get_or_insert(mark);
-            ensure!(
-                mark == usual,
-                "`{name}` is `{text:.40}`, but this file's decimals have `{usual}`: use no other mark"
-            );
-        }
-        let number = text.replace('_', "").replace(',', ".").parse().ok();
-        number
-            .filter(|number: &f64| number.abs() <= f32::MAX.into())
-            .with_context(|| format!("`{name}` is `{text:.40}`, which is not a finite number"))
     }
 
     fn whole(&mut self, text: &str, name: &str) -> Result<u64> {
@@ -133,7 +118,7 @@ impl Layout {
             .nth(1)
             .is_some_and(|digits| digits.len() == 3 && digits.parse::<u32>().is_ok());
         ensure!(!may_be_grouped, "`{name}` is `{text:.40}`: write it with no mark between the thousands");
-        let number = self.number(text, name)?;
+        let number = self.numbers.read(text, name)?;
         ensure!(number as u64 as f64 == number, "`{name}` is `{text:.40}`, which is not a whole number");
         Ok(text.parse().unwrap_or(number as u64))
     }

@@ -1,6 +1,6 @@
 //! Outputs that only the command line asks for. They hold for one command, and are not stored.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -42,14 +42,27 @@ impl Extras {
         self.log_csv_path.as_deref().map_or(Ok(()), shared_log::check)
     }
 
-    /// What a later command must repeat to get the same files, with a space before each flag.
-    pub(super) fn flags(&self) -> String {
+    /// What a later command needs to continue the run in `folder` and get the same files, quoted for a shell.
+    pub(super) fn resume_flags(&self, folder: &Path) -> String {
         let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let flags = [
+            ("resume", shown(&Some(folder.into()))),
             ("log-csv-path", shown(&self.log_csv_path)),
             ("label", self.label.clone()),
             ("model-save-path", shown(&self.model_save_path)),
         ];
-        flags.into_iter().filter_map(|(flag, value)| Some(format!(" --{flag} {:?}", value?))).collect()
+        let written = |(flag, value): (&str, Option<String>)| Some(format!("--{flag} {}", shlex::try_quote(&value?).ok()?));
+        flags.into_iter().filter_map(written).collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_to_resume_with_survive_a_shell() {
+        let extras = Extras { label: Some("$(date) `id`".into()), ..Extras::default() };
+        assert_eq!(extras.resume_flags("my runs/a".as_ref()), "--resume 'my runs/a' --label '$(date) `id`'");
     }
 }

@@ -16,7 +16,7 @@ const EVALUATIONS: &str = "evaluations.csv";
 const EVENTS: &str = "events.out.tfevents";
 const CURVE: &str = "curve.svg";
 const CHECKPOINTS: &str = "checkpoints";
-const BEST: &str = "best.safetensors";
+pub(super) const BEST: &str = "best.safetensors";
 pub(crate) const POLICY: &str = "model.policy";
 const ONNX: &str = "model.onnx";
 const REPORT: &str = "quantization.json";
@@ -122,17 +122,7 @@ impl Folder {
 
     /// From the oldest to the latest.
     pub(super) fn checkpoints(&self) -> Result<Vec<PathBuf>> {
-        let entries = match fs::read_dir(self.path.join(CHECKPOINTS)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
-        };
-        let steps = |path: &PathBuf| -> Option<u64> {
-            path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok()
-        };
-        let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        paths.retain(|path| steps(path).is_some());
-        paths.sort_by_key(steps);
-        Ok(paths)
+        checkpoints_in(&self.path)
     }
 
     pub(super) fn write_best(&self, bytes: &[u8]) -> Result<()> {
@@ -146,6 +136,20 @@ impl Folder {
         )?;
         Ok(self.checkpoints()?.iter().rev().skip(CHECKPOINTS_KEPT).try_for_each(fs::remove_file)?)
     }
+}
+
+pub(super) fn checkpoints_in(run: &Path) -> Result<Vec<PathBuf>> {
+        let entries = match fs::read_dir(run.join(CHECKPOINTS)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let steps = |path: &PathBuf| -> Option<u64> {
+            path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok()
+        };
+        let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        paths.retain(|path| steps(path).is_some());
+        paths.sort_by_key(steps);
+        Ok(paths)
 }
 
 pub(crate) fn write_with_folders(path: &Path, bytes: &[u8]) -> Result<()> {

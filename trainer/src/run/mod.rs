@@ -3,7 +3,9 @@
 mod events;
 mod export;
 mod extras;
+mod fine_tuning;
 mod folder;
+mod ground;
 mod growing;
 mod log;
 mod progress;
@@ -12,20 +14,22 @@ mod session;
 mod shared_log;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use simulator::internal::EnvFactory;
+use simulator::internal::{EnvFactory, Task};
 use simulator::{Env, Error};
 
-use crate::config::{Config, Layers};
+use crate::checkpoint::Checkpoint;
+use crate::config::Layers;
 use crate::engine::{Engine, Mlp};
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{POLICY, write_with_folders};
+use ground::Ground;
 use progress::Progress;
 use session::Session;
 
@@ -124,22 +128,38 @@ pub(crate) fn train_with_flags(
     );
     let resumed = options.resume.as_deref().map(Folder::open).transpose()?;
     let stored = Layers::new(None, resumed.as_ref().map(Folder::config).as_deref())?;
-    let chosen = chosen_settings(options, flags)?.over(stored);
+    let mut chosen = chosen_settings(options, flags)?.over(stored);
+    let untuned = chosen.untuned()?;
 
-    let id = chosen.env();
-    ensure!(
-        make.is_some() || id.is_some(),
-        "no environment is named: pass --env ID (`trainer envs` lists them)"
-    );
-    let native = || simulator::make(id.as_deref().unwrap_or_default());
-    let make = make.unwrap_or(&native);
-    let spec = make()?.spec();
-    ensure!(!spec.observations.is_empty(), "the environment observes nothing");
-    let config = chosen.resolve(&spec)?;
+    // A run that has a checkpoint of its own no longer needs the one that it started from.
+    let has_started = resumed.as_ref().map(Folder::checkpoints).transpose()?.is_some_and(|all| !all.is_empty());
+    let inherit = |path: &Path| -> Result<Checkpoint> {
+        let checkpoint = fine_tuning::read(path)?;
+        chosen.inherit_shape(&checkpoint.get::<String>("config")?).map(|()| checkpoint)
+    };
+    let start = untuned.init_from.as_deref().filter(|_| !has_started);
+    let start = start.map(inherit).transpose().with_context(|| fine_tuning::failure(&untuned))?;
+
+    let task = match (make, &untuned.env) {
+        (Some(make), _) => Task::of(make, untuned.setup.setup())?,
+        (None, Some(id)) => untuned.setup.open(id)?,
+        (None, None) => bail!("no environment is named: pass --env ID (`trainer envs` lists them)"),
+    };
+    let mut config = chosen.resolve(task.spec())?;
+    let ground = Ground::new(task, &config)?;
+    config.learning.normalize_observations |= ground.wants_normalizer();
+    let spec = ground.spec();
     let size = Mlp::new(spec.observations.len(), &config.learning, spec.actions.len()).parameters();
     let engine = Engine::choose(config.engine, config.device, size)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(config.threads).build()?;
-    pool.install(|| run(&config, engine, make, resumed, options, extras))
+    pool.install(|| {
+        // Whatever can be wrong with the settings shows before a folder is made or changed.
+        let mut session = Session::new(&config, engine, &ground)?;
+        start.map(|start| session.adopt(&start)).transpose().with_context(|| fine_tuning::failure(&config))?;
+        session.check_budget()?;
+        extras.check()?;
+        run(session, engine, resumed, options, extras)
+    })
 }
 
 fn chosen_settings(options: &TrainOptions, flags: toml::Table) -> Result<Layers> {
@@ -149,17 +169,9 @@ fn chosen_settings(options: &TrainOptions, flags: toml::Table) -> Result<Layers>
     Ok(layers)
 }
 
-fn run(
-    config: &Config,
-    engine: Engine,
-    make: &EnvFactory,
-    resumed: Option<Folder>,
-    options: &TrainOptions,
-    extras: &Extras,
-) -> Result<Outcome> {
-    // Whatever can be wrong with the settings shows before a folder is made or changed.
-    let mut session = Session::new(config, engine, make)?;
-    extras.check()?;
+fn run(mut session: Session, engine: Engine, resumed: Option<Folder>, options: &TrainOptions, extras: &Extras) -> Result<Outcome> {
+    let (config, ground) = (session.config, session.ground);
+    ensure!(!(extras.render && ground.task.is_remote()), "only native environments can be shown: leave out --render");
     let mut progress = Progress::new(options.quiet);
     let folder = match resumed {
         Some(folder) => session.restore(&folder, &progress).map(|()| folder)?,
@@ -173,7 +185,7 @@ fn run(
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
 
-    let resume_flags = format!("--resume {}{}", folder.path().display(), extras.flags());
+    let resume_flags = extras.resume_flags(folder.path());
     let interrupt = Interrupt { flag: &options.interrupt, resume_flags };
     session.train(&folder, &mut progress, extras.render, &interrupt)?;
     if let Some(path) = &extras.log_csv_path {
@@ -186,7 +198,7 @@ fn run(
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
     let policy = session.into_policy(&folder, &progress)?;
-    let exported = export::export(&policy, &config.gate, make, &folder, &progress, &interrupt)?;
+    let exported = export::export(&policy, &config.gate, &|| ground.task.make(), &folder, &progress, &interrupt)?;
     if let Some(path) = &extras.model_save_path {
         write_with_folders(path, &std::fs::read(folder.policy())?)?;
     }

@@ -3,14 +3,15 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::FloatPolicy;
+use policy_toolchain::internal::check_budget;
+use policy_toolchain::{FloatPolicy, QuantizeOptions};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::internal::EnvFactory;
 
 use super::Interrupt;
 use super::folder::Folder;
+use super::ground::Ground;
 use super::log::{self, Lengths, Log};
 use super::progress::Progress;
 use super::selection::{Selection, merit};
@@ -23,8 +24,8 @@ use crate::plot::draw_run;
 use crate::watch::Spectator;
 
 pub(super) struct Session<'a> {
-    config: &'a Config,
-    make: &'a EnvFactory<'a>,
+    pub config: &'a Config,
+    pub ground: &'a Ground<'a>,
     episodes: Episodes,
     algorithm: Box<dyn Algorithm>,
     state: State,
@@ -41,12 +42,24 @@ struct State {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(config: &'a Config, engine: Engine, make: &'a EnvFactory<'a>) -> Result<Self> {
+    pub(super) fn new(config: &'a Config, engine: Engine, ground: &'a Ground<'a>) -> Result<Self> {
         let mut rng = Pcg64::seed_from_u64(config.seed);
-        let episodes =
-            Episodes::new(make, config.learning.envs, engine.group_size(config.learning.envs), &mut rng)?;
+        let episodes = ground.episodes(config, engine, &mut rng)?;
         let algorithm = algorithms::start(config, episodes.spec(), engine, rng)?;
-        Ok(Self { config, make, episodes, algorithm, state: State::default(), best_merit: f64::NEG_INFINITY })
+        Ok(Self { config, ground, episodes, algorithm, state: State::default(), best_merit: f64::NEG_INFINITY })
+    }
+
+    /// Starts from another run's networks.
+    pub(super) fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        self.algorithm.adopt(checkpoint).context("it was trained for other spaces")
+    }
+
+    pub(super) fn check_budget(&self) -> Result<()> {
+        let mut options = QuantizeOptions::with_observations(&[]);
+        self.config.gate.apply(&mut options);
+        let hidden = &self.config.learning.hidden;
+        let failure = || format!("`hidden` = {hidden:?} does not fit the chip: narrow it, or keep less history");
+        check_budget(&self.ground.fold(self.algorithm.policy()?), &options).with_context(failure)
     }
 
     pub(super) fn steps(&self) -> u64 {
@@ -114,7 +127,7 @@ impl<'a> Session<'a> {
         progress.start(self.steps(), self.config.steps);
         match render.then(|| progress.screen()).flatten() {
             Some(screen) => {
-                Spectator::new(self.algorithm.policy()?).watch(self.make, screen, |spectator| {
+                Spectator::new(self.algorithm.policy()?).watch(self.ground.adapted()?, screen, |spectator| {
                     self.update_until_finished(folder, progress, Some(spectator), interrupt)
                 })?
             }
@@ -179,7 +192,7 @@ impl<'a> Session<'a> {
         if self.steps() / monitoring.evaluate_every > steps_before / monitoring.evaluate_every
             || self.is_finished()
         {
-            let score = self.state.selection.evaluate(&self.algorithm.policy()?, self.config, self.make)?;
+            let score = self.state.selection.evaluate(&self.algorithm.policy()?, self.config, &|| self.ground.adapted())?;
             log.add_evaluation(self.steps(), &score)?;
             if merit(&score) >= self.best_merit {
                 self.best_merit = merit(&score);
@@ -203,7 +216,7 @@ impl<'a> Session<'a> {
             self.algorithm.restore(&best)?;
             progress.say(format!("exporting the best checkpoint, from step {}", best.get::<u64>("steps")?));
         }
-        self.algorithm.policy()
+        Ok(self.ground.fold(self.algorithm.policy()?))
     }
 
     fn has_arrived(&self) -> bool {

@@ -6,7 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, ensure};
 use policy_toolchain::FloatPolicy;
 use policy_toolchain::internal::{Agent, FloatAgent, play};
-use simulator::internal::{EnvFactory, Scene};
+use simulator::Env;
+use simulator::internal::Scene;
 
 use super::{Screen, Watched, frame_time};
 
@@ -32,11 +33,11 @@ impl Spectator {
     /// Shows episodes for as long as `train` takes.
     pub(crate) fn watch<T>(
         &self,
-        make: &EnvFactory,
+        env: Box<dyn Env>,
         mut screen: Screen,
         train: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        let (env, is_over) = (make()?, AtomicBool::new(false));
+        let is_over = AtomicBool::new(false);
         let frame_time = frame_time(&env.spec());
         let show = |scene: &Scene| {
             ensure!(!is_over.load(Ordering::Relaxed), "the run is over");
@@ -47,7 +48,7 @@ impl Spectator {
         std::thread::scope(|scope| {
             let _curtain = Curtain(&is_over);
             // Whatever else can go wrong in these episodes also does in the run's own, which report it.
-            scope.spawn(|| (0..).find(|&seed| play(&mut env, &mut &*self, seed, |_| {}).is_err()));
+            scope.spawn(|| (0..).find(|&seed| play(&mut env, &mut &*self, seed).is_err()));
             train(self)
         })
     }

@@ -32,7 +32,7 @@ pub fn run(arguments: Arguments) -> Result<Cost> {
     );
     match arguments.on {
         Target::Host | Target::Tract => on_host(&file, &arguments.on),
-        Target::Qemu(_) | Target::Serial(..) => on_device(&file, &arguments.on),
+        Target::Qemu(..) | Target::Serial(..) => on_device(&file, &arguments.on),
     }
 }
 
@@ -40,11 +40,11 @@ fn on_device(file: &PolicyFile, target: &Target) -> Result<Cost> {
     let mut device = target.device_running(file, true)?;
     device.log()?.iter().for_each(|line| eprintln!("{target}: {line}"));
     let unit = match target {
-        Target::Qemu(_) => "instructions",
+        Target::Qemu(..) => "instructions",
         _ if device.status.counts_cycles => "cycles",
         _ => "ticks",
     };
-    let count = |ticks| if let Target::Qemu(board) = target { board.instructions(ticks) } else { ticks };
+    let count = |ticks| if let Target::Qemu(board, _) = target { board.instructions(ticks) } else { ticks };
     let counts = (0..file.model().test_vectors().count())
         .map(|vector| device.ticks(vector).map(|[fixed, float]| (count(fixed), count(float))));
     let (fixed, float) = counts.collect::<Result<_>>()?;

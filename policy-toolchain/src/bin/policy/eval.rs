@@ -1,13 +1,15 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use policy_toolchain::internal::{PolicyFile, Score, Target};
+use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::{EnvFlags, FloatAgent, PolicyFile, Score, Target, play_all};
 use serde::Serialize;
+
+use crate::source::SourceFlags;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The .policy file
+    /// The .policy file, or an .onnx or .zip file to play in floats
     file: PathBuf,
     /// The environment [default: the one that the policy was made for]
     #[arg(long, value_name = "ID")]
@@ -20,24 +22,45 @@ pub struct Arguments {
     seed: u64,
     #[arg(long, value_name = "TARGET", default_value = "host", help = crate::TARGET_HELP)]
     on: Target,
+    /// With --on qemu:CORE, run this image of your own, which holds the policy and answers the link
+    #[arg(long, value_name = "ELF")]
+    firmware: Option<PathBuf>,
+    #[command(flatten)]
+    setup: EnvFlags,
+    #[command(flatten)]
+    source: SourceFlags,
 }
 
 #[derive(Serialize)]
 pub struct Evaluation(Score);
 
 pub fn run(arguments: Arguments) -> Result<Evaluation> {
-    let file = PolicyFile::read(&arguments.file)?;
-    let make = file.env_factory(arguments.env.as_deref())?;
+    let Arguments { file: path, env, on, firmware, setup, source, .. } = &arguments;
     let seeds = (0..arguments.episodes).map(|episode| arguments.seed.wrapping_add(episode));
-    Ok(Evaluation(Score::new(&arguments.on.play(&file, &make, seeds)?)))
+    let is_float = path.extension().is_some_and(|extension| ["onnx", "zip"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
+    let episodes = if is_float {
+        ensure!(matches!(on, Target::Host) && firmware.is_none(), "a float policy runs only on the host: import it first");
+        let failure = || format!("cannot play {}", path.display());
+        let import = source.read(path).with_context(failure)?;
+        let task = setup.open(env.as_deref().context("a float policy names no environment: pass --env")?)?;
+        let policy = import.for_task(&task, &source.history, source.head()).with_context(failure)?;
+        play_all(&|| task.make(), &FloatAgent::new(&policy), seeds)?
+    } else {
+        ensure!(source.is_unused(), "a .policy file holds its normaliser, its history and its head: leave those flags out");
+        let file = PolicyFile::read(path)?;
+        let task = setup.open_for(&file, env.as_deref())?;
+        on.clone().with_firmware(firmware.clone())?.play(&file, &|| task.make(), seeds)?
+    };
+    Ok(Evaluation(Score::new(&episodes)))
 }
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Score { episodes, mean_return, std_return, mean_length, trajectory_hash } = &self.0;
+        let Score { episodes, mean_return, std_return, mean_length, full_episodes, trajectory_hash } = &self.0;
         writeln!(f, "episodes         {episodes}")?;
         writeln!(f, "return           {mean_return:.1} ± {std_return:.1}")?;
         writeln!(f, "mean length      {mean_length:.1}")?;
+        writeln!(f, "full episodes    {full_episodes}")?;
         writeln!(f, "trajectory hash  {trajectory_hash}")
     }
 }

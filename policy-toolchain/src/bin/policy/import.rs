@@ -2,43 +2,40 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use policy_toolchain::internal::{GateFlags, Import, Recording, write_atomically};
-use policy_toolchain::{Head, QuantizeOptions, Verdict, quantize};
+use policy_toolchain::internal::{EnvFlags, GateFlags, Recording, States, read_ranges, write_atomically};
+use policy_toolchain::{QuantizeOptions, Verdict, quantize};
 use serde::Serialize;
+use simulator::internal::{EnvFactory, Task};
+
+use crate::source::SourceFlags;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("states").required(true))]
+#[command(group = clap::ArgGroup::new("states").required(true).multiple(true))]
 pub struct Arguments {
-    /// An ONNX file that holds a chain of dense layers
+    /// An ONNX file, or a .zip that Stable-Baselines3 saved
     file: PathBuf,
     /// The .policy file to write
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
-    /// Calibrate on this environment, take its fields, and check the return there
+    /// Calibrate on this environment, take its fields and its wrappers, and check the return there
     #[arg(long, value_name = "ID", group = "states")]
     env: Option<String>,
-    /// Calibrate on these observations, one in each row. A header names the fields
+    /// Calibrate on these observations, one in each row. Without --env, a header names the fields
     #[arg(long, value_name = "CSV", group = "states")]
     calibration: Option<PathBuf>,
-    /// Which of the graph's outputs to take [default: the first]
-    #[arg(long, value_name = "NAME")]
-    output: Option<String>,
-    /// How the last layer becomes an action [default: as the graph or the environment has it]
-    #[arg(long)]
-    head: Option<HeadName>,
+    /// Rows of NAME,LOW,HIGH: the range beyond which an input saturates
+    #[arg(long, value_name = "CSV")]
+    input_range: Option<PathBuf>,
     /// The fixed-point scale of every observation; 16 holds values up to 32,768
     #[arg(long, value_name = "N", default_value_t = 16, conflicts_with = "env")]
     #[arg(value_parser = clap::value_parser!(u8).range(..32))]
     fraction_bits: u8,
     #[command(flatten)]
+    source: SourceFlags,
+    #[command(flatten)]
     gate: GateFlags,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy)]
-enum HeadName {
-    Argmax,
-    Clip,
-    Tanh,
+    #[command(flatten)]
+    setup: EnvFlags,
 }
 
 #[derive(Serialize)]
@@ -50,35 +47,32 @@ pub struct Imported {
 }
 
 pub fn run(arguments: Arguments) -> Result<Imported> {
-    let Arguments { file, out, env, calibration, .. } = &arguments;
-    crate::output::check_is_no_input(out, [file].into_iter().chain(calibration).map(PathBuf::as_path))?;
-    let head = arguments.head.map(|head| match head {
-        HeadName::Argmax => Head::Argmax,
-        HeadName::Clip => Head::Clip,
-        HeadName::Tanh => Head::Tanh,
-    });
+    let Arguments { file, out, env, calibration, input_range, source, .. } = &arguments;
+    let inputs = [calibration, input_range, &source.normalize].into_iter().flatten().chain([file]);
+    crate::output::check_is_no_input(out, inputs.map(PathBuf::as_path))?;
     let failure = || format!("cannot import {}", file.display());
-    let import = Import::read(file, arguments.output.as_deref()).with_context(failure)?;
+    let import = source.read(file).with_context(failure)?;
 
-    let (make, recorded) = (
-        || simulator::make(env.as_deref().unwrap_or_default()),
-        calibration.as_deref().map(Recording::read).transpose()?,
-    );
-    let observations;
-    let (policy, mut options) = match recorded {
-        Some(recording) => {
-            let fields = import.fields(recording.header(), arguments.fraction_bits).with_context(failure)?;
-            observations = recording.observations(&fields)?;
-            (
-                import.with_fields(fields, head, &observations),
-                QuantizeOptions::with_observations(&observations),
-            )
-        }
-        None => (import.with_spec(make()?.spec(), head), QuantizeOptions::with_env(&make)),
+    let recording = calibration.as_deref().map(Recording::read).transpose()?;
+    let task = env.as_deref().map(|id| arguments.setup.open(id)).transpose()?;
+    let policy = match (&task, &recording) {
+        (Some(task), _) => import.for_task(task, &source.history, source.head()),
+        (None, Some(recording)) => import.for_recording(recording, &source.history, source.head(), arguments.fraction_bits),
+        (None, None) => unreachable!("clap requires one of them"),
     };
+    let policy = policy.with_context(failure)?;
+    let fields = &policy.interface().observations;
+    let observations = recording.map(|recording| recording.observations(fields)).transpose()?;
+    let ranges = input_range.as_deref().map(|path| read_ranges(path, fields)).transpose()?.unwrap_or_default();
+    let make = task.as_ref().map(|task| || Task::make(task));
+    let factory = make.as_ref().map(|make| make as &EnvFactory);
+    let mut options = QuantizeOptions::from(States { env: factory, observations: observations.as_deref(), ranges: &ranges });
     arguments.gate.apply(&mut options);
-    let quantized = quantize(&policy.with_context(failure)?, &options).with_context(failure)?;
+    let quantized = quantize(&policy, &options).with_context(failure)?;
     eprintln!("{quantized}");
+    if quantized.is_no_better_than_random() && import.lacks_normalizer() && source.normalize.is_none() {
+        eprintln!("warning: if the agent learned on normalised observations, its normaliser is missing: pass --normalize");
+    }
     let refusal =
         || format!("{} was not written (try {})", out.display(), arguments.gate.remedies(env.is_some()));
     let bytes = quantized.file().with_context(refusal)?;

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_runtime::internal::{Field, HANDLE_BYTES, Quad, VERSION};
+use policy_runtime::internal::{Field, VERSION};
 use policy_toolchain::internal::PolicyFile;
 use serde::Serialize;
 
@@ -16,6 +16,7 @@ pub struct Arguments {
 pub struct Contents {
     format_version: u32,
     env: String,
+    env_setup: serde_json::Value,
     period_seconds: f64,
     fingerprint: String,
     crc: String,
@@ -68,18 +69,18 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
         let relu = kind.starts_with("dense") && layer.option == 1;
         LayerSummary { kind, inputs: layer.inputs, outputs: layer.outputs, relu, bytes: 4 * layer.words }
     });
-    let scratch_bytes = model.scratch_quads() * size_of::<Quad>();
     Ok(Contents {
         format_version: VERSION,
-        env: model.env.into(),
+        env: file.spec().id,
+        env_setup: serde_json::to_value(file.setup()?)?,
         period_seconds: model.interface.period().as_secs_f64(),
         fingerprint: format!("{:08x}", model.interface.fingerprint()),
         crc: format!("{:08x}", model.crc),
         flash_bytes: file.bytes().len(),
-        ram_bytes: scratch_bytes + HANDLE_BYTES,
+        ram_bytes: file.ram_bytes(),
         inputs: model.inputs(),
         outputs: model.outputs(),
-        scratch_bytes,
+        scratch_bytes: file.scratch_bytes(),
         observations: model.interface.observations().map(summary).collect(),
         actions: model.interface.actions().map(summary).collect(),
         layers: layers.collect(),
@@ -89,6 +90,9 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
 impl fmt::Display for Contents {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "environment  {}", if self.env.is_empty() { "none" } else { &self.env }.escape_debug())?;
+        for (key, value) in self.env_setup.as_object().into_iter().flatten() {
+            writeln!(f, "             {key} = {value}")?;
+        }
         writeln!(f, "period       {} s", self.period_seconds)?;
         writeln!(f, "fingerprint  {}", self.fingerprint)?;
         writeln!(f, "crc          {}", self.crc)?;

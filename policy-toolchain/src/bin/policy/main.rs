@@ -1,12 +1,14 @@
 //! The `policy` command.
 
 mod bench;
+mod check;
 mod eval;
 mod export;
 mod import;
 mod inspect;
 mod output;
 mod run;
+mod source;
 mod update;
 
 use std::process::ExitCode;
@@ -30,7 +32,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Quantize a dense network from an ONNX file
+    /// Quantize a policy from an ONNX file or from Stable-Baselines3
     Import(import::Arguments),
     /// Show a policy's interface, layers and memory
     Inspect(inspect::Arguments),
@@ -38,6 +40,8 @@ enum Command {
     Eval(eval::Arguments),
     /// Print one CSV row of actions for each row of observations
     Run(run::Arguments),
+    /// Show how often each field of a log left the calibrated range
+    Check(check::Arguments),
     /// Measure what one `act` costs
     Bench(bench::Arguments),
     /// Write a policy as a C header
@@ -62,6 +66,7 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
         Command::Inspect(arguments) => print_result(&inspect::run(arguments)?, json),
         Command::Eval(arguments) => print_result(&eval::run(arguments)?, json),
         Command::Run(arguments) => print_result(&run::run(arguments)?, json),
+        Command::Check(arguments) => print_result(&check::run(arguments)?, json),
         Command::Bench(arguments) => print_result(&bench::run(arguments)?, json),
         Command::Export(arguments) => print_result(&export::run(arguments)?, json),
         Command::Update(arguments) => print_result(&update::run(arguments)?, json),

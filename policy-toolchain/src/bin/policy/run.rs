@@ -48,7 +48,7 @@ fn warn_of_saturation(file: &PolicyFile, observations: &[Vec<f32>]) -> Result<()
     }
     if rows > 0 {
         eprintln!(
-            "warning: {rows} of {} rows hold a value beyond the policy's range, which was clamped",
+            "warning: {rows} of {} rows hold a value beyond the policy's range, which was clamped; `policy check` shows where",
             observations.len()
         );
     }

@@ -39,7 +39,7 @@ pub fn run(arguments: Arguments) -> Result<Updated> {
     if !arguments.trial {
         device.confirm()?;
     }
-    if let Target::Qemu(_) = arguments.on {
+    if let Target::Qemu(..) = arguments.on {
         eprintln!("this was a rehearsal: an emulated chip keeps nothing once the command ends");
     }
     let [previous_crc, crc] = [previous, device.status.crc].map(|crc| format!("{crc:08x}"));

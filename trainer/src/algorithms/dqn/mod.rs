@@ -114,7 +114,8 @@ impl Learner for Dqn {
 
     /// The loss is Huber's: half the squared error up to 1, and linear beyond.
     fn learn(&mut self, config: &Config, steps: u64, batch: &Transitions, _: &mut Pcg64) -> Result<[f32; 4]> {
-        if steps / config.dqn.target_every > self.copied_at / config.dqn.target_every {
+        // In a run that is fine-tuned, the last copy may date from a later step.
+        if steps / config.dqn.target_every != self.copied_at / config.dqn.target_every {
             self.target.follow(self.network.as_ref(), 1.0)?;
             self.copied_at = steps;
         }

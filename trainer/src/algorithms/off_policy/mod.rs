@@ -134,7 +134,7 @@ impl<L: Learner> OffPolicy<L> {
         let replay = Replay::new(inputs, actions, learning.envs, config.off_policy.buffer_size as usize)?;
         let network =
             Mlp::new(inputs + actions, learning, 1).working_floats(config.minibatches.batch_size as f64);
-        check_fits(4.0 * network, "the networks", "`hidden` or `batch_size`")?;
+        check_fits(4.0 * network, 1, "the networks", "`hidden` or `batch_size`")?;
         Ok(Self {
             config: config.clone(),
             spec: spec.clone(),
@@ -196,7 +196,7 @@ impl<L: Learner> OffPolicy<L> {
 
     /// How many of the actor's outputs the exported head reads.
     fn exported_columns(&self) -> usize {
-        self.spec.actions.iter().map(|field| field.domain.choices().unwrap_or(1) as usize).sum()
+        self.spec.actions.iter().map(|field| field.domain.width()).sum()
     }
 }
 
@@ -267,6 +267,13 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
             self.state.observations.columns() == self.spec.observations.len(),
             "its normaliser has another size"
         );
+        Ok(())
+    }
+
+    fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        let rng = self.state.rng.clone();
+        self.restore(checkpoint)?;
+        (self.state.rng, self.state.figures) = (rng, None);
         Ok(())
     }
 }

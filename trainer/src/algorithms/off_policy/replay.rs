@@ -1,7 +1,6 @@
 //! The latest transitions, for learning off policy.
 
 use anyhow::{Context, Result, ensure};
-use indicatif::HumanBytes;
 use rand::{Rng, RngExt};
 use simulator::Step;
 
@@ -50,10 +49,8 @@ impl Replay {
         let mut replay =
             Self { inputs, actions, copies: copies as u64, capacity, rows: Vec::new(), added: 0 };
         let floats = capacity as f64 * replay.width() as f64;
-        let size = HumanBytes((floats * size_of::<f32>() as f64) as u64);
-        let what =
-            format!("a replay buffer of {capacity} steps ({size}) and a checkpoint's two copies of it");
-        check_fits(3.0 * floats, &what, "`buffer_size`")?;
+        // A checkpoint makes two more copies of it.
+        check_fits(floats, 3, &format!("a replay buffer of {capacity} steps"), "`buffer_size`")?;
         // Memory that is not yet written costs nothing.
         replay
             .rows

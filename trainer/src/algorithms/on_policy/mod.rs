@@ -97,9 +97,10 @@ impl<R: Rule> OnPolicy<R> {
         let samples = config.on_policy.rollout_steps * config.learning.envs;
         let (batch, kept) = R::footprint(config, samples, distribution.width());
         let per_sample = inputs + spec.actions.len() + kept + BOOKKEEPING_FLOATS;
-        check_fits(samples as f64 * per_sample as f64, "a rollout", "`rollout_steps` or `envs`")?;
+        check_fits(samples as f64 * per_sample as f64, 1, "a rollout", "`rollout_steps` or `envs`")?;
         check_fits(
             2.0 * actor_shape.working_floats(batch as f64),
+ 1,
             "the networks",
             "`hidden`, or the size of a batch",
         )?;
@@ -224,6 +225,15 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
             (observations.columns(), returns.columns()) == (actor.inputs(), 1),
             "its normaliser has another size"
         );
+        Ok(())
+    }
+
+    fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        let rng = self.state.rng.clone();
+        self.restore(checkpoint)?;
+        self.state.rng = rng;
+        self.state.running_returns = vec![0.0; self.config.learning.envs];
+        self.state.rule = R::new(&self.config);
         Ok(())
     }
 }

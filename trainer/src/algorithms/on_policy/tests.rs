@@ -13,7 +13,7 @@ const SMALL: &str = "algo=a2c optimizer=adam hidden=19,13 envs=3 rollout_steps=7
 
 fn start(env: &str, settings: &str, engine: Engine) -> (OnPolicy<A2c>, Episodes) {
     let (make, mut rng) = (|| simulator::make(env), Pcg64::seed_from_u64(1));
-    let episodes = Episodes::new(&make, 3, 3, &mut rng).unwrap();
+    let episodes = Episodes::new(|copies| (0..copies).map(|_| make()).collect(), 3, 3, &mut rng).unwrap();
     let config = Config::of(episodes.spec(), &format!("{SMALL} {settings}"));
     (OnPolicy::new(&config, episodes.spec(), engine, rng).unwrap(), episodes)
 }

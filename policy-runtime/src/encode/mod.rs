@@ -1,0 +1,163 @@
+//! Writes policy files.
+
+mod chain;
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use serde::Serialize;
+
+use crate::fixed::{Quad, Scale};
+use crate::format::{Header, MAGIC, PREAMBLE_BYTES, VERSION, checksum};
+use crate::interface::{Field, Outline};
+use crate::layers::{ActionScaling, InputScaling, Width};
+use crate::model::Model;
+use crate::{ActOptions, Error};
+use chain::Chain;
+
+/// One row of a dense layer.
+#[derive(Clone, Debug)]
+pub struct DenseRow {
+    /// One for each input.
+    pub weights: Vec<i16>,
+    /// Added to the sum of the products.
+    pub bias: i32,
+    /// Applied to the sum.
+    pub scale: Scale,
+}
+
+/// Some neighbouring fields of an observation or an action, as they become activations.
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// Continuous fields.
+    Scaled(Vec<InputScaling>),
+    /// A discrete one: each choice's activation when it is not the index, and when it is.
+    OneHot(Vec<[i16; 2]>),
+}
+
+/// The latest observations, or the latest actions.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    /// One frame.
+    pub parts: Vec<Part>,
+    /// How many frames the network reads.
+    pub frames: usize,
+    /// A frame from before the episode. If it is empty, the first observation repeats.
+    pub padding: Vec<i16>,
+}
+
+/// A layer to be written.
+#[derive(Clone, Debug)]
+pub enum Operation {
+    /// Reads the whole observation.
+    Input(Vec<InputScaling>),
+    /// Takes the place of `Input`: the latest observations, and then the latest actions.
+    Streams([Stream; 2]),
+    /// Reads all that the previous layer wrote.
+    Dense {
+        /// The size of the weights.
+        width: Width,
+        /// One for each output.
+        rows: Vec<DenseRow>,
+        /// Whether negative outputs become zero.
+        relu: bool,
+    },
+    /// The ends of a power of two of segments.
+    Table(Vec<i16>),
+    /// A deviation for each value, in steps of activation.
+    Noise(Vec<f32>),
+    /// The next action, from the next `choices` values.
+    Argmax {
+        /// The number of logits.
+        choices: usize,
+        /// The real size of one step of a logit.
+        step: f32,
+    },
+    /// The next actions, from as many values.
+    Output(Vec<ActionScaling>),
+}
+
+/// All that goes into a file.
+#[derive(Clone)]
+pub struct Blueprint<'a> {
+    /// The environment's id, or nothing.
+    pub env: &'a str,
+    /// The control period.
+    pub period: Duration,
+    /// The fields that go in.
+    pub observations: Vec<Field<'a>>,
+    /// The fields that come out.
+    pub actions: Vec<Field<'a>>,
+    /// A chain of layers.
+    pub operations: Vec<Operation>,
+    /// Fixed-point observations, whose results become the self-test.
+    pub test_observations: Vec<Vec<i32>>,
+}
+
+impl Blueprint<'_> {
+    /// The file, as words so that it is aligned. Fails if the loader refuses it.
+    pub fn encode(&self) -> Result<Vec<u32>, Error> {
+        let chain = Chain::new(&self.operations);
+        let untested = self.assemble(&chain, 0, &[]);
+        let model = Model::load(cast_slice(&untested))?;
+        let mut action = vec![0; model.outputs()];
+        let mut scratch = vec![Quad::default(); model.scratch_quads()];
+        let mut vectors = Vec::new();
+        for observation in &self.test_observations {
+            model.act(observation, &mut action, &mut scratch, ActOptions::new())?;
+            vectors.extend(observation.iter().chain(&action));
+            vectors.push(checksum(cast_slice(&scratch)) as i32);
+        }
+        Ok(self.assemble(&chain, self.test_observations.len(), &vectors))
+    }
+
+    fn assemble(&self, chain: &Chain, vector_count: usize, vectors: &[i32]) -> Vec<u32> {
+        let mut interface = serialized(&Outline {
+            period_seconds: self.period.as_secs().try_into().unwrap_or(u32::MAX),
+            period_nanoseconds: self.period.subsec_nanos(),
+            observation_fields: self.observations.len() as u32,
+            action_fields: self.actions.len() as u32,
+        });
+        interface.extend(self.observations.iter().chain(&self.actions).flat_map(serialized));
+        let header = serialized(&Header {
+            inputs: self.observations.iter().map(|field| field.count).sum(),
+            outputs: self.actions.iter().map(|field| field.count).sum(),
+            scratch_bytes: 2 * chain.scratch as u32,
+            layers: chain.layers.len() as u32,
+            test_vectors: vector_count as u32,
+            env: self.env,
+            interface: &interface,
+        });
+        let preamble = [u32::from_le_bytes(MAGIC), VERSION, 0, 0];
+        let parts = [
+            &preamble,
+            &words(&header)[..],
+            cast_slice(&chain.layers),
+            cast_slice(vectors),
+            &chain.parameters,
+        ];
+        let mut file = parts.concat();
+        seal(cast_slice_mut(&mut file));
+        file
+    }
+}
+
+/// Writes a file's length and CRC into its preamble.
+pub fn seal(file: &mut [u8]) {
+    let seal = [file.len() as u32, checksum(&file[PREAMBLE_BYTES..])];
+    file[8..PREAMBLE_BYTES].copy_from_slice(cast_slice(&seal));
+}
+
+/// Copies values into words, and pads the last one with zeros.
+pub fn words<T: bytemuck::Pod>(values: &[T]) -> Vec<u32> {
+    let bytes: &[u8] = cast_slice(values);
+    let mut words = vec![0; bytes.len().div_ceil(4)];
+    cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+    words
+}
+
+fn serialized(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("headers hold only numbers and text")
+}

@@ -1,0 +1,35 @@
+//! Spreads one index over a value for each choice.
+//!
+//! The layer's option is 0 to read the observation, and 1 to read the action just chosen. Each choice has
+//! a parameter with two activations: for when it is not the index, and for when it is.
+
+use super::{Frame, Kind, Sizes, inside, name};
+use crate::fixed::{Number, values_mut};
+use crate::format::{Layer, records};
+
+pub(crate) struct OneHot;
+
+impl Kind for OneHot {
+    const NAME: [u32; 2] = name("onehot");
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        inside(layer.reads(), if layer.option == 0 { sizes.inputs } else { sizes.outputs })
+            && inside(layer.writes(), sizes.scratch)
+            && layer.inputs == 1
+            && layer.option <= 1
+            && parameters.len() == layer.outputs as usize
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        let values = if layer.option == 0 { frame.observation } else { &*frame.action };
+        let index = values.get(layer.source as usize)?.to_fixed(0);
+        let choice = index.max(0).min(layer.outputs as i32 - 1);
+        frame.saturated = frame.saturated.wrapping_add(u32::from(choice != index));
+        let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
+        for (own, (activation, [cold, hot])) in (0..).zip(activations.iter_mut().zip(records::<[i16; 2]>(parameters)?)) {
+            *activation = if own == choice { *hot } else { *cold };
+        }
+        Some(())
+    }
+}

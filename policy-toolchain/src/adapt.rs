@@ -1,0 +1,56 @@
+//! Folds an environment's wrappers and history into a policy that was made behind them.
+
+use simulator::internal::{Adapter, Line, Setup};
+
+use crate::graph::Normalizer;
+use crate::{Activation, FloatPolicy, Head};
+
+/// From a valid policy for `adapter.spec()`, the one that acts the same in the environment itself.
+pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -> FloatPolicy {
+    if !adapter.inputs.is_empty() {
+        fold_inputs(&mut policy, &adapter.inputs);
+    }
+    if !adapter.actions.is_empty() {
+        fold_actions(&mut policy, &adapter.actions);
+    }
+    policy.spec = adapter.encoding.spec.clone();
+    policy.spec.observations = adapter.encoding.features();
+    FloatPolicy { encoding: adapter.encoding.clone(), setup: setup.clone(), ..policy }
+}
+
+fn fold_inputs(policy: &mut FloatPolicy, lines: &[Line]) {
+    let inputs = policy.spec.observations.len();
+    let Normalizer { mean, deviation, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
+        mean: vec![0.0; inputs],
+        deviation: vec![1.0; inputs],
+        bounds: vec![[f32::NEG_INFINITY, f32::INFINITY]; inputs],
+    });
+    for (index, line) in lines.iter().enumerate() {
+        let [low, high] = bounds[index];
+        bounds[index] = [line.low, line.high].map(|bound| ((bound - mean[index]) / deviation[index]).clamp(low, high));
+        (mean[index], deviation[index]) = (line.undo(mean[index]), deviation[index] / line.scale);
+    }
+}
+
+fn fold_actions(policy: &mut FloatPolicy, lines: &[Line]) {
+    for (limits, line) in policy.limits.iter_mut().zip(lines) {
+        *limits = limits.map(|limit| line.apply(limit));
+    }
+    // A tanh head stretches to whatever bounds its actions have.
+    if policy.head == Head::Tanh {
+        return;
+    }
+    for (deviation, line) in policy.deviations.iter_mut().flatten().zip(lines) {
+        *deviation *= line.scale;
+    }
+    if policy.layers.last().is_none_or(|last| last.activation != Activation::Identity) {
+        let weights = (0..lines.len().pow(2)).map(|index| f32::from(index % (lines.len() + 1) == 0));
+        *policy = policy.clone().dense(weights.collect(), vec![0.0; lines.len()], Activation::Identity);
+    }
+    let last = policy.layers.last_mut().expect("there is one by now");
+    let inputs = last.weights.len() / lines.len();
+    for ((row, bias), line) in last.weights.chunks_mut(inputs).zip(&mut last.bias).zip(lines) {
+        row.iter_mut().for_each(|weight| *weight *= line.scale);
+        *bias = *bias * line.scale + line.offset;
+    }
+}

@@ -1,0 +1,45 @@
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use simulator::internal::{Adapter, Remembering};
+
+const LONGEST: usize = 1000;
+
+/// The flags that give a policy a history.
+#[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
+#[command(next_help_heading = "History, which the runtime keeps on the chip")]
+pub struct HistoryFlags {
+    /// How many of the latest observations the network sees, with the present one
+    #[arg(long, value_name = "N", default_value_t = 1, hide_short_help = true)]
+    observation_history: usize,
+    /// How many of its latest actions it sees
+    #[arg(long, value_name = "N", default_value_t = 0, hide_short_help = true)]
+    action_history: usize,
+    /// What stands for the observations from before an episode
+    #[arg(long, default_value = "first", hide_short_help = true)]
+    history_padding: Padding,
+}
+
+#[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Padding {
+    First,
+    Zeros,
+}
+
+impl HistoryFlags {
+    /// Whether any history is asked for.
+    pub fn remembers(&self) -> bool {
+        (self.observation_history, self.action_history) != (1, 0)
+    }
+
+    /// Adds the history to what an environment's wrappers do.
+    pub fn extend(&self, adapter: Adapter) -> Result<Adapter> {
+        ensure!((1..=LONGEST).contains(&self.observation_history), "`observation_history` must be from 1 to {LONGEST}");
+        ensure!(self.action_history <= LONGEST, "`action_history` must be at most {LONGEST}");
+        Ok(adapter.remembering(Remembering {
+            observations: self.observation_history,
+            actions: self.action_history,
+            pads_with_zeros: self.history_padding == Padding::Zeros,
+        })?)
+    }
+}

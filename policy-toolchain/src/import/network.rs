@@ -1,0 +1,106 @@
+//! A network from elsewhere, and the head that turns it into a policy.
+
+use anyhow::{Result, bail, ensure};
+use simulator::{Field, Spec};
+
+use crate::graph::{Dense, Normalizer};
+use crate::{FloatPolicy, Head};
+
+/// Of an action's range.
+const SAME_BOUNDS: f32 = 1e-3;
+
+#[derive(Default)]
+pub(crate) struct Network {
+    pub normalizer: Option<Normalizer>,
+    /// The last has no activation.
+    pub layers: Vec<Dense>,
+    pub ending: Ending,
+}
+
+/// What is done after the last layer.
+pub(crate) enum Ending {
+    /// Each action's number of choices.
+    ArgMax(Vec<usize>),
+    Softmax(Vec<usize>),
+    /// Each action's bounds, which may be infinite.
+    Clip(Vec<[f32; 2]>),
+    /// Each tanh is kept within its limits, and then stretched so that ±1 becomes its span.
+    Tanh { spans: Vec<[f32; 2]>, limits: Vec<[f32; 2]> },
+}
+
+impl Default for Ending {
+    fn default() -> Self {
+        Self::Clip(Vec::new())
+    }
+}
+
+impl Network {
+    pub(super) fn inputs(&self) -> usize {
+        self.layers.first().map_or(0, |first| first.weights.len() / first.bias.len())
+    }
+
+    fn is_bare(&self) -> bool {
+        matches!(&self.ending, Ending::Clip(bounds) if bounds.as_flattened().iter().all(|bound| bound.is_infinite()))
+    }
+
+    /// The network's own head, unless it ends with bare values.
+    fn head(&self, wanted: Option<Head>, usual: Head) -> Result<Head> {
+        let own = match &self.ending {
+            _ if self.is_bare() => return Ok(wanted.unwrap_or(usual)),
+            Ending::Clip(_) => Head::Clip,
+            Ending::Tanh { .. } => Head::Tanh,
+            Ending::ArgMax(_) | Ending::Softmax(_) => Head::Argmax,
+        };
+        ensure!(
+            wanted.is_none_or(|wanted| wanted == own || (wanted, own) == (Head::Clip, Head::Tanh)),
+            "the network has its own {own:?} head: leave --head out, or pick another --output"
+        );
+        Ok(own)
+    }
+
+    /// The actions that the network and `head` imply. A head that is added to bare values spans ±1.
+    pub(super) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
+        let name = |index: usize| format!("action_{index}");
+        let discrete = |widths: &[usize]| (0..).zip(widths).map(|(index, &width)| Field::discrete(&name(index), width as u32)).collect();
+        let continuous = |bounds: &[[f32; 2]]| {
+            (0..).zip(bounds).map(|(index, &[low, high])| Field::continuous(&name(index), "", low, high)).collect()
+        };
+        Ok(match (&self.ending, self.head(head, Head::Clip)?) {
+            (Ending::ArgMax(widths) | Ending::Softmax(widths), _) => discrete(widths),
+            (Ending::Clip(bounds), Head::Argmax) => discrete(&[bounds.len()]),
+            (Ending::Clip(bounds), _) if self.is_bare() && head.is_some() => continuous(&vec![[-1.0, 1.0]; bounds.len()]),
+            (Ending::Clip(bounds) | Ending::Tanh { spans: bounds, .. }, _) => continuous(bounds),
+        })
+    }
+
+    /// The policy for these inputs and actions, whose bounds its head clips or stretches to.
+    pub(super) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
+        let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
+        let head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
+        let limits = match &self.ending {
+            Ending::ArgMax(widths) | Ending::Softmax(widths) => {
+                let needed: Vec<_> = spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect();
+                ensure!(*widths == needed || !is_discrete, "the network's actions have {widths:?} choices, and those of {} have {needed:?}", spec.id);
+                Vec::new()
+            }
+            Ending::Clip(bounds) => bounds.clone(),
+            Ending::Tanh { spans, limits } => {
+                let each = spans.iter().zip(limits).zip(&spec.actions);
+                each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
+            }
+        };
+        let (normalizer, layers) = (self.normalizer.clone(), self.layers.clone());
+        let policy = FloatPolicy { normalizer, layers, limits, ..FloatPolicy::new(spec, head) };
+        policy.validate().map(|()| policy)
+    }
+}
+
+/// The limits of a tanh, once that spans the field's bounds. One that spans ±1 is waiting to be stretched.
+fn stretched(span: [f32; 2], limits: [f32; 2], field: &Field) -> Result<[f32; 2]> {
+    let (low, high) = field.domain.bounds();
+    let is_same = (span[0] - low).abs() + (span[1] - high).abs() <= SAME_BOUNDS * (high - low);
+    if span != [-1.0, 1.0] && !is_same {
+        bail!("the network keeps `{}` from {} to {}, and the environment has {low} to {high}", field.name, span[0], span[1]);
+    }
+    Ok(limits.map(|limit| if limit.is_finite() { low.midpoint(high) + 0.5 * (high - low) * limit } else { limit }))
+}

@@ -1,0 +1,128 @@
+//! Loads constants, and has tract run one node on them. Sizes are checked before memory is taken.
+
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, ensure};
+use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto};
+use tract_onnx::prelude::*;
+
+use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
+use crate::import::LARGEST_FILE;
+use crate::onnx::run::parser;
+
+/// In all the weights, and again in all that is worked out from them.
+const MOST_VALUES: f64 = (LARGEST_FILE / 4) as f64;
+
+pub(super) struct Calculator<'a> {
+    parser: tract_onnx::Onnx,
+    /// It has the graph's operator sets, and no graph.
+    empty: &'a ModelProto,
+    folder: Option<&'a str>,
+    loaded: f64,
+    computed: f64,
+}
+
+impl<'a> Calculator<'a> {
+    pub(super) fn new(empty: &'a ModelProto, folder: Option<&'a str>) -> Self {
+        Self { parser: parser(), empty, folder, loaded: 0.0, computed: 0.0 }
+    }
+
+    pub(super) fn load(&mut self, proto: &TensorProto) -> Result<Tensor> {
+        let (name, shape) = (proto.name.escape_debug(), &proto.dims);
+        let size: f64 = shape.iter().map(|&size| size as u64 as f64).product();
+        self.loaded += size;
+        ensure!(self.loaded <= MOST_VALUES, "`{name}` declares the shape {shape:?}, and the limit is {MOST_VALUES} weights in all");
+        for entry in &proto.external_data {
+            let is_inside = Path::new(&entry.value).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(entry.key != "location" || is_inside, "`{name}` is kept outside the file's folder");
+            ensure!(entry.key != "length" || entry.value.parse::<f64>()? <= 8.0 * size, "`{name}` is longer than its shape");
+        }
+        let mut bytes = proto.raw_data.len();
+        if !proto.external_data.is_empty() || bytes == 0 {
+            bytes = size as usize * bytes_of(proto.data_type);
+        }
+        ensure!(bytes == size as usize * bytes_of(proto.data_type), "`{name}` declares the shape {shape:?}, and holds {bytes} bytes");
+        let tensor = tract_onnx::tensor::load_tensor(&*tract_onnx::data_resolver::default(), proto, self.folder);
+        plain(&tensor.with_context(|| format!("cannot read `{name}`"))?)
+    }
+
+    /// `operands` has an entry for each of the node's inputs, and the result one for each of its outputs.
+    pub(super) fn run(&mut self, node: &NodeProto, operands: &[Option<Tensor>]) -> Result<Vec<Tensor>> {
+        if let Some(proto) = node.attribute.iter().find_map(|attribute| attribute.t.as_ref()) {
+            let tensor = self.load(proto)?;
+            if node.op_type == "Constant" {
+                return Ok(vec![tensor]);
+            }
+        }
+        self.computed += most_values(node, operands)?;
+        ensure!(self.computed <= MOST_VALUES, "the graph's constants would grow past the limit of {MOST_VALUES} values");
+
+        let (mut node, mut graph) = (node.clone(), GraphProto::default());
+        for (index, (wire, tensor)) in node.input.iter_mut().zip(operands).enumerate() {
+            *wire = tensor.as_ref().map_or(String::new(), |_| format!("operand {index}"));
+            graph.initializer.extend(tensor.as_ref().map(|tensor| stored(wire, tensor)));
+        }
+        graph.output = node.output.iter().map(|name| ValueInfoProto { name: name.clone(), ..Default::default() }).collect();
+        graph.node.push(node);
+        let model = self.parser.parse(&ModelProto { graph: Some(graph), ..self.empty.clone() }, None)?.model;
+        model.into_typed()?.into_runnable()?.run(tvec![])?.iter().map(|tensor| plain(tensor)).collect()
+    }
+}
+
+fn bytes_of(data_type: i32) -> usize {
+    match DataType::try_from(data_type) {
+        Ok(DataType::Double | DataType::Int64 | DataType::Uint64) => 8,
+        Ok(DataType::Float | DataType::Int32 | DataType::Uint32) => 4,
+        Ok(DataType::Float16 | DataType::Int16 | DataType::Uint16) => 2,
+        _ => 1,
+    }
+}
+
+/// As `f32`, `i64` or `bool`.
+fn plain(tensor: &Tensor) -> Result<Tensor> {
+    let kind = match tensor.datum_type() {
+        DatumType::Bool => DatumType::Bool,
+        kind if kind.is_float() => DatumType::F32,
+        _ => DatumType::I64,
+    };
+    Ok(tensor.cast_to_dt(kind)?.into_owned())
+}
+
+fn stored(name: &str, tensor: &Tensor) -> TensorProto {
+    let data_type = match tensor.datum_type() {
+        DatumType::Bool => DataType::Bool,
+        DatumType::F32 => DataType::Float,
+        _ => DataType::Int64,
+    };
+    let dims = tensor.shape().iter().map(|&size| size as i64).collect();
+    TensorProto { name: name.into(), dims, data_type: data_type.into(), raw_data: tensor.as_bytes().into(), ..Default::default() }
+}
+
+/// No fewer than the node can make.
+fn most_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
+    let tensors: Vec<&Tensor> = operands.iter().flatten().collect();
+    let lengths = || tensors.iter().map(|tensor| tensor.len().max(1) as f64);
+    Ok(match (node.op_type.as_str(), &tensors[..]) {
+        ("ConstantOfShape" | "Expand", [before @ .., shape]) => {
+            let shape = crate::onnx::run::floats(shape)?;
+            let sizes = shape.iter().map(|size| f64::from(size.abs().max(1.0)));
+            sizes.chain(lengths().take(before.len())).product()
+        }
+        ("Gather" | "Gemm" | "MatMul", _) => lengths().take(2).product(),
+        _ if operators::is(node, &[ARITHMETIC, ACTIVATIONS, PIECES]) => {
+            broadcast(tensors.iter().map(|tensor| tensor.shape())).iter().map(|&size| size as f64).product()
+        }
+        _ => lengths().sum(),
+    })
+}
+
+/// The shape that these come to together, if they fit each other.
+pub(super) fn broadcast<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> Vec<usize> {
+    let mut reversed = Vec::new();
+    for shape in shapes {
+        reversed.resize(reversed.len().max(shape.len()), 1);
+        reversed.iter_mut().zip(shape.iter().rev()).for_each(|(common, &size)| *common = size.max(*common));
+    }
+    reversed.into_iter().rev().collect()
+}

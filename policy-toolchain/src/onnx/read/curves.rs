@@ -1,0 +1,30 @@
+//! Recognises an activation by its values, however many nodes an exporter has spelled it with.
+
+use crate::Activation;
+
+/// GELU's usual approximation is this close to it.
+const TOLERANCE: f64 = 1e-3;
+/// From these the parameters are read: the gain, the slope below zero, and the floor.
+const LANDMARKS: [f32; 3] = [1.0, -1.0, -30.0];
+
+/// Where to evaluate the function.
+pub(super) fn probes() -> Vec<f32> {
+    LANDMARKS.into_iter().chain((-32..=32).map(|step| step as f32 / 4.0)).collect()
+}
+
+/// The activation that gives `results` at the probes, and the factor on it.
+pub(super) fn recognise(results: &[f32]) -> Option<(Activation, f64)> {
+    use Activation::*;
+    let &[above, below, floor] = results.first_chunk()?;
+    let fit = |activation: Activation| {
+        let factor = f64::from(above) / activation.apply(1.0);
+        let miss = |(probe, result): (f32, &f32)| (f64::from(*result) / factor - activation.apply(probe.into())).abs();
+        let worst = probes().into_iter().zip(results).map(miss).max_by(f64::total_cmp)?;
+        // Rounding in the probes must not become a factor that needs a layer of its own.
+        let factor = if (factor - 1.0).abs() < TOLERANCE { 1.0 } else { factor };
+        (worst <= TOLERANCE).then_some((worst, activation, factor))
+    };
+    let known = [Relu, Tanh, Sigmoid, Swish, Softplus, Mish, Gelu, LeakyRelu(-below / above), Elu(-floor / above)];
+    let best = known.into_iter().filter_map(fit).min_by(|a, b| a.0.total_cmp(&b.0));
+    best.map(|(_, activation, factor)| (activation, factor))
+}

@@ -1,0 +1,127 @@
+//! The part of a graph that one output needs.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
+use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
+
+use super::operators::{self, MEASURES};
+use crate::import::WIDEST_LAYER;
+
+const MOST_NODES: usize = 2000;
+
+pub(super) struct Cut {
+    /// With one output. Its nodes come after those that they read.
+    pub graph: GraphProto,
+    pub inputs: Vec<Input>,
+    /// The wires that depend on the inputs' values.
+    pub live: HashSet<String>,
+}
+
+pub(super) struct Input {
+    pub name: String,
+    /// For one observation.
+    pub shape: Vec<usize>,
+}
+
+/// The wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape.
+pub(super) fn ancestors<'a>(graph: &'a GraphProto, output: &'a str, for_values: bool) -> HashSet<&'a str> {
+    let mut needed = HashSet::from([output]);
+    for node in graph.node.iter().rev() {
+        if makes_any(node, &needed) && !(for_values && operators::is(node, &[MEASURES])) {
+            needed.extend(node.input.iter().map(String::as_str).filter(|wire| !wire.is_empty()));
+        }
+    }
+    needed
+}
+
+pub(super) fn makes_any(node: &NodeProto, wires: &HashSet<&str>) -> bool {
+    node.output.iter().any(|wire| wires.contains(wire.as_str()))
+}
+
+/// Old exporters list the weights as inputs too.
+pub(super) fn true_inputs(graph: &GraphProto) -> Vec<&ValueInfoProto> {
+    let weights: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).collect();
+    graph.input.iter().filter(|input| !weights.contains(input.name.as_str())).collect()
+}
+
+pub(super) fn declared(wire: &ValueInfoProto) -> Option<&type_proto::Tensor> {
+    wire.r#type.as_ref()?.value.as_ref().map(|type_proto::Value::TensorType(tensor)| tensor)
+}
+
+/// For a batch of one. A size that is left open counts as a batch's.
+pub(super) fn declared_shape(wire: &ValueInfoProto) -> Option<Vec<usize>> {
+    let sizes = &declared(wire)?.shape.as_ref()?.dim;
+    let size = |axis: usize| match sizes[axis].value {
+        Some(DimValue(size)) if axis > 0 || sizes.len() == 1 => size.max(1) as usize,
+        _ => 1,
+    };
+    Some((0..sizes.len()).map(size).collect())
+}
+
+impl Cut {
+    pub(super) fn new(whole: GraphProto, output: &str, notes: &mut Vec<String>) -> Result<Self> {
+        let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
+        let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
+        for input in true_inputs(&whole) {
+            let name = input.name.escape_debug();
+            let is_mask = input.name.to_lowercase().contains("mask");
+            if !values.contains(input.name.as_str()) {
+                notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
+            } else if is_mask {
+                notes.push(format!("note: taking `{name}` to allow every choice; the runtime has masks of its own"));
+            }
+            if !needed.contains(input.name.as_str()) {
+                continue;
+            }
+            let shape = declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
+            let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
+            ensure!(size <= WIDEST_LAYER, "its input `{name}` declares the shape {shape:?}, and the limit is {WIDEST_LAYER} values");
+            if is_mask || !values.contains(input.name.as_str()) {
+                graph.initializer.push(ones(input, &shape, size));
+            } else {
+                graph.input.push(input.clone());
+                inputs.push(Input { name: input.name.clone(), shape });
+            }
+        }
+        ensure!(!inputs.is_empty(), "the output `{}` depends on no input", output.escape_debug());
+
+        graph.node = whole.node.iter().filter(|node| makes_any(node, &needed)).cloned().collect();
+        if let Some(node) = graph.node.iter().find(|node| !operators::is_known(node)) {
+            return Err(operators::unsupported().context(format!("at {}", operators::named(node))));
+        }
+        ensure!(graph.node.len() <= MOST_NODES, "it has {} nodes, and the limit is {MOST_NODES}", graph.node.len());
+        graph.output = whole.output.iter().filter(|known| known.name == output).take(1).cloned().collect();
+        let needed: HashSet<String> = needed.into_iter().map(str::to_owned).collect();
+        graph.initializer.extend(whole.initializer.into_iter().filter(|tensor| needed.contains(&tensor.name)));
+        Ok(Self { live: live_wires(&graph)?, graph, inputs })
+    }
+}
+
+fn ones(input: &ValueInfoProto, shape: &[usize], size: usize) -> TensorProto {
+    let (name, dims) = (input.name.clone(), shape.iter().map(|&size| size as i64).collect());
+    match declared(input).map(|tensor| tensor.elem_type).filter(|&kind| kind == DataType::Bool as i32) {
+        Some(data_type) => TensorProto { name, dims, data_type, int32_data: vec![1; size], ..Default::default() },
+        None => TensorProto { name, dims, data_type: DataType::Float.into(), float_data: vec![1.0; size], ..Default::default() },
+    }
+}
+
+/// Also shows that each wire is made once, before it is read, so that no walk can go round in a loop.
+fn live_wires(graph: &GraphProto) -> Result<HashSet<String>> {
+    let mut live: HashSet<String> = graph.input.iter().map(|input| input.name.clone()).collect();
+    let inputs = graph.input.iter().map(|input| input.name.as_str());
+    let mut made: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).chain(inputs).collect();
+    for node in &graph.node {
+        let is_in_order = node.input.iter().all(|wire| wire.is_empty() || made.contains(wire.as_str()))
+            && node.output.iter().all(|wire| wire.is_empty() || made.insert(wire));
+        ensure!(is_in_order, "{} reads a value that nothing before it makes, or makes one again", operators::named(node));
+        // The second operand of CastLike gives only its type.
+        let read = if node.op_type == "CastLike" { 1 } else { node.input.len() };
+        if !operators::is(node, &[MEASURES]) && node.input.iter().take(read).any(|wire| live.contains(wire)) {
+            live.extend(node.output.iter().filter(|wire| !wire.is_empty()).cloned());
+        }
+    }
+    Ok(live)
+}

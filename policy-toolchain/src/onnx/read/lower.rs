@@ -1,0 +1,258 @@
+//! Follows a graph back from its output, and turns each node's result into formulas.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use tract_onnx::pb::{AttributeProto, ModelProto, NodeProto};
+use tract_onnx::prelude::{Tensor, tensor0, tensor1};
+
+use super::constants::Calculator;
+use super::curves::{probes, recognise};
+use super::cut::Cut;
+use super::formulas::{Layers, Value};
+use super::operators::{self, ACTIVATIONS, ARITHMETIC, COPIES, MEASURES, MOVES, PIECES, operand};
+use super::tensors::{Element, Formulas, check_size};
+use crate::import::Network;
+use crate::onnx::run::floats;
+
+/// The most nodes in a row that an activation is spelled with.
+const LONGEST_SPELLING: usize = 12;
+
+pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
+    let (mut formulas, mut inputs) = (HashMap::new(), 0);
+    for input in &cut.inputs {
+        let indices = inputs..inputs + check_size(&input.shape)?;
+        inputs = indices.end;
+        let elements = indices.map(|index| Element::Value(Value::input(index))).collect();
+        formulas.insert(input.name.as_str(), Rc::new(Formulas { shape: input.shape.clone(), elements }));
+    }
+    let mut calculator = Calculator::new(empty, folder);
+    let weights = cut.graph.initializer.iter().map(|proto| Ok((proto.name.as_str(), calculator.load(proto)?)));
+    let constants = weights.collect::<Result<_>>()?;
+    let makers = cut.graph.node.iter().flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node))).collect();
+    let layers = Layers::new(check_size(&[inputs])?);
+    let mut reader = Reader { cut, makers, calculator, constants, formulas, layers, culprit: None };
+    let output = reader.formulas(&cut.graph.output[0].name);
+    let output = output.with_context(|| reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node))))?;
+    Formulas::clone(&output).into_network(reader.layers)
+}
+
+struct Reader<'a> {
+    cut: &'a Cut,
+    makers: HashMap<&'a str, &'a NodeProto>,
+    calculator: Calculator<'a>,
+    constants: HashMap<&'a str, Tensor>,
+    formulas: HashMap<&'a str, Rc<Formulas>>,
+    layers: Layers,
+    /// The first node that failed.
+    culprit: Option<&'a NodeProto>,
+}
+
+impl<'a> Reader<'a> {
+    fn is_live(&self, wire: &str) -> bool {
+        self.cut.live.contains(wire)
+    }
+
+    fn blame<T>(&mut self, node: &'a NodeProto, result: Result<T>) -> Result<T> {
+        result.inspect_err(|_| self.culprit = self.culprit.or(Some(node)))
+    }
+
+    fn constant(&mut self, wire: &'a str) -> Result<Tensor> {
+        ensure!(!self.is_live(wire), "`{}` must be a constant", wire.escape_debug());
+        if !self.constants.contains_key(wire) {
+            let node = *self.makers.get(wire).context("an operand is missing")?;
+            let results = self.calculate(node);
+            let results = self.blame(node, results)?;
+            self.constants.extend(node.output.iter().map(String::as_str).zip(results));
+        }
+        self.constants.get(wire).cloned().context("a result is missing")
+    }
+
+    fn calculate(&mut self, node: &'a NodeProto) -> Result<Vec<Tensor>> {
+        let source = operand(node, 0);
+        if operators::is(node, &[MEASURES]) && self.is_live(source) {
+            let stand_in = Tensor::zero::<f32>(&self.formulas(source)?.shape)?;
+            return self.calculator.run(node, &[Some(stand_in)]);
+        }
+        if node.op_type == "CastLike" && self.is_live(operand(node, 1)) {
+            return Ok(vec![self.constant(source)?.cast_to::<f32>()?.into_owned()]);
+        }
+        let operands = node.input.iter().map(|wire| self.optional(wire)).collect::<Result<Vec<_>>>()?;
+        self.calculator.run(node, &operands)
+    }
+
+    fn optional(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
+        (!wire.is_empty()).then(|| self.constant(wire)).transpose()
+    }
+
+    fn formulas(&mut self, wire: &'a str) -> Result<Rc<Formulas>> {
+        if !self.is_live(wire) {
+            return Formulas::constant(&self.constant(wire)?).map(Rc::new);
+        }
+        if !self.formulas.contains_key(wire) {
+            let node = self.makers[wire];
+            let results = if operators::is(node, &[MOVES]) { self.moved(node) } else { self.computed(node).map(|only| vec![only]) };
+            let results = self.blame(node, results)?;
+            self.formulas.extend(node.output.iter().map(String::as_str).zip(results.into_iter().map(Rc::new)));
+        }
+        self.formulas.get(wire).cloned().context("only the first result of a node can be used")
+    }
+
+    /// tract moves numbers that stand for the elements.
+    fn moved(&mut self, node: &'a NodeProto) -> Result<Vec<Formulas>> {
+        let (mut elements, mut operands) = (Vec::new(), Vec::new());
+        for (index, wire) in node.input.iter().enumerate() {
+            operands.push(if index == 0 || node.op_type == "Concat" {
+                let moved = self.formulas(wire)?;
+                let numbers: Vec<f32> = (elements.len()..).take(moved.elements.len()).map(|number| number as f32).collect();
+                elements.extend_from_slice(&moved.elements);
+                Some(Tensor::from_shape(&moved.shape, &numbers)?)
+            } else {
+                self.optional(wire)?
+            });
+        }
+        let result = |numbers: &Tensor| {
+            check_size(numbers.shape())?;
+            let elements = floats(numbers)?.iter().map(|&number| elements[number as usize].clone()).collect();
+            Ok(Formulas { shape: numbers.shape().into(), elements })
+        };
+        self.calculator.run(node, &operands)?.iter().map(result).collect()
+    }
+
+    fn computed(&mut self, node: &'a NodeProto) -> Result<Formulas> {
+        if let Some(activated) = self.activation(node)? {
+            return Ok(activated);
+        }
+        let (operator, first) = (node.op_type.as_str(), operand(node, 0));
+        if ["Gemm", "MatMul"].contains(&operator) {
+            return self.dense(node);
+        }
+        if operator == "Where" {
+            return Err(operators::unsupported());
+        }
+        let source = self.formulas(first)?;
+        let scalar = |value: f32| Formulas::constant(&tensor0(value));
+        match operator {
+            _ if operators::is(node, &[COPIES]) => Ok(Formulas::clone(&source)),
+            "Log" | "Exp" if source.elements.iter().all(|element| matches!(element, Element::Odds(..))) => {
+                Ok(Formulas::clone(&source))
+            }
+            "Neg" => source.with("Mul", &scalar(-1.0)?, &mut self.layers),
+            "Clip" => [(1, "min", "Max"), (2, "max", "Min")].into_iter().try_fold(Formulas::clone(&source), |values, (index, name, operator)| {
+                let bound = self.optional(operand(node, index))?.or(attribute(node, name).map(|bound| tensor0(bound.f)));
+                bound.map_or(Ok(values.clone()), |bound| values.with(operator, &Formulas::constant(&bound)?, &mut self.layers))
+            }),
+            _ if operators::is(node, &[ARITHMETIC]) => node.input[1..].iter().try_fold(Formulas::clone(&source), |left, right| {
+                let right = self.formulas(right)?;
+                left.with(operator, &right, &mut self.layers)
+            }),
+            "BatchNormalization" => self.batch_normalization(node, &source),
+            "Softmax" | "LogSoftmax" => {
+                let odds = |logits: Rc<[Value]>| (0..logits.len()).map(move |index| Element::Odds(logits.clone(), index));
+                Ok(Formulas { shape: source.shape.clone(), elements: source.logits()?.into_iter().flat_map(odds).collect() })
+            }
+            "ArgMax" => self.reduced(node, &source, source.logits()?.into_iter().map(Element::Choice).collect()),
+            "ReduceLogSumExp" | "ReduceMax" => self.reduced(node, &source, source.logits()?.into_iter().map(Element::Level).collect()),
+            "ReduceMean" => {
+                let count = source.elements.len();
+                let mean = source.times([1, count], |_, _| 1.0 / count as f32, &mut self.layers)?;
+                self.reduced(node, &source, mean.elements)
+            }
+            _ => Err(operators::unsupported()),
+        }
+    }
+
+    /// Gives `elements` the shape that the node's result has.
+    fn reduced(&mut self, node: &'a NodeProto, source: &Formulas, elements: Vec<Element>) -> Result<Formulas> {
+        let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(operand(node, 1))?];
+        let shape = self.calculator.run(node, &operands)?.remove(0).shape().to_vec();
+        ensure!(check_size(&shape)? == elements.len(), "it does not run along the last axis");
+        Ok(Formulas { shape, elements })
+    }
+
+    fn dense(&mut self, node: &'a NodeProto) -> Result<Formulas> {
+        let is_set = |name| attribute(node, name).is_some_and(|flag| flag.i != 0);
+        let (values, weights, has_row_for_each_output) = match self.is_live(operand(node, 0)) {
+            true => (operand(node, 0), operand(node, 1), is_set("transB")),
+            false => (operand(node, 1), operand(node, 0), !is_set("transA")),
+        };
+        let (values, weights) = (self.formulas(values)?, self.constant(weights)?);
+        let &[rows, columns] = weights.shape() else {
+            bail!("its weights have the shape {:?}, and are no matrix", weights.shape())
+        };
+        let [alpha, beta] = ["alpha", "beta"].map(|name| attribute(node, name).map_or(1.0, |factor| factor.f));
+        let (weights, layers) = (floats(&weights)?, &mut self.layers);
+        let products = match has_row_for_each_output {
+            true => values.times([rows, columns], |output, input| alpha * weights[output * columns + input], layers)?,
+            false => values.times([columns, rows], |output, input| alpha * weights[input * columns + output], layers)?,
+        };
+        let Some(bias) = self.optional(operand(node, 2))? else { return Ok(products) };
+        let bias: Vec<f32> = floats(&bias)?.iter().map(|bias| beta * bias).collect();
+        products.with("Add", &Formulas::constant(&tensor1(&bias))?, &mut self.layers)
+    }
+
+    fn batch_normalization(&mut self, node: &'a NodeProto, source: &Formulas) -> Result<Formulas> {
+        let epsilon = attribute(node, "epsilon").map_or(1e-5, |epsilon| epsilon.f);
+        let variances = floats(&self.constant(operand(node, 4))?)?;
+        let deviations = tensor1(&variances.iter().map(|variance| (variance + epsilon).sqrt()).collect::<Vec<_>>());
+        let steps = [
+            ("Sub", self.constant(operand(node, 3))?),
+            ("Div", deviations),
+            ("Mul", self.constant(operand(node, 1))?),
+            ("Add", self.constant(operand(node, 2))?),
+        ];
+        steps.iter().try_fold(source.clone(), |values, (operator, constants)| {
+            values.with(operator, &Formulas::constant(constants)?, &mut self.layers)
+        })
+    }
+
+    /// The node's result, if it is a known function of each value of some earlier wire.
+    fn activation(&mut self, node: &'a NodeProto) -> Result<Option<Formulas>> {
+        let joins = node.input.iter().filter(|wire| self.is_live(wire)).count() > 1;
+        let mut earlier = Some(node).filter(|_| joins || operators::is(node, &[ACTIVATIONS]));
+        for _ in 0..LONGEST_SPELLING {
+            let Some(base) = earlier.filter(|node| is_pointwise(node)).and_then(|node| node.input.iter().find(|wire| self.is_live(wire))) else {
+                break;
+            };
+            let mut probed = HashMap::from([(base.as_str(), Some(tensor1(&probes())))]);
+            let results = self.probe(&node.output[0], &mut probed, LONGEST_SPELLING)?;
+            if let Some((activation, factor)) = results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results)) {
+                let values = self.formulas(base)?;
+                let activate = |element: &Element| {
+                    Ok(Element::Value(self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0)))
+                };
+                return values.map(activate).map(Some);
+            }
+            earlier = self.makers.get(base.as_str()).copied();
+        }
+        Ok(None)
+    }
+
+    /// What `wire` holds for the probes, if it is a function of the wires in `probed` and of single constants.
+    fn probe(&mut self, wire: &'a str, probed: &mut HashMap<&'a str, Option<Tensor>>, depth: usize) -> Result<Option<Tensor>> {
+        if !self.is_live(wire) {
+            let constant = self.constant(wire)?;
+            return Ok(if constant.len() == 1 { Some(constant.into_shape(&[])?) } else { None });
+        }
+        if !probed.contains_key(wire) {
+            let Some(&node) = self.makers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else { return Ok(None) };
+            let mut operands = Vec::new();
+            for wire in &node.input {
+                operands.push(if wire.is_empty() { None } else { self.probe(wire, probed, depth - 1)? });
+            }
+            let is_whole = node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
+            let results = is_whole.then(|| self.calculator.run(node, &operands)).transpose()?;
+            probed.insert(wire, results.and_then(|results| results.into_iter().next()));
+        }
+        Ok(probed[wire].clone())
+    }
+}
+
+fn is_pointwise(node: &NodeProto) -> bool {
+    operators::is(node, &[ACTIVATIONS, ARITHMETIC, PIECES, &["Identity", "Cast"]])
+}
+
+fn attribute<'a>(node: &'a NodeProto, name: &str) -> Option<&'a AttributeProto> {
+    node.attribute.iter().find(|attribute| attribute.name == name)
+}

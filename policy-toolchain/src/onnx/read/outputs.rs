@@ -1,0 +1,90 @@
+//! Finds the deterministic action among a graph's outputs, by the exporters' conventions.
+
+use anyhow::{Result, bail, ensure};
+use simulator::internal::suggestion;
+use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
+
+use super::cut::{ancestors, declared, declared_shape, makes_any, true_inputs};
+use super::operators::{self, COPIES, MOVES};
+
+const MOST_OUTPUTS: usize = 100;
+/// A name with one of these words is that of something else.
+const OTHER_THINGS: &[&str] = &[
+    "value", "values", "vf", "critic", "std", "stddev", "logstd", "sigma", "logprob", "logp", "neglogp", "entropy",
+    "state", "states", "hidden", "recurrent", "memory",
+];
+/// From the surest sign of the action.
+const ACTIONS: [&[&str]; 3] = [&["deterministic"], &["mu", "mean"], &["action", "actions"]];
+
+type Test<'a> = &'a dyn Fn(&ValueInfoProto) -> bool;
+
+pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String> {
+    let names = || graph.output.iter().map(|output| output.name.as_str());
+    ensure!((1..=MOST_OUTPUTS).contains(&graph.output.len()), "the graph must have from 1 to {MOST_OUTPUTS} outputs");
+    if let Some(wanted) = wanted {
+        ensure!(names().any(|name| name == wanted), "the graph has no output `{wanted}`; {}", suggestion(wanted, names()));
+        return Ok(wanted.into());
+    }
+    let tests: [Test; 9] = [
+        &|output| is_computed(graph, output),
+        &|output| !has_word(output, OTHER_THINGS) && !is_log_probability(output) || is_q_value(output),
+        &|output| !passes_through(graph, output, is_random),
+        &|output| has_word(output, ACTIONS[0]),
+        &|output| has_word(output, ACTIONS[1]),
+        &|output| has_word(output, ACTIONS[2]),
+        &|output| declared(output).is_some_and(|tensor| tensor.elem_type == DataType::Int64 as i32),
+        // A critic has one output.
+        &|output| declared_shape(output).is_none_or(|shape| shape.iter().any(|&size| size > 1)),
+        // Stable-Baselines3 gives the action, its value, and its log-probability as a sum.
+        &|output| match &graph.output[..] {
+            [first, _, third] => first == output && passes_through(graph, third, |node| node.op_type == "ReduceSum"),
+            _ => false,
+        },
+    ];
+    let mut candidates: Vec<&ValueInfoProto> = graph.output.iter().collect();
+    for (index, test) in tests.iter().enumerate() {
+        // Two outputs that are both named as actions, such as a continuous and a discrete one, are both wanted.
+        let are_named = index > 2 + ACTIONS.len() && candidates.iter().all(|output| has_word(output, ACTIONS[2]));
+        if !are_named && candidates.iter().any(|output| test(output)) {
+            candidates.retain(|output| test(output));
+        }
+    }
+    let [only] = candidates[..] else {
+        let shown = |output: &&ValueInfoProto| {
+            let shape = declared_shape(output).map_or(String::new(), |shape| format!(" {shape:?}"));
+            format!("`{}`{shape}", output.name.escape_debug())
+        };
+        let candidates: Vec<String> = candidates.iter().map(shown).collect();
+        bail!("it is not clear which output is the action: choose one of {} with --output", candidates.join(", "));
+    };
+    Ok(only.name.clone())
+}
+
+fn has_word(output: &ValueInfoProto, words: &[&str]) -> bool {
+    output.name.to_lowercase().split(|letter: char| !letter.is_alphabetic()).any(|word| words.contains(&word))
+}
+
+fn is_log_probability(output: &ValueInfoProto) -> bool {
+    has_word(output, &["log"]) && has_word(output, &["prob", "probs"])
+}
+
+fn is_q_value(output: &ValueInfoProto) -> bool {
+    has_word(output, &["q"])
+}
+
+/// Not a constant, such as a version, nor an input that is only handed on.
+fn is_computed(graph: &GraphProto, output: &ValueInfoProto) -> bool {
+    let needed = ancestors(graph, &output.name, true);
+    true_inputs(graph).iter().any(|input| needed.contains(input.name.as_str()))
+        && passes_through(graph, output, |node| !operators::is(node, &[COPIES, MOVES, &["Constant"]]))
+}
+
+fn passes_through(graph: &GraphProto, output: &ValueInfoProto, test: impl Fn(&NodeProto) -> bool) -> bool {
+    let needed = ancestors(graph, &output.name, true);
+    graph.node.iter().any(|node| makes_any(node, &needed) && test(node))
+}
+
+fn is_random(node: &NodeProto) -> bool {
+    node.op_type.starts_with("Random") || ["Multinomial", "Bernoulli"].contains(&node.op_type.as_str())
+}

@@ -1,0 +1,32 @@
+use anyhow::{Context, Result, ensure};
+
+/// Reads the numbers of one file, which must all have the same decimal mark.
+pub struct Numbers {
+    /// Known from the delimiter, or from the first number that has one.
+    mark: Option<char>,
+}
+
+impl Numbers {
+    /// For a file whose cells have this between them.
+    pub fn between(delimiter: u8) -> Self {
+        Self { mark: (delimiter == b',').then_some('.') }
+    }
+
+    /// `name` is the cell's column. The number is finite, even as an `f32`.
+    pub fn read(&mut self, text: &str, name: &str) -> Result<f64> {
+        let number = any_number(text).filter(|number| number.abs() <= f32::MAX.into());
+        let number = number.with_context(|| format!("`{name}` is `{text:.40}`, which is not a finite number"))?;
+        for mark in text.chars().filter(|letter| ['.', ','].contains(letter)) {
+            let usual = *self.mark.get_or_insert(mark);
+            ensure!(mark == usual, "`{name}` is `{text:.40}`, but this file's decimals have `{usual}`: use no other mark");
+        }
+        Ok(number)
+    }
+}
+
+/// With either decimal mark. It may be NaN or infinite.
+pub(super) fn any_number(text: &str) -> Option<f64> {
+    let switch = || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|on| on as f64);
+    let respelled = || text.replace('_', "").replace(',', ".").replace('−', "-").parse().ok().filter(|_| !text.ends_with(','));
+    text.parse().ok().or_else(switch).or_else(respelled)
+}

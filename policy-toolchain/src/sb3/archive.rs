@@ -1,0 +1,49 @@
+//! Zip archives, within limits.
+
+use std::io::{Read, Seek};
+
+use anyhow::{Context, Result, ensure};
+use zip::ZipArchive;
+
+use crate::import::LARGEST_FILE;
+
+/// Of the whole archive, which also holds the optimiser's state.
+const MOST_UNPACKED: u64 = 4 * LARGEST_FILE;
+const MOST_MEMBERS: usize = 10_000;
+
+pub(super) struct Archive<R> {
+    zip: ZipArchive<R>,
+    /// How many more bytes may be read.
+    allowance: u64,
+}
+
+impl<R: Read + Seek> Archive<R> {
+    pub(super) fn open(reader: R) -> Result<Self> {
+        let mut zip = ZipArchive::new(reader).context("its archive is damaged or cut short")?;
+        ensure!(zip.len() <= MOST_MEMBERS, "its archive is over the limit of {MOST_MEMBERS} files");
+        let mut unpacked = 0u64;
+        for index in 0..zip.len() {
+            unpacked = unpacked.saturating_add(zip.by_index_raw(index)?.size());
+        }
+        ensure!(unpacked <= MOST_UNPACKED, "it unpacks to {unpacked} bytes, which is over the limit of {} MiB", MOST_UNPACKED >> 20);
+        Ok(Self { zip, allowance: LARGEST_FILE })
+    }
+
+    /// The file with this name, in whatever folder it is.
+    pub(super) fn read(&mut self, name: &str) -> Result<Vec<u8>> {
+        let is_wanted = |index: &usize| {
+            let path = self.zip.name_for_index(*index).and_then(Result::ok);
+            path.is_some_and(|path| path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/')))
+        };
+        let index = (0..self.zip.len()).find(is_wanted).with_context(|| format!("it holds no `{name}`"))?;
+        let member = self.zip.by_index(index)?;
+        let (size, mut bytes) = (member.size(), Vec::new());
+        self.allowance = self.allowance.checked_sub(size).with_context(|| {
+            format!("with `{name}` it unpacks past the limit of {} MiB for what is read", LARGEST_FILE >> 20)
+        })?;
+        bytes.reserve_exact(size as usize + 1);
+        member.take(size + 1).read_to_end(&mut bytes).with_context(|| format!("its `{name}` is damaged"))?;
+        ensure!(bytes.len() as u64 == size, "its `{name}` does not have the size that it declares");
+        Ok(bytes)
+    }
+}

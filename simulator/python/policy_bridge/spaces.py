@@ -1,0 +1,150 @@
+"""Gymnasium's spaces as lists of fields, and their values as rows of floats."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy
+from gymnasium import spaces
+
+USUAL_FRACTION_BITS = 16
+# A bound past this stands for none.
+LARGEST_REAL_BOUND = 1e9
+LARGEST_FLOAT = 1e38
+
+
+class Refusal(Exception):
+    """A mistake that a traceback would not help to explain."""
+
+
+def finite(value: float) -> float:
+    """JSON has no infinity."""
+    return max(-LARGEST_FLOAT, min(float(value), LARGEST_FLOAT))
+
+
+class Part:
+    """A space that holds no other spaces."""
+
+    def __init__(self, space: Any, label: str) -> None:
+        kinds = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+        if not isinstance(space, kinds):
+            raise Refusal(
+                f"its {label} is a {type(space).__name__} space. Box, Discrete, "
+                "MultiDiscrete and MultiBinary work, alone or in one Dict or Tuple"
+            )
+        self.space: Any = space
+        self.label = label
+        self.shape = tuple(space.shape or ())
+        self.size = math.prod(self.shape)
+        self.is_single = isinstance(space, spaces.Discrete)
+        self.is_float = numpy.issubdtype(self.space.dtype, numpy.floating)
+        self.start = numpy.ravel(getattr(space, "start", 0))
+        self.choices = None
+        if isinstance(space, spaces.Discrete):
+            self.choices = numpy.array([space.n])
+        elif isinstance(space, spaces.MultiDiscrete):
+            self.choices = space.nvec.ravel()
+
+    def fields(self, are_actions: bool) -> Iterator[dict[str, Any]]:
+        if isinstance(self.space, spaces.Box):
+            for low, high in zip(self.space.low.flat, self.space.high.flat):
+                yield {"low": finite(low), "high": finite(high)}
+        elif self.choices is not None:
+            for choices in self.choices:
+                yield {"low": 0, "high": 0, "choices": int(choices)}
+        else:
+            for _ in range(self.size):
+                yield {"low": 0, "high": 1, "choices": 2 if are_actions else None}
+
+    def to_bytes(self, value: Any) -> bytes:
+        array = numpy.asarray(value, dtype=numpy.float32)
+        if array.shape != self.shape:
+            raise Refusal(
+                f"its {self.label} has the shape {array.shape}, "
+                f"and its space has {self.shape}"
+            )
+        if self.choices is not None:
+            array = (array.ravel() - self.start).astype(numpy.float32)
+            if (array < 0).any() or (array >= self.choices).any():
+                raise Refusal(f"its {self.label} {value} is not in {self.space}")
+        return array.tobytes()
+
+    def from_rows(self, rows: Any) -> Any:
+        """A value for each row."""
+        if self.is_single:
+            start = int(self.start[0])
+            return [int(index) + start for (index,) in rows.tolist()]
+        if not self.is_float:
+            rows = rows.round() + self.start
+        return rows.astype(self.space.dtype).reshape((len(rows), *self.shape))
+
+
+class Layout:
+    """A whole space. `side` is "observation" or "action"."""
+
+    def __init__(self, space: Any, side: str) -> None:
+        self.side = side
+        self.is_tuple = isinstance(space, spaces.Tuple)
+        members: dict[Any, Any] = {None: space}
+        if isinstance(space, spaces.Dict):
+            members = dict(space.spaces)
+        elif self.is_tuple:
+            members = dict(enumerate(space.spaces))
+        self.parts = {
+            key: Part(member, side if key is None else f"{side} {key!r}")
+            for key, member in members.items()
+        }
+        self.only = self.parts.get(None)
+        self.size = sum(part.size for part in self.parts.values())
+
+    def fields(self, metadata: Mapping[str, Any]) -> list[dict[str, Any]]:
+        fields: list[dict[str, Any]] = []
+        for key, part in self.parts.items():
+            for index, field in enumerate(part.fields(self.side == "action")):
+                name = f"{self.side}_{len(fields)}"
+                if isinstance(key, str):
+                    name = key if part.size == 1 else f"{key}_{index}"
+                bits = fraction_bits(field["low"], field["high"])
+                fields.append({**field, "name": name, "unit": "", "fraction_bits": bits})
+        for attribute, kind, key in [
+            ("name", str, f"{self.side}_names"),
+            ("unit", str, f"{self.side}_units"),
+            ("fraction_bits", int, f"{self.side}_fraction_bits"),
+        ]:
+            given = metadata.get(key, [field[attribute] for field in fields])
+            if isinstance(given, (str, int)) or len(given) != len(fields):
+                raise Refusal(f"metadata[{key!r}] must be a list of {len(fields)}")
+            for field, value in zip(fields, given):
+                field[attribute] = kind(value)
+        if len({field["name"] for field in fields}) < len(fields):
+            raise Refusal(f"two of its {self.side}'s fields have the same name")
+        return fields
+
+    def to_bytes(self, value: Any) -> bytes:
+        if self.only:
+            return self.only.to_bytes(value)
+        try:
+            members = [value[key] for key in self.parts]
+        except (LookupError, TypeError):
+            raise Refusal(
+                f"its {self.side} is {value!r:.200}, "
+                f"and its space has the keys {list(self.parts)}"
+            ) from None
+        return b"".join(map(Part.to_bytes, self.parts.values(), members))
+
+    def from_rows(self, rows: Any) -> Any:
+        """A value for each row."""
+        if self.only:
+            return self.only.from_rows(rows)
+        ends = numpy.cumsum([part.size for part in self.parts.values()])
+        blocks = numpy.split(rows, ends[:-1], axis=1)
+        values = zip(*map(Part.from_rows, self.parts.values(), blocks))
+        return [value if self.is_tuple else dict(zip(self.parts, value)) for value in values]
+
+
+def fraction_bits(low: float, high: float) -> int:
+    """The usual scale, unless the bounds do not fit it."""
+    real = [abs(bound) for bound in (low, high) if abs(bound) <= LARGEST_REAL_BOUND]
+    return min(USUAL_FRACTION_BITS, 31 - int(max(real, default=0)).bit_length())

@@ -1,0 +1,168 @@
+//! All that lies between an environment and a network: history, and the scaling that wrappers do.
+//!
+//! A network learns on the adapted environment. The adapter is then folded into its policy file, which
+//! acts in the plain one.
+
+mod encoding;
+
+use serde::Deserialize;
+
+use crate::batch::{checked_reset, checked_step};
+use crate::scene::Scene;
+use crate::{Env, Error, Field, Spec, Step};
+pub use encoding::{Encoding, History};
+
+const MOST_FEATURES: usize = 1 << 20;
+
+/// `value * scale + offset`, kept from `low` to `high`. The scale is positive.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[allow(missing_docs)]
+pub struct Line {
+    pub scale: f32,
+    pub offset: f32,
+    pub low: f32,
+    pub high: f32,
+}
+
+impl Line {
+    /// Where a value goes.
+    pub fn apply(&self, value: f32) -> f32 {
+        (value * self.scale + self.offset).clamp(self.low, self.high)
+    }
+
+    /// Where it came from.
+    pub fn undo(&self, value: f32) -> f32 {
+        (value - self.offset) / self.scale
+    }
+}
+
+/// What a policy is to remember, beyond what the environment's wrappers do.
+#[derive(Clone, Copy)]
+pub struct Remembering {
+    /// With the present one.
+    pub observations: usize,
+    /// Its own.
+    pub actions: usize,
+    /// Whether observations from before an episode are zeros, and not copies of the first.
+    pub pads_with_zeros: bool,
+}
+
+/// See the module.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    /// What the features are.
+    pub encoding: Encoding,
+    /// From the first features to the network's inputs. Any further ones go in as they are.
+    pub inputs: Vec<Line>,
+    /// From the network's actions to the environment's, or none.
+    pub actions: Vec<Line>,
+    /// Whether a wrapper asks for observations to be normalised by running statistics.
+    pub wants_normalizer: bool,
+}
+
+impl Adapter {
+    /// For an environment with no wrappers.
+    pub fn new(spec: Spec) -> Self {
+        Self { encoding: Encoding::new(spec), inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false }
+    }
+
+    /// Adds history.
+    pub fn remembering(mut self, wanted: Remembering) -> Result<Self, Error> {
+        let (encoding, [seen, done]) = (self.encoding.clone(), self.encoding.widths());
+        if wanted.observations > 1 {
+            if encoding.observations > 1 {
+                return Err(Error::other("`observation_history` must be left out, as a wrapper already stacks frames"));
+            }
+            self.inputs = self.inputs.repeat(wanted.observations);
+            let zero = |feature| self.inputs.get(feature).map_or(0.0, |line: &Line| line.undo(0.0));
+            self.encoding.padding = wanted.pads_with_zeros.then(|| (0..seen).map(zero).collect());
+            self.encoding.observations = wanted.observations;
+        }
+        self.encoding.actions = wanted.actions;
+        let features = seen.saturating_mul(self.encoding.observations).saturating_add(done.saturating_mul(wanted.actions));
+        if features > MOST_FEATURES {
+            return Err(Error::other(format!("the network would have {features} inputs, and the limit is {MOST_FEATURES}")));
+        }
+        Ok(self)
+    }
+
+    /// What the network sees and does.
+    pub fn spec(&self) -> Spec {
+        let Spec { id, period, actions, .. } = &self.encoding.spec;
+        let observations = moved(self.encoding.features(), &self.inputs, Line::apply);
+        Spec::new(id, *period, observations, moved(actions.clone(), &self.actions, Line::undo))
+    }
+
+    /// The environment as the network knows it.
+    pub fn adapt(&self, env: Box<dyn Env>) -> Box<dyn Env> {
+        if self.encoding.is_plain() && self.inputs.is_empty() && self.actions.is_empty() {
+            return env;
+        }
+        let (history, observation) = (History::new(&self.encoding), vec![0.0; self.encoding.spec.observations.len()]);
+        Box::new(Adapted { env, adapter: self.clone(), history, observation, action: Vec::new() })
+    }
+}
+
+/// The fields, with their bounds taken along the lines.
+fn moved(mut fields: Vec<Field>, lines: &[Line], along: fn(&Line, f32) -> f32) -> Vec<Field> {
+    for (field, line) in fields.iter_mut().zip(lines) {
+        let (low, high) = field.domain.bounds();
+        *field = Field::continuous(&field.name, "", along(line, low), along(line, high));
+    }
+    fields
+}
+
+struct Adapted {
+    env: Box<dyn Env>,
+    adapter: Adapter,
+    history: History,
+    // In the environment's own units.
+    observation: Vec<f32>,
+    action: Vec<f32>,
+}
+
+impl Adapted {
+    fn translate(&mut self, action: &[f32]) {
+        action.clone_into(&mut self.action);
+        follow(&mut self.action, &self.adapter.actions);
+    }
+
+    fn observe(&mut self, inputs: &mut [f32]) {
+        inputs.copy_from_slice(self.history.observe(&self.observation));
+        follow(inputs, &self.adapter.inputs);
+    }
+}
+
+fn follow(values: &mut [f32], lines: &[Line]) {
+    values.iter_mut().zip(lines).for_each(|(value, line)| *value = line.apply(*value));
+}
+
+impl Env for Adapted {
+    fn spec(&self) -> Spec {
+        self.adapter.spec()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        checked_reset(self.env.as_mut(), seed, &mut self.observation)?;
+        self.history.reset();
+        self.observe(observation);
+        Ok(())
+    }
+
+    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.translate(action);
+        self.env.announce(&self.action)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        self.translate(action);
+        let step = checked_step(self.env.as_mut(), &self.action, &mut self.observation)?;
+        self.history.act(&self.action);
+        self.observe(observation);
+        Ok(step)
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env.scene()
+    }
+}

@@ -1,0 +1,173 @@
+//! What a real machine adds to any environment: noisy sensors, late motors and a slower controller.
+
+use std::collections::VecDeque;
+use std::f64::consts::TAU;
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use serde::{Deserialize, Serialize};
+
+use crate::scene::Scene;
+use crate::{Env, Error, Field, Spec, Step};
+
+const MOST_STEPS: usize = 1000;
+
+/// A setting that is not given changes nothing.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(default)]
+pub struct Conditions {
+    /// The deviation of Gaussian noise: one for every continuous field, or one for each field.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub observation_noise: Vec<f64>,
+    /// In the environment's own steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action_delay: Option<usize>,
+    /// The environment's steps for each action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action_repeat: Option<usize>,
+}
+
+impl Conditions {
+    pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
+        let (noise, fields) = (&self.observation_noise, spec.observations.len());
+        let fault = if ![0, 1, fields].contains(&noise.len()) {
+            format!("`observation_noise` must list one deviation, or one for each of the {fields} fields")
+        } else if !noise.iter().all(|deviation| deviation.is_finite() && *deviation >= 0.0) {
+            "`observation_noise` must be finite, and not negative".into()
+        } else if self.action_delay > Some(MOST_STEPS) {
+            format!("`action_delay` must be at most {MOST_STEPS}")
+        } else if !(1..=MOST_STEPS).contains(&self.repeats()) {
+            format!("`action_repeat` must be from 1 to {MOST_STEPS}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::other(fault))
+    }
+
+    pub(crate) fn repeats(&self) -> usize {
+        self.action_repeat.unwrap_or(1)
+    }
+
+    pub(crate) fn impose(&self, env: Box<dyn Env>) -> Box<dyn Env> {
+        if *self == Self::default() {
+            return env;
+        }
+        let mut spec = env.spec();
+        spec.period *= self.repeats() as u32;
+        let noise = spec.observations.iter().zip(self.observation_noise.iter().cycle());
+        Box::new(Machine {
+            noise: noise.map(|(field, &noise)| if field.domain.choices().is_some() { 0.0 } else { noise }).collect(),
+            delay: self.action_delay.unwrap_or(0),
+            repeats: self.repeats(),
+            on_their_way: VecDeque::new(),
+            rng: Pcg64::seed_from_u64(0),
+            spec,
+            env,
+        })
+    }
+}
+
+struct Machine {
+    env: Box<dyn Env>,
+    spec: Spec,
+    noise: Vec<f64>,
+    delay: usize,
+    repeats: usize,
+    /// The actions that have been chosen and have yet to take effect, from the oldest.
+    on_their_way: VecDeque<Vec<f32>>,
+    rng: Pcg64,
+}
+
+impl Machine {
+    fn add_noise(&mut self, observation: &mut [f32]) {
+        for (value, deviation) in observation.iter_mut().zip(&self.noise) {
+            // Box and Muller's method, through libm so that the bits are the same everywhere.
+            let radius = (-2.0 * libm::log(1.0 - self.rng.random::<f64>())).sqrt();
+            *value += (deviation * radius * libm::cos(TAU * self.rng.random::<f64>())) as f32;
+        }
+    }
+}
+
+impl Env for Machine {
+    fn spec(&self) -> Spec {
+        self.spec.clone()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        self.env.reset(seed, observation)?;
+        self.on_their_way = vec![self.spec.actions.iter().map(|field| field.domain.at_rest()).collect(); self.delay].into();
+        // Not the seed itself, which the environment may give to a generator of the same kind.
+        self.rng = Pcg64::seed_from_u64(!seed);
+        self.add_noise(observation);
+        Ok(())
+    }
+
+    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.env.announce(self.on_their_way.front().map_or(action, Vec::as_slice))
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        let mut total = Step::default();
+        for _ in 0..self.repeats {
+            self.on_their_way.push_back(action.to_vec());
+            let step = self.env.step(&self.on_their_way.pop_front().unwrap_or_default(), observation)?;
+            total = Step { reward: total.reward + step.reward, ..step };
+            if step.is_last() {
+                break;
+            }
+        }
+        self.add_noise(observation);
+        Ok(total)
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env.scene()
+    }
+}
+
+/// Takes `weight` times the squared change of each action off the reward. A change counts in halves
+/// of the action's range, and any other choice counts as 1.
+pub fn penalizing_jerks(env: Box<dyn Env>, weight: f64) -> Box<dyn Env> {
+    if weight == 0.0 {
+        return env;
+    }
+    Box::new(Penalized { fields: env.spec().actions, env, weight, previous: Vec::new() })
+}
+
+struct Penalized {
+    env: Box<dyn Env>,
+    fields: Vec<Field>,
+    weight: f64,
+    /// Empty at the start of an episode.
+    previous: Vec<f32>,
+}
+
+impl Env for Penalized {
+    fn spec(&self) -> Spec {
+        self.env.spec()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        self.previous.clear();
+        self.env.reset(seed, observation)
+    }
+
+    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.env.announce(action)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        let mut step = self.env.step(action, observation)?;
+        for ((now, before), field) in action.iter().zip(&self.previous).zip(&self.fields) {
+            let (low, high) = field.domain.bounds();
+            let change = match field.domain.choices() {
+                Some(_) => f32::from(now != before),
+                None if (high - low).is_normal() => 2.0 * (now - before) / (high - low),
+                None => now - before,
+            };
+            step.reward -= self.weight * f64::from(change * change);
+        }
+        action.clone_into(&mut self.previous);
+        Ok(step)
+    }
+}

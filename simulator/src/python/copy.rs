@@ -1,0 +1,132 @@
+//! The copies that live in one worker. Once each has announced its action, one message steps them all.
+
+use std::sync::{Arc, Mutex};
+
+use super::process::{Process, Request};
+use super::{Workers, lock};
+use crate::{Env, Error, Spec, Step};
+
+/// A row of a reply is the reward, whether the episode terminated or was truncated, and the observation.
+const ROW_HEAD: usize = 8 + 2;
+
+pub(super) fn in_one_worker(workers: &Workers, copies: usize) -> Result<Vec<Box<dyn Env>>, Error> {
+    let (spec, mut process) = (&workers.0.spec, workers.take()?);
+    process.patiently(Request::Make(copies), &mut [])?;
+    let shared = Arc::new(Mutex::new(Shared {
+        process: Some(process),
+        workers: workers.clone(),
+        copies,
+        actions: vec![0.0; copies * spec.actions.len()],
+        rows: vec![0; copies * (ROW_HEAD + size_of::<f32>() * spec.observations.len())],
+        announced: 0,
+    }));
+    let copy = |index| PythonEnv { shared: shared.clone(), workers: workers.clone(), index, has_announced: false };
+    Ok((0..copies).map(|index| Box::new(copy(index)) as _).collect())
+}
+
+struct Shared {
+    /// It is taken only to be given back.
+    process: Option<Process>,
+    workers: Workers,
+    copies: usize,
+    actions: Vec<f32>,
+    rows: Vec<u8>,
+    /// Once all have, their reply is on its way.
+    announced: usize,
+}
+
+impl Shared {
+    fn process(process: &mut Option<Process>) -> &mut Process {
+        process.as_mut().expect("the copies still live")
+    }
+
+    fn row(rows: &mut [u8], copies: usize, copy: usize) -> &mut [u8] {
+        let length = rows.len() / copies;
+        &mut rows[copy * length..][..length]
+    }
+
+    fn ask(&mut self, request: Request, action: &[f32], copy: usize) -> Result<&[u8], Error> {
+        let (process, row) = (Self::process(&mut self.process), Self::row(&mut self.rows, self.copies, copy));
+        process.send(request, action)?;
+        process.receive(row)?;
+        Ok(row)
+    }
+
+    fn announce(&mut self, action: &[f32], copy: usize) -> Result<(), Error> {
+        self.actions[copy * action.len()..][..action.len()].copy_from_slice(action);
+        self.announced += 1;
+        if self.announced == self.copies {
+            Self::process(&mut self.process).send(Request::StepAll(self.copies), &self.actions)?;
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self, copy: usize) -> Result<&[u8], Error> {
+        if self.announced > 0 {
+            Self::process(&mut self.process).receive(&mut self.rows)?;
+            self.announced = 0;
+        }
+        Ok(Self::row(&mut self.rows, self.copies, copy))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(process) = self.process.take().filter(|process| !process.has_failed() && self.announced == 0) {
+            self.workers.give_back(process);
+        }
+    }
+}
+
+struct PythonEnv {
+    shared: Arc<Mutex<Shared>>,
+    workers: Workers,
+    index: usize,
+    has_announced: bool,
+}
+
+impl PythonEnv {
+    fn read(&self, row: &[u8], observation: &mut [f32]) -> Result<Step, Error> {
+        let ([reward @ .., terminated, truncated], values) =
+            row.split_first_chunk::<ROW_HEAD>().expect("a row has its head");
+        let Spec { id, observations: fields, .. } = &self.workers.0.spec;
+        for ((value, bytes), field) in observation.iter_mut().zip(values.as_chunks().0).zip(fields) {
+            *value = f32::from_ne_bytes(*bytes);
+            if !value.is_finite() {
+                return Err(Error::other(format!("{id} observed {value} as `{}`", field.name)));
+            }
+        }
+        Ok(Step::new(f64::from_ne_bytes(*reward), *terminated != 0, *truncated != 0))
+    }
+}
+
+impl Env for PythonEnv {
+    fn spec(&self) -> Spec {
+        self.workers.0.spec.clone()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        let request = Request::Reset(self.index, narrow(seed));
+        self.read(lock(&self.shared).ask(request, &[], self.index)?, observation).map(drop)
+    }
+
+    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.has_announced = true;
+        lock(&self.shared).announce(action, self.index)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        let (has_announced, mut shared) = (std::mem::take(&mut self.has_announced), lock(&self.shared));
+        let row = match has_announced {
+            true => shared.collect(self.index)?,
+            false => shared.ask(Request::Step(self.index), action, self.index)?,
+        };
+        self.read(row, observation)
+    }
+}
+
+/// Many environments take only seeds of 31 or 32 bits. Large ones stay far above those that people
+/// type, and keep their top bit, which sets training's apart from all others.
+fn narrow(seed: u64) -> u64 {
+    if u32::try_from(seed).is_ok() { seed } else { (seed >> 63) << 30 | 1 << 29 | (seed % 500_000_000) }
+}

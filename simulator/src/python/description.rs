@@ -1,0 +1,65 @@
+//! What a worker says of its environment.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::adapter::{Adapter, Encoding, Line};
+use crate::{Field, Spec};
+
+/// JSON has no infinity, and many spaces write the largest float for one.
+const UNBOUNDED: f32 = 1e30;
+
+#[derive(Deserialize)]
+pub(super) struct Description {
+    period: f64,
+    observations: Vec<DescribedField>,
+    actions: Vec<DescribedField>,
+    frames: usize,
+    padding: Option<Vec<f32>>,
+    input_lines: Vec<Line>,
+    action_lines: Vec<Line>,
+    wants_normalizer: bool,
+}
+
+#[derive(Deserialize)]
+struct DescribedField {
+    name: String,
+    unit: String,
+    choices: Option<u32>,
+    low: f32,
+    high: f32,
+    fraction_bits: u8,
+}
+
+impl Description {
+    pub(super) fn into_adapter(self, id: &str) -> Adapter {
+        let [observations, actions] =
+            [self.observations, self.actions].map(|fields| fields.into_iter().map(DescribedField::into_field).collect());
+        let [inputs, outputs] = [self.input_lines, self.action_lines].map(|lines| {
+            lines.into_iter().map(|line| Line { low: bound(line.low), high: bound(line.high), ..line }).collect()
+        });
+        let period = Duration::try_from_secs_f64(self.period).unwrap_or_default();
+        let spec = Spec::new(id, period, observations, actions);
+        Adapter {
+            encoding: Encoding { spec, observations: self.frames, actions: 0, padding: self.padding },
+            inputs,
+            actions: outputs,
+            wants_normalizer: self.wants_normalizer,
+        }
+    }
+}
+
+impl DescribedField {
+    fn into_field(self) -> Field {
+        match self.choices {
+            Some(choices) => Field::discrete(&self.name, choices),
+            None => Field::continuous(&self.name, &self.unit, bound(self.low), bound(self.high))
+                .with_fraction_bits(self.fraction_bits),
+        }
+    }
+}
+
+fn bound(value: f32) -> f32 {
+    if value.abs() < UNBOUNDED { value } else { f32::INFINITY.copysign(value) }
+}

@@ -1,0 +1,84 @@
+//! Gymnasium environments, in worker processes. The workers' side is the package in `python/`.
+
+mod copy;
+mod description;
+mod process;
+mod venv;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::adapter::Adapter;
+use crate::task::Setup;
+use crate::{Env, Error, Spec};
+use description::Description;
+use process::Process;
+pub use venv::{cache, virtual_environment};
+
+pub(crate) const PREFIX: &str = "gym:";
+const OWN_PACKAGES: &str = "gymnasium[box2d]==1.4.0";
+
+/// What runs Python environments.
+#[derive(Clone, Debug)]
+pub struct Interpreter {
+    /// Without it, a virtual environment is made and kept.
+    pub python: Option<PathBuf>,
+    /// How long a worker may take to answer.
+    pub timeout: Duration,
+}
+
+/// Starts workers as they are needed, and keeps them for the next use.
+#[derive(Clone)]
+pub(crate) struct Workers(Arc<Pool>);
+
+struct Pool {
+    python: PathBuf,
+    timeout: Duration,
+    /// What each worker is to make.
+    order: serde_json::Value,
+    spec: Spec,
+    idle: Mutex<Vec<Process>>,
+}
+
+impl Workers {
+    /// The first worker describes the environment and its wrappers.
+    pub(crate) fn start(id: &str, setup: &Setup, interpreter: &Interpreter) -> Result<(Self, Adapter), Error> {
+        let name = id.strip_prefix(PREFIX).unwrap_or(id);
+        if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
+            return Err(Error::other(format!("`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID")));
+        }
+        let python = match &interpreter.python {
+            Some(python) => python.clone(),
+            None => virtual_environment("gymnasium", OWN_PACKAGES, None)?.join("bin/python"),
+        };
+        let order = json!({ "name": name, "arguments": setup.env_arg, "allowed_wrappers": setup.allow_wrapper });
+        let mut first = Process::start(id, &python, interpreter.timeout, &order)?;
+        let adapter = first.describe::<Description>()?.into_adapter(id);
+        let (spec, idle) = (adapter.encoding.spec.clone(), Mutex::new(vec![first]));
+        Ok((Self(Arc::new(Pool { python, timeout: interpreter.timeout, order, spec, idle })), adapter))
+    }
+
+    pub(crate) fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
+        let (share, mut copies) = (count.div_ceil(processes), Vec::new());
+        while copies.len() < count {
+            copies.extend(copy::in_one_worker(self, share.min(count - copies.len()))?);
+        }
+        Ok(copies)
+    }
+
+    fn take(&self) -> Result<Process, Error> {
+        let (Pool { python, timeout, order, spec, .. }, idle) = (&*self.0, lock(&self.0.idle).pop());
+        idle.map_or_else(|| Process::start(&spec.id, python, *timeout, order), Ok)
+    }
+
+    fn give_back(&self, process: Process) {
+        lock(&self.0.idle).push(process);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,181 @@
+//! One worker process, and the socket to it.
+//!
+//! A request is a kind and a number as `u32`, a seed as `u64`, and then any actions. A reply starts
+//! with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
+
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::Error;
+
+const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
+/// Each imports only those before it.
+const MODULES: [(&str, &str); 5] = [
+    ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
+    ("folding", include_str!("../../python/policy_bridge/folding.py")),
+    ("wrappers", include_str!("../../python/policy_bridge/wrappers.py")),
+    ("loading", include_str!("../../python/policy_bridge/loading.py")),
+    ("worker", include_str!("../../python/policy_bridge/worker.py")),
+];
+/// Added to the timeout while a worker imports its modules and makes its copies.
+const START_UP: Duration = Duration::from_secs(30);
+/// For a worker to say why it failed, or to close its environments.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub(super) enum Request {
+    Describe,
+    /// Have this many copies.
+    Make(usize),
+    /// Start an episode in this copy, from this seed.
+    Reset(usize, u64),
+    /// Step this copy.
+    Step(usize),
+    /// Step this many copies, from the first.
+    StepAll(usize),
+}
+
+pub(super) struct Process {
+    id: String,
+    child: Child,
+    channel: BufReader<UnixStream>,
+    /// When this closes, as it does however we end, the worker's watchdog kills it.
+    _lifeline: UnixStream,
+    timeout: Duration,
+    message: Vec<u8>,
+    /// Once there is one, it answers every request.
+    failure: Option<String>,
+}
+
+impl Process {
+    pub(super) fn start(id: &str, python: &Path, timeout: Duration, order: &serde_json::Value) -> Result<Self, Error> {
+        let start = || -> io::Result<Self> {
+            let ((channel, their_channel), (lifeline, their_lifeline)) = (UnixStream::pair()?, UnixStream::pair()?);
+            channel.set_write_timeout(Some(timeout + START_UP))?;
+            let mut command = Command::new(python);
+            command.args(["-u", "-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"]).env("POLICY_BRIDGE", LAUNCHER);
+            // There is a worker for each core already.
+            if std::env::var_os("OMP_NUM_THREADS").is_none() {
+                command.env("OMP_NUM_THREADS", "1");
+            }
+            // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
+            command.stdin(OwnedFd::from(their_channel)).stdout(OwnedFd::from(their_lifeline)).process_group(0);
+            let (child, channel) = (command.spawn()?, BufReader::new(channel));
+            Ok(Self { id: id.into(), child, channel, _lifeline: lifeline, timeout, message: Vec::new(), failure: None })
+        };
+        let mut process = start().map_err(|error| Error::other(format!("cannot run {}: {error}", python.display())))?;
+        process.message = format!("{}\n", json!({ "modules": MODULES, "order": order })).into();
+        process.flush()?;
+        Ok(process)
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    pub(super) fn describe<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        let mut length = [0; 4];
+        self.patiently(Request::Describe, &mut length)?;
+        let mut text = vec![0; u32::from_ne_bytes(length) as usize];
+        self.receive(&mut text)?;
+        serde_json::from_slice(&text).map_err(|error| Error::other(format!("cannot read the spaces of {}: {error}", self.id)))
+    }
+
+    /// Asks for something that may have to wait for imports.
+    pub(super) fn patiently(&mut self, request: Request, reply: &mut [u8]) -> Result<(), Error> {
+        self.wait_at_most(self.timeout + START_UP);
+        self.send(request, &[])?;
+        self.receive(reply)?;
+        self.wait_at_most(self.timeout);
+        Ok(())
+    }
+
+    pub(super) fn send(&mut self, request: Request, actions: &[f32]) -> Result<(), Error> {
+        let (kind, number, seed) = match request {
+            Request::Describe => (0, 0, 0),
+            Request::Make(copies) => (1, copies, 0),
+            Request::Reset(copy, seed) => (2, copy, seed),
+            Request::Step(copy) => (3, copy, 0),
+            Request::StepAll(copies) => (4, copies, 0),
+        };
+        self.message.clear();
+        self.message.extend(bytemuck::cast_slice(&[kind, number as u32]));
+        self.message.extend(seed.to_ne_bytes());
+        self.message.extend(bytemuck::cast_slice(actions));
+        self.flush()
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
+        let written = self.channel.get_mut().write_all(&self.message);
+        written.map_err(|error| self.fail(Vec::new(), Some(error)))
+    }
+
+    pub(super) fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
+        let mut first = [0];
+        match self.channel.read_exact(&mut first) {
+            Ok(()) if first == [0] => self.channel.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error))),
+            Ok(()) => Err(self.fail(first.into(), None)),
+            Err(error) => Err(self.fail(Vec::new(), Some(error))),
+        }
+    }
+
+    fn wait_at_most(&self, time: Duration) {
+        self.channel.get_ref().set_read_timeout(Some(time)).expect("a timeout is positive");
+    }
+
+    /// Ends the worker, and explains why with whatever `said` begins.
+    fn fail(&mut self, mut said: Vec<u8>, error: Option<io::Error>) -> Error {
+        if self.failure.is_none() {
+            let hangs = error.is_some_and(|error| error.kind() == ErrorKind::WouldBlock);
+            let waited = self.channel.get_ref().read_timeout().ok().flatten().unwrap_or(self.timeout);
+            if hangs {
+                // It answers with where it is.
+                kill_process(Pid::from_child(&self.child), Signal::USR1).ok();
+            }
+            self.wait_at_most(LAST_WORDS);
+            self.channel.read_to_end(&mut said).ok();
+            let what = match self.stop() {
+                _ if hangs => format!(
+                    "has not answered for {} s (--env-timeout allows more)",
+                    waited.as_secs_f64()
+                ),
+                Some(status) if said.is_empty() || status.code().is_none() => format!("died ({status})"),
+                _ => "failed".into(),
+            };
+            let said = String::from_utf8_lossy(&said);
+            let colon = if said.is_empty() { "" } else { ":\n" };
+            self.failure = Some(format!("{} {what}{colon}{}", self.id, said.trim_end()));
+        }
+        Error::other(self.failure.clone().unwrap_or_default())
+    }
+
+    /// Gives the worker a moment to end by itself, and then kills it with all that it started.
+    fn stop(&mut self) -> Option<ExitStatus> {
+        self.channel.get_ref().shutdown(Shutdown::Both).ok();
+        let start = Instant::now();
+        while start.elapsed() < LAST_WORDS && matches!(self.child.try_wait(), Ok(None)) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        // The watchdog is still in the group, so its number cannot have passed to another.
+        kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
+        self.child.wait().ok()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if !self.has_failed() {
+            self.stop();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! An environment as a command names it, from which any number of copies can be made.
+
+use serde::{Deserialize, Serialize};
+
+use crate::adapter::Adapter;
+use crate::batch::EnvFactory;
+use crate::conditions::Conditions;
+use crate::python::{self, Interpreter, Workers};
+use crate::{Env, Error, Spec};
+
+/// What tells a task from others with its id. A policy file records it.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(default)]
+pub struct Setup {
+    /// A Python environment's keyword arguments, as `KEY=VALUE`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env_arg: Vec<String>,
+    /// The names of the wrappers that count as a part of it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_wrapper: Vec<String>,
+    /// What is added to it.
+    #[serde(flatten)]
+    pub conditions: Conditions,
+}
+
+/// See the module.
+pub struct Task<'a> {
+    source: Source<'a>,
+    setup: Setup,
+    adapter: Adapter,
+}
+
+enum Source<'a> {
+    Rust(Box<EnvFactory<'a>>),
+    Python(Workers),
+}
+
+impl<'a> Task<'a> {
+    /// The native environment with this id, or the Python one after `gym:`.
+    pub fn open(id: &str, setup: Setup, interpreter: &Interpreter) -> Result<Self, Error> {
+        if !id.starts_with(python::PREFIX) {
+            let id = id.to_owned();
+            return Self::of(move || crate::make(&id), setup);
+        }
+        let (workers, adapter) = Workers::start(id, &setup, interpreter)?;
+        Self::new(Source::Python(workers), setup, adapter)
+    }
+
+    /// The environments that `make` returns.
+    pub fn of(make: impl Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a, setup: Setup) -> Result<Self, Error> {
+        let spec = make()?.spec();
+        if !setup.env_arg.is_empty() || !setup.allow_wrapper.is_empty() {
+            return Err(Error::other(format!(
+                "`env_arg` and `allow_wrapper` are for Python environments, and {} is not one: name it as gym:ID",
+                spec.id
+            )));
+        }
+        Self::new(Source::Rust(Box::new(make)), setup, Adapter::new(spec))
+    }
+
+    fn new(source: Source<'a>, setup: Setup, mut adapter: Adapter) -> Result<Self, Error> {
+        setup.conditions.check(&adapter.encoding.spec)?;
+        adapter.encoding.spec.period *= setup.conditions.repeats() as u32;
+        Ok(Self { source, setup, adapter })
+    }
+
+    /// In the machine's own units, beneath any wrappers that a policy takes over.
+    pub fn spec(&self) -> &Spec {
+        &self.adapter.encoding.spec
+    }
+
+    /// Those wrappers.
+    pub fn adapter(&self) -> Adapter {
+        self.adapter.clone()
+    }
+
+    /// What it was opened with.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// Whether a step costs a message to another process.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.source, Source::Python(_))
+    }
+
+    /// One copy.
+    pub fn make(&self) -> Result<Box<dyn Env>, Error> {
+        Ok(self.copies(1, 1)?.remove(0))
+    }
+
+    /// Copies for one batch. Python ones are shared out among this many processes.
+    pub fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
+        let copies = match &self.source {
+            Source::Rust(make) => (0..count).map(|_| make()).collect(),
+            Source::Python(workers) => workers.copies(count, processes),
+        };
+        Ok(copies?.into_iter().map(|env| self.setup.conditions.impose(env)).collect())
+    }
+}
