@@ -11,7 +11,9 @@ fn main() {
     }
     let libtorch = env::var_os("LIBTORCH").map(|folder| PathBuf::from(folder).join("lib").canonicalize());
     let Some(Ok(libraries)) = libtorch else {
-        return println!("cargo::error=set LIBTORCH to libtorch 2.11.0, or in a clone run `cargo xtask trainer --help` once");
+        return println!(
+            "cargo::error=set LIBTORCH to libtorch 2.11.0, or in a clone run `cargo xtask trainer --help` once"
+        );
     };
     let mut arguments = vec![format!("-Wl,-rpath,{}", libraries.display())];
     // No symbol of it is named, so the linker would drop it, and CUDA would seem to be absent.

@@ -53,7 +53,9 @@ impl<'a> Model<'a> {
     /// How each continuous value of an observation is scaled, with its index there.
     pub fn input_scalings(&self) -> impl Iterator<Item = (usize, &'a InputScaling)> {
         let inputs = self.layers.iter().filter(|layer| layer.kind == input::Input::NAME);
-        inputs.flat_map(|layer| layer.reads().zip(layer.parameters(self.parameters).and_then(records).unwrap_or_default()))
+        inputs.flat_map(|layer| {
+            layer.reads().zip(layer.parameters(self.parameters).and_then(records).unwrap_or_default())
+        })
     }
 
     /// Whether sampling can give other actions than the best.

@@ -73,13 +73,20 @@ impl TractModel {
         if let Some(index) = observation.iter().position(|value| !value.is_finite()) {
             return Err(Error::NotFinite(index as u32));
         }
-        let mut frame = Frame { observation, action, scratch: &mut self.scratch, options: ActOptions::new(), saturated: 0 };
+        let mut frame = Frame {
+            observation,
+            action,
+            scratch: &mut self.scratch,
+            options: ActOptions::new(),
+            saturated: 0,
+        };
         let mut run = || -> TractResult<()> {
             let run_all = |all: &[Layer], frame: &mut Frame<f32>| {
                 all.iter().try_for_each(|layer| layers::run(layer, &self.parameters, frame)).context("inputs")
             };
             run_all(&self.around[0], &mut frame)?;
-            let inputs: Vec<f32> = values(frame.scratch)[self.inputs.clone()].iter().map(|&value| value.into()).collect();
+            let inputs: Vec<f32> =
+                values(frame.scratch)[self.inputs.clone()].iter().map(|&value| value.into()).collect();
             for (head, output) in self.heads.iter().zip(self.plan.run(tvec![tensor1(&inputs).into()])?) {
                 frame.action[head.clone()].copy_from_slice(output.try_as_plain_ram()?.as_slice()?);
             }
@@ -90,7 +97,8 @@ impl TractModel {
 }
 
 fn prepares_inputs(layer: &Layer) -> bool {
-    [input::Input::NAME, one_hot::OneHot::NAME, history::History::NAME, recall::Recall::NAME].contains(&layer.kind)
+    [input::Input::NAME, one_hot::OneHot::NAME, history::History::NAME, recall::Recall::NAME]
+        .contains(&layer.kind)
 }
 
 /// Values keep the integer runtime's scale: an activation lies within ±32,768.
@@ -104,7 +112,8 @@ struct Graph {
 impl Graph {
     fn build(model: &Model) -> TractResult<TractModel> {
         let mut this = Self::default();
-        let (before, rest) = model.layers().split_at(model.layers().iter().take_while(|layer| prepares_inputs(layer)).count());
+        let (before, rest) =
+            model.layers().split_at(model.layers().iter().take_while(|layer| prepares_inputs(layer)).count());
         let (network, after) = rest.split_at(rest.iter().take_while(|layer| !prepares_inputs(layer)).count());
         ensure!(after.iter().all(prepares_inputs), "not a chain");
         let inputs = 0..before.iter().map(|layer| layer.writes().end).max().context("no inputs")?;
@@ -129,7 +138,8 @@ impl Graph {
             }
         }
         this.graph.select_output_outlets(&outputs)?;
-        Ok(TractModel { plan: this.graph.into_optimized()?.into_runnable()?,
+        Ok(TractModel {
+            plan: this.graph.into_optimized()?.into_runnable()?,
             heads,
             around: [before.to_vec(), after.to_vec()],
             parameters: model.parameters.to_vec(),

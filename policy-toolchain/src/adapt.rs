@@ -23,12 +23,14 @@ fn fold_inputs(policy: &mut FloatPolicy, lines: &[Line]) {
     let Normalizer { mean, deviation, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
         mean: vec![0.0; inputs],
         deviation: vec![1.0; inputs],
-        bounds: vec![[f32::NEG_INFINITY, f32::INFINITY]; inputs],
+        bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]; inputs],
     });
     for (index, line) in lines.iter().enumerate() {
         let [low, high] = bounds[index];
-        bounds[index] = [line.low, line.high].map(|bound| ((bound - mean[index]) / deviation[index]).clamp(low, high));
-        (mean[index], deviation[index]) = (line.undo(mean[index]), deviation[index] / line.scale);
+        bounds[index] = [line.low, line.high]
+            .map(|bound| ((f64::from(bound) - mean[index]) / deviation[index]).clamp(low, high));
+        let [scale, offset] = [line.scale, line.offset].map(f64::from);
+        (mean[index], deviation[index]) = ((mean[index] - offset) / scale, deviation[index] / scale);
     }
 }
 

@@ -40,7 +40,12 @@ impl<'a> FloatAgent<'a> {
     }
 
     /// Acts, and shows `watch` the network's inputs.
-    pub(crate) fn act_watched(&mut self, observation: &[f32], action: &mut [f32], watch: impl FnOnce(&[f32])) {
+    pub(crate) fn act_watched(
+        &mut self,
+        observation: &[f32],
+        action: &mut [f32],
+        watch: impl FnOnce(&[f32]),
+    ) {
         let inputs = self.history.observe(observation);
         watch(inputs);
         if self.rng.random_bool(self.disturbance) {

@@ -63,7 +63,12 @@ pub fn play(env: &mut dyn Env, agent: &mut dyn Agent, seed: u64) -> Result<Episo
             hash.update(&step.reward.to_le_bytes());
             (total_reward, length) = (total_reward + step.reward, length + 1);
             if step.is_last() {
-                return Ok(Episode { total_reward, length, terminated: step.terminated, hash: hash.digest() });
+                return Ok(Episode {
+                    total_reward,
+                    length,
+                    terminated: step.terminated,
+                    hash: hash.digest(),
+                });
             }
             ensure!(length < LONGEST_EPISODE, "it has not ended after {length} steps: give it a time limit");
         }

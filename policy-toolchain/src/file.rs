@@ -50,7 +50,12 @@ impl PolicyFile {
         let model = self.model();
         let observations = model.interface.observations().flat_map(simulator_fields).collect();
         let actions = model.interface.actions().flat_map(simulator_fields).collect();
-        Spec::new(model.env.lines().next().unwrap_or_default(), model.interface.period(), observations, actions)
+        Spec::new(
+            model.env.lines().next().unwrap_or_default(),
+            model.interface.period(),
+            observations,
+            actions,
+        )
     }
 
     /// How the environment was set up when the policy was made.
@@ -75,14 +80,17 @@ pub(crate) fn stored_env(id: &str, setup: &Setup) -> String {
     let id = id.replace('\n', " ");
     match *setup == Setup::default() {
         true => id,
-        false => format!("{id}\n{}", serde_json::to_string(setup).expect("a setup holds only numbers and text")),
+        false => {
+            format!("{id}\n{}", serde_json::to_string(setup).expect("a setup holds only numbers and text"))
+        }
     }
 }
 
 pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     // A pipe has no length to go by.
-    let is_small = file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
+    let is_small =
+        file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
     ensure!(is_small, "it is over the limit of {} MiB", limit >> 20);
     Ok(bytes)
 }

@@ -40,10 +40,10 @@ pub enum Head {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Normalizer {
-    pub mean: Vec<f32>,
-    pub deviation: Vec<f32>,
+    pub mean: Vec<f64>,
+    pub deviation: Vec<f64>,
     /// Of each result. They may be infinite.
-    pub bounds: Vec<[f32; 2]>,
+    pub bounds: Vec<[f64; 2]>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +78,8 @@ impl FloatPolicy {
 
     /// Starts with `(observation - mean) / deviation`, limited to ±`clip`, which may be infinite.
     pub fn normalize(self, mean: Vec<f32>, deviation: Vec<f32>, clip: f32) -> Self {
-        let bounds = vec![[-clip, clip]; mean.len()];
+        let bounds = vec![[-clip, clip].map(f64::from); mean.len()];
+        let [mean, deviation] = [mean, deviation].map(|values| values.into_iter().map(f64::from).collect());
         Self { normalizer: Some(Normalizer { mean, deviation, bounds }), ..self }
     }
 
@@ -110,19 +111,22 @@ impl FloatPolicy {
         self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
     }
 
-    /// The last layer's outputs.
+    /// The last layer's outputs. They are worked out in doubles, so that an action does not depend on the
+    /// order of the sums: in a chaotic task, its last bit can decide an episode.
     pub(crate) fn outputs(&self, observation: &[f32]) -> Vec<f32> {
-        let mut values = observation.to_vec();
+        let mut values: Vec<f64> = observation.iter().map(|&value| value.into()).collect();
         if let Some(Normalizer { mean, deviation, bounds }) = &self.normalizer {
-            for (((value, mean), deviation), [low, high]) in values.iter_mut().zip(mean).zip(deviation).zip(bounds) {
+            for (((value, mean), deviation), [low, high]) in
+                values.iter_mut().zip(mean).zip(deviation).zip(bounds)
+            {
                 *value = ((*value - mean) / deviation).clamp(*low, *high);
             }
         }
         for layer in &self.layers {
-            let sums = layer.rows().zip(&layer.bias).map(|(row, bias)| dot(row, &values) + bias);
-            values = sums.map(|sum| layer.activation.apply(sum.into()) as f32).collect();
+            let sums = layer.rows().zip(&layer.bias).map(|(row, &bias)| dot(row, &values) + f64::from(bias));
+            values = sums.map(|sum| layer.activation.apply(sum)).collect();
         }
-        values
+        values.into_iter().map(|value| value as f32).collect()
     }
 
     pub(crate) fn act(&self, observation: &[f32], action: &mut [f32]) {
@@ -136,7 +140,9 @@ impl FloatPolicy {
                     (0..width).fold(0, |best, next| if own[next] > own[best] { next } else { best }) as f32
                 }
                 Head::Clip => own[0].clamp(least, greatest),
-                Head::Tanh => (low.midpoint(high) + 0.5 * (high - low) * libm::tanhf(own[0])).clamp(least, greatest),
+                Head::Tanh => {
+                    (low.midpoint(high) + 0.5 * (high - low) * libm::tanhf(own[0])).clamp(least, greatest)
+                }
             };
         }
     }
@@ -212,16 +218,16 @@ impl FloatPolicy {
     }
 }
 
-fn finite(values: &[f32]) -> bool {
-    values.iter().all(|value| value.is_finite())
+fn finite<T: Copy + Into<f64>>(values: &[T]) -> bool {
+    values.iter().all(|&value| value.into().is_finite())
 }
 
 /// Eight running sums let the compiler use SIMD, in an order that is the same on every machine.
-fn dot(left: &[f32], right: &[f32]) -> f32 {
+fn dot(left: &[f32], right: &[f64]) -> f64 {
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
     let mut sums = [0.0; 8];
     for (left, right) in left.iter().zip(right) {
-        sums = std::array::from_fn(|lane| sums[lane] + left[lane] * right[lane]);
+        sums = std::array::from_fn(|lane| sums[lane] + f64::from(left[lane]) * right[lane]);
     }
-    sums.into_iter().chain(left_rest.iter().zip(right_rest).map(|(a, b)| a * b)).sum()
+    sums.into_iter().chain(left_rest.iter().zip(right_rest).map(|(&a, b)| f64::from(a) * b)).sum()
 }

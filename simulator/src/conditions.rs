@@ -56,7 +56,9 @@ impl Conditions {
         spec.period *= self.repeats() as u32;
         let noise = spec.observations.iter().zip(self.observation_noise.iter().cycle());
         Box::new(Machine {
-            noise: noise.map(|(field, &noise)| if field.domain.choices().is_some() { 0.0 } else { noise }).collect(),
+            noise: noise
+                .map(|(field, &noise)| if field.domain.choices().is_some() { 0.0 } else { noise })
+                .collect(),
             delay: self.action_delay.unwrap_or(0),
             repeats: self.repeats(),
             on_their_way: VecDeque::new(),
@@ -95,7 +97,8 @@ impl Env for Machine {
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, observation)?;
-        self.on_their_way = vec![self.spec.actions.iter().map(|field| field.domain.at_rest()).collect(); self.delay].into();
+        self.on_their_way =
+            vec![self.spec.actions.iter().map(|field| field.domain.at_rest()).collect(); self.delay].into();
         // Not the seed itself, which the environment may give to a generator of the same kind.
         self.rng = Pcg64::seed_from_u64(!seed);
         self.add_noise(observation);

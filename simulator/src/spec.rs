@@ -104,7 +104,8 @@ impl Field {
     /// Whether it has only a number, as `observation_3` has.
     #[doc(hidden)]
     pub fn is_unnamed(&self) -> bool {
-        ["observation_", "action_"].contains(&self.name.trim_end_matches(|letter: char| letter.is_ascii_digit()))
+        ["observation_", "action_"]
+            .contains(&self.name.trim_end_matches(|letter: char| letter.is_ascii_digit()))
     }
 
     /// A field that nobody has named is known only by its place and its choices.

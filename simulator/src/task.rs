@@ -47,7 +47,10 @@ impl<'a> Task<'a> {
     }
 
     /// The environments that `make` returns.
-    pub fn of(make: impl Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a, setup: Setup) -> Result<Self, Error> {
+    pub fn of(
+        make: impl Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a,
+        setup: Setup,
+    ) -> Result<Self, Error> {
         let spec = make()?.spec();
         if !setup.env_arg.is_empty() || !setup.allow_wrapper.is_empty() {
             return Err(Error::other(format!(

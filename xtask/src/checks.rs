@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::packages::{self, Package};
 use crate::shell::{Run, cargo, root};
-use crate::{firmware, fuzz, host, python};
+use crate::{dist, firmware, fuzz, host, python};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
@@ -30,6 +30,7 @@ pub fn run(full: bool) -> Result<()> {
     cargo("test --package policy-runtime").run()?;
     firmware::check_that_a_panic_would_not_link()?;
     if full {
+        dist::run()?;
         // One at a time, as they print how long they took.
         cargo("test --release --workspace --tests -- --ignored --nocapture --test-threads 1").run()?;
         fuzz::run(FUZZ_SECONDS)?;
@@ -44,13 +45,15 @@ fn lint(python_tools: &Path) -> Result<()> {
         cargo(&format!("fmt --all --check --manifest-path {workspace}/Cargo.toml")).run()?;
     }
     cargo("clippy --release --workspace --all-targets").args(DENY_WARNINGS).run()?;
+    // As it is installed, with no libtorch.
+    cargo("clippy --release --package trainer").args(DENY_WARNINGS).run()?;
     cargo("clippy --package policy-runtime --no-default-features").args(DENY_WARNINGS).run()?;
     cargo("clippy --manifest-path policy-runtime/fuzz/Cargo.toml").args(DENY_WARNINGS).run()?;
     for image in firmware::IMAGES {
         image.cargo("clippy --workspace")?.args(DENY_WARNINGS).run()?;
     }
-    for arguments in [&["check"][..], &["format", "--check"]] {
-        Command::new(python_tools.join("ruff")).args(arguments).current_dir(root()).run()?;
+    for (tool, arguments) in [("ruff", &["check"][..]), ("ruff", &["format", "--check"]), ("mypy", &[])] {
+        Command::new(python_tools.join(tool)).args(arguments).current_dir(root()).run()?;
     }
     Ok(())
 }

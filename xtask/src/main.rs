@@ -2,6 +2,7 @@
 
 mod bench;
 mod checks;
+mod dist;
 mod firmware;
 mod fuzz;
 mod host;
@@ -16,8 +17,10 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
+
+use shell::Run;
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -38,6 +41,15 @@ enum Task {
     GpuCheck,
     /// Build every firmware image and C library
     Firmware,
+    /// Make an archive of the programs, and package the crates
+    Dist,
+    /// Run a cargo command for a bare-metal target, which is installed first if need be
+    #[command(hide = true)]
+    Cross {
+        target: String,
+        #[command(flatten)]
+        arguments: Arguments,
+    },
     /// Fuzz the loader and `act`
     Fuzz {
         #[arg(long, default_value_t = 600)]
@@ -82,6 +94,11 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Test { full } => checks::run(full),
         Task::Firmware => firmware::build_all(),
+        Task::Dist => dist::run(),
+        Task::Cross { target, arguments: Arguments { arguments } } => {
+            let (verb, rest) = arguments.split_first().context("name a cargo command")?;
+            targets::cargo_for(&target, &verb.to_string_lossy())?.args(rest).run()
+        }
         Task::Fuzz { seconds } => fuzz::run(seconds),
         Task::Bench { name } => bench::run(name),
     }

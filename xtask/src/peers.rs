@@ -5,8 +5,8 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::packages::{self, Package};
-use crate::shell::{Run, root};
 use crate::python;
+use crate::shell::{Run, root};
 
 const OPENBLAS: Package = Package {
     proof: "/usr/share/doc/libopenblas-dev/copyright",

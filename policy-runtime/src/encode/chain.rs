@@ -124,7 +124,8 @@ impl Chain {
         for part in &place.stream.parts {
             let (inputs, outputs) = match part {
                 Part::Scaled(scalings) => {
-                    let push = if reads_action { Self::push::<recall::Recall> } else { Self::push::<input::Input> };
+                    let push =
+                        if reads_action { Self::push::<recall::Recall> } else { Self::push::<input::Input> };
                     push(self, [source, scalings.len(), target, scalings.len(), 0], words(scalings));
                     (scalings.len(), scalings.len())
                 }
@@ -141,8 +142,16 @@ impl Chain {
     /// `known` is how many of the frames have a value at the start of an episode.
     fn remember(&mut self, &Place { stream, width, frames, newest }: &Place, known: usize) {
         if stream.frames > known {
-            let padding = stream.padding.repeat(stream.frames - known).iter().map(|&value| value as u16 as u32).collect();
-            self.push::<history::History>([newest, width, frames, width * stream.frames, newest + width], padding);
+            let padding = stream
+                .padding
+                .repeat(stream.frames - known)
+                .iter()
+                .map(|&value| value as u16 as u32)
+                .collect();
+            self.push::<history::History>(
+                [newest, width, frames, width * stream.frames, newest + width],
+                padding,
+            );
         }
     }
 

@@ -27,7 +27,9 @@ impl Kind for OneHot {
         let choice = index.max(0).min(layer.outputs as i32 - 1);
         frame.saturated = frame.saturated.wrapping_add(u32::from(choice != index));
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
-        for (own, (activation, [cold, hot])) in (0..).zip(activations.iter_mut().zip(records::<[i16; 2]>(parameters)?)) {
+        for (own, (activation, [cold, hot])) in
+            (0..).zip(activations.iter_mut().zip(records::<[i16; 2]>(parameters)?))
+        {
             *activation = if own == choice { *hot } else { *cold };
         }
         Some(())

@@ -36,11 +36,18 @@ impl Drop for Process {
 
 impl Emulator {
     /// `file` is put in the board's flash, unless it is the one that the image embeds.
-    pub(super) fn boot(board: &Board, own: Option<&Path>, file: Option<&PolicyFile>, count_instructions: bool) -> Result<Self> {
+    pub(super) fn boot(
+        board: &Board,
+        own: Option<&Path>,
+        file: Option<&PolicyFile>,
+        count_instructions: bool,
+    ) -> Result<Self> {
         let ours = std::env::current_exe()?.with_file_name("firmware").join(board.core).with_extension("elf");
         let (path, hint) = match own {
             Some(own) => (std::path::absolute(own)?, ""),
-            None => (ours, "; `cargo xtask firmware` builds it, and the archive of `cargo xtask dist` holds it"),
+            None => {
+                (ours, "; `cargo xtask firmware` builds it, and the archive of `cargo xtask dist` holds it")
+            }
         };
         let image = fs::read(&path).with_context(|| format!("cannot read {}{hint}", path.display()))?;
 
@@ -113,7 +120,8 @@ impl Line for Emulator {
     fn log(&self) -> Result<Vec<String>> {
         let log = fs::read(self.process.folder.path().join("log"))?;
         // An image with no defmt prints text.
-        decode_log(&self.image, &log).or_else(|_| Ok(String::from_utf8_lossy(&log).lines().map(str::to_owned).collect()))
+        decode_log(&self.image, &log)
+            .or_else(|_| Ok(String::from_utf8_lossy(&log).lines().map(str::to_owned).collect()))
     }
 }
 

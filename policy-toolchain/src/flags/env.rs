@@ -65,8 +65,12 @@ impl EnvFlags {
     }
 
     fn open_with(&self, id: &str, setup: Setup) -> Result<Task<'static>> {
-        ensure!((0.001..=LONGEST_TIMEOUT).contains(&self.env_timeout), "`env_timeout` must be from 0.001 to {LONGEST_TIMEOUT}");
-        let interpreter = Interpreter { python: self.python.clone(), timeout: Duration::from_secs_f64(self.env_timeout) };
+        ensure!(
+            (0.001..=LONGEST_TIMEOUT).contains(&self.env_timeout),
+            "`env_timeout` must be from 0.001 to {LONGEST_TIMEOUT}"
+        );
+        let interpreter =
+            Interpreter { python: self.python.clone(), timeout: Duration::from_secs_f64(self.env_timeout) };
         Ok(Task::open(id, setup, &interpreter)?)
     }
 

@@ -37,10 +37,15 @@ impl GateFlags {
     /// What to try after a refusal.
     pub fn remedies(&self, has_env: bool) -> String {
         let wider = (self.weights == Weights::Int8).then_some("--weights auto");
-        let remedies: Vec<_> = [wider, self.max_flash.map(|_| "a larger --max-flash"), has_env.then_some("a larger --max-loss"), Some("--force")]
-            .into_iter()
-            .flatten()
-            .collect();
+        let remedies: Vec<_> = [
+            wider,
+            self.max_flash.map(|_| "a larger --max-flash"),
+            has_env.then_some("a larger --max-loss"),
+            Some("--force"),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         remedies.join(", or ")
     }
 }

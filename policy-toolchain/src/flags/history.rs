@@ -34,7 +34,10 @@ impl HistoryFlags {
 
     /// Adds the history to what an environment's wrappers do.
     pub fn extend(&self, adapter: Adapter) -> Result<Adapter> {
-        ensure!((1..=LONGEST).contains(&self.observation_history), "`observation_history` must be from 1 to {LONGEST}");
+        ensure!(
+            (1..=LONGEST).contains(&self.observation_history),
+            "`observation_history` must be from 1 to {LONGEST}"
+        );
         ensure!(self.action_history <= LONGEST, "`action_history` must be at most {LONGEST}");
         Ok(adapter.remembering(Remembering {
             observations: self.observation_history,

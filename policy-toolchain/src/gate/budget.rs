@@ -18,7 +18,10 @@ impl Budget {
             (file.ram_bytes(), self.ram, "RAM", "--max-ram"),
         ] {
             let allowed = allowed.unwrap_or(u64::MAX);
-            ensure!(needed as u64 <= allowed, "the policy needs {needed} bytes of {memory}, and {flag} allows {allowed}");
+            ensure!(
+                needed as u64 <= allowed,
+                "the policy needs {needed} bytes of {memory}, and {flag} allows {allowed}"
+            );
         }
         Ok(())
     }

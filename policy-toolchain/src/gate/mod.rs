@@ -94,12 +94,14 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     loop {
         let (widths, Files { whole: file, network }) = candidate;
         let open_loop = OpenLoop::measure(policy, &network, &states.held_out)?;
-        let mut wider = || candidates.find(|next| next.as_ref().map_or(true, |next| fits(next).is_ok())).transpose();
+        let mut wider =
+            || candidates.find(|next| next.as_ref().map_or(true, |next| fits(next).is_ok())).transpose();
         // Actions that differ are worth playing only if nothing wider is left to try.
         let mut next = if open_loop.passed { None } else { wider()? };
         let referee = referee.as_mut().filter(|_| next.is_none());
         let closed_loop = referee.map(|referee| referee.compare(&file)).transpose()?;
-        let (verdict, reason) = judge(open_loop.passed, closed_loop.as_ref().map(|closed_loop| closed_loop.outcome));
+        let (verdict, reason) =
+            judge(open_loop.passed, closed_loop.as_ref().map(|closed_loop| closed_loop.outcome));
         if open_loop.passed && verdict != Verdict::Passed {
             next = wider()?;
         }

@@ -63,11 +63,18 @@ impl Agent for Recorder<'_> {
 
 /// The rows count as one episode.
 fn replayed(policy: &FloatPolicy, rows: &[Vec<f32>]) -> Result<Vec<Vec<f32>>> {
-    ensure!(rows.len() >= FEWEST_RECORDED, "calibration needs {FEWEST_RECORDED} observations or more, and has {}", rows.len());
+    ensure!(
+        rows.len() >= FEWEST_RECORDED,
+        "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
+        rows.len()
+    );
     if policy.encoding.is_plain() {
         return Ok(shuffled(rows.to_vec()));
     }
-    let (mut recorder, mut action) = (Recorder { agent: FloatAgent::new(policy), states: Vec::new() }, vec![0.0; policy.spec.actions.len()]);
+    let (mut recorder, mut action) = (
+        Recorder { agent: FloatAgent::new(policy), states: Vec::new() },
+        vec![0.0; policy.spec.actions.len()],
+    );
     rows.iter().try_for_each(|row| recorder.act(row, &mut action))?;
     Ok(shuffled(recorder.states))
 }

@@ -22,8 +22,12 @@ pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
     let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
     for _ in 0..STATES {
         let usual = |input: usize| {
-            let draw: f32 = rng.random_range(-2.0..2.0);
-            network.normalizer.as_ref().map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.deviation[input])
+            let draw: f64 = rng.random_range(-2.0..2.0);
+            network
+                .normalizer
+                .as_ref()
+                .map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.deviation[input])
+                as f32
         };
         let state: Vec<f32> = (0..network.inputs()).map(usual).collect();
         let mut expected = reference.run(&state)?.concat();
@@ -36,7 +40,10 @@ pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
             && action.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= slack);
         misses += usize::from(!agrees);
     }
-    ensure!(misses <= MOST_MISSES, "the graph does not compute what its layers, read as a plain dense network, do");
+    ensure!(
+        misses <= MOST_MISSES,
+        "the graph does not compute what its layers, read as a plain dense network, do"
+    );
     Ok(())
 }
 

@@ -58,16 +58,30 @@ impl Import {
         let Source { network, reference, normalizer_sign, normalizes_frames, notes, .. } = &mut source;
         reference.take().map(|reference| check::check(network, &reference)).transpose()?;
         if let Some(path) = normalizer {
-            ensure!(network.normalizer.is_none(), "the network has a normaliser of its own: leave --normalize out");
-            network.normalizer = sb3::read_normalizer(path).with_context(|| format!("cannot use {}", path.display()))?;
-            let (columns, inputs) = (network.normalizer.as_ref().map(|normalizer| normalizer.mean.len()), network.inputs());
+            ensure!(
+                network.normalizer.is_none(),
+                "the network has a normaliser of its own: leave --normalize out"
+            );
+            network.normalizer =
+                sb3::read_normalizer(path).with_context(|| format!("cannot use {}", path.display()))?;
+            let (columns, inputs) =
+                (network.normalizer.as_ref().map(|normalizer| normalizer.mean.len()), network.inputs());
             if let Some(columns) = columns.filter(|&columns| columns != inputs) {
                 // VecFrameStack may have stacked what VecNormalize gave.
-                ensure!(columns > 0 && inputs.is_multiple_of(columns), "{} has statistics of {columns} values, and the network takes {inputs}", path.display());
-                network.normalizer = network.normalizer.take().map(|Normalizer { mean, deviation, bounds }| {
-                    let frames = inputs / columns;
-                    Normalizer { mean: mean.repeat(frames), deviation: deviation.repeat(frames), bounds: bounds.repeat(frames) }
-                });
+                ensure!(
+                    columns > 0 && inputs.is_multiple_of(columns),
+                    "{} has statistics of {columns} values, and the network takes {inputs}",
+                    path.display()
+                );
+                network.normalizer =
+                    network.normalizer.take().map(|Normalizer { mean, deviation, bounds }| {
+                        let frames = inputs / columns;
+                        Normalizer {
+                            mean: mean.repeat(frames),
+                            deviation: deviation.repeat(frames),
+                            bounds: bounds.repeat(frames),
+                        }
+                    });
                 *normalizes_frames = true;
             }
         } else if let Some(sign) = normalizer_sign {
@@ -103,16 +117,28 @@ impl Import {
     }
 
     /// The policy whose observations are those of a recording.
-    pub fn for_recording(&self, recording: &Recording, history: &HistoryFlags, head: Option<Head>, fraction_bits: u8) -> Result<FloatPolicy> {
+    pub fn for_recording(
+        &self,
+        recording: &Recording,
+        history: &HistoryFlags,
+        head: Option<Head>,
+        fraction_bits: u8,
+    ) -> Result<FloatPolicy> {
         let (network, is_softmax) = (&self.0.network, matches!(self.0.network.ending, Ending::Softmax(_)));
         ensure!(
             !is_softmax || head.is_some(),
             "the output is a softmax, whose probabilities a policy does not return: pass --head argmax for the likeliest choice"
         );
-        let spec = |observations| -> Result<_> { Ok(Spec::new("", Duration::ZERO, observations, network.actions(head)?)) };
+        let spec = |observations| -> Result<_> {
+            Ok(Spec::new("", Duration::ZERO, observations, network.actions(head)?))
+        };
         let encoding = history.extend(Adapter::new(spec(Vec::new())?))?.encoding;
         let remembered = encoding.actions * encoding.widths()[1];
-        let mut fields = self.0.observations.clone().unwrap_or_else(|| numbered_fields(network.inputs().saturating_sub(remembered)));
+        let mut fields = self
+            .0
+            .observations
+            .clone()
+            .unwrap_or_else(|| numbered_fields(network.inputs().saturating_sub(remembered)));
         fields.truncate(fields.len() / encoding.observations);
         recording.name(&mut fields)?;
         for field in fields.iter_mut().filter(|field| field.domain.choices().is_none()) {
@@ -124,19 +150,30 @@ impl Import {
     fn adapted(&self, mut adapter: Adapter, setup: &Setup, head: Option<Head>) -> Result<FloatPolicy> {
         let (network, spec) = (&self.0.network, adapter.spec());
         let (inputs, given) = (network.inputs(), spec.observations.len());
-        let stacked = if given > 0 && inputs.is_multiple_of(given) { ". If it stacks frames, pass --observation-history" } else { "" };
-        ensure!(inputs == given, "the network takes {inputs} inputs, and {} observes {given}{stacked}", if spec.id.is_empty() { "the recording" } else { &spec.id });
+        let stacked = if given > 0 && inputs.is_multiple_of(given) {
+            ". If it stacks frames, pass --observation-history"
+        } else {
+            ""
+        };
+        ensure!(
+            inputs == given,
+            "the network takes {inputs} inputs, and {} observes {given}{stacked}",
+            if spec.id.is_empty() { "the recording" } else { &spec.id }
+        );
         // The zeros that pad a stack of normalised frames stand for the mean.
-        if let (true, Some(normalizer), Some(padding)) = (self.0.normalizes_frames, &network.normalizer, &mut adapter.encoding.padding) {
-            let width = padding.len();
-            padding.copy_from_slice(&normalizer.mean[..width]);
+        if let (true, Some(normalizer), Some(padding)) =
+            (self.0.normalizes_frames, &network.normalizer, &mut adapter.encoding.padding)
+        {
+            padding.iter_mut().zip(&normalizer.mean).for_each(|(value, &mean)| *value = mean as f32);
         }
         Ok(fold_adapter(network.policy(spec, head)?, &adapter, setup))
     }
 }
 
 fn numbered_fields(count: usize) -> Vec<Field> {
-    (0..count).map(|index| Field::continuous(&format!("observation_{index}"), "", f32::NEG_INFINITY, f32::INFINITY)).collect()
+    (0..count)
+        .map(|index| Field::continuous(&format!("observation_{index}"), "", f32::NEG_INFINITY, f32::INFINITY))
+        .collect()
 }
 
 /// What an imported policy is calibrated on. It needs an environment, observations, or both.

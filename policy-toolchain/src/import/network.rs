@@ -25,7 +25,10 @@ pub(crate) enum Ending {
     /// Each action's bounds, which may be infinite.
     Clip(Vec<[f32; 2]>),
     /// Each tanh is kept within its limits, and then stretched so that ±1 becomes its span.
-    Tanh { spans: Vec<[f32; 2]>, limits: Vec<[f32; 2]> },
+    Tanh {
+        spans: Vec<[f32; 2]>,
+        limits: Vec<[f32; 2]>,
+    },
 }
 
 impl Default for Ending {
@@ -61,14 +64,21 @@ impl Network {
     /// The actions that the network and `head` imply. A head that is added to bare values spans ±1.
     pub(super) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
         let name = |index: usize| format!("action_{index}");
-        let discrete = |widths: &[usize]| (0..).zip(widths).map(|(index, &width)| Field::discrete(&name(index), width as u32)).collect();
+        let discrete = |widths: &[usize]| {
+            (0..).zip(widths).map(|(index, &width)| Field::discrete(&name(index), width as u32)).collect()
+        };
         let continuous = |bounds: &[[f32; 2]]| {
-            (0..).zip(bounds).map(|(index, &[low, high])| Field::continuous(&name(index), "", low, high)).collect()
+            (0..)
+                .zip(bounds)
+                .map(|(index, &[low, high])| Field::continuous(&name(index), "", low, high))
+                .collect()
         };
         Ok(match (&self.ending, self.head(head, Head::Clip)?) {
             (Ending::ArgMax(widths) | Ending::Softmax(widths), _) => discrete(widths),
             (Ending::Clip(bounds), Head::Argmax) => discrete(&[bounds.len()]),
-            (Ending::Clip(bounds), _) if self.is_bare() && head.is_some() => continuous(&vec![[-1.0, 1.0]; bounds.len()]),
+            (Ending::Clip(bounds), _) if self.is_bare() && head.is_some() => {
+                continuous(&vec![[-1.0, 1.0]; bounds.len()])
+            }
             (Ending::Clip(bounds) | Ending::Tanh { spans: bounds, .. }, _) => continuous(bounds),
         })
     }
@@ -79,8 +89,13 @@ impl Network {
         let head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
         let limits = match &self.ending {
             Ending::ArgMax(widths) | Ending::Softmax(widths) => {
-                let needed: Vec<_> = spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect();
-                ensure!(*widths == needed || !is_discrete, "the network's actions have {widths:?} choices, and those of {} have {needed:?}", spec.id);
+                let needed: Vec<_> =
+                    spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect();
+                ensure!(
+                    *widths == needed || !is_discrete,
+                    "the network's actions have {widths:?} choices, and those of {} have {needed:?}",
+                    spec.id
+                );
                 Vec::new()
             }
             Ending::Clip(bounds) => bounds.clone(),
@@ -100,7 +115,13 @@ fn stretched(span: [f32; 2], limits: [f32; 2], field: &Field) -> Result<[f32; 2]
     let (low, high) = field.domain.bounds();
     let is_same = (span[0] - low).abs() + (span[1] - high).abs() <= SAME_BOUNDS * (high - low);
     if span != [-1.0, 1.0] && !is_same {
-        bail!("the network keeps `{}` from {} to {}, and the environment has {low} to {high}", field.name, span[0], span[1]);
+        bail!(
+            "the network keeps `{}` from {} to {}, and the environment has {low} to {high}",
+            field.name,
+            span[0],
+            span[1]
+        );
     }
-    Ok(limits.map(|limit| if limit.is_finite() { low.midpoint(high) + 0.5 * (high - low) * limit } else { limit }))
+    Ok(limits
+        .map(|limit| if limit.is_finite() { low.midpoint(high) + 0.5 * (high - low) * limit } else { limit }))
 }

@@ -20,9 +20,10 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     let mut graph = Builder::default();
     let mut wire = "observation".to_owned();
     if let Some(Normalizer { mean, deviation, bounds }) = &policy.normalizer {
-        wire = graph.with("Sub", &wire, mean);
-        wire = graph.with("Div", &wire, deviation);
-        wire = graph.clip(&wire, bounds);
+        let narrow = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
+        wire = graph.with("Sub", &wire, &narrow(mean));
+        wire = graph.with("Div", &wire, &narrow(deviation));
+        wire = graph.clip(&wire, narrow(bounds.as_flattened()).as_chunks().0);
     }
     for layer in &policy.layers {
         let rows = layer.bias.len();
@@ -102,7 +103,8 @@ impl Builder {
         let bounds = |each: fn((f32, f32)) -> f32| -> Vec<f32> {
             policy.spec.actions.iter().map(|field| each(field.domain.bounds())).collect()
         };
-        let limits: Vec<_> = (0..policy.spec.actions.len()).map(|index| policy.action_limits(index)).collect();
+        let limits: Vec<_> =
+            (0..policy.spec.actions.len()).map(|index| policy.action_limits(index)).collect();
         match policy.head {
             Head::Argmax => {
                 let (mut start, mut choices) = (0, Vec::new());

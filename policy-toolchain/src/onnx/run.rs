@@ -30,7 +30,8 @@ impl OnnxModel {
 
     fn tensors(&self, mut observation: &[f32]) -> Result<TVec<TValue>> {
         let tensor = |(kind, shape): &(DatumType, Vec<usize>)| {
-            let values = observation.split_off(..shape.iter().product()).context("the observation is too short")?;
+            let values =
+                observation.split_off(..shape.iter().product()).context("the observation is too short")?;
             Ok(Tensor::from_shape(shape, values)?.cast_to_dt(*kind)?.into_owned().into())
         };
         self.inputs.iter().map(tensor).collect()

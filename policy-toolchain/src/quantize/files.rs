@@ -43,7 +43,8 @@ impl Files {
             };
             Ok(PolicyFile::encoded(blueprint.encode()?))
         };
-        let (encoding, network) = (&policy.encoding, file(&policy.spec, Operation::Input(scalings.clone()), tests)?);
+        let (encoding, network) =
+            (&policy.encoding, file(&policy.spec, Operation::Input(scalings.clone()), tests)?);
         if encoding.is_plain() {
             return Ok(Self { whole: network.clone(), network });
         }
@@ -86,8 +87,10 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
         let row = |row: &[f32]| DenseRow { weights: vec![0; row.len()], bias: index as i32, scale };
         operations.push(Operation::Dense { width, rows: layer.rows().map(row).collect(), relu: false });
         let is_last = index + 1 == widths.len();
-        operations.extend((is_last && policy.deviations.is_some()).then(|| Operation::Noise(vec![0.0; outputs])));
-        let activation = if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation };
+        operations
+            .extend((is_last && policy.deviations.is_some()).then(|| Operation::Noise(vec![0.0; outputs])));
+        let activation =
+            if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation };
         // Where the function has no flat ends, only calibration can tell the table's size.
         if let Some(range) = activation.flat_beyond() {
             let mut activations = Activations { steps: vec![range / FULL_SCALE], samples: Vec::new() };
@@ -96,7 +99,9 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
     }
     let output = ActionScaling { low: 0, high: 0, offset: 0, multiplier: 1, shift: 0, fraction_bits: 0 };
     match policy.head {
-        Head::Argmax => operations.extend(policy.head_widths().map(|choices| Operation::Argmax { choices, step: 1.0 })),
+        Head::Argmax => {
+            operations.extend(policy.head_widths().map(|choices| Operation::Argmax { choices, step: 1.0 }))
+        }
         Head::Clip | Head::Tanh => operations.push(Operation::Output(vec![output; outputs])),
     }
     let input = InputScaling { low: 0, high: 0, scale, lift: 0, fraction_bits: 0 };

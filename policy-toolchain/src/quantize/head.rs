@@ -36,8 +36,9 @@ pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Result<Vec<Operati
             .map(|choices| Operation::Argmax { choices, step: steps[0] as f32 })
             .collect());
     }
-    let scalings =
-        steps.iter().enumerate().map(|(index, &step)| scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), step));
+    let scalings = steps.iter().enumerate().map(|(index, &step)| {
+        scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), step)
+    });
     Ok(vec![Operation::Output(scalings.collect::<Result<_>>()?)])
 }
 

@@ -24,13 +24,18 @@ pub(crate) struct InputRange {
 }
 
 /// `known` may give a range for each of the environment's observations.
-pub(super) fn choose_ranges(policy: &FloatPolicy, calibration: &[Vec<f32>], known: &[Option<[f32; 2]>]) -> Result<Vec<InputRange>> {
+pub(super) fn choose_ranges(
+    policy: &FloatPolicy,
+    calibration: &[Vec<f32>],
+    known: &[Option<[f32; 2]>],
+) -> Result<Vec<InputRange>> {
     let origins = policy.encoding.origins();
     let known = known.iter().zip(&policy.encoding.spec.observations);
     let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
     let choose = |(column, field): (usize, &Field)| {
         let clip = policy.normalizer.as_ref().map_or([f32::NEG_INFINITY, f32::INFINITY], |normalizer| {
-            normalizer.bounds[column].map(|bound| normalizer.mean[column] + bound * normalizer.deviation[column])
+            normalizer.bounds[column]
+                .map(|bound| (normalizer.mean[column] + bound * normalizer.deviation[column]) as f32)
         });
         let seen = Spread::of_column(calibration, column);
         let (range, source) = match known.get(origins[column]) {
@@ -49,7 +54,9 @@ pub(super) fn choose_ranges(policy: &FloatPolicy, calibration: &[Vec<f32>], know
         Ok(InputRange { name: field.name.clone(), low: low.max(-limit), high: high.min(limit), source })
     };
     let mut ranges = policy.spec.observations.iter().enumerate().map(choose).collect::<Result<Vec<_>>>()?;
-    tie(&mut ranges, &origins, |range, other| (range.low, range.high) = (range.low.min(other.low), range.high.max(other.high)));
+    tie(&mut ranges, &origins, |range, other| {
+        (range.low, range.high) = (range.low.min(other.low), range.high.max(other.high))
+    });
     Ok(ranges)
 }
 

@@ -44,7 +44,11 @@ pub(crate) struct Quantizer<'a> {
 }
 
 impl<'a> Quantizer<'a> {
-    pub(crate) fn new(policy: &'a FloatPolicy, calibration: &[Vec<f32>], known: &[Option<[f32; 2]>]) -> Result<Self> {
+    pub(crate) fn new(
+        policy: &'a FloatPolicy,
+        calibration: &[Vec<f32>],
+        known: &[Option<[f32; 2]>],
+    ) -> Result<Self> {
         let ranges = inputs::choose_ranges(policy, calibration, known)?;
         let clamped = |row: &Vec<f32>| {
             row.iter().zip(&ranges).map(|(value, range)| value.clamp(range.low, range.high)).collect()
@@ -58,7 +62,8 @@ impl<'a> Quantizer<'a> {
     pub(crate) fn quantize(&self, widths: &[Width]) -> Result<Files> {
         let layers = &self.network.layers;
         let reader = |index: usize| Some((layers.get(index)?, widths[index]));
-        let (scalings, mut activations) = inputs::scale(self.policy, &self.ranges, &self.observations, reader(0));
+        let (scalings, mut activations) =
+            inputs::scale(self.policy, &self.ranges, &self.observations, reader(0));
         let mut operations = Vec::new();
         for (index, (layer, &width)) in layers.iter().zip(widths).enumerate() {
             let next = reader(index + 1);
@@ -79,7 +84,12 @@ impl<'a> Quantizer<'a> {
             }
         }
         operations.extend(head::actions(self.policy, &activations.steps)?);
-        let tests: Vec<_> = self.observations.iter().step_by(self.observations.len().div_ceil(TEST_VECTORS)).cloned().collect();
+        let tests: Vec<_> = self
+            .observations
+            .iter()
+            .step_by(self.observations.len().div_ceil(TEST_VECTORS))
+            .cloned()
+            .collect();
         Files::encode(self.policy, scalings, operations, &tests)
     }
 

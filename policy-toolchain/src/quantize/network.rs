@@ -92,8 +92,8 @@ impl Layer {
             for ((weight, &mean), &deviation) in
                 row.iter_mut().zip(&normalizer.mean).zip(&normalizer.deviation)
             {
-                *weight /= f64::from(deviation);
-                *bias -= *weight * f64::from(mean);
+                *weight /= deviation;
+                *bias -= *weight * mean;
             }
         }
     }

@@ -5,7 +5,7 @@ use policy_runtime::internal::{Operation, Width};
 use super::{Activations, FULL_SCALE, largest};
 use crate::Activation;
 
-const MOST_BITS: u32 = 10;
+const MOST_BITS: u32 = 12;
 
 /// The shortest table that is about as exact as weights of this `precision`. `activations` must
 /// share one step, and are passed through the function.
@@ -23,11 +23,27 @@ pub(super) fn apply(activation: Activation, precision: Width, activations: &mut 
     let error = |bits| {
         largest(ends(bits + 1).array_windows().step_by(2).map(|[a, middle, b]| a.midpoint(*b) - middle))
     };
-    let bits = (1..MOST_BITS).find(|&bits| error(bits) <= tolerance).unwrap_or(MOST_BITS);
+    // From the longest, as the middles of a short table can all miss a narrow bend.
+    let bits = (1..MOST_BITS).rfind(|&bits| error(bits) > tolerance).map_or(1, |too_few| too_few + 1);
 
     for value in activations.samples.iter_mut().flatten() {
         *value = (activation.apply(*value * input_step) / step).round();
     }
     activations.steps.fill(step);
     Operation::Table(ends(bits).iter().map(|end| end.round() as i16).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bend_that_is_narrow_beside_the_range_is_not_missed() {
+        let mut activations = Activations { steps: vec![200.0 / FULL_SCALE], samples: Vec::new() };
+        let Operation::Table(ends) = apply(Activation::Swish, Width::Int16, &mut activations) else {
+            panic!()
+        };
+        let dip = f64::from(*ends.iter().min().unwrap()) * activations.steps[0];
+        assert!((dip + 0.278).abs() < 0.01, "{dip} in {} ends", ends.len());
+    }
 }

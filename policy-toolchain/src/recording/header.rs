@@ -6,8 +6,22 @@ use simulator::internal::suggestion;
 
 /// Such a column tells when a row was logged, and is no observation.
 const BOOKKEEPING: [&str; 16] = [
-    "", "t", "time", "times", "timems", "timeus", "timestamp", "date", "datetime", "millis", "micros", "index", "row",
-    "sample", "step", "episode",
+    "",
+    "t",
+    "time",
+    "times",
+    "timems",
+    "timeus",
+    "timestamp",
+    "date",
+    "datetime",
+    "millis",
+    "micros",
+    "index",
+    "row",
+    "sample",
+    "step",
+    "episode",
 ];
 
 /// A column's title, which may end with a unit in brackets.
@@ -29,9 +43,14 @@ impl<'a> Title<'a> {
     pub(super) fn distance(&self, field: &Field) -> Option<usize> {
         let wanted = plain(&field.name);
         let with_unit = wanted.clone() + &plain(&field.unit);
-        [self.whole == field.name, plain(self.whole) == wanted, plain(self.name) == wanted, plain(self.whole) == with_unit]
-            .iter()
-            .position(|&matches| matches && !wanted.is_empty() || self.whole == field.name)
+        [
+            self.whole == field.name,
+            plain(self.whole) == wanted,
+            plain(self.name) == wanted,
+            plain(self.whole) == with_unit,
+        ]
+        .iter()
+        .position(|&matches| matches && !wanted.is_empty() || self.whole == field.name)
     }
 
     /// The text and the number of a title such as `obs_3`.
@@ -56,7 +75,10 @@ pub(super) fn columns(header: &[String], fields: &[Field]) -> Result<Vec<usize>>
     let column = |field: &Field| {
         let distances: Vec<_> = titles.iter().map(|title| title.distance(field)).collect();
         let least = distances.iter().flatten().min().copied();
-        match (0..titles.len()).filter(|&column| least.is_some() && distances[column] == least).collect::<Vec<_>>()[..] {
+        match (0..titles.len())
+            .filter(|&column| least.is_some() && distances[column] == least)
+            .collect::<Vec<_>>()[..]
+        {
             [column] => Ok(column),
             [] => bail!(
                 "the header has no column `{}` ({}). Name the columns {}, or leave the header out",
@@ -72,17 +94,24 @@ pub(super) fn columns(header: &[String], fields: &[Field]) -> Result<Vec<usize>>
 
 /// The one family of numbered titles that is as large as the observation, or else all that are no bookkeeping.
 fn in_order(titles: &[Title], count: usize) -> Result<Vec<usize>> {
-    let mut numbered: Vec<_> = titles.iter().enumerate().filter_map(|(column, title)| Some((title.numbered()?, column))).collect();
+    let mut numbered: Vec<_> =
+        titles.iter().enumerate().filter_map(|(column, title)| Some((title.numbered()?, column))).collect();
     numbered.sort();
-    let mut families: Vec<_> = numbered.chunk_by(|a, b| a.0.0 == b.0.0).filter(|family| family.len() == count).collect();
+    let mut families: Vec<_> =
+        numbered.chunk_by(|a, b| a.0.0 == b.0.0).filter(|family| family.len() == count).collect();
     if families.len() > 1 {
         families.retain(|family| family[0].0.0.starts_with("obs"));
     }
     if let [family] = families[..] {
-        ensure!(family.windows(2).all(|pair| pair[0].0 != pair[1].0), "the header has two columns with one name");
+        ensure!(
+            family.windows(2).all(|pair| pair[0].0 != pair[1].0),
+            "the header has two columns with one name"
+        );
         return Ok(family.iter().map(|(_, column)| *column).collect());
     }
-    let is_kept = |column: &usize| titles.len() == count || !BOOKKEEPING.contains(&plain(titles[*column].name).as_str());
+    let is_kept = |column: &usize| {
+        titles.len() == count || !BOOKKEEPING.contains(&plain(titles[*column].name).as_str())
+    };
     let columns: Vec<usize> = (0..titles.len()).filter(is_kept).collect();
     ensure!(
         columns.len() == count,

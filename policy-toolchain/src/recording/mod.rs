@@ -67,29 +67,52 @@ impl Recording {
     fn layout(&self, fields: &[Field]) -> Result<Layout<'_>> {
         let lines = &self.sheet.lines[..];
         // Titles and settings may stand above the table, and have fewer numbers than its rows.
-        let usual = lines.iter().rev().filter(|line| !line.is_comment).take(MOST_TITLE_LINES).map(Line::numbers).max();
+        let usual = lines
+            .iter()
+            .rev()
+            .filter(|line| !line.is_comment)
+            .take(MOST_TITLE_LINES)
+            .map(Line::numbers)
+            .max();
         let usual = usual.filter(|&numbers| numbers > 0).context("it holds no rows of numbers")?;
-        let is_row = |line: &Line| !line.is_comment && (2 * line.numbers() > usual || line.numbers() == line.cells.len());
+        let is_row = |line: &Line| {
+            !line.is_comment && (2 * line.numbers() > usual || line.numbers() == line.cells.len())
+        };
         let first_row = lines.iter().position(is_row).unwrap_or_default();
         let (above, width) = (&lines[..first_row.min(MOST_TITLE_LINES)], lines[first_row].cells.len());
 
         let named = |line: &Line| {
             let titles: Vec<Title> = line.cells.iter().map(|cell| Title::new(cell)).collect();
-            fields.iter().take(MOST_TITLE_LINES).filter(|field| titles.iter().any(|title| title.distance(field).is_some())).count()
+            fields
+                .iter()
+                .take(MOST_TITLE_LINES)
+                .filter(|field| titles.iter().any(|title| title.distance(field).is_some()))
+                .count()
         };
-        let is_wide = |line: &Line| line.cells.len() >= width && line.numbers() == 0 && !(line.is_comment && line.cells.len() > width);
-        let by_names = (0..above.len()).rev().filter(|&index| 2 * named(&above[index]) > fields.len().min(MOST_TITLE_LINES)).max_by_key(|&index| named(&above[index]));
+        let is_wide = |line: &Line| {
+            line.cells.len() >= width && line.numbers() == 0 && !(line.is_comment && line.cells.len() > width)
+        };
+        let by_names = (0..above.len())
+            .rev()
+            .filter(|&index| 2 * named(&above[index]) > fields.len().min(MOST_TITLE_LINES))
+            .max_by_key(|&index| named(&above[index]));
         if let Some(index) = by_names.or_else(|| above.iter().position(is_wide)) {
-            let columns = header::columns(&above[index].cells, fields).with_context(|| format!("line {}", above[index].number))?;
+            let columns = header::columns(&above[index].cells, fields)
+                .with_context(|| format!("line {}", above[index].number))?;
             return Ok(Layout { header: Some(&above[index]), columns, lines: &lines[index + 1..] });
         }
-        let (Line { number, cells, .. }, start) = (&lines[first_row], above.iter().position(|line| line.cells.len() == width));
+        let (Line { number, cells, .. }, start) =
+            (&lines[first_row], above.iter().position(|line| line.cells.len() == width));
         let counted = cells.strip_prefix(&[String::new()]).unwrap_or(cells);
         ensure!(
             counted.len() < 2 || counted.iter().enumerate().any(|(column, cell)| *cell != column.to_string()),
             "line {number}: 0,1,... may be an observation or the column numbers that pandas writes: write it as 0.0,1.0,... or remove it"
         );
-        Ok(Layout { header: None, columns: (0..fields.len()).collect(), lines: &lines[start.unwrap_or(first_row)..] })
+        Ok(Layout {
+            header: None,
+            columns: (0..fields.len()).collect(),
+            lines: &lines[start.unwrap_or(first_row)..],
+        })
     }
 
     fn rows(&self, fields: &[Field], allows_gaps: bool) -> Result<Vec<Vec<f32>>> {
@@ -101,25 +124,42 @@ impl Recording {
         for (index, line @ Line { number, cells, is_comment }) in lines.iter().enumerate() {
             // Joined files repeat their header, and some have a row of units below it.
             let is_text = line.numbers() == 0;
-            if *is_comment || header.is_some_and(|header| header.cells == *cells) || (is_text && index == 0 && header.is_some()) {
+            if *is_comment
+                || header.is_some_and(|header| header.cells == *cells)
+                || (is_text && index == 0 && header.is_some())
+            {
                 continue;
             }
             if is_text && 2 * cells.len() <= needed {
-                eprintln!("warning: line {number} of {} holds no number, and is skipped", self.path.display());
+                eprintln!(
+                    "warning: line {number} of {} holds no number, and is skipped",
+                    self.path.display()
+                );
                 continue;
             }
-            if cells.len() < needed && index + 1 == lines.len() && self.sheet.ends_abruptly && !rows.is_empty() {
+            if cells.len() < needed
+                && index + 1 == lines.len()
+                && self.sheet.ends_abruptly
+                && !rows.is_empty()
+            {
                 eprintln!("warning: line {number} of {} is cut short, and is skipped", self.path.display());
                 continue;
             }
             let mut value = |(&column, field): (&usize, &Field)| {
                 let cell = cells.get(column).map_or("", String::as_str);
-                let is_gap = || GAPS.iter().any(|gap| cell.eq_ignore_ascii_case(gap)) || any_number(cell).is_some_and(|number| !number.is_finite());
+                let is_gap = || {
+                    GAPS.iter().any(|gap| cell.eq_ignore_ascii_case(gap))
+                        || any_number(cell).is_some_and(|number| !number.is_finite())
+                };
                 Ok(if allows_gaps && is_gap() { f32::NAN } else { numbers.read(cell, &field.name)? as f32 })
             };
             let mut row = || {
                 let fits = cells.len() <= width && (cells.len() >= needed || allows_gaps && header.is_some());
-                let advice = if header.is_none() && cells.len() > width { ": add a header, so that they are found by name" } else { "" };
+                let advice = if header.is_none() && cells.len() > width {
+                    ": add a header, so that they are found by name"
+                } else {
+                    ""
+                };
                 ensure!(fits, "it has {} columns instead of {width}{advice}", cells.len());
                 columns.iter().zip(fields).map(&mut value).collect::<Result<Vec<f32>>>()
             };
@@ -133,7 +173,10 @@ impl Recording {
         for (&column, Field { name, unit: wanted, .. }) in columns.iter().zip(fields) {
             let Title { unit, .. } = Title::new(&header.cells[column]);
             if !unit.is_empty() && !wanted.is_empty() && !unit.eq_ignore_ascii_case(wanted) {
-                eprintln!("warning: {} has `{name}` in {unit}, and the policy takes it in {wanted}; nothing is converted", self.path.display());
+                eprintln!(
+                    "warning: {} has `{name}` in {unit}, and the policy takes it in {wanted}; nothing is converted",
+                    self.path.display()
+                );
             }
         }
     }

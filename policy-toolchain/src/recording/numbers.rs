@@ -15,10 +15,14 @@ impl Numbers {
     /// `name` is the cell's column. The number is finite, even as an `f32`.
     pub fn read(&mut self, text: &str, name: &str) -> Result<f64> {
         let number = any_number(text).filter(|number| number.abs() <= f32::MAX.into());
-        let number = number.with_context(|| format!("`{name}` is `{text:.40}`, which is not a finite number"))?;
+        let number =
+            number.with_context(|| format!("`{name}` is `{text:.40}`, which is not a finite number"))?;
         for mark in text.chars().filter(|letter| ['.', ','].contains(letter)) {
             let usual = *self.mark.get_or_insert(mark);
-            ensure!(mark == usual, "`{name}` is `{text:.40}`, but this file's decimals have `{usual}`: use no other mark");
+            ensure!(
+                mark == usual,
+                "`{name}` is `{text:.40}`, but this file's decimals have `{usual}`: use no other mark"
+            );
         }
         Ok(number)
     }
@@ -26,7 +30,15 @@ impl Numbers {
 
 /// With either decimal mark. It may be NaN or infinite.
 pub(super) fn any_number(text: &str) -> Option<f64> {
-    let switch = || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|on| on as f64);
-    let respelled = || text.replace('_', "").replace(',', ".").replace('−', "-").parse().ok().filter(|_| !text.ends_with(','));
+    let switch =
+        || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|on| on as f64);
+    let respelled = || {
+        text.replace('_', "")
+            .replace(',', ".")
+            .replace('−', "-")
+            .parse()
+            .ok()
+            .filter(|_| !text.ends_with(','))
+    };
     text.parse().ok().or_else(switch).or_else(respelled)
 }

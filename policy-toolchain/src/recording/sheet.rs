@@ -37,7 +37,9 @@ impl Sheet {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let text = read_text(path)?;
         // A logger that loses power leaves zeros at the end.
-        let written = (1..).zip(text.lines().map(|line| line.trim_matches('\0'))).filter(|(_, line)| !line.trim().is_empty());
+        let written = (1..)
+            .zip(text.lines().map(|line| line.trim_matches('\0')))
+            .filter(|(_, line)| !line.trim().is_empty());
         let written: Vec<(usize, &str)> = written.collect();
         let sample = &written[written.len().saturating_sub(SAMPLED_LINES)..];
         let merit = |&delimiter: &u8| {
@@ -45,8 +47,12 @@ impl Sheet {
             let lines = lines.filter_map(|&(number, line)| split(number, line, delimiter).ok());
             lines.filter(|line| !line.is_comment).map(|line| line.numbers()).sum::<usize>()
         };
-        let delimiter = DELIMITERS.into_iter().filter(|delimiter| merit(delimiter) > 0).max_by_key(merit).unwrap_or(b',');
-        let mut lines = written.iter().map(|&(number, line)| split(number, line, delimiter)).collect::<Result<Vec<_>>>()?;
+        let delimiter =
+            DELIMITERS.into_iter().filter(|delimiter| merit(delimiter) > 0).max_by_key(merit).unwrap_or(b',');
+        let mut lines = written
+            .iter()
+            .map(|&(number, line)| split(number, line, delimiter))
+            .collect::<Result<Vec<_>>>()?;
         // Spreadsheets add rows of empty cells.
         lines.retain(|line| !line.cells.is_empty());
         Ok(Self { delimiter, lines, ends_abruptly: !text.ends_with("\n\n") })
@@ -62,9 +68,18 @@ fn split(number: usize, line: &str, delimiter: u8) -> Result<Line> {
     } else if line.contains('"') {
         let mut reader = csv::ReaderBuilder::new();
         let ended = format!("{line}\n");
-        let record = reader.has_headers(false).delimiter(delimiter).from_reader(ended.as_bytes()).records().next().transpose()?;
+        let record = reader
+            .has_headers(false)
+            .delimiter(delimiter)
+            .from_reader(ended.as_bytes())
+            .records()
+            .next()
+            .transpose()?;
         let record = record.unwrap_or_default();
-        ensure!(comment.is_some() || !record.as_slice().contains('\n'), "line {number}: a quoted cell runs past the end of its line");
+        ensure!(
+            comment.is_some() || !record.as_slice().contains('\n'),
+            "line {number}: a quoted cell runs past the end of its line"
+        );
         record.iter().map(cell).collect()
     } else {
         line.split(char::from(delimiter)).map(cell).collect()

@@ -10,7 +10,15 @@ use crate::graph::Dense;
 use crate::import::{Ending, Network};
 
 /// A weight with such a name plays no part in a deterministic action.
-const UNUSED: [&str; 7] = ["log_std", "actor.log_std", "value_net.", "mlp_extractor.value_net.", "critic", "actor_target.", "q_net_target."];
+const UNUSED: [&str; 7] = [
+    "log_std",
+    "actor.log_std",
+    "value_net.",
+    "mlp_extractor.value_net.",
+    "critic",
+    "actor_target.",
+    "q_net_target.",
+];
 /// With gSDE, SAC keeps its mean within this unless told otherwise.
 const CLIP_MEAN: f64 = 2.0;
 
@@ -31,7 +39,11 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
         (&["q_net.q_net"], Activation::Relu, None)
     } else if weights.has("actor.mu.") {
         let limit = options["clip_mean"].as_f64().unwrap_or(CLIP_MEAN).tanh() as f32;
-        (&["actor.latent_pi", "actor.mu"], Activation::Relu, Some(if clips_mean { [-limit, limit] } else { unlimited }))
+        (
+            &["actor.latent_pi", "actor.mu"],
+            Activation::Relu,
+            Some(if clips_mean { [-limit, limit] } else { unlimited }),
+        )
     } else {
         bail!("it is not an agent of PPO, A2C, DQN, SAC or TD3");
     };
@@ -41,12 +53,16 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
         layers.extend(weights.take_layers(part, activation)?);
     }
     if let Some(name) = weights.names().find(|name| !UNUSED.iter().any(|unused| name.starts_with(unused))) {
-        bail!("its weight `{}` is not one of an MlpPolicy's, and only those can be imported", name.escape_debug());
+        bail!(
+            "its weight `{}` is not one of an MlpPolicy's, and only those can be imported",
+            name.escape_debug()
+        );
     }
     let last = layers.last_mut().context("it has no layers")?;
     last.activation = Activation::Identity;
 
-    let choices: Option<Vec<usize>> = actions.fields.iter().map(|field| Some(field.domain.choices()? as usize)).collect();
+    let choices: Option<Vec<usize>> =
+        actions.fields.iter().map(|field| Some(field.domain.choices()? as usize)).collect();
     let bounds: Vec<[f32; 2]> = actions.fields.iter().map(|field| field.domain.bounds().into()).collect();
     let ending = match (choices, squash) {
         _ if actions.is_binary => {
@@ -91,5 +107,7 @@ fn activation(name: &str) -> Result<Activation> {
     ];
     let found = known.iter().find(|(known, _)| *known == name).map(|(_, activation)| *activation);
     let names = known.map(|(name, _)| name).join(", ");
-    found.with_context(|| format!("its activation {} is not supported. The supported ones are {names}", name.escape_debug()))
+    found.with_context(|| {
+        format!("its activation {} is not supported. The supported ones are {names}", name.escape_debug())
+    })
 }

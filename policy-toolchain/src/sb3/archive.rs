@@ -25,7 +25,11 @@ impl<R: Read + Seek> Archive<R> {
         for index in 0..zip.len() {
             unpacked = unpacked.saturating_add(zip.by_index_raw(index)?.size());
         }
-        ensure!(unpacked <= MOST_UNPACKED, "it unpacks to {unpacked} bytes, which is over the limit of {} MiB", MOST_UNPACKED >> 20);
+        ensure!(
+            unpacked <= MOST_UNPACKED,
+            "it unpacks to {unpacked} bytes, which is over the limit of {} MiB",
+            MOST_UNPACKED >> 20
+        );
         Ok(Self { zip, allowance: LARGEST_FILE })
     }
 
@@ -33,7 +37,9 @@ impl<R: Read + Seek> Archive<R> {
     pub(super) fn read(&mut self, name: &str) -> Result<Vec<u8>> {
         let is_wanted = |index: &usize| {
             let path = self.zip.name_for_index(*index).and_then(Result::ok);
-            path.is_some_and(|path| path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/')))
+            path.is_some_and(|path| {
+                path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
+            })
         };
         let index = (0..self.zip.len()).find(is_wanted).with_context(|| format!("it holds no `{name}`"))?;
         let member = self.zip.by_index(index)?;

@@ -17,7 +17,12 @@ enum Object<'a> {
     Name(&'a [u8]),
     /// A tuple, a list or a set, or a dictionary's keys and values in turn.
     Items(Vec<usize>),
-    Call { callee: usize, arguments: usize, state: Option<usize>, items: Vec<usize> },
+    Call {
+        callee: usize,
+        arguments: usize,
+        state: Option<usize>,
+        items: Vec<usize>,
+    },
 }
 
 pub(super) struct Pickle<'a> {
@@ -100,7 +105,9 @@ impl<'a> Machine<'a> {
             0x8a | 0x8b => {
                 let digits = self.counted(if code == 0x8a { 1 } else { 4 })?;
                 let sign = if digits.last() >= Some(&0x80) { -1.0 } else { 0.0 };
-                Object::Number(digits.iter().rev().fold(sign, |number, &digit| 256.0 * number + f64::from(digit)))
+                Object::Number(
+                    digits.iter().rev().fold(sign, |number, &digit| 256.0 * number + f64::from(digit)),
+                )
             }
             b'U' | b'C' | 0x8c => Object::Bytes(self.counted(1)?),
             b'T' | b'B' | b'X' => Object::Bytes(self.counted(4)?),
@@ -135,7 +142,11 @@ impl<'a> Machine<'a> {
             b'1' => drop(self.pop_to_mark()?),
             b'2' => self.stack.push(*self.stack.last()?),
             b'q' | b'r' | 0x94 => {
-                let key = if code == 0x94 { self.memo.len() as u64 } else { self.number(if code == b'q' { 1 } else { 4 })? };
+                let key = if code == 0x94 {
+                    self.memo.len() as u64
+                } else {
+                    self.number(if code == b'q' { 1 } else { 4 })?
+                };
                 self.memo.insert(key, *self.stack.last()?);
             }
             b'h' | b'j' => {
@@ -143,8 +154,16 @@ impl<'a> Machine<'a> {
                 self.stack.push(*self.memo.get(&key)?);
             }
             b'a' | b's' | b'e' | b'u' | 0x90 => {
-                let added = if code == b'a' || code == b's' { self.pop(1 + usize::from(code == b's')) } else { self.pop_to_mark() }?;
-                let (Object::Items(items) | Object::Call { items, .. }) = &mut self.objects[*self.stack.last()?] else { return None };
+                let added = if code == b'a' || code == b's' {
+                    self.pop(1 + usize::from(code == b's'))
+                } else {
+                    self.pop_to_mark()
+                }?;
+                let (Object::Items(items) | Object::Call { items, .. }) =
+                    &mut self.objects[*self.stack.last()?]
+                else {
+                    return None;
+                };
                 items.extend(added);
             }
             b'b' => {
@@ -172,7 +191,11 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn bytes(self) -> Option<&'a [u8]> {
-        if let Object::Bytes(bytes) | Object::Name(bytes) = self.objects[self.index] { Some(bytes) } else { None }
+        if let Object::Bytes(bytes) | Object::Name(bytes) = self.objects[self.index] {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 
     pub(super) fn text(self) -> Option<&'a str> {
@@ -181,7 +204,9 @@ impl<'a> Node<'a> {
 
     pub(super) fn items(self) -> Vec<Self> {
         match &self.objects[self.index] {
-            Object::Items(items) | Object::Call { items, .. } => items.iter().map(|&item| self.at(item)).collect(),
+            Object::Items(items) | Object::Call { items, .. } => {
+                items.iter().map(|&item| self.at(item)).collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -27,11 +27,19 @@ struct Stored {
 
 impl Weights {
     pub(super) fn read(bytes: Vec<u8>) -> Result<Self> {
-        ensure!(bytes.starts_with(b"PK"), "its weights are from PyTorch 1.5 or before: load the agent and save it again");
+        ensure!(
+            bytes.starts_with(b"PK"),
+            "its weights are from PyTorch 1.5 or before: load the agent and save it again"
+        );
         let mut archive = Archive::open(Cursor::new(bytes))?;
         let pickle = archive.read("data.pkl")?;
         let pickle = Pickle::read(&pickle)?;
-        let tensors = pickle.root().entries().into_iter().map(|(name, tensor)| (name.to_owned(), stored(tensor))).collect();
+        let tensors = pickle
+            .root()
+            .entries()
+            .into_iter()
+            .map(|(name, tensor)| (name.to_owned(), stored(tensor)))
+            .collect();
         Ok(Self { archive, tensors })
     }
 
@@ -55,10 +63,16 @@ impl Weights {
 
     fn take_layer(&mut self, name: &str, activation: Activation) -> Result<Dense> {
         let (weights, shape) = self.take(&format!("{name}.weight"))?;
-        let [rows, 1..=WIDEST_LAYER] = shape[..] else { bail!("`{}` is not a linear layer", name.escape_debug()) };
+        let [rows, 1..=WIDEST_LAYER] = shape[..] else {
+            bail!("`{}` is not a linear layer", name.escape_debug())
+        };
         let bias = format!("{name}.bias");
         let bias = if self.tensors.contains_key(&bias) { self.take(&bias)?.0 } else { vec![0.0; rows] };
-        ensure!(rows > 0 && bias.len() == rows, "the weights and the biases of `{}` do not match", name.escape_debug());
+        ensure!(
+            rows > 0 && bias.len() == rows,
+            "the weights and the biases of `{}` do not match",
+            name.escape_debug()
+        );
         Ok(Dense { weights, bias, activation })
     }
 
@@ -67,7 +81,9 @@ impl Weights {
         let shown = name.escape_debug();
         let Stored { kind, storage, offset, shape, strides } =
             self.tensors.remove(name).flatten().with_context(|| format!("`{shown}` is not a tensor"))?;
-        let fits = shape.len() <= 2 && shape.len() == strides.len() && shape.iter().all(|&size| size <= WIDEST_LAYER);
+        let fits = shape.len() <= 2
+            && shape.len() == strides.len()
+            && shape.iter().all(|&size| size <= WIDEST_LAYER);
         ensure!(
             fits && shape.iter().product::<usize>() as u64 <= LARGEST_FILE / 4,
             "`{shown}` declares the shape {shape:?}: only linear layers within the limit of {WIDEST_LAYER} units can be imported"
@@ -81,12 +97,19 @@ impl Weights {
             }
             match kind.as_str() {
                 "FloatStorage" => bytes.as_chunks().0.get(place).map(|bytes| f32::from_le_bytes(*bytes)),
-                "DoubleStorage" => bytes.as_chunks().0.get(place).map(|bytes| f64::from_le_bytes(*bytes) as f32),
+                "DoubleStorage" => {
+                    bytes.as_chunks().0.get(place).map(|bytes| f64::from_le_bytes(*bytes) as f32)
+                }
                 _ => None,
             }
         };
         let values = (0..count).map(value).collect::<Option<_>>().filter(|_| count <= bytes.len());
-        Ok((values.with_context(|| format!("`{shown}` does not hold the floats that its shape {shape:?} declares"))?, shape))
+        Ok((
+            values.with_context(|| {
+                format!("`{shown}` does not hold the floats that its shape {shape:?} declares")
+            })?,
+            shape,
+        ))
     }
 }
 
@@ -94,7 +117,8 @@ fn stored(tensor: Node) -> Option<Stored> {
     let ("_rebuild_tensor_v2", arguments) = tensor.call()? else { return None };
     let &[storage, offset, shape, strides] = arguments.first_chunk()?;
     let &[_, kind, storage] = storage.items().first_chunk()?;
-    let sizes = |tuple: Node| tuple.items().iter().map(|size| Some(size.number()? as usize)).collect::<Option<_>>();
+    let sizes =
+        |tuple: Node| tuple.items().iter().map(|size| Some(size.number()? as usize)).collect::<Option<_>>();
     Some(Stored {
         kind: kind.text()?.into(),
         storage: storage.text()?.into(),

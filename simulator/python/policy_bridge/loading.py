@@ -68,7 +68,10 @@ def maker(name: str, written_arguments: list[str]) -> Callable[[], Any]:
     def make() -> Any:
         try:
             return gymnasium.make(env_id, **arguments)
-        except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
+        except (
+            gymnasium.error.UnregisteredEnv,
+            gymnasium.error.DeprecatedEnv,
+        ) as error:
             added = ", ".join(sorted(set(gymnasium.registry) - known)) or "nothing"
             hint = f" {place} registers {added}." if place else ""
             raise Refusal(f"{error}{hint}") from None

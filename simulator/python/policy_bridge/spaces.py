@@ -107,7 +107,9 @@ class Layout:
                 if isinstance(key, str):
                     name = key if part.size == 1 else f"{key}_{index}"
                 bits = fraction_bits(field["low"], field["high"])
-                fields.append({**field, "name": name, "unit": "", "fraction_bits": bits})
+                fields.append(
+                    {**field, "name": name, "unit": "", "fraction_bits": bits}
+                )
         for attribute, kind, key in [
             ("name", str, f"{self.side}_names"),
             ("unit", str, f"{self.side}_units"),
@@ -141,7 +143,9 @@ class Layout:
         ends = numpy.cumsum([part.size for part in self.parts.values()])
         blocks = numpy.split(rows, ends[:-1], axis=1)
         values = zip(*map(Part.from_rows, self.parts.values(), blocks))
-        return [value if self.is_tuple else dict(zip(self.parts, value)) for value in values]
+        return [
+            value if self.is_tuple else dict(zip(self.parts, value)) for value in values
+        ]
 
 
 def fraction_bits(low: float, high: float) -> int:

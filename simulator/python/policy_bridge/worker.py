@@ -8,6 +8,7 @@ import os
 import random
 import struct
 import sys
+import time
 import traceback
 from typing import IO, Any
 
@@ -23,6 +24,8 @@ OUTCOME = struct.Struct("=d??")
 # Most wrappers that change something do so at once, and are refused before a run starts.
 TRIAL_STEPS = 100
 LONGEST_UNLIMITED_EPISODE = 100_000
+# In seconds. Such an environment is made anew for each use, and any other is kept.
+QUICK_TO_MAKE = 0.1
 
 
 class Worker:
@@ -31,19 +34,35 @@ class Worker:
         self.allowed = order["allowed_wrappers"]
         self.copies: list[Machine] = []
         self.lengths: list[int] = []
-        self.make(1)
-        self.observations = Layout(self.copies[0].observation_space, "observation")
-        self.actions = Layout(self.copies[0].action_space, "action")
+        self.seconds_to_make = 0.0
+        self.is_used = False
+        first = Machine(self.make_env(), self.allowed)
+        self.copies.append(first)
+        self.spaces = (first.observation_space, first.action_space)
+        self.observations = Layout(first.observation_space, "observation")
+        self.actions = Layout(first.action_space, "action")
 
     def make(self, count: int) -> bytes:
+        # Some keep traces of earlier episodes, as Box2D's world does.
+        if self.is_used and self.seconds_to_make < QUICK_TO_MAKE:
+            self.close()
         while len(self.copies) < count:
+            start = time.perf_counter()
             copy = Machine(self.make_env(), self.allowed)
-            spaces = [(c.observation_space, c.action_space) for c in (copy, *self.copies[:1])]
-            if spaces[0] != spaces[-1]:
-                raise Refusal(f"one copy has the spaces {spaces[0]}, and one {spaces[-1]}")
+            seconds = time.perf_counter() - start
+            self.seconds_to_make = min(seconds, self.seconds_to_make or seconds)
+            spaces = (copy.observation_space, copy.action_space)
+            if spaces != self.spaces:
+                raise Refusal(
+                    f"one copy has the spaces {self.spaces}, and one {spaces}"
+                )
             self.copies.append(copy)
-            self.lengths.append(0)
+        self.lengths = [0] * count
         return b""
+
+    def close(self) -> None:
+        while self.copies:
+            self.copies.pop().env.close()
 
     def describe(self) -> bytes:
         first = self.copies[0]
@@ -60,6 +79,7 @@ class Worker:
         return struct.pack("=I", len(text)) + b"\0" + text
 
     def try_out(self, copy: Machine) -> None:
+        self.is_used = True
         copy.action_space.seed(0)
         copy.reset(0)
         for _ in range(TRIAL_STEPS):
@@ -71,7 +91,7 @@ class Worker:
         # For environments that draw from the global generators.
         random.seed(seed)
         numpy.random.seed(seed)
-        self.lengths[index] = 0
+        self.lengths[index], self.is_used = 0, True
         observation = self.copies[index].reset(seed)
         return OUTCOME.pack(0, False, False) + self.observations.to_bytes(observation)
 
@@ -142,11 +162,15 @@ def explain(error: BaseException) -> str:
     if isinstance(error, Refusal):
         return str(error)
     frames = error.__traceback__
-    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename == "<bridge>":
+    while (
+        frames and frames.tb_next and frames.tb_frame.f_code.co_filename == "<bridge>"
+    ):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     if isinstance(error, ModuleNotFoundError):
-        text += f"{sys.executable} lacks it: pass --python with an interpreter that has it"
+        text += (
+            f"{sys.executable} lacks it: pass --python with an interpreter that has it"
+        )
     return text
 
 
@@ -164,5 +188,4 @@ def serve(order: dict[str, Any], requests: IO[bytes], channel: int) -> None:
                 replies.write(explain(error).encode(errors="replace"))
                 replies.flush()
             os._exit(1)
-    for copy in worker.copies:
-        copy.env.close()
+    worker.close()

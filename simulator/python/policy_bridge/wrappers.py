@@ -80,7 +80,10 @@ class Guard(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, wrapper: Any, tap: Tap) -> None:
         super().__init__(wrapper)
         self.tap = tap
-        if isinstance(wrapper, ActionWrapper) or wrapper.action_space != tap.action_space:
+        if (
+            isinstance(wrapper, ActionWrapper)
+            or wrapper.action_space != tap.action_space
+        ):
             raise refuse(wrapper, "actions")
         if (
             isinstance(wrapper, ObservationWrapper)
@@ -199,7 +202,9 @@ def is_machines(wrapper: Any, allowed: list[str]) -> bool:
     return is_filter or type(wrapper).__name__ in allowed
 
 
-def outermost(chain: list[Any], allowed: list[str], folds: Any, other_side: type) -> list[Any]:
+def outermost(
+    chain: list[Any], allowed: list[str], folds: Any, other_side: type
+) -> list[Any]:
     """The wrappers to fold, from the innermost. Those within the machine stay there."""
     found: list[Any] = []
     for wrapper in chain:

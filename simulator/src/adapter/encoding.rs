@@ -39,7 +39,9 @@ impl Encoding {
         let observations = (0..self.observations).rev().map(|age| (age, &self.spec.observations));
         let actions = (1..=self.actions).rev().map(|age| (age, &self.spec.actions));
         let frames = observations.chain(actions);
-        frames.flat_map(|(age, fields)| fields.iter().flat_map(move |field| features_of(field, age))).collect()
+        frames
+            .flat_map(|(age, fields)| fields.iter().flat_map(move |field| features_of(field, age)))
+            .collect()
     }
 
     /// For each feature, a number that it shares with the same value at other times.
@@ -146,7 +148,8 @@ mod tests {
     #[test]
     fn features_hold_the_latest_steps_of_this_episode_alone() {
         let observations = vec![Field::continuous("x", "", -9.0, 9.0), Field::discrete("mode", 2)];
-        let spec = Spec::new("", Default::default(), observations, vec![Field::continuous("push", "", 1.0, 5.0)]);
+        let spec =
+            Spec::new("", Default::default(), observations, vec![Field::continuous("push", "", 1.0, 5.0)]);
         let encoding = Encoding { observations: 2, actions: 2, ..Encoding::new(spec) };
         let mut history = History::new(&encoding);
         for _ in 0..2 {

@@ -63,7 +63,12 @@ pub struct Adapter {
 impl Adapter {
     /// For an environment with no wrappers.
     pub fn new(spec: Spec) -> Self {
-        Self { encoding: Encoding::new(spec), inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false }
+        Self {
+            encoding: Encoding::new(spec),
+            inputs: Vec::new(),
+            actions: Vec::new(),
+            wants_normalizer: false,
+        }
     }
 
     /// Adds history.
@@ -71,7 +76,9 @@ impl Adapter {
         let (encoding, [seen, done]) = (self.encoding.clone(), self.encoding.widths());
         if wanted.observations > 1 {
             if encoding.observations > 1 {
-                return Err(Error::other("`observation_history` must be left out, as a wrapper already stacks frames"));
+                return Err(Error::other(
+                    "`observation_history` must be left out, as a wrapper already stacks frames",
+                ));
             }
             self.inputs = self.inputs.repeat(wanted.observations);
             let zero = |feature| self.inputs.get(feature).map_or(0.0, |line: &Line| line.undo(0.0));
@@ -79,9 +86,13 @@ impl Adapter {
             self.encoding.observations = wanted.observations;
         }
         self.encoding.actions = wanted.actions;
-        let features = seen.saturating_mul(self.encoding.observations).saturating_add(done.saturating_mul(wanted.actions));
+        let features = seen
+            .saturating_mul(self.encoding.observations)
+            .saturating_add(done.saturating_mul(wanted.actions));
         if features > MOST_FEATURES {
-            return Err(Error::other(format!("the network would have {features} inputs, and the limit is {MOST_FEATURES}")));
+            return Err(Error::other(format!(
+                "the network would have {features} inputs, and the limit is {MOST_FEATURES}"
+            )));
         }
         Ok(self)
     }
@@ -98,7 +109,8 @@ impl Adapter {
         if self.encoding.is_plain() && self.inputs.is_empty() && self.actions.is_empty() {
             return env;
         }
-        let (history, observation) = (History::new(&self.encoding), vec![0.0; self.encoding.spec.observations.len()]);
+        let (history, observation) =
+            (History::new(&self.encoding), vec![0.0; self.encoding.spec.observations.len()]);
         Box::new(Adapted { env, adapter: self.clone(), history, observation, action: Vec::new() })
     }
 }

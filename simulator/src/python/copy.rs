@@ -20,7 +20,8 @@ pub(super) fn in_one_worker(workers: &Workers, copies: usize) -> Result<Vec<Box<
         rows: vec![0; copies * (ROW_HEAD + size_of::<f32>() * spec.observations.len())],
         announced: 0,
     }));
-    let copy = |index| PythonEnv { shared: shared.clone(), workers: workers.clone(), index, has_announced: false };
+    let copy =
+        |index| PythonEnv { shared: shared.clone(), workers: workers.clone(), index, has_announced: false };
     Ok((0..copies).map(|index| Box::new(copy(index)) as _).collect())
 }
 
@@ -72,7 +73,9 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(process) = self.process.take().filter(|process| !process.has_failed() && self.announced == 0) {
+        if let Some(process) =
+            self.process.take().filter(|process| !process.has_failed() && self.announced == 0)
+        {
             self.workers.give_back(process);
         }
     }

@@ -34,10 +34,13 @@ struct DescribedField {
 
 impl Description {
     pub(super) fn into_adapter(self, id: &str) -> Adapter {
-        let [observations, actions] =
-            [self.observations, self.actions].map(|fields| fields.into_iter().map(DescribedField::into_field).collect());
+        let [observations, actions] = [self.observations, self.actions]
+            .map(|fields| fields.into_iter().map(DescribedField::into_field).collect());
         let [inputs, outputs] = [self.input_lines, self.action_lines].map(|lines| {
-            lines.into_iter().map(|line| Line { low: bound(line.low), high: bound(line.high), ..line }).collect()
+            lines
+                .into_iter()
+                .map(|line| Line { low: bound(line.low), high: bound(line.high), ..line })
+                .collect()
         });
         let period = Duration::try_from_secs_f64(self.period).unwrap_or_default();
         let spec = Spec::new(id, period, observations, actions);

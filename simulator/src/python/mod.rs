@@ -45,16 +45,23 @@ struct Pool {
 
 impl Workers {
     /// The first worker describes the environment and its wrappers.
-    pub(crate) fn start(id: &str, setup: &Setup, interpreter: &Interpreter) -> Result<(Self, Adapter), Error> {
+    pub(crate) fn start(
+        id: &str,
+        setup: &Setup,
+        interpreter: &Interpreter,
+    ) -> Result<(Self, Adapter), Error> {
         let name = id.strip_prefix(PREFIX).unwrap_or(id);
         if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
-            return Err(Error::other(format!("`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID")));
+            return Err(Error::other(format!(
+                "`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID"
+            )));
         }
         let python = match &interpreter.python {
             Some(python) => python.clone(),
             None => virtual_environment("gymnasium", OWN_PACKAGES, None)?.join("bin/python"),
         };
-        let order = json!({ "name": name, "arguments": setup.env_arg, "allowed_wrappers": setup.allow_wrapper });
+        let order =
+            json!({ "name": name, "arguments": setup.env_arg, "allowed_wrappers": setup.allow_wrapper });
         let mut first = Process::start(id, &python, interpreter.timeout, &order)?;
         let adapter = first.describe::<Description>()?.into_adapter(id);
         let (spec, idle) = (adapter.encoding.spec.clone(), Mutex::new(vec![first]));

@@ -58,22 +58,42 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn start(id: &str, python: &Path, timeout: Duration, order: &serde_json::Value) -> Result<Self, Error> {
+    pub(super) fn start(
+        id: &str,
+        python: &Path,
+        timeout: Duration,
+        order: &serde_json::Value,
+    ) -> Result<Self, Error> {
         let start = || -> io::Result<Self> {
-            let ((channel, their_channel), (lifeline, their_lifeline)) = (UnixStream::pair()?, UnixStream::pair()?);
+            let ((channel, their_channel), (lifeline, their_lifeline)) =
+                (UnixStream::pair()?, UnixStream::pair()?);
             channel.set_write_timeout(Some(timeout + START_UP))?;
             let mut command = Command::new(python);
-            command.args(["-u", "-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"]).env("POLICY_BRIDGE", LAUNCHER);
+            command
+                .args(["-u", "-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"])
+                .env("POLICY_BRIDGE", LAUNCHER);
             // There is a worker for each core already.
             if std::env::var_os("OMP_NUM_THREADS").is_none() {
                 command.env("OMP_NUM_THREADS", "1");
             }
             // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
-            command.stdin(OwnedFd::from(their_channel)).stdout(OwnedFd::from(their_lifeline)).process_group(0);
+            command
+                .stdin(OwnedFd::from(their_channel))
+                .stdout(OwnedFd::from(their_lifeline))
+                .process_group(0);
             let (child, channel) = (command.spawn()?, BufReader::new(channel));
-            Ok(Self { id: id.into(), child, channel, _lifeline: lifeline, timeout, message: Vec::new(), failure: None })
+            Ok(Self {
+                id: id.into(),
+                child,
+                channel,
+                _lifeline: lifeline,
+                timeout,
+                message: Vec::new(),
+                failure: None,
+            })
         };
-        let mut process = start().map_err(|error| Error::other(format!("cannot run {}: {error}", python.display())))?;
+        let mut process =
+            start().map_err(|error| Error::other(format!("cannot run {}: {error}", python.display())))?;
         process.message = format!("{}\n", json!({ "modules": MODULES, "order": order })).into();
         process.flush()?;
         Ok(process)
@@ -88,7 +108,8 @@ impl Process {
         self.patiently(Request::Describe, &mut length)?;
         let mut text = vec![0; u32::from_ne_bytes(length) as usize];
         self.receive(&mut text)?;
-        serde_json::from_slice(&text).map_err(|error| Error::other(format!("cannot read the spaces of {}: {error}", self.id)))
+        serde_json::from_slice(&text)
+            .map_err(|error| Error::other(format!("cannot read the spaces of {}: {error}", self.id)))
     }
 
     /// Asks for something that may have to wait for imports.
@@ -123,7 +144,9 @@ impl Process {
     pub(super) fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
         let mut first = [0];
         match self.channel.read_exact(&mut first) {
-            Ok(()) if first == [0] => self.channel.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error))),
+            Ok(()) if first == [0] => {
+                self.channel.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error)))
+            }
             Ok(()) => Err(self.fail(first.into(), None)),
             Err(error) => Err(self.fail(Vec::new(), Some(error))),
         }
@@ -145,10 +168,9 @@ impl Process {
             self.wait_at_most(LAST_WORDS);
             self.channel.read_to_end(&mut said).ok();
             let what = match self.stop() {
-                _ if hangs => format!(
-                    "has not answered for {} s (--env-timeout allows more)",
-                    waited.as_secs_f64()
-                ),
+                _ if hangs => {
+                    format!("has not answered for {} s (--env-timeout allows more)", waited.as_secs_f64())
+                }
                 Some(status) if said.is_empty() || status.code().is_none() => format!("died ({status})"),
                 _ => "failed".into(),
             };

@@ -9,9 +9,14 @@ use crate::Error;
 
 /// Where downloads are kept.
 pub fn cache() -> Result<PathBuf, Error> {
-    let base = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let cache = base.ok_or_else(|| Error::other("there is no home folder: set XDG_CACHE_HOME"))?.join("policy-toolkit");
-    fs::create_dir_all(&cache).map_err(|error| Error::other(format!("cannot make {}: {error}", cache.display())))?;
+    let base = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let cache = base
+        .ok_or_else(|| Error::other("there is no home folder: set XDG_CACHE_HOME"))?
+        .join("policy-toolkit");
+    fs::create_dir_all(&cache)
+        .map_err(|error| Error::other(format!("cannot make {}: {error}", cache.display())))?;
     Ok(cache)
 }
 

@@ -62,7 +62,11 @@ pub(super) fn canonical(written: &str, value: Value) -> Result<(String, Value)> 
     let unknown = || format!("unknown config key `{written}`; {}", suggestion(written, keys(&COMMAND)));
     let key = COMMAND.get_arguments().find(is_named).with_context(unknown)?.get_id().to_string();
     let shown = value.to_string();
-    let value = if TEXTS.contains(&key.as_str()) { verbatim(value, DEFAULTS.get(&key)) } else { typed(value, DEFAULTS.get(&key)) };
+    let value = if TEXTS.contains(&key.as_str()) {
+        verbatim(value, DEFAULTS.get(&key))
+    } else {
+        typed(value, DEFAULTS.get(&key))
+    };
     to_config(Table::from_iter([(key.clone(), value.clone())])).map_err(|error| {
         let has_comma = value.as_str().is_some_and(|text| text.contains(','));
         let advice = if has_comma { ". Write numbers with a point, and no commas" } else { "" };

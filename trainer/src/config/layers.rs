@@ -126,9 +126,14 @@ impl Layers {
 
     /// Takes the networks' shape from the config of the run that is to be fine-tuned.
     pub(crate) fn inherit_shape(&mut self, stored: &str) -> Result<()> {
-        for (key, value) in stored.parse::<Table>()?.into_iter().filter(|(key, _)| SHAPE.contains(&key.as_str())) {
+        for (key, value) in
+            stored.parse::<Table>()?.into_iter().filter(|(key, _)| SHAPE.contains(&key.as_str()))
+        {
             let (chosen, _) = self.settings.entry(key.clone()).or_insert((value.clone(), None));
-            ensure!(*chosen == value, "it has `{key}` = {value}, which fine-tuning cannot change: leave `{key}` out");
+            ensure!(
+                *chosen == value,
+                "it has `{key}` = {value}, which fine-tuning cannot change: leave `{key}` out"
+            );
         }
         Ok(())
     }

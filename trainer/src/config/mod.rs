@@ -64,7 +64,13 @@ pub(crate) struct Config {
     #[serde(flatten)]
     pub setup: EnvFlags,
     /// Take this times the squared change of each action off the training reward
-    #[arg(long, value_name = "X", default_value_t = 0.0, help_heading = "Real machines", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "X",
+        default_value_t = 0.0,
+        help_heading = "Real machines",
+        hide_short_help = true
+    )]
     pub jerk_penalty: f64,
     #[command(flatten)]
     #[serde(flatten)]
@@ -233,7 +239,10 @@ impl Config {
         ensure!(self.stop_at_return.is_none_or(f64::is_finite), "`stop_at_return` must be finite");
         ensure!(self.threads <= MOST_THREADS, "`threads` must be at most {MOST_THREADS}");
         ensure!(self.checkpoint_seconds >= 0.0, "`checkpoint_seconds` must not be negative");
-        ensure!((0.0..f64::INFINITY).contains(&self.jerk_penalty), "`jerk_penalty` must be finite, and not negative");
+        ensure!(
+            (0.0..f64::INFINITY).contains(&self.jerk_penalty),
+            "`jerk_penalty` must be finite, and not negative"
+        );
         ensure!(self.monitoring.log_interval > 0, "`log_interval` must be at least 1");
         ensure!(self.monitoring.evaluate_every > 0, "`evaluate_every` must be at least 1");
         ensure!(

@@ -61,7 +61,11 @@ mod tests {
                 assert_eq!(canonical(&key, value.clone()).unwrap(), (key, value), "{name}");
             }
             let layers = Layers::new(Some(name), None).unwrap();
-            let envs = layers.untuned().unwrap().env.map_or(vec!["CartPole-v1".into(), "Pendulum-v1".into()], |env| vec![env]);
+            let envs = layers
+                .untuned()
+                .unwrap()
+                .env
+                .map_or(vec!["CartPole-v1".into(), "Pendulum-v1".into()], |env| vec![env]);
             let results: Vec<_> =
                 envs.iter().map(|env| layers.resolve(&simulator::make(env).unwrap().spec())).collect();
             assert!(results.iter().any(Result::is_ok), "{name}: {results:?}");

@@ -91,7 +91,9 @@ impl Engine {
                 false
             }
             EngineChoice::Torch => true,
-            EngineChoice::Auto => wants_cuda || (cfg!(feature = "torch") && parameters >= SMALLEST_NETWORK_FOR_TORCH),
+            EngineChoice::Auto => {
+                wants_cuda || (cfg!(feature = "torch") && parameters >= SMALLEST_NETWORK_FOR_TORCH)
+            }
         };
         match wants_torch {
             false => Ok(Self::Native(InstructionSet::fastest())),

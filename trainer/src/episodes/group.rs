@@ -45,11 +45,7 @@ pub(super) struct Ending {
 }
 
 impl Group {
-    pub(super) fn new(
-        envs: Vec<Box<dyn Env>>,
-        is_one_of_many: bool,
-        rng: &mut impl Rng,
-    ) -> Result<Self> {
+    pub(super) fn new(envs: Vec<Box<dyn Env>>, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
         let (copies, batch) = (envs.len(), Batch::new(envs));
         let slot = |_| {
             let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));

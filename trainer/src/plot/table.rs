@@ -81,12 +81,7 @@ impl Layout {
         for (column, name) in required.iter_mut().zip(REQUIRED) {
             *column = find(name)?.with_context(|| format!("the header has no column `{name}`"))?;
         }
-        Ok(Self {
-            required,
-            entropy: find(ENTROPY)?,
-            numbers: Numbers::between(delimiter),
-            header,
-        })
+        Ok(Self { required, entropy: find(ENTROPY)?, numbers: Numbers::between(delimiter), header })
     }
 
     fn row(&mut self, record: &StringRecord) -> Result<Row> {

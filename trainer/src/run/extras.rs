@@ -51,7 +51,9 @@ impl Extras {
             ("label", self.label.clone()),
             ("model-save-path", shown(&self.model_save_path)),
         ];
-        let written = |(flag, value): (&str, Option<String>)| Some(format!("--{flag} {}", shlex::try_quote(&value?).ok()?));
+        let written = |(flag, value): (&str, Option<String>)| {
+            Some(format!("--{flag} {}", shlex::try_quote(&value?).ok()?))
+        };
         flags.into_iter().filter_map(written).collect::<Vec<_>>().join(" ")
     }
 }

@@ -10,8 +10,13 @@ use crate::config::Config;
 
 /// A run's folder stands for the checkpoint that it exports.
 pub(super) fn read(path: &Path) -> Result<Checkpoint> {
-    let is_export = path.extension().is_some_and(|extension| ["policy", "onnx", "zip"].iter().any(|known| extension == *known));
-    ensure!(!is_export, "that file lacks the trainer's state: name a run's folder, or one of its checkpoints");
+    let is_export = path
+        .extension()
+        .is_some_and(|extension| ["policy", "onnx", "zip"].iter().any(|known| extension == *known));
+    ensure!(
+        !is_export,
+        "that file lacks the trainer's state: name a run's folder, or one of its checkpoints"
+    );
     let read = |path: &Path| Checkpoint::from_bytes(&std::fs::read(path)?);
     if !path.is_dir() {
         return read(path);

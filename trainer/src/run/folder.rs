@@ -139,17 +139,17 @@ impl Folder {
 }
 
 pub(super) fn checkpoints_in(run: &Path) -> Result<Vec<PathBuf>> {
-        let entries = match fs::read_dir(run.join(CHECKPOINTS)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
-        };
-        let steps = |path: &PathBuf| -> Option<u64> {
-            path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok()
-        };
-        let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        paths.retain(|path| steps(path).is_some());
-        paths.sort_by_key(steps);
-        Ok(paths)
+    let entries = match fs::read_dir(run.join(CHECKPOINTS)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let steps = |path: &PathBuf| -> Option<u64> {
+        path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok()
+    };
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| steps(path).is_some());
+    paths.sort_by_key(steps);
+    Ok(paths)
 }
 
 pub(crate) fn write_with_folders(path: &Path, bytes: &[u8]) -> Result<()> {

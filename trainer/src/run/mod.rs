@@ -132,7 +132,8 @@ pub(crate) fn train_with_flags(
     let untuned = chosen.untuned()?;
 
     // A run that has a checkpoint of its own no longer needs the one that it started from.
-    let has_started = resumed.as_ref().map(Folder::checkpoints).transpose()?.is_some_and(|all| !all.is_empty());
+    let has_started =
+        resumed.as_ref().map(Folder::checkpoints).transpose()?.is_some_and(|all| !all.is_empty());
     let inherit = |path: &Path| -> Result<Checkpoint> {
         let checkpoint = fine_tuning::read(path)?;
         chosen.inherit_shape(&checkpoint.get::<String>("config")?).map(|()| checkpoint)
@@ -155,7 +156,10 @@ pub(crate) fn train_with_flags(
     pool.install(|| {
         // Whatever can be wrong with the settings shows before a folder is made or changed.
         let mut session = Session::new(&config, engine, &ground)?;
-        start.map(|start| session.adopt(&start)).transpose().with_context(|| fine_tuning::failure(&config))?;
+        start
+            .map(|start| session.adopt(&start))
+            .transpose()
+            .with_context(|| fine_tuning::failure(&config))?;
         session.check_budget()?;
         extras.check()?;
         run(session, engine, resumed, options, extras)
@@ -169,9 +173,18 @@ fn chosen_settings(options: &TrainOptions, flags: toml::Table) -> Result<Layers>
     Ok(layers)
 }
 
-fn run(mut session: Session, engine: Engine, resumed: Option<Folder>, options: &TrainOptions, extras: &Extras) -> Result<Outcome> {
+fn run(
+    mut session: Session,
+    engine: Engine,
+    resumed: Option<Folder>,
+    options: &TrainOptions,
+    extras: &Extras,
+) -> Result<Outcome> {
     let (config, ground) = (session.config, session.ground);
-    ensure!(!(extras.render && ground.task.is_remote()), "only native environments can be shown: leave out --render");
+    ensure!(
+        !(extras.render && ground.task.is_remote()),
+        "only native environments can be shown: leave out --render"
+    );
     let mut progress = Progress::new(options.quiet);
     let folder = match resumed {
         Some(folder) => session.restore(&folder, &progress).map(|()| folder)?,
@@ -198,7 +211,8 @@ fn run(mut session: Session, engine: Engine, resumed: Option<Folder>, options: &
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
     let policy = session.into_policy(&folder, &progress)?;
-    let exported = export::export(&policy, &config.gate, &|| ground.task.make(), &folder, &progress, &interrupt)?;
+    let exported =
+        export::export(&policy, &config.gate, &|| ground.task.make(), &folder, &progress, &interrupt)?;
     if let Some(path) = &extras.model_save_path {
         write_with_folders(path, &std::fs::read(folder.policy())?)?;
     }

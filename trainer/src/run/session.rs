@@ -46,7 +46,14 @@ impl<'a> Session<'a> {
         let mut rng = Pcg64::seed_from_u64(config.seed);
         let episodes = ground.episodes(config, engine, &mut rng)?;
         let algorithm = algorithms::start(config, episodes.spec(), engine, rng)?;
-        Ok(Self { config, ground, episodes, algorithm, state: State::default(), best_merit: f64::NEG_INFINITY })
+        Ok(Self {
+            config,
+            ground,
+            episodes,
+            algorithm,
+            state: State::default(),
+            best_merit: f64::NEG_INFINITY,
+        })
     }
 
     /// Starts from another run's networks.
@@ -58,7 +65,8 @@ impl<'a> Session<'a> {
         let mut options = QuantizeOptions::with_observations(&[]);
         self.config.gate.apply(&mut options);
         let hidden = &self.config.learning.hidden;
-        let failure = || format!("`hidden` = {hidden:?} does not fit the chip: narrow it, or keep less history");
+        let failure =
+            || format!("`hidden` = {hidden:?} does not fit the chip: narrow it, or keep less history");
         check_budget(&self.ground.fold(self.algorithm.policy()?), &options).with_context(failure)
     }
 
@@ -126,11 +134,11 @@ impl<'a> Session<'a> {
     ) -> Result<()> {
         progress.start(self.steps(), self.config.steps);
         match render.then(|| progress.screen()).flatten() {
-            Some(screen) => {
-                Spectator::new(self.algorithm.policy()?).watch(self.ground.adapted()?, screen, |spectator| {
-                    self.update_until_finished(folder, progress, Some(spectator), interrupt)
-                })?
-            }
+            Some(screen) => Spectator::new(self.algorithm.policy()?).watch(
+                self.ground.adapted()?,
+                screen,
+                |spectator| self.update_until_finished(folder, progress, Some(spectator), interrupt),
+            )?,
             None => self.update_until_finished(folder, progress, None, interrupt)?,
         }
         progress.finish();
@@ -192,7 +200,10 @@ impl<'a> Session<'a> {
         if self.steps() / monitoring.evaluate_every > steps_before / monitoring.evaluate_every
             || self.is_finished()
         {
-            let score = self.state.selection.evaluate(&self.algorithm.policy()?, self.config, &|| self.ground.adapted())?;
+            let score = self
+                .state
+                .selection
+                .evaluate(&self.algorithm.policy()?, self.config, &|| self.ground.adapted())?;
             log.add_evaluation(self.steps(), &score)?;
             if merit(&score) >= self.best_merit {
                 self.best_merit = merit(&score);

@@ -75,15 +75,28 @@ pub fn run(Arguments { log, file }: Arguments) -> Result<Findings> {
             missing: rows.len() - values().count(),
         }
     });
-    let is_outside = |row: &&Vec<f32>| row.iter().enumerate().any(|(column, &value)| sides(column, value).contains(&true));
-    Ok(Findings { rows: rows.len(), rows_outside: rows.iter().filter(is_outside).count(), fields: findings.collect() })
+    let is_outside =
+        |row: &&Vec<f32>| row.iter().enumerate().any(|(column, &value)| sides(column, value).contains(&true));
+    Ok(Findings {
+        rows: rows.len(),
+        rows_outside: rows.iter().filter(is_outside).count(),
+        fields: findings.collect(),
+    })
 }
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let width = self.fields.iter().map(|field| field.name.escape_debug().count()).fold("field".len(), usize::max);
-        writeln!(f, "{:width$}  {:^23}  {:^23}  outside   below   above missing", "field", "calibrated", "logged")?;
-        for FieldFindings { name, low, high, least, greatest, below, above, share_outside, missing, .. } in &self.fields {
+        let width =
+            self.fields.iter().map(|field| field.name.escape_debug().count()).fold("field".len(), usize::max);
+        writeln!(
+            f,
+            "{:width$}  {:^23}  {:^23}  outside   below   above missing",
+            "field", "calibrated", "logged"
+        )?;
+        for FieldFindings {
+            name, low, high, least, greatest, below, above, share_outside, missing, ..
+        } in &self.fields
+        {
             let (name, percent) = (name.escape_debug().to_string(), 100.0 * share_outside);
             writeln!(
                 f,

@@ -37,16 +37,24 @@ pub struct Evaluation(Score);
 pub fn run(arguments: Arguments) -> Result<Evaluation> {
     let Arguments { file: path, env, on, firmware, setup, source, .. } = &arguments;
     let seeds = (0..arguments.episodes).map(|episode| arguments.seed.wrapping_add(episode));
-    let is_float = path.extension().is_some_and(|extension| ["onnx", "zip"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
+    let is_float = path
+        .extension()
+        .is_some_and(|extension| ["onnx", "zip"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
     let episodes = if is_float {
-        ensure!(matches!(on, Target::Host) && firmware.is_none(), "a float policy runs only on the host: import it first");
+        ensure!(
+            matches!(on, Target::Host) && firmware.is_none(),
+            "a float policy runs only on the host: import it first"
+        );
         let failure = || format!("cannot play {}", path.display());
         let import = source.read(path).with_context(failure)?;
         let task = setup.open(env.as_deref().context("a float policy names no environment: pass --env")?)?;
         let policy = import.for_task(&task, &source.history, source.head()).with_context(failure)?;
         play_all(&|| task.make(), &FloatAgent::new(&policy), seeds)?
     } else {
-        ensure!(source.is_unused(), "a .policy file holds its normaliser, its history and its head: leave those flags out");
+        ensure!(
+            source.is_unused(),
+            "a .policy file holds its normaliser, its history and its head: leave those flags out"
+        );
         let file = PolicyFile::read(path)?;
         let task = setup.open_for(&file, env.as_deref())?;
         on.clone().with_firmware(firmware.clone())?.play(&file, &|| task.make(), seeds)?
@@ -56,7 +64,8 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Score { episodes, mean_return, std_return, mean_length, full_episodes, trajectory_hash } = &self.0;
+        let Score { episodes, mean_return, std_return, mean_length, full_episodes, trajectory_hash } =
+            &self.0;
         writeln!(f, "episodes         {episodes}")?;
         writeln!(f, "return           {mean_return:.1} ± {std_return:.1}")?;
         writeln!(f, "mean length      {mean_length:.1}")?;

@@ -57,21 +57,30 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let task = env.as_deref().map(|id| arguments.setup.open(id)).transpose()?;
     let policy = match (&task, &recording) {
         (Some(task), _) => import.for_task(task, &source.history, source.head()),
-        (None, Some(recording)) => import.for_recording(recording, &source.history, source.head(), arguments.fraction_bits),
+        (None, Some(recording)) => {
+            import.for_recording(recording, &source.history, source.head(), arguments.fraction_bits)
+        }
         (None, None) => unreachable!("clap requires one of them"),
     };
     let policy = policy.with_context(failure)?;
     let fields = &policy.interface().observations;
     let observations = recording.map(|recording| recording.observations(fields)).transpose()?;
-    let ranges = input_range.as_deref().map(|path| read_ranges(path, fields)).transpose()?.unwrap_or_default();
+    let ranges =
+        input_range.as_deref().map(|path| read_ranges(path, fields)).transpose()?.unwrap_or_default();
     let make = task.as_ref().map(|task| || Task::make(task));
     let factory = make.as_ref().map(|make| make as &EnvFactory);
-    let mut options = QuantizeOptions::from(States { env: factory, observations: observations.as_deref(), ranges: &ranges });
+    let mut options = QuantizeOptions::from(States {
+        env: factory,
+        observations: observations.as_deref(),
+        ranges: &ranges,
+    });
     arguments.gate.apply(&mut options);
     let quantized = quantize(&policy, &options).with_context(failure)?;
     eprintln!("{quantized}");
     if quantized.is_no_better_than_random() && import.lacks_normalizer() && source.normalize.is_none() {
-        eprintln!("warning: if the agent learned on normalised observations, its normaliser is missing: pass --normalize");
+        eprintln!(
+            "warning: if the agent learned on normalised observations, its normaliser is missing: pass --normalize"
+        );
     }
     let refusal =
         || format!("{} was not written (try {})", out.display(), arguments.gate.remedies(env.is_some()));

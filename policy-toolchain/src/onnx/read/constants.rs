@@ -32,18 +32,30 @@ impl<'a> Calculator<'a> {
         let (name, shape) = (proto.name.escape_debug(), &proto.dims);
         let size: f64 = shape.iter().map(|&size| size as u64 as f64).product();
         self.loaded += size;
-        ensure!(self.loaded <= MOST_VALUES, "`{name}` declares the shape {shape:?}, and the limit is {MOST_VALUES} weights in all");
+        ensure!(
+            self.loaded <= MOST_VALUES,
+            "`{name}` declares the shape {shape:?}, and the limit is {MOST_VALUES} weights in all"
+        );
         for entry in &proto.external_data {
-            let is_inside = Path::new(&entry.value).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            let is_inside = Path::new(&entry.value)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             ensure!(entry.key != "location" || is_inside, "`{name}` is kept outside the file's folder");
-            ensure!(entry.key != "length" || entry.value.parse::<f64>()? <= 8.0 * size, "`{name}` is longer than its shape");
+            ensure!(
+                entry.key != "length" || entry.value.parse::<f64>()? <= 8.0 * size,
+                "`{name}` is longer than its shape"
+            );
         }
         let mut bytes = proto.raw_data.len();
         if !proto.external_data.is_empty() || bytes == 0 {
             bytes = size as usize * bytes_of(proto.data_type);
         }
-        ensure!(bytes == size as usize * bytes_of(proto.data_type), "`{name}` declares the shape {shape:?}, and holds {bytes} bytes");
-        let tensor = tract_onnx::tensor::load_tensor(&*tract_onnx::data_resolver::default(), proto, self.folder);
+        ensure!(
+            bytes == size as usize * bytes_of(proto.data_type),
+            "`{name}` declares the shape {shape:?}, and holds {bytes} bytes"
+        );
+        let tensor =
+            tract_onnx::tensor::load_tensor(&*tract_onnx::data_resolver::default(), proto, self.folder);
         plain(&tensor.with_context(|| format!("cannot read `{name}`"))?)
     }
 
@@ -56,14 +68,21 @@ impl<'a> Calculator<'a> {
             }
         }
         self.computed += most_values(node, operands)?;
-        ensure!(self.computed <= MOST_VALUES, "the graph's constants would grow past the limit of {MOST_VALUES} values");
+        ensure!(
+            self.computed <= MOST_VALUES,
+            "the graph's constants would grow past the limit of {MOST_VALUES} values"
+        );
 
         let (mut node, mut graph) = (node.clone(), GraphProto::default());
         for (index, (wire, tensor)) in node.input.iter_mut().zip(operands).enumerate() {
             *wire = tensor.as_ref().map_or(String::new(), |_| format!("operand {index}"));
             graph.initializer.extend(tensor.as_ref().map(|tensor| stored(wire, tensor)));
         }
-        graph.output = node.output.iter().map(|name| ValueInfoProto { name: name.clone(), ..Default::default() }).collect();
+        graph.output = node
+            .output
+            .iter()
+            .map(|name| ValueInfoProto { name: name.clone(), ..Default::default() })
+            .collect();
         graph.node.push(node);
         let model = self.parser.parse(&ModelProto { graph: Some(graph), ..self.empty.clone() }, None)?.model;
         model.into_typed()?.into_runnable()?.run(tvec![])?.iter().map(|tensor| plain(tensor)).collect()
@@ -96,7 +115,13 @@ fn stored(name: &str, tensor: &Tensor) -> TensorProto {
         _ => DataType::Int64,
     };
     let dims = tensor.shape().iter().map(|&size| size as i64).collect();
-    TensorProto { name: name.into(), dims, data_type: data_type.into(), raw_data: tensor.as_bytes().into(), ..Default::default() }
+    TensorProto {
+        name: name.into(),
+        dims,
+        data_type: data_type.into(),
+        raw_data: tensor.as_bytes().into(),
+        ..Default::default()
+    }
 }
 
 /// No fewer than the node can make.

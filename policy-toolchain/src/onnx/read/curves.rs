@@ -18,13 +18,16 @@ pub(super) fn recognise(results: &[f32]) -> Option<(Activation, f64)> {
     let &[above, below, floor] = results.first_chunk()?;
     let fit = |activation: Activation| {
         let factor = f64::from(above) / activation.apply(1.0);
-        let miss = |(probe, result): (f32, &f32)| (f64::from(*result) / factor - activation.apply(probe.into())).abs();
+        let miss = |(probe, result): (f32, &f32)| {
+            (f64::from(*result) / factor - activation.apply(probe.into())).abs()
+        };
         let worst = probes().into_iter().zip(results).map(miss).max_by(f64::total_cmp)?;
         // Rounding in the probes must not become a factor that needs a layer of its own.
         let factor = if (factor - 1.0).abs() < TOLERANCE { 1.0 } else { factor };
         (worst <= TOLERANCE).then_some((worst, activation, factor))
     };
-    let known = [Relu, Tanh, Sigmoid, Swish, Softplus, Mish, Gelu, LeakyRelu(-below / above), Elu(-floor / above)];
+    let known =
+        [Relu, Tanh, Sigmoid, Swish, Softplus, Mish, Gelu, LeakyRelu(-below / above), Elu(-floor / above)];
     let best = known.into_iter().filter_map(fit).min_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, activation, factor)| (activation, factor))
 }

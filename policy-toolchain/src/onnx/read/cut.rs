@@ -71,14 +71,20 @@ impl Cut {
             if !values.contains(input.name.as_str()) {
                 notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
             } else if is_mask {
-                notes.push(format!("note: taking `{name}` to allow every choice; the runtime has masks of its own"));
+                notes.push(format!(
+                    "note: taking `{name}` to allow every choice; the runtime has masks of its own"
+                ));
             }
             if !needed.contains(input.name.as_str()) {
                 continue;
             }
-            let shape = declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
+            let shape =
+                declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
             let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
-            ensure!(size <= WIDEST_LAYER, "its input `{name}` declares the shape {shape:?}, and the limit is {WIDEST_LAYER} values");
+            ensure!(
+                size <= WIDEST_LAYER,
+                "its input `{name}` declares the shape {shape:?}, and the limit is {WIDEST_LAYER} values"
+            );
             if is_mask || !values.contains(input.name.as_str()) {
                 graph.initializer.push(ones(input, &shape, size));
             } else {
@@ -92,10 +98,16 @@ impl Cut {
         if let Some(node) = graph.node.iter().find(|node| !operators::is_known(node)) {
             return Err(operators::unsupported().context(format!("at {}", operators::named(node))));
         }
-        ensure!(graph.node.len() <= MOST_NODES, "it has {} nodes, and the limit is {MOST_NODES}", graph.node.len());
+        ensure!(
+            graph.node.len() <= MOST_NODES,
+            "it has {} nodes, and the limit is {MOST_NODES}",
+            graph.node.len()
+        );
         graph.output = whole.output.iter().filter(|known| known.name == output).take(1).cloned().collect();
         let needed: HashSet<String> = needed.into_iter().map(str::to_owned).collect();
-        graph.initializer.extend(whole.initializer.into_iter().filter(|tensor| needed.contains(&tensor.name)));
+        graph
+            .initializer
+            .extend(whole.initializer.into_iter().filter(|tensor| needed.contains(&tensor.name)));
         Ok(Self { live: live_wires(&graph)?, graph, inputs })
     }
 }
@@ -103,8 +115,16 @@ impl Cut {
 fn ones(input: &ValueInfoProto, shape: &[usize], size: usize) -> TensorProto {
     let (name, dims) = (input.name.clone(), shape.iter().map(|&size| size as i64).collect());
     match declared(input).map(|tensor| tensor.elem_type).filter(|&kind| kind == DataType::Bool as i32) {
-        Some(data_type) => TensorProto { name, dims, data_type, int32_data: vec![1; size], ..Default::default() },
-        None => TensorProto { name, dims, data_type: DataType::Float.into(), float_data: vec![1.0; size], ..Default::default() },
+        Some(data_type) => {
+            TensorProto { name, dims, data_type, int32_data: vec![1; size], ..Default::default() }
+        }
+        None => TensorProto {
+            name,
+            dims,
+            data_type: DataType::Float.into(),
+            float_data: vec![1.0; size],
+            ..Default::default()
+        },
     }
 }
 
@@ -112,11 +132,16 @@ fn ones(input: &ValueInfoProto, shape: &[usize], size: usize) -> TensorProto {
 fn live_wires(graph: &GraphProto) -> Result<HashSet<String>> {
     let mut live: HashSet<String> = graph.input.iter().map(|input| input.name.clone()).collect();
     let inputs = graph.input.iter().map(|input| input.name.as_str());
-    let mut made: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).chain(inputs).collect();
+    let mut made: HashSet<&str> =
+        graph.initializer.iter().map(|tensor| tensor.name.as_str()).chain(inputs).collect();
     for node in &graph.node {
         let is_in_order = node.input.iter().all(|wire| wire.is_empty() || made.contains(wire.as_str()))
             && node.output.iter().all(|wire| wire.is_empty() || made.insert(wire));
-        ensure!(is_in_order, "{} reads a value that nothing before it makes, or makes one again", operators::named(node));
+        ensure!(
+            is_in_order,
+            "{} reads a value that nothing before it makes, or makes one again",
+            operators::named(node)
+        );
         // The second operand of CastLike gives only its type.
         let read = if node.op_type == "CastLike" { 1 } else { node.input.len() };
         if !operators::is(node, &[MEASURES]) && node.input.iter().take(read).any(|wire| live.contains(wire)) {

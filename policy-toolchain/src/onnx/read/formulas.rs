@@ -52,7 +52,12 @@ impl Value {
             return Self::constant(term);
         }
         let [low, high] = self.bounds.map(|bound| bound * factor + term);
-        Self { scale: self.scale * factor, offset: self.offset * factor + term, bounds: [low.min(high), low.max(high)], ..self }
+        Self {
+            scale: self.scale * factor,
+            offset: self.offset * factor + term,
+            bounds: [low.min(high), low.max(high)],
+            ..self
+        }
     }
 
     pub(super) fn clipped(self, low: f64, high: f64) -> Self {
@@ -114,7 +119,8 @@ impl Layers {
         let &Value { scale, offset, bounds, .. } = value;
         let (depth, unit, scale, offset) = match &value.origin {
             &Origin::Input(index) => {
-                let first = self.inputs[index].get_or_insert_with(|| value.clone().stretched(scale.signum(), 0.0));
+                let first =
+                    self.inputs[index].get_or_insert_with(|| value.clone().stretched(scale.signum(), 0.0));
                 ensure!(first.origin_bounds() == value.origin_bounds(), "an input is clipped in two ways");
                 (0, index, scale / first.scale, offset - first.offset * scale / first.scale)
             }
@@ -123,7 +129,10 @@ impl Layers {
                 return self.sum(&rectified);
             }
             Origin::Sum(sum, activation) => {
-                ensure!(bounds == UNBOUNDED, "it reads values that were clipped, and only inputs and actions can be");
+                ensure!(
+                    bounds == UNBOUNDED,
+                    "it reads values that were clipped, and only inputs and actions can be"
+                );
                 if *activation == Activation::Identity {
                     let terms = sum.terms.iter().map(|&(unit, weight)| (unit, weight * scale)).collect();
                     return Ok(Sum { depth: sum.depth, terms, bias: sum.bias * scale + offset });
@@ -139,7 +148,10 @@ impl Layers {
             self.hidden.push((activation, Vec::new()));
         }
         let (usual, units) = &mut self.hidden[sum.depth];
-        ensure!(*usual == activation, "two branches have different activations, {usual:?} and {activation:?}");
+        ensure!(
+            *usual == activation,
+            "two branches have different activations, {usual:?} and {activation:?}"
+        );
         let place = *self.places.entry(Rc::as_ptr(sum)).or_insert_with(|| {
             units.push(sum.clone());
             units.len() - 1
@@ -151,7 +163,8 @@ impl Layers {
     pub(super) fn activate(&mut self, value: &Value, activation: Activation) -> Result<Value> {
         // A function that only rises turns a clip before it into one after it.
         if let (Origin::Sum(..), Activation::Tanh | Activation::Sigmoid) = (&value.origin, activation) {
-            let bounds = value.bounds.map(|bound| if bound.is_finite() { activation.apply(bound) } else { bound });
+            let bounds =
+                value.bounds.map(|bound| if bound.is_finite() { activation.apply(bound) } else { bound });
             return Ok(Value { bounds, ..Value::of(self.sum(&value.unclipped())?, activation) });
         }
         Ok(Value::of(self.sum(value)?, activation))
@@ -165,11 +178,15 @@ impl Layers {
             _ => None,
         });
         if let Some(sums) = squashed.collect::<Option<Vec<_>>>() {
-            let spans = actions.iter().map(|action| narrow([-1.0, 1.0].map(|end| action.offset + end * action.scale)));
+            let spans = actions
+                .iter()
+                .map(|action| narrow([-1.0, 1.0].map(|end| action.offset + end * action.scale)));
             let limits = actions.iter().map(|action| narrow(action.origin_bounds())).collect();
             return self.network(&sums, Ending::Tanh { spans: spans.collect(), limits });
         }
-        let unclipped = |action: &Value| if let Origin::Input(_) = action.origin { action.clone() } else { action.unclipped() };
+        let unclipped = |action: &Value| {
+            if let Origin::Input(_) = action.origin { action.clone() } else { action.unclipped() }
+        };
         let sums = actions.iter().map(|action| self.sum(&unclipped(action))).collect::<Result<Vec<_>>>()?;
         self.network(&sums, Ending::Clip(actions.iter().map(|action| narrow(action.bounds)).collect()))
     }
@@ -189,13 +206,15 @@ impl Layers {
         }
         layers.push(dense(outputs.iter(), width, Activation::Identity));
 
-        let inputs: Vec<Value> = self.inputs.into_iter().map(|input| input.unwrap_or(Value::input(0))).collect();
+        let inputs: Vec<Value> =
+            self.inputs.into_iter().map(|input| input.unwrap_or(Value::input(0))).collect();
         let normalizer = Normalizer {
-            mean: inputs.iter().map(|input| (-input.offset / input.scale) as f32).collect(),
-            deviation: inputs.iter().map(|input| input.scale.recip() as f32).collect(),
-            bounds: inputs.iter().map(|input| input.bounds.map(|bound| bound as f32)).collect(),
+            mean: inputs.iter().map(|input| -input.offset / input.scale).collect(),
+            deviation: inputs.iter().map(|input| input.scale.recip()).collect(),
+            bounds: inputs.iter().map(|input| input.bounds).collect(),
         };
-        let is_needed = inputs.iter().any(|input| (input.scale, input.offset, input.bounds) != (1.0, 0.0, UNBOUNDED));
+        let is_needed =
+            inputs.iter().any(|input| (input.scale, input.offset, input.bounds) != (1.0, 0.0, UNBOUNDED));
         Ok(Network { normalizer: is_needed.then_some(normalizer), layers, ending })
     }
 }

@@ -28,13 +28,21 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         formulas.insert(input.name.as_str(), Rc::new(Formulas { shape: input.shape.clone(), elements }));
     }
     let mut calculator = Calculator::new(empty, folder);
-    let weights = cut.graph.initializer.iter().map(|proto| Ok((proto.name.as_str(), calculator.load(proto)?)));
+    let weights =
+        cut.graph.initializer.iter().map(|proto| Ok((proto.name.as_str(), calculator.load(proto)?)));
     let constants = weights.collect::<Result<_>>()?;
-    let makers = cut.graph.node.iter().flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node))).collect();
+    let makers = cut
+        .graph
+        .node
+        .iter()
+        .flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node)))
+        .collect();
     let layers = Layers::new(check_size(&[inputs])?);
     let mut reader = Reader { cut, makers, calculator, constants, formulas, layers, culprit: None };
     let output = reader.formulas(&cut.graph.output[0].name);
-    let output = output.with_context(|| reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node))))?;
+    let output = output.with_context(|| {
+        reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
+    })?;
     Formulas::clone(&output).into_network(reader.layers)
 }
 
@@ -92,9 +100,14 @@ impl<'a> Reader<'a> {
         }
         if !self.formulas.contains_key(wire) {
             let node = self.makers[wire];
-            let results = if operators::is(node, &[MOVES]) { self.moved(node) } else { self.computed(node).map(|only| vec![only]) };
+            let results = if operators::is(node, &[MOVES]) {
+                self.moved(node)
+            } else {
+                self.computed(node).map(|only| vec![only])
+            };
             let results = self.blame(node, results)?;
-            self.formulas.extend(node.output.iter().map(String::as_str).zip(results.into_iter().map(Rc::new)));
+            self.formulas
+                .extend(node.output.iter().map(String::as_str).zip(results.into_iter().map(Rc::new)));
         }
         self.formulas.get(wire).cloned().context("only the first result of a node can be used")
     }
@@ -105,7 +118,8 @@ impl<'a> Reader<'a> {
         for (index, wire) in node.input.iter().enumerate() {
             operands.push(if index == 0 || node.op_type == "Concat" {
                 let moved = self.formulas(wire)?;
-                let numbers: Vec<f32> = (elements.len()..).take(moved.elements.len()).map(|number| number as f32).collect();
+                let numbers: Vec<f32> =
+                    (elements.len()..).take(moved.elements.len()).map(|number| number as f32).collect();
                 elements.extend_from_slice(&moved.elements);
                 Some(Tensor::from_shape(&moved.shape, &numbers)?)
             } else {
@@ -139,21 +153,39 @@ impl<'a> Reader<'a> {
                 Ok(Formulas::clone(&source))
             }
             "Neg" => source.with("Mul", &scalar(-1.0)?, &mut self.layers),
-            "Clip" => [(1, "min", "Max"), (2, "max", "Min")].into_iter().try_fold(Formulas::clone(&source), |values, (index, name, operator)| {
-                let bound = self.optional(operand(node, index))?.or(attribute(node, name).map(|bound| tensor0(bound.f)));
-                bound.map_or(Ok(values.clone()), |bound| values.with(operator, &Formulas::constant(&bound)?, &mut self.layers))
-            }),
-            _ if operators::is(node, &[ARITHMETIC]) => node.input[1..].iter().try_fold(Formulas::clone(&source), |left, right| {
-                let right = self.formulas(right)?;
-                left.with(operator, &right, &mut self.layers)
-            }),
+            "Clip" => [(1, "min", "Max"), (2, "max", "Min")].into_iter().try_fold(
+                Formulas::clone(&source),
+                |values, (index, name, operator)| {
+                    let bound = self
+                        .optional(operand(node, index))?
+                        .or(attribute(node, name).map(|bound| tensor0(bound.f)));
+                    bound.map_or(Ok(values.clone()), |bound| {
+                        values.with(operator, &Formulas::constant(&bound)?, &mut self.layers)
+                    })
+                },
+            ),
+            _ if operators::is(node, &[ARITHMETIC]) => {
+                node.input[1..].iter().try_fold(Formulas::clone(&source), |left, right| {
+                    let right = self.formulas(right)?;
+                    left.with(operator, &right, &mut self.layers)
+                })
+            }
             "BatchNormalization" => self.batch_normalization(node, &source),
             "Softmax" | "LogSoftmax" => {
-                let odds = |logits: Rc<[Value]>| (0..logits.len()).map(move |index| Element::Odds(logits.clone(), index));
-                Ok(Formulas { shape: source.shape.clone(), elements: source.logits()?.into_iter().flat_map(odds).collect() })
+                let odds = |logits: Rc<[Value]>| {
+                    (0..logits.len()).map(move |index| Element::Odds(logits.clone(), index))
+                };
+                Ok(Formulas {
+                    shape: source.shape.clone(),
+                    elements: source.logits()?.into_iter().flat_map(odds).collect(),
+                })
             }
-            "ArgMax" => self.reduced(node, &source, source.logits()?.into_iter().map(Element::Choice).collect()),
-            "ReduceLogSumExp" | "ReduceMax" => self.reduced(node, &source, source.logits()?.into_iter().map(Element::Level).collect()),
+            "ArgMax" => {
+                self.reduced(node, &source, source.logits()?.into_iter().map(Element::Choice).collect())
+            }
+            "ReduceLogSumExp" | "ReduceMax" => {
+                self.reduced(node, &source, source.logits()?.into_iter().map(Element::Level).collect())
+            }
             "ReduceMean" => {
                 let count = source.elements.len();
                 let mean = source.times([1, count], |_, _| 1.0 / count as f32, &mut self.layers)?;
@@ -164,7 +196,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives `elements` the shape that the node's result has.
-    fn reduced(&mut self, node: &'a NodeProto, source: &Formulas, elements: Vec<Element>) -> Result<Formulas> {
+    fn reduced(
+        &mut self,
+        node: &'a NodeProto,
+        source: &Formulas,
+        elements: Vec<Element>,
+    ) -> Result<Formulas> {
         let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(operand(node, 1))?];
         let shape = self.calculator.run(node, &operands)?.remove(0).shape().to_vec();
         ensure!(check_size(&shape)? == elements.len(), "it does not run along the last axis");
@@ -181,11 +218,20 @@ impl<'a> Reader<'a> {
         let &[rows, columns] = weights.shape() else {
             bail!("its weights have the shape {:?}, and are no matrix", weights.shape())
         };
-        let [alpha, beta] = ["alpha", "beta"].map(|name| attribute(node, name).map_or(1.0, |factor| factor.f));
+        let [alpha, beta] =
+            ["alpha", "beta"].map(|name| attribute(node, name).map_or(1.0, |factor| factor.f));
         let (weights, layers) = (floats(&weights)?, &mut self.layers);
         let products = match has_row_for_each_output {
-            true => values.times([rows, columns], |output, input| alpha * weights[output * columns + input], layers)?,
-            false => values.times([columns, rows], |output, input| alpha * weights[input * columns + output], layers)?,
+            true => values.times(
+                [rows, columns],
+                |output, input| alpha * weights[output * columns + input],
+                layers,
+            )?,
+            false => values.times(
+                [columns, rows],
+                |output, input| alpha * weights[input * columns + output],
+                layers,
+            )?,
         };
         let Some(bias) = self.optional(operand(node, 2))? else { return Ok(products) };
         let bias: Vec<f32> = floats(&bias)?.iter().map(|bias| beta * bias).collect();
@@ -195,7 +241,8 @@ impl<'a> Reader<'a> {
     fn batch_normalization(&mut self, node: &'a NodeProto, source: &Formulas) -> Result<Formulas> {
         let epsilon = attribute(node, "epsilon").map_or(1e-5, |epsilon| epsilon.f);
         let variances = floats(&self.constant(operand(node, 4))?)?;
-        let deviations = tensor1(&variances.iter().map(|variance| (variance + epsilon).sqrt()).collect::<Vec<_>>());
+        let deviations =
+            tensor1(&variances.iter().map(|variance| (variance + epsilon).sqrt()).collect::<Vec<_>>());
         let steps = [
             ("Sub", self.constant(operand(node, 3))?),
             ("Div", deviations),
@@ -212,15 +259,22 @@ impl<'a> Reader<'a> {
         let joins = node.input.iter().filter(|wire| self.is_live(wire)).count() > 1;
         let mut earlier = Some(node).filter(|_| joins || operators::is(node, &[ACTIVATIONS]));
         for _ in 0..LONGEST_SPELLING {
-            let Some(base) = earlier.filter(|node| is_pointwise(node)).and_then(|node| node.input.iter().find(|wire| self.is_live(wire))) else {
+            let Some(base) = earlier
+                .filter(|node| is_pointwise(node))
+                .and_then(|node| node.input.iter().find(|wire| self.is_live(wire)))
+            else {
                 break;
             };
             let mut probed = HashMap::from([(base.as_str(), Some(tensor1(&probes())))]);
             let results = self.probe(&node.output[0], &mut probed, LONGEST_SPELLING)?;
-            if let Some((activation, factor)) = results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results)) {
+            if let Some((activation, factor)) =
+                results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results))
+            {
                 let values = self.formulas(base)?;
                 let activate = |element: &Element| {
-                    Ok(Element::Value(self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0)))
+                    Ok(Element::Value(
+                        self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0),
+                    ))
                 };
                 return values.map(activate).map(Some);
             }
@@ -230,18 +284,26 @@ impl<'a> Reader<'a> {
     }
 
     /// What `wire` holds for the probes, if it is a function of the wires in `probed` and of single constants.
-    fn probe(&mut self, wire: &'a str, probed: &mut HashMap<&'a str, Option<Tensor>>, depth: usize) -> Result<Option<Tensor>> {
+    fn probe(
+        &mut self,
+        wire: &'a str,
+        probed: &mut HashMap<&'a str, Option<Tensor>>,
+        depth: usize,
+    ) -> Result<Option<Tensor>> {
         if !self.is_live(wire) {
             let constant = self.constant(wire)?;
             return Ok(if constant.len() == 1 { Some(constant.into_shape(&[])?) } else { None });
         }
         if !probed.contains_key(wire) {
-            let Some(&node) = self.makers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else { return Ok(None) };
+            let Some(&node) = self.makers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else {
+                return Ok(None);
+            };
             let mut operands = Vec::new();
             for wire in &node.input {
                 operands.push(if wire.is_empty() { None } else { self.probe(wire, probed, depth - 1)? });
             }
-            let is_whole = node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
+            let is_whole =
+                node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
             let results = is_whole.then(|| self.calculator.run(node, &operands)).transpose()?;
             probed.insert(wire, results.and_then(|results| results.into_iter().next()));
         }

@@ -39,5 +39,11 @@ pub(crate) fn read(path: &Path, output: Option<&str>) -> Result<Source> {
     let shapes = cut.inputs.into_iter().map(|input| input.shape).collect();
     let is_folded = model.producer_name == super::export::PRODUCER;
     let parsed = parser().parse(&ModelProto { graph: Some(cut.graph), ..model }, folder)?.model;
-    Ok(Source { network, reference: Some(OnnxModel::new(parsed, shapes)?), is_folded, notes, ..Source::default() })
+    Ok(Source {
+        network,
+        reference: Some(OnnxModel::new(parsed, shapes)?),
+        is_folded,
+        notes,
+        ..Source::default()
+    })
 }

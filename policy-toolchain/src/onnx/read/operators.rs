@@ -9,15 +9,37 @@ pub(super) const ACTIVATIONS: &[&str] =
     &["Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Gelu", "Mish", "Softplus", "Sigmoid", "Tanh"];
 pub(super) const CHOICES: &[&str] = &["ArgMax", "Softmax", "LogSoftmax", "ReduceLogSumExp", "ReduceMax"];
 pub(super) const COPIES: &[&str] = &["Identity", "Cast", "CastLike", "Dropout"];
-pub(super) const MOVES: &[&str] =
-    &["Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"];
+pub(super) const MOVES: &[&str] = &[
+    "Concat",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+];
 /// They give the same result for any values of their operand.
 pub(super) const MEASURES: &[&str] = &["Shape", "Size"];
 const SOURCES: &[&str] = &["Constant", "ConstantOfShape"];
 /// They serve only on constants, or as the pieces of an activation.
 pub(super) const PIECES: &[&str] = &[
-    "Abs", "Equal", "Erf", "Exp", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Log", "Not", "Pow",
-    "Reciprocal", "Sqrt", "Where",
+    "Abs",
+    "Equal",
+    "Erf",
+    "Exp",
+    "Greater",
+    "GreaterOrEqual",
+    "Less",
+    "LessOrEqual",
+    "Log",
+    "Not",
+    "Pow",
+    "Reciprocal",
+    "Sqrt",
+    "Where",
 ];
 
 const ON_VALUES: [&[&str]; 8] = [LAYERS, ARITHMETIC, ACTIVATIONS, CHOICES, COPIES, MOVES, MEASURES, SOURCES];

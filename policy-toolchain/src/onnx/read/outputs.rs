@@ -11,8 +11,23 @@ use super::operators::{self, COPIES, MOVES};
 const MOST_OUTPUTS: usize = 100;
 /// A name with one of these words is that of something else.
 const OTHER_THINGS: &[&str] = &[
-    "value", "values", "vf", "critic", "std", "stddev", "logstd", "sigma", "logprob", "logp", "neglogp", "entropy",
-    "state", "states", "hidden", "recurrent", "memory",
+    "value",
+    "values",
+    "vf",
+    "critic",
+    "std",
+    "stddev",
+    "logstd",
+    "sigma",
+    "logprob",
+    "logp",
+    "neglogp",
+    "entropy",
+    "state",
+    "states",
+    "hidden",
+    "recurrent",
+    "memory",
 ];
 /// From the surest sign of the action.
 const ACTIONS: [&[&str]; 3] = [&["deterministic"], &["mu", "mean"], &["action", "actions"]];
@@ -21,9 +36,16 @@ type Test<'a> = &'a dyn Fn(&ValueInfoProto) -> bool;
 
 pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String> {
     let names = || graph.output.iter().map(|output| output.name.as_str());
-    ensure!((1..=MOST_OUTPUTS).contains(&graph.output.len()), "the graph must have from 1 to {MOST_OUTPUTS} outputs");
+    ensure!(
+        (1..=MOST_OUTPUTS).contains(&graph.output.len()),
+        "the graph must have from 1 to {MOST_OUTPUTS} outputs"
+    );
     if let Some(wanted) = wanted {
-        ensure!(names().any(|name| name == wanted), "the graph has no output `{wanted}`; {}", suggestion(wanted, names()));
+        ensure!(
+            names().any(|name| name == wanted),
+            "the graph has no output `{wanted}`; {}",
+            suggestion(wanted, names())
+        );
         return Ok(wanted.into());
     }
     let tests: [Test; 9] = [
@@ -38,14 +60,17 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
         &|output| declared_shape(output).is_none_or(|shape| shape.iter().any(|&size| size > 1)),
         // Stable-Baselines3 gives the action, its value, and its log-probability as a sum.
         &|output| match &graph.output[..] {
-            [first, _, third] => first == output && passes_through(graph, third, |node| node.op_type == "ReduceSum"),
+            [first, _, third] => {
+                first == output && passes_through(graph, third, |node| node.op_type == "ReduceSum")
+            }
             _ => false,
         },
     ];
     let mut candidates: Vec<&ValueInfoProto> = graph.output.iter().collect();
     for (index, test) in tests.iter().enumerate() {
         // Two outputs that are both named as actions, such as a continuous and a discrete one, are both wanted.
-        let are_named = index > 2 + ACTIONS.len() && candidates.iter().all(|output| has_word(output, ACTIONS[2]));
+        let are_named =
+            index > 2 + ACTIONS.len() && candidates.iter().all(|output| has_word(output, ACTIONS[2]));
         if !are_named && candidates.iter().any(|output| test(output)) {
             candidates.retain(|output| test(output));
         }
@@ -56,7 +81,10 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
             format!("`{}`{shape}", output.name.escape_debug())
         };
         let candidates: Vec<String> = candidates.iter().map(shown).collect();
-        bail!("it is not clear which output is the action: choose one of {} with --output", candidates.join(", "));
+        bail!(
+            "it is not clear which output is the action: choose one of {} with --output",
+            candidates.join(", ")
+        );
     };
     Ok(only.name.clone())
 }

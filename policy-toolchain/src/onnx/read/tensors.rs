@@ -41,11 +41,17 @@ pub(super) struct Formulas {
 impl Formulas {
     pub(super) fn constant(tensor: &Tensor) -> Result<Self> {
         check_size(tensor.shape())?;
-        Ok(Self { shape: tensor.shape().into(), elements: floats(tensor)?.into_iter().map(Element::Constant).collect() })
+        Ok(Self {
+            shape: tensor.shape().into(),
+            elements: floats(tensor)?.into_iter().map(Element::Constant).collect(),
+        })
     }
 
     pub(super) fn map(&self, change: impl FnMut(&Element) -> Result<Element>) -> Result<Self> {
-        Ok(Self { shape: self.shape.clone(), elements: self.elements.iter().map(change).collect::<Result<_>>()? })
+        Ok(Self {
+            shape: self.shape.clone(),
+            elements: self.elements.iter().map(change).collect::<Result<_>>()?,
+        })
     }
 
     /// The element that broadcasting puts at `index` of `shape`.
@@ -67,14 +73,28 @@ impl Formulas {
     }
 
     /// `weight` is given an output's index and an input's.
-    pub(super) fn times(&self, [outputs, inputs]: [usize; 2], weight: impl Fn(usize, usize) -> f32, layers: &mut Layers) -> Result<Self> {
-        ensure!(self.elements.len() == inputs, "a layer of {inputs} inputs follows values of the shape {:?}", self.shape);
+    pub(super) fn times(
+        &self,
+        [outputs, inputs]: [usize; 2],
+        weight: impl Fn(usize, usize) -> f32,
+        layers: &mut Layers,
+    ) -> Result<Self> {
+        ensure!(
+            self.elements.len() == inputs,
+            "a layer of {inputs} inputs follows values of the shape {:?}",
+            self.shape
+        );
         let mut shape = vec![1; self.shape.len().max(1) - 1];
         shape.push(outputs);
         check_size(&shape)?;
         let sums = self.sums(layers)?;
-        let row = |output| combine(sums.iter().enumerate().map(|(input, sum)| (sum, weight(output, input).into())), 0.0);
-        Ok(Self { shape, elements: (0..outputs).map(|output| row(output).map(Element::Value)).collect::<Result<_>>()? })
+        let row = |output| {
+            combine(sums.iter().enumerate().map(|(input, sum)| (sum, weight(output, input).into())), 0.0)
+        };
+        Ok(Self {
+            shape,
+            elements: (0..outputs).map(|output| row(output).map(Element::Value)).collect::<Result<_>>()?,
+        })
     }
 
     fn sums(&self, layers: &mut Layers) -> Result<Vec<Sum>> {
@@ -103,18 +123,29 @@ impl Formulas {
         }
         let widths = choices.iter().map(|logits| logits.len()).collect();
         let ending = match () {
-            () if self.elements.iter().all(|element| matches!(element, Element::Choice(_))) => Ending::ArgMax(widths),
-            () if self.elements.iter().all(|element| matches!(element, Element::Odds(..))) => Ending::Softmax(widths),
+            () if self.elements.iter().all(|element| matches!(element, Element::Choice(_))) => {
+                Ending::ArgMax(widths)
+            }
+            () if self.elements.iter().all(|element| matches!(element, Element::Odds(..))) => {
+                Ending::Softmax(widths)
+            }
             () => bail!("the output mixes discrete and continuous actions"),
         };
-        let sums = choices.iter().flat_map(|logits| logits.iter()).map(|logit| layers.sum(logit)).collect::<Result<Vec<_>>>()?;
+        let sums = choices
+            .iter()
+            .flat_map(|logits| logits.iter())
+            .map(|logit| layers.sum(logit))
+            .collect::<Result<Vec<_>>>()?;
         layers.network(&sums, ending)
     }
 }
 
 pub(super) fn check_size(shape: &[usize]) -> Result<usize> {
     let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
-    ensure!((1..=WIDEST_LAYER).contains(&size), "it has values of the shape {shape:?}, and the limit is from 1 to {WIDEST_LAYER}");
+    ensure!(
+        (1..=WIDEST_LAYER).contains(&size),
+        "it has values of the shape {shape:?}, and the limit is from 1 to {WIDEST_LAYER}"
+    );
     Ok(size)
 }
 
@@ -122,7 +153,9 @@ pub(super) fn check_size(shape: &[usize]) -> Result<usize> {
 fn arithmetic(operator: &str, left: &Element, right: &Element, layers: &mut Layers) -> Result<Element> {
     use Element::{Constant, Level, Odds};
     let value = match (operator, left, right) {
-        (_, odds @ Odds(..), Constant(_) | Level(_)) | ("Add" | "Mul", Constant(_), odds @ Odds(..)) => return Ok(odds.clone()),
+        (_, odds @ Odds(..), Constant(_) | Level(_)) | ("Add" | "Mul", Constant(_), odds @ Odds(..)) => {
+            return Ok(odds.clone());
+        }
         ("Sub", Element::Value(logit), Level(logits)) => {
             let index = logits.iter().position(|known| known.is(logit));
             return index.map(|index| Odds(logits.clone(), index)).ok_or_else(super::operators::unsupported);

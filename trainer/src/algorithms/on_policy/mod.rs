@@ -100,7 +100,7 @@ impl<R: Rule> OnPolicy<R> {
         check_fits(samples as f64 * per_sample as f64, 1, "a rollout", "`rollout_steps` or `envs`")?;
         check_fits(
             2.0 * actor_shape.working_floats(batch as f64),
- 1,
+            1,
             "the networks",
             "`hidden`, or the size of a batch",
         )?;
