@@ -68,4 +68,4 @@ class Balancer(gymnasium.Env[Any, Any]):
         return (exact + noise).astype(numpy.float32)
 
 
-gymnasium.register("Balancer-v0", entry_point=Balancer, max_episode_steps=500)
+gymnasium.register("Balancer-v0", entry_point=Balancer, max_episode_steps=500)  # type: ignore[arg-type]

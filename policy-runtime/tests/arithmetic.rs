@@ -2,14 +2,11 @@
 
 mod support;
 
-use policy_runtime::internal::{ActionScaling, DenseRow, Model, Number, Operation, Quad, Scale, Width};
+use policy_runtime::internal::{DenseRow, Model, Number, Operation, Quad, Scale, Width};
 use policy_runtime::{ActOptions, Error, Policy};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use support::{blueprint, bytes, plain_inputs, random, reference};
-
-const AS_IS: ActionScaling =
-    ActionScaling { low: i32::MIN, high: i32::MAX, offset: 0, multiplier: 1, shift: 0, fraction_bits: 16 };
+use support::{AS_IS, blueprint, bytes, plain_inputs, random, reference};
 
 #[test]
 fn random_networks_give_the_reference_bits() {

@@ -71,12 +71,16 @@ fn the_self_test_notices_one_wrong_weight() {
 
 #[test]
 fn whatever_loads_after_damage_under_a_good_crc_still_acts() {
+    [&GOLDEN.0, &include_bytes!("golden/history-version-1.policy")[..]].into_iter().for_each(damage_and_act);
+}
+
+fn damage_and_act(golden: &[u8]) {
     let (mut rng, mut loaded) = (rand_pcg::Pcg64::seed_from_u64(1), 0);
     for _ in 0..20_000 {
-        let mut file = words(&GOLDEN.0);
+        let mut file = words(golden);
         let file: &mut [u8] = bytemuck::cast_slice_mut(&mut file);
         for _ in 0..rng.random_range(1..4) {
-            file[rng.random_range(16..GOLDEN.0.len())] =
+            file[rng.random_range(16..golden.len())] =
                 [0, 1, 4, 0x7f, 0x80, 0xff, rng.random()][rng.random_range(0..7)];
         }
         seal(file);

@@ -52,7 +52,7 @@ fn float_action(policy: &FloatPolicy, observation: &[f32]) -> [f32; 2] {
 #[test]
 fn every_activation_and_head_acts_alike_in_every_engine() {
     let mut rng = Pcg64::seed_from_u64(1);
-    for activation in [Identity, Relu, LeakyRelu(0.1), Tanh, Sigmoid, Elu(1.0), Swish] {
+    for activation in [Identity, Relu, LeakyRelu(0.1), Tanh, Sigmoid, Elu(1.0), Swish, Softplus, Mish, Gelu] {
         for head in [Head::Argmax, Head::Clip, Head::Tanh] {
             let policy = network(&mut rng, activation, head);
             let quantized =

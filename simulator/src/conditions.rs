@@ -174,3 +174,72 @@ impl Env for Penalized {
         Ok(step)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Observes its action, pays it, and ends after five steps.
+    struct Mirror(u32);
+
+    impl Env for Mirror {
+        fn spec(&self) -> Spec {
+            let fields = vec![Field::continuous("push", "", -4.0, 4.0)];
+            Spec::new("", Duration::from_secs(1), fields.clone(), fields)
+        }
+
+        fn reset(&mut self, _: u64, observation: &mut [f32]) -> Result<(), Error> {
+            (self.0, observation[0]) = (0, 0.0);
+            Ok(())
+        }
+
+        fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+            (self.0, observation[0]) = (self.0 + 1, action[0]);
+            Ok(Step::new(action[0].into(), false, self.0 == 5))
+        }
+    }
+
+    /// Of two episodes, which must be the same.
+    fn rewards(mut env: Box<dyn Env>, actions: [f32; 3]) -> [f64; 3] {
+        let [first, second] = [(); 2].map(|()| {
+            env.reset(0, &mut [0.0]).unwrap();
+            actions.map(|action| env.step(&[action], &mut [0.0]).unwrap().reward)
+        });
+        assert_eq!(first, second);
+        first
+    }
+
+    #[test]
+    fn a_delay_counts_the_steps_within_a_repeat_and_a_repeat_ends_with_its_episode() {
+        let conditions =
+            Conditions { action_delay: Some(1), action_repeat: Some(2), ..Conditions::default() };
+        assert_eq!(
+            rewards(conditions.impose(Box::new(Mirror(0))), [1.0, 2.0, 4.0]),
+            [0.0 + 1.0, 1.0 + 2.0, 2.0]
+        );
+    }
+
+    #[test]
+    fn a_jerk_costs_its_square_in_halves_of_the_range() {
+        assert_eq!(
+            rewards(penalizing_jerks(Box::new(Mirror(0)), 8.0), [4.0, 2.0, 2.0]),
+            [4.0, 2.0 - 2.0, 2.0]
+        );
+    }
+
+    #[test]
+    fn noise_has_its_deviation_and_follows_the_seed() {
+        let mut env =
+            Conditions { observation_noise: vec![3.0], ..Conditions::default() }.impose(Box::new(Mirror(0)));
+        let mut first = |seed| {
+            let mut observation = [0.0];
+            env.reset(seed, &mut observation).unwrap();
+            observation[0]
+        };
+        assert_eq!(first(7), first(7));
+        let deviation = ((0..4000).map(|seed| first(seed).powi(2)).sum::<f32>() / 4000.0).sqrt();
+        assert!((deviation - 3.0).abs() < 0.1, "{deviation}");
+    }
+}

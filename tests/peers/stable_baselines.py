@@ -1,9 +1,10 @@
 """Times Stable-Baselines3, and prints the seconds and the return as JSON.
 
-Usage: stable_baselines.py ppo|sac|lander SEED
+Usage: stable_baselines.py ppo|sac|lander|cart_pole SEED
 
 `ppo` and `sac` are RLtools' Pendulum workloads. `lander` trains with the Zoo's settings
 until 100 fresh episodes score 200, and counts the time that evaluation takes.
+`cart_pole` is PPO on its defaults.
 """
 
 import json
@@ -99,10 +100,27 @@ def lander(seed: int) -> tuple[float, float]:
     return time.perf_counter() - start, mean_return
 
 
+def cart_pole(seed: int) -> tuple[float, float]:
+    model = PPO(
+        "MlpPolicy", make_vec_env("CartPole-v1", 8, seed), seed=seed, device="cpu"
+    )
+    start = time.perf_counter()
+    model.learn(6 * 8 * 2048)
+    seconds = time.perf_counter() - start
+    return seconds, score(
+        model, make_vec_env("CartPole-v1", 100, FIRST_FRESH_SEED), 100
+    )
+
+
 def main() -> None:
     workload, seed = sys.argv[1:]
     torch.set_num_threads(1)
-    run = {"ppo": pendulum_ppo, "sac": pendulum_sac, "lander": lander}[workload]
+    run = {
+        "ppo": pendulum_ppo,
+        "sac": pendulum_sac,
+        "lander": lander,
+        "cart_pole": cart_pole,
+    }[workload]
     seconds, mean_return = run(int(seed))
     json.dump({"seconds": seconds, "mean_return": mean_return}, sys.stdout)
 

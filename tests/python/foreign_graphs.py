@@ -42,9 +42,9 @@ class Graph:
         weights = random.normal(0, inputs**-0.5, (inputs, outputs))
         return self.then("MatMul", weights).then("Add", random.normal(0, 0.1, outputs))
 
-    def model(self):
+    def model(self, inputs=INPUTS):
         floats = onnx.TensorProto.FLOAT
-        source = helper.make_tensor_value_info("obs", floats, ["batch", INPUTS])
+        source = helper.make_tensor_value_info("obs", floats, ["batch", inputs])
         result = helper.make_tensor_value_info(self.last, floats, None)
         graph = helper.make_graph(self.nodes, "", [source], [result], self.constants)
         opsets = [helper.make_opsetid("", 17)]

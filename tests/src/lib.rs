@@ -40,6 +40,17 @@ impl Default for Workshop {
 }
 
 impl Workshop {
+    /// Also holds the tests' `environments.py`, and their interpreter as `python`.
+    pub fn with_python() -> Self {
+        let (workshop, python) = (Self::default(), repository(".tools/python/bin/python"));
+        std::fs::copy(repository("tests/python/environments.py"), workshop.path("environments.py")).unwrap();
+        // A link would not find its virtual environment.
+        let mut script = Command::new("sh");
+        script.args(["-c", r#"printf '#!/bin/sh\nexec "%s" "$@"\n' "$0" > python && chmod +x python"#]);
+        succeed(script.arg(python).current_dir(&workshop.0));
+        workshop
+    }
+
     /// A path in the folder.
     pub fn path(&self, path: &str) -> PathBuf {
         self.0.path().join(path)
@@ -113,6 +124,11 @@ impl Workshop {
             "`{line}`: {status}\n{stderr}"
         );
     }
+}
+
+/// From the result of `trainer` or `policy eval`.
+pub fn mean_return(result: &Value) -> f64 {
+    result["mean_return"].as_f64().unwrap()
 }
 
 /// Of a whole process.

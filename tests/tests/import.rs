@@ -35,7 +35,7 @@ fn every_activation_and_head_comes_back_from_onnx() {
         (Head::Argmax, &discrete[..1]),
         (Head::Argmax, &discrete),
     ];
-    for activation in [Relu, LeakyRelu(0.1), Tanh, Sigmoid, Elu(1.0), Swish] {
+    for activation in [Relu, LeakyRelu(0.1), Tanh, Sigmoid, Elu(1.0), Swish, Softplus, Mish, Gelu] {
         for (head, actions) in heads {
             let policy =
                 networks::network(networks::spec(INPUTS, actions.into()), &[17, 9], activation, head);
@@ -76,6 +76,77 @@ fn other_exporters_graphs_import_or_say_why_not() {
 
     workshop.run("policy import pytorch.onnx --calibration states.csv -o out.policy --head argmax");
     assert!(workshop.run("policy inspect out.policy").contains("Policy<5, 1,"));
+}
+
+#[test]
+fn each_librarys_export_gives_its_deterministic_action() {
+    let (workshop, fresh) = workshop();
+    let expected: HashMap<String, Vec<f32>> =
+        python("exporters.py", [workshop.path(""), format!("{fresh:?}").into()]);
+    assert_eq!(expected.len(), 18);
+    for (name, expected) in &expected {
+        let found = imported_actions(&workshop, name);
+        assert_eq!(found.len(), expected.len(), "{name}");
+        let range = largest_difference(expected, &vec![expected[0]; expected.len()]);
+        let misses = found
+            .iter()
+            .zip(expected)
+            .filter(|(found, expected)| (*found - *expected).abs() > 0.02 * range)
+            .count();
+        assert!(range > 0.0 && misses <= expected.len() / 50, "{name}: {misses} misses");
+    }
+    let import =
+        |arguments: &str| format!("policy import {arguments} --calibration states.csv -o out.policy");
+    assert!(workshop.notes(&import("godot.onnx")).contains("dropping the input `state_ins`"));
+    workshop.fails(&import("twins.onnx"), "one of `left` [1, 2], `right` [1, 3] with --output");
+    workshop.fails(&import("hard_swish.onnx"), "at the HardSwish node `/1/HardSwish`: the operator is not supported here. The supported ones are Add,");
+    workshop.fails(&import("softmax.onnx"), "pass --head argmax");
+    for (arguments, action) in [
+        ("twins.onnx --output right", "action_2             Q16.16, -inf to inf"),
+        ("twins.onnx --output left --head clip", "action_1             Q16.16, -1 to 1"),
+        ("twins.onnx --output left --head tanh", "action_1             Q16.16, -1 to 1"),
+        ("softmax.onnx --head argmax", "one of 3"),
+    ] {
+        workshop.run(&import(&format!("{arguments} --force")));
+        assert!(workshop.run("policy inspect out.policy").contains(action), "{arguments}");
+    }
+}
+
+#[test]
+fn a_calibration_header_names_the_fields_and_a_range_can_be_given() {
+    let (workshop, _) = workshop();
+    let actions = vec![Field::continuous("a", "", -9.0, 9.0)];
+    let network = networks::network(networks::spec(INPUTS, actions), &[8], Activation::Relu, Head::Clip);
+    workshop.write("net.onnx", export_onnx(&network).unwrap());
+    let import = |flags: &str| {
+        workshop.json(&format!("policy import net.onnx -o net.policy {flags}"))["report"].clone()
+    };
+    let (rows, plain) = (workshop.text("states.csv"), import("--calibration states.csv"));
+
+    let reversed = rows.lines().map(|row| format!("0;{}\n", row.rsplit(',').collect::<Vec<_>>().join(";")));
+    workshop.write(
+        "numbered.csv",
+        format!("reward;obs_4;obs_3;obs_2;obs_1;obs_0\n{}", reversed.collect::<String>()),
+    );
+    let bounds = |report: &serde_json::Value| {
+        (0..INPUTS).map(|input| report["inputs"][input]["low"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(bounds(&import("--calibration numbered.csv")), bounds(&plain));
+
+    workshop.write(
+        "named.csv",
+        format!(
+            "Time (ms),tilt [rad],b,c,d,e\n{}",
+            rows.lines().map(|row| format!("5,{row}\n")).collect::<String>()
+        ),
+    );
+    workshop.write("ranges.csv", "field,low,high\nTilt,-30,40\n");
+    let tilt = &import("--calibration named.csv --input-range ranges.csv")["inputs"][0];
+    assert_eq!(
+        *tilt,
+        serde_json::json!({ "name": "tilt", "low": -30.0, "high": 40.0, "source": "--input-range" })
+    );
+    assert!(workshop.run("policy inspect net.policy").contains("in units of rad"));
 }
 
 #[test]

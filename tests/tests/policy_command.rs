@@ -46,6 +46,12 @@ fn csv_reads_the_same_however_it_was_saved() {
             .into_bytes(),
         format!("# {HEADER},2026\r{FALLING},1\r{RISING},2\r").into_bytes(),
         format!("{},,\n{RISING},,\n,,,\n", FALLING.replace(',', " , ")).into_bytes(),
+        clean.replace(',', ";").replace('.', ",").into_bytes(),
+        clean.replace(',', "\t").replace('-', "−").into_bytes(),
+        clean.replace(',', "   ").into_bytes(),
+        format!("Flight log\nRate,50\n\n{HEADER}\nm,m,m/s,m/s,rad,rad/s,,\n{FALLING}\n# restart\n{HEADER}\n{RISING}\n").into_bytes(),
+        format!("{}\n{FALLING}\nbattery low\n{RISING}\n0,1.", HEADER.replace("angular_velocity", "Angular Velocity [rad/s]")).into_bytes(),
+        format!("sep=;\n{HEADER}\n{}\0\0\0", clean.replace(",0\n", ",false\n")).replace(',', ";").into_bytes(),
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for contents in saved {
@@ -63,9 +69,12 @@ fn bad_csv_is_refused_with_its_line_and_cause() {
         (format!("{FALLING}\r\n\r\n{RISING}\r\n1,2\r\n"), "line 4: it has 2 columns"),
         (format!("0,1,2,3,4,5,6,7\n{FALLING}"), "pandas"),
         (format!("{HEADER},note\n{FALLING},\"open\n{RISING},\n"), "line 2: a quoted cell"),
-        (FALLING.replace(',', " "), "spaces"),
+        (format!("{FALLING}\n{}", RISING.replace("1.2", "1,2")), "line 2: it has 9 columns"),
         (FALLING.replace("-1", "NaN"), "`vy` is `NaN`"),
-        (FALLING.replace(',', ";").replace('.', ","), "semicolons"),
+        (
+            format!("{FALLING}\n{RISING}").replace(',', ";").replace("1.2", "1,200"),
+            "this file's decimals have `.`",
+        ),
         (format!("{}\n{FALLING}", HEADER.replace("angle", "angel")), "no column `angle`"),
     ];
     for (contents, cause) in cases {
@@ -79,6 +88,25 @@ fn values_out_of_range_are_pointed_out() {
     let workshop = Workshop::default();
     workshop.write("input.csv", format!("{FALLING}\n{}", FALLING.replace("0.3", "300")));
     assert!(workshop.notes("policy run lander.policy --input input.csv").contains("1 of 2 rows"));
+}
+
+#[test]
+fn check_counts_what_left_each_fields_range() {
+    let workshop = Workshop::default();
+    let rows = [
+        FALLING.into(),
+        FALLING.replace("0.3", "300"),
+        FALLING.replace("-1", "-900"),
+        FALLING.replace("0.3", "nan"),
+    ];
+    workshop.write("log.csv", format!("{HEADER}\n{}\n", rows.join("\n")));
+    let findings = workshop.json("policy check log.csv lander.policy");
+    assert_eq!(findings, workshop.json("policy check lander.policy log.csv"));
+    assert_eq!([&findings["rows"], &findings["rows_outside"]], [4, 2]);
+    let counts =
+        |field: usize| ["below", "above", "missing"].map(|key| findings["fields"][field][key].clone());
+    assert_eq!([counts(0), counts(1), counts(3)], [[0, 0, 0], [0, 1, 1], [1, 0, 0]]);
+    assert!(workshop.run("policy check log.csv lander.policy").contains("33.33%"));
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub enum Table {
     Arithmetic,
     /// The lander's steps per second, against EnvPool
     Simulator,
+    /// Python environments, against a bare loop and Stable-Baselines3 (ten minutes)
+    Bridge,
     /// The time to a lander that scores 200, against Stable-Baselines3 (an hour)
     Solve,
     /// Each engine on small and large networks
@@ -42,7 +44,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
         match table {
             Table::Act | Table::Footprint => firmware::build_all()?,
             Table::Host => python::for_tests().map(drop)?,
-            Table::Train | Table::Simulator | Table::Solve => peers::install()?,
+            Table::Train | Table::Simulator | Table::Bridge | Table::Solve => peers::install()?,
             Table::Lander
             | Table::Scores
             | Table::Objectives

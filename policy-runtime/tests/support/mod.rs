@@ -7,7 +7,11 @@ pub mod reference;
 
 use std::time::Duration;
 
-use policy_runtime::internal::{Blueprint, Field, InputScaling, Operation, Scale};
+use policy_runtime::internal::{ActionScaling, Blueprint, Field, InputScaling, Operation, Scale};
+
+/// An action whose fixed-point value is its activation.
+pub const AS_IS: ActionScaling =
+    ActionScaling { low: i32::MIN, high: i32::MAX, offset: 0, multiplier: 1, shift: 0, fraction_bits: 16 };
 
 /// Wraps layers in an interface that fits them.
 pub fn blueprint(operations: Vec<Operation>) -> Blueprint<'static> {

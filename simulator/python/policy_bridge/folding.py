@@ -67,7 +67,7 @@ class Lines:
     def described(self) -> list[dict[str, float]]:
         """Nothing, if they change nothing."""
         keys = ("scale", "offset", "low", "high")
-        rows = list(zip(self.scale, self.offset, self.low, self.high))
+        rows: list[Any] = list(zip(self.scale, self.offset, self.low, self.high))
         if all(row == (1, 0, -numpy.inf, numpy.inf) for row in rows):
             return []
         return [dict(zip(keys, map(finite, row))) for row in rows]

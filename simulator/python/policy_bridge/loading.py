@@ -62,7 +62,7 @@ def maker(name: str, written_arguments: list[str]) -> Callable[[], Any]:
     # Not just any function: a policy file names its environment, and may be a stranger's.
     member = getattr(module, env_id, None)
     if isinstance(member, type) and issubclass(member, gymnasium.Env):
-        spec = EnvSpec(env_id, entry_point=member)
+        spec = EnvSpec(env_id, entry_point=member)  # type: ignore[arg-type]
         return lambda: gymnasium.make(spec, **arguments)
 
     def make() -> Any:

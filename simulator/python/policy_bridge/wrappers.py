@@ -120,7 +120,9 @@ class Machine:
         self.sensing = outermost(chain, allowed, folds_observations, ActionWrapper)
         self.acting = outermost(chain, allowed, folds_actions, ObservationWrapper)
         self.taps: list[Tap] = []
-        self.sensor = self.actuator = self.payer = None
+        self.sensor: Tap | None = None
+        self.actuator: Tap | None = None
+        self.payer: Tap | None = None
         self.is_guarded = False
         for wrapper in reversed(chain):
             wrapper.env = env

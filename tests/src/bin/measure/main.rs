@@ -1,6 +1,7 @@
 //! Prints one table of docs/benchmarks.md. `cargo xtask bench` sets up what it needs.
 
 mod arithmetic;
+mod bridge;
 mod inference;
 mod peers;
 mod scores;
@@ -17,6 +18,7 @@ fn main() {
         "train" => peers::pendulum(),
         "arithmetic" => arithmetic::share_of_peak(),
         "simulator" => peers::simulator(),
+        "bridge" => bridge::run(),
         "solve" => peers::solve(),
         "engines" => training::engines(),
         "scaling" => training::scaling(),

@@ -13,12 +13,12 @@ use crate::median;
 const SEEDS: [u32; 5] = [1, 2, 3, 4, 5];
 
 #[derive(Deserialize, Debug)]
-struct Run {
-    seconds: f64,
-    mean_return: f64,
+pub struct Run {
+    pub seconds: f64,
+    pub mean_return: f64,
 }
 
-fn peer<T: DeserializeOwned>(program: &str, arguments: &[&str]) -> T {
+pub fn peer<T: DeserializeOwned>(program: &str, arguments: &[&str]) -> T {
     let mut command = Command::new(repository(".tools/peers/bin").join(program));
     command.args(arguments).current_dir(repository("tests/peers")).env("OPENBLAS_NUM_THREADS", "1");
     let printed = String::from_utf8(succeed(command.env("OMP_NUM_THREADS", "1")).stdout).unwrap();
@@ -26,12 +26,12 @@ fn peer<T: DeserializeOwned>(program: &str, arguments: &[&str]) -> T {
     serde_json::from_str(printed.lines().last().unwrap_or_default()).unwrap()
 }
 
-fn stable_baselines(workload: &str, seed: u32) -> Run {
+pub fn stable_baselines(workload: &str, seed: u32) -> Run {
     peer("python", &["stable_baselines.py", workload, &seed.to_string()])
 }
 
 /// Prints a row for each runner. The first is ours.
-fn race(workload: &str, runners: &[(&str, &dyn Fn(u32) -> Run)]) {
+pub fn race(workload: &str, runners: &[(&str, &dyn Fn(u32) -> Run)]) {
     let run_each = |seed| {
         let runs = runners.iter().map(|(name, run)| (name, run(seed)));
         runs.inspect(|(name, run)| eprintln!("{workload}, seed {seed}, {name}: {run:.2?}"))
@@ -51,7 +51,7 @@ fn race(workload: &str, runners: &[(&str, &dyn Fn(u32) -> Run)]) {
     }
 }
 
-fn print_header() {
+pub fn print_header() {
     println!(
         "| Workload | Trainer | Seconds | Our share of that | Times ours | Return |\n|---|---|---|---|---|---|"
     );
