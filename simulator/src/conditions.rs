@@ -44,12 +44,16 @@ impl Conditions {
         Err(Error::other(fault))
     }
 
+    pub(crate) fn are_ideal(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub(crate) fn repeats(&self) -> usize {
         self.action_repeat.unwrap_or(1)
     }
 
     pub(crate) fn impose(&self, env: Box<dyn Env>) -> Box<dyn Env> {
-        if *self == Self::default() {
+        if self.are_ideal() {
             return env;
         }
         let mut spec = env.spec();

@@ -19,7 +19,7 @@ pub struct Setup {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_wrapper: Vec<String>,
     /// What is added to it.
-    #[serde(flatten)]
+    #[serde(skip_serializing_if = "Conditions::are_ideal")]
     pub conditions: Conditions,
 }
 

@@ -56,7 +56,8 @@ def make(name, arguments):
                 env,
                 lambda seen: {**seen, "sign": seen["sign"] - 5},
                 gymnasium.spaces.Dict(
-                    {**env.observation_space, "sign": gymnasium.spaces.Discrete(3)}
+                    sign=gymnasium.spaces.Discrete(3),
+                    gyro=env.observation_space["gyro"],
                 ),
             ),
             lambda action: action + (5 if arguments["does"] == "discrete" else 0),

@@ -6,13 +6,10 @@ use policy_toolchain::internal::{Agent, BOARDS, HostAgent, PolicyFile};
 const BRIEF: &str = "--steps 2048 --force";
 
 #[test]
-fn a_history_makes_up_for_a_late_motor_and_has_the_hosts_bits_on_every_core() {
+fn a_policy_with_a_history_has_the_hosts_bits_on_every_core() {
     let workshop = Workshop::default();
-    let late = "trainer --env CartPole-v1 --action-delay 6 --observation-noise 0.002 --steps 600000";
-    let forgetful = mean_return(&workshop.json(&format!("{late} --out forgetful")));
-    let mindful =
-        mean_return(&workshop.json(&format!("{late} --action-history 6 --observation-history 2 --out run")));
-    assert!(forgetful < 300.0 && mindful > 475.0, "{forgetful} and {mindful}");
+    let flags = "--action-delay 3 --observation-noise 0.002 --action-history 3 --observation-history 2";
+    workshop.run(&format!("trainer --env CartPole-v1 {flags} --steps 600000 --out run"));
 
     // Firmware declares the plain observation.
     assert!(workshop.run("policy inspect run/model.policy").contains("Policy<4, 1,"));

@@ -10,7 +10,7 @@ fn a_folded_policy_earns_what_its_network_does_behind_the_wrappers() {
     for by in [
         "rescale+rescale_action",
         "frozen+clip+stack+flatten+clip_action",
-        "rescale+zero_stack+shaping+rescale_action+clip_action+shaping",
+        "rescale+zero_stack+shaping+rescale_action+shaping+clip_action",
         "stack+frozen",
     ] {
         let expected: f64 =

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use simulator::internal::{Adapter, EnvFactory, Setup, Task};
 use simulator::{Field, Spec};
 
@@ -105,6 +105,17 @@ impl Import {
     /// The policy for an environment, with its wrappers folded in.
     pub fn for_task(&self, task: &Task, history: &HistoryFlags, head: Option<Head>) -> Result<FloatPolicy> {
         let mut adapter = history.extend(task.adapter())?;
+        // Only a dictionary's fields have names in the file.
+        let pairs = self.0.observations.iter().flatten().zip(&task.spec().observations);
+        let is_elsewhere =
+            |(own, _): &(&Field, &Field)| task.spec().observations.iter().any(|field| field.name == own.name);
+        if let Some((own, field)) = pairs.filter(is_elsewhere).find(|(own, field)| own.name != field.name) {
+            bail!(
+                "the agent takes `{}` where the environment has `{}`: their keys are in another order",
+                own.name,
+                field.name
+            );
+        }
         if self.0.is_folded {
             adapter = Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
         }

@@ -9,6 +9,7 @@ use crate::import::LARGEST_FILE;
 
 /// Of the whole archive, which also holds the optimiser's state.
 const MOST_UNPACKED: u64 = 4 * LARGEST_FILE;
+const DAMAGED: &str = "its archive is damaged or cut short";
 const MOST_MEMBERS: usize = 10_000;
 
 pub(super) struct Archive<R> {
@@ -19,7 +20,9 @@ pub(super) struct Archive<R> {
 
 impl<R: Read + Seek> Archive<R> {
     pub(super) fn open(reader: R) -> Result<Self> {
-        let mut zip = ZipArchive::new(reader).context("its archive is damaged or cut short")?;
+        let mut zip = ZipArchive::new(reader).context(DAMAGED)?;
+        // What is left of an archive may hold a whole one, which would be found in its place.
+        ensure!(zip.offset() == 0, DAMAGED);
         ensure!(zip.len() <= MOST_MEMBERS, "its archive is over the limit of {MOST_MEMBERS} files");
         let mut unpacked = 0u64;
         for index in 0..zip.len() {

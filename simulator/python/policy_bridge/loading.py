@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib
 import importlib.util
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -17,21 +19,23 @@ from gymnasium.envs.registration import EnvSpec
 
 from policy_bridge.spaces import Refusal
 
-WORDS = {"true": True, "false": False, "none": None, "null": None}
-
 
 def parse_arguments(written: list[str]) -> dict[str, Any]:
-    """A value is a Python literal, or else text. Nothing in it is run."""
+    """A value is a Python literal, JSON, or else text. Nothing in it is run."""
     arguments = {}
     for argument in written:
         key, sign, text = (part.strip() for part in argument.partition("="))
         if not sign or not key.isidentifier():
             raise Refusal(f"the keyword argument `{argument}` is not KEY=VALUE")
-        try:
-            arguments[key] = ast.literal_eval(text)
-        except (SyntaxError, ValueError):
-            arguments[key] = WORDS.get(text.lower(), text)
+        arguments[key] = parse_value(text)
     return arguments
+
+
+def parse_value(text: str) -> Any:
+    for parse in (ast.literal_eval, json.loads, float):
+        with contextlib.suppress(SyntaxError, ValueError):
+            return parse(text)
+    return text
 
 
 def load_file(path: Path) -> ModuleType:

@@ -149,9 +149,14 @@ def period(env: Any) -> float:
 class Printed:
     """Stands in for standard output, which now leads to standard error, and says so."""
 
+    has_said_so = False
+
     def write(self, text: str) -> int:
-        sys.stdout = sys.stderr
-        print("note: what the environment prints goes to standard error")
+        if not self.has_said_so:
+            self.has_said_so = True
+            sys.stderr.write(
+                "note: what the environment prints goes to standard error\n"
+            )
         return sys.stderr.write(text)
 
     def __getattr__(self, name: str) -> Any:

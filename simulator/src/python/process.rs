@@ -70,7 +70,7 @@ impl Process {
             channel.set_write_timeout(Some(timeout + START_UP))?;
             let mut command = Command::new(python);
             command
-                .args(["-u", "-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"])
+                .args(["-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"])
                 .env("POLICY_BRIDGE", LAUNCHER);
             // There is a worker for each core already.
             if std::env::var_os("OMP_NUM_THREADS").is_none() {

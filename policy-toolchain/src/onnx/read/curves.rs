@@ -19,7 +19,8 @@ pub(super) fn recognise(results: &[f32]) -> Option<(Activation, f64)> {
     let fit = |activation: Activation| {
         let factor = f64::from(above) / activation.apply(1.0);
         let miss = |(probe, result): (f32, &f32)| {
-            (f64::from(*result) / factor - activation.apply(probe.into())).abs()
+            let expected = activation.apply(probe.into());
+            (f64::from(*result) / factor - expected).abs() / expected.abs().max(1.0)
         };
         let worst = probes().into_iter().zip(results).map(miss).max_by(f64::total_cmp)?;
         // Rounding in the probes must not become a factor that needs a layer of its own.
