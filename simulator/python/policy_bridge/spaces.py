@@ -41,6 +41,7 @@ class Part:
         self.is_single = isinstance(space, spaces.Discrete)
         self.is_float = numpy.issubdtype(self.space.dtype, numpy.floating)
         self.start = numpy.ravel(getattr(space, "start", 0))
+        self.first = int(self.start[0])
         self.choices = None
         if isinstance(space, spaces.Discrete):
             self.choices = numpy.array([space.n])
@@ -59,7 +60,7 @@ class Part:
                 yield {"low": 0, "high": 1, "choices": 2 if are_actions else None}
 
     def to_bytes(self, value: Any) -> bytes:
-        array = numpy.asarray(value, dtype=numpy.float32)
+        array = numpy.asarray(value, numpy.float32)
         if array.shape != self.shape:
             raise Refusal(
                 f"its {self.label} has the shape {array.shape}, "
@@ -67,15 +68,14 @@ class Part:
             )
         if self.choices is not None:
             array = (array.ravel() - self.start).astype(numpy.float32)
-            if (array < 0).any() or (array >= self.choices).any():
+            if array.min() < 0 or (array >= self.choices).any():
                 raise Refusal(f"its {self.label} {value} is not in {self.space}")
         return array.tobytes()
 
     def from_rows(self, rows: Any) -> Any:
         """A value for each row."""
         if self.is_single:
-            start = int(self.start[0])
-            return [int(index) + start for (index,) in rows.tolist()]
+            return [int(index) + self.first for (index,) in rows.tolist()]
         if not self.is_float:
             rows = rows.round() + self.start
         return rows.astype(self.space.dtype).reshape((len(rows), *self.shape))
@@ -136,8 +136,11 @@ class Layout:
             ) from None
         return b"".join(map(Part.to_bytes, self.parts.values(), members))
 
-    def from_rows(self, rows: Any) -> Any:
+    def from_bytes(self, floats: bytes) -> Any:
         """A value for each row."""
+        if self.only and self.only.is_single and not self.only.first:
+            return map(int, memoryview(floats).cast("f"))
+        rows = numpy.frombuffer(floats, numpy.float32).reshape(-1, self.size)
         if self.only:
             return self.only.from_rows(rows)
         ends = numpy.cumsum([part.size for part in self.parts.values()])

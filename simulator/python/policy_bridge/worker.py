@@ -6,11 +6,13 @@ import contextlib
 import json
 import os
 import random
+import select
 import struct
 import sys
 import time
 import traceback
-from typing import IO, Any
+from io import BufferedReader
+from typing import Any
 
 import numpy
 
@@ -18,12 +20,13 @@ from policy_bridge.loading import maker
 from policy_bridge.spaces import Layout, Refusal
 from policy_bridge.wrappers import Machine
 
-DESCRIBE, MAKE, RESET, STEP, STEP_ALL = range(5)
-REQUEST = struct.Struct("=IIQ")
+DESCRIBE, MAKE, RESET, STEP = range(4)
+REQUEST = struct.Struct("=IIII")
 OUTCOME = struct.Struct("=d??")
 # Most wrappers that change something do so at once, and are refused before a run starts.
 TRIAL_STEPS = 100
-LONGEST_UNLIMITED_EPISODE = 100_000
+# In seconds. To wake a sleeping worker takes as long as several steps.
+STAYING_AWAKE = 0.0002
 # In seconds. Such an environment is made anew for each use, and any other is kept.
 QUICK_TO_MAKE = 0.1
 
@@ -33,7 +36,7 @@ class Worker:
         self.make_env = maker(order["name"], order["arguments"])
         self.allowed = order["allowed_wrappers"]
         self.copies: list[Machine] = []
-        self.lengths: list[int] = []
+        self.steppers: list[Any] = []
         self.seconds_to_make = 0.0
         self.is_used = False
         first = Machine(self.make_env(), self.allowed)
@@ -57,7 +60,7 @@ class Worker:
                     f"one copy has the spaces {self.spaces}, and one {spaces}"
                 )
             self.copies.append(copy)
-        self.lengths = [0] * count
+        self.steppers = [copy.stepper() for copy in self.copies]
         return b""
 
     def close(self) -> None:
@@ -88,48 +91,58 @@ class Worker:
                 copy.reset(0)
 
     def reset(self, index: int, seed: int) -> bytes:
-        # For environments that draw from the global generators.
-        random.seed(seed)
-        numpy.random.seed(seed)
-        self.lengths[index], self.is_used = 0, True
+        # For environments that draw from the global generators, which a batch shares.
+        if len(self.steppers) == 1 or not self.is_used:
+            random.seed(seed)
+            numpy.random.seed(seed)
+        self.is_used = True
         observation = self.copies[index].reset(seed)
         return OUTCOME.pack(0, False, False) + self.observations.to_bytes(observation)
 
-    def step(self, first: int, count: int, requests: IO[bytes]) -> bytes:
-        rows = numpy.frombuffer(requests.read(4 * count * self.actions.size), "f4")
-        actions = self.actions.from_rows(rows.reshape(count, -1))
-        to_bytes, reply = self.observations.to_bytes, []
-        for index, action in enumerate(actions, first):
-            copy = self.copies[index]
-            observation, reward, terminated, truncated, _ = copy.step(action)
-            reply.append(OUTCOME.pack(scalar(reward), terminated, truncated))
-            reply.append(to_bytes(observation))
-            if not copy.has_time_limit:
-                self.count_step(index)
-        return b"".join(reply)
+    def serve(self, requests: BufferedReader, channel: int) -> None:
+        """Steps are answered right here, as each call would cost a few percent."""
+        to_bytes = (self.observations.only or self.observations).to_bytes
+        from_bytes, row_bytes = self.actions.from_bytes, 4 * self.actions.size
+        pack, start = OUTCOME.pack, REQUEST.size
+        while request := requests.read1():
+            if len(request) < start:
+                request += requests.read(start - len(request))
+            kind, first, count, seed = REQUEST.unpack_from(request)
+            reply = [b"\0"]
+            if kind == STEP:
+                if missing := start + count * row_bytes - len(request):
+                    request += requests.read(missing)
+                for step, action in zip(
+                    self.steppers[first:], from_bytes(request[start:])
+                ):
+                    observation, reward, terminated, truncated, _ = step(action)
+                    if not isinstance(reward, float):
+                        reward = scalar(reward)
+                    reply += pack(reward, terminated, truncated), to_bytes(observation)
+            elif kind == RESET:
+                reply.append(self.reset(first, seed))
+            else:
+                reply.append(self.make(count) if kind == MAKE else self.describe())
+            send(channel, b"".join(reply))
+            stay_awake(channel)
 
-    def count_step(self, index: int) -> None:
-        self.lengths[index] += 1
-        if self.lengths[index] > LONGEST_UNLIMITED_EPISODE:
-            raise Refusal(
-                f"an episode has not ended after {LONGEST_UNLIMITED_EPISODE} steps: give "
-                "it a time limit, as with --env-arg max_episode_steps=1000"
-            )
 
-    def answer(self, request: bytes, requests: IO[bytes]) -> bytes:
-        kind, number, seed = REQUEST.unpack(request)
-        if kind == STEP_ALL:
-            return self.step(0, number, requests)
-        if kind == STEP:
-            return self.step(number, 1, requests)
-        if kind == RESET:
-            return self.reset(number, seed)
-        return self.make(number) if kind == MAKE else self.describe()
+def stay_awake(channel: int) -> None:
+    """Returns once there is a request, or after a moment."""
+    end = time.perf_counter() + STAYING_AWAKE
+    os.sched_yield()
+    while not select.select([channel], [], [], 0)[0] and time.perf_counter() < end:
+        os.sched_yield()
+
+
+def send(channel: int, message: bytes) -> None:
+    while message:
+        message = message[os.write(channel, message) :]
 
 
 def scalar(reward: Any) -> float:
     """A reward that is worked out from an action often keeps its shape of (1,)."""
-    if isinstance(reward, (float, int)):
+    if isinstance(reward, int):
         return reward
     values = numpy.ravel(reward)
     if values.size != 1 or values.dtype.kind not in "biuf":
@@ -179,18 +192,14 @@ def explain(error: BaseException) -> str:
     return text
 
 
-def serve(order: dict[str, Any], requests: IO[bytes], channel: int) -> None:
+def serve(order: dict[str, Any], requests: BufferedReader, channel: int) -> None:
     sys.stdout = Printed()
-    with open(channel, "wb", closefd=False) as replies:
-        try:
-            worker = Worker(order)
-            while request := requests.read(REQUEST.size):
-                replies.write(b"\0" + worker.answer(request, requests))
-                replies.flush()
-        except BaseException as error:  # noqa: BLE001
-            # Without a word, if it is the parent that has gone.
-            with contextlib.suppress(OSError):
-                replies.write(explain(error).encode(errors="replace"))
-                replies.flush()
-            os._exit(1)
+    try:
+        worker = Worker(order)
+        worker.serve(requests, channel)
+    except BaseException as error:  # noqa: BLE001
+        # Without a word, if it is the parent that has gone.
+        with contextlib.suppress(OSError):
+            send(channel, explain(error).encode(errors="replace"))
+        os._exit(1)
     worker.close()

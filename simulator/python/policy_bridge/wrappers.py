@@ -20,6 +20,7 @@ from policy_bridge.folding import (
 )
 from policy_bridge.spaces import Refusal
 
+LONGEST_UNLIMITED_EPISODE = 100_000
 HARMLESS = (
     wrappers.Autoreset,
     wrappers.NormalizeReward,
@@ -124,6 +125,7 @@ class Machine:
         self.actuator: Tap | None = None
         self.payer: Tap | None = None
         self.is_guarded = False
+        self.length = 0
         for wrapper in reversed(chain):
             wrapper.env = env
             env = self.watched(wrapper, allowed)
@@ -162,14 +164,23 @@ class Machine:
         return {**fold_observations(self.sensing), "action_lines": lines}
 
     def reset(self, seed: int) -> Any:
+        self.length = 0
         if self.actuator:
             self.actuator.replacement = None
         observation, _ = self.env.reset(seed=seed)
         return self.sensor.observation if self.sensor else observation
 
+    def stepper(self) -> Any:
+        """The shortest way to `step`."""
+        return self.step if self.taps or not self.has_time_limit else self.env.step
+
     def step(self, action: Any) -> Any:
-        if not self.taps:
-            return self.env.step(action)
+        self.length += 1
+        if self.length > LONGEST_UNLIMITED_EPISODE and not self.has_time_limit:
+            raise Refusal(
+                f"an episode has not ended after {LONGEST_UNLIMITED_EPISODE} steps: give "
+                "it a time limit, as with --env-arg max_episode_steps=1000"
+            )
         for tap in self.taps:
             tap.forget()
         if self.actuator and self.action_lines:

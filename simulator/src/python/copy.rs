@@ -57,7 +57,7 @@ impl Shared {
         self.actions[copy * action.len()..][..action.len()].copy_from_slice(action);
         self.announced += 1;
         if self.announced == self.copies {
-            Self::process(&mut self.process).send(Request::StepAll(self.copies), &self.actions)?;
+            Self::process(&mut self.process).send(Request::Step(0, self.copies), &self.actions)?;
         }
         Ok(())
     }
@@ -122,7 +122,7 @@ impl Env for PythonEnv {
         let (has_announced, mut shared) = (std::mem::take(&mut self.has_announced), lock(&self.shared));
         let row = match has_announced {
             true => shared.collect(self.index)?,
-            false => shared.ask(Request::Step(self.index), action, self.index)?,
+            false => shared.ask(Request::Step(self.index, 1), action, self.index)?,
         };
         self.read(row, observation)
     }
@@ -130,6 +130,6 @@ impl Env for PythonEnv {
 
 /// Many environments take only seeds of 31 or 32 bits. Large ones stay far above those that people
 /// type, and keep their top bit, which sets training's apart from all others.
-fn narrow(seed: u64) -> u64 {
-    if u32::try_from(seed).is_ok() { seed } else { (seed >> 63) << 30 | 1 << 29 | (seed % 500_000_000) }
+fn narrow(seed: u64) -> u32 {
+    u32::try_from(seed).unwrap_or(((seed >> 63) << 30 | 1 << 29 | (seed % 500_000_000)) as u32)
 }

@@ -1,6 +1,6 @@
 //! One worker process, and the socket to it.
 //!
-//! A request is a kind and a number as `u32`, a seed as `u64`, and then any actions. A reply starts
+//! A request is its kind, a first copy, a count of copies and a seed as `u32`, and then any actions. A reply starts
 //! with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
@@ -38,11 +38,9 @@ pub(super) enum Request {
     /// Have this many copies.
     Make(usize),
     /// Start an episode in this copy, from this seed.
-    Reset(usize, u64),
-    /// Step this copy.
-    Step(usize),
-    /// Step this many copies, from the first.
-    StepAll(usize),
+    Reset(usize, u32),
+    /// Step the copies from this one, of which there are so many.
+    Step(usize, usize),
 }
 
 pub(super) struct Process {
@@ -122,16 +120,14 @@ impl Process {
     }
 
     pub(super) fn send(&mut self, request: Request, actions: &[f32]) -> Result<(), Error> {
-        let (kind, number, seed) = match request {
-            Request::Describe => (0, 0, 0),
-            Request::Make(copies) => (1, copies, 0),
-            Request::Reset(copy, seed) => (2, copy, seed),
-            Request::Step(copy) => (3, copy, 0),
-            Request::StepAll(copies) => (4, copies, 0),
+        let words = match request {
+            Request::Describe => [0; 4],
+            Request::Make(copies) => [1, 0, copies as u32, 0],
+            Request::Reset(copy, seed) => [2, copy as u32, 1, seed],
+            Request::Step(first, copies) => [3, first as u32, copies as u32, 0],
         };
         self.message.clear();
-        self.message.extend(bytemuck::cast_slice(&[kind, number as u32]));
-        self.message.extend(seed.to_ne_bytes());
+        self.message.extend(bytemuck::cast_slice(&words));
         self.message.extend(bytemuck::cast_slice(actions));
         self.flush()
     }

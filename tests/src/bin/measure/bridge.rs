@@ -11,7 +11,7 @@ use crate::median;
 use crate::peers::{Run, peer, print_header, race, stable_baselines};
 
 const COPIES: usize = 16;
-const STEPS: usize = 4000;
+const STEPS: usize = 2000;
 /// Stable-Baselines3's defaults, on eight copies.
 const CART_POLE: &str = "--env gym:CartPole-v1 --preset ppo --steps 98304 --envs 8 --rollout-steps 2048 --batch-size 64 \
     --epochs 10 --learning-rate 3e-4 --learning-rate-schedule none --activation tanh --gamma 0.99 --gae-lambda 0.95 \
@@ -50,9 +50,9 @@ pub fn run() {
     let interpreter = Interpreter { python: Some(python.clone()), timeout: Duration::from_secs(30) };
     let task = Task::open("gym:LunarLander-v3", Setup::default(), &interpreter).unwrap();
     println!("| Processes | Bridge | Bare loop | Share |\n|---|---|---|---|");
-    for cores in [1, 2] {
+    for cores in [2, 1] {
         let bare = || peer::<f64>("python", &["bare_loop.py", &cores.to_string(), &STEPS.to_string()]);
-        let rounds = [(); 5].map(|()| [bridged_steps_per_second(&task, cores), bare()]);
+        let rounds = [(); 11].map(|()| [bridged_steps_per_second(&task, cores), bare()]);
         let [ours, theirs] = [0, 1].map(|runner| median(rounds.iter().map(|round| round[runner])));
         println!("| {cores} | {ours:.0} | {theirs:.0} | {:.0}% |", 100.0 * ours / theirs);
     }
