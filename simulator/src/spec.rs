@@ -41,7 +41,9 @@ impl Spec {
             }
             if let Some((ours, theirs)) = ours.iter().zip(theirs).find(|(ours, theirs)| !ours.suits(theirs)) {
                 return Err(Error::Mismatch(format!(
-                    "the policy has {ours:?} where the environment has {theirs:?}"
+                    "the policy has {} where the environment has {}",
+                    ours.described(),
+                    theirs.described()
                 )));
             }
         }
@@ -106,6 +108,19 @@ impl Field {
     pub fn is_unnamed(&self) -> bool {
         ["observation_", "action_"]
             .contains(&self.name.trim_end_matches(|letter: char| letter.is_ascii_digit()))
+    }
+
+    fn described(&self) -> String {
+        let Self { name, unit, domain, fraction_bits } = self;
+        match domain {
+            Domain::Discrete { choices } => format!("`{name}` with {choices} choices"),
+            Domain::Continuous { low, high } => {
+                format!(
+                    "`{name}` from {low} to {high}{}{unit}, with {fraction_bits} fraction bits",
+                    if unit.is_empty() { "" } else { " " }
+                )
+            }
+        }
     }
 
     /// A field that nobody has named is known only by its place and its choices.

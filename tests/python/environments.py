@@ -104,10 +104,36 @@ class Echo(gymnasium.Env):
         return self.show(self.sign), reward, True, False, {}
 
 
+class Keyed(gymnasium.Env):
+    def __init__(self, units):
+        self.metadata = {"observation_units": units}
+        box = spaces.Box(-1, 1, (1,))
+        self.observation_space = spaces.Dict({"tilt": box, "rate": box})
+        self.action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return {
+            "tilt": os.urandom(1)[0] / 256,
+            "rate": numpy.random.default_rng().random(),
+        }, {}
+
+    def step(self, action):
+        return {"tilt": 0, "rate": 0}, 0, False, False, {}
+
+
 class Shaping(gymnasium.Wrapper):
     def step(self, action):
         observation, reward, *rest = self.env.step(action)
         return observation, reward - abs(action[0]) + numpy.ravel(observation)[0], *rest
+
+
+class Costly(gymnasium.Wrapper):
+    """Reaches into the wrapper beneath it, which is a time limit."""
+
+    def step(self, action):
+        self.env._max_episode_steps = 2
+        observation, _, *rest = self.env.step(action)
+        return observation, -100 * self.env._elapsed_steps, *rest
 
 
 class Doubling(gymnasium.ObservationWrapper):
@@ -148,6 +174,8 @@ WRAPPERS = {
     "clip_action": wrappers.ClipAction,
     "normalize_reward": wrappers.NormalizeReward,
     "shaping": Shaping,
+    "clip_reward": lambda env: wrappers.ClipReward(env, -1, 1),
+    "costly": Costly,
     "doubling": Doubling,
     "damping": Damping,
     "square": lambda env: wrappers.TransformObservation(env, numpy.square, None),

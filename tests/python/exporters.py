@@ -14,7 +14,7 @@ import gymnasium
 import numpy
 import onnxruntime
 import torch
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 from torch import nn
 
 INPUTS = 5
@@ -96,6 +96,19 @@ def stable_baselines(action_space):
     return Module(lambda self, obs: self.parts[0](obs, deterministic=True), policy)
 
 
+def soft_actor():
+    env = gymnasium.Env()
+    env.observation_space = gymnasium.spaces.Box(-9, 9, (INPUTS,))
+    env.action_space = gymnasium.spaces.Box(-1, 1, (2,))
+    actor = SAC("MlpPolicy", env, buffer_size=1, seed=0, device="cpu").actor
+    return Module(lambda self, obs: self.parts[0](obs, deterministic=True), actor)
+
+
+def squashing(self, observation):
+    mean = 9 * self.parts[0](observation)
+    return mean, torch.tanh(mean)
+
+
 def exports():
     """Each is a name, a module, its inputs, its outputs' names, and which is the action."""
     activations = [nn.GELU, nn.Mish, nn.SELU, nn.Softplus, nn.PReLU, nn.SiLU]
@@ -155,6 +168,14 @@ def exports():
         1,
     )
 
+    yield "sb3_sac", soft_actor(), OBSERVATION, None, 0
+    yield (
+        "squashing",
+        Module(squashing, network(nn.Tanh, 2)),
+        OBSERVATION,
+        ["mean", "action"],
+        1,
+    )
     spaces = gymnasium.spaces
     for space in [
         spaces.Box(-1, 1, (1,)),
@@ -213,6 +234,8 @@ def main():
 
     twins = Module(two_heads, network(nn.ReLU, 2), network(nn.ReLU, 3))
     export(twins, OBSERVATION, ["left", "right"], folder / "twins.onnx")
+    doubtful = Module(two_heads, network(nn.ReLU, 2), network(nn.ReLU, 1))
+    export(doubtful, OBSERVATION, ["action_values", "v"], folder / "doubtful.onnx")
     odds = nn.Sequential(network(nn.ReLU, 3), nn.Softmax(1))
     export(odds, OBSERVATION, None, folder / "softmax.onnx")
     export(

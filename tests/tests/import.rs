@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use end_to_end::{Workshop, largest_difference, networks, python, repository};
 use policy_toolchain::internal::{OnnxModel, export_onnx};
-use policy_toolchain::{Activation, Head};
+use policy_toolchain::{Activation, FloatPolicy, Head};
 use simulator::Field;
 
 const INPUTS: usize = 5;
@@ -83,7 +83,7 @@ fn each_librarys_export_gives_its_deterministic_action() {
     let (workshop, fresh) = workshop();
     let expected: HashMap<String, Vec<f32>> =
         python("exporters.py", [workshop.path(""), format!("{fresh:?}").into()]);
-    assert_eq!(expected.len(), 18);
+    assert_eq!(expected.len(), 20);
     for (name, expected) in &expected {
         let found = imported_actions(&workshop, name);
         assert_eq!(found.len(), expected.len(), "{name}");
@@ -100,6 +100,7 @@ fn each_librarys_export_gives_its_deterministic_action() {
     assert!(workshop.notes(&import("godot.onnx")).contains("dropping the input `state_ins`"));
     workshop.fails(&import("twins.onnx"), "one of `left` [1, 2], `right` [1, 3] with --output");
     workshop.fails(&import("hard_swish.onnx"), "at the HardSwish node `/1/HardSwish`: the operator is not supported here. The supported ones are Add,");
+    workshop.fails(&import("doubtful.onnx"), "not clear which output");
     workshop.fails(&import("softmax.onnx"), "pass --head argmax");
     for (arguments, action) in [
         ("twins.onnx --output right", "action_2             Q16.16, -inf to inf"),
@@ -140,13 +141,29 @@ fn a_calibration_header_names_the_fields_and_a_range_can_be_given() {
             rows.lines().map(|row| format!("5,{row}\n")).collect::<String>()
         ),
     );
-    workshop.write("ranges.csv", "field,low,high\nTilt,-30,40\n");
+    workshop.write("ranges.csv", "max,field,min,note\n40,Tilt,-30,x\n");
     let tilt = &import("--calibration named.csv --input-range ranges.csv")["inputs"][0];
     assert_eq!(
         *tilt,
         serde_json::json!({ "name": "tilt", "low": -30.0, "high": 40.0, "source": "--input-range" })
     );
     assert!(workshop.run("policy inspect net.policy").contains("in units of rad"));
+}
+
+#[test]
+fn a_tanh_is_stretched_to_the_environments_bounds_unless_a_clip_is_asked_for() {
+    let workshop = Workshop::default();
+    let spec = networks::spec(3, vec![Field::continuous("a", "", -1.0, 1.0)]);
+    let network = FloatPolicy::new(spec, Head::Tanh).dense(vec![0.0; 3], vec![0.5], Activation::Identity);
+    workshop.write("net.onnx", export_onnx(&network).unwrap());
+    workshop.write("input.csv", "1,0,0");
+    for (flags, stretch) in [("", 2.0), ("--head clip", 1.0)] {
+        let notes =
+            workshop.notes(&format!("policy import net.onnx --env Pendulum-v1 -o net.policy {flags}"));
+        let torque: f32 = workshop.run("policy run net.policy --input input.csv").trim().parse().unwrap();
+        assert!((torque - stretch * 0.5f32.tanh()).abs() < 1e-3, "{flags}: {torque}");
+        assert_eq!(notes.contains("is stretched"), flags.is_empty());
+    }
 }
 
 #[test]

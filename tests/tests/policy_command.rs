@@ -39,6 +39,16 @@ fn csv_reads_the_same_however_it_was_saved() {
     let workshop = Workshop::default();
     let clean = format!("{FALLING}\n{RISING}\n");
     let reversed = |line: &str| line.rsplit(',').collect::<Vec<_>>().join(",");
+    let labelled = |row: &str| {
+        reversed(
+            &HEADER
+                .split(',')
+                .zip(row.split(','))
+                .map(|(name, value)| format!("{name}:{value}"))
+                .collect::<Vec<_>>()
+                .join(","),
+        )
+    };
     let saved = [
         clean.clone().into_bytes(),
         format!("\u{feff}{HEADER}\r\n{FALLING}\r\n\r\n{RISING}").into_bytes(),
@@ -49,6 +59,9 @@ fn csv_reads_the_same_however_it_was_saved() {
         clean.replace(',', ";").replace('.', ",").into_bytes(),
         clean.replace(',', "\t").replace('-', "−").into_bytes(),
         clean.replace(',', "   ").into_bytes(),
+        format!("time (s),{HEADER}\n0,{FALLING}\nIMU reset done\n1,{RISING}\n1,0,0,0,0,0,0,0,1e").replace(',', " ").into_bytes(),
+        format!("pid,1,2,3,4,5,6\nfield.{}\n{clean}", HEADER.replace(',', ",field.")).into_bytes(),
+        [FALLING, RISING].map(|row| format!("12:00:00.123 -> {}\n", labelled(row))).concat().into_bytes(),
         format!("Flight log\nRate,50\n\n{HEADER}\nm,m,m/s,m/s,rad,rad/s,,\n{FALLING}\n# restart\n{HEADER}\n{RISING}\n").into_bytes(),
         format!("{}\n{FALLING}\nbattery low\n{RISING}\n0,1.", HEADER.replace("angular_velocity", "Angular Velocity [rad/s]")).into_bytes(),
         format!("sep=;\n{HEADER}\n{}\0\0\0", clean.replace(",0\n", ",false\n")).replace(',', ";").into_bytes(),
@@ -70,6 +83,7 @@ fn bad_csv_is_refused_with_its_line_and_cause() {
         (format!("0,1,2,3,4,5,6,7\n{FALLING}"), "pandas"),
         (format!("{HEADER},note\n{FALLING},\"open\n{RISING},\n"), "line 2: a quoted cell"),
         (format!("{FALLING}\n{}", RISING.replace("1.2", "1,2")), "line 2: it has 9 columns"),
+        (format!("{FALLING}\n#DIV/{}", RISING.replacen('0', "0!", 1)), "`x` is `#DIV/0!`"),
         (FALLING.replace("-1", "NaN"), "`vy` is `NaN`"),
         (
             format!("{FALLING}\n{RISING}").replace(',', ";").replace("1.2", "1,200"),

@@ -169,6 +169,26 @@ fn what_an_environment_prints_stays_out_of_the_result() {
 }
 
 #[test]
+fn a_dictionarys_units_go_by_key_and_an_ignored_seed_is_pointed_out() {
+    let workshop = Workshop::with_python();
+    let train = "trainer --python ./python --env gym:environments:Keyed --env-arg max_episode_steps=50 --steps 64 --out run";
+    workshop.fails(
+        &format!("{train} --env-arg units=['rad','rad/s']"),
+        "must be a dict with keys among ['rate', 'tilt']",
+    );
+    let notes = workshop.notes(&format!("{train} --env-arg units={{'tilt':'rad'}}"));
+    assert!(notes.contains("one seed starts two different episodes"), "{notes}");
+    let tilt = &workshop.json("policy inspect run/model.policy")["observations"][1];
+    assert_eq!([&tilt["name"], &tilt["unit"]], ["tilt", "rad"]);
+
+    let tune = train.replace("--out", "--init-from");
+    workshop.fails(
+        &format!("{tune} --env-arg units={{'tilt':'deg'}}"),
+        "learned on `tilt` [rad] where this environment has `tilt` [deg]",
+    );
+}
+
+#[test]
 fn mistakes_are_named() {
     let workshop = Workshop::with_python();
     workshop.write("broken.py", "import absent_package\n");

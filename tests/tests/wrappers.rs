@@ -47,6 +47,17 @@ fn a_policy_that_learns_behind_wrappers_flies_the_plain_task() {
 }
 
 #[test]
+fn rewards_are_not_scaled_and_other_wrappers_work_as_they_do_in_gymnasium() {
+    let workshop = Workshop::with_python();
+    python::<f64>("wrapped_agent.py", ["flatten", workshop.path("net.onnx").to_str().unwrap(), "1"]);
+    let score = |by: &str| {
+        mean_return(&workshop.json(&format!("policy eval net.onnx --episodes 2 {WRAPPED} by={by}")))
+    };
+    assert_eq!(score("normalize_reward+clip_reward+shaping"), score("shaping"));
+    assert_eq!(score("costly"), -300.0);
+}
+
+#[test]
 fn a_wrapper_that_cannot_be_folded_is_refused_by_name_until_it_is_allowed() {
     let workshop = Workshop::with_python();
     for (by, name, side) in [

@@ -97,9 +97,9 @@ impl Import {
         &self.0.notes
     }
 
-    /// Whether observations go into the first layer as they are.
+    /// Whether nothing centres the observations before the first layer.
     pub fn lacks_normalizer(&self) -> bool {
-        self.0.network.normalizer.is_none()
+        self.0.network.normalizer.iter().flat_map(|normalizer| &normalizer.mean).all(|&mean| mean == 0.0)
     }
 
     /// The policy for an environment, with its wrappers folded in.
@@ -124,6 +124,16 @@ impl Import {
             "the environment's NormalizeObservation starts with no statistics, so the network would not see what it learned on. \
              Load them into it and set its update_running_mean to False, or pass --normalize"
         );
+        if !self.lacks_normalizer() && adapter.inputs.iter().any(|line| line.offset != 0.0) {
+            eprintln!(
+                "warning: the environment's wrappers rescale observations, and the network's normaliser then does so again"
+            );
+        }
+        if head.is_none() && self.0.network.is_stretched_for(&adapter.spec().actions) {
+            eprintln!(
+                "note: the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1"
+            );
+        }
         self.adapted(adapter, task.setup(), head)
     }
 

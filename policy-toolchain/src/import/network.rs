@@ -4,10 +4,11 @@ use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
 use crate::graph::{Dense, Normalizer};
-use crate::{FloatPolicy, Head};
+use crate::{Activation, FloatPolicy, Head};
 
 /// Of an action's range.
 const SAME_BOUNDS: f32 = 1e-3;
+const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 
 #[derive(Default)]
 pub(crate) struct Network {
@@ -40,6 +41,15 @@ impl Default for Ending {
 impl Network {
     pub(super) fn inputs(&self) -> usize {
         self.layers.first().map_or(0, |first| first.weights.len() / first.bias.len())
+    }
+
+    /// Whether a tanh of its own would be stretched to reach the bounds of these actions.
+    pub(super) fn is_stretched_for(&self, actions: &[Field]) -> bool {
+        let Ending::Tanh { spans, .. } = &self.ending else { return false };
+        spans
+            .iter()
+            .zip(actions)
+            .any(|(span, field)| *span == UNIT_SPAN && <[f32; 2]>::from(field.domain.bounds()) != UNIT_SPAN)
     }
 
     fn is_bare(&self) -> bool {
@@ -86,7 +96,8 @@ impl Network {
     /// The policy for these inputs and actions, whose bounds its head clips or stretches to.
     pub(super) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
         let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
-        let head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
+        let (keeps_span, mut layers) = (head == Some(Head::Clip), self.layers.clone());
+        let mut head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
         let limits = match &self.ending {
             Ending::ArgMax(widths) | Ending::Softmax(widths) => {
                 let needed: Vec<_> =
@@ -99,12 +110,17 @@ impl Network {
                 Vec::new()
             }
             Ending::Clip(bounds) => bounds.clone(),
+            Ending::Tanh { spans, limits } if keeps_span && spans.iter().all(|span| *span == UNIT_SPAN) => {
+                layers.last_mut().into_iter().for_each(|last| last.activation = Activation::Tanh);
+                head = Head::Clip;
+                limits.clone()
+            }
             Ending::Tanh { spans, limits } => {
                 let each = spans.iter().zip(limits).zip(&spec.actions);
                 each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
             }
         };
-        let (normalizer, layers) = (self.normalizer.clone(), self.layers.clone());
+        let normalizer = self.normalizer.clone();
         let policy = FloatPolicy { normalizer, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }
@@ -114,7 +130,7 @@ impl Network {
 fn stretched(span: [f32; 2], limits: [f32; 2], field: &Field) -> Result<[f32; 2]> {
     let (low, high) = field.domain.bounds();
     let is_same = (span[0] - low).abs() + (span[1] - high).abs() <= SAME_BOUNDS * (high - low);
-    if span != [-1.0, 1.0] && !is_same {
+    if span != UNIT_SPAN && !is_same {
         bail!(
             "the network keeps `{}` from {} to {}, and the environment has {low} to {high}",
             field.name,

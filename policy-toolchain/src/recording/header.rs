@@ -24,6 +24,9 @@ const BOOKKEEPING: [&str; 16] = [
     "episode",
 ];
 
+/// Numbered columns with such a name are the observation, whatever stands beside them.
+const STEMS: [&str; 6] = ["obs", "observation", "observations", "input", "state", "x"];
+
 /// A column's title, which may end with a unit in brackets.
 pub(super) struct Title<'a> {
     whole: &'a str,
@@ -47,6 +50,8 @@ impl<'a> Title<'a> {
             self.whole == field.name,
             plain(self.whole) == wanted,
             plain(self.name) == wanted,
+            // ROS writes `field.tilt`.
+            self.name.rsplit_once('.').is_some_and(|(_, last)| plain(last) == wanted),
             plain(self.whole) == with_unit,
         ]
         .iter()
@@ -99,9 +104,9 @@ fn in_order(titles: &[Title], count: usize) -> Result<Vec<usize>> {
     numbered.sort();
     let mut families: Vec<_> =
         numbered.chunk_by(|a, b| a.0.0 == b.0.0).filter(|family| family.len() == count).collect();
-    if families.len() > 1 {
-        families.retain(|family| family[0].0.0.starts_with("obs"));
-    }
+    let is_kept = |column: &usize| !BOOKKEEPING.contains(&plain(titles[*column].name).as_str());
+    let mut columns: Vec<usize> = (0..titles.len()).filter(is_kept).collect();
+    families.retain(|family| columns.len() == count || STEMS.contains(&family[0].0.0.as_str()));
     if let [family] = families[..] {
         ensure!(
             family.windows(2).all(|pair| pair[0].0 != pair[1].0),
@@ -109,10 +114,14 @@ fn in_order(titles: &[Title], count: usize) -> Result<Vec<usize>> {
         );
         return Ok(family.iter().map(|(_, column)| *column).collect());
     }
-    let is_kept = |column: &usize| {
-        titles.len() == count || !BOOKKEEPING.contains(&plain(titles[*column].name).as_str())
-    };
-    let columns: Vec<usize> = (0..titles.len()).filter(is_kept).collect();
+    if titles.len() == count && columns.len() < count {
+        let title = (0..count).find(|column| !is_kept(column)).map_or("", |column| titles[column].whole);
+        eprintln!(
+            "warning: the column `{}` is taken for an input, as there are no others",
+            title.escape_debug()
+        );
+        columns = (0..count).collect();
+    }
     ensure!(
         columns.len() == count,
         "the policy takes {count} inputs, which have no names, and the header names {} columns: keep only the inputs, or name them obs_0, obs_1 and so on",

@@ -16,6 +16,7 @@ use numbers::any_number;
 pub use ranges::read_ranges;
 use sheet::{Line, Sheet};
 
+const NAMES_SHOWN: usize = 12;
 const MOST_TITLE_LINES: usize = 200;
 /// What loggers write for a reading that they do not have.
 const GAPS: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "null", "none", "ovf"];
@@ -50,6 +51,13 @@ impl Recording {
                 (field.name, field.unit) = (name.into(), unit.into());
             }
         }
+        let names: Vec<_> =
+            fields.iter().take(NAMES_SHOWN).map(|field| field.name.escape_debug().to_string()).collect();
+        let rest = if fields.len() > NAMES_SHOWN { ", ..." } else { "" };
+        eprintln!(
+            "note: the network names no inputs, so they are taken to be, in this order: {}{rest}",
+            names.join(", ")
+        );
         Ok(())
     }
 
@@ -92,14 +100,14 @@ impl Recording {
         let is_wide = |line: &Line| {
             line.cells.len() >= width && line.numbers() == 0 && !(line.is_comment && line.cells.len() > width)
         };
-        let by_names = (0..above.len())
-            .rev()
-            .filter(|&index| 2 * named(&above[index]) > fields.len().min(MOST_TITLE_LINES))
-            .max_by_key(|&index| named(&above[index]));
+        let top = &lines[..lines.len().min(MOST_TITLE_LINES)];
+        let by_names = top.iter().position(|line| {
+            2 * named(line) > fields.len().min(MOST_TITLE_LINES) && 2 * line.numbers() < line.cells.len()
+        });
         if let Some(index) = by_names.or_else(|| above.iter().position(is_wide)) {
-            let columns = header::columns(&above[index].cells, fields)
-                .with_context(|| format!("line {}", above[index].number))?;
-            return Ok(Layout { header: Some(&above[index]), columns, lines: &lines[index + 1..] });
+            let columns = header::columns(&lines[index].cells, fields)
+                .with_context(|| format!("line {}", lines[index].number))?;
+            return Ok(Layout { header: Some(&lines[index]), columns, lines: &lines[index + 1..] });
         }
         let (Line { number, cells, .. }, start) =
             (&lines[first_row], above.iter().position(|line| line.cells.len() == width));
@@ -120,7 +128,9 @@ impl Recording {
         let width = header.map_or(fields.len(), |header| header.cells.len());
         let needed = columns.iter().max().map_or(0, |last| last + 1);
         let (mut numbers, mut rows) = (Numbers::between(self.sheet.delimiter), Vec::new());
-        header.inspect(|header| self.warn_of_units(header, &columns, fields));
+        let units =
+            lines.first().filter(|line| !line.is_comment && line.numbers() == 0 && line.cells.len() > 1);
+        header.inspect(|header| self.warn_of_units(header, units, &columns, fields));
         for (index, line @ Line { number, cells, is_comment }) in lines.iter().enumerate() {
             // Joined files repeat their header, and some have a row of units below it.
             let is_text = line.numbers() == 0;
@@ -130,14 +140,16 @@ impl Recording {
             {
                 continue;
             }
-            if is_text && 2 * cells.len() <= needed {
+            if is_text && cells.len() != width {
                 eprintln!(
                     "warning: line {number} of {} holds no number, and is skipped",
                     self.path.display()
                 );
                 continue;
             }
-            if cells.len() < needed
+            let ends_in_a_number =
+                |last: &String| any_number(last).is_none() && any_number(&format!("{last}0")).is_some();
+            if (cells.len() < needed || cells.last().is_some_and(ends_in_a_number))
                 && index + 1 == lines.len()
                 && self.sheet.ends_abruptly
                 && !rows.is_empty()
@@ -169,9 +181,11 @@ impl Recording {
         Ok(rows)
     }
 
-    fn warn_of_units(&self, header: &Line, columns: &[usize], fields: &[Field]) {
+    fn warn_of_units(&self, header: &Line, units: Option<&Line>, columns: &[usize], fields: &[Field]) {
         for (&column, Field { name, unit: wanted, .. }) in columns.iter().zip(fields) {
             let Title { unit, .. } = Title::new(&header.cells[column]);
+            let below = units.and_then(|units| units.cells.get(column)).filter(|_| unit.is_empty());
+            let unit = below.map_or(unit, |below| below.trim_matches(['(', ')', '[', ']']));
             if !unit.is_empty() && !wanted.is_empty() && !unit.eq_ignore_ascii_case(wanted) {
                 eprintln!(
                     "warning: {} has `{name}` in {unit}, and the policy takes it in {wanted}; nothing is converted",

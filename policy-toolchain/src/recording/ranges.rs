@@ -22,9 +22,13 @@ pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>
             .skip_while(|line| line.numbers() == 0)
             .collect();
         ensure!(!rows.is_empty(), "it holds no rows of numbers");
+        let columns =
+            sheet.lines.iter().take_while(|line| line.number < rows[0].number).find_map(named_columns);
         for (place, line) in rows.iter().enumerate() {
             let mut add = || {
-                let (index, bounds) = match &line.cells[..] {
+                let named = columns
+                    .map(|columns| columns.map(|column| line.cells.get(column).cloned().unwrap_or_default()));
+                let (index, bounds) = match named.as_ref().map_or(&line.cells[..], |cells| cells) {
                     [name, low, high] => {
                         let distances = fields
                             .iter()
@@ -60,4 +64,15 @@ pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>
         Ok(ranges)
     };
     read().with_context(|| format!("cannot read ranges from {}", path.display()))
+}
+
+/// Where the name and the two bounds are, if the line is a header that tells.
+fn named_columns(line: &Line) -> Option<[usize; 3]> {
+    let column =
+        |titles: [&str; 3]| line.cells.iter().position(|cell| titles.contains(&cell.to_lowercase().as_str()));
+    Some([
+        column(["name", "field", "input"])?,
+        column(["low", "min", "minimum"])?,
+        column(["high", "max", "maximum"])?,
+    ])
 }

@@ -78,6 +78,8 @@ def maker(name: str, written_arguments: list[str]) -> Callable[[], Any]:
         ) as error:
             added = ", ".join(sorted(set(gymnasium.registry) - known)) or "nothing"
             hint = f" {place} registers {added}." if place else ""
+            if callable(member):
+                hint += f" To use a function, call gymnasium.register(ID, {env_id})."
             raise Refusal(f"{error}{hint}") from None
 
     return make

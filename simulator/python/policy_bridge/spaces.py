@@ -24,6 +24,10 @@ def finite(value: float) -> float:
     return max(-LARGEST_FLOAT, min(float(value), LARGEST_FLOAT))
 
 
+def squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
 class Part:
     """A space that holds no other spaces."""
 
@@ -61,7 +65,7 @@ class Part:
 
     def to_bytes(self, value: Any) -> bytes:
         array = numpy.asarray(value, numpy.float32)
-        if array.shape != self.shape:
+        if array.shape != self.shape and squeezed(array.shape) != squeezed(self.shape):
             raise Refusal(
                 f"its {self.label} has the shape {array.shape}, "
                 f"and its space has {self.shape}"
@@ -110,19 +114,38 @@ class Layout:
                 fields.append(
                     {**field, "name": name, "unit": "", "fraction_bits": bits}
                 )
+        names = [field["name"] for field in fields]
         for attribute, kind, key in [
             ("name", str, f"{self.side}_names"),
             ("unit", str, f"{self.side}_units"),
             ("fraction_bits", int, f"{self.side}_fraction_bits"),
         ]:
-            given = metadata.get(key, [field[attribute] for field in fields])
-            if isinstance(given, (str, int)) or len(given) != len(fields):
-                raise Refusal(f"metadata[{key!r}] must be a list of {len(fields)}")
-            for field, value in zip(fields, given):
-                field[attribute] = kind(value)
+            given = self.by_name(metadata.get(key, {}), names, key)
+            for name, field in zip(names, fields):
+                # A key without its number stands for all of its values.
+                whole = (
+                    given.get(name.rpartition("_")[0]) if attribute != "name" else None
+                )
+                for value in (whole, given.get(name)):
+                    if value is not None:
+                        field[attribute] = kind(value)
+        if not all(0 <= field["fraction_bits"] < 32 for field in fields):
+            raise Refusal(f"its {self.side}'s fraction bits must be from 0 to 31")
         if len({field["name"] for field in fields}) < len(fields):
             raise Refusal(f"two of its {self.side}'s fields have the same name")
         return fields
+
+    def by_name(self, given: Any, names: list[str], key: str) -> Mapping[str, Any]:
+        if isinstance(given, Mapping):
+            return given
+        if not self.only and not self.is_tuple:
+            raise Refusal(
+                f"metadata[{key!r}] must be a dict with keys among {names}, "
+                "as a Dict space may have reordered its own"
+            )
+        if isinstance(given, (str, int)) or len(given) != len(names):
+            raise Refusal(f"metadata[{key!r}] must be a list of {len(names)}")
+        return dict(zip(names, given))
 
     def to_bytes(self, value: Any) -> bytes:
         if self.only:

@@ -29,6 +29,10 @@ TRIAL_STEPS = 100
 STAYING_AWAKE = 0.0002
 # In seconds. Such an environment is made anew for each use, and any other is kept.
 QUICK_TO_MAKE = 0.1
+IGNORES_SEED = (
+    "warning: one seed starts two different episodes, so runs cannot be repeated and the "
+    "gate needs more episodes. Call super().reset(seed=seed), and draw from self.np_random"
+)
 
 
 class Worker:
@@ -66,9 +70,12 @@ class Worker:
     def close(self) -> None:
         while self.copies:
             self.copies.pop().env.close()
+        self.is_used = False
 
     def describe(self) -> bytes:
         first = self.copies[0]
+        if len({self.reset(0, 0) for _ in range(2)}) > 1:
+            print(IGNORES_SEED, file=sys.stderr)
         if first.is_guarded:
             self.try_out(first)
         metadata = first.env.metadata
@@ -82,7 +89,6 @@ class Worker:
         return struct.pack("=I", len(text)) + b"\0" + text
 
     def try_out(self, copy: Machine) -> None:
-        self.is_used = True
         copy.action_space.seed(0)
         copy.reset(0)
         for _ in range(TRIAL_STEPS):
@@ -92,7 +98,7 @@ class Worker:
 
     def reset(self, index: int, seed: int) -> bytes:
         # For environments that draw from the global generators, which a batch shares.
-        if len(self.steppers) == 1 or not self.is_used:
+        if len(self.steppers) <= 1 or not self.is_used:
             random.seed(seed)
             numpy.random.seed(seed)
         self.is_used = True
@@ -185,6 +191,15 @@ def explain(error: BaseException) -> str:
     ):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
+    if (
+        frames
+        and frames.tb_frame.f_code.co_filename == "<bridge>"
+        and isinstance(error, (TypeError, ValueError))
+    ):
+        text += (
+            "step must return (observation, reward, terminated, truncated, info), "
+            "with one truth value for each ending"
+        )
     if isinstance(error, ModuleNotFoundError):
         text += (
             f"{sys.executable} lacks it: pass --python with an interpreter that has it"

@@ -20,9 +20,10 @@ use crate::Error;
 
 const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 5] = [
+const MODULES: [(&str, &str); 6] = [
     ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
     ("folding", include_str!("../../python/policy_bridge/folding.py")),
+    ("taps", include_str!("../../python/policy_bridge/taps.py")),
     ("wrappers", include_str!("../../python/policy_bridge/wrappers.py")),
     ("loading", include_str!("../../python/policy_bridge/loading.py")),
     ("worker", include_str!("../../python/policy_bridge/worker.py")),

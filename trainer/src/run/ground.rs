@@ -37,6 +37,25 @@ impl<'a> Ground<'a> {
         self.adapter.spec()
     }
 
+    /// What each of the networks' inputs and actions means, in words. One that has no name is known by its scaling.
+    pub(super) fn meanings(&self) -> Vec<[String; 2]> {
+        let (encoding, Adapter { inputs, actions, .. }) = (&self.adapter.encoding, &self.adapter);
+        let spec = &encoding.spec;
+        let sides = [
+            (encoding.features(), inputs, &spec.observations),
+            (spec.actions.clone(), actions, &spec.actions),
+        ];
+        let meanings = sides.into_iter().flat_map(|(fields, lines, own)| {
+            let has_names = !own.iter().all(Field::is_unnamed);
+            fields.into_iter().enumerate().map(move |(index, Field { name, unit, .. })| {
+                let (scale, offset) = lines.get(index).map_or((1.0, 0.0), |line| (line.scale, line.offset));
+                let name = if has_names { format!("`{name}` [{unit}]") } else { String::new() };
+                [name, format!("a value times {scale} plus {offset}")]
+            })
+        });
+        meanings.collect()
+    }
+
     /// A copy for the networks to be judged in, with the task's own reward.
     pub(super) fn adapted(&self) -> Result<Box<dyn Env>, Error> {
         Ok(self.adapter.adapt(self.task.make()?))

@@ -58,7 +58,17 @@ impl<'a> Session<'a> {
 
     /// Starts from another run's networks.
     pub(super) fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        self.algorithm.adopt(checkpoint).context("it was trained for other spaces")
+        self.algorithm.adopt(checkpoint).context("it was trained for other spaces")?;
+        // A checkpoint need not have them.
+        let (stored, own) =
+            (checkpoint.get::<Vec<[String; 2]>>("meanings").unwrap_or_default(), self.ground.meanings());
+        for (theirs, ours) in stored.as_flattened().iter().zip(own.as_flattened()) {
+            ensure!(
+                theirs == ours || theirs.is_empty() || ours.is_empty(),
+                "it learned on {theirs} where this environment has {ours}"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn check_budget(&self) -> Result<()> {
@@ -247,6 +257,7 @@ impl<'a> Session<'a> {
         let mut checkpoint = Checkpoint::default();
         checkpoint.put("config", &self.config.to_toml()?)?;
         checkpoint.put("run", &self.state)?;
+        checkpoint.put("meanings", &self.ground.meanings())?;
         self.episodes.save(&mut checkpoint)?;
         self.algorithm.save(&mut checkpoint)?;
         let observations = self.episodes.observations();

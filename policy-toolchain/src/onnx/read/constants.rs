@@ -134,6 +134,10 @@ fn most_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
             let sizes = shape.iter().map(|size| f64::from(size.abs().max(1.0)));
             sizes.chain(lengths().take(before.len())).product()
         }
+        ("Gemm" | "MatMul", [left, right, ..]) if left.rank().max(right.rank()) <= 2 => {
+            let longest = |tensor: &Tensor| tensor.shape().iter().copied().max().unwrap_or(1) as f64;
+            longest(left) * longest(right)
+        }
         ("Gather" | "Gemm" | "MatMul", _) => lengths().take(2).product(),
         _ if operators::is(node, &[ARITHMETIC, ACTIVATIONS, PIECES]) => {
             broadcast(tensors.iter().map(|tensor| tensor.shape())).iter().map(|&size| size as f64).product()

@@ -67,7 +67,10 @@ impl Cut {
         let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
         for input in true_inputs(&whole) {
             let name = input.name.escape_debug();
-            let is_mask = input.name.to_lowercase().contains("mask");
+            let is_mask = {
+                let name = input.name.to_lowercase();
+                name.starts_with("mask") || (name.contains("action") && name.contains("mask"))
+            };
             if !values.contains(input.name.as_str()) {
                 notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
             } else if is_mask {
@@ -94,9 +97,20 @@ impl Cut {
         }
         ensure!(!inputs.is_empty(), "the output `{}` depends on no input", output.escape_debug());
 
+        if inputs.len() > 1 {
+            let each =
+                inputs.iter().map(|input| format!("`{}` {:?}", input.name.escape_debug(), input.shape));
+            notes.push(format!("note: the observation is {}", each.collect::<Vec<_>>().join(", then ")));
+        }
+
         graph.node = whole.node.iter().filter(|node| makes_any(node, &needed)).cloned().collect();
         if let Some(node) = graph.node.iter().find(|node| !operators::is_known(node)) {
-            return Err(operators::unsupported().context(format!("at {}", operators::named(node))));
+            let advice = if super::outputs::is_random(node) {
+                ", which samples (export the deterministic action)"
+            } else {
+                ""
+            };
+            return Err(operators::unsupported().context(format!("at {}{advice}", operators::named(node))));
         }
         ensure!(
             graph.node.len() <= MOST_NODES,

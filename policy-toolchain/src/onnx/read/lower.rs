@@ -38,7 +38,16 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         .flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node)))
         .collect();
     let layers = Layers::new(check_size(&[inputs])?);
-    let mut reader = Reader { cut, makers, calculator, constants, formulas, layers, culprit: None };
+    let mut reader = Reader {
+        cut,
+        makers,
+        calculator,
+        constants,
+        formulas,
+        stand_ins: HashMap::new(),
+        layers,
+        culprit: None,
+    };
     let output = reader.formulas(&cut.graph.output[0].name);
     let output = output.with_context(|| {
         reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
@@ -52,6 +61,7 @@ struct Reader<'a> {
     calculator: Calculator<'a>,
     constants: HashMap<&'a str, Tensor>,
     formulas: HashMap<&'a str, Rc<Formulas>>,
+    stand_ins: HashMap<&'a str, Tensor>,
     layers: Layers,
     /// The first node that failed.
     culprit: Option<&'a NodeProto>,
@@ -80,14 +90,32 @@ impl<'a> Reader<'a> {
     fn calculate(&mut self, node: &'a NodeProto) -> Result<Vec<Tensor>> {
         let source = operand(node, 0);
         if operators::is(node, &[MEASURES]) && self.is_live(source) {
-            let stand_in = Tensor::zero::<f32>(&self.formulas(source)?.shape)?;
-            return self.calculator.run(node, &[Some(stand_in)]);
+            let stand_in = self.stand_in(source)?;
+            return self.calculator.run(node, &[stand_in]);
         }
         if node.op_type == "CastLike" && self.is_live(operand(node, 1)) {
             return Ok(vec![self.constant(source)?.cast_to::<f32>()?.into_owned()]);
         }
         let operands = node.input.iter().map(|wire| self.optional(wire)).collect::<Result<Vec<_>>>()?;
         self.calculator.run(node, &operands)
+    }
+
+    /// What a wire holds when the inputs are zeros. It has the right shape, even if it has no formulas.
+    fn stand_in(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
+        if !self.is_live(wire) {
+            return self.optional(wire);
+        }
+        if let Some(known) = self.formulas.get(wire) {
+            return Ok(Some(Tensor::zero::<f32>(&known.shape)?));
+        }
+        if !self.stand_ins.contains_key(wire) {
+            let node = self.makers[wire];
+            let operands = node.input.iter().map(|wire| self.stand_in(wire)).collect::<Result<Vec<_>>>()?;
+            let results = self.calculator.run(node, &operands);
+            let results = self.blame(node, results)?;
+            self.stand_ins.extend(node.output.iter().map(String::as_str).zip(results));
+        }
+        Ok(self.stand_ins.get(wire).cloned())
     }
 
     fn optional(&mut self, wire: &'a str) -> Result<Option<Tensor>> {

@@ -29,8 +29,8 @@ const OTHER_THINGS: &[&str] = &[
     "recurrent",
     "memory",
 ];
-/// From the surest sign of the action.
-const ACTIONS: [&[&str]; 3] = [&["deterministic"], &["mu", "mean"], &["action", "actions"]];
+const ACTIONS: &[&str] = &["action", "actions"];
+const MEANS: &[&str] = &["mu", "mean"];
 
 type Test<'a> = &'a dyn Fn(&ValueInfoProto) -> bool;
 
@@ -48,16 +48,26 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
         );
         return Ok(wanted.into());
     }
-    let tests: [Test; 9] = [
+    let is_wide = |output: &ValueInfoProto| {
+        declared_shape(output).is_none_or(|shape| shape.iter().any(|&size| size > 1))
+    };
+    let is_index = |output: &ValueInfoProto| {
+        declared(output).is_some_and(|tensor| tensor.elem_type == DataType::Int64 as i32)
+    };
+    let is_named = |output: &ValueInfoProto| has_word(output, ACTIONS) || has_word(output, MEANS);
+    let by_name: [Test; 7] = [
         &|output| is_computed(graph, output),
         &|output| !has_word(output, OTHER_THINGS) && !is_log_probability(output) || is_q_value(output),
         &|output| !passes_through(graph, output, is_random),
-        &|output| has_word(output, ACTIONS[0]),
-        &|output| has_word(output, ACTIONS[1]),
-        &|output| has_word(output, ACTIONS[2]),
-        &|output| declared(output).is_some_and(|tensor| tensor.elem_type == DataType::Int64 as i32),
+        &|output| has_word(output, &["deterministic"]),
+        &|output| ACTIONS.contains(&output.name.to_lowercase().as_str()),
+        &|output| has_word(output, MEANS),
+        &|output| has_word(output, ACTIONS),
+    ];
+    let by_form: [Test; 3] = [
+        &is_index,
         // A critic has one output.
-        &|output| declared_shape(output).is_none_or(|shape| shape.iter().any(|&size| size > 1)),
+        &is_wide,
         // Stable-Baselines3 gives the action, its value, and its log-probability as a sum.
         &|output| match &graph.output[..] {
             [first, _, third] => {
@@ -66,14 +76,14 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
             _ => false,
         },
     ];
-    let mut candidates: Vec<&ValueInfoProto> = graph.output.iter().collect();
-    for (index, test) in tests.iter().enumerate() {
-        // Two outputs that are both named as actions, such as a continuous and a discrete one, are both wanted.
-        let are_named =
-            index > 2 + ACTIONS.len() && candidates.iter().all(|output| has_word(output, ACTIONS[2]));
-        if !are_named && candidates.iter().any(|output| test(output)) {
-            candidates.retain(|output| test(output));
-        }
+    let mut candidates = narrowed(graph.output.iter().collect(), &by_name);
+    // Two that are named as actions, such as a continuous and a discrete one, are both wanted.
+    if !candidates.iter().all(|output| is_named(output)) {
+        candidates = narrowed(candidates, &by_form);
+    }
+    // A single number that is left only because a wider output has a doubtful name may well be the critic's.
+    if matches!(candidates[..], [only] if !is_named(only) && !is_wide(only) && !is_index(only)) {
+        candidates.extend(graph.output.iter().filter(|output| is_wide(output) && is_computed(graph, output)));
     }
     let [only] = candidates[..] else {
         let shown = |output: &&ValueInfoProto| {
@@ -87,6 +97,16 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
         );
     };
     Ok(only.name.clone())
+}
+
+/// Each test drops the outputs that fail it, unless all do.
+fn narrowed<'a>(mut candidates: Vec<&'a ValueInfoProto>, tests: &[Test]) -> Vec<&'a ValueInfoProto> {
+    for test in tests {
+        if candidates.iter().any(|output| test(output)) {
+            candidates.retain(|output| test(output));
+        }
+    }
+    candidates
 }
 
 fn has_word(output: &ValueInfoProto, words: &[&str]) -> bool {
@@ -113,6 +133,6 @@ fn passes_through(graph: &GraphProto, output: &ValueInfoProto, test: impl Fn(&No
     graph.node.iter().any(|node| makes_any(node, &needed) && test(node))
 }
 
-fn is_random(node: &NodeProto) -> bool {
+pub(super) fn is_random(node: &NodeProto) -> bool {
     node.op_type.starts_with("Random") || ["Multinomial", "Bernoulli"].contains(&node.op_type.as_str())
 }

@@ -81,7 +81,7 @@ impl Formulas {
     ) -> Result<Self> {
         ensure!(
             self.elements.len() == inputs,
-            "a layer of {inputs} inputs follows values of the shape {:?}",
+            "a layer of {inputs} inputs follows values of the shape {:?}: export it with a batch axis first, and fixed sizes after that",
             self.shape
         );
         let mut shape = vec![1; self.shape.len().max(1) - 1];
