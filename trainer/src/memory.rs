@@ -11,11 +11,12 @@ pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> 
     )?;
     let limit = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     let bytes = floats * size_of::<f32>() as f64;
+    let (total, each) = (bytes * f64::from(copies), HumanBytes(bytes as u64));
     ensure!(
-        bytes * f64::from(copies) < limit as f64,
-        "{what} would take {}{}, and this machine has {} of memory: lower {remedy}",
-        HumanBytes(bytes as u64),
-        if copies > 1 { format!(" for each of {copies} copies") } else { String::new() },
+        total < limit as f64,
+        "{what}{} would take {}, and this machine has {} of memory: lower {remedy}",
+        if copies > 1 { format!(" ({each}), in {copies} copies,") } else { String::new() },
+        HumanBytes(total as u64),
         HumanBytes(limit)
     );
     Ok(())

@@ -1,7 +1,6 @@
 """What a worker runs first, before any import that could hang or print.
 
-Standard input is the socket for requests. Standard output is one that stays open for as
-long as the parent lives.
+Standard input is a pipe that stays open for as long as the parent lives.
 """
 
 import faulthandler
@@ -9,13 +8,15 @@ import os
 import signal
 import sys
 
+REQUESTS, REPLIES = 3, 4
+
 
 def start_watchdog() -> None:
     """It is a process, as a thread could not stop native code that hangs."""
     if os.fork() == 0:
-        os.close(0)
+        os.closerange(1, REPLIES + 1)
         try:
-            os.read(1, 1)
+            os.read(0, 1)
         finally:
             os.killpg(0, signal.SIGKILL)
 
@@ -27,13 +28,13 @@ def launch() -> None:
     import types
 
     start_watchdog()
-    channel = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    faulthandler.enable(channel)
-    faulthandler.register(signal.SIGUSR1, channel, chain=True)
+    for pipe in (REQUESTS, REPLIES):
+        os.set_inheritable(pipe, False)
+    faulthandler.enable(REPLIES)
+    faulthandler.register(signal.SIGUSR1, REPLIES, chain=True)
 
-    with open(channel, "rb", closefd=False) as requests:
+    with open(REQUESTS, "rb") as requests:
         start = json.loads(requests.readline())
         sys.modules["policy_bridge"] = types.ModuleType("policy_bridge")
         try:
@@ -43,9 +44,9 @@ def launch() -> None:
                 exec(compile(source, "<bridge>", "exec"), vars(module))  # noqa: S102
         except ImportError as error:
             needs = "needs Gymnasium 1.0 or later, and NumPy"
-            os.write(channel, f"{sys.executable} {needs}: {error}".encode())
+            os.write(REPLIES, f"{sys.executable} {needs}: {error}".encode())
             sys.exit(1)
-        sys.modules["policy_bridge.worker"].serve(start["order"], requests, channel)
+        sys.modules["policy_bridge.worker"].serve(start["order"], requests, REPLIES)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import random
-import select
 import struct
 import sys
 import time
@@ -25,8 +24,6 @@ REQUEST = struct.Struct("=IIII")
 OUTCOME = struct.Struct("=d??")
 # Most wrappers that change something do so at once, and are refused before a run starts.
 TRIAL_STEPS = 100
-# In seconds. To wake a sleeping worker takes as long as several steps.
-STAYING_AWAKE = 0.0002
 # In seconds. Such an environment is made anew for each use, and any other is kept.
 QUICK_TO_MAKE = 0.1
 IGNORES_SEED = (
@@ -105,7 +102,7 @@ class Worker:
         observation = self.copies[index].reset(seed)
         return OUTCOME.pack(0, False, False) + self.observations.to_bytes(observation)
 
-    def serve(self, requests: BufferedReader, channel: int) -> None:
+    def serve(self, requests: BufferedReader, replies: int) -> None:
         """Steps are answered right here, as each call would cost a few percent."""
         to_bytes = (self.observations.only or self.observations).to_bytes
         from_bytes, row_bytes = self.actions.from_bytes, 4 * self.actions.size
@@ -129,21 +126,12 @@ class Worker:
                 reply.append(self.reset(first, seed))
             else:
                 reply.append(self.make(count) if kind == MAKE else self.describe())
-            send(channel, b"".join(reply))
-            stay_awake(channel)
+            send(replies, b"".join(reply))
 
 
-def stay_awake(channel: int) -> None:
-    """Returns once there is a request, or after a moment."""
-    end = time.perf_counter() + STAYING_AWAKE
-    os.sched_yield()
-    while not select.select([channel], [], [], 0)[0] and time.perf_counter() < end:
-        os.sched_yield()
-
-
-def send(channel: int, message: bytes) -> None:
+def send(replies: int, message: bytes) -> None:
     while message:
-        message = message[os.write(channel, message) :]
+        message = message[os.write(replies, message) :]
 
 
 def scalar(reward: Any) -> float:
@@ -207,14 +195,14 @@ def explain(error: BaseException) -> str:
     return text
 
 
-def serve(order: dict[str, Any], requests: BufferedReader, channel: int) -> None:
+def serve(order: dict[str, Any], requests: BufferedReader, replies: int) -> None:
     sys.stdout = Printed()
     try:
         worker = Worker(order)
-        worker.serve(requests, channel)
+        worker.serve(requests, replies)
     except BaseException as error:  # noqa: BLE001
         # Without a word, if it is the parent that has gone.
         with contextlib.suppress(OSError):
-            send(channel, explain(error).encode(errors="replace"))
+            send(replies, explain(error).encode(errors="replace"))
         os._exit(1)
     worker.close()

@@ -1,17 +1,16 @@
-//! One worker process, and the socket to it.
+//! One worker process, and the pipes to it.
 //!
 //! A request is its kind, a first copy, a count of copies and a seed as `u32`, and then any actions. A reply starts
 //! with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
 
-use std::io::{self, BufReader, ErrorKind, Read, Write};
-use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::io::{self, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use command_fds::{CommandFdExt, FdMapping};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -44,12 +43,30 @@ pub(super) enum Request {
     Step(usize, usize),
 }
 
+/// A pipe whose reads time out. A socket has that built in, but makes the steps several percent slower.
+struct Replies {
+    pipe: PipeReader,
+    patience: Duration,
+}
+
+impl Read for Replies {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let patience = self.patience.try_into().map_err(io::Error::other)?;
+        match poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&patience))? {
+            0 => Err(ErrorKind::TimedOut.into()),
+            _ => self.pipe.read(buffer),
+        }
+    }
+}
+
 pub(super) struct Process {
     id: String,
     child: Child,
-    channel: BufReader<UnixStream>,
+    /// Closing it asks the worker to end.
+    requests: Option<PipeWriter>,
+    replies: BufReader<Replies>,
     /// When this closes, as it does however we end, the worker's watchdog kills it.
-    _lifeline: UnixStream,
+    _lifeline: PipeWriter,
     timeout: Duration,
     message: Vec<u8>,
     /// Once there is one, it answers every request.
@@ -64,9 +81,8 @@ impl Process {
         order: &serde_json::Value,
     ) -> Result<Self, Error> {
         let start = || -> io::Result<Self> {
-            let ((channel, their_channel), (lifeline, their_lifeline)) =
-                (UnixStream::pair()?, UnixStream::pair()?);
-            channel.set_write_timeout(Some(timeout + START_UP))?;
+            let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
+            let (their_lifeline, lifeline) = io::pipe()?;
             let mut command = Command::new(python);
             command
                 .args(["-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"])
@@ -75,16 +91,19 @@ impl Process {
             if std::env::var_os("OMP_NUM_THREADS").is_none() {
                 command.env("OMP_NUM_THREADS", "1");
             }
-            // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
+            let pipes = [(their_requests.into(), 3), (their_replies.into(), 4)];
+            let pipes = pipes.map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
             command
-                .stdin(OwnedFd::from(their_channel))
-                .stdout(OwnedFd::from(their_lifeline))
-                .process_group(0);
-            let (child, channel) = (command.spawn()?, BufReader::new(channel));
+                .fd_mappings(pipes.into())
+                .map_err(io::Error::other)?
+                .stdin(their_lifeline)
+                .stdout(io::stderr());
             Ok(Self {
                 id: id.into(),
-                child,
-                channel,
+                // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
+                child: command.process_group(0).spawn()?,
+                requests: Some(requests),
+                replies: BufReader::new(Replies { pipe: replies, patience: timeout }),
                 _lifeline: lifeline,
                 timeout,
                 message: Vec::new(),
@@ -134,36 +153,39 @@ impl Process {
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        let written = self.channel.get_mut().write_all(&self.message);
+        let written = self
+            .requests
+            .as_mut()
+            .map_or(Err(ErrorKind::BrokenPipe.into()), |pipe| pipe.write_all(&self.message));
         written.map_err(|error| self.fail(Vec::new(), Some(error)))
     }
 
     pub(super) fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
         let mut first = [0];
-        match self.channel.read_exact(&mut first) {
+        match self.replies.read_exact(&mut first) {
             Ok(()) if first == [0] => {
-                self.channel.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error)))
+                self.replies.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error)))
             }
             Ok(()) => Err(self.fail(first.into(), None)),
             Err(error) => Err(self.fail(Vec::new(), Some(error))),
         }
     }
 
-    fn wait_at_most(&self, time: Duration) {
-        self.channel.get_ref().set_read_timeout(Some(time)).expect("a timeout is positive");
+    fn wait_at_most(&mut self, time: Duration) {
+        self.replies.get_mut().patience = time;
     }
 
     /// Ends the worker, and explains why with whatever `said` begins.
     fn fail(&mut self, mut said: Vec<u8>, error: Option<io::Error>) -> Error {
         if self.failure.is_none() {
-            let hangs = error.is_some_and(|error| error.kind() == ErrorKind::WouldBlock);
-            let waited = self.channel.get_ref().read_timeout().ok().flatten().unwrap_or(self.timeout);
+            let hangs = error.is_some_and(|error| error.kind() == ErrorKind::TimedOut);
+            let waited = self.replies.get_ref().patience;
             if hangs {
                 // It answers with where it is.
                 kill_process(Pid::from_child(&self.child), Signal::USR1).ok();
             }
             self.wait_at_most(LAST_WORDS);
-            self.channel.read_to_end(&mut said).ok();
+            self.replies.read_to_end(&mut said).ok();
             let what = match self.stop() {
                 _ if hangs => {
                     format!("has not answered for {} s (--env-timeout allows more)", waited.as_secs_f64())
@@ -180,7 +202,7 @@ impl Process {
 
     /// Gives the worker a moment to end by itself, and then kills it with all that it started.
     fn stop(&mut self) -> Option<ExitStatus> {
-        self.channel.get_ref().shutdown(Shutdown::Both).ok();
+        self.requests = None;
         let start = Instant::now();
         while start.elapsed() < LAST_WORDS && matches!(self.child.try_wait(), Ok(None)) {
             std::thread::sleep(Duration::from_millis(2));

@@ -11,6 +11,7 @@ use crate::median;
 use crate::peers::{Run, peer, print_header, race, stable_baselines};
 
 const COPIES: usize = 16;
+const CORES: usize = 2;
 const STEPS: usize = 2000;
 /// Stable-Baselines3's defaults, on eight copies.
 const CART_POLE: &str = "--env gym:CartPole-v1 --preset ppo --steps 98304 --envs 8 --rollout-steps 2048 --batch-size 64 \
@@ -36,8 +37,8 @@ fn step_at_random(copies: Vec<Box<dyn Env>>) {
 }
 
 /// As the trainer does it, with a thread and a worker for each core.
-fn bridged_steps_per_second(task: &Task, cores: usize) -> f64 {
-    let groups: Vec<_> = (0..cores).map(|_| task.copies(COPIES / cores, 1).unwrap()).collect();
+fn bridged_steps_per_second(task: &Task) -> f64 {
+    let groups: Vec<_> = (0..CORES).map(|_| task.copies(COPIES / CORES, 1).unwrap()).collect();
     let start = Instant::now();
     std::thread::scope(|scope| {
         groups.into_iter().for_each(|copies| drop(scope.spawn(|| step_at_random(copies))))
@@ -49,12 +50,15 @@ pub fn run() {
     let python = repository(".tools/peers/bin/python");
     let interpreter = Interpreter { python: Some(python.clone()), timeout: Duration::from_secs(30) };
     let task = Task::open("gym:LunarLander-v3", Setup::default(), &interpreter).unwrap();
-    println!("| Processes | Bridge | Bare loop | Share |\n|---|---|---|---|");
-    for cores in [2, 1] {
-        let bare = || peer::<f64>("python", &["bare_loop.py", &cores.to_string(), &STEPS.to_string()]);
-        let rounds = [(); 11].map(|()| [bridged_steps_per_second(&task, cores), bare()]);
-        let [ours, theirs] = [0, 1].map(|runner| median(rounds.iter().map(|round| round[runner])));
-        println!("| {cores} | {ours:.0} | {theirs:.0} | {:.0}% |", 100.0 * ours / theirs);
+    let bare = |processes: usize| {
+        peer::<f64>("python", &["bare_loop.py", &processes.to_string(), &STEPS.to_string()])
+    };
+    let rounds = [(); 11].map(|()| [bridged_steps_per_second(&task), bare(CORES), bare(1)]);
+    println!("| Steps the landers | Steps a second | The bridge's share of that |\n|---|---|---|");
+    for (runner, name) in ["The bridge", "A bare loop on each core", "One bare loop"].iter().enumerate() {
+        let speed = median(rounds.iter().map(|round| round[runner]));
+        let share = median(rounds.iter().map(|round| 100.0 * round[0] / round[runner]));
+        println!("| {name} | {speed:.0} | {share:.0}% |");
     }
 
     println!();
