@@ -109,6 +109,10 @@ impl Env for Machine {
         Ok(())
     }
 
+    fn mask(&self, allowed: &mut [bool]) {
+        self.env.mask(allowed);
+    }
+
     fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
         self.env.announce(self.on_their_way.front().map_or(action, Vec::as_slice))
     }
@@ -157,6 +161,10 @@ impl Env for Penalized {
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.previous.clear();
         self.env.reset(seed, observation)
+    }
+
+    fn mask(&self, allowed: &mut [bool]) {
+        self.env.mask(allowed);
     }
 
     fn announce(&mut self, action: &[f32]) -> Result<(), Error> {

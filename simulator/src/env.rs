@@ -16,6 +16,13 @@ pub trait Env: Send {
     /// Applies `action`, and writes the observation that follows, even if the episode ends there.
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error>;
 
+    /// Writes which choices the next step allows: those of the first action, then those of the next.
+    ///
+    /// It is called only if the spec is [masked](Spec::masked). Each action must keep at least one choice.
+    fn mask(&self, allowed: &mut [bool]) {
+        allowed.fill(true);
+    }
+
     /// Tells of the action that the next `step` will bring, so that copies in another process can step together.
     #[doc(hidden)]
     fn announce(&mut self, _action: &[f32]) -> Result<(), Error> {

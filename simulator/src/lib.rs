@@ -20,6 +20,7 @@ mod conditions;
 mod env;
 mod envs;
 mod error;
+mod image;
 mod numpy_rng;
 mod physics;
 mod python;
@@ -32,6 +33,7 @@ mod time_limit;
 pub use env::{Env, Step};
 pub use envs::make;
 pub use error::Error;
+pub use image::Image;
 pub use spec::{Domain, Field, Spec};
 
 /// Shared with the other crates of this workspace, and free to change in any release.

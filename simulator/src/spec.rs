@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use rand::{Rng, RngExt};
 
-use crate::Error;
+use crate::{Error, Image};
 
 /// An environment's identity and its two spaces.
 ///
@@ -19,12 +19,32 @@ pub struct Spec {
     pub observations: Vec<Field>,
     /// The action space.
     pub actions: Vec<Field>,
+    /// The shape of the observation, if it is a picture.
+    pub image: Option<Image>,
+    /// Whether [`Env::mask`](crate::Env::mask) forbids some choices.
+    pub is_masked: bool,
 }
 
 impl Spec {
     /// Describes an environment.
     pub fn new(id: &str, period: Duration, observations: Vec<Field>, actions: Vec<Field>) -> Self {
-        Self { id: id.to_owned(), period, observations, actions }
+        Self { id: id.to_owned(), period, observations, actions, image: None, is_masked: false }
+    }
+
+    /// Describes an environment that is observed through a picture. Its fields are `pixel[0]` and so on.
+    pub fn of_image(id: &str, period: Duration, image: Image, actions: Vec<Field>) -> Self {
+        Self { image: Some(image), ..Self::new(id, period, image.fields(), actions) }
+    }
+
+    /// Declares that the actions, which must all be discrete, have a [mask](crate::Env::mask).
+    pub fn masked(self) -> Self {
+        Self { is_masked: true, ..self }
+    }
+
+    /// The length of the mask, which is zero if there is none.
+    #[doc(hidden)]
+    pub fn mask_length(&self) -> usize {
+        if self.is_masked { self.actions.iter().map(|field| field.domain.width()).sum() } else { 0 }
     }
 
     /// Checks that a policy made for `self` can act in `env`.

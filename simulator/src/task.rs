@@ -21,6 +21,9 @@ pub struct Setup {
     /// What is added to it.
     #[serde(skip_serializing_if = "Conditions::are_ideal")]
     pub conditions: Conditions,
+    /// Whether a policy is judged on actions that it draws, and not on its likeliest ones.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sample_actions: bool,
 }
 
 /// See the module.

@@ -34,6 +34,9 @@ pub struct EnvFlags {
     /// Hold each action for this many steps, which lengthens the control period
     #[arg(long, value_name = "N", help_heading = REAL_MACHINES, hide_short_help = true)]
     action_repeat: Option<usize>,
+    /// Judge the policy on actions that it draws, and not on its likeliest ones
+    #[arg(long, value_name = "BOOL", help_heading = "Evaluation", hide_short_help = true)]
+    sample_actions: Option<bool>,
 }
 
 const REAL_MACHINES: &str = "Real machines";
@@ -56,6 +59,7 @@ impl EnvFlags {
                 action_delay: self.action_delay.or(action_delay),
                 action_repeat: self.action_repeat.or(action_repeat),
             },
+            sample_actions: self.sample_actions.unwrap_or(stored.sample_actions),
         }
     }
 
@@ -81,7 +85,7 @@ impl EnvFlags {
         let id = id.unwrap_or(&spec.id);
         ensure!(!id.is_empty(), "the policy names no environment: pass --env");
         if id != spec.id {
-            stored = Setup { conditions: stored.conditions, ..Setup::default() };
+            stored = Setup { env_arg: Vec::new(), allow_wrapper: Vec::new(), ..stored };
         }
         let task = self.open_with(id, self.over(stored))?;
         spec.check_interface(task.spec()).with_context(|| format!("the policy does not fit {id}"))?;

@@ -1,6 +1,6 @@
 //! From an episode's observations and actions so far to a network's inputs, which are its features.
 
-use crate::{Field, Spec};
+use crate::{Field, Image, Spec};
 
 /// The features are the latest observations and then the latest actions, each from the oldest.
 /// A discrete value takes one feature for each choice, of which one is 1.
@@ -42,6 +42,11 @@ impl Encoding {
         frames
             .flat_map(|(age, fields)| fields.iter().flat_map(move |field| features_of(field, age)))
             .collect()
+    }
+
+    /// The features as a picture, in which each earlier observation adds its planes.
+    pub fn image(&self) -> Option<Image> {
+        self.spec.image.map(|image| image.with_planes(image.planes * self.observations))
     }
 
     /// For each feature, a number that it shares with the same value at other times.

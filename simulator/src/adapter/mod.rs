@@ -99,9 +99,10 @@ impl Adapter {
 
     /// What the network sees and does.
     pub fn spec(&self) -> Spec {
-        let Spec { id, period, actions, .. } = &self.encoding.spec;
+        let Spec { id, period, actions, is_masked, .. } = &self.encoding.spec;
         let observations = moved(self.encoding.features(), &self.inputs, Line::apply);
-        Spec::new(id, *period, observations, moved(actions.clone(), &self.actions, Line::undo))
+        let spec = Spec::new(id, *period, observations, moved(actions.clone(), &self.actions, Line::undo));
+        Spec { image: self.encoding.image(), is_masked: *is_masked, ..spec }
     }
 
     /// The environment as the network knows it.
@@ -172,6 +173,10 @@ impl Env for Adapted {
         self.history.act(&self.action);
         self.observe(observation);
         Ok(step)
+    }
+
+    fn mask(&self, allowed: &mut [bool]) {
+        self.env.mask(allowed);
     }
 
     fn scene(&self) -> Option<Scene> {
