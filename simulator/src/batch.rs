@@ -11,7 +11,7 @@ pub type EnvFactory<'a> = dyn Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a;
 pub struct Transitions<'a> {
     /// What each copy does.
     pub actions: &'a [f32],
-    /// Receives what each copy then observes.
+    /// Receives what each copy then observes. It is empty if the copies have [frames](Env::frames).
     pub observations: &'a mut [f32],
     /// Receives each copy's reward and ending.
     pub steps: &'a mut [Step],
@@ -41,6 +41,9 @@ impl Batch {
 
     /// Steps every copy once.
     pub fn step(&mut self, transitions: Transitions) -> Result<(), Error> {
+        if transitions.observations.is_empty() {
+            return self.step_in_turn(transitions);
+        }
         self.announce(transitions.actions)?;
         let actions = transitions.actions.par_chunks_exact(self.spec.actions.len());
         let observations = transitions.observations.par_chunks_exact_mut(self.spec.observations.len());
@@ -55,11 +58,9 @@ impl Batch {
     pub fn step_in_turn(&mut self, transitions: Transitions) -> Result<(), Error> {
         self.announce(transitions.actions)?;
         let actions = transitions.actions.chunks_exact(self.spec.actions.len());
-        let observations = transitions.observations.chunks_exact_mut(self.spec.observations.len());
-        for (((env, action), observation), step) in
-            self.envs.iter_mut().zip(actions).zip(observations).zip(transitions.steps)
-        {
-            *step = checked_step(env.as_mut(), action, observation)?;
+        let width = transitions.observations.len() / self.envs.len();
+        for (copy, ((env, action), step)) in self.envs.iter_mut().zip(actions).zip(transitions.steps).enumerate() {
+            *step = checked_step(env.as_mut(), action, &mut transitions.observations[copy * width..][..width])?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
+use crate::image::Frame;
 use crate::scene::Scene;
 use crate::{Env, Error, Field, Spec, Step};
 
@@ -30,7 +31,9 @@ pub struct Conditions {
 impl Conditions {
     pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
         let (noise, fields) = (&self.observation_noise, spec.observations.len());
-        let fault = if ![0, 1, fields].contains(&noise.len()) {
+        let fault = if spec.image.is_some() && !noise.is_empty() {
+            "`observation_noise` is not for pictures, which stay whole bytes".into()
+        } else if ![0, 1, fields].contains(&noise.len()) {
             format!("`observation_noise` must list one deviation, or one for each of the {fields} fields")
         } else if !noise.iter().all(|deviation| deviation.is_finite() && *deviation >= 0.0) {
             "`observation_noise` must be finite, and not negative".into()
@@ -113,6 +116,10 @@ impl Env for Machine {
         self.env.mask(allowed);
     }
 
+    fn frames(&self) -> &[Frame] {
+        self.env.frames()
+    }
+
     fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
         self.env.announce(self.on_their_way.front().map_or(action, Vec::as_slice))
     }
@@ -122,7 +129,7 @@ impl Env for Machine {
         for _ in 0..self.repeats {
             self.on_their_way.push_back(action.to_vec());
             let step = self.env.step(&self.on_their_way.pop_front().unwrap_or_default(), observation)?;
-            total = Step { reward: total.reward + step.reward, ..step };
+            total = Step { reward: total.reward + step.reward, lost_life: total.lost_life || step.lost_life, ..step };
             if step.is_last() {
                 break;
             }
@@ -165,6 +172,10 @@ impl Env for Penalized {
 
     fn mask(&self, allowed: &mut [bool]) {
         self.env.mask(allowed);
+    }
+
+    fn frames(&self) -> &[Frame] {
+        self.env.frames()
     }
 
     fn announce(&mut self, action: &[f32]) -> Result<(), Error> {

@@ -1,3 +1,4 @@
+use crate::image::Frame;
 use crate::scene::Scene;
 use crate::{Error, Spec};
 
@@ -29,6 +30,12 @@ pub trait Env: Send {
         Ok(())
     }
 
+    /// The observed pictures as bytes, from the oldest. One that has them accepts an empty `observation`.
+    #[doc(hidden)]
+    fn frames(&self) -> &[Frame] {
+        &[]
+    }
+
     /// A picture of the current state. Only the native environments have one.
     #[doc(hidden)]
     fn scene(&self) -> Option<Scene> {
@@ -46,12 +53,15 @@ pub struct Step {
     pub terminated: bool,
     /// A limit cut the episode short: more reward would have followed.
     pub truncated: bool,
+    /// The game took a life, and goes on.
+    #[doc(hidden)]
+    pub lost_life: bool,
 }
 
 impl Step {
     /// A step with this reward and ending.
     pub fn new(reward: f64, terminated: bool, truncated: bool) -> Self {
-        Self { reward, terminated, truncated }
+        Self { reward, terminated, truncated, lost_life: false }
     }
 
     /// Whether the episode ended, for either reason.

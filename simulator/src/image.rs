@@ -1,6 +1,11 @@
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::Field;
+
+/// One observed picture. Every stack that it is a part of shares these bytes.
+pub type Frame = Arc<[u8]>;
 
 /// The shape of an observation that is a picture, or any other grid of whole numbers from 0 to 255.
 ///

@@ -43,7 +43,8 @@ pub mod internal {
     pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
     pub use crate::conditions::{Conditions, penalizing_jerks};
     pub use crate::envs::ids;
-    pub use crate::python::{Interpreter, cache, virtual_environment};
+    pub use crate::image::Frame;
+    pub use crate::python::{Interpreter, benchmark_tasks, cache, virtual_environment};
     pub use crate::scene::Scene;
     pub use crate::suggest::suggestion;
     pub use crate::task::{Setup, Task};

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::adapter::Adapter;
 use crate::batch::EnvFactory;
 use crate::conditions::Conditions;
+use crate::envs::ids;
 use crate::python::{self, Interpreter, Workers};
+use crate::suggest::suggestion;
 use crate::{Env, Error, Spec};
 
 /// What tells a task from others with its id. A policy file records it.
@@ -39,9 +41,13 @@ enum Source<'a> {
 }
 
 impl<'a> Task<'a> {
-    /// The native environment with this id, or the Python one after `gym:`.
+    /// The native environment or the benchmark task with this id, or the Python environment after `gym:`.
     pub fn open(id: &str, setup: Setup, interpreter: &Interpreter) -> Result<Self, Error> {
-        if !id.starts_with(python::PREFIX) {
+        if !python::runs(id) {
+            if ids().all(|native| native != id) {
+                let known = ids().chain(python::benchmark_tasks().map(|(id, _)| id));
+                return Err(Error::Unknown { id: id.into(), hint: suggestion(id, known) });
+            }
             let id = id.to_owned();
             return Self::of(move || crate::make(&id), setup);
         }
@@ -65,7 +71,11 @@ impl<'a> Task<'a> {
     }
 
     fn new(source: Source<'a>, setup: Setup, mut adapter: Adapter) -> Result<Self, Error> {
-        setup.conditions.check(&adapter.encoding.spec)?;
+        let spec = &adapter.encoding.spec;
+        setup.conditions.check(spec)?;
+        if spec.is_masked && spec.actions.iter().any(|field| field.domain.choices().is_none()) {
+            return Err(Error::other(format!("{} has a mask, so all its actions must be discrete", spec.id)));
+        }
         adapter.encoding.spec.period *= setup.conditions.repeats() as u32;
         Ok(Self { source, setup, adapter })
     }
@@ -83,6 +93,12 @@ impl<'a> Task<'a> {
     /// What it was opened with.
     pub fn setup(&self) -> &Setup {
         &self.setup
+    }
+
+    /// Sets whether a policy is judged on actions that it draws, which changes no step.
+    pub fn sampling(mut self, sample_actions: bool) -> Self {
+        self.setup.sample_actions = sample_actions;
+        self
     }
 
     /// Whether a step costs a message to another process.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh64::Xxh64;
 
-use crate::engine::{Mlp, NetworkState};
+use crate::engine::NetworkState;
 
 const VERSION: u32 = 1;
 const CHECKSUM: &str = "checksum";
@@ -17,6 +17,8 @@ const CHECKSUM: &str = "checksum";
 #[derive(Default)]
 pub(crate) struct Checkpoint {
     tensors: BTreeMap<String, Vec<f32>>,
+    /// Tensors of bytes.
+    blobs: BTreeMap<String, Vec<u8>>,
     metadata: BTreeMap<String, String>,
 }
 
@@ -48,6 +50,14 @@ impl Checkpoint {
         Ok(values.clone())
     }
 
+    pub(crate) fn put_blob(&mut self, name: &str, bytes: Vec<u8>) {
+        self.blobs.insert(name.into(), bytes);
+    }
+
+    pub(crate) fn blob(&self, name: &str) -> Result<&[u8]> {
+        Ok(self.blobs.get(name).with_context(|| format!("it has no `{name}`"))?)
+    }
+
     pub(crate) fn put_network(&mut self, name: &str, state: NetworkState) -> Result<()> {
         let NetworkState { parameters, moments: [first, second], steps } = state;
         self.put_tensor(&format!("{name}.parameters"), parameters)?;
@@ -56,8 +66,8 @@ impl Checkpoint {
         self.put(&format!("{name}.adam_steps"), &steps)
     }
 
-    pub(crate) fn network(&self, name: &str, shape: &Mlp) -> Result<NetworkState> {
-        let tensor = |part: &str| self.tensor(&format!("{name}.{part}"), shape.parameters());
+    pub(crate) fn network(&self, name: &str, parameters: usize) -> Result<NetworkState> {
+        let tensor = |part: &str| self.tensor(&format!("{name}.{part}"), parameters);
         Ok(NetworkState {
             parameters: tensor("parameters")?,
             moments: [tensor("adam_mean")?, tensor("adam_square")?],
@@ -68,21 +78,24 @@ impl Checkpoint {
     pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>> {
         self.put("version", &VERSION)?;
         self.put(CHECKSUM, &self.checksum())?;
-        let view = |values| TensorView::new(Dtype::F32, vec![Vec::len(values)], bytemuck::cast_slice(values));
-        let views: Result<Vec<_>> =
-            self.tensors.iter().map(|(name, values)| Ok((name, view(values)?))).collect();
+        let floats = self.tensors.iter().map(|(name, values)| (name, Dtype::F32, values.len(), bytemuck::cast_slice(values)));
+        let blobs = self.blobs.iter().map(|(name, bytes)| (name, Dtype::U8, bytes.len(), &bytes[..]));
+        let view = |(name, kind, length, bytes)| Ok((name, TensorView::new(kind, vec![length], bytes)?));
+        let views: Result<Vec<_>> = floats.chain(blobs).map(view).collect();
         Ok(safetensors::serialize(views?, Some(self.metadata.into_iter().collect()))?)
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let metadata = SafeTensors::read_metadata(bytes)?.1.metadata().clone().unwrap_or_default();
-        let floats =
-            |view: TensorView| view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-        let tensors = SafeTensors::deserialize(bytes)?
-            .iter()
-            .map(|(name, view)| (name.to_owned(), floats(view)))
-            .collect();
-        let checkpoint = Self { tensors, metadata: metadata.into_iter().collect() };
+        let mut checkpoint = Self { metadata: metadata.into_iter().collect(), ..Self::default() };
+        for (name, view) in SafeTensors::deserialize(bytes)?.iter() {
+            if view.dtype() == Dtype::U8 {
+                checkpoint.put_blob(name, view.data().into());
+            } else {
+                let floats = view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes);
+                checkpoint.tensors.insert(name.into(), floats.collect());
+            }
+        }
         let version: u32 = checkpoint.get("version")?;
         ensure!(version == VERSION, "it has version {version}, and this trainer reads version {VERSION}");
         ensure!(
@@ -96,8 +109,8 @@ impl Checkpoint {
     fn checksum(&self) -> String {
         let tensors = self.tensors.iter().map(|(name, values)| (name, bytemuck::cast_slice(values)));
         let metadata = self.metadata.iter().map(|(name, text)| (name, text.as_bytes()));
-        let mut hash = Xxh64::new(0);
-        for (name, bytes) in tensors.chain(metadata).filter(|(name, _)| *name != CHECKSUM) {
+        let (blobs, mut hash) = (self.blobs.iter().map(|(name, bytes)| (name, &bytes[..])), Xxh64::new(0));
+        for (name, bytes) in tensors.chain(blobs).chain(metadata).filter(|(name, _)| *name != CHECKSUM) {
             hash.update(name.as_bytes());
             hash.update(bytes);
         }

@@ -6,6 +6,7 @@ use rand_pcg::Pcg64;
 
 use crate::config::HiddenActivation;
 use crate::engine::{Descent, DeviceChoice, Engine, EngineChoice, Mlp, NetworkState};
+use crate::observations::Rows;
 use crate::{TrainOptions, train};
 
 const ADAM_STEPS: usize = 10;
@@ -43,8 +44,8 @@ fn fitted_outputs(device: DeviceChoice) -> Result<Vec<f32>> {
     let inputs: Vec<f32> = (0..64 * shape.inputs()).map(|_| rng.random_range(-1.0..1.0)).collect();
     let mut network = Engine::choose(EngineChoice::Torch, device, 0)?.network(&shape, &state)?;
     for _ in 0..ADAM_STEPS {
-        let gradient = network.forward(&inputs)?.to_vec();
+        let gradient = network.forward(Rows::of(&inputs))?.to_vec();
         network.descend(&gradient, Descent::adam(1e-3, 0.5))?;
     }
-    Ok(network.forward(&inputs)?.to_vec())
+    Ok(network.forward(Rows::of(&inputs))?.to_vec())
 }

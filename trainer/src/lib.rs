@@ -20,6 +20,7 @@ mod episodes;
 mod gpu_check;
 mod memory;
 mod moments;
+mod observations;
 #[cfg(test)]
 mod oracle;
 mod plot;

@@ -34,7 +34,7 @@ impl Moments {
 
     pub(crate) fn add(&mut self, rows: &[f32]) {
         let columns = self.columns();
-        let added = (rows.len() / columns) as f64;
+        let Some(added) = rows.len().checked_div(columns).map(|added| added as f64) else { return };
         let share = added / (self.count + added);
         for column in 0..columns {
             let values = rows.iter().skip(column).step_by(columns).map(|&value| f64::from(value));

@@ -51,13 +51,21 @@ def load_file(path: Path) -> ModuleType:
     return module
 
 
-def maker(name: str, written_arguments: list[str]) -> Callable[[], Any]:
-    """`name` is ID, MODULE:ID or FILE.py:ID. The id is a registered one, or a class."""
+def maker(
+    name: str, written_arguments: list[str], source: str | None
+) -> Callable[[], Any]:
+    """`name` is ID, MODULE:ID or FILE.py:ID. The id is a registered one, or a class.
+
+    A benchmark task comes with the `source` of the module that has its class.
+    """
     place, _, env_id = name.rpartition(":")
     arguments = {"disable_env_checker": True, **parse_arguments(written_arguments)}
     known = set(gymnasium.registry)
     module = None
-    if place.endswith(".py"):
+    if source:
+        module = ModuleType("policy_task")
+        exec(compile(source, "<task>", "exec"), vars(module))  # noqa: S102
+    elif place.endswith(".py"):
         module = load_file(Path(place).expanduser())
     elif place:
         sys.path.insert(0, os.getcwd())

@@ -10,12 +10,14 @@ import struct
 import sys
 import time
 import traceback
+from functools import partial
 from io import BufferedReader
 from typing import Any
 
 import numpy
 
 from policy_bridge.loading import maker
+from policy_bridge.pictures import picture_bytes
 from policy_bridge.spaces import Layout, Refusal
 from policy_bridge.wrappers import Machine
 
@@ -34,7 +36,7 @@ IGNORES_SEED = (
 
 class Worker:
     def __init__(self, order: dict[str, Any]) -> None:
-        self.make_env = maker(order["name"], order["arguments"])
+        self.make_env = maker(order["name"], order["arguments"], order["source"])
         self.allowed = order["allowed_wrappers"]
         self.copies: list[Machine] = []
         self.steppers: list[Any] = []
@@ -45,6 +47,29 @@ class Worker:
         self.spaces = (first.observation_space, first.action_space)
         self.observations = Layout(first.observation_space, "observation")
         self.actions = Layout(first.action_space, "action")
+        self.picture = first.picture()
+        self.observed = (self.observations.only or self.observations).to_bytes
+        if self.picture:
+            self.observed = partial(picture_bytes, first.observation_space)
+        self.has_tail = bool(self.picture or first.action_masks)
+        self.choices = sum(
+            field.get("choices") or 0 for field in self.actions.fields({})
+        )
+
+    def stepper(self, copy: Machine) -> Any:
+        step = copy.stepper()
+
+        def step_to_bytes(action: Any) -> Any:
+            observation, reward, terminated, truncated, info = step(action)
+            row = self.row(copy, observation, bool(info.get("lost_life")))
+            return row, reward, terminated, truncated, info
+
+        return step_to_bytes if self.has_tail else step
+
+    def row(self, copy: Machine, observation: Any, has_lost_life: bool) -> bytes:
+        """A picture or a mask brings a tail: whether a life was lost, and any mask."""
+        tail = bytes([has_lost_life]) + copy.mask(self.choices)
+        return self.observed(observation) + (tail if self.has_tail else b"")
 
     def make(self, count: int) -> bytes:
         # Some keep traces of earlier episodes, as Box2D's world does.
@@ -61,7 +86,7 @@ class Worker:
                     f"one copy has the spaces {self.spaces}, and one {spaces}"
                 )
             self.copies.append(copy)
-        self.steppers = [copy.stepper() for copy in self.copies]
+        self.steppers = [self.stepper(copy) for copy in self.copies]
         return b""
 
     def close(self) -> None:
@@ -78,7 +103,9 @@ class Worker:
         metadata = first.env.metadata
         description = {
             "period": period(first.env),
-            "observations": self.observations.fields(metadata),
+            "image": self.picture,
+            "observations": [] if self.picture else self.observations.fields(metadata),
+            "is_masked": bool(first.action_masks),
             "actions": self.actions.fields(metadata),
             **first.described(),
         }
@@ -99,12 +126,12 @@ class Worker:
             random.seed(seed)
             numpy.random.seed(seed)
         self.is_used = True
-        observation = self.copies[index].reset(seed)
-        return OUTCOME.pack(0, False, False) + self.observations.to_bytes(observation)
+        copy = self.copies[index]
+        return OUTCOME.pack(0, False, False) + self.row(copy, copy.reset(seed), False)
 
     def serve(self, requests: BufferedReader, replies: int) -> None:
         """Steps are answered right here, as each call would cost a few percent."""
-        to_bytes = (self.observations.only or self.observations).to_bytes
+        to_bytes: Any = bytes if self.has_tail else self.observed
         from_bytes, row_bytes = self.actions.from_bytes, 4 * self.actions.size
         pack, start = OUTCOME.pack, REQUEST.size
         while request := requests.read1():

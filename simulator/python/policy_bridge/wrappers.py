@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 import gymnasium
+import numpy
 from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper, spaces, wrappers
 
 from policy_bridge.folding import (
@@ -16,6 +17,7 @@ from policy_bridge.folding import (
     folds_actions,
     folds_observations,
 )
+from policy_bridge.pictures import picture_of
 from policy_bridge.spaces import Refusal
 from policy_bridge.taps import Guard, Tap, Traffic, checked_start
 
@@ -55,6 +57,10 @@ class Machine:
             self.sensing[0].env if self.sensing else env
         ).observation_space
         self.action_space = (self.acting[0].env if self.acting else env).action_space
+        try:
+            self.action_masks = env.get_wrapper_attr("action_masks")
+        except AttributeError:
+            self.action_masks = None
 
     def watched(self, wrapper: Any, allowed: list[str]) -> Any:
         """The wrapper, with a tap beneath it or a guard above if it needs one."""
@@ -84,6 +90,26 @@ class Machine:
     def described(self) -> dict[str, Any]:
         lines = self.action_lines.described() if self.action_lines else []
         return {**fold_observations(self.sensing), "action_lines": lines}
+
+    def picture(self) -> dict[str, int] | None:
+        """Once a wrapper has rescaled or flattened one, it is only numbers."""
+        are_stacks = all(
+            type(wrapper) is wrappers.FrameStackObservation for wrapper in self.sensing
+        )
+        return picture_of(self.observation_space) if are_stacks else None
+
+    def mask(self, length: int) -> bytes:
+        if not self.action_masks:
+            return b""
+        masks = self.action_masks()
+        parts = masks if isinstance(masks, (list, tuple)) else [masks]
+        allowed = numpy.concatenate([numpy.ravel(part) for part in parts])
+        if len(allowed) != length:
+            raise Refusal(
+                f"its action_masks() gave {len(allowed)} values, "
+                f"and its actions have {length} choices"
+            )
+        return bytes(allowed.astype(bool).tobytes())
 
     def reset(self, seed: int) -> Any:
         self.length = 0

@@ -4,6 +4,7 @@
 //! acts in the plain one.
 
 mod encoding;
+mod stack;
 
 use serde::Deserialize;
 
@@ -74,6 +75,9 @@ impl Adapter {
     /// Adds history.
     pub fn remembering(mut self, wanted: Remembering) -> Result<Self, Error> {
         let (encoding, [seen, done]) = (self.encoding.clone(), self.encoding.widths());
+        if wanted.actions > 0 && encoding.spec.image.is_some() {
+            return Err(Error::other("`action_history` cannot be added to a picture: leave it out"));
+        }
         if wanted.observations > 1 {
             if encoding.observations > 1 {
                 return Err(Error::other(
@@ -97,6 +101,12 @@ impl Adapter {
         Ok(self)
     }
 
+    /// With any picture taken as a plain list of numbers.
+    pub fn flattened(mut self) -> Self {
+        self.encoding.spec.image = None;
+        self
+    }
+
     /// What the network sees and does.
     pub fn spec(&self) -> Spec {
         let Spec { id, period, actions, is_masked, .. } = &self.encoding.spec;
@@ -113,6 +123,14 @@ impl Adapter {
         let (history, observation) =
             (History::new(&self.encoding), vec![0.0; self.encoding.spec.observations.len()]);
         Box::new(Adapted { env, adapter: self.clone(), history, observation, action: Vec::new() })
+    }
+
+    /// [`Self::adapt`] for a trainer, to which a picture is [frames](Env::frames) and no floats.
+    pub fn adapt_as_bytes(&self, env: Box<dyn Env>) -> Box<dyn Env> {
+        match self.encoding.spec.image {
+            Some(_) => Box::new(stack::Stack::new(env, self)),
+            None => self.adapt(env),
+        }
     }
 }
 

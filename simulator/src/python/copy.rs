@@ -4,24 +4,37 @@ use std::sync::{Arc, Mutex};
 
 use super::process::{Process, Request};
 use super::{Workers, lock};
+use crate::image::Frame;
 use crate::{Env, Error, Spec, Step};
 
 /// A row of a reply is the reward, whether the episode terminated or was truncated, and the observation.
 const ROW_HEAD: usize = 8 + 2;
 
+/// A picture is bytes. It or a mask brings a tail: whether a life was lost, and any mask.
+fn observation_and_tail_bytes(spec: &Spec) -> [usize; 2] {
+    let observation = spec.image.map_or(size_of::<f32>() * spec.observations.len(), |image| image.size());
+    [observation, usize::from(spec.image.is_some() || spec.is_masked) + spec.mask_length()]
+}
+
 pub(super) fn in_one_worker(workers: &Workers, copies: usize) -> Result<Vec<Box<dyn Env>>, Error> {
     let (spec, mut process) = (&workers.0.spec, workers.take()?);
     process.patiently(Request::Make(copies), &mut [])?;
+    let [observation_bytes, tail_bytes] = observation_and_tail_bytes(spec);
     let shared = Arc::new(Mutex::new(Shared {
         process: Some(process),
         workers: workers.clone(),
         copies,
         actions: vec![0.0; copies * spec.actions.len()],
-        rows: vec![0; copies * (ROW_HEAD + size_of::<f32>() * spec.observations.len())],
+        rows: vec![0; copies * (ROW_HEAD + observation_bytes + tail_bytes)],
         announced: 0,
     }));
-    let copy =
-        |index| PythonEnv { shared: shared.clone(), workers: workers.clone(), index, has_announced: false };
+    let latest = Latest {
+        workers: workers.clone(),
+        observation_bytes,
+        frame: spec.image.map(|_| Frame::default()),
+        mask: Vec::new(),
+    };
+    let copy = |index| PythonEnv { shared: shared.clone(), index, has_announced: false, latest: latest.clone() };
     Ok((0..copies).map(|index| Box::new(copy(index)) as _).collect())
 }
 
@@ -83,15 +96,35 @@ impl Drop for Shared {
 
 struct PythonEnv {
     shared: Arc<Mutex<Shared>>,
-    workers: Workers,
     index: usize,
     has_announced: bool,
+    latest: Latest,
 }
 
-impl PythonEnv {
-    fn read(&self, row: &[u8], observation: &mut [f32]) -> Result<Step, Error> {
-        let ([reward @ .., terminated, truncated], values) =
+/// What a copy keeps of its last row.
+#[derive(Clone)]
+struct Latest {
+    workers: Workers,
+    observation_bytes: usize,
+    frame: Option<Frame>,
+    mask: Vec<u8>,
+}
+
+impl Latest {
+    fn read(&mut self, row: &[u8], observation: &mut [f32]) -> Result<Step, Error> {
+        let ([reward @ .., terminated, truncated], rest) =
             row.split_first_chunk::<ROW_HEAD>().expect("a row has its head");
+        let (values, tail) = rest.split_at(self.observation_bytes);
+        let mut step = Step::new(f64::from_ne_bytes(*reward), *terminated != 0, *truncated != 0);
+        if let [lost_life, mask @ ..] = tail {
+            step.lost_life = *lost_life != 0;
+            mask.clone_into(&mut self.mask);
+        }
+        if let Some(frame) = &mut self.frame {
+            *frame = values.into();
+            observation.iter_mut().zip(values).for_each(|(value, &byte)| *value = byte.into());
+            return Ok(step);
+        }
         let Spec { id, observations: fields, .. } = &self.workers.0.spec;
         for ((value, bytes), field) in observation.iter_mut().zip(values.as_chunks().0).zip(fields) {
             *value = f32::from_ne_bytes(*bytes);
@@ -99,18 +132,18 @@ impl PythonEnv {
                 return Err(Error::other(format!("{id} observed {value} as `{}`", field.name)));
             }
         }
-        Ok(Step::new(f64::from_ne_bytes(*reward), *terminated != 0, *truncated != 0))
+        Ok(step)
     }
 }
 
 impl Env for PythonEnv {
     fn spec(&self) -> Spec {
-        self.workers.0.spec.clone()
+        self.latest.workers.0.spec.clone()
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         let request = Request::Reset(self.index, narrow(seed));
-        self.read(lock(&self.shared).ask(request, &[], self.index)?, observation).map(drop)
+        self.latest.read(lock(&self.shared).ask(request, &[], self.index)?, observation).map(drop)
     }
 
     fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
@@ -124,7 +157,20 @@ impl Env for PythonEnv {
             true => shared.collect(self.index)?,
             false => shared.ask(Request::Step(self.index, 1), action, self.index)?,
         };
-        self.read(row, observation)
+        self.latest.read(row, observation)
+    }
+
+    /// An action that is left no choice, as that of an empty cell is, takes its first.
+    fn mask(&self, mut allowed: &mut [bool]) {
+        allowed.iter_mut().zip(&self.latest.mask).for_each(|(allowed, &byte)| *allowed = byte != 0);
+        for field in &self.latest.workers.0.spec.actions {
+            let own = allowed.split_off_mut(..field.domain.width()).expect("a mask has an entry for each choice");
+            own[0] |= !own.contains(&true);
+        }
+    }
+
+    fn frames(&self) -> &[Frame] {
+        self.latest.frame.as_slice()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::adapter::{Adapter, Encoding, Line};
-use crate::{Field, Spec};
+use crate::{Field, Image, Spec};
 
 /// JSON has no infinity, and many spaces write the largest float for one.
 const UNBOUNDED: f32 = 1e30;
@@ -13,7 +13,10 @@ const UNBOUNDED: f32 = 1e30;
 #[derive(Deserialize)]
 pub(super) struct Description {
     period: f64,
+    /// It takes the place of the observation's fields.
+    image: Option<Image>,
     observations: Vec<DescribedField>,
+    is_masked: bool,
     actions: Vec<DescribedField>,
     frames: usize,
     padding: Option<Vec<f32>>,
@@ -43,7 +46,11 @@ impl Description {
                 .collect()
         });
         let period = Duration::try_from_secs_f64(self.period).unwrap_or_default();
-        let spec = Spec::new(id, period, observations, actions);
+        let spec = match self.image {
+            Some(image) => Spec::of_image(id, period, image, actions),
+            None => Spec::new(id, period, observations, actions),
+        };
+        let spec = Spec { is_masked: self.is_masked, ..spec };
         Adapter {
             encoding: Encoding { spec, observations: self.frames, actions: 0, padding: self.padding },
             inputs,

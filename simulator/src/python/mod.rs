@@ -1,5 +1,6 @@
 //! Gymnasium environments, in worker processes. The workers' side is the package in `python/`.
 
+mod catalogue;
 mod copy;
 mod description;
 mod process;
@@ -14,12 +15,18 @@ use serde_json::json;
 use crate::adapter::Adapter;
 use crate::task::Setup;
 use crate::{Env, Error, Spec};
+pub use catalogue::benchmark_tasks;
+use catalogue::{GYMNASIUM, Recipe};
 use description::Description;
 use process::Process;
 pub use venv::{cache, virtual_environment};
 
-pub(crate) const PREFIX: &str = "gym:";
-const OWN_PACKAGES: &str = "gymnasium[box2d]==1.4.0";
+const PREFIX: &str = "gym:";
+
+/// Whether this is a benchmark task, or any other Python environment.
+pub(crate) fn runs(id: &str) -> bool {
+    id.starts_with(PREFIX) || catalogue::find(id).is_some()
+}
 
 /// What runs Python environments.
 #[derive(Clone, Debug)]
@@ -56,14 +63,24 @@ impl Workers {
                 "`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID"
             )));
         }
+        let users = Recipe::new(id, &GYMNASIUM, name, &[]);
+        let Recipe { family, name, arguments, frames, successor, .. } = catalogue::find(id).unwrap_or(&users);
+        if let Some(successor) = successor {
+            eprintln!("note: {id} can no longer be installed, so its successor {successor} runs in its place");
+        }
         let python = match &interpreter.python {
             Some(python) => python.clone(),
-            None => virtual_environment("gymnasium", OWN_PACKAGES, None)?.join("bin/python"),
+            None => virtual_environment(family.folder, family.packages, None)?.join("bin/python"),
         };
-        let order =
-            json!({ "name": name, "arguments": setup.env_arg, "allowed_wrappers": setup.allow_wrapper });
+        let order = json!({
+            "name": name,
+            "source": family.source,
+            "arguments": ([&arguments[..], &setup.env_arg].concat()),
+            "allowed_wrappers": setup.allow_wrapper,
+        });
         let mut first = Process::start(id, &python, interpreter.timeout, &order)?;
-        let adapter = first.describe::<Description>()?.into_adapter(id);
+        let mut adapter = first.describe::<Description>()?.into_adapter(id);
+        adapter.encoding.observations *= frames;
         let (spec, idle) = (adapter.encoding.spec.clone(), Mutex::new(vec![first]));
         Ok((Self(Arc::new(Pool { python, timeout: interpreter.timeout, order, spec, idle })), adapter))
     }

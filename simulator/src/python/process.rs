@@ -19,8 +19,9 @@ use crate::Error;
 
 const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 6] = [
+const MODULES: [(&str, &str); 7] = [
     ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
+    ("pictures", include_str!("../../python/policy_bridge/pictures.py")),
     ("folding", include_str!("../../python/policy_bridge/folding.py")),
     ("taps", include_str!("../../python/policy_bridge/taps.py")),
     ("wrappers", include_str!("../../python/policy_bridge/wrappers.py")),

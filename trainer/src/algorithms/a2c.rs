@@ -21,7 +21,7 @@ impl Rule for A2c {
         &mut self,
         lesson: &Lesson,
         actor: &mut dyn Network,
-        critic: &mut dyn Network,
+        critic: Option<&mut dyn Network>,
         _: &mut Pcg64,
     ) -> Result<Metrics> {
         lesson.one_policy_step(actor, critic, 1)

@@ -13,13 +13,14 @@ use clap::{Args, Command, ValueEnum};
 use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::{Field, Spec};
+use simulator::{Field, Spec, Step};
 
 use crate::checkpoint::Checkpoint;
-use crate::config::{Config, Minibatches, name_of};
-use crate::engine::{Engine, Mlp, Network};
+use crate::config::{Config, Learning, Minibatches, name_of};
+use crate::engine::{Engine, Network, Shape};
 use crate::episodes::Episodes;
 use crate::moments::Normalizer;
+use crate::observations::{Observations, Rows};
 use off_policy::OffPolicy;
 use on_policy::OnPolicy;
 
@@ -48,10 +49,11 @@ impl AlgorithmChoice {
     }
 
     /// What the algorithm needs, if these actions are not that.
-    fn unmet_need(self, actions: &[Field]) -> Option<&'static str> {
+    fn unmet_need(self, Spec { actions, is_masked, .. }: &Spec) -> Option<&'static str> {
         let discrete = actions.iter().filter(|field| field.domain.choices().is_some()).count();
         let is_bounded = |field: &Field| (field.domain.bounds().1 - field.domain.bounds().0).is_finite();
         match self {
+            Self::Dqn if *is_masked => Some("an action with no mask"),
             Self::Dqn => (actions.len() != 1 || discrete != 1).then_some("one discrete action"),
             Self::Sac => {
                 (discrete > 0 || !actions.iter().all(is_bounded)).then_some("continuous actions with bounds")
@@ -65,9 +67,9 @@ impl AlgorithmChoice {
         let has_choice =
             !spec.actions.is_empty() && spec.actions.iter().all(|field| field.domain.choices() != Some(0));
         ensure!(has_choice, "the environment has no action to choose");
-        let Some(need) = self.unmet_need(&spec.actions) else { return Ok(()) };
+        let Some(need) = self.unmet_need(spec) else { return Ok(()) };
         let suitable =
-            Self::value_variants().iter().filter(|other| other.unmet_need(&spec.actions).is_none());
+            Self::value_variants().iter().filter(|other| other.unmet_need(spec).is_none());
         let advice = match suitable.map(name_of).collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => "No other algorithm does".into(),
             names => format!("These do, with --algo: {names}"),
@@ -87,7 +89,7 @@ pub(crate) trait Algorithm {
     fn policy(&self) -> Result<FloatPolicy>;
 
     /// What the engine's own network gives for raw observations: the reference for every export.
-    fn outputs(&self, observations: &[f32]) -> Result<Vec<f32>>;
+    fn outputs(&self, observations: &Observations) -> Result<Vec<f32>>;
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()>;
 
@@ -112,18 +114,37 @@ pub(crate) fn start(config: &Config, spec: &Spec, engine: Engine, rng: Pcg64) ->
     })
 }
 
+/// How many of an actor's outputs the exported head reads.
+fn exported_columns(spec: &Spec) -> usize {
+    spec.actions.iter().map(|field| field.domain.width()).sum()
+}
+
 /// The first `columns` of an actor's outputs for raw observations.
 fn exported_outputs(
-    (actor, shape): (&dyn Network, &Mlp),
+    (actor, shape): (&dyn Network, &Shape),
     normalizer: Option<&Normalizer>,
-    observations: &[f32],
+    observations: &Observations,
     columns: usize,
 ) -> Result<Vec<f32>> {
-    let (mut seen, mut rows) =
-        (observations.to_vec(), vec![0.0; observations.len() / shape.inputs() * shape.outputs()]);
-    normalizer.inspect(|normalizer| normalizer.apply(&mut seen));
-    actor.infer(&seen, &mut rows)?;
+    let mut rows = vec![0.0; observations.len() * shape.outputs()];
+    actor.infer(as_seen(observations.all(), normalizer, &mut Vec::new()), &mut rows)?;
     Ok(rows.chunks(shape.outputs()).flat_map(|row| &row[..columns]).copied().collect())
+}
+
+/// Raw observations as the networks are to see them, with their numbers in `buffer`.
+fn as_seen<'a>(rows: Rows<'a>, normalizer: Option<&Normalizer>, buffer: &'a mut Vec<f32>) -> Rows<'a> {
+    rows.values.clone_into(buffer);
+    normalizer.inspect(|normalizer| normalizer.apply(buffer));
+    Rows { values: buffer, ..rows }
+}
+
+/// A step as it is learned from.
+fn as_learned(mut step: Step, learning: &Learning) -> Step {
+    step.terminated |= step.lost_life && learning.episodic_life;
+    if learning.clip_rewards && step.reward != 0.0 {
+        step.reward = step.reward.signum();
+    }
+    step
 }
 
 pub(crate) fn check_finite(values: &[f32], what: &str) -> Result<()> {

@@ -34,6 +34,8 @@ impl Settings {
 pub(super) struct Vpg;
 
 impl Rule for Vpg {
+    const CAN_SHARE: bool = false;
+
     fn new(_: &Config) -> Self {
         Self
     }
@@ -42,7 +44,7 @@ impl Rule for Vpg {
         &mut self,
         lesson: &Lesson,
         actor: &mut dyn Network,
-        critic: &mut dyn Network,
+        critic: Option<&mut dyn Network>,
         _: &mut Pcg64,
     ) -> Result<Metrics> {
         lesson.one_policy_step(actor, critic, lesson.config.vpg.value_steps)

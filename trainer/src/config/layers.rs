@@ -12,6 +12,8 @@ use toml::{Table, Value};
 use super::file::{self, Entry};
 use super::keys::{canonical, foreign_keys, to_config, to_table};
 use super::{Config, name_of, presets};
+use crate::algorithms::AlgorithmChoice;
+use crate::engine::Architecture;
 
 const VERSION: i64 = 1;
 /// What a section of the study's file starts from, unless a preset has its name.
@@ -27,6 +29,7 @@ const FREE_ON_RESUME: &[&str] = &[
     "log_interval",
     "tb",
     "evaluate_every",
+    "scored_episodes",
     "export",
     "weights",
     "max_loss",
@@ -40,6 +43,8 @@ const FREE_ON_RESUME: &[&str] = &[
 /// The settings that give a network's weights their meaning.
 const SHAPE: &[&str] = &[
     "algo",
+    "network",
+    "separate_critic",
     "hidden",
     "activation",
     "normalize_observations",
@@ -141,18 +146,28 @@ impl Layers {
     /// These settings over the defaults for the algorithm and the environment.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
         let chosen = self.chosen();
-        let algorithm = to_config(chosen.clone())?.algo;
+        let untuned = to_config(chosen.clone())?;
+        let (algorithm, network) = (untuned.algo, untuned.learning.network.for_task(spec));
+        let has_convolutions = network.map_err(|error| self.place(error))? != Architecture::Mlp;
         algorithm.check_suits(spec)?;
+        ensure!(
+            algorithm != AlgorithmChoice::Sac || !has_convolutions,
+            "sac has no convolutions: choose another --algo, or read the pixels as plain numbers with --network mlp"
+        );
         let name = name_of(&algorithm);
-        let tuned = presets::tuned(&name, &spec.id).filter(|_| self.preset.is_none());
-        let defaults = tuned.map_or_else(|| presets::named(&name), Ok)?;
+        let is_tuned = self.preset.is_none() && has_convolutions == spec.image.is_some();
+        let usual = presets::named(&if has_convolutions { format!("{name}-pixels") } else { name.clone() })?;
+        let defaults = usual.into_iter().chain(presets::tuned(&name, &spec.id).filter(|_| is_tuned).into_iter().flatten());
         let config = Config {
             env: Some(spec.id.clone()),
-            ..to_config(defaults.into_iter().chain(chosen.clone()).collect())?
+            ..to_config(defaults.chain(chosen.clone()).collect())?
         };
         let check = || match foreign_keys(algorithm).iter().find(|key| chosen.contains_key(*key)) {
             Some(key) => {
                 bail!("`{key}` means nothing to {name}: leave it out, or choose another --algo or --preset")
+            }
+            None if has_convolutions && config.learning.normalize_observations => {
+                bail!("`normalize_observations` must be false for a picture, which is divided by its brightest value")
             }
             None => config.validate(),
         };

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use policy_toolchain::Activation;
 use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::algorithms::{AlgorithmChoice, dqn, off_policy, on_policy, ppo, sac, vpg};
-use crate::engine::{DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Optimizer};
+use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Optimizer};
 pub(crate) use layers::{Layers, flags_given};
 pub(crate) use schedule::Schedule;
 
@@ -125,6 +126,9 @@ pub(crate) struct Monitoring {
     #[arg(long, value_name = "N", default_value_t = 10, hide_short_help = true)]
     #[arg(value_parser = size)]
     pub evaluation_episodes: usize,
+    /// The episodes on which the exported policy is scored
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = size, hide_short_help = true)]
+    pub scored_episodes: usize,
     /// Which checkpoint becomes the policy
     #[arg(long, default_value = "last", hide_short_help = true)]
     pub export: Export,
@@ -155,7 +159,10 @@ pub(crate) struct Minibatches {
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Learning")]
 pub(crate) struct Learning {
-    /// The width of each hidden layer
+    /// The convolutions that read a picture. auto is nature, or microrts for a small one, or mlp for none
+    #[arg(long, default_value = "auto", hide_short_help = true)]
+    pub network: Architecture,
+    /// The width of each hidden layer, after any convolutions
     #[arg(
         long,
         value_name = "N,...",
@@ -203,6 +210,12 @@ pub(crate) struct Learning {
     /// Scale observations by their running mean and deviation, inside the exported policy too
     #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true, hide_short_help = true)]
     pub normalize_observations: bool,
+    /// Learn from the sign of each reward. Logs and scores keep the reward itself
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = false, hide_short_help = true)]
+    pub clip_rewards: bool,
+    /// Learn as if each lost life of an Atari game ended it. Logs and scores are of whole games
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = false, hide_short_help = true)]
+    pub episodic_life: bool,
 }
 
 #[derive(ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
@@ -210,6 +223,15 @@ pub(crate) struct Learning {
 pub(crate) enum HiddenActivation {
     Relu,
     Tanh,
+}
+
+impl From<HiddenActivation> for Activation {
+    fn from(activation: HiddenActivation) -> Self {
+        match activation {
+            HiddenActivation::Relu => Self::Relu,
+            HiddenActivation::Tanh => Self::Tanh,
+        }
+    }
 }
 
 /// People write a count as 1e6 or 1_000_000.
@@ -245,10 +267,13 @@ impl Config {
         );
         ensure!(self.monitoring.log_interval > 0, "`log_interval` must be at least 1");
         ensure!(self.monitoring.evaluate_every > 0, "`evaluate_every` must be at least 1");
-        ensure!(
-            (1..=MOST_EVALUATION_EPISODES).contains(&self.monitoring.evaluation_episodes),
-            "`evaluation_episodes` must be from 1 to {MOST_EVALUATION_EPISODES}"
-        );
+        let Monitoring { evaluation_episodes, scored_episodes, .. } = self.monitoring;
+        for (key, episodes) in [("evaluation_episodes", evaluation_episodes), ("scored_episodes", scored_episodes)] {
+            ensure!(
+                (1..=MOST_EVALUATION_EPISODES).contains(&episodes),
+                "`{key}` must be from 1 to {MOST_EVALUATION_EPISODES}"
+            );
+        }
         ensure!(
             hidden.len() <= MOST_HIDDEN_LAYERS
                 && hidden.iter().all(|width| (1..=WIDEST_LAYER).contains(width)),

@@ -1,11 +1,12 @@
 //! The built-in sets of settings. Each is a table in one of the files of `presets`.
 //!
-//! One that is named `ALGO` holds that algorithm's defaults, and one named `ALGO-ENV` that pair's.
+//! One that is named `ALGO` holds that algorithm's defaults, `ALGO-pixels` those for a picture, and
+//! `ALGO-ENV` that pair's.
 
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use simulator::internal::suggestion;
+use simulator::internal::{benchmark_tasks, suggestion};
 use toml::Table;
 
 macro_rules! files {
@@ -13,7 +14,7 @@ macro_rules! files {
 }
 
 static PRESETS: LazyLock<Table> = LazyLock::new(|| {
-    files!("ppo", "a2c", "dqn", "vpg", "sac", "paper", "rltools", "suite")
+    files!("ppo", "a2c", "dqn", "vpg", "sac", "paper", "pixels", "rltools", "suite", "suite-robots", "suite-pixels")
         .parse()
         .expect("a test reads every preset")
 });
@@ -35,10 +36,16 @@ pub(crate) fn named(name: &str) -> Result<Table> {
     Ok(inherited.into_iter().flatten().chain(own).collect())
 }
 
-/// A Gymnasium task takes the values of its native twin.
+/// A Gymnasium task takes the values of its native twin, and a benchmark task that we have not tuned those of its suite.
 pub(crate) fn tuned(algorithm: &str, env: &str) -> Option<Table> {
-    let native = simulator::make(env.strip_prefix("gym:").unwrap_or(env)).ok()?.spec().id;
-    named(&format!("{algorithm}-{native}")).ok()
+    if let Ok(native) = simulator::make(env.strip_prefix("gym:").unwrap_or(env)) {
+        return named(&format!("{algorithm}-{}", native.spec().id)).ok();
+    }
+    let successor = |id| benchmark_tasks().find(|(known, _)| *known == id).map(|(id, next)| next.unwrap_or(id));
+    let running = successor(env)?;
+    let twins = || benchmark_tasks().map(|(id, _)| id).filter(|id| successor(id) == Some(running));
+    let mut candidates = ["", "suite-"].into_iter().flat_map(|kind| twins().map(move |id| format!("{kind}{algorithm}-{id}")));
+    candidates.find_map(|name| named(&name).ok())
 }
 
 /// JSON has no infinity, so it becomes the text that `--set` reads.
@@ -50,9 +57,28 @@ pub(crate) fn for_json(mut preset: Table) -> Table {
 
 #[cfg(test)]
 mod tests {
+    use simulator::{Field, Image, Spec};
+
     use super::*;
     use crate::config::Layers;
     use crate::config::keys::canonical;
+
+    /// A benchmark task's own spec needs its packages.
+    fn stand_ins(id: &str) -> Vec<Spec> {
+        assert!(id.is_empty() || benchmark_tasks().any(|(known, _)| known == id), "{id}");
+        let specs = [Field::discrete("button", 4), Field::continuous("push", "", -1.0, 1.0)].map(|action| {
+            let vector = Spec::new(id, Default::default(), vec![action.clone()], vec![action.clone()]);
+            [vector, Spec::of_image(id, Default::default(), Image::new(64, 64, 1), vec![action])]
+        });
+        specs.concat()
+    }
+
+    #[test]
+    fn a_benchmark_task_has_its_suites_settings_under_any_of_its_ids() {
+        for id in ["CarRacing-v0", "CarRacing-v3"] {
+            assert_eq!(tuned("vpg", id), Some(named("suite-vpg-CarRacing-v0").unwrap()));
+        }
+    }
 
     #[test]
     fn every_preset_is_a_valid_config() {
@@ -65,14 +91,17 @@ mod tests {
                 .untuned()
                 .unwrap()
                 .env
-                .map_or(vec!["CartPole-v1".into(), "Pendulum-v1".into()], |env| vec![env]);
-            let results: Vec<_> =
-                envs.iter().map(|env| layers.resolve(&simulator::make(env).unwrap().spec())).collect();
+                .map_or(vec![String::new()], |env| vec![env]);
+            let specs = envs.iter().flat_map(|env| match simulator::make(env) {
+                Ok(native) => vec![native.spec()],
+                Err(_) => stand_ins(env),
+            });
+            let results: Vec<_> = specs.map(|spec| layers.resolve(&spec)).collect();
             assert!(results.iter().any(Result::is_ok), "{name}: {results:?}");
             assert!(
                 !name.contains("-v")
                     || layers.untuned().unwrap().env.is_some_and(|env| name.ends_with(&env))
-                    || name.ends_with("vpg")
+                    || name.contains("vpg")
             );
         }
     }

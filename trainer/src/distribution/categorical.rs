@@ -9,6 +9,14 @@ use super::Density;
 /// Any smaller odds would send subnormal floats, which are many times slower, through the backward pass.
 const NEGLIGIBLE_LOG_ODDS: f32 = -30.0;
 
+/// The logit of a choice that is never made, and takes no part in any sum.
+const FORBIDDEN: f32 = f32::NEG_INFINITY;
+
+/// Applies a mask, which may be empty, to the logits that it stands for.
+pub(crate) fn forbid(row: &mut [f32], allowed: &[bool]) {
+    row.iter_mut().zip(allowed).for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
+}
+
 /// A row holds each action's logits in turn.
 #[derive(Clone)]
 pub(crate) struct Categorical {
@@ -37,7 +45,8 @@ impl Categorical {
                 left -= probability;
                 left < 0.0
             };
-            let choice = probabilities.iter().position(passes).unwrap_or(logits.len() - 1);
+            let last = || logits.iter().rposition(|&logit| logit != FORBIDDEN);
+            let choice = probabilities.iter().position(passes).or_else(last).unwrap_or_default();
             *action = choice as f32;
             log_probability += logits[choice] - log_total;
         }
@@ -57,13 +66,13 @@ impl Categorical {
             let (logits, probabilities) = (&row[span.clone()], &mut gradient[span]);
             let log_total = softmax(logits, probabilities);
             density.log_probability += logits[choice as usize] - log_total;
-            density.entropy += log_total - dot(logits, probabilities);
+            density.entropy += log_total - mean_logit(logits, probabilities);
         }
         let slopes = loss(density);
         for (&choice, span) in action.iter().zip(self.spans()) {
             let (logits, gradient) = (&row[span.clone()], &mut gradient[span]);
-            let mean_logit = dot(logits, gradient);
-            for (probability, logit) in gradient.iter_mut().zip(logits) {
+            let mean_logit = mean_logit(logits, gradient);
+            for (probability, logit) in gradient.iter_mut().zip(logits).filter(|(_, logit)| **logit != FORBIDDEN) {
                 *probability *= -slopes.log_probability - slopes.entropy * (logit - mean_logit);
             }
             gradient[choice as usize] += slopes.log_probability;
@@ -74,7 +83,7 @@ impl Categorical {
         let mut divergence = 0.0;
         for span in self.spans() {
             let log_totals = [old, row].map(|row| log_total(&row[span.clone()]));
-            for index in span {
+            for index in span.filter(|&index| row[index] != FORBIDDEN) {
                 let [log_before, log_now] = [old[index] - log_totals[0], row[index] - log_totals[1]];
                 divergence += odds(log_before) * (log_before - log_now);
                 gradient[index] += weight * (odds(log_now) - odds(log_before));
@@ -85,7 +94,7 @@ impl Categorical {
 }
 
 fn odds(log_odds: f32) -> f32 {
-    log_odds.max(NEGLIGIBLE_LOG_ODDS).exp()
+    if log_odds == FORBIDDEN { 0.0 } else { log_odds.max(NEGLIGIBLE_LOG_ODDS).exp() }
 }
 
 fn greatest(logits: &[f32]) -> f32 {
@@ -107,6 +116,7 @@ fn softmax(logits: &[f32], probabilities: &mut [f32]) -> f32 {
     greatest + total.ln()
 }
 
-fn dot(left: &[f32], right: &[f32]) -> f32 {
-    left.iter().zip(right).map(|(left, right)| left * right).sum()
+fn mean_logit(logits: &[f32], probabilities: &[f32]) -> f32 {
+    let allowed = logits.iter().zip(probabilities).filter(|(logit, _)| **logit != FORBIDDEN);
+    allowed.map(|(logit, probability)| logit * probability).sum()
 }

@@ -7,7 +7,7 @@ pub(crate) mod tests;
 
 use rand::Rng;
 
-pub(crate) use categorical::Categorical;
+pub(crate) use categorical::{Categorical, forbid};
 pub(crate) use gaussian::{Gaussian, LOG_ROOT_TAU};
 
 #[derive(Clone)]

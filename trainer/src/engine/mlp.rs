@@ -81,12 +81,7 @@ impl Mlp {
         let mut parameters = Vec::with_capacity(self.parameters());
         for LayerShape { inputs, outputs, is_last, .. } in self.layers() {
             let gain = if is_last { last_gain } else { std::f32::consts::SQRT_2 };
-            let basis = orthonormal(inputs.min(outputs), inputs.max(outputs), rng);
-            let weight = |row: usize, column: usize| {
-                if outputs <= inputs { basis[row][column] } else { basis[column][row] }
-            };
-            parameters
-                .extend((0..outputs * inputs).map(|index| gain * weight(index / inputs, index % inputs)));
+            parameters.extend(orthogonal(outputs, inputs, gain, rng));
             parameters.extend(vec![0.0; outputs]);
         }
         parameters.resize(self.parameters(), constant);
@@ -96,17 +91,20 @@ impl Mlp {
     /// Appends these layers to a float graph, with only the first `outputs` of the last.
     pub(crate) fn extend(&self, policy: FloatPolicy, parameters: &[f32], outputs: usize) -> FloatPolicy {
         self.layers().fold(policy, |policy, layer| {
-            let activation = match self.activation {
-                _ if layer.is_last => Activation::Identity,
-                HiddenActivation::Relu => Activation::Relu,
-                HiddenActivation::Tanh => Activation::Tanh,
-            };
+            let activation = if layer.is_last { Activation::Identity } else { self.activation.into() };
             let rows = if layer.is_last { outputs } else { layer.outputs };
             let (weights, biases) =
                 (&parameters[layer.weights][..rows * layer.inputs], &parameters[layer.biases][..rows]);
             policy.dense(weights.to_vec(), biases.to_vec(), activation)
         })
     }
+}
+
+/// A random matrix whose rows, or else whose columns, are at right angles and `gain` long.
+pub(super) fn orthogonal(rows: usize, columns: usize, gain: f32, rng: &mut impl Rng) -> Vec<f32> {
+    let basis = orthonormal(rows.min(columns), rows.max(columns), rng);
+    let weight = |row: usize, column: usize| if rows <= columns { basis[row][column] } else { basis[column][row] };
+    (0..rows * columns).map(|index| gain * weight(index / columns, index % columns)).collect()
 }
 
 /// Random unit vectors at right angles to each other, by Gram and Schmidt's method.

@@ -3,10 +3,13 @@
 //! An algorithm asks for a network's outputs on a batch, works out the gradient of its loss with
 //! respect to them, and hands that back.
 
+mod architectures;
+mod conv_net;
 mod device;
 mod mlp;
 mod native;
 mod optimizer;
+mod shape;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "torch")]
@@ -19,10 +22,14 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::observations::Rows;
+pub(crate) use architectures::Architecture;
+use conv_net::ConvNet;
 pub(crate) use device::DeviceChoice;
 pub(crate) use mlp::Mlp;
 use native::InstructionSet;
 pub(crate) use optimizer::{DEFAULT_EPSILON, Descent, Optimizer, Scalar};
+pub(crate) use shape::Shape;
 
 /// From this many parameters on, libtorch's products make up for the cost of calling it.
 const SMALLEST_NETWORK_FOR_TORCH: usize = 200_000;
@@ -40,10 +47,10 @@ pub(crate) enum EngineChoice {
 /// A network with its optimiser.
 pub(crate) trait Network: Any + Send + Sync {
     /// Writes a row of `outputs` for each row of `inputs`.
-    fn infer(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()>;
+    fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()>;
 
     /// [`Self::infer`], remembering what one [`Self::descend`] or [`Self::input_gradient`] needs.
-    fn forward(&mut self, inputs: &[f32]) -> Result<&[f32]>;
+    fn forward(&mut self, inputs: Rows) -> Result<&[f32]>;
 
     /// One step on the loss that has this gradient at the outputs of the last `forward`. Returns the
     /// norm of the parameters' gradient.
@@ -58,7 +65,7 @@ pub(crate) trait Network: Any + Send + Sync {
     fn state(&self) -> Result<NetworkState>;
 }
 
-/// All that a network has learned, in [`Mlp`]'s order whatever the engine.
+/// All that a network has learned, in its [`Shape`]'s order whatever the engine.
 #[derive(Clone)]
 pub(crate) struct NetworkState {
     pub parameters: Vec<f32>,
@@ -106,6 +113,14 @@ impl Engine {
         }
     }
 
+    /// Only libtorch has convolutions. It gives a GPU any network that has them.
+    pub(crate) fn choose_for_convolutions(engine: EngineChoice, device: DeviceChoice) -> Result<Self> {
+        let remedy = "or read the pixels as plain numbers with --network mlp";
+        ensure!(cfg!(feature = "torch"), "convolutions need libtorch: install the trainer with --features torch, {remedy}");
+        ensure!(engine != EngineChoice::Native, "the native engine has no convolutions: leave out --engine, {remedy}");
+        Self::choose(EngineChoice::Torch, device, usize::MAX)
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         if matches!(self, Self::Native(_)) { "native" } else { "torch" }
     }
@@ -132,9 +147,18 @@ impl Engine {
     pub(crate) fn network(&self, shape: &Mlp, state: &NetworkState) -> Result<Box<dyn Network>> {
         Ok(match *self {
             #[cfg(feature = "torch")]
-            Self::Torch(device) => Box::new(torch::TorchNetwork::new(shape, state, device)?),
+            Self::Torch(device) => Box::new(torch::DenseNetwork::new(shape, state, device)?),
             Self::Native(instructions) => Box::new(native::NativeNetwork::new(shape, state, instructions)),
         })
+    }
+
+    #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
+    fn convolutional_network(&self, shape: &ConvNet, state: &NetworkState) -> Result<Box<dyn Network>> {
+        match *self {
+            #[cfg(feature = "torch")]
+            Self::Torch(device) => Ok(Box::new(torch::ConvolutionalNetwork::new(shape, state, device)?)),
+            Self::Native(_) => anyhow::bail!("the native engine has no convolutions"),
+        }
     }
 }
 

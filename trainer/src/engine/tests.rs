@@ -61,10 +61,10 @@ fn outputs_and_gradients_are_autograds() {
             let case = format!("{:?} {:?} with {engine}", shape.widths, shape.activation);
             let mut network = engine.network(&shape, &state).unwrap();
             let mut inferred = vec![0.0; slopes.len()];
-            network.infer(&inputs, &mut inferred).unwrap();
+            network.infer(Rows::of(&inputs), &mut inferred).unwrap();
             assert_close(&inferred, &expected, &case);
             for columns in [0..shape.inputs(), shape.inputs() - 1..shape.inputs()] {
-                assert_eq!(network.forward(&inputs).unwrap(), inferred, "{case}");
+                assert_eq!(network.forward(Rows::of(&inputs)).unwrap(), inferred, "{case}");
                 let expected = traced.grad().view([batch as i64, -1]).narrow(
                     1,
                     columns.start as i64,
@@ -72,7 +72,7 @@ fn outputs_and_gradients_are_autograds() {
                 );
                 assert_close(network.input_gradient(&slopes, columns).unwrap(), &expected, &case);
             }
-            network.forward(&inputs).unwrap();
+            network.forward(Rows::of(&inputs)).unwrap();
             let norm = network.descend(&slopes, Descent::adam(LEARNING_RATE, f32::INFINITY)).unwrap();
             assert_close(&[norm], &parameters.grad().norm(), &case);
             // After one step, Adam's first moment is a tenth of the gradient.
@@ -91,7 +91,7 @@ fn change_in_ten_steps(
 ) -> Vec<f32> {
     let mut network = engine.network(shape, state).unwrap();
     for _ in 0..10 {
-        let gradient = network.forward(inputs).unwrap().to_vec();
+        let gradient = network.forward(Rows::of(inputs)).unwrap().to_vec();
         network.descend(&gradient, descent).unwrap();
     }
     network
@@ -172,9 +172,9 @@ fn a_native_row_does_not_depend_on_its_batch() {
         let network = Engine::Native(set).network(&shape, &random_state(&shape, &mut rng)).unwrap();
         let inputs = random(batch * shape.inputs(), &mut rng);
         let [mut together, mut alone] = [(); 2].map(|()| vec![0.0; batch * shape.outputs()]);
-        network.infer(&inputs, &mut together).unwrap();
+        network.infer(Rows::of(&inputs), &mut together).unwrap();
         for (inputs, outputs) in inputs.chunks(shape.inputs()).zip(alone.chunks_mut(shape.outputs())) {
-            network.infer(inputs, outputs).unwrap();
+            network.infer(Rows::of(inputs), outputs).unwrap();
         }
         assert_eq!(together, alone);
     }
@@ -189,10 +189,10 @@ fn a_native_step_allocates_nothing() {
         let [inputs, mut outputs] =
             [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
         let mut step = || {
-            network.infer(&inputs, &mut outputs).unwrap();
-            network.forward(&inputs).unwrap();
+            network.infer(Rows::of(&inputs), &mut outputs).unwrap();
+            network.forward(Rows::of(&inputs)).unwrap();
             network.input_gradient(&outputs, 0..1).unwrap();
-            network.forward(&inputs).unwrap();
+            network.forward(Rows::of(&inputs)).unwrap();
             network.descend(&outputs, Descent::adam(LEARNING_RATE, 0.5)).unwrap();
             follower.follow(network.as_ref(), 0.1).unwrap();
         };

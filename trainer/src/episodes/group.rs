@@ -1,11 +1,13 @@
 //! Some copies of the environment that are stepped together, and apart from all others.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::internal::{Batch, Transitions, checked_reset, checked_step};
 use simulator::{Env, Spec, Step};
+
+use crate::observations::{Observations, Rows};
 
 /// Set in every training seed, which keeps them apart from the seeds that judge a policy.
 const TRAINING_SEED_BIT: u64 = 1 << 63;
@@ -17,7 +19,7 @@ pub(crate) struct Group {
     /// Then the other groups keep the other threads busy.
     is_one_of_many: bool,
     slots: Vec<Slot>,
-    observations: Vec<f32>,
+    observations: Observations,
     /// The latest step's actions, within their bounds.
     applied: Vec<f32>,
     // Since the last `hand_over`.
@@ -35,7 +37,8 @@ pub(super) struct Slot {
     /// What `noise` goes back to, while it is held.
     held_noise: Pcg64,
     seed: u64,
-    actions: Vec<f32>,
+    /// A checkpoint may keep them in a tensor instead.
+    pub actions: Vec<f32>,
     total_reward: f64,
 }
 
@@ -46,7 +49,7 @@ pub(super) struct Ending {
 
 impl Group {
     pub(super) fn new(envs: Vec<Box<dyn Env>>, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
-        let (copies, batch) = (envs.len(), Batch::new(envs));
+        let (copies, mut batch) = (envs.len(), Batch::new(envs));
         let slot = |_| {
             let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));
             Slot { rng, held_noise: noise.clone(), noise, seed: 0, actions: Vec::new(), total_reward: 0.0 }
@@ -54,14 +57,14 @@ impl Group {
         let mut group = Self {
             is_one_of_many,
             slots: (0..copies).map(slot).collect(),
-            observations: vec![0.0; copies * batch.spec().observations.len()],
+            observations: Observations::blank(&batch.spec().clone(), batch.env(0), copies),
             applied: Vec::new(),
             rounds: 0,
             endings: Vec::new(),
             batch,
         };
         (0..copies).try_for_each(|copy| group.restart(copy))?;
-        Ok(group)
+        group.check_masks().map(|()| group)
     }
 
     pub(crate) fn spec(&self) -> &Spec {
@@ -73,7 +76,7 @@ impl Group {
     }
 
     /// One row for each copy.
-    pub(crate) fn observations(&self) -> &[f32] {
+    pub(crate) fn observations(&self) -> &Observations {
         &self.observations
     }
 
@@ -99,14 +102,14 @@ impl Group {
         &mut self,
         actions: &[f32],
         steps: &mut [Step],
-        mut stepped: impl FnMut(usize, Step, &[f32]),
+        mut stepped: impl FnMut(usize, Step, Rows),
     ) -> Result<()> {
-        let (inputs, outputs) = (self.spec().observations.len(), self.spec().actions.len());
+        let outputs = self.spec().actions.len();
         let bounds = self.batch.spec().actions.iter().map(|field| field.domain.bounds()).cycle();
         self.applied.clear();
         self.applied
             .extend(actions.iter().zip(bounds).map(|(action, (low, high))| action.max(low).min(high)));
-        let transitions = Transitions { actions: &self.applied, observations: &mut self.observations, steps };
+        let transitions = Transitions { actions: &self.applied, observations: &mut self.observations.values, steps };
         if self.is_one_of_many || self.slots.len() < 2 || rayon::current_num_threads() == 1 {
             self.batch.step_in_turn(transitions)?;
         } else {
@@ -118,12 +121,22 @@ impl Group {
             let slot = &mut self.slots[copy];
             slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
             slot.total_reward += step.reward;
-            stepped(copy, *step, &self.observations[copy * inputs..][..inputs]);
+            self.observations.complete(copy, self.batch.env(copy));
+            stepped(copy, *step, self.observations.row(copy));
             if step.is_last() {
                 let return_and_length = [slot.total_reward, (slot.actions.len() / outputs) as f64];
                 self.endings.push(Ending { round: self.rounds, return_and_length });
                 self.restart(copy)?;
             }
+        }
+        self.check_masks()
+    }
+
+    fn check_masks(&self) -> Result<()> {
+        let (Spec { id, actions, .. }, mut masks) = (self.spec(), self.observations.all().masks);
+        for field in actions.iter().cycle() {
+            let Some(allowed) = masks.split_off(..field.domain.width()) else { break };
+            ensure!(allowed.contains(&true), "the mask of {id} forbids every choice of `{}`", field.name);
         }
         Ok(())
     }
@@ -135,24 +148,26 @@ impl Group {
     }
 
     fn restart(&mut self, copy: usize) -> Result<()> {
-        let (inputs, slot) = (self.batch.spec().observations.len(), &mut self.slots[copy]);
+        let slot = &mut self.slots[copy];
         (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
         slot.actions.clear();
-        Ok(checked_reset(self.batch.env(copy), slot.seed, &mut self.observations[copy * inputs..][..inputs])?)
+        checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
+        self.observations.complete(copy, self.batch.env(copy));
+        Ok(())
     }
 
     /// Takes a stored episode for each copy, and plays it again. Returns whether none ended early.
     pub(super) fn replay(&mut self, stored: &mut impl Iterator<Item = Slot>) -> Result<bool> {
-        let (inputs, outputs) = (self.spec().observations.len(), self.spec().actions.len());
-        let mut are_whole = true;
+        let (outputs, mut are_whole) = (self.spec().actions.len(), true);
         for (copy, slot) in (0..self.copies()).zip(stored) {
             let (env, observation) =
-                (self.batch.env(copy), &mut self.observations[copy * inputs..][..inputs]);
+                (self.batch.env(copy), self.observations.values_mut(copy));
             checked_reset(env, slot.seed, observation)?;
             let mut has_ended = false;
             for action in slot.actions.chunks_exact(outputs) {
                 has_ended = has_ended || checked_step(env, action, observation)?.is_last();
             }
+            self.observations.complete(copy, env);
             self.slots[copy] = slot;
             if has_ended {
                 are_whole = false;

@@ -8,8 +8,10 @@ use anyhow::{Result, ensure};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 use simulator::{Env, Error, Spec};
+use xxhash_rust::xxh64::xxh64;
 
 use crate::checkpoint::Checkpoint;
+use crate::observations::Observations;
 pub(crate) use group::Group;
 use group::Slot;
 
@@ -32,7 +34,13 @@ struct Totals {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     slots: Vec<Slot>,
+    /// How many of the tensor of actions are each slot's. Without these, the slots hold their own.
+    #[serde(default)]
+    action_counts: Vec<usize>,
     observations: Vec<f32>,
+    /// The hash of each frame that is observed.
+    #[serde(default)]
+    frames: Vec<u64>,
     totals: Totals,
 }
 
@@ -54,8 +62,17 @@ impl Episodes {
     }
 
     /// One row for each copy.
-    pub(crate) fn observations(&self) -> Vec<f32> {
-        self.groups.iter().flat_map(Group::observations).copied().collect()
+    pub(crate) fn observations(&self) -> Observations {
+        let mut all = Observations::like(self.groups[0].observations(), 0);
+        self.groups.iter().for_each(|group| all.push(group.observations().all()));
+        all
+    }
+
+    /// What is being observed, in a form to compare.
+    fn fingerprint(&self) -> (Vec<f32>, Vec<u64>) {
+        let observations = self.observations();
+        let frames = observations.all().frames.iter().map(|frame| xxh64(frame, 0)).collect();
+        (observations.values, frames)
     }
 
     /// Over all copies.
@@ -92,16 +109,23 @@ impl Episodes {
     }
 
     pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        let slots = self.groups.iter().flat_map(Group::slots).cloned().collect();
-        checkpoint.put(
-            "episodes",
-            &Stored { slots, observations: self.observations(), totals: self.totals.clone() },
-        )
+        let mut slots: Vec<Slot> = self.groups.iter().flat_map(Group::slots).cloned().collect();
+        let action_counts = slots.iter().map(|slot| slot.actions.len()).collect();
+        let actions = slots.iter_mut().flat_map(|slot| std::mem::take(&mut slot.actions));
+        checkpoint.put_tensor("episodes.actions", actions.collect())?;
+        let (observations, frames) = self.fingerprint();
+        checkpoint.put("episodes", &Stored { slots, action_counts, observations, frames, totals: self.totals.clone() })
     }
 
     /// Replays each stored episode. Returns whether they all came to the observations that were stored.
     pub(crate) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<bool> {
-        let Stored { slots, observations, totals } = checkpoint.get("episodes")?;
+        let Stored { mut slots, action_counts, observations, frames, totals } = checkpoint.get("episodes")?;
+        if !action_counts.is_empty() {
+            let mut actions = checkpoint.tensor("episodes.actions", action_counts.iter().sum())?.into_iter();
+            for (slot, count) in slots.iter_mut().zip(action_counts) {
+                slot.actions = actions.by_ref().take(count).collect();
+            }
+        }
         ensure!(
             slots.len() == self.groups.iter().map(Group::copies).sum::<usize>(),
             "it has another number of environments than the config"
@@ -111,6 +135,6 @@ impl Episodes {
             are_whole &= group.replay(&mut slots)?;
         }
         self.totals = totals;
-        Ok(are_whole && self.observations() == observations)
+        Ok(are_whole && self.fingerprint() == (observations, frames))
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    FloatAgent, GateFlags, HostAgent, Purpose, Score, export_onnx, play_all, write_atomically,
+    FloatAgent, HostAgent, Purpose, Score, export_onnx, play_all, write_atomically,
 };
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
 use simulator::Error;
@@ -11,8 +11,7 @@ use simulator::internal::EnvFactory;
 use super::Interrupt;
 use super::folder::Folder;
 use super::progress::Progress;
-
-const SCORED_EPISODES: usize = 100;
+use crate::config::Config;
 
 pub(super) struct Exported {
     pub verdict: Verdict,
@@ -22,7 +21,7 @@ pub(super) struct Exported {
 
 pub(super) fn export(
     policy: &FloatPolicy,
-    gate: &GateFlags,
+    Config { gate, monitoring, .. }: &Config,
     make: &EnvFactory,
     folder: &Folder,
     progress: &Progress,
@@ -50,7 +49,7 @@ pub(super) fn export(
     })?;
     write_atomically(&folder.policy(), file.bytes())?;
 
-    let seeds = || (0..SCORED_EPISODES).map(|index| Purpose::Report.seed(index));
+    let seeds = || (0..monitoring.scored_episodes).map(|index| Purpose::Report.seed(index));
     Ok(Exported {
         verdict: quantized.verdict(),
         mean_return: Score::new(&play_all(make, &HostAgent::new(file.model()), seeds())?).mean_return,

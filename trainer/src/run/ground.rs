@@ -7,8 +7,9 @@ use rand::Rng;
 use simulator::internal::{Adapter, Task, penalizing_jerks};
 use simulator::{Env, Error, Field, Spec};
 
+use crate::algorithms::AlgorithmChoice;
 use crate::config::Config;
-use crate::engine::Engine;
+use crate::engine::{Architecture, Engine, Mlp};
 use crate::episodes::Episodes;
 
 pub(super) struct Ground<'a> {
@@ -24,7 +25,9 @@ impl<'a> Ground<'a> {
         if let Some(field) = task.spec().observations.iter().find(is_empty) {
             bail!("the space of `{}` holds no value", field.name);
         }
-        Ok(Self { adapter: config.history.extend(task.adapter())?, task })
+        let is_flat = config.learning.network.for_task(task.spec())? == Architecture::Mlp;
+        let adapter = config.history.extend(if is_flat { task.adapter().flattened() } else { task.adapter() })?;
+        Ok(Self { adapter, task: task.sampling(config.setup.setup().sample_actions) })
     }
 
     /// Whether the environment's wrappers ask for observations to be normalised.
@@ -32,15 +35,22 @@ impl<'a> Ground<'a> {
         self.adapter.wants_normalizer
     }
 
-    /// What the networks see and do.
-    pub(super) fn spec(&self) -> Spec {
-        self.adapter.spec()
+    /// What is to compute the networks.
+    pub(super) fn engine(&self, config: &Config) -> Result<Engine> {
+        let Spec { observations, actions, image, .. } = self.adapter.spec();
+        if image.is_some() {
+            return Engine::choose_for_convolutions(config.engine, config.device);
+        }
+        Engine::choose(config.engine, config.device, Mlp::new(observations.len(), &config.learning, actions.len()).parameters())
     }
 
     /// What each of the networks' inputs and actions means, in words. One that has no name is known by its scaling.
     pub(super) fn meanings(&self) -> Vec<[String; 2]> {
         let (encoding, Adapter { inputs, actions, .. }) = (&self.adapter.encoding, &self.adapter);
         let spec = &encoding.spec;
+        if let Some(image) = encoding.image() {
+            return vec![[String::new(), format!("{image:?}")]];
+        }
         let sides = [
             (encoding.features(), inputs, &spec.observations),
             (spec.actions.clone(), actions, &spec.actions),
@@ -56,7 +66,7 @@ impl<'a> Ground<'a> {
         meanings.collect()
     }
 
-    /// A copy for the networks to be judged in, with the task's own reward.
+    /// A copy for the networks to be watched in, with the task's own reward.
     pub(super) fn adapted(&self) -> Result<Box<dyn Env>, Error> {
         Ok(self.adapter.adapt(self.task.make()?))
     }
@@ -64,9 +74,12 @@ impl<'a> Ground<'a> {
     /// The copies that they learn in.
     pub(super) fn episodes(&self, config: &Config, engine: Engine, rng: &mut impl Rng) -> Result<Episodes> {
         let envs = config.learning.envs;
-        let group_size = engine.group_size(envs, self.task.is_remote());
-        let processes = if group_size < envs { 1 } else { rayon::current_num_threads() };
-        let prepare = |env| self.adapter.adapt(penalizing_jerks(env, config.jerk_penalty));
+        // While one half's pictures go through the network, the other half's games step. It is a
+        // fixed share, as libtorch's sums depend on the size of a batch.
+        let is_halved = self.adapter.encoding.spec.image.is_some() && config.algo != AlgorithmChoice::Dqn;
+        let group_size = if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, self.task.is_remote()) };
+        let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
+        let prepare = |env| self.adapter.adapt_as_bytes(penalizing_jerks(env, config.jerk_penalty));
         let make = |copies| Ok(self.task.copies(copies, processes)?.into_iter().map(prepare).collect());
         Episodes::new(make, envs, group_size, rng)
     }

@@ -25,7 +25,7 @@ use simulator::{Env, Error};
 
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
-use crate::engine::{Engine, Mlp};
+use crate::engine::Engine;
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{POLICY, write_with_folders};
@@ -81,7 +81,7 @@ pub struct Outcome {
     pub steps: u64,
     /// Wall time from the first step to the last update, less evaluation.
     pub train_seconds: f64,
-    /// Of the quantized policy, on 100 episodes that played no part in making or choosing it.
+    /// Of the quantized policy, on `scored_episodes` episodes that played no part in making or choosing it.
     pub mean_return: f64,
     /// Of the float policy, on the same episodes.
     pub float_mean_return: f64,
@@ -149,9 +149,7 @@ pub(crate) fn train_with_flags(
     let mut config = chosen.resolve(task.spec())?;
     let ground = Ground::new(task, &config)?;
     config.learning.normalize_observations |= ground.wants_normalizer();
-    let spec = ground.spec();
-    let size = Mlp::new(spec.observations.len(), &config.learning, spec.actions.len()).parameters();
-    let engine = Engine::choose(config.engine, config.device, size)?;
+    let engine = ground.engine(&config)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(config.threads).build()?;
     pool.install(|| {
         // Whatever can be wrong with the settings shows before a folder is made or changed.
@@ -212,7 +210,7 @@ fn run(
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
     let policy = session.into_policy(&folder, &progress)?;
     let exported =
-        export::export(&policy, &config.gate, &|| ground.task.make(), &folder, &progress, &interrupt)?;
+        export::export(&policy, config, &|| ground.task.make(), &folder, &progress, &interrupt)?;
     if let Some(path) = &extras.model_save_path {
         write_with_folders(path, &std::fs::read(folder.policy())?)?;
     }

@@ -213,7 +213,7 @@ impl<'a> Session<'a> {
             let score = self
                 .state
                 .selection
-                .evaluate(&self.algorithm.policy()?, self.config, &|| self.ground.adapted())?;
+                .evaluate(&self.ground.fold(self.algorithm.policy()?), self.config, &|| self.ground.task.make())?;
             log.add_evaluation(self.steps(), &score)?;
             if merit(&score) >= self.best_merit {
                 self.best_merit = merit(&score);
@@ -262,7 +262,8 @@ impl<'a> Session<'a> {
         self.algorithm.save(&mut checkpoint)?;
         let observations = self.episodes.observations();
         checkpoint.put_tensor("example.outputs", self.algorithm.outputs(&observations)?)?;
-        checkpoint.put_tensor("example.observations", observations)?;
+        let pixels = observations.all().frames.iter().flat_map(|frame| frame.iter().map(|&byte| f32::from(byte)));
+        checkpoint.put_tensor("example.observations", observations.values.iter().copied().chain(pixels).collect())?;
         Ok(checkpoint)
     }
 }

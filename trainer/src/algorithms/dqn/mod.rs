@@ -13,7 +13,7 @@ use simulator::Spec;
 use super::off_policy::{Learner, Transitions};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count};
-use crate::engine::{Engine, Mlp, Network, NetworkState};
+use crate::engine::{Engine, Network, NetworkState, Shape};
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "DQN")]
@@ -55,7 +55,7 @@ fn epsilon(config: &Config, steps: u64) -> f64 {
 
 pub(super) struct Dqn {
     engine: Engine,
-    shape: Mlp,
+    shape: Shape,
     network: Box<dyn Network>,
     /// An old copy, which values the next step.
     target: Box<dyn Network>,
@@ -74,9 +74,9 @@ impl Dqn {
         [&mut self.next_values, &mut self.rows]
             .into_iter()
             .for_each(|rows| rows.resize(batch.rewards.len() * width, 0.0));
-        let value = || self.target.infer(&batch.next_observations, &mut self.next_values);
+        let value = || self.target.infer(batch.after(), &mut self.next_values);
         let choose =
-            || if is_double { self.network.infer(&batch.next_observations, &mut self.rows) } else { Ok(()) };
+            || if is_double { self.network.infer(batch.after(), &mut self.rows) } else { Ok(()) };
         let (valued, chosen) = rayon::join(value, choose);
         valued.and(chosen)?;
         let choosers = if is_double { &self.rows } else { &self.next_values };
@@ -95,14 +95,14 @@ impl Learner for Dqn {
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
         let choices = spec.actions[0].domain.choices().unwrap_or_default() as usize;
-        let shape = Mlp::new(spec.observations.len(), &config.learning, choices);
-        let state = NetworkState::untrained(shape.initial_parameters(1.0, 0.0, rng));
-        let (network, target) = (engine.network(&shape, &state)?, engine.network(&shape, &state)?);
+        let shape = Shape::new(spec, &config.learning, choices, false)?;
+        let state = shape.untrained(1.0, 0.0, rng);
+        let (network, target) = (shape.network(engine, &state)?, shape.network(engine, &state)?);
         let [next_values, rows, targets] = Default::default();
         Ok(Self { engine, shape, network, target, copied_at: 0, next_values, rows, targets })
     }
 
-    fn actor(&self) -> (&dyn Network, &Mlp) {
+    fn actor(&self) -> (&dyn Network, &Shape) {
         (self.network.as_ref(), &self.shape)
     }
 
@@ -121,7 +121,7 @@ impl Learner for Dqn {
         }
         self.work_out_targets(batch, config.dqn.double_q)?;
 
-        let (values, share) = (self.network.forward(&batch.observations)?, 1.0 / self.targets.len() as f32);
+        let (values, share) = (self.network.forward(batch.before())?, 1.0 / self.targets.len() as f32);
         let (gradient, mut loss, mut mean_value) = (&mut self.rows, 0.0, 0.0);
         gradient.fill(0.0);
         for (sample, (&action, target)) in batch.actions.iter().zip(&self.targets).enumerate() {
@@ -144,8 +144,8 @@ impl Learner for Dqn {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let target = NetworkState::untrained(checkpoint.tensor("actor.target", self.shape.parameters())?);
-        self.network = self.engine.network(&self.shape, &checkpoint.network("actor", &self.shape)?)?;
-        self.target = self.engine.network(&self.shape, &target)?;
+        self.network = self.shape.network(self.engine, &checkpoint.network("actor", self.shape.parameters())?)?;
+        self.target = self.shape.network(self.engine, &target)?;
         self.copied_at = checkpoint.get("actor.copied_at")?;
         Ok(())
     }

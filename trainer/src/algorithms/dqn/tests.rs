@@ -19,7 +19,7 @@ fn start(settings: &str, engine: Engine) -> (Config, Dqn, Transitions, Pcg64) {
         [8, 8, 1].map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-2.0..2.0)).collect());
     let actions = (0..SAMPLES).map(|sample| (sample % 4) as f32).collect();
     let discounts = (0..SAMPLES).map(|sample| [0.0, 0.9, 0.81][sample % 3]).collect();
-    (config, dqn, Transitions { observations, actions, next_observations, rewards, discounts }, rng)
+    (config, dqn, Transitions { observations, actions, next_observations, rewards, discounts, ..Default::default() }, rng)
 }
 
 #[test]
@@ -27,13 +27,13 @@ fn an_update_descends_the_huber_loss() {
     for (engine, is_double) in both_engines().into_iter().flat_map(|engine| [(engine, false), (engine, true)])
     {
         let (config, mut dqn, batch, mut rng) = start(&format!("double_q={is_double}"), engine);
-        let other = NetworkState::untrained(dqn.shape.initial_parameters(1.0, 0.0, &mut rng));
-        dqn.target = engine.network(&dqn.shape, &other).unwrap();
+        let other = dqn.shape.untrained(1.0, 0.0, &mut rng);
+        dqn.target = dqn.shape.network(engine, &other).unwrap();
         let [online, target] = [&dqn.network, &dqn.target].map(|network| traced(network.as_ref()));
         let [found, ..] = dqn.learn(&config, 0, &batch, &mut rng).unwrap();
 
         let values =
-            |parameters, observations: &[f32]| outputs_of(&dqn.shape, parameters, &doubles(observations));
+            |parameters, observations: &[f32]| outputs_of(dqn.shape.dense(), parameters, &doubles(observations));
         let chosen =
             values(if is_double { &online } else { &target }, &batch.next_observations).argmax(1, true);
         let next = values(&target, &batch.next_observations).gather(1, &chosen, false).view(-1).detach();

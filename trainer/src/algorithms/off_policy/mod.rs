@@ -1,5 +1,6 @@
 //! What DQN and SAC share: every step goes into a buffer, and the networks learn from draws of it.
 
+mod album;
 mod replay;
 #[cfg(test)]
 mod tests;
@@ -11,13 +12,14 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::{Field, Spec, Step};
 
-use super::{Algorithm, Metrics, check_finite, exported_outputs};
+use super::{Algorithm, Metrics, as_learned, as_seen, check_finite, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count, size};
-use crate::engine::{Engine, Mlp, Network};
+use crate::engine::{Engine, Network, Shape};
 use crate::episodes::{Episodes, Group};
 use crate::memory::check_fits;
 use crate::moments::{Moments, Normalizer, normalized};
+use crate::observations::{Observations, values_in};
 use replay::Lookahead;
 pub(crate) use replay::Replay;
 pub(super) use replay::Transitions;
@@ -79,7 +81,7 @@ pub(super) trait Learner: Sized {
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self>;
 
     /// The network that acts, and its shape.
-    fn actor(&self) -> (&dyn Network, &Mlp);
+    fn actor(&self) -> (&dyn Network, &Shape);
 
     /// Writes the action to try for one of the actor's rows, once `steps` are done.
     fn explore(&mut self, config: &Config, steps: u64, row: &[f32], noise: &mut Pcg64, action: &mut [f32]);
@@ -119,7 +121,7 @@ struct State {
 
 #[derive(Default)]
 struct Buffers {
-    observations: Vec<f32>,
+    observations: Observations,
     seen: Vec<f32>,
     rows: Vec<f32>,
     actions: Vec<f32>,
@@ -130,10 +132,13 @@ struct Buffers {
 
 impl<L: Learner> OffPolicy<L> {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
-        let (inputs, actions, learning) = (spec.observations.len(), spec.actions.len(), &config.learning);
+        let (inputs, actions, learning) = (values_in(spec), spec.actions.len(), &config.learning);
         let replay = Replay::new(inputs, actions, learning.envs, config.off_policy.buffer_size as usize)?;
-        let network =
-            Mlp::new(inputs + actions, learning, 1).working_floats(config.minibatches.batch_size as f64);
+        // Frames shrink when they are stored, but noise would not.
+        let frames = spec.image.map_or(0, |image| image.height * image.width) as f64 / size_of::<f32>() as f64;
+        check_fits(frames * config.off_policy.buffer_size as f64, 1, "the replay buffer's frames", "`buffer_size`")?;
+        let network = Shape::new(spec, learning, exported_columns(spec), false)?
+            .working_floats(config.minibatches.batch_size as f64);
         check_fits(4.0 * network, 1, "the networks", "`hidden` or `batch_size`")?;
         Ok(Self {
             config: config.clone(),
@@ -148,9 +153,10 @@ impl<L: Learner> OffPolicy<L> {
     /// One step of each copy, into the replay buffer.
     fn explore(&mut self, group: &mut Group, done: u64) -> Result<()> {
         let Buffers { observations, seen, rows, actions, applied, steps, .. } = &mut self.buffers;
-        let (fields, inputs, copies) = (&self.spec.actions, self.spec.observations.len(), group.copies());
-        group.observations().clone_into(observations);
-        observations.chunks(inputs).for_each(|observation| self.state.observations.add(observation));
+        let (fields, copies) = (&self.spec.actions, group.copies());
+        observations.clear_for(group.observations());
+        observations.push(group.observations().all());
+        (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values));
         actions.resize(copies * fields.len(), 0.0);
         let choices =
             actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
@@ -161,10 +167,8 @@ impl<L: Learner> OffPolicy<L> {
         } else {
             let (actor, shape) = self.learner.actor();
             let width = shape.outputs();
-            seen.clone_from(observations);
-            self.state.normalizer.iter().for_each(|normalizer| normalizer.apply(seen));
             rows.resize(copies * width, 0.0);
-            actor.infer(seen, rows)?;
+            actor.infer(as_seen(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
             check_finite(rows, "the policy's outputs")?;
             for (row, (action, noise)) in rows.chunks(width).zip(choices) {
                 self.learner.explore(&self.config, done, row, noise, action);
@@ -178,25 +182,20 @@ impl<L: Learner> OffPolicy<L> {
         steps.resize(copies, Step::default());
         group.step(applied, steps, |copy, step, next| {
             let action = &actions[copy * fields.len()..][..fields.len()];
-            self.replay.add(&observations[copy * inputs..][..inputs], action, step, next);
+            self.replay.add(observations.row(copy), action, as_learned(step, &self.config.learning), next);
         })
     }
 
     fn learn(&mut self, done: u64) -> Result<[f32; 4]> {
         let (config, batch) = (&self.config, &mut self.buffers.batch);
         let lookahead = Lookahead { steps: config.off_policy.n_step, gamma: config.learning.gamma as f32 };
-        self.replay.draw(config.minibatches.batch_size, lookahead, &mut self.state.rng, batch);
+        self.replay.draw(config.minibatches.batch_size, lookahead, &mut self.state.rng, batch)?;
         if let Some(normalizer) = &self.state.normalizer {
             normalizer.apply(&mut batch.observations);
             normalizer.apply(&mut batch.next_observations);
         }
         let figures = self.learner.learn(config, done, batch, &mut self.state.rng)?;
         check_finite(&figures, "a loss").map(|()| figures)
-    }
-
-    /// How many of the actor's outputs the exported head reads.
-    fn exported_columns(&self) -> usize {
-        self.spec.actions.iter().map(|field| field.domain.width()).sum()
     }
 }
 
@@ -239,15 +238,15 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
     fn policy(&self) -> Result<FloatPolicy> {
         let policy = normalized(FloatPolicy::new(self.spec.clone(), L::HEAD), self.state.normalizer.clone());
         let (actor, shape) = self.learner.actor();
-        Ok(shape.extend(policy, &actor.state()?.parameters, self.exported_columns()))
+        Ok(shape.extend(policy, &actor.state()?.parameters, exported_columns(&self.spec)))
     }
 
-    fn outputs(&self, observations: &[f32]) -> Result<Vec<f32>> {
+    fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {
         exported_outputs(
             self.learner.actor(),
             self.state.normalizer.as_ref(),
             observations,
-            self.exported_columns(),
+            exported_columns(&self.spec),
         )
     }
 
@@ -264,7 +263,7 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
         self.learner.restore(checkpoint)?;
         self.state = checkpoint.get("off_policy")?;
         ensure!(
-            self.state.observations.columns() == self.spec.observations.len(),
+            self.state.observations.columns() == values_in(&self.spec),
             "its normaliser has another size"
         );
         Ok(())

@@ -3,9 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use rand::{Rng, RngExt};
 use simulator::Step;
+use simulator::internal::Frame;
 
+use super::album::Album;
 use crate::checkpoint::Checkpoint;
 use crate::memory::check_fits;
+use crate::observations::Rows;
 
 /// How a step ended, as a row holds it.
 const TERMINATED: f32 = 0.0;
@@ -20,6 +23,8 @@ pub(crate) struct Replay {
     capacity: usize,
     /// Each holds an observation, an action, the next observation, the reward, and how the step ended.
     rows: Vec<f32>,
+    /// Observations that are pictures, and so no part of a row.
+    album: Album,
     /// How many have ever been added. The oldest are overwritten.
     added: u64,
 }
@@ -42,12 +47,24 @@ pub(crate) struct Transitions {
     pub rewards: Vec<f32>,
     /// The weight of the next observation's value. It is zero where the task ended, but not at a time limit.
     pub discounts: Vec<f32>,
+    /// Of the observations, and of the next ones.
+    pub frames: [Vec<Frame>; 2],
+}
+
+impl Transitions {
+    pub(crate) fn before(&self) -> Rows<'_> {
+        Rows { frames: &self.frames[0], ..Rows::of(&self.observations) }
+    }
+
+    pub(crate) fn after(&self) -> Rows<'_> {
+        Rows { frames: &self.frames[1], ..Rows::of(&self.next_observations) }
+    }
 }
 
 impl Replay {
     pub(super) fn new(inputs: usize, actions: usize, copies: usize, capacity: usize) -> Result<Self> {
         let mut replay =
-            Self { inputs, actions, copies: copies as u64, capacity, rows: Vec::new(), added: 0 };
+            Self { inputs, actions, copies: copies as u64, capacity, rows: Vec::new(), album: Album::default(), added: 0 };
         let floats = capacity as f64 * replay.width() as f64;
         // A checkpoint makes two more copies of it.
         check_fits(floats, 3, &format!("a replay buffer of {capacity} steps"), "`buffer_size`")?;
@@ -67,8 +84,11 @@ impl Replay {
         self.added.min(self.capacity as u64) as usize
     }
 
-    pub(super) fn add(&mut self, observation: &[f32], action: &[f32], step: Step, next_observation: &[f32]) {
-        let (width, place) = (self.width(), (self.added % self.capacity as u64) as usize);
+    pub(super) fn add(&mut self, observation: Rows, action: &[f32], step: Step, next: Rows) {
+        let (width, place) = (self.width(), self.place(self.added));
+        if !observation.frames.is_empty() {
+            self.album.set(place, (self.added % self.copies) as usize, [observation.frames, next.frames]);
+        }
         self.added += 1;
         self.rows.resize(self.len() * width, 0.0);
         let ending = match step {
@@ -77,13 +97,17 @@ impl Replay {
             _ => GOES_ON,
         };
         let outcome = [step.reward as f32, ending];
-        let values = observation.iter().chain(action).chain(next_observation).chain(&outcome);
+        let values = observation.values.iter().chain(action).chain(next.values).chain(&outcome);
         self.rows[place * width..].iter_mut().zip(values).for_each(|(stored, value)| *stored = *value);
     }
 
     /// `number` counts from the first that was ever added.
-    fn row(&self, number: u64) -> &[f32] {
-        &self.rows[(number % self.capacity as u64) as usize * self.width()..][..self.width()]
+    fn place(&self, number: u64) -> usize {
+        (number % self.capacity as u64) as usize
+    }
+
+    fn row(&self, place: usize) -> &[f32] {
+        &self.rows[place * self.width()..][..self.width()]
     }
 
     /// Uniformly, and with replacement. The buffer must not be empty.
@@ -93,12 +117,14 @@ impl Replay {
         lookahead: Lookahead,
         rng: &mut impl Rng,
         drawn: &mut Transitions,
-    ) {
-        let Transitions { observations, actions, next_observations, rewards, discounts } = drawn;
+    ) -> Result<()> {
+        let Transitions { observations, actions, next_observations, rewards, discounts, frames } = drawn;
+        frames.iter_mut().for_each(Vec::clear);
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
         for _ in 0..count {
             let first = rng.random_range(self.added - self.len() as u64..self.added);
-            let (mut row, mut reward, mut discount) = (self.row(first), 0.0, 1.0);
+            let mut places = [self.place(first); 2];
+            let (mut row, mut reward, mut discount) = (self.row(places[0]), 0.0, 1.0);
             observations.extend(row[..self.inputs].iter().copied());
             actions.extend(row[self.inputs..][..self.actions].iter().copied());
             for taken in 1..=lookahead.steps as u64 {
@@ -108,16 +134,20 @@ impl Replay {
                 if taken == lookahead.steps as u64 || ending != GOES_ON || following >= self.added {
                     break;
                 }
-                row = self.row(following);
+                places[1] = self.place(following);
+                row = self.row(places[1]);
             }
             next_observations.extend(row[self.inputs + self.actions..][..self.inputs].iter().copied());
             rewards.push(reward);
             discounts.push(discount);
+            self.album.unpack(places, frames.each_mut())?;
         }
+        Ok(())
     }
 
     pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put("replay.added", &self.added)?;
+        self.album.save(checkpoint);
         checkpoint.put_tensor("replay.rows", self.rows.clone())
     }
 
@@ -126,6 +156,9 @@ impl Replay {
         ensure!(self.added > 0, "its replay buffer is empty");
         self.rows.clear();
         self.rows.extend(checkpoint.tensor("replay.rows", self.len() * self.width())?);
+        if self.inputs == 0 {
+            self.album = Album::restore(checkpoint, self.len())?;
+        }
         Ok(())
     }
 }
@@ -139,8 +172,8 @@ mod tests {
     /// The observation, action, reward, discount and next observation of each transition that can be drawn.
     fn transitions(replay: &Replay, steps: usize) -> Vec<[f32; 5]> {
         let (mut drawn, mut rng) = (Transitions::default(), rand_pcg::Pcg64::seed_from_u64(1));
-        replay.draw(500, Lookahead { steps, gamma: 0.5 }, &mut rng, &mut drawn);
-        let Transitions { observations, actions, next_observations, rewards, discounts } = &drawn;
+        replay.draw(500, Lookahead { steps, gamma: 0.5 }, &mut rng, &mut drawn).unwrap();
+        let Transitions { observations, actions, next_observations, rewards, discounts, .. } = &drawn;
         let columns = [observations, actions, rewards, discounts, next_observations];
         let mut rows: Vec<_> = (0..500).map(|row| columns.map(|column| column[row])).collect();
         rows.sort_by(|left, right| left[0].total_cmp(&right[0]));
@@ -153,7 +186,7 @@ mod tests {
         let mut replay = Replay::new(1, 1, 1, 3).unwrap();
         for time in 0..5u8 {
             let (value, step) = (f32::from(time), Step::new(time.into(), time == 3, time == 4));
-            replay.add(&[value], &[-value], step, &[value + 0.5]);
+            replay.add(Rows::of(&[value]), &[-value], step, Rows::of(&[value + 0.5]));
         }
         let expected = [[2.0, -2.0, 2.0, 0.5, 2.5], [3.0, -3.0, 3.0, 0.0, 3.5], [4.0, -4.0, 4.0, 0.5, 4.5]];
         assert_eq!(transitions(&replay, 1), expected);
@@ -165,10 +198,10 @@ mod tests {
         for (time, copy) in (0..5u8).flat_map(|time| [(time, 0), (time, 1)]) {
             let (value, ends) = (f32::from(10 * copy + time), time == 2);
             replay.add(
-                &[value],
+                Rows::of(&[value]),
                 &[0.0],
                 Step::new(4.0, ends && copy == 0, ends && copy == 1),
-                &[value + 0.5],
+                Rows::of(&[value + 0.5]),
             );
         }
         let found: Vec<_> =

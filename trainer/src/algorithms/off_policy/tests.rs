@@ -16,7 +16,7 @@ fn warm_up() -> Transitions {
         sac.iterate(&mut episodes).unwrap();
     }
     let mut drawn = Transitions::default();
-    sac.replay.draw(10_000, Lookahead { steps: 1, gamma: 0.5 }, &mut rng, &mut drawn);
+    sac.replay.draw(10_000, Lookahead { steps: 1, gamma: 0.5 }, &mut rng, &mut drawn).unwrap();
     drawn
 }
 

@@ -1,17 +1,20 @@
 //! A rollout with its advantages and targets, and the gradient steps that can be taken on it.
 
 use std::iter::repeat_n;
+use std::ops::Range;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::rollout::Rollout;
 use super::settings::Standardizing;
-use crate::algorithms::{Metrics, check_finite};
+use super::steps::Steps;
+use crate::algorithms::Metrics;
 use crate::config::Config;
-use crate::distribution::{Density, Distribution};
+use crate::distribution::{Density, Distribution, forbid};
 use crate::engine::{Descent, Network};
 use crate::moments::Moments;
+use crate::observations::Observations;
 
 /// Rows that are inferred at a time, which bounds the memory that hidden layers take.
 pub(super) const INFERENCE_BATCH: usize = 960;
@@ -23,7 +26,6 @@ pub(crate) struct Lesson<'a> {
     pub progress: f64,
     /// Its observations are normalised.
     rollout: &'a Rollout,
-    inputs: usize,
     values: Vec<f32>,
     advantages: Vec<f32>,
     targets: Vec<f32>,
@@ -39,15 +41,19 @@ pub(crate) struct Sample<'a> {
 }
 
 impl<'a> Lesson<'a> {
+    /// The last of `critic`'s outputs is the value. It may be the actor.
     pub(super) fn new(
         config: &'a Config,
         distribution: &'a Distribution,
-        (rollout, inputs): (&'a Rollout, usize),
+        rollout: &'a Rollout,
         critic: &dyn Network,
         reward_scale: f32,
         progress: f64,
     ) -> Result<Self> {
-        let (settings, values) = (&config.on_policy, infer(critic, (&rollout.observations, inputs), 1)?);
+        let width = if rollout.values.is_empty() { 1 } else { distribution.width() + 1 };
+        let rest = infer(critic, &rollout.observations, rollout.values.len()..rollout.observations.len(), width)?;
+        let values: Vec<f32> = rollout.values.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect();
+        let settings = &config.on_policy;
         let estimate = |lambda: f64| {
             rollout.advantages(&values, reward_scale, config.learning.gamma as f32, lambda as f32)
         };
@@ -57,7 +63,7 @@ impl<'a> Lesson<'a> {
         if settings.normalize_advantages == Standardizing::Rollout {
             standardize(&mut advantages);
         }
-        Ok(Self { config, distribution, progress, rollout, inputs, values, advantages, targets })
+        Ok(Self { config, distribution, progress, rollout, values, advantages, targets })
     }
 
     /// Every sample's index, in order.
@@ -70,38 +76,68 @@ impl<'a> Lesson<'a> {
         settings.entropy_schedule.at(settings.entropy_bonus, self.progress)
     }
 
-    /// The actor's row for each sample.
+    /// The distribution's row for each sample.
     pub(crate) fn rows(&self, actor: &dyn Network) -> Result<Vec<f32>> {
-        let observations = &self.rollout.observations[..self.advantages.len() * self.inputs];
-        infer(actor, (observations, self.inputs), self.distribution.width())
+        let (observations, width) = (&self.rollout.observations, self.distribution.width());
+        let stride = width + usize::from(!self.rollout.values.is_empty());
+        let mut rows = infer(actor, observations, 0..self.advantages.len(), stride)?;
+        for sample in 0..self.advantages.len() {
+            rows.copy_within(sample * stride..sample * stride + width, sample * width);
+            forbid(&mut rows[sample * width..], observations.row(sample).masks);
+        }
+        rows.truncate(self.advantages.len() * width);
+        Ok(rows)
     }
 
-    /// A step on each batch. `loss` is given a sample and its row, writes the gradient there, and
-    /// returns figures to be averaged.
-    pub(crate) fn train_actor<'b, const FIGURES: usize>(
+    /// A step of each network on each of its batches. A critic that is a part of the actor steps with it.
+    ///
+    /// `loss` is the actor's. It is given a sample and its row, writes the gradient there, and returns
+    /// figures. Their means come back, with that of the critic's loss.
+    pub(crate) fn train<'b, const FIGURES: usize>(
+        &self,
+        (actor, actor_batches): (&mut dyn Network, impl Iterator<Item = &'b [u32]> + Send),
+        (critic, critic_batches): (Option<&mut dyn Network>, impl Iterator<Item = &'b [u32]> + Send),
+        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; FIGURES] + Send,
+    ) -> Result<([f32; FIGURES], f32)> {
+        let Some(critic) = critic else { return self.train_actor(actor, actor_batches, loss) };
+        // The two share nothing, so each can have a core.
+        let (actor, value_loss) =
+            rayon::join(|| self.train_actor(actor, actor_batches, loss), || self.train_critic(critic, critic_batches));
+        Ok((actor?.0, value_loss?))
+    }
+
+    fn train_actor<'b, const FIGURES: usize>(
         &self,
         actor: &mut dyn Network,
         batches: impl Iterator<Item = &'b [u32]>,
         loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; FIGURES],
-    ) -> Result<[f32; FIGURES]> {
-        let (actions, mut advantages) = (self.rollout.actions.len() / self.advantages.len(), Vec::new());
-        let mut trainer = Trainer::new(self, actor, self.config.descent(self.progress));
+    ) -> Result<([f32; FIGURES], f32)> {
+        let (actions, width) = (self.rollout.actions.len() / self.advantages.len(), self.distribution.width());
+        let mut steps = Steps::new(&self.rollout.observations, actor, self.config.descent(self.progress));
+        let (mut advantages, mut masked, mut value_loss) = (Vec::new(), Vec::new(), 0.0);
         for batch in batches {
             advantages.clear();
             advantages.extend(batch.iter().map(|&index| self.advantages[index as usize]));
             if self.config.on_policy.normalize_advantages == Standardizing::Minibatch {
                 standardize(&mut advantages);
             }
-            trainer.step(batch, |place, row, gradient| {
+            steps.take(batch, |place, mut row, gradient| {
                 let index = batch[place] as usize;
-                let (action, log_probability) = (
-                    &self.rollout.actions[index * actions..][..actions],
-                    self.rollout.log_probabilities[index],
-                );
-                loss(Sample { index, action, log_probability, advantage: advantages[place] }, row, gradient)
+                if let (Some(&value), Some(slope)) = (row.get(width), gradient.get_mut(width)) {
+                    value_loss += f64::from(self.value_loss(index, value, slope));
+                }
+                if let mask @ [_, ..] = self.rollout.observations.row(index).masks {
+                    row.clone_into(&mut masked);
+                    forbid(&mut masked, mask);
+                    row = &masked;
+                }
+                let (action, log_probability) =
+                    (&self.rollout.actions[index * actions..][..actions], self.rollout.log_probabilities[index]);
+                let sample = Sample { index, action, log_probability, advantage: advantages[place] };
+                loss(sample, &row[..width], &mut gradient[..width])
             })?;
         }
-        Ok(trainer.means())
+        Ok((steps.means(), steps.mean(value_loss)))
     }
 
     /// One step of the actor up the mean of A log π with the entropy bonus, and `value_steps` of the
@@ -109,7 +145,7 @@ impl<'a> Lesson<'a> {
     pub(crate) fn one_policy_step(
         &self,
         actor: &mut dyn Network,
-        critic: &mut dyn Network,
+        critic: Option<&mut dyn Network>,
         value_steps: usize,
     ) -> Result<Metrics> {
         let (entropy_bonus, whole) = (self.entropy_bonus(), self.indices());
@@ -121,37 +157,38 @@ impl<'a> Lesson<'a> {
             });
             figures
         };
-        let (actor, critic) = rayon::join(
-            || self.train_actor(actor, repeat_n(&whole[..], 1), loss),
-            || self.train_critic(critic, repeat_n(&whole[..], value_steps)),
-        );
-        let [policy_loss, entropy] = actor?;
-        Ok(vec![("policy_loss", policy_loss), ("value_loss", critic?), ("entropy", entropy)])
+        let ([policy_loss, entropy], value_loss) =
+            self.train((actor, repeat_n(&whole[..], 1)), (critic, repeat_n(&whole[..], value_steps)), loss)?;
+        Ok(vec![("policy_loss", policy_loss), ("value_loss", value_loss), ("entropy", entropy)])
     }
 
     /// A step on each batch. Returns the mean loss.
-    pub(crate) fn train_critic<'b>(
+    pub(super) fn train_critic<'b>(
         &self,
         critic: &mut dyn Network,
         batches: impl Iterator<Item = &'b [u32]>,
     ) -> Result<f32> {
         let (settings, learning) = (&self.config.on_policy, &self.config.learning);
-        let (weight, clip) = (settings.value_coefficient as f32, settings.value_clip.map(|clip| clip as f32));
         let rate = settings.value_learning_rate.unwrap_or(learning.learning_rate);
         let learning_rate = learning.learning_rate_schedule.at(rate, self.progress);
-        let mut trainer =
-            Trainer::new(self, critic, Descent { learning_rate, ..self.config.descent(self.progress) });
+        let descent = Descent { learning_rate, ..self.config.descent(self.progress) };
+        let mut steps = Steps::new(&self.rollout.observations, critic, descent);
         for batch in batches {
-            trainer.step(batch, |place, row, gradient| {
-                let (value, index) = (row[0], batch[place] as usize);
-                let (old, target) = (self.values[index], self.targets[index]);
-                let clipped = clip.map_or(value, |clip| value.max(old - clip).min(old + clip));
-                let [plain, limited] = [value, clipped].map(|value| (value - target) * (value - target));
-                gradient[0] = if limited > plain { 0.0 } else { 2.0 * weight * (value - target) };
-                [weight * plain.max(limited)]
-            })?;
+            steps.take(batch, |place, row, gradient| [self.value_loss(batch[place] as usize, row[0], &mut gradient[0])])?;
         }
-        Ok(trainer.means()[0])
+        Ok(steps.means()[0])
+    }
+
+    /// Of one sample. Also writes its slope.
+    #[inline]
+    fn value_loss(&self, index: usize, value: f32, slope: &mut f32) -> f32 {
+        let settings = &self.config.on_policy;
+        let (weight, clip) = (settings.value_coefficient as f32, settings.value_clip.map(|clip| clip as f32));
+        let (old, target) = (self.values[index], self.targets[index]);
+        let clipped = clip.map_or(value, |clip| value.max(old - clip).min(old + clip));
+        let [plain, limited] = [value, clipped].map(|value| (value - target) * (value - target));
+        *slope = if limited > plain { 0.0 } else { 2.0 * weight * (value - target) };
+        weight * plain.max(limited)
     }
 }
 
@@ -161,62 +198,12 @@ fn standardize(values: &mut [f32]) {
     moments.normalizer().apply(values);
 }
 
-fn infer(network: &dyn Network, (observations, inputs): (&[f32], usize), width: usize) -> Result<Vec<f32>> {
-    let mut rows = vec![0.0; observations.len() / inputs * width];
-    let batches =
-        observations.par_chunks(INFERENCE_BATCH * inputs).zip(rows.par_chunks_mut(INFERENCE_BATCH * width));
-    batches.try_for_each(|(observations, rows)| network.infer(observations, rows))?;
+/// A row of `width` for each of these samples.
+fn infer(network: &dyn Network, observations: &Observations, samples: Range<usize>, width: usize) -> Result<Vec<f32>> {
+    let mut rows = vec![0.0; samples.len() * width];
+    rows.par_chunks_mut(INFERENCE_BATCH * width).enumerate().try_for_each(|(batch, rows)| {
+        let first = samples.start + batch * INFERENCE_BATCH;
+        network.infer(observations.rows(first..first + rows.len() / width), rows)
+    })?;
     Ok(rows)
-}
-
-/// Takes one network's steps, and sums the figures of their losses.
-struct Trainer<'a, const FIGURES: usize> {
-    lesson: &'a Lesson<'a>,
-    network: &'a mut dyn Network,
-    descent: Descent,
-    observations: Vec<f32>,
-    gradient: Vec<f32>,
-    totals: [f64; FIGURES],
-    samples: usize,
-}
-
-impl<'a, const FIGURES: usize> Trainer<'a, FIGURES> {
-    fn new(lesson: &'a Lesson, network: &'a mut dyn Network, descent: Descent) -> Self {
-        Self {
-            lesson,
-            network,
-            descent,
-            observations: Vec::new(),
-            gradient: Vec::new(),
-            totals: [0.0; FIGURES],
-            samples: 0,
-        }
-    }
-
-    /// `loss` is given a sample's place in the batch.
-    fn step(
-        &mut self,
-        batch: &[u32],
-        loss: impl Fn(usize, &[f32], &mut [f32]) -> [f32; FIGURES],
-    ) -> Result<()> {
-        let Lesson { rollout, inputs, .. } = *self.lesson;
-        self.observations.clear();
-        for &index in batch {
-            self.observations.extend(&rollout.observations[index as usize * inputs..][..inputs]);
-        }
-        let rows = self.network.forward(&self.observations)?;
-        let width = rows.len() / batch.len();
-        self.gradient.resize(rows.len(), 0.0);
-        for (place, (row, gradient)) in rows.chunks(width).zip(self.gradient.chunks_mut(width)).enumerate() {
-            let figures = loss(place, row, gradient);
-            self.totals.iter_mut().zip(figures).for_each(|(total, figure)| *total += f64::from(figure));
-        }
-        self.gradient.iter_mut().for_each(|gradient| *gradient /= batch.len() as f32);
-        self.samples += batch.len();
-        check_finite(&[self.network.descend(&self.gradient, self.descent)?], "a gradient")
-    }
-
-    fn means(&self) -> [f32; FIGURES] {
-        self.totals.map(|total| (total / self.samples as f64) as f32)
-    }
 }

@@ -1,8 +1,9 @@
-//! What PPO, A2C and VPG share: a separate actor and critic, which play a rollout and then learn from it.
+//! What PPO, A2C and VPG share: an actor and a critic, which play a rollout and then learn from it.
 
 mod lesson;
 mod rollout;
 mod settings;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -14,14 +15,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 
-use super::{Algorithm, Metrics, exported_outputs};
+use super::{Algorithm, Metrics, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::distribution::{Categorical, Distribution, Gaussian};
-use crate::engine::{Engine, Mlp, Network, NetworkState};
+use crate::engine::{Engine, Network, Shape};
 use crate::episodes::Episodes;
 use crate::memory::check_fits;
 use crate::moments::{Moments, Normalizer, normalized};
+use crate::observations::{Observations, values_in};
 pub(super) use lesson::{Lesson, Sample};
 use rollout::{Player, Rollout};
 pub(crate) use settings::Settings;
@@ -31,6 +33,9 @@ const BOOKKEEPING_FLOATS: usize = 10;
 
 /// How an algorithm learns from a rollout. What it holds is stored in checkpoints.
 pub(super) trait Rule: Serialize + DeserializeOwned {
+    /// Whether the actor and the critic take their steps together, and so can be one network.
+    const CAN_SHARE: bool = true;
+
     fn new(config: &Config) -> Self;
 
     /// The samples in one gradient step, and the floats that the rule keeps for each of a rollout's.
@@ -42,7 +47,7 @@ pub(super) trait Rule: Serialize + DeserializeOwned {
         &mut self,
         lesson: &Lesson,
         actor: &mut dyn Network,
-        critic: &mut dyn Network,
+        critic: Option<&mut dyn Network>,
         rng: &mut Pcg64,
     ) -> Result<Metrics>;
 }
@@ -52,10 +57,10 @@ pub(super) struct OnPolicy<R> {
     spec: Spec,
     engine: Engine,
     distribution: Distribution,
-    /// The actor's and the critic's.
-    shapes: [Mlp; 2],
+    actor_shape: Shape,
     actor: Box<dyn Network>,
-    critic: Box<dyn Network>,
+    /// Without it, each of the actor's rows ends with a value.
+    critic: Option<(Shape, Box<dyn Network>)>,
     state: State<R>,
     rollout: Rollout,
 }
@@ -71,8 +76,8 @@ struct State<R> {
 }
 
 /// The distribution that suits the actions, and the network whose rows describe it.
-fn actor_for(config: &Config, spec: &Spec) -> Result<(Distribution, Mlp)> {
-    let shape = |outputs| Mlp::new(spec.observations.len(), &config.learning, outputs);
+fn actor_for(config: &Config, spec: &Spec, has_value: bool) -> Result<(Distribution, Shape)> {
+    let shape = |outputs| Shape::new(spec, &config.learning, outputs, has_value);
     let choices: Vec<usize> =
         spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect();
     if !choices.is_empty() {
@@ -81,40 +86,50 @@ fn actor_for(config: &Config, spec: &Spec) -> Result<(Distribution, Mlp)> {
             "`gsde` needs continuous actions, and those of {} are discrete",
             spec.id
         );
-        let shape = shape(choices.iter().sum());
+        let shape = shape(choices.iter().sum())?;
         return Ok((Distribution::Categorical(Categorical { choices }), shape));
     }
-    let shape = Mlp { shows_features: config.on_policy.gsde, ..shape(spec.actions.len()) };
-    let gaussian = Gaussian { actions: spec.actions.len(), features: shape.features() };
-    let shape = Mlp { constants: gaussian.log_deviations(), ..shape };
-    Ok((Distribution::Gaussian(gaussian), shape))
+    let gaussian = |features| Gaussian { actions: spec.actions.len(), features };
+    let shape = shape(spec.actions.len())?
+        .with_constants(config.on_policy.gsde, |features| gaussian(features).log_deviations());
+    Ok((Distribution::Gaussian(gaussian(shape.features())), shape))
 }
 
 impl<R: Rule> OnPolicy<R> {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
-        let (inputs, (distribution, actor_shape)) = (spec.observations.len(), actor_for(config, spec)?);
-        let critic_shape = Mlp::new(inputs, &config.learning, 1);
+        let is_shared = R::CAN_SHARE && spec.image.is_some() && !config.on_policy.separate_critic;
+        ensure!(
+            !is_shared || config.on_policy.value_learning_rate.is_none(),
+            "`value_learning_rate` needs `separate_critic`, as the critic is otherwise a part of the actor"
+        );
+        let (inputs, (distribution, actor_shape)) = (values_in(spec), actor_for(config, spec, is_shared)?);
         let samples = config.on_policy.rollout_steps * config.learning.envs;
         let (batch, kept) = R::footprint(config, samples, distribution.width());
-        let per_sample = inputs + spec.actions.len() + kept + BOOKKEEPING_FLOATS;
+        let bytes = spec.image.map_or(0, |image| image.size()) + spec.mask_length();
+        let per_sample = inputs + bytes / size_of::<f32>() + spec.actions.len() + kept + BOOKKEEPING_FLOATS;
         check_fits(samples as f64 * per_sample as f64, 1, "a rollout", "`rollout_steps` or `envs`")?;
         check_fits(
-            2.0 * actor_shape.working_floats(batch as f64),
+            if is_shared { 1.0 } else { 2.0 } * actor_shape.working_floats(batch as f64),
             1,
             "the networks",
             "`hidden`, or the size of a batch",
         )?;
         let log_deviation = libm::log(config.on_policy.initial_deviation) as f32;
-        let actor = NetworkState::untrained(actor_shape.initial_parameters(0.01, log_deviation, &mut rng));
-        let critic = NetworkState::untrained(critic_shape.initial_parameters(1.0, 0.0, &mut rng));
+        let actor = actor_shape.network(engine, &actor_shape.untrained(0.01, log_deviation, &mut rng))?;
+        let separate = || -> Result<_> {
+            let shape = Shape::new(spec, &config.learning, 0, true)?;
+            let network = shape.network(engine, &shape.untrained(1.0, 0.0, &mut rng))?;
+            Ok((shape, network))
+        };
+        let critic = (!is_shared).then(separate).transpose()?;
         Ok(Self {
             config: config.clone(),
             spec: spec.clone(),
             engine,
             distribution,
-            actor: engine.network(&actor_shape, &actor)?,
-            critic: engine.network(&critic_shape, &critic)?,
-            shapes: [actor_shape, critic_shape],
+            actor_shape,
+            actor,
+            critic,
             state: State {
                 rng,
                 observations: Moments::new(inputs),
@@ -137,7 +152,9 @@ impl<R: Rule> OnPolicy<R> {
         let player = Player {
             actor: self.actor.as_ref(),
             distribution: &self.distribution,
+            has_value: self.critic.is_none(),
             normalizer: normalizer.as_ref(),
+            learning,
             noise_steps: learning.noise_steps.unwrap_or(if on_policy.gsde {
                 on_policy.rollout_steps
             } else {
@@ -171,28 +188,24 @@ impl<R: Rule> OnPolicy<R> {
 
 impl<R: Rule> Algorithm for OnPolicy<R> {
     fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
-        let (progress, inputs) = (self.config.progress(episodes.steps()), self.spec.observations.len());
+        let (progress, inputs) = (self.config.progress(episodes.steps()), values_in(&self.spec));
         self.collect(episodes)?;
         // The normaliser learns before the networks do, so the last update sees the one that is exported.
-        self.state.observations.add(&self.rollout.observations[..self.rollout.steps.len() * inputs]);
+        self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
         if let Some(normalizer) = self.normalizer() {
-            let batches = self.rollout.observations.par_chunks_mut(lesson::INFERENCE_BATCH * inputs);
+            let batches = self.rollout.observations.values.par_chunks_mut(lesson::INFERENCE_BATCH * inputs);
             batches.for_each(|observations| normalizer.apply(observations));
         }
         let reward_scale = self.reward_scale();
-        let lesson = Lesson::new(
-            &self.config,
-            &self.distribution,
-            (&self.rollout, inputs),
-            self.critic.as_ref(),
-            reward_scale,
-            progress,
-        )?;
-        self.state.rule.update(&lesson, self.actor.as_mut(), self.critic.as_mut(), &mut self.state.rng)
+        let valuer = self.critic.as_ref().map_or(&self.actor, |(_, critic)| critic);
+        let lesson =
+            Lesson::new(&self.config, &self.distribution, &self.rollout, valuer.as_ref(), reward_scale, progress)?;
+        let critic = self.critic.as_mut().map(|(_, critic)| critic.as_mut());
+        self.state.rule.update(&lesson, self.actor.as_mut(), critic, &mut self.state.rng)
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
-        let (parameters, shape, spec) = (self.actor.state()?.parameters, &self.shapes[0], self.spec.clone());
+        let (parameters, shape, spec) = (self.actor.state()?.parameters, &self.actor_shape, self.spec.clone());
         let policy = match self.distribution {
             Distribution::Categorical(_) => FloatPolicy::new(spec, Head::Argmax),
             Distribution::Gaussian(Gaussian { actions, features: 0 }) => {
@@ -201,28 +214,30 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
             }
             Distribution::Gaussian(_) => FloatPolicy::new(spec, Head::Clip),
         };
-        Ok(shape.extend(normalized(policy, self.normalizer()), &parameters, shape.computed()))
+        Ok(shape.extend(normalized(policy, self.normalizer()), &parameters, exported_columns(&self.spec)))
     }
 
-    fn outputs(&self, observations: &[f32]) -> Result<Vec<f32>> {
-        let (shape, normalizer) = (&self.shapes[0], self.normalizer());
-        exported_outputs((self.actor.as_ref(), shape), normalizer.as_ref(), observations, shape.computed())
+    fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {
+        let actor = (self.actor.as_ref(), &self.actor_shape);
+        exported_outputs(actor, self.normalizer().as_ref(), observations, exported_columns(&self.spec))
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put_network("actor", self.actor.state()?)?;
-        checkpoint.put_network("critic", self.critic.state()?)?;
+        self.critic.iter().try_for_each(|(_, critic)| checkpoint.put_network("critic", critic.state()?))?;
         checkpoint.put("on_policy", &self.state)
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let [actor, critic] = &self.shapes;
-        self.actor = self.engine.network(actor, &checkpoint.network("actor", actor)?)?;
-        self.critic = self.engine.network(critic, &checkpoint.network("critic", critic)?)?;
+        let stored = |name, shape: &Shape| shape.network(self.engine, &checkpoint.network(name, shape.parameters())?);
+        self.actor = stored("actor", &self.actor_shape)?;
+        if let Some((shape, critic)) = &mut self.critic {
+            *critic = stored("critic", shape)?;
+        }
         self.state = checkpoint.get("on_policy")?;
         let State { observations, returns, .. } = &self.state;
         ensure!(
-            (observations.columns(), returns.columns()) == (actor.inputs(), 1),
+            (observations.columns(), returns.columns()) == (values_in(&self.spec), 1),
             "its normaliser has another size"
         );
         Ok(())

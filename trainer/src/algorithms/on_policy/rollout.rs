@@ -4,11 +4,13 @@ use anyhow::Result;
 use rayon::prelude::*;
 use simulator::Step;
 
-use crate::algorithms::check_finite;
-use crate::distribution::Distribution;
+use crate::algorithms::{as_learned, as_seen, check_finite};
+use crate::config::Learning;
+use crate::distribution::{Distribution, forbid};
 use crate::engine::Network;
 use crate::episodes::{Episodes, Group};
 use crate::moments::Normalizer;
+use crate::observations::Observations;
 
 /// Each buffer holds every step of the first copy, then those of the second, and so on.
 #[derive(Default)]
@@ -17,38 +19,50 @@ pub(super) struct Rollout {
     pub length: usize,
     /// Those that were acted on. Then, only to be valued, those that followed a step which a time
     /// limit or the rollout's end cut off, in the order of those steps.
-    pub observations: Vec<f32>,
+    pub observations: Observations,
     /// As drawn, before any clipping, to go with their log-probabilities.
     pub actions: Vec<f32>,
     pub log_probabilities: Vec<f32>,
     pub steps: Vec<Step>,
+    /// Of the observations that were acted on, if the actor gives values too.
+    pub values: Vec<f32>,
 }
 
 /// What chooses the actions.
 pub(super) struct Player<'a> {
     pub actor: &'a dyn Network,
     pub distribution: &'a Distribution,
+    /// Whether each of the actor's rows ends with a value.
+    pub has_value: bool,
     pub normalizer: Option<&'a Normalizer>,
+    pub learning: &'a Learning,
     pub noise_steps: usize,
 }
 
 /// One group's part of each buffer.
-type Share<'a> = (&'a mut [f32], &'a mut [f32], &'a mut [f32], &'a mut [Step]);
+type Share<'a> = (&'a mut [f32], &'a mut [f32], &'a mut [Step]);
+
+/// What one copy saw.
+struct Seen {
+    acted_on: Observations,
+    values: Vec<f32>,
+    /// After each step that was cut off.
+    cut_off: Observations,
+}
 
 impl Rollout {
     /// Each group plays its whole stretch without waiting for the others.
     pub(super) fn collect(&mut self, episodes: &mut Episodes, length: usize, player: &Player) -> Result<()> {
-        let (inputs, outputs) = (episodes.spec().observations.len(), episodes.spec().actions.len());
-        let cut_off = episodes.play(|groups| {
+        let outputs = episodes.spec().actions.len();
+        let groups = episodes.play(|groups| {
             let samples = length * groups.iter().map(Group::copies).sum::<usize>();
             self.length = length;
-            self.observations.resize(samples * inputs, 0.0);
+            self.observations.clear_for(groups[0].observations());
             self.actions.resize(samples * outputs, 0.0);
             self.log_probabilities.resize(samples, 0.0);
             self.steps.resize(samples, Step::default());
             let share = length * groups[0].copies();
             let shares = (
-                self.observations.par_chunks_mut(share * inputs),
                 self.actions.par_chunks_mut(share * outputs),
                 self.log_probabilities.par_chunks_mut(share),
                 self.steps.par_chunks_mut(share),
@@ -56,7 +70,10 @@ impl Rollout {
             let jobs = groups.par_iter_mut().zip(shares).with_max_len(1);
             jobs.map(|(group, share)| player.play(group, share)).collect::<Result<Vec<_>>>()
         })?;
-        self.observations.extend(cut_off.iter().flatten());
+        let copies = || groups.iter().flatten();
+        self.values = copies().flat_map(|copy| &copy.values).copied().collect();
+        let parts = copies().map(|copy| &copy.acted_on).chain(copies().map(|copy| &copy.cut_off));
+        parts.for_each(|part| self.observations.push(part.all()));
         Ok(())
     }
 
@@ -82,40 +99,40 @@ impl Rollout {
 }
 
 impl Player<'_> {
-    /// Returns the observations that followed steps which were cut off.
-    fn play(
-        &self,
-        group: &mut Group,
-        (observations, actions, log_probabilities, steps): Share,
-    ) -> Result<Vec<f32>> {
+    fn play(&self, group: &mut Group, (actions, log_probabilities, steps): Share) -> Result<Vec<Seen>> {
         let (copies, width) = (group.copies(), self.distribution.width());
-        let (length, inputs, outputs) =
-            (steps.len() / copies, group.spec().observations.len(), group.spec().actions.len());
-        let [mut seen, mut rows, mut drawn] = [inputs, width, outputs].map(|width| vec![0.0; copies * width]);
-        let (mut scratch, mut latest, mut cut_off) =
-            (vec![0.0; width], vec![Step::default(); copies], vec![Vec::new(); copies]);
+        let (length, stride, outputs) =
+            (steps.len() / copies, width + usize::from(self.has_value), group.spec().actions.len());
+        let [mut rows, mut drawn] = [stride, outputs].map(|width| vec![0.0; copies * width]);
+        let (mut normalized, mut scratch, mut latest) = (Vec::new(), vec![0.0; width], vec![Step::default(); copies]);
+        let room = |rows| Observations::like(group.observations(), rows);
+        let mut seen: Vec<_> =
+            (0..copies).map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) }).collect();
         for time in 0..length {
-            seen.copy_from_slice(group.observations());
-            for (copy, observation) in seen.chunks_exact(inputs).enumerate() {
-                observations[(copy * length + time) * inputs..][..inputs].copy_from_slice(observation);
-            }
-            self.normalizer.inspect(|normalizer| normalizer.apply(&mut seen));
-            self.actor.infer(&seen, &mut rows)?;
+            let observations = group.observations();
+            self.actor.infer(as_seen(observations.all(), self.normalizer, &mut normalized), &mut rows)?;
             check_finite(&rows, "the policy's outputs")?;
+            for (copy, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
+                let observation = observations.row(copy);
+                seen.acted_on.push(observation);
+                seen.values.extend(row.get(width));
+                forbid(row, observation.masks);
+            }
             for (copy, rng) in group.noise(self.noise_steps).enumerate() {
                 let (sample, action) = (copy * length + time, &mut drawn[copy * outputs..][..outputs]);
                 log_probabilities[sample] =
-                    self.distribution.sample(&rows[copy * width..][..width], rng, action, &mut scratch);
+                    self.distribution.sample(&rows[copy * stride..][..width], rng, action, &mut scratch);
                 actions[sample * outputs..][..outputs].copy_from_slice(action);
             }
             group.step(&drawn, &mut latest, |copy, step, next| {
+                let step = as_learned(step, self.learning);
                 steps[copy * length + time] = step;
                 if !step.terminated && (step.truncated || time + 1 == length) {
-                    cut_off[copy].extend_from_slice(next);
+                    seen[copy].cut_off.push(next);
                 }
             })?;
         }
-        Ok(cut_off.concat())
+        Ok(seen)
     }
 }
 

@@ -35,6 +35,9 @@ pub(crate) struct Settings {
     /// Make the noise of continuous actions a random function of the state
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = false, hide_short_help = true)]
     pub gsde: bool,
+    /// Give the critic convolutions of its own, as VPG's always has
+    #[arg(long, value_name = "BOOL", action = Set, default_value_t = false, hide_short_help = true)]
+    pub separate_critic: bool,
     /// The weight of the critic's squared error
     #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
     pub value_coefficient: f64,

@@ -20,7 +20,12 @@ fn start(env: &str, settings: &str, engine: Engine) -> (OnPolicy<A2c>, Episodes)
 
 /// The rows that `parameters` give for each of the rollout's observations.
 fn rows(learner: &OnPolicy<A2c>, network: usize, parameters: &Tensor) -> Tensor {
-    outputs_of(&learner.shapes[network], parameters, &doubles(&learner.rollout.observations))
+    let shape = [&learner.actor_shape, &learner.critic.as_ref().unwrap().0][network];
+    outputs_of(shape.dense(), parameters, &doubles(&learner.rollout.observations.values))
+}
+
+fn critic_of(learner: &OnPolicy<A2c>) -> &dyn Network {
+    learner.critic.as_ref().unwrap().1.as_ref()
 }
 
 fn advantages(learner: &OnPolicy<A2c>, values: &Tensor, lambda: f32) -> Tensor {
@@ -40,14 +45,14 @@ fn a_policy_step_descends_the_textbook_losses() {
     {
         let ((mut learner, mut episodes), case) =
             (start(env, settings, engine), format!("{settings} with {engine}"));
-        let [actor, critic] = [&learner.actor, &learner.critic].map(|network| traced(network.as_ref()));
+        let [actor, critic] = [learner.actor.as_ref(), critic_of(&learner)].map(traced);
         learner.iterate(&mut episodes).unwrap();
 
         let (samples, values) = (learner.rollout.steps.len() as i64, rows(&learner, 1, &critic).view(-1));
         let lambda = if settings.contains("value_lambda") { 1.0 } else { 0.8 };
         let targets = advantages(&learner, &values, lambda) + values.narrow(0, 0, samples).detach();
         let loss = (values.narrow(0, 0, samples) - targets).square().mean(Kind::Double) * 0.3;
-        assert_descended(learner.critic.as_ref(), &loss, &critic, &case);
+        assert_descended(critic_of(&learner), &loss, &critic, &case);
 
         let mut advantages = advantages(&learner, &values, 0.8);
         if settings.contains("normalize_advantages") {
@@ -68,15 +73,14 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
     for engine in both_engines() {
         let (mut learner, mut episodes) = start("CartPole-v1", "value_clip=0.05", engine);
         learner.collect(&mut episodes).unwrap();
-        let (shape, mut rng) = (&learner.shapes[1], Pcg64::seed_from_u64(2));
-        let moved = NetworkState::untrained(shape.initial_parameters(3.0, 0.0, &mut rng));
-        let mut moved = engine.network(shape, &moved).unwrap();
-        let [before, after] = [&learner.critic, &moved].map(|network| traced(network.as_ref()));
+        let (shape, mut rng) = (&learner.critic.as_ref().unwrap().0, Pcg64::seed_from_u64(2));
+        let mut moved = shape.network(engine, &shape.untrained(3.0, 0.0, &mut rng)).unwrap();
+        let [before, after] = [critic_of(&learner), moved.as_ref()].map(traced);
         let lesson = Lesson::new(
             &learner.config,
             &learner.distribution,
-            (&learner.rollout, 4),
-            learner.critic.as_ref(),
+            &learner.rollout,
+            critic_of(&learner),
             1.0,
             0.0,
         )
@@ -123,6 +127,6 @@ fn noise_is_held_for_its_steps_and_differs_between_copies() {
     let mut draws: Vec<i32> = learner.rollout.actions.iter().map(|&torque| torque as i32).collect();
     draws.dedup_by(|later, earlier| later.abs_diff(*earlier) <= 1);
     assert_eq!(draws.iter().collect::<std::collections::BTreeSet<_>>().len(), 9, "{draws:?}");
-    let starts: Vec<_> = learner.rollout.observations.chunks(7 * 3).take(3).map(|copy| &copy[..3]).collect();
+    let starts: Vec<_> = learner.rollout.observations.values.chunks(7 * 3).take(3).map(|copy| &copy[..3]).collect();
     assert!(starts[0] != starts[1] && starts[1] != starts[2], "each copy needs a seed of its own");
 }

@@ -99,7 +99,7 @@ impl Rule for Ppo {
         &mut self,
         lesson: &Lesson,
         actor: &mut dyn Network,
-        critic: &mut dyn Network,
+        critic: Option<&mut dyn Network>,
         rng: &mut Pcg64,
     ) -> Result<Metrics> {
         let settings = &lesson.config.ppo;
@@ -116,19 +116,11 @@ impl Rule for Ppo {
             penalty: old_rows.as_deref().map(|rows| (self.kl_coefficient as f32, rows)),
             entropy_bonus: lesson.entropy_bonus(),
         };
-        // The two share nothing, so each can have a core.
-        let (figures, value_loss) = rayon::join(
-            || {
-                lesson.train_actor(actor, batches(), |sample, row, gradient| {
-                    objective.loss(sample, row, gradient)
-                })
-            },
-            || lesson.train_critic(critic, batches()),
-        );
-        let [policy_loss, entropy, approx_kl, clip_fraction] = figures?;
+        let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) =
+            lesson.train((actor, batches()), (critic, batches()), |sample, row, gradient| objective.loss(sample, row, gradient))?;
         let mut metrics = vec![
             ("policy_loss", policy_loss),
-            ("value_loss", value_loss?),
+            ("value_loss", value_loss),
             ("entropy", entropy),
             ("approx_kl", approx_kl),
             ("clip_fraction", clip_fraction),

@@ -14,7 +14,8 @@ use simulator::Spec;
 use super::off_policy::{Learner, Transitions};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
-use crate::engine::{Descent, Engine, Mlp, Network, NetworkState, Scalar};
+use crate::engine::{Descent, Engine, Mlp, Network, NetworkState, Scalar, Shape};
+use crate::observations::Rows;
 pub(crate) use settings::Settings;
 use squashed::Draws;
 
@@ -23,7 +24,7 @@ const ACTOR_GAIN: f32 = 0.01;
 
 pub(super) struct Sac {
     engine: Engine,
-    actor_shape: Mlp,
+    actor_shape: Shape,
     critic_shape: Mlp,
     actor: Box<dyn Network>,
     critics: [Critic; 2],
@@ -52,9 +53,9 @@ impl Learner for Sac {
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
         let (inputs, actions) = (spec.observations.len(), spec.actions.len());
-        let actor_shape = Mlp::new(inputs, &config.learning, 2 * actions);
+        let actor_shape = Shape::Dense(Mlp::new(inputs, &config.learning, 2 * actions));
         let critic_shape = Mlp::new(inputs + actions, &config.learning, 1);
-        let actor = NetworkState::untrained(actor_shape.initial_parameters(ACTOR_GAIN, 0.0, rng));
+        let actor = actor_shape.untrained(ACTOR_GAIN, 0.0, rng);
         let mut critic = || -> Result<_> {
             let state = NetworkState::untrained(critic_shape.initial_parameters(1.0, 0.0, rng));
             let (network, target) =
@@ -63,7 +64,7 @@ impl Learner for Sac {
         };
         Ok(Self {
             engine,
-            actor: engine.network(&actor_shape, &actor)?,
+            actor: actor_shape.network(engine, &actor)?,
             critics: [critic()?, critic()?],
             log_temperature: Scalar::new((config.sac.initial_temperature as f32).ln()),
             actor_shape,
@@ -76,7 +77,7 @@ impl Learner for Sac {
         })
     }
 
-    fn actor(&self) -> (&dyn Network, &Mlp) {
+    fn actor(&self) -> (&dyn Network, &Shape) {
         (self.actor.as_ref(), &self.actor_shape)
     }
 
@@ -114,9 +115,9 @@ impl Learner for Sac {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let (engine, shape) = (self.engine, &self.critic_shape);
-        self.actor = engine.network(&self.actor_shape, &checkpoint.network("actor", &self.actor_shape)?)?;
+        self.actor = self.actor_shape.network(engine, &checkpoint.network("actor", self.actor_shape.parameters())?)?;
         for (index, critic) in self.critics.iter_mut().enumerate() {
-            critic.network = engine.network(shape, &checkpoint.network(&format!("critic{index}"), shape)?)?;
+            critic.network = engine.network(shape, &checkpoint.network(&format!("critic{index}"), shape.parameters())?)?;
             let target = checkpoint.tensor(&format!("critic{index}.target"), shape.parameters())?;
             critic.target = engine.network(shape, &NetworkState::untrained(target))?;
         }
@@ -137,11 +138,11 @@ impl Sac {
     ) -> Result<f32> {
         let samples = batch.rewards.len();
         self.rows.resize(samples * self.actor_shape.outputs(), 0.0);
-        self.actor.infer(&batch.next_observations, &mut self.rows)?;
+        self.actor.infer(batch.after(), &mut self.rows)?;
         self.draw(&batch.next_observations, rng);
         on_both(&mut self.critics, |critic| {
             critic.values.resize(samples, 0.0);
-            critic.target.infer(&self.pairs, &mut critic.values)
+            critic.target.infer(Rows::of(&self.pairs), &mut critic.values)
         })?;
         self.targets.clear();
         self.targets.extend(least_values(&self.critics).enumerate().map(|(sample, value)| {
@@ -153,7 +154,7 @@ impl Sac {
         let losses = on_both(&mut self.critics, |critic| {
             let errors = critic
                 .network
-                .forward(&self.pairs)?
+                .forward(Rows::of(&self.pairs))?
                 .iter()
                 .zip(&self.targets)
                 .map(|(value, target)| value - target);
@@ -174,10 +175,10 @@ impl Sac {
         descent: Descent,
         rng: &mut impl Rng,
     ) -> Result<f32> {
-        self.rows.copy_from_slice(self.actor.forward(observations)?);
+        self.rows.copy_from_slice(self.actor.forward(Rows::of(observations))?);
         self.draw(observations, rng);
         on_both(&mut self.critics, |critic| {
-            critic.values.copy_from_slice(critic.network.forward(&self.pairs)?);
+            critic.values.copy_from_slice(critic.network.forward(Rows::of(&self.pairs))?);
             Ok(())
         })?;
         let terms = least_values(&self.critics).zip(&self.draws.log_probabilities);
@@ -190,7 +191,7 @@ impl Sac {
             (first.slopes[sample], second.slopes[sample]) =
                 if is_first_lower { (-share, 0.0) } else { (0.0, -share) };
         }
-        let actions = self.actor_shape.inputs()..self.critic_shape.inputs();
+        let actions = self.critic_shape.inputs() - self.actor_shape.outputs() / 2..self.critic_shape.inputs();
         let [first, second] = on_both(&mut self.critics, |critic| {
             critic.network.input_gradient(&critic.slopes, actions.clone())
         })?;

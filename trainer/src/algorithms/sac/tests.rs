@@ -42,7 +42,7 @@ fn an_update_descends_the_papers_three_losses() {
         );
         let config = Config::of(&spec, &settings);
         let mut learner = Sac::new(&config, &spec, engine, &mut rng).unwrap();
-        let (actor_shape, critic_shape) = (learner.actor_shape.clone(), learner.critic_shape.clone());
+        let (actor_shape, critic_shape) = (learner.actor_shape.dense().clone(), learner.critic_shape.clone());
         // Targets that differ from their critics, and one log deviation on both sides of its limit.
         let mut bold = actor_shape.initial_parameters(1.0, 0.0, &mut rng);
         *bold.last_mut().unwrap() = *LOG_DEVIATIONS.end();
@@ -54,7 +54,7 @@ fn an_update_descends_the_papers_three_losses() {
         let [observations, actions, next_observations, rewards] = [INPUTS, ACTIONS, INPUTS, 1]
             .map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-1.0..1.0)).collect());
         let discounts = (0..SAMPLES).map(|sample| 0.9 * f32::from(sample % 4 != 0)).collect();
-        let batch = Transitions { observations, actions, next_observations, rewards, discounts };
+        let batch = Transitions { observations, actions, next_observations, rewards, discounts, ..Default::default() };
 
         let actor = traced(learner.actor.as_ref());
         let critics = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));

@@ -15,6 +15,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 
 use super::{Descent, Mlp, Network, NetworkState};
+use crate::observations::Rows;
 use elementwise::{Approach, Descend, Norm};
 pub(crate) use instructions::InstructionSet;
 use layer::Layer;
@@ -112,7 +113,7 @@ impl NativeNetwork {
 }
 
 impl Network for NativeNetwork {
-    fn infer(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()> {
+    fn infer(&self, Rows { values: inputs, .. }: Rows, outputs: &mut [f32]) -> Result<()> {
         thread_local!(static SCRATCH: RefCell<[Floats; 2]> = RefCell::default());
         let (width, widest) =
             (self.shape.inputs(), self.shape.widths.iter().map(|&width| padded(width)).max());
@@ -135,7 +136,7 @@ impl Network for NativeNetwork {
         Ok(())
     }
 
-    fn forward(&mut self, inputs: &[f32]) -> Result<&[f32]> {
+    fn forward(&mut self, Rows { values: inputs, .. }: Rows) -> Result<&[f32]> {
         let width = self.shape.inputs();
         let samples = inputs.len() / width;
         for (floats, &width) in self.activations.iter_mut().zip(&self.shape.widths) {

@@ -1,0 +1,53 @@
+//! Takes one network's gradient steps on a rollout, and sums the figures of their losses.
+
+use anyhow::Result;
+
+use crate::algorithms::check_finite;
+use crate::engine::{Descent, Network};
+use crate::observations::Observations;
+
+pub(super) struct Steps<'a, const FIGURES: usize> {
+    observations: &'a Observations,
+    network: &'a mut dyn Network,
+    descent: Descent,
+    batch: Observations,
+    gradient: Vec<f32>,
+    totals: [f64; FIGURES],
+    samples: usize,
+}
+
+impl<'a, const FIGURES: usize> Steps<'a, FIGURES> {
+    pub(super) fn new(observations: &'a Observations, network: &'a mut dyn Network, descent: Descent) -> Self {
+        let (batch, gradient) = Default::default();
+        Self { observations, network, descent, batch, gradient, totals: [0.0; FIGURES], samples: 0 }
+    }
+
+    /// `loss` is given a sample's place in the batch and its row, and writes the gradient there.
+    pub(super) fn take(
+        &mut self,
+        batch: &[u32],
+        mut loss: impl FnMut(usize, &[f32], &mut [f32]) -> [f32; FIGURES],
+    ) -> Result<()> {
+        self.batch.clear_for(self.observations);
+        batch.iter().for_each(|&index| self.batch.push(self.observations.row(index as usize)));
+        let rows = self.network.forward(self.batch.all())?;
+        let width = rows.len() / batch.len();
+        self.gradient.resize(rows.len(), 0.0);
+        for (place, (row, gradient)) in rows.chunks(width).zip(self.gradient.chunks_mut(width)).enumerate() {
+            let figures = loss(place, row, gradient);
+            self.totals.iter_mut().zip(figures).for_each(|(total, figure)| *total += f64::from(figure));
+        }
+        self.gradient.iter_mut().for_each(|gradient| *gradient /= batch.len() as f32);
+        self.samples += batch.len();
+        check_finite(&[self.network.descend(&self.gradient, self.descent)?], "a gradient")
+    }
+
+    /// Over every sample so far.
+    pub(super) fn mean(&self, total: f64) -> f32 {
+        (total / self.samples as f64) as f32
+    }
+
+    pub(super) fn means(&self) -> [f32; FIGURES] {
+        self.totals.map(|total| self.mean(total))
+    }
+}

@@ -1,0 +1,186 @@
+//! The shape of a convolutional network, and the order of its parameters.
+
+use std::ops::Range;
+
+use policy_toolchain::{Activation, FloatPolicy, Window};
+use rand::{Rng, RngExt};
+use simulator::Image;
+
+use super::mlp::orthogonal;
+use crate::config::HiddenActivation;
+
+/// Every pooling takes the greatest of 3 by 3, two apart.
+pub(super) const POOLING: Slide = Slide { kernel: 3, stride: 2, padding: 1 };
+/// What makes a transposed convolution with that window double its input exactly.
+pub(super) const OUTPUT_PADDING: usize = 1;
+
+/// A row of outputs holds the policy's, any features, the constants, and then any value.
+#[derive(Clone)]
+pub(crate) struct ConvNet {
+    pub(super) image: Image,
+    pub(super) activation: HiddenActivation,
+    /// What both heads read.
+    pub(super) trunk: Vec<Layer>,
+    /// Either head may be empty.
+    pub(super) policy: Vec<Layer>,
+    pub(super) value: Vec<Layer>,
+    /// How many outputs the trunk has, and the policy's head.
+    pub(super) widths: [usize; 2],
+    /// As in an [`Mlp`](super::Mlp), with the trunk's outputs as the features.
+    pub(super) shows_features: bool,
+    pub(super) constants: usize,
+    /// Of all the layers together.
+    pub(super) weights: usize,
+    /// How many values they compute for one sample.
+    pub(super) activations: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Slide {
+    pub kernel: usize,
+    pub stride: usize,
+    pub padding: usize,
+}
+
+#[derive(Clone)]
+pub(super) enum Layer {
+    Weighted(Weighted),
+    Pooling,
+    Activation,
+    /// Adds what these layers give to their input.
+    Residual(Vec<Layer>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Product {
+    /// It reads a picture by row, column and channel.
+    Dense,
+    Convolution(Slide),
+    Transposed(Slide),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Start {
+    /// Orthogonal weights times √2.
+    Hidden,
+    /// Orthogonal weights times the caller's gain.
+    Policy,
+    Value,
+    /// As PyTorch starts a layer, which keeps a deep stack of residual blocks from growing.
+    Uniform,
+}
+
+#[derive(Clone)]
+pub(super) struct Weighted {
+    pub product: Product,
+    /// In channels, for a convolution.
+    pub inputs: usize,
+    pub outputs: usize,
+    pub is_activated: bool,
+    pub start: Start,
+    /// Where its weights begin among the parameters. Its biases follow them.
+    pub offset: usize,
+}
+
+impl Weighted {
+    /// As the weights are stored: PyTorch's axes, with its second one last, which suits the kernels.
+    pub(super) fn axes(&self) -> [usize; 4] {
+        match self.product {
+            Product::Dense => [self.outputs, 1, 1, self.inputs],
+            Product::Convolution(Slide { kernel, .. }) => [self.outputs, kernel, kernel, self.inputs],
+            Product::Transposed(Slide { kernel, .. }) => [self.inputs, kernel, kernel, self.outputs],
+        }
+    }
+
+    pub(super) fn weights(&self) -> Range<usize> {
+        self.offset..self.offset + self.axes().iter().product::<usize>()
+    }
+
+    pub(super) fn biases(&self) -> Range<usize> {
+        self.weights().end..self.weights().end + self.outputs
+    }
+
+    fn extend(&self, policy: FloatPolicy, parameters: &[f32], activation: Activation) -> FloatPolicy {
+        let ([_, rows, columns, channels], stored) = (self.axes(), &parameters[self.weights()]);
+        let filters = stored.chunks(rows * columns * channels);
+        let weights = filters
+            .flat_map(|filter| (0..channels).flat_map(move |channel| filter[channel..].iter().step_by(channels)))
+            .copied()
+            .collect();
+        let biases = parameters[self.biases()].to_vec();
+        let activation = if self.is_activated { activation } else { Activation::Identity };
+        match self.product {
+            Product::Dense => policy.dense(weights, biases, activation),
+            Product::Convolution(slide) => policy.convolution(slide.window(), weights, biases, activation),
+            Product::Transposed(slide) => {
+                policy.transposed_convolution(slide.window(), OUTPUT_PADDING, weights, biases, activation)
+            }
+        }
+    }
+}
+
+impl Slide {
+    fn window(self) -> Window {
+        Window::new(self.kernel, self.stride, self.padding)
+    }
+}
+
+impl ConvNet {
+    pub(super) fn features(&self) -> usize {
+        if self.shows_features { self.widths[0] } else { 0 }
+    }
+
+    /// The length of a row.
+    pub(super) fn outputs(&self) -> usize {
+        self.widths[1] + self.features() + self.constants + usize::from(!self.value.is_empty())
+    }
+
+    pub(super) fn parameters(&self) -> usize {
+        self.weights + self.constants
+    }
+
+    /// In the order of their parameters, which is that in which they run.
+    pub(super) fn weighted(&self) -> Vec<&Weighted> {
+        fn within(layer: &Layer) -> Vec<&Weighted> {
+            match layer {
+                Layer::Weighted(weighted) => vec![weighted],
+                Layer::Residual(block) => block.iter().flat_map(within).collect(),
+                Layer::Pooling | Layer::Activation => Vec::new(),
+            }
+        }
+        [&self.trunk, &self.policy, &self.value].into_iter().flatten().flat_map(within).collect()
+    }
+
+    pub(super) fn initial_parameters(&self, last_gain: f32, constant: f32, rng: &mut impl Rng) -> Vec<f32> {
+        let mut parameters = Vec::with_capacity(self.parameters());
+        for layer in self.weighted() {
+            let (rows, columns) = (layer.axes()[0], layer.weights().len() / layer.axes()[0]);
+            parameters.extend(match layer.start {
+                Start::Hidden => orthogonal(rows, columns, std::f32::consts::SQRT_2, rng),
+                Start::Policy => orthogonal(rows, columns, last_gain, rng),
+                Start::Value => orthogonal(rows, columns, 1.0, rng),
+                Start::Uniform => {
+                    let bound = (columns as f32).sqrt().recip();
+                    layer.weights().map(|_| rng.random_range(-bound..bound)).collect()
+                }
+            });
+            parameters.resize(layer.biases().end, 0.0);
+        }
+        parameters.resize(self.parameters(), constant);
+        parameters
+    }
+
+    /// Appends the trunk and the policy's head to a float graph.
+    pub(super) fn extend(&self, policy: FloatPolicy, parameters: &[f32]) -> FloatPolicy {
+        self.append(self.append(policy, &self.trunk, parameters), &self.policy, parameters)
+    }
+
+    fn append(&self, policy: FloatPolicy, layers: &[Layer], parameters: &[f32]) -> FloatPolicy {
+        layers.iter().fold(policy, |policy, layer| match layer {
+            Layer::Weighted(weighted) => weighted.extend(policy, parameters, self.activation.into()),
+            Layer::Pooling => policy.max_pool(POOLING.window()),
+            Layer::Activation => policy.activation(self.activation.into()),
+            Layer::Residual(block) => policy.residual(|policy| self.append(policy, block, parameters)),
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Networks on libtorch, on the CPU or on CUDA.
+
+mod convolutional;
+mod dense;
+mod parameters;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, anyhow, ensure};
+use tch::{Cuda, Device, Kind, TchError, Tensor};
+
+use super::DeviceChoice;
+pub(super) use convolutional::ConvolutionalNetwork;
+pub(super) use dense::DenseNetwork;
+
+/// A tensor cannot be shared between threads.
+fn lock<T>(tensors: &Mutex<T>) -> MutexGuard<'_, T> {
+    tensors.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A sum that has the given gradient at `outputs`, so that autograd does the rest.
+fn loss_with(output_gradient: &[f32], outputs: &Tensor) -> Result<Tensor, TchError> {
+    outputs.f_mul(&upload(output_gradient, &outputs.size(), outputs.device())?)?.f_sum(Kind::Float)
+}
+
+/// libtorch's own threads would make sums depend on their number. Its setting is per thread.
+fn use_one_thread() {
+    thread_local!(static SINGLE_THREADED: () = tch::set_num_threads(1));
+    SINGLE_THREADED.with(|()| {});
+}
+
+fn upload(values: &[f32], size: &[i64], device: Device) -> Result<Tensor, TchError> {
+    use_one_thread();
+    Tensor::f_from_slice(values)?.f_view(size)?.f_to_device(device)
+}
+
+/// libtorch follows its message with a long C++ backtrace.
+fn brief(error: TchError) -> anyhow::Error {
+    anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
+}
+
+pub(super) fn resolve(choice: DeviceChoice, parameters: usize) -> Result<Device> {
+    /// Below this many parameters, launching a GPU's kernels costs more than they save.
+    const SMALLEST_NETWORK_FOR_CUDA: usize = 200_000;
+    match choice {
+        DeviceChoice::Auto if parameters >= SMALLEST_NETWORK_FOR_CUDA => Ok(Device::cuda_if_available()),
+        DeviceChoice::Auto | DeviceChoice::Cpu => Ok(Device::Cpu),
+        DeviceChoice::Cuda(index) => {
+            let found = Cuda::device_count() as usize;
+            ensure!(
+                index < found,
+                "there is no CUDA device {index}, as libtorch finds {found}: check `nvidia-smi`, or use --device cpu"
+            );
+            Ok(Device::Cuda(index))
+        }
+    }
+}

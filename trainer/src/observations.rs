@@ -1,0 +1,108 @@
+//! What a network is shown, a row for each sample: numbers or a stack of pictures, and any mask.
+
+use std::ops::Range;
+
+use simulator::internal::Frame;
+use simulator::{Env, Spec};
+
+/// Rows that belong to someone else. A part that the task does not have is empty.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rows<'a> {
+    pub values: &'a [f32],
+    /// Each row's, from the oldest.
+    pub frames: &'a [Frame],
+    pub masks: &'a [bool],
+}
+
+impl<'a> Rows<'a> {
+    pub(crate) fn of(values: &'a [f32]) -> Self {
+        Self { values, ..Self::default() }
+    }
+}
+
+/// How many numbers an observation is. A picture is none.
+pub(crate) fn values_in(spec: &Spec) -> usize {
+    if spec.image.is_some() { 0 } else { spec.observations.len() }
+}
+
+#[derive(Default)]
+pub(crate) struct Observations {
+    pub values: Vec<f32>,
+    frames: Vec<Frame>,
+    masks: Vec<bool>,
+    /// Of a row, in each of those.
+    widths: [usize; 3],
+}
+
+impl Observations {
+    /// Blank rows, for copies of `env`.
+    pub(crate) fn blank(spec: &Spec, env: &dyn Env, rows: usize) -> Self {
+        let frames = if spec.image.is_some() { env.frames().len() } else { 0 };
+        let widths @ [values, _, masks] = [values_in(spec), frames, spec.mask_length()];
+        Self {
+            values: vec![0.0; rows * values],
+            frames: vec![Frame::default(); rows * frames],
+            masks: vec![true; rows * masks],
+            widths,
+        }
+    }
+
+    /// With no rows yet, and room for this many.
+    pub(crate) fn like(other: &Self, rows: usize) -> Self {
+        Self { values: Vec::with_capacity(rows * other.widths[0]), widths: other.widths, ..Self::default() }
+    }
+
+    /// Drops every row, to take those of `other`.
+    pub(crate) fn clear_for(&mut self, other: &Self) {
+        self.widths = other.widths;
+        self.values.clear();
+        self.frames.clear();
+        self.masks.clear();
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        (self.values.len() + self.frames.len()) / (self.widths[0] + self.widths[1])
+    }
+
+    pub(crate) fn all(&self) -> Rows<'_> {
+        Rows { values: &self.values, frames: &self.frames, masks: &self.masks }
+    }
+
+    #[inline]
+    pub(crate) fn rows(&self, rows: Range<usize>) -> Rows<'_> {
+        let [values, frames, masks] = self.widths.map(|width| rows.start * width..rows.end * width);
+        Rows { values: &self.values[values], frames: &self.frames[frames], masks: &self.masks[masks] }
+    }
+
+    #[inline]
+    pub(crate) fn row(&self, row: usize) -> Rows<'_> {
+        self.rows(row..row + 1)
+    }
+
+    /// Frames are shared, and not copied.
+    #[inline]
+    pub(crate) fn push(&mut self, rows: Rows) {
+        self.values.extend_from_slice(rows.values);
+        if !rows.frames.is_empty() || !rows.masks.is_empty() {
+            self.frames.extend_from_slice(rows.frames);
+            self.masks.extend_from_slice(rows.masks);
+        }
+    }
+
+    /// Where an environment writes this row's numbers.
+    pub(crate) fn values_mut(&mut self, row: usize) -> &mut [f32] {
+        &mut self.values[row * self.widths[0]..][..self.widths[0]]
+    }
+
+    /// Takes the rest of the row from the environment that has just written those.
+    #[inline]
+    pub(crate) fn complete(&mut self, row: usize, env: &dyn Env) {
+        let [_, frames, masks] = self.widths;
+        if frames > 0 {
+            self.frames[row * frames..][..frames].clone_from_slice(env.frames());
+        }
+        if masks > 0 {
+            env.mask(&mut self.masks[row * masks..][..masks]);
+        }
+    }
+}
