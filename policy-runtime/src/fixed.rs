@@ -51,6 +51,9 @@ impl Scale {
 
 /// What a caller's observations and actions are made of.
 pub trait Number: Copy + Default {
+    /// What the action is made of, if the observation is made of this.
+    type Action: Number;
+
     /// Whether this is neither NaN nor infinite.
     fn is_finite(self) -> bool;
     /// The nearest count of steps of 2^-`fraction_bits`. A tie goes away from zero.
@@ -60,6 +63,8 @@ pub trait Number: Copy + Default {
 }
 
 impl Number for i32 {
+    type Action = Self;
+
     fn is_finite(self) -> bool {
         true
     }
@@ -73,7 +78,27 @@ impl Number for i32 {
     }
 }
 
+/// A whole number, such as a camera gives.
+impl Number for u8 {
+    type Action = i32;
+
+    fn is_finite(self) -> bool {
+        true
+    }
+
+    fn to_fixed(self, fraction_bits: u32) -> i32 {
+        let fits = i32::from(self) <= i32::MAX.wrapping_shr(fraction_bits);
+        if fits { i32::from(self).wrapping_shl(fraction_bits) } else { i32::MAX }
+    }
+
+    fn from_fixed(value: i32, fraction_bits: u32) -> Self {
+        value.wrapping_shr(fraction_bits).clamp(0, Self::MAX.into()) as Self
+    }
+}
+
 impl Number for f32 {
+    type Action = Self;
+
     fn is_finite(self) -> bool {
         f32::is_finite(self)
     }

@@ -14,6 +14,7 @@
 //! |---|---|
 //! | `int16-weights` (default) | dense layers with 16-bit weights |
 //! | `smooth-activations` (default) | every activation but ReLU |
+//! | `convolution` (default) | pictures, convolutions, pooling and residual blocks |
 //! | `history` (default) | policies that remember earlier observations and actions |
 //! | `one-hot` (default) | discrete observations, and discrete actions in a history |
 //! | `update` | `Updater`, which takes a new policy in the field |
@@ -46,6 +47,8 @@ mod model;
 mod options;
 mod policy;
 mod sampler;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+mod sweep;
 #[cfg(feature = "tract")]
 mod tract;
 #[cfg(feature = "update")]
@@ -73,10 +76,14 @@ pub mod internal {
     pub use crate::interface::{Field, Interface};
     pub use crate::kernels::kernel_name;
     pub use crate::layers::{ActionScaling, InputScaling, Width};
+    #[cfg(any(feature = "convolution", feature = "encode"))]
+    pub use crate::layers::{add::FACTOR_BITS, pixels::PixelFormat};
     #[cfg(feature = "link")]
     pub use crate::link::*;
     pub use crate::model::Model;
     pub use crate::policy::HANDLE_BYTES;
+    #[cfg(any(feature = "convolution", feature = "encode"))]
+    pub use crate::sweep::{Axis, Run, Sweep};
     #[cfg(feature = "tract")]
     pub use crate::tract::TractModel;
 }

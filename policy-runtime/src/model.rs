@@ -58,6 +58,13 @@ impl<'a> Model<'a> {
         })
     }
 
+    /// The picture that the policy observes, if it does.
+    #[cfg(feature = "encode")]
+    pub fn pixel_format(&self) -> Option<&'a layers::pixels::PixelFormat> {
+        let layer = self.layers.iter().find(|layer| layer.kind == layers::pixels::Pixels::NAME)?;
+        records(layer.parameters(self.parameters)?)?.first()
+    }
+
     /// Whether sampling can give other actions than the best.
     pub fn can_sample(&self) -> bool {
         self.layers.iter().any(|layer| matches!(layer.kind, argmax::Argmax::NAME | noise::Noise::NAME))
@@ -88,7 +95,7 @@ impl<'a> Model<'a> {
     pub fn act<N: Number>(
         &self,
         observation: &[N],
-        action: &mut [N],
+        action: &mut [N::Action],
         scratch: &mut [Quad],
         options: ActOptions,
     ) -> Result<u32, Error> {
@@ -100,7 +107,7 @@ impl<'a> Model<'a> {
     pub fn trace<N: Number>(
         &self,
         observation: &[N],
-        action: &mut [N],
+        action: &mut [N::Action],
         scratch: &mut [Quad],
         options: ActOptions,
         mut watch: impl FnMut(&Layer, &[Quad]),

@@ -69,6 +69,20 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize, const SCRATCH: usize>
         self.run(observation, options)
     }
 
+    /// [`Self::act_fixed`] for an observation of whole numbers from 0 to 255, such as a camera's frame.
+    pub fn act_bytes(&mut self, observation: &[u8; INPUTS]) -> Result<[i32; OUTPUTS], Error> {
+        self.run(observation, ActOptions::new())
+    }
+
+    /// [`Self::act_bytes`] with a mask or with sampling.
+    pub fn act_bytes_with(
+        &mut self,
+        observation: &[u8; INPUTS],
+        options: ActOptions,
+    ) -> Result<[i32; OUTPUTS], Error> {
+        self.run(observation, options)
+    }
+
     /// Starts a new episode, by forgetting whatever the policy remembers of the last one.
     pub fn reset(&mut self) {
         self.scratch.0.fill(0);
@@ -106,8 +120,12 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize, const SCRATCH: usize>
     }
 
     #[inline(always)]
-    fn run<N: Number>(&mut self, observation: &[N], options: ActOptions) -> Result<[N; OUTPUTS], Error> {
-        let mut action = [N::default(); OUTPUTS];
+    fn run<N: Number>(
+        &mut self,
+        observation: &[N],
+        options: ActOptions,
+    ) -> Result<[N::Action; OUTPUTS], Error> {
+        let mut action = [N::Action::default(); OUTPUTS];
         let saturated = self.model.act(observation, &mut action, quads(&mut self.scratch), options)?;
         self.saturations = self.saturations.saturating_add(saturated);
         Ok(action)

@@ -19,7 +19,8 @@ impl Sampler {
     }
 
     /// Strictly between 0 and 1, from SplitMix64.
-    fn uniform(&mut self) -> f32 {
+    #[doc(hidden)]
+    pub fn uniform(&mut self) -> f32 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mut bits = self.state;
         bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -28,7 +29,8 @@ impl Sampler {
     }
 
     /// A standard normal draw, by Box and Muller's method.
-    fn normal(&mut self) -> f32 {
+    #[doc(hidden)]
+    pub fn normal(&mut self) -> f32 {
         // micromath's logarithm is precise above 1 only, and its square root needs one Newton step.
         let square = 2.0 * F32Ext::ln(1.0 / self.uniform()).clamp(f32::EPSILON, f32::MAX);
         let rough = F32Ext::sqrt(square);

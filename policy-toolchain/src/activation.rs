@@ -1,4 +1,4 @@
-/// The function that follows a dense layer.
+/// The function that follows a layer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Activation {
@@ -25,6 +25,7 @@ pub enum Activation {
 }
 
 impl Activation {
+    #[inline]
     pub(crate) fn apply(self, x: f64) -> f64 {
         match self {
             Self::Relu if x < 0.0 => 0.0,

@@ -2,7 +2,7 @@
 
 use simulator::internal::{Adapter, Line, Setup};
 
-use crate::graph::Normalizer;
+use crate::graph::{Layer, Normalizer};
 use crate::{Activation, FloatPolicy, Head};
 
 /// From a valid policy for `adapter.spec()`, the one that acts the same in the environment itself.
@@ -45,11 +45,11 @@ fn fold_actions(policy: &mut FloatPolicy, lines: &[Line]) {
     for (deviation, line) in policy.deviations.iter_mut().flatten().zip(lines) {
         *deviation *= line.scale;
     }
-    if policy.layers.last().is_none_or(|last| last.activation != Activation::Identity) {
+    if !matches!(policy.layers.last(), Some(Layer::Dense(last)) if last.activation == Activation::Identity) {
         let weights = (0..lines.len().pow(2)).map(|index| f32::from(index % (lines.len() + 1) == 0));
         *policy = policy.clone().dense(weights.collect(), vec![0.0; lines.len()], Activation::Identity);
     }
-    let last = policy.layers.last_mut().expect("there is one by now");
+    let last = policy.layers.last_mut().and_then(Layer::weighted_mut).expect("there is one by now");
     let inputs = last.weights.len() / lines.len();
     for ((row, bias), line) in last.weights.chunks_mut(inputs).zip(&mut last.bias).zip(lines) {
         row.iter_mut().for_each(|weight| *weight *= line.scale);

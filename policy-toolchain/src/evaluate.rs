@@ -1,6 +1,6 @@
 //! The one evaluation loop.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::Serialize;
 use simulator::Env;
@@ -49,29 +49,46 @@ pub struct Episode {
 
 /// Plays one episode.
 pub fn play(env: &mut dyn Env, agent: &mut dyn Agent, seed: u64) -> Result<Episode> {
+    let endless = || {
+        format!(
+            "the episode with seed {seed} has not ended after {LONGEST_EPISODE} steps: give it a time limit"
+        )
+    };
+    play_within(env, agent, seed, LONGEST_EPISODE)?.with_context(endless)
+}
+
+/// Plays one episode, and gives it up if it has not ended after `steps`.
+pub(crate) fn play_within(
+    env: &mut dyn Env,
+    agent: &mut dyn Agent,
+    seed: u64,
+    steps: u64,
+) -> Result<Option<Episode>> {
     let spec = env.spec();
     let (mut observation, mut action) = (vec![0.0; spec.observations.len()], vec![0.0; spec.actions.len()]);
     let (mut total_reward, mut length, mut hash) = (0.0, 0, Xxh64::new(0));
-    let mut run = || {
+    let mut mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
+    let mut run = || -> Result<_> {
         agent.reset(seed)?;
         checked_reset(env, seed, &mut observation)?;
-        loop {
-            agent.act(&observation, &mut action)?;
+        while length < steps {
+            mask.iter_mut().for_each(|mask| env.mask(mask));
+            agent.act(&observation, mask.as_deref(), &mut action)?;
             hash.update(bytemuck::cast_slice(&observation));
             hash.update(bytemuck::cast_slice(&action));
             let step = checked_step(env, &action, &mut observation)?;
             hash.update(&step.reward.to_le_bytes());
             (total_reward, length) = (total_reward + step.reward, length + 1);
             if step.is_last() {
-                return Ok(Episode {
+                return Ok(Some(Episode {
                     total_reward,
                     length,
                     terminated: step.terminated,
                     hash: hash.digest(),
-                });
+                }));
             }
-            ensure!(length < LONGEST_EPISODE, "it has not ended after {length} steps: give it a time limit");
         }
+        Ok(None)
     };
     run().with_context(|| format!("in the episode of {} with seed {seed}", spec.id))
 }
@@ -84,6 +101,29 @@ pub fn play_all(
 ) -> Result<Vec<Episode>> {
     let seeds: Vec<u64> = seeds.collect();
     seeds.into_par_iter().map(|seed| play(make()?.as_mut(), &mut agent.clone(), seed)).collect()
+}
+
+/// Plays the seeds in order for as long as their episodes fit within `steps` in all.
+///
+/// Threads play ahead, but which episodes count does not depend on them.
+pub(crate) fn play_while_fitting(
+    make: &EnvFactory,
+    agent: &(impl Agent + Clone + Sync),
+    seeds: impl Iterator<Item = u64>,
+    mut steps: u64,
+) -> Result<Vec<Episode>> {
+    let (seeds, mut episodes): (Vec<u64>, _) = (seeds.collect(), Vec::new());
+    for round in seeds.chunks(rayon::current_num_threads()) {
+        let attempt = |&seed: &u64| play_within(make()?.as_mut(), &mut agent.clone(), seed, steps);
+        for episode in round.par_iter().map(attempt).collect::<Result<Vec<_>>>()? {
+            let Some(episode) = episode.filter(|episode| episode.length <= steps) else {
+                return Ok(episodes);
+            };
+            steps -= episode.length;
+            episodes.push(episode);
+        }
+    }
+    Ok(episodes)
 }
 
 /// The summary of some episodes.

@@ -7,8 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use policy_runtime::internal::{HANDLE_BYTES, Model, Quad, words};
+use simulator::Spec;
 use simulator::internal::Setup;
-use simulator::{Field, Spec};
+
+use crate::fields::spelled_out;
 
 const LARGEST_FILE: u64 = 256 << 20;
 
@@ -48,8 +50,8 @@ impl PolicyFile {
     /// The environment's id and interface, with each array spelled out as `name[i]`.
     pub fn spec(&self) -> Spec {
         let model = self.model();
-        let observations = model.interface.observations().flat_map(simulator_fields).collect();
-        let actions = model.interface.actions().flat_map(simulator_fields).collect();
+        let observations = model.interface.observations().flat_map(spelled_out).collect();
+        let actions = model.interface.actions().flat_map(spelled_out).collect();
         Spec::new(
             model.env.lines().next().unwrap_or_default(),
             model.interface.period(),
@@ -103,33 +105,6 @@ pub fn read_text(path: &Path) -> Result<String> {
         .build(&read_limited(path, LARGEST_FILE)?[..])
         .read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n") + "\n")
-}
-
-fn simulator_fields(stored: policy_runtime::internal::Field) -> impl Iterator<Item = Field> {
-    (0..stored.count).map(move |index| {
-        let name =
-            if stored.count == 1 { stored.name.to_owned() } else { format!("{}[{index}]", stored.name) };
-        let mut field = Field::continuous(&name, stored.unit, stored.low, stored.high);
-        if stored.choices > 0 {
-            field.domain = Field::discrete(&name, stored.choices).domain;
-        }
-        field.with_fraction_bits(stored.fraction_bits)
-    })
-}
-
-pub(crate) fn stored_field(field: &Field) -> policy_runtime::internal::Field<'_> {
-    let (low, high) = field.domain.bounds();
-    let choices = field.domain.choices().unwrap_or(0);
-    let Field { name, unit, fraction_bits, .. } = field;
-    policy_runtime::internal::Field {
-        name,
-        unit,
-        count: 1,
-        fraction_bits: *fraction_bits,
-        choices,
-        low,
-        high,
-    }
 }
 
 /// Leaves `path` with either its old contents or all of the new, whatever stops the write.

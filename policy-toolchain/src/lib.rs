@@ -23,6 +23,7 @@ mod c_header;
 mod console;
 mod device;
 mod evaluate;
+mod fields;
 mod file;
 mod flags;
 mod gate;
@@ -38,7 +39,7 @@ mod target;
 
 pub use activation::Activation;
 pub use gate::{QuantizeOptions, Quantized, Verdict, Weights, quantize};
-pub use graph::{FloatPolicy, Head};
+pub use graph::{FloatPolicy, Head, Window};
 
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]

@@ -1,5 +1,8 @@
-/// Student's t for a two-sided 95% interval on 100 samples. More samples only make it cautious.
-const T_95: f64 = 1.984;
+/// Student's t for a two-sided 95% interval, on some numbers of samples. More samples only make it cautious.
+const T_95: [(usize, f64); 8] =
+    [(100, 1.984), (60, 2.001), (30, 2.045), (20, 2.093), (15, 2.145), (10, 2.262), (7, 2.447), (5, 2.776)];
+/// Fewer give no interval.
+pub(crate) const FEWEST_SAMPLES: usize = T_95[T_95.len() - 1].0;
 
 /// The mean of some samples, and how far it can be trusted.
 #[derive(Clone, Copy)]
@@ -18,9 +21,10 @@ impl Estimate {
         Self { mean, deviation: variance.sqrt(), count }
     }
 
-    /// The 95% confidence interval of the mean, for 100 samples or more.
+    /// The 95% confidence interval of the mean.
     pub(crate) fn interval(&self) -> [f64; 2] {
-        let margin = T_95 * self.deviation / (self.count - 1.0).sqrt();
+        let t = T_95.iter().find(|(count, _)| self.count >= *count as f64).map_or(f64::NAN, |(_, t)| *t);
+        let margin = t * self.deviation / (self.count - 1.0).sqrt();
         [self.mean - margin, self.mean + margin]
     }
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail};
+use policy_runtime::Sampler;
 use policy_runtime::internal::TractModel;
-use simulator::internal::{EnvFactory, suggestion};
+use simulator::internal::{Setup, Task, suggestion};
 
-use crate::agent::{Agent, HostAgent};
+use crate::agent::{Agent, HostAgent, TractAgent};
 use crate::device::{BOARDS, Board, Device, USUAL_BAUD, check_fits_link};
 use crate::evaluate::{Episode, play, play_all};
 use crate::file::PolicyFile;
@@ -36,11 +37,12 @@ impl Target {
         }
     }
 
-    /// Starts whatever runs `file` here.
-    pub fn agent<'a>(&self, file: &'a PolicyFile) -> Result<Box<dyn Agent + 'a>> {
+    /// Starts whatever runs `file` here, and draws its actions if `setup` says so.
+    pub fn agent<'a>(&self, file: &'a PolicyFile, setup: &Setup) -> Result<Box<dyn Agent + 'a>> {
+        let sampler = setup.sample_actions.then(|| Sampler::new(0));
         Ok(match self {
-            Self::Host => Box::new(HostAgent::new(file.model())),
-            Self::Tract => Box::new(TractModel::new(&file.model())?),
+            Self::Host => Box::new(HostAgent::set_up(file.model(), setup)),
+            Self::Tract => Box::new(TractAgent { model: TractModel::new(&file.model())?, sampler }),
             Self::Qemu(..) | Self::Serial(..) => Box::new(self.device_running(file, false)?),
         })
     }
@@ -70,13 +72,13 @@ impl Target {
     pub fn play(
         &self,
         file: &PolicyFile,
-        make: &EnvFactory,
+        task: &Task,
         seeds: impl Iterator<Item = u64>,
     ) -> Result<Vec<Episode>> {
         if let Self::Host = self {
-            return play_all(make, &HostAgent::new(file.model()), seeds);
+            return play_all(&|| task.make(), &HostAgent::set_up(file.model(), task.setup()), seeds);
         }
-        let (mut env, mut agent) = (make()?, self.agent(file)?);
+        let (mut env, mut agent) = (task.make()?, self.agent(file, task.setup())?);
         seeds.map(|seed| play(env.as_mut(), agent.as_mut(), seed)).collect()
     }
 

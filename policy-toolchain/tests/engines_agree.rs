@@ -45,7 +45,7 @@ fn network(rng: &mut Pcg64, activation: Activation, head: Head) -> FloatPolicy {
 
 fn float_action(policy: &FloatPolicy, observation: &[f32]) -> [f32; 2] {
     let mut action = [0.0; 2];
-    FloatAgent::new(policy).act(observation, &mut action).unwrap();
+    FloatAgent::new(policy).act(observation, None, &mut action).unwrap();
     action
 }
 

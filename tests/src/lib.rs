@@ -2,6 +2,7 @@
 
 pub mod chip;
 pub mod networks;
+pub mod pictures;
 pub mod scores;
 
 use std::ffi::OsStr;

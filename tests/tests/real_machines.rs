@@ -45,7 +45,7 @@ fn jerkiness(workshop: &Workshop, run: &str) -> f32 {
             env.reset(step, &mut observation).unwrap();
             agent.reset(step).unwrap();
         }
-        agent.act(&observation, &mut action).unwrap();
+        agent.act(&observation, None, &mut action).unwrap();
         env.step(&action, &mut observation).unwrap();
         torques.push(action[0]);
     }

@@ -3,11 +3,14 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use super::scratch::{Places, Span, padded, plan};
 use super::{DenseRow, Operation, Part, Stream, words};
 use crate::fixed::Scale;
 use crate::format::Layer;
+use crate::layers::convolution::Convolution;
 use crate::layers::dense::BYTE_ORDER;
-use crate::layers::{Kind, Width, argmax, dense, history, input, noise, one_hot, output, recall, table};
+use crate::layers::{Kind, Width, add, argmax, copy, dense, history, input, noise, one_hot, output};
+use crate::layers::{pixels, pool, recall, table};
 
 /// The layer table and the parameters of a chain of operations.
 pub(super) struct Chain {
@@ -15,10 +18,6 @@ pub(super) struct Chain {
     pub parameters: Vec<u32>,
     /// In values.
     pub scratch: usize,
-}
-
-fn padded(count: usize) -> usize {
-    count.next_multiple_of(4)
 }
 
 /// Where a stream lives in the scratch.
@@ -51,71 +50,103 @@ fn places(streams: &[Stream; 2]) -> ([Place<'_>; 2], usize, usize) {
 }
 
 impl Chain {
-    /// Each dense layer writes to the other end of the scratch than it reads from, beyond what lasts
-    /// from one call to the next.
     pub(super) fn new(operations: &[Operation]) -> Self {
-        let (places, features, lasting) = match operations {
-            [Operation::Streams(streams), ..] => {
-                let (places, features, end) = places(streams);
-                (Some(places), features, end)
-            }
-            _ => (None, 0, 0),
-        };
-        let widths = operations.iter().filter_map(|operation| match operation {
-            Operation::Input(scalings) => Some(padded(scalings.len())),
-            Operation::Dense { rows, .. } => Some(padded(rows.len())),
-            _ => None,
-        });
-        let (most, _) = widths.fold((0, 0), |(most, last), width| (usize::max(most, last + width), width));
-        let scratch = lasting + most;
-
-        let mut chain = Self { layers: Vec::new(), parameters: Vec::new(), scratch };
-        let (mut start, mut count, mut action, mut mask) = (0, 0, 0, 0);
-        for operation in operations {
+        let mut chain = Self { layers: Vec::new(), parameters: Vec::new(), scratch: 0 };
+        let Some((first, rest)) = operations.split_first() else { return chain };
+        let (features, lasting) = chain.observe(first);
+        let all_places;
+        (all_places, chain.scratch) = plan(rest, features, lasting);
+        // Heads take the last values in turn.
+        let (mut taken, mut action, mut mask) = (0, 0, 0);
+        for (operation, places) in rest.iter().zip(all_places) {
+            let start = places.source.start + taken;
             match operation {
-                Operation::Input(scalings) => {
-                    (start, count) = (0, scalings.len());
-                    chain.push::<input::Input>([0, count, start, count, 0], words(scalings));
-                }
-                Operation::Streams(_) => {
-                    let [observations, actions] = places.as_ref().expect("the streams come first");
-                    chain.encode(observations, false);
-                    chain.remember(observations, 1);
-                    chain.remember(actions, 0);
-                    (start, count) = (0, features);
-                }
-                Operation::Dense { width, rows, relu } => {
-                    let target = if start == lasting { scratch - padded(rows.len()) } else { lasting };
-                    let shape = [start, padded(count), target, padded(rows.len()), usize::from(*relu)];
-                    let blocks = rows.chunks(4).flat_map(|rows| block(*width, rows, count)).collect();
-                    match width {
-                        Width::Int8 => chain.push::<dense::Dense8>(shape, blocks),
-                        Width::Int16 => chain.push::<dense::Dense16>(shape, blocks),
-                    }
-                    (start, count) = (target, rows.len());
-                }
-                Operation::Table(ends) => {
-                    let bits = (ends.len() - 1).ilog2() as usize;
-                    chain.push::<table::Table>([start, count, start, count, bits], words(ends));
-                }
-                Operation::Noise(deviations) => {
-                    chain.push::<noise::Noise>([start, count, start, count, 0], words(deviations));
-                }
                 Operation::Argmax { choices, step } => {
                     chain.push::<argmax::Argmax>([start, *choices, action, 1, mask], words(&[*step]));
-                    (start, action, mask) = (start + choices, action + 1, mask + choices);
+                    (taken, action, mask) = (taken + choices, action + 1, mask + choices);
                 }
                 Operation::Output(scalings) => {
                     let actions = scalings.len();
                     chain.push::<output::Output>([start, actions, action, actions, 0], words(scalings));
-                    (start, action) = (start + actions, action + actions);
+                    (taken, action) = (taken + actions, action + actions);
                 }
+                _ => chain.compute(operation, places),
             }
         }
-        if let Some([_, actions]) = places.filter(|[_, actions]| actions.stream.frames > 0) {
-            chain.encode(&actions, true);
+        if let Operation::Streams(streams @ [_, Stream { frames: 1.., .. }]) = first {
+            chain.encode(&places(streams).0[1], true);
         }
         chain
+    }
+
+    /// Returns how many values the network reads, and how many last from one call to the next.
+    fn observe(&mut self, operation: &Operation) -> (usize, usize) {
+        match operation {
+            Operation::Input(scalings) => {
+                self.push::<input::Input>([0, scalings.len(), 0, scalings.len(), 0], words(scalings));
+                (scalings.len(), 0)
+            }
+            Operation::Streams(streams) => {
+                let ([observations, actions], features, end) = places(streams);
+                self.encode(&observations, false);
+                self.remember(&observations, 1);
+                self.remember(&actions, 0);
+                (features, end)
+            }
+            &Operation::Pixels { format, frames, repeats_first } => {
+                let size = format.size().unwrap_or(0) as usize;
+                let flag = if frames > 1 && repeats_first { size * frames } else { 0 };
+                self.push::<pixels::Pixels>([0, size, 0, size * frames, flag], words(&[format]));
+                (size * frames, if frames > 1 { padded(size * frames + 1) } else { 0 })
+            }
+            _ => panic!("a chain starts with its inputs"),
+        }
+    }
+
+    fn compute(&mut self, operation: &Operation, Places { original, source, target, workspace }: Places) {
+        if let Some(Span { start, count }) = original {
+            self.push::<copy::Copy>([start, count, source.start, count, 0], Vec::new());
+        }
+        let shape = |option| [source.start, source.count, target.start, target.count, option];
+        match operation {
+            Operation::Dense { width, rows, relu } => {
+                let shape = [
+                    source.start,
+                    padded(source.count),
+                    target.start,
+                    padded(rows.len()),
+                    usize::from(*relu),
+                ];
+                let blocks = rows.chunks(4).flat_map(|rows| block(*width, rows, source.count)).collect();
+                match width {
+                    Width::Int8 => self.push::<dense::Dense8>(shape, blocks),
+                    Width::Int16 => self.push::<dense::Dense16>(shape, blocks),
+                }
+            }
+            Operation::Convolution { width, sweep, is_transposed, passes, relu } => {
+                let mut parameters = words(&[*sweep]);
+                parameters.push(workspace as u32);
+                let fours = passes.iter().flat_map(|rows| rows.chunks(4));
+                parameters.extend(fours.flat_map(|rows| block(*width, rows, rows[0].weights.len())));
+                let push = match (width, is_transposed) {
+                    (Width::Int8, false) => Self::push::<Convolution<false, false>>,
+                    (Width::Int8, true) => Self::push::<Convolution<false, true>>,
+                    (Width::Int16, false) => Self::push::<Convolution<true, false>>,
+                    (Width::Int16, true) => Self::push::<Convolution<true, true>>,
+                };
+                push(self, shape(usize::from(*relu)), parameters);
+            }
+            Operation::MaxPool(sweep) => self.push::<pool::MaxPool>(shape(0), words(&[*sweep])),
+            Operation::AveragePool(sweep) => self.push::<pool::AveragePool>(shape(0), words(&[*sweep])),
+            Operation::Relu => self.push::<copy::Copy>(shape(1), Vec::new()),
+            Operation::Keep => {}
+            Operation::Add(factors) => self.push::<add::Add>(shape(0), words(factors)),
+            Operation::Table(ends) => {
+                self.push::<table::Table>(shape((ends.len() - 1).ilog2() as usize), words(ends));
+            }
+            Operation::Noise(deviations) => self.push::<noise::Noise>(shape(0), words(deviations)),
+            _ => panic!("only a chain's first operation reads the observation"),
+        }
     }
 
     /// The layers that write a stream's newest frame.

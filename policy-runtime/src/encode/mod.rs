@@ -1,6 +1,7 @@
 //! Writes policy files.
 
 mod chain;
+mod scratch;
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -12,8 +13,10 @@ use serde::Serialize;
 use crate::fixed::{Quad, Scale};
 use crate::format::{Header, MAGIC, PREAMBLE_BYTES, VERSION, checksum};
 use crate::interface::{Field, Outline};
+use crate::layers::pixels::PixelFormat;
 use crate::layers::{ActionScaling, InputScaling, Width};
 use crate::model::Model;
+use crate::sweep::Sweep;
 use crate::{ActOptions, Error};
 use chain::Chain;
 
@@ -55,6 +58,15 @@ pub enum Operation {
     Input(Vec<InputScaling>),
     /// Takes the place of `Input`: the latest observations, and then the latest actions.
     Streams([Stream; 2]),
+    /// Takes the place of `Input`: the latest frames of a picture.
+    Pixels {
+        /// Of one frame.
+        format: PixelFormat,
+        /// How many the network reads.
+        frames: usize,
+        /// Whether frames from before the episode are the first one, and not zeros.
+        repeats_first: bool,
+    },
     /// Reads all that the previous layer wrote.
     Dense {
         /// The size of the weights.
@@ -64,6 +76,29 @@ pub enum Operation {
         /// Whether negative outputs become zero.
         relu: bool,
     },
+    /// A dense layer on each window of a picture.
+    Convolution {
+        /// The size of the weights.
+        width: Width,
+        /// Its shape.
+        sweep: Sweep,
+        /// Whether the window moves over the output.
+        is_transposed: bool,
+        /// For each run of rows and each run of columns, a row for each channel written.
+        passes: Vec<Vec<DenseRow>>,
+        /// Whether negative outputs become zero.
+        relu: bool,
+    },
+    /// The greatest value in each window.
+    MaxPool(Sweep),
+    /// The mean of each window.
+    AveragePool(Sweep),
+    /// Turns negative values to zero.
+    Relu,
+    /// Opens a residual block.
+    Keep,
+    /// Closes one. Each channel has a factor for the block's input, and one for its output.
+    Add(Vec<[i16; 2]>),
     /// The ends of a power of two of segments.
     Table(Vec<i16>),
     /// A deviation for each value, in steps of activation.

@@ -1,5 +1,7 @@
 //! The inner loops of dense layers. Every kernel gives the portable one's bits.
 
+#[cfg(any(feature = "convolution", feature = "encode"))]
+mod convolution;
 #[cfg_attr(not(any(kernel = "portable", kernel = "avx2")), allow(dead_code))]
 mod portable;
 #[cfg(not(kernel = "portable"))]
@@ -9,6 +11,8 @@ mod portable;
 #[cfg_attr(kernel = "avx2", path = "avx2.rs")]
 mod tuned;
 
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) use convolution::{Pass, convolve};
 #[cfg(kernel = "portable")]
 use portable as tuned;
 

@@ -33,7 +33,7 @@ impl Kind for Argmax {
         if let Some(sampler) = &mut frame.options.sampler {
             choice = sampler.choice(logits, allowed, best as i16, f32::from_bits(*parameters.first()?));
         }
-        *frame.action.get_mut(layer.target as usize)? = N::from_fixed(choice? as i32, 0);
+        *frame.action.get_mut(layer.target as usize)? = Number::from_fixed(choice? as i32, 0);
         Some(())
     }
 }

@@ -81,7 +81,7 @@ impl<'a> Row<'a> {
     }
 
     /// Whether the sum fits 32 bits for every input.
-    fn is_valid(&self) -> bool {
+    pub(super) fn is_valid(&self) -> bool {
         let mut bound = self.bias.unsigned_abs();
         for weight in (0..usize::MAX).map_while(|column| self.weight(column)) {
             bound = bound.saturating_add(u32::from(weight.unsigned_abs()) * self.width.reach());

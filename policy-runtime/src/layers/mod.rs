@@ -1,6 +1,12 @@
 //! The kinds of layer. Each has a file that says how to check it and how to run it.
 
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) mod add;
 pub(crate) mod argmax;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) mod convolution;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) mod copy;
 pub(crate) mod dense;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod history;
@@ -9,6 +15,10 @@ pub(crate) mod noise;
 #[cfg(any(feature = "one-hot", feature = "encode"))]
 pub(crate) mod one_hot;
 pub(crate) mod output;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) mod pixels;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) mod pool;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod recall;
 #[cfg(any(feature = "smooth-activations", feature = "encode"))]
@@ -34,9 +44,9 @@ pub(crate) struct Sizes {
 }
 
 /// Everything that one `act` works on.
-pub(crate) struct Frame<'a, 'options, N> {
+pub(crate) struct Frame<'a, 'options, N: Number> {
     pub observation: &'a [N],
-    pub action: &'a mut [N],
+    pub action: &'a mut [N::Action],
     pub scratch: &'a mut [Quad],
     pub options: ActOptions<'options>,
     pub saturated: u32,
@@ -93,6 +103,24 @@ kinds! {
     history::History,
     #[cfg(feature = "history")]
     recall::Recall,
+    #[cfg(feature = "convolution")]
+    pixels::Pixels,
+    #[cfg(feature = "convolution")]
+    convolution::Convolution<false, false>,
+    #[cfg(feature = "convolution")]
+    convolution::Convolution<false, true>,
+    #[cfg(all(feature = "convolution", feature = "int16-weights"))]
+    convolution::Convolution<true, false>,
+    #[cfg(all(feature = "convolution", feature = "int16-weights"))]
+    convolution::Convolution<true, true>,
+    #[cfg(feature = "convolution")]
+    pool::MaxPool,
+    #[cfg(feature = "convolution")]
+    pool::AveragePool,
+    #[cfg(feature = "convolution")]
+    copy::Copy,
+    #[cfg(feature = "convolution")]
+    add::Add,
 }
 
 const fn name(text: &str) -> [u32; 2] {
@@ -104,4 +132,17 @@ const fn name(text: &str) -> [u32; 2] {
 /// Whether `span` is not empty and lies within `length` values.
 fn inside(span: Range<usize>, length: usize) -> bool {
     span.start < span.end && span.end <= length
+}
+
+/// Whether each span is [`inside`], and no two overlap.
+#[cfg(any(feature = "convolution", feature = "encode"))]
+fn are_apart(mut spans: &[Range<usize>], length: usize) -> bool {
+    while let Some(span) = spans.split_off_first() {
+        if !inside(span.clone(), length)
+            || spans.iter().any(|other| span.start < other.end && other.start < span.end)
+        {
+            return false;
+        }
+    }
+    true
 }

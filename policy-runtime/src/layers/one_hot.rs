@@ -22,8 +22,10 @@ impl Kind for OneHot {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        let values = if layer.option == 0 { frame.observation } else { &*frame.action };
-        let index = values.get(layer.source as usize)?.to_fixed(0);
+        let index = match layer.option {
+            0 => frame.observation.get(layer.source as usize)?.to_fixed(0),
+            _ => frame.action.get(layer.source as usize)?.to_fixed(0),
+        };
         let choice = index.max(0).min(layer.outputs as i32 - 1);
         frame.saturated = frame.saturated.wrapping_add(u32::from(choice != index));
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;

@@ -54,7 +54,7 @@ impl Kind for Output {
         let activations = values(frame.scratch).get(layer.reads())?;
         let actions = frame.action.get_mut(layer.writes())?.iter_mut().zip(activations);
         for ((action, &activation), scaling) in actions.zip(records::<ActionScaling>(parameters)?) {
-            *action = N::from_fixed(scaling.apply(activation), scaling.fraction_bits.into());
+            *action = Number::from_fixed(scaling.apply(activation), scaling.fraction_bits.into());
         }
         Some(())
     }

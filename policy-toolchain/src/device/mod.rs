@@ -97,7 +97,7 @@ impl Agent for Device {
         self.order(&Request::Reset)
     }
 
-    fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<()> {
+    fn act(&mut self, observation: &[f32], _mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         let request =
             Request::Act(observation.try_into().ok().context("the observation is too long for the link")?);
         match self.connection.ask(&request)? {

@@ -15,6 +15,9 @@ pub struct GateFlags {
     /// The loss of return to accept [default: 1% of the lead over random play]
     #[arg(long, value_name = "R", allow_negative_numbers = true, hide_short_help = true)]
     pub max_loss: Option<f64>,
+    /// The most steps for each of the gate's phases [default: 40000 for pictures, and about a million for others]
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub gate_steps: Option<u64>,
     /// The largest .policy file to accept, such as 16K
     #[arg(long, value_name = "BYTES", hide_short_help = true)]
     pub max_flash: Option<Bytes>,
@@ -30,6 +33,7 @@ impl GateFlags {
     /// Copies the flags into `options`.
     pub fn apply(&self, options: &mut crate::QuantizeOptions) {
         (options.weights, options.max_loss, options.force) = (self.weights, self.max_loss, self.force);
+        options.steps = self.gate_steps;
         let [flash, ram] = [self.max_flash, self.max_ram].map(|limit| limit.map(|Bytes(bytes)| bytes));
         options.budget = Budget { flash, ram };
     }

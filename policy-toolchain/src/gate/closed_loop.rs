@@ -6,11 +6,13 @@ use simulator::internal::EnvFactory;
 
 use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent, HostAgent};
-use crate::evaluate::{Episode, Purpose, play_all};
+use crate::evaluate::{Episode, Purpose, play_all, play_while_fitting};
 use crate::file::PolicyFile;
-use crate::statistics::Estimate;
+use crate::statistics::{Estimate, FEWEST_SAMPLES};
 
 const FIRST_EPISODES: usize = 100;
+/// Fewer can show a loss, but too easily miss a rare one.
+const FEWEST_TO_PASS: usize = 30;
 // The caps never involve the clock, which would make the file depend on the machine's load.
 const MOST_EPISODES: usize = 3200;
 const MOST_STEPS: u64 = 1_000_000;
@@ -24,6 +26,7 @@ pub(super) enum Outcome {
     Lost,
     Undecided,
     NoBetterThanRandom,
+    TooFewEpisodes,
 }
 
 #[derive(Serialize, Debug)]
@@ -38,13 +41,43 @@ pub(super) struct ClosedLoop {
     pub max_loss: Option<f64>,
 }
 
+/// One agent's episodes so far.
+struct Side<A> {
+    agent: A,
+    played: Vec<Episode>,
+    /// Whether the next episode would not fit within the steps.
+    is_spent: bool,
+}
+
+impl<A: Agent + Clone + Sync> Side<A> {
+    fn new(agent: A) -> Self {
+        Self { agent, played: Vec::new(), is_spent: false }
+    }
+
+    /// The first `wanted` episodes, or as many of them as fit within `steps`.
+    fn episodes(&mut self, wanted: usize, make: &EnvFactory, steps: Option<u64>) -> Result<&[Episode]> {
+        if !self.is_spent {
+            let seeds = (self.played.len()..wanted).map(|index| Purpose::ClosedLoop.seed(index));
+            self.played.extend(match steps {
+                Some(steps) => play_while_fitting(make, &self.agent, seeds, steps - length(&self.played))?,
+                None => play_all(make, &self.agent, seeds)?,
+            });
+            self.is_spent = self.played.len() < wanted;
+        }
+        Ok(&self.played[..wanted.min(self.played.len())])
+    }
+}
+
 /// Keeps the float policy's episodes, so that each candidate is compared with the same ones.
 pub(super) struct Referee<'a> {
     policy: &'a FloatPolicy,
     make: &'a EnvFactory<'a>,
-    float: Vec<Episode>,
+    /// For each side.
+    steps: Option<u64>,
+    float: Side<FloatAgent<'a>>,
+    /// None if there are too few episodes to tell.
+    beats_random: Option<bool>,
     random_mean_return: f64,
-    beats_random: bool,
     /// Has no default without a lead over random play.
     max_loss: Option<f64>,
 }
@@ -54,54 +87,61 @@ impl<'a> Referee<'a> {
         policy: &'a FloatPolicy,
         make: &'a EnvFactory<'a>,
         max_loss: Option<f64>,
+        steps: Option<u64>,
     ) -> Result<Self> {
-        let (mut float, mut random) = (Vec::new(), Vec::new());
-        extend(&mut float, FIRST_EPISODES, make, &FloatAgent::new(policy))?;
-        extend(&mut random, FIRST_EPISODES, make, &FloatAgent::disturbed(policy, 1.0))?;
-        let lead = lead(&float, &random);
-        let beats_random = lead.interval()[0] > 0.0;
-        let max_loss = max_loss.or(beats_random.then_some(DEFAULT_LOSS_SHARE * lead.mean));
-        Ok(Self { policy, make, float, random_mean_return: mean_return(&random), beats_random, max_loss })
+        let mut float = Side::new(FloatAgent::new(policy));
+        let mut random = Side::new(float.agent.disturbed(1.0));
+        let played = float.episodes(FIRST_EPISODES, make, steps)?;
+        let random = random.episodes(played.len(), make, steps)?;
+        let lead = lead(played, random);
+        let beats_random = (random.len() >= FEWEST_SAMPLES).then(|| lead.interval()[0] > 0.0);
+        let max_loss = max_loss.or((beats_random == Some(true)).then_some(DEFAULT_LOSS_SHARE * lead.mean));
+        Ok(Self {
+            policy,
+            make,
+            steps,
+            float,
+            beats_random,
+            random_mean_return: mean_return(random),
+            max_loss,
+        })
     }
 
     /// Doubles the episodes until the loss is shown to be small, or to be real, or a cap is met.
     pub(super) fn compare(&mut self, file: &PolicyFile) -> Result<ClosedLoop> {
-        let (agent, mut quantized, mut episodes) = (HostAgent::new(file.model()), Vec::new(), FIRST_EPISODES);
+        let (mut side, mut wanted) =
+            (Side::new(HostAgent::set_up(file.model(), &self.policy.setup)), FIRST_EPISODES);
         loop {
-            extend(&mut self.float, episodes, self.make, &FloatAgent::new(self.policy))?;
-            extend(&mut quantized, episodes, self.make, &agent)?;
-            let loss @ [least, most] = lead(&self.float, &quantized).interval();
-            let outcome = match self.max_loss {
-                Some(max_loss) if least > max_loss => Outcome::Lost,
-                Some(max_loss) if self.beats_random && most <= max_loss => Outcome::Kept,
-                _ if self.beats_random => Outcome::Undecided,
-                _ => Outcome::NoBetterThanRandom,
+            let float = self.float.episodes(wanted, self.make, self.steps)?;
+            let quantized = side.episodes(float.len(), self.make, self.steps)?;
+            let episodes = quantized.len();
+            let loss @ [least, most] = lead(float, quantized).interval();
+            let outcome = match (self.max_loss, self.beats_random) {
+                (Some(max_loss), _) if least > max_loss => Outcome::Lost,
+                (_, Some(false)) => Outcome::NoBetterThanRandom,
+                (_, known) if known.is_none() || episodes < FEWEST_TO_PASS => Outcome::TooFewEpisodes,
+                (Some(max_loss), _) if most <= max_loss => Outcome::Kept,
+                _ => Outcome::Undecided,
             };
-            let steps: u64 = quantized.iter().map(|episode| episode.length).sum();
-            if outcome != Outcome::Undecided || episodes >= MOST_EPISODES || steps >= MOST_STEPS {
+            let is_spent = episodes < wanted || length(quantized) >= self.steps.unwrap_or(MOST_STEPS);
+            if outcome != Outcome::Undecided || episodes >= MOST_EPISODES || is_spent {
                 return Ok(ClosedLoop {
                     outcome,
                     episodes,
                     random_mean_return: self.random_mean_return,
-                    float_mean_return: mean_return(&self.float[..episodes]),
-                    mean_return: mean_return(&quantized),
+                    float_mean_return: mean_return(&float[..episodes]),
+                    mean_return: mean_return(quantized),
                     loss,
                     max_loss: self.max_loss,
                 });
             }
-            episodes *= 2;
+            wanted *= 2;
         }
     }
 }
 
-fn extend(
-    played: &mut Vec<Episode>,
-    total: usize,
-    make: &EnvFactory,
-    agent: &(impl Agent + Clone + Sync),
-) -> Result<()> {
-    played.extend(play_all(make, agent, (played.len()..total).map(|index| Purpose::ClosedLoop.seed(index)))?);
-    Ok(())
+fn length(episodes: &[Episode]) -> u64 {
+    episodes.iter().map(|episode| episode.length).sum()
 }
 
 /// How much more `first` earns, episode by episode.

@@ -14,6 +14,7 @@ use policy_runtime::internal::Width;
 
 use crate::FloatPolicy;
 use crate::file::PolicyFile;
+use crate::graph::{Forward, Layer};
 use crate::quantize::{Files, Quantizer, mock_up};
 pub(crate) use budget::Budget;
 use closed_loop::{Outcome, Referee};
@@ -23,7 +24,7 @@ pub use report::Verdict;
 use report::{Attempt, Report};
 use states::States;
 
-/// Past this many layers, trying every mix of widths would take too long.
+/// Past this many layers, and for any picture, trying every mix of widths would take too long.
 const MOST_LAYERS_TO_MIX: usize = 5;
 
 /// A quantized policy, and the gate's findings. It displays as a short report.
@@ -81,9 +82,12 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     policy.validate()?;
     options.validate(policy)?;
     check_budget(policy, options)?;
-    let states = States::collect(policy, options)?;
-    let quantizer = Quantizer::new(policy, &states.calibration, options.input_ranges)?;
-    let mut referee = options.env.map(|make| Referee::new(policy, make, options.max_loss)).transpose()?;
+    let forward = Forward::new(policy)?;
+    let States { calibration, held_out } = States::collect(&forward, options)?;
+    let quantizer = Quantizer::new(&forward, calibration, options.input_ranges)?;
+    let steps = options.most_steps(policy);
+    let mut referee =
+        options.env.map(|make| Referee::new(policy, make, options.max_loss, steps)).transpose()?;
 
     let fits = |(_, files): &(_, Files)| options.budget.check(&files.whole);
     let mut candidates = candidates(policy, options.weights)
@@ -93,7 +97,7 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     fits(&candidate)?;
     loop {
         let (widths, Files { whole: file, network }) = candidate;
-        let open_loop = OpenLoop::measure(policy, &network, &states.held_out)?;
+        let open_loop = OpenLoop::measure(&forward, &network, &held_out)?;
         let mut wider =
             || candidates.find(|next| next.as_ref().map_or(true, |next| fits(next).is_ok())).transpose();
         // Actions that differ are worth playing only if nothing wider is left to try.
@@ -102,7 +106,9 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
         let closed_loop = referee.map(|referee| referee.compare(&file)).transpose()?;
         let (verdict, reason) =
             judge(open_loop.passed, closed_loop.as_ref().map(|closed_loop| closed_loop.outcome));
-        if open_loop.passed && verdict != Verdict::Passed {
+        // Where steps are dear, wider weights are not tried on the chance that they settle a doubt.
+        let is_final = verdict == Verdict::Passed || (verdict == Verdict::Inconclusive && steps.is_some());
+        if open_loop.passed && !is_final {
             next = wider()?;
         }
         attempts.push(Attempt::new(&widths, &file, open_loop, closed_loop));
@@ -124,14 +130,16 @@ pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<(
 
 /// The widths to try, from the smallest file to the largest.
 fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
-    let layers = policy.layers.len();
+    let sizes: Vec<usize> =
+        policy.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len()).collect();
+    let layers = sizes.len();
     let mix = |is_wide: &dyn Fn(usize) -> bool| -> Vec<Width> {
         (0..layers).map(|layer| if is_wide(layer) { Width::Int16 } else { Width::Int8 }).collect()
     };
     let mut candidates = match weights {
         Weights::Int8 => vec![mix(&|_| false)],
         Weights::Int16 => vec![mix(&|_| true)],
-        Weights::Auto if layers <= MOST_LAYERS_TO_MIX => {
+        Weights::Auto if layers <= MOST_LAYERS_TO_MIX && policy.picture.is_none() => {
             (0..1 << layers).map(|bits| mix(&|layer| bits >> layer & 1 == 1)).collect()
         }
         Weights::Auto => {
@@ -139,9 +147,10 @@ fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
         }
     };
     candidates.sort_by_key(|widths| {
-        let wide = policy.layers.iter().zip(widths).filter(|(_, width)| **width == Width::Int16);
-        wide.map(|(layer, _)| layer.weights.len()).sum::<usize>()
+        let wide = sizes.iter().zip(widths).filter(|(_, width)| **width == Width::Int16);
+        wide.map(|(size, _)| size).sum::<usize>()
     });
+    candidates.dedup();
     candidates
 }
 
@@ -154,6 +163,9 @@ fn judge(actions_agree: bool, returns: Option<Outcome>) -> (Verdict, &'static st
         ),
         (_, Some(Outcome::Undecided)) => {
             (Verdict::Inconclusive, "the episodes allowed neither show a loss of return nor rule one out")
+        }
+        (_, Some(Outcome::TooFewEpisodes)) => {
+            (Verdict::Inconclusive, "too few episodes end within --gate-steps to compare the returns")
         }
         (_, Some(Outcome::NoBetterThanRandom)) => {
             (Verdict::Inconclusive, "the float policy is not clearly better than random play")

@@ -1,12 +1,14 @@
 //! Compares the two policies' actions on the same states.
 
 use anyhow::Result;
-use policy_runtime::ActOptions;
 use policy_runtime::internal::{Layer, Quad};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::states::State;
+use crate::agent::options;
 use crate::file::PolicyFile;
+use crate::graph::Forward;
 use crate::{FloatPolicy, Head};
 
 const LEAST_AGREEMENT: f64 = 0.99;
@@ -18,6 +20,8 @@ const MOST_ERROR: f64 = 0.02;
 pub(super) struct OpenLoop {
     pub passed: bool,
     pub states: usize,
+    /// How many were compared.
+    pub actions: usize,
     /// The share of discrete actions that are the same.
     pub agreement: Option<f64>,
     /// Of continuous actions, as a share of their range.
@@ -25,39 +29,55 @@ pub(super) struct OpenLoop {
     pub error_worst: Option<f64>,
     /// How many observed values were out of range.
     pub saturated_inputs: u64,
-    /// How many of each dense layer's outputs met the limit of 16 bits.
+    /// How many of each weighted layer's outputs met the limit of 16 bits.
     pub saturated_outputs: Vec<u64>,
 }
 
 impl OpenLoop {
-    pub(super) fn measure(policy: &FloatPolicy, file: &PolicyFile, states: &[Vec<f32>]) -> Result<Self> {
-        let outputs = policy.spec.actions.len();
+    pub(super) fn measure(forward: &Forward, file: &PolicyFile, states: &[State]) -> Result<Self> {
+        let (policy, outputs) = (forward.policy, forward.policy.spec.actions.len());
         let mut expected = vec![0.0; states.len() * outputs];
-        expected.par_chunks_mut(outputs).zip(states).for_each(|(action, state)| policy.act(state, action));
+        let act =
+            |(action, state): (_, &State)| forward.act(&state.inputs, state.mask.as_deref(), None, action);
+        expected.par_chunks_mut(outputs).zip(states).try_for_each(act)?;
 
-        let model = file.model();
-        let mut scratch = vec![Quad::default(); model.scratch_quads()];
-        let mut found = vec![0.0; expected.len()];
-        let (mut saturated_inputs, mut saturated_outputs) = (0, vec![0; policy.layers.len()]);
-        let dense: Vec<&Layer> =
-            model.layers().iter().filter(|layer| layer.kind().to_string().starts_with("dense")).collect();
-        for (action, state) in found.chunks_mut(outputs).zip(states) {
+        let (model, mut found) = (file.model(), vec![0.0; expected.len()]);
+        let has_weights =
+            |layer: &&Layer| ["dense", "conv"].iter().any(|kind| layer.kind().to_string().contains(kind));
+        let weighted: Vec<&Layer> = model.layers().iter().filter(has_weights).collect();
+        let trace = |(action, state): (&mut [f32], &State)| {
+            let (mut scratch, mut counts) = (vec![Quad::default(); model.scratch_quads()], Vec::new());
             let count = |layer: &Layer, scratch: &[Quad]| {
-                if let Some(index) = dense.iter().position(|&known| std::ptr::eq(known, layer)) {
+                if weighted.get(counts.len()).is_some_and(|&next| std::ptr::eq(next, layer)) {
                     let written = &bytemuck::cast_slice::<_, i16>(scratch)[layer.writes()];
-                    saturated_outputs[index] +=
+                    counts.push(
                         written.iter().filter(|&&value| value == i16::MIN || value == i16::MAX).count()
-                            as u64;
+                            as u64,
+                    );
                 }
             };
-            saturated_inputs +=
-                u64::from(model.trace(state, action, &mut scratch, ActOptions::new(), count)?);
-        }
+            let inputs = model.trace(
+                &state.inputs,
+                action,
+                &mut scratch,
+                options(state.mask.as_deref(), &mut None),
+                count,
+            )?;
+            Ok((u64::from(inputs), counts))
+        };
+        let traces: Vec<_> = found.par_chunks_mut(outputs).zip(states).map(trace).collect::<Result<_>>()?;
+        let saturated_inputs = traces.iter().map(|(inputs, _)| inputs).sum();
+        let saturated_outputs =
+            (0..weighted.len()).map(|layer| traces.iter().map(|(_, counts)| counts[layer]).sum()).collect();
 
+        let mut actions = states.len();
         let (mut agreement, mut error_p99, mut error_worst) = (None, None, None);
         if policy.head == Head::Argmax {
-            let same = expected.chunks(outputs).zip(found.chunks(outputs)).filter(|(a, b)| a == b).count();
-            agreement = Some(same as f64 / states.len() as f64);
+            let same = agreements(policy, states, &expected, &found);
+            actions = same.len();
+            let differing = same.iter().filter(|&&is_same| !is_same).count();
+            agreement =
+                Some(if differing == 0 { 1.0 } else { (actions - differing) as f64 / actions as f64 });
         } else {
             let errors = sorted_errors(policy, &expected, &found);
             (error_p99, error_worst) = (Some(errors[errors.len() * 99 / 100]), errors.last().copied());
@@ -68,6 +88,7 @@ impl OpenLoop {
         Ok(Self {
             passed,
             states: states.len(),
+            actions,
             agreement,
             error_p99,
             error_worst,
@@ -75,6 +96,28 @@ impl OpenLoop {
             saturated_outputs,
         })
     }
+}
+
+/// Whether the two chose the same, each time that there was a choice.
+///
+/// A grid has thousands of actions in a state, of which a mask leaves a few open, so those count one by one.
+fn agreements(policy: &FloatPolicy, states: &[State], expected: &[f32], found: &[f32]) -> Vec<bool> {
+    let outputs = policy.spec.actions.len();
+    let pairs = expected.chunks(outputs).zip(found.chunks(outputs));
+    if !policy.spec.is_masked && policy.picture.is_none() {
+        return pairs.map(|(expected, found)| expected == found).collect();
+    }
+    let mut same = Vec::new();
+    for (state, (expected, found)) in states.iter().zip(pairs) {
+        let mut rest = state.mask.as_deref();
+        for (index, width) in policy.head_widths().enumerate() {
+            let allowed = rest.as_mut().and_then(|rest| rest.split_off(..width));
+            let choices =
+                allowed.map_or(width, |allowed| allowed.iter().filter(|&&is_allowed| is_allowed).count());
+            same.extend((choices > 1).then_some(expected[index] == found[index]));
+        }
+    }
+    same
 }
 
 /// The error of each state's worst action.

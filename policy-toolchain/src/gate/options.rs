@@ -6,6 +6,10 @@ use simulator::{Env, Error};
 use super::Budget;
 use crate::FloatPolicy;
 
+/// An Atari game and its policy take about a minute of one core over them.
+const STEPS_FOR_PICTURES: u64 = 40_000;
+const FEWEST_STEPS: u64 = 16;
+
 /// The sizes of weight that [`quantize`](crate::quantize) may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,6 +32,9 @@ pub struct QuantizeOptions<'a> {
     /// The loss of mean return that is accepted. By default it is 1% of the float policy's lead over
     /// random play.
     pub max_loss: Option<f64>,
+    /// The most steps for calibration, for the open loop, and for each side of the closed loop. By default it is
+    /// 40,000 for a policy that observes a picture, and others play at least 100 episodes, however long.
+    pub steps: Option<u64>,
     /// Whether to give out a file that the gate refused.
     pub force: bool,
     // At least one of these two is given.
@@ -53,6 +60,7 @@ impl<'a> QuantizeOptions<'a> {
         Self {
             weights: Weights::Auto,
             max_loss: None,
+            steps: None,
             force: false,
             env: None,
             observations: None,
@@ -61,7 +69,15 @@ impl<'a> QuantizeOptions<'a> {
         }
     }
 
+    pub(super) fn most_steps(&self, policy: &FloatPolicy) -> Option<u64> {
+        self.steps.or(policy.picture.map(|_| STEPS_FOR_PICTURES))
+    }
+
     pub(super) fn validate(&self, policy: &FloatPolicy) -> Result<()> {
+        ensure!(
+            self.steps.is_none_or(|steps| steps >= FEWEST_STEPS),
+            "`gate_steps` must be at least {FEWEST_STEPS}"
+        );
         ensure!(
             self.max_loss.is_none_or(|loss| loss >= 0.0),
             "the accepted loss of return must not be negative"

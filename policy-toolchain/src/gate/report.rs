@@ -68,7 +68,7 @@ impl fmt::Display for Report {
             self.attempts.last().ok_or(fmt::Error)?;
         writeln!(f, "weights      {}, in a file of {flash_bytes} bytes", weights.join(" "))?;
         if let Some(agreement) = open_loop.agreement {
-            writeln!(f, "open loop    {:.2}% of {} actions agree", 100.0 * agreement, open_loop.states)?;
+            writeln!(f, "open loop    {:.2}% of {} actions agree", 100.0 * agreement, open_loop.actions)?;
         }
         if let (Some(usual), Some(worst)) = (open_loop.error_p99, open_loop.error_worst) {
             let [usual, worst] = [100.0 * usual, 100.0 * worst];
@@ -90,14 +90,16 @@ impl fmt::Display for Report {
             loss: [least, most],
             max_loss,
             ..
-        }) = closed_loop
+        }) = closed_loop.as_ref().filter(|closed_loop| closed_loop.episodes > 0)
         {
             write!(
                 f,
                 "closed loop  return {mean_return:.1} against {float_mean_return:.1} in {episodes} episodes"
             )?;
-            write!(f, "; loss {least:.2} to {most:.2}")?;
-            max_loss.map_or(Ok(()), |max_loss| write!(f, ", with {max_loss:.2} allowed"))?;
+            if !least.is_nan() {
+                write!(f, "; loss {least:.2} to {most:.2}")?;
+                max_loss.map_or(Ok(()), |max_loss| write!(f, ", with {max_loss:.2} allowed"))?;
+            }
             writeln!(f)?;
         }
         let verdict = match self.verdict {

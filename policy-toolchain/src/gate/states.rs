@@ -1,8 +1,8 @@
 //! The network's inputs that calibrate a policy, and those that test it.
 
 use anyhow::{Result, ensure};
-use rand::SeedableRng;
 use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
 use simulator::internal::EnvFactory;
@@ -10,7 +10,8 @@ use simulator::internal::EnvFactory;
 use super::QuantizeOptions;
 use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent};
-use crate::evaluate::{Purpose, play};
+use crate::evaluate::{Purpose, play, play_within};
+use crate::graph::Forward;
 
 /// The share of random actions in each episode in turn. A good policy visits few states, and a real
 /// machine gets pushed.
@@ -20,34 +21,70 @@ const ENOUGH_EPISODES: usize = 64;
 /// Long episodes give variety enough in fewer of them.
 const ENOUGH_STEPS: usize = 200_000;
 const STATES: usize = 16_384;
+/// Large states are kept only up to 128 MiB for each purpose.
+const MOST_VALUES: usize = 1 << 25;
+/// Neighbouring states are alike, so more steps are played than kept.
+const STEPS_PER_STATE: usize = 16;
 const FEWEST_RECORDED: usize = 16;
+
+/// The network's inputs, and the choices that were allowed there.
+pub(super) struct State {
+    pub inputs: Vec<f32>,
+    pub mask: Option<Vec<bool>>,
+}
 
 pub(super) struct States {
     pub calibration: Vec<Vec<f32>>,
-    pub held_out: Vec<Vec<f32>>,
+    pub held_out: Vec<State>,
 }
 
 impl States {
-    pub(super) fn collect(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Self> {
-        let [mut calibration, mut held_out] = [Vec::new(), Vec::new()];
+    pub(super) fn collect(forward: &Forward, options: &QuantizeOptions) -> Result<Self> {
+        let (policy, most) = (forward.policy, most_states(forward));
+        let (agent, [mut calibration, mut held_out]) = (FloatAgent::new(policy), [Vec::new(), Vec::new()]);
         if let Some(make) = options.env {
-            calibration = rollouts(policy, make, Purpose::Calibration)?;
-            held_out = rollouts(policy, make, Purpose::OpenLoop)?;
+            let play = |purpose| match options.most_steps(policy) {
+                Some(steps) => {
+                    let kept = if policy.picture.is_some() { most } else { ENOUGH_STEPS };
+                    let enough = ENOUGH_STEPS.min(STEPS_PER_STATE * most) as u64;
+                    capped_rollouts(&agent, make, purpose, steps.min(enough), kept)
+                }
+                None => rollouts(&agent, make, purpose),
+            };
+            (calibration, held_out) = (play(Purpose::Calibration)?, play(Purpose::OpenLoop)?);
         }
         if let Some(rows) = options.observations {
-            let mut recorded = replayed(policy, rows)?;
+            let mut recorded = replayed(policy, agent, rows, most)?;
             // First, as it is the first that are kept.
             held_out.splice(..0, recorded.split_off(recorded.len() - recorded.len() / 4));
             calibration.splice(..0, recorded);
         }
-        Ok(Self { calibration: thinned(calibration), held_out: thinned(held_out) })
+        let [calibration, held_out] = [calibration, held_out].map(|states| thinned(policy, states, most));
+        Ok(Self { calibration: calibration.into_iter().map(|state| state.inputs).collect(), held_out })
     }
 }
 
-/// Keeps what the network was given.
+fn most_states(forward: &Forward) -> usize {
+    // The quantizer keeps a layer's outputs in half the room.
+    let widest =
+        forward.shapes.iter().map(|shape| shape.size() / 2).fold(forward.shapes[0].size(), usize::max);
+    let fitting = MOST_VALUES / (widest + forward.policy.spec.mask_length() / 4);
+    if forward.policy.picture.is_some() { fitting.clamp(FEWEST_RECORDED, STATES) } else { STATES }
+}
+
+/// Keeps what the network was given: all of it, or else a fair sample.
 struct Recorder<'a> {
     agent: FloatAgent<'a>,
-    states: Vec<Vec<f32>>,
+    states: Vec<State>,
+    most: usize,
+    steps: usize,
+    rng: Pcg64,
+}
+
+impl<'a> Recorder<'a> {
+    fn new(agent: FloatAgent<'a>, most: usize) -> Self {
+        Self { agent, states: Vec::new(), most, steps: 0, rng: Pcg64::seed_from_u64(0) }
+    }
 }
 
 impl Agent for Recorder<'_> {
@@ -55,34 +92,39 @@ impl Agent for Recorder<'_> {
         self.agent.reset(seed)
     }
 
-    fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<()> {
-        self.agent.act_watched(observation, action, |state| self.states.push(state.to_vec()));
-        Ok(())
+    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
+        self.steps += 1;
+        self.agent.act_watched(observation, mask, action, |inputs| {
+            let state = || State { inputs: inputs.to_vec(), mask: mask.map(<[bool]>::to_vec) };
+            if self.steps <= self.most {
+                self.states.push(state());
+            } else if let Some(replaced) = self.states.get_mut(self.rng.random_range(0..self.steps)) {
+                *replaced = state();
+            }
+        })
     }
 }
 
 /// The rows count as one episode.
-fn replayed(policy: &FloatPolicy, rows: &[Vec<f32>]) -> Result<Vec<Vec<f32>>> {
+fn replayed(policy: &FloatPolicy, agent: FloatAgent, rows: &[Vec<f32>], most: usize) -> Result<Vec<State>> {
     ensure!(
         rows.len() >= FEWEST_RECORDED,
         "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
         rows.len()
     );
     if policy.encoding.is_plain() {
-        return Ok(shuffled(rows.to_vec()));
+        return Ok(shuffled(rows.iter().map(|row| State { inputs: row.clone(), mask: None }).collect()));
     }
-    let (mut recorder, mut action) = (
-        Recorder { agent: FloatAgent::new(policy), states: Vec::new() },
-        vec![0.0; policy.spec.actions.len()],
-    );
-    rows.iter().try_for_each(|row| recorder.act(row, &mut action))?;
+    let mut recorder = Recorder::new(agent, if policy.picture.is_some() { 2 * most } else { usize::MAX });
+    let mut action = vec![0.0; policy.spec.actions.len()];
+    rows.iter().try_for_each(|row| recorder.act(row, None, &mut action))?;
     Ok(shuffled(recorder.states))
 }
 
-fn rollouts(policy: &FloatPolicy, make: &EnvFactory, purpose: Purpose) -> Result<Vec<Vec<f32>>> {
+fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose) -> Result<Vec<State>> {
     let record = |episode: usize| -> Result<_> {
-        let agent = FloatAgent::disturbed(policy, DISTURBANCES[episode % DISTURBANCES.len()]);
-        let mut recorder = Recorder { agent, states: Vec::new() };
+        let mut recorder =
+            Recorder::new(agent.disturbed(DISTURBANCES[episode % DISTURBANCES.len()]), usize::MAX);
         play(make()?.as_mut(), &mut recorder, purpose.seed(episode))?;
         Ok(recorder.states)
     };
@@ -95,16 +137,38 @@ fn rollouts(policy: &FloatPolicy, make: &EnvFactory, purpose: Purpose) -> Result
     Ok(shuffled(states))
 }
 
-fn shuffled(mut states: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
+/// Each disturbance gets an equal share of the steps, and stops where those run out.
+fn capped_rollouts(
+    agent: &FloatAgent,
+    make: &EnvFactory,
+    purpose: Purpose,
+    steps: u64,
+    kept: usize,
+) -> Result<Vec<State>> {
+    let shares = DISTURBANCES.len();
+    let record = |(mut episode, &disturbance): (usize, &f64)| -> Result<_> {
+        let (mut recorder, steps) =
+            (Recorder::new(agent.disturbed(disturbance), kept / shares), steps / shares as u64);
+        while let left @ 1.. = steps - recorder.steps as u64 {
+            play_within(make()?.as_mut(), &mut recorder, purpose.seed(episode), left)?;
+            episode += shares;
+        }
+        Ok(recorder.states)
+    };
+    let parts: Vec<_> = DISTURBANCES.par_iter().enumerate().map(record).collect::<Result<_>>()?;
+    Ok(shuffled(parts.into_iter().flatten().collect()))
+}
+
+fn shuffled(mut states: Vec<State>) -> Vec<State> {
     states.shuffle(&mut Pcg64::seed_from_u64(0));
     states
 }
 
-/// The first states, and those that hold a column's extreme, as ranges are drawn from them.
-fn thinned(states: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
-    let mut keep: Vec<bool> = (0..states.len()).map(|index| index < STATES).collect();
-    for column in 0..states[0].len() {
-        let by_value = |a: &usize, b: &usize| states[*a][column].total_cmp(&states[*b][column]);
+/// The first states, and those that hold a column's extreme, as a vector's ranges are drawn from them.
+fn thinned(policy: &FloatPolicy, states: Vec<State>, most: usize) -> Vec<State> {
+    let mut keep: Vec<bool> = (0..states.len()).map(|index| index < most).collect();
+    for column in 0..if policy.picture.is_some() { 0 } else { states[0].inputs.len() } {
+        let by_value = |a: &usize, b: &usize| states[*a].inputs[column].total_cmp(&states[*b].inputs[column]);
         let extremes = [(0..states.len()).min_by(by_value), (0..states.len()).max_by(by_value)];
         extremes.into_iter().flatten().for_each(|index| keep[index] = true);
     }

@@ -8,6 +8,7 @@ use rand_pcg::Pcg64;
 use simulator::Spec;
 
 use super::{Ending, Network, numbered_fields};
+use crate::graph::Forward;
 use crate::onnx::OnnxModel;
 
 const STATES: usize = 200;
@@ -19,6 +20,7 @@ const MOST_MISSES: usize = STATES / 50;
 pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, numbered_fields(network.inputs()), network.actions(None)?);
     let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
+    let forward = Forward::new(&policy)?;
     let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
     for _ in 0..STATES {
         let usual = |input: usize| {
@@ -34,7 +36,7 @@ pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
         if let Ending::Softmax(widths) = &network.ending {
             expected = likeliest(&expected, widths);
         }
-        policy.act(&state, &mut action);
+        forward.act(&state, None, None, &mut action)?;
         let slack = TOLERANCE * expected.iter().fold(1.0, |largest: f32, value| largest.max(value.abs()));
         let agrees = action.len() == expected.len()
             && action.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= slack);

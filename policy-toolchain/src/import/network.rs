@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
-use crate::graph::{Dense, Normalizer};
+use crate::graph::{Dense, Layer, Normalizer};
 use crate::{Activation, FloatPolicy, Head};
 
 /// Of an action's range.
@@ -120,7 +120,7 @@ impl Network {
                 each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
             }
         };
-        let normalizer = self.normalizer.clone();
+        let (normalizer, layers) = (self.normalizer.clone(), layers.into_iter().map(Layer::Dense).collect());
         let policy = FloatPolicy { normalizer, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }

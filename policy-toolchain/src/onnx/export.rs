@@ -25,13 +25,10 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
         wire = graph.with("Div", &wire, &narrow(deviation));
         wire = graph.clip(&wire, narrow(bounds.as_flattened()).as_chunks().0);
     }
-    for layer in &policy.layers {
-        let rows = layer.bias.len();
-        let weights = graph.floats(&[rows, layer.weights.len() / rows], &layer.weights);
-        let bias = graph.floats(&[rows], &layer.bias);
-        wire = graph.node("Gemm", &[&wire, &weights, &bias], vec![integer("transB", 1)]);
-        wire = graph.activation(layer.activation, wire);
+    if let Some(picture) = &policy.picture {
+        wire = graph.picture(picture, &wire);
     }
+    let wire = graph.layers(policy, wire)?;
     let action = graph.head(policy, &wire);
 
     let mut graph = graph.0;
@@ -60,10 +57,10 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
 
 /// Each method returns the name of the value that it made.
 #[derive(Default)]
-struct Builder(GraphProto);
+pub(super) struct Builder(GraphProto);
 
 impl Builder {
-    fn activation(&mut self, activation: Activation, wire: String) -> String {
+    pub(super) fn activation(&mut self, activation: Activation, wire: String) -> String {
         let alpha = |f| {
             vec![AttributeProto {
                 name: "alpha".into(),
@@ -106,21 +103,7 @@ impl Builder {
         let limits: Vec<_> =
             (0..policy.spec.actions.len()).map(|index| policy.action_limits(index)).collect();
         match policy.head {
-            Head::Argmax => {
-                let (mut start, mut choices) = (0, Vec::new());
-                for width in policy.head_widths() {
-                    let [from, to, axis] = [start, start + width, 1].map(|index| self.index(index));
-                    let logits = self.node("Slice", &[outputs, &from, &to, &axis], vec![]);
-                    choices.push(self.node("ArgMax", &[&logits], vec![integer("axis", 1)]));
-                    start += width;
-                }
-                let choices = self.node(
-                    "Concat",
-                    &choices.iter().map(String::as_str).collect::<Vec<_>>(),
-                    vec![integer("axis", 1)],
-                );
-                self.node("Cast", &[&choices], vec![integer("to", DataType::Float as i64)])
-            }
+            Head::Argmax => self.choices(policy, outputs),
             Head::Clip => self.clip(outputs, &limits),
             Head::Tanh => {
                 let squashed = self.activation(Activation::Tanh, outputs.to_owned());
@@ -131,18 +114,50 @@ impl Builder {
         }
     }
 
+    fn choices(&mut self, policy: &FloatPolicy, outputs: &str) -> String {
+        // The cells of a grid repeat the same actions, and take the same few nodes.
+        let widths: Vec<usize> = policy.head_widths().collect();
+        let repeats = |&length: &usize| widths.chunks(length).all(|cell| *cell == widths[..length]);
+        let cell =
+            (1..widths.len()).filter(|_| policy.picture.is_some()).find(repeats).unwrap_or(widths.len());
+        let is_grid = cell < widths.len();
+        let (outputs, axis) = match is_grid {
+            true => (self.reshape(outputs, &[widths.len() / cell, widths[..cell].iter().sum()]), 2),
+            false => (outputs.to_owned(), 1),
+        };
+        let (mut start, mut choices) = (0, Vec::new());
+        for width in &widths[..cell] {
+            let [from, to, along] = [start, start + width, axis].map(|index| self.indices(&[index]));
+            let logits = self.node("Slice", &[&outputs, &from, &to, &along], vec![]);
+            choices.push(self.node("ArgMax", &[&logits], vec![integer("axis", axis as i64)]));
+            start += width;
+        }
+        let choices: Vec<_> = choices.iter().map(String::as_str).collect();
+        let mut joined = self.node("Concat", &choices, vec![integer("axis", axis as i64)]);
+        if is_grid {
+            joined = self.reshape(&joined, &[widths.len()]);
+        }
+        self.node("Cast", &[&joined], vec![integer("to", DataType::Float as i64)])
+    }
+
+    /// Gives each row of the batch this shape.
+    pub(super) fn reshape(&mut self, wire: &str, shape: &[usize]) -> String {
+        let shape = self.indices(&[&[0], shape].concat());
+        self.node("Reshape", &[wire, &shape], vec![])
+    }
+
     fn clip(&mut self, wire: &str, bounds: &[[f32; 2]]) -> String {
         let [lows, highs] = [0, 1].map(|side| bounds.iter().map(|bounds| bounds[side]).collect::<Vec<_>>());
         let raised = self.with("Max", wire, &lows);
         self.with("Min", &raised, &highs)
     }
 
-    fn with(&mut self, operator: &str, wire: &str, constants: &[f32]) -> String {
+    pub(super) fn with(&mut self, operator: &str, wire: &str, constants: &[f32]) -> String {
         let constants = self.floats(&[constants.len()], constants);
         self.node(operator, &[wire, &constants], vec![])
     }
 
-    fn node(&mut self, operator: &str, inputs: &[&str], attribute: Vec<AttributeProto>) -> String {
+    pub(super) fn node(&mut self, operator: &str, inputs: &[&str], attribute: Vec<AttributeProto>) -> String {
         let name = format!("{}_{}", operator.to_lowercase(), self.0.node.len());
         self.0.node.push(NodeProto {
             name: name.clone(),
@@ -155,7 +170,7 @@ impl Builder {
         name
     }
 
-    fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
+    pub(super) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
         let dims = shape.iter().map(|&size| size as i64).collect();
         self.constant(TensorProto {
             dims,
@@ -165,10 +180,10 @@ impl Builder {
         })
     }
 
-    fn index(&mut self, index: usize) -> String {
-        let int64_data = vec![index as i64];
+    pub(super) fn indices(&mut self, indices: &[usize]) -> String {
+        let int64_data = indices.iter().map(|&index| index as i64).collect();
         self.constant(TensorProto {
-            dims: vec![1],
+            dims: vec![indices.len() as i64],
             data_type: DataType::Int64.into(),
             int64_data,
             ..Default::default()
@@ -182,7 +197,7 @@ impl Builder {
     }
 }
 
-fn integer(name: &str, i: i64) -> AttributeProto {
+pub(super) fn integer(name: &str, i: i64) -> AttributeProto {
     AttributeProto { name: name.into(), r#type: AttributeType::Int.into(), i, ..Default::default() }
 }
 

@@ -1,6 +1,7 @@
 //! ONNX. tract-onnx's API is internal to its makers, so no other module names it.
 
 mod export;
+mod layers;
 mod read;
 mod run;
 

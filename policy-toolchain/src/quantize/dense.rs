@@ -4,9 +4,11 @@ use anyhow::{Context, Result};
 use policy_runtime::internal::{DenseRow, Width};
 use rayon::prelude::*;
 
-use super::network::{Layer, dot};
+use super::network::{Layer, Matrix};
 use super::rounding::Rounder;
-use super::{Activations, FULL_SCALE, largest, scale_above};
+use super::{Activations, FULL_SCALE, largest, scale_above, widened};
+use crate::Activation;
+use crate::graph::{self, Product, dot};
 
 const LARGEST_WEIGHT: f64 = 127.0;
 const LARGEST_SUM: f64 = i32::MAX as f64;
@@ -18,7 +20,7 @@ fn subdivisions(width: Width) -> f64 {
 
 /// What one step of each input adds to a row.
 fn gains(row: &[f64], input_steps: &[f64]) -> Vec<f64> {
-    row.iter().zip(input_steps).map(|(weight, step)| weight * step).collect()
+    row.iter().zip(input_steps.iter().cycle()).map(|(weight, step)| weight * step).collect()
 }
 
 /// The finest real size of a unit of the sum at which the weights, and the sum itself, should fit.
@@ -30,24 +32,38 @@ fn finest_unit(gains: &[f64], mean: f64) -> f64 {
 /// A scale is below a half, so an output's step is coarser than its sum's unit. The margin lets
 /// [`quantize`] coarsen the unit when a sum turns out not to fit.
 pub(super) fn finest_steps(layer: &Layer, input_steps: &[f64]) -> Vec<f64> {
-    layer
-        .weights
-        .iter()
-        .zip(&layer.sums)
-        .map(|(row, sum)| 8.0 * finest_unit(&gains(row, input_steps), sum.mean))
-        .collect()
+    let finest = |row: usize| {
+        largest(
+            layer
+                .matrices
+                .iter()
+                .map(|matrix| finest_unit(&gains(&matrix.weights[row], input_steps), matrix.means[row])),
+        )
+    };
+    (0..layer.output.channels).map(|row| 8.0 * finest(row)).collect()
 }
 
+/// The rows of each of the layer's matrices. `is_large` is for a policy that observes a picture.
 pub(super) fn quantize(
     layer: &Layer,
     width: Width,
     input: &Activations,
     steps: &[f64],
+    is_large: bool,
+) -> Result<Vec<Vec<DenseRow>>> {
+    layer.matrices.iter().map(|matrix| rows(matrix, width, input, steps, is_large)).collect()
+}
+
+fn rows(
+    matrix: &Matrix,
+    width: Width,
+    input: &Activations,
+    steps: &[f64],
+    is_large: bool,
 ) -> Result<Vec<DenseRow>> {
-    let rounder = Rounder::new(&input.samples);
+    let rounder = Rounder::new(&input.samples, &matrix.patches, is_large);
     let quantize_row = |row: usize| {
-        let (gains, mean, step) =
-            (gains(&layer.weights[row], &input.steps), layer.sums[row].mean, steps[row]);
+        let (gains, mean, step) = (gains(&matrix.weights[row], &input.steps), matrix.means[row], steps[row]);
         let mut factor = finest_unit(&gains, mean) / step;
         loop {
             let scale = scale_above(factor).context("a row's sum cannot be made to fit 32 bits")?;
@@ -69,17 +85,39 @@ pub(super) fn quantize(
             factor *= 1.1;
         }
     };
-    (0..layer.weights.len()).into_par_iter().map(quantize_row).collect()
+    (0..matrix.weights.len()).into_par_iter().map(quantize_row).collect()
 }
 
 /// What the kernels make of each sample.
-pub(super) fn simulate(rows: &[DenseRow], width: Width, relu: bool, samples: &[Vec<f64>]) -> Vec<Vec<f64>> {
-    let floor = if relu { 0.0 } else { i16::MIN.into() };
-    let output = |row: &DenseRow, sample: &[f64]| {
-        let products: i64 =
-            row.weights.iter().zip(sample).map(|(&weight, &value)| i64::from(weight) * value as i64).sum();
-        let sum = products as f64 / subdivisions(width) + f64::from(row.bias);
-        (sum * row.scale.factor()).floor().clamp(floor, FULL_SCALE)
+pub(super) fn simulate(
+    layer: &Layer,
+    passes: &[Vec<DenseRow>],
+    width: Width,
+    samples: &[Vec<i16>],
+    is_large: bool,
+) -> Vec<Vec<i16>> {
+    let floor = if layer.activation == Activation::Relu { 0 } else { i16::MIN };
+    let prepare = |(&Matrix { patches, .. }, rows): (&Matrix, &Vec<DenseRow>)| {
+        let weights = rows.iter().flat_map(|row| &row.weights).map(|&weight| weight.into()).collect();
+        let lines: Vec<_> = rows.iter().map(|row| [row.bias.into(), row.scale.factor()]).collect();
+        (Product::new(graph::Matrix { patches, weights }, is_large), patches, lines)
     };
-    samples.par_iter().map(|sample| rows.iter().map(|row| output(row, sample)).collect()).collect()
+    let (passes, part): (Vec<_>, _) =
+        (layer.matrices.iter().zip(passes).map(prepare).collect(), subdivisions(width).recip());
+    let outputs = |sample: &Vec<i16>| {
+        let (input, size) = (widened(sample), layer.output.size());
+        let (mut products, mut outputs) = (vec![0.0; size], vec![0; size]);
+        for (product, patches, lines) in &passes {
+            product.apply(&input, &mut products);
+            for start in (0..patches.count()).map(|position| patches.target(position) * lines.len()) {
+                for ((output, product), [bias, factor]) in
+                    outputs[start..].iter_mut().zip(&products[start..]).zip(lines)
+                {
+                    *output = floor.max(((product * part + bias) * factor).floor() as i16);
+                }
+            }
+        }
+        outputs
+    };
+    samples.par_iter().map(outputs).collect()
 }

@@ -2,14 +2,71 @@
 
 use anyhow::Result;
 use policy_runtime::internal::{
-    ActionScaling, Blueprint, DenseRow, InputScaling, Number, Operation, Part, Scale, Stream, Width,
+    ActionScaling, Blueprint, DenseRow, InputScaling, Number, Operation, Part, PixelFormat, Scale, Stream,
+    Sweep, Width,
 };
 use simulator::internal::Encoding;
 use simulator::{Field, Spec};
 
-use super::{Activations, FULL_SCALE, TEST_VECTORS, table};
-use crate::file::{PolicyFile, stored_env, stored_field};
+use super::{Activations, FULL_SCALE, pixels, table, width_of_each};
+use crate::fields::stored;
+use crate::file::{PolicyFile, stored_env};
+use crate::graph::{Layer, Matrix, Pooling, Shape};
 use crate::{Activation, FloatPolicy, Head};
+
+/// How many a policy's file has. One picture is as much of a test as many vectors, and takes more flash.
+pub(super) fn test_vectors(policy: &FloatPolicy) -> usize {
+    if policy.picture.is_some() { 1 } else { 8 }
+}
+
+/// How all of the network's inputs become activations.
+pub(super) enum Inputs {
+    Scaled(Vec<InputScaling>),
+    Pixels(PixelFormat),
+}
+
+impl Inputs {
+    /// For a file that is given them all at once.
+    fn at_once(&self) -> Operation {
+        match self {
+            Self::Scaled(scalings) => Operation::Input(scalings.clone()),
+            Self::Pixels(format) => Operation::Pixels { format: *format, frames: 1, repeats_first: false },
+        }
+    }
+
+    /// For one that makes them from the environment's observations.
+    fn encoded(&self, encoding: &Encoding) -> Operation {
+        match self {
+            Self::Scaled(scalings) => streams(encoding, scalings),
+            Self::Pixels(format) => Operation::Pixels {
+                format: PixelFormat { planes: format.planes / encoding.observations as u32, ..*format },
+                frames: encoding.observations,
+                repeats_first: encoding.padding.is_none(),
+            },
+        }
+    }
+}
+
+/// A dense layer or a convolution, with the rows of each of its matrices.
+pub(super) fn weighted(
+    layer: &Layer,
+    input: Shape,
+    width: Width,
+    mut passes: Vec<Vec<DenseRow>>,
+) -> Result<Operation> {
+    let (relu, is_transposed) = (layer.activation() == Activation::Relu, layer.is_transposed());
+    Ok(match layer {
+        Layer::Dense(_) => Operation::Dense { width, rows: passes.remove(0), relu },
+        _ => Operation::Convolution { width, sweep: layer.sweep(input)?, is_transposed, passes, relu },
+    })
+}
+
+pub(super) fn pooled(pooling: Pooling, sweep: Sweep) -> Operation {
+    match pooling {
+        Pooling::Max => Operation::MaxPool(sweep),
+        Pooling::Average => Operation::AveragePool(sweep),
+    }
+}
 
 /// They are the same, unless the policy has a history or a discrete observation.
 pub(crate) struct Files {
@@ -20,10 +77,10 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    /// `scalings` and each of `tests` have an entry for each of the network's inputs.
+    /// Each of `tests` has an entry for each of the network's inputs.
     pub(super) fn encode(
         policy: &FloatPolicy,
-        scalings: Vec<InputScaling>,
+        inputs: Inputs,
         operations: Vec<Operation>,
         tests: &[Vec<f32>],
     ) -> Result<Self> {
@@ -36,20 +93,19 @@ impl Files {
             let blueprint = Blueprint {
                 env: &env,
                 period: spec.period,
-                observations: spec.observations.iter().map(stored_field).collect(),
-                actions: spec.actions.iter().map(stored_field).collect(),
+                observations: stored(&spec.observations, policy.picture.is_some()),
+                actions: stored(&spec.actions, policy.picture.is_some()),
                 operations: [&[first], &operations[..]].concat(),
                 test_observations: tests.iter().map(fixed).collect(),
             };
             Ok(PolicyFile::encoded(blueprint.encode()?))
         };
-        let (encoding, network) =
-            (&policy.encoding, file(&policy.spec, Operation::Input(scalings.clone()), tests)?);
+        let (encoding, network) = (&policy.encoding, file(&policy.spec, inputs.at_once(), tests)?);
         if encoding.is_plain() {
             return Ok(Self { whole: network.clone(), network });
         }
         let observations: Vec<_> = tests.iter().map(|inputs| encoding.latest(inputs)).collect();
-        Ok(Self { whole: file(&encoding.spec, streams(encoding, &scalings), &observations)?, network })
+        Ok(Self { whole: file(&encoding.spec, inputs.encoded(encoding), &observations)?, network })
     }
 }
 
@@ -82,15 +138,30 @@ fn stream(fields: &[Field], scalings: &[InputScaling], frames: usize, padding: &
 pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFile> {
     let (inputs, scale) = (policy.spec.observations.len(), Scale::new(0, 0));
     let (mut operations, outputs) = (Vec::new(), policy.spec.actions.len());
-    for (index, (layer, &width)) in policy.layers.iter().zip(widths).enumerate() {
+    let (shapes, widths) = (policy.shapes()?, width_of_each(policy, widths));
+    for (index, (layer, &width)) in policy.layers.iter().zip(&widths).enumerate() {
         // Two layers with equal parameters would share them.
-        let row = |row: &[f32]| DenseRow { weights: vec![0; row.len()], bias: index as i32, scale };
-        operations.push(Operation::Dense { width, rows: layer.rows().map(row).collect(), relu: false });
+        let rows = |Matrix { patches, weights }| {
+            vec![
+                DenseRow { weights: vec![0; patches.size()], bias: index as i32, scale };
+                weights.len() / patches.size()
+            ]
+        };
+        let input = shapes[index];
+        operations.extend(match layer {
+            Layer::Dense(_) | Layer::Convolution { .. } => {
+                Some(weighted(layer, input, width, layer.matrices(input).into_iter().map(rows).collect())?)
+            }
+            Layer::Pool(pooling, _) => Some(pooled(*pooling, layer.sweep(input)?)),
+            Layer::Activation(activation) => (*activation == Activation::Relu).then_some(Operation::Relu),
+            Layer::Keep => Some(Operation::Keep),
+            Layer::Add => Some(Operation::Add(vec![[index as i16, 0]; input.channels])),
+        });
         let is_last = index + 1 == widths.len();
         operations
             .extend((is_last && policy.deviations.is_some()).then(|| Operation::Noise(vec![0.0; outputs])));
         let activation =
-            if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation };
+            if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation() };
         // Where the function has no flat ends, only calibration can tell the table's size.
         if let Some(range) = activation.flat_beyond() {
             let mut activations = Activations { steps: vec![range / FULL_SCALE], samples: Vec::new() };
@@ -105,5 +176,9 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
         Head::Clip | Head::Tanh => operations.push(Operation::Output(vec![output; outputs])),
     }
     let input = InputScaling { low: 0, high: 0, scale, lift: 0, fraction_bits: 0 };
-    Ok(Files::encode(policy, vec![input; inputs], operations, &vec![vec![0.0; inputs]; TEST_VECTORS])?.whole)
+    let first = match &policy.picture {
+        Some(picture) => Inputs::Pixels(pixels::format(policy, picture, [0.0; 2])),
+        None => Inputs::Scaled(vec![input; inputs]),
+    };
+    Ok(Files::encode(policy, first, operations, &vec![vec![0.0; inputs]; test_vectors(policy)])?.whole)
 }

@@ -15,18 +15,23 @@ const LOOSEST_BOUNDS: f64 = 16.0;
 
 /// Makes each output reach its action's bounds, and no further, as the rest is clipped.
 pub(super) fn cover_action_bounds(policy: &FloatPolicy, ranges: &mut [f64]) {
-    for (index, range) in ranges.iter_mut().enumerate() {
+    let seen = ranges.to_vec();
+    ranges.fill(0.0);
+    for (index, channel) in (0..policy.spec.actions.len()).zip((0..seen.len()).cycle()) {
         let [low, high] = policy.action_limits(index);
         let noise = policy.deviations.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
-        let bound = largest([low.into(), high.into()]);
-        *range = noise + if bound <= LOOSEST_BOUNDS * (*range + noise) { bound } else { *range };
+        let (bound, seen) = (largest([low.into(), high.into()]), seen[channel]);
+        let wanted = noise + if bound <= LOOSEST_BOUNDS * (seen + noise) { bound } else { seen };
+        ranges[channel] = wanted.max(ranges[channel]);
     }
 }
 
 pub(super) fn noise(policy: &FloatPolicy, steps: &[f64]) -> Option<Operation> {
     let in_steps =
         |(&deviation, step): (&f32, &f64)| (f64::from(deviation) / step).min(FULL_SCALE * FULL_SCALE) as f32;
-    Some(Operation::Noise(policy.deviations.as_ref()?.iter().zip(steps).map(in_steps).collect()))
+    Some(Operation::Noise(
+        policy.deviations.as_ref()?.iter().zip(steps.iter().cycle()).map(in_steps).collect(),
+    ))
 }
 
 pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Result<Vec<Operation>> {
@@ -36,7 +41,7 @@ pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Result<Vec<Operati
             .map(|choices| Operation::Argmax { choices, step: steps[0] as f32 })
             .collect());
     }
-    let scalings = steps.iter().enumerate().map(|(index, &step)| {
+    let scalings = steps.iter().cycle().take(policy.spec.actions.len()).enumerate().map(|(index, &step)| {
         scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), step)
     });
     Ok(vec![Operation::Output(scalings.collect::<Result<_>>()?)])

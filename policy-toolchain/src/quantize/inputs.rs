@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use policy_runtime::internal::{InputScaling, Number, Width};
+use policy_runtime::internal::{InputScaling, Number};
 use serde::Serialize;
 use simulator::Field;
 
-use super::network::{Layer, Spread};
-use super::{Activations, FULL_SCALE, HEADROOM, even_out, largest, scale_above};
+use super::network::Spread;
+use super::{Activations, FULL_SCALE, HEADROOM, Reader, even_out, largest, scale_above};
 use crate::FloatPolicy;
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
@@ -23,12 +23,15 @@ pub(crate) struct InputRange {
     pub source: &'static str,
 }
 
-/// `known` may give a range for each of the environment's observations.
+/// `known` may give a range for each of the environment's observations. A picture gets one for all.
 pub(super) fn choose_ranges(
     policy: &FloatPolicy,
     calibration: &[Vec<f32>],
     known: &[Option<[f32; 2]>],
 ) -> Result<Vec<InputRange>> {
+    if policy.picture.is_some() {
+        return Ok(vec![range_of_picture(policy, calibration, known)?]);
+    }
     let origins = policy.encoding.origins();
     let known = known.iter().zip(&policy.encoding.spec.observations);
     let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
@@ -37,27 +40,54 @@ pub(super) fn choose_ranges(
             normalizer.bounds[column]
                 .map(|bound| (normalizer.mean[column] + bound * normalizer.deviation[column]) as f32)
         });
-        let seen = Spread::of_column(calibration, column);
+        let seen = Spread::of(calibration.iter().map(|row| row[column].into()));
         let (range, source) = match known.get(origins[column]) {
             Some(&Some(range)) => (range, "--input-range"),
             _ => widest_useful(field, clip, seen),
         };
         // The float policy sees nothing beyond the clip, so neither may the integer one.
-        let [low, high] = range.map(|end| end.clamp(clip[0], clip[1]));
-        let limit = fixed_point_limit(field);
-        let needed = largest([seen.least, seen.greatest].map(|end| end.clamp(low.into(), high.into())));
-        ensure!(
-            needed <= limit.into(),
-            "`{}` reaches {needed}, beyond the ±{limit} of its fixed-point scale: declare fewer fraction bits for it",
-            field.name
-        );
-        Ok(InputRange { name: field.name.clone(), low: low.max(-limit), high: high.min(limit), source })
+        within_scale(field, range.map(|end| end.clamp(clip[0], clip[1])), seen, source)
     };
     let mut ranges = policy.spec.observations.iter().enumerate().map(choose).collect::<Result<Vec<_>>>()?;
     tie(&mut ranges, &origins, |range, other| {
         (range.low, range.high) = (range.low.min(other.low), range.high.max(other.high))
     });
     Ok(ranges)
+}
+
+fn range_of_picture(
+    policy: &FloatPolicy,
+    calibration: &[Vec<f32>],
+    known: &[Option<[f32; 2]>],
+) -> Result<InputRange> {
+    let hull = |[low, high]: [f32; 2], [least, greatest]: [f32; 2]| [low.min(least), high.max(greatest)];
+    let fields = &policy.encoding.spec.observations;
+    let [low, high] = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
+    let field = Field::continuous("pixel", "", low, high).with_fraction_bits(fields[0].fraction_bits);
+    let seen = Spread::of(calibration.iter().flatten().map(|&value| value.into()));
+    let (range, source) = match known.iter().flatten().copied().reduce(hull) {
+        Some(range) => (range, "--input-range"),
+        // Whole numbers up to 255 lose nothing.
+        None if policy.spec.image.is_some() => ([low, high], "the space's bounds"),
+        None => widest_useful(&field, [f32::NEG_INFINITY, f32::INFINITY], seen),
+    };
+    within_scale(&field, range, seen, source)
+}
+
+fn within_scale(
+    field: &Field,
+    [low, high]: [f32; 2],
+    seen: Spread,
+    source: &'static str,
+) -> Result<InputRange> {
+    let limit = fixed_point_limit(field);
+    let needed = largest([seen.least, seen.greatest].map(|end| end.clamp(low.into(), high.into())));
+    ensure!(
+        needed <= limit.into(),
+        "`{}` reaches {needed}, beyond the ±{limit} of its fixed-point scale: declare fewer fraction bits for it",
+        field.name
+    );
+    Ok(InputRange { name: field.name.clone(), low: low.max(-limit), high: high.min(limit), source })
 }
 
 /// A value is scaled once, as it joins a history, so all its ages must agree.
@@ -92,7 +122,7 @@ pub(super) fn scale(
     policy: &FloatPolicy,
     ranges: &[InputRange],
     observations: &[Vec<f32>],
-    reader: Option<(&Layer, Width)>,
+    reader: Reader,
 ) -> (Vec<InputScaling>, Activations) {
     let spec = &policy.spec;
     let fields = || spec.observations.iter().zip(ranges);
@@ -112,7 +142,7 @@ pub(super) fn scale(
         let centred = row.iter().zip(&scalings).map(|(value, scaling)| {
             f64::from(value.to_fixed(scaling.fraction_bits.into())) - f64::from(scaling.centre())
         });
-        centred.zip(&gains).map(|(centred, gain)| (centred * gain).floor()).collect()
+        centred.zip(&gains).map(|(centred, gain)| (centred * gain).floor() as i16).collect()
     };
     let steps = spec
         .observations

@@ -7,16 +7,21 @@ mod files;
 mod head;
 mod inputs;
 mod network;
+mod pixels;
+mod residual;
 mod rounding;
 mod table;
 
 use anyhow::{Context, Result};
-use policy_runtime::internal::{Operation, Scale, Width};
+use policy_runtime::internal::{Operation, Scale, Sweep, Width};
+use rayon::prelude::*;
 
+use crate::graph::{self, Forward, Pooling};
 use crate::{Activation, FloatPolicy, Head};
 pub(crate) use files::{Files, mock_up};
+use files::{Inputs, test_vectors};
 pub(crate) use inputs::InputRange;
-use network::{Layer, Network};
+use network::Layer;
 
 /// The greatest activation.
 const FULL_SCALE: f64 = i16::MAX as f64;
@@ -24,14 +29,23 @@ const FULL_SCALE: f64 = i16::MAX as f64;
 const HEADROOM: f64 = 2.0;
 /// The most that a feature's step is coarsened to even out the weights that read it.
 const MOST_COARSENING: f64 = 32.0;
-const TEST_VECTORS: usize = 8;
 
 /// A layer's integer outputs on the calibration set, and what they stand for.
+#[derive(Clone)]
 struct Activations {
-    /// The real size of one step of each feature.
+    /// The real size of one step of each channel. A vector's features are its channels.
     steps: Vec<f64>,
     /// One row for each observation.
-    samples: Vec<Vec<f64>>,
+    samples: Vec<Vec<i16>>,
+}
+
+/// What next reads some activations, apart from the layers that keep their steps.
+#[derive(Clone, Copy)]
+enum Reader<'a> {
+    Weights(&'a Layer, Width),
+    Table,
+    Add,
+    Head,
 }
 
 /// All that is learned about a policy once, whatever widths its weights then get.
@@ -40,87 +54,155 @@ pub(crate) struct Quantizer<'a> {
     pub ranges: Vec<InputRange>,
     /// Within the ranges.
     observations: Vec<Vec<f32>>,
-    network: Network,
+    layers: Vec<Layer>,
 }
 
 impl<'a> Quantizer<'a> {
     pub(crate) fn new(
-        policy: &'a FloatPolicy,
-        calibration: &[Vec<f32>],
+        forward: &Forward<'a>,
+        mut observations: Vec<Vec<f32>>,
         known: &[Option<[f32; 2]>],
     ) -> Result<Self> {
-        let ranges = inputs::choose_ranges(policy, calibration, known)?;
-        let clamped = |row: &Vec<f32>| {
-            row.iter().zip(&ranges).map(|(value, range)| value.clamp(range.low, range.high)).collect()
-        };
-        let observations: Vec<_> = calibration.iter().map(clamped).collect();
-        let network = Network::new(policy, &observations);
-        Ok(Self { policy, ranges, observations, network })
+        let ranges = inputs::choose_ranges(forward.policy, &observations, known)?;
+        for (value, range) in
+            observations.iter_mut().flat_map(|row| row.iter_mut().zip(ranges.iter().cycle()))
+        {
+            *value = value.clamp(range.low, range.high);
+        }
+        let layers = network::calibrate(forward, &observations);
+        Ok(Self { policy: forward.policy, ranges, observations, layers })
     }
 
-    /// `widths` has one entry for each dense layer.
+    /// `widths` has one entry for each layer that has weights.
     pub(crate) fn quantize(&self, widths: &[Width]) -> Result<Files> {
-        let layers = &self.network.layers;
-        let reader = |index: usize| Some((layers.get(index)?, widths[index]));
-        let (scalings, mut activations) =
-            inputs::scale(self.policy, &self.ranges, &self.observations, reader(0));
-        let mut operations = Vec::new();
-        for (index, (layer, &width)) in layers.iter().zip(widths).enumerate() {
-            let next = reader(index + 1);
-            let finest = dense::finest_steps(layer, &activations.steps);
-            let steps = self.output_steps(layer, finest, next);
-            let rows = dense::quantize(layer, width, &activations, &steps)
-                .with_context(|| format!("layer {index}"))?;
-            let relu = layer.activation == Activation::Relu;
-            activations =
-                Activations { samples: dense::simulate(&rows, width, relu, &activations.samples), steps };
-            operations.push(Operation::Dense { width, rows, relu });
-            if next.is_none() {
-                operations.extend(head::noise(self.policy, &activations.steps));
+        let (policy, widths) = (self.policy, width_of_each(self.policy, widths));
+        let (inputs, mut activations) = match &policy.picture {
+            Some(picture) => {
+                let (format, activations) =
+                    pixels::scale(policy, picture, &self.ranges[0], &self.observations);
+                (Inputs::Pixels(format), activations)
+            }
+            None => {
+                let reader = self.reader(0, &widths);
+                let (scalings, activations) = inputs::scale(policy, &self.ranges, &self.observations, reader);
+                (Inputs::Scaled(scalings), activations)
+            }
+        };
+        let (mut operations, mut kept) = (Vec::new(), Vec::new());
+        for (index, (layer, &width)) in self.layers.iter().zip(&widths).enumerate() {
+            let (source, next) = (&policy.layers[index], self.reader(index + 1, &widths));
+            let is_last = index + 1 == widths.len();
+            match source {
+                graph::Layer::Dense(_) | graph::Layer::Convolution { .. } => {
+                    let steps =
+                        self.output_steps(layer, dense::finest_steps(layer, &activations.steps), next);
+                    let passes =
+                        dense::quantize(layer, width, &activations, &steps, policy.picture.is_some())
+                            .with_context(|| format!("layer {index}"))?;
+                    let inputs = if is_last { &[] } else { &activations.samples[..] };
+                    let samples = dense::simulate(layer, &passes, width, inputs, policy.picture.is_some());
+                    activations = Activations { samples, steps };
+                    operations.push(files::weighted(source, layer.input, width, passes)?);
+                }
+                graph::Layer::Pool(pooling, _) => {
+                    operations.push(pool(*pooling, source.sweep(layer.input)?, &mut activations))
+                }
+                graph::Layer::Activation(Activation::Relu) => {
+                    activations.samples.iter_mut().flatten().for_each(|value| *value = (*value).max(0));
+                    operations.push(Operation::Relu);
+                }
+                graph::Layer::Activation(_) => {}
+                graph::Layer::Keep => {
+                    kept.push(activations.clone());
+                    operations.push(Operation::Keep);
+                }
+                graph::Layer::Add => {
+                    let wanted = self.output_steps(layer, vec![0.0; layer.output.channels], next);
+                    let kept = kept.pop().expect("the policy was validated");
+                    operations.push(residual::add(
+                        kept,
+                        &mut activations,
+                        wanted,
+                        self.needs_one_step(layer, next),
+                    ));
+                }
+            }
+            if is_last {
+                operations.extend(head::noise(policy, &activations.steps));
             }
             if layer.activation.needs_table() {
-                let precision = next.map_or(width, |(_, width)| width);
+                let precision = if let Reader::Weights(_, width) = next { width } else { width };
                 operations.push(table::apply(layer.activation, precision, &mut activations));
             }
         }
-        operations.extend(head::actions(self.policy, &activations.steps)?);
-        let tests: Vec<_> = self
-            .observations
-            .iter()
-            .step_by(self.observations.len().div_ceil(TEST_VECTORS))
-            .cloned()
-            .collect();
-        Files::encode(self.policy, scalings, operations, &tests)
+        operations.extend(head::actions(policy, &activations.steps)?);
+        let spacing = self.observations.len().div_ceil(test_vectors(policy));
+        let tests: Vec<_> = self.observations.iter().step_by(spacing).cloned().collect();
+        Files::encode(policy, inputs, operations, &tests)
     }
 
-    /// The step of each of a layer's outputs, which is no finer than `finest`.
-    fn output_steps(&self, layer: &Layer, finest: Vec<f64>, next: Option<(&Layer, Width)>) -> Vec<f64> {
+    /// Of what the layer with this index is given.
+    fn reader(&self, index: usize, widths: &[Width]) -> Reader<'_> {
+        let reader = |index: usize| match &self.policy.layers[index] {
+            layer if layer.weighted().is_some() => Some(Reader::Weights(&self.layers[index], widths[index])),
+            graph::Layer::Add => Some(Reader::Add),
+            layer => layer.activation().needs_table().then_some(Reader::Table),
+        };
+        (index..self.layers.len()).find_map(reader).unwrap_or(Reader::Head)
+    }
+
+    /// One table serves all of a layer's outputs, and logits are compared with each other.
+    fn needs_one_step(&self, layer: &Layer, next: Reader) -> bool {
+        layer.activation.needs_table()
+            || matches!((next, self.policy.head), (Reader::Table, _) | (Reader::Head, Head::Argmax))
+    }
+
+    /// The step of each of a layer's channels, which is no finer than `finest`.
+    fn output_steps(&self, layer: &Layer, finest: Vec<f64>, next: Reader) -> Vec<f64> {
         let mut ranges = layer.output_ranges();
-        if next.is_none() && self.policy.head == Head::Clip && !layer.activation.needs_table() {
+        if matches!((next, self.policy.head), (Reader::Head, Head::Clip)) && !layer.activation.needs_table() {
             head::cover_action_bounds(self.policy, &mut ranges);
         }
-        let steps: Vec<f64> =
-            ranges.iter().zip(finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect();
-        // One table serves all of a layer's outputs, and logits are compared with each other.
-        if layer.activation.needs_table() || (next.is_none() && self.policy.head == Head::Argmax) {
-            vec![steps.iter().copied().fold(0.0, f64::max); steps.len()]
-        } else {
-            even_out(steps, next)
-        }
+        let steps = ranges.iter().zip(finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect();
+        if self.needs_one_step(layer, next) { one_step(steps) } else { even_out(steps, next) }
     }
 }
 
-/// Coarsens each feature's step until its column of 8-bit weights is as large as the others.
+/// Gives every layer a width. One without weights has that of the last before it that has them.
+fn width_of_each(policy: &FloatPolicy, widths: &[Width]) -> Vec<Width> {
+    let (mut rest, mut width) = (widths.iter(), widths.first().copied().unwrap_or(Width::Int8));
+    let next = |layer: &graph::Layer| {
+        width = layer.weighted().and_then(|_| rest.next().copied()).unwrap_or(width);
+        width
+    };
+    policy.layers.iter().map(next).collect()
+}
+
+fn pool(pooling: Pooling, sweep: Sweep, activations: &mut Activations) -> Operation {
+    activations.samples.par_iter_mut().for_each(|sample| {
+        *sample = pooling.apply(&sweep, &widened(sample)).iter().map(|value| value.round() as i16).collect();
+    });
+    files::pooled(pooling, sweep)
+}
+
+fn widened(sample: &[i16]) -> Vec<f64> {
+    sample.iter().map(|&value| value.into()).collect()
+}
+
+fn one_step(steps: Vec<f64>) -> Vec<f64> {
+    vec![steps.iter().copied().fold(0.0, f64::max); steps.len()]
+}
+
+/// Coarsens each channel's step until its columns of 8-bit weights are as large as the others.
 ///
 /// A row of weights shares one scale, so a column that is small beside the rest keeps few bits.
 /// Activations have bits to spare.
-fn even_out(steps: Vec<f64>, reader: Option<(&Layer, Width)>) -> Vec<f64> {
-    let Some((reader, Width::Int8)) = reader else { return steps };
-    let column_size = |column: usize| steps[column] * largest(reader.weights.iter().map(|row| row[column]));
-    let widest = largest((0..steps.len()).map(column_size));
-    (0..steps.len())
-        .map(|column| steps[column] * (widest / column_size(column)).min(MOST_COARSENING))
-        .collect()
+fn even_out(steps: Vec<f64>, reader: Reader) -> Vec<f64> {
+    let Reader::Weights(reader, Width::Int8) = reader else { return steps };
+    let sizes: Vec<f64> =
+        reader.column_sizes(steps.len()).iter().zip(&steps).map(|(size, step)| step * size).collect();
+    let widest = largest(sizes.iter().copied());
+    steps.iter().zip(sizes).map(|(step, size)| step * (widest / size).min(MOST_COARSENING)).collect()
 }
 
 /// The greatest magnitude.

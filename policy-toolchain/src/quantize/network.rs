@@ -1,79 +1,159 @@
-//! The float policy as plain layers on raw observations, with what each one outputs in calibration.
+//! The float policy's layers as matrices on raw observations, with what each one outputs in calibration.
 
 use rayon::prelude::*;
 
 use super::{HEADROOM, largest};
-use crate::graph::Normalizer;
-use crate::{Activation, FloatPolicy, Head};
+use crate::graph::{self, Forward, Patches, Shape};
+use crate::{Activation, Head};
 
-pub(super) struct Network {
-    pub layers: Vec<Layer>,
+/// The observations are shared out in this many parts, however many threads there are.
+const PARTS: usize = 16;
+
+/// One for each of the policy's.
+pub(super) struct Layer {
+    pub input: Shape,
+    pub output: Shape,
+    /// None, unless the layer has weights.
+    pub matrices: Vec<Matrix>,
+    pub activation: Activation,
+    /// Of each channel's sum, before the activation.
+    pub sums: Vec<Spread>,
 }
 
-pub(super) struct Layer {
+pub(super) struct Matrix {
+    pub patches: Patches,
     pub weights: Vec<Vec<f64>>,
-    bias: Vec<f64>,
-    pub activation: Activation,
-    /// Of each row's sum, before the activation.
-    pub sums: Vec<Spread>,
+    /// Of each row's sum.
+    pub means: Vec<f64>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Spread {
     pub least: f64,
     pub greatest: f64,
-    pub mean: f64,
+    total: f64,
+    count: f64,
 }
 
 impl Spread {
-    pub(super) fn of_column<T: Copy + Into<f64>>(rows: &[Vec<T>], column: usize) -> Self {
-        let values = rows.iter().map(|row| row[column].into());
+    const EMPTY: Self = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY, total: 0.0, count: 0.0 };
+
+    pub(super) fn of(values: impl Iterator<Item = f64>) -> Self {
+        values.fold(Self::EMPTY, Self::with)
+    }
+
+    fn with(self, value: f64) -> Self {
+        self.join(Self { least: value, greatest: value, total: value, count: 1.0 })
+    }
+
+    fn join(self, other: Self) -> Self {
         Self {
-            least: values.clone().fold(f64::INFINITY, f64::min),
-            greatest: values.clone().fold(f64::NEG_INFINITY, f64::max),
-            mean: values.sum::<f64>() / rows.len() as f64,
+            least: self.least.min(other.least),
+            greatest: self.greatest.max(other.greatest),
+            total: self.total + other.total,
+            count: self.count + other.count,
+        }
+    }
+
+    fn mean(&self) -> f64 {
+        self.total / self.count
+    }
+}
+
+pub(super) fn calibrate(forward: &Forward, observations: &[Vec<f32>]) -> Vec<Layer> {
+    let policy = forward.policy;
+    let centres = policy.head == Head::Argmax
+        && matches!(policy.layers.last(), Some(graph::Layer::Dense(last)) if last.activation == Activation::Identity);
+    let spreads = spreads(forward, observations, centres);
+    let layer = |(index, (layer, spreads)): (usize, (&graph::Layer, Vec<Spread>))| {
+        let [input, output] = [forward.shapes[index], forward.shapes[index + 1]];
+        let of_channel = |channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
+            pixels
+                .filter_map(|pixel| spreads.get(pixel * output.channels + channel).copied())
+                .fold(Spread::EMPTY, Spread::join)
+        };
+        let matrix = |graph::Matrix { patches, weights }| {
+            let mean = |channel| {
+                of_channel(channel, &mut (0..patches.count()).map(|index| patches.target(index))).mean()
+            };
+            let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
+            let weights = weights.chunks(patches.size()).map(widen).collect();
+            Matrix { patches, weights, means: (0..output.channels).map(mean).collect() }
+        };
+        let sums =
+            (0..output.channels).map(|channel| of_channel(channel, &mut (0..output.pixels()))).collect();
+        let matrices = layer.matrices(input).into_iter().map(matrix).collect();
+        Layer { input, output, matrices, activation: layer.activation(), sums }
+    };
+    let mut layers: Vec<Layer> = policy.layers.iter().zip(spreads).enumerate().map(layer).collect();
+
+    // The normaliser's mean is made up for by each bias, and its clip is a part of each input's range.
+    if let Some(normalizer) = &policy.normalizer {
+        for row in &mut layers[0].matrices[0].weights {
+            row.iter_mut().zip(&normalizer.deviation).for_each(|(weight, deviation)| *weight /= deviation);
+        }
+    }
+    let last = layers.last_mut().expect("the policy was validated");
+    if centres {
+        centre_rows(&mut last.matrices[0].weights, policy.head_widths());
+    }
+    if policy.head == Head::Tanh {
+        last.activation = Activation::Tanh;
+    }
+    layers
+}
+
+/// Of each value that a layer's sums make.
+fn spreads(forward: &Forward, observations: &[Vec<f32>], centres: bool) -> Vec<Vec<Spread>> {
+    let layers = &forward.policy.layers;
+    let sums = |(layer, output): (&graph::Layer, &Shape)| {
+        let has_sums = layer.weighted().is_some() || matches!(layer, graph::Layer::Add);
+        vec![Spread::EMPTY; if has_sums { output.size() } else { 0 }]
+    };
+    let part = |observations: &[Vec<f32>]| {
+        let mut all: Vec<_> = layers.iter().zip(&forward.shapes[1..]).map(sums).collect();
+        for observation in observations {
+            forward.run(forward.inputs(observation, false), |index, values| {
+                if centres && index + 1 == layers.len() {
+                    centre(values, forward.policy.head_widths());
+                }
+                all[index].iter_mut().zip(values).for_each(|(spread, value)| *spread = spread.with(*value));
+            });
+        }
+        all
+    };
+    let parts: Vec<_> = observations.par_chunks(observations.len().div_ceil(PARTS)).map(part).collect();
+    let join = |mut all: Vec<Vec<Spread>>, part: Vec<Vec<Spread>>| {
+        all.iter_mut()
+            .flatten()
+            .zip(part.into_iter().flatten())
+            .for_each(|(all, part)| *all = all.join(part));
+        all
+    };
+    parts.into_iter().reduce(join).expect("there are observations")
+}
+
+/// Subtracts the mean row from each action's logits. That changes no choice, and spends the bits
+/// on their differences, which in a Q-network are tiny beside the values.
+fn centre_rows(mut weights: &mut [Vec<f64>], widths: impl Iterator<Item = usize>) {
+    for rows in widths.map_while(|width| weights.split_off_mut(..width)) {
+        for column in 0..rows[0].len() {
+            let mean = Spread::of(rows.iter().map(|row| row[column])).mean();
+            rows.iter_mut().for_each(|row| row[column] -= mean);
         }
     }
 }
 
-impl Network {
-    pub(super) fn new(policy: &FloatPolicy, observations: &[Vec<f32>]) -> Self {
-        let widen = |values: &[f32]| values.iter().map(|&value| value.into()).collect::<Vec<f64>>();
-        let mut layers: Vec<Layer> = (policy.layers.iter())
-            .map(|dense| Layer {
-                weights: dense.rows().map(widen).collect(),
-                bias: widen(&dense.bias),
-                activation: dense.activation,
-                sums: Vec::new(),
-            })
-            .collect();
-        if let Some(normalizer) = &policy.normalizer {
-            layers[0].absorb(normalizer);
-        }
-        let last = layers.last_mut().expect("the policy was validated");
-        match policy.head {
-            Head::Argmax if last.activation == Activation::Identity => {
-                last.centre_logits(policy.head_widths())
-            }
-            Head::Tanh => last.activation = Activation::Tanh,
-            _ => {}
-        }
-
-        let mut samples: Vec<Vec<f64>> = observations.iter().map(|row| widen(row)).collect();
-        for layer in &mut layers {
-            let sums = |input: &Vec<f64>| {
-                layer.weights.iter().zip(&layer.bias).map(|(row, bias)| dot(row, input) + bias).collect()
-            };
-            samples = samples.par_iter().map(sums).collect();
-            layer.sums = (0..layer.bias.len()).map(|row| Spread::of_column(&samples, row)).collect();
-            samples.par_iter_mut().flatten_iter().for_each(|value| *value = layer.activation.apply(*value));
-        }
-        Self { layers }
+/// What [`centre_rows`] does to the logits.
+fn centre(mut logits: &mut [f64], widths: impl Iterator<Item = usize>) {
+    for own in widths.map_while(|width| logits.split_off_mut(..width)) {
+        let mean = own.iter().sum::<f64>() / own.len() as f64;
+        own.iter_mut().for_each(|logit| *logit -= mean);
     }
 }
 
 impl Layer {
-    /// The magnitude that each row's sum must be able to reach without saturating.
+    /// The magnitude that each channel's sum must be able to reach without saturating.
     pub(super) fn output_ranges(&self) -> Vec<f64> {
         let range =
             |&Spread { least, greatest, .. }: &Spread| match (self.activation, self.activation.flat_beyond())
@@ -86,37 +166,14 @@ impl Layer {
         self.sums.iter().map(range).collect()
     }
 
-    /// The normaliser's clip is not absorbed: it becomes part of each input's range.
-    fn absorb(&mut self, normalizer: &Normalizer) {
-        for (row, bias) in self.weights.iter_mut().zip(&mut self.bias) {
-            for ((weight, &mean), &deviation) in
-                row.iter_mut().zip(&normalizer.mean).zip(&normalizer.deviation)
-            {
-                *weight /= deviation;
-                *bias -= *weight * mean;
-            }
+    /// The greatest weight on each of `channels` channels of its input.
+    pub(super) fn column_sizes(&self, channels: usize) -> Vec<f64> {
+        let mut sizes = vec![0.0f64; channels];
+        for pixel in
+            self.matrices.iter().flat_map(|matrix| &matrix.weights).flat_map(|row| row.chunks(channels))
+        {
+            sizes.iter_mut().zip(pixel).for_each(|(size, weight)| *size = size.max(weight.abs()));
         }
+        sizes
     }
-
-    /// Subtracts the mean row from each action's logits. That changes no choice, and spends the bits
-    /// on their differences, which in a Q-network are tiny beside the values.
-    fn centre_logits(&mut self, widths: impl Iterator<Item = usize>) {
-        let (mut weights, mut bias) = (&mut self.weights[..], &mut self.bias[..]);
-        for width in widths {
-            let (Some(rows), Some(biases)) = (weights.split_off_mut(..width), bias.split_off_mut(..width))
-            else {
-                return;
-            };
-            for column in 0..rows[0].len() {
-                let mean = Spread::of_column(rows, column).mean;
-                rows.iter_mut().for_each(|row| row[column] -= mean);
-            }
-            let mean = biases.iter().sum::<f64>() / width as f64;
-            biases.iter_mut().for_each(|bias| *bias -= mean);
-        }
-    }
-}
-
-pub(super) fn dot(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right).map(|(a, b)| a * b).sum()
 }

@@ -4,30 +4,77 @@
 //! covariance. `R` is triangular, so rounding from the last column to the first lets each weight
 //! make up for all those before it.
 
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
-use super::network::{Spread, dot};
+use crate::graph::{Patches, dot};
 
 /// Keeps the weights from leaning on correlations that may be accidents of the calibration set.
 const DAMPING: f64 = 0.01;
+// The work grows with the square of the columns that make up for each other, so a large network has limits.
+const MOST_COLUMNS: usize = 576;
+const MOST_PATCHES: usize = 4096;
 
 pub(super) struct Rounder {
     /// Of each input.
     pub means: Vec<f64>,
+    groups: Vec<Group>,
+}
+
+impl Rounder {
+    /// For a matrix that reads these patches of the samples.
+    pub(super) fn new(samples: &[Vec<i16>], patches: &Patches, is_large: bool) -> Self {
+        let (means, size) = (means(samples, patches), patches.size());
+        let (mut rng, available) = (Pcg64::seed_from_u64(0), samples.len() * patches.count());
+        let is_thinned = is_large && available > MOST_PATCHES;
+        let patch = |index: usize| {
+            let (index, mut patch) =
+                (if is_thinned { rng.random_range(0..available) } else { index }, vec![0; size]);
+            patches.gather(&samples[index / patches.count()], index % patches.count(), 0, &mut patch);
+            patch
+        };
+        let rows: Vec<Vec<i16>> = (0..if is_thinned { MOST_PATCHES } else { available }).map(patch).collect();
+        let centred = |column: usize| rows.iter().map(|row| f64::from(row[column]) - means[column]).collect();
+        let length = if is_large { size.div_ceil(size.div_ceil(MOST_COLUMNS)) } else { size };
+        let group = |start: usize| Group::new((start..size.min(start + length)).map(centred).collect());
+        Self { groups: (0..size).step_by(length).map(group).collect(), means }
+    }
+
+    /// Whole numbers within ±`limit`.
+    pub(super) fn round(&self, ideal: &[f64], limit: f64) -> Vec<f64> {
+        let parts = ideal.chunks(self.groups[0].order.len());
+        self.groups.iter().zip(parts).flat_map(|(group, ideal)| group.round(ideal, limit)).collect()
+    }
+}
+
+/// Over every patch, as a bias is chosen from them.
+fn means(samples: &[Vec<i16>], patches: &Patches) -> Vec<f64> {
+    let mut picture = vec![0.0; samples[0].len()];
+    for sample in samples {
+        picture.iter_mut().zip(sample).for_each(|(total, &value)| *total += f64::from(value));
+    }
+    let (mut totals, mut patch) = (vec![0.0; patches.size()], vec![0.0; patches.size()]);
+    for position in 0..patches.count() {
+        patches.gather(&picture, position, 0.0, &mut patch);
+        totals.iter_mut().zip(&patch).for_each(|(total, value)| *total += value);
+    }
+    totals.iter().map(|total| total / (samples.len() * patches.count()) as f64).collect()
+}
+
+/// Neighbouring columns that make up for each other's errors.
+struct Group {
     /// The columns by rising variance, so that the most important is rounded first.
     order: Vec<usize>,
     /// The transpose of `R`, row by row up to the diagonal, in that order.
     factor: Vec<Vec<f64>>,
 }
 
-impl Rounder {
-    pub(super) fn new(samples: &[Vec<f64>]) -> Self {
-        let means: Vec<f64> =
-            (0..samples[0].len()).map(|column| Spread::of_column(samples, column).mean).collect();
-        let centred = |column: usize| samples.iter().map(|sample| sample[column] - means[column]).collect();
-        let columns: Vec<Vec<f64>> = (0..means.len()).map(centred).collect();
+impl Group {
+    /// Each column holds an input's samples, less their mean.
+    fn new(columns: Vec<Vec<f64>>) -> Self {
         let variances: Vec<f64> = columns.iter().map(|column| dot(column, column)).collect();
-        let mut order: Vec<usize> = (0..means.len()).collect();
+        let mut order: Vec<usize> = (0..columns.len()).collect();
         order.sort_by(|&a, &b| variances[a].total_cmp(&variances[b]));
 
         let covariances = |row: usize| {
@@ -43,11 +90,10 @@ impl Rounder {
                 factor[row][column] = if column == row { rest.sqrt() } else { rest / factor[column][column] };
             }
         }
-        Self { means, order, factor }
+        Self { order, factor }
     }
 
-    /// Whole numbers within ±`limit`.
-    pub(super) fn round(&self, ideal: &[f64], limit: f64) -> Vec<f64> {
+    fn round(&self, ideal: &[f64], limit: f64) -> Vec<f64> {
         let mut rounded = vec![0.0; ideal.len()];
         let mut owed = vec![0.0; ideal.len()];
         for (position, &column) in self.order.iter().enumerate().rev() {
@@ -63,21 +109,20 @@ impl Rounder {
 
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng};
-
     use super::*;
 
     #[test]
     fn error_feedback_beats_plain_rounding_on_correlated_inputs() {
-        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        let mut rng = Pcg64::seed_from_u64(1);
         let mut draws =
             |count, size: f64| (0..count).map(|_| rng.random_range(-size..size)).collect::<Vec<_>>();
         let mixes: Vec<_> = (0..32).map(|_| draws(3, 1000.0)).collect();
         let samples: Vec<Vec<f64>> = (0..500)
             .map(|_| draws(3, 1.0))
-            .map(|causes| mixes.iter().map(|mix| dot(mix, &causes)).collect())
+            .map(|causes| mixes.iter().map(|mix| dot(mix, &causes).round()).collect())
             .collect();
-        let rounder = Rounder::new(&samples);
+        let integers: Vec<Vec<i16>> = samples.iter().map(|x| x.iter().map(|&x| x as i16).collect()).collect();
+        let rounder = Rounder::new(&integers, &Patches::whole(32), false);
         let (mut fed_back, mut plain) = (0.0, 0.0);
         for ideal in (0..20).map(|_| draws(32, 100.0)) {
             let error = |weights: &[f64]| {

@@ -1,6 +1,7 @@
 //! Tabulates a smooth activation over a layer's range.
 
 use policy_runtime::internal::{Operation, Width};
+use rayon::prelude::*;
 
 use super::{Activations, FULL_SCALE, largest};
 use crate::Activation;
@@ -26,9 +27,9 @@ pub(super) fn apply(activation: Activation, precision: Width, activations: &mut 
     // From the longest, as the middles of a short table can all miss a narrow bend.
     let bits = (1..MOST_BITS).rfind(|&bits| error(bits) > tolerance).map_or(1, |too_few| too_few + 1);
 
-    for value in activations.samples.iter_mut().flatten() {
-        *value = (activation.apply(*value * input_step) / step).round();
-    }
+    activations.samples.par_iter_mut().flatten_iter().for_each(|value| {
+        *value = (activation.apply(f64::from(*value) * input_step) / step).round() as i16;
+    });
     activations.steps.fill(step);
     Operation::Table(ends(bits).iter().map(|end| end.round() as i16).collect())
 }

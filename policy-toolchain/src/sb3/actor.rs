@@ -79,7 +79,11 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
 /// A switch is on where its logit is above zero, which is a choice between zero and that.
 fn against_zero(layer: &Dense) -> Dense {
     Dense {
-        weights: layer.rows().flat_map(|row| [&vec![0.0; row.len()], row].concat()).collect(),
+        weights: layer
+            .weights
+            .chunks(layer.weights.len() / layer.bias.len())
+            .flat_map(|row| [&vec![0.0; row.len()], row].concat())
+            .collect(),
         bias: layer.bias.iter().flat_map(|&bias| [0.0, bias]).collect(),
         activation: layer.activation,
     }

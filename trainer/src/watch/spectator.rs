@@ -67,8 +67,8 @@ impl Spectator {
 }
 
 impl Agent for &Spectator {
-    fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<()> {
+    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         self.has_used_it.store(true, Ordering::Relaxed);
-        FloatAgent::new(&self.policy()).act(observation, action)
+        FloatAgent::new(&self.policy()).act(observation, mask, action)
     }
 }

@@ -7,6 +7,7 @@ use policy_runtime::ActOptions;
 use policy_runtime::internal::{Number, Quad, kernel_name};
 use policy_toolchain::internal::{PolicyFile, Target, nanoseconds_per_call};
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use simulator::internal::Setup;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,7 +53,8 @@ fn on_device(file: &PolicyFile, target: &Target) -> Result<Cost> {
 }
 
 fn on_host(file: &PolicyFile, target: &Target) -> Result<Cost> {
-    let (model, fields, mut agent) = (file.model(), file.spec().observations, target.agent(file)?);
+    let (model, fields, mut agent) =
+        (file.model(), file.spec().observations, target.agent(file, &Setup::default())?);
     let is_integer = matches!(target, Target::Host);
     let kernel = if is_integer { kernel_name() } else { "tract" }.into();
     let mut cost = Cost { kernel, unit: "nanoseconds", fixed: Vec::new(), float: Vec::new() };
@@ -62,7 +64,8 @@ fn on_host(file: &PolicyFile, target: &Target) -> Result<Cost> {
         let values = vector.observation.iter().zip(&fields);
         let floats: Vec<f32> =
             values.map(|(&value, field)| f32::from_fixed(value, field.fraction_bits.into())).collect();
-        cost.float.push(nanoseconds_per_call(|| agent.act(black_box(&floats), &mut action))?.round() as u32);
+        cost.float
+            .push(nanoseconds_per_call(|| agent.act(black_box(&floats), None, &mut action))?.round() as u32);
         if is_integer {
             let act = || {
                 Ok(model

@@ -57,7 +57,7 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
         );
         let file = PolicyFile::read(path)?;
         let task = setup.open_for(&file, env.as_deref())?;
-        on.clone().with_firmware(firmware.clone())?.play(&file, &|| task.make(), seeds)?
+        on.clone().with_firmware(firmware.clone())?.play(&file, &task, seeds)?
     };
     Ok(Evaluation(Score::new(&episodes)))
 }

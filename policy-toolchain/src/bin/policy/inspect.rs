@@ -66,7 +66,8 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
     };
     let layers = model.layers().iter().map(|layer| {
         let kind = layer.kind().to_string();
-        let relu = kind.starts_with("dense") && layer.option == 1;
+        let relu =
+            (kind.starts_with("dense") || kind.contains("conv") || kind == "copy") && layer.option == 1;
         LayerSummary { kind, inputs: layer.inputs, outputs: layer.outputs, relu, bytes: 4 * layer.words }
     });
     Ok(Contents {

@@ -6,6 +6,7 @@ use policy_runtime::ActOptions;
 use policy_runtime::internal::Quad;
 use policy_toolchain::internal::{PolicyFile, Recording, Target};
 use serde::Serialize;
+use simulator::internal::Setup;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,11 +29,11 @@ pub fn run(arguments: Arguments) -> Result<Actions> {
     let spec = file.spec();
     let observations = Recording::read(&arguments.input)?.observations(&spec.observations)?;
     warn_of_saturation(&file, &observations)?;
-    let mut agent = arguments.on.agent(&file)?;
+    let mut agent = arguments.on.agent(&file, &Setup::default())?;
     agent.reset(0)?;
     let mut actions = vec![vec![0.0; spec.actions.len()]; observations.len()];
     for (observation, action) in observations.iter().zip(&mut actions) {
-        agent.act(observation, action)?;
+        agent.act(observation, None, action)?;
     }
     Ok(Actions { actions })
 }

@@ -1,0 +1,42 @@
+//! Ends a residual block: adds the values that it reads to those at its target.
+//!
+//! The two have steps of different sizes, so each channel has a factor for each, the target's first.
+
+use super::{Frame, Kind, Sizes, are_apart, name};
+use crate::fixed::{Number, saturate, values_mut};
+use crate::format::{Layer, records};
+
+/// A factor counts steps of 2^-14.
+pub const FACTOR_BITS: u32 = 14;
+
+pub(crate) struct Add;
+
+impl Kind for Add {
+    const NAME: [u32; 2] = name("add");
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        are_apart(&[layer.reads(), layer.writes()], sizes.scratch)
+            && (layer.outputs, layer.option) == (layer.inputs, 0)
+            && layer.inputs.checked_rem(layer.words) == Some(0)
+            && parameters.iter().all(|factors| factors & 0x8000_8000 == 0)
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        add(layer, records(parameters)?, values_mut(frame.scratch))
+    }
+}
+
+#[inline(never)]
+fn add(layer: &Layer, factors: &[[i16; 2]], scratch: &mut [i16]) -> Option<()> {
+    let [mut input, mut output] = scratch.get_disjoint_mut([layer.reads(), layer.writes()]).ok()?;
+    while !input.is_empty() {
+        let pixel =
+            output.split_off_mut(..factors.len())?.iter_mut().zip(input.split_off_mut(..factors.len())?);
+        for ((kept, value), &[own, other]) in pixel.zip(factors) {
+            let sum = i32::from(*kept) * i32::from(own) + i32::from(*value) * i32::from(other);
+            *kept = saturate((sum + (1 << (FACTOR_BITS - 1))) >> FACTOR_BITS);
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,125 @@
+//! A dense layer that is applied to each window of a picture, in which all that lies outside is zero.
+//!
+//! The parameters are the sweep, the index of a workspace in the scratch, and a dense layer's blocks for
+//! each pair of runs. The layer's option is 1 for a ReLU.
+
+use super::dense::Row;
+use super::{Frame, Kind, Sizes, Width, are_apart, name};
+use crate::fixed::{Number, Quad, values};
+use crate::format::{Layer, span};
+use crate::kernels::{self, Pass};
+use crate::sweep::{Run, Sweep};
+
+pub(crate) struct Convolution<const IS_WIDE: bool, const IS_TRANSPOSED: bool>;
+
+impl<const IS_WIDE: bool, const IS_TRANSPOSED: bool> Convolution<IS_WIDE, IS_TRANSPOSED> {
+    const WIDTH: Width = if IS_WIDE { Width::Int16 } else { Width::Int8 };
+}
+
+impl<const IS_WIDE: bool, const IS_TRANSPOSED: bool> Kind for Convolution<IS_WIDE, IS_TRANSPOSED> {
+    const NAME: [u32; 2] = name(match (IS_TRANSPOSED, IS_WIDE) {
+        (false, false) => "conv8",
+        (false, true) => "conv16",
+        (true, false) => "tconv8",
+        (true, true) => "tconv16",
+    });
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        Filters::new(layer, parameters, Self::WIDTH, IS_TRANSPOSED).is_some_and(|filters| filters.fit(sizes))
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        convolve(layer, parameters, Self::WIDTH, IS_TRANSPOSED, frame.scratch)
+    }
+}
+
+/// A layer with its parameters taken apart.
+pub(crate) struct Filters<'a> {
+    layer: &'a Layer,
+    width: Width,
+    is_transposed: bool,
+    pub sweep: &'a Sweep,
+    /// The channels written.
+    pub count: usize,
+    /// Its start and its length.
+    workspace: [u32; 2],
+    blocks: &'a [u32],
+}
+
+impl<'a> Filters<'a> {
+    pub(crate) fn new(
+        layer: &'a Layer,
+        parameters: &'a [u32],
+        width: Width,
+        is_transposed: bool,
+    ) -> Option<Self> {
+        let (sweep, rest) = Sweep::split(parameters)?;
+        let (&start, blocks) = rest.split_first()?;
+        let count = layer.outputs.checked_div(sweep.positions())?;
+        let workspace = [start, sweep.workspace(is_transposed, count)?];
+        Some(Self { layer, width, is_transposed, sweep, count: count as usize, workspace, blocks })
+    }
+
+    /// Shows `visit` each pair of runs, with its blocks and the length of one. Fails unless it uses them all.
+    #[inline(always)]
+    pub(crate) fn passes(
+        &self,
+        mut visit: impl FnMut([Run; 2], &'a [u32], usize) -> Option<()>,
+    ) -> Option<()> {
+        let mut rest = self.blocks;
+        for rows in self.sweep.rows.runs(self.is_transposed) {
+            for columns in self.sweep.columns.runs(self.is_transposed) {
+                let patch = rows.taps * columns.taps * self.sweep.channels as usize;
+                let block_words = self.width.block_words(patch.div_ceil(4));
+                let blocks;
+                (blocks, rest) = rest.split_at_checked(block_words.checked_mul(self.count.div_ceil(4))?)?;
+                visit([rows, columns], blocks, block_words)?;
+            }
+        }
+        rest.is_empty().then_some(())
+    }
+
+    fn fit(&self, sizes: &Sizes) -> bool {
+        let (layer, [start, length]) = (self.layer, self.workspace);
+        let is_safe = |_, blocks, block_words| {
+            Row::all(self.width, blocks, block_words).all(|row| row.is_valid()).then_some(())
+        };
+        are_apart(&[layer.reads(), layer.writes(), span(start, length)], sizes.scratch)
+            && (layer.source | layer.target | start).is_multiple_of(4)
+            && layer.option <= 1
+            && self.sweep.reads(layer.inputs)
+            && self.sweep.positions() * self.count as u32 == layer.outputs
+            && self.passes(is_safe).is_some()
+    }
+}
+
+#[inline(never)]
+fn convolve(
+    layer: &Layer,
+    parameters: &[u32],
+    width: Width,
+    is_transposed: bool,
+    scratch: &mut [Quad],
+) -> Option<()> {
+    let filters = Filters::new(layer, parameters, width, is_transposed)?;
+    let quads = |[start, length]: [u32; 2]| span(start / 4, length.div_ceil(4));
+    let spans =
+        [quads([layer.source, layer.inputs]), quads([layer.target, layer.outputs]), quads(filters.workspace)];
+    let [input, output, workspace] = scratch.get_disjoint_mut(spans).ok()?;
+    filters.passes(|runs, blocks, _| {
+        let pass = Pass {
+            width,
+            blocks,
+            runs,
+            channels: filters.sweep.channels as usize,
+            filters: filters.count,
+            output_width: filters.sweep.columns.output.into(),
+            relu: layer.option != 0,
+        };
+        kernels::convolve(&pass, values(input), output, workspace)
+    })?;
+    // Kernels may use it in any way, and the self-test sees all of the scratch.
+    workspace.fill(Quad::default());
+    Some(())
+}

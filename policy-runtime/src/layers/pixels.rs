@@ -1,0 +1,139 @@
+//! Reads an observation that is a picture, with one scaling for all of it, and keeps its latest frames.
+//!
+//! Each pixel holds the channels of every plane of every frame, from the oldest, as a convolution reads
+//! them. If the layer's option is not zero, it is where in the scratch the layer notes that the episode has
+//! started, and the first frame also stands for those before it.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Frame, Kind, Sizes, are_apart, inside, name};
+use crate::fixed::{Number, values_mut};
+use crate::format::{Layer, records, span};
+
+/// The shape of a picture, and how its values become activations. Zero stays zero, as padding is.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct PixelFormat {
+    /// The values come in the order plane, row, column, channel.
+    pub planes: u32,
+    /// The number of rows.
+    pub height: u32,
+    /// The number of columns.
+    pub width: u32,
+    /// Of one plane.
+    pub channels: u32,
+    /// The least fixed-point value that does not saturate.
+    pub low: i32,
+    /// The greatest one.
+    pub high: i32,
+    /// A value is shifted left by this, and its upper half is the activation.
+    pub lift: u16,
+    /// The scale that the interface declares.
+    pub fraction_bits: u16,
+}
+
+impl PixelFormat {
+    /// The number of values.
+    pub fn size(&self) -> Option<u32> {
+        self.planes.checked_mul(self.height)?.checked_mul(self.width)?.checked_mul(self.channels)
+    }
+
+    /// What a fixed-point value within the range becomes.
+    #[inline(always)]
+    pub fn activation(&self, value: i32) -> i16 {
+        (value.wrapping_shl(self.lift.into()) >> 16) as i16
+    }
+
+    fn is_valid(&self) -> bool {
+        self.low <= self.high
+            && self.lift < 32
+            && self.low.unsigned_abs().max(self.high.unsigned_abs()) <= i32::MAX as u32 >> self.lift
+            && self.fraction_bits < 32
+    }
+}
+
+pub(crate) struct Pixels;
+
+impl Kind for Pixels {
+    const NAME: [u32; 2] = name("pixels");
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        inside(layer.reads(), sizes.inputs)
+            && inside(layer.writes(), sizes.scratch)
+            && (layer.option == 0 || are_apart(&[layer.writes(), span(layer.option, 1)], sizes.scratch))
+            && layer.outputs.checked_rem(layer.inputs) == Some(0)
+            && matches!(records::<PixelFormat>(parameters), Some([format])
+                if format.is_valid() && format.size() == Some(layer.inputs))
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        let (format, observed) = (records(parameters)?.first()?, frame.observation.get(layer.reads())?);
+        frame.saturated =
+            frame.saturated.wrapping_add(read(layer, format, observed, values_mut(frame.scratch))?);
+        Some(())
+    }
+}
+
+/// Returns how many values were out of range.
+#[inline(never)]
+fn read<N: Number>(
+    layer: &Layer,
+    format: &PixelFormat,
+    mut observed: &[N],
+    scratch: &mut [i16],
+) -> Option<u32> {
+    let is_first = layer.option != 0 && core::mem::replace(scratch.get_mut(layer.option as usize)?, 1) == 0;
+    let picture = scratch.get_mut(layer.writes())?;
+    let (pixels, channels) = ((format.height * format.width) as usize, format.channels as usize);
+    let (depth, newest) = (picture.len().checked_div(pixels)?, format.planes as usize * channels);
+    if depth == channels {
+        return scale(format, observed, 1, picture, 1);
+    }
+    // What this moves from one pixel into the one before is then overwritten.
+    if depth > newest && newest <= picture.len() {
+        picture.copy_within(newest.., 0);
+    }
+    let (mut saturated, mut place) = (0, depth - newest);
+    while let Some(plane) = observed.split_off(..pixels * channels) {
+        for channel in 0..channels {
+            saturated += scale(format, plane.get(channel..)?, channels, picture.get_mut(place..)?, depth)?;
+            place += 1;
+        }
+    }
+    if is_first {
+        repeat_newest(picture, depth, newest)?;
+    }
+    Some(saturated)
+}
+
+/// From every `source_step`th value to every `target_step`th.
+#[inline(never)]
+fn scale<N: Number>(
+    format: &PixelFormat,
+    observed: &[N],
+    source_step: usize,
+    activations: &mut [i16],
+    target_step: usize,
+) -> Option<u32> {
+    let (format, mut saturated, mut source, mut target) = (*format, 0, 0, 0);
+    while let Some(value) = observed.get(source) {
+        let mut value = value.to_fixed(format.fraction_bits.into());
+        if value.wrapping_sub(format.low) as u32 > format.high.wrapping_sub(format.low) as u32 {
+            core::hint::cold_path();
+            (value, saturated) = (value.max(format.low).min(format.high), saturated + 1);
+        }
+        *activations.get_mut(target)? = format.activation(value);
+        (source, target) = (source + source_step, target + target_step);
+    }
+    Some(saturated)
+}
+
+fn repeat_newest(mut picture: &mut [i16], depth: usize, newest: usize) -> Option<()> {
+    while let Some(pixel) = picture.split_off_mut(..depth) {
+        for index in (0..depth - newest).rev() {
+            *pixel.get_mut(index)? = *pixel.get(index + newest)?;
+        }
+    }
+    Some(())
+}

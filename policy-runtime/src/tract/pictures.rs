@@ -1,0 +1,110 @@
+//! The layers that work on pictures. Each gathers its windows by their indices.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use tract_core::internal::*;
+use tract_core::ops::array::{Gather, TypedConcat};
+use tract_core::ops::einsum::EinSum;
+use tract_core::ops::math;
+use tract_core::ops::nn::{Reduce, Reducer};
+
+use super::graph::Graph;
+use crate::format::Layer;
+use crate::layers::add::FACTOR_BITS;
+use crate::layers::convolution::Filters;
+use crate::layers::dense::Row;
+use crate::layers::{Kind, Width, pool};
+use crate::sweep::{Run, Sweep};
+
+impl Graph {
+    pub(super) fn convolution(
+        &mut self,
+        width: Width,
+        is_transposed: bool,
+        layer: &Layer,
+        parameters: &[u32],
+    ) -> TractResult<OutletId> {
+        let filters = Filters::new(layer, parameters, width, is_transposed).context("filters")?;
+        let (sweep, mut passes) = (filters.sweep, Vec::new());
+        let note = |runs, blocks, block_words| {
+            passes.push((runs, Row::all(width, blocks, block_words).take(filters.count)));
+            Some(())
+        };
+        filters.passes(note).context("blocks")?;
+
+        // `order` says where among the passes' pixels each of the output's is.
+        let (mut parts, mut order, mut next) = (Vec::new(), vec![0i64; sweep.positions() as usize], 0..);
+        for ([rows, columns], own) in passes {
+            let windows = self.windows(layer, sweep, [rows, columns], 0.0)?;
+            let (count, patch) =
+                (rows.count * columns.count, rows.taps * columns.taps * sweep.channels as usize);
+            let patches = self.reshape(windows, &[count, patch])?;
+            let (weights, biases) = self.matrix(width, own, patch)?;
+            let products =
+                self.wire(EinSum::new("pk,mk->pm".parse()?, f32::datum_type()), &[patches, weights])?;
+            let biases = self.constant(Tensor::from_shape(&[1, biases.len()], &biases)?)?;
+            parts.push(self.wire(math::add(), &[products, biases])?);
+            for (position, index) in (0..count).zip(&mut next) {
+                let line = rows.target(position / columns.count) * usize::from(sweep.columns.output);
+                order[line + columns.target(position % columns.count)] = index;
+            }
+        }
+        let [pixels, order] = [self.wire(TypedConcat::new(0), &parts)?, self.constant(tensor1(&order))?];
+        let picture = self.wire(Gather::new(0), &[pixels, order])?;
+        let sums = self.reshape(picture, &[layer.outputs as usize])?;
+        self.clamp(layer, sums)
+    }
+
+    pub(super) fn pool(&mut self, layer: &Layer, parameters: &[u32]) -> TractResult<OutletId> {
+        let (sweep, _) = Sweep::split(parameters).context("sweep")?;
+        let runs @ [rows, columns] = [sweep.rows.run(), sweep.columns.run()];
+        let (outside, reducer, divisor) = match layer.kind {
+            pool::MaxPool::NAME => (i16::MIN.into(), Reducer::Max, 1),
+            _ => (0.0, Reducer::Sum, rows.taps * columns.taps),
+        };
+        let windows = self.windows(layer, sweep, runs, outside)?;
+        let reduced = self.wire(Reduce::new(tvec![1], reducer), &[windows])?;
+        let flat = self.reshape(reduced, &[layer.outputs as usize])?;
+        self.with(math::div(), flat, &[divisor as f32])
+    }
+
+    pub(super) fn residual(&mut self, layer: &Layer, factors: &[[i16; 2]]) -> TractResult<OutletId> {
+        let mut terms = Vec::new();
+        for (side, span) in [layer.writes(), layer.reads()].into_iter().enumerate() {
+            let (wire, count) = self.read(span)?;
+            let real = factors.iter().map(|pair| f32::from(pair[side]) / (1 << FACTOR_BITS) as f32);
+            terms.push(self.with(math::mul(), wire, &real.cycle().take(count).collect::<Vec<_>>())?);
+        }
+        let sums = self.wire(math::add(), &terms)?;
+        self.clamp(layer, sums)
+    }
+
+    /// By window, tap and channel. A pixel of `outside` follows the picture, for the taps that miss it.
+    fn windows(
+        &mut self,
+        layer: &Layer,
+        sweep: &Sweep,
+        [rows, columns]: [Run; 2],
+        outside: f32,
+    ) -> TractResult<OutletId> {
+        let (channels, pixels) = (sweep.channels as usize, rows.input * columns.input);
+        let [picture, beyond] =
+            [self.read(layer.reads())?.0, self.constant(tensor1(&vec![outside; channels]))?];
+        let extended = self.wire(TypedConcat::new(0), &[picture, beyond])?;
+        let extended = self.reshape(extended, &[pixels + 1, channels])?;
+        let place = |run: Run, position: usize, tap: usize| {
+            (position * run.stride + tap).checked_add_signed(run.origin).filter(|&index| index < run.input)
+        };
+        let shape @ [count, taps] = [rows.count * columns.count, rows.taps * columns.taps];
+        let pixel = |index: usize| {
+            let (window, tap) = (index / taps, index % taps);
+            let row = place(rows, window / columns.count, tap / columns.taps);
+            let column = place(columns, window % columns.count, tap % columns.taps);
+            row.zip(column).map_or(pixels, |(row, column)| row * columns.input + column) as i64
+        };
+        let indices =
+            self.constant(Tensor::from_shape(&shape, &(0..count * taps).map(pixel).collect::<Vec<_>>())?)?;
+        self.wire(Gather::new(0), &[extended, indices])
+    }
+}

@@ -1,0 +1,37 @@
+//! Fields as a file stores them, where an array is one field with a count.
+
+use policy_runtime::internal::Field as Stored;
+use simulator::Field;
+
+/// With an array spelled out as `name[i]`.
+pub(crate) fn spelled_out(stored: Stored) -> impl Iterator<Item = Field> {
+    (0..stored.count).map(move |index| {
+        let name =
+            if stored.count == 1 { stored.name.to_owned() } else { format!("{}[{index}]", stored.name) };
+        let mut field = Field::continuous(&name, stored.unit, stored.low, stored.high);
+        if stored.choices > 0 {
+            field.domain = Field::discrete(&name, stored.choices).domain;
+        }
+        field.with_fraction_bits(stored.fraction_bits)
+    })
+}
+
+/// `joins_arrays` changes the fingerprint, which firmware that has a vector policy already depends on.
+pub(crate) fn stored(mut fields: &[Field], joins_arrays: bool) -> Vec<Stored<'_>> {
+    let mut all = Vec::new();
+    while let Some(first) = fields.first() {
+        let (low, high) = first.domain.bounds();
+        let (choices, fraction_bits) = (first.domain.choices().unwrap_or(0), first.fraction_bits);
+        let mut field =
+            Stored { name: &first.name, unit: &first.unit, count: 1, fraction_bits, choices, low, high };
+        if let Some(name) = first.name.strip_suffix("[0]").filter(|_| joins_arrays) {
+            let longest = Stored { name, count: fields.len().max(2) as u32, ..field };
+            let count =
+                spelled_out(longest).zip(fields).take_while(|(spelled, field)| spelled == *field).count();
+            field = if count > 1 { Stored { count: count as u32, ..longest } } else { field };
+        }
+        fields = &fields[field.count as usize..];
+        all.push(field);
+    }
+    all
+}

@@ -1,0 +1,161 @@
+//! The layers of the float graph, and the shapes that they make.
+
+use std::fmt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use policy_runtime::internal::Sweep;
+
+use super::{Window, finite};
+use crate::Activation;
+
+/// What the runtime's scratch can hold.
+const MOST_VALUES: usize = 1 << 24;
+
+/// Of values in the order row, column, channel. A vector is one pixel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Shape {
+    pub height: usize,
+    pub width: usize,
+    pub channels: usize,
+}
+
+impl Shape {
+    pub(crate) fn vector(channels: usize) -> Self {
+        Self { height: 1, width: 1, channels }
+    }
+
+    pub(crate) fn pixels(&self) -> usize {
+        self.height.saturating_mul(self.width)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.pixels().saturating_mul(self.channels)
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}x{}x{}", self.height, self.width, self.channels)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Layer {
+    Dense(Dense),
+    /// The weights are in PyTorch's order. Only a transposed one has an `output_padding`.
+    Convolution {
+        filters: Dense,
+        window: Window,
+        output_padding: Option<[usize; 2]>,
+    },
+    Pool(Pooling, Window),
+    Activation(Activation),
+    /// Opens a residual block.
+    Keep,
+    /// Closes one, by adding its input to its output.
+    Add,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dense {
+    /// One row for each output.
+    pub weights: Vec<f32>,
+    pub bias: Vec<f32>,
+    pub activation: Activation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pooling {
+    Max,
+    /// Padding counts, as zeros.
+    Average,
+}
+
+impl Layer {
+    pub(crate) fn weighted(&self) -> Option<&Dense> {
+        match self {
+            Self::Dense(dense) | Self::Convolution { filters: dense, .. } => Some(dense),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn weighted_mut(&mut self) -> Option<&mut Dense> {
+        match self {
+            Self::Dense(dense) | Self::Convolution { filters: dense, .. } => Some(dense),
+            _ => None,
+        }
+    }
+
+    /// The function that it ends with.
+    pub(crate) fn activation(&self) -> Activation {
+        match self {
+            Self::Activation(activation) => *activation,
+            _ => self.weighted().map_or(Activation::Identity, |dense| dense.activation),
+        }
+    }
+
+    pub(crate) fn is_transposed(&self) -> bool {
+        matches!(self, Self::Convolution { output_padding: Some(_), .. })
+    }
+
+    /// Of a convolution or a pooling.
+    pub(crate) fn sweep(&self, input: Shape) -> Result<Sweep> {
+        match self {
+            Self::Convolution { window, output_padding, .. } => window.sweep(input, *output_padding),
+            Self::Pool(_, window) => window.sweep(input, None),
+            _ => unreachable!("this layer has no window"),
+        }
+    }
+
+    /// Fails with the rest of a sentence that starts with the layer's name.
+    pub(crate) fn output(&self, input: Shape) -> Result<Shape> {
+        let swept = |channels| -> Result<_> {
+            let sweep = self.sweep(input).map_err(|error| anyhow!("is not valid: {error}"))?;
+            Ok(Shape { height: sweep.rows.output.into(), width: sweep.columns.output.into(), channels })
+        };
+        let (output, inputs) = match self {
+            Self::Dense(dense) => (Shape::vector(dense.bias.len()), input.size()),
+            Self::Convolution { filters, window, .. } => {
+                (swept(filters.bias.len())?, window.taps() * input.channels)
+            }
+            Self::Pool(_, Window { kernel, padding, .. }) => {
+                let is_met = (0..2).all(|side| padding[side].iter().all(|&padding| padding < kernel[side]));
+                ensure!(is_met, "has windows that hold only padding");
+                (swept(input.channels)?, 0)
+            }
+            Self::Activation(_) | Self::Keep | Self::Add => (input, 0),
+        };
+        if let Some(Dense { weights, bias, .. }) = self.weighted() {
+            ensure!(
+                !bias.is_empty() && Some(weights.len()) == inputs.checked_mul(bias.len()),
+                "has {} weights, but {inputs} inputs and {} outputs",
+                weights.len(),
+                bias.len()
+            );
+        }
+        ensure!(output.size() <= MOST_VALUES, "makes {output} values, and the limit is {MOST_VALUES}");
+        Ok(output)
+    }
+
+    pub(super) fn is_finite(&self) -> bool {
+        self.weighted().is_none_or(|dense| finite(&dense.weights) && finite(&dense.bias))
+            && self.activation().apply(-1.0).is_finite()
+    }
+}
+
+/// What each layer reads, and then what the last one writes.
+pub(crate) fn shapes(layers: &[Layer], mut shape: Shape) -> Result<Vec<Shape>> {
+    let (mut shapes, mut kept) = (vec![shape], Vec::new());
+    for (index, layer) in layers.iter().enumerate() {
+        match layer {
+            Layer::Keep => kept.push(shape),
+            Layer::Add => {
+                let input = kept.pop().context("a residual block was never opened")?;
+                ensure!(input == shape, "a residual block takes {input} values, and gives {shape}");
+            }
+            _ => shape = layer.output(shape).map_err(|error| anyhow!("layer {index} {error}"))?,
+        }
+        shapes.push(shape);
+    }
+    Ok(shapes)
+}

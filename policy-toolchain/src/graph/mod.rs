@@ -1,0 +1,208 @@
+//! The float graph: what every trainer and importer produces, and all that the quantizer knows.
+
+mod forward;
+mod layer;
+mod patches;
+mod picture;
+mod product;
+mod validate;
+mod window;
+
+use anyhow::Result;
+use simulator::Spec;
+use simulator::internal::{Encoding, Setup};
+
+use crate::Activation;
+pub(crate) use forward::Forward;
+pub(crate) use layer::{Dense, Layer, Pooling, Shape, shapes};
+pub(crate) use patches::{Matrix, Patches};
+pub(crate) use picture::Picture;
+pub(crate) use product::{Product, dot};
+pub use window::Window;
+
+/// A policy in floats, from raw observations to actions in the environment's units.
+///
+/// The first layer has an input for each continuous observation, and one for each choice of a discrete one,
+/// which is 1 for the observed choice and 0 for the rest.
+///
+/// If the observation is an [`Image`](simulator::Image), the first layer reads each value divided by the brightest,
+/// with the channels of one plane after those of the one before. A dense layer reads a later picture in the order
+/// row, column, channel, and a policy that ends in a picture gives its outputs in that order.
+#[derive(Clone, Debug)]
+pub struct FloatPolicy {
+    /// The network's own inputs and actions.
+    pub(crate) spec: Spec,
+    /// How those inputs come from the environment's observations.
+    pub(crate) encoding: Encoding,
+    /// For the file to record.
+    pub(crate) setup: Setup,
+    pub(crate) normalizer: Option<Normalizer>,
+    pub(crate) picture: Option<Picture>,
+    pub(crate) layers: Vec<Layer>,
+    pub(crate) head: Head,
+    /// Bounds that the continuous actions keep within, besides their spaces'.
+    pub(crate) limits: Vec<[f32; 2]>,
+    pub(crate) deviations: Option<Vec<f32>>,
+}
+
+/// How the last layer's outputs become an action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Head {
+    /// Each discrete action is the index of the greatest of its outputs.
+    Argmax,
+    /// Each continuous action is its output, clipped to the action's bounds.
+    Clip,
+    /// Each continuous action is the tanh of its output, stretched to the action's bounds.
+    Tanh,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Normalizer {
+    pub mean: Vec<f64>,
+    pub deviation: Vec<f64>,
+    /// Of each result. They may be infinite.
+    pub bounds: Vec<[f64; 2]>,
+}
+
+impl FloatPolicy {
+    /// A policy with no layers yet. [`quantize`](crate::quantize) checks that the parts fit together.
+    pub fn new(mut spec: Spec, head: Head) -> Self {
+        let encoding = Encoding::new(spec.clone());
+        spec.observations = encoding.features();
+        Self {
+            picture: spec.image.map(Picture::from),
+            spec,
+            encoding,
+            setup: Setup::default(),
+            normalizer: None,
+            layers: Vec::new(),
+            head,
+            limits: Vec::new(),
+            deviations: None,
+        }
+    }
+
+    /// Starts with `(observation - mean) / deviation`, limited to ±`clip`, which may be infinite.
+    pub fn normalize(self, mean: Vec<f32>, deviation: Vec<f32>, clip: f32) -> Self {
+        let bounds = vec![[-clip, clip].map(f64::from); mean.len()];
+        let [mean, deviation] = [mean, deviation].map(|values| values.into_iter().map(f64::from).collect());
+        Self { normalizer: Some(Normalizer { mean, deviation, bounds }), ..self }
+    }
+
+    /// Appends a layer. `weights` holds one row for each output, as PyTorch stores them.
+    ///
+    /// As the first layer, it reads an image in the observation's own order.
+    pub fn dense(self, mut weights: Vec<f32>, bias: Vec<f32>, activation: Activation) -> Self {
+        if let Some(picture) = self.picture.filter(|_| self.layers.is_empty()) {
+            for row in weights.chunks_exact_mut(picture.shape().size().max(1)) {
+                row.copy_from_slice(&picture.arranged(row, |weight| weight));
+            }
+        }
+        self.then(Layer::Dense(Dense { weights, bias, activation }))
+    }
+
+    /// Appends a convolution. `weights` is by output channel, input channel, row and column, as in PyTorch.
+    pub fn convolution(
+        self,
+        window: Window,
+        weights: Vec<f32>,
+        bias: Vec<f32>,
+        activation: Activation,
+    ) -> Self {
+        self.then(Layer::Convolution {
+            filters: Dense { weights, bias, activation },
+            window,
+            output_padding: None,
+        })
+    }
+
+    /// Appends a transposed convolution, which `output_padding` gives more rows below and columns to the right.
+    /// `weights` is by input channel, output channel, row and column, as in PyTorch.
+    pub fn transposed_convolution(
+        self,
+        window: Window,
+        output_padding: usize,
+        weights: Vec<f32>,
+        bias: Vec<f32>,
+        activation: Activation,
+    ) -> Self {
+        let filters = Dense { weights, bias, activation };
+        self.then(Layer::Convolution { filters, window, output_padding: Some([output_padding; 2]) })
+    }
+
+    /// Appends the greatest value of each channel in each window.
+    pub fn max_pool(self, window: Window) -> Self {
+        self.then(Layer::Pool(Pooling::Max, window))
+    }
+
+    /// Appends the mean of each channel in each window. Padding counts as zeros.
+    pub fn average_pool(self, window: Window) -> Self {
+        self.then(Layer::Pool(Pooling::Average, window))
+    }
+
+    /// Appends an activation on its own.
+    pub fn activation(mut self, activation: Activation) -> Self {
+        activate(&mut self.layers, activation);
+        self
+    }
+
+    /// Appends the layers that `block` does, and adds their input to their output.
+    pub fn residual(self, block: impl FnOnce(Self) -> Self) -> Self {
+        block(self.then(Layer::Keep)).then(Layer::Add)
+    }
+
+    fn then(mut self, layer: Layer) -> Self {
+        self.layers.push(layer);
+        self
+    }
+
+    /// Sets the standard deviation of the noise that sampling adds to each continuous output.
+    pub fn noise(self, deviations: Vec<f32>) -> Self {
+        Self { deviations: Some(deviations), ..self }
+    }
+
+    /// With the setup that its file records, and that it is judged by.
+    #[doc(hidden)]
+    pub fn set_up(self, setup: Setup) -> Self {
+        Self { setup, ..self }
+    }
+
+    /// The environment's side of the policy.
+    #[doc(hidden)]
+    pub fn interface(&self) -> &Spec {
+        &self.encoding.spec
+    }
+
+    /// How many of the last layer's outputs each action takes.
+    pub(crate) fn head_widths(&self) -> impl Iterator<Item = usize> {
+        self.spec.actions.iter().map(|field| field.domain.width())
+    }
+
+    /// The least and the greatest that the action with this index can be.
+    pub(crate) fn action_limits(&self, index: usize) -> [f32; 2] {
+        let (low, high) = self.spec.actions[index].domain.bounds();
+        self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
+    }
+
+    /// What each layer reads, and then what the last one writes.
+    pub(crate) fn shapes(&self) -> Result<Vec<Shape>> {
+        shapes(
+            &self.layers,
+            self.picture.map_or(Shape::vector(self.spec.observations.len()), |picture| picture.shape()),
+        )
+    }
+}
+
+/// Makes the activation a part of the last layer, if that has room for one.
+pub(crate) fn activate(layers: &mut Vec<Layer>, activation: Activation) {
+    match layers.last_mut().and_then(Layer::weighted_mut) {
+        _ if activation == Activation::Identity => {}
+        Some(last) if last.activation == Activation::Identity => last.activation = activation,
+        _ => layers.push(Layer::Activation(activation)),
+    }
+}
+
+fn finite<T: Copy + Into<f64>>(values: &[T]) -> bool {
+    values.iter().all(|&value| value.into().is_finite())
+}

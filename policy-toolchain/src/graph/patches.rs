@@ -1,0 +1,124 @@
+//! Every layer with weights as one or more matrices, each applied to patches of the layer's input.
+
+use policy_runtime::internal::{Axis, Run, Sweep};
+
+use super::{Layer, Pooling, Shape};
+
+/// The windows that one matrix reads, in the order row, column, channel. A dense layer has one: its whole input.
+#[derive(Clone, Copy)]
+pub(crate) struct Patches {
+    rows: Run,
+    columns: Run,
+    channels: usize,
+    output_width: usize,
+}
+
+impl Patches {
+    fn new(sweep: &Sweep, [rows, columns]: [Run; 2]) -> Self {
+        Self { rows, columns, channels: sweep.channels as usize, output_width: sweep.columns.output.into() }
+    }
+
+    pub(crate) fn whole(size: usize) -> Self {
+        let run = Axis { input: 1, output: 1, kernel: 1, stride: 1, padding: 0 }.run();
+        Self { rows: run, columns: run, channels: size, output_width: 1 }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.rows.count * self.columns.count
+    }
+
+    /// The values in one.
+    pub(crate) fn size(&self) -> usize {
+        self.rows.taps * self.columns.taps * self.channels
+    }
+
+    /// The pixel that a patch's outputs make.
+    pub(crate) fn target(&self, position: usize) -> usize {
+        self.rows.target(position / self.columns.count) * self.output_width
+            + self.columns.target(position % self.columns.count)
+    }
+
+    /// What lies outside the picture is `outside`.
+    #[inline]
+    pub(crate) fn gather<T: Copy>(&self, picture: &[T], position: usize, outside: T, patch: &mut [T]) {
+        let Self { rows, columns, channels, .. } = *self;
+        let ((lines, above), (pixels, before)) =
+            (rows.clip(position / columns.count), columns.clip(position % columns.count));
+        if (lines.len(), pixels.len()) != (rows.taps, columns.taps) {
+            patch.fill(outside);
+        }
+        let length = pixels.len() * channels;
+        for (tap, line) in (above..).zip(lines) {
+            patch[(tap * columns.taps + before) * channels..][..length]
+                .copy_from_slice(&picture[(line * columns.input + pixels.start) * channels..][..length]);
+        }
+    }
+}
+
+/// One row of weights for each channel written.
+pub(crate) struct Matrix {
+    pub patches: Patches,
+    pub weights: Vec<f32>,
+}
+
+impl Layer {
+    /// In the order that the runtime keeps them in. The layer must suit `input`.
+    pub(crate) fn matrices(&self, input: Shape) -> Vec<Matrix> {
+        let filters = match self {
+            Self::Dense(dense) => {
+                return vec![Matrix {
+                    patches: Patches::whole(input.size()),
+                    weights: dense.weights.clone(),
+                }];
+            }
+            Self::Convolution { filters, .. } => filters,
+            _ => return Vec::new(),
+        };
+        let (sweep, is_transposed) =
+            (self.sweep(input).expect("the layer was validated"), self.is_transposed());
+        // Which of the kernel's rows or columns a run's tap is.
+        let place = |axis: Axis, run: Run, tap: usize| {
+            let mirrored =
+                (run.first + usize::from(axis.padding)) % run.step + (run.taps - 1 - tap) * run.step;
+            Some(if is_transposed { mirrored } else { tap }).filter(|&place| place < axis.kernel.into())
+        };
+        let ([height, width], count) =
+            ([sweep.rows.kernel, sweep.columns.kernel].map(usize::from), filters.bias.len());
+        let matrix = |runs @ [rows, columns]: [Run; 2]| {
+            let patches = Patches::new(&sweep, runs);
+            let weight = |index: usize| {
+                let (filter, tap) = (index / patches.size(), index % patches.size() / input.channels);
+                let channel = index % input.channels;
+                let plane =
+                    if is_transposed { channel * count + filter } else { filter * input.channels + channel };
+                let row = place(sweep.rows, rows, tap / columns.taps)?;
+                let column = place(sweep.columns, columns, tap % columns.taps)?;
+                Some(filters.weights[(plane * height + row) * width + column])
+            };
+            let weights = (0..count * patches.size()).map(|index| weight(index).unwrap_or(0.0));
+            Matrix { patches, weights: weights.collect() }
+        };
+        let each_row = |rows| sweep.columns.runs(is_transposed).map(move |columns| [rows, columns]);
+        sweep.rows.runs(is_transposed).flat_map(each_row).map(matrix).collect()
+    }
+}
+
+impl Pooling {
+    pub(crate) fn apply(self, sweep: &Sweep, picture: &[f64]) -> Vec<f64> {
+        let patches = Patches::new(sweep, [sweep.rows.run(), sweep.columns.run()]);
+        let outside = if self == Self::Max { f64::NEG_INFINITY } else { 0.0 };
+        let (mut patch, taps) = (vec![0.0; patches.size()], (patches.size() / patches.channels) as f64);
+        let mut pooled = vec![outside; patches.count() * patches.channels];
+        for (position, results) in pooled.chunks_mut(patches.channels).enumerate() {
+            patches.gather(picture, position, outside, &mut patch);
+            for pixel in patch.chunks(patches.channels) {
+                let pairs = results.iter_mut().zip(pixel);
+                match self {
+                    Self::Max => pairs.for_each(|(result, value)| *result = result.max(*value)),
+                    Self::Average => pairs.for_each(|(result, value)| *result += value / taps),
+                }
+            }
+        }
+        pooled
+    }
+}

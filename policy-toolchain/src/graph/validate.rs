@@ -1,0 +1,105 @@
+//! Checks that a policy's parts fit together.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{FloatPolicy, Head, Layer, Normalizer, Picture, finite};
+use crate::Activation;
+
+impl FloatPolicy {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let width = self.spec.observations.len();
+        ensure!(width > 0 && !self.spec.actions.is_empty(), "a policy needs an observation and an action");
+        if let Some(Normalizer { mean, deviation, bounds }) = &self.normalizer {
+            ensure!(
+                mean.len() == width && deviation.len() == width,
+                "the normaliser must have {width} entries"
+            );
+            ensure!(finite(mean) && finite(deviation), "the normaliser holds a NaN or an infinity");
+            ensure!(
+                deviation.iter().all(|&d| d > 0.0) && bounds.iter().all(|[low, high]| low < high),
+                "the normaliser's deviations and clip must be positive"
+            );
+        }
+        let last = self.layers.last().context("a policy needs at least one layer")?;
+        match &self.picture {
+            Some(picture) => self.validate_picture(picture)?,
+            None => ensure!(
+                matches!(self.layers[0], Layer::Dense(_)),
+                "the first layer must be dense, as the observation is not an image"
+            ),
+        }
+        let outputs = self.shapes()?[self.layers.len()].size();
+        if let Some(index) = self.layers.iter().position(|layer| !layer.is_finite()) {
+            bail!("layer {index} holds a NaN or an infinity");
+        }
+        self.validate_head(last, outputs)
+    }
+
+    fn validate_picture(&self, picture: &Picture) -> Result<()> {
+        let (shape, fields) = (picture.shape(), &self.encoding.spec.observations);
+        let inputs = self.spec.observations.len();
+        ensure!(self.encoding.actions == 0, "a policy that observes a picture cannot remember its actions");
+        ensure!(
+            shape.size() == inputs && picture.planes.is_multiple_of(self.encoding.observations),
+            "the picture is {shape}, and the observation has {inputs} values"
+        );
+        ensure!(
+            picture.gain.is_finite() && picture.gain > 0.0,
+            "a picture's brightest value must be above zero"
+        );
+        ensure!(
+            self.normalizer.is_none() && self.encoding.padding.iter().flatten().all(|&value| value == 0.0),
+            "a picture is only divided by its brightest value, and cannot be normalised or rescaled"
+        );
+        ensure!(
+            fields
+                .iter()
+                .all(|field| field.domain.choices().is_none()
+                    && field.fraction_bits == fields[0].fraction_bits),
+            "a picture's values must be continuous, and share one fixed-point scale"
+        );
+        Ok(())
+    }
+
+    fn validate_head(&self, last: &Layer, outputs: usize) -> Result<()> {
+        let needed = self.head_widths().sum::<usize>();
+        ensure!(!self.spec.is_masked || self.head == Head::Argmax, "only discrete actions can have a mask");
+        ensure!(outputs == needed, "the last layer has {outputs} outputs, but the actions need {needed}");
+        for field in self.encoding.spec.observations.iter().chain(&self.spec.actions) {
+            let (low, high) = field.domain.bounds();
+            let is_empty = field.domain.choices() == Some(0);
+            ensure!(low <= high && !is_empty, "the space of `{}` holds no value", field.name);
+            ensure!(field.fraction_bits < 32, "`{}` has more than 31 fraction bits", field.name);
+        }
+        for field in &self.spec.actions {
+            let (is_discrete, (low, high)) = (field.domain.choices().is_some(), field.domain.bounds());
+            ensure!(
+                is_discrete == (self.head == Head::Argmax),
+                "the {:?} head does not suit the action `{}`",
+                self.head,
+                field.name
+            );
+            ensure!(
+                self.head != Head::Tanh || finite(&[low, high]),
+                "a tanh head needs bounds on `{}`",
+                field.name
+            );
+        }
+        if let Some(deviations) = &self.deviations {
+            ensure!(
+                self.head != Head::Argmax && deviations.len() == outputs,
+                "noise needs one deviation for each continuous action"
+            );
+            ensure!(
+                finite(deviations) && deviations.iter().all(|&d| d >= 0.0),
+                "a noise deviation is negative or not finite"
+            );
+        }
+        ensure!(
+            last.weighted().is_some_and(|last| last.activation == Activation::Identity)
+                || (self.head != Head::Tanh && self.deviations.is_none()),
+            "the layer before noise or a tanh head must have weights, and no activation"
+        );
+        Ok(())
+    }
+}

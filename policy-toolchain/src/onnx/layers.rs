@@ -1,0 +1,93 @@
+//! Writes the float graph's layers. ONNX keeps a picture's channels before its rows.
+
+use anyhow::Result;
+use tract_onnx::pb::AttributeProto;
+use tract_onnx::pb::attribute_proto::AttributeType;
+
+use super::export::{Builder, integer};
+use crate::FloatPolicy;
+use crate::graph::{Layer, Picture, Pooling, Shape, Window};
+
+impl Builder {
+    /// From a row of observed values.
+    pub(super) fn picture(&mut self, picture: &Picture, wire: &str) -> String {
+        let Shape { height, width, channels } = picture.plane;
+        let mut wire = wire.to_owned();
+        if channels > 1 {
+            wire = self.reshape(&wire, &[picture.planes, height * width, channels]);
+            wire = self.node("Transpose", &[&wire], vec![integers("perm", &[0, 1, 3, 2])]);
+        }
+        wire = self.reshape(&wire, &[picture.planes * channels, height, width]);
+        self.with("Div", &wire, &[picture.gain.recip() as f32])
+    }
+
+    /// Returns the last layer's outputs as a row.
+    pub(super) fn layers(&mut self, policy: &FloatPolicy, mut wire: String) -> Result<String> {
+        let (shapes, mut is_picture, mut kept) = (policy.shapes()?, policy.picture.is_some(), Vec::new());
+        for (layer, &input) in policy.layers.iter().zip(&shapes) {
+            let needs_picture = match layer {
+                Layer::Dense(_) => false,
+                Layer::Convolution { .. } | Layer::Pool(..) => true,
+                Layer::Add => kept.last().is_some_and(|(_, was_picture)| *was_picture),
+                Layer::Activation(_) | Layer::Keep => is_picture,
+            };
+            wire = match (std::mem::replace(&mut is_picture, needs_picture), needs_picture) {
+                (true, false) => self.row(&wire, input),
+                (false, true) => self.reshape(&wire, &[input.channels, 1, 1]),
+                _ => wire,
+            };
+            match layer {
+                Layer::Dense(dense) => {
+                    let weights = self.floats(&[dense.bias.len(), input.size()], &dense.weights);
+                    let bias = self.floats(&[dense.bias.len()], &dense.bias);
+                    wire = self.node("Gemm", &[&wire, &weights, &bias], vec![integer("transB", 1)]);
+                }
+                Layer::Convolution { filters, window, output_padding } => {
+                    let (mut channels, mut attributes) =
+                        ([filters.bias.len(), input.channels], attributes(window));
+                    if let Some(padding) = output_padding {
+                        channels.reverse();
+                        attributes.push(integers("output_padding", padding));
+                    }
+                    let weights = self.floats(&[channels, window.kernel].concat(), &filters.weights);
+                    let bias = self.floats(&[filters.bias.len()], &filters.bias);
+                    let operator = if layer.is_transposed() { "ConvTranspose" } else { "Conv" };
+                    wire = self.node(operator, &[&wire, &weights, &bias], attributes);
+                }
+                Layer::Pool(Pooling::Max, window) => {
+                    wire = self.node("MaxPool", &[&wire], attributes(window))
+                }
+                Layer::Pool(Pooling::Average, window) => {
+                    let attributes = [attributes(window), vec![integer("count_include_pad", 1)]].concat();
+                    wire = self.node("AveragePool", &[&wire], attributes);
+                }
+                Layer::Keep => kept.push((wire.clone(), is_picture)),
+                Layer::Add => wire = self.node("Add", &[&kept.pop().unwrap_or_default().0, &wire], vec![]),
+                Layer::Activation(_) => {}
+            }
+            wire = self.activation(layer.activation(), wire);
+        }
+        Ok(if is_picture { self.row(&wire, shapes[policy.layers.len()]) } else { wire })
+    }
+
+    /// In the order row, column, channel.
+    fn row(&mut self, picture: &str, shape: Shape) -> String {
+        let moved = self.node("Transpose", &[picture], vec![integers("perm", &[0, 2, 3, 1])]);
+        self.reshape(&moved, &[shape.size()])
+    }
+}
+
+fn attributes(
+    &Window { kernel, stride, padding: [[top, bottom], [left, right]] }: &Window,
+) -> Vec<AttributeProto> {
+    vec![
+        integers("kernel_shape", &kernel),
+        integers("strides", &stride),
+        integers("pads", &[top, left, bottom, right]),
+    ]
+}
+
+fn integers(name: &str, values: &[usize]) -> AttributeProto {
+    let ints = values.iter().map(|&value| value as i64).collect();
+    AttributeProto { name: name.into(), r#type: AttributeType::Ints.into(), ints, ..Default::default() }
+}

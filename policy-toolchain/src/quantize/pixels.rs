@@ -1,0 +1,33 @@
+//! One range and one scaling for all the values of a picture.
+
+use policy_runtime::internal::{Number, PixelFormat};
+
+use super::Activations;
+use super::inputs::{InputRange, resolution};
+use crate::FloatPolicy;
+use crate::graph::Picture;
+
+/// For every plane that the network reads.
+pub(super) fn format(policy: &FloatPolicy, picture: &Picture, range: [f32; 2]) -> PixelFormat {
+    let fraction_bits = policy.spec.observations[0].fraction_bits;
+    let [low, high] = range.map(|end| end.to_fixed(fraction_bits.into()).max(-i32::MAX));
+    let lift = low.unsigned_abs().max(high.unsigned_abs()).max(1).leading_zeros() as u16 - 1;
+    let [planes, height, width, channels] =
+        [picture.planes, picture.plane.height, picture.plane.width, picture.plane.channels]
+            .map(|size| size as u32);
+    PixelFormat { planes, height, width, channels, low, high, lift, fraction_bits: fraction_bits.into() }
+}
+
+pub(super) fn scale(
+    policy: &FloatPolicy,
+    picture: &Picture,
+    range: &InputRange,
+    observations: &[Vec<f32>],
+) -> (PixelFormat, Activations) {
+    let format = format(policy, picture, [range.low, range.high]);
+    let step =
+        picture.gain * resolution(format.fraction_bits as u8) * 65536.0 / f64::from(1u32 << format.lift);
+    let activation = |value: f32| format.activation(value.to_fixed(format.fraction_bits.into()));
+    let samples = observations.iter().map(|row| picture.arranged(row, activation)).collect();
+    (format, Activations { steps: vec![step; picture.shape().channels], samples })
+}
