@@ -59,8 +59,11 @@ impl Batch {
         self.announce(transitions.actions)?;
         let actions = transitions.actions.chunks_exact(self.spec.actions.len());
         let width = transitions.observations.len() / self.envs.len();
-        for (copy, ((env, action), step)) in self.envs.iter_mut().zip(actions).zip(transitions.steps).enumerate() {
-            *step = checked_step(env.as_mut(), action, &mut transitions.observations[copy * width..][..width])?;
+        for (copy, ((env, action), step)) in
+            self.envs.iter_mut().zip(actions).zip(transitions.steps).enumerate()
+        {
+            *step =
+                checked_step(env.as_mut(), action, &mut transitions.observations[copy * width..][..width])?;
         }
         Ok(())
     }

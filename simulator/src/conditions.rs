@@ -129,7 +129,11 @@ impl Env for Machine {
         for _ in 0..self.repeats {
             self.on_their_way.push_back(action.to_vec());
             let step = self.env.step(&self.on_their_way.pop_front().unwrap_or_default(), observation)?;
-            total = Step { reward: total.reward + step.reward, lost_life: total.lost_life || step.lost_life, ..step };
+            total = Step {
+                reward: total.reward + step.reward,
+                lost_life: total.lost_life || step.lost_life,
+                ..step
+            };
             if step.is_last() {
                 break;
             }

@@ -78,7 +78,10 @@ impl Checkpoint {
     pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>> {
         self.put("version", &VERSION)?;
         self.put(CHECKSUM, &self.checksum())?;
-        let floats = self.tensors.iter().map(|(name, values)| (name, Dtype::F32, values.len(), bytemuck::cast_slice(values)));
+        let floats = self
+            .tensors
+            .iter()
+            .map(|(name, values)| (name, Dtype::F32, values.len(), bytemuck::cast_slice(values)));
         let blobs = self.blobs.iter().map(|(name, bytes)| (name, Dtype::U8, bytes.len(), &bytes[..]));
         let view = |(name, kind, length, bytes)| Ok((name, TensorView::new(kind, vec![length], bytes)?));
         let views: Result<Vec<_>> = floats.chain(blobs).map(view).collect();

@@ -75,8 +75,11 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
     if arguments.render && screen.is_none() {
         eprintln!("{}", Screen::MISSING);
     }
-    let mut agent =
-        if arguments.sample { HostAgent::sampling(file.model()) } else { HostAgent::new(file.model()) };
+    let mut agent = if arguments.sample {
+        HostAgent::sampling(file.model())
+    } else {
+        HostAgent::set_up(file.model(), task.setup())
+    };
     let play_one = |number: u64| {
         let is_recorded = video.is_some() && number == arguments.num_test_run;
         bar.set_message(format!("episode {number} of {}", arguments.num_test_run));

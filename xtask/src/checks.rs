@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::packages::{self, Package};
 use crate::shell::{Run, cargo, root};
-use crate::{dist, firmware, fuzz, host, python};
+use crate::{dist, firmware, fuzz, host, python, simulators};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
@@ -22,6 +22,7 @@ const ARM_GCC: Package = Package {
 pub fn run(full: bool) -> Result<()> {
     let python_tools = python::for_tests()?;
     packages::install(&[&CMAKE, &ARM_GCC])?;
+    simulators::install_all()?;
     firmware::build_all()?;
     host::build_all()?;
 

@@ -11,6 +11,7 @@ mod packages;
 mod peers;
 mod python;
 mod shell;
+mod simulators;
 mod targets;
 
 use std::ffi::OsString;
@@ -89,6 +90,7 @@ fn run(task: Task) -> Result<()> {
                     image.build()?;
                 }
             }
+            simulators::install_for(&arguments)?;
             host::build_policy()?;
             become_binary("policy", &arguments)
         }
@@ -105,6 +107,7 @@ fn run(task: Task) -> Result<()> {
 }
 
 fn trainer(arguments: &[OsString]) -> Result<()> {
+    simulators::install_for(arguments)?;
     host::build_all()?;
     become_binary("trainer", arguments)
 }

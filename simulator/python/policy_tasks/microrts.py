@@ -14,7 +14,6 @@ import gymnasium
 import jpype
 import numpy
 from jpype import JArray, JClass, JInt
-
 from policy_bridge.spaces import Refusal
 
 # Hit points, resources, owner, type of unit and current action, each as one-hot planes.
@@ -151,9 +150,7 @@ class Grid(Game):
     TARGETS = 7 * 7
 
     def __init__(self, opponents: list[str]) -> None:
-        super().__init__(
-            "tests.JNIGridnetClient", 16, opponents, [10, 1, 1, 0.2, 1, 4]
-        )
+        super().__init__("tests.JNIGridnetClient", 16, opponents, [10, 1, 1, 0.2, 1, 4])
         self.action_space = gymnasium.spaces.MultiDiscrete(
             [*ORDER, self.TARGETS] * self.side**2
         )

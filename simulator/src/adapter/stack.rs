@@ -36,7 +36,9 @@ impl Stack {
         let is_exact = self.observation.iter().zip(&*frame).all(|(&value, &byte)| value == f32::from(byte));
         match is_exact && frame.iter().fold(0, |most, &byte| byte.max(most)) <= brightest {
             true => Ok(frame),
-            false => Err(Error::other(format!("{id} observed a pixel that is no whole number from 0 to {brightest}"))),
+            false => Err(Error::other(format!(
+                "{id} observed a pixel that is no whole number from 0 to {brightest}"
+            ))),
         }
     }
 

@@ -19,8 +19,11 @@ pub(super) struct Family {
 
 pub(super) const GYMNASIUM: Family =
     Family { folder: "gymnasium", packages: "gymnasium[box2d]==1.4.0", source: None };
-const MUJOCO: Family =
-    Family { folder: "mujoco", packages: "gymnasium==1.4.0\nmujoco==4.2.0\nimageio\npackaging", source: None };
+const MUJOCO: Family = Family {
+    folder: "mujoco",
+    packages: "gymnasium==1.4.0\nmujoco==4.2.0\nimageio\npackaging",
+    source: None,
+};
 const PYBULLET: Family = Family {
     folder: "pybullet",
     packages: "gymnasium==1.4.0\npybullet==3.2.7\npybullet-envs-gymnasium==0.6.0",
@@ -107,13 +110,15 @@ fn pixels() -> impl Iterator<Item = Recipe> {
         successor: (version < 3).then(|| "CarRacing-v3".into()),
         ..Recipe::new(&format!("CarRacing-v{version}"), &ENVPOOL, "CarRacing", &[])
     });
-    let games = [("Pong", "pong"), ("Breakout", "breakout"), ("SpaceInvaders", "space_invaders"), ("Qbert", "qbert")];
+    let games =
+        [("Pong", "pong"), ("Breakout", "breakout"), ("SpaceInvaders", "space_invaders"), ("Qbert", "qbert")];
     let atari = games.map(|(game, rom)| Recipe {
         frames: 4,
         ..Recipe::new(&format!("{game}NoFrameskip-v4"), &ATARI, "Atari", &[format!("game={rom}")])
     });
-    let procgen = ["coinrun", "starpilot", "bossfight", "bigfish"]
-        .map(|game| Recipe::new(&format!("procgen-{game}-easy"), &ENVPOOL, "Procgen", &[format!("game={game}")]));
+    let procgen = ["coinrun", "starpilot", "bossfight", "bigfish"].map(|game| {
+        Recipe::new(&format!("procgen-{game}-easy"), &ENVPOOL, "Procgen", &[format!("game={game}")])
+    });
     cars.into_iter().chain(atari).chain(procgen)
 }
 
@@ -125,8 +130,11 @@ fn microrts() -> impl Iterator<Item = Recipe> {
         ("RandomEnemyShapedReward3", "random", 600, [5.0, 1.0, 1.0, 0.2, 1.0, 7.0, 0.2]),
     ];
     let orders = tasks.into_iter().flat_map(|(task, opponent, steps, weights)| {
-        let arguments =
-            [format!("opponent={opponent}"), format!("max_episode_steps={steps}"), format!("weights={weights:?}")];
+        let arguments = [
+            format!("opponent={opponent}"),
+            format!("max_episode_steps={steps}"),
+            format!("weights={weights:?}"),
+        ];
         [("", "MaskedOrder"), ("-NoMask", "OneOrder")].map(|(suffix, class)| {
             Recipe::new(&format!("Microrts{task}-v1{suffix}"), &MICRORTS_ORDERS, class, &arguments)
         })

@@ -34,7 +34,8 @@ pub(super) fn in_one_worker(workers: &Workers, copies: usize) -> Result<Vec<Box<
         frame: spec.image.map(|_| Frame::default()),
         mask: Vec::new(),
     };
-    let copy = |index| PythonEnv { shared: shared.clone(), index, has_announced: false, latest: latest.clone() };
+    let copy =
+        |index| PythonEnv { shared: shared.clone(), index, has_announced: false, latest: latest.clone() };
     Ok((0..copies).map(|index| Box::new(copy(index)) as _).collect())
 }
 
@@ -164,7 +165,8 @@ impl Env for PythonEnv {
     fn mask(&self, mut allowed: &mut [bool]) {
         allowed.iter_mut().zip(&self.latest.mask).for_each(|(allowed, &byte)| *allowed = byte != 0);
         for field in &self.latest.workers.0.spec.actions {
-            let own = allowed.split_off_mut(..field.domain.width()).expect("a mask has an entry for each choice");
+            let own =
+                allowed.split_off_mut(..field.domain.width()).expect("a mask has an entry for each choice");
             own[0] |= !own.contains(&true);
         }
     }

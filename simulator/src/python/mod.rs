@@ -66,7 +66,9 @@ impl Workers {
         let users = Recipe::new(id, &GYMNASIUM, name, &[]);
         let Recipe { family, name, arguments, frames, successor, .. } = catalogue::find(id).unwrap_or(&users);
         if let Some(successor) = successor {
-            eprintln!("note: {id} can no longer be installed, so its successor {successor} runs in its place");
+            eprintln!(
+                "note: {id} can no longer be installed, so its successor {successor} runs in its place"
+            );
         }
         let python = match &interpreter.python {
             Some(python) => python.clone(),

@@ -68,8 +68,7 @@ impl AlgorithmChoice {
             !spec.actions.is_empty() && spec.actions.iter().all(|field| field.domain.choices() != Some(0));
         ensure!(has_choice, "the environment has no action to choose");
         let Some(need) = self.unmet_need(spec) else { return Ok(()) };
-        let suitable =
-            Self::value_variants().iter().filter(|other| other.unmet_need(spec).is_none());
+        let suitable = Self::value_variants().iter().filter(|other| other.unmet_need(spec).is_none());
         let advice = match suitable.map(name_of).collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => "No other algorithm does".into(),
             names => format!("These do, with --algo: {names}"),

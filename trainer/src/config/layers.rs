@@ -33,6 +33,7 @@ const FREE_ON_RESUME: &[&str] = &[
     "export",
     "weights",
     "max_loss",
+    "gate_steps",
     "max_flash",
     "max_ram",
     "python",
@@ -157,17 +158,19 @@ impl Layers {
         let name = name_of(&algorithm);
         let is_tuned = self.preset.is_none() && has_convolutions == spec.image.is_some();
         let usual = presets::named(&if has_convolutions { format!("{name}-pixels") } else { name.clone() })?;
-        let defaults = usual.into_iter().chain(presets::tuned(&name, &spec.id).filter(|_| is_tuned).into_iter().flatten());
-        let config = Config {
-            env: Some(spec.id.clone()),
-            ..to_config(defaults.chain(chosen.clone()).collect())?
-        };
+        let defaults = usual
+            .into_iter()
+            .chain(presets::tuned(&name, &spec.id).filter(|_| is_tuned).into_iter().flatten());
+        let config =
+            Config { env: Some(spec.id.clone()), ..to_config(defaults.chain(chosen.clone()).collect())? };
         let check = || match foreign_keys(algorithm).iter().find(|key| chosen.contains_key(*key)) {
             Some(key) => {
                 bail!("`{key}` means nothing to {name}: leave it out, or choose another --algo or --preset")
             }
             None if has_convolutions && config.learning.normalize_observations => {
-                bail!("`normalize_observations` must be false for a picture, which is divided by its brightest value")
+                bail!(
+                    "`normalize_observations` must be false for a picture, which is divided by its brightest value"
+                )
             }
             None => config.validate(),
         };

@@ -268,7 +268,9 @@ impl Config {
         ensure!(self.monitoring.log_interval > 0, "`log_interval` must be at least 1");
         ensure!(self.monitoring.evaluate_every > 0, "`evaluate_every` must be at least 1");
         let Monitoring { evaluation_episodes, scored_episodes, .. } = self.monitoring;
-        for (key, episodes) in [("evaluation_episodes", evaluation_episodes), ("scored_episodes", scored_episodes)] {
+        for (key, episodes) in
+            [("evaluation_episodes", evaluation_episodes), ("scored_episodes", scored_episodes)]
+        {
             ensure!(
                 (1..=MOST_EVALUATION_EPISODES).contains(&episodes),
                 "`{key}` must be from 1 to {MOST_EVALUATION_EPISODES}"

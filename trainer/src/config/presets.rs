@@ -14,9 +14,21 @@ macro_rules! files {
 }
 
 static PRESETS: LazyLock<Table> = LazyLock::new(|| {
-    files!("ppo", "a2c", "dqn", "vpg", "sac", "paper", "pixels", "rltools", "suite", "suite-robots", "suite-pixels")
-        .parse()
-        .expect("a test reads every preset")
+    files!(
+        "ppo",
+        "a2c",
+        "dqn",
+        "vpg",
+        "sac",
+        "paper",
+        "pixels",
+        "rltools",
+        "suite",
+        "suite-robots",
+        "suite-pixels"
+    )
+    .parse()
+    .expect("a test reads every preset")
 });
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
@@ -41,10 +53,12 @@ pub(crate) fn tuned(algorithm: &str, env: &str) -> Option<Table> {
     if let Ok(native) = simulator::make(env.strip_prefix("gym:").unwrap_or(env)) {
         return named(&format!("{algorithm}-{}", native.spec().id)).ok();
     }
-    let successor = |id| benchmark_tasks().find(|(known, _)| *known == id).map(|(id, next)| next.unwrap_or(id));
+    let successor =
+        |id| benchmark_tasks().find(|(known, _)| *known == id).map(|(id, next)| next.unwrap_or(id));
     let running = successor(env)?;
     let twins = || benchmark_tasks().map(|(id, _)| id).filter(|id| successor(id) == Some(running));
-    let mut candidates = ["", "suite-"].into_iter().flat_map(|kind| twins().map(move |id| format!("{kind}{algorithm}-{id}")));
+    let mut candidates =
+        ["", "suite-"].into_iter().flat_map(|kind| twins().map(move |id| format!("{kind}{algorithm}-{id}")));
     candidates.find_map(|name| named(&name).ok())
 }
 
@@ -87,11 +101,7 @@ mod tests {
                 assert_eq!(canonical(&key, value.clone()).unwrap(), (key, value), "{name}");
             }
             let layers = Layers::new(Some(name), None).unwrap();
-            let envs = layers
-                .untuned()
-                .unwrap()
-                .env
-                .map_or(vec![String::new()], |env| vec![env]);
+            let envs = layers.untuned().unwrap().env.map_or(vec![String::new()], |env| vec![env]);
             let specs = envs.iter().flat_map(|env| match simulator::make(env) {
                 Ok(native) => vec![native.spec()],
                 Err(_) => stand_ins(env),

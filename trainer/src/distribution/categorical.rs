@@ -14,7 +14,9 @@ const FORBIDDEN: f32 = f32::NEG_INFINITY;
 
 /// Applies a mask, which may be empty, to the logits that it stands for.
 pub(crate) fn forbid(row: &mut [f32], allowed: &[bool]) {
-    row.iter_mut().zip(allowed).for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
+    row.iter_mut()
+        .zip(allowed)
+        .for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
 }
 
 /// A row holds each action's logits in turn.
@@ -72,7 +74,9 @@ impl Categorical {
         for (&choice, span) in action.iter().zip(self.spans()) {
             let (logits, gradient) = (&row[span.clone()], &mut gradient[span]);
             let mean_logit = mean_logit(logits, gradient);
-            for (probability, logit) in gradient.iter_mut().zip(logits).filter(|(_, logit)| **logit != FORBIDDEN) {
+            for (probability, logit) in
+                gradient.iter_mut().zip(logits).filter(|(_, logit)| **logit != FORBIDDEN)
+            {
                 *probability *= -slopes.log_probability - slopes.entropy * (logit - mean_logit);
             }
             gradient[choice as usize] += slopes.log_probability;

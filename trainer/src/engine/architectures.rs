@@ -30,16 +30,27 @@ impl Architecture {
     pub(crate) fn for_task(self, spec: &Spec) -> Result<Self> {
         Ok(match (self, spec.image) {
             (Self::Auto | Self::Mlp, None) => Self::Mlp,
-            (Self::Auto, Some(image)) if image.height.min(image.width) < SMALLEST_SIDE_FOR_NATURE => Self::Microrts,
+            (Self::Auto, Some(image)) if image.height.min(image.width) < SMALLEST_SIDE_FOR_NATURE => {
+                Self::Microrts
+            }
             (Self::Auto, Some(_)) => Self::Nature,
             (_, Some(_)) => self,
-            (_, None) => bail!("`network` cannot be {}, as {} does not observe a picture", name_of(&self), spec.id),
+            (_, None) => {
+                bail!("`network` cannot be {}, as {} does not observe a picture", name_of(&self), spec.id)
+            }
         })
     }
 
     /// With `outputs` for a policy, which may be none, and perhaps one for a value.
-    pub(super) fn build(self, image: Image, learning: &Learning, outputs: usize, has_value: bool) -> Result<ConvNet> {
-        let mut builder = Builder { size: [image.height, image.width, image.depth()], weights: 0, activations: 0 };
+    pub(super) fn build(
+        self,
+        image: Image,
+        learning: &Learning,
+        outputs: usize,
+        has_value: bool,
+    ) -> Result<ConvNet> {
+        let mut builder =
+            Builder { size: [image.height, image.width, image.depth()], weights: 0, activations: 0 };
         let mut trunk = builder.encoder(self);
         ensure!(
             builder.width() > 0,
@@ -90,7 +101,12 @@ impl Builder {
     fn encoder(&mut self, architecture: Architecture) -> Vec<Layer> {
         let plain = |builder: &mut Self, layers: &[[usize; 3]]| {
             let each = |&[channels, kernel, stride]: &[usize; 3]| {
-                builder.layer(Product::Convolution(Slide { kernel, stride, padding: 0 }), channels, true, Start::Hidden)
+                builder.layer(
+                    Product::Convolution(Slide { kernel, stride, padding: 0 }),
+                    channels,
+                    true,
+                    Start::Hidden,
+                )
             };
             layers.iter().map(each).collect()
         };
@@ -100,13 +116,19 @@ impl Builder {
             Architecture::Microrts => plain(self, &[[16, 3, 2], [32, 2, 1]]),
             Architecture::Impala => {
                 let stage = |channels| {
-                    [self.same_size(channels, false, Start::Uniform), self.pooling(), self.block(), self.block()]
+                    [
+                        self.same_size(channels, false, Start::Uniform),
+                        self.pooling(),
+                        self.block(),
+                        self.block(),
+                    ]
                 };
                 [16, 32, 32].into_iter().flat_map(stage).chain([Layer::Activation]).collect()
             }
             Architecture::Gridnet => {
-                let stage =
-                    |channels| [self.same_size(channels, false, Start::Hidden), self.pooling(), Layer::Activation];
+                let stage = |channels| {
+                    [self.same_size(channels, false, Start::Hidden), self.pooling(), Layer::Activation]
+                };
                 [32, 64, 128, 256].into_iter().flat_map(stage).collect()
             }
         }
@@ -114,9 +136,15 @@ impl Builder {
 
     /// Back up to the picture's size, with the same number of outputs for each cell.
     fn decoder(&mut self, Image { height, width, .. }: Image, outputs: usize) -> Result<Vec<Layer>> {
-        let mut layers: Vec<_> =
-            [128, 64, 32].map(|channels| self.layer(Product::Transposed(POOLING), channels, true, Start::Hidden)).into();
-        layers.push(self.layer(Product::Transposed(POOLING), outputs / (height * width), false, Start::Policy));
+        let mut layers: Vec<_> = [128, 64, 32]
+            .map(|channels| self.layer(Product::Transposed(POOLING), channels, true, Start::Hidden))
+            .into();
+        layers.push(self.layer(
+            Product::Transposed(POOLING),
+            outputs / (height * width),
+            false,
+            Start::Policy,
+        ));
         ensure!(
             self.size[..2] == [height, width] && self.width() == outputs,
             "`network` cannot be gridnet, which needs sides that are multiples of 16 and the same actions for each cell: \
@@ -130,7 +158,8 @@ impl Builder {
     }
 
     fn block(&mut self) -> Layer {
-        let [first, second] = [true, false].map(|is_activated| self.same_size(self.size[2], is_activated, Start::Uniform));
+        let [first, second] =
+            [true, false].map(|is_activated| self.same_size(self.size[2], is_activated, Start::Uniform));
         self.activations += 2 * self.width();
         Layer::Residual(vec![Layer::Activation, first, second])
     }

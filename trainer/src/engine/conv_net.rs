@@ -104,7 +104,9 @@ impl Weighted {
         let ([_, rows, columns, channels], stored) = (self.axes(), &parameters[self.weights()]);
         let filters = stored.chunks(rows * columns * channels);
         let weights = filters
-            .flat_map(|filter| (0..channels).flat_map(move |channel| filter[channel..].iter().step_by(channels)))
+            .flat_map(|filter| {
+                (0..channels).flat_map(move |channel| filter[channel..].iter().step_by(channels))
+            })
             .copied()
             .collect();
         let biases = parameters[self.biases()].to_vec();

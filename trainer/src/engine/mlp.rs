@@ -103,7 +103,8 @@ impl Mlp {
 /// A random matrix whose rows, or else whose columns, are at right angles and `gain` long.
 pub(super) fn orthogonal(rows: usize, columns: usize, gain: f32, rng: &mut impl Rng) -> Vec<f32> {
     let basis = orthonormal(rows.min(columns), rows.max(columns), rng);
-    let weight = |row: usize, column: usize| if rows <= columns { basis[row][column] } else { basis[column][row] };
+    let weight =
+        |row: usize, column: usize| if rows <= columns { basis[row][column] } else { basis[column][row] };
     (0..rows * columns).map(|index| gain * weight(index / columns, index % columns)).collect()
 }
 

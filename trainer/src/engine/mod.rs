@@ -116,8 +116,14 @@ impl Engine {
     /// Only libtorch has convolutions. It gives a GPU any network that has them.
     pub(crate) fn choose_for_convolutions(engine: EngineChoice, device: DeviceChoice) -> Result<Self> {
         let remedy = "or read the pixels as plain numbers with --network mlp";
-        ensure!(cfg!(feature = "torch"), "convolutions need libtorch: install the trainer with --features torch, {remedy}");
-        ensure!(engine != EngineChoice::Native, "the native engine has no convolutions: leave out --engine, {remedy}");
+        ensure!(
+            cfg!(feature = "torch"),
+            "convolutions need libtorch: install the trainer with --features torch, {remedy}"
+        );
+        ensure!(
+            engine != EngineChoice::Native,
+            "the native engine has no convolutions: leave out --engine, {remedy}"
+        );
         Self::choose(EngineChoice::Torch, device, usize::MAX)
     }
 

@@ -19,10 +19,12 @@ impl Shape {
     /// A row is this many outputs, and then a value if it has one. Only a convolutional network can have both.
     pub(crate) fn new(spec: &Spec, learning: &Learning, outputs: usize, has_value: bool) -> Result<Self> {
         Ok(match spec.image {
-            Some(image) => {
-                Self::Convolutional(learning.network.for_task(spec)?.build(image, learning, outputs, has_value)?)
+            Some(image) => Self::Convolutional(
+                learning.network.for_task(spec)?.build(image, learning, outputs, has_value)?,
+            ),
+            None => {
+                Self::Dense(Mlp::new(spec.observations.len(), learning, outputs + usize::from(has_value)))
             }
-            None => Self::Dense(Mlp::new(spec.observations.len(), learning, outputs + usize::from(has_value))),
         })
     }
 

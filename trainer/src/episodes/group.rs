@@ -109,7 +109,8 @@ impl Group {
         self.applied.clear();
         self.applied
             .extend(actions.iter().zip(bounds).map(|(action, (low, high))| action.max(low).min(high)));
-        let transitions = Transitions { actions: &self.applied, observations: &mut self.observations.values, steps };
+        let transitions =
+            Transitions { actions: &self.applied, observations: &mut self.observations.values, steps };
         if self.is_one_of_many || self.slots.len() < 2 || rayon::current_num_threads() == 1 {
             self.batch.step_in_turn(transitions)?;
         } else {
@@ -160,8 +161,7 @@ impl Group {
     pub(super) fn replay(&mut self, stored: &mut impl Iterator<Item = Slot>) -> Result<bool> {
         let (outputs, mut are_whole) = (self.spec().actions.len(), true);
         for (copy, slot) in (0..self.copies()).zip(stored) {
-            let (env, observation) =
-                (self.batch.env(copy), self.observations.values_mut(copy));
+            let (env, observation) = (self.batch.env(copy), self.observations.values_mut(copy));
             checked_reset(env, slot.seed, observation)?;
             let mut has_ended = false;
             for action in slot.actions.chunks_exact(outputs) {

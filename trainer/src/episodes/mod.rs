@@ -114,7 +114,10 @@ impl Episodes {
         let actions = slots.iter_mut().flat_map(|slot| std::mem::take(&mut slot.actions));
         checkpoint.put_tensor("episodes.actions", actions.collect())?;
         let (observations, frames) = self.fingerprint();
-        checkpoint.put("episodes", &Stored { slots, action_counts, observations, frames, totals: self.totals.clone() })
+        checkpoint.put(
+            "episodes",
+            &Stored { slots, action_counts, observations, frames, totals: self.totals.clone() },
+        )
     }
 
     /// Replays each stored episode. Returns whether they all came to the observations that were stored.

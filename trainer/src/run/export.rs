@@ -52,7 +52,8 @@ pub(super) fn export(
     let seeds = || (0..monitoring.scored_episodes).map(|index| Purpose::Report.seed(index));
     Ok(Exported {
         verdict: quantized.verdict(),
-        mean_return: Score::new(&play_all(make, &HostAgent::new(file.model()), seeds())?).mean_return,
+        mean_return: Score::new(&play_all(make, &HostAgent::set_up(file.model(), &file.setup()?), seeds())?)
+            .mean_return,
         float_mean_return: Score::new(&play_all(make, &FloatAgent::new(policy), seeds())?).mean_return,
     })
 }

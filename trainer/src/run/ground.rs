@@ -26,7 +26,8 @@ impl<'a> Ground<'a> {
             bail!("the space of `{}` holds no value", field.name);
         }
         let is_flat = config.learning.network.for_task(task.spec())? == Architecture::Mlp;
-        let adapter = config.history.extend(if is_flat { task.adapter().flattened() } else { task.adapter() })?;
+        let adapter =
+            config.history.extend(if is_flat { task.adapter().flattened() } else { task.adapter() })?;
         Ok(Self { adapter, task: task.sampling(config.setup.setup().sample_actions) })
     }
 
@@ -41,7 +42,11 @@ impl<'a> Ground<'a> {
         if image.is_some() {
             return Engine::choose_for_convolutions(config.engine, config.device);
         }
-        Engine::choose(config.engine, config.device, Mlp::new(observations.len(), &config.learning, actions.len()).parameters())
+        Engine::choose(
+            config.engine,
+            config.device,
+            Mlp::new(observations.len(), &config.learning, actions.len()).parameters(),
+        )
     }
 
     /// What each of the networks' inputs and actions means, in words. One that has no name is known by its scaling.
@@ -77,7 +82,8 @@ impl<'a> Ground<'a> {
         // While one half's pictures go through the network, the other half's games step. It is a
         // fixed share, as libtorch's sums depend on the size of a batch.
         let is_halved = self.adapter.encoding.spec.image.is_some() && config.algo != AlgorithmChoice::Dqn;
-        let group_size = if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, self.task.is_remote()) };
+        let group_size =
+            if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, self.task.is_remote()) };
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
         let prepare = |env| self.adapter.adapt_as_bytes(penalizing_jerks(env, config.jerk_penalty));
         let make = |copies| Ok(self.task.copies(copies, processes)?.into_iter().map(prepare).collect());

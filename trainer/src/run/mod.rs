@@ -209,8 +209,7 @@ fn run(
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
     let policy = session.into_policy(&folder, &progress)?;
-    let exported =
-        export::export(&policy, config, &|| ground.task.make(), &folder, &progress, &interrupt)?;
+    let exported = export::export(&policy, config, &|| ground.task.make(), &folder, &progress, &interrupt)?;
     if let Some(path) = &extras.model_save_path {
         write_with_folders(path, &std::fs::read(folder.policy())?)?;
     }

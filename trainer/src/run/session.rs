@@ -210,10 +210,11 @@ impl<'a> Session<'a> {
         if self.steps() / monitoring.evaluate_every > steps_before / monitoring.evaluate_every
             || self.is_finished()
         {
-            let score = self
-                .state
-                .selection
-                .evaluate(&self.ground.fold(self.algorithm.policy()?), self.config, &|| self.ground.task.make())?;
+            let score = self.state.selection.evaluate(
+                &self.ground.fold(self.algorithm.policy()?),
+                self.config,
+                &|| self.ground.task.make(),
+            )?;
             log.add_evaluation(self.steps(), &score)?;
             if merit(&score) >= self.best_merit {
                 self.best_merit = merit(&score);
@@ -262,8 +263,12 @@ impl<'a> Session<'a> {
         self.algorithm.save(&mut checkpoint)?;
         let observations = self.episodes.observations();
         checkpoint.put_tensor("example.outputs", self.algorithm.outputs(&observations)?)?;
-        let pixels = observations.all().frames.iter().flat_map(|frame| frame.iter().map(|&byte| f32::from(byte)));
-        checkpoint.put_tensor("example.observations", observations.values.iter().copied().chain(pixels).collect())?;
+        let pixels =
+            observations.all().frames.iter().flat_map(|frame| frame.iter().map(|&byte| f32::from(byte)));
+        checkpoint.put_tensor(
+            "example.observations",
+            observations.values.iter().copied().chain(pixels).collect(),
+        )?;
         Ok(checkpoint)
     }
 }

@@ -47,4 +47,8 @@ impl<F: FnMut(&Scene) -> anyhow::Result<()> + Send> Env for Watched<F> {
         let step = self.env.step(action, observation)?;
         self.show().map(|()| step)
     }
+
+    fn mask(&self, allowed: &mut [bool]) {
+        self.env.mask(allowed);
+    }
 }

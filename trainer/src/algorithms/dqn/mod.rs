@@ -75,8 +75,7 @@ impl Dqn {
             .into_iter()
             .for_each(|rows| rows.resize(batch.rewards.len() * width, 0.0));
         let value = || self.target.infer(batch.after(), &mut self.next_values);
-        let choose =
-            || if is_double { self.network.infer(batch.after(), &mut self.rows) } else { Ok(()) };
+        let choose = || if is_double { self.network.infer(batch.after(), &mut self.rows) } else { Ok(()) };
         let (valued, chosen) = rayon::join(value, choose);
         valued.and(chosen)?;
         let choosers = if is_double { &self.rows } else { &self.next_values };
@@ -144,7 +143,8 @@ impl Learner for Dqn {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let target = NetworkState::untrained(checkpoint.tensor("actor.target", self.shape.parameters())?);
-        self.network = self.shape.network(self.engine, &checkpoint.network("actor", self.shape.parameters())?)?;
+        self.network =
+            self.shape.network(self.engine, &checkpoint.network("actor", self.shape.parameters())?)?;
         self.target = self.shape.network(self.engine, &target)?;
         self.copied_at = checkpoint.get("actor.copied_at")?;
         Ok(())

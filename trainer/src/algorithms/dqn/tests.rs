@@ -19,7 +19,12 @@ fn start(settings: &str, engine: Engine) -> (Config, Dqn, Transitions, Pcg64) {
         [8, 8, 1].map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-2.0..2.0)).collect());
     let actions = (0..SAMPLES).map(|sample| (sample % 4) as f32).collect();
     let discounts = (0..SAMPLES).map(|sample| [0.0, 0.9, 0.81][sample % 3]).collect();
-    (config, dqn, Transitions { observations, actions, next_observations, rewards, discounts, ..Default::default() }, rng)
+    (
+        config,
+        dqn,
+        Transitions { observations, actions, next_observations, rewards, discounts, ..Default::default() },
+        rng,
+    )
 }
 
 #[test]
@@ -32,8 +37,9 @@ fn an_update_descends_the_huber_loss() {
         let [online, target] = [&dqn.network, &dqn.target].map(|network| traced(network.as_ref()));
         let [found, ..] = dqn.learn(&config, 0, &batch, &mut rng).unwrap();
 
-        let values =
-            |parameters, observations: &[f32]| outputs_of(dqn.shape.dense(), parameters, &doubles(observations));
+        let values = |parameters, observations: &[f32]| {
+            outputs_of(dqn.shape.dense(), parameters, &doubles(observations))
+        };
         let chosen =
             values(if is_double { &online } else { &target }, &batch.next_observations).argmax(1, true);
         let next = values(&target, &batch.next_observations).gather(1, &chosen, false).view(-1).detach();

@@ -25,7 +25,8 @@ impl Album {
         self.latest.resize(self.latest.len().max(copy + 1), Vec::new());
         let mut known = std::mem::take(&mut self.latest[copy]);
         let mut pack = |frame: &Frame| {
-            let found = known.iter().find(|(known, _)| Arc::ptr_eq(known, frame)).map(|(_, packed)| packed.clone());
+            let found =
+                known.iter().find(|(known, _)| Arc::ptr_eq(known, frame)).map(|(_, packed)| packed.clone());
             found.unwrap_or_else(|| {
                 known.push_mut((frame.clone(), lz4_flex::compress_prepend_size(frame).into())).1.clone()
             })
@@ -73,11 +74,15 @@ impl Album {
             Ok(checkpoint.blob(name)?.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes) as usize))
         };
         let mut bytes = checkpoint.blob("replay.frames")?;
-        let frames = numbers("replay.frame_lengths")?.map(|length| bytes.split_off(..length).map(Packed::from));
+        let frames =
+            numbers("replay.frame_lengths")?.map(|length| bytes.split_off(..length).map(Packed::from));
         let frames: Vec<_> = frames.collect::<Option<_>>().context("its frames are cut short")?;
         let pages = numbers("replay.pages")?.map(|index| frames.get(index).cloned());
         let pages: Vec<_> = pages.collect::<Option<_>>().context("it lacks a frame")?;
-        Ok(Self { pages: pages.chunks(pages.len().div_ceil(places)).map(Box::from).collect(), latest: Vec::new() })
+        Ok(Self {
+            pages: pages.chunks(pages.len().div_ceil(places)).map(Box::from).collect(),
+            latest: Vec::new(),
+        })
     }
 }
 
@@ -96,7 +101,11 @@ mod tests {
         let (films, mut album): ([Vec<Frame>; 2], _) = ([film(), film()], Album::default());
         // Two copies for 100 steps, in a buffer that keeps the last 50 of each.
         for (time, copy) in (0..100).flat_map(|time| [(time, 0), (time, 1)]) {
-            album.set((2 * time + copy) % 100, copy, [&films[copy][time..][..4], &films[copy][time + 1..][..4]]);
+            album.set(
+                (2 * time + copy) % 100,
+                copy,
+                [&films[copy][time..][..4], &films[copy][time + 1..][..4]],
+            );
         }
         let mut checkpoint = Checkpoint::default();
         album.save(&mut checkpoint);

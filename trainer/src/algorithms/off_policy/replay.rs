@@ -63,8 +63,15 @@ impl Transitions {
 
 impl Replay {
     pub(super) fn new(inputs: usize, actions: usize, copies: usize, capacity: usize) -> Result<Self> {
-        let mut replay =
-            Self { inputs, actions, copies: copies as u64, capacity, rows: Vec::new(), album: Album::default(), added: 0 };
+        let mut replay = Self {
+            inputs,
+            actions,
+            copies: copies as u64,
+            capacity,
+            rows: Vec::new(),
+            album: Album::default(),
+            added: 0,
+        };
         let floats = capacity as f64 * replay.width() as f64;
         // A checkpoint makes two more copies of it.
         check_fits(floats, 3, &format!("a replay buffer of {capacity} steps"), "`buffer_size`")?;

@@ -51,8 +51,10 @@ impl<'a> Lesson<'a> {
         progress: f64,
     ) -> Result<Self> {
         let width = if rollout.values.is_empty() { 1 } else { distribution.width() + 1 };
-        let rest = infer(critic, &rollout.observations, rollout.values.len()..rollout.observations.len(), width)?;
-        let values: Vec<f32> = rollout.values.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect();
+        let rest =
+            infer(critic, &rollout.observations, rollout.values.len()..rollout.observations.len(), width)?;
+        let values: Vec<f32> =
+            rollout.values.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect();
         let settings = &config.on_policy;
         let estimate = |lambda: f64| {
             rollout.advantages(&values, reward_scale, config.learning.gamma as f32, lambda as f32)
@@ -101,8 +103,10 @@ impl<'a> Lesson<'a> {
     ) -> Result<([f32; FIGURES], f32)> {
         let Some(critic) = critic else { return self.train_actor(actor, actor_batches, loss) };
         // The two share nothing, so each can have a core.
-        let (actor, value_loss) =
-            rayon::join(|| self.train_actor(actor, actor_batches, loss), || self.train_critic(critic, critic_batches));
+        let (actor, value_loss) = rayon::join(
+            || self.train_actor(actor, actor_batches, loss),
+            || self.train_critic(critic, critic_batches),
+        );
         Ok((actor?.0, value_loss?))
     }
 
@@ -112,7 +116,8 @@ impl<'a> Lesson<'a> {
         batches: impl Iterator<Item = &'b [u32]>,
         loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; FIGURES],
     ) -> Result<([f32; FIGURES], f32)> {
-        let (actions, width) = (self.rollout.actions.len() / self.advantages.len(), self.distribution.width());
+        let (actions, width) =
+            (self.rollout.actions.len() / self.advantages.len(), self.distribution.width());
         let mut steps = Steps::new(&self.rollout.observations, actor, self.config.descent(self.progress));
         let (mut advantages, mut masked, mut value_loss) = (Vec::new(), Vec::new(), 0.0);
         for batch in batches {
@@ -121,18 +126,23 @@ impl<'a> Lesson<'a> {
             if self.config.on_policy.normalize_advantages == Standardizing::Minibatch {
                 standardize(&mut advantages);
             }
-            steps.take(batch, |place, mut row, gradient| {
+            steps.take(batch, |place, row, gradient| {
                 let index = batch[place] as usize;
                 if let (Some(&value), Some(slope)) = (row.get(width), gradient.get_mut(width)) {
                     value_loss += f64::from(self.value_loss(index, value, slope));
                 }
-                if let mask @ [_, ..] = self.rollout.observations.row(index).masks {
-                    row.clone_into(&mut masked);
-                    forbid(&mut masked, mask);
-                    row = &masked;
-                }
-                let (action, log_probability) =
-                    (&self.rollout.actions[index * actions..][..actions], self.rollout.log_probabilities[index]);
+                let row = match self.rollout.observations.row(index).masks {
+                    [] => row,
+                    mask => {
+                        row.clone_into(&mut masked);
+                        forbid(&mut masked, mask);
+                        &masked
+                    }
+                };
+                let (action, log_probability) = (
+                    &self.rollout.actions[index * actions..][..actions],
+                    self.rollout.log_probabilities[index],
+                );
                 let sample = Sample { index, action, log_probability, advantage: advantages[place] };
                 loss(sample, &row[..width], &mut gradient[..width])
             })?;
@@ -174,7 +184,9 @@ impl<'a> Lesson<'a> {
         let descent = Descent { learning_rate, ..self.config.descent(self.progress) };
         let mut steps = Steps::new(&self.rollout.observations, critic, descent);
         for batch in batches {
-            steps.take(batch, |place, row, gradient| [self.value_loss(batch[place] as usize, row[0], &mut gradient[0])])?;
+            steps.take(batch, |place, row, gradient| {
+                [self.value_loss(batch[place] as usize, row[0], &mut gradient[0])]
+            })?;
         }
         Ok(steps.means()[0])
     }
@@ -199,7 +211,12 @@ fn standardize(values: &mut [f32]) {
 }
 
 /// A row of `width` for each of these samples.
-fn infer(network: &dyn Network, observations: &Observations, samples: Range<usize>, width: usize) -> Result<Vec<f32>> {
+fn infer(
+    network: &dyn Network,
+    observations: &Observations,
+    samples: Range<usize>,
+    width: usize,
+) -> Result<Vec<f32>> {
     let mut rows = vec![0.0; samples.len() * width];
     rows.par_chunks_mut(INFERENCE_BATCH * width).enumerate().try_for_each(|(batch, rows)| {
         let first = samples.start + batch * INFERENCE_BATCH;

@@ -198,14 +198,21 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
         }
         let reward_scale = self.reward_scale();
         let valuer = self.critic.as_ref().map_or(&self.actor, |(_, critic)| critic);
-        let lesson =
-            Lesson::new(&self.config, &self.distribution, &self.rollout, valuer.as_ref(), reward_scale, progress)?;
+        let lesson = Lesson::new(
+            &self.config,
+            &self.distribution,
+            &self.rollout,
+            valuer.as_ref(),
+            reward_scale,
+            progress,
+        )?;
         let critic = self.critic.as_mut().map(|(_, critic)| critic.as_mut());
         self.state.rule.update(&lesson, self.actor.as_mut(), critic, &mut self.state.rng)
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
-        let (parameters, shape, spec) = (self.actor.state()?.parameters, &self.actor_shape, self.spec.clone());
+        let (parameters, shape, spec) =
+            (self.actor.state()?.parameters, &self.actor_shape, self.spec.clone());
         let policy = match self.distribution {
             Distribution::Categorical(_) => FloatPolicy::new(spec, Head::Argmax),
             Distribution::Gaussian(Gaussian { actions, features: 0 }) => {
@@ -229,7 +236,8 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let stored = |name, shape: &Shape| shape.network(self.engine, &checkpoint.network(name, shape.parameters())?);
+        let stored =
+            |name, shape: &Shape| shape.network(self.engine, &checkpoint.network(name, shape.parameters())?);
         self.actor = stored("actor", &self.actor_shape)?;
         if let Some((shape, critic)) = &mut self.critic {
             *critic = stored("critic", shape)?;

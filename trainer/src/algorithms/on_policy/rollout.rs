@@ -104,10 +104,12 @@ impl Player<'_> {
         let (length, stride, outputs) =
             (steps.len() / copies, width + usize::from(self.has_value), group.spec().actions.len());
         let [mut rows, mut drawn] = [stride, outputs].map(|width| vec![0.0; copies * width]);
-        let (mut normalized, mut scratch, mut latest) = (Vec::new(), vec![0.0; width], vec![Step::default(); copies]);
+        let (mut normalized, mut scratch, mut latest) =
+            (Vec::new(), vec![0.0; width], vec![Step::default(); copies]);
         let room = |rows| Observations::like(group.observations(), rows);
-        let mut seen: Vec<_> =
-            (0..copies).map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) }).collect();
+        let mut seen: Vec<_> = (0..copies)
+            .map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) })
+            .collect();
         for time in 0..length {
             let observations = group.observations();
             self.actor.infer(as_seen(observations.all(), self.normalizer, &mut normalized), &mut rows)?;

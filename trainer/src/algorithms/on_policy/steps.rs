@@ -17,7 +17,11 @@ pub(super) struct Steps<'a, const FIGURES: usize> {
 }
 
 impl<'a, const FIGURES: usize> Steps<'a, FIGURES> {
-    pub(super) fn new(observations: &'a Observations, network: &'a mut dyn Network, descent: Descent) -> Self {
+    pub(super) fn new(
+        observations: &'a Observations,
+        network: &'a mut dyn Network,
+        descent: Descent,
+    ) -> Self {
         let (batch, gradient) = Default::default();
         Self { observations, network, descent, batch, gradient, totals: [0.0; FIGURES], samples: 0 }
     }

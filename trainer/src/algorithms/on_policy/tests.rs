@@ -127,6 +127,7 @@ fn noise_is_held_for_its_steps_and_differs_between_copies() {
     let mut draws: Vec<i32> = learner.rollout.actions.iter().map(|&torque| torque as i32).collect();
     draws.dedup_by(|later, earlier| later.abs_diff(*earlier) <= 1);
     assert_eq!(draws.iter().collect::<std::collections::BTreeSet<_>>().len(), 9, "{draws:?}");
-    let starts: Vec<_> = learner.rollout.observations.values.chunks(7 * 3).take(3).map(|copy| &copy[..3]).collect();
+    let starts: Vec<_> =
+        learner.rollout.observations.values.chunks(7 * 3).take(3).map(|copy| &copy[..3]).collect();
     assert!(starts[0] != starts[1] && starts[1] != starts[2], "each copy needs a seed of its own");
 }

@@ -117,7 +117,9 @@ impl Rule for Ppo {
             entropy_bonus: lesson.entropy_bonus(),
         };
         let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) =
-            lesson.train((actor, batches()), (critic, batches()), |sample, row, gradient| objective.loss(sample, row, gradient))?;
+            lesson.train((actor, batches()), (critic, batches()), |sample, row, gradient| {
+                objective.loss(sample, row, gradient)
+            })?;
         let mut metrics = vec![
             ("policy_loss", policy_loss),
             ("value_loss", value_loss),

@@ -115,9 +115,11 @@ impl Learner for Sac {
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let (engine, shape) = (self.engine, &self.critic_shape);
-        self.actor = self.actor_shape.network(engine, &checkpoint.network("actor", self.actor_shape.parameters())?)?;
+        self.actor =
+            self.actor_shape.network(engine, &checkpoint.network("actor", self.actor_shape.parameters())?)?;
         for (index, critic) in self.critics.iter_mut().enumerate() {
-            critic.network = engine.network(shape, &checkpoint.network(&format!("critic{index}"), shape.parameters())?)?;
+            critic.network =
+                engine.network(shape, &checkpoint.network(&format!("critic{index}"), shape.parameters())?)?;
             let target = checkpoint.tensor(&format!("critic{index}.target"), shape.parameters())?;
             critic.target = engine.network(shape, &NetworkState::untrained(target))?;
         }

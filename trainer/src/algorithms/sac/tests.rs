@@ -54,7 +54,14 @@ fn an_update_descends_the_papers_three_losses() {
         let [observations, actions, next_observations, rewards] = [INPUTS, ACTIONS, INPUTS, 1]
             .map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-1.0..1.0)).collect());
         let discounts = (0..SAMPLES).map(|sample| 0.9 * f32::from(sample % 4 != 0)).collect();
-        let batch = Transitions { observations, actions, next_observations, rewards, discounts, ..Default::default() };
+        let batch = Transitions {
+            observations,
+            actions,
+            next_observations,
+            rewards,
+            discounts,
+            ..Default::default()
+        };
 
         let actor = traced(learner.actor.as_ref());
         let critics = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));

@@ -90,7 +90,8 @@ impl Network for ConvolutionalNetwork {
         let length = traced.first().context("a gradient needs a `forward` before it")?.outputs.numel();
         ensure!(output_gradient.len() == self.results.len(), "a gradient has the wrong size");
         let shards = traced.into_par_iter().zip(output_gradient.par_chunks(length)).with_max_len(1);
-        let gradients = shards.map(|(Trace { parts, outputs }, slopes)| gradient(&loss_with(slopes, &outputs)?, &parts));
+        let gradients =
+            shards.map(|(Trace { parts, outputs }, slopes)| gradient(&loss_with(slopes, &outputs)?, &parts));
         let gradients = gradients.collect::<Result<_, _>>().map_err(brief)?;
         lock(&self.parameters).descend(gradients, descent).map_err(brief)
     }
@@ -100,7 +101,8 @@ impl Network for ConvolutionalNetwork {
     }
 
     fn follow(&mut self, leader: &dyn Network, rate: f32) -> Result<()> {
-        let leader: &Self = (leader as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
+        let leader: &Self =
+            (leader as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
         lock(&self.parameters).follow(&lock(&leader.parameters), rate)
     }
 
@@ -112,8 +114,8 @@ impl Network for ConvolutionalNetwork {
 fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace, TchError> {
     let mut pass = Pass { shape, parameters, parts: Vec::new() };
     let features = pass.through(&shape.trunk, &pictures(shape, frames, parameters.device())?)?;
-    let [policy, value] =
-        [&shape.policy, &shape.value].map(|head| (!head.is_empty()).then(|| flat(&pass.through(head, &features)?)));
+    let [policy, value] = [&shape.policy, &shape.value]
+        .map(|head| (!head.is_empty()).then(|| flat(&pass.through(head, &features)?)));
     let mut columns = Vec::from_iter(policy.transpose()?);
     if shape.shows_features {
         columns.push(flat(&features.f_detach()?)?);
@@ -149,7 +151,11 @@ fn pictures(shape: &ConvNet, frames: &[Frame], device: Device) -> Result<Tensor,
 
 /// A row for each sample, by row, column and channel.
 fn flat(values: &Tensor) -> Result<Tensor, TchError> {
-    if values.dim() == 2 { Ok(values.shallow_clone()) } else { values.f_permute([0, 2, 3, 1])?.f_flatten(1, 3) }
+    if values.dim() == 2 {
+        Ok(values.shallow_clone())
+    } else {
+        values.f_permute([0, 2, 3, 1])?.f_flatten(1, 3)
+    }
 }
 
 struct Pass<'a> {

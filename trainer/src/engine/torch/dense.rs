@@ -54,7 +54,8 @@ impl Tensors {
     /// Returns the inputs and the outputs.
     fn run(&self, inputs: &[f32]) -> Result<[Tensor; 2], TchError> {
         let rows = (inputs.len() / self.shape.inputs()) as i64;
-        let inputs = upload(inputs, &[rows, -1], self.parameters.values.device())?.f_set_requires_grad(true)?;
+        let inputs =
+            upload(inputs, &[rows, -1], self.parameters.values.device())?.f_set_requires_grad(true)?;
         let (mut values, (layers, constants)) = (inputs.shallow_clone(), self.parts.as_chunks::<2>());
         let mut appended = Vec::new();
         for (index, [weights, biases]) in layers.iter().enumerate() {

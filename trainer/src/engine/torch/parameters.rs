@@ -66,7 +66,10 @@ impl Parameters {
     }
 }
 
-fn apply(DescentStep { rate, epsilon, shrink, renewals }: DescentStep, stretch: &mut [Tensor]) -> Result<(), TchError> {
+fn apply(
+    DescentStep { rate, epsilon, shrink, renewals }: DescentStep,
+    stretch: &mut [Tensor],
+) -> Result<(), TchError> {
     let [values, gradient, mean, square] = stretch else { unreachable!("these four were put side by side") };
     use_one_thread();
     let mut gradient = gradient.f_mul_scalar_(f64::from(shrink))?;
@@ -79,11 +82,18 @@ fn apply(DescentStep { rate, epsilon, shrink, renewals }: DescentStep, stretch: 
 /// Some of `values` in this shape, as a tensor that autograd takes for one of its own.
 pub(super) fn part(values: &Tensor, span: Range<usize>, size: &[usize]) -> Result<Tensor, TchError> {
     let size: Vec<i64> = size.iter().map(|&length| length as i64).collect();
-    values.f_narrow(0, span.start as i64, span.len() as i64)?.f_view(&size[..])?.f_detach()?.f_set_requires_grad(true)
+    values
+        .f_narrow(0, span.start as i64, span.len() as i64)?
+        .f_view(&size[..])?
+        .f_detach()?
+        .f_set_requires_grad(true)
 }
 
 /// The gradient of `loss` at `parts`, in one tensor.
 pub(super) fn gradient(loss: &Tensor, parts: &[Tensor]) -> Result<Tensor, TchError> {
     let gradients = Tensor::f_run_backward(&[loss], parts, false, false)?;
-    Tensor::f_cat(&gradients.iter().map(|gradient| gradient.f_reshape([-1])).collect::<Result<Vec<_>, _>>()?, 0)
+    Tensor::f_cat(
+        &gradients.iter().map(|gradient| gradient.f_reshape([-1])).collect::<Result<Vec<_>, _>>()?,
+        0,
+    )
 }

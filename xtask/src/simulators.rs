@@ -1,0 +1,22 @@
+//! The system packages that some benchmark tasks need. `trainer` and `policy` install the Python ones.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::packages::{self, Package};
+
+const JAVA: Package = Package { proof: "java", debian: "default-jre-headless", homebrew: "openjdk" };
+const QT: Package = Package { proof: "/usr/share/doc/libqt5gui5", debian: "libqt5gui5", homebrew: "qt@5" };
+
+pub fn install_all() -> Result<()> {
+    packages::install(&[&JAVA, &QT])
+}
+
+/// Only those for the tasks that a command names.
+pub fn install_for(arguments: &[OsString]) -> Result<()> {
+    let is_named =
+        |word| arguments.iter().any(|argument| argument.to_string_lossy().to_lowercase().contains(word));
+    let needs = [("microrts", &JAVA), ("procgen", &QT)].into_iter().filter(|(word, _)| is_named(*word));
+    packages::install(&needs.map(|(_, package)| package).collect::<Vec<_>>())
+}
