@@ -17,7 +17,7 @@ use crate::config::{Config, flags_given, presets};
 use crate::engine::DeviceChoice;
 use crate::gpu_check::gpu_check;
 use crate::run::{Extras, TrainOptions, train_with_flags};
-use crate::{plot, trial};
+use crate::{plot, sweep, trial};
 
 /// What a shell reports for a command that Ctrl-C stopped.
 const INTERRUPTED: u8 = 130;
@@ -62,6 +62,11 @@ enum Command {
     Test(trial::Arguments),
     /// Draw learning curves, with their mean and spread over seeds
     Plot(plot::Arguments),
+    /// Train many algorithms, tasks and seeds, here or on Slurm, and report on them
+    Sweep(Box<sweep::Arguments>),
+    /// Run one job of a sweep
+    #[command(name = sweep::worker::COMMAND, hide = true)]
+    SweepJob(sweep::worker::Arguments),
     /// List the environments
     Envs,
     /// List the presets, or print one
@@ -91,11 +96,31 @@ fn any_case(flag: Arg) -> Arg {
     flag.ignore_case(takes_values)
 }
 
+fn catch_signals(interrupt: &Arc<AtomicBool>) -> Result<()> {
+    // The first Ctrl-C asks for a checkpoint, and a second does not wait for it. SIGTERM always waits,
+    // as `timeout` sends it twice.
+    flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), interrupt.clone())?;
+    for signal in [SIGINT, SIGTERM] {
+        flag::register(signal, interrupt.clone())?;
+    }
+    // Caught, so that a limit on file size fails the write instead of killing the process.
+    flag::register(SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
 fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
     let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
         Some(Command::Test(arguments)) => return print_result(&trial::run(arguments)?, cli.json),
         Some(Command::Plot(arguments)) => return print_result(&plot::run(arguments)?, cli.json),
+        Some(Command::Sweep(arguments)) => {
+            catch_signals(interrupt)?;
+            return sweep::run(&arguments, cli.json, interrupt);
+        }
+        Some(Command::SweepJob(arguments)) => {
+            catch_signals(interrupt)?;
+            return sweep::worker::run(&arguments, interrupt);
+        }
         Some(Command::Presets { name: Some(name) }) => {
             let preset = presets::named(&name)?;
             return print_result(&if cli.json { presets::for_json(preset) } else { preset }, cli.json);
@@ -109,14 +134,7 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::GpuCheck { device }) => return gpu_check(device),
         None => {}
     }
-    // The first Ctrl-C asks for a checkpoint, and a second does not wait for it. SIGTERM always waits,
-    // as `timeout` sends it twice.
-    flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), interrupt.clone())?;
-    for signal in [SIGINT, SIGTERM] {
-        flag::register(signal, interrupt.clone())?;
-    }
-    // Caught, so that a limit on file size fails the write instead of killing the process.
-    flag::register(SIGXFSZ, Arc::default())?;
+    catch_signals(interrupt)?;
     let options = TrainOptions {
         out: cli.out,
         resume: cli.resume,

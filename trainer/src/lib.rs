@@ -24,6 +24,7 @@ mod moments;
 mod oracle;
 mod plot;
 mod run;
+mod sweep;
 mod trial;
 mod watch;
 

@@ -6,9 +6,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// `what` holds this many floats, in this many copies, and `remedy` names the settings that shrink it.
 pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> Result<()> {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    )?;
+    let system = system()?;
     let limit = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     let bytes = floats * size_of::<f32>() as f64;
     let (total, each) = (bytes * f64::from(copies), HumanBytes(bytes as u64));
@@ -20,4 +18,16 @@ pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> 
         HumanBytes(limit)
     );
     Ok(())
+}
+
+/// What new processes could take without swapping.
+pub(crate) fn free_bytes() -> Result<u64> {
+    let system = system()?;
+    let allowed = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    Ok(system.available_memory().min(allowed.unwrap_or(u64::MAX)))
+}
+
+fn system() -> Result<System> {
+    let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    Ok(System::new_with_specifics(ram)?)
 }

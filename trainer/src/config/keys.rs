@@ -29,7 +29,7 @@ fn keys(command: &Command) -> impl Iterator<Item = &str> {
 }
 
 /// The settings that only other algorithms have.
-pub(super) fn foreign_keys(algorithm: AlgorithmChoice) -> Vec<String> {
+pub(crate) fn foreign_keys(algorithm: AlgorithmChoice) -> Vec<String> {
     let own = algorithm.settings();
     let all: Vec<Command> = AlgorithmChoice::value_variants().iter().map(|other| other.settings()).collect();
     all.iter().flat_map(keys).filter(|key| keys(&own).all(|own| own != *key)).map(str::to_owned).collect()
@@ -50,7 +50,7 @@ pub(super) fn to_config(settings: Table) -> Result<Config, toml::de::Error> {
 }
 
 /// A setting under its own key and with its own type, or the reason why it cannot be one.
-pub(super) fn canonical(written: &str, value: Value) -> Result<(String, Value)> {
+pub(crate) fn canonical(written: &str, value: Value) -> Result<(String, Value)> {
     let flag = written.to_lowercase().replace('_', "-");
     let is_named = |argument: &&Arg| {
         argument

@@ -1,7 +1,7 @@
 //! Every setting of a run. Each field is at once a flag, a config key, its default and its help.
 
 mod file;
-mod keys;
+pub(crate) mod keys;
 mod layers;
 pub(crate) mod presets;
 mod schedule;
@@ -45,8 +45,8 @@ pub(crate) struct Config {
     /// Stop early, once the mean return is clearly at least R
     #[arg(long, value_name = "R", allow_negative_numbers = true, display_order = 0)]
     pub stop_at_return: Option<f64>,
-    /// What computes the networks
-    #[arg(long, default_value = "auto")]
+    /// What computes the networks: auto, torch or native
+    #[arg(long, default_value = "auto", hide_possible_values = true)]
     pub engine: EngineChoice,
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]

@@ -30,18 +30,18 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 0, 0),
 ];
 
-pub(super) struct Panel {
+pub(crate) struct Panel {
     pub title: String,
     pub lines: Vec<Line>,
 }
 
-pub(super) struct Line {
+pub(crate) struct Line {
     pub label: Option<String>,
     pub points: Vec<Point>,
 }
 
 #[derive(Serialize, Clone, Copy)]
-pub(super) struct Point {
+pub(crate) struct Point {
     pub steps: u64,
     pub mean_return: f64,
     pub std_return: f64,
@@ -56,18 +56,24 @@ impl Point {
 pub(super) fn save(panels: &[Panel], quantity: &str, path: &Path) -> Result<()> {
     ensure!(panels.len() <= MOST_PANELS, "{} environments are over the limit of {MOST_PANELS}", panels.len());
     let bytes = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("svg") => draw(panels, quantity)?.into_bytes(),
-        Some("png") => rasterize(&draw(panels, quantity)?)?,
+        Some("svg") => draw(panels, panels, quantity)?.into_bytes(),
+        Some("png") => rasterize(&draw(panels, panels, quantity)?)?,
         _ => bail!("{} must end in .png or .svg", path.display()),
     };
     write_with_folders(path, &bytes)
 }
 
-fn draw(panels: &[Panel], quantity: &str) -> Result<String> {
+/// An SVG for each panel.
+pub(crate) fn draw_apart(panels: &[Panel], quantity: &str) -> Result<Vec<String>> {
+    panels.chunks(1).map(|panel| draw(panel, panels, quantity)).collect()
+}
+
+/// `panels` are some of `all`.
+fn draw(panels: &[Panel], all: &[Panel], quantity: &str) -> Result<String> {
     let rows = panels.len().div_ceil(MOST_COLUMNS);
     let (columns, mut svg) = (panels.len().div_ceil(rows), String::new());
     // A label keeps its colour from panel to panel.
-    let labels: BTreeSet<_> = panels.iter().flat_map(|panel| &panel.lines).map(|line| &line.label).collect();
+    let labels: BTreeSet<_> = all.iter().flat_map(|panel| &panel.lines).map(|line| &line.label).collect();
     let colour =
         |line: &Line| COLOURS[labels.range::<&Option<String>, _>(..&line.label).count() % COLOURS.len()];
     {

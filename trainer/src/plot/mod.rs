@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use figure::{Line, Panel, Point};
+pub(crate) use figure::{Line, Panel, Point, draw_apart};
 use table::Row;
 
 /// More would not show in a panel.
@@ -108,7 +108,7 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 
 /// Seeds need not have logged at the same steps. The line ends with the shortest, as beyond that it would
 /// show only the seeds that went on, and their narrower band would pass for agreement.
-fn average(curves: &[Vec<(u64, f64)>]) -> Vec<Point> {
+pub(crate) fn average(curves: &[Vec<(u64, f64)>]) -> Vec<Point> {
     let end = curves.iter().filter_map(|curve| Some(curve.last()?.0)).min().unwrap_or_default();
     let mut grid: Vec<u64> = curves.iter().flatten().map(|&(steps, _)| steps.min(end)).collect();
     grid.sort_unstable();

@@ -10,7 +10,7 @@ use policy_toolchain::internal::write_atomically;
 use crate::config::Config;
 
 const CONFIG: &str = "config.toml";
-const LOG: &str = "log.csv";
+pub(super) const LOG: &str = "log.csv";
 const EVALUATIONS: &str = "evaluations.csv";
 /// TensorBoard looks for `tfevents` in a name.
 const EVENTS: &str = "events.out.tfevents";
@@ -52,7 +52,7 @@ impl Folder {
     }
 
     pub(super) fn open(path: &Path) -> Result<Self> {
-        ensure!(path.join(CONFIG).exists(), "{} holds no run to resume: it has no {CONFIG}", path.display());
+        ensure!(holds_run(path), "{} holds no run to resume: it has no {CONFIG}", path.display());
         Self::lock(path)
     }
 
@@ -136,6 +136,10 @@ impl Folder {
         )?;
         Ok(self.checkpoints()?.iter().rev().skip(CHECKPOINTS_KEPT).try_for_each(fs::remove_file)?)
     }
+}
+
+pub(crate) fn holds_run(path: &Path) -> bool {
+    path.join(CONFIG).exists()
 }
 
 pub(super) fn checkpoints_in(run: &Path) -> Result<Vec<PathBuf>> {

@@ -1,11 +1,13 @@
 //! A run's records: `log.csv`, `evaluations.csv`, and the same figures for TensorBoard.
 
+use std::path::Path;
+
 use anyhow::Result;
 use policy_toolchain::internal::Score;
 use serde::{Deserialize, Serialize};
 
 use super::events;
-use super::folder::Folder;
+use super::folder::{Folder, LOG};
 use super::growing::GrowingFile;
 use crate::algorithms::Metrics;
 use crate::episodes::Episodes;
@@ -97,14 +99,18 @@ fn append_row(file: &mut GrowingFile, row: &Row) -> Result<()> {
     file.append(&writer.into_inner()?)
 }
 
+pub(super) fn returns(folder: &Folder) -> Result<Vec<(u64, f64)>> {
+    returns_in(folder.path())
+}
+
 /// The steps and the mean return in each row of `log.csv` that has both. A log that someone has edited
 /// is no reason to stop training, so odd rows are passed over.
-pub(super) fn returns(folder: &Folder) -> Result<Vec<(u64, f64)>> {
+pub(crate) fn returns_in(run: &Path) -> Result<Vec<(u64, f64)>> {
     #[derive(Deserialize)]
     struct Point {
         steps: u64,
         mean_return: f64,
     }
-    let points = csv::Reader::from_path(folder.log())?.into_deserialize::<Point>().flatten();
+    let points = csv::Reader::from_path(run.join(LOG))?.into_deserialize::<Point>().flatten();
     Ok(points.map(|point| (point.steps, point.mean_return)).collect())
 }

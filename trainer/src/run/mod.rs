@@ -28,10 +28,12 @@ use crate::config::Layers;
 use crate::engine::{Engine, Mlp};
 pub(crate) use extras::Extras;
 use folder::Folder;
-pub(crate) use folder::{POLICY, write_with_folders};
+pub(crate) use folder::{POLICY, holds_run, write_with_folders};
 use ground::Ground;
+pub(crate) use log::returns_in;
 use progress::Progress;
 use session::Session;
+pub(crate) use shared_log::inert;
 
 /// What to train with, and where to put the result. The fields are the command's flags.
 #[derive(Debug, Clone, Default)]

@@ -39,7 +39,7 @@ pub(super) fn rows(config: &Config, label: Option<&str>, returns: &[(u64, f64)])
 }
 
 /// A spreadsheet would run some names as formulas.
-fn inert(name: &str) -> String {
+pub(crate) fn inert(name: &str) -> String {
     if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name.to_owned() }
 }
 

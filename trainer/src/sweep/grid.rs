@@ -1,0 +1,139 @@
+//! `--set` with several values, and every combination of them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use toml::Value;
+
+use crate::algorithms::AlgorithmChoice;
+use crate::config::keys::{canonical, foreign_keys};
+
+const MOST_POINTS: usize = 10_000;
+/// The keys that a sweep sets itself, and the flags that steer it.
+const RESERVED: [(&str, &str); 4] = [("env", "-e"), ("algo", "-a"), ("seed", "-s"), ("threads", "--threads")];
+
+/// Each key's values, as they were typed and as they were read.
+#[derive(Default)]
+pub(super) struct Grid(BTreeMap<String, Vec<(String, Value)>>);
+
+#[derive(Clone, Default)]
+pub(super) struct Point {
+    /// As `KEY=VALUE`.
+    pub settings: Vec<String>,
+    /// Those of them that tell it from the other points.
+    pub variant: String,
+}
+
+impl Grid {
+    /// `KEY=VALUE,...`. A key that is given again gains values.
+    pub(super) fn add(&mut self, setting: &str) -> Result<()> {
+        ensure!(!setting.contains(char::is_control), "{setting:?} must be one line of text");
+        let (written, text) =
+            setting.split_once('=').with_context(|| format!("`{setting}` is not KEY=VALUE"))?;
+        let read = |text: &str| canonical(written.trim(), text.trim().trim_matches(['"', '\'']).into());
+        // What one run would take is one value, so `hidden=64,64` is one network.
+        let texts = if read(text).is_ok() { vec![text] } else { split(text) };
+        for text in texts {
+            let (key, value) = read(text)?;
+            if let Some((_, flag)) = RESERVED.iter().find(|(reserved, _)| *reserved == key) {
+                bail!("a sweep sets `{key}` itself: use {flag}");
+            }
+            let values = self.0.entry(key).or_default();
+            if values.iter().all(|(_, known)| *known != value) {
+                values.push((text.trim().to_owned(), value));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails on a key that none of the algorithms has.
+    pub(super) fn check_used(&self, algorithms: &[AlgorithmChoice]) -> Result<()> {
+        match self.0.keys().find(|key| algorithms.iter().all(|&algo| foreign_keys(algo).contains(key))) {
+            Some(key) => {
+                bail!("`{key}` means nothing to any of these algorithms: leave it out, or change -a")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Without the keys that belong to other algorithms.
+    pub(super) fn points(&self, algorithm: AlgorithmChoice) -> Result<Vec<Point>> {
+        let (foreign, mut points) = (foreign_keys(algorithm), vec![Point::default()]);
+        for (key, values) in self.0.iter().filter(|(key, _)| !foreign.contains(key)) {
+            ensure!(points.len() * values.len() <= MOST_POINTS, "the grid has over {MOST_POINTS} points");
+            let extend = |point: &Point, (text, value): &(String, Value)| {
+                let mut point = point.clone();
+                point.settings.push(format!("{key}={text}"));
+                if values.len() > 1 {
+                    point.variant = format!("{} {key}={}", point.variant, plain(value)).trim().to_owned();
+                }
+                point
+            };
+            points =
+                points.iter().flat_map(|point| values.iter().map(|value| extend(point, value))).collect();
+        }
+        Ok(points)
+    }
+}
+
+/// With no quotes or brackets.
+pub(super) fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(","),
+        Value::Float(number) => format!("{number:?}"),
+        other => other.to_string(),
+    }
+}
+
+/// At spaces if it has any, and else at commas, but never between brackets. It gives at least one part.
+fn split(text: &str) -> Vec<&str> {
+    let at = |separator: char| -> Vec<&str> {
+        let mut depth = 0;
+        let parts = text.split(|letter| {
+            depth += i32::from(letter == '[') - i32::from(letter == ']');
+            depth == 0 && letter == separator
+        });
+        parts.map(|part| part.trim_matches([',', ' '])).filter(|part| !part.is_empty()).collect()
+    };
+    [at(' '), at(',')].into_iter().find(|parts| parts.len() > 1).unwrap_or(vec![text])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variants(settings: &[&str], algorithm: AlgorithmChoice) -> Vec<String> {
+        let mut grid = Grid::default();
+        settings.iter().for_each(|setting| grid.add(setting).unwrap());
+        grid.points(algorithm).unwrap().into_iter().map(|point| point.variant).collect()
+    }
+
+    #[test]
+    fn every_way_to_write_two_values_gives_the_same_points() {
+        let rates = ["learning_rate=0.001", "learning_rate=1e-5"];
+        for settings in [
+            &["learning_rate=1e-3,1e-5"][..],
+            &["stepsize=0.001, 0.00001, 1e-3"],
+            &["learning-rate=1e-3 1e-5"],
+            &["learning_rate=1e-3", "gamma=0.9", "LEARNING_RATE=1e-5"],
+        ] {
+            assert_eq!(variants(settings, AlgorithmChoice::Ppo), rates);
+        }
+        for settings in [&["hidden=[8, 8],[16]"][..], &["hidden=8,8 16"], &["hidden=8,8", "hidden=16"]] {
+            assert_eq!(variants(settings, AlgorithmChoice::Ppo), ["hidden=8,8", "hidden=16"]);
+        }
+    }
+
+    #[test]
+    fn a_list_or_a_text_with_commas_is_one_value() {
+        assert_eq!(variants(&["hidden=32,64", "env_arg=name=a, b c"], AlgorithmChoice::Ppo), [""]);
+    }
+
+    #[test]
+    fn an_algorithm_is_not_repeated_for_a_key_that_it_lacks() {
+        let settings = ["epochs=1,2", "gamma=0.5,0.9"];
+        assert_eq!(variants(&settings, AlgorithmChoice::Ppo).len(), 4);
+        assert_eq!(variants(&settings, AlgorithmChoice::Dqn), ["gamma=0.5", "gamma=0.9"]);
+    }
+}

@@ -1,0 +1,199 @@
+//! One run of a sweep, and the files in its folder that say what it is and how it ended.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::{PolicyFile, write_atomically};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh64::xxh64;
+
+use crate::run::{Outcome, POLICY};
+
+const VERSION: u64 = 1;
+const JOB: &str = "job.json";
+const RESULT: &str = "result.json";
+pub(super) const OUTPUT: &str = "output.log";
+const LONGEST_NAME: usize = 120;
+/// They say where and how a job runs, and not what it learns. The last two are in its name.
+const FREE: &[&str] = &[
+    "engine",
+    "device",
+    "threads",
+    "python",
+    "env_timeout",
+    "checkpoint_seconds",
+    "log_interval",
+    "tb",
+    "env",
+    "seed",
+];
+
+#[derive(Serialize, Deserialize, Clone)]
+pub(super) struct Job {
+    pub env: String,
+    pub algo: String,
+    /// Its point of the grid, or nothing.
+    pub variant: String,
+    pub seed: u64,
+    pub preset: Option<String>,
+    /// A file of settings. Once the job is stored, this names a copy in its folder.
+    pub config: Option<PathBuf>,
+    /// As `KEY=VALUE`.
+    pub settings: Vec<String>,
+    /// Every setting that those three give, by which a rerun knows the job to be the same.
+    pub resolved: BTreeMap<String, String>,
+    /// The keys in which that differs from the preset.
+    pub changed: Vec<String>,
+    /// The preset's budget.
+    pub full_steps: u64,
+    #[serde(skip)]
+    pub mebibytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub(super) enum State {
+    Finished(Scores),
+    Failed {
+        error: String,
+    },
+    /// It has not begun, is under way, or was stopped.
+    Unfinished,
+}
+
+#[derive(Serialize, Deserialize, Clone)]
+pub(super) struct Scores {
+    pub steps: u64,
+    pub train_seconds: f64,
+    pub mean_return: f64,
+    pub float_mean_return: f64,
+    pub gate: String,
+    pub flash_bytes: usize,
+    pub ram_bytes: usize,
+    /// Ties these to the file that they describe.
+    policy_hash: u64,
+}
+
+impl Job {
+    /// That of its folder. It is safe in a shell and on any file system, and no other job has it.
+    pub(super) fn name(&self) -> String {
+        let words = [self.env.as_str(), &self.algo].into_iter().chain(self.variant.split_terminator(' '));
+        let whole = words.collect::<Vec<_>>().join("-");
+        let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "._=,-".contains(letter);
+        let mut name: String = whole
+            .chars()
+            .take(LONGEST_NAME)
+            .map(|letter| if is_safe(letter) { letter } else { '_' })
+            .collect();
+        // A space within a value would pass for a hyphen.
+        if name != whole || self.variant.split_terminator(' ').any(|word| !word.contains('=')) {
+            let hash = xxh64(format!("{}\n{}", self.env, self.variant).as_bytes(), 0);
+            name += &format!("-{:08x}", hash as u32);
+        }
+        format!("{name}-seed{}", self.seed)
+    }
+
+    /// The algorithm, at its point of the grid.
+    pub(super) fn method(&self) -> String {
+        format!("{} {}", self.algo, self.variant).trim_end().to_owned()
+    }
+
+    /// What is not the preset's, apart from the steps and the variant.
+    pub(super) fn changes(&self) -> String {
+        let keys = self.changed.iter().filter(|key| !FREE.contains(&key.as_str()) && *key != "steps");
+        let settings = keys.filter_map(|key| Some(format!("{key}={}", self.resolved.get(key)?)));
+        settings.filter(|setting| !self.variant.contains(setting)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// A setting in which `newer` differs, with both values. A later release may have more settings.
+    pub(super) fn difference<'a>(&'a self, newer: &'a Self) -> Option<[&'a str; 3]> {
+        let mut binding = self.resolved.iter().filter(|(key, _)| !FREE.contains(&key.as_str()));
+        binding.find_map(|(key, old)| {
+            newer.resolved.get(key).filter(|new| *new != old).map(|new| [key.as_str(), old, new])
+        })
+    }
+
+    /// The index of the GPU, if it asks for one.
+    pub(super) fn gpu(&self) -> Option<&str> {
+        self.resolved.get("device")?.strip_prefix("cuda:")
+    }
+
+    /// Everything that the run is told beyond its preset and its file.
+    pub(super) fn all_settings(&self) -> Vec<String> {
+        let own = [format!("env={}", self.env), format!("algo={}", self.algo), format!("seed={}", self.seed)];
+        own.into_iter().chain(self.settings.iter().cloned()).collect()
+    }
+
+    pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
+        read(&folder.join(JOB))
+    }
+
+    /// With a copy of its file of settings, which may be edited before the job starts.
+    pub(super) fn write(&self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        let copy = |path: &PathBuf| -> Result<PathBuf> {
+            let name = Path::new("given").with_extension(path.extension().unwrap_or_default());
+            let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            write_atomically(&folder.join(&name), &bytes).map(|()| name)
+        };
+        let config = self.config.as_ref().map(copy).transpose()?;
+        write(&folder.join(JOB), &Self { config, ..self.clone() })
+    }
+}
+
+impl State {
+    pub(super) fn finished(outcome: &Outcome) -> Result<Self> {
+        let file = PolicyFile::read(&outcome.policy)?;
+        Ok(Self::Finished(Scores {
+            steps: outcome.steps,
+            train_seconds: outcome.train_seconds,
+            mean_return: outcome.mean_return,
+            float_mean_return: outcome.float_mean_return,
+            gate: serde_json::from_value(serde_json::to_value(outcome.gate)?)?,
+            flash_bytes: file.bytes().len(),
+            ram_bytes: file.ram_bytes(),
+            policy_hash: xxh64(&fs::read(&outcome.policy)?, 0),
+        }))
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        matches!(self, Self::Finished(_))
+    }
+
+    /// A job whose policy has gone or changed is not finished.
+    pub(super) fn read(folder: &Path) -> Result<Self> {
+        let hash = || fs::read(folder.join(POLICY)).ok().map(|bytes| xxh64(&bytes, 0));
+        Ok(match read(&folder.join(RESULT))? {
+            Some(Self::Finished(scores)) if hash() != Some(scores.policy_hash) => Self::Unfinished,
+            state => state.unwrap_or(Self::Unfinished),
+        })
+    }
+
+    pub(super) fn write(&self, folder: &Path) -> Result<()> {
+        write(&folder.join(RESULT), self)
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let read = || {
+        let stored: serde_json::Value = match fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            bytes => serde_json::from_slice(&bytes?)?,
+        };
+        let version = &stored["version"];
+        ensure!(*version == VERSION, "it has version {version}, and this trainer reads version {VERSION}");
+        Ok(Some(serde_json::from_value(stored)?))
+    };
+    read()
+        .with_context(|| format!("cannot read {} (move its folder away to run the job anew)", path.display()))
+}
+
+fn write(path: &Path, contents: &impl Serialize) -> Result<()> {
+    let mut stored = serde_json::to_value(contents)?;
+    stored["version"] = VERSION.into();
+    write_atomically(path, format!("{stored:#}\n").as_bytes())
+}

@@ -1,0 +1,97 @@
+//! The benchmark suite's tasks, described so that planning need not install or open any.
+
+use crate::algorithms::AlgorithmChoice::{self, A2c, Dqn, Ppo, Vpg};
+
+pub(super) const ALGORITHMS: [AlgorithmChoice; 4] = [Ppo, A2c, Dqn, Vpg];
+/// For a task from outside the matrix.
+pub(super) const USUAL_MEBIBYTES: u64 = 1024;
+
+pub(super) struct Group {
+    pub tasks: &'static [&'static str],
+    pub actions: Actions,
+    /// Those that the suite has settings for.
+    pub algorithms: &'static [AlgorithmChoice],
+    /// A generous guess at a job's memory, with its workers.
+    pub mebibytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Actions {
+    Discrete,
+    MultiDiscrete,
+    Continuous,
+}
+
+const BASIC: Group = Group {
+    tasks: &["CartPole-v1", "MountainCar-v0", "Acrobot-v1", "LunarLander-v2"],
+    actions: Actions::Discrete,
+    algorithms: &ALGORITHMS,
+    mebibytes: 512,
+};
+const CONTINUOUS: Group = Group {
+    tasks: &[
+        "MountainCarContinuous-v0",
+        "BipedalWalker-v3",
+        "HalfCheetahBulletEnv-v0",
+        "AntBulletEnv-v0",
+        "HopperBulletEnv-v0",
+        "Walker2DBulletEnv-v0",
+    ],
+    actions: Actions::Continuous,
+    algorithms: &[Ppo, A2c, Vpg],
+    mebibytes: 1536,
+};
+const CAR_RACING: Group = Group { tasks: &["CarRacing-v0"], mebibytes: 3072, ..CONTINUOUS };
+const ATARI: Group = Group {
+    tasks: &[
+        "PongNoFrameskip-v4",
+        "BreakoutNoFrameskip-v4",
+        "SpaceInvadersNoFrameskip-v4",
+        "QbertNoFrameskip-v4",
+    ],
+    actions: Actions::Discrete,
+    algorithms: &[Ppo, A2c, Dqn],
+    mebibytes: 3072,
+};
+pub(super) const PROCGEN: Group = Group {
+    tasks: &[
+        "procgen-coinrun-easy",
+        "procgen-starpilot-easy",
+        "procgen-bossfight-easy",
+        "procgen-bigfish-easy",
+    ],
+    actions: Actions::Discrete,
+    algorithms: &[Ppo],
+    mebibytes: 8192,
+};
+pub(super) const MICRORTS: Group = Group {
+    tasks: &["MicrortsMining-v1", "MicrortsAttackShapedReward-v1", "MicrortsRandomEnemyShapedReward3-v1"],
+    actions: Actions::MultiDiscrete,
+    algorithms: &[Ppo],
+    mebibytes: 2048,
+};
+pub(super) const UNMASKED_MICRORTS: Group = Group {
+    tasks: &[
+        "MicrortsMining-v1-NoMask",
+        "MicrortsAttackShapedReward-v1-NoMask",
+        "MicrortsRandomEnemyShapedReward3-v1-NoMask",
+    ],
+    ..MICRORTS
+};
+pub(super) const MICRORTS_AI: Group = Group {
+    tasks: &["MicrortsDefeatCoacAIShaped-v3", "MicrortsDefeatCoacAIShaped-v3-diverseBots"],
+    mebibytes: 8192,
+    ..MICRORTS
+};
+
+const USUAL: [&Group; 4] = [&BASIC, &CONTINUOUS, &CAR_RACING, &ATARI];
+const FLAGGED: [&Group; 4] = [&PROCGEN, &MICRORTS, &UNMASKED_MICRORTS, &MICRORTS_AI];
+
+/// What a sweep runs unless it is told otherwise.
+pub(super) fn usual_tasks() -> impl Iterator<Item = &'static str> {
+    USUAL.into_iter().flat_map(|group| group.tasks).copied()
+}
+
+pub(super) fn group_of(task: &str) -> Option<&'static Group> {
+    USUAL.into_iter().chain(FLAGGED).find(|group| group.tasks.contains(&task))
+}

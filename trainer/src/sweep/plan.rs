@@ -1,0 +1,184 @@
+//! From the flags to a list of jobs: every task, algorithm, point of the grid and seed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
+use simulator::{Error, Field, Spec};
+
+use super::grid::{Grid, Point, plain};
+use super::job::Job;
+use super::matrix::{self, Actions};
+use super::{Arguments, say};
+use crate::algorithms::AlgorithmChoice;
+use crate::config::{Config, Layers, count, name_of, presets};
+
+pub(super) const SUITE: &str = "suite";
+const NO_PRESET: &str = "tuned";
+const UNSUITABLE: &str = "it does not suit the actions";
+const LEFT_OUT: &str = "the suite has no such pair; --preset tuned runs it anyway";
+
+pub(super) fn jobs(arguments: &Arguments) -> Result<Vec<Job>> {
+    let algorithms = match &arguments.algos {
+        Some(given) => list(given, "-a", algorithm)?,
+        None => matrix::ALGORITHMS.into(),
+    };
+    let chosen = match (arguments.flagged_group(), &arguments.envs) {
+        (Some(group), _) => Some(group.tasks.iter().map(|&task| task.to_owned()).collect()),
+        (None, given) => given.as_ref().map(|given| list(given, "-e", task)).transpose()?,
+    };
+    // The default matrix is defined by its pairs, so nothing is skipped in it.
+    let notes_skips = chosen.is_some() || arguments.algos.is_some();
+    let tasks = chosen.unwrap_or_else(|| matrix::usual_tasks().map(str::to_owned).collect());
+    let seeds = list(&arguments.seeds, "-s", count)?;
+    let grid = grid(arguments)?;
+    grid.check_used(&algorithms)?;
+
+    let (mut planner, mut jobs) = (Planner { arguments, opened: HashMap::new() }, Vec::new());
+    for algo in algorithms {
+        let (points, mut skipped) = (grid.points(algo)?, BTreeMap::<_, Vec<_>>::new());
+        for (env, point) in tasks.iter().flat_map(|env| points.iter().map(move |point| (env, point))) {
+            let failure = || format!("cannot plan {} on {env}", name_of(&algo));
+            match planner.job(env, algo, point).with_context(failure)? {
+                Ok(job) => jobs.push(job),
+                Err(reason) => skipped.entry(reason).or_default().push(env.as_str()),
+            }
+        }
+        for (reason, mut envs) in skipped.into_iter().filter(|_| notes_skips) {
+            envs.dedup();
+            say(format!("skipping {} on {}: {reason}", name_of(&algo), envs.join(", ")));
+        }
+    }
+    ensure!(!jobs.is_empty(), "no algorithm suits any of these tasks: change -a");
+    // Seed by seed, so that a sweep which is cut short has a result for every pair.
+    Ok(seeds.iter().flat_map(|&seed| jobs.iter().map(move |job| Job { seed, ..job.clone() })).collect())
+}
+
+/// The words of a flag's values, each once.
+fn list<T: PartialEq>(given: &[String], flag: &str, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    for word in given.iter().flat_map(|text| text.split_whitespace()) {
+        let item = read(word)
+            .with_context(|| format!("{flag} is a list between spaces, and cannot hold `{word}`"))?;
+        if !items.contains(&item) {
+            items.push(item);
+        }
+    }
+    ensure!(!items.is_empty(), "{flag} is empty");
+    Ok(items)
+}
+
+fn algorithm(name: &str) -> Result<AlgorithmChoice> {
+    let names = || AlgorithmChoice::value_variants().iter().map(name_of).collect::<Vec<_>>().join(", ");
+    AlgorithmChoice::from_str(name, true).map_err(|_| anyhow!("choose from {}", names()))
+}
+
+/// A native task may have a second name.
+fn task(id: &str) -> Result<String> {
+    Ok(simulator::make(id).map_or_else(|_| id.to_owned(), |env| env.spec().id))
+}
+
+fn grid(arguments: &Arguments) -> Result<Grid> {
+    let Arguments { steps, engine, device, python, .. } = arguments;
+    let flags = [("steps", steps), ("engine", engine), ("device", device), ("python", python)];
+    let flags = flags.into_iter().filter_map(|(key, text)| Some(format!("{key}={}", text.as_ref()?)));
+    let mut grid = Grid::default();
+    flags.chain(arguments.set.iter().cloned()).try_for_each(|setting| grid.add(&setting))?;
+    Ok(grid)
+}
+
+struct Planner<'a> {
+    arguments: &'a Arguments,
+    /// By id and set-up. One that would not open has no spec.
+    opened: HashMap<String, Option<Spec>>,
+}
+
+impl Planner<'_> {
+    /// Or the reason to skip the pair.
+    fn job(&mut self, env: &str, algo: AlgorithmChoice, point: &Point) -> Result<Result<Job, &'static str>> {
+        let (group, name) = (matrix::group_of(env), name_of(&algo));
+        let (preset, file) = (self.preset(env, &name), self.arguments.config.clone());
+        let mut layers = Layers::new(preset.as_deref(), file.as_deref())?;
+        point.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
+        layers.add("algo", name.clone().into())?;
+        let spec = match group {
+            Some(group) => outline(env, group.actions),
+            None => self.open(env, &layers.untuned()?)?,
+        };
+        if algo.check_suits(&spec).is_err() {
+            return Ok(Err(UNSUITABLE));
+        }
+        let is_left_out = group.is_some_and(|group| !group.algorithms.contains(&algo));
+        if is_left_out && self.arguments.preset == SUITE && matrix::ALGORITHMS.contains(&algo) {
+            return Ok(Err(LEFT_OUT));
+        }
+        let config = layers.resolve(&spec)?;
+
+        // A name that picks a section of the file is no preset.
+        let mut unchanged = Layers::new(preset.as_deref(), None).unwrap_or_default();
+        unchanged.add("algo", name.clone().into())?;
+        let unchanged = unchanged.resolve(&spec)?;
+        let [resolved, usual] =
+            [&config, &unchanged].map(|config| -> Result<toml::Table> { Ok(config.to_toml()?.parse()?) });
+        let (resolved, usual) = (resolved?, usual?);
+        let changed = resolved.iter().filter(|&(key, value)| usual.get(key) != Some(value));
+        Ok(Ok(Job {
+            env: env.to_owned(),
+            algo: name,
+            variant: point.variant.clone(),
+            seed: config.seed,
+            preset,
+            config: file,
+            settings: point.settings.clone(),
+            changed: changed.map(|(key, _)| key.clone()).collect(),
+            resolved: resolved.iter().map(|(key, value)| (key.clone(), plain(value))).collect(),
+            full_steps: unchanged.steps,
+            mebibytes: group.map_or(matrix::USUAL_MEBIBYTES, |group| group.mebibytes),
+        }))
+    }
+
+    /// A name stands for the most specific of the presets that begin with it.
+    fn preset(&self, env: &str, algo: &str) -> Option<String> {
+        let exists = |name: &String| presets::named(name).is_ok();
+        match self.arguments.preset.as_str() {
+            SUITE => Some(format!("{SUITE}-{algo}-{env}")).filter(exists),
+            NO_PRESET => None,
+            name => [format!("{name}-{algo}-{env}"), format!("{name}-{algo}")]
+                .into_iter()
+                .find(exists)
+                .or(Some(name.to_owned())),
+        }
+    }
+
+    fn open(&mut self, env: &str, config: &Config) -> Result<Spec> {
+        let key = serde_json::to_string(&(env, &config.setup))?;
+        if !self.opened.contains_key(&key) {
+            let spec = match config.setup.open(env) {
+                Ok(task) => Some(task.spec().clone()),
+                Err(error) if matches!(error.downcast_ref(), Some(Error::Unknown { .. })) => {
+                    return Err(error);
+                }
+                // It may open where the jobs run. If not, they fail and the others go on.
+                Err(error) => {
+                    say(format!("warning: {env} does not open here, so every algorithm is tried: {error:#}"));
+                    None
+                }
+            };
+            self.opened.insert(key.clone(), spec);
+        }
+        let suitable =
+            if config.algo == AlgorithmChoice::Sac { Actions::Continuous } else { Actions::Discrete };
+        Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable)))
+    }
+}
+
+/// As much of a task as its settings depend on.
+fn outline(env: &str, actions: Actions) -> Spec {
+    let actions = match actions {
+        Actions::Discrete => vec![Field::discrete("", 2)],
+        Actions::MultiDiscrete => vec![Field::discrete("", 2); 2],
+        Actions::Continuous => vec![Field::continuous("", "", -1.0, 1.0)],
+    };
+    Spec::new(env, Duration::ZERO, Vec::new(), actions)
+}

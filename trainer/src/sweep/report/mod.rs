@@ -1,0 +1,81 @@
+//! The report on a project: one page, and the same figures as CSV.
+
+mod overall;
+mod page;
+mod sheets;
+mod statistics;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::published::{self, Published};
+use super::summary::Row;
+use super::{Job, Project};
+use crate::plot::{Point, average};
+use crate::run::returns_in;
+use statistics::{Estimate, estimate};
+
+/// One method on one task, over its seeds. Only finished jobs count towards its figures.
+#[derive(Serialize)]
+struct Cell {
+    env: String,
+    algo: String,
+    variant: String,
+    method: String,
+    preset: Option<String>,
+    changes: String,
+    jobs: Vec<Row>,
+    finished: usize,
+    quantized: Option<Estimate>,
+    float: Option<Estimate>,
+    published: Option<Published>,
+    /// The fewest of any seed.
+    steps: Option<u64>,
+    full_steps: u64,
+    /// The most of any seed.
+    flash_bytes: Option<usize>,
+    ram_bytes: Option<usize>,
+    #[serde(skip)]
+    curve: Vec<Point>,
+}
+
+impl Cell {
+    fn new(project: &Project, seeds: &[Job]) -> Result<Self> {
+        let jobs = seeds.iter().map(|job| Row::new(project, job)).collect::<Result<Vec<_>>>()?;
+        // One that never began may have been planned with other settings.
+        let job = &seeds[jobs.iter().position(Row::is_finished).unwrap_or_default()];
+        let finished = || jobs.iter().filter(|job| job.is_finished());
+        // A log that has gone costs its curve, and not the report.
+        let curves: Vec<_> = finished().filter_map(|job| returns_in(&job.run_dir).ok()).collect();
+        Ok(Self {
+            env: job.env.clone(),
+            algo: job.algo.clone(),
+            variant: job.variant.clone(),
+            method: job.method(),
+            preset: job.preset.clone(),
+            changes: job.changes(),
+            finished: finished().count(),
+            quantized: estimate(&[jobs.iter().filter_map(|job| job.mean_return).collect()]),
+            float: estimate(&[jobs.iter().filter_map(|job| job.float_mean_return).collect()]),
+            published: published::find(&job.env, &job.algo),
+            steps: jobs.iter().filter_map(|job| job.steps).min(),
+            full_steps: job.full_steps,
+            flash_bytes: jobs.iter().filter_map(|job| job.flash_bytes).max(),
+            ram_bytes: jobs.iter().filter_map(|job| job.ram_bytes).max(),
+            curve: average(&curves),
+            jobs,
+        })
+    }
+}
+
+/// Returns the page's path.
+pub(super) fn write(project: &Project) -> Result<PathBuf> {
+    let jobs = project.jobs()?;
+    let groups = jobs.chunk_by(|a, b| a.env == b.env && a.method() == b.method());
+    let cells = groups.map(|seeds| Cell::new(project, seeds)).collect::<Result<Vec<_>>>()?;
+    let overall = overall::compare(&cells);
+    sheets::write(project, &cells, &overall)?;
+    page::write(project, &cells, &overall)
+}

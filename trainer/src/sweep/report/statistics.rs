@@ -1,0 +1,75 @@
+//! The interquartile mean and its stratified bootstrap, as in Agarwal et al. (2021).
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use serde::Serialize;
+
+const RESAMPLES: usize = 10_000;
+/// On each side of a 95% interval.
+const TAIL: usize = RESAMPLES / 40;
+
+#[derive(Serialize, Clone, Copy, Debug, PartialEq)]
+pub(super) struct Estimate {
+    pub iqm: f64,
+    /// One run of each task says nothing about the spread.
+    pub interval: Option<[f64; 2]>,
+}
+
+/// `tasks` has the scores of each task's runs. A resample draws as many again from each.
+pub(super) fn estimate(tasks: &[Vec<f64>]) -> Option<Estimate> {
+    let all = tasks.concat();
+    if all.is_empty() {
+        return None;
+    }
+    let interval = tasks.iter().any(|runs| runs.len() > 1).then(|| {
+        let mut rng = Pcg64::seed_from_u64(0);
+        let mut resample = || {
+            let sources = tasks.iter().flat_map(|runs| std::iter::repeat_n(runs, runs.len()));
+            interquartile_mean(sources.map(|runs| runs[rng.random_range(0..runs.len())]).collect())
+        };
+        let mut means: Vec<f64> = (0..RESAMPLES).map(|_| resample()).collect();
+        means.sort_by(f64::total_cmp);
+        [means[TAIL], means[RESAMPLES - 1 - TAIL]]
+    });
+    Some(Estimate { iqm: interquartile_mean(all), interval })
+}
+
+/// A quarter, rounded down, is dropped from each end.
+fn interquartile_mean(mut scores: Vec<f64>) -> f64 {
+    scores.sort_by(f64::total_cmp);
+    let middle = &scores[scores.len() / 4..scores.len() - scores.len() / 4];
+    middle.iter().sum::<f64>() / middle.len() as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_outer_quarters_count_for_nothing() {
+        assert_eq!(interquartile_mean(vec![1e9, 3.0, -1e9, 4.0, 5.0, 8.0, 9.0, 0.0]), 5.0);
+        assert_eq!(interquartile_mean(vec![1.0, 2.0, 6.0]), 3.0);
+    }
+
+    #[test]
+    fn three_runs_span_their_interval_and_one_has_none() {
+        // Each extreme is drawn three times over in 1 of 27 resamples, which is more than a tail.
+        assert_eq!(estimate(&[vec![1.0, 2.0, 6.0]]), Some(Estimate { iqm: 3.0, interval: Some([1.0, 6.0]) }));
+        assert_eq!(estimate(&[vec![4.0]]), Some(Estimate { iqm: 4.0, interval: None }));
+        assert_eq!(estimate(&[vec![]]), None);
+    }
+
+    #[test]
+    fn runs_are_redrawn_within_their_task() {
+        assert_eq!(estimate(&[vec![0.0; 4], vec![1.0; 4]]).unwrap().interval, Some([0.5, 0.5]));
+    }
+
+    #[test]
+    fn the_interval_of_many_runs_is_the_normal_one() {
+        // The winsorized variance of a uniform variable is 1/24, and trimming keeps half the runs.
+        let runs: Vec<f64> = (0..400).map(|index| (f64::from(index) + 0.5) / 400.0).collect();
+        let margin = 1.96 * (1.0 / 24.0 / 400.0_f64).sqrt() / 0.5;
+        let [low, high] = estimate(&[runs]).unwrap().interval.unwrap();
+        assert!((low - 0.5 + margin).abs() < 0.002 && (high - 0.5 - margin).abs() < 0.002, "{low} {high}");
+    }
+}
