@@ -22,6 +22,7 @@ const ARM_GCC: Package = Package {
 pub fn run(full: bool) -> Result<()> {
     let python_tools = python::for_tests()?;
     packages::install(&[&CMAKE, &ARM_GCC])?;
+    packages::install_slurm()?;
     firmware::build_all()?;
     host::build_all()?;
 

@@ -1,5 +1,6 @@
 //! Installs programs with the system's package manager.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -13,6 +14,15 @@ pub struct Package {
     pub homebrew: &'static str,
 }
 
+/// Debian starts a service when its package is installed, unless this file forbids it.
+const WITHOUT_STARTING: &str = r#"policy=/usr/sbin/policy-rc.d
+if [ ! -e $policy ]; then
+    trap 'rm -f $policy' EXIT
+    trap 'exit 1' HUP INT TERM
+    printf '#!/bin/sh\nexit 101\n' > $policy && chmod +x $policy
+fi
+"$@""#;
+
 pub fn install(packages: &[&Package]) -> Result<()> {
     let missing: Vec<_> = packages.iter().filter(|package| !is_installed(package.proof)).collect();
     if missing.is_empty() {
@@ -21,10 +31,7 @@ pub fn install(packages: &[&Package]) -> Result<()> {
     let programs = missing.iter().map(|package| package.proof).collect::<Vec<_>>().join(", ");
     eprintln!("installing {programs}");
     let installed = if is_installed("apt-get") {
-        // One unreachable source fails the update, though the others may well have the packages.
-        apt()?.arg("update").run().ok();
-        let names = missing.iter().flat_map(|package| package.debian.split(' '));
-        apt()?.args(["install", "--yes", "--no-install-recommends"]).args(names).run()
+        apt_install(&[], missing.iter().flat_map(|package| package.debian.split(' ')))
     } else if is_installed("brew") {
         Command::new("brew").arg("install").args(missing.iter().map(|package| package.homebrew)).run()
     } else {
@@ -33,9 +40,34 @@ pub fn install(packages: &[&Package]) -> Result<()> {
     installed.with_context(|| format!("please install {programs}"))
 }
 
-fn apt() -> Result<Command> {
+/// The tests start daemons of their own, so the system's are neither started nor left to start at boot.
+pub fn install_slurm() -> Result<()> {
+    let is_missing = |daemon: &&str| !is_installed(daemon) && !Path::new("/usr/sbin").join(daemon).exists();
+    let mut services: Vec<_> = ["slurmctld", "slurmd"].into_iter().filter(is_missing).collect();
+    if !cfg!(target_os = "linux") || (services.is_empty() && is_installed("sbatch")) {
+        return Ok(());
+    }
+    // The daemons' packages bring it along.
+    services.extend((!services.is_empty() && is_missing(&"munged")).then_some("munge"));
+    eprintln!("installing Slurm");
+    apt_install(&["sh", "-c", WITHOUT_STARTING, "sh"], services.iter().copied().chain(["slurm-client"]))
+        .context("please install slurmctld, slurmd and Slurm's client commands")?;
+    services
+        .iter()
+        .try_for_each(|service| as_root()?.args(["/usr/sbin/update-rc.d", service, "disable"]).run())
+}
+
+/// `wrapper` is a command that runs the rest of its line.
+fn apt_install<'a>(wrapper: &[&str], names: impl Iterator<Item = &'a str>) -> Result<()> {
+    // One unreachable source fails the update, though the others may well have the packages.
+    as_root()?.args(["apt-get", "-qq", "update"]).run().ok();
+    let install = ["apt-get", "-qq", "install", "--yes", "--no-install-recommends"];
+    as_root()?.args(wrapper).args(install).args(names).run()
+}
+
+fn as_root() -> Result<Command> {
     let is_root = Command::new("id").arg("-u").read()? == "0";
     let mut command = Command::new(if is_root { "env" } else { "sudo" });
-    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+    command.arg("DEBIAN_FRONTEND=noninteractive");
     Ok(command)
 }
