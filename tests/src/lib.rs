@@ -3,6 +3,7 @@
 pub mod chip;
 pub mod networks;
 pub mod scores;
+pub mod slurm;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -154,6 +155,16 @@ pub fn succeed(command: &mut Command) -> Output {
         String::from_utf8_lossy(&output.stderr)
     );
     output
+}
+
+/// Fails if that takes so long that it will not happen.
+#[track_caller]
+pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(120), "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }
 
 /// A script of `tests/python`, ready to run.
