@@ -25,6 +25,7 @@ mod observations;
 mod oracle;
 mod plot;
 mod run;
+mod sweep;
 mod trial;
 mod watch;
 

@@ -23,6 +23,7 @@ pub fn run(full: bool) -> Result<()> {
     let python_tools = python::for_tests()?;
     packages::install(&[&CMAKE, &ARM_GCC])?;
     simulators::install_all()?;
+    packages::install_slurm()?;
     firmware::build_all()?;
     host::build_all()?;
 
