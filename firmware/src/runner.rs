@@ -2,61 +2,161 @@
 
 use core::hint::black_box;
 
+use bytemuck::must_cast_slice_mut;
 use policy_runtime::internal::{LINK_VALUES, Model, Number, Quad, Values};
-use policy_runtime::{ActOptions, Error};
+use policy_runtime::{ActOptions, Error, Sampler};
 
 use crate::board::Board;
 
-/// Checks that a policy fits the link and the scratch, and passes its self-test.
+/// Room for an observation and an action that each fit one message, beside the board's scratch.
+pub const SPARE_BYTES: usize = 2 * LINK_VALUES * size_of::<f32>();
+
+/// The memory that a policy has to work in, divided up.
+struct Parts<'a> {
+    scratch: &'a mut [Quad],
+    observation: &'a mut [f32],
+    action: &'a mut [f32],
+    /// What is left. A mask goes there, as a byte for each choice.
+    rest: &'a mut [u8],
+}
+
+impl<'a> Parts<'a> {
+    fn of(model: &Model, memory: &'a mut [Quad]) -> Result<Self, Error> {
+        let error = too_large(model, 0);
+        let (scratch, rest) = memory.split_at_mut_checked(model.scratch_quads()).ok_or(error)?;
+        let (observation, rest) =
+            must_cast_slice_mut(rest).split_at_mut_checked(model.inputs()).ok_or(error)?;
+        let (action, rest) = rest.split_at_mut_checked(model.outputs()).ok_or(error)?;
+        Ok(Self { scratch, observation, action, rest: must_cast_slice_mut(rest) })
+    }
+}
+
+/// Names the scratch that the board would need.
+fn too_large(model: &Model, mask_bytes: usize) -> Error {
+    let beside = (size_of::<f32>() * (model.inputs() + model.outputs())).saturating_add(mask_bytes);
+    let scratch = model.scratch_quads() * size_of::<Quad>();
+    Error::Scratch(scratch.saturating_add(beside.saturating_sub(SPARE_BYTES)) as u32)
+}
+
+/// Checks that a policy fits the memory, and passes its self-test.
 #[inline(never)]
-pub fn prove(model: &Model, scratch: &mut [Quad]) -> Result<(), Error> {
-    let (inputs, outputs) = (model.inputs().min(LINK_VALUES), model.outputs().min(LINK_VALUES));
-    model.fits(inputs, outputs, scratch.len())?;
-    model.self_test(&mut [0; LINK_VALUES][..outputs], scratch)
+pub fn prove(model: &Model, memory: &mut [Quad]) -> Result<(), Error> {
+    let Parts { scratch, action, .. } = Parts::of(model, memory)?;
+    model.self_test(must_cast_slice_mut(action), scratch)
 }
 
 pub struct Runner<'a> {
     /// Has passed [`prove`].
     pub model: Model<'static>,
-    pub scratch: &'a mut [Quad],
-    pub saturations: u32,
+    pub memory: &'a mut [Quad],
+    pub sampler: Option<Sampler>,
 }
 
 impl Runner<'_> {
     pub fn reset(&mut self) {
-        self.scratch[..self.model.scratch_quads()].fill(Quad::default());
+        self.memory[..self.model.scratch_quads()].fill(Quad::default());
+        self.sampler = None;
     }
 
-    pub fn action(&mut self, observation: &[f32]) -> Result<Values, Error> {
-        let mut action: Values = (0..self.model.outputs()).map(|_| 0.0).collect();
-        self.act(observation, &mut action)?;
-        Ok(action)
+    /// Acts on a whole observation.
+    pub fn act(&mut self, observation: &[f32]) -> Result<(), Error> {
+        self.model.fits(observation.len(), self.model.outputs(), usize::MAX)?;
+        self.observe(0, observation)?;
+        self.decide(false)
+    }
+
+    /// Stores a part of an observation.
+    pub fn observe<T: Copy + Into<f32>>(&mut self, start: u32, values: &[T]) -> Result<(), Error> {
+        let Parts { observation, .. } = Parts::of(&self.model, self.memory)?;
+        let inputs = observation.len().max((start as usize).saturating_add(values.len()));
+        self.model.fits(inputs, self.model.outputs(), usize::MAX)?;
+        observation[start as usize..]
+            .iter_mut()
+            .zip(values)
+            .for_each(|(stored, &value)| *stored = value.into());
+        Ok(())
+    }
+
+    /// Stores a part of a mask.
+    pub fn allow(&mut self, start: u32, bits: &[u8]) -> Result<(), Error> {
+        let (model, Parts { rest, .. }) = (&self.model, Parts::of(&self.model, self.memory)?);
+        let mask = rest.get_mut(..model.mask_length()).ok_or(too_large(model, model.mask_length()))?;
+        let part = mask.get_mut(start as usize..).filter(|part| bits.len() <= part.len().div_ceil(8));
+        for (choices, byte) in
+            part.ok_or(Error::MaskLength(model.mask_length() as u32))?.chunks_mut(8).zip(bits)
+        {
+            (0..).zip(choices).for_each(|(bit, choice)| *choice = byte >> bit & 1);
+        }
+        Ok(())
+    }
+
+    /// Acts on what has been stored.
+    #[inline(never)]
+    pub fn decide(&mut self, is_masked: bool) -> Result<(), Error> {
+        let Parts { scratch, observation, action, rest } = Parts::of(&self.model, self.memory)?;
+        let mut options = self.sampler.iter_mut().fold(ActOptions::new(), ActOptions::sample);
+        if is_masked {
+            let mask = rest
+                .get(..self.model.mask_length())
+                .and_then(|mask| bytemuck::checked::try_cast_slice(mask).ok());
+            options = options.mask(mask.unwrap_or_default());
+        }
+        // Not `act`, which stays as it is in firmware that has no options, for the stopwatch.
+        self.model.trace(observation, action, scratch, options, |_, _| {}).map(drop)
+    }
+
+    /// As much of the latest action as one message holds.
+    pub fn action(&mut self, start: u32) -> Result<Values, Error> {
+        Ok(Parts::of(&self.model, self.memory)?
+            .action
+            .iter()
+            .skip(start as usize)
+            .take(LINK_VALUES)
+            .copied()
+            .collect())
     }
 
     /// The ticks that the fixed-point and the `f32` entry take on one self-test vector.
     #[inline(never)]
     pub fn cost(&mut self, index: u32, board: &mut impl Board) -> Result<[u32; 2], Error> {
+        let Parts { scratch, observation, action, .. } = Parts::of(&self.model, self.memory)?;
         let vector = self.model.test_vectors().nth(index as usize).ok_or(Error::SelfTest(index))?;
         let fields = self.model.interface.observations();
         let scales = fields.flat_map(|field| (0..field.count).map(move |_| field.fraction_bits));
-        let mut floats = Values::new();
-        floats.extend(
-            vector.observation.iter().zip(scales).map(|(&value, bits)| f32::from_fixed(value, bits.into())),
-        );
-        Ok([self.time(vector.observation, board)?, self.time(&floats, board)?])
+        for ((float, &value), bits) in observation.iter_mut().zip(vector.observation).zip(scales) {
+            *float = f32::from_fixed(value, bits.into());
+        }
+        let mut timed = Timed { model: self.model, scratch, saturations: 0 };
+        Ok([
+            timed.time(vector.observation, must_cast_slice_mut(action), board)?,
+            timed.time(observation, action, board)?,
+        ])
     }
+}
 
+/// Does all that a `Policy` does for an action.
+struct Timed<'a> {
+    model: Model<'static>,
+    scratch: &'a mut [Quad],
+    saturations: u32,
+}
+
+impl Timed<'_> {
     #[inline(never)]
-    fn act<N: Number>(&mut self, observation: &[N], action: &mut [N]) -> Result<(), Error> {
+    fn act<N: Number>(&mut self, observation: &[N], action: &mut [N::Action]) -> Result<(), Error> {
         let saturated = self.model.act(observation, action, self.scratch, ActOptions::new())?;
         self.saturations = self.saturations.saturating_add(saturated);
         Ok(())
     }
 
     #[inline(never)]
-    fn time<N: Number>(&mut self, observation: &[N], board: &mut impl Board) -> Result<u32, Error> {
-        let (mut action, mut result) = ([N::default(); LINK_VALUES], Ok(()));
-        let action = black_box(&mut action[..self.model.outputs()]);
+    fn time<N: Number>(
+        &mut self,
+        observation: &[N],
+        action: &mut [N::Action],
+        board: &mut impl Board,
+    ) -> Result<u32, Error> {
+        let (action, mut result) = (black_box(action), Ok(()));
         let overhead = board.time(|| {});
         let ticks = board.time(|| result = black_box(self.act(observation, action)));
         result.map(|()| ticks.saturating_sub(overhead))

@@ -2,15 +2,15 @@
 
 use embedded_storage::nor_flash::NorFlash;
 use policy_runtime::internal::{Frame, Model, Quad, Receiver, Reply, Request, Status, kernel_name};
-use policy_runtime::{UpdateError, Updater};
+use policy_runtime::{Sampler, UpdateError, Updater};
 
 use crate::board::{self, Board};
-use crate::runner::{Runner, prove};
+use crate::runner::{Runner, SPARE_BYTES, prove};
 
 /// Serves the latest update of `built_in` for ever. A failure at boot is reported to every request.
 pub fn serve(built_in: &'static [u8]) -> ! {
     let (mut board, mut flash) = board::start();
-    let mut scratch = [Quad::default(); board::SCRATCH_BYTES / size_of::<Quad>()];
+    let mut scratch = [Quad::default(); (board::SCRATCH_BYTES + SPARE_BYTES) / size_of::<Quad>()];
     let (mut receiver, mut answered, mut reply) = (Receiver::default(), None, Frame::default());
     loop {
         let mut session = Session::boot(&mut flash, built_in, &mut scratch);
@@ -52,7 +52,7 @@ impl<'a, F: NorFlash> Session<'a, F> {
         let (model, updater) = unsafe {
             Updater::boot_model(flash, board::SLOTS, built_in, &mut |model| prove(model, scratch))
         }?;
-        Ok(Self { runner: Runner { model, scratch, saturations: 0 }, updater })
+        Ok(Self { runner: Runner { model, memory: scratch, sampler: None }, updater })
     }
 
     #[inline(never)]
@@ -67,16 +67,28 @@ impl<'a, F: NorFlash> Session<'a, F> {
                     counts_cycles: B::COUNTS_CYCLES,
                 }));
             }
-            Request::Act(observation) => return Ok(Reply::Action(runner.action(observation)?)),
+            Request::Act(observation) => {
+                runner.act(observation)?;
+                return Ok(Reply::Action(runner.action(0)?));
+            }
+            Request::Decide { is_masked } => {
+                runner.decide(*is_masked)?;
+                return Ok(Reply::Action(runner.action(0)?));
+            }
+            Request::Fetch(start) => return Ok(Reply::Action(runner.action(*start)?)),
             Request::Bench(index) => {
                 let [fixed, float] = runner.cost(*index, board)?;
                 return Ok(Reply::Cost { fixed, float });
             }
             Request::Reset => runner.reset(),
+            Request::Sample(seed) => runner.sampler = Some(Sampler::new(*seed)),
+            Request::Observe(start, values) => runner.observe(*start, values)?,
+            Request::ObserveBytes(start, bytes) => runner.observe(*start, bytes)?,
+            Request::Allow(start, bits) => runner.allow(*start, bits)?,
             Request::Erase => while !updater.erase_next()? {},
             Request::Write(part) => updater.write(part)?,
             // This image trusts whoever holds its serial line. A product would check a signature here.
-            Request::Finish => updater.finish_model(|_| true, &mut |model| prove(model, runner.scratch))?,
+            Request::Finish => updater.finish_model(|_| true, &mut |model| prove(model, runner.memory))?,
             Request::Confirm => updater.confirm()?,
             Request::Restart => {}
         }

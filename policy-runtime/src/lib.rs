@@ -77,7 +77,7 @@ pub mod internal {
     pub use crate::kernels::kernel_name;
     pub use crate::layers::{ActionScaling, InputScaling, Width};
     #[cfg(any(feature = "convolution", feature = "encode"))]
-    pub use crate::layers::{add::FACTOR_BITS, pixels::PixelFormat};
+    pub use crate::layers::pictures::{add::FACTOR_BITS, pixels::PixelFormat};
     #[cfg(feature = "link")]
     pub use crate::link::*;
     pub use crate::model::Model;

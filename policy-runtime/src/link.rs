@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::UpdateError;
 use crate::format::checksum;
 
-/// The most values that an observation or an action can have on the link.
+/// The most values of an observation or an action in one message.
 pub const LINK_VALUES: usize = 256;
 /// The most bytes of a file in one request. A short frame is less likely to meet noise.
 pub const LINK_PART_BYTES: usize = 256;
+/// The most bytes of a picture or of a mask in one request.
+pub const LINK_BYTES: usize = 4 * LINK_VALUES;
 /// Room for the longest message, with its sequence number, its CRC and the framing.
 const FRAME_BYTES: usize = 4 * LINK_VALUES + 32;
 
@@ -39,6 +41,21 @@ pub enum Request {
     Restart,
     /// Keep the policy that is on trial.
     Confirm,
+    /// A part of an observation, from this index on.
+    Observe(u32, Values),
+    /// The same, for values that are whole numbers from 0 to 255.
+    ObserveBytes(u32, Vec<u8, LINK_BYTES>),
+    /// A part of a mask, from this index on. Each byte has eight choices, from its lowest bit.
+    Allow(u32, Vec<u8, LINK_BYTES>),
+    /// Act on the parts. The reply is the start of the action.
+    Decide {
+        /// Whether the mask counts.
+        is_masked: bool,
+    },
+    /// The action, from this index on.
+    Fetch(u32),
+    /// Draw actions from this seed, until the next [`Self::Reset`].
+    Sample(u64),
 }
 
 /// What the device answers.
@@ -51,7 +68,7 @@ pub enum Reply {
     Hello(Status),
     /// The request was carried out.
     Done,
-    /// The answer to [`Request::Act`].
+    /// The answer to [`Request::Act`], [`Request::Decide`] and [`Request::Fetch`].
     Action(Values),
     /// The answer to [`Request::Bench`], in what the device's counter counts.
     Cost {

@@ -40,6 +40,11 @@ impl<'a> Model<'a> {
         self.sizes.outputs
     }
 
+    /// The number of choices in a mask.
+    pub fn mask_length(&self) -> usize {
+        self.sizes.choices
+    }
+
     /// The length of the scratch that the policy needs.
     pub fn scratch_quads(&self) -> usize {
         self.sizes.scratch / 4
@@ -60,8 +65,8 @@ impl<'a> Model<'a> {
 
     /// The picture that the policy observes, if it does.
     #[cfg(feature = "encode")]
-    pub fn pixel_format(&self) -> Option<&'a layers::pixels::PixelFormat> {
-        let layer = self.layers.iter().find(|layer| layer.kind == layers::pixels::Pixels::NAME)?;
+    pub fn pixel_format(&self) -> Option<&'a layers::pictures::pixels::PixelFormat> {
+        let layer = self.layers.iter().find(|layer| layer.kind == layers::pictures::pixels::Pixels::NAME)?;
         records(layer.parameters(self.parameters)?)?.first()
     }
 

@@ -96,6 +96,12 @@ impl Run {
         (within(start)..within(start + self.taps as isize), ((-start).max(0) as usize).min(self.taps))
     }
 
+    /// The last output whose inputs end within the picture, if any does.
+    pub(crate) fn last_whole(&self) -> usize {
+        let room = self.input as isize - self.origin - self.taps as isize;
+        (room.max(0) as usize / self.stride.max(1)).min(self.count - 1)
+    }
+
     /// Where an output goes.
     #[inline(always)]
     pub fn target(&self, position: usize) -> usize {

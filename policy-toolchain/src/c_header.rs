@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use anyhow::Result;
-use simulator::Field;
+use policy_runtime::internal::{Field, PixelFormat};
 
 use crate::file::PolicyFile;
 
@@ -28,11 +28,19 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
     writeln!(out, "#define {upper}_PERIOD_MICROSECONDS {}", spec.period.as_micros())?;
     writeln!(out, "#define {upper}_FINGERPRINT {:#010x}u", model.interface.fingerprint())?;
     writeln!(out, "#define {upper}_CRC {:#010x}u", model.crc)?;
-    for (title, side, fields) in
-        [("an observation", "IN", &spec.observations), ("an action", "OUT", &spec.actions)]
-    {
+    if let Some(PixelFormat { planes, height, width, channels, .. }) = model.pixel_format() {
+        writeln!(out, "\n/* An observation is a picture: [PLANES][HEIGHT][WIDTH][CHANNELS]. */")?;
+        for (name, size) in [("PLANES", planes), ("HEIGHT", height), ("WIDTH", width), ("CHANNELS", channels)]
+        {
+            writeln!(out, "#define {upper}_{name} {size}")?;
+        }
+    }
+    for (title, side, fields) in [
+        ("an observation", "IN", model.interface.observations().collect()),
+        ("an action", "OUT", model.interface.actions().collect::<Vec<_>>()),
+    ] {
         writeln!(out, "\n/* Each field's index in {title}, and its choices or its fixed-point scale. */")?;
-        write_fields(&mut out, &upper, side, fields)?;
+        write_fields(&mut out, &upper, side, &fields)?;
     }
 
     let words: &[u32] = bytemuck::cast_slice(file.bytes());
@@ -49,19 +57,23 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
 }
 
 fn write_fields(out: &mut String, prefix: &str, side: &str, fields: &[Field]) -> Result<()> {
-    let mut taken = HashSet::new();
-    for (index, field) in fields.iter().enumerate() {
-        let mut name = format!("{side}_{}", identifier(&field.name));
+    let (mut taken, mut index) = (HashSet::new(), 0);
+    for field in fields {
+        let mut name = format!("{side}_{}", identifier(field.name));
         while !taken.insert(name.clone()) {
             write!(name, "_{index}")?;
         }
         let unit =
-            if field.unit.is_empty() { String::new() } else { format!(", in {}", comment(&field.unit)) };
-        writeln!(out, "#define {prefix}_{name} {index} /* {}{unit} */", comment(&field.name))?;
-        match field.domain.choices() {
-            Some(choices) => writeln!(out, "#define {prefix}_CHOICES_{name} {choices}")?,
-            None => writeln!(out, "#define {prefix}_FRACTION_BITS_{name} {}", field.fraction_bits)?,
+            if field.unit.is_empty() { String::new() } else { format!(", in {}", comment(field.unit)) };
+        writeln!(out, "#define {prefix}_{name} {index} /* {}{unit} */", comment(field.name))?;
+        match field.choices {
+            0 => writeln!(out, "#define {prefix}_FRACTION_BITS_{name} {}", field.fraction_bits)?,
+            choices => writeln!(out, "#define {prefix}_CHOICES_{name} {choices}")?,
         }
+        if field.count != 1 {
+            writeln!(out, "#define {prefix}_COUNT_{name} {}", field.count)?;
+        }
+        index += field.count;
     }
     Ok(())
 }

@@ -60,6 +60,18 @@ impl PolicyFile {
         )
     }
 
+    /// Two pictures can have the same fields, and yet other shapes.
+    pub(crate) fn check_picture(&self, env: &Spec) -> Result<()> {
+        let (Some(format), Some(image)) = (self.model().pixel_format(), env.image) else { return Ok(()) };
+        let ours = [format.planes, format.height, format.width, format.channels].map(|size| size as usize);
+        let theirs = [image.planes, image.height, image.width, image.channels];
+        ensure!(
+            ours == theirs,
+            "its picture has the planes, rows, columns and channels {ours:?}, and the environment's {theirs:?}"
+        );
+        Ok(())
+    }
+
     /// How the environment was set up when the policy was made.
     pub fn setup(&self) -> Result<Setup> {
         let (_, setup) = self.model().env.split_once('\n').unwrap_or(("", "{}"));

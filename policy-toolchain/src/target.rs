@@ -10,7 +10,7 @@ use policy_runtime::internal::TractModel;
 use simulator::internal::{Setup, Task, suggestion};
 
 use crate::agent::{Agent, HostAgent, TractAgent};
-use crate::device::{BOARDS, Board, Device, USUAL_BAUD, check_fits_link};
+use crate::device::{BOARDS, Board, Device, USUAL_BAUD};
 use crate::evaluate::{Episode, play, play_all};
 use crate::file::PolicyFile;
 
@@ -43,7 +43,11 @@ impl Target {
         Ok(match self {
             Self::Host => Box::new(HostAgent::set_up(file.model(), setup)),
             Self::Tract => Box::new(TractAgent { model: TractModel::new(&file.model())?, sampler }),
-            Self::Qemu(..) | Self::Serial(..) => Box::new(self.device_running(file, false)?),
+            Self::Qemu(..) | Self::Serial(..) => {
+                let mut device = self.device_running(file, false)?;
+                device.samples = setup.sample_actions;
+                Box::new(device)
+            }
         })
     }
 
@@ -60,7 +64,6 @@ impl Target {
 
     /// The chip, running `file`. Our own emulated image is given it, and any other must have it.
     pub fn device_running(&self, file: &PolicyFile, count_instructions: bool) -> Result<Device> {
-        check_fits_link(file)?;
         let device = match self {
             Self::Qemu(board, None) => Device::emulate(board, None, Some(file), count_instructions)?,
             _ => self.device()?,

@@ -3,10 +3,11 @@
 use std::process::{Command, Output, Stdio};
 
 use object::{Object, ObjectSection};
-use policy_toolchain::Weights;
+use policy_toolchain::{Activation, Head, Weights};
 use policy_toolchain::internal::{BOARDS, decode_log};
-use simulator::Field;
+use simulator::{Field, Image};
 
+use crate::pictures::{self, Sketch};
 use crate::{Workshop, built, networks};
 
 /// QEMU, ready to run one of the built images. `program` is empty for the link's.
@@ -36,6 +37,23 @@ pub fn log(core: &str, program: &str) -> String {
 pub fn write_network(workshop: &Workshop, file: &str, widths: [usize; 4], weights: Weights) {
     let spec = networks::spec(widths[0], vec![Field::discrete("action", widths[3] as u32)]);
     workshop.write(file, networks::relu_policy(spec, &widths[1..3], weights));
+}
+
+/// Convolutional ReLU networks, each with its description: the picture, and then each layer's outputs.
+pub fn convolutional_networks() -> Vec<(&'static str, Sketch)> {
+    let sketch = |image| Sketch::new(pictures::spec(image, &[4]), Head::Argmax, Activation::Relu);
+    let strided = |sketch: Sketch, first| {
+        sketch.convolution(8, first).activated().convolution(16, [3, 2, 0]).activated().ending(32)
+    };
+    let pooled = |sketch: Sketch, filters| sketch.convolution(filters, [3, 1, 1]).activated().max_pool([2, 2, 0]);
+    vec![
+        ("32x32x1, 8 of 5x5 by 2, 16 of 3x3 by 2, 32, 4", strided(sketch(Image::new(32, 32, 1)), [5, 2, 0])),
+        ("24x24x3, 8 of 3x3 by 2, 16 of 3x3 by 2, 32, 4", strided(sketch(Image::new(24, 24, 3)), [3, 2, 0])),
+        ("16x16x1, 8 and 16 of 3x3, each padded and pooled, 32, 4", pooled(pooled(sketch(Image::new(16, 16, 1)), 8), 16).ending(32)),
+        ("16x16x3, an IMPALA stage of 8, 32, 4", sketch(Image::new(16, 16, 3)).impala(&[8], 32)),
+        ("10x10x27, microRTS, 128, 4", sketch(Image::new(10, 10, 27)).micro_rts(128)),
+        ("84x84x4, Nature", sketch(Image::new(84, 84, 1).with_planes(4)).nature()),
+    ]
 }
 
 /// What the lander adds to an empty Cortex-M4 program, in bytes.

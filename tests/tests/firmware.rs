@@ -27,9 +27,13 @@ fn every_core_flies_the_lander_exactly_as_the_host_does() {
 #[test]
 fn random_networks_give_the_hosts_bits() {
     let workshop = Workshop::default();
-    for seed in 0..24 {
+    let mut on_the_smallest = 0;
+    for seed in 0..48 {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
-        let mut blueprint = support::blueprint(random::network(&mut rng));
+        let mut blueprint = support::blueprint(match seed {
+            ..24 => random::network(&mut rng),
+            _ => support::pictures::network(&mut rng),
+        });
         // The chip runs these at boot, and compares its whole scratch with the host's.
         blueprint.test_observations =
             (0..40).map(|_| random::observation(&mut rng, &blueprint.operations)).collect();
@@ -40,10 +44,14 @@ fn random_networks_give_the_hosts_bits() {
         workshop.write("input.csv", blueprint.test_observations[..4].iter().map(row).collect::<String>());
         let run =
             |target: &str| workshop.run(&format!("policy run random.policy --input input.csv --on {target}"));
-        for core in cores() {
+        // The micro:bit has 2 KiB of scratch.
+        let fits = workshop.json("policy inspect random.policy")["scratch_bytes"].as_u64().unwrap() <= 2048;
+        on_the_smallest += usize::from(fits);
+        for core in cores().filter(|&core| fits || core != "cortex-m0") {
             assert_eq!(run(&format!("qemu:{core}")), run("host"), "seed {seed} on {core}");
         }
     }
+    assert!(on_the_smallest >= 40, "{on_the_smallest}");
 }
 
 #[test]

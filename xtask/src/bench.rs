@@ -12,6 +12,8 @@ use crate::{firmware, host, peers, python};
 pub enum Table {
     /// Instructions for one `act` on each emulated core
     Act,
+    /// Instructions for each multiply-accumulate of convolutional policies
+    Convolutions,
     /// The flash and the RAM that the lander adds to a program
     Footprint,
     /// One `act` on this machine, against tract and onnxruntime
@@ -42,7 +44,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
     host::build_all()?;
     for table in only.as_ref().map_or(Table::value_variants(), std::slice::from_ref) {
         match table {
-            Table::Act | Table::Footprint => firmware::build_all()?,
+            Table::Act | Table::Convolutions | Table::Footprint => firmware::build_all()?,
             Table::Host => python::for_tests().map(drop)?,
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve => peers::install()?,
             Table::Lander

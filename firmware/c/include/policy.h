@@ -62,6 +62,9 @@ policy_status_t policy_act(policy_t *policy, const float *observation, size_t in
 /* The same with no float arithmetic, in Q16.16 unless the policy's header says otherwise. */
 policy_status_t policy_act_fixed(policy_t *policy, const int32_t *observation, size_t inputs, int32_t *action, size_t outputs);
 
+/* policy_act_fixed for an observation of whole numbers from 0 to 255, such as a camera's frame. */
+policy_status_t policy_act_bytes(policy_t *policy, const uint8_t *observation, size_t inputs, int32_t *action, size_t outputs);
+
 typedef struct { uint64_t opaque; } policy_sampler_t;
 
 /* The same seed gives the same actions on every target. */
@@ -72,6 +75,8 @@ void policy_sampler_seed(policy_sampler_t *sampler, uint64_t seed);
 policy_status_t policy_act_with(policy_t *policy, const float *observation, size_t inputs, float *action, size_t outputs,
                                 const bool *allowed, size_t choices, policy_sampler_t *sampler);
 policy_status_t policy_act_fixed_with(policy_t *policy, const int32_t *observation, size_t inputs, int32_t *action, size_t outputs,
+                                      const bool *allowed, size_t choices, policy_sampler_t *sampler);
+policy_status_t policy_act_bytes_with(policy_t *policy, const uint8_t *observation, size_t inputs, int32_t *action, size_t outputs,
                                       const bool *allowed, size_t choices, policy_sampler_t *sampler);
 
 /* Starts a new episode. */

@@ -132,11 +132,45 @@ pub unsafe extern "C" fn policy_act_fixed_with(
     }
 }
 
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn policy_act_bytes(
+    policy: &mut Opaque<Policy>,
+    observation: *const u8,
+    inputs: usize,
+    action: *mut i32,
+    outputs: usize,
+) -> Status {
+    // SAFETY: the header's rules.
+    unsafe { act(policy, slice(observation, inputs), slice_mut(action, outputs), ActOptions::new()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn policy_act_bytes_with(
+    policy: &mut Opaque<Policy>,
+    observation: *const u8,
+    inputs: usize,
+    action: *mut i32,
+    outputs: usize,
+    allowed: *const bool,
+    choices: usize,
+    sampler: Option<&mut Sampler>,
+) -> Status {
+    // SAFETY: the header's rules.
+    unsafe {
+        act(
+            policy,
+            slice(observation, inputs),
+            slice_mut(action, outputs),
+            options(allowed, choices, sampler),
+        )
+    }
+}
+
 #[inline(always)]
 fn act<N: Number>(
     policy: &mut Opaque<Policy>,
     observation: &[N],
-    action: &mut [N],
+    action: &mut [N::Action],
     options: ActOptions,
 ) -> Status {
     policy.with(|policy| {

@@ -28,6 +28,8 @@ fn use_every_entry(file: &[u8], mask: &[bool]) -> Result<(), Error> {
             .act_with(black_box(&[0.0; 24]), black_box(ActOptions::new().mask(mask).sample(&mut sampler)))?,
     );
     black_box(policy.act_fixed_with(black_box(&[0; 24]), black_box(ActOptions::new()))?);
+    black_box(policy.act_bytes(black_box(&[0; 24]))?);
+    black_box(policy.act_bytes_with(black_box(&[0; 24]), black_box(ActOptions::new()))?);
     Ok(())
 }
 

@@ -25,6 +25,10 @@ fuzz_target!(|bytes: &[u8]| {
     {
         return;
     }
+    // So do windows that cover a large picture from each of its pixels.
+    if model.layers().iter().any(|layer| u64::from(layer.inputs) * u64::from(layer.outputs) > 1 << 24) {
+        return;
+    }
     assert!(model.interface.period().as_secs() < 1 << 33);
 
     let (mut action, mut scratch) = (vec![0; model.outputs()], vec![Quad::default(); model.scratch_quads()]);
@@ -34,6 +38,9 @@ fuzz_target!(|bytes: &[u8]| {
     for observation in [&vec![i32::MIN; model.inputs()], &vec![i32::MAX; model.inputs()], &varied] {
         model.act(observation, &mut action, &mut scratch, ActOptions::new()).unwrap();
     }
+
+    let frame: Vec<u8> = varied.iter().map(|&value| value as u8).collect();
+    model.act(&frame, &mut action, &mut scratch, ActOptions::new()).unwrap();
 
     let floats: Vec<f32> = varied.iter().map(|&bits| f32::from_bits(bits as u32)).collect();
     let mask: Vec<bool> = bytes.iter().cycle().take(choices).map(|byte| byte % 4 != 1).collect();

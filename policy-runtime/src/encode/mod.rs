@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::fixed::{Quad, Scale};
 use crate::format::{Header, MAGIC, PREAMBLE_BYTES, VERSION, checksum};
 use crate::interface::{Field, Outline};
-use crate::layers::pixels::PixelFormat;
+use crate::layers::pictures::pixels::PixelFormat;
 use crate::layers::{ActionScaling, InputScaling, Width};
 use crate::model::Model;
 use crate::sweep::Sweep;

@@ -6,6 +6,7 @@ use bytemuck::must_cast;
 
 use super::{Operands, portable};
 use crate::fixed::Quad;
+use crate::layers::Width;
 
 cpufeatures::new!(avx2, "avx2");
 
@@ -21,6 +22,37 @@ pub(super) fn dense8(operands: Operands) {
     } else {
         portable::dense8(operands);
     }
+}
+
+#[inline(always)]
+pub(super) fn dense16(operands: Operands) {
+    if avx2::get() {
+        // SAFETY: this processor has AVX2.
+        unsafe { dense16_blocks(operands) }
+    } else {
+        portable::dense16(operands);
+    }
+}
+
+/// A sum has 40 bits, so one register adds up the upper parts of its terms, and another all of it modulo 2^32.
+#[target_feature(enable = "avx2")]
+fn dense16_blocks(operands: Operands) {
+    portable::for_each_block(Width::Int16, operands, |tiles, input| {
+        let (mut upper, mut whole) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+        for (&tile, &quad) in tiles.as_chunks::<8>().0.iter().zip(input) {
+            let pairs = _mm256_madd_epi16(must_cast(tile), _mm256_set1_epi64x(must_cast(quad)));
+            // A pair's sum can be 2^31, but not -2^31, so one less than it always fits.
+            upper = _mm256_add_epi32(
+                upper,
+                _mm256_srai_epi32::<8>(_mm256_sub_epi32(pairs, _mm256_set1_epi32(1))),
+            );
+            whole = _mm256_add_epi32(whole, pairs);
+        }
+        let rows = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_hadd_epi32(upper, whole));
+        let (upper, whole) = (_mm256_castsi256_si128(rows), _mm256_extracti128_si256::<1>(rows));
+        let lower = _mm_sub_epi32(whole, _mm_slli_epi32::<8>(upper));
+        must_cast(_mm_add_epi32(upper, _mm_srli_epi32::<8>(lower)))
+    });
 }
 
 #[target_feature(enable = "avx2")]

@@ -1,5 +1,7 @@
-//! The inner loops of dense layers. Every kernel gives the portable one's bits.
+//! The inner loops of the layers. Every kernel gives the portable one's bits.
 
+#[cfg(all(feature = "convolution", any(kernel = "armv7m", kernel = "armv7em")))]
+mod armv7_windows;
 #[cfg(any(feature = "convolution", feature = "encode"))]
 mod convolution;
 #[cfg_attr(not(any(kernel = "portable", kernel = "avx2")), allow(dead_code))]
@@ -10,11 +12,15 @@ mod portable;
 #[cfg_attr(kernel = "rv32im", path = "rv32im.rs")]
 #[cfg_attr(kernel = "avx2", path = "avx2.rs")]
 mod tuned;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+mod windows;
 
 #[cfg(any(feature = "convolution", feature = "encode"))]
 pub(crate) use convolution::{Pass, convolve};
 #[cfg(kernel = "portable")]
 use portable as tuned;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+pub(crate) use windows::{Window, greatest};
 
 use crate::fixed::Quad;
 use crate::layers::Width;
@@ -60,7 +66,9 @@ pub(crate) fn dense8(blocks: &[u32], input: &[Quad], output: &mut [Quad], relu: 
 #[cfg_attr(not(feature = "int16-weights"), allow(dead_code))]
 #[inline(always)]
 pub(crate) fn dense16(blocks: &[u32], input: &[Quad], output: &mut [Quad], relu: bool) -> Option<()> {
-    Operands::new(Width::Int16, blocks, input, output, relu).map(portable::dense16)
+    #[cfg(not(kernel = "avx2"))]
+    use portable as tuned;
+    Operands::new(Width::Int16, blocks, input, output, relu).map(tuned::dense16)
 }
 
 #[cfg(test)]

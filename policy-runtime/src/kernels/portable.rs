@@ -41,7 +41,11 @@ pub(super) fn dense16(operands: Operands) {
 
 /// Adds each block's biases to what `products` makes of its tiles, and scales the sums.
 #[inline(always)]
-fn for_each_block(width: Width, operands: Operands, products: impl Fn(&[u32], &[Quad]) -> [i32; 4]) {
+pub(super) fn for_each_block(
+    width: Width,
+    operands: Operands,
+    products: impl Fn(&[u32], &[Quad]) -> [i32; 4],
+) {
     let floor = operands.floor();
     let Operands { mut blocks, input, output, .. } = operands;
     for Quad(results) in output {

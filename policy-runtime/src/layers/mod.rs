@@ -1,12 +1,6 @@
 //! The kinds of layer. Each has a file that says how to check it and how to run it.
 
-#[cfg(any(feature = "convolution", feature = "encode"))]
-pub(crate) mod add;
 pub(crate) mod argmax;
-#[cfg(any(feature = "convolution", feature = "encode"))]
-pub(crate) mod convolution;
-#[cfg(any(feature = "convolution", feature = "encode"))]
-pub(crate) mod copy;
 pub(crate) mod dense;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod history;
@@ -16,9 +10,7 @@ pub(crate) mod noise;
 pub(crate) mod one_hot;
 pub(crate) mod output;
 #[cfg(any(feature = "convolution", feature = "encode"))]
-pub(crate) mod pixels;
-#[cfg(any(feature = "convolution", feature = "encode"))]
-pub(crate) mod pool;
+pub(crate) mod pictures;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod recall;
 #[cfg(any(feature = "smooth-activations", feature = "encode"))]
@@ -63,29 +55,40 @@ pub(crate) trait Kind {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()>;
 }
 
+/// A family of further kinds may follow a semicolon.
 macro_rules! kinds {
-    ($($(#[$gate:meta])* $kind:ty,)*) => {
+    ($($(#[$gate:meta])* $kind:ty,)* $(; $(#[$further:meta])* $family:ident)?) => {
         /// Whether the layer is valid, if this build knows its kind.
         pub(crate) fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> Option<bool> {
-            let parameters = layer.parameters(parameters);
+            let own = layer.parameters(parameters);
             match layer.kind {
                 $($(#[$gate])* <$kind>::NAME => {
-                    Some(parameters.is_some_and(|parameters| <$kind>::check(layer, parameters, sizes)))
+                    Some(own.is_some_and(|own| <$kind>::check(layer, own, sizes)))
                 })*
+                $($(#[$further])* _ => $family::check(layer, parameters, sizes),)?
+                #[allow(unreachable_patterns)]
                 _ => None,
             }
         }
 
         #[inline(always)]
         pub(crate) fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-            let parameters = layer.parameters(parameters)?;
+            let own = layer.parameters(parameters)?;
             match layer.kind {
-                $($(#[$gate])* <$kind>::NAME => <$kind>::run(layer, parameters, frame),)*
+                $($(#[$gate])* <$kind>::NAME => <$kind>::run(layer, own, frame),)*
+                $($(#[$further])* _ => {
+                    let saturated = $family::run_apart(layer, parameters, frame.observation, frame.scratch)?;
+                    frame.saturated = frame.saturated.wrapping_add(saturated);
+                    Some(())
+                })?
+                #[allow(unreachable_patterns)]
                 _ => None,
             }
         }
     };
 }
+#[cfg(any(feature = "convolution", feature = "encode"))]
+use kinds;
 
 kinds! {
     input::Input,
@@ -103,24 +106,9 @@ kinds! {
     history::History,
     #[cfg(feature = "history")]
     recall::Recall,
+    ;
     #[cfg(feature = "convolution")]
-    pixels::Pixels,
-    #[cfg(feature = "convolution")]
-    convolution::Convolution<false, false>,
-    #[cfg(feature = "convolution")]
-    convolution::Convolution<false, true>,
-    #[cfg(all(feature = "convolution", feature = "int16-weights"))]
-    convolution::Convolution<true, false>,
-    #[cfg(all(feature = "convolution", feature = "int16-weights"))]
-    convolution::Convolution<true, true>,
-    #[cfg(feature = "convolution")]
-    pool::MaxPool,
-    #[cfg(feature = "convolution")]
-    pool::AveragePool,
-    #[cfg(feature = "convolution")]
-    copy::Copy,
-    #[cfg(feature = "convolution")]
-    add::Add,
+    pictures
 }
 
 const fn name(text: &str) -> [u32; 2] {
@@ -132,17 +120,4 @@ const fn name(text: &str) -> [u32; 2] {
 /// Whether `span` is not empty and lies within `length` values.
 fn inside(span: Range<usize>, length: usize) -> bool {
     span.start < span.end && span.end <= length
-}
-
-/// Whether each span is [`inside`], and no two overlap.
-#[cfg(any(feature = "convolution", feature = "encode"))]
-fn are_apart(mut spans: &[Range<usize>], length: usize) -> bool {
-    while let Some(span) = spans.split_off_first() {
-        if !inside(span.clone(), length)
-            || spans.iter().any(|other| span.start < other.end && other.start < span.end)
-        {
-            return false;
-        }
-    }
-    true
 }

@@ -12,7 +12,8 @@ use tract_core::internal::*;
 
 use crate::fixed::{Number, Quad, saturate, values, values_mut};
 use crate::format::Layer;
-use crate::layers::{self, Frame, Kind, argmax, history, input, noise, one_hot, pixels, recall};
+use crate::layers::{self, Frame, Kind, argmax, history, input, noise, one_hot, recall};
+use crate::layers::pictures::pixels;
 use crate::model::Model;
 use crate::{ActOptions, Error};
 use graph::{Graph, Place};
@@ -84,7 +85,7 @@ impl TractModel {
             parameters: model.parameters.to_vec(),
             scratch: vec![Quad::default(); model.scratch_quads()],
             inputs,
-            mask_length: model.sizes.choices,
+            mask_length: model.mask_length(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test uses a part")]
 
+pub mod pictures;
 pub mod random;
 pub mod reference;
 
@@ -28,6 +29,7 @@ pub fn blueprint(operations: Vec<Operation>) -> Blueprint<'static> {
     for operation in &operations {
         match operation {
             Operation::Input(scalings) => observations.push(field(scalings.len(), 0)),
+            Operation::Pixels { format, .. } => observations.push(field(format.size().unwrap() as usize, 0)),
             Operation::Argmax { choices, .. } => actions.push(field(1, *choices)),
             Operation::Output(scalings) => actions.push(field(scalings.len(), 0)),
             _ => {}

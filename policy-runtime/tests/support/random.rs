@@ -28,6 +28,13 @@ pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
 }
 
 pub fn observation(rng: &mut impl Rng, operations: &[Operation]) -> Vec<i32> {
+    if let Operation::Pixels { format, .. } = &operations[0] {
+        let value = |_| match rng.random_bool(0.05) {
+            true => edgy(rng, i32::MIN, i32::MAX),
+            false => edgy(rng, format.low, format.high),
+        };
+        return (0..format.size().unwrap()).map(value).collect();
+    }
     let Operation::Input(scalings) = &operations[0] else { panic!("a network starts with its inputs") };
     let value = |scaling: &InputScaling| match rng.random_bool(0.1) {
         true => edgy(rng, i32::MIN, i32::MAX),
@@ -37,7 +44,7 @@ pub fn observation(rng: &mut impl Rng, operations: &[Operation]) -> Vec<i32> {
 }
 
 /// Often one of the two ends.
-fn edgy(rng: &mut impl Rng, low: i32, high: i32) -> i32 {
+pub fn edgy(rng: &mut impl Rng, low: i32, high: i32) -> i32 {
     let between = rng.random_range(low..=high);
     *[low, high, between, between, between, between].choose(rng).unwrap()
 }
@@ -50,7 +57,7 @@ fn input(rng: &mut impl Rng) -> InputScaling {
     InputScaling { low: centre - half, high: centre + half, scale, lift, fraction_bits: 16 }
 }
 
-fn row(rng: &mut impl Rng, width: Width, inputs: usize) -> DenseRow {
+pub fn row(rng: &mut impl Rng, width: Width, inputs: usize) -> DenseRow {
     let limit = if width == Width::Int8 { 127 } else { 32767 };
     let (low, high) = *[(-limit - 1, limit), (-limit - 1, limit), (-limit - 1, -limit - 1), (limit, limit)]
         .choose(rng)

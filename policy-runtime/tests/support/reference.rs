@@ -1,10 +1,15 @@
 //! docs/format.md's arithmetic in 128 bits, where nothing can overflow.
 
-use policy_runtime::internal::{Operation, Scale, Width};
+use policy_runtime::internal::{Axis, DenseRow, Operation, PixelFormat, Scale, Sweep, Width};
 
 pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
-    let mut values: Vec<i128> = observation.iter().map(|&value| value.into()).collect();
-    let mut action = Vec::new();
+    act_after(operations, &[observation.to_vec()])
+}
+
+/// The action for the last of an episode's observations.
+pub fn act_after(operations: &[Operation], episode: &[Vec<i32>]) -> Vec<i32> {
+    let mut values: Vec<i128> = episode.last().unwrap().iter().map(|&value| value.into()).collect();
+    let (mut action, mut kept) = (Vec::new(), Vec::new());
     for operation in operations {
         match operation {
             Operation::Input(scalings) => {
@@ -15,18 +20,48 @@ pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
                 }
             }
             Operation::Dense { width, rows, relu } => {
-                let outputs = rows.iter().map(|row| {
-                    let products: i128 = row
-                        .weights
-                        .iter()
-                        .zip(&values)
-                        .map(|(&weight, value)| i128::from(weight) * value)
-                        .sum();
-                    let sum = i128::from(row.bias)
-                        + products.div_euclid(if *width == Width::Int8 { 1 } else { 256 });
-                    scaled(sum, row.scale).max(if *relu { 0 } else { i128::MIN })
-                });
-                values = outputs.collect();
+                values = rows.iter().map(|row| weighed(row, *width, *relu, &values)).collect();
+            }
+            Operation::Pixels { format, frames, repeats_first } => {
+                let frame =
+                    |age: usize| episode.iter().rev().nth(age).or(episode.first().filter(|_| *repeats_first));
+                values = stacked(format, &(0..*frames).rev().map(frame).collect::<Vec<_>>());
+            }
+            Operation::Convolution { width, sweep, is_transposed, passes, relu } => {
+                let mut outputs = Vec::new();
+                for position @ [row, column] in positions(sweep) {
+                    let phases =
+                        |axis: Axis| if *is_transposed { axis.stride.min(axis.output).into() } else { 1 };
+                    let pass =
+                        row % phases(sweep.rows) * phases(sweep.columns) + column % phases(sweep.columns);
+                    let window = window(sweep, *is_transposed, position, &values);
+                    let patch: Vec<i128> = window.into_iter().map(Option::unwrap_or_default).collect();
+                    outputs
+                        .extend(passes[pass as usize].iter().map(|row| weighed(row, *width, *relu, &patch)));
+                }
+                values = outputs;
+            }
+            Operation::MaxPool(sweep) | Operation::AveragePool(sweep) => {
+                let (channels, mut outputs) = (sweep.channels as usize, Vec::new());
+                for window in positions(sweep).map(|position| window(sweep, false, position, &values)) {
+                    let taps = (window.len() / channels) as i128;
+                    outputs.extend((0..channels).map(|channel| {
+                        let inside = window[channel..].iter().step_by(channels).flatten();
+                        match operation {
+                            Operation::MaxPool(_) => *inside.max().unwrap(),
+                            _ => (inside.sum::<i128>() + taps / 2).div_euclid(taps),
+                        }
+                    }));
+                }
+                values = outputs;
+            }
+            Operation::Relu => values.iter_mut().for_each(|value| *value = (*value).max(0)),
+            Operation::Keep => kept.push(values.clone()),
+            Operation::Add(factors) => {
+                for (index, (value, kept)) in values.iter_mut().zip(kept.pop().unwrap()).enumerate() {
+                    let [first, second] = factors[index % factors.len()].map(i128::from);
+                    *value = (kept * first + *value * second + 8192).div_euclid(16384).clamp(-32768, 32767);
+                }
             }
             Operation::Table(ends) => {
                 let segment = 65536 / (ends.len() as i128 - 1);
@@ -55,6 +90,68 @@ pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
         }
     }
     action
+}
+
+fn weighed(row: &DenseRow, width: Width, relu: bool, values: &[i128]) -> i128 {
+    assert_eq!(row.weights.len(), values.len());
+    let products: i128 =
+        row.weights.iter().zip(values).map(|(&weight, value)| i128::from(weight) * value).sum();
+    let sum = i128::from(row.bias) + products.div_euclid(if width == Width::Int8 { 1 } else { 256 });
+    scaled(sum, row.scale).max(if relu { 0 } else { i128::MIN })
+}
+
+fn stacked(format: &PixelFormat, frames: &[Option<&Vec<i32>>]) -> Vec<i128> {
+    let (pixels, mut values) = (format.height * format.width, Vec::new());
+    for pixel in 0..pixels {
+        for (frame, plane) in
+            frames.iter().flat_map(|frame| (0..format.planes).map(move |plane| (frame, plane)))
+        {
+            values.extend((0..format.channels).map(|channel| {
+                let index = ((plane * pixels + pixel) * format.channels + channel) as usize;
+                let value = frame.map_or(0, |frame| frame[index].clamp(format.low, format.high));
+                (i128::from(value) * (1 << format.lift)).div_euclid(65536)
+            }));
+        }
+    }
+    values
+}
+
+fn positions(sweep: &Sweep) -> impl Iterator<Item = [i64; 2]> {
+    (0..sweep.rows.output.into())
+        .flat_map(|row| (0..sweep.columns.output.into()).map(move |column| [row, column]))
+}
+
+/// The inputs that an output reads along one axis, in order. They may lie outside the picture.
+pub fn taps(axis: Axis, is_transposed: bool, output: i64) -> Vec<i64> {
+    let [kernel, stride, padding] = [axis.kernel, axis.stride, axis.padding].map(i64::from);
+    if !is_transposed {
+        return (0..kernel).map(|tap| output * stride + tap - padding).collect();
+    }
+    let last = (output + padding) / stride;
+    let reaches = |input: &i64| *input == last || output + padding - input * stride < kernel;
+    (last - kernel..=last).filter(reaches).collect()
+}
+
+fn window(
+    sweep: &Sweep,
+    is_transposed: bool,
+    [row, column]: [i64; 2],
+    picture: &[i128],
+) -> Vec<Option<i128>> {
+    let ([height, width], channels) =
+        ([sweep.rows.input, sweep.columns.input].map(i64::from), i64::from(sweep.channels));
+    let mut window = Vec::new();
+    for y in taps(sweep.rows, is_transposed, row) {
+        for x in taps(sweep.columns, is_transposed, column) {
+            let is_inside = (0..height).contains(&y) && (0..width).contains(&x);
+            window.extend(
+                (0..channels).map(|channel| {
+                    is_inside.then(|| picture[((y * width + x) * channels + channel) as usize])
+                }),
+            );
+        }
+    }
+    window
 }
 
 fn scaled(value: i128, scale: Scale) -> i128 {

@@ -1,5 +1,6 @@
 //! A chip that answers over the link.
 
+mod agent;
 mod board;
 mod connection;
 mod qemu;
@@ -9,9 +10,8 @@ mod update;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_runtime::internal::{LINK_VALUES, Reply, Request, Status};
+use policy_runtime::internal::{Reply, Request, Status};
 
-use crate::agent::Agent;
 use crate::file::PolicyFile;
 pub use board::{BOARDS, Board};
 use connection::{Connection, Line};
@@ -26,12 +26,14 @@ pub struct Device {
     connection: Connection,
     /// As of its last boot or update.
     pub status: Status,
+    /// Whether it draws its actions, from each episode's seed.
+    pub samples: bool,
 }
 
 impl Device {
     /// Boots `image`, or else the board's firmware, in QEMU, with `file` instead of its own policy. With
     /// `count_instructions` the emulator's clock advances by the instruction.
-    pub(crate) fn emulate(
+    pub fn emulate(
         board: &Board,
         image: Option<&Path>,
         file: Option<&PolicyFile>,
@@ -47,7 +49,7 @@ impl Device {
 
     fn greet(line: impl Line + 'static) -> Result<Self> {
         let mut connection = Connection::new(Box::new(line));
-        Ok(Self { status: status(&mut connection)?, connection })
+        Ok(Self { status: status(&mut connection)?, connection, samples: false })
     }
 
     pub(crate) fn check_runs(&self, file: &PolicyFile) -> Result<()> {
@@ -81,29 +83,4 @@ impl Device {
 fn status(connection: &mut Connection) -> Result<Status> {
     let Reply::Hello(status) = connection.ask(&Request::Hello)? else { bail!(CONFUSED) };
     Ok(status)
-}
-
-pub(crate) fn check_fits_link(file: &PolicyFile) -> Result<()> {
-    let model = file.model();
-    ensure!(
-        model.inputs().max(model.outputs()) <= LINK_VALUES,
-        "the link carries at most {LINK_VALUES} inputs or outputs"
-    );
-    Ok(())
-}
-
-impl Agent for Device {
-    fn reset(&mut self, _seed: u64) -> Result<()> {
-        self.order(&Request::Reset)
-    }
-
-    fn act(&mut self, observation: &[f32], _mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        let request =
-            Request::Act(observation.try_into().ok().context("the observation is too long for the link")?);
-        match self.connection.ask(&request)? {
-            Reply::Action(values) if values.len() == action.len() => action.copy_from_slice(&values),
-            _ => bail!(CONFUSED),
-        }
-        Ok(())
-    }
 }

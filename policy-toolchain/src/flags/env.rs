@@ -88,7 +88,9 @@ impl EnvFlags {
             stored = Setup { env_arg: Vec::new(), allow_wrapper: Vec::new(), ..stored };
         }
         let task = self.open_with(id, self.over(stored))?;
-        spec.check_interface(task.spec()).with_context(|| format!("the policy does not fit {id}"))?;
+        let misfit = || format!("the policy does not fit {id}");
+        file.check_picture(task.spec()).with_context(misfit)?;
+        spec.check_interface(task.spec()).with_context(misfit)?;
         Ok(task)
     }
 }

@@ -1,10 +1,12 @@
 //! Multiplies patches by a matrix. Each sum is added up in one order, whatever SIMD the machine has.
 
+use pulp::{Simd, WithSimd};
+
 use super::{Matrix, Patches};
 
 const LANES: usize = 16;
 /// Patches that share each load of a weight.
-const TOGETHER: usize = 4;
+const TOGETHER: usize = 6;
 
 pub(crate) struct Product {
     patches: Patches,
@@ -43,52 +45,63 @@ impl Product {
                     .zip(weights.chunks(input.len()))
                     .for_each(|(sum, row)| *sum = dot(row, input));
             }
-            Weights::Tiles(tiles) => pulp::Arch::new().dispatch(
-                #[inline(always)]
-                || {
-                    let input: Vec<f32> = input.iter().map(|&value| value as f32).collect();
-                    let grouped = self.patches.count() / TOGETHER * TOGETHER;
-                    self.multiply::<TOGETHER>(tiles, &input, 0..grouped, sums);
-                    self.multiply::<1>(tiles, &input, grouped..self.patches.count(), sums);
-                },
-            ),
+            Weights::Tiles(tiles) => {
+                let input = input.iter().map(|&value| value as f32).collect();
+                pulp::Arch::new().dispatch(Job { product: self, tiles, input, sums });
+            }
         }
     }
+}
+
+struct Job<'a> {
+    product: &'a Product,
+    tiles: &'a [[f32; LANES]],
+    input: Vec<f32>,
+    sums: &'a mut [f64],
+}
+
+impl WithSimd for Job<'_> {
+    type Output = ();
 
     #[inline(always)]
-    fn multiply<const N: usize>(
-        &self,
-        tiles: &[[f32; LANES]],
-        input: &[f32],
-        positions: std::ops::Range<usize>,
-        sums: &mut [f64],
-    ) {
-        let size = self.patches.size();
-        let mut patches = [(); N].map(|()| vec![0.0; size]);
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let count = self.product.patches.count();
+        let grouped = count - count % TOGETHER;
+        self.multiply::<S, TOGETHER>(simd, 0..grouped);
+        self.multiply::<S, 1>(simd, grouped..count);
+    }
+}
+
+impl Job<'_> {
+    #[inline(always)]
+    fn multiply<S: Simd, const N: usize>(&mut self, simd: S, positions: std::ops::Range<usize>) {
+        let &Product { patches, outputs, .. } = self.product;
+        let mut gathered = vec![0.0; N * patches.size()];
         for first in positions.step_by(N) {
-            for (position, patch) in (first..).zip(&mut patches) {
-                self.patches.gather(input, position, 0.0, patch);
+            for (position, patch) in (first..).zip(gathered.chunks_mut(patches.size())) {
+                patches.gather(&self.input, position, 0.0, patch);
             }
-            let starts: [usize; N] =
-                std::array::from_fn(|index| self.patches.target(first + index) * self.outputs);
-            for (row, tile) in (0..).step_by(LANES).zip(tiles.chunks_exact(size)) {
-                for (start, totals) in starts.iter().zip(totals(tile, &patches)) {
-                    let own = &mut sums[start + row..start + self.outputs];
-                    own.iter_mut().zip(totals).for_each(|(sum, total)| *sum = total.into());
+            let starts: [usize; N] = std::array::from_fn(|index| patches.target(first + index) * outputs);
+            for (row, tile) in (0..).step_by(LANES).zip(self.tiles.chunks_exact(patches.size())) {
+                for (start, totals) in starts.iter().zip(&totals::<S, N>(simd, tile, &gathered)) {
+                    let own = &mut self.sums[start + row..start + outputs];
+                    own.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = total.into());
                 }
             }
         }
     }
 }
 
+/// A fused multiply-add would round otherwise than a machine without one.
 #[inline(always)]
-fn totals<const N: usize>(tile: &[[f32; LANES]], patches: &[Vec<f32>; N]) -> [[f32; LANES]; N] {
+fn totals<S: Simd, const N: usize>(simd: S, tile: &[[f32; LANES]], patches: &[f32]) -> [[f32; LANES]; N] {
+    let patches: [&[f32]; N] = std::array::from_fn(|index| &patches[index * tile.len()..][..tile.len()]);
     let mut totals = [[0.0; LANES]; N];
     for (column, weights) in tile.iter().enumerate() {
         for (totals, patch) in totals.iter_mut().zip(patches) {
-            let value = patch[column];
-            for lane in 0..LANES {
-                totals[lane] += value * weights[lane];
+            let value = simd.splat_f32s(patch[column]);
+            for (total, &weight) in S::as_mut_simd_f32s(totals).0.iter_mut().zip(S::as_simd_f32s(weights).0) {
+                *total = simd.add_f32s(*total, simd.mul_f32s(value, weight));
             }
         }
     }

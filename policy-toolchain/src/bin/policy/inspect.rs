@@ -6,6 +6,8 @@ use policy_runtime::internal::{Field, VERSION};
 use policy_toolchain::internal::PolicyFile;
 use serde::Serialize;
 
+const LONGEST_LIST: usize = 512;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The .policy file
@@ -26,6 +28,8 @@ pub struct Contents {
     inputs: usize,
     outputs: usize,
     scratch_bytes: usize,
+    /// The planes, rows, columns and channels of an observation that is a picture.
+    picture: Option<[u32; 4]>,
     observations: Vec<FieldSummary>,
     actions: Vec<FieldSummary>,
     layers: Vec<LayerSummary>,
@@ -82,6 +86,9 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
         inputs: model.inputs(),
         outputs: model.outputs(),
         scratch_bytes: file.scratch_bytes(),
+        picture: model
+            .pixel_format()
+            .map(|format| [format.planes, format.height, format.width, format.channels]),
         observations: model.interface.observations().map(summary).collect(),
         actions: model.interface.actions().map(summary).collect(),
         layers: layers.collect(),
@@ -100,12 +107,29 @@ impl fmt::Display for Contents {
         writeln!(f, "format       version {}", self.format_version)?;
         writeln!(f, "memory       {} bytes of flash, {} of RAM", self.flash_bytes, self.ram_bytes)?;
         writeln!(f, "declare as   Policy<{}, {}, {}>", self.inputs, self.outputs, self.scratch_bytes)?;
+        if let Some([planes, height, width, channels]) = self.picture {
+            writeln!(
+                f,
+                "picture      [{planes}][{height}][{width}][{channels}], by plane, row, column and channel"
+            )?;
+        }
         for (title, fields) in [("observations", &self.observations), ("actions", &self.actions)] {
             writeln!(f, "\n{title}")?;
-            fields.iter().try_for_each(|field| writeln!(f, "  {field}"))?;
+            fields.iter().take(LONGEST_LIST).try_for_each(|field| writeln!(f, "  {field}"))?;
+            if let more @ 1.. = fields.len().saturating_sub(LONGEST_LIST) {
+                writeln!(f, "  and {more} more, which --json lists")?;
+            }
         }
         writeln!(f, "\nlayers")?;
-        for LayerSummary { kind, inputs, outputs, relu, bytes } in &self.layers {
+        // A grid has an argmax for each action of each cell.
+        for run in self
+            .layers
+            .chunk_by(|a, b| a.kind == "argmax" && b.kind == "argmax" && self.outputs > LONGEST_LIST)
+        {
+            let total = |part: fn(&LayerSummary) -> u32| run.iter().map(part).map(u64::from).sum::<u64>();
+            let [inputs, outputs, bytes] =
+                [total(|layer| layer.inputs), total(|layer| layer.outputs), total(|layer| layer.bytes)];
+            let LayerSummary { kind, relu, .. } = &run[0];
             writeln!(
                 f,
                 "  {kind:8}{:5}{inputs:5} -> {outputs:<5}{bytes:8} bytes",

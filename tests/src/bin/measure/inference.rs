@@ -1,7 +1,7 @@
 use std::hint::black_box;
 
 use end_to_end::chip::{self, Footprint};
-use end_to_end::{Workshop, python, repository};
+use end_to_end::{Workshop, pictures, python, repository};
 use policy_runtime::{Policy, include_policy};
 use policy_toolchain::Weights;
 use policy_toolchain::internal::{BOARDS, OnnxModel, nanoseconds_per_call};
@@ -20,6 +20,22 @@ pub fn instructions() {
                 ["instructions", "max_instructions", "f32_instructions"].map(|key| &narrow[key]);
             println!("| {network} | {core} | {mean} | {worst} | {} | {float} |", wide["instructions"]);
         }
+    }
+}
+
+pub fn convolutions() {
+    let cores = ["cortex-m3", "cortex-m4", "cortex-m7", "riscv32"];
+    println!("| Network | Products | Flash | RAM | {} |\n{}|", cores.join(" | "), "|---".repeat(8));
+    for (network, sketch) in chip::convolutional_networks() {
+        let (workshop, products) = (Workshop::default(), sketch.products);
+        workshop.write("net.policy", pictures::file(&sketch.policy(), Weights::Int8));
+        let contents = workshop.json("policy inspect net.policy");
+        let ratios = cores.map(|core| {
+            let cost = workshop.json(&format!("policy bench net.policy --on qemu:{core}"));
+            format!("{:.2}", cost["instructions"].as_f64().unwrap() / products as f64)
+        });
+        let [flash, ram] = ["flash_bytes", "ram_bytes"].map(|key| &contents[key]);
+        println!("| {network} | {products} | {flash} | {ram} | {} |", ratios.join(" | "));
     }
 }
 

@@ -10,6 +10,7 @@ mod training;
 fn main() {
     match std::env::args().nth(1).unwrap_or_default().as_str() {
         "act" => inference::instructions(),
+        "convolutions" => inference::convolutions(),
         "footprint" => inference::footprint(),
         "host" => inference::host(),
         "lander" => training::lander(),

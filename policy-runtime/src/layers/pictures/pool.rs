@@ -1,10 +1,10 @@
 //! The greatest value, or the mean, of each channel in each window of a picture. The parameters are the sweep.
 
-use core::ops::Range;
-
-use super::{Frame, Kind, Sizes, are_apart, name};
-use crate::fixed::{Number, values_mut};
-use crate::format::Layer;
+use super::are_apart;
+use crate::layers::{Frame, Kind, Sizes, name};
+use crate::fixed::{Number, Quad, values, values_mut};
+use crate::format::{Layer, span};
+use crate::kernels::{self, Window};
 use crate::sweep::{Axis, Sweep};
 
 /// So that a window's sum fits 32 bits.
@@ -17,6 +17,7 @@ fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
         !run.clip(0).0.is_empty() && !run.clip(run.count - 1).0.is_empty()
     };
     are_apart(&[layer.reads(), layer.writes()], sizes.scratch)
+        && (layer.source | layer.target).is_multiple_of(4)
         && layer.option == 0
         && sweep.reads(layer.inputs)
         && sweep.positions().checked_mul(sweep.channels) == Some(layer.outputs)
@@ -25,32 +26,24 @@ fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
         && meets_picture(&sweep.columns)
 }
 
-/// The part of a window that lies within the picture.
-struct Window<'a> {
-    /// From the first value of the first line.
-    values: &'a [i16],
-    lines: Range<usize>,
-    /// From one line to the next.
-    pitch: usize,
-    pixels: usize,
-}
-
-/// Has `reduce` fill each pixel from its window.
+/// Shows `reduce` the input, each window, the output, and where that window's pixel starts in it.
 #[inline(always)]
 fn pool(
     layer: &Layer,
     sweep: &Sweep,
-    scratch: &mut [i16],
-    reduce: impl Fn(Window, &mut [i16]) -> Option<()>,
+    scratch: &mut [Quad],
+    reduce: impl Fn(&[Quad], Window, &mut [Quad], usize) -> Option<()>,
 ) -> Option<()> {
-    let [input, mut output] = scratch.get_disjoint_mut([layer.reads(), layer.writes()]).ok()?;
+    let spans =
+        [span(layer.source / 4, layer.inputs.div_ceil(4)), span(layer.target / 4, layer.outputs.div_ceil(4))];
+    let [input, output] = scratch.get_disjoint_mut(spans).ok()?;
     let (rows, columns, channels) = (sweep.rows.run(), sweep.columns.run(), sweep.channels as usize);
-    let pitch = columns.input * channels;
+    let (pitch, mut target) = (columns.input * channels, 0);
     for (lines, _) in (0..rows.count).map(|row| rows.clip(row)) {
         for (pixels, _) in (0..columns.count).map(|column| columns.clip(column)) {
-            let values = input.get(pixels.start * channels..)?;
-            let window = Window { values, lines: lines.clone(), pitch, pixels: pixels.len() };
-            reduce(window, output.split_off_mut(..channels)?)?;
+            let start = lines.start * pitch + pixels.start * channels;
+            reduce(input, Window { start, lines: lines.len(), pitch, pixels: pixels.len() }, output, target)?;
+            target += channels;
         }
     }
     Some(())
@@ -67,23 +60,14 @@ impl Kind for MaxPool {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        greatest(layer, Sweep::split(parameters)?.0, values_mut(frame.scratch))
+        greatest(layer, Sweep::split(parameters)?.0, frame.scratch)
     }
 }
 
 #[inline(never)]
-fn greatest(layer: &Layer, sweep: &Sweep, scratch: &mut [i16]) -> Option<()> {
-    pool(layer, sweep, scratch, |Window { values, lines, pitch, pixels }, results| {
-        results.fill(i16::MIN);
-        for line in lines {
-            let mut rest = values.get(line * pitch..)?;
-            for _ in 0..pixels {
-                for (value, result) in rest.split_off(..results.len())?.iter().zip(&mut *results) {
-                    *result = *value.max(result);
-                }
-            }
-        }
-        Some(())
+fn greatest(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
+    pool(layer, sweep, scratch, |input, window, output, target| {
+        kernels::greatest(input, window, sweep.channels as usize, output, target)
     })
 }
 
@@ -99,23 +83,23 @@ impl Kind for AveragePool {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        average(layer, Sweep::split(parameters)?.0, values_mut(frame.scratch))
+        average(layer, Sweep::split(parameters)?.0, frame.scratch)
     }
 }
 
 #[inline(never)]
-fn average(layer: &Layer, sweep: &Sweep, scratch: &mut [i16]) -> Option<()> {
-    let taps = i32::from(sweep.rows.kernel) * i32::from(sweep.columns.kernel);
-    pool(layer, sweep, scratch, |Window { values, lines, pitch, pixels }, results| {
-        let channels = results.len();
-        for (channel, result) in results.iter_mut().enumerate() {
+fn average(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
+    let (taps, channels) =
+        (i32::from(sweep.rows.kernel) * i32::from(sweep.columns.kernel), sweep.channels as usize);
+    pool(layer, sweep, scratch, |input, Window { start, lines, pitch, pixels }, output, target| {
+        for channel in 0..channels {
             let mut sum = taps / 2;
-            for line in lines.clone() {
+            for line in 0..lines {
                 for pixel in 0..pixels {
-                    sum += i32::from(*values.get(line * pitch + pixel * channels + channel)?);
+                    sum += i32::from(*values(input).get(start + line * pitch + pixel * channels + channel)?);
                 }
             }
-            *result = sum.checked_div_euclid(taps)? as i16;
+            *values_mut(output).get_mut(target + channel)? = sum.checked_div_euclid(taps)? as i16;
         }
         Some(())
     })

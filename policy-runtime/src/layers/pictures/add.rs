@@ -2,7 +2,8 @@
 //!
 //! The two have steps of different sizes, so each channel has a factor for each, the target's first.
 
-use super::{Frame, Kind, Sizes, are_apart, name};
+use super::are_apart;
+use crate::layers::{Frame, Kind, Sizes, name};
 use crate::fixed::{Number, saturate, values_mut};
 use crate::format::{Layer, records};
 

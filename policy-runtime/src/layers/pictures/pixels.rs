@@ -4,9 +4,12 @@
 //! them. If the layer's option is not zero, it is where in the scratch the layer notes that the episode has
 //! started, and the first frame also stands for those before it.
 
+use core::cell::Cell;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::{Frame, Kind, Sizes, are_apart, inside, name};
+use super::are_apart;
+use crate::layers::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records, span};
 
@@ -91,8 +94,8 @@ fn read<N: Number>(
         return scale(format, observed, 1, picture, 1);
     }
     // What this moves from one pixel into the one before is then overwritten.
-    if depth > newest && newest <= picture.len() {
-        picture.copy_within(newest.., 0);
+    if depth > newest {
+        move_down(picture, newest);
     }
     let (mut saturated, mut place) = (0, depth - newest);
     while let Some(plane) = observed.split_off(..pixels * channels) {
@@ -127,6 +130,14 @@ fn scale<N: Number>(
         (source, target) = (source + source_step, target + target_step);
     }
     Some(saturated)
+}
+
+/// `copy_within` would link `memmove`, which takes more flash than all of this layer.
+fn move_down(values: &mut [i16], distance: usize) {
+    let cells = Cell::from_mut(values).as_slice_of_cells();
+    for (earlier, later) in cells.iter().zip(cells.get(distance..).unwrap_or_default()) {
+        earlier.set(later.get());
+    }
 }
 
 fn repeat_newest(mut picture: &mut [i16], depth: usize, newest: usize) -> Option<()> {

@@ -1,0 +1,50 @@
+//! The kinds of layer that pictures need.
+
+#![cfg_attr(not(feature = "convolution"), allow(dead_code))]
+
+pub(crate) mod add;
+pub(crate) mod convolution;
+pub(crate) mod copy;
+pub(crate) mod pixels;
+pub(crate) mod pool;
+
+use core::ops::Range;
+
+use super::{Frame, Kind, Sizes, inside};
+use crate::ActOptions;
+use crate::fixed::{Number, Quad};
+use crate::format::Layer;
+
+super::kinds! {
+    pixels::Pixels,
+    convolution::Convolution<false, false>,
+    convolution::Convolution<false, true>,
+    #[cfg(feature = "int16-weights")]
+    convolution::Convolution<true, false>,
+    #[cfg(feature = "int16-weights")]
+    convolution::Convolution<true, true>,
+    pool::MaxPool,
+    pool::AveragePool,
+    copy::Copy,
+    add::Add,
+}
+
+/// Out of line, so that other policies take no longer for it. Returns how many observations were out of range.
+#[cold]
+#[inline(never)]
+pub(super) fn run_apart<N: Number>(layer: &Layer, parameters: &[u32], observation: &[N], scratch: &mut [Quad]) -> Option<u32> {
+    let mut frame = Frame { observation, action: &mut [], scratch, options: ActOptions::new(), saturated: 0 };
+    run(layer, parameters, &mut frame).map(|()| frame.saturated)
+}
+
+/// Whether each span is [`inside`], and no two overlap.
+fn are_apart(mut spans: &[Range<usize>], length: usize) -> bool {
+    while let Some(span) = spans.split_off_first() {
+        if !inside(span.clone(), length)
+            || spans.iter().any(|other| span.start < other.end && other.start < span.end)
+        {
+            return false;
+        }
+    }
+    true
+}

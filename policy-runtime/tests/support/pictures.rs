@@ -1,0 +1,84 @@
+//! Seeded networks on small pictures, with every kind of layer and window.
+
+use policy_runtime::internal::{Axis, Operation, PixelFormat, Sweep, Width};
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt};
+
+use super::random::{edgy, row};
+use super::{AS_IS, reference};
+
+/// Height, width and channels.
+type Shape = [u16; 3];
+
+/// Every value of the last picture is an action.
+pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
+    let [planes, height, width, channels, frames] = [2, 7, 7, 3, 3].map(|most| rng.random_range(1..=most));
+    let lift = rng.random_range(8..24);
+    let [low, high] = [-edgy(rng, 0, i32::MAX >> lift), i32::MAX >> lift];
+    let format = PixelFormat { planes, height, width, channels, low, high, lift, fraction_bits: 16 };
+    let mut operations =
+        vec![Operation::Pixels { format, frames: frames as usize, repeats_first: rng.random() }];
+    let mut shape = [height, width, planes * channels * frames].map(|size| size as u16);
+    for _ in 0..rng.random_range(1..=4) {
+        match rng.random_range(0..8) {
+            0..4 => operations.push(convolution(rng, &mut shape, false)),
+            4..6 => operations.push(pool(rng, &mut shape)),
+            _ => keep_shape(rng, shape, 2, &mut operations),
+        }
+    }
+    let mut outputs = shape.iter().map(|&size| usize::from(size)).product();
+    if outputs < 300 && rng.random_bool(0.3) {
+        let rows = (0..5).map(|_| row(rng, Width::Int8, outputs)).collect();
+        operations.push(Operation::Dense { width: Width::Int8, rows, relu: false });
+        outputs = 5;
+    }
+    operations.push(Operation::Output(vec![AS_IS; outputs]));
+    operations
+}
+
+/// Residual blocks may be empty, or hold others.
+fn keep_shape(rng: &mut impl Rng, mut shape: Shape, depth: usize, operations: &mut Vec<Operation>) {
+    match rng.random_range(0..3 + 2 * depth) {
+        0 => operations.push(Operation::Relu),
+        1 => operations.push(Operation::Table((0..=4).map(|_| rng.random()).collect())),
+        2 => operations.push(convolution(rng, &mut shape, true)),
+        _ => {
+            operations.push(Operation::Keep);
+            (0..rng.random_range(0..=3)).for_each(|_| keep_shape(rng, shape, depth - 1, operations));
+            let factors = (0..shape[2]).map(|_| [(); 2].map(|()| edgy(rng, 0, 32767) as i16));
+            operations.push(Operation::Add(factors.collect()));
+        }
+    }
+}
+
+/// Its windows may miss the picture altogether.
+fn convolution(rng: &mut impl Rng, shape: &mut Shape, keeps_shape: bool) -> Operation {
+    let [rows, columns] = [shape[0], shape[1]].map(|input| {
+        let output = if keeps_shape { input } else { rng.random_range(1..=7) };
+        let [kernel, stride] = [4, 3].map(|most| rng.random_range(1..=most));
+        Axis { input, output, kernel, stride, padding: rng.random_range(0..=3) }
+    });
+    let (sweep, is_transposed) = (Sweep { rows, columns, channels: shape[2].into() }, rng.random_bool(0.4));
+    let filters = if keeps_shape { shape[2] } else { *[1, 3, 4, 4, 6, 8, 8, 12].choose(rng).unwrap() };
+    let width = if rng.random_bool(0.7) { Width::Int8 } else { Width::Int16 };
+    let taps = |axis: Axis| {
+        let phases = if is_transposed { axis.stride.min(axis.output) } else { 1 };
+        (0..phases).map(move |phase| reference::taps(axis, is_transposed, phase.into()).len())
+    };
+    let patches = taps(rows)
+        .flat_map(|rows| taps(columns).map(move |columns| rows * columns * sweep.channels as usize));
+    let passes = patches.map(|patch| (0..filters).map(|_| row(rng, width, patch)).collect()).collect();
+    *shape = [rows.output, columns.output, filters];
+    Operation::Convolution { width, sweep, is_transposed, passes, relu: rng.random() }
+}
+
+fn pool(rng: &mut impl Rng, shape: &mut Shape) -> Operation {
+    let [rows, columns] = [shape[0], shape[1]].map(|input| {
+        let [kernel, stride] = [4, 3].map(|most| rng.random_range(1..=most));
+        let padding = rng.random_range(0..kernel);
+        Axis { input, output: (input + padding).div_ceil(stride), kernel, stride, padding }
+    });
+    let sweep = Sweep { rows, columns, channels: shape[2].into() };
+    *shape = [rows.output, columns.output, shape[2]];
+    if rng.random_bool(0.7) { Operation::MaxPool(sweep) } else { Operation::AveragePool(sweep) }
+}
