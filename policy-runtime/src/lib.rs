@@ -14,7 +14,7 @@
 //! |---|---|
 //! | `int16-weights` (default) | dense layers with 16-bit weights |
 //! | `smooth-activations` (default) | every activation but ReLU |
-//! | `convolution` (default) | pictures, convolutions, pooling and residual blocks |
+//! | `convolution` | pictures, convolutions, pooling and residual blocks |
 //! | `history` (default) | policies that remember earlier observations and actions |
 //! | `one-hot` (default) | discrete observations, and discrete actions in a history |
 //! | `update` | `Updater`, which takes a new policy in the field |
@@ -75,9 +75,9 @@ pub mod internal {
     pub use crate::format::{Layer, VERSION, checksum};
     pub use crate::interface::{Field, Interface};
     pub use crate::kernels::kernel_name;
-    pub use crate::layers::{ActionScaling, InputScaling, Width};
     #[cfg(any(feature = "convolution", feature = "encode"))]
     pub use crate::layers::pictures::{add::FACTOR_BITS, pixels::PixelFormat};
+    pub use crate::layers::{ActionScaling, InputScaling, Width};
     #[cfg(feature = "link")]
     pub use crate::link::*;
     pub use crate::model::Model;

@@ -51,12 +51,17 @@ fn sweep([input, output, kernel, stride, padding]: [u16; 5], channels: u32) -> S
 fn convolution(width: Width, sweep: Sweep, patches: &[usize], filters: usize) -> Operation {
     let unit = if width == Width::Int8 { 1 } else { 199 };
     let row = |pass: usize, patch: usize, filter: usize| DenseRow {
-        weights: (0..patch).map(|index| (((index + 3 * filter + 5 * pass) * 89 % 255) as i16 - 127) * unit).collect(),
+        weights: (0..patch)
+            .map(|index| (((index + 3 * filter + 5 * pass) * 89 % 255) as i16 - 127) * unit)
+            .collect(),
         bias: 40_000 * filter as i32 - 30_000,
         scale: Scale::new(25_000, 6 + u8::from(patch > 4)),
     };
-    let passes =
-        patches.iter().enumerate().map(|(pass, &patch)| (0..filters).map(|filter| row(pass, patch, filter)).collect()).collect();
+    let passes = patches
+        .iter()
+        .enumerate()
+        .map(|(pass, &patch)| (0..filters).map(|filter| row(pass, patch, filter)).collect())
+        .collect();
     Operation::Convolution { width, sweep, is_transposed: patches.len() > 1, passes, relu: filters == 4 }
 }
 

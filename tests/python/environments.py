@@ -190,3 +190,49 @@ def wrapped(by, steps=20):
 
 
 gymnasium.register("Wrapped-v0", wrapped)
+
+
+class Corner(gymnasium.Env):
+    """Lights a quarter of a picture, and pays for naming it."""
+
+    def __init__(self, shape=(12, 12, 3)):
+        self.observation_space = spaces.Box(0, 255, shape, numpy.uint8)
+        self.action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.draw(), {}
+
+    def draw(self):
+        self.quarter = self.np_random.integers(4)
+        picture = self.np_random.integers(40, size=(12, 12, 3), dtype=numpy.uint8)
+        row, column = divmod(self.quarter, 2)
+        picture[6 * row : 6 * row + 6, 6 * column : 6 * column + 6, 1] = 255
+        is_planar = self.observation_space.shape[0] == 3
+        return picture.transpose(2, 0, 1) if is_planar else picture
+
+    def step(self, action):
+        self.steps += 1
+        reward = float(action == self.quarter)
+        return self.draw(), reward, self.steps == 5, False, {}
+
+
+class Menu(gymnasium.Env):
+    """Shows nothing, and pays more for a later choice. Half of them are forbidden."""
+
+    def __init__(self):
+        self.observation_space = spaces.Box(0, 1, (1,))
+        self.action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.allowed = self.np_random.permutation([True, True, False, False])
+        return [0], {}
+
+    def action_masks(self):
+        return self.allowed
+
+    def step(self, action):
+        assert self.allowed[action], "it was forbidden"
+        return [0], float(action == numpy.flatnonzero(self.allowed)[-1]), True, False, {}

@@ -3,8 +3,8 @@
 use std::process::{Command, Output, Stdio};
 
 use object::{Object, ObjectSection};
-use policy_toolchain::{Activation, Head, Weights};
 use policy_toolchain::internal::{BOARDS, decode_log};
+use policy_toolchain::{Activation, Head, Weights};
 use simulator::{Field, Image};
 
 use crate::pictures::{self, Sketch};
@@ -45,11 +45,15 @@ pub fn convolutional_networks() -> Vec<(&'static str, Sketch)> {
     let strided = |sketch: Sketch, first| {
         sketch.convolution(8, first).activated().convolution(16, [3, 2, 0]).activated().ending(32)
     };
-    let pooled = |sketch: Sketch, filters| sketch.convolution(filters, [3, 1, 1]).activated().max_pool([2, 2, 0]);
+    let pooled =
+        |sketch: Sketch, filters| sketch.convolution(filters, [3, 1, 1]).activated().max_pool([2, 2, 0]);
     vec![
         ("32x32x1, 8 of 5x5 by 2, 16 of 3x3 by 2, 32, 4", strided(sketch(Image::new(32, 32, 1)), [5, 2, 0])),
         ("24x24x3, 8 of 3x3 by 2, 16 of 3x3 by 2, 32, 4", strided(sketch(Image::new(24, 24, 3)), [3, 2, 0])),
-        ("16x16x1, 8 and 16 of 3x3, each padded and pooled, 32, 4", pooled(pooled(sketch(Image::new(16, 16, 1)), 8), 16).ending(32)),
+        (
+            "16x16x1, 8 and 16 of 3x3, each padded and pooled, 32, 4",
+            pooled(pooled(sketch(Image::new(16, 16, 1)), 8), 16).ending(32),
+        ),
         ("16x16x3, an IMPALA stage of 8, 32, 4", sketch(Image::new(16, 16, 3)).impala(&[8], 32)),
         ("10x10x27, microRTS, 128, 4", sketch(Image::new(10, 10, 27)).micro_rts(128)),
         ("84x84x4, Nature", sketch(Image::new(84, 84, 1).with_planes(4)).nature()),
@@ -71,6 +75,11 @@ impl Footprint {
     }
 
     /// With the runtime's default features.
+    pub fn by_default() -> Self {
+        Self::added_by("default-footprint_lander")
+    }
+
+    /// With `convolution` too.
     pub fn with_every_layer() -> Self {
         Self::added_by("footprint_lander")
     }

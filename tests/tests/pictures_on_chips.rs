@@ -18,7 +18,8 @@ fn load(policy: &FloatPolicy, weights: Weights) -> PolicyFile {
 }
 
 fn boot(core: &str, file: &PolicyFile) -> Result<Device, String> {
-    let (board, image) = (BOARDS.iter().find(|board| board.core == core).unwrap(), built(&format!("firmware/{core}.elf")));
+    let (board, image) =
+        (BOARDS.iter().find(|board| board.core == core).unwrap(), built(&format!("firmware/{core}.elf")));
     Device::emulate(board, Some(&image), Some(file), false).map_err(|error| error.to_string())
 }
 
@@ -42,7 +43,11 @@ fn every_core_plays_a_masked_policy_that_stacks_frames_as_the_host_does() {
     let adapter = Adapter::new(spec(Image::new(8, 8, 1), &[4, 11]).masked()).remembering(history).unwrap();
     let policy = fold_adapter(sketch(adapter.spec()).impala(&[4], 16).policy(), &adapter, &Setup::default());
     for weights in [Weights::Int8, Weights::Int16] {
-        assert_plays_as_the_host(&policy, weights, &BOARDS.iter().map(|board| board.core).collect::<Vec<_>>());
+        assert_plays_as_the_host(
+            &policy,
+            weights,
+            &BOARDS.iter().map(|board| board.core).collect::<Vec<_>>(),
+        );
     }
 }
 
@@ -69,14 +74,19 @@ fn observations_masks_and_actions_that_need_several_messages_arrive_whole() {
 #[test]
 fn a_small_convolutional_policy_takes_at_most_two_instructions_for_each_product() {
     let workshop = Workshop::default();
-    for (network, sketch) in chip::convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20) {
+    for (network, sketch) in
+        chip::convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20)
+    {
         let products = sketch.products as u64;
         workshop.write("net.policy", pictures::file(&sketch.policy(), Weights::Int8));
         for core in ["cortex-m4", "cortex-m7"] {
             let cost = workshop.json(&format!("policy bench net.policy --on qemu:{core}"));
             // No instruction does more than two multiplications.
             let instructions = cost["max_instructions"].as_u64().unwrap();
-            assert!((products / 2..=2 * products).contains(&instructions), "{network}, {products}, {core}: {cost}");
+            assert!(
+                (products / 2..=2 * products).contains(&instructions),
+                "{network}, {products}, {core}: {cost}"
+            );
         }
     }
 }

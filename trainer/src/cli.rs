@@ -12,6 +12,7 @@ use policy_toolchain::internal::print_result;
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
+use simulator::internal::{benchmark_tasks, ids};
 
 use crate::config::{Config, flags_given, presets};
 use crate::engine::DeviceChoice;
@@ -129,7 +130,7 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
             return print_result(&PresetList { presets: presets::names().collect() }, cli.json);
         }
         Some(Command::Envs) => {
-            return print_result(&EnvList { envs: simulator::internal::ids().collect() }, cli.json);
+            return print_result(&EnvList::new(), cli.json);
         }
         Some(Command::GpuCheck { device }) => return gpu_check(device),
         None => {}
@@ -150,7 +151,15 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
 
 #[derive(Serialize)]
 struct EnvList {
+    /// The native ones.
     envs: Vec<&'static str>,
+    benchmark_tasks: Vec<&'static str>,
+}
+
+impl EnvList {
+    fn new() -> Self {
+        Self { envs: ids().collect(), benchmark_tasks: benchmark_tasks().map(|(id, _)| id).collect() }
+    }
 }
 
 impl fmt::Display for EnvList {
@@ -164,6 +173,10 @@ impl fmt::Display for EnvList {
                 spec.observations.len(),
                 spec.actions.len()
             )?;
+        }
+        for (id, successor) in benchmark_tasks() {
+            let note = successor.map(|successor| format!(", and runs as {successor}")).unwrap_or_default();
+            writeln!(f, "{id:25} installed on first use{note}")?;
         }
         writeln!(f, "{:26}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::shell::Run;
-use crate::{firmware, host, peers, python};
+use crate::{firmware, host, peers, python, simulators};
 
 #[derive(ValueEnum, Clone, Copy)]
 pub enum Table {
@@ -22,6 +22,10 @@ pub enum Table {
     Lander,
     /// Every algorithm on every task, three seeds each (half an hour)
     Scores,
+    /// Robots, Pong, procgen and microRTS (an hour)
+    Tasks,
+    /// PPO's steps per second on Pong, against Stable-Baselines3
+    Pong,
     /// PPO's three objectives on two tasks; redraws the figure in the docs
     Objectives,
     /// The Pendulum workloads, against RLtools and Stable-Baselines3 (a quarter of an hour)
@@ -46,7 +50,8 @@ pub fn run(only: Option<Table>) -> Result<()> {
         match table {
             Table::Act | Table::Convolutions | Table::Footprint => firmware::build_all()?,
             Table::Host => python::for_tests().map(drop)?,
-            Table::Train | Table::Simulator | Table::Bridge | Table::Solve => peers::install()?,
+            Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
+            Table::Tasks => simulators::install_all()?,
             Table::Lander
             | Table::Scores
             | Table::Objectives

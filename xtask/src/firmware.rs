@@ -19,7 +19,8 @@ pub struct Image {
     pub name: &'static str,
     target: &'static str,
     board: &'static str,
-    has_every_layer: bool,
+    /// The feature that selects them, if any does.
+    layers: &'static str,
     emulator: Option<&'static Package>,
     /// Those kept besides `link`.
     programs: &'static [&'static str],
@@ -31,7 +32,7 @@ const fn emulated(
     board: &'static str,
     emulator: &'static Package,
 ) -> Image {
-    Image { name, target, board, has_every_layer: true, emulator: Some(emulator), programs: &["minimal"] }
+    Image { name, target, board, layers: "every-layer", emulator: Some(emulator), programs: &["minimal"] }
 }
 
 const HARD_FLOAT: &str = "thumbv7em-none-eabihf";
@@ -45,9 +46,14 @@ pub const IMAGES: &[Image] = &[
         ..emulated("cortex-m4", HARD_FLOAT, "mps2", &QEMU_ARM)
     },
     Image {
-        has_every_layer: false,
+        layers: "",
         programs: &["footprint_lander"],
         ..emulated("cortex-m4-lean", HARD_FLOAT, "mps2", &QEMU_ARM)
+    },
+    Image {
+        layers: "default-layers",
+        programs: &["footprint_lander"],
+        ..emulated("cortex-m4-default", HARD_FLOAT, "mps2", &QEMU_ARM)
     },
     emulated("cortex-m7", HARD_FLOAT, "mps2", &QEMU_ARM),
     emulated("riscv32", "riscv32imc-unknown-none-elf", "virt", &QEMU_RISCV),
@@ -55,7 +61,7 @@ pub const IMAGES: &[Image] = &[
         name: "nucleo-f411re",
         target: HARD_FLOAT,
         board: "nucleo-f411re",
-        has_every_layer: true,
+        layers: "every-layer",
         emulator: None,
         programs: &[],
     },
@@ -68,11 +74,13 @@ pub fn build_all() -> Result<()> {
     targets.sort();
     targets.dedup();
     for target in targets {
-        // Apart from the images, whose features it must not inherit.
-        cargo_for(target, "build --package policy-runtime-c")?.run()?;
-        let library = folder.join(target).join("libpolicy.a");
-        keep(&built(target).join("libpolicy.a"), &library)?;
-        drop_rusts_builtins(&library)?;
+        for (name, features) in [("libpolicy.a", ""), ("libpolicy_convolution.a", "--features convolution")] {
+            // Apart from the images, whose features it must not inherit.
+            cargo_for(target, &format!("build --package policy-runtime-c {features}"))?.run()?;
+            let library = folder.join(target).join(name);
+            keep(&built(target).join("libpolicy.a"), &library)?;
+            drop_rusts_builtins(&library)?;
+        }
     }
     keep(&root().join("firmware/c/include/policy.h"), &folder.join("policy.h"))?;
     eprintln!("the images and the C libraries are in {}", destination()?.display());
@@ -99,8 +107,10 @@ impl Image {
     }
 
     pub fn cargo(&self, line: &str) -> Result<Command> {
-        let layers = if self.has_every_layer { ",every-layer" } else { "" };
-        cargo_for(self.target, &format!("{line} --no-default-features --features {}{layers}", self.board))
+        cargo_for(
+            self.target,
+            &format!("{line} --no-default-features --features {},{}", self.board, self.layers),
+        )
     }
 }
 

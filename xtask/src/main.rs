@@ -39,7 +39,11 @@ enum Task {
         full: bool,
     },
     /// On a machine with CUDA: compare with the CPU, train briefly, and report the speed
-    GpuCheck,
+    GpuCheck {
+        /// cuda, cuda:N, or cpu to try the check itself
+        #[arg(long, default_value = "cuda")]
+        device: String,
+    },
     /// Build every firmware image and C library
     Firmware,
     /// Make an archive of the programs, and package the crates
@@ -82,7 +86,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Trainer(Arguments { arguments }) => trainer(&arguments),
-        Task::GpuCheck => trainer(&["gpu-check".into()]),
+        Task::GpuCheck { device } => gpu_check(&device),
         Task::Policy(Arguments { arguments }) => {
             for image in firmware::IMAGES {
                 let target = format!("qemu:{}", image.name);
@@ -110,6 +114,13 @@ fn trainer(arguments: &[OsString]) -> Result<()> {
     simulators::install_for(arguments)?;
     host::build_all()?;
     become_binary("trainer", arguments)
+}
+
+fn gpu_check(device: &str) -> Result<()> {
+    host::build_all()?;
+    Command::new(host::release_folder()?.join("trainer")).args(["gpu-check", "--device", device]).run()?;
+    let script = shell::root().join("tests/peers/nature_update.py");
+    Command::new(libtorch::environment()?.join("bin/python")).arg(script).arg(device).run()
 }
 
 /// Replaces this process, so that Ctrl-C and the exit status are the binary's own.

@@ -7,9 +7,9 @@ use super::scratch::{Places, Span, padded, plan};
 use super::{DenseRow, Operation, Part, Stream, words};
 use crate::fixed::Scale;
 use crate::format::Layer;
+use crate::layers::dense::BYTE_ORDER;
 use crate::layers::pictures::convolution::Convolution;
 use crate::layers::pictures::{add, copy, pixels, pool};
-use crate::layers::dense::BYTE_ORDER;
 use crate::layers::{Kind, Width, argmax, dense, history, input, noise, one_hot, output, recall, table};
 
 /// The layer table and the parameters of a chain of operations.

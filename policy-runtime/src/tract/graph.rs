@@ -11,9 +11,9 @@ use tract_core::ops::einsum::EinSum;
 use tract_core::ops::{cast, math};
 
 use crate::format::{Layer, records};
+use crate::layers::dense::Row;
 use crate::layers::pictures::convolution::Convolution;
 use crate::layers::pictures::{add, copy, pool};
-use crate::layers::dense::Row;
 use crate::layers::{ActionScaling, Kind, Width, argmax, dense, noise, output, table};
 
 /// Where one of the graph's outputs goes.

@@ -12,8 +12,8 @@ use tract_core::internal::*;
 
 use crate::fixed::{Number, Quad, saturate, values, values_mut};
 use crate::format::Layer;
-use crate::layers::{self, Frame, Kind, argmax, history, input, noise, one_hot, recall};
 use crate::layers::pictures::pixels;
+use crate::layers::{self, Frame, Kind, argmax, history, input, noise, one_hot, recall};
 use crate::model::Model;
 use crate::{ActOptions, Error};
 use graph::{Graph, Place};

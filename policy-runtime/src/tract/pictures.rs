@@ -11,11 +11,11 @@ use tract_core::ops::nn::{Reduce, Reducer};
 
 use super::graph::Graph;
 use crate::format::Layer;
+use crate::layers::dense::Row;
 use crate::layers::pictures::add::FACTOR_BITS;
 use crate::layers::pictures::convolution::Filters;
-use crate::layers::dense::Row;
-use crate::layers::{Kind, Width};
 use crate::layers::pictures::pool;
+use crate::layers::{Kind, Width};
 use crate::sweep::{Run, Sweep};
 
 impl Graph {

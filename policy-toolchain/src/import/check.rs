@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use simulator::Spec;
 
-use super::{Ending, Network, numbered_fields};
+use super::{Ending, Network};
 use crate::graph::Forward;
 use crate::onnx::OnnxModel;
 
@@ -18,13 +18,13 @@ const TOLERANCE: f32 = 5e-3;
 const MOST_MISSES: usize = STATES / 50;
 
 pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
-    let spec = Spec::new("", Duration::ZERO, numbered_fields(network.inputs()), network.actions(None)?);
+    let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
     let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
     let forward = Forward::new(&policy)?;
     let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
     for _ in 0..STATES {
         let usual = |input: usize| {
-            let draw: f64 = rng.random_range(-2.0..2.0);
+            let draw = rng.random_range(-2.0..2.0) / network.picture.map_or(1.0, |picture| picture.gain);
             network
                 .normalizer
                 .as_ref()
@@ -42,10 +42,7 @@ pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
             && action.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= slack);
         misses += usize::from(!agrees);
     }
-    ensure!(
-        misses <= MOST_MISSES,
-        "the graph does not compute what its layers, read as a plain dense network, do"
-    );
+    ensure!(misses <= MOST_MISSES, "the graph does not compute what its layers, read as one plain run, do");
     Ok(())
 }
 

@@ -23,6 +23,8 @@ pub(crate) use network::{Ending, Network};
 /// Far beyond any microcontroller, and small enough to refuse a bad file quickly.
 pub(crate) const LARGEST_FILE: u64 = 32 << 20;
 pub(crate) const WIDEST_LAYER: usize = 8192;
+/// In values.
+pub(crate) const LARGEST_PICTURE: usize = 1 << 20;
 
 /// What a file holds.
 #[derive(Default)]
@@ -116,6 +118,18 @@ impl Import {
                 field.name
             );
         }
+        match (self.0.network.picture, task.spec().image) {
+            (None, _) => adapter = adapter.flattened(),
+            (Some(picture), Some(image))
+                if picture.gain == 1.0 && image.brightest > 1 && adapter.inputs.is_empty() =>
+            {
+                eprintln!(
+                    "warning: the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
+                    image.brightest
+                )
+            }
+            _ => {}
+        }
         if self.0.is_folded {
             adapter = Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
         }
@@ -159,7 +173,7 @@ impl Import {
             .0
             .observations
             .clone()
-            .unwrap_or_else(|| numbered_fields(network.inputs().saturating_sub(remembered)));
+            .unwrap_or_else(|| network.fields(network.inputs().saturating_sub(remembered)));
         fields.truncate(fields.len() / encoding.observations);
         recording.name(&mut fields)?;
         for field in fields.iter_mut().filter(|field| field.domain.choices().is_none()) {
@@ -189,12 +203,6 @@ impl Import {
         }
         Ok(fold_adapter(network.policy(spec, head)?, &adapter, setup))
     }
-}
-
-fn numbered_fields(count: usize) -> Vec<Field> {
-    (0..count)
-        .map(|index| Field::continuous(&format!("observation_{index}"), "", f32::NEG_INFINITY, f32::INFINITY))
-        .collect()
 }
 
 /// What an imported policy is calibrated on. It needs an environment, observations, or both.

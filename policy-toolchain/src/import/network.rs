@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
-use crate::graph::{Dense, Layer, Normalizer};
+use crate::graph::{Dense, Layer, Normalizer, Picture};
 use crate::{Activation, FloatPolicy, Head};
 
 /// Of an action's range.
@@ -13,7 +13,10 @@ const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 #[derive(Default)]
 pub(crate) struct Network {
     pub normalizer: Option<Normalizer>,
-    /// The last has no activation.
+    pub picture: Option<Picture>,
+    /// What a picture goes through first.
+    pub trunk: Vec<Layer>,
+    /// The last has no activation. After a trunk there may be none.
     pub layers: Vec<Dense>,
     pub ending: Ending,
 }
@@ -39,8 +42,41 @@ impl Default for Ending {
 }
 
 impl Network {
+    pub(crate) fn after(self, picture: Option<Picture>, trunk: Vec<Layer>) -> Self {
+        Self { picture, trunk, ..self }
+    }
+
     pub(super) fn inputs(&self) -> usize {
-        self.layers.first().map_or(0, |first| first.weights.len() / first.bias.len())
+        match self.picture {
+            Some(picture) => picture.shape().size(),
+            None => self.layers.first().map_or(0, |first| first.weights.len() / first.bias.len()),
+        }
+    }
+
+    /// For observations of which nothing is known.
+    pub(super) fn fields(&self, count: usize) -> Vec<Field> {
+        let name = |index| match self.picture {
+            Some(_) => format!("pixel[{index}]"),
+            None => format!("observation_{index}"),
+        };
+        (0..count)
+            .map(|index| Field::continuous(&name(index), "", f32::NEG_INFINITY, f32::INFINITY))
+            .collect()
+    }
+
+    /// An environment's picture may have its channels on another axis than the graph's has.
+    fn picture_for(&self, spec: &Spec) -> Result<Option<Picture>> {
+        let (Some(own), Some(seen)) = (self.picture, spec.image.map(Picture::from)) else {
+            return Ok(self.picture);
+        };
+        ensure!(
+            own.shape() == seen.shape(),
+            "the network reads a picture of {}, and {} observes one of {}",
+            own.shape(),
+            spec.id,
+            seen.shape()
+        );
+        Ok(Some(Picture { gain: own.gain, ..seen }))
     }
 
     /// Whether a tanh of its own would be stretched to reach the bounds of these actions.
@@ -120,8 +156,9 @@ impl Network {
                 each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
             }
         };
-        let (normalizer, layers) = (self.normalizer.clone(), layers.into_iter().map(Layer::Dense).collect());
-        let policy = FloatPolicy { normalizer, layers, limits, ..FloatPolicy::new(spec, head) };
+        let (normalizer, picture) = (self.normalizer.clone(), self.picture_for(&spec)?);
+        let layers = self.trunk.iter().cloned().chain(layers.into_iter().map(Layer::Dense)).collect();
+        let policy = FloatPolicy { normalizer, picture, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
     }
     if let Some(name) = weights.names().find(|name| !UNUSED.iter().any(|unused| name.starts_with(unused))) {
         bail!(
-            "its weight `{}` is not one of an MlpPolicy's, and only those can be imported",
+            "its weight `{}` is not one of an MlpPolicy's, and only those can be imported: export the agent to ONNX",
             name.escape_debug()
         );
     }
@@ -73,7 +73,7 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
         (None, Some(limits)) => Ending::Tanh { limits: vec![limits; bounds.len()], spans: bounds },
         (None, None) => Ending::Clip(bounds),
     };
-    Ok(Network { normalizer: None, layers, ending })
+    Ok(Network { layers, ending, ..Network::default() })
 }
 
 /// A switch is on where its logit is above zero, which is a choice between zero and that.

@@ -22,7 +22,7 @@ NO_OP, FIRE = ale_py.Action.NOOP, ale_py.Action.FIRE
 class Atari(gymnasium.Env[Any, Any]):
     """An episode is a whole game. The trainer is told when a life is lost."""
 
-    metadata: ClassVar[dict[str, Any]] = {"period": FRAMES_PER_STEP / 60}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": [], "period": FRAMES_PER_STEP / 60}  # type: ignore[misc]
 
     def __init__(self, game: str) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)

@@ -61,6 +61,9 @@ def start_java() -> Path:
         # Java raises and handles SIGSEGV itself, in the ordinary course of things.
         faulthandler.disable()
         jpype.startJVM(library, *options, classpath=jars, interrupt=False)
+        # The engine prints its map for every game.
+        nowhere = JClass("java.io.OutputStream").nullOutputStream()
+        JClass("java.lang.System").setOut(JClass("java.io.PrintStream")(nowhere))
     return folder
 
 

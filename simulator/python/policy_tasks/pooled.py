@@ -43,14 +43,14 @@ class Pooled(gymnasium.Env[Any, Any]):
 class Procgen(Pooled):
     """Every level of the easy distribution, in RGB with the channels first."""
 
-    metadata: ClassVar[dict[str, Any]] = {"period": 1 / 15}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": [], "period": 1 / 15}  # type: ignore[misc]
 
     def __init__(self, game: str) -> None:
         super().__init__(f"{game.title()}Easy-v0")
 
 
 class CarRacing(Pooled):
-    metadata: ClassVar[dict[str, Any]] = {"period": 1 / 50}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": [], "period": 1 / 50}  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__("CarRacing-v3")

@@ -99,3 +99,14 @@ fn draws_have_the_entropy_and_the_divergence_that_are_claimed() {
         assert!(errors.iter().all(|error| error.abs() < 0.03), "{errors:?} beside a divergence of {claimed}");
     }
 }
+
+#[test]
+fn a_forbidden_choice_adds_nothing_to_a_divergence() {
+    let kinds = [4, 3].map(|choices| Distribution::Categorical(Categorical { choices: vec![choices] }));
+    let (mut old, mut new, mut gradient) = ([0.3, 9.0, -1.0, 0.5], [-0.2, -7.0, 0.4, 0.1], [0.0; 4]);
+    [&mut old, &mut new].into_iter().for_each(|row| forbid(row, &[true, false, true, true]));
+    let found = kinds[0].divergence(&old, &new, 1.0, &mut gradient);
+    let mut expected = [0.0; 3];
+    assert_eq!(found, kinds[1].divergence(&[0.3, -1.0, 0.5], &[-0.2, 0.4, 0.1], 1.0, &mut expected));
+    assert_eq!(gradient, [expected[0], 0.0, expected[1], expected[2]]);
+}

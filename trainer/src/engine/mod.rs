@@ -5,6 +5,8 @@
 
 mod architectures;
 mod conv_net;
+#[cfg(test)]
+pub(crate) mod conv_tests;
 mod device;
 mod mlp;
 mod native;

@@ -3,9 +3,9 @@
 //! The two have steps of different sizes, so each channel has a factor for each, the target's first.
 
 use super::are_apart;
-use crate::layers::{Frame, Kind, Sizes, name};
 use crate::fixed::{Number, saturate, values_mut};
 use crate::format::{Layer, records};
+use crate::layers::{Frame, Kind, Sizes, name};
 
 /// A factor counts steps of 2^-14.
 pub const FACTOR_BITS: u32 = 14;

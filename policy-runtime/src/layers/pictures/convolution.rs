@@ -3,12 +3,12 @@
 //! The parameters are the sweep, the index of a workspace in the scratch, and a dense layer's blocks for
 //! each pair of runs. The layer's option is 1 for a ReLU.
 
-use crate::layers::dense::Row;
 use super::are_apart;
-use crate::layers::{Frame, Kind, Sizes, Width, name};
 use crate::fixed::{Number, Quad, values};
 use crate::format::{Layer, span};
 use crate::kernels::{self, Pass};
+use crate::layers::dense::Row;
+use crate::layers::{Frame, Kind, Sizes, Width, name};
 use crate::sweep::{Run, Sweep};
 
 pub(crate) struct Convolution<const IS_WIDE: bool, const IS_TRANSPOSED: bool>;

@@ -1,9 +1,9 @@
 //! Copies values, so that a residual block or a history keeps its own. The layer's option is 1 for a ReLU.
 
 use super::are_apart;
-use crate::layers::{Frame, Kind, Sizes, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::Layer;
+use crate::layers::{Frame, Kind, Sizes, name};
 
 pub(crate) struct Copy;
 

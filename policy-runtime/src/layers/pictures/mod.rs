@@ -32,7 +32,12 @@ super::kinds! {
 /// Out of line, so that other policies take no longer for it. Returns how many observations were out of range.
 #[cold]
 #[inline(never)]
-pub(super) fn run_apart<N: Number>(layer: &Layer, parameters: &[u32], observation: &[N], scratch: &mut [Quad]) -> Option<u32> {
+pub(super) fn run_apart<N: Number>(
+    layer: &Layer,
+    parameters: &[u32],
+    observation: &[N],
+    scratch: &mut [Quad],
+) -> Option<u32> {
     let mut frame = Frame { observation, action: &mut [], scratch, options: ActOptions::new(), saturated: 0 };
     run(layer, parameters, &mut frame).map(|()| frame.saturated)
 }

@@ -9,9 +9,9 @@ use core::cell::Cell;
 use bytemuck::{Pod, Zeroable};
 
 use super::are_apart;
-use crate::layers::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records, span};
+use crate::layers::{Frame, Kind, Sizes, inside, name};
 
 /// The shape of a picture, and how its values become activations. Zero stays zero, as padding is.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

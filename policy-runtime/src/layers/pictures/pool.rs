@@ -1,10 +1,10 @@
 //! The greatest value, or the mean, of each channel in each window of a picture. The parameters are the sweep.
 
 use super::are_apart;
-use crate::layers::{Frame, Kind, Sizes, name};
 use crate::fixed::{Number, Quad, values, values_mut};
 use crate::format::{Layer, span};
 use crate::kernels::{self, Window};
+use crate::layers::{Frame, Kind, Sizes, name};
 use crate::sweep::{Axis, Sweep};
 
 /// So that a window's sum fits 32 bits.

@@ -8,7 +8,7 @@ use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 
 use super::operators::{self, MEASURES};
-use crate::import::WIDEST_LAYER;
+use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
 
 const MOST_NODES: usize = 2000;
 
@@ -65,6 +65,7 @@ impl Cut {
     pub(super) fn new(whole: GraphProto, output: &str, notes: &mut Vec<String>) -> Result<Self> {
         let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
         let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
+        let most = if operators::has_window(&whole) { LARGEST_PICTURE } else { WIDEST_LAYER };
         for input in true_inputs(&whole) {
             let name = input.name.escape_debug();
             let is_mask = {
@@ -85,8 +86,8 @@ impl Cut {
                 declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
             let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
             ensure!(
-                size <= WIDEST_LAYER,
-                "its input `{name}` declares the shape {shape:?}, and the limit is {WIDEST_LAYER} values"
+                size <= most,
+                "its input `{name}` declares the shape {shape:?}, and the limit is {most} values"
             );
             if is_mask || !values.contains(input.name.as_str()) {
                 graph.initializer.push(ones(input, &shape, size));

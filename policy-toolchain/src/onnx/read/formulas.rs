@@ -39,6 +39,11 @@ impl Value {
         Self { origin: Origin::Input(index), scale: 1.0, offset: 0.0, bounds: UNBOUNDED }
     }
 
+    /// One of a trunk's outputs, which are the units at depth zero and have no normaliser.
+    pub(super) fn feature(index: usize) -> Self {
+        Self::of(Sum { terms: vec![(index, 1.0)], ..Sum::default() }, Activation::Identity)
+    }
+
     pub(super) fn constant(value: f64) -> Self {
         Self::of(Sum { bias: value, ..Sum::default() }, Activation::Identity)
     }
@@ -112,6 +117,10 @@ pub(super) struct Layers {
 impl Layers {
     pub(super) fn new(inputs: usize) -> Self {
         Self { inputs: vec![None; inputs], hidden: Vec::new(), places: HashMap::new() }
+    }
+
+    pub(super) fn inputs(&self) -> usize {
+        self.inputs.len()
     }
 
     /// The value as something that a layer can read.
@@ -194,7 +203,15 @@ impl Layers {
     /// The network whose last layer gives these sums.
     pub(super) fn network(self, outputs: &[Sum], ending: Ending) -> Result<Network> {
         let depth = outputs.iter().map(|sum| sum.depth).max().context("the output is empty")?;
-        ensure!(outputs.len() <= WIDEST_LAYER, "the output is wider than the limit of {WIDEST_LAYER}");
+        let is_handed_on = |(index, sum): (usize, &Sum)| sum.terms == [(index, 1.0)] && sum.bias == 0.0;
+        let is_trunk = self.inputs.iter().all(Option::is_none) && outputs.len() == self.inputs.len();
+        if depth == 0 && is_trunk && outputs.iter().enumerate().all(is_handed_on) {
+            return Ok(Network { ending, ..Network::default() });
+        }
+        ensure!(
+            outputs.len().max(self.inputs.len()) <= WIDEST_LAYER,
+            "a layer is wider than the limit of {WIDEST_LAYER}"
+        );
         ensure!(
             outputs.iter().all(|sum| sum.depth == depth || sum.terms.is_empty()),
             "the outputs come from different layers, or only some of them have an activation"
@@ -215,7 +232,7 @@ impl Layers {
         };
         let is_needed =
             inputs.iter().any(|input| (input.scale, input.offset, input.bounds) != (1.0, 0.0, UNBOUNDED));
-        Ok(Network { normalizer: is_needed.then_some(normalizer), layers, ending })
+        Ok(Network { normalizer: is_needed.then_some(normalizer), layers, ending, ..Network::default() })
     }
 }
 

@@ -1,29 +1,33 @@
 //! Follows a graph back from its output, and turns each node's result into formulas.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
-use tract_onnx::pb::{AttributeProto, ModelProto, NodeProto};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tract_onnx::pb::{ModelProto, NodeProto};
 use tract_onnx::prelude::{Tensor, tensor0, tensor1};
 
 use super::constants::Calculator;
-use super::curves::{probes, recognise};
 use super::cut::Cut;
 use super::formulas::{Layers, Value};
-use super::operators::{self, ACTIVATIONS, ARITHMETIC, COPIES, MEASURES, MOVES, PIECES, operand};
+use super::operators::{self, ARITHMETIC, COPIES, MEASURES, MOVES, WINDOWS, attribute, operand};
+use super::pictures;
 use super::tensors::{Element, Formulas, check_size};
+use super::trunk::{Trunk, View};
 use crate::import::Network;
 use crate::onnx::run::floats;
 
-/// The most nodes in a row that an activation is spelled with.
-const LONGEST_SPELLING: usize = 12;
-
 pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
-    let (mut formulas, mut inputs) = (HashMap::new(), 0);
+    let (mut formulas, mut views, mut inputs) = (HashMap::new(), HashMap::new(), 0);
+    let (pictures, mut trunk) = (pictures::wires(cut)?, Trunk::default());
     for input in &cut.inputs {
+        if pictures.contains(input.name.as_str()) {
+            views.insert(input.name.as_str(), View::input(&input.shape));
+            trunk = Trunk::new(input.shape.iter().product());
+            continue;
+        }
         let indices = inputs..inputs + check_size(&input.shape)?;
-        inputs = indices.end;
+        inputs = check_size(&[indices.end])?;
         let elements = indices.map(|index| Element::Value(Value::input(index))).collect();
         formulas.insert(input.name.as_str(), Rc::new(Formulas { shape: input.shape.clone(), elements }));
     }
@@ -37,7 +41,6 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         .iter()
         .flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node)))
         .collect();
-    let layers = Layers::new(check_size(&[inputs])?);
     let mut reader = Reader {
         cut,
         makers,
@@ -45,38 +48,46 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         constants,
         formulas,
         stand_ins: HashMap::new(),
-        layers,
+        layers: Layers::new(inputs),
+        pictures,
+        views,
+        trunk,
         culprit: None,
     };
     let output = reader.formulas(&cut.graph.output[0].name);
     let output = output.with_context(|| {
         reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
     })?;
-    Formulas::clone(&output).into_network(reader.layers)
+    let (picture, trunk) = reader.trunk.finish();
+    Ok(Formulas::clone(&output).into_network(reader.layers)?.after(picture, trunk))
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     cut: &'a Cut,
-    makers: HashMap<&'a str, &'a NodeProto>,
-    calculator: Calculator<'a>,
+    pub makers: HashMap<&'a str, &'a NodeProto>,
+    pub calculator: Calculator<'a>,
     constants: HashMap<&'a str, Tensor>,
     formulas: HashMap<&'a str, Rc<Formulas>>,
     stand_ins: HashMap<&'a str, Tensor>,
-    layers: Layers,
+    pub layers: Layers,
+    /// The wires that have views, and need no formulas until a dense layer reads them.
+    pub pictures: HashSet<&'a str>,
+    pub views: HashMap<&'a str, View>,
+    pub trunk: Trunk,
     /// The first node that failed.
     culprit: Option<&'a NodeProto>,
 }
 
 impl<'a> Reader<'a> {
-    fn is_live(&self, wire: &str) -> bool {
+    pub(super) fn is_live(&self, wire: &str) -> bool {
         self.cut.live.contains(wire)
     }
 
-    fn blame<T>(&mut self, node: &'a NodeProto, result: Result<T>) -> Result<T> {
+    pub(super) fn blame<T>(&mut self, node: &'a NodeProto, result: Result<T>) -> Result<T> {
         result.inspect_err(|_| self.culprit = self.culprit.or(Some(node)))
     }
 
-    fn constant(&mut self, wire: &'a str) -> Result<Tensor> {
+    pub(super) fn constant(&mut self, wire: &'a str) -> Result<Tensor> {
         ensure!(!self.is_live(wire), "`{}` must be a constant", wire.escape_debug());
         if !self.constants.contains_key(wire) {
             let node = *self.makers.get(wire).context("an operand is missing")?;
@@ -88,6 +99,7 @@ impl<'a> Reader<'a> {
     }
 
     fn calculate(&mut self, node: &'a NodeProto) -> Result<Vec<Tensor>> {
+        ensure!(!operators::is(node, &[WINDOWS]), "it does not read the input");
         let source = operand(node, 0);
         if operators::is(node, &[MEASURES]) && self.is_live(source) {
             let stand_in = self.stand_in(source)?;
@@ -105,11 +117,17 @@ impl<'a> Reader<'a> {
         if !self.is_live(wire) {
             return self.optional(wire);
         }
+        if self.pictures.contains(wire) {
+            return Ok(Some(Tensor::zero::<f32>(&self.view(wire)?.shape)?));
+        }
         if let Some(known) = self.formulas.get(wire) {
             return Ok(Some(Tensor::zero::<f32>(&known.shape)?));
         }
         if !self.stand_ins.contains_key(wire) {
             let node = self.makers[wire];
+            if operators::is(node, &[WINDOWS]) {
+                return self.blame(node, Err(misplaced_window()));
+            }
             let operands = node.input.iter().map(|wire| self.stand_in(wire)).collect::<Result<Vec<_>>>()?;
             let results = self.calculator.run(node, &operands);
             let results = self.blame(node, results)?;
@@ -118,13 +136,16 @@ impl<'a> Reader<'a> {
         Ok(self.stand_ins.get(wire).cloned())
     }
 
-    fn optional(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
+    pub(super) fn optional(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
         (!wire.is_empty()).then(|| self.constant(wire)).transpose()
     }
 
     fn formulas(&mut self, wire: &'a str) -> Result<Rc<Formulas>> {
         if !self.is_live(wire) {
             return Formulas::constant(&self.constant(wire)?).map(Rc::new);
+        }
+        if self.pictures.contains(wire) {
+            return self.features(wire).map(Rc::new);
         }
         if !self.formulas.contains_key(wire) {
             let node = self.makers[wire];
@@ -155,7 +176,9 @@ impl<'a> Reader<'a> {
             });
         }
         let result = |numbers: &Tensor| {
-            check_size(numbers.shape())?;
+            if !(1..=self.layers.inputs()).contains(&numbers.len()) {
+                check_size(numbers.shape())?;
+            }
             let elements = floats(numbers)?.iter().map(|&number| elements[number as usize].clone()).collect();
             Ok(Formulas { shape: numbers.shape().into(), elements })
         };
@@ -163,8 +186,15 @@ impl<'a> Reader<'a> {
     }
 
     fn computed(&mut self, node: &'a NodeProto) -> Result<Formulas> {
-        if let Some(activated) = self.activation(node)? {
-            return Ok(activated);
+        if let Some((base, activation, factor)) = self.spelled_activation(node)? {
+            return self.formulas(base)?.map(|element| {
+                Ok(Element::Value(
+                    self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0),
+                ))
+            });
+        }
+        if operators::is(node, &[WINDOWS]) {
+            return Err(misplaced_window());
         }
         let (operator, first) = (node.op_type.as_str(), operand(node, 0));
         if ["Gemm", "MatMul"].contains(&operator) {
@@ -198,7 +228,12 @@ impl<'a> Reader<'a> {
                     left.with(operator, &right, &mut self.layers)
                 })
             }
-            "BatchNormalization" => self.batch_normalization(node, &source),
+            "BatchNormalization" => self.batch_normalization(node)?.iter().try_fold(
+                Formulas::clone(&source),
+                |values, (operator, constants)| {
+                    values.with(operator, &Formulas::constant(constants)?, &mut self.layers)
+                },
+            ),
             "Softmax" | "LogSoftmax" => {
                 let odds = |logits: Rc<[Value]>| {
                     (0..logits.len()).map(move |index| Element::Odds(logits.clone(), index))
@@ -266,83 +301,23 @@ impl<'a> Reader<'a> {
         products.with("Add", &Formulas::constant(&tensor1(&bias))?, &mut self.layers)
     }
 
-    fn batch_normalization(&mut self, node: &'a NodeProto, source: &Formulas) -> Result<Formulas> {
+    /// As arithmetic with constants.
+    pub(super) fn batch_normalization(&mut self, node: &'a NodeProto) -> Result<[(&'static str, Tensor); 4]> {
         let epsilon = attribute(node, "epsilon").map_or(1e-5, |epsilon| epsilon.f);
         let variances = floats(&self.constant(operand(node, 4))?)?;
         let deviations =
             tensor1(&variances.iter().map(|variance| (variance + epsilon).sqrt()).collect::<Vec<_>>());
-        let steps = [
+        Ok([
             ("Sub", self.constant(operand(node, 3))?),
             ("Div", deviations),
             ("Mul", self.constant(operand(node, 1))?),
             ("Add", self.constant(operand(node, 2))?),
-        ];
-        steps.iter().try_fold(source.clone(), |values, (operator, constants)| {
-            values.with(operator, &Formulas::constant(constants)?, &mut self.layers)
-        })
-    }
-
-    /// The node's result, if it is a known function of each value of some earlier wire.
-    fn activation(&mut self, node: &'a NodeProto) -> Result<Option<Formulas>> {
-        let joins = node.input.iter().filter(|wire| self.is_live(wire)).count() > 1;
-        let mut earlier = Some(node).filter(|_| joins || operators::is(node, &[ACTIVATIONS]));
-        for _ in 0..LONGEST_SPELLING {
-            let Some(base) = earlier
-                .filter(|node| is_pointwise(node))
-                .and_then(|node| node.input.iter().find(|wire| self.is_live(wire)))
-            else {
-                break;
-            };
-            let mut probed = HashMap::from([(base.as_str(), Some(tensor1(&probes())))]);
-            let results = self.probe(&node.output[0], &mut probed, LONGEST_SPELLING)?;
-            if let Some((activation, factor)) =
-                results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results))
-            {
-                let values = self.formulas(base)?;
-                let activate = |element: &Element| {
-                    Ok(Element::Value(
-                        self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0),
-                    ))
-                };
-                return values.map(activate).map(Some);
-            }
-            earlier = self.makers.get(base.as_str()).copied();
-        }
-        Ok(None)
-    }
-
-    /// What `wire` holds for the probes, if it is a function of the wires in `probed` and of single constants.
-    fn probe(
-        &mut self,
-        wire: &'a str,
-        probed: &mut HashMap<&'a str, Option<Tensor>>,
-        depth: usize,
-    ) -> Result<Option<Tensor>> {
-        if !self.is_live(wire) {
-            let constant = self.constant(wire)?;
-            return Ok(if constant.len() == 1 { Some(constant.into_shape(&[])?) } else { None });
-        }
-        if !probed.contains_key(wire) {
-            let Some(&node) = self.makers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else {
-                return Ok(None);
-            };
-            let mut operands = Vec::new();
-            for wire in &node.input {
-                operands.push(if wire.is_empty() { None } else { self.probe(wire, probed, depth - 1)? });
-            }
-            let is_whole =
-                node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
-            let results = is_whole.then(|| self.calculator.run(node, &operands)).transpose()?;
-            probed.insert(wire, results.and_then(|results| results.into_iter().next()));
-        }
-        Ok(probed[wire].clone())
+        ])
     }
 }
 
-fn is_pointwise(node: &NodeProto) -> bool {
-    operators::is(node, &[ACTIVATIONS, ARITHMETIC, PIECES, &["Identity", "Cast"]])
-}
-
-fn attribute<'a>(node: &'a NodeProto, name: &str) -> Option<&'a AttributeProto> {
-    node.attribute.iter().find(|attribute| attribute.name == name)
+fn misplaced_window() -> anyhow::Error {
+    anyhow!(
+        "it follows a dense layer, a join or a clip, and only a plain run of layers from the picture can be imported"
+    )
 }

@@ -1,7 +1,8 @@
-//! Reads the dense network that leads from an ONNX graph's inputs to its action.
+//! Reads the network that leads from an ONNX graph's inputs to its action.
 //!
 //! tract works out whatever does not depend on the inputs' values, and where each value goes when a
-//! tensor is reshaped, split or joined. The values themselves are followed as formulas.
+//! tensor is reshaped, split or joined. The values themselves are followed as formulas, and those of a picture as
+//! whole layers.
 
 mod constants;
 mod curves;
@@ -10,7 +11,11 @@ mod formulas;
 mod lower;
 mod operators;
 mod outputs;
+mod pictures;
+mod spelling;
 mod tensors;
+mod trunk;
+mod windows;
 
 use std::path::Path;
 

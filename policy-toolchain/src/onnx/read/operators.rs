@@ -1,9 +1,11 @@
 //! The operators that can be imported, by what is done with them.
 
 use anyhow::{Error, anyhow};
-use tract_onnx::pb::NodeProto;
+use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto};
 
 pub(super) const LAYERS: &[&str] = &["Gemm", "MatMul", "BatchNormalization", "ReduceMean"];
+pub(super) const WINDOWS: &[&str] =
+    &["Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"];
 pub(super) const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max", "Clip"];
 pub(super) const ACTIVATIONS: &[&str] =
     &["Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Gelu", "Mish", "Softplus", "Sigmoid", "Tanh"];
@@ -42,7 +44,8 @@ pub(super) const PIECES: &[&str] = &[
     "Where",
 ];
 
-const ON_VALUES: [&[&str]; 8] = [LAYERS, ARITHMETIC, ACTIVATIONS, CHOICES, COPIES, MOVES, MEASURES, SOURCES];
+const ON_VALUES: [&[&str]; 9] =
+    [LAYERS, WINDOWS, ARITHMETIC, ACTIVATIONS, CHOICES, COPIES, MOVES, MEASURES, SOURCES];
 
 pub(super) fn is(node: &NodeProto, kinds: &[&[&str]]) -> bool {
     kinds.iter().any(|kind| kind.contains(&node.op_type.as_str()))
@@ -74,4 +77,12 @@ pub(super) fn unsupported() -> Error {
 /// ONNX writes an operand that is left out as an empty name.
 pub(super) fn operand(node: &NodeProto, index: usize) -> &str {
     node.input.get(index).map_or("", String::as_str)
+}
+
+pub(super) fn attribute<'a>(node: &'a NodeProto, name: &str) -> Option<&'a AttributeProto> {
+    node.attribute.iter().find(|attribute| attribute.name == name)
+}
+
+pub(super) fn has_window(graph: &GraphProto) -> bool {
+    graph.node.iter().any(|node| is(node, &[WINDOWS]))
 }

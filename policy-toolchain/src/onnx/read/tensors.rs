@@ -54,14 +54,8 @@ impl Formulas {
         })
     }
 
-    /// The element that broadcasting puts at `index` of `shape`.
-    fn at(&self, shape: &[usize], mut index: usize) -> &Element {
-        let (mut own, mut stride) = (0, 1);
-        for (size, own_size) in shape.iter().rev().zip(self.shape.iter().rev()) {
-            own += index % size % own_size * stride;
-            (index, stride) = (index / size, stride * own_size);
-        }
-        &self.elements[own]
+    fn at(&self, shape: &[usize], index: usize) -> &Element {
+        &self.elements[broadcast_index(&self.shape, shape, index)]
     }
 
     /// `operator` is Add, Sub, Mul, Div, Min or Max.
@@ -86,7 +80,7 @@ impl Formulas {
         );
         let mut shape = vec![1; self.shape.len().max(1) - 1];
         shape.push(outputs);
-        check_size(&shape)?;
+        check_size(&shape).and(check_size(&self.shape))?;
         let sums = self.sums(layers)?;
         let row = |output| {
             combine(sums.iter().enumerate().map(|(input, sum)| (sum, weight(output, input).into())), 0.0)
@@ -138,6 +132,16 @@ impl Formulas {
             .collect::<Result<Vec<_>>>()?;
         layers.network(&sums, ending)
     }
+}
+
+/// Which element of a tensor broadcasting puts at `index` of `shape`.
+pub(super) fn broadcast_index(own_shape: &[usize], shape: &[usize], mut index: usize) -> usize {
+    let (mut own, mut stride) = (0, 1);
+    for (size, own_size) in shape.iter().rev().zip(own_shape.iter().rev()) {
+        own += index % size % own_size * stride;
+        (index, stride) = (index / size, stride * own_size);
+    }
+    own
 }
 
 pub(super) fn check_size(shape: &[usize]) -> Result<usize> {

@@ -43,7 +43,8 @@ pub fn footprint() {
     println!("| Layers | Code | RAM, with the stack |\n|---|---|---|");
     for (layers, Footprint { code, ram }) in [
         ("the lander's: `default-features = false`", Footprint::lean()),
-        ("every kind", Footprint::with_every_layer()),
+        ("the default features", Footprint::by_default()),
+        ("with `convolution`", Footprint::with_every_layer()),
     ] {
         println!("| {layers} | {code} | {ram} |");
     }

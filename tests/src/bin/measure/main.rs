@@ -4,6 +4,7 @@ mod arithmetic;
 mod bridge;
 mod inference;
 mod peers;
+mod pong;
 mod scores;
 mod training;
 
@@ -15,6 +16,8 @@ fn main() {
         "host" => inference::host(),
         "lander" => training::lander(),
         "scores" => scores::table(),
+        "tasks" => scores::tasks(),
+        "pong" => pong::run(),
         "objectives" => scores::objectives(),
         "train" => peers::pendulum(),
         "arithmetic" => arithmetic::share_of_peak(),

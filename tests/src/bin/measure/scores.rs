@@ -1,5 +1,6 @@
 //! How well each algorithm and each of PPO's objectives learns.
 
+use end_to_end::benchmarks::{GOALS, Returns, Trial, random_return};
 use end_to_end::scores::{ALGORITHMS, TABLE, measure_cell};
 use end_to_end::{Workshop, repository};
 
@@ -20,6 +21,17 @@ pub fn table() {
         println!("{row}");
     }
     println!("\nThe longest run took {longest:.0} seconds.");
+}
+
+pub fn tasks() {
+    println!("| Task | Flags | Episodes | Return |\n|---|---|---|---|");
+    let row = |Trial { env, episodes, .. }: &Trial, flags: &str, Returns { mean_return, std_return, .. }| {
+        println!("| {env} | {flags} | {episodes} | {mean_return:.1} ± {std_return:.1} |");
+    };
+    for trial in GOALS.iter().map(|(trial, _)| trial).chain(&Trial::MINING).chain([&Trial::PROCGEN]) {
+        row(trial, trial.flags, trial.run());
+    }
+    row(&Trial::PROCGEN, "random play", random_return(&Trial::PROCGEN));
 }
 
 /// Writes its table and its figure into `docs/figures`.

@@ -1,18 +1,29 @@
 //! Whole steps on real rollouts, against autograd.
 
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
+use simulator::internal::Adapter;
+use simulator::{Env, Error, Field, Image, Step};
 use tch::{Kind, Tensor};
 
 use super::*;
 use crate::algorithms::a2c::A2c;
 use crate::distribution::tests::density;
+use crate::engine::conv_tests::convolved;
 use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outputs_of, traced};
 
 const SMALL: &str = "algo=a2c optimizer=adam hidden=19,13 envs=3 rollout_steps=7 max_gradient_norm=inf gamma=0.9 \
     gae_lambda=0.8 normalize_rewards=false normalize_advantages=none entropy_bonus=0.05 value_coefficient=0.3";
 
 fn start(env: &str, settings: &str, engine: Engine) -> (OnPolicy<A2c>, Episodes) {
-    let (make, mut rng) = (|| simulator::make(env), Pcg64::seed_from_u64(1));
+    start_in(|| simulator::make(env), settings, engine)
+}
+
+fn start_in(
+    make: impl Fn() -> Result<Box<dyn Env>, Error>,
+    settings: &str,
+    engine: Engine,
+) -> (OnPolicy<A2c>, Episodes) {
+    let mut rng = Pcg64::seed_from_u64(1);
     let episodes = Episodes::new(|copies| (0..copies).map(|_| make()).collect(), 3, 3, &mut rng).unwrap();
     let config = Config::of(episodes.spec(), &format!("{SMALL} {settings}"));
     (OnPolicy::new(&config, episodes.spec(), engine, rng).unwrap(), episodes)
@@ -66,6 +77,58 @@ fn a_policy_step_descends_the_textbook_losses() {
             });
         assert_descended(learner.actor.as_ref(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
     }
+}
+
+/// Noise, with two actions that each have one choice forbidden.
+struct Static(Pcg64, [usize; 2]);
+
+impl Env for Static {
+    fn spec(&self) -> Spec {
+        let actions = vec![Field::discrete("a", 3), Field::discrete("b", 4)];
+        Spec::of_image("", Default::default(), Image::new(8, 8, 2), actions).masked()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        self.0 = Pcg64::seed_from_u64(seed);
+        self.1 = [self.0.random_range(0..3), self.0.random_range(3..7)];
+        observation.fill_with(|| self.0.random::<u8>().into());
+        Ok(())
+    }
+
+    fn mask(&self, allowed: &mut [bool]) {
+        (0..).zip(allowed).for_each(|(choice, allowed)| *allowed = !self.1.contains(&choice));
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        assert!(action[0] as usize != self.1[0] && 3 + action[1] as usize != self.1[1], "it was forbidden");
+        let seed = self.0.random();
+        self.reset(seed, observation)?;
+        Ok(Step::new(action[0].into(), seed % 9 == 0, seed % 9 == 1))
+    }
+}
+
+#[test]
+fn one_network_descends_both_losses_on_the_choices_that_each_mask_allowed() {
+    let make = || {
+        let env = Box::new(Static(Pcg64::seed_from_u64(0), [0; 2]));
+        Ok(Adapter::new(env.spec()).adapt_as_bytes(env))
+    };
+    let (mut learner, mut episodes) = start_in(make, "", both_engines()[1]);
+    let parameters = traced(learner.actor.as_ref());
+    learner.iterate(&mut episodes).unwrap();
+
+    let observations = &learner.rollout.observations;
+    let rows = convolved(&learner.actor_shape, &parameters, observations.all().frames);
+    let (values, actions) = (rows.select(1, 7), learner.rollout.actions.chunks(2));
+    let advantages = advantages(&learner, &values, 0.8);
+    let terms = (0..).zip(actions).map(|(index, action)| {
+        let forbidden = Tensor::from_slice(observations.row(index as usize).masks).logical_not();
+        let logits = rows.get(index).narrow(0, 0, 7).masked_fill(&forbidden, -1e8);
+        let (log_probability, entropy) = density(&learner.distribution, &logits, action);
+        let (value, advantage) = (values.get(index), advantages.get(index));
+        (&value - value.detach() - &advantage).square() * 0.3 - advantage * log_probability - entropy * 0.05
+    });
+    assert_descended(learner.actor.as_ref(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
 }
 
 #[test]

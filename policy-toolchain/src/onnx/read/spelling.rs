@@ -1,0 +1,75 @@
+//! Finds an activation, however many nodes spell it, by what they do to some probes.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use tract_onnx::pb::NodeProto;
+use tract_onnx::prelude::{Tensor, tensor1};
+
+use super::curves::{probes, recognise};
+use super::lower::Reader;
+use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
+use crate::Activation;
+use crate::onnx::run::floats;
+
+/// The most nodes in a row that an activation is spelled with.
+const LONGEST_SPELLING: usize = 12;
+
+impl<'a> Reader<'a> {
+    /// The earlier wire, the function and the factor, if the node gives a known function of each of a wire's values.
+    pub(super) fn spelled_activation(
+        &mut self,
+        node: &'a NodeProto,
+    ) -> Result<Option<(&'a str, Activation, f64)>> {
+        let joins = node.input.iter().filter(|wire| self.is_live(wire)).count() > 1;
+        let mut earlier = Some(node).filter(|_| joins || operators::is(node, &[ACTIVATIONS]));
+        for _ in 0..LONGEST_SPELLING {
+            let Some(base) = earlier
+                .filter(|node| is_pointwise(node))
+                .and_then(|node| node.input.iter().find(|wire| self.is_live(wire)))
+            else {
+                break;
+            };
+            let mut probed = HashMap::from([(base.as_str(), Some(tensor1(&probes())))]);
+            let results = self.probe(&node.output[0], &mut probed, LONGEST_SPELLING)?;
+            if let Some((activation, factor)) =
+                results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results))
+            {
+                return Ok(Some((base, activation, factor)));
+            }
+            earlier = self.makers.get(base.as_str()).copied();
+        }
+        Ok(None)
+    }
+
+    /// What `wire` holds for the probes, if it is a function of the wires in `probed` and of single constants.
+    fn probe(
+        &mut self,
+        wire: &'a str,
+        probed: &mut HashMap<&'a str, Option<Tensor>>,
+        depth: usize,
+    ) -> Result<Option<Tensor>> {
+        if !self.is_live(wire) {
+            let constant = self.constant(wire)?;
+            return Ok(if constant.len() == 1 { Some(constant.into_shape(&[])?) } else { None });
+        }
+        if !probed.contains_key(wire) {
+            let Some(&node) = self.makers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else {
+                return Ok(None);
+            };
+            let mut operands = Vec::new();
+            for wire in &node.input {
+                operands.push(if wire.is_empty() { None } else { self.probe(wire, probed, depth - 1)? });
+            }
+            let is_whole =
+                node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
+            let results = is_whole.then(|| self.calculator.run(node, &operands)).transpose()?;
+            probed.insert(wire, results.and_then(|results| results.into_iter().next()));
+        }
+        Ok(probed[wire].clone())
+    }
+}
+
+fn is_pointwise(node: &NodeProto) -> bool {
+    operators::is(node, &[ACTIVATIONS, ARITHMETIC, PIECES, &["Identity", "Cast"]])
+}

@@ -1,0 +1,248 @@
+//! The layers that a picture goes through before any dense one, as they are read.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::graph::{Dense, Layer, Picture, Shape, activate};
+use crate::import::LARGEST_PICTURE;
+use crate::{Activation, Window};
+
+/// For one observation. Far beyond any microcontroller, and few enough to be checked in seconds.
+const MOST_PRODUCTS: usize = 1 << 28;
+const MOST_VALUES: usize = 1 << 25;
+const BRANCHES: &str =
+    "the picture goes two ways, and the only branch that can be imported is a residual block's plain input";
+
+/// `value * scale + offset`.
+pub(super) type Line = [f32; 2];
+const UNCHANGED: Line = [1.0, 0.0];
+
+/// A tensor of the graph, as an arrangement of one layer's outputs.
+#[derive(Clone)]
+pub(super) struct View {
+    pub shape: Vec<usize>,
+    /// Where each element is among those outputs.
+    pub places: Rc<[u32]>,
+    /// How many layers lead to it. The input has none until it is known to be a picture.
+    stage: Option<usize>,
+}
+
+impl View {
+    pub(super) fn input(shape: &[usize]) -> Self {
+        Self {
+            shape: shape.into(),
+            places: (0..shape.iter().product::<usize>() as u32).collect(),
+            stage: None,
+        }
+    }
+
+    pub(super) fn rearranged(&self, shape: &[usize], places: Rc<[u32]>) -> Self {
+        Self { shape: shape.into(), places, stage: self.stage }
+    }
+
+    fn picture_shape(&self) -> Result<Shape> {
+        match self.shape[..] {
+            [1, channels, height, width] => Ok(Shape { height, width, channels }),
+            _ => {
+                Err(anyhow!("it reads the shape {:?}, and not one picture with rows and columns", self.shape))
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Trunk {
+    /// What is done to each input before the first layer.
+    scaling: Vec<Line>,
+    picture: Option<Picture>,
+    layers: Vec<Layer>,
+    /// What the last layer gives.
+    shape: Option<Shape>,
+    /// How many of the layers stand for `scaling`.
+    scaling_layers: usize,
+    products: usize,
+    values: usize,
+    is_closed: bool,
+}
+
+impl Trunk {
+    pub(super) fn new(inputs: usize) -> Self {
+        Self { scaling: vec![UNCHANGED; inputs], ..Self::default() }
+    }
+
+    /// A layer with a window, which `make` gives for the shape that it reads.
+    pub(super) fn sweep(&mut self, view: &View, make: impl FnOnce(Shape) -> Result<Layer>) -> Result<View> {
+        let (view, input) = self.latest(view)?;
+        ensure!(
+            view.picture_shape()? == input && *view.places == *channels_first(input),
+            "it reads a picture whose values were moved about"
+        );
+        let output = self.push(make(input)?)?;
+        let shape = vec![1, output.channels, output.height, output.width];
+        Ok(View { shape, places: channels_first(output), stage: Some(self.layers.len()) })
+    }
+
+    pub(super) fn activate(&mut self, view: &View, activation: Activation) -> Result<View> {
+        let (view, _) = self.latest(view)?;
+        self.push(Layer::Activation(activation))?;
+        Ok(View { stage: Some(self.layers.len()), ..view })
+    }
+
+    pub(super) fn add(&mut self, terms: [&View; 2]) -> Result<View> {
+        let mut terms = [self.settled(terms[0])?, self.settled(terms[1])?];
+        terms.sort_by_key(|term| term.stage);
+        let ([skipped, _], (last, _)) = (&terms, self.latest(&terms[1])?);
+        ensure!(skipped.places == last.places, "it adds pictures that are not arranged alike");
+        self.layers.insert(skipped.stage.unwrap_or_default(), Layer::Keep);
+        self.push(Layer::Add)?;
+        Ok(View { stage: Some(self.layers.len()), ..last })
+    }
+
+    /// Takes each element along the line that `line` gives for its index.
+    pub(super) fn stretch(&mut self, view: &View, line: impl Fn(usize) -> Line) -> Result<View> {
+        let follow = |lines: &mut [Line], places: &[u32]| {
+            for (index, &place) in places.iter().enumerate() {
+                let ([scale, offset], [factor, term]) = (lines[place as usize], line(index));
+                lines[place as usize] = [scale * factor, offset * factor + term];
+            }
+        };
+        if self.picture.is_none() {
+            follow(&mut self.scaling, &view.places);
+            return Ok(view.clone());
+        }
+        let (view, shape) = self.latest(view)?;
+        let mut lines = vec![UNCHANGED; shape.size()];
+        follow(&mut lines, &view.places);
+        self.scale_channels(for_each_channel(&lines, shape)?)?;
+        Ok(View { stage: Some(self.layers.len()), ..view })
+    }
+
+    /// Ends the trunk. Returns where the view's elements are among its outputs, and how many it has.
+    pub(super) fn close(&mut self, view: &View) -> Result<(Rc<[u32]>, usize)> {
+        ensure!(self.picture.is_some(), BRANCHES);
+        let (view, shape) = self.latest(view)?;
+        self.is_closed = true;
+        Ok((view.places, shape.size()))
+    }
+
+    pub(super) fn finish(self) -> (Option<Picture>, Vec<Layer>) {
+        let mut layers = Vec::new();
+        for layer in self.layers {
+            match layer {
+                Layer::Activation(activation) => activate(&mut layers, activation),
+                other => layers.push(other),
+            }
+        }
+        (self.picture, layers)
+    }
+
+    /// The view, if it is of the last layer's outputs, and their shape.
+    fn latest(&mut self, view: &View) -> Result<(View, Shape)> {
+        let view = self.settled(view)?;
+        let shape = self.shape.filter(|_| view.stage == Some(self.layers.len())).context(BRANCHES)?;
+        Ok((view, shape))
+    }
+
+    /// A view of the input becomes one of the picture that the first layer reads.
+    fn settled(&mut self, view: &View) -> Result<View> {
+        if view.stage.is_some() {
+            return Ok(view.clone());
+        }
+        let picture = self.picture.map_or_else(|| self.open(view), Ok)?;
+        let mut destinations = vec![0; self.scaling.len()];
+        for (destination, source) in (0..).zip(sources(&picture)) {
+            destinations[source as usize] = destination;
+        }
+        let places = view.places.iter().map(|&place| destinations[place as usize]).collect();
+        Ok(View { shape: view.shape.clone(), places, stage: Some(self.scaling_layers) })
+    }
+
+    /// Finds the order of the input's values from how the first layer reads them.
+    fn open(&mut self, view: &View) -> Result<Picture> {
+        let shape = view.picture_shape()?;
+        let explains_view = |picture: &Picture| {
+            let sources = sources(picture);
+            channels_first(shape).iter().map(|&place| &sources[place as usize]).eq(view.places.iter())
+        };
+        let mut picture = (1..=shape.channels)
+            .filter(|&channels| shape.channels.is_multiple_of(channels) && shape.size() == self.scaling.len())
+            .map(|channels| Picture {
+                planes: shape.channels / channels,
+                plane: Shape { channels, ..shape },
+                gain: 1.0,
+            })
+            .find(explains_view)
+            .context("it reads only a part of the input, or one whose pixels were moved about")?;
+        let scaling = picture.arranged(&self.scaling, |line| line);
+        let lines = for_each_channel(&scaling, shape)?;
+        self.shape = Some(shape);
+        match lines[0] {
+            [scale, 0.0] if scale > 0.0 && lines.iter().all(|line| *line == lines[0]) => {
+                picture.gain = scale.into()
+            }
+            _ => self.scale_channels(lines)?,
+        }
+        (self.picture, self.scaling_layers) = (Some(picture), self.layers.len());
+        Ok(picture)
+    }
+
+    /// As a part of the last convolution, or else of a new one that mixes nothing.
+    fn scale_channels(&mut self, lines: &[Line]) -> Result<()> {
+        let channels = lines.len();
+        if !matches!(self.layers.last(), Some(Layer::Convolution { .. })) {
+            ensure!(channels.pow(2) <= MOST_VALUES, "it rescales too many channels: {channels}");
+            let weights = (0..channels.pow(2)).map(|index| f32::from(index % (channels + 1) == 0)).collect();
+            let filters = Dense { weights, bias: vec![0.0; channels], activation: Activation::Identity };
+            self.push(Layer::Convolution { filters, window: Window::new(1, 1, 0), output_padding: None })?;
+        }
+        let Some(Layer::Convolution { filters, window, output_padding }) = self.layers.last_mut() else {
+            unreachable!("there is one by now")
+        };
+        let run = if output_padding.is_some() { window.taps() } else { filters.weights.len() / channels };
+        for (weights, [scale, _]) in filters.weights.chunks_mut(run).zip(lines.iter().cycle()) {
+            weights.iter_mut().for_each(|weight| *weight *= scale);
+        }
+        filters.bias.iter_mut().zip(lines).for_each(|(bias, [scale, offset])| *bias = *bias * scale + offset);
+        Ok(())
+    }
+
+    fn push(&mut self, layer: Layer) -> Result<Shape> {
+        let input = self.shape.filter(|_| !self.is_closed).context(BRANCHES)?;
+        let output = layer.output(input).map_err(|error| anyhow!("it {error}"))?;
+        self.values += output.size();
+        self.products = self.products.saturating_add(match &layer {
+            Layer::Convolution { filters, .. } => filters.weights.len() * output.pixels(),
+            Layer::Pool(_, window) => window.taps() * output.size(),
+            _ => 0,
+        });
+        ensure!(
+            output.size() <= LARGEST_PICTURE && self.values <= MOST_VALUES && self.products <= MOST_PRODUCTS,
+            "the limits are {LARGEST_PICTURE} values in a picture, {MOST_VALUES} in all of them, and {MOST_PRODUCTS} products"
+        );
+        self.layers.push(layer);
+        self.shape = Some(output);
+        Ok(output)
+    }
+}
+
+/// The places of a picture's values in ONNX's order.
+fn channels_first(shape: Shape) -> Rc<[u32]> {
+    (0..shape.channels as u32)
+        .flat_map(|channel| (channel..shape.size() as u32).step_by(shape.channels))
+        .collect()
+}
+
+/// The input that each value of the picture is.
+fn sources(picture: &Picture) -> Vec<u32> {
+    picture.arranged(&(0..picture.shape().size() as u32).collect::<Vec<_>>(), |index| index)
+}
+
+fn for_each_channel(lines: &[Line], shape: Shape) -> Result<&[Line]> {
+    let first = &lines[..shape.channels];
+    ensure!(
+        lines.chunks(shape.channels).all(|pixel| pixel == first),
+        "the graph rescales each pixel in its own way, and only whole channels can be"
+    );
+    Ok(first)
+}
