@@ -1,8 +1,8 @@
 /* The board module keeps its update slots in the last 48K of flash. */
 MEMORY
 {
-  FLASH  : ORIGIN = 0x00000000, LENGTH = 52K
-  POLICY : ORIGIN = 0x0000d000, LENGTH = 156K
+  FLASH  : ORIGIN = 0x00000000, LENGTH = 48K
+  POLICY : ORIGIN = 0x0000c000, LENGTH = 160K
   RAM    : ORIGIN = 0x20000000, LENGTH = 16K
 }
 

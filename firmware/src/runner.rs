@@ -101,8 +101,7 @@ impl Runner<'_> {
                 .and_then(|mask| bytemuck::checked::try_cast_slice(mask).ok());
             options = options.mask(mask.unwrap_or_default());
         }
-        // Not `act`, which stays as it is in firmware that has no options, for the stopwatch.
-        self.model.trace(observation, action, scratch, options, |_, _| {}).map(drop)
+        self.model.act(observation, action, scratch, options).map(drop)
     }
 
     /// As much of the latest action as one message holds.

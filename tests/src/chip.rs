@@ -76,12 +76,12 @@ impl Footprint {
 
     /// With the runtime's default features.
     pub fn by_default() -> Self {
-        Self::added_by("default-footprint_lander")
+        Self::added_by("footprint_lander")
     }
 
     /// With `convolution` too.
     pub fn with_every_layer() -> Self {
-        Self::added_by("footprint_lander")
+        Self::added_by("convolution-footprint_lander")
     }
 
     fn added_by(program: &str) -> Self {

@@ -3,12 +3,13 @@
 use std::fmt::Write;
 use std::process::Command;
 
+use end_to_end::pictures::{self, Sketch};
 use end_to_end::{Workshop, built, networks, repository, succeed};
 use policy_runtime::internal::Quad;
 use policy_runtime::{ActOptions, Sampler};
-use policy_toolchain::internal::{BOARDS, PolicyFile};
+use policy_toolchain::internal::{Agent, BOARDS, HostAgent, PolicyFile};
 use policy_toolchain::{Activation, Head, QuantizeOptions, Weights, quantize};
-use simulator::Field;
+use simulator::{Field, Image};
 
 fn run_example(workshop: &Workshop, float_abi: &str, files: [&str; 2]) -> String {
     let folder = workshop.path("build");
@@ -88,6 +89,45 @@ fn continuous_actions_and_their_noise_have_the_hosts_bits() {
         quantize(&policy.noise(vec![0.3, 0.6]), &QuantizeOptions::with_observations(&states)).unwrap();
     workshop.write("boat.policy", quantized.file().unwrap());
     check_example(&workshop, ["boat.policy"; 2]);
+}
+
+#[test]
+fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
+    let (workshop, image) = (Workshop::default(), Image::new(10, 9, 3));
+    let sketch = Sketch::new(pictures::spec(image, &[50]), Head::Argmax, Activation::Relu).impala(&[4], 16);
+    workshop.write("camera.policy", pictures::file(&sketch.policy(), Weights::Int8));
+    workshop.run("policy export camera.policy --c -o camera.h");
+    let run_with = |library: &str| {
+        let (example, program) = (repository("firmware/c/example"), workshop.path("camera.elf"));
+        let mut compiler = Command::new("arm-none-eabi-gcc");
+        compiler.args(
+            "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard --specs=nano.specs --specs=rdimon.specs".split(' '),
+        );
+        compiler
+            .arg("-Wl,--gc-sections,-z,noexecstack")
+            .arg("-T")
+            .arg(example.join("mps2.ld"))
+            .arg("-o")
+            .arg(&program);
+        compiler.arg("-I").arg(workshop.path("")).arg("-I").arg(built("firmware/c"));
+        compiler.args([repository("tests/tests/c_library/camera.c"), example.join("startup.c")]);
+        succeed(compiler.arg(built("firmware/c/thumbv7em-none-eabihf").join(library)));
+        let board = BOARDS.iter().find(|board| board.core == "cortex-m4").unwrap();
+        String::from_utf8(succeed(board.qemu(&program).args(["-serial", "none"])).stdout).unwrap()
+    };
+    let file = PolicyFile::read(&workshop.path("camera.policy")).unwrap();
+    let (mut agent, allowed): (_, Vec<_>) =
+        (HostAgent::new(file.model()), (0..50).map(|choice| choice % 3 != 0).collect());
+    let line = |step| {
+        let picture: Vec<f32> = (0..image.size()).map(|index| (index * index * step % 256) as f32).collect();
+        let [[best], [masked]] = [None, Some(&allowed[..])].map(|mask| {
+            let mut action = [0.0];
+            agent.act(&picture, mask, &mut action).map(|()| action).unwrap()
+        });
+        format!("{best} {masked}\n")
+    };
+    assert_eq!(run_with("libpolicy_convolution.a"), (1..=3).map(line).collect::<String>());
+    assert!(run_with("libpolicy.a").contains("layer"));
 }
 
 #[test]

@@ -54,9 +54,10 @@ fn a_run_on_pictures_depends_neither_on_its_threads_nor_on_being_resumed() {
 #[test]
 fn a_mask_is_kept_in_training_in_the_gate_and_on_a_chip() {
     let workshop = Workshop::with_python();
-    let train =
-        "trainer --python ./python --env gym:environments.py:Menu --steps 8000 --rollout-steps 32 --hidden 8";
-    assert_eq!(mean_return(&workshop.json(&format!("{train} --out run"))), 1.0);
+    let train = "trainer --python ./python --env gym:environments.py:Menu --steps 8000 --hidden 8";
+    for flags in ["--rollout-steps 32 --out run", "--algo dqn"] {
+        assert_eq!(mean_return(&workshop.json(&format!("{train} {flags}"))), 1.0, "{flags}");
+    }
     for flags in ["", "--sample-actions true"] {
         let on = |target| hash(&workshop, "run/model.policy", &format!("{flags} --on {target}"));
         assert_eq!(on("qemu:cortex-m0"), on("host"));
@@ -69,12 +70,23 @@ fn settings_that_do_not_suit_a_picture_or_a_mask_are_named() {
     for (flags, cause) in [
         ("--network nature", "needs a larger picture than 12 by 12"),
         ("--network gridnet", "multiples of 16"),
-        ("--engine native", "--network mlp"),
-        ("--normalize-observations true", "must be false for a picture"),
-        ("--action-history 1", "cannot be added to a picture"),
+        ("--network impala --engine native", "--network mlp"),
+        ("--network impala --normalize-observations true", "must be false for a picture"),
+        ("--network impala --action-history 1", "cannot be added to a picture"),
     ] {
         workshop.fails(&format!("{CORNER} {flags}"), cause);
     }
     workshop.fails("trainer --env CartPole-v1 --network impala", "does not observe a picture");
-    workshop.fails("trainer --python ./python --env gym:environments.py:Menu --algo dqn", "mask");
+}
+
+#[test]
+fn a_picture_is_plain_numbers_where_convolutions_cannot_be_had_or_a_stored_run_had_none() {
+    let workshop = Workshop::with_python();
+    let train = format!("{CORNER} --steps 64 --force");
+    for flags in ["--engine native", "--action-history 1", "--normalize-observations true"] {
+        assert!(workshop.notes(&format!("{train} {flags}")).contains("read as plain numbers"), "{flags}");
+    }
+    workshop.run(&format!("{train} --network mlp --normalize-observations false --out run"));
+    workshop.write("run/config.toml", workshop.text("run/config.toml").replace("network = \"mlp\"\n", ""));
+    assert!(workshop.notes("trainer --resume run --steps 128 --force").contains("resuming at step 64"));
 }

@@ -19,7 +19,7 @@ pub struct Image {
     pub name: &'static str,
     target: &'static str,
     board: &'static str,
-    /// The feature that selects them, if any does.
+    /// The feature that selects those of `programs`, if any does.
     layers: &'static str,
     emulator: Option<&'static Package>,
     /// Those kept besides `link`.
@@ -32,9 +32,11 @@ const fn emulated(
     board: &'static str,
     emulator: &'static Package,
 ) -> Image {
-    Image { name, target, board, layers: "every-layer", emulator: Some(emulator), programs: &["minimal"] }
+    Image { name, target, board, layers: "default-layers", emulator: Some(emulator), programs: &["minimal"] }
 }
 
+/// `link` runs whatever it is sent. The other programs hold the lander alone.
+const EVERY_LAYER: &str = "every-layer";
 const HARD_FLOAT: &str = "thumbv7em-none-eabihf";
 const SOFT_FLOAT: &str = "thumbv7em-none-eabi";
 
@@ -51,9 +53,9 @@ pub const IMAGES: &[Image] = &[
         ..emulated("cortex-m4-lean", HARD_FLOAT, "mps2", &QEMU_ARM)
     },
     Image {
-        layers: "default-layers",
+        layers: EVERY_LAYER,
         programs: &["footprint_lander"],
-        ..emulated("cortex-m4-default", HARD_FLOAT, "mps2", &QEMU_ARM)
+        ..emulated("cortex-m4-convolution", HARD_FLOAT, "mps2", &QEMU_ARM)
     },
     emulated("cortex-m7", HARD_FLOAT, "mps2", &QEMU_ARM),
     emulated("riscv32", "riscv32imc-unknown-none-elf", "virt", &QEMU_RISCV),
@@ -61,7 +63,7 @@ pub const IMAGES: &[Image] = &[
         name: "nucleo-f411re",
         target: HARD_FLOAT,
         board: "nucleo-f411re",
-        layers: "every-layer",
+        layers: "default-layers",
         emulator: None,
         programs: &[],
     },
@@ -98,19 +100,21 @@ impl Image {
     /// This also links `no_panic`, which proves that the runtime cannot panic on this core.
     pub fn build(&self) -> Result<()> {
         packages::install(self.emulator.as_slice())?;
-        self.cargo("build")?.run()?;
         let (built, folder) = (built(self.target), destination()?);
+        self.cargo("build --bin link --bin no_panic")?.run()?;
         keep(&built.join("link"), &folder.join(format!("{}.elf", self.name)))?;
-        let keep_program =
-            |program| keep(&built.join(program), &folder.join(format!("{}-{program}.elf", self.name)));
-        self.programs.iter().try_for_each(keep_program)
+        self.programs.iter().try_for_each(|program| {
+            self.cargo_with(self.layers, &format!("build --bin {program}"))?.run()?;
+            keep(&built.join(program), &folder.join(format!("{}-{program}.elf", self.name)))
+        })
     }
 
     pub fn cargo(&self, line: &str) -> Result<Command> {
-        cargo_for(
-            self.target,
-            &format!("{line} --no-default-features --features {},{}", self.board, self.layers),
-        )
+        self.cargo_with(EVERY_LAYER, line)
+    }
+
+    fn cargo_with(&self, layers: &str, line: &str) -> Result<Command> {
+        cargo_for(self.target, &format!("{line} --no-default-features --features {},{layers}", self.board))
     }
 }
 

@@ -49,11 +49,10 @@ impl AlgorithmChoice {
     }
 
     /// What the algorithm needs, if these actions are not that.
-    fn unmet_need(self, Spec { actions, is_masked, .. }: &Spec) -> Option<&'static str> {
+    fn unmet_need(self, Spec { actions, .. }: &Spec) -> Option<&'static str> {
         let discrete = actions.iter().filter(|field| field.domain.choices().is_some()).count();
         let is_bounded = |field: &Field| (field.domain.bounds().1 - field.domain.bounds().0).is_finite();
         match self {
-            Self::Dqn if *is_masked => Some("an action with no mask"),
             Self::Dqn => (actions.len() != 1 || discrete != 1).then_some("one discrete action"),
             Self::Sac => {
                 (discrete > 0 || !actions.iter().all(is_bounded)).then_some("continuous actions with bounds")

@@ -7,15 +7,19 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use simulator::Spec;
+use simulator::internal::benchmark_tasks;
 use toml::{Table, Value};
 
 use super::file::{self, Entry};
 use super::keys::{canonical, foreign_keys, to_config, to_table};
 use super::{Config, name_of, presets};
 use crate::algorithms::AlgorithmChoice;
-use crate::engine::Architecture;
+use crate::engine::{Architecture, EngineChoice};
 
 const VERSION: i64 = 1;
+const NETWORK: &str = "network";
+/// That of a stored config which names none.
+const UNNAMED_NETWORK: &str = "mlp";
 /// What a section of the study's file starts from, unless a preset has its name.
 const STUDY_PRESET: &str = "mujoco";
 /// The settings that do not alter what a run has learned so far.
@@ -44,7 +48,7 @@ const FREE_ON_RESUME: &[&str] = &[
 /// The settings that give a network's weights their meaning.
 const SHAPE: &[&str] = &[
     "algo",
-    "network",
+    NETWORK,
     "separate_critic",
     "hidden",
     "activation",
@@ -80,8 +84,10 @@ impl Layers {
     /// Returns the name of the section that was read, if the file has sections.
     fn add_file(&mut self, path: &Path, section: Option<&str>) -> Result<Option<String>> {
         let file = file::read(path, section)?;
+        let mut is_stored = false;
         for Entry { line, key, value } in file.entries {
             if key.eq_ignore_ascii_case("version") {
+                is_stored = true;
                 ensure!(
                     value == VERSION.into(),
                     "it has version {value}, and this trainer reads version {VERSION}"
@@ -94,6 +100,9 @@ impl Layers {
                 self.settings.insert(key.clone(), (value, origin)).is_none(),
                 "line {line}: `{key}` is set twice"
             );
+        }
+        if is_stored {
+            self.settings.entry(NETWORK.into()).or_insert((UNNAMED_NETWORK.into(), None));
         }
         Ok(file.section)
     }
@@ -132,9 +141,9 @@ impl Layers {
 
     /// Takes the networks' shape from the config of the run that is to be fine-tuned.
     pub(crate) fn inherit_shape(&mut self, stored: &str) -> Result<()> {
-        for (key, value) in
-            stored.parse::<Table>()?.into_iter().filter(|(key, _)| SHAPE.contains(&key.as_str()))
-        {
+        let mut stored = stored.parse::<Table>()?;
+        stored.entry(NETWORK).or_insert(UNNAMED_NETWORK.into());
+        for (key, value) in stored.into_iter().filter(|(key, _)| SHAPE.contains(&key.as_str())) {
             let (chosen, _) = self.settings.entry(key.clone()).or_insert((value.clone(), None));
             ensure!(
                 *chosen == value,
@@ -146,8 +155,14 @@ impl Layers {
 
     /// These settings over the defaults for the algorithm and the environment.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
-        let chosen = self.chosen();
-        let untuned = to_config(chosen.clone())?;
+        let mut chosen = self.chosen();
+        let mut untuned = to_config(chosen.clone())?;
+        let is_open = untuned.learning.network == Architecture::Auto && spec.image.is_some();
+        let is_benchmark = benchmark_tasks().any(|(id, _)| id == spec.id);
+        if is_open && !is_benchmark && rules_out_convolutions(&untuned, &chosen) {
+            chosen.insert(NETWORK.into(), name_of(&Architecture::Mlp).into());
+            untuned.learning.network = Architecture::Mlp;
+        }
         let (algorithm, network) = (untuned.algo, untuned.learning.network.for_task(spec));
         let has_convolutions = network.map_err(|error| self.place(error))? != Architecture::Mlp;
         algorithm.check_suits(spec)?;
@@ -183,6 +198,15 @@ impl Layers {
         let origin = error.to_string().split('`').nth(1).and_then(|key| self.settings.get(key)?.1.clone());
         origin.into_iter().fold(error, anyhow::Error::context)
     }
+}
+
+fn rules_out_convolutions(config: &Config, chosen: &Table) -> bool {
+    let is_chosen = |key, plain: Value| chosen.get(key).is_some_and(|value| *value != plain);
+    !cfg!(feature = "torch")
+        || config.engine == EngineChoice::Native
+        || config.algo == AlgorithmChoice::Sac
+        || is_chosen("normalize_observations", false.into())
+        || is_chosen("action_history", 0.into())
 }
 
 impl Config {

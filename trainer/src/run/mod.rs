@@ -25,7 +25,7 @@ use simulator::{Env, Error};
 
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
-use crate::engine::Engine;
+use crate::engine::{Architecture, Engine};
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{POLICY, holds_run, write_with_folders};
@@ -197,6 +197,9 @@ fn run(
     folder.write_config(config)?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
+    if ground.task.spec().image.is_some() && config.learning.network == Architecture::Mlp {
+        progress.say("note: `network` is mlp, so the picture is read as plain numbers, with no convolutions");
+    }
 
     let resume_flags = extras.resume_flags(folder.path());
     let interrupt = Interrupt { flag: &options.interrupt, resume_flags };

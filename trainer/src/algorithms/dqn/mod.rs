@@ -10,9 +10,10 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 
-use super::off_policy::{Learner, Transitions};
+use super::off_policy::{Learner, Transitions, random_choice};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count};
+use crate::distribution::forbid;
 use crate::engine::{Engine, Network, NetworkState, Shape};
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
@@ -78,6 +79,7 @@ impl Dqn {
         let choose = || if is_double { self.network.infer(batch.after(), &mut self.rows) } else { Ok(()) };
         let (valued, chosen) = rayon::join(value, choose);
         valued.and(chosen)?;
+        forbid(if is_double { &mut self.rows } else { &mut self.next_values }, &batch.next_masks);
         let choosers = if is_double { &self.rows } else { &self.next_values };
         let next = self.next_values.chunks(width).zip(choosers.chunks(width));
         self.targets.clear();
@@ -106,8 +108,8 @@ impl Learner for Dqn {
     }
 
     fn explore(&mut self, config: &Config, steps: u64, row: &[f32], noise: &mut Pcg64, action: &mut [f32]) {
-        let (is_random, random) =
-            (noise.random::<f64>() < epsilon(config, steps), noise.random_range(0..row.len()));
+        let is_random = noise.random::<f64>() < epsilon(config, steps);
+        let random = random_choice(row.len(), |choice| row[choice].is_finite(), noise);
         action[0] = if is_random { random } else { best(row) } as f32;
     }
 

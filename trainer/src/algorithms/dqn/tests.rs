@@ -1,7 +1,7 @@
 //! One whole update against autograd, and the schedules.
 
 use rand::SeedableRng;
-use tch::{Kind, Reduction};
+use tch::{Kind, Reduction, Tensor};
 
 use super::*;
 use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outputs_of, traced};
@@ -19,10 +19,19 @@ fn start(settings: &str, engine: Engine) -> (Config, Dqn, Transitions, Pcg64) {
         [8, 8, 1].map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-2.0..2.0)).collect());
     let actions = (0..SAMPLES).map(|sample| (sample % 4) as f32).collect();
     let discounts = (0..SAMPLES).map(|sample| [0.0, 0.9, 0.81][sample % 3]).collect();
+    let next_masks = (0..SAMPLES * 4).map(|choice| choice % 3 != 0).collect();
     (
         config,
         dqn,
-        Transitions { observations, actions, next_observations, rewards, discounts, ..Default::default() },
+        Transitions {
+            observations,
+            actions,
+            next_observations,
+            rewards,
+            discounts,
+            next_masks,
+            ..Default::default()
+        },
         rng,
     )
 }
@@ -40,8 +49,9 @@ fn an_update_descends_the_huber_loss() {
         let values = |parameters, observations: &[f32]| {
             outputs_of(dqn.shape.dense(), parameters, &doubles(observations))
         };
-        let chosen =
-            values(if is_double { &online } else { &target }, &batch.next_observations).argmax(1, true);
+        let forbidden = Tensor::from_slice(&batch.next_masks).view([-1, 4]).logical_not();
+        let choosers = values(if is_double { &online } else { &target }, &batch.next_observations);
+        let chosen = choosers.masked_fill(&forbidden, -1e8).argmax(1, true);
         let next = values(&target, &batch.next_observations).gather(1, &chosen, false).view(-1).detach();
         let taken = doubles(&batch.actions).to_kind(Kind::Int64).view([-1, 1]);
         let loss = values(&online, &batch.observations).gather(1, &taken, false).view(-1).huber_loss(

@@ -15,6 +15,7 @@ use simulator::{Field, Spec, Step};
 use super::{Algorithm, Metrics, as_learned, as_seen, check_finite, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count, size};
+use crate::distribution::forbid;
 use crate::engine::{Engine, Network, Shape};
 use crate::episodes::{Episodes, Group};
 use crate::memory::check_fits;
@@ -83,7 +84,7 @@ pub(super) trait Learner: Sized {
     /// The network that acts, and its shape.
     fn actor(&self) -> (&dyn Network, &Shape);
 
-    /// Writes the action to try for one of the actor's rows, once `steps` are done.
+    /// Writes the action to try for one of the actor's rows, with any mask applied, once `steps` are done.
     fn explore(&mut self, config: &Config, steps: u64, row: &[f32], noise: &mut Pcg64, action: &mut [f32]);
 
     /// One gradient step, once `steps` are done. Returns the figures.
@@ -167,8 +168,12 @@ impl<L: Learner> OffPolicy<L> {
         let choices =
             actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
         if done < self.config.off_policy.warmup_steps {
-            for (action, noise) in choices {
-                action.iter_mut().zip(fields).for_each(|(value, field)| *value = random_action(field, noise));
+            for (copy, (action, noise)) in choices.enumerate() {
+                let mask = observations.row(copy).masks;
+                action
+                    .iter_mut()
+                    .zip(fields)
+                    .for_each(|(value, field)| *value = random_action(field, mask, noise));
             }
         } else {
             let (actor, shape) = self.learner.actor();
@@ -176,6 +181,7 @@ impl<L: Learner> OffPolicy<L> {
             rows.resize(copies * width, 0.0);
             actor.infer(as_seen(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
             check_finite(rows, "the policy's outputs")?;
+            forbid(rows, observations.all().masks);
             for (row, (action, noise)) in rows.chunks(width).zip(choices) {
                 self.learner.explore(&self.config, done, row, noise, action);
             }
@@ -205,11 +211,19 @@ impl<L: Learner> OffPolicy<L> {
     }
 }
 
-fn random_action(field: &Field, rng: &mut Pcg64) -> f32 {
+fn random_action(field: &Field, mask: &[bool], rng: &mut Pcg64) -> f32 {
     match field.domain.choices() {
-        Some(choices) => rng.random_range(0..choices) as f32,
+        Some(choices) => {
+            random_choice(choices as usize, |choice| mask.get(choice) != Some(&false), rng) as f32
+        }
         None => rng.random_range(-1.0..1.0),
     }
+}
+
+/// One of those that are allowed.
+pub(super) fn random_choice(choices: usize, is_allowed: impl Fn(usize) -> bool, rng: &mut Pcg64) -> usize {
+    let allowed = || (0..choices).filter(|&choice| is_allowed(choice));
+    allowed().nth(rng.random_range(0..allowed().count().max(1))).unwrap_or_default()
 }
 
 /// The action in the environment's units.

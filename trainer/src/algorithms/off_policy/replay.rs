@@ -25,6 +25,8 @@ pub(crate) struct Replay {
     rows: Vec<f32>,
     /// Observations that are pictures, and so no part of a row.
     album: Album,
+    /// The mask of each next observation, if the task has masks.
+    masks: Vec<bool>,
     /// How many have ever been added. The oldest are overwritten.
     added: u64,
 }
@@ -49,6 +51,7 @@ pub(crate) struct Transitions {
     pub discounts: Vec<f32>,
     /// Of the observations, and of the next ones.
     pub frames: [Vec<Frame>; 2],
+    pub next_masks: Vec<bool>,
 }
 
 impl Transitions {
@@ -70,6 +73,7 @@ impl Replay {
             capacity,
             rows: Vec::new(),
             album: Album::default(),
+            masks: Vec::new(),
             added: 0,
         };
         let floats = capacity as f64 * replay.width() as f64;
@@ -98,6 +102,8 @@ impl Replay {
         }
         self.added += 1;
         self.rows.resize(self.len() * width, 0.0);
+        self.masks.resize(self.len() * next.masks.len(), true);
+        self.masks[place * next.masks.len()..][..next.masks.len()].copy_from_slice(next.masks);
         let ending = match step {
             Step { terminated: true, .. } => TERMINATED,
             Step { truncated: true, .. } => TRUNCATED,
@@ -125,7 +131,10 @@ impl Replay {
         rng: &mut impl Rng,
         drawn: &mut Transitions,
     ) -> Result<()> {
-        let Transitions { observations, actions, next_observations, rewards, discounts, frames } = drawn;
+        let Transitions { observations, actions, next_observations, rewards, discounts, frames, next_masks } =
+            drawn;
+        let choices = self.masks.len() / self.len();
+        next_masks.clear();
         frames.iter_mut().for_each(Vec::clear);
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
         for _ in 0..count {
@@ -147,6 +156,7 @@ impl Replay {
             next_observations.extend(row[self.inputs + self.actions..][..self.inputs].iter().copied());
             rewards.push(reward);
             discounts.push(discount);
+            next_masks.extend_from_slice(&self.masks[places[1] * choices..][..choices]);
             self.album.unpack(places, frames.each_mut())?;
         }
         Ok(())
@@ -155,6 +165,9 @@ impl Replay {
     pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put("replay.added", &self.added)?;
         self.album.save(checkpoint);
+        if !self.masks.is_empty() {
+            checkpoint.put_blob("replay.masks", bytemuck::cast_slice(&self.masks).into());
+        }
         checkpoint.put_tensor("replay.rows", self.rows.clone())
     }
 
@@ -163,6 +176,8 @@ impl Replay {
         ensure!(self.added > 0, "its replay buffer is empty");
         self.rows.clear();
         self.rows.extend(checkpoint.tensor("replay.rows", self.len() * self.width())?);
+        self.masks =
+            checkpoint.blob("replay.masks").unwrap_or_default().iter().map(|&byte| byte != 0).collect();
         if self.inputs == 0 {
             self.album = Album::restore(checkpoint, self.len())?;
         }
@@ -197,6 +212,26 @@ mod tests {
         }
         let expected = [[2.0, -2.0, 2.0, 0.5, 2.5], [3.0, -3.0, 3.0, 0.0, 3.5], [4.0, -4.0, 4.0, 0.5, 4.5]];
         assert_eq!(transitions(&replay, 1), expected);
+    }
+
+    #[test]
+    fn a_transition_comes_with_the_mask_of_its_next_observation() {
+        let (mut replay, mut checkpoint) = (Replay::new(1, 1, 1, 3).unwrap(), Checkpoint::default());
+        let mask = |time: f32| [time == 3.0, time == 4.0, true];
+        for time in (0..5u8).map(f32::from) {
+            let next = Rows { values: &[time + 1.0], frames: &[], masks: &mask(time + 1.0) };
+            replay.add(Rows::of(&[time]), &[0.0], Step::default(), next);
+        }
+        replay.save(&mut checkpoint).unwrap();
+        let (mut restored, mut drawn) = (Replay::new(1, 1, 1, 3).unwrap(), Transitions::default());
+        restored.restore(&checkpoint).unwrap();
+        restored
+            .draw(50, Lookahead { steps: 2, gamma: 0.5 }, &mut rand_pcg::Pcg64::seed_from_u64(1), &mut drawn)
+            .unwrap();
+        assert_eq!(
+            drawn.next_masks,
+            drawn.next_observations.iter().flat_map(|&time| mask(time)).collect::<Vec<_>>()
+        );
     }
 
     #[test]
