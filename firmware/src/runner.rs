@@ -3,7 +3,7 @@
 use core::hint::black_box;
 
 use bytemuck::must_cast_slice_mut;
-use policy_runtime::internal::{LINK_VALUES, Model, Number, Quad, Values};
+use policy_runtime::internal::{LINK_VALUES, Model, Number, Quad};
 use policy_runtime::{ActOptions, Error, Sampler};
 
 use crate::board::Board;
@@ -104,15 +104,9 @@ impl Runner<'_> {
         self.model.act(observation, action, scratch, options).map(drop)
     }
 
-    /// As much of the latest action as one message holds.
-    pub fn action(&mut self, start: u32) -> Result<Values, Error> {
-        Ok(Parts::of(&self.model, self.memory)?
-            .action
-            .iter()
-            .skip(start as usize)
-            .take(LINK_VALUES)
-            .copied()
-            .collect())
+    /// The latest one.
+    pub fn action(&mut self) -> Result<&[f32], Error> {
+        Ok(Parts::of(&self.model, self.memory)?.action)
     }
 
     /// The ticks that the fixed-point and the `f32` entry take on one self-test vector.

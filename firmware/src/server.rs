@@ -1,7 +1,9 @@
 //! Answers the host's requests, with a policy of any shape.
 
 use embedded_storage::nor_flash::NorFlash;
-use policy_runtime::internal::{Frame, Model, Quad, Receiver, Reply, Request, Status, kernel_name};
+use policy_runtime::internal::{
+    Frame, LINK_VALUES, Model, Quad, Receiver, Reply, Request, Status, kernel_name,
+};
 use policy_runtime::{Sampler, UpdateError, Updater};
 
 use crate::board::{self, Board};
@@ -69,13 +71,13 @@ impl<'a, F: NorFlash> Session<'a, F> {
             }
             Request::Act(observation) => {
                 runner.act(observation)?;
-                return Ok(Reply::Action(runner.action(0)?));
+                return action_reply(runner, 0);
             }
             Request::Decide { is_masked } => {
                 runner.decide(*is_masked)?;
-                return Ok(Reply::Action(runner.action(0)?));
+                return action_reply(runner, 0);
             }
-            Request::Fetch(start) => return Ok(Reply::Action(runner.action(*start)?)),
+            Request::Fetch(start) => return action_reply(runner, *start),
             Request::Bench(index) => {
                 let [fixed, float] = runner.cost(*index, board)?;
                 return Ok(Reply::Cost { fixed, float });
@@ -94,4 +96,10 @@ impl<'a, F: NorFlash> Session<'a, F> {
         }
         Ok(Reply::Done)
     }
+}
+
+/// Out of line, so that its copies of the reply are off a small stack while the policy runs.
+#[inline(never)]
+fn action_reply(runner: &mut Runner, start: u32) -> Result<Reply, UpdateError> {
+    Ok(Reply::Action(runner.action()?.iter().skip(start as usize).take(LINK_VALUES).copied().collect()))
 }

@@ -126,8 +126,8 @@ impl Field {
     /// Whether it has only a number, as `observation_3` has.
     #[doc(hidden)]
     pub fn is_unnamed(&self) -> bool {
-        ["observation_", "action_"]
-            .contains(&self.name.trim_end_matches(|letter: char| letter.is_ascii_digit()))
+        let stem = self.name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == ']');
+        ["observation_", "action_", "pixel["].contains(&stem)
     }
 
     fn described(&self) -> String {

@@ -82,6 +82,7 @@ fn each_core_is_within_its_budget() {
 fn the_lander_adds_little_to_a_program() {
     let Footprint { code, ram } = Footprint::lean();
     assert!((1024..=6 * 1024).contains(&code) && (256..=1024).contains(&ram), "{code} of code, {ram} of RAM");
+    assert!(Footprint::by_default().code <= 9 * 1024, "convolutions must cost only those who ask for them");
 }
 
 #[test]

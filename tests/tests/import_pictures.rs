@@ -24,8 +24,9 @@ fn pytorchs_convolutional_networks_import_or_say_why_not() {
     workshop.write("states.csv", pictures(image, 0..200));
     workshop.write("fresh.csv", pictures(image, 200..220));
     let expected: HashMap<String, Vec<f32>> = python("convolutional_exports.py", [workshop.path("")]);
-    let import =
-        |name| format!("policy import {name}.onnx --calibration states.csv --weights int16 -o out.policy");
+    let import = |name| {
+        format!("policy import {name}.onnx --calibration states.csv --weights int16 --force -o out.policy")
+    };
     for name in ["sb3", "impala", "resnet", "channels_last", "decoder"] {
         workshop.run(&import(name));
         let actions = workshop.run("policy run out.policy --input fresh.csv");

@@ -175,7 +175,9 @@ impl Import {
             .clone()
             .unwrap_or_else(|| network.fields(network.inputs().saturating_sub(remembered)));
         fields.truncate(fields.len() / encoding.observations);
-        recording.name(&mut fields)?;
+        if network.picture.is_none() {
+            recording.name(&mut fields)?;
+        }
         for field in fields.iter_mut().filter(|field| field.domain.choices().is_none()) {
             field.fraction_bits = fraction_bits;
         }

@@ -102,7 +102,7 @@ impl Recording {
         };
         let top = &lines[..lines.len().min(MOST_TITLE_LINES)];
         let by_names = top.iter().position(|line| {
-            2 * named(line) > fields.len().min(MOST_TITLE_LINES) && 2 * line.numbers() < line.cells.len()
+            2 * line.numbers() < line.cells.len() && 2 * named(line) > fields.len().min(MOST_TITLE_LINES)
         });
         if let Some(index) = by_names.or_else(|| above.iter().position(is_wide)) {
             let columns = header::columns(&lines[index].cells, fields)

@@ -117,7 +117,8 @@ impl Adapter {
 
     /// The environment as the network knows it.
     pub fn adapt(&self, env: Box<dyn Env>) -> Box<dyn Env> {
-        if self.encoding.is_plain() && self.inputs.is_empty() && self.actions.is_empty() {
+        let changes_nothing = self.encoding.is_plain() && self.inputs.is_empty() && self.actions.is_empty();
+        if changes_nothing && env.spec().image == self.encoding.spec.image {
             return env;
         }
         let (history, observation) =

@@ -49,6 +49,7 @@ const FREE_ON_RESUME: &[&str] = &[
 const SHAPE: &[&str] = &[
     "algo",
     NETWORK,
+    "contrast",
     "separate_critic",
     "hidden",
     "activation",

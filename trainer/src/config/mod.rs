@@ -162,6 +162,9 @@ pub(crate) struct Learning {
     /// The convolutions that read a picture. auto is nature, or microrts for a small one, or mlp for none
     #[arg(long, default_value = "auto", hide_short_help = true)]
     pub network: Architecture,
+    /// Blind the first convolution to an even background, and multiply what is left by this
+    #[arg(long, value_name = "X", hide_short_help = true)]
+    pub contrast: Option<f64>,
     /// The width of each hidden layer, after any convolutions
     #[arg(
         long,
@@ -282,6 +285,10 @@ impl Config {
             "`hidden` must list at most {MOST_HIDDEN_LAYERS} widths, each from 1 to {WIDEST_LAYER}"
         );
         ensure!((1..=MOST_ENVS).contains(envs), "`envs` must be from 1 to {MOST_ENVS}");
+        ensure!(
+            self.learning.contrast.is_none_or(|gain| gain > 0.0 && gain.is_finite()),
+            "`contrast` must be positive and finite"
+        );
         ensure!(self.minibatches.batch_size > 0, "`batch_size` must be at least 1");
         ensure!(self.learning.optimizer_epsilon > 0.0, "`optimizer_epsilon` must be positive");
         ensure!(self.learning.max_gradient_norm > 0.0, "`max_gradient_norm` must be positive");

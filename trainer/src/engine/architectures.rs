@@ -18,6 +18,8 @@ pub(crate) enum Architecture {
     Mlp,
     // Mnih and others, 2015.
     Nature,
+    // Mnih and others, 2013.
+    Small,
     // Espeholt and others, 2018.
     Impala,
     // This and the next: Huang and others, 2021.
@@ -76,6 +78,7 @@ impl Architecture {
         }
         Ok(ConvNet {
             image,
+            contrast: learning.contrast.map(|gain| gain as f32),
             activation: learning.activation,
             trunk,
             policy,
@@ -113,6 +116,7 @@ impl Builder {
         match architecture {
             Architecture::Auto | Architecture::Mlp => Vec::new(),
             Architecture::Nature => plain(self, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]]),
+            Architecture::Small => plain(self, &[[16, 8, 4], [32, 4, 2]]),
             Architecture::Microrts => plain(self, &[[16, 3, 2], [32, 2, 1]]),
             Architecture::Impala => {
                 let stage = |channels| {

@@ -18,6 +18,8 @@ pub(super) const OUTPUT_PADDING: usize = 1;
 #[derive(Clone)]
 pub(crate) struct ConvNet {
     pub(super) image: Image,
+    /// The first layer's filters lose their means, and are multiplied by this.
+    pub(super) contrast: Option<f32>,
     pub(super) activation: HiddenActivation,
     /// What both heads read.
     pub(super) trunk: Vec<Layer>,
@@ -174,7 +176,14 @@ impl ConvNet {
 
     /// Appends the trunk and the policy's head to a float graph.
     pub(super) fn extend(&self, policy: FloatPolicy, parameters: &[f32]) -> FloatPolicy {
-        self.append(self.append(policy, &self.trunk, parameters), &self.policy, parameters)
+        let (mut parameters, first) = (parameters.to_vec(), self.weighted()[0]);
+        if let Some(gain) = self.contrast {
+            for filter in parameters[first.weights()].chunks_mut(first.weights().len() / first.outputs) {
+                let mean = filter.iter().sum::<f32>() / filter.len() as f32;
+                filter.iter_mut().for_each(|weight| *weight = (*weight - mean) * gain);
+            }
+        }
+        self.append(self.append(policy, &self.trunk, &parameters), &self.policy, &parameters)
     }
 
     fn append(&self, policy: FloatPolicy, layers: &[Layer], parameters: &[f32]) -> FloatPolicy {

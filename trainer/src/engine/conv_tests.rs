@@ -50,7 +50,10 @@ fn through(net: &ConvNet, layers: &[Layer], parameters: &Tensor, inputs: Tensor)
         Layer::Weighted(layer) => {
             let [weights, biases] = [layer.weights(), layer.biases()]
                 .map(|span| parameters.narrow(0, span.start as i64, span.len() as i64));
-            let filters = weights.view(layer.axes().map(|size| size as i64)).movedim(-1, 1);
+            let mut filters = weights.view(layer.axes().map(|size| size as i64)).movedim(-1, 1);
+            if let Some(gain) = net.contrast.filter(|_| layer.offset == 0) {
+                filters = (&filters - filters.mean_dim(&[1, 2, 3][..], true, Kind::Double)) * f64::from(gain);
+            }
             let results = match layer.product {
                 Product::Dense => flat(values).linear(&filters.flatten(1, -1), Some(biases)),
                 Product::Convolution(slide) => {
@@ -75,6 +78,7 @@ fn cases() -> impl Iterator<Item = Case> {
     let cases = [
         ("network=nature", Image::new(40, 36, 1).with_planes(4), 4, 5),
         ("network=impala activation=tanh", Image::new(10, 7, 1).with_planes(3), 1, 3),
+        ("network=small contrast=3", Image::new(24, 20, 1).with_planes(2), 2, 5),
         ("network=impala", Image::new(8, 8, 3).with_planes(2), 2, 3),
         ("network=microrts", Image::new(9, 8, 5).with_brightest(1), 1, 4),
         ("network=gridnet", Image::new(16, 16, 2).with_brightest(1), 1, 2 * 256),

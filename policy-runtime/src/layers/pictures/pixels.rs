@@ -47,6 +47,16 @@ impl PixelFormat {
         (value.wrapping_shl(self.lift.into()) >> 16) as i16
     }
 
+    #[inline(always)]
+    fn scaled(&self, value: impl Number, saturated: &mut u32) -> i16 {
+        let mut value = value.to_fixed(self.fraction_bits.into());
+        if value.wrapping_sub(self.low) as u32 > self.high.wrapping_sub(self.low) as u32 {
+            core::hint::cold_path();
+            (value, *saturated) = (value.max(self.low).min(self.high), *saturated + 1);
+        }
+        self.activation(value)
+    }
+
     fn is_valid(&self) -> bool {
         self.low <= self.high
             && self.lift < 32
@@ -91,7 +101,7 @@ fn read<N: Number>(
     let (pixels, channels) = ((format.height * format.width) as usize, format.channels as usize);
     let (depth, newest) = (picture.len().checked_div(pixels)?, format.planes as usize * channels);
     if depth == channels {
-        return scale(format, observed, 1, picture, 1);
+        return Some(scale_all(format, observed, picture));
     }
     // What this moves from one pixel into the one before is then overwritten.
     if depth > newest {
@@ -110,6 +120,16 @@ fn read<N: Number>(
     Some(saturated)
 }
 
+/// One plane and no history need no weaving.
+#[inline(never)]
+fn scale_all<N: Number>(format: &PixelFormat, observed: &[N], activations: &mut [i16]) -> u32 {
+    let (format, mut saturated) = (*format, 0);
+    for (value, activation) in observed.iter().zip(activations) {
+        *activation = format.scaled(*value, &mut saturated);
+    }
+    saturated
+}
+
 /// From every `source_step`th value to every `target_step`th.
 #[inline(never)]
 fn scale<N: Number>(
@@ -121,12 +141,7 @@ fn scale<N: Number>(
 ) -> Option<u32> {
     let (format, mut saturated, mut source, mut target) = (*format, 0, 0, 0);
     while let Some(value) = observed.get(source) {
-        let mut value = value.to_fixed(format.fraction_bits.into());
-        if value.wrapping_sub(format.low) as u32 > format.high.wrapping_sub(format.low) as u32 {
-            core::hint::cold_path();
-            (value, saturated) = (value.max(format.low).min(format.high), saturated + 1);
-        }
-        *activations.get_mut(target)? = format.activation(value);
+        *activations.get_mut(target)? = format.scaled(*value, &mut saturated);
         (source, target) = (source + source_step, target + target_step);
     }
     Some(saturated)

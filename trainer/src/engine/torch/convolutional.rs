@@ -187,9 +187,14 @@ impl Pass<'_> {
         let stored = part(self.parameters, layer.weights(), axes)?;
         let biases = part(self.parameters, layer.biases(), &[layer.outputs])?;
         // The first layer divides its few weights, and not the many pixels.
-        let weights = match self.parts.is_empty() {
-            true => stored.f_div_scalar(f64::from(self.shape.image.brightest))?,
-            false => stored.shallow_clone(),
+        let brightest = f64::from(self.shape.image.brightest);
+        let weights = match self.shape.contrast {
+            _ if !self.parts.is_empty() => stored.shallow_clone(),
+            None => stored.f_div_scalar(brightest)?,
+            Some(gain) => {
+                let means = stored.f_mean_dim(&[1, 2, 3][..], true, Kind::Float)?;
+                stored.f_sub(&means)?.f_mul_scalar(f64::from(gain) / brightest)?
+            }
         };
         let filters = || weights.f_permute([0, 3, 1, 2]);
         let results = match layer.product {
