@@ -9,6 +9,7 @@ pub(super) const USUAL_MEBIBYTES: u64 = 1024;
 pub(super) struct Group {
     pub tasks: &'static [&'static str],
     pub actions: Actions,
+    pub has_pictures: bool,
     /// Those that the suite has settings for.
     pub algorithms: &'static [AlgorithmChoice],
     /// A generous guess at a job's memory, with its workers.
@@ -25,6 +26,7 @@ pub(super) enum Actions {
 const BASIC: Group = Group {
     tasks: &["CartPole-v1", "MountainCar-v0", "Acrobot-v1", "LunarLander-v2"],
     actions: Actions::Discrete,
+    has_pictures: false,
     algorithms: &ALGORITHMS,
     mebibytes: 512,
 };
@@ -38,10 +40,12 @@ const CONTINUOUS: Group = Group {
         "Walker2DBulletEnv-v0",
     ],
     actions: Actions::Continuous,
+    has_pictures: false,
     algorithms: &[Ppo, A2c, Vpg],
     mebibytes: 1536,
 };
-const CAR_RACING: Group = Group { tasks: &["CarRacing-v0"], mebibytes: 3072, ..CONTINUOUS };
+const CAR_RACING: Group =
+    Group { tasks: &["CarRacing-v0"], has_pictures: true, mebibytes: 3072, ..CONTINUOUS };
 const ATARI: Group = Group {
     tasks: &[
         "PongNoFrameskip-v4",
@@ -50,6 +54,7 @@ const ATARI: Group = Group {
         "QbertNoFrameskip-v4",
     ],
     actions: Actions::Discrete,
+    has_pictures: true,
     algorithms: &[Ppo, A2c, Dqn],
     mebibytes: 3072,
 };
@@ -61,12 +66,14 @@ pub(super) const PROCGEN: Group = Group {
         "procgen-bigfish-easy",
     ],
     actions: Actions::Discrete,
+    has_pictures: true,
     algorithms: &[Ppo],
     mebibytes: 8192,
 };
 pub(super) const MICRORTS: Group = Group {
     tasks: &["MicrortsMining-v1", "MicrortsAttackShapedReward-v1", "MicrortsRandomEnemyShapedReward3-v1"],
     actions: Actions::MultiDiscrete,
+    has_pictures: true,
     algorithms: &[Ppo],
     mebibytes: 2048,
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
-use simulator::{Error, Field, Spec};
+use simulator::{Error, Field, Image, Spec};
 
 use super::grid::{Grid, Point, plain};
 use super::job::Job;
@@ -13,6 +13,7 @@ use super::matrix::{self, Actions};
 use super::{Arguments, say};
 use crate::algorithms::AlgorithmChoice;
 use crate::config::{Config, Layers, count, name_of, presets};
+use crate::engine::Architecture;
 
 pub(super) const SUITE: &str = "suite";
 const NO_PRESET: &str = "tuned";
@@ -103,7 +104,7 @@ impl Planner<'_> {
         point.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
         layers.add("algo", name.clone().into())?;
         let spec = match group {
-            Some(group) => outline(env, group.actions),
+            Some(group) => outline(env, group.actions, group.has_pictures),
             None => self.open(env, &layers.untuned()?)?,
         };
         if algo.check_suits(&spec).is_err() {
@@ -169,16 +170,19 @@ impl Planner<'_> {
         }
         let suitable =
             if config.algo == AlgorithmChoice::Sac { Actions::Continuous } else { Actions::Discrete };
-        Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable)))
+        let needs_pictures = ![Architecture::Auto, Architecture::Mlp].contains(&config.learning.network);
+        Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable, needs_pictures)))
     }
 }
 
 /// As much of a task as its settings depend on.
-fn outline(env: &str, actions: Actions) -> Spec {
+fn outline(env: &str, actions: Actions, has_pictures: bool) -> Spec {
     let actions = match actions {
         Actions::Discrete => vec![Field::discrete("", 2)],
         Actions::MultiDiscrete => vec![Field::discrete("", 2); 2],
         Actions::Continuous => vec![Field::continuous("", "", -1.0, 1.0)],
     };
-    Spec::new(env, Duration::ZERO, Vec::new(), actions)
+    let mut spec = Spec::new(env, Duration::ZERO, Vec::new(), actions);
+    spec.image = has_pictures.then(|| Image::new(1, 1, 1));
+    spec
 }
