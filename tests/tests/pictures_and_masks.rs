@@ -28,7 +28,7 @@ fn every_algorithm_learns_from_a_picture_and_its_policy_runs_on_a_chip() {
     }
     // The float export is a policy that can be imported.
     workshop.run("policy import 2/model.onnx --env gym:environments.py:Corner --python ./python --gate-steps 600 -o again.policy");
-    assert_eq!(workshop.read("again.policy"), workshop.read("2/model.policy"));
+    assert_eq!(hash(&workshop, "again.policy", ""), hash(&workshop, "2/model.policy", ""));
 }
 
 #[test]
