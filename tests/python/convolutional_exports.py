@@ -68,7 +68,14 @@ def sound():
         "channels_last": network(
             *(nn.LazyConv2d(4, 4, padding="same"), nn.SELU(), nn.MaxPool2d(4)),
             Step(lambda values: values.mean((2, 3))),
-            scale=lambda pixels: pixels.reshape(-1, 36, 38, 3).permute(0, 3, 1, 2) / 255,
+            scale=lambda pixels: (
+                pixels.reshape(-1, 36, 38, 3).permute(0, 3, 1, 2) / 255
+            ),
+        ),
+        "bytes": network(
+            nn.LazyConv2d(4, 5, 4),
+            residual(Step(lambda values: values * 0.5), same(4)),
+            scale=lambda pixels: 1 - pixels.float() / 255,
         ),
         "decoder": network(
             *(nn.LazyConv2d(5, 6, 6), nn.Tanh()),
@@ -82,7 +89,9 @@ def refused():
     return {
         "grouped": network(nn.Conv2d(3, 3, 3, 3, groups=3)),
         "dilated": network(nn.Conv2d(3, 2, 3, 3, dilation=2)),
-        "forked": network(Step(lambda values, a, b: a(values) + b(values), same(1), same(1))),
+        "forked": network(
+            Step(lambda values, a, b: a(values) + b(values), same(1), same(1))
+        ),
         "cropped": network(Step(lambda values: values[:, :, 4:]), same(1)),
     }
 
@@ -99,7 +108,7 @@ def main():
         outputs[name] = module.eval()(pictures).flatten().tolist()
         torch.onnx.export(
             module,
-            (pictures[:1],),
+            (pictures[:1].byte() if name == "bytes" else pictures[:1],),
             folder / f"{name}.onnx",
             dynamo=False,
             input_names=["picture"],

@@ -235,4 +235,10 @@ class Menu(gymnasium.Env):
 
     def step(self, action):
         assert self.allowed[action], "it was forbidden"
-        return [0], float(action == numpy.flatnonzero(self.allowed)[-1]), True, False, {}
+        return (
+            [0],
+            float(action == numpy.flatnonzero(self.allowed)[-1]),
+            True,
+            False,
+            {},
+        )

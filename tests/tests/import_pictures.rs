@@ -27,7 +27,7 @@ fn pytorchs_convolutional_networks_import_or_say_why_not() {
     let import = |name| {
         format!("policy import {name}.onnx --calibration states.csv --weights int16 --force -o out.policy")
     };
-    for name in ["sb3", "impala", "resnet", "channels_last", "decoder"] {
+    for name in ["sb3", "impala", "resnet", "channels_last", "bytes", "decoder"] {
         workshop.run(&import(name));
         let actions = workshop.run("policy run out.policy --input fresh.csv");
         let found: Vec<f32> =

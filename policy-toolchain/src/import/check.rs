@@ -24,7 +24,10 @@ pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
     let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
     for _ in 0..STATES {
         let usual = |input: usize| {
-            let draw = rng.random_range(-2.0..2.0) / network.picture.map_or(1.0, |picture| picture.gain);
+            let draw: f64 = match network.picture {
+                Some(_) => rng.random::<u8>().into(),
+                None => rng.random_range(-2.0..2.0),
+            };
             network
                 .normalizer
                 .as_ref()

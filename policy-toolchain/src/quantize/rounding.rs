@@ -15,6 +15,8 @@ const DAMPING: f64 = 0.01;
 // The work grows with the square of the columns that make up for each other, so a large network has limits.
 const MOST_COLUMNS: usize = 576;
 const MOST_PATCHES: usize = 4096;
+/// The work grows with the cube of a row's length.
+const WIDEST_AT_ONCE: usize = 4096;
 
 pub(super) struct Rounder {
     /// Of each input.
@@ -26,6 +28,7 @@ impl Rounder {
     /// For a matrix that reads these patches of the samples.
     pub(super) fn new(samples: &[Vec<i16>], patches: &Patches, is_large: bool) -> Self {
         let (means, size) = (means(samples, patches), patches.size());
+        let is_large = is_large || size > WIDEST_AT_ONCE;
         let (mut rng, available) = (Pcg64::seed_from_u64(0), samples.len() * patches.count());
         let is_thinned = is_large && available > MOST_PATCHES;
         let patch = |index: usize| {

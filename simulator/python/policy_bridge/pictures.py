@@ -11,7 +11,6 @@ from policy_bridge.spaces import Refusal
 
 # A smaller grid is better read as a list of numbers.
 SMALLEST_SIDE = 8
-MOST_COLOURS = 4
 
 
 def picture_of(space: Any) -> dict[str, int] | None:
@@ -35,7 +34,7 @@ def picture_of(space: Any) -> dict[str, int] | None:
 
 
 def has_channels_first(first: int, second: int, third: int) -> bool:
-    return first <= MOST_COLOURS < third or first != second == third
+    return first != second and (second == third or first < third)
 
 
 def picture_bytes(space: Any, value: Any) -> bytes:

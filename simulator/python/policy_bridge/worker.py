@@ -61,7 +61,7 @@ class Worker:
 
         def step_to_bytes(action: Any) -> Any:
             observation, reward, terminated, truncated, info = step(action)
-            row = self.row(copy, observation, bool(info.get("lost_life")))
+            row = self.row(copy, observation, bool(info and info.get("lost_life")))
             return row, reward, terminated, truncated, info
 
         return step_to_bytes if self.has_tail else step

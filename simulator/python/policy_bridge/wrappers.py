@@ -58,9 +58,11 @@ class Machine:
         ).observation_space
         self.action_space = (self.acting[0].env if self.acting else env).action_space
         try:
-            self.action_masks = env.get_wrapper_attr("action_masks")
+            masks = env.get_wrapper_attr("action_masks")
         except AttributeError:
-            self.action_masks = None
+            masks = None
+        is_continuous = isinstance(self.action_space, spaces.Box)
+        self.action_masks = masks if callable(masks) and not is_continuous else None
 
     def watched(self, wrapper: Any, allowed: list[str]) -> Any:
         """The wrapper, with a tap beneath it or a guard above if it needs one."""
@@ -104,6 +106,11 @@ class Machine:
         masks = self.action_masks()
         parts = masks if isinstance(masks, (list, tuple)) else [masks]
         allowed = numpy.concatenate([numpy.ravel(part) for part in parts])
+        if allowed.dtype != bool and not numpy.isin(allowed, (0, 1)).all():
+            raise Refusal(
+                f"its action_masks() gave {masks!r:.200}, and must give true or false "
+                "for each choice"
+            )
         if len(allowed) != length:
             raise Refusal(
                 f"its action_masks() gave {len(allowed)} values, "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import ale_py
 import cv2
@@ -22,9 +22,8 @@ NO_OP, FIRE = ale_py.Action.NOOP, ale_py.Action.FIRE
 class Atari(gymnasium.Env[Any, Any]):
     """An episode is a whole game. The trainer is told when a life is lost."""
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": [], "period": FRAMES_PER_STEP / 60}  # type: ignore[misc]
-
     def __init__(self, game: str) -> None:
+        self.metadata = {"period": FRAMES_PER_STEP / 60}
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         cv2.setNumThreads(0)
         self.console = ale_py.ALEInterface()

@@ -81,6 +81,24 @@ fn a_grid_multiplies_the_jobs_of_the_algorithms_that_have_its_keys() {
 }
 
 #[test]
+fn a_preset_brings_its_algorithm_and_sac_skips_pictures() {
+    assert_eq!(planned("-s 1 -e PongNoFrameskip-v4 --preset short-atari").len(), 1);
+    assert_eq!(planned("-s 1 -a sac").len(), 6);
+}
+
+#[test]
+fn one_value_of_an_earlier_grid_is_the_same_job() {
+    let (workshop, line) = (
+        Workshop::default(),
+        format!("trainer sweep -a ppo -e CartPole-v1 -s 1 --steps 64 {}", crate::QUICK),
+    );
+    workshop.run(&format!("{line} --set gamma=0.5,0.9"));
+    assert!(workshop.notes(&format!("{line} --set gamma=0.9")).contains("1 of 1 jobs are finished"));
+    workshop.run(&format!("{line} --set gamma=0.7"));
+    assert_eq!(crate::sheet(&workshop, "runs/benchmark/report.csv").len(), 3);
+}
+
+#[test]
 fn bad_input_is_named_before_anything_is_written() {
     let workshop = Workshop::default();
     for (flags, cause) in [
@@ -90,6 +108,7 @@ fn bad_input_is_named_before_anything_is_written() {
         ("-a dqn -e Pendulum-v1", "no algorithm suits"),
         ("-j 0", "--jobs"),
         ("-p ../up", "-p cannot be"),
+        ("--steps 10,500", "no commas"),
         ("--steps 0", "`steps` must be at least 1"),
         ("--set gama=0.9", "did you mean `gamma`"),
         ("--set gamma=0.9,2", "`gamma` must be from 0 to 1"),

@@ -188,6 +188,9 @@ impl Layers {
                     "`normalize_observations` must be false for a picture, which is divided by its brightest value"
                 )
             }
+            None if !has_convolutions && config.learning.contrast.is_some() => {
+                bail!("`contrast` needs a `network` that has convolutions")
+            }
             None => config.validate(),
         };
         check().map_err(|error| self.place(error))?;

@@ -24,7 +24,7 @@ use simulator::internal::{EnvFactory, Task};
 use simulator::{Env, Error};
 
 use crate::checkpoint::Checkpoint;
-use crate::config::Layers;
+use crate::config::{Layers, name_of};
 use crate::engine::{Architecture, Engine};
 pub(crate) use extras::Extras;
 use folder::Folder;
@@ -197,8 +197,15 @@ fn run(
     folder.write_config(config)?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
-    if ground.task.spec().image.is_some() && config.learning.network == Architecture::Mlp {
-        progress.say("note: `network` is mlp, so the picture is read as plain numbers, with no convolutions");
+    if let Some(image) = ground.task.spec().image {
+        let reading = match config.learning.network.for_task(ground.task.spec())? {
+            Architecture::Mlp => "as plain numbers, with no convolutions".into(),
+            network => format!("by the {} network", name_of(&network)),
+        };
+        let (height, width, depth) = (image.height, image.width, image.depth());
+        progress.say(format!(
+            "the picture has {height} rows, {width} columns and {depth} channels, and is read {reading}"
+        ));
     }
 
     let resume_flags = extras.resume_flags(folder.path());

@@ -56,15 +56,19 @@ impl Grid {
         }
     }
 
-    /// Without the keys that belong to other algorithms.
-    pub(super) fn points(&self, algorithm: AlgorithmChoice) -> Result<Vec<Point>> {
+    /// Without the keys that belong to other algorithms. A key that `has_varied` names a point even with one value.
+    pub(super) fn points(
+        &self,
+        algorithm: AlgorithmChoice,
+        has_varied: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Point>> {
         let (foreign, mut points) = (foreign_keys(algorithm), vec![Point::default()]);
         for (key, values) in self.0.iter().filter(|(key, _)| !foreign.contains(key)) {
             ensure!(points.len() * values.len() <= MOST_POINTS, "the grid has over {MOST_POINTS} points");
             let extend = |point: &Point, (text, value): &(String, Value)| {
                 let mut point = point.clone();
                 point.settings.push(format!("{key}={text}"));
-                if values.len() > 1 {
+                if values.len() > 1 || has_varied(key) {
                     point.variant = format!("{} {key}={}", point.variant, plain(value)).trim().to_owned();
                 }
                 point
@@ -106,7 +110,7 @@ mod tests {
     fn variants(settings: &[&str], algorithm: AlgorithmChoice) -> Vec<String> {
         let mut grid = Grid::default();
         settings.iter().for_each(|setting| grid.add(setting).unwrap());
-        grid.points(algorithm).unwrap().into_iter().map(|point| point.variant).collect()
+        grid.points(algorithm, |_| false).unwrap().into_iter().map(|point| point.variant).collect()
     }
 
     #[test]

@@ -32,7 +32,7 @@ use summary::{DryRun, Summary};
 pub(crate) fn run(arguments: &Arguments, json: bool, interrupt: &AtomicBool) -> Result<()> {
     ensure!(arguments.on == Place::Slurm || arguments.sbatch.is_empty(), "--sbatch needs --on slurm");
     let folder = project::folder_of(&arguments.project)?;
-    let jobs = plan::jobs(arguments)?;
+    let jobs = plan::jobs(arguments, &project::jobs_in(&folder)?)?;
     if arguments.dry_run {
         return print_result(&DryRun::new(&jobs, &folder)?, json);
     }

@@ -18,12 +18,14 @@ use crate::engine::Architecture;
 pub(super) const SUITE: &str = "suite";
 const NO_PRESET: &str = "tuned";
 const UNSUITABLE: &str = "it does not suit the actions";
+const NO_CONVOLUTIONS: &str = "it has no convolutions; --set network=mlp runs it anyway";
 const LEFT_OUT: &str = "the suite has no such pair; --preset tuned runs it anyway";
 
-pub(super) fn jobs(arguments: &Arguments) -> Result<Vec<Job>> {
+/// `earlier` are those that the project already has.
+pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
     let algorithms = match &arguments.algos {
         Some(given) => list(given, "-a", algorithm)?,
-        None => matrix::ALGORITHMS.into(),
+        None => own_algorithm(&arguments.preset).map_or(matrix::ALGORITHMS.into(), |own| vec![own]),
     };
     let chosen = match (arguments.flagged_group(), &arguments.envs) {
         (Some(group), _) => Some(group.tasks.iter().map(|&task| task.to_owned()).collect()),
@@ -32,13 +34,19 @@ pub(super) fn jobs(arguments: &Arguments) -> Result<Vec<Job>> {
     // The default matrix is defined by its pairs, so nothing is skipped in it.
     let notes_skips = chosen.is_some() || arguments.algos.is_some();
     let tasks = chosen.unwrap_or_else(|| matrix::usual_tasks().map(str::to_owned).collect());
-    let seeds = list(&arguments.seeds, "-s", count)?;
+    let seeds = list(&arguments.seeds, "-s", |seed| {
+        count(seed).or(Err(anyhow!("write out each seed, as in \"1 2 3\"")))
+    })?;
     let grid = grid(arguments)?;
     grid.check_used(&algorithms)?;
 
     let (mut planner, mut jobs) = (Planner { arguments, opened: HashMap::new() }, Vec::new());
     for algo in algorithms {
-        let (points, mut skipped) = (grid.points(algo)?, BTreeMap::<_, Vec<_>>::new());
+        let has_varied = |key: &str| {
+            let mut settings = earlier.iter().flat_map(|job| job.variant.split(' '));
+            settings.any(|setting| setting.split_once('=').is_some_and(|(known, _)| known == key))
+        };
+        let (points, mut skipped) = (grid.points(algo, has_varied)?, BTreeMap::<_, Vec<_>>::new());
         for (env, point) in tasks.iter().flat_map(|env| points.iter().map(move |point| (env, point))) {
             let failure = || format!("cannot plan {} on {env}", name_of(&algo));
             match planner.job(env, algo, point).with_context(failure)? {
@@ -75,6 +83,11 @@ fn algorithm(name: &str) -> Result<AlgorithmChoice> {
     AlgorithmChoice::from_str(name, true).map_err(|_| anyhow!("choose from {}", names()))
 }
 
+/// That of a preset which is made for one.
+fn own_algorithm(preset: &str) -> Option<AlgorithmChoice> {
+    algorithm(presets::named(preset).ok()?.get("algo")?.as_str()?).ok()
+}
+
 /// A native task may have a second name.
 fn task(id: &str) -> Result<String> {
     Ok(simulator::make(id).map_or_else(|_| id.to_owned(), |env| env.spec().id))
@@ -82,6 +95,10 @@ fn task(id: &str) -> Result<String> {
 
 fn grid(arguments: &Arguments) -> Result<Grid> {
     let Arguments { steps, engine, device, python, .. } = arguments;
+    ensure!(
+        steps.as_ref().is_none_or(|steps| !steps.contains(',')),
+        "--steps takes one count with no commas: for a grid, use --set steps=A,B"
+    );
     let flags = [("steps", steps), ("engine", engine), ("device", device), ("python", python)];
     let flags = flags.into_iter().filter_map(|(key, text)| Some(format!("{key}={}", text.as_ref()?)));
     let mut grid = Grid::default();
@@ -109,6 +126,11 @@ impl Planner<'_> {
         };
         if algo.check_suits(&spec).is_err() {
             return Ok(Err(UNSUITABLE));
+        }
+        let is_convolved = group.is_some_and(|group| group.has_pictures)
+            && layers.untuned()?.learning.network != Architecture::Mlp;
+        if algo == AlgorithmChoice::Sac && is_convolved {
+            return Ok(Err(NO_CONVOLUTIONS));
         }
         let is_left_out = group.is_some_and(|group| !group.algorithms.contains(&algo));
         if is_left_out && self.arguments.preset == SUITE && matrix::ALGORITHMS.contains(&algo) {

@@ -41,6 +41,19 @@ pub(super) fn try_lock(folder: &Path) -> Result<Option<File>> {
     }
 }
 
+/// Those of every sweep that has used a project's folder, in order. A folder that was renamed is out of it.
+pub(super) fn jobs_in(folder: &Path) -> Result<Vec<Job>> {
+    let mut jobs = Vec::new();
+    for entry in folder.is_dir().then(|| fs::read_dir(folder)).transpose()?.into_iter().flatten() {
+        let path = entry?.path();
+        if path.is_dir() {
+            jobs.extend(Job::read(&path)?.filter(|job| folder.join(job.name()) == path));
+        }
+    }
+    jobs.sort_by_cached_key(|job| (job.env.clone(), job.method(), job.seed));
+    Ok(jobs)
+}
+
 impl Project {
     pub(super) fn open(name: &str, folder: PathBuf) -> Result<Self> {
         ensure!(!holds_run(&folder), "{} holds a single run: choose another -p", folder.display());
@@ -62,17 +75,8 @@ impl Project {
         self.folder.join(job.name())
     }
 
-    /// Those of every sweep that has used it, in order. A folder that was renamed is out of it.
     pub(super) fn jobs(&self) -> Result<Vec<Job>> {
-        let mut jobs = Vec::new();
-        for entry in fs::read_dir(&self.folder)? {
-            let path = entry?.path();
-            if path.is_dir() {
-                jobs.extend(Job::read(&path)?.filter(|job| self.folder_for(job) == path));
-            }
-        }
-        jobs.sort_by_cached_key(|job| (job.env.clone(), job.method(), job.seed));
-        Ok(jobs)
+        jobs_in(&self.folder)
     }
 
     /// Stores and returns the jobs that are not finished. It changes nothing if any would be averaged

@@ -63,7 +63,7 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
 }
 
 pub(super) struct Reader<'a> {
-    cut: &'a Cut,
+    pub cut: &'a Cut,
     pub makers: HashMap<&'a str, &'a NodeProto>,
     pub calculator: Calculator<'a>,
     constants: HashMap<&'a str, Tensor>,

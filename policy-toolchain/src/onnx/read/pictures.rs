@@ -68,9 +68,16 @@ impl<'a> Reader<'a> {
                 false => self.painted(node).map(|only| vec![only]),
             };
             let views = self.blame(node, views)?;
+            if self.readers(wire) > 1 {
+                views.iter().for_each(|view| self.trunk.share(view));
+            }
             self.views.extend(node.output.iter().map(String::as_str).zip(views));
         }
         self.views.get(wire).cloned().context("only the first result of a node can be used")
+    }
+
+    fn readers(&self, wire: &str) -> usize {
+        self.cut.graph.node.iter().filter(|node| node.input.iter().any(|input| input == wire)).count()
     }
 
     fn rearranged(&mut self, node: &'a NodeProto) -> Result<Vec<View>> {
@@ -143,6 +150,10 @@ impl<'a> Reader<'a> {
                 return self.trunk.add(terms.each_ref());
             }
             (_, true, false) => (left, right),
+            ("Sub", false, true) => {
+                let difference = self.combined(operator, [right, left])?;
+                return self.trunk.stretch(&difference, |_| [-1.0, 0.0]);
+            }
             ("Add" | "Mul", false, true) => (right, left),
             _ => return Err(operators::unsupported()),
         };

@@ -61,6 +61,8 @@ pub(super) struct Trunk {
     shape: Option<Shape>,
     /// How many of the layers stand for `scaling`.
     scaling_layers: usize,
+    /// How many layers lead to the latest outputs that two nodes read, and that must stay as they are.
+    shared: usize,
     products: usize,
     values: usize,
     is_closed: bool,
@@ -116,6 +118,10 @@ impl Trunk {
         follow(&mut lines, &view.places);
         self.scale_channels(for_each_channel(&lines, shape)?)?;
         Ok(View { stage: Some(self.layers.len()), ..view })
+    }
+
+    pub(super) fn share(&mut self, view: &View) {
+        self.shared = self.shared.max(view.stage.unwrap_or_default());
     }
 
     /// Ends the trunk. Returns where the view's elements are among its outputs, and how many it has.
@@ -190,7 +196,8 @@ impl Trunk {
     /// As a part of the last convolution, or else of a new one that mixes nothing.
     fn scale_channels(&mut self, lines: &[Line]) -> Result<()> {
         let channels = lines.len();
-        if !matches!(self.layers.last(), Some(Layer::Convolution { .. })) {
+        let is_shared = self.layers.len() <= self.shared.max(self.scaling_layers);
+        if is_shared || !matches!(self.layers.last(), Some(Layer::Convolution { .. })) {
             ensure!(channels.pow(2) <= MOST_VALUES, "it rescales too many channels: {channels}");
             let weights = (0..channels.pow(2)).map(|index| f32::from(index % (channels + 1) == 0)).collect();
             let filters = Dense { weights, bias: vec![0.0; channels], activation: Activation::Identity };

@@ -42,6 +42,7 @@ pub fn objectives() {
             for seed in 1..=3 {
                 workshop.run(&format!(
                     "trainer -e {env} --hyperparams mujoco --surrogate-objective {objective} --seed {seed} \
+                     --normalize-advantages none --normalize-rewards false --value-lambda 1 \
                      --log-csv-path objectives.csv --log-interval 8 --weights int16 --force"
                 ));
             }

@@ -136,8 +136,8 @@ impl<L: Learner> OffPolicy<L> {
         let (inputs, actions, learning) = (values_in(spec), spec.actions.len(), &config.learning);
         let replay = Replay::new(inputs, actions, learning.envs, config.off_policy.buffer_size as usize)?;
         // Frames shrink when they are stored, but noise would not.
-        let frames =
-            spec.image.map_or(0, |image| image.height * image.width) as f64 / size_of::<f32>() as f64;
+        let frames = spec.image.map_or(0, |image| image.height * image.width * image.channels) as f64
+            / size_of::<f32>() as f64;
         check_fits(
             frames * config.off_policy.buffer_size as f64,
             1,
