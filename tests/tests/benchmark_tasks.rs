@@ -59,8 +59,8 @@ fn every_job_of_the_matrix_trains_exports_and_plays() {
 #[test]
 #[ignore = "it installs every simulator: `cargo xtask test --full` runs it"]
 fn each_simulator_replays_its_episodes_when_a_run_is_resumed() {
+    // Not BipedalWalker, whose world keeps traces of earlier episodes.
     for env in [
-        "BipedalWalker-v3",
         "HopperBulletEnv-v0",
         "Hopper-v5",
         "CarRacing-v3",

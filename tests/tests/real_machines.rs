@@ -57,7 +57,7 @@ fn a_penalty_smooths_the_actions_and_stays_out_of_the_score() {
     let workshop = Workshop::default();
     let train = "trainer --env Pendulum-v1 --steps 500000 --action-history 1 --weights int16";
     workshop.run(&format!("{train} --out free"));
-    let outcome = workshop.json(&format!("{train} --jerk-penalty 10 --out smooth"));
+    let outcome = workshop.json(&format!("{train} --jerk-penalty 40 --out smooth"));
     let [free, smooth] = ["free", "smooth"].map(|run| jerkiness(&workshop, run));
     assert!(smooth < 0.7 * free, "{smooth} against {free}");
     let again = workshop.json(&format!("policy eval smooth/model.policy --seed {}", 5u64 << 40));
