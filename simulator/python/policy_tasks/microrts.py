@@ -67,6 +67,12 @@ def start_java() -> Path:
     return folder
 
 
+def private_field(owner: str, name: str) -> Any:
+    field = JClass(owner).class_.getDeclaredField(name)
+    field.setAccessible(True)
+    return field
+
+
 class Game(gymnasium.Env[Any, Any]):
     """The seed picks one of `opponents` for each episode."""
 
@@ -78,10 +84,7 @@ class Game(gymnasium.Env[Any, Any]):
         shape = (side, side, int(PLANES.sum()))
         self.observation_space = gymnasium.spaces.Box(0, 1, shape, numpy.uint8)
         self.units = JClass("rts.units.Unit")
-        self.generator_field = JClass("util.Sampler").class_.getDeclaredField(
-            "generator"
-        )
-        self.generator_field.setAccessible(True)
+        self.generator_field = private_field("util.Sampler", "generator")
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
@@ -100,6 +103,8 @@ class Game(gymnasium.Env[Any, Any]):
             rewards, str(self.folder), arena, opponent, table
         )
         self.generator = JClass("java.util.Random")(int(self.np_random.integers(2**31)))
+        if name == OPPONENTS["random"][0]:
+            private_field(name, "r").set(opponent, self.generator)
         self.next_unit = 0
         return self.advance(self.client.reset)[0], {}
 
