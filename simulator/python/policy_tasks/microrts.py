@@ -67,7 +67,7 @@ def start_java() -> Path:
     return folder
 
 
-def private_field(owner: str, name: str) -> Any:
+def private_field(owner: Any, name: str) -> Any:
     field = JClass(owner).class_.getDeclaredField(name)
     field.setAccessible(True)
     return field
@@ -103,10 +103,13 @@ class Game(gymnasium.Env[Any, Any]):
             rewards, str(self.folder), arena, opponent, table
         )
         self.generator = JClass("java.util.Random")(int(self.np_random.integers(2**31)))
-        if name == OPPONENTS["random"][0]:
-            private_field(name, "r").set(opponent, self.generator)
         self.next_unit = 0
-        return self.advance(self.client.reset)[0], {}
+        observation, _ = self.advance(self.client.reset)
+        # It has random numbers of its own, and a reset replaces it with a clone.
+        if name == OPPONENTS["random"][0]:
+            clone = private_field(self.client_class.class_, "ai2")
+            private_field(name, "r").set(clone.get(self.client), self.generator)
+        return observation, {}
 
     def advance(self, method: Any, *arguments: Any) -> Any:
         """The engine keeps its random numbers and its count of units for all games at once."""
