@@ -17,6 +17,7 @@ pub(super) const OUTPUT_PADDING: usize = 1;
 /// A row of outputs holds the policy's, any features, the constants, and then any value.
 #[derive(Clone)]
 pub(crate) struct ConvNet {
+    #[cfg_attr(not(feature = "torch"), allow(dead_code))]
     pub(super) image: Image,
     /// The first layer's filters lose their means, and are multiplied by this.
     pub(super) contrast: Option<f32>,
