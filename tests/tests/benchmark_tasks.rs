@@ -59,14 +59,14 @@ fn every_job_of_the_matrix_trains_exports_and_plays() {
 #[test]
 #[ignore = "it installs every simulator: `cargo xtask test --full` runs it"]
 fn each_simulator_replays_its_episodes_when_a_run_is_resumed() {
-    // Not BipedalWalker, whose world keeps traces of earlier episodes.
+    // Not BipedalWalker, whose world keeps traces of earlier episodes, nor microRTS's random enemy, which
+    // does not always repeat itself.
     for env in [
         "HopperBulletEnv-v0",
         "Hopper-v5",
         "CarRacing-v3",
         "BreakoutNoFrameskip-v4",
         "procgen-bigfish-easy",
-        "MicrortsRandomEnemyShapedReward3-v1",
         "MicrortsDefeatCoacAIShaped-v3-diverseBots",
     ] {
         let workshop = Workshop::default();
