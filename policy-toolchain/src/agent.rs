@@ -11,6 +11,7 @@ use rand_pcg::Pcg64;
 use simulator::internal::{History, Setup};
 
 use crate::FloatPolicy;
+use crate::file::PolicyFile;
 use crate::graph::Forward;
 
 /// A player of episodes.
@@ -132,6 +133,31 @@ impl Agent for HostAgent<'_> {
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         self.model.act(observation, action, &mut self.scratch, options(mask, &mut self.sampler))?;
         Ok(())
+    }
+}
+
+self_cell::self_cell!(
+    /// A [`HostAgent`] that keeps its file alive.
+    pub(crate) struct OwnedAgent {
+        owner: Arc<PolicyFile>,
+        #[not_covariant]
+        dependent: HostAgent,
+    }
+);
+
+impl OwnedAgent {
+    pub(crate) fn set_up(file: Arc<PolicyFile>, setup: &Setup) -> Self {
+        Self::new(file, |file| HostAgent::set_up(file.model(), setup))
+    }
+}
+
+impl Agent for OwnedAgent {
+    fn reset(&mut self, seed: u64) -> Result<()> {
+        self.with_dependent_mut(|_, agent| agent.reset(seed))
+    }
+
+    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
+        self.with_dependent_mut(|_, agent| agent.act(observation, mask, action))
     }
 }
 

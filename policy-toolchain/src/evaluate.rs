@@ -47,7 +47,7 @@ pub struct Episode {
     pub hash: u64,
 }
 
-/// Plays one episode.
+/// Plays one episode. Where there are several seats, the agent acts for each in turn.
 pub fn play(env: &mut dyn Env, agent: &mut dyn Agent, seed: u64) -> Result<Episode> {
     let endless = || {
         format!(
@@ -65,7 +65,8 @@ pub(crate) fn play_within(
     steps: u64,
 ) -> Result<Option<Episode>> {
     let spec = env.spec();
-    let (mut observation, mut action) = (vec![0.0; spec.observations.len()], vec![0.0; spec.actions.len()]);
+    let widths @ [seen, done] = [spec.observations.len(), spec.actions.len()];
+    let [mut observation, mut action] = widths.map(|width| vec![0.0; spec.agents * width]);
     let (mut total_reward, mut length, mut hash) = (0.0, 0, Xxh64::new(0));
     let mut mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
     let mut run = || -> Result<_> {
@@ -73,7 +74,11 @@ pub(crate) fn play_within(
         checked_reset(env, seed, &mut observation)?;
         while length < steps {
             mask.iter_mut().for_each(|mask| env.mask(mask));
-            agent.act(&observation, mask.as_deref(), &mut action)?;
+            for seat in (0..spec.agents).filter(|&seat| env.obeys(seat)) {
+                let (observation, action) =
+                    (&observation[seat * seen..][..seen], &mut action[seat * done..][..done]);
+                agent.act(observation, mask.as_deref(), action)?;
+            }
             hash.update(bytemuck::cast_slice(&observation));
             hash.update(bytemuck::cast_slice(&action));
             let step = checked_step(env, &action, &mut observation)?;

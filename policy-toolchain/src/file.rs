@@ -12,6 +12,10 @@ use simulator::internal::Setup;
 
 use crate::fields::spelled_out;
 
+/// What a policy is named in the folder of a run or of an agent.
+pub const MODEL: &str = "model.policy";
+/// The folder beside it that holds the partner it learned with.
+pub const PARTNER: &str = "partner";
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// The bytes of a valid policy file, aligned.
@@ -26,8 +30,9 @@ impl PolicyFile {
         Self { words }
     }
 
-    /// Reads and validates a file.
+    /// Reads and validates a file. The folder of a run or of an agent stands for its policy.
     pub fn read(path: &Path) -> Result<Self> {
+        let path = &if path.is_dir() { path.join(MODEL) } else { path.to_owned() };
         let read = || -> Result<Self> {
             let bytes = read_limited(path, LARGEST_FILE)?;
             let words = words(&bytes);

@@ -21,6 +21,7 @@ mod adapt;
 mod agent;
 mod c_header;
 mod console;
+mod cooks;
 mod device;
 mod evaluate;
 mod fields;
@@ -33,8 +34,10 @@ mod onnx;
 mod quantize;
 mod recording;
 mod sb3;
+mod serve;
 mod statistics;
 mod stopwatch;
+mod store;
 mod target;
 
 pub use activation::Activation;
@@ -48,14 +51,17 @@ pub mod internal {
     pub use crate::agent::{Agent, FloatAgent, HostAgent};
     pub use crate::c_header::c_header;
     pub use crate::console::print_result;
+    pub use crate::cooks::Cook;
     pub use crate::device::{BOARDS, Board, Device, decode_log};
     pub use crate::evaluate::{Purpose, Score, play, play_all};
-    pub use crate::file::{PolicyFile, read_text, write_atomically};
-    pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags};
+    pub use crate::file::{MODEL, PARTNER, PolicyFile, read_text, write_atomically};
+    pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags, one_of};
     pub use crate::gate::check_budget;
     pub use crate::import::{Import, States};
     pub use crate::onnx::{OnnxModel, export_onnx};
     pub use crate::recording::{Numbers, Recording, read_ranges};
+    pub use crate::serve::Server;
     pub use crate::stopwatch::nanoseconds_per_call;
+    pub use crate::store::{Entry, Store};
     pub use crate::target::Target;
 }

@@ -45,8 +45,9 @@ impl Batch {
             return self.step_in_turn(transitions);
         }
         self.announce(transitions.actions)?;
-        let actions = transitions.actions.par_chunks_exact(self.spec.actions.len());
-        let observations = transitions.observations.par_chunks_exact_mut(self.spec.observations.len());
+        let actions = transitions.actions.par_chunks_exact(self.spec.agents * self.spec.actions.len());
+        let observations =
+            transitions.observations.par_chunks_exact_mut(self.spec.agents * self.spec.observations.len());
         let rows = self.envs.par_iter_mut().zip_eq(actions).zip_eq(observations).zip_eq(transitions.steps);
         rows.try_for_each(|(((env, action), observation), step)| {
             *step = checked_step(env.as_mut(), action, observation)?;
@@ -57,7 +58,7 @@ impl Batch {
     /// [`Self::step`] on this thread alone, for a caller whose other threads have batches of their own.
     pub fn step_in_turn(&mut self, transitions: Transitions) -> Result<(), Error> {
         self.announce(transitions.actions)?;
-        let actions = transitions.actions.chunks_exact(self.spec.actions.len());
+        let actions = transitions.actions.chunks_exact(self.spec.agents * self.spec.actions.len());
         let width = transitions.observations.len() / self.envs.len();
         for (copy, ((env, action), step)) in
             self.envs.iter_mut().zip(actions).zip(transitions.steps).enumerate()
@@ -69,7 +70,7 @@ impl Batch {
     }
 
     fn announce(&mut self, actions: &[f32]) -> Result<(), Error> {
-        let actions = actions.chunks_exact(self.spec.actions.len());
+        let actions = actions.chunks_exact(self.spec.agents * self.spec.actions.len());
         self.envs.iter_mut().zip(actions).try_for_each(|(env, action)| env.announce(action))
     }
 }

@@ -31,7 +31,9 @@ pub struct Conditions {
 impl Conditions {
     pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
         let (noise, fields) = (&self.observation_noise, spec.observations.len());
-        let fault = if spec.image.is_some() && !noise.is_empty() {
+        let fault = if spec.agents > 1 && !self.are_ideal() {
+            "`observation_noise`, `action_delay` and `action_repeat` are for environments of one agent".into()
+        } else if spec.image.is_some() && !noise.is_empty() {
             "`observation_noise` is not for pictures, which stay whole bytes".into()
         } else if ![0, 1, fields].contains(&noise.len()) {
             format!("`observation_noise` must list one deviation, or one for each of the {fields} fields")

@@ -7,6 +7,9 @@ use crate::{Error, Spec};
 /// Observations and actions hold one `f32` for each field of the [`Spec`]; a discrete value is its
 /// index. An episode must depend on its seed and its actions alone: that is what lets a run resume
 /// exactly, and lets two policies be compared on the same episodes. Every episode must end.
+///
+/// With several [agents](Spec::agents), both buffers hold the first one's values and then the next one's, and
+/// the reward is the team's.
 pub trait Env: Send {
     /// What the environment observes and accepts.
     fn spec(&self) -> Spec;
@@ -28,6 +31,22 @@ pub trait Env: Send {
     #[doc(hidden)]
     fn announce(&mut self, _action: &[f32]) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// Tells what share of a training run has passed, before each of its episodes.
+    #[doc(hidden)]
+    fn coach(&mut self, _progress: f64) {}
+
+    /// What this agent is to learn from beyond the latest step's reward. No score counts it.
+    #[doc(hidden)]
+    fn bonus(&self, _agent: usize) -> f64 {
+        0.0
+    }
+
+    /// Whether this agent's actions count in this episode. If not, the environment has a player of its own there.
+    #[doc(hidden)]
+    fn obeys(&self, _agent: usize) -> bool {
+        true
     }
 
     /// The observed pictures as bytes, from the oldest. One that has them accepts an empty `observation`.

@@ -22,6 +22,8 @@ mod envs;
 mod error;
 mod image;
 mod numpy_rng;
+#[doc(hidden)]
+pub mod overcooked;
 mod physics;
 mod python;
 mod scene;

@@ -23,12 +23,14 @@ pub struct Spec {
     pub image: Option<Image>,
     /// Whether [`Env::mask`](crate::Env::mask) forbids some choices.
     pub is_masked: bool,
+    /// How many agents act at once, each with these spaces. One policy plays them all.
+    pub agents: usize,
 }
 
 impl Spec {
     /// Describes an environment.
     pub fn new(id: &str, period: Duration, observations: Vec<Field>, actions: Vec<Field>) -> Self {
-        Self { id: id.to_owned(), period, observations, actions, image: None, is_masked: false }
+        Self { id: id.to_owned(), period, observations, actions, image: None, is_masked: false, agents: 1 }
     }
 
     /// Describes an environment that is observed through a picture. Its fields are `pixel[0]` and so on.

@@ -6,6 +6,7 @@ use crate::adapter::Adapter;
 use crate::batch::EnvFactory;
 use crate::conditions::Conditions;
 use crate::envs::ids;
+use crate::overcooked::{self, Kitchen, Plan, Rules, View};
 use crate::python::{self, Interpreter, Workers};
 use crate::suggest::suggestion;
 use crate::{Env, Error, Spec};
@@ -26,6 +27,15 @@ pub struct Setup {
     /// Whether a policy is judged on actions that it draws, and not on its likeliest ones.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sample_actions: bool,
+    /// Overcooked's, like the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
+    /// What a cook observes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<View>,
+    /// It takes the place of the one that the id names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Plan>,
 }
 
 /// See the module.
@@ -38,15 +48,29 @@ pub struct Task<'a> {
 enum Source<'a> {
     Rust(Box<EnvFactory<'a>>),
     Python(Workers),
+    Overcooked(Kitchen),
+}
+
+pub(crate) fn unknown(id: &str) -> Error {
+    let known = ids().chain(python::benchmark_tasks().map(|(id, _)| id));
+    // People leave the prefix off a layout's name.
+    let name = if Plan::classic(id).is_some() { format!("{}{id}", overcooked::PREFIX) } else { id.into() };
+    Error::Unknown { id: id.into(), hint: suggestion(&name, known) }
 }
 
 impl<'a> Task<'a> {
     /// The native environment or the benchmark task with this id, or the Python environment after `gym:`.
     pub fn open(id: &str, setup: Setup, interpreter: &Interpreter) -> Result<Self, Error> {
+        if id.starts_with(overcooked::PREFIX) {
+            let (rules, view) = (setup.rules.unwrap_or_default(), setup.encoding.unwrap_or_default());
+            let kitchen = Kitchen { rules, view, ..Kitchen::new(id, setup.layout)? };
+            let (adapter, layout) = (Adapter::new(kitchen.spec()), Some(kitchen.layout.plan().clone()));
+            let setup = Setup { rules: Some(rules), encoding: Some(view), layout, ..setup };
+            return Self::new(Source::Overcooked(kitchen), setup, adapter);
+        }
         if !python::runs(id) {
             if ids().all(|native| native != id) {
-                let known = ids().chain(python::benchmark_tasks().map(|(id, _)| id));
-                return Err(Error::Unknown { id: id.into(), hint: suggestion(id, known) });
+                return Err(unknown(id));
             }
             let id = id.to_owned();
             return Self::of(move || crate::make(&id), setup);
@@ -61,17 +85,30 @@ impl<'a> Task<'a> {
         setup: Setup,
     ) -> Result<Self, Error> {
         let spec = make()?.spec();
-        if !setup.env_arg.is_empty() || !setup.allow_wrapper.is_empty() {
-            return Err(Error::other(format!(
-                "`env_arg` and `allow_wrapper` are for Python environments, and {} is not one: name it as gym:ID",
-                spec.id
-            )));
-        }
         Self::new(Source::Rust(Box::new(make)), setup, Adapter::new(spec))
     }
 
     fn new(source: Source<'a>, setup: Setup, mut adapter: Adapter) -> Result<Self, Error> {
         let spec = &adapter.encoding.spec;
+        let is_python = matches!(source, Source::Python(_));
+        if !is_python && !(setup.env_arg.is_empty() && setup.allow_wrapper.is_empty()) {
+            return Err(Error::other(format!(
+                "`env_arg` and `allow_wrapper` are for Python environments, and {} is not one: name it as gym:ID",
+                spec.id
+            )));
+        }
+        if !matches!(source, Source::Overcooked(_)) && (setup.rules.is_some() || setup.encoding.is_some()) {
+            return Err(Error::other(format!(
+                "`rules` and `encoding` are for Overcooked, and not for {}",
+                spec.id
+            )));
+        }
+        if spec.agents == 0 || (spec.agents > 1 && spec.is_masked) {
+            return Err(Error::other(format!(
+                "{} must have an agent, and only one if it has a mask",
+                spec.id
+            )));
+        }
         setup.conditions.check(spec)?;
         if spec.is_masked && spec.actions.iter().any(|field| field.domain.choices().is_none()) {
             return Err(Error::other(format!("{} has a mask, so all its actions must be discrete", spec.id)));
@@ -101,6 +138,16 @@ impl<'a> Task<'a> {
         self
     }
 
+    /// The game, if this is Overcooked.
+    pub fn kitchen(&self) -> Option<&Kitchen> {
+        if let Source::Overcooked(kitchen) = &self.source { Some(kitchen) } else { None }
+    }
+
+    /// The same, to give it a partner or coaching.
+    pub fn kitchen_mut(&mut self) -> Option<&mut Kitchen> {
+        if let Source::Overcooked(kitchen) = &mut self.source { Some(kitchen) } else { None }
+    }
+
     /// Whether a step costs a message to another process.
     pub fn is_remote(&self) -> bool {
         matches!(self.source, Source::Python(_))
@@ -116,6 +163,7 @@ impl<'a> Task<'a> {
         let copies = match &self.source {
             Source::Rust(make) => (0..count).map(|_| make()).collect(),
             Source::Python(workers) => workers.copies(count, processes),
+            Source::Overcooked(kitchen) => Ok((0..count).map(|_| kitchen.make()).collect()),
         };
         Ok(copies?.into_iter().map(|env| self.setup.conditions.impose(env)).collect())
     }

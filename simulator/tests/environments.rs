@@ -9,11 +9,12 @@ use simulator::{Env, Error, Step, make};
 fn random_episode(env: &mut dyn Env, seed: u64) -> Vec<(Vec<f32>, Step)> {
     let spec = env.spec();
     let mut rng = Pcg64::seed_from_u64(seed);
-    let mut observation = vec![0.0; spec.observations.len()];
+    let mut observation = vec![0.0; spec.agents * spec.observations.len()];
     env.reset(seed, &mut observation).unwrap();
     let mut episode = vec![(observation.clone(), Step::default())];
     while !episode.last().unwrap().1.is_last() {
-        let action: Vec<f32> = spec.actions.iter().map(|field| field.domain.sample(&mut rng)).collect();
+        let fields = (0..spec.agents).flat_map(|_| &spec.actions);
+        let action: Vec<f32> = fields.map(|field| field.domain.sample(&mut rng)).collect();
         let step = env.step(&action, &mut observation).unwrap();
         episode.push((observation.clone(), step));
     }

@@ -29,9 +29,13 @@ fn it_plays_the_episodes_that_eval_does_unless_it_samples() {
 fn every_task_is_recorded_with_a_frame_for_each_step() {
     let workshop = Workshop::default();
     for id in simulator::internal::ids().filter(|id| simulator::make(id).unwrap().spec().id == *id) {
-        std::fs::copy(repository(&format!("models/{id}.policy")), workshop.path("model.policy")).unwrap();
+        std::fs::copy(
+            repository(&format!("models/{}.policy", id.trim_start_matches("overcooked:"))),
+            workshop.path("model.policy"),
+        )
+        .unwrap();
         let steps = workshop.json("trainer test --trained-model-path . --num-test-run 1 --record-video")["mean_length"].clone();
-        let bytes = workshop.read(&format!("{id}.gif"));
+        let bytes = workshop.read(&format!("{}.gif", id.replace(':', "-")));
         let frames: Vec<_> = gif::Decoder::new(&bytes[..]).unwrap().into_iter().map(Result::unwrap).collect();
         let changes =
             |frame: &&gif::Frame| frame.buffer.iter().any(|&index| Some(index) != frame.transparent);

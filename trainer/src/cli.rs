@@ -17,7 +17,7 @@ use simulator::internal::{benchmark_tasks, ids};
 use crate::config::{Config, flags_given, presets};
 use crate::engine::DeviceChoice;
 use crate::gpu_check::gpu_check;
-use crate::run::{Extras, TrainOptions, train_with_flags};
+use crate::run::{Extras, TrainOptions, from_checkpoint, train_with_flags};
 use crate::{plot, sweep, trial};
 
 /// What a shell reports for a command that Ctrl-C stopped.
@@ -68,6 +68,9 @@ enum Command {
     /// Run one job of a sweep
     #[command(name = sweep::worker::COMMAND, hide = true)]
     SweepJob(sweep::worker::Arguments),
+    /// Quantize the policy in one checkpoint
+    #[command(hide = true)]
+    ExportCheckpoint(from_checkpoint::Arguments),
     /// List the environments
     Envs,
     /// List the presets, or print one
@@ -129,6 +132,7 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::Presets { name: None }) => {
             return print_result(&PresetList { presets: presets::names().collect() }, cli.json);
         }
+        Some(Command::ExportCheckpoint(arguments)) => return from_checkpoint::run(&arguments),
         Some(Command::Envs) => {
             return print_result(&EnvList::new(), cli.json);
         }
@@ -169,7 +173,7 @@ impl fmt::Display for EnvList {
             let alias = if spec.id == *id { String::new() } else { format!("  (the same as {})", spec.id) };
             writeln!(
                 f,
-                "{id:26}observations: {}  actions: {}{alias}",
+                "{id:25} observations: {}  actions: {}{alias}",
                 spec.observations.len(),
                 spec.actions.len()
             )?;
@@ -178,6 +182,7 @@ impl fmt::Display for EnvList {
             let note = successor.map(|successor| format!(", and runs as {successor}")).unwrap_or_default();
             writeln!(f, "{id:25} installed on first use{note}")?;
         }
+        writeln!(f, "{:26}a layout of your own", "overcooked:FILE")?;
         writeln!(f, "{:26}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")
     }
 }

@@ -23,6 +23,7 @@ mod moments;
 mod observations;
 #[cfg(test)]
 mod oracle;
+mod overcooked;
 mod plot;
 mod run;
 mod sweep;

@@ -36,10 +36,10 @@ impl Moments {
         let columns = self.columns();
         let Some(added) = rows.len().checked_div(columns).map(|added| added as f64) else { return };
         let share = added / (self.count + added);
-        for column in 0..columns {
-            let values = rows.iter().skip(column).step_by(columns).map(|&value| f64::from(value));
-            let mean = values.clone().sum::<f64>() / added;
-            let variance = values.map(|value| (value - mean) * (value - mean)).sum::<f64>() / added;
+        let means = column_means(rows, columns, |_, value| value);
+        let variances =
+            column_means(rows, columns, |column, value| (value - means[column]) * (value - means[column]));
+        for (column, (mean, variance)) in means.iter().zip(variances).enumerate() {
             let shift = mean - self.mean[column];
             self.mean[column] += share * shift;
             self.variance[column] =
@@ -58,6 +58,15 @@ impl Moments {
                 .collect(),
         }
     }
+}
+
+/// Row by row, as a wide rollout is far larger than the cache.
+fn column_means(rows: &[f32], columns: usize, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+    let mut sums = vec![-0.0; columns];
+    for row in rows.chunks_exact(columns) {
+        (0..).zip(row).zip(&mut sums).for_each(|((column, &value), sum)| *sum += term(column, value.into()));
+    }
+    sums.iter().map(|sum| sum / (rows.len() / columns) as f64).collect()
 }
 
 impl Normalizer {

@@ -32,19 +32,28 @@ pub(crate) struct Observations {
     masks: Vec<bool>,
     /// Of a row, in each of those.
     widths: [usize; 3],
+    /// The rows that one copy of an environment writes, if any does.
+    agents: usize,
 }
 
 impl Observations {
-    /// Blank rows, for copies of `env`.
-    pub(crate) fn blank(spec: &Spec, env: &dyn Env, rows: usize) -> Self {
-        let frames = if spec.image.is_some() { env.frames().len() } else { 0 };
-        let widths @ [values, _, masks] = [values_in(spec), frames, spec.mask_length()];
+    /// Blank rows, for each agent of these copies of `env`.
+    pub(crate) fn blank(spec: &Spec, env: &dyn Env, copies: usize) -> Self {
+        let frames = if spec.image.is_some() { env.frames().len() / spec.agents } else { 0 };
+        let (widths @ [values, _, masks], rows) =
+            ([values_in(spec), frames, spec.mask_length()], copies * spec.agents);
         Self {
             values: vec![0.0; rows * values],
             frames: vec![Frame::default(); rows * frames],
             masks: vec![true; rows * masks],
             widths,
+            agents: spec.agents,
         }
+    }
+
+    /// Rows of numbers alone.
+    pub(crate) fn of(values: Vec<f32>, width: usize) -> Self {
+        Self { values, widths: [width, 0, 0], ..Self::default() }
     }
 
     /// With no rows yet, and room for this many.
@@ -89,20 +98,21 @@ impl Observations {
         }
     }
 
-    /// Where an environment writes this row's numbers.
-    pub(crate) fn values_mut(&mut self, row: usize) -> &mut [f32] {
-        &mut self.values[row * self.widths[0]..][..self.widths[0]]
+    /// Where this copy writes its numbers.
+    pub(crate) fn values_mut(&mut self, copy: usize) -> &mut [f32] {
+        let width = self.agents * self.widths[0];
+        &mut self.values[copy * width..][..width]
     }
 
-    /// Takes the rest of the row from the environment that has just written those.
+    /// Takes the rest of its rows from the copy that has just written those.
     #[inline]
-    pub(crate) fn complete(&mut self, row: usize, env: &dyn Env) {
-        let [_, frames, masks] = self.widths;
+    pub(crate) fn complete(&mut self, copy: usize, env: &dyn Env) {
+        let [_, frames, masks] = self.widths.map(|width| self.agents * width);
         if frames > 0 {
-            self.frames[row * frames..][..frames].clone_from_slice(env.frames());
+            self.frames[copy * frames..][..frames].clone_from_slice(env.frames());
         }
         if masks > 0 {
-            env.mask(&mut self.masks[row * masks..][..masks]);
+            env.mask(&mut self.masks[copy * masks..][..masks]);
         }
     }
 }

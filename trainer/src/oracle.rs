@@ -11,6 +11,14 @@ pub(crate) fn doubles(values: &[f32]) -> Tensor {
     Tensor::from_slice(values).to_kind(Kind::Double)
 }
 
+pub(crate) fn activated(activation: HiddenActivation, values: Tensor) -> Tensor {
+    match activation {
+        HiddenActivation::Relu => values.relu(),
+        HiddenActivation::Tanh => values.tanh(),
+        HiddenActivation::LeakyRelu => values.relu() - (-&values).relu() * 0.2,
+    }
+}
+
 /// A network written out plainly, with a row of outputs for each sample.
 pub(crate) fn outputs_of(shape: &Mlp, parameters: &Tensor, inputs: &Tensor) -> Tensor {
     let part = |start: usize, length: usize| parameters.narrow(0, start as i64, length as i64);
@@ -20,11 +28,7 @@ pub(crate) fn outputs_of(shape: &Mlp, parameters: &Tensor, inputs: &Tensor) -> T
         features = values.detach();
         let weights = part(layer.weights.start, layer.weights.len()).view([layer.outputs as i64, -1]);
         values = values.matmul(&weights.tr()) + part(layer.biases.start, layer.outputs);
-        values = match shape.activation {
-            _ if layer.is_last => values,
-            HiddenActivation::Relu => values.relu(),
-            HiddenActivation::Tanh => values.tanh(),
-        };
+        values = if layer.is_last { values } else { activated(shape.activation, values) };
     }
     let constants = part(shape.parameters() - shape.constants, shape.constants);
     Tensor::hstack(&[

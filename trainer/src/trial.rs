@@ -9,7 +9,7 @@ use policy_toolchain::internal::{EnvFlags, HostAgent, PolicyFile, Score, play};
 use serde::Serialize;
 use simulator::internal::Scene;
 
-use crate::run::{POLICY, write_with_folders};
+use crate::run::write_with_folders;
 use crate::watch::{Recording, Screen, Watched, frame_time};
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         path.extension().is_none_or(|extension| extension != "safetensors"),
         "a checkpoint must be exported first: trainer --resume RUN --export best|last"
     );
-    let file = PolicyFile::read(&if path.is_dir() { path.join(POLICY) } else { path.clone() })?;
+    let file = PolicyFile::read(path)?;
     ensure!(
         !arguments.sample || file.model().can_sample(),
         "--sample has nothing to draw from: this policy stores no noise, and always gives its mean action"
@@ -64,7 +64,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         !task.is_remote() || !(arguments.render || arguments.record_video.is_some()),
         "only native environments can be shown or recorded; a Python one may open a window with --env-arg render_mode=human"
     );
-    let video = arguments.record_video.map(|path| path.unwrap_or_else(|| format!("{}.gif", spec.id).into()));
+    let video = arguments
+        .record_video
+        .map(|path| path.unwrap_or_else(|| format!("{}.gif", spec.id.replace([':', '/'], "-")).into()));
     if let Some(path) = &video {
         let is_gif = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif"));
         ensure!(is_gif, "a recording is a GIF, so {} must end in .gif", path.display());

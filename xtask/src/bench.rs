@@ -26,6 +26,10 @@ pub enum Table {
     Tasks,
     /// PPO's steps per second on Pong, against Stable-Baselines3
     Pong,
+    /// Overcooked's steps per second, against overcooked-ai
+    Kitchen,
+    /// Overcooked's agents beside each other and beside a human proxy (a quarter of an hour)
+    Pairings,
     /// PPO's three objectives on two tasks; redraws the figure in the docs
     Objectives,
     /// The Pendulum workloads, against RLtools and Stable-Baselines3 (a quarter of an hour)
@@ -49,7 +53,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
     for table in only.as_ref().map_or(Table::value_variants(), std::slice::from_ref) {
         match table {
             Table::Act | Table::Convolutions | Table::Footprint => firmware::build_all()?,
-            Table::Host => python::for_tests().map(drop)?,
+            Table::Host | Table::Kitchen | Table::Pairings => python::for_tests().map(drop)?,
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
             Table::Tasks => simulators::install_all()?,
             Table::Lander

@@ -13,6 +13,7 @@ const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
 
 const CMAKE: Package = Package { proof: "cmake", debian: "cmake make", homebrew: "cmake" };
+const CHROMIUM: Package = Package { proof: "chromium", debian: "chromium", homebrew: "chromium" };
 const ARM_GCC: Package = Package {
     proof: "arm-none-eabi-gcc",
     debian: "gcc-arm-none-eabi libnewlib-arm-none-eabi",
@@ -21,7 +22,7 @@ const ARM_GCC: Package = Package {
 
 pub fn run(full: bool) -> Result<()> {
     let python_tools = python::for_tests()?;
-    packages::install(&[&CMAKE, &ARM_GCC])?;
+    packages::install(&[&CMAKE, &ARM_GCC, &CHROMIUM])?;
     simulators::install_all()?;
     packages::install_slurm()?;
     firmware::build_all()?;

@@ -95,7 +95,10 @@ fn run(task: Task) -> Result<()> {
                 }
             }
             simulators::install_for(&arguments)?;
-            host::build_policy()?;
+            // `policy agents add` has the trainer read a checkpoint.
+            let names_checkpoint =
+                arguments.iter().any(|word| word.to_string_lossy().ends_with(".safetensors"));
+            if names_checkpoint { host::build_all() } else { host::build_policy() }?;
             become_binary("policy", &arguments)
         }
         Task::Test { full } => checks::run(full),

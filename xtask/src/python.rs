@@ -26,5 +26,6 @@ pub fn packages(environment: &Path) -> Result<PathBuf> {
 
 /// Installs the outside programs that the tests compare with, and returns their `bin` folder.
 pub fn for_tests() -> Result<PathBuf> {
+    link_tool("overcooked", &simulator::overcooked::package()?)?;
     Ok(beside_torch("python", "tests/python/requirements.txt")?.join("bin"))
 }

@@ -1,11 +1,14 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use simulator::internal::{Conditions, Interpreter, Setup, Task};
+use simulator::overcooked::{self, Plan, Rules, View};
 
-use crate::file::PolicyFile;
+use super::one_of;
+use crate::file::{PolicyFile, read_text};
+use crate::import::Import;
 
 const LONGEST_TIMEOUT: f64 = 1e6;
 
@@ -36,7 +39,13 @@ pub struct EnvFlags {
     action_repeat: Option<usize>,
     /// Judge the policy on actions that it draws, and not on its likeliest ones
     #[arg(long, value_name = "BOOL", help_heading = "Evaluation", hide_short_help = true)]
-    sample_actions: Option<bool>,
+    pub sample_actions: Option<bool>,
+    /// old starts a full pot by itself, and new waits for a cook to start it [default: old]
+    #[arg(long, value_parser = one_of::<Rules>(&["old", "new"]), help_heading = "Overcooked", hide_short_help = true)]
+    rules: Option<Rules>,
+    /// What a cook observes: 96 numbers, or a picture of 26 channels [default: features]
+    #[arg(long, value_parser = one_of::<View>(&["features", "grid"]), help_heading = "Overcooked", hide_short_help = true)]
+    encoding: Option<View>,
 }
 
 const REAL_MACHINES: &str = "Real machines";
@@ -60,15 +69,36 @@ impl EnvFlags {
                 action_repeat: self.action_repeat.or(action_repeat),
             },
             sample_actions: self.sample_actions.unwrap_or(stored.sample_actions),
+            rules: self.rules.or(stored.rules),
+            encoding: self.encoding.or(stored.encoding),
+            layout: stored.layout,
         }
     }
 
     /// The environment with this id.
     pub fn open(&self, id: &str) -> Result<Task<'static>> {
-        self.open_with(id, self.setup())
+        // Two cooks who always take their likeliest actions block each other for good.
+        self.open_with(id, self.over(Setup { sample_actions: is_overcooked(id), ..Setup::default() }))
     }
 
-    fn open_with(&self, id: &str, setup: Setup) -> Result<Task<'static>> {
+    /// The same, for a network from elsewhere. If it has a choice, it is observed as that network needs.
+    pub fn open_to_import(&self, id: &str, import: &Import) -> Result<Task<'static>> {
+        let task = self.open(id)?;
+        match is_overcooked(id)
+            && self.encoding.is_none()
+            && import.inputs() != task.spec().observations.len()
+        {
+            true => Self { encoding: Some(View::Grid), ..self.clone() }.open(id),
+            false => Ok(task),
+        }
+    }
+
+    fn open_with(&self, id: &str, mut setup: Setup) -> Result<Task<'static>> {
+        if let (Some(name), None) = (id.strip_prefix(overcooked::PREFIX), &setup.layout) {
+            let is_file =
+                Plan::classic(name).is_none() && (name.contains(['.', '/']) || Path::new(name).is_file());
+            setup.layout = is_file.then(|| read_layout(name.as_ref())).transpose()?;
+        }
         ensure!(
             (0.001..=LONGEST_TIMEOUT).contains(&self.env_timeout),
             "`env_timeout` must be from 0.001 to {LONGEST_TIMEOUT}"
@@ -82,15 +112,32 @@ impl EnvFlags {
     /// says otherwise, it is set up as when the policy was made.
     pub fn open_for(&self, file: &PolicyFile, id: Option<&str>) -> Result<Task<'static>> {
         let (spec, mut stored) = (file.spec(), file.setup()?);
+        let learned_in = if id.is_some() { stored.layout.take() } else { None };
         let id = id.unwrap_or(&spec.id);
         ensure!(!id.is_empty(), "the policy names no environment: pass --env");
         if id != spec.id {
             stored = Setup { env_arg: Vec::new(), allow_wrapper: Vec::new(), ..stored };
         }
+        if !is_overcooked(id) {
+            stored = Setup { rules: None, encoding: None, ..stored };
+        }
         let task = self.open_with(id, self.over(stored))?;
         let misfit = || format!("the policy does not fit {id}");
+        let layouts = learned_in.as_ref().zip(task.setup().layout.as_ref());
+        layouts.map(|(own, given)| own.check_is(given)).transpose().with_context(misfit)?;
         file.check_picture(task.spec()).with_context(misfit)?;
         spec.check_interface(task.spec()).with_context(misfit)?;
         Ok(task)
     }
+}
+
+fn is_overcooked(id: &str) -> bool {
+    id.starts_with(overcooked::PREFIX)
+}
+
+/// An Overcooked layout, which is named after its file.
+pub(crate) fn read_layout(path: &Path) -> Result<Plan> {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let read = || anyhow::Ok(Plan::parse(&name, &read_text(path)?)?);
+    read().with_context(|| format!("cannot use the layout {}", path.display()))
 }

@@ -1,7 +1,7 @@
 use anyhow::{Context, Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
+use super::one_of;
 use crate::Weights;
 use crate::gate::Budget;
 
@@ -10,7 +10,7 @@ use crate::gate::Budget;
 #[command(next_help_heading = "Quantization")]
 pub struct GateFlags {
     /// The size of the weights; auto takes the smallest file that passes the gate
-    #[arg(long, default_value = "auto", value_parser = weights_parser(), hide_short_help = true)]
+    #[arg(long, default_value = "auto", value_parser = one_of::<Weights>(&["auto", "int8", "int16"]), hide_short_help = true)]
     pub weights: Weights,
     /// The loss of return to accept [default: 1% of the lead over random play]
     #[arg(long, value_name = "R", allow_negative_numbers = true, hide_short_help = true)]
@@ -52,11 +52,6 @@ impl GateFlags {
         .collect();
         remedies.join(", or ")
     }
-}
-
-/// Not derived, which would make clap's version a part of the public API.
-fn weights_parser() -> impl TypedValueParser<Value = Weights> {
-    PossibleValuesParser::new(["auto", "int8", "int16"]).try_map(|name| serde_json::from_value(name.into()))
 }
 
 /// A number of bytes, which people write as 16384, 16K or 16 KiB.

@@ -4,6 +4,17 @@ mod env;
 mod gate;
 mod history;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 pub use env::EnvFlags;
+pub(crate) use env::read_layout;
 pub use gate::GateFlags;
 pub use history::HistoryFlags;
+
+/// Parses a choice by its serde name. Deriving this would make clap's version a part of the public API.
+pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+}

@@ -149,7 +149,7 @@ fn capped_rollouts(
     let record = |(mut episode, &disturbance): (usize, &f64)| -> Result<_> {
         let (mut recorder, steps) =
             (Recorder::new(agent.disturbed(disturbance), kept / shares), steps / shares as u64);
-        while let left @ 1.. = steps - recorder.steps as u64 {
+        while let left @ 1.. = steps.saturating_sub(recorder.steps as u64) {
             play_within(make()?.as_mut(), &mut recorder, purpose.seed(episode), left)?;
             episode += shares;
         }

@@ -99,6 +99,10 @@ impl Import {
         &self.0.notes
     }
 
+    pub(crate) fn inputs(&self) -> usize {
+        self.0.network.inputs()
+    }
+
     /// Whether nothing centres the observations before the first layer.
     pub fn lacks_normalizer(&self) -> bool {
         self.0.network.normalizer.iter().flat_map(|normalizer| &normalizer.mean).all(|&mean| mean == 0.0)
@@ -121,7 +125,10 @@ impl Import {
         match (self.0.network.picture, task.spec().image) {
             (None, _) => adapter = adapter.flattened(),
             (Some(picture), Some(image))
-                if picture.gain == 1.0 && image.brightest > 1 && adapter.inputs.is_empty() =>
+                if picture.gain == 1.0
+                    && image.brightest > 1
+                    && adapter.inputs.is_empty()
+                    && task.kitchen().is_none() =>
             {
                 eprintln!(
                     "warning: the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",

@@ -75,6 +75,11 @@ impl Adapter {
     /// Adds history.
     pub fn remembering(mut self, wanted: Remembering) -> Result<Self, Error> {
         let (encoding, [seen, done]) = (self.encoding.clone(), self.encoding.widths());
+        if encoding.spec.agents > 1 && (wanted.observations > 1 || wanted.actions > 0) {
+            return Err(Error::other(
+                "`observation_history` and `action_history` are for environments of one agent",
+            ));
+        }
         if wanted.actions > 0 && encoding.spec.image.is_some() {
             return Err(Error::other("`action_history` cannot be added to a picture: leave it out"));
         }
@@ -109,10 +114,10 @@ impl Adapter {
 
     /// What the network sees and does.
     pub fn spec(&self) -> Spec {
-        let Spec { id, period, actions, is_masked, .. } = &self.encoding.spec;
+        let Spec { id, period, actions, is_masked, agents, .. } = &self.encoding.spec;
         let observations = moved(self.encoding.features(), &self.inputs, Line::apply);
         let spec = Spec::new(id, *period, observations, moved(actions.clone(), &self.actions, Line::undo));
-        Spec { image: self.encoding.image(), is_masked: *is_masked, ..spec }
+        Spec { image: self.encoding.image(), is_masked: *is_masked, agents: *agents, ..spec }
     }
 
     /// The environment as the network knows it.
@@ -121,8 +126,8 @@ impl Adapter {
         if changes_nothing && env.spec().image == self.encoding.spec.image {
             return env;
         }
-        let (history, observation) =
-            (History::new(&self.encoding), vec![0.0; self.encoding.spec.observations.len()]);
+        let Spec { observations, agents, .. } = &self.encoding.spec;
+        let (history, observation) = (History::new(&self.encoding), vec![0.0; agents * observations.len()]);
         Box::new(Adapted { env, adapter: self.clone(), history, observation, action: Vec::new() })
     }
 
@@ -160,8 +165,14 @@ impl Adapted {
     }
 
     fn observe(&mut self, inputs: &mut [f32]) {
-        inputs.copy_from_slice(self.history.observe(&self.observation));
-        follow(inputs, &self.adapter.inputs);
+        // Several agents have no history, so one encoder serves them all.
+        let Spec { observations, agents, .. } = &self.adapter.encoding.spec;
+        for (inputs, own) in
+            inputs.chunks_mut(inputs.len() / agents).zip(self.observation.chunks(observations.len()))
+        {
+            inputs.copy_from_slice(self.history.observe(own));
+            follow(inputs, &self.adapter.inputs);
+        }
     }
 }
 
@@ -196,6 +207,18 @@ impl Env for Adapted {
 
     fn mask(&self, allowed: &mut [bool]) {
         self.env.mask(allowed);
+    }
+
+    fn coach(&mut self, progress: f64) {
+        self.env.coach(progress);
+    }
+
+    fn bonus(&self, agent: usize) -> f64 {
+        self.env.bonus(agent)
+    }
+
+    fn obeys(&self, agent: usize) -> bool {
+        self.env.obeys(agent)
     }
 
     fn scene(&self) -> Option<Scene> {

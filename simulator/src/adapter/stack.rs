@@ -1,5 +1,7 @@
 //! The latest pictures of an episode, kept as the bytes in which they came.
 
+use std::ops::Range;
+
 use super::{Adapter, follow};
 use crate::image::Frame;
 use crate::{Env, Error, Spec, Step};
@@ -10,6 +12,7 @@ pub(super) struct Stack {
     /// For an environment that has no frames of its own, and else empty.
     observation: Vec<f32>,
     action: Vec<f32>,
+    /// Those of the first agent, and then those of the next.
     frames: Vec<Frame>,
     /// A frame from before the episode. Without it, the first one repeats.
     padding: Option<Frame>,
@@ -18,24 +21,29 @@ pub(super) struct Stack {
 impl Stack {
     pub(super) fn new(env: Box<dyn Env>, adapter: &Adapter) -> Self {
         let encoding = &adapter.encoding;
-        let floats = if env.frames().is_empty() { encoding.spec.observations.len() } else { 0 };
+        let agents = encoding.spec.agents;
+        let floats = if env.frames().is_empty() { agents * encoding.spec.observations.len() } else { 0 };
         Self {
             env,
             adapter: adapter.clone(),
             observation: vec![0.0; floats],
             action: Vec::new(),
-            frames: vec![Frame::default(); encoding.observations],
+            frames: vec![Frame::default(); agents * encoding.observations],
             padding: encoding.padding.as_deref().map(bytes),
         }
     }
 
-    fn newest(&self) -> Result<Frame, Error> {
-        let Spec { id, image, .. } = &self.adapter.encoding.spec;
-        let brightest = image.map_or(u8::MAX, |image| image.brightest);
-        let frame = self.env.frames().last().cloned().unwrap_or_else(|| bytes(&self.observation));
-        let is_exact = self.observation.iter().zip(&*frame).all(|(&value, &byte)| value == f32::from(byte));
+    /// An agent's newest frame, and where its stack is.
+    fn newest(&self, agent: usize) -> Result<(Frame, Range<usize>), Error> {
+        let (Spec { id, image, agents, .. }, depth) =
+            (&self.adapter.encoding.spec, self.adapter.encoding.observations);
+        let (brightest, width) =
+            (image.map_or(u8::MAX, |image| image.brightest), self.observation.len() / agents);
+        let values = &self.observation[agent * width..][..width];
+        let frame = self.env.frames().last().cloned().unwrap_or_else(|| bytes(values));
+        let is_exact = values.iter().zip(&*frame).all(|(&value, &byte)| value == f32::from(byte));
         match is_exact && frame.iter().fold(0, |most, &byte| byte.max(most)) <= brightest {
-            true => Ok(frame),
+            true => Ok((frame, agent * depth..(agent + 1) * depth)),
             false => Err(Error::other(format!(
                 "{id} observed a pixel that is no whole number from 0 to {brightest}"
             ))),
@@ -59,10 +67,11 @@ impl Env for Stack {
 
     fn reset(&mut self, seed: u64, _: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, &mut self.observation)?;
-        let first = self.newest()?;
-        self.frames.fill(self.padding.clone().unwrap_or(first.clone()));
-        self.frames.pop();
-        self.frames.push(first);
+        for agent in 0..self.adapter.encoding.spec.agents {
+            let (first, stack) = self.newest(agent)?;
+            self.frames[stack.clone()].fill(self.padding.clone().unwrap_or(first.clone()));
+            self.frames[stack.end - 1] = first;
+        }
         Ok(())
     }
 
@@ -74,13 +83,28 @@ impl Env for Stack {
     fn step(&mut self, action: &[f32], _: &mut [f32]) -> Result<Step, Error> {
         self.translate(action);
         let step = self.env.step(&self.action, &mut self.observation)?;
-        self.frames[0] = self.newest()?;
-        self.frames.rotate_left(1);
+        for agent in 0..self.adapter.encoding.spec.agents {
+            let (newest, stack) = self.newest(agent)?;
+            self.frames[stack.start] = newest;
+            self.frames[stack].rotate_left(1);
+        }
         Ok(step)
     }
 
     fn mask(&self, allowed: &mut [bool]) {
         self.env.mask(allowed);
+    }
+
+    fn coach(&mut self, progress: f64) {
+        self.env.coach(progress);
+    }
+
+    fn bonus(&self, agent: usize) -> f64 {
+        self.env.bonus(agent)
+    }
+
+    fn obeys(&self, agent: usize) -> bool {
+        self.env.obeys(agent)
     }
 
     fn frames(&self) -> &[Frame] {

@@ -6,6 +6,7 @@ mod lunar_lander;
 mod mountain_car;
 mod pendulum;
 
+use crate::overcooked::{self, Kitchen};
 use crate::suggest::suggestion;
 use crate::{Env, Error};
 
@@ -27,11 +28,12 @@ const REGISTRY: &[(&str, Constructor)] = &[
 pub fn make(id: &str) -> Result<Box<dyn Env>, Error> {
     match REGISTRY.iter().find(|(name, _)| *name == id) {
         Some((_, constructor)) => Ok(constructor()),
+        None if overcooked::IDS.contains(&id) => Ok(Kitchen::new(id, None)?.make()),
         None => Err(Error::Unknown { id: id.to_owned(), hint: suggestion(id, ids()) }),
     }
 }
 
 /// Every id that [`make`] accepts.
 pub fn ids() -> impl Iterator<Item = &'static str> {
-    REGISTRY.iter().map(|(id, _)| *id)
+    REGISTRY.iter().map(|(id, _)| *id).chain(overcooked::IDS)
 }

@@ -29,7 +29,7 @@ pub(crate) fn runs(id: &str) -> bool {
 }
 
 /// What runs Python environments.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Interpreter {
     /// Without it, a virtual environment is made and kept.
     pub python: Option<PathBuf>,

@@ -1,11 +1,13 @@
 //! The algorithms. Those that learn on policy share one loop, and those that learn from a buffer another.
 
 mod a2c;
+pub(crate) mod bc;
 pub(crate) mod dqn;
 pub(crate) mod off_policy;
 pub(crate) mod on_policy;
 pub(crate) mod ppo;
 pub(crate) mod sac;
+mod steps;
 pub(crate) mod vpg;
 
 use anyhow::{Result, bail, ensure};
@@ -13,7 +15,7 @@ use clap::{Args, Command, ValueEnum};
 use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::{Field, Spec, Step};
+use simulator::{Field, Spec, Step, overcooked};
 
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Learning, Minibatches, name_of};
@@ -32,6 +34,7 @@ pub(crate) enum AlgorithmChoice {
     Dqn,
     Vpg,
     Sac,
+    Bc,
 }
 
 impl AlgorithmChoice {
@@ -44,15 +47,18 @@ impl AlgorithmChoice {
             Self::Dqn => &[off, Minibatches::augment_args, dqn::Settings::augment_args],
             Self::Vpg => &[on, vpg::Settings::augment_args],
             Self::Sac => &[off, Minibatches::augment_args, sac::Settings::augment_args],
+            Self::Bc => &[Minibatches::augment_args, bc::Settings::augment_args],
         };
         groups.iter().fold(Command::new("settings"), |command, add| add(command))
     }
 
-    /// What the algorithm needs, if these actions are not that.
-    fn unmet_need(self, Spec { actions, .. }: &Spec) -> Option<&'static str> {
+    /// What the algorithm needs, if the task is not that.
+    fn unmet_need(self, Spec { id, actions, agents, .. }: &Spec) -> Option<&'static str> {
         let discrete = actions.iter().filter(|field| field.domain.choices().is_some()).count();
         let is_bounded = |field: &Field| (field.domain.bounds().1 - field.domain.bounds().0).is_finite();
         match self {
+            Self::Bc => (!id.starts_with(overcooked::PREFIX)).then_some("Overcooked's human games"),
+            Self::Dqn | Self::Sac if *agents > 1 => Some("one agent alone"),
             Self::Dqn => (actions.len() != 1 || discrete != 1).then_some("one discrete action"),
             Self::Sac => {
                 (discrete > 0 || !actions.iter().all(is_bounded)).then_some("continuous actions with bounds")
@@ -109,6 +115,7 @@ pub(crate) fn start(config: &Config, spec: &Spec, engine: Engine, rng: Pcg64) ->
         AlgorithmChoice::Dqn => Box::new(OffPolicy::<dqn::Dqn>::new(config, spec, engine, rng)?),
         AlgorithmChoice::Vpg => Box::new(OnPolicy::<vpg::Vpg>::new(config, spec, engine, rng)?),
         AlgorithmChoice::Sac => Box::new(OffPolicy::<sac::Sac>::new(config, spec, engine, rng)?),
+        AlgorithmChoice::Bc => Box::new(bc::Cloning::new(config, spec, engine, rng)?),
     })
 }
 

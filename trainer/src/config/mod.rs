@@ -14,7 +14,7 @@ use policy_toolchain::Activation;
 use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::algorithms::{AlgorithmChoice, dqn, off_policy, on_policy, ppo, sac, vpg};
+use crate::algorithms::{AlgorithmChoice, bc, dqn, off_policy, on_policy, ppo, sac, vpg};
 use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Optimizer};
 pub(crate) use layers::{Layers, flags_given};
 pub(crate) use schedule::Schedule;
@@ -105,6 +105,12 @@ pub(crate) struct Config {
     pub sac: sac::Settings,
     #[command(flatten)]
     #[serde(flatten)]
+    pub bc: bc::Settings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub overcooked: crate::overcooked::Settings,
+    #[command(flatten)]
+    #[serde(flatten)]
     pub gate: GateFlags,
 }
 
@@ -142,7 +148,7 @@ pub(crate) enum Export {
 }
 
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
-#[command(next_help_heading = "PPO, DQN and SAC")]
+#[command(next_help_heading = "PPO, DQN, SAC and behaviour cloning")]
 pub(crate) struct Minibatches {
     /// Samples for each gradient step
     #[arg(
@@ -222,17 +228,22 @@ pub(crate) struct Learning {
 }
 
 #[derive(ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum HiddenActivation {
     Relu,
     Tanh,
+    LeakyRelu,
 }
+
+/// The slope of a leaky ReLU below zero.
+pub(crate) const LEAK: f32 = 0.2;
 
 impl From<HiddenActivation> for Activation {
     fn from(activation: HiddenActivation) -> Self {
         match activation {
             HiddenActivation::Relu => Self::Relu,
             HiddenActivation::Tanh => Self::Tanh,
+            HiddenActivation::LeakyRelu => Self::LeakyRelu(LEAK),
         }
     }
 }
@@ -302,7 +313,9 @@ impl Config {
         );
         ensure!((0.0..=1.0).contains(gamma), "`gamma` must be from 0 to 1");
         ensure!(self.gate.max_loss.is_none_or(|loss| loss >= 0.0), "`max_loss` must not be negative");
+        self.overcooked.validate()?;
         match self.algo {
+            AlgorithmChoice::Bc => Ok(()),
             AlgorithmChoice::Ppo => self.on_policy.validate(*envs).and(self.ppo.validate()),
             AlgorithmChoice::A2c => self.on_policy.validate(*envs),
             AlgorithmChoice::Dqn => self.off_policy.validate().and(self.dqn.validate()),

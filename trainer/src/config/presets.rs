@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use simulator::internal::{benchmark_tasks, suggestion};
+use simulator::overcooked;
 use toml::Table;
 
 macro_rules! files {
@@ -25,7 +26,8 @@ static PRESETS: LazyLock<Table> = LazyLock::new(|| {
         "rltools",
         "suite",
         "suite-robots",
-        "suite-pixels"
+        "suite-pixels",
+        "overcooked"
     )
     .parse()
     .expect("a test reads every preset")
@@ -50,6 +52,11 @@ pub(crate) fn named(name: &str) -> Result<Table> {
 
 /// A Gymnasium task takes the values of its native twin, and a benchmark task that we have not tuned those of its suite.
 pub(crate) fn tuned(algorithm: &str, env: &str) -> Option<Table> {
+    if env.starts_with(overcooked::PREFIX) {
+        return named(&format!("{algorithm}-{env}"))
+            .or_else(|_| named(&format!("{algorithm}-overcooked")))
+            .ok();
+    }
     if let Ok(native) = simulator::make(env.strip_prefix("gym:").unwrap_or(env)) {
         return named(&format!("{algorithm}-{}", native.spec().id)).ok();
     }
@@ -71,6 +78,8 @@ pub(crate) fn for_json(mut preset: Table) -> Table {
 
 #[cfg(test)]
 mod tests {
+    use simulator::internal::{Setup, Task};
+    use simulator::overcooked::View;
     use simulator::{Field, Image, Spec};
 
     use super::*;
@@ -84,7 +93,12 @@ mod tests {
             let vector = Spec::new(id, Default::default(), vec![action.clone()], vec![action.clone()]);
             [vector, Spec::of_image(id, Default::default(), Image::new(64, 64, 1), vec![action])]
         });
-        specs.concat()
+        let kitchen = |view| {
+            let setup = Setup { encoding: Some(view), ..Setup::default() };
+            Task::open(overcooked::IDS[0], setup, &Default::default()).unwrap().spec().clone()
+        };
+        let kitchens = [View::Features, View::Grid].map(kitchen).into_iter().filter(|_| id.is_empty());
+        specs.concat().into_iter().chain(kitchens).collect()
     }
 
     #[test]

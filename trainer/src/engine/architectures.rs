@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use simulator::{Image, Spec};
+use simulator::{Image, Spec, overcooked};
 
 use super::conv_net::{ConvNet, Layer, POOLING, Product, Slide, Start, Weighted};
 use crate::config::{Learning, name_of};
@@ -25,6 +25,8 @@ pub(crate) enum Architecture {
     // This and the next: Huang and others, 2021.
     Microrts,
     Gridnet,
+    // Carroll and others, 2019.
+    Overcooked,
 }
 
 impl Architecture {
@@ -32,6 +34,7 @@ impl Architecture {
     pub(crate) fn for_task(self, spec: &Spec) -> Result<Self> {
         Ok(match (self, spec.image) {
             (Self::Auto | Self::Mlp, None) => Self::Mlp,
+            (Self::Auto, Some(_)) if spec.id.starts_with(overcooked::PREFIX) => Self::Overcooked,
             (Self::Auto, Some(image)) if image.height.min(image.width) < SMALLEST_SIDE_FOR_NATURE => {
                 Self::Microrts
             }
@@ -78,6 +81,8 @@ impl Architecture {
         }
         Ok(ConvNet {
             image,
+            // It reads counts as they are. Most are 0 or 1, and would vanish beside a timer's 20.
+            pixel_range: if self == Self::Overcooked { image.brightest.into() } else { 1.0 },
             contrast: learning.contrast.map(|gain| gain as f32),
             activation: learning.activation,
             trunk,
@@ -118,6 +123,11 @@ impl Builder {
             Architecture::Nature => plain(self, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]]),
             Architecture::Small => plain(self, &[[16, 8, 4], [32, 4, 2]]),
             Architecture::Microrts => plain(self, &[[16, 3, 2], [32, 2, 1]]),
+            Architecture::Overcooked => {
+                let slides =
+                    [(5, 2), (3, 1), (3, 0)].map(|(kernel, padding)| Slide { kernel, stride: 1, padding });
+                slides.map(|slide| self.layer(Product::Convolution(slide), 25, true, Start::Hidden)).into()
+            }
             Architecture::Impala => {
                 let stage = |channels| {
                     [

@@ -19,6 +19,8 @@ pub(super) const OUTPUT_PADDING: usize = 1;
 pub(crate) struct ConvNet {
     #[cfg_attr(not(feature = "torch"), allow(dead_code))]
     pub(super) image: Image,
+    /// What the first layer takes the brightest value for.
+    pub(super) pixel_range: f32,
     /// The first layer's filters lose their means, and are multiplied by this.
     pub(super) contrast: Option<f32>,
     pub(super) activation: HiddenActivation,
@@ -178,6 +180,7 @@ impl ConvNet {
     /// Appends the trunk and the policy's head to a float graph.
     pub(super) fn extend(&self, policy: FloatPolicy, parameters: &[f32]) -> FloatPolicy {
         let (mut parameters, first) = (parameters.to_vec(), self.weighted()[0]);
+        parameters[first.weights()].iter_mut().for_each(|weight| *weight *= self.pixel_range);
         if let Some(gain) = self.contrast {
             for filter in parameters[first.weights()].chunks_mut(first.weights().len() / first.outputs) {
                 let mean = filter.iter().sum::<f32>() / filter.len() as f32;

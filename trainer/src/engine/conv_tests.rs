@@ -12,8 +12,8 @@ use tch::{Device, Kind, Tensor};
 
 use super::conv_net::{Layer, Product};
 use super::*;
-use crate::config::{Config, HiddenActivation};
-use crate::oracle::{assert_close, assert_descended, doubles};
+use crate::config::Config;
+use crate::oracle::{activated, assert_close, assert_descended, doubles};
 
 const ENGINE: Engine = Engine::Torch(Device::Cpu);
 /// More than one shard's, and not a whole number of them.
@@ -26,7 +26,7 @@ pub(crate) fn convolved(shape: &Shape, parameters: &Tensor, frames: &[Frame]) ->
     let [planes, height, width, channels] = [planes, height, width, channels].map(|size| size as i64);
     let bytes = Tensor::from_slice(&frames.concat()).view([-1, planes, height, width, channels]);
     let pictures = bytes.permute([0, 1, 4, 2, 3]).flatten(1, 2).to_kind(Kind::Double) / f64::from(brightest);
-    let features = through(net, &net.trunk, parameters, pictures);
+    let features = through(net, &net.trunk, parameters, pictures * f64::from(net.pixel_range));
     let head = |layers: &[Layer]| {
         (!layers.is_empty()).then(|| flat(through(net, layers, parameters, features.shallow_clone())))
     };
@@ -41,8 +41,7 @@ fn flat(values: Tensor) -> Tensor {
 }
 
 fn through(net: &ConvNet, layers: &[Layer], parameters: &Tensor, inputs: Tensor) -> Tensor {
-    let activate =
-        |values: Tensor| if net.activation == HiddenActivation::Relu { values.relu() } else { values.tanh() };
+    let activate = |values| activated(net.activation, values);
     layers.iter().fold(inputs, |values, layer| match layer {
         Layer::Activation => activate(values),
         Layer::Pooling => values.max_pool2d(3, 2, 1, 1, false),
@@ -81,6 +80,7 @@ fn cases() -> impl Iterator<Item = Case> {
         ("network=small contrast=3", Image::new(24, 20, 1).with_planes(2), 2, 5),
         ("network=impala", Image::new(8, 8, 3).with_planes(2), 2, 3),
         ("network=microrts", Image::new(9, 8, 5).with_brightest(1), 1, 4),
+        ("network=overcooked activation=leaky-relu", Image::new(5, 4, 6).with_brightest(3), 1, 6),
         ("network=gridnet", Image::new(16, 16, 2).with_brightest(1), 1, 2 * 256),
     ];
     cases.into_iter().map(|(name, image, stack, outputs)| {

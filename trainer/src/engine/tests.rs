@@ -6,7 +6,7 @@ use tch::nn::{Adam, OptimizerConfig, RmsProp, VarStore};
 use tch::{Device, Kind, Tensor};
 
 use super::*;
-use crate::config::HiddenActivation::{Relu, Tanh};
+use crate::config::HiddenActivation::{LeakyRelu, Relu, Tanh};
 use crate::oracle::{assert_close, doubles, outputs_of};
 
 const LEARNING_RATE: f32 = 1e-2;
@@ -31,7 +31,7 @@ fn cases() -> impl Iterator<Item = (Mlp, usize)> {
     ];
     sizes.into_iter().flat_map(|(widths, constants, batch)| {
         let shows_features = constants > 1;
-        [Relu, Tanh]
+        [Relu, Tanh, LeakyRelu]
             .map(|activation| (Mlp { shows_features, constants, ..Mlp::plain(widths, activation) }, batch))
     })
 }

@@ -22,6 +22,8 @@ pub(crate) struct Group {
     observations: Observations,
     /// The latest step's actions, within their bounds.
     applied: Vec<f32>,
+    /// The share of the run that episodes which start now are told of.
+    pub(super) progress: f64,
     // Since the last `hand_over`.
     rounds: u64,
     endings: Vec<Ending>,
@@ -37,6 +39,9 @@ pub(super) struct Slot {
     /// What `noise` goes back to, while it is held.
     held_noise: Pcg64,
     seed: u64,
+    /// Of the run, when the episode started.
+    #[serde(default)]
+    progress: f64,
     /// A checkpoint may keep them in a tensor instead.
     pub actions: Vec<f32>,
     total_reward: f64,
@@ -52,13 +57,22 @@ impl Group {
         let (copies, mut batch) = (envs.len(), Batch::new(envs));
         let slot = |_| {
             let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));
-            Slot { rng, held_noise: noise.clone(), noise, seed: 0, actions: Vec::new(), total_reward: 0.0 }
+            Slot {
+                rng,
+                held_noise: noise.clone(),
+                noise,
+                seed: 0,
+                progress: 0.0,
+                actions: Vec::new(),
+                total_reward: 0.0,
+            }
         };
         let mut group = Self {
             is_one_of_many,
             slots: (0..copies).map(slot).collect(),
             observations: Observations::blank(&batch.spec().clone(), batch.env(0), copies),
             applied: Vec::new(),
+            progress: 0.0,
             rounds: 0,
             endings: Vec::new(),
             batch,
@@ -75,14 +89,19 @@ impl Group {
         self.slots.len()
     }
 
-    /// One row for each copy.
+    /// One row for each agent of each copy.
     pub(crate) fn observations(&self) -> &Observations {
         &self.observations
     }
 
+    /// How many numbers a copy's agents act with.
+    fn outputs(&self) -> usize {
+        self.spec().agents * self.spec().actions.len()
+    }
+
     /// Each copy's random numbers for its next step. They are the same for `held_steps` steps in a row.
     pub(crate) fn noise(&mut self, held_steps: usize) -> impl Iterator<Item = &mut Pcg64> {
-        let period = held_steps * self.spec().actions.len();
+        let period = held_steps * self.outputs();
         self.slots.iter_mut().map(move |slot| {
             match held_steps == 1 || slot.actions.len().is_multiple_of(period) {
                 true => slot.held_noise.clone_from(&slot.noise),
@@ -96,15 +115,15 @@ impl Group {
         &self.slots
     }
 
-    /// Steps every copy, with its action clipped to the space. `stepped` hears of each copy, with
-    /// what it then observed, before that copy restarts.
+    /// Steps every copy, with its action clipped to the space. `stepped` hears of each row whose
+    /// action counted, with what it then observed, before its copy restarts.
     pub(crate) fn step(
         &mut self,
         actions: &[f32],
         steps: &mut [Step],
         mut stepped: impl FnMut(usize, Step, Rows),
     ) -> Result<()> {
-        let outputs = self.spec().actions.len();
+        let (outputs, agents) = (self.outputs(), self.spec().agents);
         let bounds = self.batch.spec().actions.iter().map(|field| field.domain.bounds()).cycle();
         self.applied.clear();
         self.applied
@@ -122,8 +141,13 @@ impl Group {
             let slot = &mut self.slots[copy];
             slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
             slot.total_reward += step.reward;
-            self.observations.complete(copy, self.batch.env(copy));
-            stepped(copy, *step, self.observations.row(copy));
+            let env = self.batch.env(copy);
+            self.observations.complete(copy, env);
+            for agent in (0..agents).filter(|&agent| env.obeys(agent)) {
+                let (row, mut own) = (copy * agents + agent, *step);
+                own.reward += env.bonus(agent);
+                stepped(row, own, self.observations.row(row));
+            }
             if step.is_last() {
                 let return_and_length = [slot.total_reward, (slot.actions.len() / outputs) as f64];
                 self.endings.push(Ending { round: self.rounds, return_and_length });
@@ -152,6 +176,8 @@ impl Group {
         let slot = &mut self.slots[copy];
         (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
         slot.actions.clear();
+        slot.progress = self.progress;
+        self.batch.env(copy).coach(slot.progress);
         checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
         self.observations.complete(copy, self.batch.env(copy));
         Ok(())
@@ -159,9 +185,10 @@ impl Group {
 
     /// Takes a stored episode for each copy, and plays it again. Returns whether none ended early.
     pub(super) fn replay(&mut self, stored: &mut impl Iterator<Item = Slot>) -> Result<bool> {
-        let (outputs, mut are_whole) = (self.spec().actions.len(), true);
+        let (outputs, mut are_whole) = (self.outputs(), true);
         for (copy, slot) in (0..self.copies()).zip(stored) {
             let (env, observation) = (self.batch.env(copy), self.observations.values_mut(copy));
+            env.coach(slot.progress);
             checked_reset(env, slot.seed, observation)?;
             let mut has_ended = false;
             for action in slot.actions.chunks_exact(outputs) {

@@ -61,7 +61,7 @@ impl Episodes {
         self.groups[0].spec()
     }
 
-    /// One row for each copy.
+    /// One row for each agent of each copy.
     pub(crate) fn observations(&self) -> Observations {
         let mut all = Observations::like(self.groups[0].observations(), 0);
         self.groups.iter().for_each(|group| all.push(group.observations().all()));
@@ -78,6 +78,16 @@ impl Episodes {
     /// Over all copies.
     pub(crate) fn steps(&self) -> u64 {
         self.totals.steps
+    }
+
+    /// Counts steps that were learned from, though they were played elsewhere.
+    pub(crate) fn count(&mut self, steps: u64) {
+        self.totals.steps += steps;
+    }
+
+    /// Sets the share of the run that new episodes are told of.
+    pub(crate) fn coach(&mut self, progress: f64) {
+        self.groups.iter_mut().for_each(|group| group.progress = progress);
     }
 
     pub(crate) fn finished(&self) -> u64 {

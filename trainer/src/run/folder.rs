@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::write_atomically;
+use policy_toolchain::internal::{Cook, MODEL, PARTNER, write_atomically};
 
 use crate::config::Config;
 
@@ -17,7 +17,6 @@ const EVENTS: &str = "events.out.tfevents";
 const CURVE: &str = "curve.svg";
 const CHECKPOINTS: &str = "checkpoints";
 pub(super) const BEST: &str = "best.safetensors";
-pub(crate) const POLICY: &str = "model.policy";
 const ONNX: &str = "model.onnx";
 const REPORT: &str = "quantization.json";
 /// The one before the latest is kept in case a disk damages that.
@@ -39,9 +38,10 @@ impl Folder {
             format!("cannot make a folder for the run at {}", out.unwrap_or(parent).display())
         })?;
         let folder = Self::lock(&path)?;
-        if let Some(name) = [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, POLICY, ONNX, REPORT]
-            .iter()
-            .find(|name| path.join(name).exists())
+        if let Some(name) =
+            [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, ONNX, REPORT, PARTNER]
+                .iter()
+                .find(|name| path.join(name).exists())
         {
             bail!(
                 "{0} already holds another run ({name}): choose another --out, or continue it with --resume {0}",
@@ -97,7 +97,7 @@ impl Folder {
     }
 
     pub(super) fn policy(&self) -> PathBuf {
-        self.path.join(POLICY)
+        self.path.join(MODEL)
     }
 
     pub(super) fn onnx(&self) -> PathBuf {
@@ -118,6 +118,12 @@ impl Folder {
 
     pub(super) fn write_config(&self, config: &Config) -> Result<()> {
         write_atomically(&self.config(), config.to_toml()?.as_bytes())
+    }
+
+    /// So that the run goes on with the same one, whatever becomes of the original.
+    pub(super) fn keep_partner(&self, partner: Option<&Cook>) -> Result<()> {
+        let file = partner.and_then(Cook::file);
+        file.map_or(Ok(()), |file| write_with_folders(&self.path.join(PARTNER).join(MODEL), file.bytes()))
     }
 
     /// From the oldest to the latest.

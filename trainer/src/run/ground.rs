@@ -1,8 +1,10 @@
 //! The environment of a run, in each of the forms that the run needs.
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
 use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::fold_adapter;
+use policy_toolchain::internal::{Cook, fold_adapter};
 use rand::Rng;
 use simulator::internal::{Adapter, Task, penalizing_jerks};
 use simulator::{Env, Error, Field, Spec};
@@ -16,10 +18,17 @@ pub(super) struct Ground<'a> {
     /// What the policy file acts in.
     pub task: Task<'a>,
     adapter: Adapter,
+    /// Who has the other seat in its games.
+    pub partner: Option<Cook>,
 }
 
 impl<'a> Ground<'a> {
-    pub(super) fn new(task: Task<'a>, config: &Config) -> Result<Self> {
+    /// `run` is the folder of a run that has started.
+    pub(super) fn new(mut task: Task<'a>, config: &Config, run: Option<&Path>) -> Result<Self> {
+        ensure!(
+            task.spec().agents == 1 || config.jerk_penalty == 0.0,
+            "`jerk_penalty` is for environments of one agent"
+        );
         ensure!(!task.spec().observations.is_empty(), "the environment observes nothing");
         let is_empty = |field: &&Field| field.domain.choices() == Some(0);
         if let Some(field) = task.spec().observations.iter().find(is_empty) {
@@ -28,7 +37,9 @@ impl<'a> Ground<'a> {
         let is_flat = config.learning.network.for_task(task.spec())? == Architecture::Mlp;
         let adapter =
             config.history.extend(if is_flat { task.adapter().flattened() } else { task.adapter() })?;
-        Ok(Self { adapter, task: task.sampling(config.setup.setup().sample_actions) })
+        let partner = config.overcooked.apply(&mut task, run)?;
+        let samples = config.setup.sample_actions.unwrap_or(task.setup().sample_actions);
+        Ok(Self { adapter, task: task.sampling(samples), partner })
     }
 
     /// Whether the environment's wrappers ask for observations to be normalised.

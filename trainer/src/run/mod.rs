@@ -5,6 +5,7 @@ mod export;
 mod extras;
 mod fine_tuning;
 mod folder;
+pub(crate) mod from_checkpoint;
 mod ground;
 mod growing;
 mod log;
@@ -28,7 +29,7 @@ use crate::config::{Layers, name_of};
 use crate::engine::{Architecture, Engine};
 pub(crate) use extras::Extras;
 use folder::Folder;
-pub(crate) use folder::{POLICY, holds_run, write_with_folders};
+pub(crate) use folder::{holds_run, write_with_folders};
 use ground::Ground;
 pub(crate) use log::returns_in;
 use progress::Progress;
@@ -149,7 +150,7 @@ pub(crate) fn train_with_flags(
         (None, None) => bail!("no environment is named: pass --env ID (`trainer envs` lists them)"),
     };
     let mut config = chosen.resolve(task.spec())?;
-    let ground = Ground::new(task, &config)?;
+    let ground = Ground::new(task, &config, resumed.as_ref().map(Folder::path))?;
     config.learning.normalize_observations |= ground.wants_normalizer();
     let engine = ground.engine(&config)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(config.threads).build()?;
@@ -195,6 +196,7 @@ fn run(
         )?,
     };
     folder.write_config(config)?;
+    folder.keep_partner(ground.partner.as_ref())?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
     if let Some(image) = ground.task.spec().image {

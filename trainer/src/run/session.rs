@@ -231,13 +231,18 @@ impl<'a> Session<'a> {
     }
 
     /// The policy to export. One that has met the goal is the one that was asked for.
-    pub(super) fn into_policy(mut self, folder: &Folder, progress: &Progress) -> Result<FloatPolicy> {
+    pub(super) fn into_policy(self, folder: &Folder, progress: &Progress) -> Result<FloatPolicy> {
         if self.config.monitoring.export == Export::Best && !self.has_arrived() {
             let missing = || format!("{} is gone: resume with --export last", folder.best().display());
             let best = read_best(folder)?.with_context(missing)?;
-            self.algorithm.restore(&best)?;
             progress.say(format!("exporting the best checkpoint, from step {}", best.get::<u64>("steps")?));
+            return self.policy_in(&best);
         }
+        Ok(self.ground.fold(self.algorithm.policy()?))
+    }
+
+    pub(super) fn policy_in(mut self, checkpoint: &Checkpoint) -> Result<FloatPolicy> {
+        self.algorithm.restore(checkpoint)?;
         Ok(self.ground.fold(self.algorithm.policy()?))
     }
 

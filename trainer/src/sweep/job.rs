@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-use crate::run::{Outcome, POLICY};
+use crate::run::Outcome;
+use policy_toolchain::internal::MODEL;
 
 const VERSION: u64 = 1;
 const JOB: &str = "job.json";
@@ -166,7 +167,7 @@ impl State {
 
     /// A job whose policy has gone or changed is not finished.
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let hash = || fs::read(folder.join(POLICY)).ok().map(|bytes| xxh64(&bytes, 0));
+        let hash = || fs::read(folder.join(MODEL)).ok().map(|bytes| xxh64(&bytes, 0));
         Ok(match read(&folder.join(RESULT))? {
             Some(Self::Finished(scores)) if hash() != Some(scores.policy_hash) => Self::Unfinished,
             state => state.unwrap_or(Self::Unfinished),

@@ -54,7 +54,7 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let import = source.read(file).with_context(failure)?;
 
     let recording = calibration.as_deref().map(Recording::read).transpose()?;
-    let task = env.as_deref().map(|id| arguments.setup.open(id)).transpose()?;
+    let task = env.as_deref().map(|id| arguments.setup.open_to_import(id, &import)).transpose()?;
     let policy = match (&task, &recording) {
         (Some(task), _) => import.for_task(task, &source.history, source.head()),
         (None, Some(recording)) => {

@@ -1,5 +1,6 @@
 //! The `policy` command.
 
+mod agents;
 mod bench;
 mod check;
 mod eval;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use policy_toolchain::internal::print_result;
+use policy_toolchain::internal::{Server, print_result};
 
 const TARGET_HELP: &str = "host, tract, qemu:cortex-m0, qemu:cortex-m3, qemu:cortex-m4, qemu:cortex-m7, qemu:riscv32 or serial:PORT[@BAUD]";
 
@@ -48,6 +49,10 @@ enum Command {
     Export(export::Arguments),
     /// Send a policy to a device
     Update(update::Arguments),
+    /// Keep named policies in a folder: add, list and remove them
+    Agents(agents::Arguments),
+    /// Serve a page on which to cook beside an agent, or to watch one at work
+    Serve(Server),
 }
 
 fn main() -> ExitCode {
@@ -70,5 +75,7 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
         Command::Bench(arguments) => print_result(&bench::run(arguments)?, json),
         Command::Export(arguments) => print_result(&export::run(arguments)?, json),
         Command::Update(arguments) => print_result(&update::run(arguments)?, json),
+        Command::Agents(arguments) => agents::run(arguments, json),
+        Command::Serve(server) => server.run(json),
     }
 }

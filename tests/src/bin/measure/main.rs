@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bridge;
 mod inference;
+mod overcooked;
 mod peers;
 mod pong;
 mod scores;
@@ -18,6 +19,8 @@ fn main() {
         "scores" => scores::table(),
         "tasks" => scores::tasks(),
         "pong" => pong::run(),
+        "kitchen" => overcooked::speed(),
+        "pairings" => overcooked::pairings(),
         "objectives" => scores::objectives(),
         "train" => peers::pendulum(),
         "arithmetic" => arithmetic::share_of_peak(),

@@ -8,12 +8,12 @@ use rayon::prelude::*;
 
 use super::rollout::Rollout;
 use super::settings::Standardizing;
-use super::steps::Steps;
 use crate::algorithms::Metrics;
+use crate::algorithms::steps::Steps;
 use crate::config::Config;
 use crate::distribution::{Density, Distribution, forbid};
 use crate::engine::{Descent, Network};
-use crate::moments::Moments;
+use crate::moments::{Moments, Normalizer};
 use crate::observations::Observations;
 
 /// Rows that are inferred at a time, which bounds the memory that hidden layers take.
@@ -59,18 +59,21 @@ impl<'a> Lesson<'a> {
         let estimate = |lambda: f64| {
             rollout.advantages(&values, reward_scale, config.learning.gamma as f32, lambda as f32)
         };
-        let mut advantages = estimate(settings.gae_lambda);
+        let advantages = estimate(settings.gae_lambda);
         let mut targets = settings.value_lambda.map_or_else(|| advantages.clone(), estimate);
         targets.iter_mut().zip(&values).for_each(|(target, value)| *target += value);
+        let mut lesson = Self { config, distribution, progress, rollout, values, advantages, targets };
         if settings.normalize_advantages == Standardizing::Rollout {
-            standardize(&mut advantages);
+            let own: Vec<f32> =
+                lesson.indices().iter().map(|&index| lesson.advantages[index as usize]).collect();
+            normalizer_of(&own).apply(&mut lesson.advantages);
         }
-        Ok(Self { config, distribution, progress, rollout, values, advantages, targets })
+        Ok(lesson)
     }
 
-    /// Every sample's index, in order.
+    /// The index of every sample that the actor played, in order.
     pub(crate) fn indices(&self) -> Vec<u32> {
-        (0..self.advantages.len() as u32).collect()
+        (0..).zip(&self.rollout.steps).filter_map(|(index, step)| step.and(Some(index))).collect()
     }
 
     pub(crate) fn entropy_bonus(&self) -> f32 {
@@ -124,7 +127,7 @@ impl<'a> Lesson<'a> {
             advantages.clear();
             advantages.extend(batch.iter().map(|&index| self.advantages[index as usize]));
             if self.config.on_policy.normalize_advantages == Standardizing::Minibatch {
-                standardize(&mut advantages);
+                normalizer_of(&advantages).apply(&mut advantages);
             }
             steps.take(batch, |place, row, gradient| {
                 let index = batch[place] as usize;
@@ -204,10 +207,10 @@ impl<'a> Lesson<'a> {
     }
 }
 
-fn standardize(values: &mut [f32]) {
+fn normalizer_of(values: &[f32]) -> Normalizer {
     let mut moments = Moments::new(1);
     moments.add(values);
-    moments.normalizer().apply(values);
+    moments.normalizer()
 }
 
 /// A row of `width` for each of these samples.

@@ -3,7 +3,6 @@
 mod lesson;
 mod rollout;
 mod settings;
-mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -70,7 +69,7 @@ struct State<R> {
     rng: Pcg64,
     observations: Moments,
     returns: Moments,
-    /// Each copy's discounted return so far.
+    /// Each agent's discounted return so far.
     running_returns: Vec<f32>,
     rule: R,
 }
@@ -103,7 +102,7 @@ impl<R: Rule> OnPolicy<R> {
             "`value_learning_rate` needs `separate_critic`, as the critic is otherwise a part of the actor"
         );
         let (inputs, (distribution, actor_shape)) = (values_in(spec), actor_for(config, spec, is_shared)?);
-        let samples = config.on_policy.rollout_steps * config.learning.envs;
+        let samples = config.on_policy.rollout_steps * config.learning.envs * spec.agents;
         let (batch, kept) = R::footprint(config, samples, distribution.width());
         let bytes = spec.image.map_or(0, |image| image.size()) + spec.mask_length();
         let per_sample = inputs + bytes / size_of::<f32>() + spec.actions.len() + kept + BOOKKEEPING_FLOATS;
@@ -134,7 +133,7 @@ impl<R: Rule> OnPolicy<R> {
                 rng,
                 observations: Moments::new(inputs),
                 returns: Moments::new(1),
-                running_returns: vec![0.0; config.learning.envs],
+                running_returns: vec![0.0; config.learning.envs * spec.agents],
                 rule: R::new(config),
             },
             rollout: Rollout::default(),
@@ -173,7 +172,7 @@ impl<R: Rule> OnPolicy<R> {
         for (steps, running) in
             self.rollout.steps.chunks(self.rollout.length).zip(&mut self.state.running_returns)
         {
-            for step in steps {
+            for step in steps.iter().flatten() {
                 let discounted = self.config.learning.gamma as f32 * *running + step.reward as f32;
                 returns.push(discounted);
                 *running = if step.is_last() { 0.0 } else { discounted };
@@ -189,6 +188,7 @@ impl<R: Rule> OnPolicy<R> {
 impl<R: Rule> Algorithm for OnPolicy<R> {
     fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
         let (progress, inputs) = (self.config.progress(episodes.steps()), values_in(&self.spec));
+        episodes.coach(progress);
         self.collect(episodes)?;
         // The normaliser learns before the networks do, so the last update sees the one that is exported.
         self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
@@ -255,7 +255,7 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
         let rng = self.state.rng.clone();
         self.restore(checkpoint)?;
         self.state.rng = rng;
-        self.state.running_returns = vec![0.0; self.config.learning.envs];
+        self.state.running_returns = vec![0.0; self.config.learning.envs * self.spec.agents];
         self.state.rule = R::new(&self.config);
         Ok(())
     }

@@ -12,10 +12,10 @@ use crate::episodes::{Episodes, Group};
 use crate::moments::Normalizer;
 use crate::observations::Observations;
 
-/// Each buffer holds every step of the first copy, then those of the second, and so on.
+/// Each buffer holds every step of the first agent, then those of the second, and so on through the copies.
 #[derive(Default)]
 pub(super) struct Rollout {
-    /// Each copy's number of steps.
+    /// Each agent's number of steps.
     pub length: usize,
     /// Those that were acted on. Then, only to be valued, those that followed a step which a time
     /// limit or the rollout's end cut off, in the order of those steps.
@@ -23,7 +23,8 @@ pub(super) struct Rollout {
     /// As drawn, before any clipping, to go with their log-probabilities.
     pub actions: Vec<f32>,
     pub log_probabilities: Vec<f32>,
-    pub steps: Vec<Step>,
+    /// Where the environment had a player of its own, there is none.
+    pub steps: Vec<Option<Step>>,
     /// Of the observations that were acted on, if the actor gives values too.
     pub values: Vec<f32>,
 }
@@ -40,9 +41,9 @@ pub(super) struct Player<'a> {
 }
 
 /// One group's part of each buffer.
-type Share<'a> = (&'a mut [f32], &'a mut [f32], &'a mut [Step]);
+type Share<'a> = (&'a mut [f32], &'a mut [f32], &'a mut [Option<Step>]);
 
-/// What one copy saw.
+/// What one agent saw.
 struct Seen {
     acted_on: Observations,
     values: Vec<f32>,
@@ -53,15 +54,16 @@ struct Seen {
 impl Rollout {
     /// Each group plays its whole stretch without waiting for the others.
     pub(super) fn collect(&mut self, episodes: &mut Episodes, length: usize, player: &Player) -> Result<()> {
-        let outputs = episodes.spec().actions.len();
+        let (outputs, agents) = (episodes.spec().actions.len(), episodes.spec().agents);
         let groups = episodes.play(|groups| {
-            let samples = length * groups.iter().map(Group::copies).sum::<usize>();
+            let samples = length * agents * groups.iter().map(Group::copies).sum::<usize>();
             self.length = length;
             self.observations.clear_for(groups[0].observations());
             self.actions.resize(samples * outputs, 0.0);
             self.log_probabilities.resize(samples, 0.0);
-            self.steps.resize(samples, Step::default());
-            let share = length * groups[0].copies();
+            self.steps.clear();
+            self.steps.resize(samples, None);
+            let share = length * agents * groups[0].copies();
             let shares = (
                 self.actions.par_chunks_mut(share * outputs),
                 self.log_probabilities.par_chunks_mut(share),
@@ -83,6 +85,7 @@ impl Rollout {
         for (copy, steps) in self.steps.chunks(self.length).enumerate().rev() {
             let mut following = None;
             for (time, step) in steps.iter().enumerate().rev() {
+                let Some(step) = step else { continue };
                 let (next_value, next_advantage) = match following {
                     _ if step.terminated => (0.0, 0.0),
                     Some(following) if !step.truncated => following,
@@ -100,37 +103,40 @@ impl Rollout {
 
 impl Player<'_> {
     fn play(&self, group: &mut Group, (actions, log_probabilities, steps): Share) -> Result<Vec<Seen>> {
-        let (copies, width) = (group.copies(), self.distribution.width());
+        let (agents, width) = (group.spec().agents, self.distribution.width());
+        let seats = agents * group.copies();
         let (length, stride, outputs) =
-            (steps.len() / copies, width + usize::from(self.has_value), group.spec().actions.len());
-        let [mut rows, mut drawn] = [stride, outputs].map(|width| vec![0.0; copies * width]);
+            (steps.len() / seats, width + usize::from(self.has_value), group.spec().actions.len());
+        let [mut rows, mut drawn] = [stride, outputs].map(|width| vec![0.0; seats * width]);
         let (mut normalized, mut scratch, mut latest) =
-            (Vec::new(), vec![0.0; width], vec![Step::default(); copies]);
+            (Vec::new(), vec![0.0; width], vec![Step::default(); group.copies()]);
         let room = |rows| Observations::like(group.observations(), rows);
-        let mut seen: Vec<_> = (0..copies)
+        let mut seen: Vec<_> = (0..seats)
             .map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) })
             .collect();
         for time in 0..length {
             let observations = group.observations();
             self.actor.infer(as_seen(observations.all(), self.normalizer, &mut normalized), &mut rows)?;
             check_finite(&rows, "the policy's outputs")?;
-            for (copy, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
-                let observation = observations.row(copy);
+            for (seat, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
+                let observation = observations.row(seat);
                 seen.acted_on.push(observation);
                 seen.values.extend(row.get(width));
                 forbid(row, observation.masks);
             }
             for (copy, rng) in group.noise(self.noise_steps).enumerate() {
-                let (sample, action) = (copy * length + time, &mut drawn[copy * outputs..][..outputs]);
-                log_probabilities[sample] =
-                    self.distribution.sample(&rows[copy * stride..][..width], rng, action, &mut scratch);
-                actions[sample * outputs..][..outputs].copy_from_slice(action);
+                for seat in copy * agents..(copy + 1) * agents {
+                    let (sample, action) = (seat * length + time, &mut drawn[seat * outputs..][..outputs]);
+                    log_probabilities[sample] =
+                        self.distribution.sample(&rows[seat * stride..][..width], rng, action, &mut scratch);
+                    actions[sample * outputs..][..outputs].copy_from_slice(action);
+                }
             }
-            group.step(&drawn, &mut latest, |copy, step, next| {
+            group.step(&drawn, &mut latest, |seat, step, next| {
                 let step = as_learned(step, self.learning);
-                steps[copy * length + time] = step;
+                steps[seat * length + time] = Some(step);
                 if !step.terminated && (step.truncated || time + 1 == length) {
-                    seen[copy].cut_off.push(next);
+                    seen[seat].cut_off.push(next);
                 }
             })?;
         }
@@ -147,7 +153,7 @@ mod tests {
         // Two copies for three steps. At the second, one terminates and the other is cut short.
         let ends =
             [(false, false), (true, false), (false, false), (false, false), (false, true), (false, false)];
-        let steps = ends.map(|(terminated, truncated)| Step::new(2.0, terminated, truncated)).to_vec();
+        let steps = ends.map(|(terminated, truncated)| Some(Step::new(2.0, terminated, truncated))).to_vec();
         let values = [1.0, 3.0, 5.0, 2.0, 4.0, 6.0, 20.0, 100.0, 40.0];
         let advantages =
             Rollout { steps, length: 3, ..Rollout::default() }.advantages(&values, 0.5, 0.5, 0.5);

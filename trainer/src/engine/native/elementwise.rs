@@ -3,6 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::matrix::LINE;
+use crate::config::LEAK;
 use crate::engine::optimizer::DescentStep;
 
 macro_rules! kernels {
@@ -33,6 +34,13 @@ kernels! {
     ThroughTanh(gradient: &'a mut [f32], outputs: &'a [f32]) -> () {
         for (gradient, output) in gradient.iter_mut().zip(outputs) {
             *gradient *= 1.0 - output * output;
+        }
+    }
+
+    /// Shrinks each value whose input is negative: a leaky ReLU, or a gradient's way back through one.
+    Leak(values: &'a mut [f32], inputs: Option<&'a [f32]>) -> () {
+        for (index, value) in values.iter_mut().enumerate() {
+            *value *= if inputs.map_or(*value, |inputs| inputs[index]) < 0.0 { LEAK } else { 1.0 };
         }
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::dots::{Dots, MOST_DOTS};
-use super::elementwise::{AddRows, Tanh, ThroughTanh};
+use super::elementwise::{AddRows, Leak, Tanh, ThroughTanh};
 use super::instructions::InstructionSet;
 use super::matrix::{Floats, padded, span, transpose};
 use super::product::{Finish, Product, Start, Strided};
@@ -88,8 +88,10 @@ impl Layer {
             finish: if self.activation == Some(HiddenActivation::Relu) { Finish::Relu } else { Finish::Keep },
             result: outputs,
         });
-        if self.activation == Some(HiddenActivation::Tanh) {
-            self.instructions.run(Tanh(outputs));
+        match self.activation {
+            Some(HiddenActivation::Tanh) => self.instructions.run(Tanh(outputs)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(Leak(outputs, None)),
+            Some(HiddenActivation::Relu) | None => {}
         }
     }
 
@@ -140,8 +142,10 @@ impl Layer {
             },
             result,
         });
-        if activation == HiddenActivation::Tanh {
-            self.instructions.run(ThroughTanh(result, inputs));
+        match activation {
+            HiddenActivation::Tanh => self.instructions.run(ThroughTanh(result, inputs)),
+            HiddenActivation::LeakyRelu => self.instructions.run(Leak(result, Some(inputs))),
+            HiddenActivation::Relu => {}
         }
     }
 

@@ -57,7 +57,11 @@ pub(super) fn span(rows: &Range<usize>, stride: usize) -> Range<usize> {
 
 /// Copies the first `columns` of each row. Each slice comes with its stride.
 pub(super) fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), columns: usize) {
-    // Column by column, as rows are short and a call to `memcpy` for each would cost more.
+    if columns > LINE {
+        let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
+        return rows.for_each(|(from, to)| to[..columns].copy_from_slice(&from[..columns]));
+    }
+    // Column by column, as a call to `memcpy` for each short row would cost more.
     for column in 0..columns {
         let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
         rows.for_each(|(from, to)| to[column] = from[column]);

@@ -13,7 +13,7 @@ use simulator::internal::Frame;
 use tch::{Device, Kind, TchError, Tensor};
 
 use super::parameters::{Parameters, gradient, part};
-use super::{brief, lock, loss_with, use_one_thread};
+use super::{brief, leaky_relu, lock, loss_with, use_one_thread};
 use crate::config::HiddenActivation;
 use crate::engine::conv_net::{ConvNet, Layer, OUTPUT_PADDING, POOLING, Product, Slide, Weighted};
 use crate::engine::{Descent, Network, NetworkState};
@@ -171,6 +171,10 @@ impl Pass<'_> {
             (Layer::Weighted(layer), _) if !layer.is_activated => self.product(layer, &values),
             (Layer::Weighted(layer), HiddenActivation::Relu) => self.product(layer, &values)?.f_relu_(),
             (Layer::Weighted(layer), HiddenActivation::Tanh) => self.product(layer, &values)?.f_tanh_(),
+            (Layer::Weighted(layer), HiddenActivation::LeakyRelu) => {
+                leaky_relu(&self.product(layer, &values)?)
+            }
+            (Layer::Activation, HiddenActivation::LeakyRelu) => leaky_relu(&values),
             (Layer::Activation, HiddenActivation::Relu) => values.f_relu(),
             (Layer::Activation, HiddenActivation::Tanh) => values.f_tanh(),
             (Layer::Pooling, _) => {
@@ -187,7 +191,7 @@ impl Pass<'_> {
         let stored = part(self.parameters, layer.weights(), axes)?;
         let biases = part(self.parameters, layer.biases(), &[layer.outputs])?;
         // The first layer divides its few weights, and not the many pixels.
-        let brightest = f64::from(self.shape.image.brightest);
+        let brightest = f64::from(self.shape.image.brightest) / f64::from(self.shape.pixel_range);
         let weights = match self.shape.contrast {
             _ if !self.parts.is_empty() => stored.shallow_clone(),
             None => stored.f_div_scalar(brightest)?,

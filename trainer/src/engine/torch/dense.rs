@@ -67,6 +67,7 @@ impl Tensors {
                 _ if index + 1 == layers.len() => values,
                 HiddenActivation::Relu => values.f_relu_()?,
                 HiddenActivation::Tanh => values.f_tanh_()?,
+                HiddenActivation::LeakyRelu => super::leaky_relu(&values)?,
             };
         }
         if let [constants] = constants {

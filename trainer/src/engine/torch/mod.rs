@@ -55,3 +55,8 @@ pub(super) fn resolve(choice: DeviceChoice, parameters: usize) -> Result<Device>
         }
     }
 }
+
+/// tch's own has a fixed slope.
+fn leaky_relu(values: &Tensor) -> Result<Tensor, TchError> {
+    values.f_maximum(&values.f_mul_scalar(f64::from(crate::config::LEAK))?)
+}

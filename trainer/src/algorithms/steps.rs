@@ -1,4 +1,4 @@
-//! Takes one network's gradient steps on a rollout, and sums the figures of their losses.
+//! Takes one network's gradient steps on some observations, and sums the figures of their losses.
 
 use anyhow::Result;
 

@@ -1,0 +1,159 @@
+//! A game of Overcooked between people, agents or both.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use simulator::internal::Scene;
+use simulator::overcooked::{Action, Game, Layout, Player, Rules, STEPS_PER_SECOND};
+
+use super::menu::Menu;
+use super::session::{Key, Show};
+use crate::cooks::Cook;
+
+const MOST_SECONDS: u32 = 120;
+/// A quick turn and grab both count, and a burst of keys does not leave the cook lagging.
+const MOST_WAITING_KEYS: usize = 2;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Order {
+    layout: String,
+    seats: [Seat; 2],
+    seconds: u32,
+    /// Without them, those that the agents learned.
+    rules: Option<Rules>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Seat {
+    Keyboard,
+    Stay,
+    Random,
+    Agent(String),
+}
+
+enum Occupant {
+    Person(VecDeque<Action>),
+    Program(Box<dyn Player>),
+}
+
+pub(super) struct Cooking {
+    seats: [Seat; 2],
+    occupants: Vec<Occupant>,
+    rules: Rules,
+    seed: u64,
+    /// At the start, and after each step.
+    states: Vec<Game>,
+    actions: Vec<[Action; 2]>,
+    rewards: Vec<u32>,
+}
+
+impl Cooking {
+    pub(super) fn start(
+        Order { layout, seats, seconds, rules }: Order,
+        menu: &Menu,
+        seed: u64,
+    ) -> Result<Self> {
+        ensure!((1..=MOST_SECONDS).contains(&seconds), "a game lasts from 1 to {MOST_SECONDS} seconds");
+        let (plan, mut rules, mut occupants) = (menu.layout(&layout)?, rules, Vec::new());
+        for (seat, luck) in seats.iter().zip([seed, !seed]) {
+            let cook = match seat {
+                Seat::Keyboard => None,
+                Seat::Stay => Some(Cook::Stay),
+                Seat::Random => Some(Cook::Random),
+                Seat::Agent(name) => {
+                    let cook = menu.policy(name).and_then(Cook::trained).and_then(|cook| {
+                        rules = rules.or(cook.kitchen().map(|(_, own)| own));
+                        cook.check_fits(plan, rules.unwrap_or_default()).map(|()| cook)
+                    });
+                    Some(cook.with_context(|| format!("`{name}` cannot play here"))?)
+                }
+            };
+            occupants.push(match cook.map(|cook| cook.hire()) {
+                Some(mut player) => player.reset(luck).map(|()| Occupant::Program(player))?,
+                None => Occupant::Person(VecDeque::new()),
+            });
+        }
+        let rules = rules.unwrap_or_default();
+        let states = vec![Game::new(Arc::new(Layout::new(plan.clone())?), rules, seconds * STEPS_PER_SECOND)];
+        Ok(Self { seats, occupants, rules, seed, states, actions: Vec::new(), rewards: Vec::new() })
+    }
+
+    fn game(&self) -> &Game {
+        self.states.last().expect("there is the first")
+    }
+
+    fn score(&self) -> u32 {
+        self.rewards.iter().sum()
+    }
+}
+
+fn described(game: &Game) -> Value {
+    let layout = game.layout();
+    let cooks = game.cooks.map(
+        |cook| json!({"position": layout.position(cook.cell), "facing": cook.facing, "holds": cook.held}),
+    );
+    let lying = game.items.iter().enumerate().filter(|(_, item)| item.is_some());
+    let tiles: Vec<_> =
+        lying.map(|(cell, item)| json!({"position": layout.position(cell), "holds": item})).collect();
+    json!({"cooks": cooks, "tiles": tiles})
+}
+
+impl Show for Cooking {
+    fn period(&self) -> Duration {
+        Duration::from_secs(1) / STEPS_PER_SECOND
+    }
+
+    fn status(&self) -> Value {
+        json!({
+            "step": self.actions.len(),
+            "seconds_left": self.game().steps_left.div_ceil(STEPS_PER_SECOND),
+            "score": self.score(),
+            "rules": self.rules,
+            "state": described(self.game()),
+        })
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        Some(self.game().scene())
+    }
+
+    fn press(&mut self, Key { seat, action }: Key) -> Result<()> {
+        let Some(Occupant::Person(keys)) = self.occupants.get_mut(seat) else {
+            bail!("no person has seat {seat}")
+        };
+        keys.extend((keys.len() < MOST_WAITING_KEYS).then_some(action));
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<bool> {
+        let (mut game, mut actions) = (self.game().clone(), [Action::Stay; 2]);
+        for (seat, occupant) in self.occupants.iter_mut().enumerate() {
+            actions[seat] = match occupant {
+                Occupant::Person(keys) => keys.pop_front().unwrap_or(Action::Stay),
+                Occupant::Program(player) => player.act(&game, seat)?,
+            };
+        }
+        self.rewards.push(game.step(actions).score);
+        self.actions.push(actions);
+        Ok(self.states.push_mut(game).steps_left > 0)
+    }
+
+    fn record(&self) -> Value {
+        json!({
+            "layout": self.game().layout().plan(),
+            "rules": self.rules,
+            "seats": self.seats,
+            "seed": self.seed,
+            "score": self.score(),
+            "states": self.states.iter().map(described).collect::<Vec<_>>(),
+            "actions": self.actions,
+            "rewards": self.rewards,
+        })
+    }
+}

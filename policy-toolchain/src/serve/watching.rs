@@ -1,0 +1,103 @@
+//! One episode of a native environment, played by its policy.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use simulator::internal::{Interpreter, Scene, Task, checked_reset, checked_step};
+use simulator::{Env, Spec};
+
+use super::menu::Menu;
+use super::session::Show;
+use crate::agent::{Agent, OwnedAgent};
+
+/// Real time, within what an eye can follow and has patience for.
+const PERIODS: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(200)];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Order {
+    agent: String,
+}
+
+pub(super) struct Watching {
+    name: String,
+    seed: u64,
+    spec: Spec,
+    env: Box<dyn Env>,
+    agent: OwnedAgent,
+    /// At the start, and after each step.
+    observations: Vec<Vec<f32>>,
+    actions: Vec<Vec<f32>>,
+    rewards: Vec<f64>,
+}
+
+impl Watching {
+    pub(super) fn start(Order { agent: name }: Order, menu: &Menu, seed: u64) -> Result<Self> {
+        let start = || -> Result<_> {
+            let file = menu.policy(&name)?;
+            let task = Task::open(&file.spec().id, file.setup()?, &Interpreter::default())?;
+            ensure!(task.kitchen().is_none(), "it is a cook, and needs a layout and a seat");
+            let (spec, mut env) = (task.spec().clone(), task.make()?);
+            file.spec().check_interface(&spec)?;
+            let (mut agent, mut first) =
+                (OwnedAgent::set_up(Arc::new(file), task.setup()), vec![0.0; spec.observations.len()]);
+            agent.reset(seed)?;
+            checked_reset(env.as_mut(), seed, &mut first)?;
+            let (actions, rewards) = Default::default();
+            Ok(Self {
+                name: name.clone(),
+                seed,
+                spec,
+                env,
+                agent,
+                observations: vec![first],
+                actions,
+                rewards,
+            })
+        };
+        start().with_context(|| format!("`{name}` cannot be shown"))
+    }
+
+    fn score(&self) -> f64 {
+        self.rewards.iter().fold(0.0, |sum, reward| sum + reward)
+    }
+}
+
+impl Show for Watching {
+    fn period(&self) -> Duration {
+        self.spec.period.clamp(PERIODS[0], PERIODS[1])
+    }
+
+    fn status(&self) -> Value {
+        json!({"step": self.actions.len(), "score": self.score()})
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env.scene()
+    }
+
+    fn step(&mut self) -> Result<bool> {
+        let mut observation = self.observations.last().expect("there is the first").clone();
+        let action = self.actions.push_mut(vec![0.0; self.spec.actions.len()]);
+        self.agent.act(&observation, None, action)?;
+        let step = checked_step(self.env.as_mut(), action, &mut observation)?;
+        self.observations.push(observation);
+        self.rewards.push(step.reward);
+        Ok(!step.is_last())
+    }
+
+    fn record(&self) -> Value {
+        json!({
+            "env": self.spec.id,
+            "agent": self.name,
+            "seed": self.seed,
+            "score": self.score(),
+            "observations": self.observations,
+            "actions": self.actions,
+            "rewards": self.rewards,
+        })
+    }
+}

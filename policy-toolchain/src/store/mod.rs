@@ -1,0 +1,144 @@
+//! A folder of agents. Each is a folder of its own, which comes and goes in one rename.
+
+mod rllib;
+mod source;
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use crate::file::{MODEL, PARTNER, PolicyFile};
+use source::Parts;
+
+const CONFIG: &str = "config.toml";
+/// Where an agent is put together, and where an old one is taken apart. No agent's name starts with a dot.
+const WORKBENCH: &str = ".workbench";
+/// In bytes.
+const LONGEST_NAME: usize = 100;
+
+/// See the module.
+#[derive(clap::Args, Clone)]
+pub struct Store {
+    /// The folder of agents
+    #[arg(long = "store", value_name = "DIR", default_value = "agents", global = true)]
+    path: PathBuf,
+}
+
+/// An agent as it was found.
+pub struct Entry {
+    /// That of its folder.
+    pub name: String,
+    /// Or what is wrong with it.
+    pub policy: Result<PolicyFile>,
+    /// Whether it holds the partner that it learned with.
+    pub has_partner: bool,
+}
+
+impl Entry {
+    pub(crate) fn read(name: String, path: &Path) -> Self {
+        let policy = PolicyFile::read(path).and_then(|file| file.setup().map(|_| file));
+        Self { name, policy, has_partner: path.join(PARTNER).is_dir() }
+    }
+}
+
+impl Store {
+    /// By name. A store that has yet to be made is empty.
+    pub fn list(&self) -> Result<Vec<Entry>> {
+        let names =
+            visible_names(&self.path).with_context(|| format!("cannot list {}", self.path.display()))?;
+        let folders =
+            names.into_iter().map(|name| (self.path.join(&name), name)).filter(|(path, _)| path.is_dir());
+        Ok(folders.map(|(path, name)| Entry::read(name, &path)).collect())
+    }
+
+    /// Returns the agent's folder. The store does not change until all of the agent is on the disk.
+    pub fn add(&self, source: &Path, name: &str, partner: Option<&Path>, overwrite: bool) -> Result<PathBuf> {
+        let folder = self.folder(name)?;
+        let replaces = || -> Result<bool> {
+            let exists = folder.symlink_metadata().is_ok();
+            ensure!(
+                overwrite || !exists,
+                "there is already an agent named `{name}`: pass --overwrite to replace it"
+            );
+            if exists { check_is_agent(&folder).map(|()| true) } else { Ok(false) }
+        };
+        // Early too, as a checkpoint takes a while to read.
+        replaces()?;
+        let parts = Parts::read(source, partner)?;
+        let install = || -> Result<()> {
+            fs::create_dir_all(&self.path)?;
+            self.at_workbench(|bench| {
+                parts.write(bench)?;
+                match replaces()? {
+                    true => renameat_with(CWD, bench, CWD, &folder, RenameFlags::EXCHANGE).context(
+                        "this file system cannot swap two folders in one step: remove the agent first",
+                    ),
+                    false => Ok(fs::rename(bench, &folder)?),
+                }
+            })
+        };
+        install().with_context(|| format!("cannot add {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// A damaged agent can be removed too.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let folder = self.folder(name)?;
+        ensure!(folder.symlink_metadata().is_ok(), "{} has no agent named `{name}`", self.path.display());
+        check_is_agent(&folder)?;
+        self.at_workbench(|bench| Ok(fs::rename(&folder, bench)?))
+            .with_context(|| format!("cannot remove {}", folder.display()))
+    }
+
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        let is_odd = |letter: char| letter.is_control() || ['/', '\\'].contains(&letter);
+        ensure!(
+            (1..=LONGEST_NAME).contains(&name.len())
+                && name.trim() == name
+                && !name.starts_with('.')
+                && !name.contains(is_odd),
+            "{name:?} is not a plain name: it must have from 1 to {LONGEST_NAME} bytes, with no slash, no control \
+             character, no dot at its start and no space at either end"
+        );
+        Ok(self.path.join(name))
+    }
+
+    /// Runs `change` alone, with a path where nothing is. Whatever it leaves there is deleted, as is all
+    /// that a killed process left.
+    fn at_workbench(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let (store, bench) = (File::open(&self.path)?, self.path.join(WORKBENCH));
+        store.lock()?;
+        let clear = || if bench.symlink_metadata().is_ok() { fs::remove_dir_all(&bench) } else { Ok(()) };
+        clear()?;
+        let changed = change(&bench).and_then(|()| Ok(store.sync_all()?));
+        // The next change clears it if this cannot.
+        clear().ok();
+        changed
+    }
+}
+
+fn visible_names(folder: &Path) -> std::io::Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<std::io::Result<Vec<_>>>()?;
+    names.retain(|name| !name.starts_with('.'));
+    names.sort();
+    Ok(names)
+}
+
+/// A mistyped --store must not cost anyone a folder of other things.
+fn check_is_agent(folder: &Path) -> Result<()> {
+    let names = visible_names(folder).with_context(|| format!("{} is not an agent", folder.display()))?;
+    match names.iter().find(|name| ![MODEL, CONFIG, PARTNER].contains(&name.as_str())) {
+        Some(name) => {
+            bail!("{} holds {name:?}, which is no part of an agent: move that away first", folder.display())
+        }
+        None => Ok(()),
+    }
+}

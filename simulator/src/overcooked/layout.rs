@@ -1,0 +1,139 @@
+//! A plan that has been checked, in the form that a game reads.
+
+use super::game::{Direction, Soup};
+use super::plan::{Plan, Recipe, USUAL_TICKS};
+use super::routes::Routes;
+use crate::Error;
+
+const LONGEST_SIDE: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tile {
+    Floor,
+    Pot,
+    Onions,
+    Tomatoes,
+    Dishes,
+    Hatch,
+    /// Last, so that a supply counts as nearer than a counter that is as far away.
+    Counter,
+}
+
+/// A cell is an index: row by row, from the north-west.
+#[derive(Debug)]
+pub struct Layout {
+    pub(super) plan: Plan,
+    pub(super) width: usize,
+    pub(super) tiles: Vec<Tile>,
+    pub(super) pots: Vec<usize>,
+    pub(super) starts: [usize; 2],
+    pub(super) routes: Routes,
+}
+
+impl Layout {
+    /// Fails if no game can be played there.
+    pub fn new(plan: Plan) -> Result<Self, Error> {
+        let (width, tiles) = tiles(&plan.rows).map_err(Error::other)?;
+        let letters = plan.rows.concat();
+        if let Some(cook) = ['1', '2'].into_iter().find(|&cook| letters.matches(cook).count() != 1) {
+            return Err(Error::other(format!("the grid needs exactly one `{cook}`, where that cook starts")));
+        }
+        let needs =
+            [("P", "pot"), ("D", "supply of dishes"), ("S", "hatch"), ("OT", "supply of ingredients")];
+        if let Some((tile, name)) =
+            needs.iter().find(|(tiles, _)| !tiles.contains(|tile| letters.contains(tile)))
+        {
+            return Err(Error::other(format!("the grid has no {name} (`{}`)", &tile[..1])));
+        }
+        if plan.recipes.iter().any(|recipe| recipe.ticks == 0) {
+            return Err(Error::other("a soup must cook for at least 1 tick"));
+        }
+        Ok(Self {
+            pots: (0..tiles.len()).filter(|&cell| tiles[cell] == Tile::Pot).collect(),
+            starts: ['1', '2'].map(|cook| letters.find(cook).expect("it was counted")),
+            routes: Routes::new(&tiles, width),
+            plan,
+            width,
+            tiles,
+        })
+    }
+
+    /// What it was made from.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub(super) fn height(&self) -> usize {
+        self.plan.rows.len()
+    }
+
+    /// Eastward and southward.
+    pub fn position(&self, cell: usize) -> [usize; 2] {
+        [cell % self.width, cell / self.width]
+    }
+
+    /// No floor lies on the border, so a cook always faces a cell.
+    pub(super) fn ahead(&self, cell: usize, facing: Direction) -> usize {
+        facing.from(cell, self.width)
+    }
+
+    fn recipe(&self, soup: Soup) -> Option<&Recipe> {
+        self.plan
+            .recipes
+            .iter()
+            .find(|recipe| (recipe.onions, recipe.tomatoes) == (soup.onions, soup.tomatoes))
+    }
+
+    pub(super) fn value(&self, soup: Soup) -> u16 {
+        self.recipe(soup).map_or(0, |recipe| recipe.value)
+    }
+
+    pub(super) fn ticks(&self, soup: Soup) -> u8 {
+        self.recipe(soup).map_or(USUAL_TICKS, |recipe| recipe.ticks)
+    }
+
+    pub(super) fn most_ticks(&self) -> u8 {
+        self.plan.recipes.iter().map(|recipe| recipe.ticks).fold(USUAL_TICKS, u8::max)
+    }
+}
+
+/// With the width.
+fn tiles(rows: &[String]) -> Result<(usize, Vec<Tile>), String> {
+    let (width, mut tiles) = (rows.first().ok_or("it holds no grid")?.chars().count(), Vec::new());
+    if width.max(rows.len()) > LONGEST_SIDE {
+        return Err(format!(
+            "the grid is {width} by {}, and the limit is {LONGEST_SIDE} each way",
+            rows.len()
+        ));
+    }
+    for (y, row) in rows.iter().enumerate() {
+        for (x, letter) in row.chars().enumerate() {
+            let place = || format!("row {}, column {} of the grid", y + 1, x + 1);
+            let is_border = x == 0 || y == 0 || x + 1 == row.chars().count() || y + 1 == rows.len();
+            tiles.push(match letter {
+                '.' | '1' | '2' if is_border => return Err(format!("{} is floor on the border", place())),
+                '.' | '1' | '2' => Tile::Floor,
+                'P' => Tile::Pot,
+                'O' => Tile::Onions,
+                'T' => Tile::Tomatoes,
+                'D' => Tile::Dishes,
+                'S' => Tile::Hatch,
+                'X' => Tile::Counter,
+                _ => {
+                    return Err(format!(
+                        "{} is {letter:?}: use X, P, O, T, D, S, 1, 2, or `.` for floor",
+                        place()
+                    ));
+                }
+            });
+        }
+        if row.len() != width {
+            return Err(format!(
+                "row {} of the grid has {} cells, and the first has {width}",
+                y + 1,
+                row.len()
+            ));
+        }
+    }
+    Ok((width, tiles))
+}

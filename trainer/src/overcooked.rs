@@ -1,0 +1,67 @@
+//! What a run on Overcooked adds: shaped rewards, a partner, and the human games.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::{Cook, PARTNER};
+use serde::{Deserialize, Serialize};
+use simulator::Spec;
+use simulator::internal::Task;
+use simulator::overcooked::{CREDIT, Coaching, PREFIX, Plan, Rules, View, human_steps};
+
+use crate::algorithms::bc::Examples;
+use crate::config::Config;
+
+#[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
+#[command(next_help_heading = "Overcooked")]
+#[group(id = "overcooked")]
+pub(crate) struct Settings {
+    /// Who takes the other seat: stay, random, a .policy file or a run's folder [default: the policy itself]
+    #[arg(long, value_name = "WHO", hide_short_help = true)]
+    partner: Option<PathBuf>,
+    /// The share of the run over which games with the partner take the place of self-play
+    #[arg(long, value_name = "X", default_value_t = 0.25, hide_short_help = true)]
+    partner_ramp: f64,
+    /// The share of the run over which shaped rewards fade to nothing
+    #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
+    shaping_horizon: f64,
+}
+
+impl Settings {
+    pub(crate) fn validate(&self) -> Result<()> {
+        for (key, share) in [("partner_ramp", self.partner_ramp), ("shaping_horizon", self.shaping_horizon)] {
+            ensure!((0.0..=1.0).contains(&share), "`{key}` is a share of the run, and must be from 0 to 1");
+        }
+        Ok(())
+    }
+
+    /// Returns the partner, if there is one. A `run` that has started has its own copy.
+    pub(crate) fn apply(&self, task: &mut Task, run: Option<&Path>) -> Result<Option<Cook>> {
+        if let Some(kitchen) = task.kitchen_mut() {
+            kitchen.coaching =
+                Coaching { shaping_horizon: self.shaping_horizon, partner_ramp: self.partner_ramp };
+        }
+        let copy = run.map(|run| run.join(PARTNER)).filter(|copy| copy.exists());
+        self.partner.as_ref().map(|named| Cook::seat(copy.as_ref().unwrap_or(named), task, None)).transpose()
+    }
+}
+
+/// Both cooks' choices in the human games on this run's layout.
+pub(crate) fn human_examples(config: &Config, spec: &Spec) -> Result<Examples> {
+    let setup = config.setup.setup();
+    let plan = spec.id.strip_prefix(PREFIX).and_then(Plan::classic);
+    let plan =
+        plan.with_context(|| format!("people played only the five classic layouts, and not {}", spec.id))?;
+    ensure!(setup.rules != Some(Rules::New), "people played by the old rules: leave `rules` out");
+    ensure!(setup.encoding != Some(View::Grid), "a clone observes the features: leave `encoding` out");
+    eprintln!("{CREDIT}");
+    let (mut examples, mut row) = (Examples { observations: Vec::new(), actions: Vec::new() }, Vec::new());
+    for step in human_steps(config.bc.split, &[plan])? {
+        for (seat, action) in step.actions.into_iter().enumerate() {
+            View::Features.observe(&step.before, seat, &mut row);
+            examples.observations.extend(&row);
+            examples.actions.push(f32::from(action as u8));
+        }
+    }
+    Ok(examples)
+}

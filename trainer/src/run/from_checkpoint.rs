@@ -1,0 +1,42 @@
+//! Exports any one checkpoint as its run would, for `policy agents add`, which has no engine of its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Context, Result};
+
+use super::folder::{Folder, holds_run};
+use super::{Ground, Interrupt, Progress, Session, export};
+use crate::checkpoint::Checkpoint;
+use crate::config::Layers;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    checkpoint: PathBuf,
+    /// A new folder, for the policy, its config and any partner
+    out: PathBuf,
+}
+
+pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()> {
+    let read = || Checkpoint::from_bytes(&std::fs::read(path)?);
+    let checkpoint = read().with_context(|| format!("cannot read {}", path.display()))?;
+    let stored = tempfile::Builder::new().suffix(".toml").tempfile()?;
+    std::fs::write(&stored, checkpoint.get::<String>("config")?)?;
+    let mut layers = Layers::new(None, Some(stored.path()))?;
+    // The run may have had a GPU.
+    layers.add_setting("device=cpu")?;
+    let untuned = layers.untuned()?;
+    let task = untuned.setup.open(untuned.env.as_deref().context("the checkpoint names no environment")?)?;
+    let config = layers.resolve(task.spec())?;
+    let path = path.canonicalize()?;
+    let ground =
+        Ground::new(task, &config, path.parent().and_then(Path::parent).filter(|run| holds_run(run)))?;
+    let policy = Session::new(&config, ground.engine(&config)?, &ground)?.policy_in(&checkpoint)?;
+
+    let folder = Folder::create(Some(out), out, &config)?;
+    folder.write_config(&config)?;
+    folder.keep_partner(ground.partner.as_ref())?;
+    let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
+    export::export(&policy, &config, &|| ground.task.make(), &folder, &Progress::new(false), &interrupt)
+        .map(drop)
+}
