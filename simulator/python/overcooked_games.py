@@ -64,9 +64,10 @@ def main(split: str) -> None:
         sys.exit(f"{path} is not the published file: remove {sys.prefix} to fetch it again")
     table = columns(InertUnpickler(io.BytesIO(data)).load())
     for row, layout in enumerate(table["layout_name"]):
-        # Python's literals differ from JSON's only in their quotes here.
         entries = "".join(f", '{name}': {table[name][row]}" for name in LITERALS)
-        print(f"{{'layout_name': '{layout}'{entries}}}".replace("'", '"'))
+        literal = f"{{'layout_name': '{layout}'{entries}}}"
+        # Nothing else in these files differs from JSON.
+        print(literal.replace("'", '"').replace("False", "false"))
 
 
 if __name__ == "__main__":
