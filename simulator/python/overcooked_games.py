@@ -41,7 +41,11 @@ class InertUnpickler(pickle.Unpickler):
 
 def flat(numpy_array: Inert) -> list[Any]:
     _, _, dtype, _, data = numpy_array.state
-    return data if isinstance(data, list) else list(array(ITEM_CODES[dtype.arguments[0]], data))
+    return (
+        data
+        if isinstance(data, list)
+        else list(array(ITEM_CODES[dtype.arguments[0]], data))
+    )
 
 
 def columns(frame: Inert) -> dict[str, list[Any]]:
@@ -61,7 +65,9 @@ def main(split: str) -> None:
     path = folder / f"clean_{split}_trials.pickle"
     data = path.read_bytes()
     if hashlib.sha256(data).hexdigest() != SHA256[split]:
-        sys.exit(f"{path} is not the published file: remove {sys.prefix} to fetch it again")
+        sys.exit(
+            f"{path} is not the published file: remove {sys.prefix} to fetch it again"
+        )
     table = columns(InertUnpickler(io.BytesIO(data)).load())
     for row, layout in enumerate(table["layout_name"]):
         entries = "".join(f", '{name}': {table[name][row]}" for name in LITERALS)

@@ -72,7 +72,9 @@ def meet_a_new_agent(page):
         f"`{MARKUP}` cannot play here: it was trained for the layout coordination_ring, "
         "and not for forced_coordination"
     )
-    expect(page.locator("#unavailable")).to_contain_text("broken cannot play: it is damaged")
+    expect(page.locator("#unavailable")).to_contain_text(
+        "broken cannot play: it is damaged"
+    )
     expect(page.locator("img")).to_have_count(0)
 
 
@@ -81,7 +83,9 @@ def play_on_a_phone(page):
     page.get_by_label("Seconds").fill("6")
     start(page, "coordination_ring", Blue="You", Green=MARKUP)
     page.get_by_role("button", name="Right").click()
-    expect(page.locator("#cooks")).to_contain_text("faces east and holds nothing. Green")
+    expect(page.locator("#cooks")).to_contain_text(
+        "faces east and holds nothing. Green"
+    )
     page.screenshot(path="phone.png", full_page=True)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     record = download(page)

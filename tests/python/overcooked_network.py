@@ -35,6 +35,12 @@ class Network(nn.Module):
 torch.manual_seed(0)
 network, (path, observations) = Network().eval(), sys.argv[1:]
 with open(observations) as file:
-    grids = torch.tensor([json.loads(f"[{row}]") for row in file]).float().view(-1, 5, 4, 26)
-torch.onnx.export(network, (grids[:1],), path, output_names=["logits", "value"], dynamo=False)
+    grids = (
+        torch.tensor([json.loads(f"[{row}]") for row in file])
+        .float()
+        .view(-1, 5, 4, 26)
+    )
+torch.onnx.export(
+    network, (grids[:1],), path, output_names=["logits", "value"], dynamo=False
+)
 print(json.dumps(network(grids)[0].argmax(1).tolist()))

@@ -37,10 +37,16 @@ def errand(mdp, planner, player, rng):
     held = player.held_object and player.held_object.name
     tiles = {None: "OOOOTTTDPX", "soup": "SSX", "dish": "PPPX"}.get(held, "PPPPPX")
     targets = mdp.terrain_pos_dict[rng.choice(tiles)]
-    goals = [goal for target in targets for goal in planner.motion_goals_for_pos[target]]
+    goals = [
+        goal for target in targets for goal in planner.motion_goals_for_pos[target]
+    ]
     here = player.pos_and_or
-    goals = [goal for goal in goals if planner.is_valid_motion_start_goal_pair(here, goal)]
-    return list(planner.get_plan(here, rng.choice(goals))[0]) if goals else [Action.STAY]
+    goals = [
+        goal for goal in goals if planner.is_valid_motion_start_goal_pair(here, goal)
+    ]
+    return (
+        list(planner.get_plan(here, rng.choice(goals))[0]) if goals else [Action.STAY]
+    )
 
 
 def game(name):
@@ -54,6 +60,11 @@ def game(name):
             errands[seat] = errands[seat] or errand(mdp, planner, player, rng)
         actions = tuple(errand.pop(0) for errand in errands)
         state, earned = mdp.get_state_transition(state, actions)
+        # Of two counters that are equally near, it takes the one that was filled first, which no
+        # state records. We take the first in reading order.
+        state.objects = dict(
+            sorted(state.objects.items(), key=lambda entry: entry[0][::-1])
+        )
         features = mdp.featurize_state(state, Mock(motion_planner=planner))
         steps.append(
             {
@@ -64,7 +75,10 @@ def game(name):
                 "grid": np.ravel(mdp.lossless_state_encoding(state, STEPS)).tolist(),
             }
         )
-    return {"file": f"{PACKAGES}/overcooked_ai_py/data/layouts/{name}.layout", "steps": steps}
+    return {
+        "file": f"{PACKAGES}/overcooked_ai_py/data/layouts/{name}.layout",
+        "steps": steps,
+    }
 
 
 def speed(name, games=10):
@@ -72,9 +86,13 @@ def speed(name, games=10):
     for _ in range(games):
         state = mdp.get_standard_start_state()
         for _ in range(STEPS):
-            state, _ = mdp.get_state_transition(state, random.choices(Action.ALL_ACTIONS, k=2))
+            state, _ = mdp.get_state_transition(
+                state, random.choices(Action.ALL_ACTIONS, k=2)
+            )
     return games * STEPS / (time.perf_counter() - start)
 
 
 command, *names = sys.argv[1:]
-print(json.dumps(speed(*names) if command == "speed" else [game(name) for name in names]))
+print(
+    json.dumps(speed(*names) if command == "speed" else [game(name) for name in names])
+)

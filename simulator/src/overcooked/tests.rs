@@ -84,11 +84,11 @@ fn a_partner_plays_ever_more_often_and_in_either_seat() {
         }
     }
     let mut env = kitchen(Some(Partner { hire: Arc::new(|| Box::new(Idler)), seat_left: None })).make();
-    for (progress, expected) in [(0.0, 0..=0), (0.1, 100..=150), (0.6, 500..=500)] {
+    for (progress, expected) in [(0.0, 0..=0), (0.1, 1150..=1350), (0.6, 5000..=5000)] {
         env.coach(progress);
         for seat in 0..2 {
             let is_taken = |&seed: &u64| env.reset(seed, &mut [0.0; 192]).is_ok() && !env.obeys(seat);
-            let taken = (0..1000).filter(is_taken).count();
+            let taken = (0..10_000).filter(is_taken).count();
             assert!(expected.contains(&taken), "{taken} at {progress}");
         }
     }

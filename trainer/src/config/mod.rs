@@ -29,11 +29,11 @@ const WIDEST_LAYER: usize = 4096;
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_display_order = 0)]
 pub(crate) struct Config {
-    /// One that `trainer envs` lists, or a Python one: gym:ID, gym:MODULE:ID or gym:FILE.py:ID
+    /// One that `trainer envs` lists, or a Python one such as gym:FILE.py:ID
     #[arg(long, short, value_name = "ID", display_order = 0)]
     pub env: Option<String>,
-    /// The algorithm
-    #[arg(long, value_name = "A", default_value = "ppo", display_order = 0)]
+    /// ppo, a2c, dqn, vpg, sac or bc
+    #[arg(long, value_name = "A", default_value = "ppo", hide_possible_values = true, display_order = 0)]
     pub algo: AlgorithmChoice,
     /// The same seed gives the same policy
     #[arg(long, value_name = "N", default_value_t = 1, display_order = 0)]
