@@ -16,6 +16,7 @@ use crate::fields::spelled_out;
 pub const MODEL: &str = "model.policy";
 /// The folder beside it that holds the partner it learned with.
 pub const PARTNER: &str = "partner";
+pub(crate) const USUAL_STORE: &str = "agents";
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// The bytes of a valid policy file, aligned.
@@ -39,7 +40,15 @@ impl PolicyFile {
             Model::load(&bytemuck::cast_slice(&words)[..bytes.len()])?;
             Ok(Self { words })
         };
-        read().with_context(|| format!("cannot load {}", path.display()))
+        let agent = Path::new(USUAL_STORE).join(path);
+        let hint = || {
+            if path.exists() || !agent.is_dir() {
+                String::new()
+            } else {
+                format!(" (the agent is {})", agent.display())
+            }
+        };
+        read().with_context(|| format!("cannot load {}{}", path.display(), hint()))
     }
 
     /// The whole file.

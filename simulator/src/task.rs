@@ -53,6 +53,13 @@ enum Source<'a> {
 
 pub(crate) fn unknown(id: &str) -> Error {
     let known = ids().chain(python::benchmark_tasks().map(|(id, _)| id));
+    if overcooked::PREFIX.starts_with(&id.to_lowercase()) && id.len() > 3 {
+        let layouts: Vec<_> = Plan::classics().map(|plan| plan.name).collect();
+        return Error::Unknown {
+            id: id.into(),
+            hint: format!("write overcooked:LAYOUT, with a file or one of {}", layouts.join(", ")),
+        };
+    }
     // People leave the prefix off a layout's name.
     let name = if Plan::classic(id).is_some() { format!("{}{id}", overcooked::PREFIX) } else { id.into() };
     Error::Unknown { id: id.into(), hint: suggestion(&name, known) }
@@ -64,6 +71,7 @@ impl<'a> Task<'a> {
         if id.starts_with(overcooked::PREFIX) {
             let (rules, view) = (setup.rules.unwrap_or_default(), setup.encoding.unwrap_or_default());
             let kitchen = Kitchen { rules, view, ..Kitchen::new(id, setup.layout)? };
+            kitchen.layout.check_can_score(rules)?;
             let (adapter, layout) = (Adapter::new(kitchen.spec()), Some(kitchen.layout.plan().clone()));
             let setup = Setup { rules: Some(rules), encoding: Some(view), layout, ..setup };
             return Self::new(Source::Overcooked(kitchen), setup, adapter);
@@ -91,7 +99,7 @@ impl<'a> Task<'a> {
     fn new(source: Source<'a>, setup: Setup, mut adapter: Adapter) -> Result<Self, Error> {
         let spec = &adapter.encoding.spec;
         let is_python = matches!(source, Source::Python(_));
-        if !is_python && !(setup.env_arg.is_empty() && setup.allow_wrapper.is_empty()) {
+        if !is_python && setup.env_arg.len() + setup.allow_wrapper.len() > 0 {
             return Err(Error::other(format!(
                 "`env_arg` and `allow_wrapper` are for Python environments, and {} is not one: name it as gym:ID",
                 spec.id

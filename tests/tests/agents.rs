@@ -71,12 +71,18 @@ fn a_partner_comes_along_and_must_fit() {
 fn a_refused_change_leaves_the_store_as_it_was() {
     let workshop = with_cooks();
     workshop.run("policy agents add room cook --bc room");
-    for folder in ["empty", "demo/agent", "agents/notes"] {
+    for folder in ["empty", "demo/agent", "agents/notes", "agents/tool/.git", "agents/deep/partner"] {
         fs::create_dir_all(workshop.path(folder)).unwrap();
     }
-    for file in
-        ["demo/agent/.is_checkpoint", "demo/agent/checkpoint-550", "bad.safetensors", "agents/notes/a.txt"]
-    {
+    let strangers = [
+        "notes/config.toml",
+        "tool/model.policy",
+        "tool/.git/HEAD",
+        "deep/model.policy",
+        "deep/partner/log.csv",
+    ];
+    strangers.iter().for_each(|file| workshop.write(&format!("agents/{file}"), "?"));
+    for file in ["demo/agent/.is_checkpoint", "demo/agent/checkpoint-550", "bad.safetensors"] {
         workshop.write(file, "?");
     }
     workshop.write("cut.policy", &workshop.read("lander.policy")[..999]);
@@ -97,6 +103,8 @@ fn a_refused_change_leaves_the_store_as_it_was() {
         ("add room .workbench", "not a plain name"),
         ("add room notes --overwrite", "no part of an agent"),
         ("remove notes", "no part of an agent"),
+        ("remove tool", "\".git\", which is no part"),
+        ("remove deep", "\"log.csv\", which is no part"),
         ("remove ..", "not a plain name"),
         ("remove nobody", "no agent named `nobody`"),
     ] {

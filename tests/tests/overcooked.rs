@@ -73,6 +73,12 @@ fn a_policy_carries_its_own_layout_and_rules() {
     assert_eq!(workshop.json("policy eval run --episodes 3"), score);
     assert_eq!(workshop.json("policy inspect run")["env_setup"]["rules"], "new");
     workshop.fails("policy eval run --env overcooked:galley.txt", "another layout named galley");
+    workshop.run("policy agents add run/checkpoints/best.safetensors early");
+    workshop.fails("policy eval agents/early --env overcooked:galley.txt", "another layout named galley");
+    workshop.fails("policy eval early", "the agent is agents/early");
+    std::fs::remove_file(workshop.path("galley.txt")).unwrap();
+    workshop.run("trainer --resume run");
+    assert_eq!(workshop.json("policy eval run --episodes 3"), score);
 }
 
 #[test]
@@ -99,6 +105,11 @@ fn a_clone_cooks_and_a_run_beside_it_resumes_exactly() {
     std::fs::remove_file(workshop.path("run/checkpoints/step-0000054000.safetensors")).unwrap();
     assert!(workshop.notes("trainer --resume run --threads 1").contains("resuming at step 53100"));
     assert_eq!(workshop.read("run/model.policy"), unbroken);
+
+    std::fs::copy(workshop.path("run/checkpoints/best.safetensors"), workshop.path("lone.safetensors"))
+        .unwrap();
+    workshop.run("policy agents add lone.safetensors lone");
+    assert_eq!(workshop.read("agents/lone/partner/model.policy"), workshop.read("run/partner/model.policy"));
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn a_person_serves_a_soup_in_chromium() {
 
 #[test]
 fn only_its_own_page_is_answered() {
-    let server = Server::start("--allow-host lab.test");
+    let server = Server::start("--allow-host lab.test:8080");
     assert!(server.address.starts_with("127.0.0.1:"));
     for origin in
         ["http://other.test", "null", "http://127.0.0.1:1", &format!("http://{}.other.test", server.address)]

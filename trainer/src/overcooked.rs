@@ -10,7 +10,10 @@ use simulator::internal::Task;
 use simulator::overcooked::{CREDIT, Coaching, PREFIX, Plan, Rules, View, human_steps};
 
 use crate::algorithms::bc::Examples;
+use crate::checkpoint::Checkpoint;
 use crate::config::Config;
+
+const LAYOUT: &str = "layout";
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Overcooked")]
@@ -44,6 +47,17 @@ impl Settings {
         let copy = run.map(|run| run.join(PARTNER)).filter(|copy| copy.exists());
         self.partner.as_ref().map(|named| Cook::seat(copy.as_ref().unwrap_or(named), task, None)).transpose()
     }
+}
+
+/// Keeps the layout and the partner in a checkpoint, whatever becomes of the files that they came from.
+pub(crate) fn save(task: &Task, partner: Option<&Cook>, checkpoint: &mut Checkpoint) -> Result<()> {
+    partner.and_then(Cook::file).inspect(|file| checkpoint.put_blob(PARTNER, file.bytes().into()));
+    task.setup().layout.iter().try_for_each(|layout| checkpoint.put(LAYOUT, layout))
+}
+
+/// That of a checkpoint, if it has one.
+pub(crate) fn layout_in(checkpoint: &Checkpoint) -> Option<Plan> {
+    checkpoint.get(LAYOUT).ok()
 }
 
 /// Both cooks' choices in the human games on this run's layout.

@@ -77,8 +77,13 @@ impl EnvFlags {
 
     /// The environment with this id.
     pub fn open(&self, id: &str) -> Result<Task<'static>> {
+        self.open_in(id, None)
+    }
+
+    /// The same, with any `layout` in the place of the file that the id names.
+    pub fn open_in(&self, id: &str, layout: Option<Plan>) -> Result<Task<'static>> {
         // Two cooks who always take their likeliest actions block each other for good.
-        self.open_with(id, self.over(Setup { sample_actions: is_overcooked(id), ..Setup::default() }))
+        self.open_with(id, self.over(Setup { sample_actions: is_overcooked(id), layout, ..Setup::default() }))
     }
 
     /// The same, for a network from elsewhere. If it has a choice, it is observed as that network needs.

@@ -12,7 +12,11 @@ use axum::response::{IntoResponse, Response};
 
 const ONLY_OUR_OWN: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
 
-pub(super) async fn admit(State(names): State<Arc<Vec<String>>>, request: Request, next: Next) -> Response {
+pub(super) async fn admit(
+    State(names): State<Arc<Vec<Authority>>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let headers = [
         (CONTENT_SECURITY_POLICY, ONLY_OUR_OWN),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -24,11 +28,11 @@ pub(super) async fn admit(State(names): State<Arc<Vec<String>>>, request: Reques
     }
 }
 
-fn check(headers: &HeaderMap, names: &[String]) -> Result<(), &'static str> {
+fn check(headers: &HeaderMap, names: &[Authority]) -> Result<(), &'static str> {
     let host: Option<Authority> = headers.get(HOST).and_then(|host| host.as_bytes().try_into().ok());
     // Any site can point a name of its own at this machine, and would then pass for the same origin.
     let is_ours = |host: &Authority| {
-        let mut names = names.iter().map(String::as_str).chain(["localhost"]);
+        let mut names = names.iter().map(Authority::host).chain(["localhost"]);
         host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || names.any(|name| name.eq_ignore_ascii_case(host.host()))
     };

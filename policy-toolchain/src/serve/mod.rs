@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 use axum::extract::{State, WebSocketUpgrade};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::uri::Authority;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
@@ -48,7 +49,7 @@ pub struct Server {
     port: u16,
     /// A name by which browsers may reach the server, beside localhost and any address; may be repeated
     #[arg(long, value_name = "NAME")]
-    allow_host: Vec<String>,
+    allow_host: Vec<Authority>,
     /// How many games may go on at once, up to 1000
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..=1000))]
     max_games: u16,

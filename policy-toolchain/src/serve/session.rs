@@ -106,7 +106,8 @@ async fn play(socket: &mut WebSocket, shared: &Shared) -> Result<Value> {
 
 async fn receive<T: DeserializeOwned>(socket: &mut WebSocket) -> Result<T> {
     loop {
-        match socket.recv().await.transpose()? {
+        // Its message already has those of its causes.
+        match socket.recv().await.transpose().map_err(|error| anyhow!("{error}"))? {
             Some(Message::Ping(_) | Message::Pong(_)) => {}
             Some(Message::Close(_)) | None => bail!("the client has left"),
             Some(message) => {

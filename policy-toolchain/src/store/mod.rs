@@ -10,12 +10,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::file::{MODEL, PARTNER, PolicyFile};
+use crate::file::{MODEL, PARTNER, PolicyFile, USUAL_STORE};
 use source::Parts;
 
 const CONFIG: &str = "config.toml";
 /// Where an agent is put together, and where an old one is taken apart. No agent's name starts with a dot.
 const WORKBENCH: &str = ".workbench";
+/// What file managers leave in any folder that they show.
+const LITTER: [&str; 3] = [".DS_Store", ".directory", "Thumbs.db"];
 /// In bytes.
 const LONGEST_NAME: usize = 100;
 
@@ -23,7 +25,7 @@ const LONGEST_NAME: usize = 100;
 #[derive(clap::Args, Clone)]
 pub struct Store {
     /// The folder of agents
-    #[arg(long = "store", value_name = "DIR", default_value = "agents", global = true)]
+    #[arg(long = "store", value_name = "DIR", default_value = USUAL_STORE, global = true)]
     path: PathBuf,
 }
 
@@ -39,18 +41,21 @@ pub struct Entry {
 
 impl Entry {
     pub(crate) fn read(name: String, path: &Path) -> Self {
-        let policy = PolicyFile::read(path).and_then(|file| file.setup().map(|_| file));
-        Self { name, policy, has_partner: path.join(PARTNER).is_dir() }
+        let read = |path: &Path| PolicyFile::read(path).and_then(|file| file.setup().map(|_| file));
+        let partner = Some(path.join(PARTNER)).filter(|partner| partner.is_dir());
+        let policy = partner.as_deref().map(read).transpose().and_then(|_| read(path));
+        Self { name, policy, has_partner: partner.is_some() }
     }
 }
 
 impl Store {
     /// By name. A store that has yet to be made is empty.
     pub fn list(&self) -> Result<Vec<Entry>> {
-        let names =
-            visible_names(&self.path).with_context(|| format!("cannot list {}", self.path.display()))?;
-        let folders =
-            names.into_iter().map(|name| (self.path.join(&name), name)).filter(|(path, _)| path.is_dir());
+        let names = names_in(&self.path).with_context(|| format!("cannot list {}", self.path.display()))?;
+        let folders = names
+            .into_iter()
+            .map(|name| (self.path.join(&name), name))
+            .filter(|(path, name)| path.is_dir() && !name.starts_with('.'));
         Ok(folders.map(|(path, name)| Entry::read(name, &path)).collect())
     }
 
@@ -120,25 +125,34 @@ impl Store {
     }
 }
 
-fn visible_names(folder: &Path) -> std::io::Result<Vec<String>> {
+fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
     };
     let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
     let mut names = names.collect::<std::io::Result<Vec<_>>>()?;
-    names.retain(|name| !name.starts_with('.'));
     names.sort();
     Ok(names)
 }
 
 /// A mistyped --store must not cost anyone a folder of other things.
 fn check_is_agent(folder: &Path) -> Result<()> {
-    let names = visible_names(folder).with_context(|| format!("{} is not an agent", folder.display()))?;
-    match names.iter().find(|name| ![MODEL, CONFIG, PARTNER].contains(&name.as_str())) {
-        Some(name) => {
-            bail!("{} holds {name:?}, which is no part of an agent: move that away first", folder.display())
-        }
-        None => Ok(()),
+    // Only the link itself would go.
+    if folder.is_symlink() {
+        return Ok(());
     }
+    let names = names_in(folder).with_context(|| format!("{} is not an agent", folder.display()))?;
+    let has_model = names.iter().any(|name| name == MODEL);
+    for name in names.iter().filter(|name| !LITTER.contains(&name.as_str())) {
+        match name.as_str() {
+            MODEL | CONFIG if has_model && !folder.join(name).is_dir() => {}
+            PARTNER if has_model => check_is_agent(&folder.join(name))?,
+            _ => bail!(
+                "{} holds {name:?}, which is no part of an agent: move that away first",
+                folder.display()
+            ),
+        }
+    }
+    Ok(())
 }

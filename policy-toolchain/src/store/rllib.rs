@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 const MARKS: [&str; 5] =
     [".is_checkpoint", ".tune_metadata", "rllib_checkpoint.json", "algorithm_state.pkl", "policy_state.pkl"];
 
-/// `path` may be one of a checkpoint's files, its folder, or the folder of a trial or of a demo's agent.
+/// `path` may be one of a checkpoint's files, its folder, or the folder of a trial, of an experiment or of a demo's agent.
 pub(super) fn refuse(path: &Path) -> Result<()> {
     ensure!(
-        !is_marked(path, 2),
+        !is_marked(path, 3) && !path.with_added_extension("tune_metadata").exists(),
         "it is an RLlib checkpoint, which only RLlib can read. Export its network to ONNX, run \
          `policy import FILE.onnx --env ID -o FILE.policy`, and add that file"
     );

@@ -41,7 +41,7 @@ impl Parts {
         rllib::refuse(path)?;
         ensure!(
             !path.is_dir(),
-            "it holds no {MODEL}. If it is a run that has not finished, name a file in its `checkpoints` folder"
+            "it holds no {MODEL}. For a run that has not finished, name one checkpoint's .safetensors file"
         );
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "safetensors" => Self::from_checkpoint(path, with_partner),

@@ -1,6 +1,6 @@
 //! A plan that has been checked, in the form that a game reads.
 
-use super::game::{Direction, Soup};
+use super::game::{Direction, POT_SIZE, Rules, Soup};
 use super::plan::{Plan, Recipe, USUAL_TICKS};
 use super::routes::Routes;
 use crate::Error;
@@ -56,6 +56,28 @@ impl Layout {
             width,
             tiles,
         })
+    }
+
+    /// Fails where no soup can earn anything, so that nothing could be learned.
+    pub(crate) fn check_can_score(&self, rules: Rules) -> Result<(), Error> {
+        let reached =
+            self.starts.iter().flat_map(|&start| self.routes.nearest_first(start, Direction::North));
+        let reached: Vec<Tile> = reached.map(|cell| self.tiles[cell]).collect();
+        let has = |tile, count: u8| count == 0 || reached.contains(&tile);
+        let cookable = self.plan.recipes.iter().filter(|recipe| {
+            recipe.value > 0 && has(Tile::Onions, recipe.onions) && has(Tile::Tomatoes, recipe.tomatoes)
+        });
+        let fault = match cookable.map(|recipe| recipe.onions + recipe.tomatoes).max() {
+            _ if ![Tile::Pot, Tile::Dishes, Tile::Hatch].iter().all(|&tile| has(tile, 1)) => {
+                "the cooks cannot reach a pot, dishes and a hatch"
+            }
+            None => {
+                "the cooks cannot reach the ingredients of any order (a bare grid orders only onion soup)"
+            }
+            Some(..POT_SIZE) if rules == Rules::Old => "the old rules cook only full pots: pass --rules new",
+            Some(_) => return Ok(()),
+        };
+        Err(Error::other(format!("nothing can be scored in {}, as {fault}", self.plan.name)))
     }
 
     /// What it was made from.

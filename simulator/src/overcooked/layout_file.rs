@@ -26,6 +26,7 @@ struct Dictionary {
     onion_time: Option<u16>,
     tomato_time: Option<u16>,
     rew_shaping_params: Option<serde::de::IgnoredAny>,
+    start_state: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -47,8 +48,9 @@ impl Plan {
         if text.len() > LARGEST_FILE {
             return Err(Error::other(format!("it is over the limit of {} KiB", LARGEST_FILE >> 10)));
         }
-        let plan = match text.contains('{') {
-            false => Self::plain(name, rows(text)),
+        let bare = text.lines().filter_map(|line| line.split('#').next()).collect::<Vec<_>>().join("\n");
+        let plan = match bare.contains('{') {
+            false => Self::plain(name, rows(&bare.to_uppercase())),
             true => {
                 let dictionary: Dictionary =
                     json5::from_str(&as_json5(text)).map_err(|error| Error::other(error.to_string()))?;
@@ -123,6 +125,10 @@ impl Dictionary {
         let fits_a_pot = |order: &[usize; 2]| (1..=POT_SIZE.into()).contains(&(order[0] + order[1]));
         let is_one_each = |list: &[u16]| [0, orders.len()].contains(&list.len());
         let faults = [
+            (
+                self.start_state.is_some(),
+                "`start_state` must be left out: a game starts with an empty kitchen",
+            ),
             (
                 self.rew_shaping_params.is_some(),
                 "`rew_shaping_params` must be None: shaped rewards are fixed",

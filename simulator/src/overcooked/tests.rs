@@ -105,7 +105,9 @@ fn a_bare_grid_and_a_dictionary_give_the_same_kitchen() {
         "start_all_orders": [{"ingredients": ["onion", "onion", "onion"]},],
         "rew_shaping_params": None,
     }"#;
-    for text in [dictionary, "\nXXPXX  \nO..2O\nX1  X\nXDXSX\n\n"] {
+    for text in
+        [dictionary, "\nXXPXX  \nO..2O\nX1  X\nXDXSX\n\n", "# {mine}\nxxpxx # a pot\no..2o\nx1..x\nxdxsx"]
+    {
         assert!(Plan::parse("mine", text).unwrap().is_same_kitchen(&Plan::classic("cramped_room").unwrap()));
     }
 }
@@ -117,7 +119,7 @@ fn a_bad_layout_is_refused_with_its_fault() {
         ("".into(), "no grid"),
         ("XPX\nO1D\nX2XX\nXSX".into(), "row 3 of the grid has 4 cells"),
         ("XPX\nO1D\nX2.\nXSX".into(), "row 3, column 3 of the grid is floor on the border"),
-        ("XPX\nO1D\nXéX\nXSX".into(), "row 3, column 2 of the grid is 'é'"),
+        ("XPX\nO1D\nXéX\nXSX".into(), "row 3, column 2 of the grid is 'É'"),
         ("XPX\nO1D\nX1X\nXSX".into(), "exactly one `1`"),
         ("XPX\nO1D\nX2X\nXXX".into(), "no hatch"),
         ("X".repeat(33), "the limit is 32"),
@@ -131,4 +133,16 @@ fn a_bad_layout_is_refused_with_its_fault() {
         let error = Plan::parse("mine", &text).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_kitchen_in_which_nothing_can_be_scored_is_refused() {
+    let small = "{'grid': 'XPX\\nO1D\\nX2X\\nXSX', 'start_all_orders': [{'ingredients': ['onion']}]}";
+    let check = |text, rules| Layout::new(Plan::parse("mine", text).unwrap()).unwrap().check_can_score(rules);
+    for (text, cause) in
+        [("XPX\nT1D\nX2X\nXSX", "ingredients"), ("XPXX\nO1DS\nX2XX\nXXXX", "a hatch"), (small, "--rules new")]
+    {
+        assert!(check(text, Rules::Old).unwrap_err().to_string().contains(cause), "{text}");
+    }
+    assert!(check(small, Rules::New).is_ok());
 }

@@ -1,11 +1,12 @@
 //! Exports any one checkpoint as its run would, for `policy agents add`, which has no engine of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
+use policy_toolchain::internal::{MODEL, PARTNER};
 
-use super::folder::{Folder, holds_run};
+use super::folder::{Folder, write_with_folders};
 use super::{Ground, Interrupt, Progress, Session, export};
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
@@ -26,11 +27,13 @@ pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()>
     // The run may have had a GPU.
     layers.add_setting("device=cpu")?;
     let untuned = layers.untuned()?;
-    let task = untuned.setup.open(untuned.env.as_deref().context("the checkpoint names no environment")?)?;
-    let config = layers.resolve(task.spec())?;
-    let path = path.canonicalize()?;
-    let ground =
-        Ground::new(task, &config, path.parent().and_then(Path::parent).filter(|run| holds_run(run)))?;
+    let id = untuned.env.as_deref().context("the checkpoint names no environment")?;
+    let task = untuned.setup.open_in(id, crate::overcooked::layout_in(&checkpoint))?;
+    let (config, unpacked) = (layers.resolve(task.spec())?, tempfile::tempdir()?);
+    if let Ok(partner) = checkpoint.blob(PARTNER) {
+        write_with_folders(&unpacked.path().join(PARTNER).join(MODEL), partner)?;
+    }
+    let ground = Ground::new(task, &config, Some(unpacked.path()))?;
     let policy = Session::new(&config, ground.engine(&config)?, &ground)?.policy_in(&checkpoint)?;
 
     let folder = Folder::create(Some(out), out, &config)?;

@@ -22,11 +22,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use simulator::internal::{EnvFactory, Task};
+use simulator::overcooked::PREFIX;
 use simulator::{Env, Error};
 
 use crate::checkpoint::Checkpoint;
 use crate::config::{Layers, name_of};
 use crate::engine::{Architecture, Engine};
+use crate::overcooked;
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{holds_run, write_with_folders};
@@ -135,18 +137,22 @@ pub(crate) fn train_with_flags(
     let untuned = chosen.untuned()?;
 
     // A run that has a checkpoint of its own no longer needs the one that it started from.
-    let has_started =
-        resumed.as_ref().map(Folder::checkpoints).transpose()?.is_some_and(|all| !all.is_empty());
+    let latest = resumed.as_ref().map(Folder::checkpoints).transpose()?.and_then(|mut all| all.pop());
     let inherit = |path: &Path| -> Result<Checkpoint> {
         let checkpoint = fine_tuning::read(path)?;
         chosen.inherit_shape(&checkpoint.get::<String>("config")?).map(|()| checkpoint)
     };
-    let start = untuned.init_from.as_deref().filter(|_| !has_started);
+    let start = untuned.init_from.as_deref().filter(|_| latest.is_none());
     let start = start.map(inherit).transpose().with_context(|| fine_tuning::failure(&untuned))?;
 
     let task = match (make, &untuned.env) {
         (Some(make), _) => Task::of(make, untuned.setup.setup())?,
-        (None, Some(id)) => untuned.setup.open(id)?,
+        (None, Some(id)) => {
+            // One that is damaged is reported when it is restored.
+            let layout =
+                |path| overcooked::layout_in(&Checkpoint::from_bytes(&std::fs::read(path).ok()?).ok()?);
+            untuned.setup.open_in(id, latest.filter(|_| id.starts_with(PREFIX)).and_then(layout))?
+        }
         (None, None) => bail!("no environment is named: pass --env ID (`trainer envs` lists them)"),
     };
     let mut config = chosen.resolve(task.spec())?;

@@ -264,6 +264,7 @@ impl<'a> Session<'a> {
         checkpoint.put("config", &self.config.to_toml()?)?;
         checkpoint.put("run", &self.state)?;
         checkpoint.put("meanings", &self.ground.meanings())?;
+        crate::overcooked::save(&self.ground.task, self.ground.partner.as_ref(), &mut checkpoint)?;
         self.episodes.save(&mut checkpoint)?;
         self.algorithm.save(&mut checkpoint)?;
         let observations = self.episodes.observations();

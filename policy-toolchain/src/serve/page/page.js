@@ -35,7 +35,7 @@ function showMenu() {
   offer("place", [
     ["Overcooked", menu.layouts.map((layout) => [layout, { layout }])],
     ["Other tasks", [...tasks].map((env) => [env, { env }])],
-  ]);
+  ], { layout: playable.find((agent) => agent.layout)?.layout });
   const { layout, env } = chosen("place");
   const cooks = playable.filter((agent) => agent.layout);
   const here = cooks.filter((agent) => agent.layout === layout).map(({ name }) => [name, { agent: name }]);
@@ -137,7 +137,7 @@ function stop() {
   game.socket.close();
   game = null;
   element("pad").hidden = true;
-  element("start").textContent = "Start";
+  Object.assign(element("start"), { textContent: "Start", formNoValidate: false });
 }
 
 function start() {
@@ -150,7 +150,7 @@ function start() {
   game = { socket, people: [0, 1].filter((seat) => seats[seat] === "keyboard"), haveActed: new Set() };
   refuse("");
   element("download").hidden = true;
-  element("start").textContent = "Stop";
+  Object.assign(element("start"), { textContent: "Stop", formNoValidate: true });
   socket.onopen = () => socket.send(JSON.stringify(order));
   socket.onmessage = ({ data }) => {
     const { frame, scene, record, refusal } = JSON.parse(data);
