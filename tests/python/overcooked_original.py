@@ -15,7 +15,7 @@ import numpy as np
 
 PACKAGES = next(Path(__file__).parents[2].glob(".tools/overcooked/lib/*/site-packages"))
 STEPS = 400
-MISSTEP_CHANCE = 0.15
+MISSTEP_CHANCE = 0.05
 
 
 def load():
@@ -32,10 +32,16 @@ def load():
 Action, Gridworld, MotionPlanner = load()
 
 
-def errand(mdp, planner, player, rng):
+def errand(mdp, planner, state, player, rng):
     """The actions that take a cook to some tile that suits what it holds, and use it."""
     held = player.held_object and player.held_object.name
-    tiles = {None: "OOOOTTTDPX", "soup": "SSX", "dish": "PPPX"}.get(held, "PPPPPX")
+    pots = mdp.get_pot_states(state)
+    if pots["3_items"]:
+        tiles = {None: "P", "soup": "S"}.get(held, "X")
+    elif pots["cooking"] or pots["ready"]:
+        tiles = {None: "D", "soup": "S", "dish": "P"}.get(held, "PX")
+    else:
+        tiles = {None: "OOOOTTTX", "soup": "SSX", "dish": "X"}.get(held, "PPPPPX")
     targets = mdp.terrain_pos_dict[rng.choice(tiles)]
     goals = [
         goal for target in targets for goal in planner.motion_goals_for_pos[target]
@@ -57,7 +63,7 @@ def game(name):
         for seat, player in enumerate(state.players):
             if rng.random() < MISSTEP_CHANCE:
                 errands[seat] = [rng.choice(Action.ALL_ACTIONS)]
-            errands[seat] = errands[seat] or errand(mdp, planner, player, rng)
+            errands[seat] = errands[seat] or errand(mdp, planner, state, player, rng)
         actions = tuple(errand.pop(0) for errand in errands)
         state, earned = mdp.get_state_transition(state, actions)
         # Of two counters that are equally near, it takes the one that was filled first, which no
