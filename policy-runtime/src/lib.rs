@@ -17,6 +17,7 @@
 //! | `convolution` | pictures, convolutions, pooling and residual blocks |
 //! | `history` (default) | policies that remember earlier observations and actions |
 //! | `one-hot` (default) | discrete observations, and discrete actions in a history |
+//! | `recurrent` | GRU and LSTM cells |
 //! | `update` | `Updater`, which takes a new policy in the field |
 //! | `defmt` | `defmt::Format` for [`Error`] |
 //! | `tract` (host only) | `TractPolicy`, which runs the same file through tract |
@@ -76,7 +77,9 @@ pub mod internal {
     pub use crate::interface::{Field, Interface};
     pub use crate::kernels::kernel_name;
     #[cfg(any(feature = "convolution", feature = "encode"))]
-    pub use crate::layers::pictures::{add::FACTOR_BITS, pixels::PixelFormat};
+    pub use crate::layers::pictures::{add::FACTOR_BITS, modulate::SHIFT_BITS, pixels::PixelFormat};
+    #[cfg(any(feature = "recurrent", feature = "encode"))]
+    pub use crate::layers::recurrent::{Cell, MOST_LIFT, SEGMENTS, TABLE_END};
     pub use crate::layers::{ActionScaling, InputScaling, Width};
     #[cfg(feature = "link")]
     pub use crate::link::*;

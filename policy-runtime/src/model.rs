@@ -70,6 +70,13 @@ impl<'a> Model<'a> {
         records(layer.parameters(self.parameters)?)?.first()
     }
 
+    /// Whether an action depends on earlier observations.
+    #[cfg(feature = "encode")]
+    pub fn remembers(&self) -> bool {
+        use layers::{history::History, recurrent::Gru, recurrent::Lstm};
+        self.layers.iter().any(|layer| matches!(layer.kind, History::NAME | Gru::NAME | Lstm::NAME))
+    }
+
     /// Whether sampling can give other actions than the best.
     pub fn can_sample(&self) -> bool {
         self.layers.iter().any(|layer| matches!(layer.kind, argmax::Argmax::NAME | noise::Noise::NAME))

@@ -71,7 +71,9 @@ fn the_self_test_notices_one_wrong_weight() {
 
 #[test]
 fn whatever_loads_after_damage_under_a_good_crc_still_acts() {
-    [&GOLDEN.0, &include_bytes!("golden/history-version-1.policy")[..]].into_iter().for_each(damage_and_act);
+    damage_and_act(&GOLDEN.0);
+    damage_and_act(include_bytes!("golden/history-version-1.policy"));
+    damage_and_act(include_bytes!("golden/recurrent-version-1.policy"));
 }
 
 fn damage_and_act(golden: &[u8]) {

@@ -1,5 +1,6 @@
 //! Everything that can choose actions, behind one trait, so that one loop evaluates them all.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -21,8 +22,32 @@ pub trait Agent {
         Ok(())
     }
 
+    /// Says whose observation comes next, where it plays several seats. Each has a memory of its own.
+    fn sit(&mut self, _seat: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Writes the action for an observation, from among the choices that a mask allows.
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()>;
+}
+
+/// What an agent remembers of an episode, in each seat that it plays.
+#[derive(Clone)]
+pub(crate) struct Memories<T> {
+    blank: T,
+    all: Vec<T>,
+    seat: usize,
+}
+
+impl<T: Clone> Memories<T> {
+    pub(crate) fn new(blank: T) -> Self {
+        Self { blank, all: Vec::new(), seat: 0 }
+    }
+
+    fn present(&mut self) -> &mut T {
+        self.all.resize_with(self.all.len().max(self.seat + 1), || self.blank.clone());
+        &mut self.all[self.seat]
+    }
 }
 
 /// The float policy, with a share of its actions replaced by random ones. It draws its actions if its setup says so.
@@ -34,38 +59,57 @@ pub struct FloatAgent<'a> {
     rng: Pcg64,
     sampler: Option<Sampler>,
     history: History,
+    memories: Memories<Vec<f32>>,
 }
 
 impl<'a> FloatAgent<'a> {
     /// The policy as it is. Cloning an agent is cheaper than making one.
     pub fn new(policy: &'a FloatPolicy) -> Self {
+        Self::of(Cow::Borrowed(policy))
+    }
+
+    /// One that keeps its policy alive.
+    pub fn owning(policy: FloatPolicy) -> Self {
+        Self::of(Cow::Owned(policy))
+    }
+
+    fn of(policy: Cow<'a, FloatPolicy>) -> Self {
         Self {
-            forward: Forward::new(policy).map(Arc::new).map_err(|error| error.to_string()),
             disturbance: 0.0,
             rng: Pcg64::seed_from_u64(0),
             sampler: policy.setup.sample_actions.then(|| Sampler::new(0)),
             history: History::new(&policy.encoding),
+            memories: Memories::new(vec![0.0; policy.memory()]),
+            forward: Forward::new(policy).map(Arc::new).map_err(|error| error.to_string()),
         }
+    }
+
+    /// Goes on with the episode under newer weights.
+    pub fn retrain(&mut self, policy: FloatPolicy) {
+        self.forward = Self::owning(policy).forward;
     }
 
     pub(crate) fn disturbed(&self, disturbance: f64) -> Self {
         Self { disturbance, ..self.clone() }
     }
 
-    /// Acts, and shows `watch` the network's inputs.
+    /// Acts, and shows `watch` the network's inputs and its memory.
     pub(crate) fn act_watched(
         &mut self,
         observation: &[f32],
         mask: Option<&[bool]>,
         action: &mut [f32],
-        watch: impl FnOnce(&[f32]),
+        watch: impl FnOnce(&[f32], &[f32]),
     ) -> Result<()> {
         let forward = self.forward.as_ref().map_err(|error| anyhow!("{error}"))?;
-        let inputs = self.history.observe(observation);
-        watch(inputs);
+        let (inputs, memory) = (self.history.observe(observation), self.memories.present());
+        watch(inputs, memory);
         if self.rng.random_bool(self.disturbance) {
+            if !memory.is_empty() && self.disturbance < 1.0 {
+                forward.outputs(inputs, memory);
+            }
             let mut rest = mask;
-            for (action, field) in action.iter_mut().zip(&forward.policy.spec.actions) {
+            for (action, field) in action.iter_mut().zip(&forward.policy().spec.actions) {
                 *action = match rest.as_mut().and_then(|rest| rest.split_off(..field.domain.width())) {
                     Some(allowed) => {
                         let choice =
@@ -78,7 +122,7 @@ impl<'a> FloatAgent<'a> {
                 };
             }
         } else {
-            forward.act(inputs, mask, self.sampler.as_mut(), action)?;
+            forward.act(inputs, memory, mask, self.sampler.as_mut(), action)?;
         }
         self.history.act(action);
         Ok(())
@@ -90,11 +134,17 @@ impl Agent for FloatAgent<'_> {
         self.rng = Pcg64::seed_from_u64(seed);
         reseed(&mut self.sampler, seed);
         self.history.reset();
+        self.memories.all.clear();
+        Ok(())
+    }
+
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.memories.seat = seat;
         Ok(())
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        self.act_watched(observation, mask, action, |_| {})
+        self.act_watched(observation, mask, action, |_, _| {})
     }
 }
 
@@ -102,14 +152,14 @@ impl Agent for FloatAgent<'_> {
 #[derive(Clone)]
 pub struct HostAgent<'a> {
     model: Model<'a>,
-    scratch: Vec<Quad>,
+    scratches: Memories<Vec<Quad>>,
     sampler: Option<Sampler>,
 }
 
 impl<'a> HostAgent<'a> {
     /// Takes the likeliest actions.
     pub fn new(model: Model<'a>) -> Self {
-        Self { model, scratch: vec![Quad::default(); model.scratch_quads()], sampler: None }
+        Self { model, scratches: Memories::new(vec![Quad::default(); model.scratch_quads()]), sampler: None }
     }
 
     /// Draws its actions, from each episode's seed.
@@ -125,13 +175,18 @@ impl<'a> HostAgent<'a> {
 
 impl Agent for HostAgent<'_> {
     fn reset(&mut self, seed: u64) -> Result<()> {
-        self.scratch.fill(Quad::default());
+        self.scratches.all.clear();
         reseed(&mut self.sampler, seed);
         Ok(())
     }
 
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.scratches.seat = seat;
+        Ok(())
+    }
+
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        self.model.act(observation, action, &mut self.scratch, options(mask, &mut self.sampler))?;
+        self.model.act(observation, action, self.scratches.present(), options(mask, &mut self.sampler))?;
         Ok(())
     }
 }
@@ -163,19 +218,24 @@ impl Agent for OwnedAgent {
 
 /// The file's weights in floats.
 pub(crate) struct TractAgent {
-    pub model: TractModel,
+    pub models: Memories<TractModel>,
     pub sampler: Option<Sampler>,
 }
 
 impl Agent for TractAgent {
     fn reset(&mut self, seed: u64) -> Result<()> {
-        self.model.reset();
+        self.models.all.clear();
         reseed(&mut self.sampler, seed);
         Ok(())
     }
 
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.models.seat = seat;
+        Ok(())
+    }
+
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        Ok(self.model.act(observation, action, options(mask, &mut self.sampler))?)
+        Ok(self.models.present().act(observation, action, options(mask, &mut self.sampler))?)
     }
 }
 

@@ -77,6 +77,7 @@ pub(crate) fn play_within(
             for seat in (0..spec.agents).filter(|&seat| env.obeys(seat)) {
                 let (observation, action) =
                     (&observation[seat * seen..][..seen], &mut action[seat * done..][..done]);
+                agent.sit(seat)?;
                 agent.act(observation, mask.as_deref(), action)?;
             }
             hash.update(bytemuck::cast_slice(&observation));
@@ -149,6 +150,11 @@ pub struct Score {
 }
 
 impl Score {
+    /// The share of the episodes that ended before their time limit. In BabyAI, those are the successes.
+    pub fn share_ended(&self) -> f64 {
+        (self.episodes - self.full_episodes) as f64 / self.episodes as f64
+    }
+
     /// Needs at least one episode.
     pub fn new(episodes: &[Episode]) -> Self {
         let returns = Estimate::new(episodes.iter().map(|episode| episode.total_reward));

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use policy_runtime::internal::{HANDLE_BYTES, Model, Quad, words};
 use simulator::Spec;
+use simulator::babyai::Role;
 use simulator::internal::Setup;
 
 use crate::fields::spelled_out;
@@ -18,6 +19,8 @@ pub const MODEL: &str = "model.policy";
 pub const PARTNER: &str = "partner";
 pub(crate) const USUAL_STORE: &str = "agents";
 const LARGEST_FILE: u64 = 256 << 20;
+/// In bytes.
+const LONGEST_NAME: usize = 100;
 
 /// The bytes of a valid policy file, aligned.
 #[derive(Clone, Debug)]
@@ -31,9 +34,26 @@ impl PolicyFile {
         Self { words }
     }
 
-    /// Reads and validates a file. The folder of a run or of an agent stands for its policy.
+    /// The folder of a run or of an agent stands for its policy, or for its receiver.
+    pub fn named_by(path: &Path) -> PathBuf {
+        let Ok(entries) = path.read_dir() else { return path.to_owned() };
+        let is_receiver = |path: &PathBuf| path.to_string_lossy().ends_with(&ending(Role::Receiver));
+        match &entries.flatten().map(|entry| entry.path()).filter(is_receiver).collect::<Vec<_>>()[..] {
+            [only] if !path.join(MODEL).exists() => only.clone(),
+            _ => path.join(MODEL),
+        }
+    }
+
+    /// Reads and validates the file that a path [names](Self::named_by).
     pub fn read(path: &Path) -> Result<Self> {
-        let path = &if path.is_dir() { path.join(MODEL) } else { path.to_owned() };
+        let (folder, path) = (path.is_dir().then_some(path), &Self::named_by(path));
+        if let Some(folder) = folder.filter(|_| !path.exists()) {
+            bail!(
+                "cannot load {}, as {} holds no such file, nor a single pair: name one .policy file",
+                path.display(),
+                folder.display()
+            );
+        }
         let read = || -> Result<Self> {
             let bytes = read_limited(path, LARGEST_FILE)?;
             let words = words(&bytes);
@@ -101,6 +121,25 @@ impl PolicyFile {
     pub fn ram_bytes(&self) -> usize {
         self.scratch_bytes() + HANDLE_BYTES
     }
+}
+
+/// Fails on a name that cannot be that of a visible file in a folder.
+pub fn check_is_plain(name: &str) -> Result<()> {
+    let is_odd = |letter: char| letter.is_control() || ['/', '\\'].contains(&letter);
+    ensure!(
+        (1..=LONGEST_NAME).contains(&name.len())
+            && name.trim() == name
+            && !name.starts_with('.')
+            && !name.contains(is_odd),
+        "{name:?} is not a plain name: it must have from 1 to {LONGEST_NAME} bytes, with no slash, no control \
+             character, no dot at its start and no space at either end"
+    );
+    Ok(())
+}
+
+/// What follows a pair's name in that of one of its files.
+pub(crate) fn ending(role: Role) -> String {
+    format!("-{role}.policy")
 }
 
 /// The id, and on a second line any setup, as JSON.

@@ -31,6 +31,7 @@ mod gate;
 mod graph;
 mod import;
 mod onnx;
+mod pair;
 mod quantize;
 mod recording;
 mod sb3;
@@ -47,6 +48,8 @@ pub use graph::{FloatPolicy, Head, Window};
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use policy_runtime::internal::Cell;
+
     pub use crate::adapt::fold_adapter;
     pub use crate::agent::{Agent, FloatAgent, HostAgent};
     pub use crate::c_header::c_header;
@@ -54,11 +57,12 @@ pub mod internal {
     pub use crate::cooks::Cook;
     pub use crate::device::{BOARDS, Board, Device, decode_log};
     pub use crate::evaluate::{Purpose, Score, play, play_all};
-    pub use crate::file::{MODEL, PARTNER, PolicyFile, read_text, write_atomically};
-    pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags, one_of};
+    pub use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain, read_text, write_atomically};
+    pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags, ProtocolFlags, one_of};
     pub use crate::gate::check_budget;
     pub use crate::import::{Import, States};
     pub use crate::onnx::{OnnxModel, export_onnx};
+    pub use crate::pair::{Pair, hire};
     pub use crate::recording::{Numbers, Recording, read_ranges};
     pub use crate::serve::Server;
     pub use crate::stopwatch::nanoseconds_per_call;

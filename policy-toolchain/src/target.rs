@@ -3,16 +3,19 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use policy_runtime::Sampler;
 use policy_runtime::internal::TractModel;
+use simulator::babyai::Hire;
 use simulator::internal::{Setup, Task, suggestion};
 
-use crate::agent::{Agent, HostAgent, TractAgent};
+use crate::agent::{Agent, HostAgent, Memories, OwnedAgent, TractAgent};
 use crate::device::{BOARDS, Board, Device, USUAL_BAUD};
 use crate::evaluate::{Episode, play, play_all};
 use crate::file::PolicyFile;
+use crate::pair::hire;
 
 /// The value of `--on`.
 #[derive(Clone)]
@@ -39,15 +42,30 @@ impl Target {
 
     /// Starts whatever runs `file` here, and draws its actions if `setup` says so.
     pub fn agent<'a>(&self, file: &'a PolicyFile, setup: &Setup) -> Result<Box<dyn Agent + 'a>> {
-        let sampler = setup.sample_actions.then(|| Sampler::new(0));
-        Ok(match self {
-            Self::Host => Box::new(HostAgent::set_up(file.model(), setup)),
-            Self::Tract => Box::new(TractAgent { model: TractModel::new(&file.model())?, sampler }),
-            Self::Qemu(..) | Self::Serial(..) => {
-                let mut device = self.device_running(file, false)?;
-                device.samples = setup.sample_actions;
-                Box::new(device)
-            }
+        match self {
+            Self::Host => Ok(Box::new(HostAgent::set_up(file.model(), setup))),
+            _ => Ok(self.elsewhere(file, setup)?),
+        }
+    }
+
+    /// An agent that is not the host's runtime, and so has a copy of the file.
+    fn elsewhere(&self, file: &PolicyFile, setup: &Setup) -> Result<Box<dyn Agent + Send>> {
+        if let Self::Tract = self {
+            let (model, sampler) =
+                (TractModel::new(&file.model())?, setup.sample_actions.then(|| Sampler::new(0)));
+            return Ok(Box::new(TractAgent { models: Memories::new(model), sampler }));
+        }
+        let mut device = self.device_running(file, false)?;
+        device.samples = setup.sample_actions;
+        Ok(Box::new(device))
+    }
+
+    /// Has `file` play one role of a pair here. It draws its actions if it `samples`.
+    pub fn hire(&self, file: Arc<PolicyFile>, samples: bool) -> Hire {
+        let (target, setup) = (self.clone(), Setup { sample_actions: samples, ..Setup::default() });
+        hire(move || match target {
+            Self::Host => Ok(Box::new(OwnedAgent::set_up(file.clone(), &setup))),
+            _ => target.elsewhere(&file, &setup),
         })
     }
 
@@ -81,6 +99,12 @@ impl Target {
         if let Self::Host = self {
             return play_all(&|| task.make(), &HostAgent::set_up(file.model(), task.setup()), seeds);
         }
+        let has_both_seats =
+            task.spec().agents > 1 && task.kitchen().is_none_or(|kitchen| kitchen.partner.is_none());
+        ensure!(
+            matches!(self, Self::Tract) || !(has_both_seats && file.model().remembers()),
+            "a chip has one memory, and this policy would need one for each seat: give it a --partner"
+        );
         let (mut env, mut agent) = (task.make()?, self.agent(file, task.setup())?);
         seeds.map(|seed| play(env.as_mut(), agent.as_mut(), seed)).collect()
     }

@@ -12,6 +12,8 @@ use crate::scene::Scene;
 use crate::{Env, Error, Field, Spec, Step};
 
 const MOST_STEPS: usize = 1000;
+pub(crate) const NOT_FOR_TEAMS: &str =
+    "`observation_noise`, `action_delay` and `action_repeat` are for environments of one agent";
 
 /// A setting that is not given changes nothing.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -32,7 +34,7 @@ impl Conditions {
     pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
         let (noise, fields) = (&self.observation_noise, spec.observations.len());
         let fault = if spec.agents > 1 && !self.are_ideal() {
-            "`observation_noise`, `action_delay` and `action_repeat` are for environments of one agent".into()
+            NOT_FOR_TEAMS.into()
         } else if spec.image.is_some() && !noise.is_empty() {
             "`observation_noise` is not for pictures, which stay whole bytes".into()
         } else if ![0, 1, fields].contains(&noise.len()) {

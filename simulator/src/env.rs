@@ -75,12 +75,15 @@ pub struct Step {
     /// The game took a life, and goes on.
     #[doc(hidden)]
     pub lost_life: bool,
+    /// It was a sender's turn, in which no time passed.
+    #[doc(hidden)]
+    pub is_speech: bool,
 }
 
 impl Step {
     /// A step with this reward and ending.
     pub fn new(reward: f64, terminated: bool, truncated: bool) -> Self {
-        Self { reward, terminated, truncated, lost_life: false }
+        Self { reward, terminated, truncated, ..Self::default() }
     }
 
     /// Whether the episode ended, for either reason.

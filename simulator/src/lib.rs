@@ -15,6 +15,8 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
+#[doc(hidden)]
+pub mod babyai;
 mod batch;
 mod conditions;
 mod env;

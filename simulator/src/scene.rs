@@ -34,6 +34,11 @@ impl Scene {
         self.polygons.push((colour, points.into_iter().collect()));
     }
 
+    pub(crate) fn square(&mut self, colour: Colour, [x, y]: Point, side: f64) {
+        let corners = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]];
+        self.polygon(colour, corners.map(|[right, up]| [x + side * right, y + side * up]));
+    }
+
     pub(crate) fn disc(&mut self, colour: Colour, centre: Point, radius: f64) {
         let corner = |index| towards(centre, TAU * f64::from(index) / f64::from(CIRCLE_CORNERS), radius);
         self.polygon(colour, (0..CIRCLE_CORNERS).map(corner));

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::Adapter;
+use crate::babyai::{Dialogue, Hire, Origin, Protocol, Role};
 use crate::batch::EnvFactory;
-use crate::conditions::Conditions;
+use crate::conditions::{Conditions, NOT_FOR_TEAMS};
 use crate::envs::ids;
-use crate::overcooked::{self, Kitchen, Plan, Rules, View};
+use crate::overcooked::{self, Coaching, Kitchen, Plan, Rules, View};
 use crate::python::{self, Interpreter, Workers};
 use crate::suggest::suggestion;
 use crate::{Env, Error, Spec};
@@ -36,6 +37,15 @@ pub struct Setup {
     /// It takes the place of the one that the id names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layout: Option<Plan>,
+    /// BabyAI's, like the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<Protocol>,
+    /// Whose environment it is. Without one, it is that in which both learn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Where the policy and its partner come from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 /// See the module.
@@ -49,6 +59,12 @@ enum Source<'a> {
     Rust(Box<EnvFactory<'a>>),
     Python(Workers),
     Overcooked(Kitchen),
+    BabyAi {
+        dialogue: Dialogue,
+        /// Whoever plays the other role.
+        mate: Option<Hire>,
+        shaping_horizon: f64,
+    },
 }
 
 pub(crate) fn unknown(id: &str) -> Error {
@@ -75,6 +91,11 @@ impl<'a> Task<'a> {
             let (adapter, layout) = (Adapter::new(kitchen.spec()), Some(kitchen.layout.plan().clone()));
             let setup = Setup { rules: Some(rules), encoding: Some(view), layout, ..setup };
             return Self::new(Source::Overcooked(kitchen), setup, adapter);
+        }
+        if let Some(dialogue) = Dialogue::named(id, setup.protocol) {
+            let adapter = Adapter::new(dialogue.checked_spec(setup.role)?);
+            let setup = Setup { protocol: Some(dialogue.protocol), ..setup };
+            return Self::new(Source::BabyAi { dialogue, mate: None, shaping_horizon: 0.0 }, setup, adapter);
         }
         if !python::runs(id) {
             if ids().all(|native| native != id) {
@@ -110,6 +131,19 @@ impl<'a> Task<'a> {
                 "`rules` and `encoding` are for Overcooked, and not for {}",
                 spec.id
             )));
+        }
+        match source {
+            Source::BabyAi { .. } if !setup.conditions.are_ideal() => {
+                return Err(Error::other(NOT_FOR_TEAMS));
+            }
+            Source::BabyAi { .. } => {}
+            _ if setup.protocol.is_some() => {
+                let id = &spec.id;
+                return Err(Error::other(format!(
+                    "`n` and the other settings of messages are for BabyAI, and not for {id}"
+                )));
+            }
+            _ => {}
         }
         if spec.agents == 0 || (spec.agents > 1 && spec.is_masked) {
             return Err(Error::other(format!(
@@ -151,9 +185,26 @@ impl<'a> Task<'a> {
         if let Source::Overcooked(kitchen) = &self.source { Some(kitchen) } else { None }
     }
 
-    /// The same, to give it a partner or coaching.
+    /// The same, to give it a partner.
     pub fn kitchen_mut(&mut self) -> Option<&mut Kitchen> {
         if let Source::Overcooked(kitchen) = &mut self.source { Some(kitchen) } else { None }
+    }
+
+    /// Says how the episodes of a training run change, if they can.
+    pub fn coach(&mut self, coaching: Coaching) {
+        match &mut self.source {
+            Source::Overcooked(kitchen) => kitchen.coaching = coaching,
+            Source::BabyAi { shaping_horizon, .. } => *shaping_horizon = coaching.shaping_horizon,
+            Source::Rust(_) | Source::Python(_) => {}
+        }
+    }
+
+    /// Says who plays the other role, if this is the environment of a sender or a receiver.
+    pub fn with_mate(mut self, hire: Hire) -> Self {
+        if let Source::BabyAi { mate, .. } = &mut self.source {
+            *mate = Some(hire);
+        }
+        self
     }
 
     /// Whether a step costs a message to another process.
@@ -172,6 +223,14 @@ impl<'a> Task<'a> {
             Source::Rust(make) => (0..count).map(|_| make()).collect(),
             Source::Python(workers) => workers.copies(count, processes),
             Source::Overcooked(kitchen) => Ok((0..count).map(|_| kitchen.make()).collect()),
+            Source::BabyAi { dialogue, mate, shaping_horizon } => {
+                let make = |_| match (self.setup.role, mate) {
+                    (None, _) => Ok(dialogue.turns(*shaping_horizon)),
+                    (Some(role), Some(hire)) => dialogue.seat(role, hire).map(|seat| Box::new(seat) as _),
+                    (Some(role), None) => Err(Error::other(format!("a {role} needs its {}", role.other()))),
+                };
+                (0..count).map(make).collect()
+            }
         };
         Ok(copies?.into_iter().map(|env| self.setup.conditions.impose(env)).collect())
     }

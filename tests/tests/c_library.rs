@@ -92,6 +92,13 @@ fn continuous_actions_and_their_noise_have_the_hosts_bits() {
 }
 
 #[test]
+fn a_recurrent_policy_has_the_hosts_bits() {
+    let workshop = Workshop::default();
+    std::fs::copy(repository("models/CartPoleNoVel-v1.policy"), workshop.path("pole.policy")).unwrap();
+    check_example(&workshop, ["pole.policy"; 2]);
+}
+
+#[test]
 fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
     let (workshop, image) = (Workshop::default(), Image::new(10, 9, 3));
     let sketch = Sketch::new(pictures::spec(image, &[50]), Head::Argmax, Activation::Relu).impala(&[4], 16);

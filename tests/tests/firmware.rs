@@ -28,11 +28,12 @@ fn every_core_flies_the_lander_exactly_as_the_host_does() {
 fn random_networks_give_the_hosts_bits() {
     let workshop = Workshop::default();
     let mut on_the_smallest = 0;
-    for seed in 0..48 {
+    for seed in 0..60 {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
         let mut blueprint = support::blueprint(match seed {
             ..24 => random::network(&mut rng),
-            _ => support::pictures::network(&mut rng),
+            24..48 => support::pictures::network(&mut rng),
+            _ => support::recurrent::network(&mut rng, seed % 2 == 1),
         });
         // The chip runs these at boot, and compares its whole scratch with the host's.
         blueprint.test_observations =
@@ -51,7 +52,7 @@ fn random_networks_give_the_hosts_bits() {
             assert_eq!(run(&format!("qemu:{core}")), run("host"), "seed {seed} on {core}");
         }
     }
-    assert!(on_the_smallest >= 40, "{on_the_smallest}");
+    assert!(on_the_smallest >= 52, "{on_the_smallest}");
 }
 
 #[test]

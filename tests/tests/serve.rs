@@ -135,6 +135,15 @@ fn the_menu_follows_the_store() {
 }
 
 #[test]
+fn a_sender_and_its_receiver_are_watched_together() {
+    let server = Server::start("");
+    let receiver = repository("models/babyai/GoToObj-receiver.policy");
+    succeed(server.workshop.command("policy agents add").arg(receiver).arg("talkers"));
+    let record = server.order(json!({"watch": {"agent": "talkers"}})).last_word()["record"].take();
+    assert!(record["env"] == "BabyAI-GoToObj-v0" && record["score"].as_f64() > Some(0.0), "{record}");
+}
+
+#[test]
 fn a_game_that_cannot_be_played_is_refused_with_the_reason() {
     let server = Server::start("");
     let beside = |agent| json!(["keyboard", {"agent": agent}]);

@@ -225,6 +225,7 @@ fn runs_stored_in_version_1_resume_whole() {
         ("run-version-1", 391.67, 12_000),
         ("sac-run-version-1", -1239.995, 700),
         ("dqn-run-version-1", 13.91, 6000),
+        ("pair-run-version-1", 0.438, 160_000),
     ] {
         let (workshop, golden) = (Workshop::default(), repository("tests/golden").join(name));
         std::fs::create_dir_all(workshop.path("run/checkpoints")).unwrap();

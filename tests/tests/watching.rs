@@ -28,7 +28,9 @@ fn it_plays_the_episodes_that_eval_does_unless_it_samples() {
 #[test]
 fn every_task_is_recorded_with_a_frame_for_each_step() {
     let workshop = Workshop::default();
-    for id in simulator::internal::ids().filter(|id| simulator::make(id).unwrap().spec().id == *id) {
+    // A level needs a pair, and babyai.rs records one.
+    let alone = simulator::internal::ids().filter(|id| simulator::babyai::Level::named(id).is_none());
+    for id in alone.filter(|id| simulator::make(id).unwrap().spec().id == *id) {
         std::fs::copy(
             repository(&format!("models/{}.policy", id.trim_start_matches("overcooked:"))),
             workshop.path("model.policy"),

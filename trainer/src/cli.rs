@@ -12,13 +12,14 @@ use policy_toolchain::internal::print_result;
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
+use simulator::babyai::Level;
 use simulator::internal::{benchmark_tasks, ids};
 
 use crate::config::{Config, flags_given, presets};
 use crate::engine::DeviceChoice;
 use crate::gpu_check::gpu_check;
 use crate::run::{Extras, TrainOptions, from_checkpoint, train_with_flags};
-use crate::{plot, sweep, trial};
+use crate::{corpus, plot, sweep, trial};
 
 /// What a shell reports for a command that Ctrl-C stopped.
 const INTERRUPTED: u8 = 130;
@@ -65,6 +66,8 @@ enum Command {
     Plot(plot::Arguments),
     /// Train many algorithms, tasks and seeds, here or on Slurm, and report on them
     Sweep(Box<sweep::Arguments>),
+    /// Write down what a BabyAI sender says to its receiver
+    Corpus(corpus::Arguments),
     /// Run one job of a sweep
     #[command(name = sweep::worker::COMMAND, hide = true)]
     SweepJob(sweep::worker::Arguments),
@@ -116,6 +119,7 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
     let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
         Some(Command::Test(arguments)) => return print_result(&trial::run(arguments)?, cli.json),
+        Some(Command::Corpus(arguments)) => return print_result(&corpus::run(arguments)?, cli.json),
         Some(Command::Plot(arguments)) => return print_result(&plot::run(arguments)?, cli.json),
         Some(Command::Sweep(arguments)) => {
             catch_signals(interrupt)?;
@@ -170,6 +174,10 @@ impl fmt::Display for EnvList {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for id in &self.envs {
             let spec = simulator::make(id).or(Err(fmt::Error))?.spec();
+            if Level::named(id).is_some() {
+                writeln!(f, "{id:25} a sender and a receiver")?;
+                continue;
+            }
             let alias = if spec.id == *id { String::new() } else { format!("  (the same as {})", spec.id) };
             writeln!(
                 f,

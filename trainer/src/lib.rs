@@ -11,9 +11,11 @@
 #![deny(unsafe_code)]
 
 mod algorithms;
+mod babyai;
 mod checkpoint;
 mod cli;
 mod config;
+mod corpus;
 mod distribution;
 mod engine;
 mod episodes;

@@ -1,4 +1,4 @@
-//! What a network is shown, a row for each sample: numbers or a stack of pictures, and any mask.
+//! What a network is shown, a row for each sample: numbers or a stack of pictures, any mask, and any memory.
 
 use std::ops::Range;
 
@@ -12,11 +12,30 @@ pub(crate) struct Rows<'a> {
     /// Each row's, from the oldest.
     pub frames: &'a [Frame],
     pub masks: &'a [bool],
+    /// What a recurrent network remembered before each row.
+    pub memory: &'a [f32],
+    /// Whether each row goes on from the one before, whose new memory it then takes instead of its own.
+    pub follows: &'a [bool],
 }
 
 impl<'a> Rows<'a> {
     pub(crate) fn of(values: &'a [f32]) -> Self {
         Self { values, ..Self::default() }
+    }
+
+    /// Some of these rows, which number `count`.
+    #[cfg(feature = "torch")]
+    pub(crate) fn part(&self, rows: &Range<usize>, count: usize) -> Self {
+        fn cut<'a, T>(all: &'a [T], rows: &Range<usize>, count: usize) -> &'a [T] {
+            &all[all.len() / count * rows.start..all.len() / count * rows.end]
+        }
+        Self {
+            values: cut(self.values, rows, count),
+            frames: cut(self.frames, rows, count),
+            masks: cut(self.masks, rows, count),
+            memory: cut(self.memory, rows, count),
+            follows: cut(self.follows, rows, count),
+        }
     }
 }
 
@@ -30,8 +49,11 @@ pub(crate) struct Observations {
     pub values: Vec<f32>,
     frames: Vec<Frame>,
     masks: Vec<bool>,
+    pub memory: Vec<f32>,
     /// Of a row, in each of those.
-    widths: [usize; 3],
+    widths: [usize; 4],
+    /// Empty, unless the rows are sequences to learn from. Only [`Self::all`] shows it.
+    pub follows: Vec<bool>,
     /// The rows that one copy of an environment writes, if any does.
     agents: usize,
 }
@@ -40,20 +62,32 @@ impl Observations {
     /// Blank rows, for each agent of these copies of `env`.
     pub(crate) fn blank(spec: &Spec, env: &dyn Env, copies: usize) -> Self {
         let frames = if spec.image.is_some() { env.frames().len() / spec.agents } else { 0 };
-        let (widths @ [values, _, masks], rows) =
-            ([values_in(spec), frames, spec.mask_length()], copies * spec.agents);
+        let (widths @ [values, _, masks, _], rows) =
+            ([values_in(spec), frames, spec.mask_length(), 0], copies * spec.agents);
         Self {
             values: vec![0.0; rows * values],
             frames: vec![Frame::default(); rows * frames],
             masks: vec![true; rows * masks],
             widths,
             agents: spec.agents,
+            ..Self::default()
         }
+    }
+
+    /// Gives each row a blank memory of this length.
+    pub(crate) fn add_memory(&mut self, width: usize) {
+        (self.memory, self.widths[3]) = (vec![0.0; self.len() * width], width);
+    }
+
+    /// Blanks the memory of each of this copy's agents.
+    pub(crate) fn forget(&mut self, copy: usize) {
+        let width = self.agents * self.widths[3];
+        self.memory[copy * width..][..width].fill(0.0);
     }
 
     /// Rows of numbers alone.
     pub(crate) fn of(values: Vec<f32>, width: usize) -> Self {
-        Self { values, widths: [width, 0, 0], ..Self::default() }
+        Self { values, widths: [width, 0, 0, 0], ..Self::default() }
     }
 
     /// With no rows yet, and room for this many.
@@ -67,6 +101,8 @@ impl Observations {
         self.values.clear();
         self.frames.clear();
         self.masks.clear();
+        self.memory.clear();
+        self.follows.clear();
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -74,13 +110,20 @@ impl Observations {
     }
 
     pub(crate) fn all(&self) -> Rows<'_> {
-        Rows { values: &self.values, frames: &self.frames, masks: &self.masks }
+        let Self { values, frames, masks, memory, follows, .. } = self;
+        Rows { values, frames, masks, memory, follows }
     }
 
     #[inline]
     pub(crate) fn rows(&self, rows: Range<usize>) -> Rows<'_> {
-        let [values, frames, masks] = self.widths.map(|width| rows.start * width..rows.end * width);
-        Rows { values: &self.values[values], frames: &self.frames[frames], masks: &self.masks[masks] }
+        let [values, frames, masks, memory] = self.widths.map(|width| rows.start * width..rows.end * width);
+        Rows {
+            values: &self.values[values],
+            frames: &self.frames[frames],
+            masks: &self.masks[masks],
+            memory: &self.memory[memory],
+            follows: &[],
+        }
     }
 
     #[inline]
@@ -92,9 +135,10 @@ impl Observations {
     #[inline]
     pub(crate) fn push(&mut self, rows: Rows) {
         self.values.extend_from_slice(rows.values);
-        if !rows.frames.is_empty() || !rows.masks.is_empty() {
+        if !rows.frames.is_empty() || !rows.masks.is_empty() || !rows.memory.is_empty() {
             self.frames.extend_from_slice(rows.frames);
             self.masks.extend_from_slice(rows.masks);
+            self.memory.extend_from_slice(rows.memory);
         }
     }
 
@@ -107,7 +151,7 @@ impl Observations {
     /// Takes the rest of its rows from the copy that has just written those.
     #[inline]
     pub(crate) fn complete(&mut self, copy: usize, env: &dyn Env) {
-        let [_, frames, masks] = self.widths.map(|width| self.agents * width);
+        let [_, frames, masks, _] = self.widths.map(|width| self.agents * width);
         if frames > 0 {
             self.frames[copy * frames..][..frames].clone_from_slice(env.frames());
         }

@@ -25,7 +25,7 @@ pub(crate) struct Settings {
     /// The share of the run over which games with the partner take the place of self-play
     #[arg(long, value_name = "X", default_value_t = 0.25, hide_short_help = true)]
     partner_ramp: f64,
-    /// The share of the run over which shaped rewards fade to nothing
+    /// The share of the run over which shaped rewards fade to nothing, in BabyAI too
     #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
     shaping_horizon: f64,
 }
@@ -40,10 +40,7 @@ impl Settings {
 
     /// Returns the partner, if there is one. A `run` that has started has its own copy.
     pub(crate) fn apply(&self, task: &mut Task, run: Option<&Path>) -> Result<Option<Cook>> {
-        if let Some(kitchen) = task.kitchen_mut() {
-            kitchen.coaching =
-                Coaching { shaping_horizon: self.shaping_horizon, partner_ramp: self.partner_ramp };
-        }
+        task.coach(Coaching { shaping_horizon: self.shaping_horizon, partner_ramp: self.partner_ramp });
         let copy = run.map(|run| run.join(PARTNER)).filter(|copy| copy.exists());
         self.partner.as_ref().map(|named| Cook::seat(copy.as_ref().unwrap_or(named), task, None)).transpose()
     }

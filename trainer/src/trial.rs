@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{EnvFlags, HostAgent, PolicyFile, Score, play};
+use policy_toolchain::internal::{EnvFlags, HostAgent, Pair, PolicyFile, Score, Target, play};
 use serde::Serialize;
 use simulator::internal::Scene;
 
@@ -53,12 +53,18 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         path.extension().is_none_or(|extension| extension != "safetensors"),
         "a checkpoint must be exported first: trainer --resume RUN --export best|last"
     );
-    let file = PolicyFile::read(path)?;
+    let (file, id) = (PolicyFile::read(path)?, arguments.env.as_deref());
+    let (task, file) = match Pair::around(path, &file, None)? {
+        Some(pair) => {
+            let task = arguments.setup.open_for_pair(&pair, id)?;
+            (task.with_mate(Target::Host.hire(pair.sender, arguments.sample)), pair.receiver)
+        }
+        None => (arguments.setup.open_for(&file, id)?, file),
+    };
     ensure!(
         !arguments.sample || file.model().can_sample(),
         "--sample has nothing to draw from: this policy stores no noise, and always gives its mean action"
     );
-    let task = arguments.setup.open_for(&file, arguments.env.as_deref())?;
     let spec = task.spec();
     ensure!(
         !task.is_remote() || !(arguments.render || arguments.record_video.is_some()),

@@ -28,8 +28,12 @@ pub enum Table {
     Pong,
     /// Overcooked's steps per second, against overcooked-ai
     Kitchen,
-    /// Overcooked's agents beside each other and beside a human proxy (a quarter of an hour)
+    /// Overcooked's agents beside each other and beside a human proxy
     Pairings,
+    /// BabyAI's pairs with their messages, with shuffled ones and with none (five minutes)
+    Messages,
+    /// BabyAI's 18 configurations and their corpora (a quarter of an hour)
+    Languages,
     /// PPO's three objectives on two tasks; redraws the figure in the docs
     Objectives,
     /// The Pendulum workloads, against RLtools and Stable-Baselines3 (a quarter of an hour)
@@ -58,6 +62,8 @@ pub fn run(only: Option<Table>) -> Result<()> {
             Table::Tasks => simulators::install_all()?,
             Table::Lander
             | Table::Scores
+            | Table::Messages
+            | Table::Languages
             | Table::Objectives
             | Table::Arithmetic
             | Table::Engines

@@ -37,6 +37,8 @@ const fn emulated(
 
 /// `link` runs whatever it is sent. The other programs hold the lander alone.
 const EVERY_LAYER: &str = "every-layer";
+/// With every layer, the micro:bit's image fits its 48 KiB only so. `no_panic` needs the usual inlining.
+const SMALLEST_RUNTIME: &str = r#"--config profile.release.package.policy-runtime.opt-level="z""#;
 const HARD_FLOAT: &str = "thumbv7em-none-eabihf";
 const SOFT_FLOAT: &str = "thumbv7em-none-eabi";
 
@@ -101,7 +103,9 @@ impl Image {
     pub fn build(&self) -> Result<()> {
         packages::install(self.emulator.as_slice())?;
         let (built, folder) = (built(self.target), destination()?);
-        self.cargo("build --bin link --bin no_panic")?.run()?;
+        self.cargo("build --bin no_panic")?.run()?;
+        let smallest = if self.board == "microbit" { SMALLEST_RUNTIME } else { "" };
+        self.cargo(&format!("build --bin link {smallest}"))?.run()?;
         keep(&built.join("link"), &folder.join(format!("{}.elf", self.name)))?;
         self.programs.iter().try_for_each(|program| {
             self.cargo_with(self.layers, &format!("build --bin {program}"))?.run()?;

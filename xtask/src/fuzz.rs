@@ -9,7 +9,8 @@ use simulator::internal::cache;
 use crate::shell::{Run, cargo, root};
 
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
-const SEEDS: [&str; 4] = [
+const SEEDS: [&str; 5] = [
+    "policy-runtime/tests/golden/recurrent-version-1.policy",
     "policy-runtime/tests/golden/pictures-version-1.policy",
     "policy-runtime/tests/golden/history-version-1.policy",
     "policy-runtime/tests/golden/version-1.policy",

@@ -4,12 +4,13 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::scratch::{Places, Span, padded, plan};
-use super::{DenseRow, Operation, Part, Stream, words};
+use super::{DenseRow, Operation, Part, Recurrence, Stream, words};
 use crate::fixed::Scale;
 use crate::format::Layer;
 use crate::layers::dense::BYTE_ORDER;
 use crate::layers::pictures::convolution::Convolution;
-use crate::layers::pictures::{add, copy, pixels, pool};
+use crate::layers::pictures::{add, copy, modulate, pixels, pool};
+use crate::layers::recurrent::{Cell, Gru, Lstm};
 use crate::layers::{Kind, Width, argmax, dense, history, input, noise, one_hot, output, recall, table};
 
 /// The layer table and the parameters of a chain of operations.
@@ -103,26 +104,15 @@ impl Chain {
         }
     }
 
-    fn compute(&mut self, operation: &Operation, Places { original, source, target, workspace }: Places) {
-        if let Some(Span { start, count }) = original {
-            self.push::<copy::Copy>([start, count, source.start, count, 0], Vec::new());
+    fn compute(&mut self, operation: &Operation, places: Places) {
+        let Places { original, source, target, workspace, .. } = places;
+        if let Some(original) = original {
+            // What is changed in place is the target, but for a sum, whose target is the block's input.
+            self.copy(original, if let Operation::Add(_) = operation { source.start } else { target.start });
         }
         let shape = |option| [source.start, source.count, target.start, target.count, option];
         match operation {
-            Operation::Dense { width, rows, relu } => {
-                let shape = [
-                    source.start,
-                    padded(source.count),
-                    target.start,
-                    padded(rows.len()),
-                    usize::from(*relu),
-                ];
-                let blocks = rows.chunks(4).flat_map(|rows| block(*width, rows, source.count)).collect();
-                match width {
-                    Width::Int8 => self.push::<dense::Dense8>(shape, blocks),
-                    Width::Int16 => self.push::<dense::Dense16>(shape, blocks),
-                }
-            }
+            Operation::Dense { width, rows, relu } => self.dense(*width, rows, source, target.start, *relu),
             Operation::Convolution { width, sweep, is_transposed, passes, relu } => {
                 let mut parameters = words(&[*sweep]);
                 parameters.push(workspace as u32);
@@ -140,12 +130,48 @@ impl Chain {
             Operation::AveragePool(sweep) => self.push::<pool::AveragePool>(shape(0), words(&[*sweep])),
             Operation::Relu => self.push::<copy::Copy>(shape(1), Vec::new()),
             Operation::Keep => {}
+            Operation::Fetch(_) if source.count == 0 => {}
+            Operation::Store | Operation::Fetch(_) => self.copy(source, target.start),
+            Operation::Modulate(_, scales) => self.push::<modulate::Modulate>(shape(0), words(scales)),
+            Operation::Recurrent(recurrence) => self.recur(recurrence, places),
             Operation::Add(factors) => self.push::<add::Add>(shape(0), words(factors)),
             Operation::Table(ends) => {
                 self.push::<table::Table>(shape((ends.len() - 1).ilog2() as usize), words(ends));
             }
             Operation::Noise(deviations) => self.push::<noise::Noise>(shape(0), words(deviations)),
             _ => panic!("only a chain's first operation reads the observation"),
+        }
+    }
+
+    fn copy(&mut self, Span { start, count }: Span, target: usize) {
+        self.push::<copy::Copy>([start, count, target, count, 0], Vec::new());
+    }
+
+    fn dense(&mut self, width: Width, rows: &[DenseRow], source: Span, target: usize, relu: bool) {
+        let shape = [source.start, padded(source.count), target, padded(rows.len()), relu.into()];
+        let blocks = rows.chunks(4).flat_map(|rows| block(width, rows, source.count)).collect();
+        match width {
+            Width::Int8 => self.push::<dense::Dense8>(shape, blocks),
+            Width::Int16 => self.push::<dense::Dense16>(shape, blocks),
+        }
+    }
+
+    /// Each position has layers of its own, which share their parameters.
+    fn recur(&mut self, recurrence: &Recurrence, Places { source, target, workspace, state, .. }: Places) {
+        let Recurrence { cell, width, rows, lifts, table, positions } = recurrence;
+        let outputs = Span { count: recurrence.units(), ..state };
+        if positions.is_some() {
+            self.copy(Span { start: state.start + state.count, ..state }, state.start);
+        }
+        for position in 0..positions.unwrap_or(1) {
+            self.dense(*width, rows, outputs, workspace, false);
+            let given = source.start + position * rows.len() % source.count;
+            let parameters = [vec![workspace as u32], words(lifts), words(table)].concat();
+            let push = if *cell == Cell::Gru { Self::push::<Gru> } else { Self::push::<Lstm> };
+            push(self, [given, rows.len(), state.start, outputs.count, 0], parameters);
+            if positions.is_some() {
+                self.copy(outputs, target.start + position * outputs.count);
+            }
         }
     }
 

@@ -14,6 +14,7 @@ use crate::fixed::{Quad, Scale};
 use crate::format::{Header, MAGIC, PREAMBLE_BYTES, VERSION, checksum};
 use crate::interface::{Field, Outline};
 use crate::layers::pictures::pixels::PixelFormat;
+use crate::layers::recurrent::Cell;
 use crate::layers::{ActionScaling, InputScaling, Width};
 use crate::model::Model;
 use crate::sweep::Sweep;
@@ -49,6 +50,39 @@ pub struct Stream {
     pub frames: usize,
     /// A frame from before the episode. If it is empty, the first observation repeats.
     pub padding: Vec<i16>,
+}
+
+/// Some values that an [`Operation::Store`] kept.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Shelved {
+    pub shelf: usize,
+    pub start: usize,
+    pub count: usize,
+}
+
+/// A recurrent layer, less the dense layer that reads its input.
+#[derive(Clone, Debug)]
+pub struct Recurrence {
+    /// Its kind.
+    pub cell: Cell,
+    /// The size of the weights.
+    pub width: Width,
+    /// They read the state's outputs.
+    pub rows: Vec<DenseRow>,
+    /// The bits that make Q16.16 of the input's sums, and of these rows'.
+    pub lifts: [u32; 2],
+    /// tanh at the ends of its segments, in steps of 2^-15.
+    pub table: Vec<u16>,
+    /// The steps that it takes within one call, from a state of zeros, giving the outputs of each. They read their sums
+    /// in turn, or all the same ones. Without this, it takes one step in each call, and its state lasts.
+    pub positions: Option<usize>,
+}
+
+impl Recurrence {
+    fn units(&self) -> usize {
+        self.rows.len() / self.cell.gates()
+    }
 }
 
 /// A layer to be written.
@@ -99,6 +133,14 @@ pub enum Operation {
     Keep,
     /// Closes one. Each channel has a factor for the block's input, and one for its output.
     Add(Vec<[i16; 2]>),
+    /// Keeps the values for later operations. These shelves are numbered in order.
+    Store,
+    /// Goes on from some of a shelf's values.
+    Fetch(Shelved),
+    /// Multiplies each channel by a gain, and adds a shift. Each has a scale for both.
+    Modulate(Shelved, Vec<[Scale; 2]>),
+    /// Reads the sums that a dense layer made of the input.
+    Recurrent(Recurrence),
     /// The ends of a power of two of segments.
     Table(Vec<i16>),
     /// A deviation for each value, in steps of activation.

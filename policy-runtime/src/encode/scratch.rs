@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::Operation;
+use super::{Operation, Recurrence, Shelved};
 
 pub(super) fn padded(count: usize) -> usize {
     count.next_multiple_of(4)
@@ -23,10 +23,12 @@ pub(super) struct Places {
     pub source: Span,
     pub target: Span,
     pub workspace: usize,
+    /// Of a recurrent layer. If that starts afresh in each call, as many zeros follow.
+    pub state: Span,
 }
 
 /// Each layer writes to the other end of the free part than it reads from. What lasts from one call to the
-/// next, and the input of each open residual block, lie outside that part.
+/// next, the shelves, and the input of each open residual block lie outside that part.
 struct Planner {
     floor: usize,
     ceiling: usize,
@@ -35,26 +37,35 @@ struct Planner {
     kept: Vec<(Span, [usize; 2])>,
     /// The least that has been left over.
     spare: usize,
+    shelves: Vec<usize>,
+    /// Of the shelves and the states so far, which lie above everything else.
+    end: usize,
 }
 
 /// The places of the operations after the first, which leaves `first`, and the length of the scratch.
 pub(super) fn plan(operations: &[Operation], first: usize, lasting: usize) -> (Vec<Places>, usize) {
     let within = |ceiling| {
         let latest = Span { start: 0, count: first };
-        let mut planner = Planner { floor: lasting, ceiling, latest, kept: Vec::new(), spare: ceiling };
+        let (kept, shelves) = Default::default();
+        let mut planner =
+            Planner { floor: lasting, ceiling, latest, kept, spare: ceiling, shelves, end: ceiling };
         planner.leave(0);
         let places: Vec<_> = operations.iter().map(|operation| planner.place(operation)).collect();
-        (places, ceiling - planner.spare)
+        (places, ceiling - planner.spare, planner.end)
     };
-    let (_, needed) = within(padded(usize::MAX / 2));
-    within(needed)
+    let (_, needed, _) = within(padded(usize::MAX / 2));
+    let (places, _, end) = within(needed);
+    (places, end)
 }
 
 impl Planner {
     fn place(&mut self, operation: &Operation) -> Places {
-        let needs_own = matches!(operation, Operation::Table(_) | Operation::Keep | Operation::Add(_));
+        let needs_own = matches!(
+            operation,
+            Operation::Table(_) | Operation::Keep | Operation::Add(_) | Operation::Modulate(..)
+        );
         let original = (needs_own && !self.is_free()).then(|| self.write(self.latest.count, 0).source);
-        let in_place = Places { original, source: self.latest, target: self.latest, workspace: 0 };
+        let in_place = Places { original, source: self.latest, target: self.latest, ..Places::default() };
         match operation {
             Operation::Dense { rows, .. } => self.write(rows.len(), 0),
             Operation::Convolution { sweep, is_transposed, passes, .. } => {
@@ -78,8 +89,44 @@ impl Planner {
                 (self.latest, [self.floor, self.ceiling]) = self.kept.pop().expect("a block is open");
                 Places { target: self.latest, ..in_place }
             }
+            Operation::Store => {
+                let target = Span { count: self.latest.count, ..self.set_aside(self.latest.count) };
+                self.shelves.push(target.start);
+                Places { target, ..in_place }
+            }
+            Operation::Fetch(values) => {
+                self.latest = self.shelved(values);
+                // Kernels read whole quads.
+                if self.latest.start.is_multiple_of(4) {
+                    Places::default()
+                } else {
+                    self.write(values.count, 0)
+                }
+            }
+            Operation::Modulate(controls, _) => Places { source: self.shelved(controls), ..in_place },
+            Operation::Recurrent(recurrence) => self.recur(recurrence),
             _ => in_place,
         }
+    }
+
+    fn recur(&mut self, recurrence: &Recurrence) -> Places {
+        let (units, sums) = (recurrence.units(), padded(recurrence.rows.len()));
+        let state = self.set_aside(recurrence.cell.state_length(units));
+        let places = self.write(recurrence.positions.unwrap_or(0) * units, sums);
+        match recurrence.positions {
+            Some(_) => _ = self.set_aside(state.count),
+            None => self.latest = Span { count: units, ..state },
+        }
+        Places { state, ..places }
+    }
+
+    fn set_aside(&mut self, count: usize) -> Span {
+        self.end += padded(count);
+        Span { start: self.end - padded(count), count }
+    }
+
+    fn shelved(&self, &Shelved { shelf, start, count }: &Shelved) -> Span {
+        Span { start: self.shelves[shelf] + start, count }
     }
 
     /// Whether the latest values may be changed.
@@ -95,7 +142,7 @@ impl Planner {
             false => (self.floor, count),
         };
         self.latest = Span { start, count };
-        Places { original: None, source, target: self.latest, workspace: self.floor + padded(lower) }
+        Places { source, target: self.latest, workspace: self.floor + padded(lower), ..Places::default() }
     }
 
     /// Notes that this much is needed beside the latest values.

@@ -13,6 +13,8 @@ pub(crate) mod output;
 pub(crate) mod pictures;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod recall;
+#[cfg(any(feature = "recurrent", feature = "encode"))]
+pub(crate) mod recurrent;
 #[cfg(any(feature = "smooth-activations", feature = "encode"))]
 pub(crate) mod table;
 
@@ -106,6 +108,10 @@ kinds! {
     history::History,
     #[cfg(feature = "history")]
     recall::Recall,
+    #[cfg(feature = "recurrent")]
+    recurrent::Gru,
+    #[cfg(feature = "recurrent")]
+    recurrent::Lstm,
     ;
     #[cfg(feature = "convolution")]
     pictures
@@ -120,4 +126,17 @@ const fn name(text: &str) -> [u32; 2] {
 /// Whether `span` is not empty and lies within `length` values.
 fn inside(span: Range<usize>, length: usize) -> bool {
     span.start < span.end && span.end <= length
+}
+
+/// Whether each span is [`inside`], and no two overlap.
+#[cfg(any(feature = "convolution", feature = "recurrent", feature = "encode"))]
+fn are_apart(mut spans: &[Range<usize>], length: usize) -> bool {
+    while let Some(span) = spans.split_off_first() {
+        if !inside(span.clone(), length)
+            || spans.iter().any(|other| span.start < other.end && other.start < span.end)
+        {
+            return false;
+        }
+    }
+    true
 }

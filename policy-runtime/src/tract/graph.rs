@@ -6,14 +6,15 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use tract_core::internal::*;
-use tract_core::ops::array::{Gather, Slice};
+use tract_core::ops::array::{Gather, Slice, TypedConcat};
 use tract_core::ops::einsum::EinSum;
 use tract_core::ops::{cast, math};
 
 use crate::format::{Layer, records};
 use crate::layers::dense::Row;
 use crate::layers::pictures::convolution::Convolution;
-use crate::layers::pictures::{add, copy, pool};
+use crate::layers::pictures::{add, copy, modulate, pool};
+use crate::layers::recurrent::{Cell, Gru, Lstm};
 use crate::layers::{ActionScaling, Kind, Width, argmax, dense, noise, output, table};
 
 /// Where one of the graph's outputs goes.
@@ -21,21 +22,28 @@ use crate::layers::{ActionScaling, Kind, Width, argmax, dense, noise, output, ta
 pub(super) enum Place {
     Action(Range<usize>),
     Scratch(Range<usize>),
+    /// The next call's state with this index.
+    State(usize),
 }
 
 /// Values keep the integer runtime's scale: an activation lies within ±32,768.
 pub(super) struct Graph {
     graph: TypedModel,
     /// Each part of the scratch in the order of writing, and the wire that holds it.
-    written: Vec<(Range<usize>, OutletId)>,
+    pub written: Vec<(Range<usize>, OutletId)>,
+    states: Vec<Range<usize>>,
     outputs: Vec<(Place, OutletId)>,
 }
 
 impl Graph {
-    pub(super) fn new(inputs: Range<usize>) -> TractResult<Self> {
-        let mut graph = TypedModel::default();
-        let source = graph.add_source("inputs", f32::fact([inputs.len()]))?;
-        Ok(Self { graph, written: [(inputs, source)].into(), outputs: Vec::new() })
+    /// The graph takes the inputs, and then each state as the call before left it.
+    pub(super) fn new(inputs: Range<usize>, states: &[Range<usize>]) -> TractResult<Self> {
+        let (mut graph, mut written) = (TypedModel::default(), Vec::new());
+        for span in [&inputs].into_iter().chain(states) {
+            let source = graph.add_source(format!("source {}", written.len()), f32::fact([span.len()]))?;
+            written.push((span.clone(), source));
+        }
+        Ok(Self { graph, written, states: states.into(), outputs: Vec::new() })
     }
 
     pub(super) fn add(&mut self, layer: &Layer, parameters: &[u32]) -> TractResult<()> {
@@ -49,6 +57,9 @@ impl Graph {
             pool::MaxPool::NAME | pool::AveragePool::NAME => self.pool(layer, parameters)?,
             add::Add::NAME => self.residual(layer, records(parameters).context("factors")?)?,
             copy::Copy::NAME => self.read(layer.reads()).and_then(|(wire, _)| self.clamp(layer, wire))?,
+            modulate::Modulate::NAME => self.modulated(layer, records(parameters).context("scales")?)?,
+            Gru::NAME => return self.recur(Cell::Gru, layer, parameters),
+            Lstm::NAME => return self.recur(Cell::Lstm, layer, parameters),
             table::Table::NAME => self.table(layer, bytemuck::cast_slice(parameters))?,
             noise::Noise::NAME => self.noise(layer)?,
             argmax::Argmax::NAME => return self.logits(layer),
@@ -64,6 +75,10 @@ impl Graph {
     }
 
     pub(super) fn finish(mut self) -> TractResult<(Arc<TypedRunnableModel>, Vec<Place>)> {
+        for (index, span) in self.states.clone().into_iter().enumerate() {
+            let (wire, _) = self.read(span)?;
+            self.outputs.push((Place::State(index), wire));
+        }
         let (places, wires): (_, Vec<_>) = self.outputs.into_iter().unzip();
         self.graph.select_output_outlets(&wires)?;
         Ok((self.graph.into_optimized()?.into_runnable()?, places))
@@ -129,7 +144,8 @@ impl Graph {
 
     /// Hands the runtime all that was written with the layer's logits, once for all the actions.
     fn logits(&mut self, layer: &Layer) -> TractResult<()> {
-        let (span, wire) = self.holder(&layer.reads())?;
+        let latest = self.written.iter().rfind(|(written, _)| written.contains(&layer.reads().start));
+        let (span, wire) = latest.cloned().context("no logits")?;
         if self.outputs.iter().all(|(_, known)| *known != wire) {
             self.outputs.push((Place::Scratch(span), wire));
         }
@@ -147,19 +163,29 @@ impl Graph {
         self.with(math::min(), wire, &real(&|s| s.high as f32))
     }
 
-    fn holder(&self, reads: &Range<usize>) -> TractResult<(Range<usize>, OutletId)> {
-        let latest = self.written.iter().rfind(|(written, _)| written.contains(&reads.start));
-        latest
-            .filter(|(written, _)| reads.end <= written.end.next_multiple_of(4))
-            .cloned()
-            .context("not a chain")
+    /// A part of the scratch, and its length. What no layer has written is zero.
+    pub(super) fn read(&mut self, reads: Range<usize>) -> TractResult<(OutletId, usize)> {
+        let (mut pieces, mut start) = (Vec::new(), reads.start);
+        while start < reads.end {
+            let latest = self.written.iter().rposition(|(written, _)| written.contains(&start));
+            let later =
+                self.written[latest.map_or(0, |index| index + 1)..].iter().map(|(span, _)| span.start);
+            let end = later.filter(|&next| next > start).fold(reads.end, usize::min);
+            let (piece, end) = match latest.map(|index| self.written[index].clone()) {
+                Some((span, wire)) => {
+                    let end = end.min(span.end);
+                    (self.wire(Slice::new(0, start - span.start, end - span.start), &[wire])?, end)
+                }
+                None => (self.constant(Tensor::zero::<f32>(&[end - start])?)?, end),
+            };
+            pieces.push(piece);
+            start = end;
+        }
+        Ok((self.join(&pieces)?, reads.len()))
     }
 
-    /// A part of the scratch, and how many values that is without the padding.
-    pub(super) fn read(&mut self, reads: Range<usize>) -> TractResult<(OutletId, usize)> {
-        let (written, wire) = self.holder(&reads)?;
-        let (start, end) = (reads.start - written.start, reads.end.min(written.end) - written.start);
-        Ok((self.wire(Slice::new(0, start, end), &[wire])?, end - start))
+    pub(super) fn join(&mut self, pieces: &[OutletId]) -> TractResult<OutletId> {
+        if let [only] = pieces { Ok(*only) } else { self.wire(TypedConcat::new(0), pieces) }
     }
 
     pub(super) fn reshape(&mut self, wire: OutletId, shape: &[usize]) -> TractResult<OutletId> {

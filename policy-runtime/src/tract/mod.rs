@@ -2,6 +2,7 @@
 
 mod graph;
 mod pictures;
+mod recurrent;
 
 use alloc::sync::Arc;
 use alloc::vec;
@@ -55,6 +56,8 @@ pub struct TractModel {
     noises: Vec<Layer>,
     parameters: Vec<u32>,
     scratch: Vec<Quad>,
+    /// Those of recurrent layers stay floats.
+    states: Vec<Vec<f32>>,
     inputs: Range<usize>,
     mask_length: usize,
 }
@@ -71,7 +74,8 @@ impl TractModel {
         let (network, after) = rest.split_at(rest.iter().take_while(|layer| !prepares_inputs(layer)).count());
         ensure!(after.iter().all(prepares_inputs), "not a chain");
         let inputs = 0..before.iter().map(|layer| layer.writes().end).max().context("no inputs")?;
-        let mut graph = Graph::new(inputs.clone())?;
+        let states = recurrent::states(network, model.parameters);
+        let mut graph = Graph::new(inputs.clone(), &states)?;
         for layer in network {
             graph.add(layer, layer.parameters(model.parameters).context("parameters")?)?;
         }
@@ -84,6 +88,7 @@ impl TractModel {
             noises: of_kind(noise::Noise::NAME).copied().collect(),
             parameters: model.parameters.to_vec(),
             scratch: vec![Quad::default(); model.scratch_quads()],
+            states: states.iter().map(|state| vec![0.0; state.len()]).collect(),
             inputs,
             mask_length: model.mask_length(),
         })
@@ -92,6 +97,7 @@ impl TractModel {
     /// Starts a new episode.
     pub fn reset(&mut self) {
         self.scratch.fill(Quad::default());
+        self.states.iter_mut().for_each(|state| state.fill(0.0));
     }
 
     /// Writes the action for an observation.
@@ -110,6 +116,7 @@ impl TractModel {
         };
         run(&self.around[0], &mut frame)?;
         let mut inputs = tvec![floats(&values(frame.scratch)[self.inputs.clone()])];
+        inputs.extend(self.states.iter().map(|state| tensor1(state).into()));
         for noise in &self.noises {
             values_mut(frame.scratch)[noise.reads()].fill(0);
             run(&[*noise], &mut frame)?;
@@ -117,7 +124,7 @@ impl TractModel {
         }
         self.plan
             .run(inputs)
-            .and_then(|results| deliver(&self.outputs, &results, &mut frame))
+            .and_then(|results| deliver(&self.outputs, &results, &mut frame, &mut self.states))
             .or(Err(Error::Tract))?;
         run(&self.around[1], &mut frame)
     }
@@ -127,12 +134,18 @@ fn floats(activations: &[i16]) -> TValue {
     tensor1(&activations.iter().map(|&value| value.into()).collect::<Vec<f32>>()).into()
 }
 
-fn deliver(places: &[Place], results: &[TValue], frame: &mut Frame<f32>) -> TractResult<()> {
+fn deliver(
+    places: &[Place],
+    results: &[TValue],
+    frame: &mut Frame<f32>,
+    states: &mut [Vec<f32>],
+) -> TractResult<()> {
     for (place, result) in places.iter().zip(results) {
         let result = result.try_as_plain_ram()?;
         let result: &[f32] = result.as_slice()?;
         match place {
             Place::Action(span) => frame.action[span.clone()].copy_from_slice(result),
+            Place::State(index) => states[*index].copy_from_slice(result),
             Place::Scratch(span) => {
                 for (logit, value) in values_mut(frame.scratch)[span.clone()].iter_mut().zip(result) {
                     *logit = saturate(value.to_fixed(0));

@@ -10,10 +10,12 @@ use tract_core::ops::math;
 use tract_core::ops::nn::{Reduce, Reducer};
 
 use super::graph::Graph;
+use crate::fixed::Scale;
 use crate::format::Layer;
 use crate::layers::dense::Row;
 use crate::layers::pictures::add::FACTOR_BITS;
 use crate::layers::pictures::convolution::Filters;
+use crate::layers::pictures::modulate::SHIFT_BITS;
 use crate::layers::pictures::pool;
 use crate::layers::{Kind, Width};
 use crate::sweep::{Run, Sweep};
@@ -78,6 +80,20 @@ impl Graph {
             terms.push(self.with(math::mul(), wire, &real.cycle().take(count).collect::<Vec<_>>())?);
         }
         let sums = self.wire(math::add(), &terms)?;
+        self.clamp(layer, sums)
+    }
+
+    pub(super) fn modulated(&mut self, layer: &Layer, scales: &[[Scale; 2]]) -> TractResult<OutletId> {
+        let ((picture, count), mut controls) = (self.read(layer.writes())?, Vec::new());
+        for (side, lift) in [0, SHIFT_BITS].into_iter().enumerate() {
+            let start = layer.reads().start + side * scales.len();
+            let (wire, channels) = self.read(start..start + scales.len())?;
+            let factors = scales.iter().map(|pair| (pair[side].factor() * f64::from(1 << lift)) as f32);
+            let scaled = self.with(math::mul(), wire, &factors.collect::<Vec<_>>())?;
+            controls.push(self.join(&vec![scaled; count / channels])?);
+        }
+        let products = self.wire(math::mul(), &[picture, controls[0]])?;
+        let sums = self.wire(math::add(), &[products, controls[1]])?;
         self.clamp(layer, sums)
     }
 

@@ -4,6 +4,7 @@
 
 pub mod pictures;
 pub mod random;
+pub mod recurrent;
 pub mod reference;
 
 use std::time::Duration;

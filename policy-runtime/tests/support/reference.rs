@@ -1,6 +1,8 @@
 //! docs/format.md's arithmetic in 128 bits, where nothing can overflow.
 
-use policy_runtime::internal::{Axis, DenseRow, Operation, PixelFormat, Scale, Sweep, Width};
+use policy_runtime::internal::{
+    Axis, Cell, DenseRow, Operation, PixelFormat, Recurrence, Scale, Shelved, Sweep, Width,
+};
 
 pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
     act_after(operations, &[observation.to_vec()])
@@ -8,10 +10,44 @@ pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
 
 /// The action for the last of an episode's observations.
 pub fn act_after(operations: &[Operation], episode: &[Vec<i32>]) -> Vec<i32> {
+    play(operations, episode).pop().unwrap()
+}
+
+/// The action for each of them.
+pub fn play(operations: &[Operation], episode: &[Vec<i32>]) -> Vec<Vec<i32>> {
+    let mut states = vec![Vec::new(); operations.len()];
+    (1..=episode.len()).map(|length| step(operations, &episode[..length], &mut states)).collect()
+}
+
+/// Each unit's output and cell.
+type State = Vec<[i128; 2]>;
+
+fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) -> Vec<i32> {
     let mut values: Vec<i128> = episode.last().unwrap().iter().map(|&value| value.into()).collect();
-    let (mut action, mut kept) = (Vec::new(), Vec::new());
-    for operation in operations {
+    let (mut action, mut kept, mut shelves) = (Vec::new(), Vec::new(), Vec::<Vec<i128>>::new());
+    for (operation, state) in operations.iter().zip(states) {
         match operation {
+            Operation::Store => shelves.push(values.clone()),
+            &Operation::Fetch(Shelved { shelf, start, count }) => {
+                values = shelves[shelf][start..][..count].into()
+            }
+            Operation::Modulate(Shelved { shelf, start, .. }, scales) => {
+                let (gains, shifts) = shelves[*shelf][*start..].split_at(scales.len());
+                for (value, channel) in values.iter_mut().zip((0..scales.len()).cycle()) {
+                    let [first, second] = scales[channel];
+                    let sum =
+                        scaled(*value * gains[channel], first) + scaled(shifts[channel] * 32768, second);
+                    *value = sum.clamp(-32768, 32767);
+                }
+            }
+            Operation::Recurrent(recurrence) => {
+                if recurrence.positions.is_some() {
+                    state.clear();
+                }
+                let sums =
+                    values.chunks(recurrence.rows.len()).cycle().take(recurrence.positions.unwrap_or(1));
+                values = sums.flat_map(|sums| recur(recurrence, sums, state)).collect();
+            }
             Operation::Input(scalings) => {
                 for (value, scaling) in values.iter_mut().zip(scalings) {
                     let (low, high) = (i128::from(scaling.low), i128::from(scaling.high));
@@ -90,6 +126,37 @@ pub fn act_after(operations: &[Operation], episode: &[Vec<i32>]) -> Vec<i32> {
         }
     }
     action
+}
+
+fn recur(
+    Recurrence { cell, width, rows, lifts, table, .. }: &Recurrence,
+    sums: &[i128],
+    state: &mut State,
+) -> Vec<i128> {
+    let units = rows.len() / cell.gates();
+    state.resize(units, [0; 2]);
+    let before: Vec<i128> = state.iter().map(|[output, _]| *output).collect();
+    let tanh = |x: i128| {
+        let size = x.abs().min(8 * 65536 - 1);
+        let [start, end] = [0, 1].map(|end| i128::from(table[size as usize / 2048 + end]));
+        (start + ((end - start) * (size % 2048) + 1024).div_euclid(2048)) * if x < 0 { -1 } else { 1 }
+    };
+    let times = |x: i128, gate: i128| (x * gate + 16384).div_euclid(32768);
+    for (unit, [output, memory]) in state.iter_mut().enumerate() {
+        let given = |gate: usize| sums[gate * units + unit] << lifts[0];
+        let recalled = |gate: usize| weighed(&rows[gate * units + unit], *width, false, &before) << lifts[1];
+        let sigmoid = |gate| (32769 + tanh((given(gate) + recalled(gate)).div_euclid(2))).div_euclid(2);
+        *output = if *cell == Cell::Gru {
+            let candidate = tanh(given(2) + times(recalled(2), sigmoid(0)));
+            candidate + times(*output - candidate, sigmoid(1))
+        } else {
+            let kept = times((*memory).clamp(-1 << 29, 1 << 29), sigmoid(1));
+            *memory = kept + times(2 * tanh(given(2) + recalled(2)), sigmoid(0));
+            times(tanh(*memory), sigmoid(3))
+        }
+        .clamp(-32768, 32767);
+    }
+    state.iter().map(|[output, _]| *output).collect()
 }
 
 fn weighed(row: &DenseRow, width: Width, relu: bool, values: &[i128]) -> i128 {

@@ -11,7 +11,7 @@ pub(super) const RETRY_AFTER: Duration = Duration::from_millis(500);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
 
 /// Bytes to and from a device. Reads time out after [`RETRY_AFTER`].
-pub(super) trait Line: Read + Write {
+pub(super) trait Line: Read + Write + Send {
     /// What the device has logged, where that can be heard.
     fn log(&self) -> Result<Vec<String>> {
         Ok(Vec::new())

@@ -3,12 +3,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use simulator::babyai::Level;
 use simulator::internal::{Conditions, Interpreter, Setup, Task};
 use simulator::overcooked::{self, Plan, Rules, View};
 
-use super::one_of;
+use super::{ProtocolFlags, one_of};
 use crate::file::{PolicyFile, read_text};
 use crate::import::Import;
+use crate::pair::Pair;
 
 const LONGEST_TIMEOUT: f64 = 1e6;
 
@@ -46,6 +48,10 @@ pub struct EnvFlags {
     /// What a cook observes: 96 numbers, or a picture of 26 channels [default: features]
     #[arg(long, value_parser = one_of::<View>(&["features", "grid"]), help_heading = "Overcooked", hide_short_help = true)]
     encoding: Option<View>,
+    /// Those for BabyAI.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub protocol: ProtocolFlags,
 }
 
 const REAL_MACHINES: &str = "Real machines";
@@ -71,7 +77,8 @@ impl EnvFlags {
             sample_actions: self.sample_actions.unwrap_or(stored.sample_actions),
             rules: self.rules.or(stored.rules),
             encoding: self.encoding.or(stored.encoding),
-            layout: stored.layout,
+            protocol: self.protocol.over(stored.protocol),
+            ..stored
         }
     }
 
@@ -82,12 +89,17 @@ impl EnvFlags {
 
     /// The same, with any `layout` in the place of the file that the id names.
     pub fn open_in(&self, id: &str, layout: Option<Plan>) -> Result<Task<'static>> {
-        // Two cooks who always take their likeliest actions block each other for good.
-        self.open_with(id, self.over(Setup { sample_actions: is_overcooked(id), layout, ..Setup::default() }))
+        // With only their likeliest actions, two cooks block each other for good, and a receiver goes round in circles.
+        let sample_actions = is_overcooked(id) || Level::named(id).is_some();
+        self.open_with(id, self.over(Setup { sample_actions, layout, ..Setup::default() }))
     }
 
     /// The same, for a network from elsewhere. If it has a choice, it is observed as that network needs.
     pub fn open_to_import(&self, id: &str, import: &Import) -> Result<Task<'static>> {
+        ensure!(
+            Level::named(id).is_none(),
+            "a sender and a receiver cannot be imported: train the pair with `trainer`"
+        );
         let task = self.open(id)?;
         match is_overcooked(id)
             && self.encoding.is_none()
@@ -133,6 +145,12 @@ impl EnvFlags {
         file.check_picture(task.spec()).with_context(misfit)?;
         spec.check_interface(task.spec()).with_context(misfit)?;
         Ok(task)
+    }
+
+    /// The receiver's environment, which has yet to be given its sender.
+    pub fn open_for_pair(&self, pair: &Pair, id: Option<&str>) -> Result<Task<'static>> {
+        pair.check_flags(id, &self.protocol, &pair.origin)?;
+        self.open_for(&pair.receiver, None)
     }
 }
 

@@ -3,6 +3,7 @@
 mod env;
 mod gate;
 mod history;
+mod protocol;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -10,6 +11,7 @@ pub use env::EnvFlags;
 pub(crate) use env::read_layout;
 pub use gate::GateFlags;
 pub use history::HistoryFlags;
+pub use protocol::ProtocolFlags;
 
 /// Parses a choice by its serde name. Deriving this would make clap's version a part of the public API.
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>

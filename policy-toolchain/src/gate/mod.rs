@@ -7,6 +7,7 @@ mod options;
 mod report;
 mod states;
 
+use std::borrow::Cow;
 use std::fmt;
 
 use anyhow::{Result, ensure};
@@ -24,7 +25,7 @@ pub use report::Verdict;
 use report::{Attempt, Report};
 use states::States;
 
-/// Past this many layers, and for any picture, trying every mix of widths would take too long.
+/// Past this many layers, and for any picture or memory, trying every mix of widths would take too long.
 const MOST_LAYERS_TO_MIX: usize = 5;
 
 /// A quantized policy, and the gate's findings. It displays as a short report.
@@ -82,7 +83,7 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     policy.validate()?;
     options.validate(policy)?;
     check_budget(policy, options)?;
-    let forward = Forward::new(policy)?;
+    let forward = Forward::new(Cow::Borrowed(policy))?;
     let States { calibration, held_out } = States::collect(&forward, options)?;
     let quantizer = Quantizer::new(&forward, calibration, options.input_ranges)?;
     let steps = options.most_steps(policy);
@@ -139,7 +140,7 @@ fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
     let mut candidates = match weights {
         Weights::Int8 => vec![mix(&|_| false)],
         Weights::Int16 => vec![mix(&|_| true)],
-        Weights::Auto if layers <= MOST_LAYERS_TO_MIX && policy.picture.is_none() => {
+        Weights::Auto if layers <= MOST_LAYERS_TO_MIX && policy.picture.is_none() && policy.memory() == 0 => {
             (0..1 << layers).map(|bits| mix(&|layer| bits >> layer & 1 == 1)).collect()
         }
         Weights::Auto => {

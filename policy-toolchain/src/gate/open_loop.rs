@@ -5,7 +5,7 @@ use policy_runtime::internal::{Layer, Quad};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::states::State;
+use super::states::{State, episodes};
 use crate::agent::options;
 use crate::file::PolicyFile;
 use crate::graph::Forward;
@@ -35,18 +35,19 @@ pub(super) struct OpenLoop {
 
 impl OpenLoop {
     pub(super) fn measure(forward: &Forward, file: &PolicyFile, states: &[State]) -> Result<Self> {
-        let (policy, outputs) = (forward.policy, forward.policy.spec.actions.len());
+        let (policy, outputs) = (forward.policy(), forward.policy().spec.actions.len());
         let mut expected = vec![0.0; states.len() * outputs];
-        let act =
-            |(action, state): (_, &State)| forward.act(&state.inputs, state.mask.as_deref(), None, action);
+        let act = |(action, State { inputs, memory, mask }): (_, &State)| {
+            forward.act(inputs, &mut memory.clone(), mask.as_deref(), None, action)
+        };
         expected.par_chunks_mut(outputs).zip(states).try_for_each(act)?;
 
-        let (model, mut found) = (file.model(), vec![0.0; expected.len()]);
+        let model = file.model();
         let has_weights =
             |layer: &&Layer| ["dense", "conv"].iter().any(|kind| layer.kind().to_string().contains(kind));
         let weighted: Vec<&Layer> = model.layers().iter().filter(has_weights).collect();
-        let trace = |(action, state): (&mut [f32], &State)| {
-            let (mut scratch, mut counts) = (vec![Quad::default(); model.scratch_quads()], Vec::new());
+        let trace = |state: &State, scratch: &mut [Quad]| {
+            let (mut action, mut counts) = (vec![0.0; outputs], Vec::new());
             let count = |layer: &Layer, scratch: &[Quad]| {
                 if weighted.get(counts.len()).is_some_and(|&next| std::ptr::eq(next, layer)) {
                     let written = &bytemuck::cast_slice::<_, i16>(scratch)[layer.writes()];
@@ -58,17 +59,23 @@ impl OpenLoop {
             };
             let inputs = model.trace(
                 &state.inputs,
-                action,
-                &mut scratch,
+                &mut action,
+                scratch,
                 options(state.mask.as_deref(), &mut None),
                 count,
             )?;
-            Ok((u64::from(inputs), counts))
+            Ok((action, u64::from(inputs), counts))
         };
-        let traces: Vec<_> = found.par_chunks_mut(outputs).zip(states).map(trace).collect::<Result<_>>()?;
-        let saturated_inputs = traces.iter().map(|(inputs, _)| inputs).sum();
+        let play = |episode: &[State]| -> Vec<Result<_>> {
+            let mut scratch = vec![Quad::default(); model.scratch_quads()];
+            episode.iter().map(|state| trace(state, &mut scratch)).collect()
+        };
+        let episodes: Vec<_> = episodes(states).collect();
+        let traces: Vec<_> = episodes.into_par_iter().flat_map_iter(play).collect::<Result<_>>()?;
+        let found: Vec<f32> = traces.iter().flat_map(|(action, ..)| action).copied().collect();
+        let saturated_inputs = traces.iter().map(|(_, inputs, _)| inputs).sum();
         let saturated_outputs =
-            (0..weighted.len()).map(|layer| traces.iter().map(|(_, counts)| counts[layer]).sum()).collect();
+            (0..weighted.len()).map(|layer| traces.iter().map(|(.., counts)| counts[layer]).sum()).collect();
 
         let mut actions = states.len();
         let (mut agreement, mut error_p99, mut error_worst) = (None, None, None);
@@ -104,7 +111,7 @@ impl OpenLoop {
 fn agreements(policy: &FloatPolicy, states: &[State], expected: &[f32], found: &[f32]) -> Vec<bool> {
     let outputs = policy.spec.actions.len();
     let pairs = expected.chunks(outputs).zip(found.chunks(outputs));
-    if !policy.spec.is_masked && policy.picture.is_none() {
+    if !policy.spec.is_masked && !policy.is_large() {
         return pairs.map(|(expected, found)| expected == found).collect();
     }
     let mut same = Vec::new();

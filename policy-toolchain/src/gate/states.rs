@@ -28,19 +28,29 @@ const STEPS_PER_STATE: usize = 16;
 const FEWEST_RECORDED: usize = 16;
 
 /// The network's inputs, and the choices that were allowed there.
+#[derive(Clone)]
 pub(super) struct State {
     pub inputs: Vec<f32>,
+    /// The float policy's, before it acted.
+    pub memory: Vec<f32>,
     pub mask: Option<Vec<bool>>,
 }
 
+/// The stretches of some states that each start with nothing remembered. Without a memory, every state is one.
+pub(super) fn episodes(states: &[State]) -> impl Iterator<Item = &[State]> {
+    states.chunk_by(|_, next| next.memory.iter().any(|&value| value != 0.0))
+}
+
 pub(super) struct States {
-    pub calibration: Vec<Vec<f32>>,
+    /// The inputs, and the memories.
+    pub calibration: (Vec<Vec<f32>>, Vec<Vec<f32>>),
+    /// Those of a recurrent policy are whole episodes, so that any drift of its memory shows.
     pub held_out: Vec<State>,
 }
 
 impl States {
     pub(super) fn collect(forward: &Forward, options: &QuantizeOptions) -> Result<Self> {
-        let (policy, most) = (forward.policy, most_states(forward));
+        let (policy, most) = (forward.policy(), most_states(forward));
         let (agent, [mut calibration, mut held_out]) = (FloatAgent::new(policy), [Vec::new(), Vec::new()]);
         if let Some(make) = options.env {
             let play = |purpose| match options.most_steps(policy) {
@@ -51,16 +61,34 @@ impl States {
                 }
                 None => rollouts(&agent, make, purpose),
             };
-            (calibration, held_out) = (play(Purpose::Calibration)?, play(Purpose::OpenLoop)?);
+            (calibration, held_out) =
+                (shuffled(play(Purpose::Calibration)?), shuffled_episodes(play(Purpose::OpenLoop)?));
         }
         if let Some(rows) = options.observations {
-            let mut recorded = replayed(policy, agent, rows, most)?;
+            ensure!(
+                rows.len() >= FEWEST_RECORDED,
+                "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
+                rows.len()
+            );
+            let replayed = |rows| replayed(policy, agent.clone(), rows, most);
+            let (first, second) = if policy.memory() == 0 {
+                let mut recorded = shuffled(replayed(rows)?);
+                let last = recorded.split_off(recorded.len() - recorded.len() / 4);
+                (recorded, last)
+            } else {
+                let (first, second) = rows.split_at(rows.len() - rows.len() / 4);
+                (shuffled(replayed(first)?), replayed(second)?)
+            };
             // First, as it is the first that are kept.
-            held_out.splice(..0, recorded.split_off(recorded.len() - recorded.len() / 4));
-            calibration.splice(..0, recorded);
+            calibration.splice(..0, first);
+            held_out.splice(..0, second);
         }
+        held_out.truncate(if policy.memory() > 0 { most } else { usize::MAX });
         let [calibration, held_out] = [calibration, held_out].map(|states| thinned(policy, states, most));
-        Ok(Self { calibration: calibration.into_iter().map(|state| state.inputs).collect(), held_out })
+        Ok(Self {
+            calibration: calibration.into_iter().map(|state| (state.inputs, state.memory)).unzip(),
+            held_out,
+        })
     }
 }
 
@@ -68,13 +96,17 @@ fn most_states(forward: &Forward) -> usize {
     // The quantizer keeps a layer's outputs in half the room.
     let widest =
         forward.shapes.iter().map(|shape| shape.size() / 2).fold(forward.shapes[0].size(), usize::max);
-    let fitting = MOST_VALUES / (widest + forward.policy.spec.mask_length() / 4);
-    if forward.policy.picture.is_some() { fitting.clamp(FEWEST_RECORDED, STATES) } else { STATES }
+    let fitting =
+        MOST_VALUES / (widest + forward.policy().memory() + forward.policy().spec.mask_length() / 4);
+    if forward.policy().is_large() { fitting.clamp(FEWEST_RECORDED, STATES) } else { STATES }
 }
 
-/// Keeps what the network was given: all of it, or else a fair sample.
+/// Keeps what the network was given: all of it, or else a fair sample. Of a recurrent policy it keeps the
+/// first states of one seat, in order.
 struct Recorder<'a> {
     agent: FloatAgent<'a>,
+    /// The first that has acted in this episode, and the present one.
+    seats: Option<[usize; 2]>,
     states: Vec<State>,
     most: usize,
     steps: usize,
@@ -83,20 +115,34 @@ struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     fn new(agent: FloatAgent<'a>, most: usize) -> Self {
-        Self { agent, states: Vec::new(), most, steps: 0, rng: Pcg64::seed_from_u64(0) }
+        Self { agent, seats: None, states: Vec::new(), most, steps: 0, rng: Pcg64::seed_from_u64(0) }
     }
 }
 
 impl Agent for Recorder<'_> {
     fn reset(&mut self, seed: u64) -> Result<()> {
+        self.seats = None;
         self.agent.reset(seed)
+    }
+
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.seats.get_or_insert([seat; 2])[1] = seat;
+        self.agent.sit(seat)
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         self.steps += 1;
-        self.agent.act_watched(observation, mask, action, |inputs| {
-            let state = || State { inputs: inputs.to_vec(), mask: mask.map(<[bool]>::to_vec) };
-            if self.steps <= self.most {
+        self.agent.act_watched(observation, mask, action, |inputs, memory| {
+            let state = || State {
+                inputs: inputs.to_vec(),
+                memory: memory.to_vec(),
+                mask: mask.map(<[bool]>::to_vec),
+            };
+            if !memory.is_empty() {
+                let is_kept =
+                    self.seats.is_none_or(|[first, seat]| seat == first) && self.states.len() < self.most;
+                self.states.extend(is_kept.then(state));
+            } else if self.steps <= self.most {
                 self.states.push(state());
             } else if let Some(replaced) = self.states.get_mut(self.rng.random_range(0..self.steps)) {
                 *replaced = state();
@@ -107,18 +153,16 @@ impl Agent for Recorder<'_> {
 
 /// The rows count as one episode.
 fn replayed(policy: &FloatPolicy, agent: FloatAgent, rows: &[Vec<f32>], most: usize) -> Result<Vec<State>> {
-    ensure!(
-        rows.len() >= FEWEST_RECORDED,
-        "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
-        rows.len()
-    );
-    if policy.encoding.is_plain() {
-        return Ok(shuffled(rows.iter().map(|row| State { inputs: row.clone(), mask: None }).collect()));
+    if policy.encoding.is_plain() && policy.memory() == 0 {
+        return Ok(rows
+            .iter()
+            .map(|row| State { inputs: row.clone(), memory: Vec::new(), mask: None })
+            .collect());
     }
     let mut recorder = Recorder::new(agent, if policy.picture.is_some() { 2 * most } else { usize::MAX });
     let mut action = vec![0.0; policy.spec.actions.len()];
     rows.iter().try_for_each(|row| recorder.act(row, None, &mut action))?;
-    Ok(shuffled(recorder.states))
+    Ok(recorder.states)
 }
 
 fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose) -> Result<Vec<State>> {
@@ -134,7 +178,7 @@ fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose) -> Result<V
         states.extend(round.collect::<Result<Vec<_>>>()?.into_iter().flatten());
         episodes += EPISODES_PER_ROUND;
     }
-    Ok(shuffled(states))
+    Ok(states)
 }
 
 /// Each disturbance gets an equal share of the steps, and stops where those run out.
@@ -156,12 +200,16 @@ fn capped_rollouts(
         Ok(recorder.states)
     };
     let parts: Vec<_> = DISTURBANCES.par_iter().enumerate().map(record).collect::<Result<_>>()?;
-    Ok(shuffled(parts.into_iter().flatten().collect()))
+    Ok(parts.into_iter().flatten().collect())
 }
 
-fn shuffled(mut states: Vec<State>) -> Vec<State> {
-    states.shuffle(&mut Pcg64::seed_from_u64(0));
-    states
+fn shuffled<T>(mut items: Vec<T>) -> Vec<T> {
+    items.shuffle(&mut Pcg64::seed_from_u64(0));
+    items
+}
+
+fn shuffled_episodes(states: Vec<State>) -> Vec<State> {
+    shuffled(episodes(&states).collect()).concat()
 }
 
 /// The first states, and those that hold a column's extreme, as a vector's ranges are drawn from them.

@@ -1,7 +1,10 @@
 //! Runs the float graph.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result};
 use policy_runtime::Sampler;
+use policy_runtime::internal::Shelved;
 
 use super::{FloatPolicy, Head, Layer, Normalizer, Product, Shape};
 use crate::Activation;
@@ -11,23 +14,23 @@ use crate::Activation;
 /// It works in doubles, so that an action hardly depends on the order of the sums: in a chaotic task, its last
 /// bit can decide an episode. Only a picture's millions of products are summed in floats.
 pub(crate) struct Forward<'a> {
-    pub policy: &'a FloatPolicy,
+    policy: Cow<'a, FloatPolicy>,
     /// What each layer reads, and then what the last one writes.
     pub shapes: Vec<Shape>,
     products: Vec<Vec<Product>>,
 }
 
 impl<'a> Forward<'a> {
-    pub(crate) fn new(policy: &'a FloatPolicy) -> Result<Self> {
-        let shapes = policy.shapes()?;
+    pub(crate) fn new(policy: Cow<'a, FloatPolicy>) -> Result<Self> {
+        let (shapes, is_large) = (policy.shapes()?, policy.is_large());
         let products = |(layer, &input): (&Layer, &Shape)| {
-            layer
-                .matrices(input)
-                .into_iter()
-                .map(|matrix| Product::new(matrix, policy.picture.is_some()))
-                .collect()
+            layer.matrices(input).into_iter().map(|matrix| Product::new(matrix, is_large)).collect()
         };
-        Ok(Self { policy, products: policy.layers.iter().zip(&shapes).map(products).collect(), shapes })
+        Ok(Self { products: policy.layers.iter().zip(&shapes).map(products).collect(), policy, shapes })
+    }
+
+    pub(crate) fn policy(&self) -> &FloatPolicy {
+        &self.policy
     }
 
     /// What the first layer reads. `clips` says whether the normaliser's bounds apply.
@@ -48,17 +51,32 @@ impl<'a> Forward<'a> {
     }
 
     /// The last layer's outputs. `watch` is shown each layer's index, and its values before the activation.
-    pub(crate) fn run(&self, mut values: Vec<f64>, mut watch: impl FnMut(usize, &mut [f64])) -> Vec<f64> {
-        let mut kept = Vec::new();
+    /// For a recurrent layer, those are the sums of its state.
+    pub(crate) fn run(
+        &self,
+        mut values: Vec<f64>,
+        memory: &mut [f32],
+        mut watch: impl FnMut(usize, &mut [f64]),
+    ) -> Vec<f64> {
+        let (mut kept, mut shelves) = (Vec::new(), Vec::<Vec<f64>>::new());
         for (index, layer) in self.policy.layers.iter().enumerate() {
             match layer {
                 Layer::Dense(dense) | Layer::Convolution { filters: dense, .. } => {
-                    let mut sums = vec![0.0; self.shapes[index + 1].size()];
-                    self.products[index].iter().for_each(|product| product.apply(&values, &mut sums));
-                    for pixel in sums.chunks_mut(dense.bias.len()) {
-                        pixel.iter_mut().zip(&dense.bias).for_each(|(sum, &bias)| *sum += f64::from(bias));
+                    values = self.sums(index, &values, &dense.bias, self.shapes[index + 1].size());
+                }
+                Layer::Recurrent(_) => {
+                    values = self.recur(index, &values, memory, |_, sums| watch(index, sums));
+                    continue;
+                }
+                Layer::Store => shelves.push(values.clone()),
+                &Layer::Fetch(Shelved { shelf, start, count }, _) => {
+                    values = shelves[shelf][start..][..count].into()
+                }
+                &Layer::Modulate(Shelved { shelf, start, count }) => {
+                    let (gains, shifts) = shelves[shelf][start..][..count].split_at(count / 2);
+                    for (value, (gain, shift)) in values.iter_mut().zip(gains.iter().zip(shifts).cycle()) {
+                        *value = *value * gain + shift;
                     }
-                    values = sums;
                 }
                 Layer::Pool(pooling, _) => {
                     let sweep = layer.sweep(self.shapes[index]).expect("the layer has a shape");
@@ -86,19 +104,62 @@ impl<'a> Forward<'a> {
         values
     }
 
-    pub(crate) fn outputs(&self, observation: &[f32]) -> Vec<f32> {
-        self.run(self.inputs(observation, true), |_, _| {}).into_iter().map(|value| value as f32).collect()
+    fn sums(&self, index: usize, values: &[f64], bias: &[f32], count: usize) -> Vec<f64> {
+        let mut sums = vec![0.0; count];
+        self.products[index].iter().for_each(|product| product.apply(values, &mut sums));
+        for pixel in sums.chunks_mut(bias.len()) {
+            pixel.iter_mut().zip(bias).for_each(|(sum, &bias)| *sum += f64::from(bias));
+        }
+        sums
+    }
+
+    /// The outputs of the recurrent layer with this index. `memory` is the whole policy's. At each step, `watch` is
+    /// shown the outputs before it, and their sums.
+    pub(crate) fn recur(
+        &self,
+        index: usize,
+        given: &[f64],
+        memory: &mut [f32],
+        mut watch: impl FnMut(&[f64], &mut [f64]),
+    ) -> Vec<f64> {
+        let layers = &self.policy.layers;
+        let Layer::Recurrent(layer) = &layers[index] else { unreachable!("the layer is recurrent") };
+        let state = match layer.positions {
+            Some(_) => &mut vec![0.0; layer.state_length()],
+            None => &mut memory[layers[..index].iter().map(Layer::memory).sum()..][..layer.state_length()],
+        };
+        let outputs =
+            |state: &[f32]| state[..layer.units()].iter().map(|&value| value.into()).collect::<Vec<f64>>();
+        let step = |given: &[f64]| {
+            let before = outputs(state);
+            let mut recalled = self.sums(index, &before, &layer.state.bias, given.len());
+            watch(&before, &mut recalled);
+            layer.step(given, &recalled, state);
+            outputs(state)
+        };
+        given
+            .chunks(layer.state.bias.len())
+            .cycle()
+            .take(layer.positions.unwrap_or(1))
+            .flat_map(step)
+            .collect()
+    }
+
+    pub(crate) fn outputs(&self, observation: &[f32], memory: &mut [f32]) -> Vec<f32> {
+        let outputs = self.run(self.inputs(observation, true), memory, |_, _| {});
+        outputs.into_iter().map(|value| value as f32).collect()
     }
 
     /// A `sampler` is drawn from just as the runtime draws, so that the two policies meet the same luck.
     pub(crate) fn act(
         &self,
         observation: &[f32],
+        memory: &mut [f32],
         mask: Option<&[bool]>,
         mut sampler: Option<&mut Sampler>,
         action: &mut [f32],
     ) -> Result<()> {
-        let (policy, outputs, mut start) = (self.policy, self.outputs(observation), 0);
+        let (policy, outputs, mut start) = (self.policy(), self.outputs(observation, memory), 0);
         for (index, (action, field)) in action.iter_mut().zip(&policy.spec.actions).enumerate() {
             let span = start..start + field.domain.width();
             start = span.end;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use policy_runtime::internal::Sweep;
+use policy_runtime::internal::{Shelved, Sweep};
 
-use super::{Window, finite};
+use super::{Recurrent, Window, finite};
 use crate::Activation;
 
 /// What the runtime's scratch can hold.
@@ -54,6 +54,13 @@ pub(crate) enum Layer {
     Keep,
     /// Closes one, by adding its input to its output.
     Add,
+    Recurrent(Recurrent),
+    /// Keeps its input for later layers. These shelves are numbered in order.
+    Store,
+    /// Goes on from some of a shelf's values, as a picture of this shape.
+    Fetch(Shelved, Shape),
+    /// Multiplies each channel by a gain, and adds a shift. A shelf has the gains, and then the shifts.
+    Modulate(Shelved),
 }
 
 #[derive(Clone, Debug)]
@@ -75,10 +82,20 @@ impl Layer {
     pub(crate) fn weighted(&self) -> Option<&Dense> {
         match self {
             Self::Dense(dense) | Self::Convolution { filters: dense, .. } => Some(dense),
+            Self::Recurrent(recurrent) => Some(&recurrent.state),
             _ => None,
         }
     }
 
+    /// How many numbers it keeps from one action to the next.
+    pub(crate) fn memory(&self) -> usize {
+        match self {
+            Self::Recurrent(recurrent @ Recurrent { positions: None, .. }) => recurrent.state_length(),
+            _ => 0,
+        }
+    }
+
+    /// The weights that make its outputs directly.
     pub(crate) fn weighted_mut(&mut self) -> Option<&mut Dense> {
         match self {
             Self::Dense(dense) | Self::Convolution { filters: dense, .. } => Some(dense),
@@ -123,7 +140,13 @@ impl Layer {
                 ensure!(is_met, "has windows that hold only padding");
                 (swept(input.channels)?, 0)
             }
-            Self::Activation(_) | Self::Keep | Self::Add => (input, 0),
+            Self::Recurrent(recurrent) => (recurrent.output(input)?, recurrent.units()),
+            Self::Fetch(_, shape) => (*shape, 0),
+            Self::Modulate(controls) => {
+                ensure!(controls.count == 2 * input.channels, "needs a gain and a shift for each channel");
+                (input, 0)
+            }
+            Self::Activation(_) | Self::Keep | Self::Add | Self::Store => (input, 0),
         };
         if let Some(Dense { weights, bias, .. }) = self.weighted() {
             ensure!(
@@ -145,9 +168,15 @@ impl Layer {
 
 /// What each layer reads, and then what the last one writes.
 pub(crate) fn shapes(layers: &[Layer], mut shape: Shape) -> Result<Vec<Shape>> {
-    let (mut shapes, mut kept) = (vec![shape], Vec::new());
+    let (mut shapes, mut kept, mut shelves) = (vec![shape], Vec::new(), Vec::new());
     for (index, layer) in layers.iter().enumerate() {
+        if let Layer::Fetch(values, _) | Layer::Modulate(values) = layer {
+            let is_stored =
+                shelves.get(values.shelf).is_some_and(|&size| values.start + values.count <= size);
+            ensure!(is_stored, "layer {index} reads values that were not stored");
+        }
         match layer {
+            Layer::Store => shelves.push(shape.size()),
             Layer::Keep => kept.push(shape),
             Layer::Add => {
                 let input = kept.pop().context("a residual block was never opened")?;

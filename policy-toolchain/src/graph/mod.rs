@@ -5,10 +5,12 @@ mod layer;
 mod patches;
 mod picture;
 mod product;
+mod recurrent;
 mod validate;
 mod window;
 
 use anyhow::Result;
+use policy_runtime::internal::{Cell, Shelved};
 use simulator::Spec;
 use simulator::internal::{Encoding, Setup};
 
@@ -18,7 +20,11 @@ pub(crate) use layer::{Dense, Layer, Pooling, Shape, shapes};
 pub(crate) use patches::{Matrix, Patches};
 pub(crate) use picture::Picture;
 pub(crate) use product::{Product, dot};
+pub(crate) use recurrent::Recurrent;
 pub use window::Window;
+
+/// From this many weights on, a recurrent policy is treated as one that reads a picture is.
+const LARGE_RECURRENT_NETWORK: usize = 100_000;
 
 /// A policy in floats, from raw observations to actions in the environment's units.
 ///
@@ -152,6 +158,34 @@ impl FloatPolicy {
         block(self.then(Layer::Keep)).then(Layer::Add)
     }
 
+    /// Appends a recurrent layer, after the dense layer or the convolution of one pixel that makes its gates' sums of
+    /// the input. These weights make those of the state. With `positions`, it reads a sequence within each action.
+    #[doc(hidden)]
+    pub fn recurrent(self, cell: Cell, weights: Vec<f32>, bias: Vec<f32>, positions: Option<usize>) -> Self {
+        let state = Dense { weights, bias, activation: Activation::Identity };
+        self.then(Layer::Recurrent(Recurrent { cell, state, positions }))
+    }
+
+    /// Keeps the latest outputs. Returns the number of their shelf.
+    #[doc(hidden)]
+    pub fn store(self) -> (Self, usize) {
+        let shelf = self.layers.iter().filter(|layer| matches!(layer, Layer::Store)).count();
+        (self.then(Layer::Store), shelf)
+    }
+
+    /// Goes on from the values at `start` of a shelf, as a picture with these rows, columns and channels.
+    #[doc(hidden)]
+    pub fn fetch(self, shelf: usize, start: usize, [height, width, channels]: [usize; 3]) -> Self {
+        let shape = Shape { height, width, channels };
+        self.then(Layer::Fetch(Shelved { shelf, start, count: shape.size() }, shape))
+    }
+
+    /// Multiplies each channel by a gain and adds a shift, which follow each other at `start` of a shelf.
+    #[doc(hidden)]
+    pub fn modulate(self, shelf: usize, start: usize, channels: usize) -> Self {
+        self.then(Layer::Modulate(Shelved { shelf, start, count: 2 * channels }))
+    }
+
     fn then(mut self, layer: Layer) -> Self {
         self.layers.push(layer);
         self
@@ -172,6 +206,17 @@ impl FloatPolicy {
     #[doc(hidden)]
     pub fn interface(&self) -> &Spec {
         &self.encoding.spec
+    }
+
+    /// How many numbers its recurrent layers keep from one action to the next.
+    pub(crate) fn memory(&self) -> usize {
+        self.layers.iter().map(Layer::memory).sum()
+    }
+
+    /// Whether it is worth giving up some exactness for speed on the host.
+    pub(crate) fn is_large(&self) -> bool {
+        let weights = self.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len());
+        self.picture.is_some() || (self.memory() > 0 && weights.sum::<usize>() >= LARGE_RECURRENT_NETWORK)
     }
 
     /// How many of the last layer's outputs each action takes.

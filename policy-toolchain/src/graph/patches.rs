@@ -71,6 +71,10 @@ impl Layer {
                     weights: dense.weights.clone(),
                 }];
             }
+            Self::Recurrent(recurrent) => {
+                let weights = recurrent.state.weights.clone();
+                return vec![Matrix { patches: Patches::whole(recurrent.units()), weights }];
+            }
             Self::Convolution { filters, .. } => filters,
             _ => return Vec::new(),
         };

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{FloatPolicy, Head, Layer, Normalizer, Picture, finite};
+use super::{FloatPolicy, Head, Layer, Normalizer, Picture, Window, finite};
 use crate::Activation;
 
 impl FloatPolicy {
@@ -31,6 +31,17 @@ impl FloatPolicy {
         let outputs = self.shapes()?[self.layers.len()].size();
         if let Some(index) = self.layers.iter().position(|layer| !layer.is_finite()) {
             bail!("layer {index} holds a NaN or an infinity");
+        }
+        for [before, layer] in self.layers.array_windows() {
+            let makes_sums = match before {
+                Layer::Convolution { window, output_padding: None, .. } => *window == Window::new(1, 1, 0),
+                other => matches!(other, Layer::Dense(_)),
+            };
+            ensure!(
+                !matches!(layer, Layer::Recurrent(_))
+                    || (makes_sums && before.activation() == Activation::Identity),
+                "a recurrent layer must follow the layer that makes its sums"
+            );
         }
         self.validate_head(last, outputs)
     }
@@ -96,7 +107,8 @@ impl FloatPolicy {
             );
         }
         ensure!(
-            last.weighted().is_some_and(|last| last.activation == Activation::Identity)
+            (matches!(last, Layer::Dense(_) | Layer::Convolution { .. })
+                && last.activation() == Activation::Identity)
                 || (self.head != Head::Tanh && self.deviations.is_none()),
             "the layer before noise or a tanh head must have weights, and no activation"
         );

@@ -1,5 +1,6 @@
 //! Shows that a network is the graph that it was read from, which also covers every axis and shape.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -20,7 +21,7 @@ const MOST_MISSES: usize = STATES / 50;
 pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
     let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
-    let forward = Forward::new(&policy)?;
+    let forward = Forward::new(Cow::Borrowed(&policy))?;
     let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
     for _ in 0..STATES {
         let usual = |input: usize| {
@@ -39,7 +40,7 @@ pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
         if let Ending::Softmax(widths) = &network.ending {
             expected = likeliest(&expected, widths);
         }
-        forward.act(&state, None, None, &mut action)?;
+        forward.act(&state, &mut network.probed_memory.clone(), None, None, &mut action)?;
         let slack = TOLERANCE * expected.iter().fold(1.0, |largest: f32, value| largest.max(value.abs()));
         let agrees = action.len() == expected.len()
             && action.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= slack);

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
-use crate::graph::{Dense, Layer, Normalizer, Picture};
+use crate::graph::{Layer, Normalizer, Picture};
 use crate::{Activation, FloatPolicy, Head};
 
 /// Of an action's range.
@@ -16,9 +16,11 @@ pub(crate) struct Network {
     pub picture: Option<Picture>,
     /// What a picture goes through first.
     pub trunk: Vec<Layer>,
-    /// The last has no activation. After a trunk there may be none.
-    pub layers: Vec<Dense>,
+    /// Dense and recurrent. The last is dense, and has no activation. After a trunk there may be none.
+    pub layers: Vec<Layer>,
     pub ending: Ending,
+    /// What the graph that it was read from remembers, while that is compared with it.
+    pub probed_memory: Vec<f32>,
 }
 
 /// What is done after the last layer.
@@ -42,14 +44,14 @@ impl Default for Ending {
 }
 
 impl Network {
-    pub(crate) fn after(self, picture: Option<Picture>, trunk: Vec<Layer>) -> Self {
-        Self { picture, trunk, ..self }
-    }
-
     pub(super) fn inputs(&self) -> usize {
         match self.picture {
             Some(picture) => picture.shape().size(),
-            None => self.layers.first().map_or(0, |first| first.weights.len() / first.bias.len()),
+            None => self
+                .layers
+                .first()
+                .and_then(Layer::weighted)
+                .map_or(0, |first| first.weights.len() / first.bias.len()),
         }
     }
 
@@ -147,7 +149,11 @@ impl Network {
             }
             Ending::Clip(bounds) => bounds.clone(),
             Ending::Tanh { spans, limits } if keeps_span && spans.iter().all(|span| *span == UNIT_SPAN) => {
-                layers.last_mut().into_iter().for_each(|last| last.activation = Activation::Tanh);
+                layers
+                    .last_mut()
+                    .and_then(Layer::weighted_mut)
+                    .into_iter()
+                    .for_each(|last| last.activation = Activation::Tanh);
                 head = Head::Clip;
                 limits.clone()
             }
@@ -157,7 +163,7 @@ impl Network {
             }
         };
         let (normalizer, picture) = (self.normalizer.clone(), self.picture_for(&spec)?);
-        let layers = self.trunk.iter().cloned().chain(layers.into_iter().map(Layer::Dense)).collect();
+        let layers = self.trunk.iter().cloned().chain(layers).collect();
         let policy = FloatPolicy { normalizer, picture, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }

@@ -7,6 +7,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::*;
 
+use super::recurrent::MEMORY;
 use crate::graph::Normalizer;
 use crate::{Activation, FloatPolicy, Head};
 
@@ -15,6 +16,7 @@ const IR_VERSION: i64 = 7;
 const OPSET: i64 = 13;
 
 /// A graph from `observation` to `action`, and to `output`, which is what the last layer gives.
+/// A recurrent policy also takes `memory`, and gives `next_memory`.
 pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     policy.validate()?;
     let mut graph = Builder::default();
@@ -28,15 +30,20 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     if let Some(picture) = &policy.picture {
         wire = graph.picture(picture, &wire);
     }
-    let wire = graph.layers(policy, wire)?;
+    let (wire, remembered) = graph.layers(policy, wire)?;
     let action = graph.head(policy, &wire);
+    let mut outputs =
+        vec![("action", action, policy.spec.actions.len()), ("output", wire, policy.head_widths().sum())];
+    graph.0.input = vec![batch_of("observation", policy.spec.observations.len())];
+    if !remembered.is_empty() {
+        let joined = graph.node_with("Concat", &remembered, vec![integer("axis", 1)], 1).remove(0);
+        outputs.push(("next_memory", joined, policy.memory()));
+        graph.0.input.push(batch_of(MEMORY, policy.memory()));
+    }
 
     let mut graph = graph.0;
     graph.name = "policy".into();
-    graph.input = vec![batch_of("observation", policy.spec.observations.len())];
-    for (name, source, width) in
-        [("action", action, policy.spec.actions.len()), ("output", wire, policy.head_widths().sum())]
-    {
+    for (name, source, width) in outputs {
         graph.node.push(NodeProto {
             op_type: "Identity".into(),
             input: vec![source],
@@ -127,8 +134,7 @@ impl Builder {
         };
         let (mut start, mut choices) = (0, Vec::new());
         for width in &widths[..cell] {
-            let [from, to, along] = [start, start + width, axis].map(|index| self.indices(&[index]));
-            let logits = self.node("Slice", &[&outputs, &from, &to, &along], vec![]);
+            let logits = self.slice(&outputs, start, *width, axis);
             choices.push(self.node("ArgMax", &[&logits], vec![integer("axis", axis as i64)]));
             start += width;
         }
@@ -138,6 +144,11 @@ impl Builder {
             joined = self.reshape(&joined, &[widths.len()]);
         }
         self.node("Cast", &[&joined], vec![integer("to", DataType::Float as i64)])
+    }
+
+    pub(super) fn slice(&mut self, wire: &str, start: usize, count: usize, axis: usize) -> String {
+        let [from, to, along] = [start, start + count, axis].map(|index| self.indices(&[index]));
+        self.node("Slice", &[wire, &from, &to, &along], vec![])
     }
 
     /// Gives each row of the batch this shape.
@@ -158,16 +169,28 @@ impl Builder {
     }
 
     pub(super) fn node(&mut self, operator: &str, inputs: &[&str], attribute: Vec<AttributeProto>) -> String {
+        self.node_with(operator, inputs, attribute, 1).remove(0)
+    }
+
+    pub(super) fn node_with(
+        &mut self,
+        operator: &str,
+        inputs: &[impl AsRef<str>],
+        attribute: Vec<AttributeProto>,
+        results: usize,
+    ) -> Vec<String> {
         let name = format!("{}_{}", operator.to_lowercase(), self.0.node.len());
+        let further = (1..results).map(|index| format!("{name}_{index}"));
+        let output: Vec<String> = [name.clone()].into_iter().chain(further).collect();
         self.0.node.push(NodeProto {
-            name: name.clone(),
+            name,
             op_type: operator.into(),
-            input: inputs.iter().map(|&input| input.into()).collect(),
-            output: vec![name.clone()],
+            input: inputs.iter().map(|input| input.as_ref().into()).collect(),
+            output: output.clone(),
             attribute,
             ..Default::default()
         });
-        name
+        output
     }
 
     pub(super) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {

@@ -21,16 +21,22 @@ impl Builder {
         self.with("Div", &wire, &[picture.gain.recip() as f32])
     }
 
-    /// Returns the last layer's outputs as a row.
-    pub(super) fn layers(&mut self, policy: &FloatPolicy, mut wire: String) -> Result<String> {
+    /// Returns the last layer's outputs as a row, and the parts of the next memory.
+    pub(super) fn layers(&mut self, policy: &FloatPolicy, mut wire: String) -> Result<(String, Vec<String>)> {
         let (shapes, mut is_picture, mut kept) = (policy.shapes()?, policy.picture.is_some(), Vec::new());
-        for (layer, &input) in policy.layers.iter().zip(&shapes) {
+        let (mut shelves, mut remembered) = (Vec::<String>::new(), Vec::new());
+        for (index, (layer, &input)) in policy.layers.iter().zip(&shapes).enumerate() {
+            // It becomes a part of that operator.
+            if let Some(Layer::Recurrent(_)) = policy.layers.get(index + 1) {
+                continue;
+            }
             let needs_picture = match layer {
-                Layer::Dense(_) => false,
-                Layer::Convolution { .. } | Layer::Pool(..) => true,
+                Layer::Dense(_) | Layer::Recurrent(_) | Layer::Store => false,
+                Layer::Convolution { .. } | Layer::Pool(..) | Layer::Modulate(_) => true,
                 Layer::Add => kept.last().is_some_and(|(_, was_picture)| *was_picture),
-                Layer::Activation(_) | Layer::Keep => is_picture,
+                Layer::Activation(_) | Layer::Keep | Layer::Fetch(..) => is_picture,
             };
+            let input = if let Layer::Recurrent(_) = layer { shapes[index - 1] } else { input };
             wire = match (std::mem::replace(&mut is_picture, needs_picture), needs_picture) {
                 (true, false) => self.row(&wire, input),
                 (false, true) => self.reshape(&wire, &[input.channels, 1, 1]),
@@ -61,13 +67,33 @@ impl Builder {
                     let attributes = [attributes(window), vec![integer("count_include_pad", 1)]].concat();
                     wire = self.node("AveragePool", &[&wire], attributes);
                 }
+                Layer::Recurrent(recurrent) => {
+                    let projection = policy.layers[index - 1].weighted().expect("the policy was validated");
+                    let start = policy.layers[..index].iter().map(Layer::memory).sum();
+                    wire = self.recurrent((&wire, input), (projection, recurrent), start, &mut remembered);
+                    is_picture = recurrent.positions.is_some();
+                }
+                Layer::Store => shelves.push(wire.clone()),
+                Layer::Fetch(values, Shape { height, width, channels }) => {
+                    wire = self.slice(&shelves[values.shelf], values.start, values.count, 1);
+                    wire = self.reshape(&wire, &[*height, *width, *channels]);
+                    wire = self.node("Transpose", &[&wire], vec![integers("perm", &[0, 3, 1, 2])]);
+                    is_picture = true;
+                }
+                Layer::Modulate(values) => {
+                    for (operator, start) in [("Mul", values.start), ("Add", values.start + input.channels)] {
+                        let controls = self.slice(&shelves[values.shelf], start, input.channels, 1);
+                        let controls = self.reshape(&controls, &[input.channels, 1, 1]);
+                        wire = self.node(operator, &[&wire, &controls], vec![]);
+                    }
+                }
                 Layer::Keep => kept.push((wire.clone(), is_picture)),
                 Layer::Add => wire = self.node("Add", &[&kept.pop().unwrap_or_default().0, &wire], vec![]),
                 Layer::Activation(_) => {}
             }
             wire = self.activation(layer.activation(), wire);
         }
-        Ok(if is_picture { self.row(&wire, shapes[policy.layers.len()]) } else { wire })
+        Ok((if is_picture { self.row(&wire, shapes[policy.layers.len()]) } else { wire }, remembered))
     }
 
     /// In the order row, column, channel.
@@ -87,7 +113,7 @@ fn attributes(
     ]
 }
 
-fn integers(name: &str, values: &[usize]) -> AttributeProto {
+pub(super) fn integers(name: &str, values: &[usize]) -> AttributeProto {
     let ints = values.iter().map(|&value| value as i64).collect();
     AttributeProto { name: name.into(), r#type: AttributeType::Ints.into(), ints, ..Default::default() }
 }

@@ -3,6 +3,7 @@
 mod export;
 mod layers;
 mod read;
+mod recurrent;
 mod run;
 
 pub use export::export_onnx;

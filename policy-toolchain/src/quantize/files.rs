@@ -8,7 +8,7 @@ use policy_runtime::internal::{
 use simulator::internal::Encoding;
 use simulator::{Field, Spec};
 
-use super::{Activations, FULL_SCALE, pixels, table, width_of_each};
+use super::{Activations, FULL_SCALE, pixels, recurrent, table, width_of_each};
 use crate::fields::stored;
 use crate::file::{PolicyFile, stored_env};
 use crate::graph::{Layer, Matrix, Pooling, Shape};
@@ -154,6 +154,14 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
             }
             Layer::Pool(pooling, _) => Some(pooled(*pooling, layer.sweep(input)?)),
             Layer::Activation(activation) => (*activation == Activation::Relu).then_some(Operation::Relu),
+            Layer::Recurrent(own) => {
+                Some(recurrent::operation(own, width, rows(layer.matrices(input).remove(0)), [0; 2]))
+            }
+            Layer::Store => Some(Operation::Store),
+            Layer::Fetch(values, _) => Some(Operation::Fetch(*values)),
+            Layer::Modulate(values) => {
+                Some(Operation::Modulate(*values, vec![[Scale::new(index as i16, 0); 2]; input.channels]))
+            }
             Layer::Keep => Some(Operation::Keep),
             Layer::Add => Some(Operation::Add(vec![[index as i16, 0]; input.channels])),
         });

@@ -2,12 +2,14 @@
 //!
 //! docs/quantization.md gives the reasons for each step.
 
+mod branches;
 mod dense;
 mod files;
 mod head;
 mod inputs;
 mod network;
 mod pixels;
+mod recurrent;
 mod residual;
 mod rounding;
 mod table;
@@ -43,7 +45,10 @@ struct Activations {
 #[derive(Clone, Copy)]
 enum Reader<'a> {
     Weights(&'a Layer, Width),
+    /// Or a shelf: both take one step for all channels.
     Table,
+    /// Of a recurrent layer, which takes one step that is a power of two.
+    Gates,
     Add,
     Head,
 }
@@ -51,26 +56,29 @@ enum Reader<'a> {
 /// All that is learned about a policy once, whatever widths its weights then get.
 pub(crate) struct Quantizer<'a> {
     policy: &'a FloatPolicy,
+    forward: &'a Forward<'a>,
     pub ranges: Vec<InputRange>,
     /// Within the ranges.
     observations: Vec<Vec<f32>>,
+    /// The float policy's, before each observation.
+    memories: Vec<Vec<f32>>,
     layers: Vec<Layer>,
 }
 
 impl<'a> Quantizer<'a> {
     pub(crate) fn new(
-        forward: &Forward<'a>,
-        mut observations: Vec<Vec<f32>>,
+        forward: &'a Forward<'a>,
+        (mut observations, memories): (Vec<Vec<f32>>, Vec<Vec<f32>>),
         known: &[Option<[f32; 2]>],
     ) -> Result<Self> {
-        let ranges = inputs::choose_ranges(forward.policy, &observations, known)?;
+        let ranges = inputs::choose_ranges(forward.policy(), &observations, known)?;
         for (value, range) in
             observations.iter_mut().flat_map(|row| row.iter_mut().zip(ranges.iter().cycle()))
         {
             *value = value.clamp(range.low, range.high);
         }
-        let layers = network::calibrate(forward, &observations);
-        Ok(Self { policy: forward.policy, ranges, observations, layers })
+        let layers = network::calibrate(forward, &observations, &memories);
+        Ok(Self { policy: forward.policy(), forward, ranges, observations, memories, layers })
     }
 
     /// `widths` has one entry for each layer that has weights.
@@ -88,7 +96,7 @@ impl<'a> Quantizer<'a> {
                 (Inputs::Scaled(scalings), activations)
             }
         };
-        let (mut operations, mut kept) = (Vec::new(), Vec::new());
+        let (mut operations, mut kept, mut shelves) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (layer, &width)) in self.layers.iter().zip(&widths).enumerate() {
             let (source, next) = (&policy.layers[index], self.reader(index + 1, &widths));
             let is_last = index + 1 == widths.len();
@@ -96,11 +104,10 @@ impl<'a> Quantizer<'a> {
                 graph::Layer::Dense(_) | graph::Layer::Convolution { .. } => {
                     let steps =
                         self.output_steps(layer, dense::finest_steps(layer, &activations.steps), next);
-                    let passes =
-                        dense::quantize(layer, width, &activations, &steps, policy.picture.is_some())
-                            .with_context(|| format!("layer {index}"))?;
+                    let passes = dense::quantize(layer, width, &activations, &steps, policy.is_large())
+                        .with_context(|| format!("layer {index}"))?;
                     let inputs = if is_last { &[] } else { &activations.samples[..] };
-                    let samples = dense::simulate(layer, &passes, width, inputs, policy.picture.is_some());
+                    let samples = dense::simulate(layer, &passes, width, inputs, policy.is_large());
                     activations = Activations { samples, steps };
                     operations.push(files::weighted(source, layer.input, width, passes)?);
                 }
@@ -112,6 +119,24 @@ impl<'a> Quantizer<'a> {
                     operations.push(Operation::Relu);
                 }
                 graph::Layer::Activation(_) => {}
+                graph::Layer::Recurrent(recurrent) => {
+                    let operation = self.recur(index, recurrent, width, &mut activations);
+                    operations.push(operation.with_context(|| format!("layer {index}"))?);
+                }
+                graph::Layer::Store => {
+                    shelves.push(activations.clone());
+                    operations.push(Operation::Store);
+                }
+                &graph::Layer::Fetch(values, shape) => {
+                    activations = branches::fetch(&shelves, values, shape.channels);
+                    operations.push(Operation::Fetch(values));
+                }
+                &graph::Layer::Modulate(values) => {
+                    let controls = branches::fetch(&shelves, values, values.count);
+                    let scales =
+                        branches::modulate(&controls, &mut activations, self.needs_one_step(layer, next));
+                    operations.push(Operation::Modulate(values, scales));
+                }
                 graph::Layer::Keep => {
                     kept.push(activations.clone());
                     operations.push(Operation::Keep);
@@ -144,8 +169,10 @@ impl<'a> Quantizer<'a> {
     /// Of what the layer with this index is given.
     fn reader(&self, index: usize, widths: &[Width]) -> Reader<'_> {
         let reader = |index: usize| match &self.policy.layers[index] {
+            graph::Layer::Recurrent(_) => Some(Reader::Gates),
+            graph::Layer::Store => Some(Reader::Table),
             layer if layer.weighted().is_some() => Some(Reader::Weights(&self.layers[index], widths[index])),
-            graph::Layer::Add => Some(Reader::Add),
+            graph::Layer::Add | graph::Layer::Fetch(..) | graph::Layer::Modulate(_) => Some(Reader::Add),
             layer => layer.activation().needs_table().then_some(Reader::Table),
         };
         (index..self.layers.len()).find_map(reader).unwrap_or(Reader::Head)
@@ -164,7 +191,11 @@ impl<'a> Quantizer<'a> {
             head::cover_action_bounds(self.policy, &mut ranges);
         }
         let steps = ranges.iter().zip(finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect();
-        if self.needs_one_step(layer, next) { one_step(steps) } else { even_out(steps, next) }
+        match next {
+            Reader::Gates => recurrent::lifted_steps(steps),
+            _ if self.needs_one_step(layer, next) => one_step(steps),
+            _ => even_out(steps, next),
+        }
     }
 }
 

@@ -60,13 +60,13 @@ impl Spread {
     }
 }
 
-pub(super) fn calibrate(forward: &Forward, observations: &[Vec<f32>]) -> Vec<Layer> {
-    let policy = forward.policy;
+pub(super) fn calibrate(forward: &Forward, observations: &[Vec<f32>], memories: &[Vec<f32>]) -> Vec<Layer> {
+    let policy = forward.policy();
     let centres = policy.head == Head::Argmax
         && matches!(policy.layers.last(), Some(graph::Layer::Dense(last)) if last.activation == Activation::Identity);
-    let spreads = spreads(forward, observations, centres);
+    let spreads = spreads(forward, observations, memories, centres);
     let layer = |(index, (layer, spreads)): (usize, (&graph::Layer, Vec<Spread>))| {
-        let [input, output] = [forward.shapes[index], forward.shapes[index + 1]];
+        let [input, output] = shapes_of(forward, index);
         let of_channel = |channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
             pixels
                 .filter_map(|pixel| spreads.get(pixel * output.channels + channel).copied())
@@ -103,26 +103,40 @@ pub(super) fn calibrate(forward: &Forward, observations: &[Vec<f32>]) -> Vec<Lay
     layers
 }
 
+/// What a layer's weights read and write.
+fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
+    match &forward.policy().layers[index] {
+        graph::Layer::Recurrent(layer) => [layer.units(), layer.state.bias.len()].map(Shape::vector),
+        _ => [forward.shapes[index], forward.shapes[index + 1]],
+    }
+}
+
 /// Of each value that a layer's sums make.
-fn spreads(forward: &Forward, observations: &[Vec<f32>], centres: bool) -> Vec<Vec<Spread>> {
-    let layers = &forward.policy.layers;
-    let sums = |(layer, output): (&graph::Layer, &Shape)| {
+fn spreads(
+    forward: &Forward,
+    observations: &[Vec<f32>],
+    memories: &[Vec<f32>],
+    centres: bool,
+) -> Vec<Vec<Spread>> {
+    let layers = &forward.policy().layers;
+    let sums = |(index, layer): (usize, &graph::Layer)| {
         let has_sums = layer.weighted().is_some() || matches!(layer, graph::Layer::Add);
-        vec![Spread::EMPTY; if has_sums { output.size() } else { 0 }]
+        vec![Spread::EMPTY; if has_sums { shapes_of(forward, index)[1].size() } else { 0 }]
     };
-    let part = |observations: &[Vec<f32>]| {
-        let mut all: Vec<_> = layers.iter().zip(&forward.shapes[1..]).map(sums).collect();
-        for observation in observations {
-            forward.run(forward.inputs(observation, false), |index, values| {
+    let part = |(observations, memories): (&[Vec<f32>], &[Vec<f32>])| {
+        let mut all: Vec<_> = layers.iter().enumerate().map(sums).collect();
+        for (observation, memory) in observations.iter().zip(memories) {
+            forward.run(forward.inputs(observation, false), &mut memory.clone(), |index, values| {
                 if centres && index + 1 == layers.len() {
-                    centre(values, forward.policy.head_widths());
+                    centre(values, forward.policy().head_widths());
                 }
                 all[index].iter_mut().zip(values).for_each(|(spread, value)| *spread = spread.with(*value));
             });
         }
         all
     };
-    let parts: Vec<_> = observations.par_chunks(observations.len().div_ceil(PARTS)).map(part).collect();
+    let size = observations.len().div_ceil(PARTS);
+    let parts: Vec<_> = observations.par_chunks(size).zip(memories.par_chunks(size)).map(part).collect();
     let join = |mut all: Vec<Vec<Spread>>, part: Vec<Vec<Spread>>| {
         all.iter_mut()
             .flatten()

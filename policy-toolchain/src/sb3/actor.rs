@@ -7,6 +7,7 @@ use super::numpy::Part;
 use super::weights::Weights;
 use crate::Activation;
 use crate::graph::Dense;
+use crate::graph::Layer;
 use crate::import::{Ending, Network};
 
 /// A weight with such a name plays no part in a deterministic action.
@@ -73,7 +74,7 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
         (None, Some(limits)) => Ending::Tanh { limits: vec![limits; bounds.len()], spans: bounds },
         (None, None) => Ending::Clip(bounds),
     };
-    Ok(Network { layers, ending, ..Network::default() })
+    Ok(Network { layers: layers.into_iter().map(Layer::Dense).collect(), ending, ..Network::default() })
 }
 
 /// A switch is on where its logit is above zero, which is a choice between zero and that.

@@ -9,6 +9,7 @@ use simulator::overcooked::{PREFIX, Plan};
 
 use crate::file::{MODEL, PolicyFile};
 use crate::flags::read_layout;
+use crate::pair::Pair;
 use crate::store::{Entry, Store};
 
 /// Where they come from.
@@ -86,9 +87,17 @@ impl Menu {
             .with_context(|| format!("there is no layout named `{name}`"))
     }
 
+    fn entry(&self, name: &str) -> Result<&Entry> {
+        self.agents.iter().find(|agent| agent.name == name).context("there is no such agent")
+    }
+
     pub(super) fn policy(&self, name: &str) -> Result<PolicyFile> {
-        playable(self.agents.iter().find(|agent| agent.name == name).context("there is no such agent")?)
-            .cloned()
+        playable(self.entry(name)?).cloned()
+    }
+
+    /// If the agent is one of a sender and a receiver.
+    pub(super) fn pair(&self, name: &str) -> Result<Option<Pair>> {
+        self.entry(name).and_then(|entry| Pair::around(&entry.path, playable(entry)?, None))
     }
 
     pub(super) fn for_page(&self) -> Value {

@@ -12,9 +12,9 @@ use simulator::{Env, Spec};
 use super::menu::Menu;
 use super::session::Show;
 use crate::agent::{Agent, OwnedAgent};
+use crate::target::Target;
 
-/// Real time, within what an eye can follow and has patience for.
-const PERIODS: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(200)];
+const LONGEST_PERIOD: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,8 +37,12 @@ pub(super) struct Watching {
 impl Watching {
     pub(super) fn start(Order { agent: name }: Order, menu: &Menu, seed: u64) -> Result<Self> {
         let start = || -> Result<_> {
-            let file = menu.policy(&name)?;
+            let (file, sender) = match menu.pair(&name)? {
+                Some(pair) => (pair.receiver, Some(Target::Host.hire(pair.sender, false))),
+                None => (menu.policy(&name)?, None),
+            };
             let task = Task::open(&file.spec().id, file.setup()?, &Interpreter::default())?;
+            let task = sender.into_iter().fold(task, Task::with_mate);
             ensure!(task.kitchen().is_none(), "it is a cook, and needs a layout and a seat");
             let (spec, mut env) = (task.spec().clone(), task.make()?);
             file.spec().check_interface(&spec)?;
@@ -68,7 +72,7 @@ impl Watching {
 
 impl Show for Watching {
     fn period(&self) -> Duration {
-        self.spec.period.clamp(PERIODS[0], PERIODS[1])
+        self.spec.shown_period(LONGEST_PERIOD)
     }
 
     fn status(&self) -> Value {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::file::{MODEL, PARTNER, PolicyFile, USUAL_STORE};
+use crate::file::{MODEL, PARTNER, PolicyFile, USUAL_STORE, check_is_plain};
 use source::Parts;
 
 const CONFIG: &str = "config.toml";
@@ -18,8 +18,6 @@ const CONFIG: &str = "config.toml";
 const WORKBENCH: &str = ".workbench";
 /// What file managers leave in any folder that they show.
 const LITTER: [&str; 3] = [".DS_Store", ".directory", "Thumbs.db"];
-/// In bytes.
-const LONGEST_NAME: usize = 100;
 
 /// See the module.
 #[derive(clap::Args, Clone)]
@@ -33,6 +31,7 @@ pub struct Store {
 pub struct Entry {
     /// That of its folder.
     pub name: String,
+    pub(crate) path: PathBuf,
     /// Or what is wrong with it.
     pub policy: Result<PolicyFile>,
     /// Whether it holds the partner that it learned with.
@@ -44,7 +43,7 @@ impl Entry {
         let read = |path: &Path| PolicyFile::read(path).and_then(|file| file.setup().map(|_| file));
         let partner = Some(path.join(PARTNER)).filter(|partner| partner.is_dir());
         let policy = partner.as_deref().map(read).transpose().and_then(|_| read(path));
-        Self { name, policy, has_partner: partner.is_some() }
+        Self { name, path: path.into(), policy, has_partner: partner.is_some() }
     }
 }
 
@@ -99,16 +98,7 @@ impl Store {
     }
 
     fn folder(&self, name: &str) -> Result<PathBuf> {
-        let is_odd = |letter: char| letter.is_control() || ['/', '\\'].contains(&letter);
-        ensure!(
-            (1..=LONGEST_NAME).contains(&name.len())
-                && name.trim() == name
-                && !name.starts_with('.')
-                && !name.contains(is_odd),
-            "{name:?} is not a plain name: it must have from 1 to {LONGEST_NAME} bytes, with no slash, no control \
-             character, no dot at its start and no space at either end"
-        );
-        Ok(self.path.join(name))
+        check_is_plain(name).map(|()| self.path.join(name))
     }
 
     /// Runs `change` alone, with a path where nothing is. Whatever it leaves there is deleted, as is all

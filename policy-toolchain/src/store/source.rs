@@ -10,6 +10,7 @@ use toml::Table;
 use super::{CONFIG, rllib};
 use crate::cooks::Cook;
 use crate::file::{MODEL, PARTNER, PolicyFile, read_text, write_atomically};
+use crate::pair::Pair;
 
 pub(super) struct Parts {
     policy: PolicyFile,
@@ -25,7 +26,8 @@ impl Parts {
         if let Some(path) = partner {
             parts.partner = Some(Box::new(Self::found_at(path, false).with_context(|| failure(path))?));
         }
-        if let Some(partner) = &parts.partner {
+        let is_pair = partner.is_none() && parts.policy.setup()?.role.is_some();
+        if let Some(partner) = parts.partner.as_ref().filter(|_| !is_pair) {
             let own = Cook::trained(parts.policy.clone()).context("only a cook can have a partner")?;
             let (plan, rules) = own.kitchen().expect("it is trained");
             let fits = Cook::trained(partner.policy.clone()).and_then(|cook| cook.check_fits(plan, rules));
@@ -35,7 +37,7 @@ impl Parts {
     }
 
     fn found_at(path: &Path, with_partner: bool) -> Result<Self> {
-        if path.is_dir() && path.join(MODEL).exists() {
+        if path.is_dir() && PolicyFile::named_by(path).exists() {
             return Self::in_folder(path, with_partner);
         }
         rllib::refuse(path)?;
@@ -47,22 +49,30 @@ impl Parts {
             "safetensors" => Self::from_checkpoint(path, with_partner),
             "onnx" | "zip" => bail!("it is a float policy: quantize it with `policy import` first"),
             _ if path.ends_with(MODEL) => Self::in_folder(&path.with_file_name("."), with_partner),
-            _ => Self::alone(PolicyFile::read(path)?),
+            _ => Self::in_file(path),
         }
     }
 
     fn in_folder(folder: &Path, with_partner: bool) -> Result<Self> {
-        let mut parts = Self::alone(PolicyFile::read(folder)?)?;
+        let mut parts = Self::in_file(folder)?;
         let (config, partner) = (folder.join(CONFIG), folder.join(PARTNER));
         if config.exists() {
             let read = || anyhow::Ok(read_text(&config)?.trim_end().to_owned() + "\n");
             let checked = read().and_then(|text| Ok(text.parse::<Table>().map(|_| text)?));
             parts.config = checked.with_context(|| format!("cannot read {}", config.display()))?;
         }
-        if with_partner && partner.exists() {
+        if with_partner && parts.partner.is_none() && partner.exists() {
             parts.partner = Some(Box::new(Self::in_folder(&partner, false)?));
         }
         Ok(parts)
+    }
+
+    /// A pair is stored as its receiver, with the sender as the partner.
+    fn in_file(path: &Path) -> Result<Self> {
+        let file = PolicyFile::read(path)?;
+        let Some(pair) = Pair::around(path, &file, None)? else { return Self::alone(file) };
+        let sender = Self::alone(PolicyFile::clone(&pair.sender))?;
+        Ok(Self { partner: Some(Box::new(sender)), ..Self::alone(pair.receiver)? })
     }
 
     /// With the part of a config that the file itself records.
@@ -70,9 +80,11 @@ impl Parts {
         let (mut config, mut setup) = (Table::new(), Table::try_from(policy.setup()?)?);
         config.insert("version".into(), 1.into());
         config.extend(Some(policy.spec().id).filter(|id| !id.is_empty()).map(|id| ("env".into(), id.into())));
-        setup.remove("layout");
-        if let Some(toml::Value::Table(conditions)) = setup.remove("conditions") {
-            setup.extend(conditions);
+        setup.retain(|key, _| !["layout", "role", "origin"].contains(&key));
+        for group in ["conditions", "protocol"] {
+            if let Some(toml::Value::Table(settings)) = setup.remove(group) {
+                setup.extend(settings);
+            }
         }
         config.extend(setup);
         Ok(Self { policy, config: config.to_string(), partner: None })

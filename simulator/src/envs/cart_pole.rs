@@ -10,6 +10,8 @@ use crate::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "CartPole-v1";
+/// With the velocities hidden, under the name that the Stable-Baselines3 Zoo gives it.
+pub(super) const BLIND_ID: &str = "CartPoleNoVel-v1";
 
 const GRAVITY: f64 = 9.8;
 const POLE_MASS: f64 = 0.1;
@@ -24,28 +26,49 @@ pub(super) fn make() -> Box<dyn Env> {
     TimeLimit::boxed(CartPole::default(), 500)
 }
 
+pub(super) fn make_blind() -> Box<dyn Env> {
+    TimeLimit::boxed(CartPole { hides_velocities: true, ..CartPole::default() }, 500)
+}
+
 #[derive(Default)]
 struct CartPole {
-    /// In the order of the observation.
+    /// In the order of the whole observation.
     state: [f64; 4],
+    hides_velocities: bool,
+}
+
+impl CartPole {
+    fn shown<T>(&self, all: [T; 4]) -> impl Iterator<Item = T> + use<T> {
+        all.into_iter().step_by(1 + usize::from(self.hides_velocities))
+    }
+
+    fn observe(&self, observation: &mut [f32]) {
+        observation.iter_mut().zip(self.shown(self.state)).for_each(|(field, value)| *field = value as f32);
+    }
 }
 
 impl Env for CartPole {
     fn spec(&self) -> Spec {
         let within = |name, unit, bound: f64| Field::continuous(name, unit, -bound as f32, bound as f32);
-        let observations = vec![
+        let fields = [
             within("position", "m", 2.0 * TRACK_END),
             within("velocity", "m/s", f64::INFINITY),
             within("angle", "rad", 2.0 * FALLEN),
             within("angular_velocity", "rad/s", f64::INFINITY),
         ];
-        Spec::new(ID, Duration::from_secs_f64(PERIOD), observations, vec![Field::discrete("push", 2)])
+        let id = if self.hides_velocities { BLIND_ID } else { ID };
+        Spec::new(
+            id,
+            Duration::from_secs_f64(PERIOD),
+            self.shown(fields).collect(),
+            vec![Field::discrete("push", 2)],
+        )
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         let mut rng = NumpyRng::new(seed);
         self.state = std::array::from_fn(|_| rng.uniform(-0.05, 0.05));
-        observation.copy_from_slice(&self.state.map(|value| value as f32));
+        self.observe(observation);
         Ok(())
     }
 
@@ -63,7 +86,7 @@ impl Env for CartPole {
         for (value, rate) in self.state.iter_mut().zip([velocity, acceleration, spin, angular_acceleration]) {
             *value += PERIOD * rate;
         }
-        observation.copy_from_slice(&self.state.map(|value| value as f32));
+        self.observe(observation);
         let [position, _, angle, _] = self.state;
         Ok(Step::new(1.0, position.abs() > TRACK_END || angle.abs() > FALLEN, false))
     }

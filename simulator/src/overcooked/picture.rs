@@ -52,14 +52,9 @@ fn shifted([x, y]: Point, [right, up]: Point, scale: f64) -> Point {
     [x + scale * right, y + scale * up]
 }
 
-fn square(scene: &mut Scene, colour: Colour, centre: Point, side: f64) {
-    let corners = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]];
-    scene.polygon(colour, corners.map(|corner| shifted(centre, corner, side)));
-}
-
 fn fixture(scene: &mut Scene, tile: Tile, centre: Point) {
     if tile != Tile::Floor {
-        square(scene, WOOD, centre, 0.98);
+        scene.square(WOOD, centre, 0.98);
     }
     let supply = match tile {
         Tile::Floor | Tile::Counter => return,
@@ -69,7 +64,7 @@ fn fixture(scene: &mut Scene, tile: Tile, centre: Point) {
             return scene.disc(GREY, centre, 0.3);
         }
         Tile::Hatch => {
-            square(scene, INK, centre, 0.8);
+            scene.square(INK, centre, 0.8);
             let star = (0..10).map(|corner: u8| {
                 let angle = std::f64::consts::PI * (0.5 + 0.2 * f64::from(corner));
                 crate::scene::towards(centre, angle, if corner.is_multiple_of(2) { 0.3 } else { 0.13 })
@@ -80,7 +75,7 @@ fn fixture(scene: &mut Scene, tile: Tile, centre: Point) {
         Tile::Tomatoes => TOMATO,
         Tile::Dishes => WHITE,
     };
-    square(scene, CRATE, centre, 0.8);
+    scene.square(CRATE, centre, 0.8);
     HEAP.into_iter().for_each(|place| scene.disc(supply, shifted(centre, place, 0.19), 0.15));
 }
 

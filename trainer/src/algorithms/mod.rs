@@ -15,6 +15,7 @@ use clap::{Args, Command, ValueEnum};
 use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+use simulator::babyai::Level;
 use simulator::{Field, Spec, Step, overcooked};
 
 use crate::checkpoint::Checkpoint;
@@ -58,6 +59,7 @@ impl AlgorithmChoice {
         let is_bounded = |field: &Field| (field.domain.bounds().1 - field.domain.bounds().0).is_finite();
         match self {
             Self::Bc => (!id.starts_with(overcooked::PREFIX)).then_some("Overcooked's human games"),
+            Self::Dqn | Self::Sac | Self::Vpg if Level::named(id).is_some() => Some("one policy alone"),
             Self::Dqn | Self::Sac if *agents > 1 => Some("one agent alone"),
             Self::Dqn => (actions.len() != 1 || discrete != 1).then_some("one discrete action"),
             Self::Sac => {
@@ -89,8 +91,17 @@ pub(crate) trait Algorithm {
     /// Gathers some experience and learns from it. A run can be stored between any two calls.
     fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics>;
 
-    /// The policy as it stands, with its normaliser.
+    /// The policy as it stands, with its normaliser. Of a pair, it is the receiver.
     fn policy(&self) -> Result<FloatPolicy>;
+
+    fn sender(&self) -> Result<Option<FloatPolicy>> {
+        Ok(None)
+    }
+
+    /// How many numbers an agent remembers from one step to the next.
+    fn memory(&self) -> usize {
+        0
+    }
 
     /// What the engine's own network gives for raw observations: the reference for every export.
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>>;

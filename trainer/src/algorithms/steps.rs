@@ -34,6 +34,12 @@ impl<'a, const FIGURES: usize> Steps<'a, FIGURES> {
     ) -> Result<()> {
         self.batch.clear_for(self.observations);
         batch.iter().for_each(|&index| self.batch.push(self.observations.row(index as usize)));
+        if !self.observations.follows.is_empty() {
+            let follows = |&[before, index]: &[u32; 2]| {
+                index == before + 1 && self.observations.follows[index as usize]
+            };
+            self.batch.follows.extend([false].into_iter().chain(batch.array_windows().map(follows)));
+        }
         let rows = self.network.forward(self.batch.all())?;
         let width = rows.len() / batch.len();
         self.gradient.resize(rows.len(), 0.0);

@@ -14,7 +14,7 @@ use super::file::{self, Entry};
 use super::keys::{canonical, foreign_keys, to_config, to_table};
 use super::{Config, name_of, presets};
 use crate::algorithms::AlgorithmChoice;
-use crate::engine::{Architecture, EngineChoice};
+use crate::engine::{Architecture, EngineChoice, Memory};
 
 const VERSION: i64 = 1;
 const NETWORK: &str = "network";
@@ -53,6 +53,8 @@ const SHAPE: &[&str] = &[
     "separate_critic",
     "hidden",
     "activation",
+    "memory",
+    "memory_size",
     "normalize_observations",
     "gsde",
     "observation_history",
@@ -172,7 +174,7 @@ impl Layers {
             "sac has no convolutions: choose another --algo, or read the pixels as plain numbers with --network mlp"
         );
         let name = name_of(&algorithm);
-        let is_tuned = self.preset.is_none() && has_convolutions == spec.image.is_some();
+        let is_tuned = self.preset.is_none() && (has_convolutions || spec.image.is_none());
         let usual = presets::named(&if has_convolutions { format!("{name}-pixels") } else { name.clone() })?;
         let defaults = usual
             .into_iter()
@@ -191,10 +193,16 @@ impl Layers {
             None if !has_convolutions && config.learning.contrast.is_some() => {
                 bail!("`contrast` needs a `network` that has convolutions")
             }
+            None if config.learning.memory == Memory::None
+                && chosen.contains_key("memory_size")
+                && !chosen.contains_key("memory") =>
+            {
+                bail!("`memory_size` needs `memory`, which is gru or lstm")
+            }
             None => config.validate(),
         };
         check().map_err(|error| self.place(error))?;
-        Ok(config)
+        Ok(crate::babyai::settle(config))
     }
 
     /// Adds the line of a file that set the key with which the message begins.

@@ -8,14 +8,15 @@ mod schedule;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use policy_toolchain::Activation;
-use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags};
+use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags, check_is_plain};
 use serde::{Deserialize, Serialize};
+use simulator::babyai::Dialogue;
 
 use crate::algorithms::{AlgorithmChoice, bc, dqn, off_policy, on_policy, ppo, sac, vpg};
-use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Optimizer};
+use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Memory, Optimizer};
 pub(crate) use layers::{Layers, flags_given};
 pub(crate) use schedule::Schedule;
 
@@ -25,6 +26,7 @@ const MOST_EVALUATION_EPISODES: usize = 10_000;
 const MOST_NOISE_STEPS: usize = 1 << 22;
 const MOST_HIDDEN_LAYERS: usize = 16;
 const WIDEST_LAYER: usize = 4096;
+const LARGEST_MEMORY: usize = 2048;
 
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_display_order = 0)]
@@ -41,7 +43,7 @@ pub(crate) struct Config {
     pub seed: u64,
     /// Environment steps to train for [default: tuned for the environment]
     #[arg(long, value_name = "N", default_value_t = 1_000_000, hide_default_value = true, display_order = 0)]
-    #[arg(alias = "timestep", value_parser = count)]
+    #[arg(aliases = ["timestep", "frames"], value_parser = count)]
     pub steps: u64,
     /// Stop early, once the mean return is clearly at least R
     #[arg(long, value_name = "R", allow_negative_numbers = true, display_order = 0)]
@@ -58,6 +60,9 @@ pub(crate) struct Config {
     /// Seconds between checkpoints
     #[arg(long, value_name = "S", default_value_t = 10.0, hide_short_help = true)]
     pub checkpoint_seconds: f64,
+    /// Starts the name of the run's folder, and of a sender's and a receiver's files [default: the environment's]
+    #[arg(long, hide_short_help = true)]
+    pub name: Option<String>,
     /// Fine-tune: start from the networks of this run's folder or checkpoint
     #[arg(long, value_name = "PATH", hide_short_help = true)]
     pub init_from: Option<PathBuf>,
@@ -181,6 +186,12 @@ pub(crate) struct Learning {
     )]
     #[arg(value_parser = size)]
     pub hidden: Vec<usize>,
+    /// For PPO and A2C, a recurrent layer after the first hidden one
+    #[arg(long, default_value = "none", hide_short_help = true)]
+    pub memory: Memory,
+    /// Its width
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = size, hide_short_help = true)]
+    pub memory_size: usize,
     /// The function after each hidden layer
     #[arg(long, default_value = "relu", hide_short_help = true)]
     pub activation: HiddenActivation,
@@ -313,7 +324,18 @@ impl Config {
         );
         ensure!((0.0..=1.0).contains(gamma), "`gamma` must be from 0 to 1");
         ensure!(self.gate.max_loss.is_none_or(|loss| loss >= 0.0), "`max_loss` must not be negative");
+        ensure!(
+            (1..=LARGEST_MEMORY).contains(&self.learning.memory_size),
+            "`memory_size` must be from 1 to {LARGEST_MEMORY}"
+        );
+        ensure!(
+            self.learning.memory == Memory::None
+                || [AlgorithmChoice::Ppo, AlgorithmChoice::A2c].contains(&self.algo),
+            "`memory` is for ppo and a2c: the other algorithms can have an `observation_history`"
+        );
+        self.name.iter().try_for_each(|name| check_is_plain(name).context("`name` cannot name a file"))?;
         self.overcooked.validate()?;
+        crate::babyai::validate(self)?;
         match self.algo {
             AlgorithmChoice::Bc => Ok(()),
             AlgorithmChoice::Ppo => self.on_policy.validate(*envs).and(self.ppo.validate()),
@@ -322,6 +344,11 @@ impl Config {
             AlgorithmChoice::Vpg => self.on_policy.validate(*envs).and(self.vpg.validate()),
             AlgorithmChoice::Sac => self.off_policy.validate().and(self.sac.validate()),
         }
+    }
+
+    /// The level and the protocol, if the run trains a sender and a receiver.
+    pub(crate) fn dialogue(&self) -> Option<Dialogue> {
+        Dialogue::named(self.env.as_deref()?, self.setup.setup().protocol)
     }
 
     /// The share of the run that `steps` are.

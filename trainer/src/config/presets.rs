@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use simulator::babyai::Level;
 use simulator::internal::{benchmark_tasks, suggestion};
 use simulator::overcooked;
 use toml::Table;
@@ -27,7 +28,8 @@ static PRESETS: LazyLock<Table> = LazyLock::new(|| {
         "suite",
         "suite-robots",
         "suite-pixels",
-        "overcooked"
+        "overcooked",
+        "memory"
     )
     .parse()
     .expect("a test reads every preset")
@@ -52,10 +54,10 @@ pub(crate) fn named(name: &str) -> Result<Table> {
 
 /// A Gymnasium task takes the values of its native twin, and a benchmark task that we have not tuned those of its suite.
 pub(crate) fn tuned(algorithm: &str, env: &str) -> Option<Table> {
-    if env.starts_with(overcooked::PREFIX) {
-        return named(&format!("{algorithm}-{env}"))
-            .or_else(|_| named(&format!("{algorithm}-overcooked")))
-            .ok();
+    let family =
+        env.starts_with(overcooked::PREFIX).then_some("overcooked").or(Level::named(env).map(|_| "babyai"));
+    if let Some(family) = family {
+        return [env, family].into_iter().find_map(|name| named(&format!("{algorithm}-{name}")).ok());
     }
     if let Ok(native) = simulator::make(env.strip_prefix("gym:").unwrap_or(env)) {
         return named(&format!("{algorithm}-{}", native.spec().id)).ok();
@@ -97,8 +99,10 @@ mod tests {
             let setup = Setup { encoding: Some(view), ..Setup::default() };
             Task::open(overcooked::IDS[0], setup, &Default::default()).unwrap().spec().clone()
         };
-        let kitchens = [View::Features, View::Grid].map(kitchen).into_iter().filter(|_| id.is_empty());
-        specs.concat().into_iter().chain(kitchens).collect()
+        let level = simulator::make("BabyAI-GoToObj-v0").unwrap().spec();
+        let research =
+            [kitchen(View::Features), kitchen(View::Grid), level].into_iter().filter(|_| id.is_empty());
+        specs.concat().into_iter().chain(research).collect()
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use simulator::babyai::Level;
 use simulator::{Image, Spec, overcooked};
 
 use super::conv_net::{ConvNet, Layer, POOLING, Product, Slide, Start, Weighted};
@@ -27,6 +28,8 @@ pub(crate) enum Architecture {
     Gridnet,
     // Carroll and others, 2019.
     Overcooked,
+    // Unger and Bruni, 2020.
+    Film,
 }
 
 impl Architecture {
@@ -34,6 +37,8 @@ impl Architecture {
     pub(crate) fn for_task(self, spec: &Spec) -> Result<Self> {
         Ok(match (self, spec.image) {
             (Self::Auto | Self::Mlp, None) => Self::Mlp,
+            (Self::Film, _) if Level::named(&spec.id).is_some() => self,
+            (Self::Film, _) => bail!("`network` cannot be film, which is for BabyAI"),
             (Self::Auto, Some(_)) if spec.id.starts_with(overcooked::PREFIX) => Self::Overcooked,
             (Self::Auto, Some(image)) if image.height.min(image.width) < SMALLEST_SIDE_FOR_NATURE => {
                 Self::Microrts
@@ -119,7 +124,7 @@ impl Builder {
             layers.iter().map(each).collect()
         };
         match architecture {
-            Architecture::Auto | Architecture::Mlp => Vec::new(),
+            Architecture::Auto | Architecture::Mlp | Architecture::Film => Vec::new(),
             Architecture::Nature => plain(self, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]]),
             Architecture::Small => plain(self, &[[16, 8, 4], [32, 4, 2]]),
             Architecture::Microrts => plain(self, &[[16, 3, 2], [32, 2, 1]]),

@@ -10,7 +10,7 @@ use simulator::internal::Frame;
 use simulator::{Field, Image, Spec};
 use tch::{Device, Kind, Tensor};
 
-use super::conv_net::{Layer, Product};
+use super::conv_net::{ConvNet, Layer, Product};
 use super::*;
 use crate::config::Config;
 use crate::oracle::{activated, assert_close, assert_descended, doubles};

@@ -8,29 +8,35 @@ mod conv_net;
 #[cfg(test)]
 pub(crate) mod conv_tests;
 mod device;
+mod film;
 mod mlp;
 mod native;
 mod optimizer;
+mod recurrent;
+#[cfg(test)]
+mod recurrent_tests;
+mod sequences;
 mod shape;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "torch")]
 mod torch;
+mod turns;
 
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::observations::Rows;
 pub(crate) use architectures::Architecture;
-use conv_net::ConvNet;
 pub(crate) use device::DeviceChoice;
 pub(crate) use mlp::Mlp;
 use native::InstructionSet;
 pub(crate) use optimizer::{DEFAULT_EPSILON, Descent, Optimizer, Scalar};
+pub(crate) use recurrent::Memory;
 pub(crate) use shape::Shape;
 
 /// From this many parameters on, libtorch's products make up for the cost of calling it.
@@ -51,7 +57,12 @@ pub(crate) trait Network: Any + Send + Sync {
     /// Writes a row of `outputs` for each row of `inputs`.
     fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()>;
 
-    /// [`Self::infer`], remembering what one [`Self::descend`] or [`Self::input_gradient`] needs.
+    /// [`Self::infer`], also writing what a recurrent network remembers after each row.
+    fn advance(&self, inputs: Rows, outputs: &mut [f32], _memory: &mut [f32]) -> Result<()> {
+        self.infer(inputs, outputs)
+    }
+
+    /// [`Self::infer`], keeping what one [`Self::descend`] or [`Self::input_gradient`] needs.
     fn forward(&mut self, inputs: Rows) -> Result<&[f32]>;
 
     /// One step on the loss that has this gradient at the outputs of the last `forward`. Returns the
@@ -59,10 +70,14 @@ pub(crate) trait Network: Any + Send + Sync {
     fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32>;
 
     /// The same loss's gradient at these columns of the inputs. The network does not change.
-    fn input_gradient(&mut self, output_gradient: &[f32], columns: Range<usize>) -> Result<&[f32]>;
+    fn input_gradient(&mut self, _output_gradient: &[f32], _columns: Range<usize>) -> Result<&[f32]> {
+        bail!("only a dense network has a gradient at its inputs")
+    }
 
     /// Moves the parameters the share `rate` of the way to those of a network of the same shape.
-    fn follow(&mut self, leader: &dyn Network, rate: f32) -> Result<()>;
+    fn follow(&mut self, _leader: &dyn Network, _rate: f32) -> Result<()> {
+        bail!("this kind of network cannot follow another")
+    }
 
     fn state(&self) -> Result<NetworkState>;
 }
@@ -109,7 +124,7 @@ impl Engine {
             #[cfg(feature = "torch")]
             true => torch::resolve(device, parameters).map(Self::Torch),
             #[cfg(not(feature = "torch"))]
-            true => anyhow::bail!(
+            true => bail!(
                 "this trainer was built without libtorch: leave out --engine and --device, or install it with --features torch"
             ),
         }
@@ -141,13 +156,13 @@ impl Engine {
         }
     }
 
-    /// How many copies of an environment to play as one batch. It changes no result. A remote batch
-    /// costs one message, however large it is.
-    pub(crate) fn group_size(&self, envs: usize, are_remote: bool) -> usize {
+    /// How many copies of an environment to play as one batch. It changes no result. A batch `is_dear`
+    /// if it costs much however small it is, as a message to another process does.
+    pub(crate) fn group_size(&self, envs: usize, is_dear: bool) -> usize {
         match self {
             #[cfg(feature = "torch")]
             Self::Torch(_) => envs,
-            Self::Native(_) if are_remote => envs.div_ceil(rayon::current_num_threads()),
+            Self::Native(_) if is_dear => envs.div_ceil(rayon::current_num_threads()),
             Self::Native(_) => (envs / rayon::current_num_threads()).clamp(1, LARGEST_NATIVE_GROUP),
         }
     }
@@ -160,12 +175,15 @@ impl Engine {
         })
     }
 
-    #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
-    fn convolutional_network(&self, shape: &ConvNet, state: &NetworkState) -> Result<Box<dyn Network>> {
-        match *self {
+    /// One that is not plain dense layers.
+    fn other_network(&self, shape: &Shape, state: &NetworkState) -> Result<Box<dyn Network>> {
+        match (*self, shape) {
             #[cfg(feature = "torch")]
-            Self::Torch(device) => Ok(Box::new(torch::ConvolutionalNetwork::new(shape, state, device)?)),
-            Self::Native(_) => anyhow::bail!("the native engine has no convolutions"),
+            (Self::Torch(device), _) => Ok(Box::new(torch::ShardedNetwork::new(shape, state, device)?)),
+            (Self::Native(instructions), Shape::Recurrent(net)) if let Shape::Dense(front) = &*net.front => {
+                Ok(Box::new(native::NativeRecurrent::new(net, front, state, instructions)))
+            }
+            (Self::Native(_), _) => bail!("the native engine has no convolutions"),
         }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Group {
     /// Then the other groups keep the other threads busy.
     is_one_of_many: bool,
     slots: Vec<Slot>,
-    observations: Observations,
+    pub(super) observations: Observations,
     /// The latest step's actions, within their bounds.
     applied: Vec<f32>,
     /// The share of the run that episodes which start now are told of.
@@ -45,6 +45,9 @@ pub(super) struct Slot {
     /// A checkpoint may keep them in a tensor instead.
     pub actions: Vec<f32>,
     total_reward: f64,
+    /// A sender's turns, which do not count in the episode's length.
+    #[serde(default)]
+    speeches: usize,
 }
 
 pub(super) struct Ending {
@@ -65,6 +68,7 @@ impl Group {
                 progress: 0.0,
                 actions: Vec::new(),
                 total_reward: 0.0,
+                speeches: 0,
             }
         };
         let mut group = Self {
@@ -92,6 +96,11 @@ impl Group {
     /// One row for each agent of each copy.
     pub(crate) fn observations(&self) -> &Observations {
         &self.observations
+    }
+
+    /// Sets what each agent remembers, until its episode ends.
+    pub(crate) fn remember(&mut self, memory: &[f32]) {
+        self.observations.memory.copy_from_slice(memory);
     }
 
     /// How many numbers a copy's agents act with.
@@ -141,6 +150,7 @@ impl Group {
             let slot = &mut self.slots[copy];
             slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
             slot.total_reward += step.reward;
+            slot.speeches += usize::from(step.is_speech);
             let env = self.batch.env(copy);
             self.observations.complete(copy, env);
             for agent in (0..agents).filter(|&agent| env.obeys(agent)) {
@@ -149,7 +159,8 @@ impl Group {
                 stepped(row, own, self.observations.row(row));
             }
             if step.is_last() {
-                let return_and_length = [slot.total_reward, (slot.actions.len() / outputs) as f64];
+                let return_and_length =
+                    [slot.total_reward, (slot.actions.len() / outputs - slot.speeches) as f64];
                 self.endings.push(Ending { round: self.rounds, return_and_length });
                 self.restart(copy)?;
             }
@@ -176,7 +187,8 @@ impl Group {
         let slot = &mut self.slots[copy];
         (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
         slot.actions.clear();
-        slot.progress = self.progress;
+        (slot.progress, slot.speeches) = (self.progress, 0);
+        self.observations.forget(copy);
         self.batch.env(copy).coach(slot.progress);
         checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
         self.observations.complete(copy, self.batch.env(copy));

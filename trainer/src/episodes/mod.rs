@@ -16,6 +16,7 @@ pub(crate) use group::Group;
 use group::Slot;
 
 const RECENT_EPISODES: usize = 100;
+const MEMORY: &str = "episodes.memory";
 
 pub(crate) struct Episodes {
     groups: Vec<Group>,
@@ -68,6 +69,11 @@ impl Episodes {
         all
     }
 
+    /// Gives each agent a blank memory of this length.
+    pub(crate) fn add_memory(&mut self, width: usize) {
+        self.groups.iter_mut().for_each(|group| group.observations.add_memory(width));
+    }
+
     /// What is being observed, in a form to compare.
     fn fingerprint(&self) -> (Vec<f32>, Vec<u64>) {
         let observations = self.observations();
@@ -102,6 +108,12 @@ impl Episodes {
         (!recent.is_empty()).then(|| [mean(0), mean(1)])
     }
 
+    /// Of the latest episodes. It is NaN until one has ended.
+    pub(crate) fn recent_share_rewarded(&self) -> f32 {
+        let recent = &self.totals.recent;
+        recent.iter().filter(|[total, _]| *total > 0.0).count() as f32 / recent.len() as f32
+    }
+
     /// Lets `play` step the groups, each as often as the others, and then counts what they did.
     /// Only the last group can be smaller than the first.
     pub(crate) fn play<T>(&mut self, play: impl FnOnce(&mut [Group]) -> Result<T>) -> Result<T> {
@@ -123,6 +135,9 @@ impl Episodes {
         let action_counts = slots.iter().map(|slot| slot.actions.len()).collect();
         let actions = slots.iter_mut().flat_map(|slot| std::mem::take(&mut slot.actions));
         checkpoint.put_tensor("episodes.actions", actions.collect())?;
+        if let memory @ [_, ..] = &self.observations().memory[..] {
+            checkpoint.put_tensor(MEMORY, memory.into())?;
+        }
         let (observations, frames) = self.fingerprint();
         checkpoint.put(
             "episodes",
@@ -143,8 +158,13 @@ impl Episodes {
             slots.len() == self.groups.iter().map(Group::copies).sum::<usize>(),
             "it has another number of environments than the config"
         );
-        let (mut slots, mut are_whole) = (slots.into_iter(), true);
+        let memory = match self.observations().memory.len() {
+            0 => Vec::new(),
+            length => checkpoint.tensor(MEMORY, length)?,
+        };
+        let (mut slots, mut memory, mut are_whole) = (slots.into_iter(), memory.into_iter(), true);
         for group in &mut self.groups {
+            group.observations.memory.iter_mut().zip(&mut memory).for_each(|(own, stored)| *own = stored);
             are_whole &= group.replay(&mut slots)?;
         }
         self.totals = totals;

@@ -1,59 +1,130 @@
 //! Writes a trained policy as ONNX and as a gated `.policy`, and scores it.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    FloatAgent, HostAgent, Purpose, Score, export_onnx, play_all, write_atomically,
+    Agent, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all, write_atomically,
 };
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
-use simulator::Error;
-use simulator::internal::EnvFactory;
+use simulator::babyai::{Origin, Role};
+use simulator::internal::{EnvFactory, Setup};
+use simulator::{Env, Error};
+use xxhash_rust::xxh64::xxh64;
 
 use super::Interrupt;
-use super::folder::Folder;
+use super::folder::{Exports, Folder};
+use super::ground::{Ground, Learned};
 use super::progress::Progress;
+use crate::babyai;
 use crate::config::Config;
 
 pub(super) struct Exported {
+    /// Of a pair, it is the sender's unless that passed.
     pub verdict: Verdict,
-    pub mean_return: f64,
+    pub score: Score,
     pub float_mean_return: f64,
 }
 
-pub(super) fn export(
-    policy: &FloatPolicy,
-    Config { gate, monitoring, .. }: &Config,
-    make: &EnvFactory,
-    folder: &Folder,
-    progress: &Progress,
-    interrupt: &Interrupt,
-) -> Result<Exported> {
-    // Each episode makes its own environment, so this is a prompt place to stop.
-    let make = &|| match interrupt.has_come() {
-        true => Err(Error::Other(format!("interrupted; finish with {}", interrupt.resume_flags).into())),
-        false => make(),
-    };
-    // First, so that the float policy is kept whatever the gate says.
-    write_atomically(&folder.onnx(), &export_onnx(policy)?)?;
+pub(super) struct Exporter<'a> {
+    pub config: &'a Config,
+    pub ground: &'a Ground<'a>,
+    pub folder: &'a Folder,
+    pub progress: &'a Progress,
+    pub interrupt: &'a Interrupt<'a>,
+}
 
-    progress.say("quantizing, and checking the result against the float policy");
-    let mut options = QuantizeOptions::with_env(make);
-    gate.apply(&mut options);
-    let quantized = quantize(policy, &options)?;
-    progress.say(&quantized);
-    write_atomically(&folder.report(), quantized.report_json().as_bytes())?;
-    if quantized.policy_file().is_err() && folder.policy().exists() {
-        progress.say(format!("the policy from before is now {}", folder.set_policy_aside()?.display()));
+impl Exporter<'_> {
+    pub(super) fn export(&self, learned: Learned) -> Result<Exported> {
+        let (files, in_floats) = (self.folder.exports(self.config), self.ground.court(&learned));
+        // First, so that the float policy is kept whatever the gate says.
+        let mut language = 0;
+        for (policy, files) in
+            [&learned.policy].into_iter().chain(learned.sender.iter().map(|(_, sender)| sender)).zip(&files)
+        {
+            let onnx = export_onnx(policy)?;
+            language = xxh64(&onnx, language);
+            write_atomically(&files.onnx, &onnx)?;
+        }
+        let (mut policy, mut make, mut senders_verdict) = (learned.policy, &*in_floats, Verdict::Passed);
+        let with_quantized_sender;
+        if let Some((dialogue, sender)) = learned.sender {
+            let Config { seed, steps: frames, .. } = *self.config;
+            let origin = Origin {
+                name: babyai::name(self.config, dialogue).into(),
+                seed,
+                frames,
+                language: format!("{language:016x}"),
+            };
+            let setup = |role, sample_actions| Setup {
+                protocol: Some(dialogue.protocol),
+                role: Some(role),
+                origin: Some(origin.clone()),
+                sample_actions,
+                ..Setup::default()
+            };
+            policy = policy.set_up(setup(Role::Receiver, self.ground.task.setup().sample_actions));
+            let with_receiver = babyai::beside(dialogue, Role::Sender, babyai::in_floats(policy.clone()));
+            let file;
+            (file, senders_verdict) = self.gate(
+                &sender.set_up(setup(Role::Sender, false)),
+                "the sender",
+                &with_receiver,
+                &files[1],
+            )?;
+            with_quantized_sender =
+                babyai::beside(dialogue, Role::Receiver, Target::Host.hire(Arc::new(file), false));
+            make = &with_quantized_sender;
+        }
+        let (file, verdict) =
+            self.gate(&policy, if files.len() > 1 { "the receiver" } else { "the policy" }, make, &files[0])?;
+        Ok(Exported {
+            verdict: if senders_verdict == Verdict::Passed || verdict == Verdict::Refused {
+                verdict
+            } else {
+                senders_verdict
+            },
+            score: self.score(make, &HostAgent::set_up(file.model(), &file.setup()?))?,
+            float_mean_return: self.score(&in_floats, &FloatAgent::new(&policy))?.mean_return,
+        })
     }
-    let file = quantized.policy_file().with_context(|| {
-        format!("{} was not written (resume with {})", folder.policy().display(), gate.remedies(true))
-    })?;
-    write_atomically(&folder.policy(), file.bytes())?;
 
-    let seeds = || (0..monitoring.scored_episodes).map(|index| Purpose::Report.seed(index));
-    Ok(Exported {
-        verdict: quantized.verdict(),
-        mean_return: Score::new(&play_all(make, &HostAgent::set_up(file.model(), &file.setup()?), seeds())?)
-            .mean_return,
-        float_mean_return: Score::new(&play_all(make, &FloatAgent::new(policy), seeds())?).mean_return,
-    })
+    /// Each episode makes its own environment, so this is a prompt place to stop.
+    fn unless_interrupted(&self, make: &EnvFactory) -> Result<Box<dyn Env>, Error> {
+        match self.interrupt.has_come() {
+            true => {
+                Err(Error::Other(format!("interrupted; finish with {}", self.interrupt.resume_flags).into()))
+            }
+            false => make(),
+        }
+    }
+
+    fn gate(
+        &self,
+        policy: &FloatPolicy,
+        whom: &str,
+        make: &EnvFactory,
+        files: &Exports,
+    ) -> Result<(PolicyFile, Verdict)> {
+        let (gate, progress, make) = (&self.config.gate, self.progress, || self.unless_interrupted(make));
+        progress.say(format!("quantizing {whom}, and checking the result against the floats"));
+        let mut options = QuantizeOptions::with_env(&make);
+        gate.apply(&mut options);
+        let quantized = quantize(policy, &options)?;
+        progress.say(&quantized);
+        write_atomically(&files.report, quantized.report_json().as_bytes())?;
+        if quantized.policy_file().is_err() && files.policy.exists() {
+            progress.say(format!("{whom} from before is now {}", files.set_policy_aside()?.display()));
+        }
+        let refusal =
+            || format!("{} was not written (resume with {})", files.policy.display(), gate.remedies(true));
+        let file = quantized.policy_file().with_context(refusal)?;
+        write_atomically(&files.policy, file.bytes())?;
+        Ok((file.clone(), quantized.verdict()))
+    }
+
+    fn score(&self, make: &EnvFactory, agent: &(impl Agent + Clone + Sync)) -> Result<Score> {
+        let seeds = (0..self.config.monitoring.scored_episodes).map(|index| Purpose::Report.seed(index));
+        Ok(Score::new(&play_all(&|| self.unless_interrupted(make), agent, seeds)?))
+    }
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use policy_toolchain::internal::{Cook, MODEL, PARTNER, write_atomically};
+use simulator::babyai::Role;
 
+use crate::babyai;
 use crate::config::Config;
 
 const CONFIG: &str = "config.toml";
@@ -27,6 +29,26 @@ pub(super) struct Folder {
     _lock: File,
 }
 
+/// Where one policy's files go.
+pub(super) struct Exports {
+    pub policy: PathBuf,
+    pub onnx: PathBuf,
+    pub report: PathBuf,
+    /// What the name of a policy that is set aside starts with.
+    aside: String,
+}
+
+impl Exports {
+    /// Left in place, an earlier export would pass for the result of the files beside it.
+    pub(super) fn set_policy_aside(&self) -> Result<PathBuf> {
+        let mut names =
+            (1..).map(|number| self.policy.with_file_name(format!("{}-{number}.policy", self.aside)));
+        let path = names.find(|path| !path.exists()).expect("the names do not end");
+        fs::rename(&self.policy, &path).with_context(|| format!("cannot make {}", path.display()))?;
+        Ok(path)
+    }
+}
+
 impl Folder {
     /// Without `out`, it is a new one in `parent`.
     pub(super) fn create(out: Option<&Path>, parent: &Path, config: &Config) -> Result<Self> {
@@ -38,11 +60,12 @@ impl Folder {
             format!("cannot make a folder for the run at {}", out.unwrap_or(parent).display())
         })?;
         let folder = Self::lock(&path)?;
-        if let Some(name) =
-            [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, ONNX, REPORT, PARTNER]
-                .iter()
-                .find(|name| path.join(name).exists())
-        {
+        let exports =
+            folder.exports(config).into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
+        let own = [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, PARTNER]
+            .map(|name| path.join(name));
+        if let Some(found) = own.into_iter().chain(exports).find(|path| path.exists()) {
+            let name = found.file_name().unwrap_or_default().display();
             bail!(
                 "{0} already holds another run ({name}): choose another --out, or continue it with --resume {0}",
                 path.display()
@@ -96,24 +119,22 @@ impl Folder {
         self.path.join(CURVE)
     }
 
-    pub(super) fn policy(&self) -> PathBuf {
-        self.path.join(MODEL)
-    }
-
-    pub(super) fn onnx(&self) -> PathBuf {
-        self.path.join(ONNX)
-    }
-
-    pub(super) fn report(&self) -> PathBuf {
-        self.path.join(REPORT)
-    }
-
-    /// Left in place, an earlier export would pass for the result of the files beside it.
-    pub(super) fn set_policy_aside(&self) -> Result<PathBuf> {
-        let mut names = (1..).map(|number| self.path.join(format!("earlier-{number}.policy")));
-        let path = names.find(|path| !path.exists()).expect("the names do not end");
-        fs::rename(self.policy(), &path).with_context(|| format!("cannot make {}", path.display()))?;
-        Ok(path)
+    /// Those of the run's policy, or of its receiver and then its sender.
+    pub(super) fn exports(&self, config: &Config) -> Vec<Exports> {
+        let exports = |names: [&str; 3], aside: String| {
+            let [policy, onnx, report] = names.map(|name| self.path.join(name));
+            Exports { policy, onnx, report, aside }
+        };
+        let Some(dialogue) = config.dialogue() else {
+            return vec![exports([MODEL, ONNX, REPORT], "earlier".into())];
+        };
+        let of_role = |role| {
+            let stem = format!("{}-{role}", babyai::name(config, dialogue));
+            let [policy, onnx, report] =
+                [".policy", ".onnx", &format!("-{REPORT}")].map(|ending| format!("{stem}{ending}"));
+            exports([&policy, &onnx, &report], format!("earlier-{role}"))
+        };
+        Role::BOTH.map(of_role).into()
     }
 
     pub(super) fn write_config(&self, config: &Config) -> Result<()> {
@@ -177,7 +198,8 @@ pub(super) fn make_parent(path: &Path) -> Result<()> {
 fn create_unique(parent: &Path, config: &Config) -> std::io::Result<PathBuf> {
     let env =
         config.env.as_deref().unwrap_or_default().replace(|letter: char| !letter.is_alphanumeric(), "-");
-    let stem = format!("{env}-seed{}-{}", config.seed, jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let name = config.name.as_ref().unwrap_or(&env);
+    let stem = format!("{name}-seed{}-{}", config.seed, jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     fs::create_dir_all(parent)?;
     let mut path = parent.join(&stem);
     for attempt in 2.. {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::internal::{MODEL, PARTNER};
 
 use super::folder::{Folder, write_with_folders};
-use super::{Ground, Interrupt, Progress, Session, export};
+use super::{Exporter, Ground, Interrupt, Progress, Session};
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
 
@@ -40,6 +40,8 @@ pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()>
     folder.write_config(&config)?;
     folder.keep_partner(ground.partner.as_ref())?;
     let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
-    export::export(&policy, &config, &|| ground.task.make(), &folder, &Progress::new(false), &interrupt)
+    let (progress, interrupt) = (&Progress::new(false), &interrupt);
+    Exporter { config: &config, ground: &ground, folder: &folder, progress, interrupt }
+        .export(policy)
         .map(drop)
 }

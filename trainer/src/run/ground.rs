@@ -6,12 +6,14 @@ use anyhow::{Result, bail, ensure};
 use policy_toolchain::FloatPolicy;
 use policy_toolchain::internal::{Cook, fold_adapter};
 use rand::Rng;
-use simulator::internal::{Adapter, Task, penalizing_jerks};
+use simulator::babyai::{Dialogue, Role};
+use simulator::internal::{Adapter, EnvFactory, Task, penalizing_jerks};
 use simulator::{Env, Error, Field, Spec};
 
-use crate::algorithms::AlgorithmChoice;
+use crate::algorithms::{Algorithm, AlgorithmChoice};
+use crate::babyai;
 use crate::config::Config;
-use crate::engine::{Architecture, Engine, Mlp};
+use crate::engine::{Architecture, Engine, Memory, Mlp};
 use crate::episodes::Episodes;
 
 pub(super) struct Ground<'a> {
@@ -50,7 +52,7 @@ impl<'a> Ground<'a> {
     /// What is to compute the networks.
     pub(super) fn engine(&self, config: &Config) -> Result<Engine> {
         let Spec { observations, actions, image, .. } = self.adapter.spec();
-        if image.is_some() {
+        if image.is_some() || config.learning.network == Architecture::Film {
             return Engine::choose_for_convolutions(config.engine, config.device);
         }
         Engine::choose(
@@ -93,16 +95,37 @@ impl<'a> Ground<'a> {
         // While one half's pictures go through the network, the other half's games step. It is a
         // fixed share, as libtorch's sums depend on the size of a batch.
         let is_halved = self.adapter.encoding.spec.image.is_some() && config.algo != AlgorithmChoice::Dqn;
-        let group_size =
-            if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, self.task.is_remote()) };
+        let is_dear =
+            self.task.is_remote() || config.learning.memory != Memory::None || config.dialogue().is_some();
+        let group_size = if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, is_dear) };
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
         let prepare = |env| self.adapter.adapt_as_bytes(penalizing_jerks(env, config.jerk_penalty));
         let make = |copies| Ok(self.task.copies(copies, processes)?.into_iter().map(prepare).collect());
         Episodes::new(make, envs, group_size, rng)
     }
 
-    /// What the networks have learned, as a policy for the task itself.
-    pub(super) fn fold(&self, learned: FloatPolicy) -> FloatPolicy {
-        fold_adapter(learned, &self.adapter, self.task.setup())
+    /// What the networks have learned, as policies for the task itself.
+    pub(super) fn learned(&self, algorithm: &dyn Algorithm, config: &Config) -> Result<Learned> {
+        let (policy, setup) = (algorithm.policy()?, self.task.setup());
+        Ok(match config.dialogue().zip(algorithm.sender()?) {
+            None => Learned { policy: fold_adapter(policy, &self.adapter, setup), sender: None },
+            pair => Learned { policy: policy.set_up(setup.clone()), sender: pair },
+        })
     }
+
+    /// Makes the environments that judge a float policy.
+    pub(super) fn court(&self, learned: &Learned) -> Box<EnvFactory<'_>> {
+        match learned.sender.clone() {
+            Some((dialogue, sender)) => {
+                Box::new(babyai::beside(dialogue, Role::Receiver, babyai::in_floats(sender)))
+            }
+            None => Box::new(|| self.task.make()),
+        }
+    }
+}
+
+pub(super) struct Learned {
+    /// Of a pair, it is the receiver.
+    pub policy: FloatPolicy,
+    pub sender: Option<(Dialogue, FloatPolicy)>,
 }

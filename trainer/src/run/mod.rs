@@ -29,6 +29,7 @@ use crate::checkpoint::Checkpoint;
 use crate::config::{Layers, name_of};
 use crate::engine::{Architecture, Engine};
 use crate::overcooked;
+use export::Exporter;
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{holds_run, write_with_folders};
@@ -76,8 +77,11 @@ impl Interrupt<'_> {
 pub struct Outcome {
     /// The run's folder.
     pub run_dir: PathBuf,
-    /// The `.policy` file.
+    /// The `.policy` file. Of a sender and a receiver, it is the receiver's.
     pub policy: PathBuf,
+    /// The sender's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<PathBuf>,
     /// What computed the networks.
     pub engine: String,
     /// Where it computed them.
@@ -88,6 +92,11 @@ pub struct Outcome {
     pub train_seconds: f64,
     /// Of the quantized policy, on `scored_episodes` episodes that played no part in making or choosing it.
     pub mean_return: f64,
+    /// The steps in those episodes.
+    pub mean_length: f64,
+    /// The share of them in which a sender and a receiver succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub success_rate: Option<f64>,
     /// Of the float policy, on the same episodes.
     pub float_mean_return: f64,
     /// What the gate concluded.
@@ -101,6 +110,15 @@ impl fmt::Display for Outcome {
             "trained      {} steps in {:.1} s, with {} on {}",
             self.steps, self.train_seconds, self.engine, self.device
         )?;
+        if let Some((sender, rate)) = self.sender.as_ref().zip(self.success_rate) {
+            writeln!(
+                f,
+                "return       {:.3} quantized, {:.3} in floats, on fresh episodes",
+                self.mean_return, self.float_mean_return
+            )?;
+            writeln!(f, "success      {:.1}%, in {:.1} steps an episode", 100.0 * rate, self.mean_length)?;
+            return write!(f, "sender       {}\nreceiver     {}", sender.display(), self.policy.display());
+        }
         writeln!(
             f,
             "return       {:.1} quantized, {:.1} in floats, on fresh episodes",
@@ -192,6 +210,10 @@ fn run(
         !(extras.render && ground.task.is_remote()),
         "only native environments can be shown: leave out --render"
     );
+    ensure!(
+        config.dialogue().is_none() || !(extras.render || extras.model_save_path.is_some()),
+        "--render and --model-save-path are for one policy: `trainer test` shows a pair, and --out and --name place its files"
+    );
     let mut progress = Progress::new(options.quiet);
     let folder = match resumed {
         Some(folder) => session.restore(&folder, &progress).map(|()| folder)?,
@@ -228,19 +250,25 @@ fn run(
         shared_log::append(path, &rows, options.resume.is_some())?;
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
-    let policy = session.into_policy(&folder, &progress)?;
-    let exported = export::export(&policy, config, &|| ground.task.make(), &folder, &progress, &interrupt)?;
+    let learned = session.into_policy(&folder, &progress)?;
+    let exported = Exporter { config, ground, folder: &folder, progress: &progress, interrupt: &interrupt }
+        .export(learned)?;
+    let mut files = folder.exports(config).into_iter().map(|files| files.policy);
+    let (policy, sender) = (files.next().expect("there is a policy"), files.next());
     if let Some(path) = &extras.model_save_path {
-        write_with_folders(path, &std::fs::read(folder.policy())?)?;
+        write_with_folders(path, &std::fs::read(&policy)?)?;
     }
     Ok(Outcome {
         run_dir: folder.path().to_owned(),
-        policy: folder.policy(),
+        policy,
+        success_rate: sender.is_some().then(|| exported.score.share_ended()),
+        sender,
         engine: engine_name,
         device,
         steps,
         train_seconds,
-        mean_return: exported.mean_return,
+        mean_return: exported.score.mean_return,
+        mean_length: exported.score.mean_length,
         float_mean_return: exported.float_mean_return,
         gate: exported.verdict,
     })

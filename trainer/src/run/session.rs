@@ -3,15 +3,16 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use policy_toolchain::QuantizeOptions;
 use policy_toolchain::internal::check_budget;
-use policy_toolchain::{FloatPolicy, QuantizeOptions};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+use simulator::babyai::Role;
 
 use super::Interrupt;
 use super::folder::Folder;
-use super::ground::Ground;
+use super::ground::{Ground, Learned};
 use super::log::{self, Lengths, Log};
 use super::progress::Progress;
 use super::selection::{Selection, merit};
@@ -44,8 +45,9 @@ struct State {
 impl<'a> Session<'a> {
     pub(super) fn new(config: &'a Config, engine: Engine, ground: &'a Ground<'a>) -> Result<Self> {
         let mut rng = Pcg64::seed_from_u64(config.seed);
-        let episodes = ground.episodes(config, engine, &mut rng)?;
+        let mut episodes = ground.episodes(config, engine, &mut rng)?;
         let algorithm = algorithms::start(config, episodes.spec(), engine, rng)?;
+        episodes.add_memory(algorithm.memory());
         Ok(Self {
             config,
             ground,
@@ -75,9 +77,20 @@ impl<'a> Session<'a> {
         let mut options = QuantizeOptions::with_observations(&[]);
         self.config.gate.apply(&mut options);
         let hidden = &self.config.learning.hidden;
-        let failure =
-            || format!("`hidden` = {hidden:?} does not fit the chip: narrow it, or keep less history");
-        check_budget(&self.ground.fold(self.algorithm.policy()?), &options).with_context(failure)
+        let Learned { policy, sender } = self.learned()?;
+        let Some((_, sender)) = sender else {
+            let failure =
+                || format!("`hidden` = {hidden:?} does not fit the chip: narrow it, or keep less history");
+            return check_budget(&policy, &options).with_context(failure);
+        };
+        Role::BOTH.iter().zip([policy, sender]).try_for_each(|(role, policy)| {
+            check_budget(&policy, &options)
+                .with_context(|| format!("the {role} does not fit the chip with `hidden` = {hidden:?}"))
+        })
+    }
+
+    fn learned(&self) -> Result<Learned> {
+        self.ground.learned(self.algorithm.as_ref(), self.config)
     }
 
     pub(super) fn steps(&self) -> u64 {
@@ -94,7 +107,7 @@ impl<'a> Session<'a> {
         }
         let Some(path) = folder.checkpoints()?.pop() else {
             ensure!(
-                !folder.onnx().exists() && !folder.policy().exists(),
+                !folder.exports(self.config).iter().any(|files| files.onnx.exists() || files.policy.exists()),
                 "{} has a finished policy but no checkpoint to continue from: start a new run with --config {}",
                 folder.path().display(),
                 folder.config().display()
@@ -199,22 +212,22 @@ impl<'a> Session<'a> {
 
     fn update(&mut self, folder: &Folder, log: &mut Log) -> Result<()> {
         let (start, steps_before, monitoring) = (Instant::now(), self.steps(), &self.config.monitoring);
-        let metrics = self
+        let mut metrics = self
             .algorithm
             .iterate(&mut self.episodes)
             .with_context(|| format!("after step {steps_before}"))?;
         self.state.train_seconds += start.elapsed().as_secs_f64();
         self.state.updates += 1;
+        metrics
+            .extend(self.config.dialogue().map(|_| ("success_rate", self.episodes.recent_share_rewarded())));
 
         self.state.selection.proven_return = None;
         if self.steps() / monitoring.evaluate_every > steps_before / monitoring.evaluate_every
             || self.is_finished()
         {
-            let score = self.state.selection.evaluate(
-                &self.ground.fold(self.algorithm.policy()?),
-                self.config,
-                &|| self.ground.task.make(),
-            )?;
+            let learned = self.learned()?;
+            let score =
+                self.state.selection.evaluate(&learned.policy, self.config, &self.ground.court(&learned))?;
             log.add_evaluation(self.steps(), &score)?;
             if merit(&score) >= self.best_merit {
                 self.best_merit = merit(&score);
@@ -231,19 +244,19 @@ impl<'a> Session<'a> {
     }
 
     /// The policy to export. One that has met the goal is the one that was asked for.
-    pub(super) fn into_policy(self, folder: &Folder, progress: &Progress) -> Result<FloatPolicy> {
+    pub(super) fn into_policy(self, folder: &Folder, progress: &Progress) -> Result<Learned> {
         if self.config.monitoring.export == Export::Best && !self.has_arrived() {
             let missing = || format!("{} is gone: resume with --export last", folder.best().display());
             let best = read_best(folder)?.with_context(missing)?;
             progress.say(format!("exporting the best checkpoint, from step {}", best.get::<u64>("steps")?));
             return self.policy_in(&best);
         }
-        Ok(self.ground.fold(self.algorithm.policy()?))
+        self.learned()
     }
 
-    pub(super) fn policy_in(mut self, checkpoint: &Checkpoint) -> Result<FloatPolicy> {
+    pub(super) fn policy_in(mut self, checkpoint: &Checkpoint) -> Result<Learned> {
         self.algorithm.restore(checkpoint)?;
-        Ok(self.ground.fold(self.algorithm.policy()?))
+        self.learned()
     }
 
     fn has_arrived(&self) -> bool {

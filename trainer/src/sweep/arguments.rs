@@ -19,14 +19,14 @@ pub(crate) struct Arguments {
     /// The tasks [default: the suite's 15]
     #[arg(long, short, value_name = "LIST", num_args = 1..)]
     pub(super) envs: Option<Vec<String>>,
-    /// The seeds
-    #[arg(long, short, value_name = "LIST", num_args = 1.., default_value = "1 2 3")]
-    pub(super) seeds: Vec<String>,
+    /// The seeds [default: "1 2 3"]
+    #[arg(long, short, value_name = "LIST", num_args = 1..)]
+    pub(super) seeds: Option<Vec<String>>,
     /// The results go in runs/NAME. A rerun finishes what is left there
     #[arg(long, short, value_name = "NAME", default_value = "benchmark", allow_hyphen_values = true)]
     pub(super) project: String,
     /// Steps for each job [default: its preset's]
-    #[arg(long, value_name = "N")]
+    #[arg(long, alias = "frames", value_name = "N")]
     pub(super) steps: Option<String>,
     /// Change a setting. Several values make a grid
     #[arg(long, value_name = "KEY=VALUE,...")]
@@ -52,6 +52,9 @@ pub(crate) struct Arguments {
     /// microRTS against CoacAI
     #[arg(long, help_heading = TASKS)]
     microrts_ai: bool,
+    /// BabyAI's 18 configurations, with PPO on seed 1, each followed by a corpus
+    #[arg(long, help_heading = TASKS, conflicts_with_all = ["envs", "procgen", "microrts", "no_mask_microrts", "microrts_ai"])]
+    pub(super) babyai: bool,
     /// Where the jobs run
     #[arg(long, value_name = "PLACE", default_value = "local", help_heading = MACHINES)]
     pub(super) on: Place,

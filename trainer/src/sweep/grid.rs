@@ -24,6 +24,14 @@ pub(super) struct Point {
     pub variant: String,
 }
 
+impl Point {
+    /// With these further settings, which win.
+    pub(super) fn then(&self, later: &Self) -> Self {
+        let variant = format!("{} {}", self.variant, later.variant).trim().to_owned();
+        Self { settings: [&self.settings[..], &later.settings].concat(), variant }
+    }
+}
+
 impl Grid {
     /// `KEY=VALUE,...`. A key that is given again gains values.
     pub(super) fn add(&mut self, setting: &str) -> Result<()> {
@@ -44,6 +52,10 @@ impl Grid {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
     }
 
     /// Fails on a key that none of the algorithms has.

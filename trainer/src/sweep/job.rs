@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
 use crate::run::Outcome;
-use policy_toolchain::internal::MODEL;
 
 const VERSION: u64 = 1;
 const JOB: &str = "job.json";
@@ -105,7 +104,10 @@ impl Job {
 
     /// What is not the preset's, apart from the steps and the variant.
     pub(super) fn changes(&self) -> String {
-        let keys = self.changed.iter().filter(|key| !FREE.contains(&key.as_str()) && *key != "steps");
+        let keys = self
+            .changed
+            .iter()
+            .filter(|key| !FREE.contains(&key.as_str()) && !["steps", "name"].contains(&key.as_str()));
         let settings = keys.filter_map(|key| Some(format!("{key}={}", self.resolved.get(key)?)));
         settings.filter(|setting| !self.variant.contains(setting)).collect::<Vec<_>>().join(" ")
     }
@@ -167,7 +169,7 @@ impl State {
 
     /// A job whose policy has gone or changed is not finished.
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let hash = || fs::read(folder.join(MODEL)).ok().map(|bytes| xxh64(&bytes, 0));
+        let hash = || fs::read(PolicyFile::named_by(folder)).ok().map(|bytes| xxh64(&bytes, 0));
         Ok(match read(&folder.join(RESULT))? {
             Some(Self::Finished(scores)) if hash() != Some(scores.policy_hash) => Self::Unfinished,
             state => state.unwrap_or(Self::Unfinished),

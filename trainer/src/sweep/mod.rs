@@ -5,6 +5,7 @@
 mod arguments;
 mod grid;
 mod job;
+mod languages;
 mod local;
 mod matrix;
 mod plan;

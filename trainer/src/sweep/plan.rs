@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use simulator::{Error, Field, Image, Spec};
 
 use super::grid::{Grid, Point, plain};
 use super::job::Job;
 use super::matrix::{self, Actions};
-use super::{Arguments, say};
+use super::{Arguments, languages, say};
 use crate::algorithms::AlgorithmChoice;
 use crate::config::{Config, Layers, count, name_of, presets};
 use crate::engine::Architecture;
@@ -25,6 +25,7 @@ const LEFT_OUT: &str = "the suite has no such pair; --preset tuned runs it anywa
 pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
     let algorithms = match &arguments.algos {
         Some(given) => list(given, "-a", algorithm)?,
+        None if arguments.babyai => vec![AlgorithmChoice::Ppo],
         None => own_algorithm(&arguments.preset).map_or(matrix::ALGORITHMS.into(), |own| vec![own]),
     };
     let chosen = match (arguments.flagged_group(), &arguments.envs) {
@@ -34,11 +35,18 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
     // The default matrix is defined by its pairs, so nothing is skipped in it.
     let notes_skips = chosen.is_some() || arguments.algos.is_some();
     let tasks = chosen.unwrap_or_else(|| matrix::usual_tasks().map(str::to_owned).collect());
-    let seeds = list(&arguments.seeds, "-s", |seed| {
+    let (tasks, usual_seeds) = match arguments.babyai {
+        true => (languages::configurations(), "1"),
+        false => (tasks.into_iter().map(|env| (env, Point::default())).collect(), "1 2 3"),
+    };
+    let seeds = list(arguments.seeds.as_ref().unwrap_or(&vec![usual_seeds.into()]), "-s", |seed| {
         count(seed).or(Err(anyhow!("write out each seed, as in \"1 2 3\"")))
     })?;
     let grid = grid(arguments)?;
     grid.check_used(&algorithms)?;
+    if let Some(key) = languages::KEYS.iter().find(|key| arguments.babyai && grid.has(key)) {
+        bail!("--babyai sets `{key}` itself: to vary it, name the levels with -e instead");
+    }
 
     let (mut planner, mut jobs) = (Planner { arguments, opened: HashMap::new() }, Vec::new());
     for algo in algorithms {
@@ -47,9 +55,11 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
             settings.any(|setting| setting.split_once('=').is_some_and(|(known, _)| known == key))
         };
         let (points, mut skipped) = (grid.points(algo, has_varied)?, BTreeMap::<_, Vec<_>>::new());
-        for (env, point) in tasks.iter().flat_map(|env| points.iter().map(move |point| (env, point))) {
+        for (env, point) in
+            tasks.iter().flat_map(|(env, own)| points.iter().map(move |point| (env, own.then(point))))
+        {
             let failure = || format!("cannot plan {} on {env}", name_of(&algo));
-            match planner.job(env, algo, point).with_context(failure)? {
+            match planner.job(env, algo, &point).with_context(failure)? {
                 Ok(job) => jobs.push(job),
                 Err(reason) => skipped.entry(reason).or_default().push(env.as_str()),
             }
@@ -192,7 +202,8 @@ impl Planner<'_> {
         }
         let suitable =
             if config.algo == AlgorithmChoice::Sac { Actions::Continuous } else { Actions::Discrete };
-        let needs_pictures = ![Architecture::Auto, Architecture::Mlp].contains(&config.learning.network);
+        let needs_pictures =
+            ![Architecture::Auto, Architecture::Mlp, Architecture::Film].contains(&config.learning.network);
         Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable, needs_pictures)))
     }
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use policy_toolchain::internal::PolicyFile;
 use serde::Serialize;
 
 use super::job::OUTPUT;
 use super::{Job, Project, State};
-use policy_toolchain::internal::MODEL;
 
 /// A job as `--json` and `jobs.csv` show it.
 #[derive(Serialize)]
@@ -54,7 +54,7 @@ impl Row {
             train_seconds: scores.map(|scores| scores.train_seconds),
             flash_bytes: scores.map(|scores| scores.flash_bytes),
             ram_bytes: scores.map(|scores| scores.ram_bytes),
-            policy: scores.map(|_| run_dir.join(MODEL)),
+            policy: scores.map(|_| PolicyFile::named_by(&run_dir)),
             run_dir,
             error,
         })

@@ -9,9 +9,11 @@ use std::thread::{sleep, spawn};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::Pair;
 
 use super::project::try_lock;
 use super::{Job, State, say};
+use crate::corpus;
 use crate::run::{Extras, TrainOptions, holds_run, train_with_flags};
 
 pub(crate) const COMMAND: &str = "sweep-job";
@@ -79,5 +81,8 @@ fn train(folder: &Path, threads: usize, interrupt: &Arc<AtomicBool>) -> Result<S
     };
     let outcome = train_with_flags(None, &options, toml::Table::new(), &Extras::default())?;
     say(&outcome);
+    if let Some(sender) = &outcome.sender {
+        say(corpus::write(&Pair::read(sender, &outcome.policy)?, 0, corpus::USUAL_EPISODES, false, folder)?);
+    }
     State::finished(&outcome)
 }

@@ -14,9 +14,9 @@ pub(crate) use recording::Recording;
 pub(crate) use screen::{Screen, style};
 pub(crate) use spectator::Spectator;
 
-/// How long each step is shown. It is real time, within what an eye and a GIF can follow.
+/// How long each step is shown.
 pub(crate) fn frame_time(spec: &Spec) -> Duration {
-    spec.period.clamp(Duration::from_millis(20), Duration::from_millis(70))
+    spec.shown_period(Duration::from_millis(70))
 }
 
 /// An environment that hands `show` a picture after each reset and step.

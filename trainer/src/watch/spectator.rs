@@ -12,7 +12,7 @@ use simulator::internal::Scene;
 use super::{Screen, Watched, frame_time};
 
 pub(crate) struct Spectator {
-    policy: Mutex<FloatPolicy>,
+    agent: Mutex<FloatAgent<'static>>,
     has_used_it: AtomicBool,
 }
 
@@ -27,7 +27,7 @@ impl Drop for Curtain<'_> {
 
 impl Spectator {
     pub(crate) fn new(policy: FloatPolicy) -> Self {
-        Self { policy: Mutex::new(policy), has_used_it: AtomicBool::new(false) }
+        Self { agent: Mutex::new(FloatAgent::owning(policy)), has_used_it: AtomicBool::new(false) }
     }
 
     /// Shows episodes for as long as `train` takes.
@@ -56,19 +56,28 @@ impl Spectator {
     /// Asks for `latest` at most once for each step that is shown.
     pub(crate) fn offer(&self, latest: impl FnOnce() -> Result<FloatPolicy>) -> Result<()> {
         if self.has_used_it.swap(false, Ordering::Relaxed) {
-            *self.policy() = latest()?;
+            let policy = latest()?;
+            self.agent().retrain(policy);
         }
         Ok(())
     }
 
-    fn policy(&self) -> MutexGuard<'_, FloatPolicy> {
-        self.policy.lock().unwrap_or_else(PoisonError::into_inner)
+    fn agent(&self) -> MutexGuard<'_, FloatAgent<'static>> {
+        self.agent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Agent for &Spectator {
+    fn reset(&mut self, seed: u64) -> Result<()> {
+        self.agent().reset(seed)
+    }
+
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.agent().sit(seat)
+    }
+
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         self.has_used_it.store(true, Ordering::Relaxed);
-        FloatAgent::new(&self.policy()).act(observation, mask, action)
+        self.agent().act(observation, mask, action)
     }
 }

@@ -5,12 +5,11 @@
 pub(crate) mod add;
 pub(crate) mod convolution;
 pub(crate) mod copy;
+pub(crate) mod modulate;
 pub(crate) mod pixels;
 pub(crate) mod pool;
 
-use core::ops::Range;
-
-use super::{Frame, Kind, Sizes, inside};
+use super::{Frame, Kind, Sizes, are_apart};
 use crate::ActOptions;
 use crate::fixed::{Number, Quad};
 use crate::format::Layer;
@@ -27,6 +26,7 @@ super::kinds! {
     pool::AveragePool,
     copy::Copy,
     add::Add,
+    modulate::Modulate,
 }
 
 /// Out of line, so that other policies take no longer for it. Returns how many observations were out of range.
@@ -40,16 +40,4 @@ pub(super) fn run_apart<N: Number>(
 ) -> Option<u32> {
     let mut frame = Frame { observation, action: &mut [], scratch, options: ActOptions::new(), saturated: 0 };
     run(layer, parameters, &mut frame).map(|()| frame.saturated)
-}
-
-/// Whether each span is [`inside`], and no two overlap.
-fn are_apart(mut spans: &[Range<usize>], length: usize) -> bool {
-    while let Some(span) = spans.split_off_first() {
-        if !inside(span.clone(), length)
-            || spans.iter().any(|other| span.start < other.end && other.start < span.end)
-        {
-            return false;
-        }
-    }
-    true
 }

@@ -63,7 +63,7 @@ pub fn run(Arguments { command, store }: Arguments, json: bool) -> Result<()> {
 }
 
 impl Listed {
-    fn new(Entry { name, policy, has_partner }: Entry) -> Self {
+    fn new(Entry { name, policy, has_partner, .. }: Entry) -> Self {
         let file = policy.as_ref().ok();
         Self {
             name,

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{Cook, EnvFlags, FloatAgent, PolicyFile, Score, Target, play_all};
+use anyhow::{Context, Result, bail, ensure};
+use policy_toolchain::internal::{Cook, EnvFlags, FloatAgent, Pair, PolicyFile, Score, Target, play_all};
 use serde::Serialize;
 
 use crate::source::SourceFlags;
@@ -25,12 +25,19 @@ pub struct Arguments {
     /// With --on qemu:CORE, run this image of your own, which holds the policy and answers the link
     #[arg(long, value_name = "ELF")]
     firmware: Option<PathBuf>,
-    /// In Overcooked, who takes the other seat: stay, random, a .policy file, or a run's or an agent's folder
+    /// In Overcooked, who takes the other seat: stay, random, a .policy file, or a run's or an agent's folder.
+    /// In BabyAI, the other of the pair [default: the file beside this one]
     #[arg(long, value_name = "WHO")]
     partner: Option<PathBuf>,
     /// The policy's seat beside that partner [default: each in turn]
     #[arg(long, value_name = "0|1", requires = "partner", value_parser = clap::value_parser!(u8).range(..2))]
     seat: Option<u8>,
+    /// Where a sender runs, while --on is for its receiver [default: the same, on a chip of its own]
+    #[arg(long, value_name = "TARGET")]
+    sender_on: Option<Target>,
+    /// Give a receiver messages that are drawn at random from all that its sender sends in these episodes
+    #[arg(long, conflicts_with = "sender_on")]
+    shuffle_messages: bool,
     #[command(flatten)]
     setup: EnvFlags,
     #[command(flatten)]
@@ -38,7 +45,13 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-pub struct Evaluation(Score);
+pub struct Evaluation {
+    #[serde(flatten)]
+    score: Score,
+    /// Of a sender and a receiver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    success_rate: Option<f64>,
+}
 
 pub fn run(arguments: Arguments) -> Result<Evaluation> {
     let Arguments { file: path, env, on, firmware, setup, source, .. } = &arguments;
@@ -55,7 +68,30 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
     let is_float = path
         .extension()
         .is_some_and(|extension| ["onnx", "zip"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
-    let episodes = if is_float {
+    let file = (!is_float).then(|| PolicyFile::read(path)).transpose()?;
+    ensure!(
+        is_float || source.is_unused(),
+        "a .policy file holds its normaliser, its history and its head: leave those flags out"
+    );
+    if let Some(pair) = file
+        .as_ref()
+        .map(|file| Pair::around(path, file, arguments.partner.as_deref()))
+        .transpose()?
+        .flatten()
+    {
+        let score = play_pair(&pair, &arguments, seeds)?;
+        return Ok(Evaluation { success_rate: Some(score.share_ended()), score });
+    }
+    ensure!(
+        arguments.sender_on.is_none() && !arguments.shuffle_messages,
+        "--sender-on and --shuffle-messages are for a sender and a receiver"
+    );
+    let episodes = if let Some(file) = file {
+        let task = setup
+            .open_for(&file, env.as_deref())
+            .with_context(|| format!("cannot play {}", path.display()))?;
+        on.clone().with_firmware(firmware.clone())?.play(&file, &with_partner(task)?, seeds)?
+    } else {
         ensure!(
             matches!(on, Target::Host) && firmware.is_none(),
             "a float policy runs only on the host: import it first"
@@ -66,29 +102,36 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
         let task = with_partner(setup.open_to_import(id, &import)?)?;
         let policy = import.for_task(&task, &source.history, source.head()).with_context(failure)?;
         play_all(&|| task.make(), &FloatAgent::new(&policy), seeds)?
-    } else {
-        ensure!(
-            source.is_unused(),
-            "a .policy file holds its normaliser, its history and its head: leave those flags out"
-        );
-        let file = PolicyFile::read(path)?;
-        let task = setup
-            .open_for(&file, env.as_deref())
-            .with_context(|| format!("cannot play {}", path.display()))?;
-        let task = with_partner(task)?;
-        on.clone().with_firmware(firmware.clone())?.play(&file, &task, seeds)?
     };
-    Ok(Evaluation(Score::new(&episodes)))
+    Ok(Evaluation { score: Score::new(&episodes), success_rate: None })
+}
+
+fn play_pair(pair: &Pair, arguments: &Arguments, seeds: impl Iterator<Item = u64> + Clone) -> Result<Score> {
+    let Arguments { env, on, firmware, sender_on, shuffle_messages, setup, .. } = arguments;
+    ensure!(arguments.seat.is_none(), "--seat is for Overcooked");
+    let task = setup.open_for_pair(pair, env.as_deref())?;
+    let sender = match (sender_on, on) {
+        _ if *shuffle_messages => pair.shuffled_sender(seeds.clone())?,
+        (None, Target::Serial(..)) => {
+            bail!("a board runs one policy: say where the sender runs with --sender-on")
+        }
+        _ => sender_on.as_ref().unwrap_or(on).hire(pair.sender.clone(), false),
+    };
+    let target = on.clone().with_firmware(firmware.clone())?;
+    Ok(Score::new(&target.play(&pair.receiver, &task.with_mate(sender), seeds)?))
 }
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Score { episodes, mean_return, std_return, mean_length, full_episodes, trajectory_hash } =
-            &self.0;
+            &self.score;
         writeln!(f, "episodes         {episodes}")?;
-        writeln!(f, "return           {mean_return:.1} ± {std_return:.1}")?;
+        // A pair earns at most 1.
+        let digits = if self.success_rate.is_some() { 3 } else { 1 };
+        writeln!(f, "return           {mean_return:.digits$} ± {std_return:.digits$}")?;
         writeln!(f, "mean length      {mean_length:.1}")?;
         writeln!(f, "full episodes    {full_episodes}")?;
+        self.success_rate.iter().try_for_each(|rate| writeln!(f, "success          {:.1}%", 100.0 * rate))?;
         writeln!(f, "trajectory hash  {trajectory_hash}")
     }
 }

@@ -7,7 +7,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 
-use super::operators::{self, MEASURES};
+use super::operators::{self, FIRST_STATE, MEASURES, RECURRENT};
 use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
 
 const MOST_NODES: usize = 2000;
@@ -18,6 +18,8 @@ pub(super) struct Cut {
     pub inputs: Vec<Input>,
     /// The wires that depend on the inputs' values.
     pub live: HashSet<String>,
+    /// The inputs that held a recurrent layer's state. They are now constants.
+    pub states: HashSet<String>,
 }
 
 pub(super) struct Input {
@@ -26,12 +28,15 @@ pub(super) struct Input {
     pub shape: Vec<usize>,
 }
 
-/// The wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape.
+/// The wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape,
+/// and the states that recurrent layers start from.
 pub(super) fn ancestors<'a>(graph: &'a GraphProto, output: &'a str, for_values: bool) -> HashSet<&'a str> {
     let mut needed = HashSet::from([output]);
     for node in graph.node.iter().rev() {
         if makes_any(node, &needed) && !(for_values && operators::is(node, &[MEASURES])) {
-            needed.extend(node.input.iter().map(String::as_str).filter(|wire| !wire.is_empty()));
+            let read =
+                if for_values && operators::is(node, &[RECURRENT]) { FIRST_STATE - 1 } else { usize::MAX };
+            needed.extend(node.input.iter().take(read).map(String::as_str).filter(|wire| !wire.is_empty()));
         }
     }
     needed
@@ -66,13 +71,23 @@ impl Cut {
         let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
         let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
         let most = if operators::has_window(&whole) { LARGEST_PICTURE } else { WIDEST_LAYER };
+        let recurrent =
+            whole.node.iter().filter(|node| operators::is(node, &[RECURRENT]) && makes_any(node, &needed));
+        let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
+        let remembered: HashSet<&str> =
+            starts.take(MOST_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
+        let mut states = HashSet::new();
         for input in true_inputs(&whole) {
+            let is_state = remembered.contains(input.name.as_str()) && !values.contains(input.name.as_str());
             let name = input.name.escape_debug();
             let is_mask = {
                 let name = input.name.to_lowercase();
                 name.starts_with("mask") || (name.contains("action") && name.contains("mask"))
             };
-            if !values.contains(input.name.as_str()) {
+            if is_state {
+                notes.push(format!("note: dropping the input `{name}`, as the runtime takes over the state, which starts each episode as zeros"));
+                states.insert(input.name.clone());
+            } else if !values.contains(input.name.as_str()) {
                 notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
             } else if is_mask {
                 notes.push(format!(
@@ -82,8 +97,13 @@ impl Cut {
             if !needed.contains(input.name.as_str()) {
                 continue;
             }
-            let shape =
+            let mut shape =
                 declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
+            if is_state && shape.len() == 3 {
+                // Its first axis counts layers, and its second is the batch's.
+                let layers = declared(input).and_then(|tensor| tensor.shape.as_ref()?.dim[0].value.clone());
+                shape[0] = if let Some(DimValue(layers)) = layers { layers.max(1) as usize } else { 1 };
+            }
             let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
             ensure!(
                 size <= most,
@@ -118,12 +138,22 @@ impl Cut {
             "it has {} nodes, and the limit is {MOST_NODES}",
             graph.node.len()
         );
+        for node in recurrent {
+            let name = operators::named(node);
+            if !super::recurrent::check_hands_on(&whole, node, &states)
+                .with_context(|| format!("at {name}"))?
+            {
+                notes.push(format!(
+                    "warning: {name} has no input for its state. It will take one step for each observation, and remember the whole episode"
+                ));
+            }
+        }
         graph.output = whole.output.iter().filter(|known| known.name == output).take(1).cloned().collect();
         let needed: HashSet<String> = needed.into_iter().map(str::to_owned).collect();
         graph
             .initializer
             .extend(whole.initializer.into_iter().filter(|tensor| needed.contains(&tensor.name)));
-        Ok(Self { live: live_wires(&graph)?, graph, inputs })
+        Ok(Self { live: live_wires(&graph)?, graph, inputs, states })
     }
 }
 

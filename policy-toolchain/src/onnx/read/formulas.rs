@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 
 use crate::Activation;
-use crate::graph::{Dense, Normalizer};
+use crate::graph::{Dense, Layer, Normalizer, Recurrent};
 use crate::import::{Ending, Network, WIDEST_LAYER};
 
 const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
@@ -112,11 +112,18 @@ pub(super) struct Layers {
     hidden: Vec<(Activation, Vec<Rc<Sum>>)>,
     /// The place of each of those sums in its layer.
     places: HashMap<*const Sum, usize>,
+    /// By the depth of the layer that makes its sums.
+    recurrent: HashMap<usize, Recurrent>,
 }
 
 impl Layers {
     pub(super) fn new(inputs: usize) -> Self {
-        Self { inputs: vec![None; inputs], hidden: Vec::new(), places: HashMap::new() }
+        Self {
+            inputs: vec![None; inputs],
+            hidden: Vec::new(),
+            places: HashMap::new(),
+            recurrent: HashMap::new(),
+        }
     }
 
     pub(super) fn inputs(&self) -> usize {
@@ -169,6 +176,20 @@ impl Layers {
         Ok(place)
     }
 
+    /// The outputs of a recurrent layer whose gates are `given` these sums.
+    pub(super) fn recur(&mut self, given: &[Value], layer: Recurrent) -> Result<Vec<Value>> {
+        let sums = given.iter().map(|value| self.sum(value).map(Rc::new)).collect::<Result<Vec<_>>>()?;
+        let depth = self.hidden.len();
+        ensure!(sums.iter().all(|sum| sum.depth == depth), "a branch goes past it, and none can be imported");
+        self.hidden.push((Activation::Identity, sums));
+        let output = |unit| {
+            Value::of(Sum { depth: depth + 1, terms: vec![(unit, 1.0)], bias: 0.0 }, Activation::Identity)
+        };
+        let outputs = (0..layer.units()).map(output).collect();
+        self.recurrent.insert(depth, layer);
+        Ok(outputs)
+    }
+
     pub(super) fn activate(&mut self, value: &Value, activation: Activation) -> Result<Value> {
         // A function that only rises turns a clip before it into one after it.
         if let (Origin::Sum(..), Activation::Tanh | Activation::Sigmoid) = (&value.origin, activation) {
@@ -201,7 +222,7 @@ impl Layers {
     }
 
     /// The network whose last layer gives these sums.
-    pub(super) fn network(self, outputs: &[Sum], ending: Ending) -> Result<Network> {
+    pub(super) fn network(mut self, outputs: &[Sum], ending: Ending) -> Result<Network> {
         let depth = outputs.iter().map(|sum| sum.depth).max().context("the output is empty")?;
         let is_handed_on = |(index, sum): (usize, &Sum)| sum.terms == [(index, 1.0)] && sum.bias == 0.0;
         let is_trunk = self.inputs.iter().all(Option::is_none) && outputs.len() == self.inputs.len();
@@ -217,9 +238,11 @@ impl Layers {
             "the outputs come from different layers, or only some of them have an activation"
         );
         let (mut layers, mut width) = (Vec::new(), self.inputs.len());
-        for (activation, units) in &self.hidden[..depth] {
+        for (depth, (activation, units)) in self.hidden[..depth].iter().enumerate() {
             layers.push(dense(units.iter().map(Rc::as_ref), width, *activation));
-            width = units.len();
+            let recurrent = self.recurrent.remove(&depth);
+            width = recurrent.as_ref().map_or(units.len(), Recurrent::units);
+            layers.extend(recurrent.map(Layer::Recurrent));
         }
         layers.push(dense(outputs.iter(), width, Activation::Identity));
 
@@ -236,7 +259,7 @@ impl Layers {
     }
 }
 
-fn dense<'a>(sums: impl Iterator<Item = &'a Sum>, inputs: usize, activation: Activation) -> Dense {
+fn dense<'a>(sums: impl Iterator<Item = &'a Sum>, inputs: usize, activation: Activation) -> Layer {
     let mut layer = Dense { weights: Vec::new(), bias: Vec::new(), activation };
     for sum in sums {
         let mut row = vec![0.0; inputs];
@@ -244,5 +267,5 @@ fn dense<'a>(sums: impl Iterator<Item = &'a Sum>, inputs: usize, activation: Act
         layer.weights.extend(row);
         layer.bias.push(sum.bias as f32);
     }
-    layer
+    Layer::Dense(layer)
 }

@@ -10,7 +10,7 @@ use tract_onnx::prelude::{Tensor, tensor0, tensor1};
 use super::constants::Calculator;
 use super::cut::Cut;
 use super::formulas::{Layers, Value};
-use super::operators::{self, ARITHMETIC, COPIES, MEASURES, MOVES, WINDOWS, attribute, operand};
+use super::operators::{self, ARITHMETIC, COPIES, MEASURES, MOVES, RECURRENT, WINDOWS, attribute, operand};
 use super::pictures;
 use super::tensors::{Element, Formulas, check_size};
 use super::trunk::{Trunk, View};
@@ -52,6 +52,7 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         pictures,
         views,
         trunk,
+        memory: Vec::new(),
         culprit: None,
     };
     let output = reader.formulas(&cut.graph.output[0].name);
@@ -59,7 +60,12 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
     })?;
     let (picture, trunk) = reader.trunk.finish();
-    Ok(Formulas::clone(&output).into_network(reader.layers)?.after(picture, trunk))
+    Ok(Network {
+        picture,
+        trunk,
+        probed_memory: reader.memory,
+        ..Formulas::clone(&output).into_network(reader.layers)?
+    })
 }
 
 pub(super) struct Reader<'a> {
@@ -74,6 +80,8 @@ pub(super) struct Reader<'a> {
     pub pictures: HashSet<&'a str>,
     pub views: HashMap<&'a str, View>,
     pub trunk: Trunk,
+    /// What the recurrent layers so far start from.
+    pub memory: Vec<f32>,
     /// The first node that failed.
     culprit: Option<&'a NodeProto>,
 }
@@ -99,7 +107,7 @@ impl<'a> Reader<'a> {
     }
 
     fn calculate(&mut self, node: &'a NodeProto) -> Result<Vec<Tensor>> {
-        ensure!(!operators::is(node, &[WINDOWS]), "it does not read the input");
+        ensure!(!operators::is(node, &[WINDOWS, RECURRENT]), "it does not read the input");
         let source = operand(node, 0);
         if operators::is(node, &[MEASURES]) && self.is_live(source) {
             let stand_in = self.stand_in(source)?;
@@ -128,6 +136,9 @@ impl<'a> Reader<'a> {
             if operators::is(node, &[WINDOWS]) {
                 return self.blame(node, Err(misplaced_window()));
             }
+            if operators::is(node, &[RECURRENT]) {
+                return Ok(Some(Tensor::zero::<f32>(&self.formulas(wire)?.shape)?));
+            }
             let operands = node.input.iter().map(|wire| self.stand_in(wire)).collect::<Result<Vec<_>>>()?;
             let results = self.calculator.run(node, &operands);
             let results = self.blame(node, results)?;
@@ -140,7 +151,7 @@ impl<'a> Reader<'a> {
         (!wire.is_empty()).then(|| self.constant(wire)).transpose()
     }
 
-    fn formulas(&mut self, wire: &'a str) -> Result<Rc<Formulas>> {
+    pub(super) fn formulas(&mut self, wire: &'a str) -> Result<Rc<Formulas>> {
         if !self.is_live(wire) {
             return Formulas::constant(&self.constant(wire)?).map(Rc::new);
         }
@@ -151,6 +162,8 @@ impl<'a> Reader<'a> {
             let node = self.makers[wire];
             let results = if operators::is(node, &[MOVES]) {
                 self.moved(node)
+            } else if operators::is(node, &[RECURRENT]) {
+                self.recurrent(node)
             } else {
                 self.computed(node).map(|only| vec![only])
             };

@@ -12,6 +12,7 @@ mod lower;
 mod operators;
 mod outputs;
 mod pictures;
+mod recurrent;
 mod spelling;
 mod tensors;
 mod trunk;

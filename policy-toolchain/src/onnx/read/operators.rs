@@ -6,6 +6,9 @@ use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto};
 pub(super) const LAYERS: &[&str] = &["Gemm", "MatMul", "BatchNormalization", "ReduceMean"];
 pub(super) const WINDOWS: &[&str] =
     &["Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"];
+pub(super) const RECURRENT: &[&str] = &["GRU", "LSTM"];
+/// Among such a node's operands. The lengths of the sequences come just before it.
+pub(super) const FIRST_STATE: usize = 5;
 pub(super) const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max", "Clip"];
 pub(super) const ACTIVATIONS: &[&str] =
     &["Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Gelu", "Mish", "Softplus", "Sigmoid", "Tanh"];
@@ -44,8 +47,8 @@ pub(super) const PIECES: &[&str] = &[
     "Where",
 ];
 
-const ON_VALUES: [&[&str]; 9] =
-    [LAYERS, WINDOWS, ARITHMETIC, ACTIVATIONS, CHOICES, COPIES, MOVES, MEASURES, SOURCES];
+const ON_VALUES: [&[&str]; 10] =
+    [LAYERS, WINDOWS, RECURRENT, ARITHMETIC, ACTIVATIONS, CHOICES, COPIES, MOVES, MEASURES, SOURCES];
 
 pub(super) fn is(node: &NodeProto, kinds: &[&[&str]]) -> bool {
     kinds.iter().any(|kind| kind.contains(&node.op_type.as_str()))

@@ -6,7 +6,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 
 use super::cut::{ancestors, declared, declared_shape, makes_any, true_inputs};
-use super::operators::{self, COPIES, MOVES};
+use super::operators::{self, COPIES, MOVES, RECURRENT, operand};
 
 const MOST_OUTPUTS: usize = 100;
 /// A name with one of these words is that of something else.
@@ -55,8 +55,9 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
         declared(output).is_some_and(|tensor| tensor.elem_type == DataType::Int64 as i32)
     };
     let is_named = |output: &ValueInfoProto| has_word(output, ACTIONS) || has_word(output, MEANS);
-    let by_name: [Test; 7] = [
+    let by_name: [Test; 8] = [
         &|output| is_computed(graph, output),
+        &|output| !is_state(graph, output),
         &|output| !has_word(output, OTHER_THINGS) && !is_log_probability(output) || is_q_value(output),
         &|output| !passes_through(graph, output, is_random),
         &|output| has_word(output, &["deterministic"]),
@@ -83,7 +84,12 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
     }
     // A single number that is left only because a wider output has a doubtful name may well be the critic's.
     if matches!(candidates[..], [only] if !is_named(only) && !is_wide(only) && !is_index(only)) {
-        candidates.extend(graph.output.iter().filter(|output| is_wide(output) && is_computed(graph, output)));
+        candidates.extend(
+            graph
+                .output
+                .iter()
+                .filter(|output| is_wide(output) && is_computed(graph, output) && !is_state(graph, output)),
+        );
     }
     let [only] = candidates[..] else {
         let shown = |output: &&ValueInfoProto| {
@@ -126,6 +132,20 @@ fn is_computed(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let needed = ancestors(graph, &output.name, true);
     true_inputs(graph).iter().any(|input| needed.contains(input.name.as_str()))
         && passes_through(graph, output, |node| !operators::is(node, &[COPIES, MOVES, &["Constant"]]))
+}
+
+/// What a recurrent layer gave, and no other layer has read.
+fn is_state(graph: &GraphProto, output: &ValueInfoProto) -> bool {
+    let mut wire = output.name.as_str();
+    for node in graph.node.iter().rev() {
+        if node.output.iter().any(|made| made == wire) {
+            if !operators::is(node, &[COPIES, MOVES]) {
+                return operators::is(node, &[RECURRENT]);
+            }
+            wire = operand(node, 0);
+        }
+    }
+    false
 }
 
 fn passes_through(graph: &GraphProto, output: &ValueInfoProto, test: impl Fn(&NodeProto) -> bool) -> bool {

@@ -181,7 +181,9 @@ fn arithmetic(operator: &str, left: &Element, right: &Element, layers: &mut Laye
             let sums = [layers.sum(&left.value()?)?, layers.sum(&right.value()?)?];
             combine(sums.iter().zip([1.0, if operator == "Add" { 1.0 } else { -1.0 }]), 0.0)?
         }
-        _ => bail!("both operands vary with the input, and together they make no known activation"),
+        _ => bail!(
+            "both operands vary with the input, and together they make no known activation. Export a recurrent cell as a GRU or an LSTM of one step"
+        ),
     };
     Ok(Element::Value(value))
 }

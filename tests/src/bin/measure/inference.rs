@@ -44,7 +44,7 @@ pub fn footprint() {
     for (layers, Footprint { code, ram }) in [
         ("the lander's: `default-features = false`", Footprint::lean()),
         ("the default features", Footprint::by_default()),
-        ("with `convolution`", Footprint::with_every_layer()),
+        ("with `convolution` and `recurrent`", Footprint::with_every_layer()),
     ] {
         println!("| {layers} | {code} | {ram} |");
     }

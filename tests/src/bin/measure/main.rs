@@ -1,6 +1,7 @@
 //! Prints one table of docs/benchmarks.md. `cargo xtask bench` sets up what it needs.
 
 mod arithmetic;
+mod babyai;
 mod bridge;
 mod inference;
 mod overcooked;
@@ -21,6 +22,8 @@ fn main() {
         "pong" => pong::run(),
         "kitchen" => overcooked::speed(),
         "pairings" => overcooked::pairings(),
+        "messages" => babyai::messages(),
+        "languages" => babyai::languages(),
         "objectives" => scores::objectives(),
         "train" => peers::pendulum(),
         "arithmetic" => arithmetic::share_of_peak(),

@@ -219,7 +219,8 @@ mod tests {
         let (mut replay, mut checkpoint) = (Replay::new(1, 1, 1, 3).unwrap(), Checkpoint::default());
         let mask = |time: f32| [time == 3.0, time == 4.0, true];
         for time in (0..5u8).map(f32::from) {
-            let next = Rows { values: &[time + 1.0], frames: &[], masks: &mask(time + 1.0) };
+            let next =
+                Rows { values: &[time + 1.0], frames: &[], masks: &mask(time + 1.0), ..Rows::default() };
             replay.add(Rows::of(&[time]), &[0.0], Step::default(), next);
         }
         replay.save(&mut checkpoint).unwrap();

@@ -4,6 +4,8 @@ use std::iter::repeat_n;
 use std::ops::Range;
 
 use anyhow::Result;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
 use super::rollout::Rollout;
@@ -56,8 +58,9 @@ impl<'a> Lesson<'a> {
         let values: Vec<f32> =
             rollout.values.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect();
         let settings = &config.on_policy;
+        let borrows = config.setup.setup().protocol.is_none_or(|protocol| !protocol.conventional);
         let estimate = |lambda: f64| {
-            rollout.advantages(&values, reward_scale, config.learning.gamma as f32, lambda as f32)
+            rollout.advantages(&values, reward_scale, [config.learning.gamma as f32, lambda as f32], borrows)
         };
         let advantages = estimate(settings.gae_lambda);
         let mut targets = settings.value_lambda.map_or_else(|| advantages.clone(), estimate);
@@ -74,6 +77,18 @@ impl<'a> Lesson<'a> {
     /// The index of every sample that the actor played, in order.
     pub(crate) fn indices(&self) -> Vec<u32> {
         (0..).zip(&self.rollout.steps).filter_map(|(index, step)| step.and(Some(index))).collect()
+    }
+
+    /// The same in a random order, in which a recurrent network's sequences stay whole.
+    pub(crate) fn shuffled(&self, rng: &mut Pcg64) -> Vec<u32> {
+        let (mut indices, follows) = (self.indices(), &self.rollout.observations.follows);
+        if follows.is_empty() {
+            indices.shuffle(rng);
+            return indices;
+        }
+        let mut sequences: Vec<&[u32]> = indices.chunk_by(|_, &next| follows[next as usize]).collect();
+        sequences.shuffle(rng);
+        sequences.concat()
     }
 
     pub(crate) fn entropy_bonus(&self) -> f32 {

@@ -13,12 +13,13 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
+use simulator::babyai::Role;
 
 use super::{Algorithm, Metrics, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::distribution::{Categorical, Distribution, Gaussian};
-use crate::engine::{Engine, Network, Shape};
+use crate::engine::{Engine, Memory, Network, Shape};
 use crate::episodes::Episodes;
 use crate::memory::check_fits;
 use crate::moments::{Moments, Normalizer, normalized};
@@ -76,7 +77,10 @@ struct State<R> {
 
 /// The distribution that suits the actions, and the network whose rows describe it.
 fn actor_for(config: &Config, spec: &Spec, has_value: bool) -> Result<(Distribution, Shape)> {
-    let shape = |outputs| Shape::new(spec, &config.learning, outputs, has_value);
+    let shape = |outputs| match config.dialogue() {
+        Some(dialogue) => Shape::taking_turns(dialogue, &config.learning),
+        None => Shape::new(spec, &config.learning, outputs, has_value),
+    };
     let choices: Vec<usize> =
         spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect();
     if !choices.is_empty() {
@@ -96,7 +100,14 @@ fn actor_for(config: &Config, spec: &Spec, has_value: bool) -> Result<(Distribut
 
 impl<R: Rule> OnPolicy<R> {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
-        let is_shared = R::CAN_SHARE && spec.image.is_some() && !config.on_policy.separate_critic;
+        let must_share = config.learning.memory != Memory::None || config.dialogue().is_some();
+        ensure!(
+            !must_share
+                || !(config.on_policy.separate_critic || config.on_policy.value_learning_rate.is_some()),
+            "`separate_critic` and `value_learning_rate` do not go with `memory` or with BabyAI, whose critics are a part of the actor"
+        );
+        let is_shared =
+            must_share || (R::CAN_SHARE && spec.image.is_some() && !config.on_policy.separate_critic);
         ensure!(
             !is_shared || config.on_policy.value_learning_rate.is_none(),
             "`value_learning_rate` needs `separate_critic`, as the critic is otherwise a part of the actor"
@@ -105,7 +116,12 @@ impl<R: Rule> OnPolicy<R> {
         let samples = config.on_policy.rollout_steps * config.learning.envs * spec.agents;
         let (batch, kept) = R::footprint(config, samples, distribution.width());
         let bytes = spec.image.map_or(0, |image| image.size()) + spec.mask_length();
-        let per_sample = inputs + bytes / size_of::<f32>() + spec.actions.len() + kept + BOOKKEEPING_FLOATS;
+        let per_sample = inputs
+            + bytes / size_of::<f32>()
+            + spec.actions.len()
+            + 2 * actor_shape.memory()
+            + kept
+            + BOOKKEEPING_FLOATS;
         check_fits(samples as f64 * per_sample as f64, 1, "a rollout", "`rollout_steps` or `envs`")?;
         check_fits(
             if is_shared { 1.0 } else { 2.0 } * actor_shape.working_floats(batch as f64),
@@ -154,6 +170,7 @@ impl<R: Rule> OnPolicy<R> {
             has_value: self.critic.is_none(),
             normalizer: normalizer.as_ref(),
             learning,
+            sequence_steps: on_policy.sequence_steps,
             noise_steps: learning.noise_steps.unwrap_or(if on_policy.gsde {
                 on_policy.rollout_steps
             } else {
@@ -207,12 +224,23 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
             progress,
         )?;
         let critic = self.critic.as_mut().map(|(_, critic)| critic.as_mut());
-        self.state.rule.update(&lesson, self.actor.as_mut(), critic, &mut self.state.rng)
+        let mut metrics =
+            self.state.rule.update(&lesson, self.actor.as_mut(), critic, &mut self.state.rng)?;
+        if let Shape::Turns(_) = self.actor_shape {
+            metrics.extend([
+                ("sender_entropy", self.rollout.entropy(true)),
+                ("receiver_entropy", self.rollout.entropy(false)),
+            ]);
+        }
+        Ok(metrics)
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
         let (parameters, shape, spec) =
             (self.actor.state()?.parameters, &self.actor_shape, self.spec.clone());
+        if let Shape::Turns(turns) = shape {
+            return Ok(turns.policy(Role::Receiver, &parameters));
+        }
         let policy = match self.distribution {
             Distribution::Categorical(_) => FloatPolicy::new(spec, Head::Argmax),
             Distribution::Gaussian(Gaussian { actions, features: 0 }) => {
@@ -222,6 +250,15 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
             Distribution::Gaussian(_) => FloatPolicy::new(spec, Head::Clip),
         };
         Ok(shape.extend(normalized(policy, self.normalizer()), &parameters, exported_columns(&self.spec)))
+    }
+
+    fn sender(&self) -> Result<Option<FloatPolicy>> {
+        let Shape::Turns(turns) = &self.actor_shape else { return Ok(None) };
+        Ok(Some(turns.policy(Role::Sender, &self.actor.state()?.parameters)))
+    }
+
+    fn memory(&self) -> usize {
+        self.actor_shape.memory()
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {

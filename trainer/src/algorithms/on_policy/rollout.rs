@@ -38,6 +38,7 @@ pub(super) struct Player<'a> {
     pub normalizer: Option<&'a Normalizer>,
     pub learning: &'a Learning,
     pub noise_steps: usize,
+    pub sequence_steps: usize,
 }
 
 /// One group's part of each buffer.
@@ -76,25 +77,57 @@ impl Rollout {
         self.values = copies().flat_map(|copy| &copy.values).copied().collect();
         let parts = copies().map(|copy| &copy.acted_on).chain(copies().map(|copy| &copy.cut_off));
         parts.for_each(|part| self.observations.push(part.all()));
+        if !self.observations.memory.is_empty() {
+            let follows = |index: usize| {
+                !(index % length).is_multiple_of(player.sequence_steps)
+                    && self.steps[index - 1].is_some_and(|before| !before.is_last())
+            };
+            self.observations.follows = (0..self.steps.len()).map(follows).collect();
+        }
         Ok(())
     }
 
+    /// An estimate from what was drawn, in a sender's turns or in the others.
+    pub(super) fn entropy(&self, is_speech: bool) -> f32 {
+        let own = self
+            .steps
+            .iter()
+            .zip(&self.log_probabilities)
+            .filter(|(step, _)| step.is_some_and(|step| step.is_speech == is_speech));
+        own.clone().map(|(_, log_probability)| -log_probability).sum::<f32>() / own.count() as f32
+    }
+
     /// Generalised advantage estimation (Schulman and others, 2016), from each observation's value.
-    pub(super) fn advantages(&self, values: &[f32], reward_scale: f32, gamma: f32, lambda: f32) -> Vec<f32> {
+    ///
+    /// Where a sender and a receiver take turns, each one's estimates pass through the other's steps. A sender that
+    /// `borrows` goes by those of the receiver.
+    pub(super) fn advantages(
+        &self,
+        values: &[f32],
+        reward_scale: f32,
+        [gamma, lambda]: [f32; 2],
+        borrows: bool,
+    ) -> Vec<f32> {
         let (mut cut_off, mut advantages) = (values.iter().rev(), vec![0.0; self.steps.len()]);
         for (copy, steps) in self.steps.chunks(self.length).enumerate().rev() {
-            let mut following = None;
+            let mut following: Option<[(f32, f32); 2]> = None;
             for (time, step) in steps.iter().enumerate().rev() {
                 let Some(step) = step else { continue };
-                let (next_value, next_advantage) = match following {
-                    _ if step.terminated => (0.0, 0.0),
+                let next = match following {
+                    _ if step.terminated => [(0.0, 0.0); 2],
                     Some(following) if !step.truncated => following,
-                    _ => (*cut_off.next().expect("each step that was cut off has a value to follow it"), 0.0),
+                    _ => {
+                        [(*cut_off.next().expect("each step that was cut off has a value to follow it"), 0.0);
+                            2]
+                    }
                 };
-                let index = copy * self.length + time;
-                let surprise = step.reward as f32 * reward_scale + gamma * next_value - values[index];
-                advantages[index] = surprise + gamma * lambda * next_advantage;
-                following = Some((values[index], advantages[index]));
+                let passed = next.map(|(value, advantage)| {
+                    (step.reward as f32 * reward_scale + gamma * value, gamma * lambda * advantage)
+                });
+                let (index, own) = (copy * self.length + time, usize::from(step.is_speech));
+                let (worth, later) = passed[if borrows { 0 } else { own }];
+                advantages[index] = worth - values[index] + later;
+                following.insert(passed)[own] = (values[index], advantages[index]);
             }
         }
         advantages
@@ -114,9 +147,11 @@ impl Player<'_> {
         let mut seen: Vec<_> = (0..seats)
             .map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) })
             .collect();
+        let mut memory = group.observations().memory.clone();
         for time in 0..length {
             let observations = group.observations();
-            self.actor.infer(as_seen(observations.all(), self.normalizer, &mut normalized), &mut rows)?;
+            let inputs = as_seen(observations.all(), self.normalizer, &mut normalized);
+            self.actor.advance(inputs, &mut rows, &mut memory)?;
             check_finite(&rows, "the policy's outputs")?;
             for (seat, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
                 let observation = observations.row(seat);
@@ -132,6 +167,7 @@ impl Player<'_> {
                     actions[sample * outputs..][..outputs].copy_from_slice(action);
                 }
             }
+            group.remember(&memory);
             group.step(&drawn, &mut latest, |seat, step, next| {
                 let step = as_learned(step, self.learning);
                 steps[seat * length + time] = Some(step);
@@ -156,10 +192,27 @@ mod tests {
         let steps = ends.map(|(terminated, truncated)| Some(Step::new(2.0, terminated, truncated))).to_vec();
         let values = [1.0, 3.0, 5.0, 2.0, 4.0, 6.0, 20.0, 100.0, 40.0];
         let advantages =
-            Rollout { steps, length: 3, ..Rollout::default() }.advantages(&values, 0.5, 0.5, 0.5);
+            Rollout { steps, length: 3, ..Rollout::default() }.advantages(&values, 0.5, [0.5; 2], true);
 
         let (terminal, cut_short) = (1.0 - 3.0, 1.0 + 50.0 - 4.0);
         let first = [1.0 + 1.5 - 1.0 + 0.25 * terminal, 1.0 + 2.0 - 2.0 + 0.25 * cut_short];
         assert_eq!(advantages, [first[0], terminal, 1.0 + 10.0 - 5.0, first[1], cut_short, 1.0 + 20.0 - 6.0]);
+    }
+
+    #[test]
+    fn a_sender_borrows_the_receivers_estimates_or_keeps_its_own() {
+        let (mut speech, last) = (Step::default(), Step::new(8.0, true, false));
+        speech.is_speech = true;
+        let steps = [speech, Step::default(), speech, last].map(Some).to_vec();
+        let rollout = Rollout { steps, length: 4, ..Rollout::default() };
+        let [borrowed, own] =
+            [true, false].map(|borrows| rollout.advantages(&[1.0, 2.0, 3.0, 4.0], 1.0, [0.5; 2], borrows));
+
+        // The sender's second turn is one more discount between the receiver's two.
+        let receiver = [0.25 * 4.0 - 2.0 + 0.0625 * 4.0, 8.0 - 4.0];
+        let sender = [0.5 * 2.0 - 1.0 + 0.25 * receiver[0], 0.5 * 4.0 - 3.0 + 0.25 * receiver[1]];
+        assert_eq!(borrowed, [sender[0], receiver[0], sender[1], receiver[1]]);
+        let second = 0.5 * 8.0 - 3.0;
+        assert_eq!(own, [0.25 * 3.0 - 1.0 + 0.0625 * second, receiver[0], second, receiver[1]]);
     }
 }

@@ -14,6 +14,9 @@ pub(crate) struct Settings {
     #[arg(long, visible_alias = "horizon", value_name = "N", default_value_t = 256, hide_short_help = true)]
     #[arg(alias = "n-steps", value_parser = size)]
     pub rollout_steps: usize,
+    /// With --memory, the most steps through which a gradient flows back
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = size, hide_short_help = true)]
+    pub sequence_steps: usize,
     /// From 0, which trusts the critic, to 1, which trusts the rewards
     #[arg(long, visible_alias = "lambd", value_name = "X", default_value_t = 0.95, hide_short_help = true)]
     pub gae_lambda: f64,
@@ -66,6 +69,7 @@ impl Settings {
             (1..=LARGEST_ROLLOUT).contains(&self.rollout_steps.saturating_mul(envs)),
             "`rollout_steps` times `envs` must be from 1 to {LARGEST_ROLLOUT}"
         );
+        ensure!(self.sequence_steps > 0, "`sequence_steps` must be at least 1");
         ensure!(self.entropy_bonus.is_finite(), "`entropy_bonus` must be finite");
         for (key, lambda) in [("gae_lambda", Some(self.gae_lambda)), ("value_lambda", self.value_lambda)] {
             ensure!(lambda.is_none_or(|lambda| (0.0..=1.0).contains(&lambda)), "`{key}` must be from 0 to 1");

@@ -41,7 +41,7 @@ fn critic_of(learner: &OnPolicy<A2c>) -> &dyn Network {
 
 fn advantages(learner: &OnPolicy<A2c>, values: &Tensor, lambda: f32) -> Tensor {
     let values = Vec::<f32>::try_from(values.detach().to_kind(Kind::Float)).unwrap();
-    doubles(&learner.rollout.advantages(&values, 1.0, 0.9, lambda))
+    doubles(&learner.rollout.advantages(&values, 1.0, [0.9, lambda], true))
 }
 
 #[test]

@@ -4,7 +4,6 @@
 mod tests;
 
 use anyhow::{Result, ensure};
-use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
@@ -103,8 +102,7 @@ impl Rule for Ppo {
         rng: &mut Pcg64,
     ) -> Result<Metrics> {
         let settings = &lesson.config.ppo;
-        let mut epochs = vec![lesson.indices(); settings.epochs];
-        epochs.iter_mut().for_each(|epoch| epoch.shuffle(rng));
+        let epochs: Vec<_> = (0..settings.epochs).map(|_| lesson.shuffled(rng)).collect();
         let batches = || epochs.iter().flat_map(|epoch| epoch.chunks(lesson.config.minibatches.batch_size));
         let old_rows = settings.is_penalized().then(|| lesson.rows(actor)).transpose()?;
         let objective = Objective {

@@ -22,6 +22,7 @@ macro_rules! kernels {
         }
     )*};
 }
+pub(super) use kernels;
 
 kernels! {
     Tanh(values: &'a mut [f32]) -> () {
@@ -86,7 +87,7 @@ kernels! {
 
 /// Within a few units in the last place, and with no branch or call.
 #[inline(always)]
-fn tanh(value: f32) -> f32 {
+pub(super) fn tanh(value: f32) -> f32 {
     // Adding this rounds to a whole number, and leaves that number in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
     const SATURATED: f32 = 10.0;

@@ -14,7 +14,7 @@ pub(super) struct Layer {
     pub inputs: usize,
     pub outputs: usize,
     /// Of the outputs. The last layer has none.
-    activation: Option<HiddenActivation>,
+    pub activation: Option<HiddenActivation>,
     instructions: InstructionSet,
     /// The weights have a row for each output if this is set, and else a row for each input.
     is_narrow: bool,
@@ -115,19 +115,23 @@ impl Layer {
         self.instructions.run(AddRows(slopes, &mut gradient[self.biases.clone()]));
     }
 
-    /// Takes `slopes` back through the weights, and through the `activation` that gave `inputs`.
+    /// Must come between a change of the weights and [`Self::backward`].
+    pub(super) fn prepare_backward(&mut self, parameters: &[f32]) {
+        if !self.is_narrow && !std::mem::replace(&mut self.is_transposed_current, true) {
+            self.transposed.grow(self.outputs * padded(self.inputs));
+            transpose(&parameters[self.weights.clone()], self.inputs, self.outputs, &mut self.transposed);
+        }
+    }
+
+    /// Takes `slopes` back through the weights, and through any `activation` that gave `inputs`.
     pub(super) fn backward(
-        &mut self,
+        &self,
         parameters: &[f32],
         slopes: &[f32],
-        (inputs, activation): (&[f32], HiddenActivation),
+        (inputs, activation): (&[f32], Option<HiddenActivation>),
         result: &mut [f32],
     ) {
         let weights = &parameters[self.weights.clone()];
-        if !self.is_narrow && !std::mem::replace(&mut self.is_transposed_current, true) {
-            self.transposed.grow(self.outputs * padded(self.inputs));
-            transpose(weights, self.inputs, self.outputs, &mut self.transposed);
-        }
         self.instructions.run(Product {
             rows: slopes.len() / padded(self.outputs),
             depth: self.outputs,
@@ -135,7 +139,7 @@ impl Layer {
             left: Strided::new(slopes, self.outputs),
             right: if self.is_narrow { weights } else { &self.transposed },
             start: Start::Zero,
-            finish: if activation == HiddenActivation::Relu {
+            finish: if activation == Some(HiddenActivation::Relu) {
                 Finish::WherePositive(inputs)
             } else {
                 Finish::Keep
@@ -143,9 +147,9 @@ impl Layer {
             result,
         });
         match activation {
-            HiddenActivation::Tanh => self.instructions.run(ThroughTanh(result, inputs)),
-            HiddenActivation::LeakyRelu => self.instructions.run(Leak(result, Some(inputs))),
-            HiddenActivation::Relu => {}
+            Some(HiddenActivation::Tanh) => self.instructions.run(ThroughTanh(result, inputs)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(Leak(result, Some(inputs))),
+            Some(HiddenActivation::Relu) | None => {}
         }
     }
 

@@ -84,3 +84,37 @@ pub(super) fn transpose(from: &[f32], rows: usize, columns: usize, to: &mut [f32
         }
     }
 }
+
+/// Padded rows that keep one width, and so keep their padding zero.
+pub(super) struct Matrix {
+    floats: Floats,
+    pub columns: usize,
+}
+
+impl Matrix {
+    pub(super) fn new(columns: usize) -> Self {
+        Self { floats: Floats::default(), columns }
+    }
+
+    pub(super) fn make_room(&mut self, rows: usize) {
+        self.floats.grow(rows * padded(self.columns));
+    }
+
+    /// With their padding.
+    pub(super) fn rows(&self, rows: &Range<usize>) -> &[f32] {
+        &self.floats[span(rows, padded(self.columns))]
+    }
+
+    pub(super) fn rows_mut(&mut self, rows: &Range<usize>) -> &mut [f32] {
+        &mut self.floats[span(rows, padded(self.columns))]
+    }
+
+    /// Without its padding.
+    pub(super) fn row(&self, row: usize) -> &[f32] {
+        &self.floats[row * padded(self.columns)..][..self.columns]
+    }
+
+    pub(super) fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        &mut self.floats[row * padded(self.columns)..][..self.columns]
+    }
+}

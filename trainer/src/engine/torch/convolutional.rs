@@ -1,117 +1,15 @@
 //! A [`ConvNet`] on libtorch. Frames stay bytes until they are on the device.
-//!
-//! On the CPU a batch is cut into shards, and each core takes whole ones. That is faster than sharing
-//! out each kernel, and the result does not depend on how many cores there are.
 
-use std::any::Any;
-use std::ops::Range;
-use std::sync::Mutex;
-
-use anyhow::{Context, Result, bail, ensure};
-use rayon::prelude::*;
 use simulator::internal::Frame;
 use tch::{Device, Kind, TchError, Tensor};
 
-use super::parameters::{Parameters, gradient, part};
-use super::{brief, leaky_relu, lock, loss_with, use_one_thread};
+use super::leaky_relu;
+use super::parameters::part;
+use super::sharded::Trace;
 use crate::config::HiddenActivation;
 use crate::engine::conv_net::{ConvNet, Layer, OUTPUT_PADDING, POOLING, Product, Slide, Weighted};
-use crate::engine::{Descent, Network, NetworkState};
-use crate::observations::Rows;
 
-/// Each has a gradient of its own to be added up, so a batch has only this many unless it is large.
-const USUAL_SHARDS: usize = 4;
-/// In samples.
-const SHARD_SIZES: [usize; 2] = [16, 128];
-
-pub(crate) struct ConvolutionalNetwork {
-    shape: ConvNet,
-    parameters: Mutex<Parameters>,
-    /// Each shard of the last `forward`.
-    traced: Mutex<Vec<Trace>>,
-    /// What was last returned.
-    results: Vec<f32>,
-}
-
-/// Outputs, with the graph that leads to them from each layer's weights and biases and from any constants.
-struct Trace {
-    parts: Vec<Tensor>,
-    outputs: Tensor,
-}
-
-impl ConvolutionalNetwork {
-    pub(crate) fn new(shape: &ConvNet, state: &NetworkState, device: Device) -> Result<Self> {
-        let parameters = Mutex::new(Parameters::new(state, device)?);
-        Ok(Self { shape: shape.clone(), parameters, traced: Mutex::default(), results: Vec::new() })
-    }
-
-    /// How many frames a sample has.
-    fn stack(&self, frames: &[Frame]) -> usize {
-        self.shape.image.size() / frames[0].len()
-    }
-
-    fn shard_size(&self, samples: usize) -> usize {
-        match lock(&self.parameters).values.device() {
-            Device::Cpu => samples.div_ceil(USUAL_SHARDS).clamp(SHARD_SIZES[0], SHARD_SIZES[1]),
-            _ => samples,
-        }
-    }
-
-    fn run(&self, frames: &[Frame], outputs: &mut [f32], is_traced: bool) -> Result<Vec<Trace>> {
-        let (stack, width) = (self.stack(frames), self.shape.outputs());
-        let size = self.shard_size(frames.len() / stack);
-        let run = |(frames, outputs): (&[Frame], &mut [f32])| {
-            use_one_thread();
-            let (parameters, _untraced) =
-                (lock(&self.parameters).values.shallow_clone(), (!is_traced).then(tch::no_grad_guard));
-            let trace = trace(&self.shape, &parameters, frames)?;
-            trace.outputs.f_copy_data(outputs, outputs.len()).map(|()| trace)
-        };
-        let shards = frames.par_chunks(size * stack).zip(outputs.par_chunks_mut(size * width));
-        shards.with_max_len(1).map(run).collect::<Result<_, _>>().map_err(brief)
-    }
-}
-
-impl Network for ConvolutionalNetwork {
-    fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()> {
-        self.run(inputs.frames, outputs, false).map(drop)
-    }
-
-    fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
-        let mut results = std::mem::take(&mut self.results);
-        results.resize(inputs.frames.len() / self.stack(inputs.frames) * self.shape.outputs(), 0.0);
-        self.traced = Mutex::new(self.run(inputs.frames, &mut results, true)?);
-        self.results = results;
-        Ok(&self.results)
-    }
-
-    fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32> {
-        let traced = std::mem::take(&mut *lock(&self.traced));
-        let length = traced.first().context("a gradient needs a `forward` before it")?.outputs.numel();
-        ensure!(output_gradient.len() == self.results.len(), "a gradient has the wrong size");
-        let shards = traced.into_par_iter().zip(output_gradient.par_chunks(length)).with_max_len(1);
-        let gradients =
-            shards.map(|(Trace { parts, outputs }, slopes)| gradient(&loss_with(slopes, &outputs)?, &parts));
-        let gradients = gradients.collect::<Result<_, _>>().map_err(brief)?;
-        lock(&self.parameters).descend(gradients, descent).map_err(brief)
-    }
-
-    fn input_gradient(&mut self, _: &[f32], _: Range<usize>) -> Result<&[f32]> {
-        bail!("bytes have no gradient")
-    }
-
-    fn follow(&mut self, leader: &dyn Network, rate: f32) -> Result<()> {
-        let leader: &Self =
-            (leader as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
-        lock(&self.parameters).follow(&lock(&leader.parameters), rate)
-    }
-
-    fn state(&self) -> Result<NetworkState> {
-        lock(&self.parameters).state()
-    }
-}
-
-fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace, TchError> {
+pub(super) fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace, TchError> {
     let mut pass = Pass { shape, parameters, parts: Vec::new() };
     let features = pass.through(&shape.trunk, &pictures(shape, frames, parameters.device())?)?;
     let [policy, value] = [&shape.policy, &shape.value]
@@ -126,7 +24,7 @@ fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace
         pass.parts.push(constants);
     }
     columns.extend(value.transpose()?);
-    Ok(Trace { parts: pass.parts, outputs: Tensor::f_cat(&columns, 1)? })
+    Ok(Trace::new(pass.parts, Tensor::f_cat(&columns, 1)?))
 }
 
 /// As floats from 0 to the brightest, in PyTorch's axes but with the channels last in memory.

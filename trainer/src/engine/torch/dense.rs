@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tch::{Device, TchError, Tensor};
 
 use super::parameters::{Parameters, gradient, part};
+use super::sharded::Trace;
 use super::{brief, lock, loss_with, upload};
 use crate::config::HiddenActivation;
 use crate::engine::{Descent, Mlp, Network, NetworkState};
@@ -22,7 +23,7 @@ pub(crate) struct DenseNetwork {
 struct Tensors {
     shape: Mlp,
     parameters: Parameters,
-    /// Each layer's weights and biases, then any constants. They share `parameters`' storage.
+    /// They share `parameters`' storage.
     parts: Vec<Tensor>,
     /// The inputs and the outputs of the last `forward`, with the graph between them.
     traced: Option<[Tensor; 2]>,
@@ -30,15 +31,8 @@ struct Tensors {
 
 impl DenseNetwork {
     pub(crate) fn new(shape: &Mlp, state: &NetworkState, device: Device) -> Result<Self> {
-        let (parameters, mut parts) = (Parameters::new(state, device)?, Vec::new());
-        for layer in shape.layers() {
-            parts.push(part(&parameters.values, layer.weights, &[layer.outputs, layer.inputs])?);
-            parts.push(part(&parameters.values, layer.biases, &[layer.outputs])?);
-        }
-        if shape.constants > 0 {
-            let constants = shape.parameters() - shape.constants..shape.parameters();
-            parts.push(part(&parameters.values, constants, &[shape.constants])?);
-        }
+        let parameters = Parameters::new(state, device)?;
+        let parts = parts(shape, &parameters.values)?;
         let tensors = Tensors { shape: shape.clone(), parameters, parts, traced: None };
         Ok(Self { tensors: Mutex::new(tensors), results: Vec::new() })
     }
@@ -50,34 +44,61 @@ impl DenseNetwork {
     }
 }
 
+/// Each layer's weights and biases, then any constants.
+pub(super) fn parts(shape: &Mlp, parameters: &Tensor) -> Result<Vec<Tensor>, TchError> {
+    let mut parts = Vec::new();
+    for layer in shape.layers() {
+        parts.push(part(parameters, layer.weights, &[layer.outputs, layer.inputs])?);
+        parts.push(part(parameters, layer.biases, &[layer.outputs])?);
+    }
+    if shape.constants > 0 {
+        parts.push(part(
+            parameters,
+            shape.parameters() - shape.constants..shape.parameters(),
+            &[shape.constants],
+        )?);
+    }
+    Ok(parts)
+}
+
+pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
+    let (mut values, (layers, constants)) = (inputs.shallow_clone(), parts.as_chunks::<2>());
+    let mut appended = Vec::new();
+    for (index, [weights, biases]) in layers.iter().enumerate() {
+        if shape.shows_features && index + 1 == layers.len() {
+            appended.push(values.f_detach()?);
+        }
+        values = values.f_linear(weights, Some(biases))?;
+        values = match shape.activation {
+            _ if index + 1 == layers.len() => values,
+            HiddenActivation::Relu => values.f_relu_()?,
+            HiddenActivation::Tanh => values.f_tanh_()?,
+            HiddenActivation::LeakyRelu => super::leaky_relu(&values)?,
+        };
+    }
+    if let [constants] = constants {
+        appended.push(constants.f_expand([values.size()[0], -1], false)?);
+    }
+    if appended.is_empty() {
+        return Ok(values);
+    }
+    appended.insert(0, values);
+    Tensor::f_cat(&appended, 1)
+}
+
+pub(super) fn trace(shape: &Mlp, parameters: &Tensor, inputs: &[f32]) -> Result<Trace, TchError> {
+    let (parts, inputs) =
+        (parts(shape, parameters)?, upload(inputs, &[-1, shape.inputs() as i64], parameters.device())?);
+    through(shape, &parts, &inputs).map(|outputs| Trace::new(parts, outputs))
+}
+
 impl Tensors {
     /// Returns the inputs and the outputs.
     fn run(&self, inputs: &[f32]) -> Result<[Tensor; 2], TchError> {
         let rows = (inputs.len() / self.shape.inputs()) as i64;
         let inputs =
             upload(inputs, &[rows, -1], self.parameters.values.device())?.f_set_requires_grad(true)?;
-        let (mut values, (layers, constants)) = (inputs.shallow_clone(), self.parts.as_chunks::<2>());
-        let mut appended = Vec::new();
-        for (index, [weights, biases]) in layers.iter().enumerate() {
-            if self.shape.shows_features && index + 1 == layers.len() {
-                appended.push(values.f_detach()?);
-            }
-            values = values.f_linear(weights, Some(biases))?;
-            values = match self.shape.activation {
-                _ if index + 1 == layers.len() => values,
-                HiddenActivation::Relu => values.f_relu_()?,
-                HiddenActivation::Tanh => values.f_tanh_()?,
-                HiddenActivation::LeakyRelu => super::leaky_relu(&values)?,
-            };
-        }
-        if let [constants] = constants {
-            appended.push(constants.f_expand([rows, -1], false)?);
-        }
-        if !appended.is_empty() {
-            appended.insert(0, values);
-            values = Tensor::f_cat(&appended, 1)?;
-        }
-        Ok([inputs, values])
+        through(&self.shape, &self.parts, &inputs).map(|outputs| [inputs, outputs])
     }
 
     /// The traced inputs, and a loss with this gradient at the outputs.

@@ -2,7 +2,10 @@
 
 mod convolutional;
 mod dense;
+mod film;
 mod parameters;
+mod recurrent;
+mod sharded;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -10,8 +13,8 @@ use anyhow::{Result, anyhow, ensure};
 use tch::{Cuda, Device, Kind, TchError, Tensor};
 
 use super::DeviceChoice;
-pub(super) use convolutional::ConvolutionalNetwork;
 pub(super) use dense::DenseNetwork;
+pub(super) use sharded::ShardedNetwork;
 
 /// A tensor cannot be shared between threads.
 fn lock<T>(tensors: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,0 +1,44 @@
+//! Multiplies each channel of a picture by a gain and adds a shift, in place. Another branch has computed both.
+//!
+//! The layer reads the gains and then the shifts. Each channel has a scale for its product, and one for its shift.
+
+use super::are_apart;
+use crate::fixed::{Number, Scale, saturate, values_mut};
+use crate::format::{Layer, records};
+use crate::layers::{Frame, Kind, Sizes, name};
+
+/// A shift is first multiplied by two to this power, which makes it as large as a product.
+pub const SHIFT_BITS: u32 = 15;
+
+pub(crate) struct Modulate;
+
+impl Kind for Modulate {
+    const NAME: [u32; 2] = name("modulate");
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        are_apart(&[layer.reads(), layer.writes()], sizes.scratch)
+            && (layer.inputs, layer.option) == (layer.words, 0)
+            && layer.inputs.is_multiple_of(2)
+            && layer.outputs.checked_rem(layer.inputs / 2) == Some(0)
+            && parameters.iter().all(|&scale| bytemuck::must_cast::<_, Scale>(scale).is_valid())
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        modulate(layer, records(parameters)?, values_mut(frame.scratch))
+    }
+}
+
+#[inline(never)]
+fn modulate(layer: &Layer, scales: &[[Scale; 2]], scratch: &mut [i16]) -> Option<()> {
+    let [controls, mut picture] = scratch.get_disjoint_mut([layer.reads(), layer.writes()]).ok()?;
+    let (gains, shifts) = controls.split_at_checked(scales.len())?;
+    while !picture.is_empty() {
+        let pixel = picture.split_off_mut(..scales.len())?.iter_mut().zip(scales);
+        for ((value, [first, second]), (&gain, &shift)) in pixel.zip(gains.iter().zip(shifts)) {
+            let product = first.apply(i32::from(*value) * i32::from(gain));
+            *value = saturate(i32::from(product) + i32::from(second.apply(i32::from(shift) << SHIFT_BITS)));
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,178 @@
+//! The gates of a GRU and of an LSTM, which update a state in place.
+//!
+//! Two dense layers have made each gate's sums: one from the input, and one from the state. The parameters say where
+//! the second are, and how far to lift each on to Q16.16. A table of tanh follows them.
+
+#![cfg_attr(not(feature = "recurrent"), allow(dead_code))]
+
+use core::ops::Range;
+
+use super::{Frame, Kind, Sizes, are_apart, name};
+use crate::fixed::{Number, Quad, saturate, values_mut};
+use crate::format::{Layer, span};
+
+/// Two sums that are lifted by this many bits still add up within 32.
+pub const MOST_LIFT: u32 = 14;
+/// The table has this many equal segments from zero.
+pub const SEGMENTS: usize = 256;
+/// Where they end. Beyond it, tanh is within 2^-22 of one.
+pub const TABLE_END: u32 = 8;
+const SEGMENT_BITS: u32 = ((TABLE_END << 16) / SEGMENTS as u32).ilog2();
+/// Of a gate, and of the state's output.
+const ONE: i32 = 1 << 15;
+/// An LSTM's cell stops at ±8,192, where adding to it cannot overflow.
+const LARGEST_CELL: i32 = 1 << 29;
+
+/// A kind of recurrent layer. The gates are in PyTorch's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell {
+    /// Reset, update and candidate.
+    Gru,
+    /// Input, forget, candidate and output.
+    Lstm,
+}
+
+impl Cell {
+    /// How many sums each unit has.
+    pub const fn gates(self) -> usize {
+        match self {
+            Self::Gru => 3,
+            Self::Lstm => 4,
+        }
+    }
+
+    /// How many numbers each unit remembers.
+    pub const fn memories(self) -> usize {
+        match self {
+            Self::Gru => 1,
+            Self::Lstm => 2,
+        }
+    }
+
+    /// The scratch that a state takes: its outputs, and then any cells in 32 bits each.
+    pub(crate) const fn state_length(self, units: usize) -> usize {
+        units.next_multiple_of(4) * (2 * self.memories() - 1)
+    }
+}
+
+/// Of the input's sums, the state's sums, and the state.
+pub(crate) fn spans(cell: Cell, layer: &Layer, parameters: &[u32]) -> Option<[Range<usize>; 3]> {
+    let state = span(layer.target, cell.state_length(layer.outputs as usize) as u32);
+    Some([layer.reads(), span(*parameters.first()?, layer.inputs), state])
+}
+
+fn check(cell: Cell, layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+    let Some(([_, lifts @ ..], table)) = parameters.split_first_chunk::<3>() else { return false };
+    let table: &[u16] = bytemuck::must_cast_slice(table);
+    layer.outputs as usize <= sizes.scratch
+        && layer.inputs as usize == cell.gates() * layer.outputs as usize
+        && spans(cell, layer, parameters).is_some_and(|spans| are_apart(&spans, sizes.scratch))
+        && (layer.target % 4, layer.option) == (0, 0)
+        && lifts.iter().all(|&lift| lift <= MOST_LIFT)
+        && table.len() == SEGMENTS + 2
+        && table.iter().all(|&end| i32::from(end) <= ONE)
+}
+
+struct Gates<'a> {
+    /// The input's, and the state's.
+    sums: [&'a [i16]; 2],
+    lifts: [u32; 2],
+    units: usize,
+    table: &'a [u16; SEGMENTS + 1],
+}
+
+#[inline(never)]
+fn step(cell: Cell, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<()> {
+    let [given, recalled, state] =
+        values_mut(scratch).get_disjoint_mut(spans(cell, layer, parameters)?).ok()?;
+    let (&[_, first, second], table) = parameters.split_first_chunk()?;
+    let table = bytemuck::must_cast_slice::<_, u16>(table).first_chunk()?;
+    let gates =
+        Gates { sums: [given, recalled], lifts: [first, second], units: layer.outputs as usize, table };
+    if cell == Cell::Gru { gru(&gates, state) } else { lstm(&gates, state) }
+}
+
+impl Gates<'_> {
+    /// In Q16.16.
+    #[inline(always)]
+    fn terms(&self, gate: usize, unit: usize) -> Option<[i32; 2]> {
+        let term = |side: usize| {
+            Some(i32::from(*self.sums[side].get(gate * self.units + unit)?).wrapping_shl(self.lifts[side]))
+        };
+        Some([term(0)?, term(1)?])
+    }
+
+    #[inline(never)]
+    fn sigmoid(&self, gate: usize, unit: usize) -> Option<i32> {
+        let [given, recalled] = self.terms(gate, unit)?;
+        Some((ONE + 1 + self.tanh((given + recalled) >> 1)) >> 1)
+    }
+
+    /// From Q16.16 to a count of 2^-15.
+    #[inline(never)]
+    fn tanh(&self, value: i32) -> i32 {
+        let size = value.unsigned_abs().min((TABLE_END << 16) - 1) as usize;
+        let (index, along) = ((size >> SEGMENT_BITS) % SEGMENTS, size as i32 & ((1 << SEGMENT_BITS) - 1));
+        let (start, end) = (i32::from(self.table[index]), i32::from(self.table[index + 1]));
+        let result = start + (((end - start) * along + (1 << (SEGMENT_BITS - 1))) >> SEGMENT_BITS);
+        if value < 0 { -result } else { result }
+    }
+}
+
+/// Rounds to nearest. In two halves, as small cores have no long multiply.
+#[inline(always)]
+fn times(value: i32, gate: i32) -> i32 {
+    (value >> 15) * gate + (((value & (ONE - 1)) * gate + ONE / 2) >> 15)
+}
+
+pub(crate) struct Gru;
+
+impl Kind for Gru {
+    const NAME: [u32; 2] = name("gru");
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        check(Cell::Gru, layer, parameters, sizes)
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        step(Cell::Gru, layer, parameters, frame.scratch)
+    }
+}
+
+fn gru(gates: &Gates, state: &mut [i16]) -> Option<()> {
+    for (unit, output) in (0..gates.units).zip(state) {
+        let (reset, update) = (gates.sigmoid(0, unit)?, gates.sigmoid(1, unit)?);
+        let [given, recalled] = gates.terms(2, unit)?;
+        let candidate = gates.tanh(given + times(recalled, reset));
+        *output = saturate(candidate + times(i32::from(*output) - candidate, update));
+    }
+    Some(())
+}
+
+pub(crate) struct Lstm;
+
+impl Kind for Lstm {
+    const NAME: [u32; 2] = name("lstm");
+
+    fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
+        check(Cell::Lstm, layer, parameters, sizes)
+    }
+
+    #[inline(always)]
+    fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
+        step(Cell::Lstm, layer, parameters, frame.scratch)
+    }
+}
+
+fn lstm(gates: &Gates, state: &mut [i16]) -> Option<()> {
+    let (outputs, cells) = state.split_at_mut_checked(gates.units.next_multiple_of(4))?;
+    let cells: &mut [i32] = bytemuck::try_cast_slice_mut(cells).ok()?;
+    for ((unit, output), cell) in (0..gates.units).zip(outputs).zip(cells) {
+        let [given, recalled] = gates.terms(2, unit)?;
+        let added = times(2 * gates.tanh(given + recalled), gates.sigmoid(0, unit)?);
+        *cell = times((*cell).clamp(-LARGEST_CELL, LARGEST_CELL), gates.sigmoid(1, unit)?) + added;
+        *output = saturate(times(gates.tanh(*cell), gates.sigmoid(3, unit)?));
+    }
+    Some(())
+}

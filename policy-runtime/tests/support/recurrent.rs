@@ -1,0 +1,55 @@
+//! Seeded networks with recurrent layers, and with the branches that sequences need.
+
+use policy_runtime::internal::{Cell, MOST_LIFT, Operation, Recurrence, SEGMENTS, Scale, Shelved, Width};
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt};
+
+use super::random::{edgy, row};
+use super::{AS_IS, plain_inputs};
+
+fn dense(rng: &mut impl Rng, inputs: usize, outputs: usize) -> Operation {
+    let rows = (0..outputs).map(|_| row(rng, Width::Int8, inputs)).collect();
+    Operation::Dense { width: Width::Int8, rows, relu: false }
+}
+
+fn recurrence(rng: &mut impl Rng, units: usize, positions: Option<usize>) -> Recurrence {
+    let cell = *[Cell::Gru, Cell::Lstm].choose(rng).unwrap();
+    let width = *[Width::Int8, Width::Int16].choose(rng).unwrap();
+    let lift = |rng: &mut _| edgy(rng, 0, MOST_LIFT as i32) as u32;
+    Recurrence {
+        cell,
+        width,
+        rows: (0..cell.gates() * units).map(|_| row(rng, width, units)).collect(),
+        lifts: if rng.random_bool(0.3) { [lift(rng), lift(rng)] } else { [4, 3] },
+        table: (0..=SEGMENTS).map(|_| edgy(rng, 0, 32768) as u16).collect(),
+        positions,
+    }
+}
+
+pub fn network(rng: &mut impl Rng, has_branches: bool) -> Vec<Operation> {
+    let mut width = rng.random_range(1..=9);
+    let mut operations = vec![plain_inputs(width)];
+    if has_branches {
+        let [units, positions, start] = [1..=6, 1..=4, 0..=5].map(|range| rng.random_range(range));
+        let scan = recurrence(rng, units, Some(positions));
+        let count = scan.rows.len() * if rng.random() { positions } else { 1 };
+        let mut scale = || Scale::new(edgy(rng, 0, 32767) as i16, 0);
+        let scales = (0..units).map(|_| [scale(), scale()]).collect();
+        operations.extend([
+            dense(rng, width, start + count + 2 * units),
+            Operation::Store,
+            Operation::Fetch(Shelved { shelf: 0, start, count }),
+            Operation::Recurrent(scan),
+            Operation::Modulate(Shelved { shelf: 0, start: start + count, count: 2 * units }, scales),
+        ]);
+        width = positions * units;
+    }
+    for _ in 0..rng.random_range(1..=2) {
+        let units = rng.random_range(1..=13);
+        let recurrence = recurrence(rng, units, None);
+        operations.extend([dense(rng, width, recurrence.rows.len()), Operation::Recurrent(recurrence)]);
+        width = units;
+    }
+    operations.push(Operation::Output(vec![AS_IS; width]));
+    operations
+}

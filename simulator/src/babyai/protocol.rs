@@ -1,0 +1,94 @@
+//! What a sender and a receiver must agree on. Each one's policy file records it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const LONGEST_MESSAGE: u32 = 64;
+const MOST_SYMBOLS: u32 = 256;
+
+/// One of the two agents.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Only acts.
+    Receiver,
+    /// Only speaks.
+    Sender,
+}
+
+impl Role {
+    /// In the order of their numbers.
+    pub const BOTH: [Self; 2] = [Self::Receiver, Self::Sender];
+
+    /// Its partner's.
+    pub fn other(self) -> Self {
+        Self::BOTH[1 - self as usize]
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(if *self == Self::Sender { "sender" } else { "receiver" })
+    }
+}
+
+/// Each field has the name of its flag.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
+pub struct Protocol {
+    /// The steps from one message to the next.
+    pub n: u32,
+    /// In symbols.
+    pub len_message: u32,
+    /// The choices for each.
+    pub num_symbols: u32,
+    /// Every symbol is zero.
+    pub no_comm: bool,
+    /// The sender is told the mission.
+    pub informed_sender: bool,
+    /// The receiver sees the grid, and the sender two cells.
+    pub archimedean: bool,
+    /// The sender watches every step, and learns from the rewards themselves.
+    pub conventional: bool,
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self {
+            n: 64,
+            len_message: 8,
+            num_symbols: 8,
+            no_comm: false,
+            informed_sender: false,
+            archimedean: false,
+            conventional: false,
+        }
+    }
+}
+
+impl Protocol {
+    pub(super) fn check(&self) -> Result<(), Error> {
+        Err(Error::other(if self.n == 0 {
+            "`n` must be at least 1".into()
+        } else if !(1..=LONGEST_MESSAGE).contains(&self.len_message) {
+            format!("`len_message` must be from 1 to {LONGEST_MESSAGE}")
+        } else if !(2..=MOST_SYMBOLS).contains(&self.num_symbols) {
+            format!("`num_symbols` must be from 2 to {MOST_SYMBOLS}")
+        } else {
+            return Ok(());
+        }))
+    }
+}
+
+/// The run that trained a pair.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Origin {
+    pub name: String,
+    pub seed: u64,
+    pub frames: u64,
+    /// A hash of both networks. Two runs with the same settings give their symbols other meanings.
+    pub language: String,
+}

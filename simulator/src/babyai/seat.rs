@@ -1,0 +1,79 @@
+//! One agent's environment, with the other inside it. The sender's step lasts until its next turn.
+
+use std::sync::Arc;
+
+use super::Role;
+use super::conversation::Conversation;
+use crate::scene::Scene;
+use crate::{Env, Error, Spec, Step};
+
+/// Whatever plays the other agent. It is given nothing but that agent's own observations.
+pub trait Mate: Send {
+    /// Starts an episode, in which this seed is all its luck.
+    fn reset(&mut self, seed: u64) -> Result<(), Error>;
+
+    /// Writes its action, or its message.
+    fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<(), Error>;
+}
+
+/// Makes a mate for each copy of an environment.
+pub type Hire = Arc<dyn Fn() -> Result<Box<dyn Mate>, Error> + Send + Sync>;
+
+/// See the module.
+pub struct Seat {
+    conversation: Conversation,
+    role: Role,
+    mate: Box<dyn Mate>,
+    /// The mate's observation and action.
+    buffers: [Vec<f32>; 2],
+}
+
+impl Seat {
+    pub(super) fn new(conversation: Conversation, role: Role, mate: Box<dyn Mate>) -> Self {
+        let Spec { observations, actions, .. } = conversation.dialogue.spec_of(role.other());
+        Self {
+            conversation,
+            role,
+            mate,
+            buffers: [observations, actions].map(|fields| vec![0.0; fields.len()]),
+        }
+    }
+
+    /// This episode's messages, end to end.
+    pub fn transcript(&self) -> &[u8] {
+        &self.conversation.transcript
+    }
+
+    /// Only an episode's last step has a reward, so the latest stands for all.
+    fn await_turn(&mut self, mut step: Step, observation: &mut [f32]) -> Result<Step, Error> {
+        let [seen, done] = &mut self.buffers;
+        while !step.is_last() && self.conversation.turn != self.role {
+            self.conversation.observe(self.role.other(), seen);
+            self.mate.act(seen, done)?;
+            step = self.conversation.play(done)?;
+        }
+        self.conversation.observe(self.role, observation);
+        Ok(Step { is_speech: false, ..step })
+    }
+}
+
+impl Env for Seat {
+    fn spec(&self) -> Spec {
+        self.conversation.dialogue.spec_of(self.role)
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        self.conversation = Conversation::seeded(self.conversation.dialogue, seed);
+        self.mate.reset(!seed)?;
+        self.await_turn(Step::default(), observation).map(drop)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        let step = self.conversation.play(action)?;
+        self.await_turn(step, observation)
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        Some(self.conversation.scene())
+    }
+}

@@ -1,0 +1,122 @@
+//! The grid and its rules, which are MiniGrid's.
+
+use crate::Step;
+
+/// Turn left, turn right, step forward, pick up, drop, toggle, and do nothing.
+pub const ACTIONS: u32 = 7;
+/// Red, green, blue, purple, yellow and grey.
+pub(super) const COLOURS: u8 = 6;
+const GREY: u8 = 5;
+/// Every episode is cut off here, whatever its horizon.
+pub(super) const MOST_STEPS: u32 = 64;
+
+/// Each has MiniGrid's number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Key = 5,
+    Ball,
+    Box,
+}
+
+/// Something that can be carried.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Item {
+    pub kind: Kind,
+    pub colour: u8,
+}
+
+/// A door's state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Door {
+    Open,
+    Closed,
+    Locked,
+}
+
+/// What a cell holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Thing {
+    Empty,
+    Wall,
+    /// With its colour.
+    Door(Door, u8),
+    Item(Item),
+}
+
+impl Thing {
+    /// MiniGrid's type, colour and state.
+    pub fn code(self) -> [u8; 3] {
+        match self {
+            Self::Empty => [1, 0, 0],
+            Self::Wall => [2, GREY, 0],
+            Self::Door(state, colour) => [4, colour, state as u8],
+            Self::Item(Item { kind, colour }) => [kind as u8, colour, 0],
+        }
+    }
+}
+
+/// One episode's state. Walls go all the way round.
+#[derive(Clone, Debug, PartialEq)]
+pub struct World {
+    /// The cells along a side.
+    pub size: usize,
+    /// Row by row, from the north-west.
+    pub cells: Vec<Thing>,
+    /// The receiver's cell.
+    pub position: usize,
+    /// East, south, west or north.
+    pub direction: u8,
+    /// What the receiver holds.
+    pub carried: Option<Item>,
+    /// Facing any such item ends the episode.
+    pub target: Item,
+    /// So far.
+    pub steps: u32,
+    /// Success after this many steps would earn a tenth of the full reward.
+    pub horizon: u32,
+}
+
+impl World {
+    /// The cell that the receiver faces.
+    pub fn ahead(&self) -> usize {
+        let offsets = [1, self.size as isize, -1, -(self.size as isize)];
+        self.position.wrapping_add_signed(offsets[usize::from(self.direction)])
+    }
+
+    /// `action` is below [`ACTIONS`].
+    pub fn step(&mut self, action: u32) -> Step {
+        let ahead = self.ahead();
+        match (action, self.cells[ahead], self.carried) {
+            (0, ..) => self.direction = (self.direction + 3) % 4,
+            (1, ..) => self.direction = (self.direction + 1) % 4,
+            (2, Thing::Empty | Thing::Door(Door::Open, _), _) => self.position = ahead,
+            (3, Thing::Item(item), None) => (self.cells[ahead], self.carried) = (Thing::Empty, Some(item)),
+            (4, Thing::Empty, Some(item)) => (self.cells[ahead], self.carried) = (Thing::Item(item), None),
+            (5, Thing::Item(Item { kind: Kind::Box, .. }), _) => self.cells[ahead] = Thing::Empty,
+            (5, Thing::Door(state, colour), carried) => {
+                let state = match state {
+                    Door::Open => Door::Closed,
+                    Door::Locked if carried != Some(Item { kind: Kind::Key, colour }) => Door::Locked,
+                    Door::Closed | Door::Locked => Door::Open,
+                };
+                self.cells[ahead] = Thing::Door(state, colour);
+            }
+            _ => {}
+        }
+        self.steps += 1;
+        match self.reward() {
+            Some(reward) => Step::new(reward, true, false),
+            None => Step::new(0.0, false, self.steps >= MOST_STEPS),
+        }
+    }
+
+    /// If the mission is done.
+    pub(super) fn reward(&self) -> Option<f64> {
+        let is_done = self.cells[self.ahead()] == Thing::Item(self.target);
+        is_done.then(|| 1.0 - 0.9 * (f64::from(self.steps) / f64::from(self.horizon)))
+    }
+}
