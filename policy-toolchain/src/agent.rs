@@ -89,7 +89,8 @@ impl<'a> FloatAgent<'a> {
         self.forward = Self::owning(policy).forward;
     }
 
-    pub(crate) fn disturbed(&self, disturbance: f64) -> Self {
+    /// With this share of random actions.
+    pub fn disturbed(&self, disturbance: f64) -> Self {
         Self { disturbance, ..self.clone() }
     }
 
@@ -193,7 +194,7 @@ impl Agent for HostAgent<'_> {
 
 self_cell::self_cell!(
     /// A [`HostAgent`] that keeps its file alive.
-    pub(crate) struct OwnedAgent {
+    pub struct OwnedAgent {
         owner: Arc<PolicyFile>,
         #[not_covariant]
         dependent: HostAgent,
@@ -201,7 +202,8 @@ self_cell::self_cell!(
 );
 
 impl OwnedAgent {
-    pub(crate) fn set_up(file: Arc<PolicyFile>, setup: &Setup) -> Self {
+    /// Draws its actions if `setup` says so.
+    pub fn set_up(file: Arc<PolicyFile>, setup: &Setup) -> Self {
         Self::new(file, |file| HostAgent::set_up(file.model(), setup))
     }
 }
@@ -209,6 +211,10 @@ impl OwnedAgent {
 impl Agent for OwnedAgent {
     fn reset(&mut self, seed: u64) -> Result<()> {
         self.with_dependent_mut(|_, agent| agent.reset(seed))
+    }
+
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.with_dependent_mut(|_, agent| agent.sit(seat))
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {

@@ -51,7 +51,7 @@ pub mod internal {
     pub use policy_runtime::internal::Cell;
 
     pub use crate::adapt::fold_adapter;
-    pub use crate::agent::{Agent, FloatAgent, HostAgent};
+    pub use crate::agent::{Agent, FloatAgent, HostAgent, OwnedAgent};
     pub use crate::c_header::c_header;
     pub use crate::console::print_result;
     pub use crate::cooks::Cook;
@@ -65,6 +65,7 @@ pub mod internal {
     pub use crate::pair::{Pair, hire};
     pub use crate::recording::{Numbers, Recording, read_ranges};
     pub use crate::serve::Server;
+    pub use crate::statistics::Estimate;
     pub use crate::stopwatch::nanoseconds_per_call;
     pub use crate::store::{Entry, Store};
     pub use crate::target::Target;

@@ -6,7 +6,8 @@ pub(crate) const FEWEST_SAMPLES: usize = T_95[T_95.len() - 1].0;
 
 /// The mean of some samples, and how far it can be trusted.
 #[derive(Clone, Copy)]
-pub(crate) struct Estimate {
+pub struct Estimate {
+    /// Of the samples.
     pub mean: f64,
     /// Of the samples as a population, which is what Stable-Baselines3 reports.
     pub deviation: f64,
@@ -14,15 +15,16 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    pub(crate) fn new(samples: impl Iterator<Item = f64> + Clone) -> Self {
+    /// Needs at least one.
+    pub fn new(samples: impl Iterator<Item = f64> + Clone) -> Self {
         let count = samples.clone().count() as f64;
         let mean = samples.clone().sum::<f64>() / count;
         let variance = samples.map(|sample| (sample - mean) * (sample - mean)).sum::<f64>() / count;
         Self { mean, deviation: variance.sqrt(), count }
     }
 
-    /// The 95% confidence interval of the mean.
-    pub(crate) fn interval(&self) -> [f64; 2] {
+    /// The 95% confidence interval of the mean, which is NaN for too few samples.
+    pub fn interval(&self) -> [f64; 2] {
         let t = T_95.iter().find(|(count, _)| self.count >= *count as f64).map_or(f64::NAN, |(_, t)| *t);
         let margin = t * self.deviation / (self.count - 1.0).sqrt();
         [self.mean - margin, self.mean + margin]

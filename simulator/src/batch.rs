@@ -39,6 +39,11 @@ impl Batch {
         self.envs[index].as_mut()
     }
 
+    /// Every copy, in order.
+    pub fn envs(&self) -> impl Iterator<Item = &dyn Env> {
+        self.envs.iter().map(Box::as_ref)
+    }
+
     /// Steps every copy once.
     pub fn step(&mut self, transitions: Transitions) -> Result<(), Error> {
         if transitions.observations.is_empty() {

@@ -1,12 +1,12 @@
 //! What a real machine adds to any environment: noisy sensors, late motors and a slower controller.
 
 use std::collections::VecDeque;
-use std::f64::consts::TAU;
 
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
+use crate::draws::normal;
 use crate::image::Frame;
 use crate::scene::Scene;
 use crate::{Env, Error, Field, Spec, Step};
@@ -94,9 +94,7 @@ struct Machine {
 impl Machine {
     fn add_noise(&mut self, observation: &mut [f32]) {
         for (value, deviation) in observation.iter_mut().zip(&self.noise) {
-            // Box and Muller's method, through libm so that the bits are the same everywhere.
-            let radius = (-2.0 * libm::log(1.0 - self.rng.random::<f64>())).sqrt();
-            *value += (deviation * radius * libm::cos(TAU * self.rng.random::<f64>())) as f32;
+            *value += normal(&mut self.rng, *deviation) as f32;
         }
     }
 }
@@ -118,6 +116,10 @@ impl Env for Machine {
 
     fn mask(&self, allowed: &mut [bool]) {
         self.env.mask(allowed);
+    }
+
+    fn coach(&mut self, progress: f64) {
+        self.env.coach(progress);
     }
 
     fn frames(&self) -> &[Frame] {
@@ -180,6 +182,10 @@ impl Env for Penalized {
 
     fn mask(&self, allowed: &mut [bool]) {
         self.env.mask(allowed);
+    }
+
+    fn coach(&mut self, progress: f64) {
+        self.env.coach(progress);
     }
 
     fn frames(&self) -> &[Frame] {

@@ -49,6 +49,12 @@ pub trait Env: Send {
         true
     }
 
+    /// What a teacher would have this agent do next, if there is one.
+    #[doc(hidden)]
+    fn advice(&self, _agent: usize) -> &[f32] {
+        &[]
+    }
+
     /// The observed pictures as bytes, from the oldest. One that has them accepts an empty `observation`.
     #[doc(hidden)]
     fn frames(&self) -> &[Frame] {

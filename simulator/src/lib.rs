@@ -18,7 +18,10 @@ mod adapter;
 #[doc(hidden)]
 pub mod babyai;
 mod batch;
+#[doc(hidden)]
+pub mod chemistry;
 mod conditions;
+mod draws;
 mod env;
 mod envs;
 mod error;
@@ -46,6 +49,7 @@ pub mod internal {
     pub use crate::adapter::{Adapter, Encoding, History, Line, Remembering};
     pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
     pub use crate::conditions::{Conditions, penalizing_jerks};
+    pub use crate::draws::orthogonal;
     pub use crate::envs::ids;
     pub use crate::image::Frame;
     pub use crate::python::{Interpreter, benchmark_tasks, cache, virtual_environment};

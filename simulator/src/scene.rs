@@ -1,6 +1,7 @@
 //! A picture of an environment, as filled polygons that any screen can paint.
 
 use std::f64::consts::TAU;
+use std::time::Duration;
 
 /// In the environment's own units, with y upwards.
 pub type Point = [f64; 2];
@@ -23,11 +24,26 @@ pub struct Scene {
     pub background: Colour,
     /// From the back to the front.
     pub polygons: Vec<(Colour, Vec<Point>)>,
+    is_slow: bool,
 }
 
 impl Scene {
     pub(crate) fn new(corners: [Point; 2], background: Colour) -> Self {
-        Self { corners, background, polygons: Vec::new() }
+        Self { corners, background, polygons: Vec::new(), is_slow: false }
+    }
+
+    /// For a task whose steps take no time, and need time to be read.
+    pub(crate) fn slow(self) -> Self {
+        Self { is_slow: true, ..self }
+    }
+
+    /// How long to show it: the control period, within what an eye can follow.
+    pub fn time(&self, period: Duration, longest: Duration) -> Duration {
+        if self.is_slow {
+            Duration::from_millis(400)
+        } else {
+            period.clamp(Duration::from_millis(20), longest)
+        }
     }
 
     pub(crate) fn polygon(&mut self, colour: Colour, points: impl IntoIterator<Item = Point>) {

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use rand::{Rng, RngExt};
 
-use crate::babyai::Level;
 use crate::{Error, Image};
 
 /// An environment's identity and its two spaces.
@@ -48,16 +47,6 @@ impl Spec {
     #[doc(hidden)]
     pub fn mask_length(&self) -> usize {
         if self.is_masked { self.actions.iter().map(|field| field.domain.width()).sum() } else { 0 }
-    }
-
-    /// How long to show each step: real time, within what an eye can follow. Messages need time to be read.
-    #[doc(hidden)]
-    pub fn shown_period(&self, longest: Duration) -> Duration {
-        if Level::named(&self.id).is_some() {
-            Duration::from_millis(400)
-        } else {
-            self.period.clamp(Duration::from_millis(20), longest)
-        }
     }
 
     /// Checks that a policy made for `self` can act in `env`.

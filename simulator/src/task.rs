@@ -1,10 +1,13 @@
 //! An environment as a command names it, from which any number of copies can be made.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::Adapter;
 use crate::babyai::{Dialogue, Hire, Origin, Protocol, Role};
 use crate::batch::EnvFactory;
+use crate::chemistry::{self, Bench, Laws, World};
 use crate::conditions::{Conditions, NOT_FOR_TEAMS};
 use crate::envs::ids;
 use crate::overcooked::{self, Coaching, Kitchen, Plan, Rules, View};
@@ -46,6 +49,9 @@ pub struct Setup {
     /// Where the policy and its partner come from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// Chemistry's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world: Option<World>,
 }
 
 /// See the module.
@@ -97,6 +103,11 @@ impl<'a> Task<'a> {
             let setup = Setup { protocol: Some(dialogue.protocol), ..setup };
             return Self::new(Source::BabyAi { dialogue, mate: None, shaping_horizon: 0.0 }, setup, adapter);
         }
+        if id == chemistry::ID {
+            let world = setup.world.unwrap_or_default();
+            let laws = world.check().map(|()| Arc::new(Laws::new(world)))?;
+            return Self::of(move || Ok(Bench::boxed(laws.clone())), Setup { world: Some(world), ..setup });
+        }
         if !python::runs(id) {
             if ids().all(|native| native != id) {
                 return Err(unknown(id));
@@ -144,6 +155,12 @@ impl<'a> Task<'a> {
                 )));
             }
             _ => {}
+        }
+        if setup.world.is_some() && spec.id != chemistry::ID {
+            let id = &spec.id;
+            return Err(Error::other(format!(
+                "`graph`, `mode` and the other settings of objects are for chemistry, and not for {id}"
+            )));
         }
         if spec.agents == 0 || (spec.agents > 1 && spec.is_masked) {
             return Err(Error::other(format!(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use policy_toolchain::internal::print_result;
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
@@ -15,6 +15,8 @@ use signal_hook::flag;
 use simulator::babyai::Level;
 use simulator::internal::{benchmark_tasks, ids};
 
+use crate::algorithms::AlgorithmChoice;
+use crate::config::keys::foreign_keys;
 use crate::config::{Config, flags_given, presets};
 use crate::engine::DeviceChoice;
 use crate::gpu_check::gpu_check;
@@ -34,6 +36,15 @@ const INTERRUPTED: u8 = 130;
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true, display_order = 1)]
+    json: bool,
+    #[command(flatten)]
+    training: Training,
+}
+
+#[derive(Args)]
+struct Training {
     /// The run's folder [default: a new one in ./runs]
     #[arg(long, value_name = "DIR", display_order = 1)]
     out: Option<PathBuf>,
@@ -49,9 +60,6 @@ struct Cli {
     /// Change one setting; may be repeated
     #[arg(long, value_name = "KEY=VALUE", display_order = 1)]
     set: Vec<String>,
-    /// Print the result as one JSON object
-    #[arg(long, global = true, display_order = 1)]
-    json: bool,
     #[command(flatten)]
     settings: Config,
     #[command(flatten)]
@@ -66,6 +74,14 @@ enum Command {
     Plot(plot::Arguments),
     /// Train many algorithms, tasks and seeds, here or on Slurm, and report on them
     Sweep(Box<sweep::Arguments>),
+    /// Shrink a policy: teach a smaller network to act as it does
+    #[command(mut_args = for_distilling)]
+    Distill {
+        /// A .policy file, or a run's folder
+        file: PathBuf,
+        #[command(flatten)]
+        training: Box<Training>,
+    },
     /// Write down what a BabyAI sender says to its receiver
     Corpus(corpus::Arguments),
     /// Run one job of a sweep
@@ -103,6 +119,24 @@ fn any_case(flag: Arg) -> Arg {
     flag.ignore_case(takes_values)
 }
 
+/// Of all the settings, `trainer distill` shows those that mean something to it.
+fn for_distilling(flag: Arg) -> Arg {
+    let key = flag.get_id().to_string();
+    let is_idle = foreign_keys(AlgorithmChoice::Distill).contains(&key)
+        || ["algo", "teacher", "resume"].contains(&key.as_str());
+    let flag = any_case(flag).hide(is_idle);
+    match key.as_str() {
+        "hidden" => flag
+            .help("The width of each of the student's hidden layers [default: 16,16]")
+            .hide_default_value(true)
+            .hide_short_help(false)
+            .help_heading(None),
+        "max_flash" => flag.hide_short_help(false).help_heading(None),
+        "env" => flag.help("The environment [default: the one that the policy was made for]"),
+        _ => flag,
+    }
+}
+
 fn catch_signals(interrupt: &Arc<AtomicBool>) -> Result<()> {
     // The first Ctrl-C asks for a checkpoint, and a second does not wait for it. SIGTERM always waits,
     // as `timeout` sends it twice.
@@ -117,7 +151,7 @@ fn catch_signals(interrupt: &Arc<AtomicBool>) -> Result<()> {
 
 fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
     let cli = Cli::from_arg_matches(matches)?;
-    match cli.command {
+    let (training, flags) = match cli.command {
         Some(Command::Test(arguments)) => return print_result(&trial::run(arguments)?, cli.json),
         Some(Command::Corpus(arguments)) => return print_result(&corpus::run(arguments)?, cli.json),
         Some(Command::Plot(arguments)) => return print_result(&plot::run(arguments)?, cli.json),
@@ -141,20 +175,27 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
             return print_result(&EnvList::new(), cli.json);
         }
         Some(Command::GpuCheck { device }) => return gpu_check(device),
-        None => {}
-    }
+        Some(Command::Distill { file, training }) => {
+            let mut flags = flags_given(&training.settings, matches.subcommand().expect("it is one").1)?;
+            flags.extend([
+                ("algo".into(), "distill".into()),
+                ("teacher".into(), toml::Value::try_from(file)?),
+            ]);
+            (*training, flags)
+        }
+        None => flags_given(&cli.training.settings, matches).map(|flags| (cli.training, flags))?,
+    };
     catch_signals(interrupt)?;
     let options = TrainOptions {
-        out: cli.out,
-        resume: cli.resume,
-        preset: cli.preset,
-        config: cli.config_file,
-        settings: cli.set,
+        out: training.out,
+        resume: training.resume,
+        preset: training.preset,
+        config: training.config_file,
+        settings: training.set,
         quiet: false,
         interrupt: interrupt.clone(),
     };
-    let outcome = train_with_flags(None, &options, flags_given(&cli.settings, matches)?, &cli.extras)?;
-    print_result(&outcome, cli.json)
+    print_result(&train_with_flags(None, &options, flags, &training.extras)?, cli.json)
 }
 
 #[derive(Serialize)]

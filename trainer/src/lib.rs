@@ -13,6 +13,7 @@
 mod algorithms;
 mod babyai;
 mod checkpoint;
+mod chemistry;
 mod cli;
 mod config;
 mod corpus;

@@ -92,8 +92,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         let is_recorded = video.is_some() && number == arguments.num_test_run;
         bar.set_message(format!("episode {number} of {}", arguments.num_test_run));
         let show = |scene: &Scene| {
-            screen.iter_mut().for_each(|screen| screen.show(scene, frame_time(spec)));
-            is_recorded.then(|| recording.add(scene, frame_time(spec)));
+            screen.iter_mut().for_each(|screen| screen.show(scene, frame_time(scene, spec)));
+            is_recorded.then(|| recording.add(scene, frame_time(scene, spec)));
             Ok(())
         };
         let (mut env, seed) = (task.make()?, arguments.seed.wrapping_add(number - 1));

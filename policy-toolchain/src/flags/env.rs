@@ -7,7 +7,7 @@ use simulator::babyai::Level;
 use simulator::internal::{Conditions, Interpreter, Setup, Task};
 use simulator::overcooked::{self, Plan, Rules, View};
 
-use super::{ProtocolFlags, one_of};
+use super::{ProtocolFlags, WorldFlags, one_of};
 use crate::file::{PolicyFile, read_text};
 use crate::import::Import;
 use crate::pair::Pair;
@@ -52,6 +52,10 @@ pub struct EnvFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub protocol: ProtocolFlags,
+    /// Those for Chemistry.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub world: WorldFlags,
 }
 
 const REAL_MACHINES: &str = "Real machines";
@@ -78,6 +82,7 @@ impl EnvFlags {
             rules: self.rules.or(stored.rules),
             encoding: self.encoding.or(stored.encoding),
             protocol: self.protocol.over(stored.protocol),
+            world: self.world.over(stored.world),
             ..stored
         }
     }
@@ -133,7 +138,7 @@ impl EnvFlags {
         let id = id.unwrap_or(&spec.id);
         ensure!(!id.is_empty(), "the policy names no environment: pass --env");
         if id != spec.id {
-            stored = Setup { env_arg: Vec::new(), allow_wrapper: Vec::new(), ..stored };
+            stored = Setup { env_arg: Vec::new(), allow_wrapper: Vec::new(), world: None, ..stored };
         }
         if !is_overcooked(id) {
             stored = Setup { rules: None, encoding: None, ..stored };

@@ -4,6 +4,7 @@ mod env;
 mod gate;
 mod history;
 mod protocol;
+mod world;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -12,6 +13,7 @@ pub(crate) use env::read_layout;
 pub use gate::GateFlags;
 pub use history::HistoryFlags;
 pub use protocol::ProtocolFlags;
+pub use world::WorldFlags;
 
 /// Parses a choice by its serde name. Deriving this would make clap's version a part of the public API.
 pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>

@@ -122,7 +122,7 @@ async fn send(socket: &mut WebSocket, message: &Value) -> Result<()> {
 }
 
 /// In thousandths of the picture's width, from its top left corner.
-fn drawing(Scene { corners: [[left, bottom], [right, top]], background, polygons }: Scene) -> Value {
+fn drawing(Scene { corners: [[left, bottom], [right, top]], background, polygons, .. }: Scene) -> Value {
     let scaled = |length: f64| (1000.0 * length / (right - left)).round() as i32;
     let polygon = |(colour, points): &(_, Vec<[f64; 2]>)| {
         json!([

@@ -72,7 +72,7 @@ impl Watching {
 
 impl Show for Watching {
     fn period(&self) -> Duration {
-        self.spec.shown_period(LONGEST_PERIOD)
+        self.scene().map_or(LONGEST_PERIOD, |scene| scene.time(self.spec.period, LONGEST_PERIOD))
     }
 
     fn status(&self) -> Value {

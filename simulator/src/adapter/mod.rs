@@ -217,6 +217,10 @@ impl Env for Adapted {
         self.env.bonus(agent)
     }
 
+    fn advice(&self, agent: usize) -> &[f32] {
+        self.env.advice(agent)
+    }
+
     fn obeys(&self, agent: usize) -> bool {
         self.env.obeys(agent)
     }

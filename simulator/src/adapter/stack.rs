@@ -103,6 +103,10 @@ impl Env for Stack {
         self.env.bonus(agent)
     }
 
+    fn advice(&self, agent: usize) -> &[f32] {
+        self.env.advice(agent)
+    }
+
     fn obeys(&self, agent: usize) -> bool {
         self.env.obeys(agent)
     }

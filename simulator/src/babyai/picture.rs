@@ -26,7 +26,8 @@ const SYMBOL_WIDTH: f64 = 0.7;
 impl Conversation {
     pub(super) fn scene(&self) -> Scene {
         let (world, side) = (&self.world, self.world.size as f64);
-        let mut scene = Scene::new([[0.0, -side], [side + SYMBOL_WIDTH * (PANEL[0] + 1) as f64, 0.0]], PAPER);
+        let mut scene =
+            Scene::new([[0.0, -side], [side + SYMBOL_WIDTH * (PANEL[0] + 1) as f64, 0.0]], PAPER).slow();
         let centre = |cell: usize| [(cell % world.size) as f64 + 0.5, -((cell / world.size) as f64) - 0.5];
         for (cell, &thing) in world.cells.iter().enumerate() {
             let at = centre(cell);

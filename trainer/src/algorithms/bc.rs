@@ -13,7 +13,7 @@ use super::steps::Steps;
 use super::{Algorithm, Metrics, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
-use crate::distribution::{Categorical, Density, Distribution};
+use crate::distribution::{Categorical, Distribution};
 use crate::engine::{Engine, Network, Shape};
 use crate::episodes::Episodes;
 use crate::moments::{Moments, Normalizer, normalized};
@@ -70,13 +70,12 @@ impl Cloning {
         moments.add(&observations);
         let normalizer = config.learning.normalize_observations.then(|| moments.normalizer());
         normalizer.iter().for_each(|normalizer| normalizer.apply(&mut observations));
-        let choices = spec.actions.iter().map(|field| field.domain.width()).collect();
         let shape = Shape::new(spec, &config.learning, exported_columns(spec), false)?;
         Ok(Self {
             config: config.clone(),
             spec: spec.clone(),
             engine,
-            distribution: Distribution::Categorical(Categorical { choices }),
+            distribution: Distribution::Categorical(Categorical::of(spec)),
             actor: shape.network(engine, &shape.untrained(0.01, 0.0, &mut rng))?,
             shape,
             normalizer,
@@ -93,23 +92,13 @@ impl Cloning {
     }
 }
 
-/// Writes the gradient of -log π(action), and returns that loss.
-fn cross_entropy(distribution: &Distribution, action: &[f32], row: &[f32], gradient: &mut [f32]) -> f32 {
-    let mut loss = 0.0;
-    distribution.differentiate(row, action, gradient, |density| {
-        loss = -density.log_probability;
-        Density { log_probability: -1.0, entropy: 0.0 }
-    });
-    loss
-}
-
 impl Algorithm for Cloning {
     /// One epoch.
     fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
         let (count, outputs, width) =
             (self.observations.len(), self.spec.actions.len(), self.shape.outputs());
         let loss = |example: usize, row: &[f32], gradient: &mut [f32]| {
-            cross_entropy(&self.distribution, &self.actions[example * outputs..][..outputs], row, gradient)
+            self.distribution.cross_entropy(row, &self.actions[example * outputs..][..outputs], gradient)
         };
         let held_out = count - (VALIDATION_SHARE * count as f64) as usize..count;
         let mut epoch: Vec<u32> = (0..held_out.start as u32).collect();

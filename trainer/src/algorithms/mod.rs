@@ -2,7 +2,9 @@
 
 mod a2c;
 pub(crate) mod bc;
+pub(crate) mod distill;
 pub(crate) mod dqn;
+pub(crate) mod grader;
 pub(crate) mod off_policy;
 pub(crate) mod on_policy;
 pub(crate) mod ppo;
@@ -16,14 +18,17 @@ use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::babyai::Level;
+use simulator::chemistry::Size;
 use simulator::{Field, Spec, Step, overcooked};
 
 use crate::checkpoint::Checkpoint;
+use crate::chemistry::Trials;
 use crate::config::{Config, Learning, Minibatches, name_of};
 use crate::engine::{Engine, Network, Shape};
 use crate::episodes::Episodes;
 use crate::moments::Normalizer;
 use crate::observations::{Observations, Rows};
+use grader::Grader;
 use off_policy::OffPolicy;
 use on_policy::OnPolicy;
 
@@ -36,6 +41,8 @@ pub(crate) enum AlgorithmChoice {
     Vpg,
     Sac,
     Bc,
+    Grader,
+    Distill,
 }
 
 impl AlgorithmChoice {
@@ -47,27 +54,38 @@ impl AlgorithmChoice {
             Self::A2c => &[on],
             Self::Dqn => &[off, Minibatches::augment_args, dqn::Settings::augment_args],
             Self::Vpg => &[on, vpg::Settings::augment_args],
-            Self::Sac => &[off, Minibatches::augment_args, sac::Settings::augment_args],
+            Self::Sac => &[off, Minibatches::augment_args, sac::Settings::augment_args, Trials::augment_args],
             Self::Bc => &[Minibatches::augment_args, bc::Settings::augment_args],
+            Self::Grader => {
+                &[Minibatches::augment_args, grader::Settings::augment_args, Trials::augment_args]
+            }
+            Self::Distill => &[Minibatches::augment_args, distill::Settings::augment_args],
         };
         groups.iter().fold(Command::new("settings"), |command, add| add(command))
     }
 
     /// What the algorithm needs, if the task is not that.
-    fn unmet_need(self, Spec { id, actions, agents, .. }: &Spec) -> Option<&'static str> {
+    fn unmet_need(self, spec @ Spec { id, actions, agents, .. }: &Spec) -> Option<&'static str> {
         let discrete = actions.iter().filter(|field| field.domain.choices().is_some()).count();
         let is_bounded = |field: &Field| (field.domain.bounds().1 - field.domain.bounds().0).is_finite();
         match self {
             Self::Bc => (!id.starts_with(overcooked::PREFIX)).then_some("Overcooked's human games"),
-            Self::Dqn | Self::Sac | Self::Vpg if Level::named(id).is_some() => Some("one policy alone"),
+            Self::Grader => Size::of(spec).is_none().then_some("Chemistry's objects and goals"),
+            Self::Dqn | Self::Sac | Self::Vpg | Self::Distill if Level::named(id).is_some() => {
+                Some("one policy alone")
+            }
             Self::Dqn | Self::Sac if *agents > 1 => Some("one agent alone"),
             Self::Dqn => (actions.len() != 1 || discrete != 1).then_some("one discrete action"),
-            Self::Sac => {
-                (discrete > 0 || !actions.iter().all(is_bounded)).then_some("continuous actions with bounds")
-            }
-            Self::Ppo | Self::A2c | Self::Vpg => (discrete > 0 && discrete < actions.len())
-                .then_some("actions that are all discrete or all continuous"),
+            Self::Sac if discrete == 0 => (!actions.iter().all(is_bounded)).then_some("actions with bounds"),
+            Self::Ppo | Self::A2c | Self::Vpg | Self::Sac | Self::Distill => (discrete > 0
+                && discrete < actions.len())
+            .then_some("actions that are all discrete or all continuous"),
         }
+    }
+
+    /// SAC's critics for continuous actions read the action beside the observation.
+    pub(crate) fn can_convolve(self, spec: &Spec) -> bool {
+        self != Self::Sac || spec.actions.iter().all(|field| field.domain.choices().is_some())
     }
 
     pub(crate) fn check_suits(self, spec: &Spec) -> Result<()> {
@@ -75,7 +93,9 @@ impl AlgorithmChoice {
             !spec.actions.is_empty() && spec.actions.iter().all(|field| field.domain.choices() != Some(0));
         ensure!(has_choice, "the environment has no action to choose");
         let Some(need) = self.unmet_need(spec) else { return Ok(()) };
-        let suitable = Self::value_variants().iter().filter(|other| other.unmet_need(spec).is_none());
+        let suitable = Self::value_variants()
+            .iter()
+            .filter(|&&other| other != Self::Distill && other.unmet_need(spec).is_none());
         let advice = match suitable.map(name_of).collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => "No other algorithm does".into(),
             names => format!("These do, with --algo: {names}"),
@@ -117,6 +137,11 @@ pub(crate) trait Algorithm {
     fn replay(&mut self) -> Option<&mut off_policy::Replay> {
         None
     }
+
+    /// Itself, if it plays with a planner, and has a policy only once that has taught one.
+    fn grader(&mut self) -> Option<&mut Grader> {
+        None
+    }
 }
 
 pub(crate) fn start(config: &Config, spec: &Spec, engine: Engine, rng: Pcg64) -> Result<Box<dyn Algorithm>> {
@@ -127,6 +152,8 @@ pub(crate) fn start(config: &Config, spec: &Spec, engine: Engine, rng: Pcg64) ->
         AlgorithmChoice::Vpg => Box::new(OnPolicy::<vpg::Vpg>::new(config, spec, engine, rng)?),
         AlgorithmChoice::Sac => Box::new(OffPolicy::<sac::Sac>::new(config, spec, engine, rng)?),
         AlgorithmChoice::Bc => Box::new(bc::Cloning::new(config, spec, engine, rng)?),
+        AlgorithmChoice::Grader => Box::new(Grader::new(config, spec, engine, rng)?),
+        AlgorithmChoice::Distill => distill::student(config, spec, engine, rng)?,
     })
 }
 

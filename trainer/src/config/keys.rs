@@ -14,7 +14,8 @@ use crate::algorithms::AlgorithmChoice;
 pub(super) const UNSET: &str = "none";
 
 /// Their values are names and paths, which must not be read as anything else.
-const TEXTS: [&str; 7] = ["env", "name", "partner", "python", "env_arg", "allow_wrapper", "init_from"];
+const TEXTS: [&str; 9] =
+    ["env", "name", "exp_name", "teacher", "partner", "python", "env_arg", "allow_wrapper", "init_from"];
 
 static COMMAND: LazyLock<Command> = LazyLock::new(|| Config::augment_args(Command::new("trainer")));
 

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use simulator::Spec;
+use simulator::chemistry::Size;
 use simulator::internal::benchmark_tasks;
 use toml::{Table, Value};
 
@@ -43,6 +44,8 @@ const FREE_ON_RESUME: &[&str] = &[
     "python",
     "env_timeout",
     "force",
+    "trials",
+    "distill_steps",
 ];
 
 /// The settings that give a network's weights their meaning.
@@ -132,6 +135,10 @@ impl Layers {
         Self { preset: self.preset, ..earlier }
     }
 
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.chosen().contains_key(key)
+    }
+
     fn chosen(&self) -> Table {
         let settings = self.settings.iter().map(|(key, (value, _))| (key.clone(), value.clone()));
         self.preset.clone().into_iter().flatten().chain(settings).collect()
@@ -159,10 +166,13 @@ impl Layers {
     /// These settings over the defaults for the algorithm and the environment.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
         let mut chosen = self.chosen();
+        if Size::of(spec).is_some() {
+            chosen.entry("algo").or_insert(name_of(&AlgorithmChoice::Grader).into());
+        }
         let mut untuned = to_config(chosen.clone())?;
         let is_open = untuned.learning.network == Architecture::Auto && spec.image.is_some();
         let is_benchmark = benchmark_tasks().any(|(id, _)| id == spec.id);
-        if is_open && !is_benchmark && rules_out_convolutions(&untuned, &chosen) {
+        if is_open && !is_benchmark && rules_out_convolutions(&untuned, &chosen, spec) {
             chosen.insert(NETWORK.into(), name_of(&Architecture::Mlp).into());
             untuned.learning.network = Architecture::Mlp;
         }
@@ -170,8 +180,8 @@ impl Layers {
         let has_convolutions = network.map_err(|error| self.place(error))? != Architecture::Mlp;
         algorithm.check_suits(spec)?;
         ensure!(
-            algorithm != AlgorithmChoice::Sac || !has_convolutions,
-            "sac has no convolutions: choose another --algo, or read the pixels as plain numbers with --network mlp"
+            algorithm.can_convolve(spec) || !has_convolutions,
+            "sac has no convolutions for continuous actions: choose another --algo, or read the pixels as plain numbers with --network mlp"
         );
         let name = name_of(&algorithm);
         let is_tuned = self.preset.is_none() && (has_convolutions || spec.image.is_none());
@@ -202,7 +212,7 @@ impl Layers {
             None => config.validate(),
         };
         check().map_err(|error| self.place(error))?;
-        Ok(crate::babyai::settle(config))
+        crate::chemistry::settle(crate::babyai::settle(config), spec).map_err(|error| self.place(error))
     }
 
     /// Adds the line of a file that set the key with which the message begins.
@@ -212,11 +222,11 @@ impl Layers {
     }
 }
 
-fn rules_out_convolutions(config: &Config, chosen: &Table) -> bool {
+fn rules_out_convolutions(config: &Config, chosen: &Table, spec: &Spec) -> bool {
     let is_chosen = |key, plain: Value| chosen.get(key).is_some_and(|value| *value != plain);
     !cfg!(feature = "torch")
         || config.engine == EngineChoice::Native
-        || config.algo == AlgorithmChoice::Sac
+        || !config.algo.can_convolve(spec)
         || is_chosen("normalize_observations", false.into())
         || is_chosen("action_history", 0.into())
 }

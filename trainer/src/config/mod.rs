@@ -14,8 +14,9 @@ use policy_toolchain::Activation;
 use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags, check_is_plain};
 use serde::{Deserialize, Serialize};
 use simulator::babyai::Dialogue;
+use simulator::chemistry::World;
 
-use crate::algorithms::{AlgorithmChoice, bc, dqn, off_policy, on_policy, ppo, sac, vpg};
+use crate::algorithms::{AlgorithmChoice, bc, distill, dqn, grader, off_policy, on_policy, ppo, sac, vpg};
 use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Memory, Optimizer};
 pub(crate) use layers::{Layers, flags_given};
 pub(crate) use schedule::Schedule;
@@ -34,8 +35,9 @@ pub(crate) struct Config {
     /// One that `trainer envs` lists, or a Python one such as gym:FILE.py:ID
     #[arg(long, short, value_name = "ID", display_order = 0)]
     pub env: Option<String>,
-    /// ppo, a2c, dqn, vpg, sac or bc
+    /// ppo, a2c, dqn, vpg, sac, bc or grader [default: ppo, and on chemistry grader]
     #[arg(long, value_name = "A", default_value = "ppo", hide_possible_values = true, display_order = 0)]
+    #[arg(alias = "agent", hide_default_value = true)]
     pub algo: AlgorithmChoice,
     /// The same seed gives the same policy
     #[arg(long, value_name = "N", default_value_t = 1, display_order = 0)]
@@ -49,7 +51,7 @@ pub(crate) struct Config {
     #[arg(long, value_name = "R", allow_negative_numbers = true, display_order = 0)]
     pub stop_at_return: Option<f64>,
     /// What computes the networks: auto, torch or native
-    #[arg(long, default_value = "auto", hide_possible_values = true)]
+    #[arg(long, default_value = "auto", hide_possible_values = true, hide_short_help = true)]
     pub engine: EngineChoice,
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
@@ -113,6 +115,15 @@ pub(crate) struct Config {
     pub bc: bc::Settings,
     #[command(flatten)]
     #[serde(flatten)]
+    pub distill: distill::Settings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub grader: grader::Settings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub trials: crate::chemistry::Trials,
+    #[command(flatten)]
+    #[serde(flatten)]
     pub overcooked: crate::overcooked::Settings,
     #[command(flatten)]
     #[serde(flatten)]
@@ -153,7 +164,7 @@ pub(crate) enum Export {
 }
 
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
-#[command(next_help_heading = "PPO, DQN, SAC and behaviour cloning")]
+#[command(next_help_heading = "Every algorithm but A2C and VPG")]
 pub(crate) struct Minibatches {
     /// Samples for each gradient step
     #[arg(
@@ -186,7 +197,7 @@ pub(crate) struct Learning {
     )]
     #[arg(value_parser = size)]
     pub hidden: Vec<usize>,
-    /// For PPO and A2C, a recurrent layer after the first hidden one
+    /// For PPO, A2C and distillation, a recurrent layer after the first hidden one
     #[arg(long, default_value = "none", hide_short_help = true)]
     pub memory: Memory,
     /// Its width
@@ -330,14 +341,16 @@ impl Config {
         );
         ensure!(
             self.learning.memory == Memory::None
-                || [AlgorithmChoice::Ppo, AlgorithmChoice::A2c].contains(&self.algo),
+                || [AlgorithmChoice::Ppo, AlgorithmChoice::A2c, AlgorithmChoice::Distill]
+                    .contains(&self.algo),
             "`memory` is for ppo and a2c: the other algorithms can have an `observation_history`"
         );
         self.name.iter().try_for_each(|name| check_is_plain(name).context("`name` cannot name a file"))?;
         self.overcooked.validate()?;
         crate::babyai::validate(self)?;
         match self.algo {
-            AlgorithmChoice::Bc => Ok(()),
+            AlgorithmChoice::Bc | AlgorithmChoice::Distill => Ok(()),
+            AlgorithmChoice::Grader => self.grader.validate(),
             AlgorithmChoice::Ppo => self.on_policy.validate(*envs).and(self.ppo.validate()),
             AlgorithmChoice::A2c => self.on_policy.validate(*envs),
             AlgorithmChoice::Dqn => self.off_policy.validate().and(self.dqn.validate()),
@@ -349,6 +362,11 @@ impl Config {
     /// The level and the protocol, if the run trains a sender and a receiver.
     pub(crate) fn dialogue(&self) -> Option<Dialogue> {
         Dialogue::named(self.env.as_deref()?, self.setup.setup().protocol)
+    }
+
+    /// That of a run on Chemistry.
+    pub(crate) fn world(&self) -> World {
+        self.setup.setup().world.unwrap_or_default()
     }
 
     /// The share of the run that `steps` are.

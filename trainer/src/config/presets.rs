@@ -29,7 +29,9 @@ static PRESETS: LazyLock<Table> = LazyLock::new(|| {
         "suite-robots",
         "suite-pixels",
         "overcooked",
-        "memory"
+        "memory",
+        "chemistry",
+        "distill"
     )
     .parse()
     .expect("a test reads every preset")
@@ -100,8 +102,14 @@ mod tests {
             Task::open(overcooked::IDS[0], setup, &Default::default()).unwrap().spec().clone()
         };
         let level = simulator::make("BabyAI-GoToObj-v0").unwrap().spec();
-        let research =
-            [kitchen(View::Features), kitchen(View::Grid), level].into_iter().filter(|_| id.is_empty());
+        let research = [
+            kitchen(View::Features),
+            kitchen(View::Grid),
+            level,
+            simulator::make("chemistry").unwrap().spec(),
+        ]
+        .into_iter()
+        .filter(|_| id.is_empty());
         specs.concat().into_iter().chain(research).collect()
     }
 

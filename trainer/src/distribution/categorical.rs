@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rand::{Rng, RngExt};
+use simulator::Spec;
 
 use super::Density;
 
@@ -27,12 +28,19 @@ pub(crate) struct Categorical {
 }
 
 impl Categorical {
+    /// Over a task's discrete actions.
+    pub(crate) fn of(spec: &Spec) -> Self {
+        Self {
+            choices: spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect(),
+        }
+    }
+
     /// Where each action's logits are in a row.
-    fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         self.choices.iter().scan(0, |start, width| Some(std::mem::replace(start, *start + width)..*start))
     }
 
-    pub(super) fn sample(
+    pub(crate) fn sample(
         &self,
         row: &[f32],
         rng: &mut impl Rng,
@@ -101,6 +109,11 @@ fn odds(log_odds: f32) -> f32 {
     if log_odds == FORBIDDEN { 0.0 } else { log_odds.max(NEGLIGIBLE_LOG_ODDS).exp() }
 }
 
+/// The index of the first of the greatest.
+pub(crate) fn best(values: &[f32]) -> usize {
+    (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
+}
+
 fn greatest(logits: &[f32]) -> f32 {
     logits.iter().copied().fold(f32::NEG_INFINITY, f32::max)
 }
@@ -112,7 +125,7 @@ fn log_total(logits: &[f32]) -> f32 {
 }
 
 /// Writes the probabilities, and returns the [`log_total`].
-fn softmax(logits: &[f32], probabilities: &mut [f32]) -> f32 {
+pub(crate) fn softmax(logits: &[f32], probabilities: &mut [f32]) -> f32 {
     let greatest = greatest(logits);
     probabilities.iter_mut().zip(logits).for_each(|(share, logit)| *share = odds(logit - greatest));
     let total: f32 = probabilities.iter().sum();

@@ -7,7 +7,7 @@ pub(crate) mod tests;
 
 use rand::Rng;
 
-pub(crate) use categorical::{Categorical, forbid};
+pub(crate) use categorical::{Categorical, best, forbid, softmax};
 pub(crate) use gaussian::{Gaussian, LOG_ROOT_TAU};
 
 #[derive(Clone)]
@@ -58,6 +58,16 @@ impl Distribution {
             Self::Categorical(categorical) => categorical.differentiate(row, action, gradient, loss),
             Self::Gaussian(gaussian) => gaussian.differentiate(row, action, gradient, loss),
         }
+    }
+
+    /// Writes the gradient of -log π(action), and returns that loss.
+    pub(crate) fn cross_entropy(&self, row: &[f32], action: &[f32], gradient: &mut [f32]) -> f32 {
+        let mut loss = 0.0;
+        self.differentiate(row, action, gradient, |density| {
+            loss = -density.log_probability;
+            Density { log_probability: -1.0, entropy: 0.0 }
+        });
+        loss
     }
 
     /// Returns KL(`old` ‖ `row`), and adds `weight` times its gradient at `row` to `gradient`.

@@ -100,26 +100,6 @@ impl Mlp {
     }
 }
 
-/// A random matrix whose rows, or else whose columns, are at right angles and `gain` long.
 pub(super) fn orthogonal(rows: usize, columns: usize, gain: f32, rng: &mut impl Rng) -> Vec<f32> {
-    let basis = orthonormal(rows.min(columns), rows.max(columns), rng);
-    let weight =
-        |row: usize, column: usize| if rows <= columns { basis[row][column] } else { basis[column][row] };
-    (0..rows * columns).map(|index| gain * weight(index / columns, index % columns)).collect()
-}
-
-/// Random unit vectors at right angles to each other, by Gram and Schmidt's method.
-fn orthonormal(count: usize, length: usize, rng: &mut impl Rng) -> Vec<Vec<f32>> {
-    let dot = |left: &[f32], right: &[f32]| left.iter().zip(right).map(|(a, b)| a * b).sum::<f32>();
-    let mut basis: Vec<Vec<f32>> = Vec::new();
-    for _ in 0..count {
-        let mut vector: Vec<f32> = (0..length).map(|_| rng.sample(StandardNormal)).collect();
-        for earlier in &basis {
-            let overlap = dot(&vector, earlier);
-            vector.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= overlap * earlier);
-        }
-        let norm = dot(&vector, &vector).sqrt();
-        basis.push(vector.iter().map(|value| value / norm).collect());
-    }
-    basis
+    simulator::internal::orthogonal(rows, columns, gain, || rng.sample(StandardNormal))
 }

@@ -9,6 +9,7 @@ mod conv_net;
 pub(crate) mod conv_tests;
 mod device;
 mod film;
+mod graph_net;
 mod mlp;
 mod native;
 mod optimizer;
@@ -33,6 +34,7 @@ use serde::{Deserialize, Serialize};
 use crate::observations::Rows;
 pub(crate) use architectures::Architecture;
 pub(crate) use device::DeviceChoice;
+pub(crate) use graph_net::GraphNet;
 pub(crate) use mlp::Mlp;
 use native::InstructionSet;
 pub(crate) use optimizer::{DEFAULT_EPSILON, Descent, Optimizer, Scalar};
@@ -170,9 +172,20 @@ impl Engine {
     pub(crate) fn network(&self, shape: &Mlp, state: &NetworkState) -> Result<Box<dyn Network>> {
         Ok(match *self {
             #[cfg(feature = "torch")]
-            Self::Torch(device) => Box::new(torch::DenseNetwork::new(shape, state, device)?),
+            Self::Torch(device) => Box::new(torch::DenseNetwork::new(shape.clone(), state, device)?),
             Self::Native(instructions) => Box::new(native::NativeNetwork::new(shape, state, instructions)),
         })
+    }
+
+    #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
+    pub(crate) fn graph_network(&self, net: &GraphNet, state: &NetworkState) -> Result<Box<dyn Network>> {
+        match *self {
+            #[cfg(feature = "torch")]
+            Self::Torch(device) => Ok(Box::new(torch::DenseNetwork::new(net.clone(), state, device)?)),
+            Self::Native(_) => bail!(
+                "gnn and a `node_network` of gru need libtorch: leave out --engine, and install the trainer with --features torch"
+            ),
+        }
     }
 
     /// One that is not plain dense layers.

@@ -98,6 +98,11 @@ impl Group {
         &self.observations
     }
 
+    /// For each row, which is empty if there is no teacher.
+    pub(crate) fn advice(&self) -> impl Iterator<Item = &[f32]> {
+        self.batch.envs().flat_map(|env| (0..self.spec().agents).map(move |agent| env.advice(agent)))
+    }
+
     /// Sets what each agent remembers, until its episode ends.
     pub(crate) fn remember(&mut self, memory: &[f32]) {
         self.observations.memory.copy_from_slice(memory);

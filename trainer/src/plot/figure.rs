@@ -13,14 +13,13 @@ use serde::Serialize;
 use crate::run::write_with_folders;
 
 const PANEL: (u32, u32) = (560, 380);
-const MOST_COLUMNS: usize = 3;
 const MOST_PANELS: usize = 60;
 /// As a share of the height that the lines take.
 const LEGEND_ROW: f64 = 0.11;
 const PNG_ZOOM: f32 = 1.5;
-const FONT: &str = "sans-serif";
+pub(super) const FONT: &str = "sans-serif";
 /// Okabe and Ito's, which colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 7] = [
+pub(super) const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
     RGBColor(0, 158, 115),
@@ -29,6 +28,20 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(86, 180, 233),
     RGBColor(0, 0, 0),
 ];
+
+/// What is the same for every panel of a figure.
+#[derive(Clone, Copy)]
+pub(crate) struct Axes {
+    pub time: &'static str,
+    pub quantity: &'static str,
+    pub most_columns: usize,
+}
+
+impl Axes {
+    pub(crate) fn by_step(quantity: &'static str) -> Self {
+        Self { time: "environment steps", quantity, most_columns: 3 }
+    }
+}
 
 pub(crate) struct Panel {
     pub title: String,
@@ -53,24 +66,24 @@ impl Point {
     }
 }
 
-pub(super) fn save(panels: &[Panel], quantity: &str, path: &Path) -> Result<()> {
+pub(crate) fn save(panels: &[Panel], axes: Axes, path: &Path) -> Result<()> {
     ensure!(panels.len() <= MOST_PANELS, "{} environments are over the limit of {MOST_PANELS}", panels.len());
     let bytes = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("svg") => draw(panels, panels, quantity)?.into_bytes(),
-        Some("png") => rasterize(&draw(panels, panels, quantity)?)?,
+        Some("svg") => draw(panels, panels, axes)?.into_bytes(),
+        Some("png") => rasterize(&draw(panels, panels, axes)?)?,
         _ => bail!("{} must end in .png or .svg", path.display()),
     };
     write_with_folders(path, &bytes)
 }
 
 /// An SVG for each panel.
-pub(crate) fn draw_apart(panels: &[Panel], quantity: &str) -> Result<Vec<String>> {
-    panels.chunks(1).map(|panel| draw(panel, panels, quantity)).collect()
+pub(crate) fn draw_apart(panels: &[Panel], axes: Axes) -> Result<Vec<String>> {
+    panels.chunks(1).map(|panel| draw(panel, panels, axes)).collect()
 }
 
 /// `panels` are some of `all`.
-fn draw(panels: &[Panel], all: &[Panel], quantity: &str) -> Result<String> {
-    let rows = panels.len().div_ceil(MOST_COLUMNS);
+fn draw(panels: &[Panel], all: &[Panel], axes: Axes) -> Result<String> {
+    let rows = panels.len().div_ceil(axes.most_columns);
     let (columns, mut svg) = (panels.len().div_ceil(rows), String::new());
     // A label keeps its colour from panel to panel.
     let labels: BTreeSet<_> = all.iter().flat_map(|panel| &panel.lines).map(|line| &line.label).collect();
@@ -81,7 +94,7 @@ fn draw(panels: &[Panel], all: &[Panel], quantity: &str) -> Result<String> {
         let whole = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         whole.fill(&WHITE)?;
         for (panel, area) in panels.iter().zip(whole.split_evenly((rows, columns))) {
-            draw_panel(panel, quantity, &area, colour)?;
+            draw_panel(panel, axes, &area, colour)?;
         }
         whole.present()?;
     }
@@ -90,7 +103,7 @@ fn draw(panels: &[Panel], all: &[Panel], quantity: &str) -> Result<String> {
 
 fn draw_panel(
     panel: &Panel,
-    quantity: &str,
+    axes: Axes,
     area: &DrawingArea<SVGBackend, Shift>,
     colour: impl Fn(&Line) -> RGBColor,
 ) -> Result<()> {
@@ -110,7 +123,7 @@ fn draw_panel(
     let mut mesh = chart.configure_mesh();
     mesh.light_line_style(TRANSPARENT).bold_line_style(BLACK.mix(0.1)).label_style((FONT, 15)).x_labels(6);
     mesh.x_label_formatter(&|&steps| abbreviated(steps)).y_label_formatter(&|&value| abbreviated(value));
-    mesh.x_desc("environment steps").y_desc(quantity).draw()?;
+    mesh.x_desc(axes.time).y_desc(axes.quantity).draw()?;
     for line in &panel.lines {
         let (colour, edge) =
             (colour(line), |deviations| line.points.iter().map(move |point| point.at(deviations)));

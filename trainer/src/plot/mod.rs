@@ -1,6 +1,7 @@
 //! `trainer plot`, and a run's own learning curve.
 
 mod figure;
+mod graphs;
 mod table;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-pub(crate) use figure::{Line, Panel, Point, draw_apart};
+pub(crate) use figure::{Axes, Line, Panel, Point, draw_apart, save};
+pub(crate) use graphs::draw_graphs;
 use table::Row;
 
 /// More would not show in a panel.
@@ -88,13 +90,17 @@ pub(crate) fn run(arguments: Arguments) -> Result<Plot> {
         }
         panels.push(Panel { title: env, lines });
     }
-    figure::save(&panels, "return: mean ± deviation over seeds", &arguments.save_figure_path)?;
+    save(&panels, Axes::by_step("return: mean ± deviation over seeds"), &arguments.save_figure_path)?;
     Ok(Plot { figure: arguments.save_figure_path, lines: endings })
 }
 
 pub(crate) fn draw_run(env: &str, returns: &[(u64, f64)], path: &Path) -> Result<()> {
     let lines = vec![Line { label: None, points: average(&[returns.to_vec()]) }];
-    figure::save(&[Panel { title: env.to_owned(), lines }], "mean return of the last 100 episodes", path)
+    save(
+        &[Panel { title: env.to_owned(), lines }],
+        Axes::by_step("mean return of the last 100 episodes"),
+        path,
+    )
 }
 
 fn curve(run: &Run) -> Vec<(u64, f64)> {

@@ -24,6 +24,7 @@ pub(super) struct Exported {
     pub verdict: Verdict,
     pub score: Score,
     pub float_mean_return: f64,
+    pub teacher_mean_return: Option<f64>,
 }
 
 pub(super) struct Exporter<'a> {
@@ -78,6 +79,12 @@ impl Exporter<'_> {
         }
         let (file, verdict) =
             self.gate(&policy, if files.len() > 1 { "the receiver" } else { "the policy" }, make, &files[0])?;
+        let teacher = self
+            .ground
+            .teacher
+            .as_ref()
+            .map(|file| HostAgent::set_up(file.model(), self.ground.task.setup()));
+        let teachers_score = teacher.map(|teacher| self.score(make, &teacher));
         Ok(Exported {
             verdict: if senders_verdict == Verdict::Passed || verdict == Verdict::Refused {
                 verdict
@@ -86,17 +93,14 @@ impl Exporter<'_> {
             },
             score: self.score(make, &HostAgent::set_up(file.model(), &file.setup()?))?,
             float_mean_return: self.score(&in_floats, &FloatAgent::new(&policy))?.mean_return,
+            teacher_mean_return: teachers_score.transpose()?.map(|score| score.mean_return),
         })
     }
 
     /// Each episode makes its own environment, so this is a prompt place to stop.
     fn unless_interrupted(&self, make: &EnvFactory) -> Result<Box<dyn Env>, Error> {
-        match self.interrupt.has_come() {
-            true => {
-                Err(Error::Other(format!("interrupted; finish with {}", self.interrupt.resume_flags).into()))
-            }
-            false => make(),
-        }
+        self.interrupt.check().map_err(|error| Error::Other(error.into()))?;
+        make()
     }
 
     fn gate(

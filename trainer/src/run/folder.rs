@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use policy_toolchain::internal::{Cook, MODEL, PARTNER, write_atomically};
 use simulator::babyai::Role;
 
+use super::ground::Ground;
+use super::{teacher, trials};
 use crate::babyai;
 use crate::config::Config;
 
@@ -64,10 +66,14 @@ impl Folder {
             folder.exports(config).into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
         let own = [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, PARTNER]
             .map(|name| path.join(name));
-        if let Some(found) = own.into_iter().chain(exports).find(|path| path.exists()) {
+        let copy = config.distill.teacher.as_ref().map(|_| path.join(teacher::COPY));
+        let others = exports.chain(copy).chain(trials::paths_in(&path, config));
+        if let Some(found) = own.into_iter().chain(others).find(|path| path.exists()) {
             let name = found.file_name().unwrap_or_default().display();
+            let flag =
+                if trials::named_folder(config).as_ref() == Some(&path) { "--exp_name" } else { "--out" };
             bail!(
-                "{0} already holds another run ({name}): choose another --out, or continue it with --resume {0}",
+                "{0} already holds another run ({name}): choose another {flag}, or continue it with --resume {0}",
                 path.display()
             );
         }
@@ -141,10 +147,15 @@ impl Folder {
         write_atomically(&self.config(), config.to_toml()?.as_bytes())
     }
 
-    /// So that the run goes on with the same one, whatever becomes of the original.
-    pub(super) fn keep_partner(&self, partner: Option<&Cook>) -> Result<()> {
-        let file = partner.and_then(Cook::file);
-        file.map_or(Ok(()), |file| write_with_folders(&self.path.join(PARTNER).join(MODEL), file.bytes()))
+    /// So that the run goes on with the same partner and teacher, whatever becomes of the originals.
+    pub(super) fn keep_company(&self, ground: &Ground) -> Result<()> {
+        let partner =
+            ground.partner.as_ref().and_then(Cook::file).map(|file| (Path::new(PARTNER).join(MODEL), file));
+        let teacher = ground.teacher.as_deref().map(|file| (teacher::COPY.into(), file));
+        partner
+            .into_iter()
+            .chain(teacher)
+            .try_for_each(|(name, file)| write_with_folders(&self.path.join(name), file.bytes()))
     }
 
     /// From the oldest to the latest.

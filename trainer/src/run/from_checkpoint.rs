@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::internal::{MODEL, PARTNER};
 
 use super::folder::{Folder, write_with_folders};
-use super::{Exporter, Ground, Interrupt, Progress, Session};
+use super::{Exporter, Ground, Interrupt, Progress, Session, open_task, teacher};
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
 
@@ -27,20 +27,21 @@ pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()>
     // The run may have had a GPU.
     layers.add_setting("device=cpu")?;
     let untuned = layers.untuned()?;
-    let id = untuned.env.as_deref().context("the checkpoint names no environment")?;
-    let task = untuned.setup.open_in(id, crate::overcooked::layout_in(&checkpoint))?;
+    let teacher = teacher::read(&untuned, path.ancestors().nth(2))?;
+    let task = open_task(&untuned, teacher.as_deref(), || crate::overcooked::layout_in(&checkpoint))?;
     let (config, unpacked) = (layers.resolve(task.spec())?, tempfile::tempdir()?);
     if let Ok(partner) = checkpoint.blob(PARTNER) {
         write_with_folders(&unpacked.path().join(PARTNER).join(MODEL), partner)?;
     }
-    let ground = Ground::new(task, &config, Some(unpacked.path()))?;
-    let policy = Session::new(&config, ground.engine(&config)?, &ground)?.policy_in(&checkpoint)?;
+    let ground = Ground::new(task, teacher, &config, Some(unpacked.path()))?;
+    let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
+    let (progress, interrupt) = (&Progress::new(false), &interrupt);
+    let session = Session::new(&config, ground.engine(&config)?, &ground)?;
+    let policy = session.policy_in(Some(&checkpoint), progress, interrupt)?;
 
     let folder = Folder::create(Some(out), out, &config)?;
     folder.write_config(&config)?;
-    folder.keep_partner(ground.partner.as_ref())?;
-    let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
-    let (progress, interrupt) = (&Progress::new(false), &interrupt);
+    folder.keep_company(&ground)?;
     Exporter { config: &config, ground: &ground, folder: &folder, progress, interrupt }
         .export(policy)
         .map(drop)

@@ -1,19 +1,21 @@
 //! The environment of a run, in each of the forms that the run needs.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{Cook, fold_adapter};
+use policy_toolchain::internal::{Cook, OwnedAgent, PolicyFile, fold_adapter};
 use rand::Rng;
 use simulator::babyai::{Dialogue, Role};
 use simulator::internal::{Adapter, EnvFactory, Task, penalizing_jerks};
 use simulator::{Env, Error, Field, Spec};
 
+use crate::algorithms::distill::tutored;
 use crate::algorithms::{Algorithm, AlgorithmChoice};
 use crate::babyai;
 use crate::config::Config;
-use crate::engine::{Architecture, Engine, Memory, Mlp};
+use crate::engine::{Architecture, Engine, EngineChoice, Memory, Mlp};
 use crate::episodes::Episodes;
 
 pub(super) struct Ground<'a> {
@@ -22,11 +24,18 @@ pub(super) struct Ground<'a> {
     adapter: Adapter,
     /// Who has the other seat in its games.
     pub partner: Option<Cook>,
+    /// Who advises in its training episodes.
+    pub teacher: Option<Arc<PolicyFile>>,
 }
 
 impl<'a> Ground<'a> {
     /// `run` is the folder of a run that has started.
-    pub(super) fn new(mut task: Task<'a>, config: &Config, run: Option<&Path>) -> Result<Self> {
+    pub(super) fn new(
+        mut task: Task<'a>,
+        teacher: Option<Arc<PolicyFile>>,
+        config: &Config,
+        run: Option<&Path>,
+    ) -> Result<Self> {
         ensure!(
             task.spec().agents == 1 || config.jerk_penalty == 0.0,
             "`jerk_penalty` is for environments of one agent"
@@ -41,7 +50,7 @@ impl<'a> Ground<'a> {
             config.history.extend(if is_flat { task.adapter().flattened() } else { task.adapter() })?;
         let partner = config.overcooked.apply(&mut task, run)?;
         let samples = config.setup.sample_actions.unwrap_or(task.setup().sample_actions);
-        Ok(Self { adapter, task: task.sampling(samples), partner })
+        Ok(Self { adapter, task: task.sampling(samples), partner, teacher })
     }
 
     /// Whether the environment's wrappers ask for observations to be normalised.
@@ -55,8 +64,10 @@ impl<'a> Ground<'a> {
         if image.is_some() || config.learning.network == Architecture::Film {
             return Engine::choose_for_convolutions(config.engine, config.device);
         }
+        let prefers_torch =
+            cfg!(feature = "torch") && config.engine == EngineChoice::Auto && config.grader.needs_torch();
         Engine::choose(
-            config.engine,
+            if prefers_torch { EngineChoice::Torch } else { config.engine },
             config.device,
             Mlp::new(observations.len(), &config.learning, actions.len()).parameters(),
         )
@@ -99,7 +110,15 @@ impl<'a> Ground<'a> {
             self.task.is_remote() || config.learning.memory != Memory::None || config.dialogue().is_some();
         let group_size = if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, is_dear) };
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
-        let prepare = |env| self.adapter.adapt_as_bytes(penalizing_jerks(env, config.jerk_penalty));
+        let prepare = |env| {
+            let env = penalizing_jerks(env, config.jerk_penalty);
+            self.adapter.adapt_as_bytes(match self.teacher.clone() {
+                Some(file) => {
+                    tutored(env, OwnedAgent::set_up(file, self.task.setup()), &self.adapter.actions)
+                }
+                None => env,
+            })
+        };
         let make = |copies| Ok(self.task.copies(copies, processes)?.into_iter().map(prepare).collect());
         Episodes::new(make, envs, group_size, rng)
     }

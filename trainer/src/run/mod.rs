@@ -9,32 +9,36 @@ pub(crate) mod from_checkpoint;
 mod ground;
 mod growing;
 mod log;
+mod outcome;
 mod progress;
 mod selection;
 mod session;
 mod shared_log;
+mod teacher;
+pub(crate) mod trials;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
+use policy_toolchain::internal::PolicyFile;
 use simulator::internal::{EnvFactory, Task};
-use simulator::overcooked::PREFIX;
+use simulator::overcooked::{PREFIX, Plan};
 use simulator::{Env, Error};
 
+use crate::algorithms::AlgorithmChoice;
 use crate::checkpoint::Checkpoint;
-use crate::config::{Layers, name_of};
-use crate::engine::{Architecture, Engine};
-use crate::overcooked;
+use crate::config::{Config, Layers, name_of};
+use crate::engine::{Architecture, Engine, Memory};
+use crate::{chemistry, overcooked};
 use export::Exporter;
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{holds_run, write_with_folders};
 use ground::Ground;
 pub(crate) use log::returns_in;
+pub use outcome::Outcome;
 use progress::Progress;
 use session::Session;
 pub(crate) use shared_log::inert;
@@ -69,62 +73,11 @@ impl Interrupt<'_> {
     fn has_come(&self) -> bool {
         self.flag.load(Ordering::Relaxed)
     }
-}
 
-/// What a finished run made.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The run's folder.
-    pub run_dir: PathBuf,
-    /// The `.policy` file. Of a sender and a receiver, it is the receiver's.
-    pub policy: PathBuf,
-    /// The sender's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sender: Option<PathBuf>,
-    /// What computed the networks.
-    pub engine: String,
-    /// Where it computed them.
-    pub device: String,
-    /// Environment steps, over all copies.
-    pub steps: u64,
-    /// Wall time from the first step to the last update, less evaluation.
-    pub train_seconds: f64,
-    /// Of the quantized policy, on `scored_episodes` episodes that played no part in making or choosing it.
-    pub mean_return: f64,
-    /// The steps in those episodes.
-    pub mean_length: f64,
-    /// The share of them in which a sender and a receiver succeeded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub success_rate: Option<f64>,
-    /// Of the float policy, on the same episodes.
-    pub float_mean_return: f64,
-    /// What the gate concluded.
-    pub gate: policy_toolchain::Verdict,
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            f,
-            "trained      {} steps in {:.1} s, with {} on {}",
-            self.steps, self.train_seconds, self.engine, self.device
-        )?;
-        if let Some((sender, rate)) = self.sender.as_ref().zip(self.success_rate) {
-            writeln!(
-                f,
-                "return       {:.3} quantized, {:.3} in floats, on fresh episodes",
-                self.mean_return, self.float_mean_return
-            )?;
-            writeln!(f, "success      {:.1}%, in {:.1} steps an episode", 100.0 * rate, self.mean_length)?;
-            return write!(f, "sender       {}\nreceiver     {}", sender.display(), self.policy.display());
-        }
-        writeln!(
-            f,
-            "return       {:.1} quantized, {:.1} in floats, on fresh episodes",
-            self.mean_return, self.float_mean_return
-        )?;
-        write!(f, "policy       {}", self.policy.display())
+    /// For the work that follows training, which needs no checkpoint.
+    fn check(&self) -> Result<()> {
+        ensure!(!self.has_come(), "interrupted; finish with {}", self.resume_flags);
+        Ok(())
     }
 }
 
@@ -163,18 +116,18 @@ pub(crate) fn train_with_flags(
     let start = untuned.init_from.as_deref().filter(|_| latest.is_none());
     let start = start.map(inherit).transpose().with_context(|| fine_tuning::failure(&untuned))?;
 
-    let task = match (make, &untuned.env) {
-        (Some(make), _) => Task::of(make, untuned.setup.setup())?,
-        (None, Some(id)) => {
-            // One that is damaged is reported when it is restored.
-            let layout =
-                |path| overcooked::layout_in(&Checkpoint::from_bytes(&std::fs::read(path).ok()?).ok()?);
-            untuned.setup.open_in(id, latest.filter(|_| id.starts_with(PREFIX)).and_then(layout))?
-        }
-        (None, None) => bail!("no environment is named: pass --env ID (`trainer envs` lists them)"),
+    let run_dir = resumed.as_ref().map(Folder::path);
+    let teacher = teacher::read(&untuned, run_dir)?;
+    // One that is damaged is reported when it is restored.
+    let layout = || overcooked::layout_in(&Checkpoint::from_bytes(&std::fs::read(latest?).ok()?).ok()?);
+    let task = match make {
+        Some(make) => Task::of(make, untuned.setup.setup())?,
+        None => open_task(&untuned, teacher.as_deref(), layout)?,
     };
+    teacher.iter().try_for_each(|teacher| teacher::match_memory(teacher, &task, &mut chosen))?;
     let mut config = chosen.resolve(task.spec())?;
-    let ground = Ground::new(task, &config, resumed.as_ref().map(Folder::path))?;
+    config.setup.world = task.setup().world.map(Into::into).unwrap_or_default();
+    let ground = Ground::new(task, teacher, &config, run_dir)?;
     config.learning.normalize_observations |= ground.wants_normalizer();
     let engine = ground.engine(&config)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(config.threads).build()?;
@@ -189,6 +142,21 @@ pub(crate) fn train_with_flags(
         extras.check()?;
         run(session, engine, resumed, options, extras)
     })
+}
+
+/// `layout` gives any that the run has stored.
+fn open_task(
+    config: &Config,
+    teacher: Option<&PolicyFile>,
+    layout: impl FnOnce() -> Option<Plan>,
+) -> Result<Task<'static>> {
+    match (teacher, &config.env) {
+        (Some(teacher), _) => teacher::open(teacher, config),
+        (None, Some(id)) => {
+            chemistry::setup(config, id).open_in(id, id.starts_with(PREFIX).then(layout).flatten())
+        }
+        (None, None) => bail!("no environment is named: pass --env ID (`trainer envs` lists them)"),
+    }
 }
 
 fn chosen_settings(options: &TrainOptions, flags: toml::Table) -> Result<Layers> {
@@ -214,19 +182,25 @@ fn run(
         config.dialogue().is_none() || !(extras.render || extras.model_save_path.is_some()),
         "--render and --model-save-path are for one policy: `trainer test` shows a pair, and --out and --name place its files"
     );
+    ensure!(
+        !(extras.render && config.algo == AlgorithmChoice::Grader),
+        "grader has no policy to show until it has finished: leave out --render, and then use `trainer test`"
+    );
     let mut progress = Progress::new(options.quiet);
+    let out =
+        options.out.clone().or_else(|| trials::named_folder(config).filter(|_| extras.log_dir.is_none()));
     let folder = match resumed {
         Some(folder) => session.restore(&folder, &progress).map(|()| folder)?,
-        None => Folder::create(
-            options.out.as_deref(),
-            extras.log_dir.as_deref().unwrap_or("runs".as_ref()),
-            config,
-        )?,
+        None => Folder::create(out.as_deref(), extras.log_dir.as_deref().unwrap_or("runs".as_ref()), config)?,
     };
     folder.write_config(config)?;
-    folder.keep_partner(ground.partner.as_ref())?;
+    folder.keep_company(ground)?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
+    if ground.teacher.is_some() && config.learning.memory != Memory::None {
+        let (memory, size) = (name_of(&config.learning.memory), config.learning.memory_size);
+        progress.say(format!("the student remembers with a {memory} of {size} units"));
+    }
     if let Some(image) = ground.task.spec().image {
         let reading = match config.learning.network.for_task(ground.task.spec())? {
             Architecture::Mlp => "as plain numbers, with no convolutions".into(),
@@ -241,6 +215,7 @@ fn run(
     let resume_flags = extras.resume_flags(folder.path());
     let interrupt = Interrupt { flag: &options.interrupt, resume_flags };
     session.train(&folder, &mut progress, extras.render, &interrupt)?;
+    let trials = trials::complete(&mut session, engine, &folder, &mut progress, &interrupt)?;
     if let Some(path) = &extras.log_csv_path {
         let returns = log::returns(&folder)?;
         if returns.is_empty() {
@@ -250,7 +225,7 @@ fn run(
         shared_log::append(path, &rows, options.resume.is_some())?;
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
-    let learned = session.into_policy(&folder, &progress)?;
+    let learned = session.into_policy(&folder, &progress, &interrupt)?;
     let exported = Exporter { config, ground, folder: &folder, progress: &progress, interrupt: &interrupt }
         .export(learned)?;
     let mut files = folder.exports(config).into_iter().map(|files| files.policy);
@@ -271,5 +246,12 @@ fn run(
         mean_length: exported.score.mean_length,
         float_mean_return: exported.float_mean_return,
         gate: exported.verdict,
+        teacher_mean_return: exported.teacher_mean_return,
+        trial_returns: trials
+            .iter()
+            .filter_map(|trial| trial.tests.last())
+            .map(|test| test.mean_return)
+            .collect(),
+        wrong_edges: trials.iter().filter_map(|trial| trial.wrong_edges).collect(),
     })
 }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{FloatAgent, Purpose, Score, play_all};
+use policy_toolchain::internal::{Agent, Purpose, Score, play_all};
 use serde::{Deserialize, Serialize};
 use simulator::internal::EnvFactory;
+use xxhash_rust::xxh64::xxh64;
 
 use crate::config::Config;
 
@@ -25,14 +25,11 @@ impl Selection {
     /// reach the goal, new ones decide: their mean, less two standard errors, is the proven return.
     pub(super) fn evaluate(
         &mut self,
-        policy: &FloatPolicy,
+        agent: &(impl Agent + Clone + Sync),
         config: &Config,
         make: &EnvFactory,
     ) -> Result<Score> {
-        let score = |indices: Range<usize>| {
-            let seeds = indices.map(|index| Purpose::Selection.seed(index));
-            play_all(make, &FloatAgent::new(policy), seeds).map(|played| Score::new(&played))
-        };
+        let score = |indices| play(agent, config, make, indices);
         let usual = score(0..config.monitoring.evaluation_episodes)?;
         if config.stop_at_return.is_some_and(|goal| usual.mean_return >= goal) {
             let first = usual.episodes + self.deciding_episodes;
@@ -42,6 +39,17 @@ impl Selection {
         }
         Ok(usual)
     }
+}
+
+/// Each trial has episodes of its own, so that the spread over trials includes their luck.
+pub(super) fn play(
+    agent: &(impl Agent + Clone + Sync),
+    config: &Config,
+    make: &EnvFactory,
+    indices: Range<usize>,
+) -> Result<Score> {
+    let first = config.trials.protocol().map_or(0, |_| xxh64(&[], config.seed) as u32 as usize);
+    Ok(Score::new(&play_all(make, agent, indices.map(|index| Purpose::Selection.seed(first + index)))?))
 }
 
 /// What the best checkpoint has most of. A steady policy beats a lucky one.

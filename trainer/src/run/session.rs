@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::QuantizeOptions;
-use policy_toolchain::internal::check_budget;
+use policy_toolchain::internal::{FloatAgent, Score, check_budget};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ use super::ground::{Ground, Learned};
 use super::log::{self, Lengths, Log};
 use super::progress::Progress;
 use super::selection::{Selection, merit};
+use super::trials::Test;
+use crate::algorithms::grader::Grader;
 use crate::algorithms::{self, Algorithm};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Export};
@@ -40,6 +42,9 @@ struct State {
     updates: u64,
     log: Lengths,
     selection: Selection,
+    /// Of a trial.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tests: Vec<Test>,
 }
 
 impl<'a> Session<'a> {
@@ -89,12 +94,20 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn learned(&self) -> Result<Learned> {
+    pub(super) fn learned(&self) -> Result<Learned> {
         self.ground.learned(self.algorithm.as_ref(), self.config)
     }
 
     pub(super) fn steps(&self) -> u64 {
         self.episodes.steps()
+    }
+
+    pub(super) fn tests(&self) -> &[Test] {
+        &self.state.tests
+    }
+
+    pub(super) fn grader(&mut self) -> Option<&mut Grader> {
+        self.algorithm.grader()
     }
 
     pub(super) fn train_seconds(&self) -> f64 {
@@ -136,6 +149,9 @@ impl<'a> Session<'a> {
         progress.say(match () {
             () if self.has_arrived() => {
                 format!("the run met `stop_at_return` at step {done}; --set stop_at_return=none trains on")
+            }
+            () if self.is_finished() && self.config.trials.protocol().is_some() => {
+                "the trial is finished".into()
             }
             () if self.is_finished() => {
                 format!("the run has done its {done} steps; a larger --steps trains on")
@@ -212,6 +228,7 @@ impl<'a> Session<'a> {
 
     fn update(&mut self, folder: &Folder, log: &mut Log) -> Result<()> {
         let (start, steps_before, monitoring) = (Instant::now(), self.steps(), &self.config.monitoring);
+        let evaluations_before = self.evaluations_due();
         let mut metrics = self
             .algorithm
             .iterate(&mut self.episodes)
@@ -222,12 +239,8 @@ impl<'a> Session<'a> {
             .extend(self.config.dialogue().map(|_| ("success_rate", self.episodes.recent_share_rewarded())));
 
         self.state.selection.proven_return = None;
-        if self.steps() / monitoring.evaluate_every > steps_before / monitoring.evaluate_every
-            || self.is_finished()
-        {
-            let learned = self.learned()?;
-            let score =
-                self.state.selection.evaluate(&learned.policy, self.config, &self.ground.court(&learned))?;
+        if self.evaluations_due() > evaluations_before || self.is_finished() {
+            let score = self.evaluate()?;
             log.add_evaluation(self.steps(), &score)?;
             if merit(&score) >= self.best_merit {
                 self.best_merit = merit(&score);
@@ -243,19 +256,53 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    fn evaluations_due(&self) -> u64 {
+        match self.config.trials.protocol() {
+            Some(protocol) => self.episodes.finished() / protocol.test_every,
+            None => self.steps() / self.config.monitoring.evaluate_every,
+        }
+    }
+
+    fn evaluate(&mut self) -> Result<Score> {
+        let (learned, selection) = (self.learned()?, &mut self.state.selection);
+        let court = self.ground.court(&learned);
+        let score = match self.algorithm.grader() {
+            Some(grader) => selection.evaluate(&grader.planner(), self.config, &court)?,
+            None => selection.evaluate(&FloatAgent::new(&learned.policy), self.config, &court)?,
+        };
+        let test = Test { episodes: self.episodes.finished(), mean_return: score.mean_return };
+        self.state.tests.extend(self.config.trials.protocol().map(|_| test));
+        Ok(score)
+    }
+
     /// The policy to export. One that has met the goal is the one that was asked for.
-    pub(super) fn into_policy(self, folder: &Folder, progress: &Progress) -> Result<Learned> {
+    pub(super) fn into_policy(
+        self,
+        folder: &Folder,
+        progress: &Progress,
+        interrupt: &Interrupt,
+    ) -> Result<Learned> {
         if self.config.monitoring.export == Export::Best && !self.has_arrived() {
             let missing = || format!("{} is gone: resume with --export last", folder.best().display());
             let best = read_best(folder)?.with_context(missing)?;
             progress.say(format!("exporting the best checkpoint, from step {}", best.get::<u64>("steps")?));
-            return self.policy_in(&best);
+            return self.policy_in(Some(&best), progress, interrupt);
         }
-        self.learned()
+        self.policy_in(None, progress, interrupt)
     }
 
-    pub(super) fn policy_in(mut self, checkpoint: &Checkpoint) -> Result<Learned> {
-        self.algorithm.restore(checkpoint)?;
+    /// That of a checkpoint, or else the present one.
+    pub(super) fn policy_in(
+        mut self,
+        checkpoint: Option<&Checkpoint>,
+        progress: &Progress,
+        interrupt: &Interrupt,
+    ) -> Result<Learned> {
+        checkpoint.map(|checkpoint| self.algorithm.restore(checkpoint)).transpose()?;
+        if let Some(grader) = self.algorithm.grader() {
+            progress.say("the planner is teaching a network, within its model");
+            grader.teach(|| interrupt.check())?;
+        }
         self.learned()
     }
 
@@ -268,7 +315,12 @@ impl<'a> Session<'a> {
     }
 
     fn is_finished(&self) -> bool {
-        self.has_arrived() || self.steps() >= self.config.steps
+        let has_played_all = self
+            .config
+            .trials
+            .protocol()
+            .is_some_and(|protocol| self.episodes.finished() >= protocol.episodes);
+        has_played_all || self.has_arrived() || self.steps() >= self.config.steps
     }
 
     /// Without the replay buffer.

@@ -120,6 +120,12 @@ impl Job {
         })
     }
 
+    /// Whether it is counted in episodes, which can end early, and has all those of its preset.
+    pub(super) fn has_whole_trials(&self) -> bool {
+        self.resolved.get("episodes").is_some_and(|episodes| episodes.parse::<u64>().is_ok())
+            && !self.changed.iter().any(|key| key == "steps")
+    }
+
     /// The index of the GPU, if it asks for one.
     pub(super) fn gpu(&self) -> Option<&str> {
         self.resolved.get("device")?.strip_prefix("cuda:")

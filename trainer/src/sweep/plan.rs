@@ -139,7 +139,7 @@ impl Planner<'_> {
         }
         let is_convolved = group.is_some_and(|group| group.has_pictures)
             && layers.untuned()?.learning.network != Architecture::Mlp;
-        if algo == AlgorithmChoice::Sac && is_convolved {
+        if !algo.can_convolve(&spec) && is_convolved {
             return Ok(Err(NO_CONVOLUTIONS));
         }
         let is_left_out = group.is_some_and(|group| !group.algorithms.contains(&algo));

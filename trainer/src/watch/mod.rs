@@ -15,8 +15,8 @@ pub(crate) use screen::{Screen, style};
 pub(crate) use spectator::Spectator;
 
 /// How long each step is shown.
-pub(crate) fn frame_time(spec: &Spec) -> Duration {
-    spec.shown_period(Duration::from_millis(70))
+pub(crate) fn frame_time(scene: &Scene, spec: &Spec) -> Duration {
+    scene.time(spec.period, Duration::from_millis(70))
 }
 
 /// An environment that hands `show` a picture after each reset and step.

@@ -38,10 +38,10 @@ impl Spectator {
         train: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
         let is_over = AtomicBool::new(false);
-        let frame_time = frame_time(&env.spec());
+        let spec = env.spec();
         let show = |scene: &Scene| {
             ensure!(!is_over.load(Ordering::Relaxed), "the run is over");
-            screen.show(scene, frame_time);
+            screen.show(scene, frame_time(scene, &spec));
             Ok(())
         };
         let mut env = Watched { env, show };

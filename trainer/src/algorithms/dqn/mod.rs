@@ -13,7 +13,7 @@ use simulator::Spec;
 use super::off_policy::{Learner, Transitions, random_choice};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count};
-use crate::distribution::forbid;
+use crate::distribution::{best, forbid};
 use crate::engine::{Engine, Network, NetworkState, Shape};
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
@@ -91,7 +91,6 @@ impl Dqn {
 }
 
 impl Learner for Dqn {
-    const HEAD: Head = Head::Argmax;
     const FIGURES: [&'static str; 4] = ["value_loss", "mean_value", "gradient_norm", "epsilon"];
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
@@ -101,6 +100,10 @@ impl Learner for Dqn {
         let (network, target) = (shape.network(engine, &state)?, shape.network(engine, &state)?);
         let [next_values, rows, targets] = Default::default();
         Ok(Self { engine, shape, network, target, copied_at: 0, next_values, rows, targets })
+    }
+
+    fn head(&self) -> Head {
+        Head::Argmax
     }
 
     fn actor(&self) -> (&dyn Network, &Shape) {
@@ -151,9 +154,4 @@ impl Learner for Dqn {
         self.copied_at = checkpoint.get("actor.copied_at")?;
         Ok(())
     }
-}
-
-/// The first of the greatest.
-fn best(values: &[f32]) -> usize {
-    (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }

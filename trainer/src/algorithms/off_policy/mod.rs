@@ -76,10 +76,11 @@ impl Settings {
 
 /// An algorithm's networks. They, and the buffer, see continuous actions scaled to ±1.
 pub(super) trait Learner: Sized {
-    const HEAD: Head;
     const FIGURES: [&'static str; 4];
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self>;
+
+    fn head(&self) -> Head;
 
     /// The network that acts, and its shape.
     fn actor(&self) -> (&dyn Network, &Shape);
@@ -169,11 +170,14 @@ impl<L: Learner> OffPolicy<L> {
             actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
         if done < self.config.off_policy.warmup_steps {
             for (copy, (action, noise)) in choices.enumerate() {
-                let mask = observations.row(copy).masks;
-                action
-                    .iter_mut()
-                    .zip(fields)
-                    .for_each(|(value, field)| *value = random_action(field, mask, noise));
+                let mut masks = observations.row(copy).masks;
+                for (value, field) in action.iter_mut().zip(fields) {
+                    *value = random_action(
+                        field,
+                        masks.split_off(..field.domain.width()).unwrap_or_default(),
+                        noise,
+                    );
+                }
             }
         } else {
             let (actor, shape) = self.learner.actor();
@@ -239,12 +243,16 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
             self.state.normalizer = Some(self.state.observations.normalizer());
         }
         let (mut totals, mut updates) = ([0.0; 4], 0);
+        let counts_episodes = self.config.trials.protocol().is_some();
         episodes.play(|groups| {
             for done in (first..self.config.steps.min(first + STEPS_PER_ITERATION)).step_by(envs as usize) {
                 groups.iter_mut().try_for_each(|group| self.explore(group, done))?;
                 for _ in self.config.off_policy.updates(done)..self.config.off_policy.updates(done + envs) {
                     totals.iter_mut().zip(self.learn(done)?).for_each(|(total, figure)| *total += figure);
                     updates += 1;
+                }
+                if counts_episodes && self.buffers.steps.iter().any(Step::is_last) {
+                    break;
                 }
             }
             Ok(())
@@ -256,7 +264,10 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
-        let policy = normalized(FloatPolicy::new(self.spec.clone(), L::HEAD), self.state.normalizer.clone());
+        let policy = normalized(
+            FloatPolicy::new(self.spec.clone(), self.learner.head()),
+            self.state.normalizer.clone(),
+        );
         let (actor, shape) = self.learner.actor();
         Ok(shape.extend(policy, &actor.state()?.parameters, exported_columns(&self.spec)))
     }

@@ -14,6 +14,7 @@ use crate::observations::Rows;
 const TERMINATED: f32 = 0.0;
 const GOES_ON: f32 = 1.0;
 const TRUNCATED: f32 = 2.0;
+const MASKS: [&str; 2] = ["replay.masks_before", "replay.masks"];
 
 pub(crate) struct Replay {
     inputs: usize,
@@ -25,8 +26,8 @@ pub(crate) struct Replay {
     rows: Vec<f32>,
     /// Observations that are pictures, and so no part of a row.
     album: Album,
-    /// The mask of each next observation, if the task has masks.
-    masks: Vec<bool>,
+    /// The mask of each observation, and of each next one, if the task has masks.
+    masks: [Vec<bool>; 2],
     /// How many have ever been added. The oldest are overwritten.
     added: u64,
 }
@@ -51,6 +52,7 @@ pub(crate) struct Transitions {
     pub discounts: Vec<f32>,
     /// Of the observations, and of the next ones.
     pub frames: [Vec<Frame>; 2],
+    pub masks: Vec<bool>,
     pub next_masks: Vec<bool>,
 }
 
@@ -73,7 +75,7 @@ impl Replay {
             capacity,
             rows: Vec::new(),
             album: Album::default(),
-            masks: Vec::new(),
+            masks: Default::default(),
             added: 0,
         };
         let floats = capacity as f64 * replay.width() as f64;
@@ -102,8 +104,11 @@ impl Replay {
         }
         self.added += 1;
         self.rows.resize(self.len() * width, 0.0);
-        self.masks.resize(self.len() * next.masks.len(), true);
-        self.masks[place * next.masks.len()..][..next.masks.len()].copy_from_slice(next.masks);
+        let length = self.len();
+        for (masks, mask) in self.masks.iter_mut().zip([observation.masks, next.masks]) {
+            masks.resize(length * mask.len(), true);
+            masks[place * mask.len()..][..mask.len()].copy_from_slice(mask);
+        }
         let ending = match step {
             Step { terminated: true, .. } => TERMINATED,
             Step { truncated: true, .. } => TRUNCATED,
@@ -131,10 +136,18 @@ impl Replay {
         rng: &mut impl Rng,
         drawn: &mut Transitions,
     ) -> Result<()> {
-        let Transitions { observations, actions, next_observations, rewards, discounts, frames, next_masks } =
-            drawn;
-        let choices = self.masks.len() / self.len();
-        next_masks.clear();
+        let Transitions {
+            observations,
+            actions,
+            next_observations,
+            rewards,
+            discounts,
+            frames,
+            masks,
+            next_masks,
+        } = drawn;
+        let mut masks = [masks, next_masks];
+        masks.iter_mut().for_each(|masks| masks.clear());
         frames.iter_mut().for_each(Vec::clear);
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
         for _ in 0..count {
@@ -156,7 +169,10 @@ impl Replay {
             next_observations.extend(row[self.inputs + self.actions..][..self.inputs].iter().copied());
             rewards.push(reward);
             discounts.push(discount);
-            next_masks.extend_from_slice(&self.masks[places[1] * choices..][..choices]);
+            for ((drawn, stored), place) in masks.iter_mut().zip(&self.masks).zip(places) {
+                let choices = stored.len() / self.len();
+                drawn.extend_from_slice(&stored[place * choices..][..choices]);
+            }
             self.album.unpack(places, frames.each_mut())?;
         }
         Ok(())
@@ -165,8 +181,8 @@ impl Replay {
     pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put("replay.added", &self.added)?;
         self.album.save(checkpoint);
-        if !self.masks.is_empty() {
-            checkpoint.put_blob("replay.masks", bytemuck::cast_slice(&self.masks).into());
+        for (name, masks) in MASKS.iter().zip(&self.masks).filter(|(_, masks)| !masks.is_empty()) {
+            checkpoint.put_blob(name, bytemuck::cast_slice(masks).into());
         }
         checkpoint.put_tensor("replay.rows", self.rows.clone())
     }
@@ -176,8 +192,8 @@ impl Replay {
         ensure!(self.added > 0, "its replay buffer is empty");
         self.rows.clear();
         self.rows.extend(checkpoint.tensor("replay.rows", self.len() * self.width())?);
-        self.masks =
-            checkpoint.blob("replay.masks").unwrap_or_default().iter().map(|&byte| byte != 0).collect();
+        self.masks = MASKS
+            .map(|name| checkpoint.blob(name).unwrap_or_default().iter().map(|&byte| byte != 0).collect());
         if self.inputs == 0 {
             self.album = Album::restore(checkpoint, self.len())?;
         }
@@ -215,13 +231,13 @@ mod tests {
     }
 
     #[test]
-    fn a_transition_comes_with_the_mask_of_its_next_observation() {
+    fn a_transition_comes_with_the_masks_of_its_observations() {
         let (mut replay, mut checkpoint) = (Replay::new(1, 1, 1, 3).unwrap(), Checkpoint::default());
         let mask = |time: f32| [time == 3.0, time == 4.0, true];
         for time in (0..5u8).map(f32::from) {
             let next =
                 Rows { values: &[time + 1.0], frames: &[], masks: &mask(time + 1.0), ..Rows::default() };
-            replay.add(Rows::of(&[time]), &[0.0], Step::default(), next);
+            replay.add(Rows { masks: &mask(time), ..Rows::of(&[time]) }, &[0.0], Step::default(), next);
         }
         replay.save(&mut checkpoint).unwrap();
         let (mut restored, mut drawn) = (Replay::new(1, 1, 1, 3).unwrap(), Transitions::default());
@@ -229,10 +245,10 @@ mod tests {
         restored
             .draw(50, Lookahead { steps: 2, gamma: 0.5 }, &mut rand_pcg::Pcg64::seed_from_u64(1), &mut drawn)
             .unwrap();
-        assert_eq!(
-            drawn.next_masks,
-            drawn.next_observations.iter().flat_map(|&time| mask(time)).collect::<Vec<_>>()
-        );
+        for (masks, times) in [(drawn.masks, drawn.observations), (drawn.next_masks, drawn.next_observations)]
+        {
+            assert_eq!(masks, times.into_iter().flat_map(mask).collect::<Vec<_>>());
+        }
     }
 
     #[test]

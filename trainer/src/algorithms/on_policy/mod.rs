@@ -1,4 +1,4 @@
-//! What PPO, A2C and VPG share: an actor and a critic, which play a rollout and then learn from it.
+//! What PPO, A2C, VPG and distillation share: an actor and a critic, which play a rollout and then learn from it.
 
 mod lesson;
 mod rollout;
@@ -81,8 +81,7 @@ fn actor_for(config: &Config, spec: &Spec, has_value: bool) -> Result<(Distribut
         Some(dialogue) => Shape::taking_turns(dialogue, &config.learning),
         None => Shape::new(spec, &config.learning, outputs, has_value),
     };
-    let choices: Vec<usize> =
-        spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect();
+    let Categorical { choices } = Categorical::of(spec);
     if !choices.is_empty() {
         ensure!(
             !config.on_policy.gsde,

@@ -20,7 +20,7 @@ pub(super) struct Rollout {
     /// Those that were acted on. Then, only to be valued, those that followed a step which a time
     /// limit or the rollout's end cut off, in the order of those steps.
     pub observations: Observations,
-    /// As drawn, before any clipping, to go with their log-probabilities.
+    /// As drawn, before any clipping, to go with their log-probabilities. Where there is a teacher, its advice.
     pub actions: Vec<f32>,
     pub log_probabilities: Vec<f32>,
     /// Where the environment had a player of its own, there is none.
@@ -166,6 +166,9 @@ impl Player<'_> {
                         self.distribution.sample(&rows[seat * stride..][..width], rng, action, &mut scratch);
                     actions[sample * outputs..][..outputs].copy_from_slice(action);
                 }
+            }
+            for (seat, advice) in group.advice().enumerate() {
+                actions[(seat * length + time) * outputs..][..advice.len()].copy_from_slice(advice);
             }
             group.remember(&memory);
             group.step(&drawn, &mut latest, |seat, step, next| {

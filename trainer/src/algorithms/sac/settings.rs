@@ -11,7 +11,13 @@ pub(crate) struct Settings {
     /// The weight that entropy starts with
     #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
     pub initial_temperature: f64,
-    /// The entropy that the temperature steers to, for each action value scaled to ±1
+    /// Whether that weight is steered to keep the entropy at its target
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true, hide_short_help = true)]
+    pub learn_temperature: bool,
+    /// The target for discrete actions, as a share of a uniform choice's entropy
+    #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
+    pub entropy_share: f64,
+    /// The target for each continuous action, scaled to ±1
     #[arg(long, value_name = "X", default_value_t = -1.0, allow_negative_numbers = true, hide_short_help = true)]
     pub target_entropy: f64,
 }
@@ -27,6 +33,7 @@ impl Settings {
             self.target_entropy.is_finite() && self.target_entropy < std::f64::consts::LN_2,
             "`target_entropy` must be finite, and below the 0.693 of a uniform draw"
         );
+        ensure!((0.0..1.0).contains(&self.entropy_share), "`entropy_share` must be at least 0, and below 1");
         Ok(())
     }
 }

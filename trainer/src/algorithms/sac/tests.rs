@@ -42,7 +42,8 @@ fn an_update_descends_the_papers_three_losses() {
         );
         let config = Config::of(&spec, &settings);
         let mut learner = Sac::new(&config, &spec, engine, &mut rng).unwrap();
-        let (actor_shape, critic_shape) = (learner.actor_shape.dense().clone(), learner.critic_shape.clone());
+        let (actor_shape, critic_shape) =
+            (learner.actor_shape.dense().clone(), learner.critic_shape.dense().clone());
         // Targets that differ from their critics, and one log deviation on both sides of its limit.
         let mut bold = actor_shape.initial_parameters(1.0, 0.0, &mut rng);
         *bold.last_mut().unwrap() = *LOG_DEVIATIONS.end();

@@ -1,4 +1,4 @@
-//! An [`Mlp`] on libtorch.
+//! A network from rows of numbers to rows of numbers on libtorch, such as an [`Mlp`].
 
 use std::any::Any;
 use std::ops::Range;
@@ -14,6 +14,30 @@ use crate::config::HiddenActivation;
 use crate::engine::{Descent, Mlp, Network, NetworkState};
 use crate::observations::Rows;
 
+pub(crate) trait Function: Send + 'static {
+    /// The length of a row.
+    fn inputs(&self) -> usize;
+
+    /// The parameters, in their order, as the tensors that [`Self::through`] takes.
+    fn parts(&self, parameters: &Tensor) -> Result<Vec<Tensor>, TchError>;
+
+    fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError>;
+}
+
+impl Function for Mlp {
+    fn inputs(&self) -> usize {
+        self.inputs()
+    }
+
+    fn parts(&self, parameters: &Tensor) -> Result<Vec<Tensor>, TchError> {
+        parts(self, parameters)
+    }
+
+    fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
+        through(self, parts, inputs)
+    }
+}
+
 pub(crate) struct DenseNetwork {
     tensors: Mutex<Tensors>,
     /// What was last returned.
@@ -21,7 +45,7 @@ pub(crate) struct DenseNetwork {
 }
 
 struct Tensors {
-    shape: Mlp,
+    shape: Box<dyn Function>,
     parameters: Parameters,
     /// They share `parameters`' storage.
     parts: Vec<Tensor>,
@@ -30,10 +54,10 @@ struct Tensors {
 }
 
 impl DenseNetwork {
-    pub(crate) fn new(shape: &Mlp, state: &NetworkState, device: Device) -> Result<Self> {
+    pub(crate) fn new(shape: impl Function, state: &NetworkState, device: Device) -> Result<Self> {
         let parameters = Parameters::new(state, device)?;
-        let parts = parts(shape, &parameters.values)?;
-        let tensors = Tensors { shape: shape.clone(), parameters, parts, traced: None };
+        let parts = shape.parts(&parameters.values)?;
+        let tensors = Tensors { shape: Box::new(shape), parameters, parts, traced: None };
         Ok(Self { tensors: Mutex::new(tensors), results: Vec::new() })
     }
 
@@ -98,7 +122,7 @@ impl Tensors {
         let rows = (inputs.len() / self.shape.inputs()) as i64;
         let inputs =
             upload(inputs, &[rows, -1], self.parameters.values.device())?.f_set_requires_grad(true)?;
-        through(&self.shape, &self.parts, &inputs).map(|outputs| [inputs, outputs])
+        self.shape.through(&self.parts, &inputs).map(|outputs| [inputs, outputs])
     }
 
     /// The traced inputs, and a loss with this gradient at the outputs.

@@ -3,6 +3,7 @@
 mod convolutional;
 mod dense;
 mod film;
+mod graph;
 mod parameters;
 mod recurrent;
 mod sharded;

@@ -4,6 +4,7 @@ mod overall;
 mod page;
 mod sheets;
 mod statistics;
+mod trials;
 
 use std::path::PathBuf;
 
@@ -34,6 +35,7 @@ struct Cell {
     /// The fewest of any seed.
     steps: Option<u64>,
     full_steps: u64,
+    is_reduced: bool,
     /// The most of any seed.
     flash_bytes: Option<usize>,
     ram_bytes: Option<usize>,
@@ -49,6 +51,7 @@ impl Cell {
         let finished = || jobs.iter().filter(|job| job.is_finished());
         // A log that has gone costs its curve, and not the report.
         let curves: Vec<_> = finished().filter_map(|job| returns_in(&job.run_dir).ok()).collect();
+        let steps = jobs.iter().filter_map(|job| job.steps).min();
         Ok(Self {
             env: job.env.clone(),
             algo: job.algo.clone(),
@@ -60,8 +63,9 @@ impl Cell {
             quantized: estimate(&[jobs.iter().filter_map(|job| job.mean_return).collect()]),
             float: estimate(&[jobs.iter().filter_map(|job| job.float_mean_return).collect()]),
             published: published::find(&job.env, &job.algo),
-            steps: jobs.iter().filter_map(|job| job.steps).min(),
+            steps,
             full_steps: job.full_steps,
+            is_reduced: steps.is_some_and(|steps| steps < job.full_steps) && !job.has_whole_trials(),
             flash_bytes: jobs.iter().filter_map(|job| job.flash_bytes).max(),
             ram_bytes: jobs.iter().filter_map(|job| job.ram_bytes).max(),
             curve: average(&curves),
@@ -77,5 +81,6 @@ pub(super) fn write(project: &Project) -> Result<PathBuf> {
     let cells = groups.map(|seeds| Cell::new(project, seeds)).collect::<Result<Vec<_>>>()?;
     let overall = overall::compare(&cells);
     sheets::write(project, &cells, &overall)?;
+    trials::write(project, &cells)?;
     page::write(project, &cells, &overall)
 }

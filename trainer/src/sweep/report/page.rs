@@ -10,7 +10,7 @@ use policy_toolchain::internal::write_atomically;
 
 use super::Cell;
 use super::overall::Overall;
-use crate::plot::{Line, Panel, draw_apart};
+use crate::plot::{Axes, Line, Panel, draw_apart};
 use crate::sweep::Project;
 
 /// Its extension also makes the template escape every value.
@@ -18,7 +18,6 @@ const PAGE: &str = "report.html";
 
 pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> Result<PathBuf> {
     let jobs = || cells.iter().flat_map(|cell| &cell.jobs);
-    let is_reduced = |cell: &&Cell| cell.steps.is_some_and(|steps| steps < cell.full_steps);
     let sources: BTreeSet<_> =
         cells.iter().filter_map(|cell| Some(cell.published.as_ref()?.source)).collect();
     let values = context! {
@@ -27,9 +26,9 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
         overall => Serde(overall),
         jobs => jobs().count(),
         left => Serde(jobs().filter(|job| !job.is_finished()).collect::<Vec<_>>()),
-        reduced => cells.iter().filter(is_reduced).count(),
+        reduced => cells.iter().filter(|cell| cell.is_reduced).count(),
         sources => Serde(sources),
-        figures => Serde(draw_apart(&panels(cells), "training return: mean ± deviation")?),
+        figures => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
     };
     let mut templates = Environment::new();
     templates.add_filter("places", |value: f64, places: usize| format!("{value:.places$}"));

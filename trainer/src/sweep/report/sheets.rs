@@ -14,11 +14,7 @@ const ESTIMATES: &str = "iqm,iqm_low,iqm_high,float_iqm,float_iqm_low,float_iqm_
 
 pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> Result<()> {
     let name = project.name();
-    let save = |file: &str, header: Option<String>, rows: Vec<u8>| {
-        let text =
-            [header.map_or(Vec::new(), |header| format!("{header}\n").into()), without_formulas(&rows)?];
-        write_atomically(&project.folder().join(file), &text.concat())
-    };
+    let save = |file, header, rows| save(project, file, header, rows);
 
     let header = format!(
         "project,env,algo,variant,preset,changes,jobs,finished,{ESTIMATES},steps,full_steps,flash_bytes,ram_bytes,\
@@ -54,6 +50,11 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
     save("jobs.csv", None, table(cells.iter().flat_map(|cell| &cell.jobs))?)
 }
 
+pub(super) fn save(project: &Project, file: &str, header: Option<String>, rows: Vec<u8>) -> Result<()> {
+    let text = [header.map_or(Vec::new(), |header| format!("{header}\n").into()), without_formulas(&rows)?];
+    write_atomically(&project.folder().join(file), &text.concat())
+}
+
 fn columns(estimate: Option<Estimate>) -> [Option<f64>; 3] {
     let [low, high] =
         estimate.and_then(|estimate| estimate.interval).map_or([None; 2], |ends| ends.map(Some));
@@ -61,7 +62,7 @@ fn columns(estimate: Option<Estimate>) -> [Option<f64>; 3] {
 }
 
 /// Structs give a header, and tuples do not.
-fn table(mut rows: impl Iterator<Item = impl Serialize>) -> Result<Vec<u8>> {
+pub(super) fn table(mut rows: impl Iterator<Item = impl Serialize>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     rows.try_for_each(|row| writer.serialize(row))?;
     Ok(writer.into_inner()?)

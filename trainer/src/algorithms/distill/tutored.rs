@@ -1,0 +1,91 @@
+//! An environment with a teacher in it, who sees each raw observation and says what it would do.
+
+use policy_toolchain::internal::Agent;
+use simulator::internal::{Frame, Line};
+use simulator::{Env, Error, Spec, Step};
+
+/// `lines` lead from the student's actions to the environment's.
+pub(crate) fn tutored(
+    env: Box<dyn Env>,
+    teacher: impl Agent + Send + 'static,
+    lines: &[Line],
+) -> Box<dyn Env> {
+    let spec = env.spec();
+    let [observation, advice] =
+        [&spec.observations, &spec.actions].map(|fields| vec![0.0; spec.agents * fields.len()]);
+    let mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
+    Box::new(Tutored { env, teacher, lines: lines.into(), agents: spec.agents, observation, mask, advice })
+}
+
+struct Tutored<T> {
+    env: Box<dyn Env>,
+    teacher: T,
+    lines: Vec<Line>,
+    agents: usize,
+    /// The caller may take frames instead.
+    observation: Vec<f32>,
+    mask: Option<Vec<bool>>,
+    advice: Vec<f32>,
+}
+
+impl<T: Agent> Tutored<T> {
+    fn consult(&mut self) -> anyhow::Result<()> {
+        self.mask.iter_mut().for_each(|mask| self.env.mask(mask));
+        let [seen, done] = [self.observation.len(), self.advice.len()].map(|length| length / self.agents);
+        for (seat, (observation, advice)) in
+            self.observation.chunks(seen).zip(self.advice.chunks_mut(done)).enumerate()
+        {
+            self.teacher.sit(seat)?;
+            self.teacher.act(observation, self.mask.as_deref(), advice)?;
+            advice.iter_mut().zip(&self.lines).for_each(|(value, line)| *value = line.undo(*value));
+        }
+        Ok(())
+    }
+}
+
+fn failure(error: anyhow::Error) -> Error {
+    Error::Other(error.context("the teacher cannot act").into())
+}
+
+impl<T: Agent + Send> Env for Tutored<T> {
+    fn spec(&self) -> Spec {
+        self.env.spec()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        self.env.reset(seed, &mut self.observation)?;
+        observation.copy_from_slice(&self.observation[..observation.len()]);
+        self.teacher.reset(seed).and_then(|()| self.consult()).map_err(failure)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        let step = self.env.step(action, &mut self.observation)?;
+        observation.copy_from_slice(&self.observation[..observation.len()]);
+        if step.is_last() { Ok(step) } else { self.consult().map(|()| step).map_err(failure) }
+    }
+
+    fn advice(&self, agent: usize) -> &[f32] {
+        let width = self.advice.len() / self.agents;
+        &self.advice[agent * width..][..width]
+    }
+
+    fn mask(&self, allowed: &mut [bool]) {
+        self.env.mask(allowed);
+    }
+
+    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.env.announce(action)
+    }
+
+    fn coach(&mut self, progress: f64) {
+        self.env.coach(progress);
+    }
+
+    fn obeys(&self, agent: usize) -> bool {
+        self.env.obeys(agent)
+    }
+
+    fn frames(&self) -> &[Frame] {
+        self.env.frames()
+    }
+}

@@ -1,0 +1,53 @@
+//! The learned model as an environment, in which a student can play without a real episode.
+
+use std::sync::Arc;
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use simulator::chemistry::Colours;
+use simulator::{Env, Error, Spec, Step};
+
+use super::model::Model;
+
+pub(super) struct Dream {
+    model: Arc<Model>,
+    /// The states that real episodes came to.
+    seen: Arc<[Colours]>,
+    /// The state and the goal.
+    halves: [Colours; 2],
+    steps: usize,
+}
+
+impl Dream {
+    pub(super) fn boxed(model: Arc<Model>, seen: Arc<[Colours]>) -> Box<dyn Env> {
+        Box::new(Self { model, seen, halves: Default::default(), steps: 0 })
+    }
+}
+
+impl Env for Dream {
+    fn spec(&self) -> Spec {
+        self.model.size.spec()
+    }
+
+    /// Half the starts and goals are states that were seen, and the rest any at all.
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        let (size, mut rng) = (self.model.size, Pcg64::seed_from_u64(seed));
+        for half in &mut self.halves {
+            half[..size.objects].fill_with(|| rng.random_range(0..size.colours as u8));
+            *half = *self.seen.choose(&mut rng).filter(|_| rng.random()).unwrap_or(half);
+        }
+        self.steps = 0;
+        size.observe(self.halves, observation);
+        Ok(())
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        let successors =
+            self.model.successors(&self.halves[0]).map_err(|error| Error::Other(error.into()))?;
+        (self.halves[0], self.steps) = (successors[action[0] as usize], self.steps + 1);
+        self.model.size.observe(self.halves, observation);
+        let has_arrived = self.halves[0] == self.halves[1];
+        Ok(Step::new(f64::from(has_arrived), has_arrived, self.steps > self.model.size.walk()))
+    }
+}

@@ -1,0 +1,49 @@
+//! The policy that a run distils.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::PolicyFile;
+use simulator::internal::Task;
+
+use crate::algorithms::AlgorithmChoice;
+use crate::config::{Config, Layers};
+
+/// The run's own copy, with which it goes on whatever becomes of the original.
+pub(super) const COPY: &str = "teacher.policy";
+/// The width of the memory that a student is given.
+const MEMORY: i64 = 16;
+
+/// Of a run that has one. `run` is its folder, once it has started.
+pub(super) fn read(config: &Config, run: Option<&Path>) -> Result<Option<Arc<PolicyFile>>> {
+    if config.algo != AlgorithmChoice::Distill {
+        return Ok(None);
+    }
+    let named = config.distill.teacher.as_ref().context("there is no teacher: use `trainer distill FILE`")?;
+    let copy = run.map(|run| run.join(COPY)).filter(|copy| copy.exists());
+    let file = PolicyFile::read(copy.as_ref().unwrap_or(named))?;
+    ensure!(
+        file.setup()?.role.is_none(),
+        "{} is one of a pair, and has no environment of its own: train the pair with a smaller --hidden",
+        named.display()
+    );
+    Ok(Some(Arc::new(file)))
+}
+
+/// The environment as the teacher learned it, where no setting says otherwise.
+pub(super) fn open(teacher: &PolicyFile, config: &Config) -> Result<Task<'static>> {
+    config.setup.open_for(teacher, config.env.as_deref().filter(|id| *id != teacher.spec().id))
+}
+
+/// Gives the student a memory, if the teacher remembers and nobody has said how the student is to.
+pub(super) fn match_memory(teacher: &PolicyFile, task: &Task, chosen: &mut Layers) -> Result<()> {
+    let is_settled = ["memory", "observation_history", "action_history"].iter().any(|key| chosen.has(key));
+    if !teacher.model().remembers() || is_settled || task.adapter().encoding.observations > 1 {
+        return Ok(());
+    }
+    if !chosen.has("memory_size") {
+        chosen.add("memory_size", MEMORY.into())?;
+    }
+    chosen.add("memory", "gru".into())
+}
