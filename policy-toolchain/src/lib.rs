@@ -65,7 +65,7 @@ pub mod internal {
     pub use crate::pair::{Pair, hire};
     pub use crate::recording::{Numbers, Recording, read_ranges};
     pub use crate::serve::Server;
-    pub use crate::statistics::Estimate;
+    pub use crate::statistics::{Estimate, decimals};
     pub use crate::stopwatch::nanoseconds_per_call;
     pub use crate::store::{Entry, Store};
     pub use crate::target::Target;

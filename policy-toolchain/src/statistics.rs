@@ -30,3 +30,8 @@ impl Estimate {
         [self.mean - margin, self.mean + margin]
     }
 }
+
+/// Those to print a return with. A small one may be a share of successes, which one would blur.
+pub fn decimals(mean_return: f64) -> usize {
+    if mean_return.abs() <= 1.0 { 3 } else { 1 }
+}

@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share. They need what `cargo xtask test` sets up.
 
 pub mod benchmarks;
+pub mod chemistry;
 pub mod chip;
 pub mod networks;
 pub mod pictures;

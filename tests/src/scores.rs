@@ -19,7 +19,7 @@ const fn alone(target: f64) -> Option<(f64, Option<f64>)> {
 /// The Zoo's figures are from its `benchmark.md` at commit 0088472.
 #[rustfmt::skip]
 pub const TABLE: [Row; 7] = [
-    ("CartPole-v1", [beside(500.0, 500.0), beside(495.0, 500.0), beside(495.0, 500.0), alone(495.0), None]),
+    ("CartPole-v1", [beside(500.0, 500.0), beside(495.0, 500.0), beside(495.0, 500.0), alone(495.0), alone(475.0)]),
     ("MountainCar-v0", [beside(-105.0, -110.4), beside(-112.0, -111.3), beside(-103.0, -100.8), alone(-120.0), None]),
     ("Acrobot-v1", [beside(-75.0, -73.5), beside(-85.0, -83.4), beside(-77.0, -76.6), alone(-90.0), None]),
     ("LunarLander-v2", [beside(275.0, 242.1), beside(200.0, 155.8), beside(240.0, 154.4), alone(200.0), None]),

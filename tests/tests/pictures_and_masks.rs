@@ -55,7 +55,7 @@ fn a_run_on_pictures_depends_neither_on_its_threads_nor_on_being_resumed() {
 fn a_mask_is_kept_in_training_in_the_gate_and_on_a_chip() {
     let workshop = Workshop::with_python();
     let train = "trainer --python ./python --env gym:environments.py:Menu --steps 8000 --hidden 8";
-    for flags in ["--rollout-steps 32 --out run", "--algo dqn"] {
+    for flags in ["--rollout-steps 32 --out run", "--algo dqn", "--algo sac --batch-size 32"] {
         assert_eq!(mean_return(&workshop.json(&format!("{train} {flags}"))), 1.0, "{flags}");
     }
     for flags in ["", "--sample-actions true"] {

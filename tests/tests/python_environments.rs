@@ -23,7 +23,7 @@ fn every_kind_of_space_is_learned_and_runs_on_a_chip() {
     for (sees, does) in [("box", "dict"), ("discrete", "multi"), ("multi", "box"), ("dict", "discrete")] {
         workshop.run(&format!(
             "trainer --python ./python --env gym:environments:Echo --env-arg sees={sees} --env-arg does={does} \
-             --steps 16000 --rollout-steps 64 --hidden 16 --learning-rate 0.01 --out {sees}"
+             --steps 16000 --rollout-steps 64 --hidden 16 --learning-rate 0.01 --gate-steps 2000 --out {sees}"
         ));
         // The file remembers the arguments.
         let play = |target| {

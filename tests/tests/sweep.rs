@@ -1,15 +1,10 @@
 //! `trainer sweep`: what it plans, how it survives being stopped, and what it reports.
 #![cfg(target_os = "linux")]
 
-#[path = "sweep/cluster.rs"]
 mod cluster;
-#[path = "sweep/names.rs"]
 mod names;
-#[path = "sweep/planning.rs"]
 mod planning;
-#[path = "sweep/recovery.rs"]
 mod recovery;
-#[path = "sweep/report.rs"]
 mod report;
 
 use std::collections::BTreeMap;

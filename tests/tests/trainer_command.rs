@@ -87,7 +87,7 @@ fn a_mistake_gets_its_cause_and_leaves_no_folder() {
         ("--device cuda:99", "no CUDA device 99"),
         ("--engine native --device cuda", "runs on the CPU only"),
         ("--set tau=0.1", "`tau` means nothing to ppo"),
-        ("--algo sac", "These do, with --algo: ppo, a2c, dqn, vpg"),
+        ("--agent grader", "These do, with --algo: ppo, a2c, dqn, vpg, sac"),
         ("--algo a2c --batch-size 8", "`batch_size` means nothing to a2c"),
         ("--gsde true", "`gsde` needs continuous actions"),
         ("--model-save-path .", "is a folder"),

@@ -114,7 +114,8 @@ fn a_checkpoint_of_either_engine_resumes_on_the_other() {
     {
         let workshop = Workshop::default();
         let [stayed, moved] = [first, second].map(|engine| {
-            workshop.run(&format!("trainer {task} {first_part} --engine {first} --force --out {engine}"));
+            let briefly = "--gate-steps 500 --scored-episodes 2 --evaluation-episodes 1 --force";
+            workshop.run(&format!("trainer {task} {first_part} --engine {first} {briefly} --out {engine}"));
             let outcome = workshop
                 .json(&format!("trainer --resume {engine} --steps {steps} --engine {engine} --force"));
             assert_eq!((&outcome["engine"], &outcome["steps"]), (&engine.into(), &steps.into()));
@@ -225,6 +226,7 @@ fn runs_stored_in_version_1_resume_whole() {
         ("run-version-1", 391.67, 12_000),
         ("sac-run-version-1", -1239.995, 700),
         ("dqn-run-version-1", 13.91, 6000),
+        ("distill-run-version-1", 308.28, 8192),
         ("pair-run-version-1", 0.438, 160_000),
     ] {
         let (workshop, golden) = (Workshop::default(), repository("tests/golden").join(name));

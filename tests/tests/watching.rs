@@ -42,7 +42,10 @@ fn every_task_is_recorded_with_a_frame_for_each_step() {
         let changes =
             |frame: &&gif::Frame| frame.buffer.iter().any(|&index| Some(index) != frame.transparent);
         assert_eq!(frames.len() as f64, steps.as_f64().unwrap() + 1.0, "{id}");
-        assert!(frames.iter().filter(changes).count() > 30, "{id} must be seen to move");
+        assert!(
+            frames.iter().filter(changes).count() > 30.min(frames.len() / 2),
+            "{id} must be seen to move"
+        );
     }
 }
 

@@ -132,6 +132,7 @@ fn for_distilling(flag: Arg) -> Arg {
             .hide_short_help(false)
             .help_heading(None),
         "max_flash" => flag.hide_short_help(false).help_heading(None),
+        "steps" => flag.help("Environment steps to learn for [default: 1e6, or 2e5 for a picture]"),
         "env" => flag.help("The environment [default: the one that the policy was made for]"),
         _ => flag,
     }
@@ -216,23 +217,23 @@ impl fmt::Display for EnvList {
         for id in &self.envs {
             let spec = simulator::make(id).or(Err(fmt::Error))?.spec();
             if Level::named(id).is_some() {
-                writeln!(f, "{id:25} a sender and a receiver")?;
+                writeln!(f, "{id:35} a sender and a receiver")?;
                 continue;
             }
             let alias = if spec.id == *id { String::new() } else { format!("  (the same as {})", spec.id) };
             writeln!(
                 f,
-                "{id:25} observations: {}  actions: {}{alias}",
+                "{id:35} observations: {}  actions: {}{alias}",
                 spec.observations.len(),
                 spec.actions.len()
             )?;
         }
         for (id, successor) in benchmark_tasks() {
             let note = successor.map(|successor| format!(", and runs as {successor}")).unwrap_or_default();
-            writeln!(f, "{id:25} installed on first use{note}")?;
+            writeln!(f, "{id:35} installed on first use{note}")?;
         }
-        writeln!(f, "{:26}a layout of your own", "overcooked:FILE")?;
-        writeln!(f, "{:26}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")
+        writeln!(f, "{:36}a layout of your own", "overcooked:FILE")?;
+        writeln!(f, "{:36}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{EnvFlags, HostAgent, Pair, PolicyFile, Score, Target, play};
+use policy_toolchain::internal::{EnvFlags, HostAgent, Pair, PolicyFile, Score, Target, decimals, play};
 use serde::Serialize;
 use simulator::internal::Scene;
 
@@ -116,10 +116,11 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
 
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let digits = decimals(self.score.mean_return);
         for (number, total) in (1..).zip(&self.returns) {
-            writeln!(f, "episode {number:<5}{total:.1}")?;
+            writeln!(f, "episode {number:<5}{total:.digits$}")?;
         }
-        writeln!(f, "mean return  {:.1} ± {:.1}", self.score.mean_return, self.score.std_return)?;
+        writeln!(f, "mean return  {:.digits$} ± {:.digits$}", self.score.mean_return, self.score.std_return)?;
         self.video.iter().try_for_each(|path| writeln!(f, "recording    {}", path.display()))
     }
 }

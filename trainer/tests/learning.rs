@@ -99,6 +99,8 @@ const A2C: &str = "algo=a2c steps=60000 envs=8 rollout_steps=8";
 const VPG: &str = "algo=vpg steps=60000 envs=8 rollout_steps=32 value_steps=5 learning_rate=0.02";
 const DQN: &str = "algo=dqn steps=4000 warmup_steps=200 target_every=100 batch_size=64";
 const SAC: &str = "algo=sac steps=4000 envs=4 warmup_steps=200 updates_per_step=0.5 batch_size=64 target_entropy=-3 tau=0.05";
+const DISCRETE_SAC: &str =
+    "algo=sac steps=4000 envs=4 warmup_steps=200 updates_per_step=0.5 batch_size=64 tau=0.05";
 
 fn on_both_engines(algorithms: &[&str]) -> Vec<String> {
     let both = |settings| ["native", "torch"].map(|engine| format!("{settings} engine={engine}"));
@@ -122,7 +124,7 @@ fn quiz(actions: Vec<Field>, reward: fn(f32, &[f32]) -> f32, settings: &str) -> 
 #[test]
 fn two_discrete_actions_are_learned_together() {
     let reward = |question: f32, action: &[f32]| f32::from(action == [f32::from(question > 0.0), 2.0]);
-    for settings in on_both_engines(&[PPO, A2C, VPG]) {
+    for settings in on_both_engines(&[PPO, A2C, VPG, DISCRETE_SAC]) {
         let outcome =
             quiz(vec![Field::discrete("sign", 2), Field::discrete("other", 3)], reward, &settings).unwrap();
         assert_eq!((outcome.float_mean_return, outcome.mean_return), (1.0, 1.0), "{settings}");
@@ -133,7 +135,7 @@ fn two_discrete_actions_are_learned_together() {
 fn a_late_reward_is_credited_to_the_action_that_earned_it() {
     let plain = format!("{DQN} double_q=false n_step=1");
     let penalized = format!("{PPO} surrogate_objective=kl-penalty");
-    for settings in on_both_engines(&[PPO, &penalized, A2C, VPG, DQN, &plain]) {
+    for settings in on_both_engines(&[PPO, &penalized, A2C, VPG, DQN, &plain, DISCRETE_SAC]) {
         assert_eq!(learn(Errand::default, &settings).unwrap().mean_return, 1.0, "{settings}");
     }
 }
@@ -154,8 +156,8 @@ fn continuous_actions_are_learned_within_their_bounds() {
 
 #[test]
 fn a_time_limit_is_not_taken_for_the_end_of_the_task() {
-    for settings in on_both_engines(&[PPO, A2C, VPG, DQN, SAC]) {
-        let stop = if settings.contains("sac") {
+    for settings in on_both_engines(&[PPO, A2C, VPG, DQN, SAC, DISCRETE_SAC]) {
+        let stop = if settings.starts_with(SAC) {
             Field::continuous("stop", "", -1.0, 1.0)
         } else {
             Field::discrete("stop", 2)
@@ -181,9 +183,8 @@ fn a_minibatch_of_one_and_a_constant_reward_make_no_nan() {
 fn an_algorithm_that_does_not_suit_is_refused_with_those_that_do() {
     let (choice, unbounded) = (Field::discrete("any", 2), Field::continuous("any", "", 0.0, f32::INFINITY));
     for (actions, settings, advice) in [
-        (vec![choice.clone(); 2], DQN, "with --algo: ppo, a2c, vpg"),
+        (vec![choice.clone(); 2], DQN, "with --algo: ppo, a2c, vpg, sac"),
         (vec![unbounded.clone()], SAC, "with --algo: ppo, a2c, vpg"),
-        (vec![choice.clone()], SAC, "with --algo: ppo, a2c, dqn, vpg"),
         (vec![choice, unbounded], PPO, "No other algorithm does"),
     ] {
         let error = quiz(actions, |_, _| 0.0, settings).unwrap_err().to_string();

@@ -34,6 +34,10 @@ pub enum Table {
     Messages,
     /// BabyAI's 18 configurations and their corpora (a quarter of an hour)
     Languages,
+    /// GRADER's four models and SAC on Chemistry; redraws the figure in the docs (an hour)
+    Chemistry,
+    /// The default GRADER with shuffled objects, and without its caution (ten minutes)
+    Grader,
     /// PPO's three objectives on two tasks; redraws the figure in the docs
     Objectives,
     /// The Pendulum workloads, against RLtools and Stable-Baselines3 (a quarter of an hour)
@@ -56,7 +60,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
     host::build_all()?;
     for table in only.as_ref().map_or(Table::value_variants(), std::slice::from_ref) {
         match table {
-            Table::Act | Table::Convolutions | Table::Footprint => firmware::build_all()?,
+            Table::Act | Table::Convolutions | Table::Footprint | Table::Grader => firmware::build_all()?,
             Table::Host | Table::Kitchen | Table::Pairings => python::for_tests().map(drop)?,
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
             Table::Tasks => simulators::install_all()?,
@@ -64,6 +68,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
             | Table::Scores
             | Table::Messages
             | Table::Languages
+            | Table::Chemistry
             | Table::Objectives
             | Table::Arithmetic
             | Table::Engines

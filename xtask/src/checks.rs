@@ -1,13 +1,15 @@
 //! `cargo xtask test`.
 
-use std::path::Path;
+use std::panic::resume_unwind;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 
 use anyhow::Result;
 
 use crate::packages::{self, Package};
 use crate::shell::{Run, cargo, root};
-use crate::{dist, firmware, fuzz, host, python, simulators};
+use crate::{dist, firmware, fuzz, host, libtorch, python, simulators};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
@@ -21,14 +23,10 @@ const ARM_GCC: Package = Package {
 };
 
 pub fn run(full: bool) -> Result<()> {
-    let python_tools = python::for_tests()?;
-    packages::install(&[&CMAKE, &ARM_GCC, &CHROMIUM])?;
-    simulators::install_all()?;
-    packages::install_slurm()?;
-    firmware::build_all()?;
-    host::build_all()?;
-
-    cargo("test --release --workspace --no-fail-fast").run()?;
+    let python_tools = set_up()?;
+    // One more than the cores, as many tests wait for other programs.
+    let threads = thread::available_parallelism()?.get() + 1;
+    cargo(&format!("test --release --workspace --no-fail-fast -- --test-threads {threads}")).run()?;
     // On its own, as its users build it, and with overflow checks on.
     cargo("test --package policy-runtime").run()?;
     firmware::check_that_a_panic_would_not_link()?;
@@ -41,6 +39,23 @@ pub fn run(full: bool) -> Result<()> {
     lint(&python_tools)?;
     eprintln!("all checks passed");
     Ok(())
+}
+
+/// Downloads while it builds. Returns the folder of the Python programs.
+fn set_up() -> Result<PathBuf> {
+    thread::scope(|scope| {
+        let system = scope.spawn(|| {
+            packages::install(&[&CMAKE, &ARM_GCC, &CHROMIUM])?;
+            simulators::install_all()?;
+            packages::install_slurm()?;
+            firmware::build_all()
+        });
+        libtorch::install()?;
+        let python_tools = scope.spawn(python::for_tests);
+        host::build_all()?;
+        system.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        python_tools.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
 }
 
 fn lint(python_tools: &Path) -> Result<()> {

@@ -9,6 +9,7 @@ use super::closed_loop::ClosedLoop;
 use super::open_loop::OpenLoop;
 use crate::file::PolicyFile;
 use crate::quantize::InputRange;
+use crate::statistics::decimals;
 
 /// What the gate concluded about a quantized policy.
 #[derive(Serialize, Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,9 +93,10 @@ impl fmt::Display for Report {
             ..
         }) = closed_loop.as_ref().filter(|closed_loop| closed_loop.episodes > 0)
         {
+            let digits = decimals(*float_mean_return);
             write!(
                 f,
-                "closed loop  return {mean_return:.1} against {float_mean_return:.1} in {episodes} episodes"
+                "closed loop  return {mean_return:.digits$} against {float_mean_return:.digits$} in {episodes} episodes"
             )?;
             if !least.is_nan() {
                 write!(f, "; loss {least:.2} to {most:.2}")?;

@@ -90,12 +90,12 @@ fn a_preset_brings_its_algorithm_and_sac_skips_pictures() {
 fn one_value_of_an_earlier_grid_is_the_same_job() {
     let (workshop, line) = (
         Workshop::default(),
-        format!("trainer sweep -a ppo -e CartPole-v1 -s 1 --steps 64 {}", crate::QUICK),
+        format!("trainer sweep -a ppo -e CartPole-v1 -s 1 --steps 64 {}", super::QUICK),
     );
     workshop.run(&format!("{line} --set gamma=0.5,0.9"));
     assert!(workshop.notes(&format!("{line} --set gamma=0.9")).contains("1 of 1 jobs are finished"));
     workshop.run(&format!("{line} --set gamma=0.7"));
-    assert_eq!(crate::sheet(&workshop, "runs/benchmark/report.csv").len(), 3);
+    assert_eq!(super::sheet(&workshop, "runs/benchmark/report.csv").len(), 3);
 }
 
 #[test]

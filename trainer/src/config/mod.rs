@@ -35,7 +35,7 @@ pub(crate) struct Config {
     /// One that `trainer envs` lists, or a Python one such as gym:FILE.py:ID
     #[arg(long, short, value_name = "ID", display_order = 0)]
     pub env: Option<String>,
-    /// ppo, a2c, dqn, vpg, sac, bc or grader [default: ppo, and on chemistry grader]
+    /// ppo, a2c, dqn, vpg, sac, bc or grader [default: ppo; grader on chemistry]
     #[arg(long, value_name = "A", default_value = "ppo", hide_possible_values = true, display_order = 0)]
     #[arg(alias = "agent", hide_default_value = true)]
     pub algo: AlgorithmChoice,

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use policy_toolchain::internal::decimals;
 use serde::Serialize;
 
 use super::trials;
@@ -53,16 +54,7 @@ impl fmt::Display for Outcome {
             "trained      {} steps in {:.1} s, with {} on {}",
             self.steps, self.train_seconds, self.engine, self.device
         )?;
-        if let Some((sender, rate)) = self.sender.as_ref().zip(self.success_rate) {
-            writeln!(
-                f,
-                "return       {:.3} quantized, {:.3} in floats, on fresh episodes",
-                self.mean_return, self.float_mean_return
-            )?;
-            writeln!(f, "success      {:.1}%, in {:.1} steps an episode", 100.0 * rate, self.mean_length)?;
-            return write!(f, "sender       {}\nreceiver     {}", sender.display(), self.policy.display());
-        }
-        let (trials, digits) = (self.trial_returns.len(), if self.trial_returns.is_empty() { 1 } else { 3 });
+        let (trials, digits) = (self.trial_returns.len(), decimals(self.float_mean_return));
         if trials > 0 {
             let success = 100.0 * self.trial_returns.iter().sum::<f64>() / trials as f64;
             writeln!(f, "trials       {trials}, with {success:.1}% success in their last tests")?;
@@ -83,7 +75,11 @@ impl fmt::Display for Outcome {
         )?;
         self.teacher_mean_return
             .iter()
-            .try_for_each(|mean| writeln!(f, "teacher      {mean:.1} on the same episodes"))?;
+            .try_for_each(|mean| writeln!(f, "teacher      {mean:.digits$} on the same episodes"))?;
+        if let Some((sender, rate)) = self.sender.as_ref().zip(self.success_rate) {
+            writeln!(f, "success      {:.1}%, in {:.1} steps an episode", 100.0 * rate, self.mean_length)?;
+            return write!(f, "sender       {}\nreceiver     {}", sender.display(), self.policy.display());
+        }
         write!(f, "policy       {}", self.policy.display())
     }
 }

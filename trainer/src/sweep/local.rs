@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use policy_toolchain::internal::decimals;
 
 use super::arguments::Limits;
 use super::job::OUTPUT;
@@ -82,7 +83,7 @@ fn names_its_gpu(job: &Job) -> bool {
 /// A process that was killed could not record that itself.
 fn ending(folder: &Path, status: ExitStatus, is_interrupted: bool) -> Result<String> {
     Ok(match State::read(folder)? {
-        State::Finished(scores) => format!("return {:.1}", scores.mean_return),
+        State::Finished(scores) => format!("return {:.*}", decimals(scores.mean_return), scores.mean_return),
         State::Failed { .. } => "failed".into(),
         State::Unfinished if is_interrupted => "stopped".into(),
         State::Unfinished => {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::internal::{PolicyFile, decimals};
 use serde::Serialize;
 
 use super::job::OUTPUT;
@@ -105,7 +105,9 @@ impl fmt::Display for Summary {
         for job in &self.jobs {
             write!(f, "{:width$}  ", job.name().to_string())?;
             match job.mean_return.zip(job.float_mean_return) {
-                Some((quantized, float)) => writeln!(f, "{quantized:8.1} quantized, {float:8.1} in floats")?,
+                Some((quantized, float)) => {
+                    writeln!(f, "{quantized:8.0$} quantized, {float:8.0$} in floats", decimals(float))?
+                }
                 None => writeln!(f, "{}", job.status)?,
             }
         }

@@ -2,7 +2,9 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::{Cook, EnvFlags, FloatAgent, Pair, PolicyFile, Score, Target, play_all};
+use policy_toolchain::internal::{
+    Cook, EnvFlags, FloatAgent, Pair, PolicyFile, Score, Target, decimals, play_all,
+};
 use serde::Serialize;
 
 use crate::source::SourceFlags;
@@ -126,8 +128,7 @@ impl fmt::Display for Evaluation {
         let Score { episodes, mean_return, std_return, mean_length, full_episodes, trajectory_hash } =
             &self.score;
         writeln!(f, "episodes         {episodes}")?;
-        // A pair earns at most 1.
-        let digits = if self.success_rate.is_some() { 3 } else { 1 };
+        let digits = decimals(*mean_return);
         writeln!(f, "return           {mean_return:.digits$} ± {std_return:.digits$}")?;
         writeln!(f, "mean length      {mean_length:.1}")?;
         writeln!(f, "full episodes    {full_episodes}")?;

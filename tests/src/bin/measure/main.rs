@@ -3,6 +3,7 @@
 mod arithmetic;
 mod babyai;
 mod bridge;
+mod chemistry;
 mod inference;
 mod overcooked;
 mod peers;
@@ -24,6 +25,8 @@ fn main() {
         "pairings" => overcooked::pairings(),
         "messages" => babyai::messages(),
         "languages" => babyai::languages(),
+        "chemistry" => chemistry::sweep(),
+        "grader" => chemistry::variations(),
         "objectives" => scores::objectives(),
         "train" => peers::pendulum(),
         "arithmetic" => arithmetic::share_of_peak(),

@@ -26,7 +26,6 @@ pub(crate) struct Test {
     /// None stands for the action.
     parent: Option<usize>,
     child: usize,
-    #[serde(flatten)]
     result: ChiSquare,
 }
 

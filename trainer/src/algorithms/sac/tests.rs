@@ -108,3 +108,66 @@ fn an_update_descends_the_papers_three_losses() {
         assert_close(&[moment as f32], &(log_temperature.grad() * 0.1), &case);
     }
 }
+
+#[test]
+fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
+    const CHOICES: usize = 4;
+    for engine in both_engines() {
+        let (case, mut rng) = (engine.to_string(), Pcg64::seed_from_u64(1));
+        let observations = vec![Field::continuous("", "", -1.0, 1.0); INPUTS];
+        let spec = Spec::new("", std::time::Duration::ZERO, observations, vec![Field::discrete("", 4)]);
+        let config = Config::of(&spec, &format!("algo=sac hidden=19,13 initial_temperature={TEMPERATURE}"));
+        let mut learner = Sac::new(&config, &spec, engine, &mut rng).unwrap();
+        let shape = learner.actor_shape.dense().clone();
+        let mut other = || {
+            engine
+                .network(&shape, &NetworkState::untrained(shape.initial_parameters(1.0, 0.0, &mut rng)))
+                .unwrap()
+        };
+        learner.actor = other();
+        learner.critics.iter_mut().for_each(|critic| critic.target = other());
+        let [observations, next_observations, rewards] = [INPUTS, INPUTS, 1]
+            .map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-1.0..1.0)).collect());
+        let [masks, next_masks] =
+            [5, 7].map(|gap| (0..SAMPLES * CHOICES).map(|place| place % gap > 0).collect());
+        let batch = Transitions {
+            observations,
+            actions: (0..SAMPLES).map(|sample| (sample % CHOICES) as f32).collect(),
+            next_observations,
+            rewards,
+            discounts: (0..SAMPLES).map(|sample| 0.9 * f32::from(sample % 4 != 0)).collect(),
+            masks,
+            next_masks,
+            ..Default::default()
+        };
+
+        let actor = traced(learner.actor.as_ref());
+        let critics = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));
+        let targets = learner.critics.each_ref().map(|critic| traced(critic.target.as_ref()));
+        learner.learn(&config, 0, &batch, &mut rng).unwrap();
+
+        let rows =
+            |network: &Tensor, observations: &[f32]| outputs_of(&shape, network, &doubles(observations));
+        let soft_value = |[first, second]: &[Tensor; 2], observations: &[f32], masks: &[bool]| {
+            let forbidden = Tensor::from_slice(masks).view([SAMPLES as i64, -1]).logical_not();
+            let logs = rows(&actor, observations).masked_fill(&forbidden, -1e3).log_softmax(1, Kind::Double);
+            let least = rows(first, observations).minimum(&rows(second, observations));
+            (logs.exp() * (least - logs * TEMPERATURE)).sum_dim_intlist(1, false, Kind::Double)
+        };
+        let later = soft_value(&targets, &batch.next_observations, &batch.next_masks).detach();
+        let goal = doubles(&batch.rewards) + doubles(&batch.discounts) * later;
+        let taken = doubles(&batch.actions).to_kind(Kind::Int64).view([-1, 1]);
+        for (critic, before) in learner.critics.iter().zip(&critics) {
+            let errors = rows(before, &batch.observations).gather(1, &taken, false).view(-1) - &goal;
+            assert_descended(
+                critic.network.as_ref(),
+                &(errors.square().mean(Kind::Double) / 2.0),
+                before,
+                &case,
+            );
+        }
+        let updated = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));
+        let loss = -soft_value(&updated, &batch.observations, &batch.masks).mean(Kind::Double);
+        assert_descended(learner.actor.as_ref(), &loss, &actor, &case);
+    }
+}

@@ -1,0 +1,36 @@
+//! The end-to-end tests. They are one program, which is linked once and keeps every core busy to the end.
+
+mod agents;
+mod babyai;
+mod babyai_rules;
+mod benchmark_tasks;
+mod c_library;
+mod chemistry;
+mod distill;
+mod examples;
+mod firmware;
+mod gymnasium_parity;
+mod import;
+mod import_pictures;
+mod import_sb3;
+mod installation;
+mod onnx_export;
+mod overcooked;
+mod overcooked_rules;
+mod pictures;
+mod pictures_and_masks;
+mod pictures_on_chips;
+mod plot;
+mod policy_command;
+mod python_environments;
+mod real_machines;
+mod recurrent;
+mod scores;
+mod serial;
+mod serve;
+mod study;
+mod sweep;
+mod trainer_command;
+mod trainer_recovery;
+mod watching;
+mod wrappers;
