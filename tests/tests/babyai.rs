@@ -199,6 +199,7 @@ fn settings_that_cannot_apply_are_refused() {
 }
 
 #[test]
+#[ignore = "a long run: `cargo xtask test --full` runs it"]
 fn the_originals_network_trains_exports_and_passes_the_open_loop() {
     let workshop = Workshop::default();
     let flags =

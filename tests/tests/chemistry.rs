@@ -78,9 +78,7 @@ fn every_model_learns_a_small_world() {
 #[test]
 fn trials_depend_neither_on_threads_nor_on_being_resumed() {
     let workshop = Workshop::default();
-    let train = format!(
-        "trainer --env chemistry --trials 2 --episodes 30 --checkpoint-seconds 0 --export last {BRIEFLY}"
-    );
+    let train = format!("trainer --env chemistry --trials 2 --episodes 30 --checkpoint-seconds 0 {BRIEFLY}");
     workshop.run(&format!("{train} --threads 1 --out run"));
     let results = || {
         ["model.policy", "trials.json", "trials/1/graph.json"]
@@ -96,20 +94,35 @@ fn trials_depend_neither_on_threads_nor_on_being_resumed() {
         2
     );
     assert!(results() == unbroken);
+    workshop.fails("trainer --resume run --trials 1", "`trials` cannot be 1");
+}
+
+#[test]
+fn only_steps_that_someone_chose_cut_a_trial_short() {
+    let (workshop, train) = (Workshop::default(), format!("trainer --env chemistry --trials 1 {BRIEFLY}"));
+    workshop.run(&format!("{train} --episodes 2 --out first"));
+    assert!(
+        !workshop
+            .notes("trainer --config first/config.toml --episodes 10 --force --out again")
+            .contains("ended it")
+    );
+    assert!(workshop.text("again/trials.json").contains(r#""episodes": 10"#));
+    assert!(workshop.notes(&format!("{train} --steps 30")).contains("of its 200 episodes"));
 }
 
 #[test]
 fn a_sweep_tabulates_each_agent_beside_random_play() {
     let workshop = Workshop::default();
-    workshop.write("brief.toml", "trials = 5\nepisodes = 20\nobjects = 2\ngate_steps = 300\nforce = true");
-    workshop.run("trainer sweep -e chemistry -a grader sac -s 1 --config brief.toml --set mode=IID,OOD-S --set distill_steps=512");
+    workshop.write("brief.toml", "trials = 5\nepisodes = 20\ngate_steps = 300\nforce = true");
+    workshop.run("trainer sweep -e chemistry -a grader sac -s 1 --config brief.toml --set objects=2,3 --set distill_steps=512");
     let mut table = csv::Reader::from_path(workshop.path("runs/benchmark/chemistry.csv")).unwrap();
     let rows: Vec<csv::StringRecord> = table.records().map(Result::unwrap).collect();
-    let names: Vec<_> = rows.iter().map(|row| [&row[0], &row[1], &row[2], &row[3]].join(" ")).collect();
-    let expected = ["IID", "OOD-S"]
-        .map(|mode| ["grader", "random", "sac"].map(|agent| format!("{mode} chain {agent} 5")));
+    let names: Vec<_> =
+        rows.iter().map(|row| [&row[0], &row[1], &row[2], &row[5], &row[6]].join(" ")).collect();
+    let expected = [2, 3]
+        .map(|objects| ["grader", "random", "sac"].map(|agent| format!("IID chain {objects} {agent} 5")));
     assert_eq!(names, expected.concat());
-    let figures = |row: usize| [5, 4, 6].map(|column| rows[row][column].parse::<f64>().unwrap());
+    let figures = |row: usize| [8, 7, 9].map(|column| rows[row][column].parse::<f64>().unwrap());
     assert!((0..6).all(|row| figures(row).is_sorted()) && figures(0)[1] > figures(1)[2], "{rows:?}");
     assert!(workshop.read("runs/benchmark/chemistry.png").starts_with(b"\x89PNG"));
 }
@@ -124,7 +137,7 @@ fn trials_stored_in_version_1_are_reported_and_their_model_still_teaches() {
         workshop.notes(&format!("trainer sweep -e chemistry -a grader -s 1 --config {job}/given.toml"));
     assert!(notes.contains("1 of 1 jobs are finished"), "{notes}");
     let table = workshop.text("runs/benchmark/chemistry.csv");
-    assert!(table.ends_with("IID,chain,grader,1,1.0,,,0.0\nIID,chain,random,1,0.37,,,\n"), "{table}");
+    assert!(table.ends_with(",grader,1,1.0,,,0.0\nIID,chain,2,3,false,random,1,0.37,,,\n"), "{table}");
 
     let findings = || ["graph.json", "trials.json"].map(|name| workshop.text(&format!("{job}/{name}")));
     let stored = findings();
@@ -143,6 +156,9 @@ fn a_mistake_gets_its_cause_and_leaves_no_folder() {
         ("chemistry --exp_name ../up", "cannot name a folder"),
         ("chemistry --agent SAC --planner beam", "means nothing to sac"),
         ("chemistry --grader_model gnn --engine native", "torch"),
+        ("chemistry --export best", "tests choose nothing"),
+        ("chemistry --stop-at-return 0.5", "tests choose nothing"),
+        ("chemistry --action-delay 1", "`action_delay` must be left out"),
         ("CartPole-v1 --graph full", "chemistry"),
         ("CartPole-v1 --algo sac --trials 2", "are for chemistry"),
     ] {

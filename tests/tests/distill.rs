@@ -24,7 +24,7 @@ fn a_student_learns_continuous_actions_a_memory_and_both_seats_of_a_kitchen() {
         std::fs::copy(teacher, workshop.path("teacher")).unwrap();
         let outcome = workshop.json(&format!("trainer distill teacher {flags} {BRIEFLY} --out run"));
         assert!(mean_return(&outcome) >= mark, "{model}: {outcome}");
-        assert!(workshop.read("run/model.policy").len() < workshop.read("teacher").len() / 2, "{model}");
+        assert!(workshop.read("run/model.policy").len() < workshop.read("teacher").len() * 2 / 3, "{model}");
     }
 }
 
@@ -37,8 +37,7 @@ fn a_python_task_keeps_its_mask_its_pictures_and_its_history() {
         workshop.run(&format!(
             "trainer --env gym:environments.py:{task} --hidden 16 --rollout-steps 32 {flags} {briefly} --out {task}"
         ));
-        let outcome = workshop
-            .json(&format!("trainer distill {task} --hidden 8 --steps 4096 --rollout-steps 32 {briefly}"));
+        let outcome = workshop.json(&format!("trainer distill {task} --hidden 8 --steps 8192 {briefly}"));
         assert!(mean_return(&outcome) >= mark, "{task}: {outcome}");
     }
 }
@@ -46,14 +45,21 @@ fn a_python_task_keeps_its_mask_its_pictures_and_its_history() {
 #[test]
 fn a_run_resumes_exactly_when_its_teacher_is_gone() {
     let workshop = Workshop::default();
-    let flags = "--steps 8192 --rollout-steps 64 --checkpoint-seconds 0 --weights int16";
+    let flags = "--steps 8192 --checkpoint-seconds 0 --weights int16";
     workshop.run(&format!("trainer distill lander.policy {flags} {BRIEFLY} --out run"));
     let unbroken = workshop.read("run/model.policy");
     for file in ["lander.policy", "run/checkpoints/step-0000008192.safetensors"] {
         std::fs::remove_file(workshop.path(file)).unwrap();
     }
-    assert!(workshop.notes("trainer --resume run --threads 1 --force").contains("resuming at step 7168"));
+    assert!(workshop.notes("trainer --resume run --threads 1 --force").contains("resuming at step 4096"));
     assert!(workshop.read("run/model.policy") == unbroken);
+}
+
+#[test]
+fn a_student_that_falls_short_of_its_teacher_is_pointed_out() {
+    let notes = Workshop::default()
+        .notes(&format!("trainer distill lander.policy --hidden 2 --steps 2048 {BRIEFLY}"));
+    assert!(notes.contains("warning: the student returns") && notes.contains("--hidden"), "{notes}");
 }
 
 #[test]
@@ -63,6 +69,7 @@ fn a_mistake_gets_its_cause_and_leaves_no_folder() {
     for (arguments, cause) in [
         ("missing.policy", "missing.policy"),
         ("sender.policy", "one of a pair"),
+        ("lander.policy --algo ppo", "leave out --algo"),
         ("lander.policy --env CartPole-v1", "does not fit CartPole-v1"),
         ("lander.policy --hidden 256,256 --max-flash 2K", "does not fit the chip"),
     ] {

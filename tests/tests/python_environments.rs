@@ -43,7 +43,8 @@ fn every_kind_of_space_is_learned_and_runs_on_a_chip() {
 fn a_run_depends_neither_on_its_workers_nor_on_being_resumed() {
     let workshop = Workshop::with_python();
     let train = "trainer --python ./python --env gym:CartPole-v1 --env-arg max_episode_steps=30 --envs 5 --rollout-steps 40 \
-        --learning-rate-schedule none --action-delay 1 --action-repeat 2 --action-history 1 --weights int16 --force";
+        --learning-rate-schedule none --action-delay 1 --action-repeat 2 --action-history 1 --weights int16 --force \
+        --gate-steps 1000";
     workshop.run(&format!("{train} --steps 4000 --threads 1 --out whole"));
     workshop.run(&format!("{train} --steps 2000 --threads 3 --out parts"));
     assert!(!workshop.notes("trainer --resume parts --steps 4000 --force").contains("did not replay"));
@@ -136,8 +137,10 @@ fn each_fault_is_explained_and_costs_no_checkpoint() {
         std::fs::remove_file(workshop.path("go-wrong")).unwrap();
         let latest = names(&workshop, "run/checkpoints").into_iter().max().unwrap();
         let steps: u64 = latest.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap();
-        let notes =
-            workshop.notes(&format!("trainer --resume run --steps {} --weights int16 --force", steps + 8));
+        let notes = workshop.notes(&format!(
+            "trainer --resume run --steps {} --weights int16 --gate-steps 300 --force",
+            steps + 8
+        ));
         assert!(notes.contains(&format!("resuming at step {steps}")), "{notes}");
     }
 }

@@ -134,8 +134,8 @@ fn each_cook_has_a_memory_of_its_own_and_convolutions_can_have_one() {
 #[test]
 fn settings_that_cannot_have_a_memory_are_refused() {
     for (flags, cause) in [
-        ("--algo dqn", "for ppo and a2c"),
-        ("--algo vpg", "for ppo and a2c"),
+        ("--algo dqn", "for ppo, a2c and distill"),
+        ("--algo vpg", "for ppo, a2c and distill"),
         ("--separate-critic true", "a part of the actor"),
         ("--memory-size 0", "from 1 to 2048"),
         ("--sequence-steps 0", "at least 1"),

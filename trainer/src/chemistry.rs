@@ -7,7 +7,7 @@ use simulator::Spec;
 use simulator::chemistry::{ID, Size};
 
 use crate::algorithms::AlgorithmChoice;
-use crate::config::{Config, count};
+use crate::config::{Config, Export, count};
 use crate::engine::Memory;
 
 const MOST_TRIALS: u64 = 1000;
@@ -51,6 +51,15 @@ pub(crate) fn setup(config: &Config, id: &str) -> EnvFlags {
     flags
 }
 
+fn most_steps(episodes: u64, size: Size) -> u64 {
+    episodes.saturating_mul(size.walk() as u64 + 1)
+}
+
+/// Whether `steps` only follows from a trial's episodes, and was nobody's choice.
+pub(crate) fn has_derived_steps(config: &Config) -> bool {
+    config.trials.episodes.is_some_and(|episodes| config.steps == most_steps(episodes, config.world().size))
+}
+
 /// Checks the settings of trials, and spells out those that were left to their defaults.
 pub(crate) fn settle(mut config: Config, spec: &Spec) -> Result<Config> {
     let has_trials = [AlgorithmChoice::Grader, AlgorithmChoice::Sac].contains(&config.algo);
@@ -71,13 +80,25 @@ pub(crate) fn settle(mut config: Config, spec: &Spec) -> Result<Config> {
     ensure!(*test_every.get_or_insert(USUAL.test_every) > 0, "`test_every` must be at least 1");
     let episodes = *episodes.get_or_insert(USUAL.episodes);
     ensure!(episodes > 0, "`episodes` must be at least 1");
-    config.steps = config.steps.min(episodes.saturating_mul(size.walk() as u64 + 1));
+    config.steps = config.steps.min(most_steps(episodes, size));
     ensure!(config.learning.envs == 1, "`envs` must be 1, as a trial plays one episode at a time");
     ensure!(
         config.init_from.is_none(),
         "`init_from` must be left out, as each trial starts with a fresh agent"
     );
+    ensure!(
+        config.stop_at_return.is_none(),
+        "`stop_at_return` must be left out, as a trial's tests choose nothing"
+    );
+    ensure!(
+        config.monitoring.export == Export::Last,
+        "`export` must be last, as a trial's tests choose nothing"
+    );
     if config.algo == AlgorithmChoice::Grader {
+        ensure!(
+            config.setup.setup().conditions.action_delay.unwrap_or(0) == 0,
+            "`action_delay` must be left out, as grader learns what each action does at once"
+        );
         ensure!(
             !config.history.remembers() && config.learning.memory == Memory::None,
             "`observation_history` and `action_history` must be left out, as grader plans from the present state"

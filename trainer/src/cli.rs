@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use policy_toolchain::internal::print_result;
 use serde::Serialize;
@@ -178,6 +178,7 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::GpuCheck { device }) => return gpu_check(device),
         Some(Command::Distill { file, training }) => {
             let mut flags = flags_given(&training.settings, matches.subcommand().expect("it is one").1)?;
+            ensure!(!flags.contains_key("algo"), "a student only imitates: leave out --algo");
             flags.extend([
                 ("algo".into(), "distill".into()),
                 ("teacher".into(), toml::Value::try_from(file)?),

@@ -56,11 +56,12 @@ fn unsuitable_pairs_are_skipped_with_a_note() {
             ["gym:environments.py:Counter-v0", "dqn"],
             ["LunarLander-v2", "dqn"],
             ["Pendulum-v1", "sac"],
-            ["AntBulletEnv-v0", "sac"]
+            ["gym:environments.py:Counter-v0", "sac"],
+            ["AntBulletEnv-v0", "sac"],
+            ["LunarLander-v2", "sac"]
         ]
     );
     assert!(notes.contains("skipping dqn on Pendulum-v1, AntBulletEnv-v0:"), "{notes}");
-    assert!(notes.contains("skipping sac on gym:environments.py:Counter-v0, LunarLander-v2:"), "{notes}");
 }
 
 #[test]
@@ -81,9 +82,12 @@ fn a_grid_multiplies_the_jobs_of_the_algorithms_that_have_its_keys() {
 }
 
 #[test]
-fn a_preset_brings_its_algorithm_and_sac_skips_pictures() {
+fn a_preset_brings_its_algorithm_and_sac_skips_pictures_with_continuous_actions() {
     assert_eq!(planned("-s 1 -e PongNoFrameskip-v4 --preset short-atari").len(), 1);
-    assert_eq!(planned("-s 1 -a sac").len(), 6);
+    assert_eq!(planned("-s 1 -a sac").len(), 14);
+    assert!(
+        Workshop::default().notes("trainer sweep --dry-run -a sac").contains("skipping sac on CarRacing-v0:")
+    );
 }
 
 #[test]

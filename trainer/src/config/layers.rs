@@ -236,6 +236,10 @@ impl Config {
         let mut table = to_table(self)?;
         // Overruling the gate holds for one command only.
         table.remove("force");
+        // Stored, it would cut short a run that reuses the file with more episodes.
+        if crate::chemistry::has_derived_steps(self) {
+            table.remove("steps");
+        }
         Ok(format!("version = {VERSION}\n{table}"))
     }
 

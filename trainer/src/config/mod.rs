@@ -35,7 +35,7 @@ pub(crate) struct Config {
     /// One that `trainer envs` lists, or a Python one such as gym:FILE.py:ID
     #[arg(long, short, value_name = "ID", display_order = 0)]
     pub env: Option<String>,
-    /// ppo, a2c, dqn, vpg, sac, bc or grader [default: ppo; grader on chemistry]
+    /// ppo (the default), a2c, dqn, vpg, sac, bc, or grader (chemistry's)
     #[arg(long, value_name = "A", default_value = "ppo", hide_possible_values = true, display_order = 0)]
     #[arg(alias = "agent", hide_default_value = true)]
     pub algo: AlgorithmChoice,
@@ -343,7 +343,7 @@ impl Config {
             self.learning.memory == Memory::None
                 || [AlgorithmChoice::Ppo, AlgorithmChoice::A2c, AlgorithmChoice::Distill]
                     .contains(&self.algo),
-            "`memory` is for ppo and a2c: the other algorithms can have an `observation_history`"
+            "`memory` is for ppo, a2c and distill: the other algorithms can have an `observation_history`"
         );
         self.name.iter().try_for_each(|name| check_is_plain(name).context("`name` cannot name a file"))?;
         self.overcooked.validate()?;

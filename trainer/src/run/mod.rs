@@ -190,7 +190,10 @@ fn run(
     let out =
         options.out.clone().or_else(|| trials::named_folder(config).filter(|_| extras.log_dir.is_none()));
     let folder = match resumed {
-        Some(folder) => session.restore(&folder, &progress).map(|()| folder)?,
+        Some(folder) => {
+            trials::check_none_is_dropped(&folder, config)?;
+            session.restore(&folder, &progress).map(|()| folder)?
+        }
         None => Folder::create(out.as_deref(), extras.log_dir.as_deref().unwrap_or("runs".as_ref()), config)?,
     };
     folder.write_config(config)?;
@@ -233,7 +236,7 @@ fn run(
     if let Some(path) = &extras.model_save_path {
         write_with_folders(path, &std::fs::read(&policy)?)?;
     }
-    Ok(Outcome {
+    let outcome = Outcome {
         run_dir: folder.path().to_owned(),
         policy,
         success_rate: sender.is_some().then(|| exported.score.share_ended()),
@@ -253,5 +256,7 @@ fn run(
             .map(|test| test.mean_return)
             .collect(),
         wrong_edges: trials.iter().filter_map(|trial| trial.wrong_edges).collect(),
-    })
+    };
+    teacher::shortfall(&outcome, config).into_iter().for_each(|warning| progress.say(warning));
+    Ok(outcome)
 }

@@ -53,6 +53,26 @@ pub(super) fn play(
 }
 
 /// What the best checkpoint has most of. A steady policy beats a lucky one.
-pub(super) fn merit(score: &Score) -> f64 {
-    score.mean_return - score.std_return
+pub(super) fn merit(mean_return: f64, std_return: f64) -> f64 {
+    // Where every return is 0 or 1, the steadiest policy would be one that always fails.
+    let is_success_rate = (std_return.powi(2) - mean_return * (1.0 - mean_return)).abs() < 1e-9;
+    if is_success_rate { mean_return } else { mean_return - std_return }
+}
+
+#[cfg(test)]
+mod tests {
+    use policy_toolchain::internal::Estimate;
+
+    use super::merit;
+
+    fn merit_of(returns: &[f64]) -> f64 {
+        let Estimate { mean, deviation, .. } = Estimate::new(returns.iter().copied());
+        merit(mean, deviation)
+    }
+
+    #[test]
+    fn steadiness_counts_unless_it_is_that_of_always_failing() {
+        assert!(merit_of(&[90.0; 4]) > merit_of(&[0.0, 0.0, 200.0, 200.0]));
+        assert!(merit_of(&[0.0, 0.0, 0.0, 1.0]) > merit_of(&[0.0; 4]));
+    }
 }

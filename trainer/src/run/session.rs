@@ -242,8 +242,9 @@ impl<'a> Session<'a> {
         if self.evaluations_due() > evaluations_before || self.is_finished() {
             let score = self.evaluate()?;
             log.add_evaluation(self.steps(), &score)?;
-            if merit(&score) >= self.best_merit {
-                self.best_merit = merit(&score);
+            let merit = merit(score.mean_return, score.std_return);
+            if merit >= self.best_merit {
+                self.best_merit = merit;
                 let mut checkpoint = self.checkpoint()?;
                 checkpoint.put("merit", &self.best_merit)?;
                 checkpoint.put("steps", &self.steps())?;

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::internal::{PolicyFile, decimals};
 use simulator::internal::Task;
 
+use super::Outcome;
 use crate::algorithms::AlgorithmChoice;
 use crate::config::{Config, Layers};
 
@@ -14,6 +15,8 @@ use crate::config::{Config, Layers};
 pub(super) const COPY: &str = "teacher.policy";
 /// The width of the memory that a student is given.
 const MEMORY: i64 = 16;
+/// The share of its teacher's return that a student may lack without a warning.
+const TOLERATED_GAP: f64 = 0.1;
 
 /// Of a run that has one. `run` is its folder, once it has started.
 pub(super) fn read(config: &Config, run: Option<&Path>) -> Result<Option<Arc<PolicyFile>>> {
@@ -46,4 +49,18 @@ pub(super) fn match_memory(teacher: &PolicyFile, task: &Task, chosen: &mut Layer
         chosen.add("memory_size", MEMORY.into())?;
     }
     chosen.add("memory", "gru".into())
+}
+
+/// A warning, if one is due. The gate gives none, as it compares a student only with its own floats.
+pub(super) fn shortfall(outcome: &Outcome, config: &Config) -> Option<String> {
+    let (teacher, steps_flag) = match config.algo {
+        AlgorithmChoice::Grader => (*outcome.trial_returns.first()?, "--distill-steps"),
+        _ => (outcome.teacher_mean_return?, "--steps"),
+    };
+    let (student, digits) = (outcome.mean_return, decimals(teacher));
+    (teacher - student > TOLERATED_GAP * teacher.abs()).then(|| {
+        format!(
+            "warning: the student returns {student:.digits$} where its teacher returns {teacher:.digits$}: try a larger {steps_flag} or --hidden"
+        )
+    })
 }

@@ -99,6 +99,16 @@ pub(super) fn paths_in(run: &Path, config: &Config) -> impl Iterator<Item = Path
     config.trials.trials.into_iter().flat_map(own)
 }
 
+/// A resumed run may gain trials. With fewer, its record would disagree with its files.
+pub(super) fn check_none_is_dropped(folder: &Folder, config: &Config) -> Result<()> {
+    let Some(trials) = config.trials.trials else { return Ok(()) };
+    ensure!(
+        !holds_run(&folder.path().join(FURTHER).join(trials.to_string())),
+        "the run has begun more than {trials} trials, so `trials` cannot be {trials}"
+    );
+    Ok(())
+}
+
 /// Records the trial that has just been trained, and then runs the others. A run may have none.
 pub(super) fn complete(
     first: &mut Session,
@@ -122,7 +132,7 @@ pub(super) fn complete(
                 false => Folder::create(Some(&path), &path, &config)?,
             };
             folder.write_config(&config)?;
-            session.train(&folder, progress, false, interrupt)?;
+            session.train(&folder, progress, false, interrupt).with_context(|| format!("trial {number}"))?;
             conclude(&mut session, &folder)?
         };
         let rewards: Vec<f64> = trial.tests.iter().map(|test| test.mean_return).collect();
@@ -131,6 +141,14 @@ pub(super) fn complete(
             "trial {number}: {:.0}% success in its last test",
             100.0 * rewards.last().unwrap_or(&0.0)
         ));
+        if let Some(played) =
+            trial.tests.last().map(|test| test.episodes).filter(|&played| played < protocol.episodes)
+        {
+            progress.say(format!(
+                "warning: `steps` ended it after {played} of its {} episodes",
+                protocol.episodes
+            ));
+        }
         trials.push(trial);
     }
     let record = Record { version: VERSION, world: config.world(), trials };

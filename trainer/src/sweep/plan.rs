@@ -152,9 +152,13 @@ impl Planner<'_> {
         let mut unchanged = Layers::new(preset.as_deref(), None).unwrap_or_default();
         unchanged.add("algo", name.clone().into())?;
         let unchanged = unchanged.resolve(&spec)?;
-        let [resolved, usual] =
-            [&config, &unchanged].map(|config| -> Result<toml::Table> { Ok(config.to_toml()?.parse()?) });
-        let (resolved, usual) = (resolved?, usual?);
+        // A trial's stored config may leave its steps out.
+        let table = |config: &Config| -> Result<toml::Table> {
+            let mut table: toml::Table = config.to_toml()?.parse()?;
+            table.insert("steps".into(), toml::Value::try_from(config.steps)?);
+            Ok(table)
+        };
+        let (resolved, usual) = (table(&config)?, table(&unchanged)?);
         let changed = resolved.iter().filter(|&(key, value)| usual.get(key) != Some(value));
         Ok(Ok(Job {
             env: env.to_owned(),

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use policy_toolchain::internal::Estimate;
 use serde::Serialize;
+use serde_json::json;
+use simulator::chemistry::{Size, World};
 
 use super::{Cell, sheets};
 use crate::plot::{self, Axes, Line, Panel, Point};
@@ -12,6 +14,7 @@ use crate::run::trials::{Record, Trial};
 use crate::sweep::Project;
 
 const RANDOM: &str = "random";
+const WORLD_KEYS: [&str; 6] = ["graph", "mode", "objects", "colours", "shuffle_objects", "world_seed"];
 const AXES: Axes =
     Axes { time: "training episodes", quantity: "test success, with its 95% interval", most_columns: 4 };
 
@@ -19,6 +22,9 @@ const AXES: Axes =
 struct Row<'a> {
     mode: &'a str,
     graph: &'a str,
+    objects: usize,
+    colours: usize,
+    shuffled: bool,
     agent: &'a str,
     trials: usize,
     success: f64,
@@ -27,13 +33,38 @@ struct Row<'a> {
     wrong_edges: Option<f64>,
 }
 
-/// The trials of each agent, by mode and graph. Those of several seeds are pooled.
-type Tasks = BTreeMap<[String; 2], BTreeMap<String, Vec<Trial>>>;
+/// A world but for its seed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Task {
+    objects: usize,
+    colours: usize,
+    is_shuffled: bool,
+    mode: String,
+    graph: String,
+}
+
+impl Task {
+    fn of(World { graph, mode, size, is_shuffled, .. }: World) -> Result<Self> {
+        let [mode, graph] = [json!(mode), json!(graph)].map(serde_json::from_value::<String>);
+        let Size { objects, colours } = size;
+        Ok(Self { objects, colours, is_shuffled, mode: mode?.to_uppercase(), graph: graph? })
+    }
+
+    fn title(&self) -> String {
+        let (Self { objects, colours, mode, graph, .. }, usual) = (self, World::default().size);
+        let is_usual = (*objects, *colours) == (usual.objects, usual.colours);
+        let size = if is_usual { String::new() } else { format!(", {objects} of {colours} colours") };
+        format!("{graph}, {mode}{size}{}", if self.is_shuffled { ", shuffled" } else { "" })
+    }
+}
+
+/// The trials of each agent. Those of several seeds are pooled.
+type Tasks = BTreeMap<Task, BTreeMap<String, Vec<Trial>>>;
 
 pub(super) fn write(project: &Project, cells: &[Cell]) -> Result<()> {
     let tasks = gather(cells)?;
     let (mut rows, mut panels) = (Vec::new(), Vec::new());
-    for ([mode, graph], agents) in &tasks {
+    for (task, agents) in &tasks {
         let mut lines = Vec::new();
         for (agent, trials) in agents {
             let tests = trials.iter().map(|trial| trial.tests.len()).min().unwrap_or_default();
@@ -56,8 +87,11 @@ pub(super) fn write(project: &Project, cells: &[Cell]) -> Result<()> {
             let wrong_edges = trials.iter().map(|trial| trial.wrong_edges).sum::<Option<u32>>();
             let wrong_edges = wrong_edges.map(|all| f64::from(all) / trials.len() as f64);
             rows.push(Row {
-                mode,
-                graph,
+                mode: &task.mode,
+                graph: &task.graph,
+                objects: task.objects,
+                colours: task.colours,
+                shuffled: task.is_shuffled,
                 agent,
                 trials: trials.len(),
                 success: last.mean,
@@ -66,7 +100,7 @@ pub(super) fn write(project: &Project, cells: &[Cell]) -> Result<()> {
                 wrong_edges,
             });
         }
-        panels.push(Panel { title: format!("{graph}, {mode}"), lines });
+        panels.push(Panel { title: task.title(), lines });
     }
     if panels.is_empty() {
         return Ok(());
@@ -78,14 +112,12 @@ pub(super) fn write(project: &Project, cells: &[Cell]) -> Result<()> {
 fn gather(cells: &[Cell]) -> Result<Tasks> {
     let mut tasks = Tasks::new();
     for cell in cells {
-        let is_task = |word: &&str| word.starts_with("graph=") || word.starts_with("mode=");
+        let is_task = |word: &&str| word.split_once('=').is_some_and(|(key, _)| WORLD_KEYS.contains(&key));
         let agent = cell.method.split(' ').filter(|word| !is_task(word)).collect::<Vec<_>>().join(" ");
         let agent = agent.replace("grader grader_model=", "");
         for job in cell.jobs.iter().filter(|job| job.is_finished()) {
             let Some(Record { world, trials, .. }) = Record::read(&job.run_dir)? else { continue };
-            let [mode, graph] = [serde_json::to_value(world.mode)?, serde_json::to_value(world.graph)?]
-                .map(serde_json::from_value::<String>);
-            let agents = tasks.entry([mode?.to_uppercase(), graph?]).or_default();
+            let agents = tasks.entry(Task::of(world)?).or_default();
             // Every agent is tested on the same episodes, so the first one's random play stands for all.
             if agents.keys().all(|known| *known == agent || known == RANDOM) {
                 agents.entry(RANDOM.into()).or_default().extend(trials.iter().map(Trial::of_random_play));
