@@ -34,9 +34,9 @@ pub enum Table {
     Messages,
     /// BabyAI's 18 configurations and their corpora (a quarter of an hour)
     Languages,
-    /// GRADER's four models and SAC on Chemistry; redraws the figure in the docs (an hour)
+    /// GRADER's four models and SAC on Chemistry; redraws the figure in the docs (40 minutes)
     Chemistry,
-    /// The default GRADER with shuffled objects, and without its caution (ten minutes)
+    /// The default GRADER with shuffled objects, and without its caution (five minutes)
     Grader,
     /// PPO's three objectives on two tasks; redraws the figure in the docs
     Objectives,

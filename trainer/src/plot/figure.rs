@@ -16,6 +16,8 @@ const PANEL: (u32, u32) = (560, 380);
 const MOST_PANELS: usize = 60;
 /// As a share of the height that the lines take.
 const LEGEND_ROW: f64 = 0.11;
+/// As a share of their width.
+const LEGEND_COLUMN: f64 = 0.3;
 const PNG_ZOOM: f32 = 1.5;
 pub(super) const FONT: &str = "sans-serif";
 /// Okabe and Ito's, which colour-blind readers can tell apart.
@@ -35,11 +37,13 @@ pub(crate) struct Axes {
     pub time: &'static str,
     pub quantity: &'static str,
     pub most_columns: usize,
+    /// Whether the quantity runs from 0 to 1, which every panel then shows.
+    pub is_share: bool,
 }
 
 impl Axes {
     pub(crate) fn by_step(quantity: &'static str) -> Self {
-        Self { time: "environment steps", quantity, most_columns: 3 }
+        Self { time: "environment steps", quantity, most_columns: 3, is_share: false }
     }
 }
 
@@ -108,18 +112,22 @@ fn draw_panel(
     colour: impl Fn(&Line) -> RGBColor,
 ) -> Result<()> {
     let points = || panel.lines.iter().flat_map(|line| &line.points);
-    let last_step = points().map(|point| point.steps).max().unwrap_or_default().max(1);
-    let mut returns = span(points().flat_map(|point| [point.at(-1.0).1, point.at(1.0).1]));
-    // Room for the legend below the lines.
-    let labels = panel.lines.iter().filter(|line| line.label.is_some()).count();
-    returns.start -= (returns.end - returns.start) * (LEGEND_ROW * labels as f64).min(1.0);
+    let last_step = points().map(|point| point.steps).max().unwrap_or_default().max(1) as f64;
+    // Room for the legend, beside the lines or below them.
+    let (right, returns) = if axes.is_share {
+        (last_step * (1.0 + LEGEND_COLUMN), span([0.0, 1.0].into_iter()))
+    } else {
+        let Range { start, end } = span(points().flat_map(|point| [point.at(-1.0).1, point.at(1.0).1]));
+        let labels = panel.lines.iter().filter(|line| line.label.is_some()).count();
+        (last_step, start - (end - start) * (LEGEND_ROW * labels as f64).min(1.0)..end)
+    };
     let mut chart = ChartBuilder::on(area)
         .caption(printable(&panel.title), (FONT, 22))
         .margin(12)
         .margin_right(28)
         .x_label_area_size(44)
         .y_label_area_size(68)
-        .build_cartesian_2d(0.0..last_step as f64, returns)?;
+        .build_cartesian_2d(0.0..right, returns)?;
     let mut mesh = chart.configure_mesh();
     mesh.light_line_style(TRANSPARENT).bold_line_style(BLACK.mix(0.1)).label_style((FONT, 15)).x_labels(6);
     mesh.x_label_formatter(&|&steps| abbreviated(steps)).y_label_formatter(&|&value| abbreviated(value));

@@ -15,8 +15,12 @@ use crate::sweep::Project;
 
 const RANDOM: &str = "random";
 const WORLD_KEYS: [&str; 6] = ["graph", "mode", "objects", "colours", "shuffle_objects", "world_seed"];
-const AXES: Axes =
-    Axes { time: "training episodes", quantity: "test success, with its 95% interval", most_columns: 4 };
+const AXES: Axes = Axes {
+    time: "training episodes",
+    quantity: "test success, with its 95% interval",
+    most_columns: 4,
+    is_share: true,
+};
 
 #[derive(Serialize)]
 struct Row<'a> {
