@@ -31,7 +31,7 @@ impl Estimate {
     }
 }
 
-/// Those to print a return with. A small one may be a share of successes, which one would blur.
+/// How many to print a return with. A small return may be a share of successes, and needs more.
 pub fn decimals(mean_return: f64) -> usize {
     if mean_return.abs() <= 1.0 { 3 } else { 1 }
 }

@@ -34,7 +34,7 @@ pub enum Table {
     Messages,
     /// BabyAI's 18 configurations and their corpora (a quarter of an hour)
     Languages,
-    /// GRADER's four models and SAC on Chemistry; redraws the figure in the docs (40 minutes)
+    /// GRADER's four models and SAC on Chemistry; redraws the figure in the docs (half an hour)
     Chemistry,
     /// The default GRADER with shuffled objects, and without its caution (five minutes)
     Grader,
