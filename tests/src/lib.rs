@@ -173,7 +173,8 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
 /// A script of `tests/python`, ready to run.
 pub fn python_script(script: &str) -> Command {
     let mut command = Command::new(repository(".tools/python/bin/python"));
-    command.arg(repository("tests/python").join(script));
+    // The packages are installed uncompiled, and PyTorch takes seconds to compile.
+    command.arg(repository("tests/python").join(script)).env_remove("PYTHONDONTWRITEBYTECODE");
     command
 }
 

@@ -48,8 +48,9 @@ fn random_networks_give_the_hosts_bits() {
         // The micro:bit has 2 KiB of scratch.
         let fits = workshop.json("policy inspect random.policy")["scratch_bytes"].as_u64().unwrap() <= 2048;
         on_the_smallest += usize::from(fits);
+        let on_the_host = run("host");
         for core in cores().filter(|&core| fits || core != "cortex-m0") {
-            assert_eq!(run(&format!("qemu:{core}")), run("host"), "seed {seed} on {core}");
+            assert_eq!(run(&format!("qemu:{core}")), on_the_host, "seed {seed} on {core}");
         }
     }
     assert!(on_the_smallest >= 52, "{on_the_smallest}");

@@ -20,7 +20,7 @@ fn every_algorithm_earns_what_it_does_in_stable_baselines3() {
         );
         assert!((float - expected).abs() < 0.01, "{name}: {float} against {expected}");
         let notes = workshop.notes(&format!(
-            "policy import {name}.zip {flags} --python ./python --weights int16 -o {name}.policy"
+            "policy import {name}.zip {flags} --python ./python --weights int16 --gate-steps 3000 -o {name}.policy"
         ));
         assert!(!notes.contains("seems to be missing"), "{name}: {notes}");
         let quantized = mean_return(

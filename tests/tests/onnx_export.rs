@@ -12,7 +12,9 @@ fn tract_and_onnxruntime_give_the_outputs_of_the_engine() {
         ("--env Pendulum-v1 --engine native --algo sac --envs 16", 3, 4096),
     ] {
         let workshop = Workshop::default();
-        workshop.run(&format!("trainer {flags} --steps {steps} --force --out run"));
+        workshop.run(&format!(
+            "trainer {flags} --steps {steps} --gate-steps 200 --scored-episodes 1 --force --out run"
+        ));
         let [observations, expected] = ["example.observations", "example.outputs"]
             .map(|name| workshop.tensor(&format!("run/checkpoints/step-{steps:010}.safetensors"), name));
         assert!(expected.iter().any(|output| output.abs() > 0.5), "the network must have learned something");

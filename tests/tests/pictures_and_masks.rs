@@ -54,7 +54,8 @@ fn a_run_on_pictures_depends_neither_on_its_threads_nor_on_being_resumed() {
 #[test]
 fn a_mask_is_kept_in_training_in_the_gate_and_on_a_chip() {
     let workshop = Workshop::with_python();
-    let train = "trainer --python ./python --env gym:environments.py:Menu --steps 8000 --hidden 8";
+    let train =
+        "trainer --python ./python --env gym:environments.py:Menu --steps 8000 --hidden 8 --gate-steps 500";
     for flags in ["--rollout-steps 32 --out run", "--algo dqn", "--algo sac --batch-size 32"] {
         assert_eq!(mean_return(&workshop.json(&format!("{train} {flags}"))), 1.0, "{flags}");
     }

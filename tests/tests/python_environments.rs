@@ -56,7 +56,7 @@ fn no_stored_transition_spans_two_episodes() {
     for id in ["Counter-v0", "Restarting-v0"] {
         let workshop = Workshop::with_python();
         workshop.run(&format!(
-            "{} --algo dqn --steps 2000 --envs 4 --warmup-steps 1900",
+            "{} --algo dqn --steps 2000 --envs 4 --warmup-steps 1900 --gate-steps 300",
             COUNTER.replace("Counter-v0", id)
         ));
         let rows = workshop.tensor("run/checkpoints/step-0000002000.safetensors", "replay.rows");
@@ -160,7 +160,8 @@ fn what_an_environment_prints_stays_out_of_the_result() {
     let workshop = Workshop::with_python();
     workshop.write("go-wrong", "");
     let Output { stdout, stderr, .. } = end_to_end::succeed(
-        &mut workshop.command(&format!("{COUNTER} --env-arg fault=prints --steps 2048 --json")),
+        &mut workshop
+            .command(&format!("{COUNTER} --env-arg fault=prints --steps 2048 --gate-steps 300 --json")),
     );
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&stdout).unwrap()["steps"], 2048);
     let stderr = String::from_utf8(stderr).unwrap();

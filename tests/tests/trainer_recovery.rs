@@ -9,16 +9,21 @@ use end_to_end::{Workshop, largest_difference, repository};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-const LANDER: &str = "trainer --env LunarLander-v2 --steps 150000 --envs 6 --rollout-steps 100 --epochs 2 \
-    --weights int16 --force";
+const LANDER: &str = "trainer --env LunarLander-v2 --steps 150000 --envs 6 --rollout-steps 100 --epochs 2";
 /// Its buffer fills and wraps.
 const PENDULUM: &str = "trainer --env Pendulum-v1 --algo sac --steps 10000 --envs 4 --buffer-size 3000 \
-    --updates-per-step 0.5 --batch-size 64 --weights int16 --force";
+    --updates-per-step 0.5 --batch-size 64";
 const CAR: &str = "trainer --env MountainCar-v0 --algo dqn --steps 30000 --buffer-size 5000 --noise-steps 3 \
-    --log-interval 2 --evaluate-every 1000 --evaluation-episodes 2 --export best --weights int16 --force";
+    --log-interval 2 --evaluate-every 1000 --evaluation-episodes 2 --export best";
 const PENALIZED: &str = "trainer --env Pendulum-v1 --steps 60000 --envs 6 --rollout-steps 100 --epochs 2 \
-    --surrogate-objective kl-penalty --gsde true --noise-steps 7 --initial-deviation 0.1 --weights int16 --force";
+    --surrogate-objective kl-penalty --gsde true --noise-steps 7 --initial-deviation 0.1";
+const BRIEF_EXPORT: &str = "--gate-steps 2000 --scored-episodes 2 --weights int16 --force";
 const BRIEF: &str = "trainer --env CartPole-v1 --steps 2048 --out run";
+
+fn trainings() -> [String; 5] {
+    let on_torch = format!("{LANDER} --engine torch");
+    [LANDER, &on_torch, PENDULUM, CAR, PENALIZED].map(|line| format!("{line} {BRIEF_EXPORT}"))
+}
 
 fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let contents = |path: PathBuf| {
@@ -62,8 +67,7 @@ fn stop(mut child: Child, signal: Signal) -> Option<i32> {
 
 #[test]
 fn the_thread_count_changes_no_byte_and_the_seed_does() {
-    let on_torch = format!("{LANDER} --engine torch");
-    for line in [LANDER, &on_torch, PENDULUM, CAR, PENALIZED] {
+    for line in trainings() {
         let workshop = Workshop::default();
         let [one, two, five, other] = [(1, 1), (1, 2), (1, 5), (2, 2)].map(|(seed, threads)| {
             workshop.run(&format!("{line} --seed {seed} --threads {threads} --out {seed}-{threads}"));
@@ -75,8 +79,7 @@ fn the_thread_count_changes_no_byte_and_the_seed_does() {
 
 #[test]
 fn a_run_that_is_killed_and_interrupted_ends_as_an_unbroken_one() {
-    let on_torch = format!("{LANDER} --engine torch");
-    for line in [LANDER, &on_torch, PENDULUM, CAR, PENALIZED] {
+    for line in trainings() {
         let workshop = Workshop::default();
         workshop.run(&format!("{line} --out unbroken"));
 

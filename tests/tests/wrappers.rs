@@ -19,7 +19,9 @@ fn a_folded_policy_earns_what_its_network_does_behind_the_wrappers() {
             mean_return(&workshop.json(&format!("policy eval net.onnx --episodes 10 {WRAPPED} by={by}")));
         assert!((float - expected).abs() < 1e-3, "{by}: {float} against {expected}");
 
-        workshop.run(&format!("policy import net.onnx -o net.policy --weights int16 {WRAPPED} by={by}"));
+        workshop.run(&format!(
+            "policy import net.onnx -o net.policy --weights int16 --gate-steps 2000 {WRAPPED} by={by}"
+        ));
         let play = |flags: &str| {
             mean_return(
                 &workshop.json(&format!("policy eval net.policy --episodes 10 --python ./python {flags}")),
@@ -39,7 +41,7 @@ fn a_policy_that_learns_behind_wrappers_flies_the_plain_task() {
     let outcome = workshop.json(&format!(
         "trainer {WRAPPED} by=normalize+clip+stack+rescale_action+normalize_reward --env-arg steps=200 \
          --steps 150000 --gamma 0.95 --initial-deviation 0.3 --learning-rate 3e-3 --normalize-observations false \
-         --weights int16 --max-loss 50 --out run"
+         --weights int16 --max-loss 50 --gate-steps 8000 --scored-episodes 30 --out run"
     ));
     let native = mean_return(&workshop.json("policy eval run/model.policy --env Pendulum-v1"));
     assert!(native > -400.0 && (mean_return(&outcome) - native).abs() < 100.0, "{native} and {outcome}");
@@ -66,7 +68,7 @@ fn a_wrapper_that_cannot_be_folded_is_refused_by_name_until_it_is_allowed() {
         ("damping", "Damping", "actions"),
     ] {
         let train = format!(
-            "trainer {WRAPPED} by=rescale+{by}+stack --steps 2048 --weights int16 --force --out {by}"
+            "trainer {WRAPPED} by=rescale+{by}+stack --steps 2048 --weights int16 --gate-steps 200 --force --out {by}"
         );
         workshop.fails(&train, &format!("its wrapper {name} changes {side}"));
         assert!(!workshop.path(by).exists());
