@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ use crate::packages::{self, Package};
 use crate::shell::{Run, cargo, root};
 use crate::{dist, firmware, fuzz, host, libtorch, python, simulators};
 
-const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+const DENY_WARNINGS: [&str; 4] = ["--quiet", "--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
 
 const CMAKE: Package = Package { proof: "cmake", debian: "cmake make", homebrew: "cmake" };
@@ -24,21 +24,23 @@ const ARM_GCC: Package = Package {
 
 pub fn run(full: bool) -> Result<()> {
     let python_tools = set_up()?;
-    // One more than the cores, as many tests wait for other programs.
-    let threads = thread::available_parallelism()?.get() + 1;
-    cargo(&format!("test --release --workspace --no-fail-fast -- --test-threads {threads}")).run()?;
-    // On its own, as its users build it, and with overflow checks on.
-    cargo("test --package policy-runtime").run()?;
-    firmware::check_that_a_panic_would_not_link()?;
+    // Each has stretches that use one core.
+    thread::scope(|scope| {
+        let linting = scope.spawn(|| lint(&python_tools));
+        test().and(join(linting))
+    })?;
     if full {
         dist::run()?;
         // One at a time, as they print how long they took.
         cargo("test --release --workspace --tests -- --ignored --nocapture --test-threads 1").run()?;
         fuzz::run(FUZZ_SECONDS)?;
     }
-    lint(&python_tools)?;
     eprintln!("all checks passed");
     Ok(())
+}
+
+fn join<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Downloads while it builds. Returns the folder of the Python programs.
@@ -53,9 +55,18 @@ fn set_up() -> Result<PathBuf> {
         libtorch::install()?;
         let python_tools = scope.spawn(python::for_tests);
         host::build_all()?;
-        system.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        python_tools.join().unwrap_or_else(|panic| resume_unwind(panic))
+        join(system)?;
+        join(python_tools)
     })
+}
+
+fn test() -> Result<()> {
+    // One more than the cores, as many tests wait for other programs.
+    let threads = thread::available_parallelism()?.get() + 1;
+    cargo(&format!("test --release --workspace --no-fail-fast -- --test-threads {threads}")).run()?;
+    // On its own, as its users build it, and with overflow checks on.
+    cargo("test --package policy-runtime").run()?;
+    firmware::check_that_a_panic_would_not_link()
 }
 
 fn lint(python_tools: &Path) -> Result<()> {
