@@ -4,27 +4,48 @@ use std::process::Command;
 
 use end_to_end::{Workshop, built, repository, succeed};
 
-#[test]
-fn the_tutorial_takes_the_robot_to_c_firmware_where_it_stays_up() {
+/// Types the tutorial's commands, the last with `last_flags` added, and returns what that printed.
+fn follow_the_tutorial(workshop: &Workshop, last_flags: &str) -> String {
     let page = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let commands: Vec<&str> = blocks.flat_map(str::lines).collect();
-    assert!(commands.len() <= 5, "{commands:?}");
+    let (last, earlier) = commands.split_last().unwrap();
+    assert!(commands.len() <= 5 && last.contains("--firmware"), "{commands:?}");
 
-    let (workshop, mut result) = (Workshop::default(), String::new());
     std::os::unix::fs::symlink(repository("examples"), workshop.path("examples")).unwrap();
     // `cargo xtask test` has built what `cargo xtask` would, and cargo must not run inside itself.
-    for command in commands.iter().filter(|&&command| command != "cargo xtask firmware") {
-        let line = command.replace("cargo xtask ", "$TOOLKIT/");
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &line]).env("TOOLKIT", built("")).current_dir(workshop.path(""));
-        result = String::from_utf8(succeed(&mut shell).stdout).unwrap();
+    for command in earlier.iter().filter(|&&command| command != "cargo xtask firmware") {
+        type_in(workshop, command);
     }
-    assert!(commands.last().unwrap().contains("--firmware"));
+    type_in(workshop, &format!("{last} {last_flags}"))
+}
+
+fn type_in(workshop: &Workshop, command: &str) -> String {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &command.replace("cargo xtask ", "$TOOLKIT/")]);
+    String::from_utf8(succeed(shell.env("TOOLKIT", built("")).current_dir(workshop.path(""))).stdout).unwrap()
+}
+
+fn check_that_it_stays_up(result: &str) {
     let figure = |label: &str| {
         result.lines().find_map(|line| line.strip_prefix(label)?.trim().parse::<u32>().ok()).unwrap()
     };
     assert!(figure("episodes") == 100 && figure("full episodes") >= 95, "{result}");
+}
+
+#[test]
+fn the_tutorials_robot_stays_up_and_its_c_firmware_plays_the_hosts_episodes() {
+    let (workshop, on_the_host) = (Workshop::default(), "cargo xtask policy eval runs/balancer");
+    let briefly = "--episodes 10 --json";
+    let in_firmware = follow_the_tutorial(&workshop, briefly);
+    assert_eq!(in_firmware, type_in(&workshop, &format!("{on_the_host} {briefly}")));
+    check_that_it_stays_up(&type_in(&workshop, on_the_host));
+}
+
+#[test]
+#[ignore = "a long run: `cargo xtask test --full` runs it"]
+fn the_tutorial_takes_the_robot_to_c_firmware_where_it_stays_up() {
+    check_that_it_stays_up(&follow_the_tutorial(&Workshop::default(), ""));
 }
 
 #[test]

@@ -57,7 +57,8 @@ pub enum Table {
 }
 
 pub fn run(only: Option<Table>) -> Result<()> {
-    host::build_all()?;
+    let times_tract = matches!(only, None | Some(Table::Host));
+    host::build_all_with(if times_tract { host::OPTIMISED_TRACT } else { "" })?;
     for table in only.as_ref().map_or(Table::value_variants(), std::slice::from_ref) {
         match table {
             Table::Act | Table::Convolutions | Table::Footprint | Table::Grader => firmware::build_all()?,

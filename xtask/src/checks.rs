@@ -26,8 +26,8 @@ pub fn run(full: bool) -> Result<()> {
     let python_tools = set_up()?;
     // Each has stretches that use one core.
     thread::scope(|scope| {
-        let linting = scope.spawn(|| lint(&python_tools));
-        test().and(join(linting))
+        let beside = scope.spawn(|| test_runtime().and(lint(&python_tools)));
+        test_the_rest().and(join(beside))
     })?;
     if full {
         dist::run()?;
@@ -60,12 +60,17 @@ fn set_up() -> Result<PathBuf> {
     })
 }
 
-fn test() -> Result<()> {
+fn test_the_rest() -> Result<()> {
     // One more than the cores, as many tests wait for other programs.
     let threads = thread::available_parallelism()?.get() + 1;
-    cargo(&format!("test --release --workspace --no-fail-fast -- --test-threads {threads}")).run()?;
-    // On its own, as its users build it, and with overflow checks on.
-    cargo("test --package policy-runtime").run()?;
+    cargo("test --release --workspace --exclude policy-runtime --no-fail-fast -- --test-threads")
+        .arg(threads.to_string())
+        .run()
+}
+
+/// On its own, as its users build it, and with overflow checks on.
+fn test_runtime() -> Result<()> {
+    cargo("test --quiet --package policy-runtime").run()?;
     firmware::check_that_a_panic_would_not_link()
 }
 

@@ -37,6 +37,7 @@ pub fn run() -> Result<()> {
 
     cargo("build --locked --release --package trainer --package policy-toolchain --target-dir")
         .arg(dist.join("build"))
+        .args(host::OPTIMISED_TRACT.split(' '))
         .run()?;
     for program in ["trainer", "policy"] {
         Command::new("strip")

@@ -7,11 +7,18 @@ use anyhow::{Context, Result};
 use crate::libtorch;
 use crate::shell::{Run, cargo};
 
+/// Undoes the workspace's exception, so that no comparison with tract flatters us.
+pub const OPTIMISED_TRACT: &str = "--config profile.release.package.tract-core.opt-level=3";
+
 /// Every command builds the whole workspace in one profile: each other selection has other
 /// features, and would build tract and torch-sys again.
 pub fn build_all() -> Result<()> {
+    build_all_with("")
+}
+
+pub fn build_all_with(flags: &str) -> Result<()> {
     libtorch::install()?;
-    cargo("build --release --workspace").run()
+    cargo(&format!("build --release --workspace {flags}")).run()
 }
 
 /// Someone who only runs policies need not download libtorch.
