@@ -1,9 +1,8 @@
 //! The bridge to Gymnasium: spaces, arguments, faults, and the workers' lives.
 
 use std::process::{Child, Output, Stdio};
-use std::time::{Duration, Instant};
 
-use end_to_end::{Workshop, mean_return};
+use end_to_end::{Workshop, mean_return, wait_until};
 
 const COUNTER: &str = "trainer --python ./python --env gym:environments.py:Counter-v0 --out run";
 
@@ -75,14 +74,6 @@ fn no_stored_transition_spans_two_episodes() {
             endings[expected] += 1;
         }
         assert!(endings.iter().all(|&count| count > 50), "{endings:?}");
-    }
-}
-
-fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it never came about that {what}");
-        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
