@@ -1,10 +1,8 @@
-/* The board module keeps its update slots in the 2M after RAM. */
+/* The board module keeps its update slots in the 2M from 0x20100000. */
 MEMORY
 {
-  FLASH  : ORIGIN = 0x00000000, LENGTH = 1M
-  POLICY : ORIGIN = 0x00100000, LENGTH = 3M
-  RAM    : ORIGIN = 0x20000000, LENGTH = 1M
+  FLASH   : ORIGIN = 0x00000000, LENGTH = 1M
+  POLICY  : ORIGIN = 0x00100000, LENGTH = 3M
+  RAM     : ORIGIN = 0x20000000, LENGTH = 128K
+  SCRATCH : ORIGIN = 0x20020000, LENGTH = 770K
 }
-
-_policy_slot = ORIGIN(POLICY);
-_policy_slot_end = ORIGIN(POLICY) + LENGTH(POLICY);

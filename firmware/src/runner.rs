@@ -8,8 +8,8 @@ use policy_runtime::{ActOptions, Error, Sampler};
 
 use crate::board::Board;
 
-/// Room for an observation and an action that each fit one message, beside the board's scratch.
-pub const SPARE_BYTES: usize = 2 * LINK_VALUES * size_of::<f32>();
+/// What a memory map adds to the board's scratch, for an observation and an action that each fit one message.
+const SPARE_BYTES: usize = 2 * LINK_VALUES * size_of::<f32>();
 
 /// The memory that a policy has to work in, divided up.
 struct Parts<'a> {

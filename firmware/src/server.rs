@@ -7,15 +7,23 @@ use policy_runtime::internal::{
 use policy_runtime::{Sampler, UpdateError, Updater};
 
 use crate::board::{self, Board};
-use crate::runner::{Runner, SPARE_BYTES, prove};
+use crate::runner::{Runner, prove};
+
+unsafe extern "C" {
+    static _scratch: u8;
+    static _scratch_end: u8;
+}
 
 /// Serves the latest update of `built_in` for ever. A failure at boot is reported to every request.
 pub fn serve(built_in: &'static [u8]) -> ! {
     let (mut board, mut flash) = board::start();
-    let mut scratch = [Quad::default(); (board::SCRATCH_BYTES + SPARE_BYTES) / size_of::<Quad>()];
+    let (start, end) = ((&raw const _scratch).addr(), (&raw const _scratch_end).addr());
+    // SAFETY: the memory map sets this RAM aside, any bits are a quad, and this function never returns.
+    let scratch =
+        unsafe { core::slice::from_raw_parts_mut(start as *mut Quad, (end - start) / size_of::<Quad>()) };
     let (mut receiver, mut answered, mut reply) = (Receiver::default(), None, Frame::default());
     loop {
-        let mut session = Session::boot(&mut flash, built_in, &mut scratch);
+        let mut session = Session::boot(&mut flash, built_in, scratch);
         match &session {
             Ok(Session { runner: Runner { model, .. }, .. }) => {
                 defmt::info!("policy {=u32:08x} {=str}: self-test passed", model.crc, model.env);

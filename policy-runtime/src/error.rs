@@ -68,7 +68,7 @@ pub enum Error {
 }
 
 /// The name of a kind of layer, as a file spells it.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LayerKind(pub(crate) [u8; 8]);
 
 impl LayerKind {

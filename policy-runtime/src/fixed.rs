@@ -42,15 +42,23 @@ impl Scale {
     /// Multiplies, rounds down and saturates.
     #[inline(always)]
     pub(crate) fn apply(self, value: i32) -> i16 {
-        let multiplier = (self.0 >> 16) as i32;
-        // In two halves, as small cores have no long multiply.
-        let product = (value >> 16) * multiplier + (((value & 0xffff) * multiplier) >> 16);
-        saturate(product.wrapping_shr(self.0))
+        saturate(multiply_by_half_word(value, (self.0 >> 16) as i16).wrapping_shr(self.0))
+    }
+}
+
+/// The product without its lowest 16 bits.
+#[inline(always)]
+pub(crate) fn multiply_by_half_word(value: i32, factor: i16) -> i32 {
+    if cfg!(kernel = "armv6m") {
+        // In two halves, as this core has no long multiply.
+        (value >> 16) * i32::from(factor) + (((value & 0xffff) * i32::from(factor)) >> 16)
+    } else {
+        ((i64::from(value) * i64::from(i32::from(factor) << 16)) >> 32) as i32
     }
 }
 
 /// What a caller's observations and actions are made of.
-pub trait Number: Copy + Default {
+pub trait Number: Pod + Default {
     /// What the action is made of, if the observation is made of this.
     type Action: Number;
 
@@ -60,6 +68,11 @@ pub trait Number: Copy + Default {
     fn to_fixed(self, fraction_bits: u32) -> i32;
     /// The value of a count of steps of 2^-`fraction_bits`.
     fn from_fixed(value: i32, fraction_bits: u32) -> Self;
+
+    /// The values themselves, if they are fixed-point ones already.
+    fn as_fixed(_: &[Self]) -> Option<&[i32]> {
+        None
+    }
 }
 
 impl Number for i32 {
@@ -75,6 +88,10 @@ impl Number for i32 {
 
     fn from_fixed(value: i32, _: u32) -> Self {
         value
+    }
+
+    fn as_fixed(values: &[Self]) -> Option<&[i32]> {
+        Some(values)
     }
 }
 
@@ -104,6 +121,9 @@ impl Number for f32 {
     }
 
     fn to_fixed(self, fraction_bits: u32) -> i32 {
+        if cfg!(soft_float) {
+            return to_fixed_by_bits(self, fraction_bits);
+        }
         // Just under a half: a whole half would round some sums up to the next integer.
         const NEARLY_HALF: f32 = 0.5f32.next_down();
         let scaled = self * power_of_two(fraction_bits as i32);
@@ -111,10 +131,56 @@ impl Number for f32 {
     }
 
     fn from_fixed(value: i32, fraction_bits: u32) -> Self {
+        if cfg!(soft_float) {
+            return from_fixed_by_bits(value, fraction_bits);
+        }
         value as f32 * power_of_two(-(fraction_bits as i32))
     }
 }
 
 fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((127 + exponent) as u32) << 23)
+}
+
+/// [`Number::to_fixed`] for a finite value and a core with no FPU, where three float operations take ten times as long.
+fn to_fixed_by_bits(value: f32, fraction_bits: u32) -> i32 {
+    let (bits, is_negative) = (value.to_bits(), value.is_sign_negative());
+    // This shift leaves the significand as a count of half steps.
+    let shift = 157 - ((bits << 1 >> 24) + fraction_bits) as i32;
+    let size = match shift {
+        ..0 => return if is_negative { i32::MIN } else { i32::MAX },
+        0..32 => ((((bits << 8 | 1 << 31) >> shift) + 1) >> 1) as i32,
+        32.. => 0,
+    };
+    if is_negative { -size } else { size }
+}
+
+/// [`Number::from_fixed`] for a core with no FPU, where lowering the exponent spares a multiplication.
+fn from_fixed_by_bits(value: i32, fraction_bits: u32) -> f32 {
+    if value == 0 { 0.0 } else { f32::from_bits((value as f32).to_bits() - (fraction_bits << 23)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn cores_with_no_fpu_convert_as_the_others_do() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        for (exponent, fraction_bits) in (0..255 * 32).map(|case| (case / 32, case % 32)) {
+            let ties = (0..23).flat_map(|bit| [1 << bit, (1 << bit) - 1, (1 << 23) - (1 << bit)]);
+            for significand in ties.chain([rng.random_range(0..1 << 23)]) {
+                let size = f32::from_bits(exponent << 23 | significand);
+                for value in [size, -size] {
+                    let fixed = value.to_fixed(fraction_bits);
+                    assert_eq!(to_fixed_by_bits(value, fraction_bits), fixed, "{value:e}, {fraction_bits}");
+                    let back =
+                        [from_fixed_by_bits, f32::from_fixed].map(|to| to(fixed, fraction_bits).to_bits());
+                    assert_eq!(back[0], back[1], "{fixed}, {fraction_bits}");
+                }
+            }
+        }
+    }
 }

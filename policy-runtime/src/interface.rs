@@ -2,15 +2,25 @@
 
 use core::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::format::checksum;
 
+/// Out of line, as postcard would otherwise spend flash on a copy of its loop for each number.
+#[inline(never)]
+fn varint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    u32::deserialize(deserializer)
+}
+
 #[derive(Serialize, Deserialize, Clone, Copy)]
 pub(crate) struct Outline {
+    #[serde(deserialize_with = "varint")]
     pub period_seconds: u32,
+    #[serde(deserialize_with = "varint")]
     pub period_nanoseconds: u32,
+    #[serde(deserialize_with = "varint")]
     pub observation_fields: u32,
+    #[serde(deserialize_with = "varint")]
     pub action_fields: u32,
 }
 
@@ -22,10 +32,12 @@ pub struct Field<'a> {
     /// Its unit, or nothing.
     pub unit: &'a str,
     /// How many values it has: one, unless it is an array.
+    #[serde(deserialize_with = "varint")]
     pub count: u32,
     /// A fixed-point value counts steps of 2^-`fraction_bits`.
     pub fraction_bits: u8,
     /// The number of indices of a discrete field, and zero for a continuous one.
+    #[serde(deserialize_with = "varint")]
     pub choices: u32,
     /// The space's lower bound, which may be infinite.
     pub low: f32,

@@ -55,6 +55,8 @@ mod tract;
 #[cfg(feature = "update")]
 #[allow(unsafe_code)]
 mod update;
+#[cfg(feature = "encode")]
+mod work;
 
 pub use embed::Aligned;
 pub use error::{Error, LayerKind};
@@ -89,4 +91,6 @@ pub mod internal {
     pub use crate::sweep::{Axis, Run, Sweep};
     #[cfg(feature = "tract")]
     pub use crate::tract::TractModel;
+    #[cfg(feature = "encode")]
+    pub use crate::work::{Step, Work};
 }

@@ -12,7 +12,8 @@ use simulator::babyai::Hire;
 use simulator::internal::{Setup, Task, suggestion};
 
 use crate::agent::{Agent, HostAgent, Memories, OwnedAgent, TractAgent};
-use crate::device::{BOARDS, Board, Device, USUAL_BAUD};
+use crate::chip::{CHIPS, Chip};
+use crate::device::{Device, USUAL_BAUD};
 use crate::evaluate::{Episode, play, play_all};
 use crate::file::PolicyFile;
 use crate::pair::hire;
@@ -25,7 +26,7 @@ pub enum Target {
     /// The file's weights in floats, through tract.
     Tract,
     /// Firmware on an emulated board: ours, or else the user's own image.
-    Qemu(&'static Board, Option<PathBuf>),
+    Qemu(&'static Chip, Option<PathBuf>),
     /// Firmware on a real one, with its port and its baud rate.
     Serial(String, u32),
 }
@@ -35,7 +36,7 @@ impl Target {
     pub fn with_firmware(self, image: Option<PathBuf>) -> Result<Self> {
         match (self, image) {
             (target, None) => Ok(target),
-            (Self::Qemu(board, _), image) => Ok(Self::Qemu(board, image)),
+            (Self::Qemu(chip, _), image) => Ok(Self::Qemu(chip, image)),
             _ => bail!("--firmware needs --on qemu:CORE"),
         }
     }
@@ -72,7 +73,7 @@ impl Target {
     /// The chip, with whatever policy it has.
     pub fn device(&self) -> Result<Device> {
         match self {
-            Self::Qemu(board, image) => Device::emulate(board, image.as_deref(), None, false),
+            Self::Qemu(chip, image) => Device::emulate(chip, image.as_deref(), None, &[]),
             Self::Serial(port, baud) => Device::open(port, *baud),
             Self::Host | Self::Tract => {
                 bail!("`{self}` is not a device: use --on serial:PORT or --on qemu:CORE")
@@ -83,7 +84,10 @@ impl Target {
     /// The chip, running `file`. Our own emulated image is given it, and any other must have it.
     pub fn device_running(&self, file: &PolicyFile, count_instructions: bool) -> Result<Device> {
         let device = match self {
-            Self::Qemu(board, None) => Device::emulate(board, None, Some(file), count_instructions)?,
+            Self::Qemu(chip, None) => {
+                let arguments = if count_instructions { &Chip::counting()[..] } else { &[] };
+                Device::emulate(chip, None, Some(file), arguments)?
+            }
             _ => self.device()?,
         };
         device.check_runs(file).map(|()| device)
@@ -109,10 +113,15 @@ impl Target {
         seeds.map(|seed| play(env.as_mut(), agent.as_mut(), seed)).collect()
     }
 
+    /// The values that `--on` takes.
+    pub fn help() -> String {
+        Self::all().map(|target| target.to_string()).collect::<Vec<_>>().join(", ") + "[@BAUD]"
+    }
+
     fn all() -> impl Iterator<Item = Self> {
         [Self::Host, Self::Tract]
             .into_iter()
-            .chain(BOARDS.iter().map(|board| Self::Qemu(board, None)))
+            .chain(CHIPS.iter().map(|chip| Self::Qemu(chip, None)))
             .chain([Self::Serial("PORT".into(), USUAL_BAUD)])
     }
 }
@@ -122,7 +131,7 @@ impl fmt::Display for Target {
         match self {
             Self::Host => formatter.write_str("host"),
             Self::Tract => formatter.write_str("tract"),
-            Self::Qemu(board, _) => write!(formatter, "qemu:{}", board.core),
+            Self::Qemu(chip, _) => write!(formatter, "qemu:{}", chip.name),
             Self::Serial(port, _) => write!(formatter, "serial:{port}"),
         }
     }

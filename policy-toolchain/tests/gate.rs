@@ -80,6 +80,7 @@ fn a_policy_no_better_than_random_never_passes() {
     for max_loss in [None, Some(100.0)] {
         let quantized = gate(&always_right, |options| options.max_loss = max_loss);
         assert!(quantized.verdict() == Verdict::Inconclusive && quantized.file().is_ok(), "{quantized}");
+        assert_eq!(last_attempt(&quantized)["weights"], serde_json::json!(["int8"]));
     }
 }
 
@@ -107,6 +108,26 @@ fn wider_weights_are_taken_only_where_they_are_needed() {
     );
     options.weights = Weights::Int8;
     assert_eq!(quantize(&policy, &options).unwrap().verdict(), Verdict::Refused);
+}
+
+#[test]
+fn narrow_weights_are_kept_where_wider_ones_do_not_reduce_the_error() {
+    // The fixed-point inputs cannot tell these states apart, whatever the weights.
+    let states: Vec<Vec<f32>> =
+        (0..2000).map(|i| vec![(i as f32).sin(), 3e-5 * (0.37 * i as f32).sin()]).collect();
+    let field = |name| simulator::Field::continuous(name, "", -1.0, 1.0);
+    let spec = simulator::Spec::new("", Default::default(), vec![field("a"), field("b")], vec![field("out")]);
+    let policy = FloatPolicy::new(spec, Head::Clip)
+        .dense(vec![0.0, 30000.0, 0.1, 0.0], vec![0.0; 2], Activation::Identity)
+        .dense(vec![1.0, 1.0], vec![0.0], Activation::Identity);
+    let quantized = quantize(&policy, &QuantizeOptions::with_observations(&states)).unwrap();
+    assert_eq!(quantized.verdict(), Verdict::Refused);
+    assert_eq!(
+        last_attempt(&quantized)["weights"],
+        serde_json::json!(["int8", "int8"]),
+        "{}",
+        quantized.report_json()
+    );
 }
 
 #[test]

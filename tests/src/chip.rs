@@ -3,17 +3,16 @@
 use std::process::{Command, Output, Stdio};
 
 use object::{Object, ObjectSection};
-use policy_toolchain::internal::{BOARDS, decode_log};
+use policy_toolchain::internal::{Chip, decode_log};
 use policy_toolchain::{Activation, Head, Weights};
 use simulator::{Field, Image};
 
 use crate::pictures::{self, Sketch};
-use crate::{Workshop, built, networks};
+use crate::{built, networks};
 
 /// QEMU, ready to run one of the built images. `program` is empty for the link's.
 pub fn qemu(core: &str, program: &str) -> Command {
-    let mut qemu =
-        BOARDS.iter().find(|board| board.core == core).unwrap().qemu(&built(&image_path(core, program)));
+    let mut qemu = Chip::named(core).unwrap().qemu(&built(&image_path(core, program)));
     qemu.stdin(Stdio::null());
     qemu
 }
@@ -33,10 +32,13 @@ pub fn log(core: &str, program: &str) -> String {
     decode_log(&image(core, program), &stdout).unwrap().join("\n")
 }
 
-/// Writes `FILE` for a ReLU network of these widths, from its inputs to its choices.
-pub fn write_network(workshop: &Workshop, file: &str, widths: [usize; 4], weights: Weights) {
+/// The widths of the two networks that the benchmarks compare, from their inputs to their choices.
+pub const NETWORKS: [[usize; 4]; 2] = [[8, 64, 64, 4], [24, 256, 256, 4]];
+
+/// The file of a network of these widths, with an argmax head.
+pub fn network(widths: [usize; 4], activation: Activation, weights: Weights) -> Vec<u8> {
     let spec = networks::spec(widths[0], vec![Field::discrete("action", widths[3] as u32)]);
-    workshop.write(file, networks::relu_policy(spec, &widths[1..3], weights));
+    networks::file(&networks::network(spec, &widths[1..3], activation, Head::Argmax), weights)
 }
 
 /// Convolutional ReLU networks, each with its description: the picture, and then each layer's outputs.

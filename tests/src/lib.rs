@@ -3,10 +3,14 @@
 pub mod benchmarks;
 pub mod chemistry;
 pub mod chip;
+pub mod cost;
 pub mod networks;
 pub mod pictures;
 pub mod scores;
 pub mod slurm;
+#[doc(hidden)]
+#[path = "../../policy-runtime/tests/support/mod.rs"]
+pub mod support;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -42,12 +42,13 @@ pub fn csv(rows: &[Vec<f32>]) -> String {
 
 /// The file of a ReLU network with an argmax head, whatever the gate thinks of it.
 pub fn relu_policy(spec: Spec, hidden: &[usize], weights: Weights) -> Vec<u8> {
-    let states = observations(2000, spec.observations.len(), 1);
+    file(&network(spec, hidden, Activation::Relu, Head::Argmax), weights)
+}
+
+/// The file of a policy that observes values from -1 to 1, whatever the gate thinks of it.
+pub fn file(policy: &FloatPolicy, weights: Weights) -> Vec<u8> {
+    let states = observations(2000, policy.interface().observations.len(), 1);
     let mut options = QuantizeOptions::with_observations(&states);
     (options.weights, options.force) = (weights, true);
-    quantize(&network(spec, hidden, Activation::Relu, Head::Argmax), &options)
-        .unwrap()
-        .file()
-        .unwrap()
-        .to_vec()
+    quantize(policy, &options).unwrap().file().unwrap().to_vec()
 }

@@ -7,7 +7,7 @@ use end_to_end::pictures::{self, Sketch};
 use end_to_end::{Workshop, built, networks, repository, succeed};
 use policy_runtime::internal::Quad;
 use policy_runtime::{ActOptions, Sampler};
-use policy_toolchain::internal::{Agent, BOARDS, HostAgent, PolicyFile};
+use policy_toolchain::internal::{Agent, CHIPS, Chip, DEFAULT_CHIP, HostAgent, PolicyFile};
 use policy_toolchain::{Activation, Head, QuantizeOptions, Weights, quantize};
 use simulator::{Field, Image};
 
@@ -21,9 +21,10 @@ fn run_example(workshop: &Workshop, float_abi: &str, files: [&str; 2]) -> String
     }
     succeed(&mut configure);
     succeed(Command::new("cmake").arg("--build").arg(&folder));
-    let board = BOARDS.iter().find(|board| board.core == "cortex-m4").unwrap();
-    String::from_utf8(succeed(board.qemu(&folder.join("example.elf")).args(["-serial", "none"])).stdout)
-        .unwrap()
+    String::from_utf8(
+        succeed(DEFAULT_CHIP.qemu(&folder.join("example.elf")).args(["-serial", "none"])).stdout,
+    )
+    .unwrap()
 }
 
 /// The lines that the host gives for the sensor readings in the example's `lines`.
@@ -104,23 +105,25 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
     let sketch = Sketch::new(pictures::spec(image, &[50]), Head::Argmax, Activation::Relu).impala(&[4], 16);
     workshop.write("camera.policy", pictures::file(&sketch.policy(), Weights::Int8));
     workshop.run("policy export camera.policy --c -o camera.h");
-    let run_with = |library: &str| {
+    // Each board has its memory at other addresses, and at least 512 KiB of either kind.
+    let run_with = |core: &str, [flash, ram]: [&str; 2], library: &str| {
         let (example, program) = (repository("firmware/c/example"), workshop.path("camera.elf"));
+        let script = std::fs::read_to_string(example.join("mps2.ld")).unwrap();
+        workshop.write(
+            "board.ld",
+            script.replace("0x00000000", flash).replace("0x20000000", ram).replace("4M", "512K"),
+        );
         let mut compiler = Command::new("arm-none-eabi-gcc");
         compiler.args(
-            "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard --specs=nano.specs --specs=rdimon.specs".split(' '),
+            format!("-mcpu={core} -mthumb -mfloat-abi=hard --specs=nano.specs --specs=rdimon.specs")
+                .split(' '),
         );
-        compiler
-            .arg("-Wl,--gc-sections,-z,noexecstack")
-            .arg("-T")
-            .arg(example.join("mps2.ld"))
-            .arg("-o")
-            .arg(&program);
-        compiler.arg("-I").arg(workshop.path("")).arg("-I").arg(built("firmware/c"));
+        compiler.arg("-Wl,--gc-sections,-z,noexecstack").arg("-T").arg(workshop.path("board.ld"));
+        compiler.arg("-o").arg(&program).arg("-I").arg(workshop.path("")).arg("-I").arg(built("firmware/c"));
         compiler.args([repository("tests/tests/c_library/camera.c"), example.join("startup.c")]);
-        succeed(compiler.arg(built("firmware/c/thumbv7em-none-eabihf").join(library)));
-        let board = BOARDS.iter().find(|board| board.core == "cortex-m4").unwrap();
-        String::from_utf8(succeed(board.qemu(&program).args(["-serial", "none"])).stdout).unwrap()
+        let chip = Chip::named(core).unwrap();
+        succeed(compiler.arg(built("firmware/c").join(chip.library_folder()).join(library)));
+        String::from_utf8(succeed(chip.qemu(&program).args(["-serial", "none"])).stdout).unwrap()
     };
     let file = PolicyFile::read(&workshop.path("camera.policy")).unwrap();
     let (mut agent, allowed): (_, Vec<_>) =
@@ -133,8 +136,15 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
         });
         format!("{best} {masked}\n")
     };
-    assert_eq!(run_with("libpolicy_convolution.a"), (1..=3).map(line).collect::<String>());
-    assert!(run_with("libpolicy.a").contains("layer"));
+    let expected: String = (1..=3).map(line).collect();
+    let usual = ["0x00000000", "0x20000000"];
+    for (core, memory) in
+        [("cortex-m4", usual), ("cortex-m33", ["0x10000000", "0x38000000"]), ("cortex-m55", usual)]
+    {
+        let printed = run_with(core, memory, "libpolicy_convolution.a");
+        assert_eq!(printed, expected, "{core}");
+        assert!(run_with(core, memory, "libpolicy.a").contains("layer"), "{core}");
+    }
 }
 
 #[test]
@@ -173,10 +183,10 @@ fn the_header_numbers_each_status_as_the_library_does() {
 
 #[test]
 fn the_libraries_define_no_name_but_their_own() {
-    for target in ["thumbv6m-none-eabi", "thumbv7em-none-eabihf", "riscv32imc-unknown-none-elf"] {
+    for folder in CHIPS.iter().map(Chip::library_folder) {
         let mut list = Command::new("arm-none-eabi-nm");
         list.args(["--extern-only", "--defined-only", "--format=just-symbols"]);
-        let names = succeed(list.arg(built("firmware/c").join(target).join("libpolicy.a"))).stdout;
+        let names = succeed(list.arg(built("firmware/c").join(folder).join("libpolicy.a"))).stdout;
         let names = String::from_utf8(names).unwrap();
         let is_ours = |name: &str| name.starts_with("policy_") || name.starts_with("_ZN14policy_runtime");
         assert!(names.contains("policy_act") && names.lines().all(is_ours), "{names}");

@@ -1,18 +1,15 @@
 //! The firmware under QEMU.
 
-#[path = "../../policy-runtime/tests/support/mod.rs"]
-mod support;
-
-use end_to_end::Workshop;
 use end_to_end::chip::{self, Footprint};
+use end_to_end::support::{self, AS_IS, random};
+use end_to_end::{Workshop, built, cost};
 use object::{Object, ObjectSymbol};
-use policy_toolchain::Weights;
-use policy_toolchain::internal::BOARDS;
+use policy_runtime::internal::{DenseRow, InputScaling, Operation, Scale, Width};
+use policy_toolchain::internal::{Agent, CHIPS, Chip, Device};
 use rand::SeedableRng;
-use support::random;
 
 fn cores() -> impl Iterator<Item = &'static str> {
-    BOARDS.iter().map(|board| board.core)
+    CHIPS.iter().map(|chip| chip.name)
 }
 
 #[test]
@@ -27,7 +24,6 @@ fn every_core_flies_the_lander_exactly_as_the_host_does() {
 #[test]
 fn random_networks_give_the_hosts_bits() {
     let workshop = Workshop::default();
-    let mut on_the_smallest = 0;
     for seed in 0..60 {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
         let mut blueprint = support::blueprint(match seed {
@@ -45,45 +41,89 @@ fn random_networks_give_the_hosts_bits() {
         workshop.write("input.csv", blueprint.test_observations[..4].iter().map(row).collect::<String>());
         let run =
             |target: &str| workshop.run(&format!("policy run random.policy --input input.csv --on {target}"));
-        // The micro:bit has 2 KiB of scratch.
-        let fits = workshop.json("policy inspect random.policy")["scratch_bytes"].as_u64().unwrap() <= 2048;
-        on_the_smallest += usize::from(fits);
         let on_the_host = run("host");
-        for core in cores().filter(|&core| fits || core != "cortex-m0") {
+        for core in cores() {
             assert_eq!(run(&format!("qemu:{core}")), on_the_host, "seed {seed} on {core}");
         }
     }
-    assert!(on_the_smallest >= 52, "{on_the_smallest}");
 }
 
 #[test]
-fn each_core_is_within_its_budget() {
-    let workshop = Workshop::default();
-    chip::write_network(&workshop, "small.policy", [8, 64, 64, 4], Weights::Int8);
-    chip::write_network(&workshop, "large.policy", [24, 256, 256, 4], Weights::Int8);
-    let budgets = [
-        ("cortex-m0", 25_000, 340_000),
-        ("cortex-m3", 14_000, 180_000),
-        ("cortex-m4", 8_000, 105_000),
-        ("cortex-m7", 8_000, 105_000),
-        ("riscv32", 18_000, 250_000),
-    ];
-    for (core, small, large) in budgets {
-        for (file, products, budget) in [("small", 4_864, small), ("large", 72_704, large)] {
-            let cost = workshop.json(&format!("policy bench {file}.policy --on qemu:{core}"));
-            // No instruction does more than two multiplications.
-            assert!(
-                (products / 2..=budget).contains(&cost["max_instructions"].as_u64().unwrap()),
-                "{file} on {core}: {cost}"
-            );
+fn the_largest_sums_give_the_hosts_bits_at_both_widths() {
+    // These inputs saturate at both ends of 16 bits.
+    let scaling = InputScaling {
+        low: -40_000,
+        high: 40_000,
+        scale: Scale::new(1 << 14, 0),
+        lift: 2,
+        fraction_bits: 16,
+    };
+    // Every length of a loop's tail, and the longest row that the loader takes.
+    for inputs in (1..=17).map(|quads| 4 * quads).chain([511]) {
+        for (width, least, greatest) in [(Width::Int8, -128, 127), (Width::Int16, i16::MIN, i16::MAX)] {
+            let row = |(pattern, sign, shift): ([i16; 2], i32, u8)| {
+                let weights: Vec<i16> = pattern.into_iter().cycle().take(inputs).collect();
+                let reach: i32 =
+                    weights.iter().map(|&weight| i32::from(weight).abs() * width.reach() as i32).sum();
+                // Some scales show a sum's upper bits, and a bias that cancels it shows the lowest.
+                let bias = sign * if shift == 0 { reach.min(i32::MAX - reach) } else { i32::MAX - reach };
+                DenseRow { weights, bias, scale: Scale::new(i16::MAX, shift) }
+            };
+            let patterns = [[least; 2], [greatest; 2], [least, greatest]];
+            let cases = patterns.into_iter().flat_map(|pattern| {
+                [(1, 15), (-1, 15), (1, 0), (-1, 0)].map(|(sign, shift)| (pattern, sign, shift))
+            });
+            let dense = Operation::Dense { width, rows: cases.map(row).collect(), relu: false };
+            let operations =
+                vec![Operation::Input(vec![scaling; inputs]), dense, Operation::Output(vec![AS_IS; 12])];
+            let mut blueprint = support::blueprint(operations);
+            let observation = |pattern: [i32; 2]| pattern.into_iter().cycle().take(inputs).collect();
+            blueprint.test_observations =
+                [[i32::MIN; 2], [i32::MAX; 2], [i32::MIN, i32::MAX]].map(observation).into();
+            let file = cost::load(support::bytes(&blueprint.encode().unwrap()));
+            for chip in CHIPS {
+                // A chip answers only after its self-test has given the host's scratch and actions.
+                let booted = Device::emulate(
+                    chip,
+                    Some(&built(&format!("firmware/{}.elf", chip.name))),
+                    Some(&file),
+                    &[],
+                );
+                assert_eq!(
+                    booted.map(drop).map_err(|error| error.to_string()),
+                    Ok(()),
+                    "{inputs} {width:?} {}",
+                    chip.name
+                );
+            }
         }
     }
+}
+
+#[test]
+fn each_core_runs_its_own_kernel() {
+    let workshop = Workshop::default();
+    let kernel =
+        |core| workshop.json(&format!("policy bench lander.policy --on qemu:{core}"))["kernel"].clone();
+    let kernels: Vec<_> = cores().map(kernel).collect();
+    assert_eq!(kernels, ["armv6m", "armv7m", "armv7em", "armv7em", "armv7em", "helium", "rv32im"]);
+}
+
+#[test]
+fn the_cortex_m0s_image_runs_in_a_real_microbits_memory() {
+    let stock = ["-global", "nrf51-soc.flash-size=0x40000", "-global", "nrf51-soc.sram-size=0x4000"]
+        .map(String::from);
+    let image = built("firmware/cortex-m0.elf");
+    let mut device = Device::emulate(Chip::named("cortex-m0").unwrap(), Some(&image), None, &stock).unwrap();
+    let mut engine = [0.0];
+    device.act(&[0.0, 0.3, 0.0, -1.0, 0.0, 0.0, 0.0, 0.0], None, &mut engine).unwrap();
+    assert_eq!(engine, [2.0]);
 }
 
 #[test]
 fn the_lander_adds_little_to_a_program() {
     let Footprint { code, ram } = Footprint::lean();
-    assert!((1024..=6 * 1024).contains(&code) && (256..=1024).contains(&ram), "{code} of code, {ram} of RAM");
+    assert!((1024..=6124).contains(&code) && (256..=552).contains(&ram), "{code} of code, {ram} of RAM");
     assert!(Footprint::by_default().code <= 9 * 1024, "convolutions must cost only those who ask for them");
 }
 

@@ -1,8 +1,8 @@
 //! Convolutional policies, masks and drawn actions under QEMU.
 
 use end_to_end::pictures::{self, Sketch, Spot, spec};
-use end_to_end::{Workshop, built, chip};
-use policy_toolchain::internal::{Agent, BOARDS, Device, HostAgent, PolicyFile, fold_adapter, play};
+use end_to_end::{built, cost};
+use policy_toolchain::internal::{Agent, CHIPS, Chip, Device, HostAgent, PolicyFile, fold_adapter, play};
 use policy_toolchain::{Activation, FloatPolicy, Head, Weights};
 use simulator::internal::{Adapter, Remembering, Setup};
 use simulator::{Image, Spec};
@@ -12,15 +12,13 @@ fn sketch(spec: Spec) -> Sketch {
 }
 
 fn load(policy: &FloatPolicy, weights: Weights) -> PolicyFile {
-    let workshop = Workshop::default();
-    workshop.write("net.policy", pictures::file(policy, weights));
-    PolicyFile::read(&workshop.path("net.policy")).unwrap()
+    cost::load(&pictures::file(policy, weights))
 }
 
 fn boot(core: &str, file: &PolicyFile) -> Result<Device, String> {
-    let (board, image) =
-        (BOARDS.iter().find(|board| board.core == core).unwrap(), built(&format!("firmware/{core}.elf")));
-    Device::emulate(board, Some(&image), Some(file), false).map_err(|error| error.to_string())
+    let image = built(&format!("firmware/{core}.elf"));
+    Device::emulate(Chip::named(core).unwrap(), Some(&image), Some(file), &[])
+        .map_err(|error| error.to_string())
 }
 
 fn assert_plays_as_the_host(policy: &FloatPolicy, weights: Weights, cores: &[&str]) {
@@ -43,11 +41,7 @@ fn every_core_plays_a_masked_policy_that_stacks_frames_as_the_host_does() {
     let adapter = Adapter::new(spec(Image::new(8, 8, 1), &[4, 11]).masked()).remembering(history).unwrap();
     let policy = fold_adapter(sketch(adapter.spec()).impala(&[4], 16).policy(), &adapter, &Setup::default());
     for weights in [Weights::Int8, Weights::Int16] {
-        assert_plays_as_the_host(
-            &policy,
-            weights,
-            &BOARDS.iter().map(|board| board.core).collect::<Vec<_>>(),
-        );
+        assert_plays_as_the_host(&policy, weights, &CHIPS.iter().map(|chip| chip.name).collect::<Vec<_>>());
     }
 }
 
@@ -68,27 +62,13 @@ fn observations_masks_and_actions_that_need_several_messages_arrive_whole() {
 
     let error = device.act(&observation, Some(&[false; 59 * 144]), &mut actions[1]).unwrap_err();
     assert!(error.to_string().contains("forbids every choice"), "{error}");
-    assert!(boot("cortex-m0", &file).err().unwrap().contains("bytes of scratch"));
 }
 
 #[test]
-fn a_small_convolutional_policy_takes_at_most_two_instructions_for_each_product() {
-    let workshop = Workshop::default();
-    for (network, sketch) in
-        chip::convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20)
-    {
-        // With 8 filters of 3x3 at full size, a window has few products to pay for gathering it.
-        let (products, most) =
-            (sketch.products as f64, if network.starts_with("16x16") { 2.25 } else { 2.0 });
-        workshop.write("net.policy", pictures::file(&sketch.policy(), Weights::Int8));
-        for core in ["cortex-m4", "cortex-m7"] {
-            let cost = workshop.json(&format!("policy bench net.policy --on qemu:{core}"));
-            // No instruction does more than two multiplications.
-            let instructions = cost["max_instructions"].as_f64().unwrap();
-            assert!(
-                (products / 2.0..=most * products).contains(&instructions),
-                "{network}, {products}, {core}: {cost}"
-            );
-        }
-    }
+fn a_policy_that_needs_more_scratch_than_the_board_has_is_refused() {
+    let policy =
+        sketch(spec(Image::new(80, 80, 1), &[4])).convolution(64, [1, 1, 0]).max_pool([80, 80, 0]).dense(4);
+    assert!(
+        boot("cortex-m0", &load(&policy.policy(), Weights::Int8)).err().unwrap().contains("bytes of scratch")
+    );
 }

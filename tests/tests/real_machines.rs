@@ -1,7 +1,7 @@
 //! Noise, delay, history, smoothness, fine-tuning and memory budgets.
 
 use end_to_end::{Workshop, mean_return};
-use policy_toolchain::internal::{Agent, BOARDS, HostAgent, PolicyFile};
+use policy_toolchain::internal::{Agent, CHIPS, HostAgent, PolicyFile};
 
 const BRIEF: &str = "--steps 2048 --force";
 
@@ -15,8 +15,8 @@ fn a_policy_with_a_history_has_the_hosts_bits_on_every_core() {
     assert!(workshop.run("policy inspect run/model.policy").contains("Policy<4, 1,"));
     let play =
         |target: &str| workshop.json(&format!("policy eval run/model.policy --episodes 2 --on {target}"));
-    for board in BOARDS {
-        assert_eq!(play(&format!("qemu:{}", board.core)), play("host"));
+    for chip in CHIPS {
+        assert_eq!(play(&format!("qemu:{}", chip.name)), play("host"));
     }
     assert!(mean_return(&play("tract")) > 475.0);
     assert_ne!(play("host --action-delay 0"), play("host"));

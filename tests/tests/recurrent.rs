@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use end_to_end::{Workshop, largest_difference, mean_return, networks, python_script, succeed};
-use policy_toolchain::internal::{Agent, BOARDS, HostAgent, PolicyFile};
+use policy_toolchain::internal::{Agent, CHIPS, HostAgent, PolicyFile};
 use serde::de::DeserializeOwned;
 
 const BRIEFLY: &str = "--gate-steps 800 --scored-episodes 2 --evaluation-episodes 1 --weights int16 --force";
@@ -34,7 +34,7 @@ fn only_a_policy_with_memory_balances_the_pole_without_velocities() {
         let score = workshop.json(&format!("policy eval {cell}"));
         assert!(mean_return(&score) >= 475.0, "{cell}: {score}");
         let play = |target: &str| workshop.json(&format!("policy eval {cell} --episodes 2 --on {target}"));
-        BOARDS.iter().for_each(|board| assert_eq!(play(&format!("qemu:{}", board.core)), play("host")));
+        CHIPS.iter().for_each(|chip| assert_eq!(play(&format!("qemu:{}", chip.name)), play("host")));
         assert!(mean_return(&play("tract")) >= 475.0);
 
         // One episode, which goes on past its time limit. The float policy is only shown it.

@@ -110,7 +110,7 @@ fn an_update_is_tried_then_reverted_or_confirmed() {
     let workshop = with_other_policy(|_| {});
     let [lander, other] = ["lander", "other"]
         .map(|file| workshop.json(&format!("policy inspect {file}.policy"))["crc"].clone());
-    for core in ["cortex-m0", "cortex-m4", "riscv32"] {
+    for core in ["cortex-m0", "cortex-m4", "cortex-m33", "cortex-m55", "riscv32"] {
         let board = Powered::up(core);
         let on = |line: &str| format!("policy {line} --on serial:{}", board.port);
         workshop.fails(&on("eval other.policy"), "send it with `policy update`");

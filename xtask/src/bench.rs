@@ -5,15 +5,20 @@ use std::process::Command;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use crate::packages::{self, ARM_GCC};
 use crate::shell::Run;
 use crate::{firmware, host, peers, python, simulators};
 
 #[derive(ValueEnum, Clone, Copy)]
 pub enum Table {
-    /// Instructions for one `act` on each emulated core
+    /// Instructions for one `act` on each emulated core, and against a float loop in C
     Act,
     /// Instructions for each multiply-accumulate of convolutional policies
     Convolutions,
+    /// Modelled cycles, with MLPerf Tiny's anomaly detector
+    Cycles,
+    /// The predicted cost, against QEMU and rp2040js (ten minutes)
+    Prediction,
     /// The flash and the RAM that the lander adds to a program
     Footprint,
     /// One `act` on this machine, against tract and onnxruntime
@@ -61,11 +66,14 @@ pub fn run(only: Option<Table>) -> Result<()> {
     host::build_all_with(if times_tract { host::OPTIMISED_TRACT } else { "" })?;
     for table in only.as_ref().map_or(Table::value_variants(), std::slice::from_ref) {
         match table {
-            Table::Act | Table::Convolutions | Table::Footprint | Table::Grader => firmware::build_all()?,
+            Table::Convolutions | Table::Footprint | Table::Grader => firmware::build_all()?,
+            Table::Act => packages::install(&[&ARM_GCC]).and_then(|()| firmware::build_all())?,
+            Table::Prediction => peers::install_rp2040js().and_then(|()| firmware::build_all())?,
             Table::Host | Table::Kitchen | Table::Pairings => python::for_tests().map(drop)?,
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
             Table::Tasks => simulators::install_all()?,
-            Table::Lander
+            Table::Cycles
+            | Table::Lander
             | Table::Scores
             | Table::Messages
             | Table::Languages
@@ -80,4 +88,13 @@ pub fn run(only: Option<Table>) -> Result<()> {
         println!("{}\n", measure.arg(name.get_name()).read()?);
     }
     Ok(())
+}
+
+/// `cargo xtask prices`: measures the table that costs are predicted from, and builds it into the programs.
+pub fn fit_prices() -> Result<()> {
+    host::build_all()?;
+    firmware::build_all()?;
+    python::for_tests()?;
+    Command::new(host::release_folder()?.join("measure")).arg("prices").run()?;
+    host::build_all()
 }

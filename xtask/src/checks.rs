@@ -7,20 +7,15 @@ use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::Result;
 
-use crate::packages::{self, Package};
+use crate::packages::{self, ARM_GCC, Package};
 use crate::shell::{Run, cargo, root};
-use crate::{dist, firmware, fuzz, host, libtorch, python, simulators};
+use crate::{dist, firmware, fuzz, host, libtorch, peers, python, simulators};
 
 const DENY_WARNINGS: [&str; 4] = ["--quiet", "--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
 
 const CMAKE: Package = Package { proof: "cmake", debian: "cmake make", homebrew: "cmake" };
 const CHROMIUM: Package = Package { proof: "chromium", debian: "chromium", homebrew: "chromium" };
-const ARM_GCC: Package = Package {
-    proof: "arm-none-eabi-gcc",
-    debian: "gcc-arm-none-eabi libnewlib-arm-none-eabi",
-    homebrew: "gcc-arm-embedded",
-};
 
 pub fn run(full: bool) -> Result<()> {
     let python_tools = set_up()?;
@@ -31,6 +26,7 @@ pub fn run(full: bool) -> Result<()> {
     })?;
     if full {
         dist::run()?;
+        peers::install_rp2040js()?;
         // One at a time, as they print how long they took.
         cargo("test --release --workspace --tests -- --ignored --nocapture --test-threads 1").run()?;
         fuzz::run(FUZZ_SECONDS)?;
@@ -83,7 +79,7 @@ fn lint(python_tools: &Path) -> Result<()> {
     cargo("clippy --release --package trainer").args(DENY_WARNINGS).run()?;
     cargo("clippy --package policy-runtime --no-default-features").args(DENY_WARNINGS).run()?;
     cargo("clippy --manifest-path policy-runtime/fuzz/Cargo.toml").args(DENY_WARNINGS).run()?;
-    for image in firmware::IMAGES {
+    for image in firmware::images() {
         image.cargo("clippy --workspace")?.args(DENY_WARNINGS).run()?;
     }
     for (tool, arguments) in [("ruff", &["check"][..]), ("ruff", &["format", "--check"]), ("mypy", &[])] {

@@ -9,8 +9,9 @@ use crate::shell::{Run, cargo, root};
 use crate::{firmware, host};
 
 const CRATES: [&str; 4] = ["policy-runtime", "simulator", "policy-toolchain", "trainer"];
-const CONTENTS: [&str; 7] = [
+const CONTENTS: [&str; 8] = [
     "README.md",
+    "CHANGELOG.md",
     "LICENSE-APACHE",
     "LICENSE-MIT",
     "docs",

@@ -1,87 +1,60 @@
 //! Builds the firmware images and the C libraries, and puts them beside `policy`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::chip::{CHIPS, Chip, DEFAULT_CHIP};
 use crate::packages::{self, Package};
 use crate::shell::{Run, root};
 use crate::{host, targets};
 
-const QEMU_ARM: Package = Package { proof: "qemu-system-arm", debian: "qemu-system-arm", homebrew: "qemu" };
-const QEMU_RISCV: Package =
-    Package { proof: "qemu-system-riscv32", debian: "qemu-system-misc", homebrew: "qemu" };
-
-pub struct Image {
-    /// For an emulated core, the name after `qemu:`.
-    pub name: &'static str,
-    target: &'static str,
-    board: &'static str,
-    /// The feature that selects those of `programs`, if any does.
-    layers: &'static str,
-    emulator: Option<&'static Package>,
-    /// Those kept besides `link`.
-    programs: &'static [&'static str],
-}
-
-const fn emulated(
-    name: &'static str,
-    target: &'static str,
-    board: &'static str,
-    emulator: &'static Package,
-) -> Image {
-    Image { name, target, board, layers: "default-layers", emulator: Some(emulator), programs: &["minimal"] }
-}
+const EMULATORS: [Package; 2] = [
+    Package { proof: "qemu-system-arm", debian: "qemu-system-arm", homebrew: "qemu" },
+    Package { proof: "qemu-system-riscv32", debian: "qemu-system-misc", homebrew: "qemu" },
+];
 
 /// `link` runs whatever it is sent. The other programs hold the lander alone.
 const EVERY_LAYER: &str = "every-layer";
-/// With every layer, the micro:bit's image fits its 48 KiB only so. `no_panic` needs the usual inlining.
-const SMALLEST_RUNTIME: &str = r#"--config profile.release.package.policy-runtime.opt-level="z""#;
-const HARD_FLOAT: &str = "thumbv7em-none-eabihf";
-const SOFT_FLOAT: &str = "thumbv7em-none-eabi";
+const DEFAULT_LAYERS: &str = "default-layers";
 
-pub const IMAGES: &[Image] = &[
-    emulated("cortex-m0", "thumbv6m-none-eabi", "microbit", &QEMU_ARM),
-    emulated("cortex-m3", "thumbv7m-none-eabi", "mps2", &QEMU_ARM),
-    Image {
-        programs: &["minimal", "control_loop", "footprint_empty", "footprint_lander"],
-        ..emulated("cortex-m4", HARD_FLOAT, "mps2", &QEMU_ARM)
-    },
-    Image {
-        layers: "",
-        programs: &["footprint_lander"],
-        ..emulated("cortex-m4-lean", HARD_FLOAT, "mps2", &QEMU_ARM)
-    },
-    Image {
-        layers: EVERY_LAYER,
-        programs: &["footprint_lander"],
-        ..emulated("cortex-m4-convolution", HARD_FLOAT, "mps2", &QEMU_ARM)
-    },
-    emulated("cortex-m7", HARD_FLOAT, "mps2", &QEMU_ARM),
-    emulated("riscv32", "riscv32imc-unknown-none-elf", "virt", &QEMU_RISCV),
-    Image {
-        name: "nucleo-f411re",
-        target: HARD_FLOAT,
-        board: "nucleo-f411re",
-        layers: "default-layers",
-        emulator: None,
-        programs: &[],
-    },
+/// The default core's further programs, each with the prefix of its file and the feature that selects its layers.
+const EXTRAS: [(&str, &str, &str); 5] = [
+    ("", "control_loop", DEFAULT_LAYERS),
+    ("", "footprint_empty", DEFAULT_LAYERS),
+    ("", "footprint_lander", DEFAULT_LAYERS),
+    ("lean-", "footprint_lander", ""),
+    ("convolution-", "footprint_lander", EVERY_LAYER),
 ];
 
+/// The programs for one board.
+pub struct Image {
+    /// For an emulated core, the name after `qemu:`.
+    pub name: &'static str,
+    chip: &'static Chip,
+    board: &'static str,
+}
+
+/// Each core's emulated board, and then the real one.
+pub fn images() -> impl Iterator<Item = Image> {
+    let emulated = CHIPS.iter().map(|chip| Image { name: chip.name, chip, board: chip.board });
+    emulated.chain([Image { name: "nucleo-f411re", chip: DEFAULT_CHIP, board: "nucleo-f411re" }])
+}
+
 pub fn build_all() -> Result<()> {
-    IMAGES.iter().try_for_each(Image::build)?;
+    images().try_for_each(|image| image.build())?;
     let folder = destination()?.join("c");
-    let mut targets: Vec<_> = IMAGES.iter().map(|image| image.target).chain([SOFT_FLOAT]).collect();
-    targets.sort();
-    targets.dedup();
-    for target in targets {
+    let own = CHIPS.iter().map(|chip| (chip.library_folder(), chip.target, chip.cpu));
+    let soft =
+        CHIPS.iter().filter_map(|chip| chip.soft_float_target).map(|target| (target.into(), target, None));
+    for (subfolder, target, cpu) in own.chain(soft).collect::<BTreeSet<_>>() {
         for (name, features) in [("libpolicy.a", ""), ("libpolicy_convolution.a", "--features convolution")] {
             // Apart from the images, whose features it must not inherit.
-            cargo_for(target, &format!("build --package policy-runtime-c {features}"))?.run()?;
-            let library = folder.join(target).join(name);
+            cargo_for(target, cpu, &format!("build --package policy-runtime-c {features}"))?.run()?;
+            let library = folder.join(&subfolder).join(name);
             keep(&built(target).join("libpolicy.a"), &library)?;
             drop_rusts_builtins(&library)?;
         }
@@ -101,15 +74,18 @@ fn drop_rusts_builtins(library: &Path) -> Result<()> {
 impl Image {
     /// This also links `no_panic`, which proves that the runtime cannot panic on this core.
     pub fn build(&self) -> Result<()> {
-        packages::install(self.emulator.as_slice())?;
-        let (built, folder) = (built(self.target), destination()?);
-        self.cargo("build --bin no_panic")?.run()?;
-        let smallest = if self.board == "microbit" { SMALLEST_RUNTIME } else { "" };
-        self.cargo(&format!("build --bin link {smallest}"))?.run()?;
+        let (built, folder) = (built(self.chip.target), destination()?);
+        self.cargo("build --bin no_panic --bin link")?.run()?;
         keep(&built.join("link"), &folder.join(format!("{}.elf", self.name)))?;
-        self.programs.iter().try_for_each(|program| {
-            self.cargo_with(self.layers, &format!("build --bin {program}"))?.run()?;
-            keep(&built.join(program), &folder.join(format!("{}-{program}.elf", self.name)))
+        if self.board != self.chip.board {
+            return Ok(());
+        }
+        let emulator = EMULATORS.iter().find(|package| package.proof == self.chip.emulator);
+        packages::install(emulator.as_slice())?;
+        let extras = if self.chip == DEFAULT_CHIP { &EXTRAS[..] } else { &[] };
+        [("", "minimal", DEFAULT_LAYERS)].iter().chain(extras).try_for_each(|(prefix, program, layers)| {
+            self.cargo_with(layers, &format!("build --bin {program}"))?.run()?;
+            keep(&built.join(program), &folder.join(format!("{}-{prefix}{program}.elf", self.name)))
         })
     }
 
@@ -118,12 +94,14 @@ impl Image {
     }
 
     fn cargo_with(&self, layers: &str, line: &str) -> Result<Command> {
-        cargo_for(self.target, &format!("{line} --no-default-features --features {},{layers}", self.board))
+        let line = format!("{line} --no-default-features --features {},{layers}", self.board);
+        cargo_for(self.chip.target, self.chip.cpu, &line)
     }
 }
 
 pub fn check_that_a_panic_would_not_link() -> Result<()> {
-    let output = cargo_for(HARD_FLOAT, "build --bin no_panic --features planted-panic")?.output()?;
+    let output =
+        cargo_for(DEFAULT_CHIP.target, None, "build --bin no_panic --features planted-panic")?.output()?;
     let errors = String::from_utf8_lossy(&output.stderr);
     ensure!(
         !output.status.success() && errors.contains("undefined symbol: the_policy_runtime_can_panic"),
@@ -132,10 +110,11 @@ pub fn check_that_a_panic_would_not_link() -> Result<()> {
     Ok(())
 }
 
-fn cargo_for(target: &str, line: &str) -> Result<Command> {
+fn cargo_for(target: &str, cpu: Option<&str>, line: &str) -> Result<Command> {
     let mut command = targets::cargo_for(target, &format!("{line} --release --target-dir target"))?;
     // Flags meant for the host, such as its CPU's name, would break a cross build.
     command.current_dir(root().join("firmware")).env_remove("RUSTFLAGS");
+    command.envs(cpu.map(|cpu| ("RUSTFLAGS", format!("-C target-cpu={cpu}"))));
     Ok(command)
 }
 

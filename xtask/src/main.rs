@@ -2,6 +2,9 @@
 
 mod bench;
 mod checks;
+#[allow(dead_code, reason = "the toolchain uses the rest")]
+#[path = "../../policy-toolchain/src/chip.rs"]
+mod chip;
 mod dist;
 mod firmware;
 mod fuzz;
@@ -60,6 +63,8 @@ enum Task {
         #[arg(long, default_value_t = 600)]
         seconds: u32,
     },
+    /// Measure again what each piece of the runtime costs on each core, after a change to it
+    Prices,
     /// Print the tables that the docs hold
     Bench {
         /// One table [default: all]
@@ -88,7 +93,7 @@ fn run(task: Task) -> Result<()> {
         Task::Trainer(Arguments { arguments }) => trainer(&arguments),
         Task::GpuCheck { device } => gpu_check(&device),
         Task::Policy(Arguments { arguments }) => {
-            for image in firmware::IMAGES {
+            for image in firmware::images() {
                 let target = format!("qemu:{}", image.name);
                 if arguments.iter().any(|argument| argument.to_string_lossy().ends_with(&target)) {
                     image.build()?;
@@ -109,6 +114,7 @@ fn run(task: Task) -> Result<()> {
             targets::cargo_for(&target, &verb.to_string_lossy())?.args(rest).run()
         }
         Task::Fuzz { seconds } => fuzz::run(seconds),
+        Task::Prices => bench::fit_prices(),
         Task::Bench { name } => bench::run(name),
     }
 }

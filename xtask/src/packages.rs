@@ -14,6 +14,12 @@ pub struct Package {
     pub homebrew: &'static str,
 }
 
+pub const ARM_GCC: Package = Package {
+    proof: "arm-none-eabi-gcc",
+    debian: "gcc-arm-none-eabi libnewlib-arm-none-eabi",
+    homebrew: "gcc-arm-embedded",
+};
+
 /// Debian starts a service when its package is installed, unless this file forbids it.
 const WITHOUT_STARTING: &str = r#"policy=/usr/sbin/policy-rc.d
 if [ ! -e $policy ]; then

@@ -7,10 +7,9 @@ use super::Board;
 use super::mapped_flash::MappedFlash;
 use super::register::{Alarm, Register};
 
-pub const SCRATCH_BYTES: usize = 2 * 1024;
 pub const SLOTS: SlotLayout = FLASH.layout();
 const FLASH: MappedFlash = MappedFlash {
-    address: 208 * 1024,
+    address: 96 * 1024,
     slot_bytes: 24 * 1024,
     erase_page: |page| program(ALLOW_ERASE, FLASH_ERASE_PAGE, page as u32),
     write_word: |word, value| program(ALLOW_WRITE, Register::at(word), value),

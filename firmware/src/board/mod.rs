@@ -1,6 +1,6 @@
 //! The hardware that the link needs. To add a board, write a module like these and a memory map.
 
-#[cfg_attr(feature = "mps2", path = "mps2.rs")]
+#[cfg_attr(feature = "mps", path = "mps.rs")]
 #[cfg_attr(feature = "microbit", path = "microbit.rs")]
 #[cfg_attr(feature = "virt", path = "virt.rs")]
 #[cfg_attr(feature = "nucleo-f411re", path = "nucleo_f411re.rs")]
@@ -10,7 +10,7 @@ mod mapped_flash;
 #[cfg(feature = "emulated")]
 mod register;
 
-pub use chosen::{SCRATCH_BYTES, SLOTS, start};
+pub use chosen::{SLOTS, start};
 
 /// A serial line and a stopwatch.
 pub trait Board {

@@ -13,7 +13,6 @@ use stm32f4xx_hal::{pac, rcc};
 
 use super::Board;
 
-pub const SCRATCH_BYTES: usize = 32 * 1024;
 /// Sectors 6 and 7.
 pub const SLOTS: SlotLayout = SlotLayout::new(0x0800_0000, [0x4_0000..0x6_0000, 0x6_0000..0x8_0000]);
 

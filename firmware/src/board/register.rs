@@ -21,20 +21,24 @@ impl<T> Register<T> {
 /// Lets an interrupt line wake the core, without the interrupt ever being taken.
 #[cfg(target_arch = "arm")]
 pub(super) struct Alarm {
-    pub line: u32,
+    pub line: usize,
 }
 
 #[cfg(target_arch = "arm")]
 impl Alarm {
-    const ENABLE: Register = Register::at(0xe000_e100);
-    const UNPEND: Register = Register::at(0xe000_e280);
+    const ENABLE: usize = 0xe000_e100;
+    const UNPEND: usize = 0xe000_e280;
 
     pub(super) fn set(&self) {
         cortex_m::interrupt::disable();
-        Self::ENABLE.write(1 << self.line);
+        self.write_bit(Self::ENABLE);
     }
 
     pub(super) fn clear(&self) {
-        Self::UNPEND.write(1 << self.line);
+        self.write_bit(Self::UNPEND);
+    }
+
+    fn write_bit(&self, registers: usize) {
+        Register::at(registers + 4 * (self.line / 32)).write(1u32 << (self.line % 32));
     }
 }

@@ -7,7 +7,6 @@ use super::Board;
 use super::mapped_flash::MappedFlash;
 use super::register::Register;
 
-pub const SCRATCH_BYTES: usize = 768 * 1024;
 pub const SLOTS: SlotLayout = FLASH.layout();
 const FLASH: MappedFlash = MappedFlash::in_ram(0x8050_0000, 1 << 20);
 

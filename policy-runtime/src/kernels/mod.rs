@@ -1,36 +1,43 @@
 //! The inner loops of the layers. Every kernel gives the portable one's bits.
 
-#[cfg(all(feature = "convolution", any(kernel = "armv7m", kernel = "armv7em")))]
-mod armv7_windows;
+#[cfg(thumb2)]
+mod armv7;
 #[cfg(any(feature = "convolution", feature = "encode"))]
-mod convolution;
+pub(crate) mod convolution;
 #[cfg_attr(not(any(kernel = "portable", kernel = "avx2")), allow(dead_code))]
 mod portable;
-#[cfg(not(kernel = "portable"))]
+#[cfg(any(feature = "smooth-activations", feature = "encode"))]
+mod table;
+#[cfg(not(any(kernel = "portable", kernel = "armv7m", kernel = "armv7em")))]
 #[cfg_attr(kernel = "armv6m", path = "armv6m.rs")]
-#[cfg_attr(any(kernel = "armv7m", kernel = "armv7em"), path = "armv7.rs")]
+#[cfg_attr(kernel = "helium", path = "helium.rs")]
 #[cfg_attr(kernel = "rv32im", path = "rv32im.rs")]
 #[cfg_attr(kernel = "avx2", path = "avx2.rs")]
 mod tuned;
 #[cfg(any(feature = "convolution", feature = "encode"))]
 mod windows;
 
-#[cfg(any(feature = "convolution", feature = "encode"))]
-pub(crate) use convolution::{Pass, convolve};
+#[cfg(any(kernel = "armv7m", kernel = "armv7em"))]
+use armv7 as tuned;
+#[cfg(dsp)]
+pub(crate) use armv7::scaling::{scale_actions, scale_inputs};
 #[cfg(kernel = "portable")]
 use portable as tuned;
+#[cfg(any(feature = "smooth-activations", feature = "encode"))]
+pub(crate) use table::interpolate;
 #[cfg(any(feature = "convolution", feature = "encode"))]
 pub(crate) use windows::{Window, greatest};
 
 use crate::fixed::Quad;
 use crate::layers::Width;
 
-/// The name of the kernel that runs 8-bit layers here.
+/// The name of the kernel that runs dense layers here.
 pub fn kernel_name() -> &'static str {
     tuned::name()
 }
 
 /// A dense layer's buffers. Neither end is empty, and there is one whole block for each output quad.
+/// The loader has checked the blocks, so no sum overflows.
 struct Operands<'a> {
     blocks: &'a [u32],
     input: &'a [Quad],
@@ -59,16 +66,25 @@ impl<'a> Operands<'a> {
 }
 
 #[inline(always)]
-pub(crate) fn dense8(blocks: &[u32], input: &[Quad], output: &mut [Quad], relu: bool) -> Option<()> {
-    Operands::new(Width::Int8, blocks, input, output, relu).map(tuned::dense8)
+pub(crate) fn dense(
+    width: Width,
+    blocks: &[u32],
+    input: &[Quad],
+    output: &mut [Quad],
+    relu: bool,
+) -> Option<()> {
+    Operands::new(width, blocks, input, output, relu).map(|operands| multiply(width, operands))
 }
 
-#[cfg_attr(not(feature = "int16-weights"), allow(dead_code))]
+/// `operands` must have been made for this width.
 #[inline(always)]
-pub(crate) fn dense16(blocks: &[u32], input: &[Quad], output: &mut [Quad], relu: bool) -> Option<()> {
-    #[cfg(not(kernel = "avx2"))]
-    use portable as tuned;
-    Operands::new(Width::Int16, blocks, input, output, relu).map(tuned::dense16)
+fn multiply(width: Width, operands: Operands) {
+    // A build without the feature loads no 16-bit layer, and so links no kernel for one.
+    if cfg!(feature = "int16-weights") && width == Width::Int16 {
+        tuned::dense16(operands);
+    } else {
+        tuned::dense8(operands);
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Dense layers for RV32 cores with a multiplier.
 //!
 //! A product takes a load, a multiply and an add whatever is done, so the rest must be shared out.
-//! Two blocks run side by side, and each input is loaded once for their eight rows.
+//! With 8-bit weights two blocks run side by side, and each input is loaded once for their eight rows.
 
 use core::arch::asm;
 
@@ -54,8 +54,8 @@ macro_rules! scale {
         concat!(
             "lw t1, (16 + 4 * ", $row, ")(", $weights, ")\n",
             "andi t2, t1, -32; mulh t2, t2, ", $sum, "; sra t2, t2, t1\n",
-            // The usual results, in range or cut by ReLU, take the fewest branches.
-            "bleu t2, {ceiling}, 5f; blt t2, {floor}, 4f; bltz t2, 5f\n",
+            // The usual results, in range or cut by ReLU, take two instructions each.
+            "blt t2, {floor}, 4f; ble t2, {ceiling}, 5f\n",
             "mv t2, {ceiling}; j 5f\n",
             "4: mv t2, {floor}\n",
             "5: sh t2, (2 * ", $row, ")({output})\n",
@@ -92,6 +92,74 @@ pub(super) fn dense8(operands: Operands) {
             ceiling = in(reg) i32::from(i16::MAX),
             inout("a0") operands.blocks.as_ptr() => _,
             out("a1") _, out("a2") _, out("a3") _, out("a4") _, out("a5") _, out("a6") _, out("a7") _, out("s2") _,
+            out("t0") _, out("t1") _, out("t2") _, out("t3") _, out("t4") _, out("t5") _, out("t6") _,
+            options(nostack),
+        );
+    }
+}
+
+/// Adds a row's four products, of its weights and the inputs in s3 to s6, to both forms of its sum.
+#[rustfmt::skip]
+macro_rules! row {
+    ($row:literal, $upper:literal, $whole:literal) => {
+        concat!(
+            "lh t2, (16 + 8 * ", $row, ")(a0); lh t3, (18 + 8 * ", $row, ")(a0)\n",
+            "lh t4, (20 + 8 * ", $row, ")(a0); lh t5, (22 + 8 * ", $row, ")(a0)\n",
+            "mul t2, t2, s3; mul t3, t3, s4; mul t4, t4, s5; mul t5, t5, s6\n",
+            "add t2, t2, t3; add t4, t4, t5\n",
+            "add ", $whole, ", ", $whole, ", t2; add ", $whole, ", ", $whole, ", t4\n",
+            "srai t2, t2, 8; srai t4, t4, 8\n",
+            "sub ", $upper, ", ", $upper, ", t2; sub ", $upper, ", ", $upper, ", t4\n",
+        )
+    };
+}
+
+/// A sum has 40 bits. One register adds up each pair of products without its lowest byte, and another all of it
+/// modulo 2^32. The two differ by the sum of those bytes.
+///
+/// A pair can reach 2^31 but not -2^31, so the inputs are negated, and so is the second form of the sum.
+#[inline(never)]
+pub(super) fn dense16(operands: Operands) {
+    let (floor, input) = (i32::from(operands.floor()), operands.input.as_ptr_range());
+    let output = operands.output.as_mut_ptr_range();
+    // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty.
+    unsafe {
+        asm!(
+            "2:",
+            "lw a2, 0(a0); lw a3, 4(a0); lw a4, 8(a0); lw a5, 12(a0)",
+            "mul a6, a2, {minus_256}; mul a7, a3, {minus_256}; mul t6, a4, {minus_256}; mul s2, a5, {minus_256}",
+            "mv t0, {input}",
+            "3:",
+            "lh s3, 0(t0); lh s4, 2(t0); lh s5, 4(t0); lh s6, 6(t0)",
+            "neg s3, s3; neg s4, s4; neg s5, s5; neg s6, s6",
+            row!(0, "a2", "a6"),
+            row!(1, "a3", "a7"),
+            row!(2, "a4", "t6"),
+            row!(3, "a5", "s2"),
+            "addi a0, a0, 32",
+            "addi t0, t0, 8",
+            "bne t0, {input_end}, 3b",
+            "mul t2, a2, {minus_256}; mul t3, a3, {minus_256}; mul t4, a4, {minus_256}; mul t5, a5, {minus_256}",
+            "sub t2, t2, a6; sub t3, t3, a7; sub t4, t4, t6; sub t5, t5, s2",
+            "srai t2, t2, 8; srai t3, t3, 8; srai t4, t4, 8; srai t5, t5, 8",
+            "add a2, a2, t2; add a3, a3, t3; add a4, a4, t4; add a5, a5, t5",
+            scale!("a0", "a2", 0),
+            scale!("a0", "a3", 1),
+            scale!("a0", "a4", 2),
+            scale!("a0", "a5", 3),
+            "addi a0, a0, 32",
+            "addi {output}, {output}, 8",
+            "bne {output}, {output_end}, 2b",
+            input = in(reg) input.start,
+            input_end = in(reg) input.end,
+            output = inout(reg) output.start => _,
+            output_end = in(reg) output.end,
+            minus_256 = in(reg) -256,
+            floor = in(reg) floor,
+            ceiling = in(reg) i32::from(i16::MAX),
+            inout("a0") operands.blocks.as_ptr() => _,
+            out("a2") _, out("a3") _, out("a4") _, out("a5") _, out("a6") _, out("a7") _,
+            out("s2") _, out("s3") _, out("s4") _, out("s5") _, out("s6") _,
             out("t0") _, out("t1") _, out("t2") _, out("t3") _, out("t4") _, out("t5") _, out("t6") _,
             options(nostack),
         );

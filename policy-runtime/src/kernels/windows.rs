@@ -1,50 +1,74 @@
 //! Copies the part of a window that lies within a picture, or finds its greatest values.
 
-#[cfg(any(kernel = "armv7m", kernel = "armv7em"))]
-use super::armv7_windows;
+#[cfg(all(thumb2, feature = "convolution"))]
+use super::armv7;
 use crate::fixed::{Quad, values, values_mut};
 
 /// Some lines of values, evenly spaced in a picture and in a copy of them.
 #[repr(C)]
-pub(super) struct Lines {
+pub(crate) struct Lines {
     // The kernel for Arm loads these four words in this order.
-    count: usize,
-    length: usize,
+    pub count: usize,
+    pub length: usize,
     /// From one line to the next, in the source and in the target.
-    pitches: [usize; 2],
-    /// From the first value to past the last, in each. Zero if there are none.
-    extents: [usize; 2],
+    pub pitches: [usize; 2],
 }
 
 impl Lines {
     #[inline(always)]
-    pub(super) fn new(count: usize, length: usize, pitches: [usize; 2]) -> Self {
-        let extent = |pitch: usize| match count.checked_sub(1) {
-            Some(gaps) if length > 0 => gaps.saturating_mul(pitch).saturating_add(length),
-            _ => 0,
-        };
-        Self { count, length, pitches, extents: [extent(pitches[0]), extent(pitches[1])] }
+    pub(crate) fn is_empty(&self) -> bool {
+        self.count == 0 || self.length == 0
     }
 
-    /// The lines start at `from` and at `to`.
+    /// From the first value to past the last, in the source or in the target. There must be a line.
     #[inline(always)]
-    pub(super) fn copy(&self, source: &[i16], from: usize, target: &mut [i16], to: usize) -> Option<()> {
-        if self.extents[0] == 0 {
-            return Some(());
-        }
-        let source = source.get(from..)?.get(..self.extents[0])?;
-        let target = target.get_mut(to..)?.get_mut(..self.extents[1])?;
-        // SAFETY: there is a line, it is not empty, and each slice reaches to the end of the last one.
-        #[cfg(any(kernel = "armv7m", kernel = "armv7em"))]
+    pub(super) fn extent(&self, side: usize) -> Option<usize> {
+        (self.count - 1).checked_mul(*self.pitches.get(side)?)?.checked_add(self.length)
+    }
+
+    /// # Safety
+    ///
+    /// The lines must not be empty, each pointer must be valid for their extent, and the two must not overlap.
+    #[inline(always)]
+    pub(super) unsafe fn copy(&self, source: *const i16, target: *mut i16) {
+        #[cfg(all(thumb2, feature = "convolution"))]
+        use armv7::windows::copy;
+        // SAFETY: the caller's promises are those that either function needs.
+        unsafe { copy(source, target, self) }
+    }
+}
+
+/// # Safety
+///
+/// There must be a line, and both pointers must be valid up to the end of the last.
+#[cfg(not(all(thumb2, feature = "convolution")))]
+#[inline(never)]
+unsafe fn copy(mut source: *const i16, mut target: *mut i16, lines: &Lines) {
+    for _ in 0..lines.count {
+        // SAFETY: each access is within this line.
         unsafe {
-            armv7_windows::copy(source.as_ptr(), target.as_mut_ptr(), self);
+            if cfg!(any(kernel = "armv6m", kernel = "rv32im")) {
+                // Volatile stores keep this from becoming `memcpy`, whose set-up is longer than most lines.
+                let (mut from, mut to, end) = (source, target, source.add(lines.length));
+                let quads_end = source.add(lines.length & !3);
+                while from != quads_end {
+                    let [a, b, c, d] = from.cast::<[i16; 4]>().read();
+                    to.write_volatile(a);
+                    to.add(1).write_volatile(b);
+                    to.add(2).write_volatile(c);
+                    to.add(3).write_volatile(d);
+                    (from, to) = (from.add(4), to.add(4));
+                }
+                while from != end {
+                    to.write_volatile(from.read());
+                    (from, to) = (from.add(1), to.add(1));
+                }
+            } else {
+                target.copy_from_nonoverlapping(source, lines.length);
+            }
         }
-        #[cfg(not(any(kernel = "armv7m", kernel = "armv7em")))]
-        for line in 0..self.count {
-            let values = source.get(line * self.pitches[0]..)?.get(..self.length)?;
-            target.get_mut(line * self.pitches[1]..)?.get_mut(..self.length)?.copy_from_slice(values);
-        }
-        Some(())
+        source = source.wrapping_add(lines.pitches[0]);
+        target = target.wrapping_add(lines.pitches[1]);
     }
 }
 
@@ -69,11 +93,11 @@ pub(crate) fn greatest(
     target: usize,
 ) -> Option<()> {
     let Window { start, lines, pitch, pixels } = window;
-    #[cfg(kernel = "armv7em")]
+    #[cfg(all(dsp, feature = "convolution"))]
     if channels.is_multiple_of(4) {
         let (quads, pitch) = (channels / 4, pitch / 4);
         let (input, output) = (input.get(start / 4..)?, output.get_mut(target / 4..)?.get_mut(..quads)?);
-        return armv7_windows::greatest(input, [lines, pitch, pixels], output);
+        return armv7::windows::greatest(input, [lines, pitch, pixels], output);
     }
     let results = values_mut(output).get_mut(target..)?.get_mut(..channels)?;
     results.fill(i16::MIN);

@@ -24,16 +24,20 @@ impl Kind for Argmax {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         let logits = values(frame.scratch).get(layer.reads())?;
         let allowed = frame.options.mask.and_then(|mask| mask.get(span(layer.option, layer.inputs)));
-        let (mut choice, mut best) = (None, i32::MIN);
+        let (mut choice, mut best) = (0, i32::MIN);
         for (index, &logit) in logits.iter().enumerate() {
             if i32::from(logit) > best && allowed.is_none_or(|allowed| allowed.get(index) == Some(&true)) {
-                (choice, best) = (Some(index), logit.into());
+                (choice, best) = (index, logit.into());
             }
         }
-        if let Some(sampler) = &mut frame.options.sampler {
-            choice = sampler.choice(logits, allowed, best as i16, f32::from_bits(*parameters.first()?));
+        // No logit is this low, so the mask has forbidden them all.
+        if best == i32::MIN {
+            return None;
         }
-        *frame.action.get_mut(layer.target as usize)? = Number::from_fixed(choice? as i32, 0);
+        if let Some(sampler) = &mut frame.options.sampler {
+            choice = sampler.choice(logits, allowed, best as i16, f32::from_bits(*parameters.first()?))?;
+        }
+        *frame.action.get_mut(layer.target as usize)? = Number::from_fixed(choice as i32, 0);
         Some(())
     }
 }

@@ -5,7 +5,7 @@
 
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, Quad, Scale};
-use crate::format::{Layer, span};
+use crate::format::Layer;
 use crate::kernels;
 
 /// The size of a layer's weights.
@@ -69,21 +69,27 @@ impl<'a> Row<'a> {
     }
 
     /// The weight of one input, and nothing past the last.
+    #[cfg(feature = "tract")]
     pub(crate) fn weight(&self, column: usize) -> Option<i16> {
-        let first = 4 * (column - column % 4 + self.index);
+        let place = if self.width == Width::Int8 { BYTE_ORDER[column % 4] } else { column % 4 };
+        self.stored(column - column % 4 + place)
+    }
+
+    /// A weight by its place among those of the row, in the order in which they are stored.
+    fn stored(&self, place: usize) -> Option<i16> {
+        let index = 4 * (place - place % 4 + self.index) + place % 4;
         match self.width {
             Width::Int8 => {
-                let weights: &[i8] = bytemuck::must_cast_slice(self.tiles);
-                weights.get(first + BYTE_ORDER[column % 4]).map(|&weight| weight.into())
+                bytemuck::must_cast_slice::<_, i8>(self.tiles).get(index).map(|&weight| weight.into())
             }
-            Width::Int16 => bytemuck::must_cast_slice(self.tiles).get(first + column % 4).copied(),
+            Width::Int16 => bytemuck::must_cast_slice(self.tiles).get(index).copied(),
         }
     }
 
     /// Whether the sum fits 32 bits for every input.
     pub(super) fn is_valid(&self) -> bool {
         let mut bound = self.bias.unsigned_abs();
-        for weight in (0..usize::MAX).map_while(|column| self.weight(column)) {
+        for weight in (0..usize::MAX).map_while(|place| self.stored(place)) {
             bound = bound.saturating_add(u32::from(weight.unsigned_abs()) * self.width.reach());
         }
         bound <= i32::MAX as u32 && self.scale.is_valid()
@@ -103,10 +109,23 @@ fn check(width: Width, layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool
         && Row::all(width, parameters, block_words).all(|row| row.is_valid())
 }
 
+/// Splits the scratch by hand, as `get_disjoint_mut` takes several times the instructions.
 #[inline(always)]
-fn operands<'a>(layer: &Layer, scratch: &'a mut [Quad]) -> Option<[&'a mut [Quad]; 2]> {
-    let spans = [span(layer.source / 4, layer.inputs / 4), span(layer.target / 4, layer.outputs / 4)];
-    scratch.get_disjoint_mut(spans).ok()
+fn multiply(width: Width, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<()> {
+    let [source, inputs, target, outputs] = [
+        layer.source as usize / 4,
+        layer.inputs as usize / 4,
+        layer.target as usize / 4,
+        layer.outputs as usize / 4,
+    ];
+    let (input, output) = if source < target {
+        let (lower, upper) = scratch.split_at_mut_checked(target)?;
+        (lower.get(source..)?, upper)
+    } else {
+        let (lower, upper) = scratch.split_at_mut_checked(source)?;
+        (&*upper, lower.get_mut(target..)?)
+    };
+    kernels::dense(width, parameters, input.get(..inputs)?, output.get_mut(..outputs)?, layer.option != 0)
 }
 
 pub(crate) struct Dense8;
@@ -120,8 +139,7 @@ impl Kind for Dense8 {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        let [input, output] = operands(layer, frame.scratch)?;
-        kernels::dense8(parameters, input, output, layer.option != 0)
+        multiply(Width::Int8, layer, parameters, frame.scratch)
     }
 }
 
@@ -137,7 +155,6 @@ impl Kind for Dense16 {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        let [input, output] = operands(layer, frame.scratch)?;
-        kernels::dense16(parameters, input, output, layer.option != 0)
+        multiply(Width::Int16, layer, parameters, frame.scratch)
     }
 }

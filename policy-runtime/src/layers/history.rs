@@ -3,6 +3,9 @@
 //! The layer's option is where in the scratch it notes that the episode has started. On the first call
 //! every frame is the new one, and then the parameters, one in each word, replace the leading values.
 
+use core::cell::Cell;
+
+use super::frames::{drop_oldest, repeat_newest};
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, span};
@@ -30,16 +33,18 @@ impl Kind for History {
 
 #[inline(never)]
 fn append(layer: &Layer, padding: &[u32], scratch: &mut [i16]) -> Option<()> {
-    let spans = [layer.reads(), layer.writes(), span(layer.option, 1)];
-    let [newest, frames, [started]] = scratch.get_disjoint_mut(spans).ok()? else { return None };
-    let is_first = core::mem::replace(started, 1) == 0;
-    for index in 0..frames.len() {
-        let value = match (frames.get(index + newest.len()), padding.get(index)) {
-            (_, Some(&padding)) if is_first => padding as i16,
-            (Some(&later), _) if !is_first => later,
-            _ => *newest.get(index.checked_rem(newest.len())?)?,
-        };
-        *frames.get_mut(index)? = value;
+    let scratch = Cell::from_mut(scratch).as_slice_of_cells();
+    let (newest, frames) = (scratch.get(layer.reads())?, scratch.get(layer.writes())?);
+    let is_first = scratch.get(layer.option as usize)?.replace(1) == 0;
+    let older = frames.len().checked_sub(newest.len())?;
+    if !is_first {
+        drop_oldest(frames, newest.len());
+    }
+    frames.get(older..)?.iter().zip(newest).for_each(|(kept, value)| kept.set(value.get()));
+    if is_first {
+        // The frames that the padding replaces are left out, so that the first call is no slower than the others.
+        repeat_newest(frames.get(padding.len().min(older)..)?, newest.len());
+        frames.iter().zip(padding).for_each(|(kept, &value)| kept.set(value as i16));
     }
     Some(())
 }

@@ -32,7 +32,7 @@ impl InputScaling {
     #[cfg(feature = "encode")]
     pub fn activation(&self, value: f32) -> i16 {
         let mut activation = [0];
-        scale(&[value], &[*self], &mut activation);
+        scale_each(&[value], &[*self], &mut activation);
         activation[0]
     }
 
@@ -64,20 +64,36 @@ impl Kind for Input {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         let observed = frame.observation.get(layer.reads())?;
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
-        frame.saturated = frame.saturated.wrapping_add(scale(observed, records(parameters)?, activations));
+        frame.saturated = frame.saturated.wrapping_add(scale(observed, records(parameters)?, activations)?);
         Some(())
     }
 }
 
 /// Returns how many values were out of range.
+#[inline(always)]
+pub(super) fn scale<N: Number>(
+    observed: &[N],
+    scalings: &[InputScaling],
+    activations: &mut [i16],
+) -> Option<u32> {
+    match N::as_fixed(observed) {
+        #[cfg(dsp)]
+        Some(observed) => crate::kernels::scale_inputs(observed, scalings, activations),
+        _ => Some(scale_each(observed, scalings, activations)),
+    }
+}
+
 #[inline(never)]
-pub(super) fn scale<N: Number>(observed: &[N], scalings: &[InputScaling], activations: &mut [i16]) -> u32 {
+fn scale_each<N: Number>(observed: &[N], scalings: &[InputScaling], activations: &mut [i16]) -> u32 {
     let mut saturated = 0;
     for ((activation, value), scaling) in activations.iter_mut().zip(observed).zip(scalings) {
-        let value = value.to_fixed(scaling.fraction_bits.into());
-        let clamped = value.max(scaling.low).min(scaling.high);
-        saturated += u32::from(clamped != value);
-        *activation = scaling.scale.apply((clamped - scaling.centre()).wrapping_shl(scaling.lift.into()));
+        let mut value = value.to_fixed(scaling.fraction_bits.into());
+        if value.wrapping_sub(scaling.low) as u32 > scaling.high.wrapping_sub(scaling.low) as u32 {
+            core::hint::cold_path();
+            value = if value < scaling.low { scaling.low } else { scaling.high };
+            saturated += 1;
+        }
+        *activation = scaling.scale.apply((value - scaling.centre()).wrapping_shl(scaling.lift.into()));
     }
     saturated
 }

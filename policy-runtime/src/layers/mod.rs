@@ -2,6 +2,8 @@
 
 pub(crate) mod argmax;
 pub(crate) mod dense;
+#[cfg(any(feature = "convolution", feature = "history", feature = "encode"))]
+mod frames;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod history;
 pub(crate) mod input;

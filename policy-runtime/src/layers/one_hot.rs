@@ -29,11 +29,9 @@ impl Kind for OneHot {
         let choice = index.max(0).min(layer.outputs as i32 - 1);
         frame.saturated = frame.saturated.wrapping_add(u32::from(choice != index));
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
-        for (own, (activation, [cold, hot])) in
-            (0..).zip(activations.iter_mut().zip(records::<[i16; 2]>(parameters)?))
-        {
-            *activation = if own == choice { *hot } else { *cold };
-        }
+        let choices = records::<[i16; 2]>(parameters)?;
+        activations.iter_mut().zip(choices).for_each(|(activation, [cold, _])| *activation = *cold);
+        *activations.get_mut(choice as usize)? = choices.get(choice as usize)?[1];
         Some(())
     }
 }

@@ -3,8 +3,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Frame, Kind, Sizes, inside, name};
+#[cfg(not(dsp))]
+use crate::fixed::multiply_by_half_word;
 use crate::fixed::{Number, values};
 use crate::format::{Layer, records};
+#[cfg(dsp)]
+use crate::kernels::scale_actions;
 
 /// How one activation becomes an action.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -28,10 +32,27 @@ impl ActionScaling {
     fn is_valid(&self) -> bool {
         self.low <= self.high && self.shift < 32 && self.fraction_bits < 32
     }
+}
 
+#[cfg(not(dsp))]
+impl ActionScaling {
+    #[inline(always)]
     fn apply(&self, activation: i16) -> i32 {
+        // Only an action that spans most of 32 bits has a smaller shift.
+        let action = match self.shift.checked_sub(16) {
+            Some(rest) => self
+                .offset
+                .saturating_add(multiply_by_half_word(self.multiplier, activation).wrapping_shr(rest.into())),
+            None => self.in_64_bits(activation),
+        };
+        action.max(self.low).min(self.high)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn in_64_bits(&self, activation: i16) -> i32 {
         let change = (i64::from(activation) * i64::from(self.multiplier)) >> (self.shift & 31);
-        (change + i64::from(self.offset)).max(self.low.into()).min(self.high.into()) as i32
+        (change + i64::from(self.offset)).clamp(i32::MIN.into(), i32::MAX.into()) as i32
     }
 }
 
@@ -52,10 +73,21 @@ impl Kind for Output {
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         let activations = values(frame.scratch).get(layer.reads())?;
-        let actions = frame.action.get_mut(layer.writes())?.iter_mut().zip(activations);
-        for ((action, &activation), scaling) in actions.zip(records::<ActionScaling>(parameters)?) {
-            *action = Number::from_fixed(scaling.apply(activation), scaling.fraction_bits.into());
+        let (scalings, actions) = (records(parameters)?, frame.action.get_mut(layer.writes())?);
+        // Each action holds its fixed-point value first, so that one kernel serves both types.
+        scale_actions(activations, scalings, bytemuck::try_cast_slice_mut(actions).ok()?)?;
+        for (action, scaling) in actions.iter_mut().zip(scalings) {
+            *action = Number::from_fixed(bytemuck::try_cast(*action).ok()?, scaling.fraction_bits.into());
         }
         Some(())
     }
+}
+
+#[cfg(not(dsp))]
+#[inline(never)]
+fn scale_actions(activations: &[i16], scalings: &[ActionScaling], actions: &mut [i32]) -> Option<()> {
+    for ((action, &activation), scaling) in actions.iter_mut().zip(activations).zip(scalings) {
+        *action = scaling.apply(activation);
+    }
+    Some(())
 }

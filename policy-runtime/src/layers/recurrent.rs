@@ -73,13 +73,16 @@ fn check(cell: Cell, layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
         && table.iter().all(|&end| i32::from(end) <= ONE)
 }
 
+/// How sums become gates.
+#[derive(Clone, Copy)]
 struct Gates<'a> {
-    /// The input's, and the state's.
-    sums: [&'a [i16]; 2],
+    /// For the input's sums, and the state's.
     lifts: [u32; 2],
-    units: usize,
     table: &'a [u16; SEGMENTS + 1],
 }
+
+/// One gate's sums of the input, and of the state. Each has one for every unit.
+type Sums<'a> = [&'a [i16]; 2];
 
 #[inline(never)]
 fn step(cell: Cell, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<()> {
@@ -87,42 +90,53 @@ fn step(cell: Cell, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> 
         values_mut(scratch).get_disjoint_mut(spans(cell, layer, parameters)?).ok()?;
     let (&[_, first, second], table) = parameters.split_first_chunk()?;
     let table = bytemuck::must_cast_slice::<_, u16>(table).first_chunk()?;
-    let gates =
-        Gates { sums: [given, recalled], lifts: [first, second], units: layer.outputs as usize, table };
-    if cell == Cell::Gru { gru(&gates, state) } else { lstm(&gates, state) }
+    let (gates, units) = (Gates { lifts: [first % 32, second % 32], table }, layer.outputs as usize);
+    let run = if cell == Cell::Gru { gru } else { lstm };
+    run(gates, [given, recalled], units, state)
+}
+
+/// Takes the next gate's sums off the front.
+#[inline(always)]
+fn next_gate<'a>([given, recalled]: &mut Sums<'a>, units: usize) -> Option<Sums<'a>> {
+    Some([given.split_off(..units)?, recalled.split_off(..units)?])
 }
 
 impl Gates<'_> {
     /// In Q16.16.
     #[inline(always)]
-    fn terms(&self, gate: usize, unit: usize) -> Option<[i32; 2]> {
-        let term = |side: usize| {
-            Some(i32::from(*self.sums[side].get(gate * self.units + unit)?).wrapping_shl(self.lifts[side]))
-        };
+    fn terms(self, sums: Sums, unit: usize) -> Option<[i32; 2]> {
+        let term = |side: usize| Some(i32::from(*sums[side].get(unit)?).wrapping_shl(self.lifts[side]));
         Some([term(0)?, term(1)?])
     }
 
-    #[inline(never)]
-    fn sigmoid(&self, gate: usize, unit: usize) -> Option<i32> {
-        let [given, recalled] = self.terms(gate, unit)?;
+    #[inline(always)]
+    fn sigmoid(self, sums: Sums, unit: usize) -> Option<i32> {
+        let [given, recalled] = self.terms(sums, unit)?;
         Some((ONE + 1 + self.tanh((given + recalled) >> 1)) >> 1)
     }
 
     /// From Q16.16 to a count of 2^-15.
-    #[inline(never)]
-    fn tanh(&self, value: i32) -> i32 {
+    #[inline(always)]
+    fn tanh(self, value: i32) -> i32 {
         let size = value.unsigned_abs().min((TABLE_END << 16) - 1) as usize;
-        let (index, along) = ((size >> SEGMENT_BITS) % SEGMENTS, size as i32 & ((1 << SEGMENT_BITS) - 1));
+        let (index, along) = (size >> SEGMENT_BITS, size as i32 & ((1 << SEGMENT_BITS) - 1));
         let (start, end) = (i32::from(self.table[index]), i32::from(self.table[index + 1]));
         let result = start + (((end - start) * along + (1 << (SEGMENT_BITS - 1))) >> SEGMENT_BITS);
-        if value < 0 { -result } else { result }
+        // This gives the result the value's sign with no branch.
+        let sign = value >> 31;
+        (result ^ sign) - sign
     }
 }
 
-/// Rounds to nearest. In two halves, as small cores have no long multiply.
+/// Rounds to nearest.
 #[inline(always)]
 fn times(value: i32, gate: i32) -> i32 {
-    (value >> 15) * gate + (((value & (ONE - 1)) * gate + ONE / 2) >> 15)
+    if cfg!(dsp) {
+        ((i64::from(value) * i64::from(gate) + i64::from(ONE / 2)) >> 15) as i32
+    } else {
+        // In two halves, as a long multiply is slow or missing on the other small cores.
+        (value >> 15) * gate + (((value & (ONE - 1)) * gate + ONE / 2) >> 15)
+    }
 }
 
 pub(crate) struct Gru;
@@ -140,12 +154,15 @@ impl Kind for Gru {
     }
 }
 
-fn gru(gates: &Gates, state: &mut [i16]) -> Option<()> {
-    for (unit, output) in (0..gates.units).zip(state) {
-        let (reset, update) = (gates.sigmoid(0, unit)?, gates.sigmoid(1, unit)?);
-        let [given, recalled] = gates.terms(2, unit)?;
+#[inline(never)]
+fn gru(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<()> {
+    let mut next = || next_gate(&mut sums, units);
+    let (resets, updates, candidates) = (next()?, next()?, next()?);
+    for (unit, output) in state.get_mut(..units)?.iter_mut().enumerate() {
+        let reset = gates.sigmoid(resets, unit)?;
+        let [given, recalled] = gates.terms(candidates, unit)?;
         let candidate = gates.tanh(given + times(recalled, reset));
-        *output = saturate(candidate + times(i32::from(*output) - candidate, update));
+        *output = saturate(candidate + times(i32::from(*output) - candidate, gates.sigmoid(updates, unit)?));
     }
     Some(())
 }
@@ -165,14 +182,19 @@ impl Kind for Lstm {
     }
 }
 
-fn lstm(gates: &Gates, state: &mut [i16]) -> Option<()> {
-    let (outputs, cells) = state.split_at_mut_checked(gates.units.next_multiple_of(4))?;
+#[inline(never)]
+fn lstm(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<()> {
+    let mut next = || next_gate(&mut sums, units);
+    let (input_gates, forget_gates, candidates, output_gates) = (next()?, next()?, next()?, next()?);
+    let (outputs, cells) = state.split_at_mut_checked(units.next_multiple_of(4))?;
     let cells: &mut [i32] = bytemuck::try_cast_slice_mut(cells).ok()?;
-    for ((unit, output), cell) in (0..gates.units).zip(outputs).zip(cells) {
-        let [given, recalled] = gates.terms(2, unit)?;
-        let added = times(2 * gates.tanh(given + recalled), gates.sigmoid(0, unit)?);
-        *cell = times((*cell).clamp(-LARGEST_CELL, LARGEST_CELL), gates.sigmoid(1, unit)?) + added;
-        *output = saturate(times(gates.tanh(*cell), gates.sigmoid(3, unit)?));
+    for (unit, (output, cell)) in
+        outputs.get_mut(..units)?.iter_mut().zip(cells.get_mut(..units)?).enumerate()
+    {
+        let [given, recalled] = gates.terms(candidates, unit)?;
+        let added = times(2 * gates.tanh(given + recalled), gates.sigmoid(input_gates, unit)?);
+        *cell = times((*cell).clamp(-LARGEST_CELL, LARGEST_CELL), gates.sigmoid(forget_gates, unit)?) + added;
+        *output = saturate(times(gates.tanh(*cell), gates.sigmoid(output_gates, unit)?));
     }
     Some(())
 }

@@ -5,6 +5,7 @@
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::Layer;
+use crate::kernels::interpolate;
 
 const MOST_BITS: u32 = 12;
 
@@ -22,19 +23,11 @@ impl Kind for Table {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        let activations = values_mut(frame.scratch).get_mut(layer.reads())?;
-        interpolate(bytemuck::must_cast_slice(parameters), 16 - layer.option, activations)
+        apply(layer, parameters, values_mut(frame.scratch))
     }
 }
 
 #[inline(never)]
-fn interpolate(table: &[i16], fraction_bits: u32, activations: &mut [i16]) -> Option<()> {
-    let segment = 1 << fraction_bits;
-    for activation in activations {
-        let position = i32::from(*activation) - i32::from(i16::MIN);
-        let &[start, end] = table.get((position >> fraction_bits) as usize..)?.first_chunk()?;
-        let rise = (i32::from(end) - i32::from(start)) * (position & (segment - 1));
-        *activation = (i32::from(start) + ((rise + (segment >> 1)) >> fraction_bits)) as i16;
-    }
-    Some(())
+fn apply(layer: &Layer, parameters: &[u32], scratch: &mut [i16]) -> Option<()> {
+    interpolate(bytemuck::must_cast_slice(parameters), 16 - layer.option, scratch.get_mut(layer.reads())?)
 }

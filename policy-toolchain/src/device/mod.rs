@@ -1,7 +1,6 @@
 //! A chip that answers over the link.
 
 mod agent;
-mod board;
 mod connection;
 mod qemu;
 mod serial;
@@ -12,8 +11,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use policy_runtime::internal::{Reply, Request, Status};
 
+use crate::chip::Chip;
 use crate::file::PolicyFile;
-pub use board::{BOARDS, Board};
 use connection::{Connection, Line};
 use qemu::Emulator;
 pub use qemu::decode_log;
@@ -31,15 +30,15 @@ pub struct Device {
 }
 
 impl Device {
-    /// Boots `image`, or else the board's firmware, in QEMU, with `file` instead of its own policy. With
-    /// `count_instructions` the emulator's clock advances by the instruction.
+    /// Boots `image`, or else the core's firmware, in QEMU, with `file` instead of its own policy.
+    /// `arguments` are further ones for QEMU.
     pub fn emulate(
-        board: &Board,
+        chip: &Chip,
         image: Option<&Path>,
         file: Option<&PolicyFile>,
-        count_instructions: bool,
+        arguments: &[String],
     ) -> Result<Self> {
-        Self::greet(Emulator::boot(board, image, file, count_instructions)?)
+        Self::greet(Emulator::boot(chip, image, file, arguments)?)
     }
 
     pub(crate) fn open(port: &str, baud: u32) -> Result<Self> {

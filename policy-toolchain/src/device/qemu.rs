@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSymbol};
 use tempfile::TempDir;
 
-use super::board::{Board, ICOUNT_SHIFT};
 use super::connection::{Line, RETRY_AFTER};
+use crate::chip::Chip;
 use crate::file::PolicyFile;
 
 pub(super) struct Emulator {
@@ -37,12 +37,12 @@ impl Drop for Process {
 impl Emulator {
     /// `file` is put in the board's flash, unless it is the one that the image embeds.
     pub(super) fn boot(
-        board: &Board,
+        chip: &Chip,
         own: Option<&Path>,
         file: Option<&PolicyFile>,
-        count_instructions: bool,
+        arguments: &[String],
     ) -> Result<Self> {
-        let ours = std::env::current_exe()?.with_file_name("firmware").join(board.core).with_extension("elf");
+        let ours = std::env::current_exe()?.with_file_name("firmware").join(chip.name).with_extension("elf");
         let (path, hint) = match own {
             Some(own) => (std::path::absolute(own)?, ""),
             None => {
@@ -52,11 +52,8 @@ impl Emulator {
         let image = fs::read(&path).with_context(|| format!("cannot read {}{hint}", path.display()))?;
 
         let folder = TempDir::new()?;
-        let mut qemu = board.qemu(&path);
-        qemu.current_dir(&folder).args(["-serial", "unix:uart,server=on,wait=on"]);
-        if count_instructions {
-            qemu.args(["-icount", &format!("shift={ICOUNT_SHIFT},sleep=off")]);
-        }
+        let mut qemu = chip.qemu(&path);
+        qemu.current_dir(&folder).args(["-serial", "unix:uart,server=on,wait=on"]).args(arguments);
         if let Some(file) =
             file.filter(|file| !image.windows(file.bytes().len()).any(|part| part == file.bytes()))
         {
@@ -72,9 +69,9 @@ impl Emulator {
         qemu.stdin(Stdio::null())
             .stdout(File::create(folder.path().join("log"))?)
             .stderr(File::create(folder.path().join("errors"))?);
-        let child = qemu.spawn().with_context(|| {
-            format!("cannot start {}; `cargo xtask firmware` installs it", board.emulator)
-        })?;
+        let child = qemu
+            .spawn()
+            .with_context(|| format!("cannot start {}; `cargo xtask firmware` installs it", chip.emulator))?;
 
         let mut process = Process { child, folder };
         let uart = process.connect()?;

@@ -1,8 +1,10 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::limits::{Bytes, Core, Count};
 use super::one_of;
 use crate::Weights;
+use crate::chip::DEFAULT_CHIP;
 use crate::gate::Budget;
 
 /// The flags that steer the gate.
@@ -24,6 +26,16 @@ pub struct GateFlags {
     /// The most RAM that the loaded policy may take
     #[arg(long, value_name = "BYTES", hide_short_help = true)]
     pub max_ram: Option<Bytes>,
+    /// The core whose time is reported and limited
+    #[arg(long, value_name = "CORE", default_value = DEFAULT_CHIP.name, value_parser = Core::parser(), ignore_case = true, hide_short_help = true)]
+    #[serde(default)]
+    pub chip: Core,
+    /// The most instructions that one action may take on that core, such as 20000 or 20k
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub max_instructions: Option<Count>,
+    /// The most modelled cycles that it may take, with no wait states
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub max_cycles: Option<Count>,
     /// Write the policy even if the gate refuses it
     #[arg(long, hide_short_help = true)]
     pub force: bool,
@@ -34,8 +46,19 @@ impl GateFlags {
     pub fn apply(&self, options: &mut crate::QuantizeOptions) {
         (options.weights, options.max_loss, options.force) = (self.weights, self.max_loss, self.force);
         options.steps = self.gate_steps;
+        options.budget = self.budget();
+    }
+
+    /// Fails on flags that do not go together.
+    pub fn validate(&self) -> Result<()> {
+        self.budget().validate()
+    }
+
+    fn budget(&self) -> Budget {
         let [flash, ram] = [self.max_flash, self.max_ram].map(|limit| limit.map(|Bytes(bytes)| bytes));
-        options.budget = Budget { flash, ram };
+        let [instructions, cycles] =
+            [self.max_instructions, self.max_cycles].map(|limit| limit.map(|Count(count)| count));
+        Budget { flash, ram, chip: self.chip.0, instructions, cycles }
     }
 
     /// What to try after a refusal.
@@ -44,6 +67,8 @@ impl GateFlags {
         let remedies: Vec<_> = [
             wider,
             self.max_flash.map(|_| "a larger --max-flash"),
+            self.max_instructions.map(|_| "a larger --max-instructions"),
+            self.max_cycles.map(|_| "a larger --max-cycles"),
             has_env.then_some("a larger --max-loss"),
             Some("--force"),
         ]
@@ -51,37 +76,5 @@ impl GateFlags {
         .flatten()
         .collect();
         remedies.join(", or ")
-    }
-}
-
-/// A number of bytes, which people write as 16384, 16K or 16 KiB.
-#[derive(Serialize, Deserialize, Clone, Copy, Debug)]
-#[serde(try_from = "serde_json::Value")]
-pub struct Bytes(u64);
-
-impl std::str::FromStr for Bytes {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let text = text.to_lowercase().replace(['_', ' '], "");
-        let number = text.trim_end_matches(char::is_alphabetic);
-        let unit = match &text[number.len()..] {
-            "" | "b" => Some(1 << 0),
-            "k" | "kb" | "kib" => Some(1 << 10),
-            "m" | "mb" | "mib" => Some(1 << 20),
-            _ => None,
-        };
-        let bytes = number.parse::<f64>().ok().zip(unit).map(|(number, unit)| number * f64::from(unit));
-        let bytes = bytes.context("write a size as 16384, 16K or 1M")?;
-        ensure!((1.0..1e15).contains(&bytes), "a size must be at least 1 byte, and finite");
-        Ok(Self(bytes as u64))
-    }
-}
-
-impl TryFrom<serde_json::Value> for Bytes {
-    type Error = anyhow::Error;
-
-    fn try_from(value: serde_json::Value) -> Result<Self> {
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
     }
 }

@@ -3,6 +3,7 @@
 mod env;
 mod gate;
 mod history;
+mod limits;
 mod protocol;
 mod world;
 

@@ -1,28 +1,124 @@
-//! The flash and the RAM that a policy may take.
+//! The memory and the time that a policy may take.
 
 use anyhow::{Result, ensure};
 
+use super::candidates::candidates;
+use crate::chip::{CHIPS, Chip, DEFAULT_CHIP};
+use crate::cost::Cost;
 use crate::file::PolicyFile;
+use crate::graph::{Dense, Layer};
+use crate::quantize::mock_up;
+use crate::{FloatPolicy, QuantizeOptions};
 
-/// In bytes, as `policy inspect` counts them.
-#[derive(Clone, Copy, Default, PartialEq)]
+/// A dense layer costs as much as if its width were rounded up to a multiple of this.
+const WIDTH_STEP: usize = 4;
+
+/// Limits on what `policy inspect` prints.
+#[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub flash: Option<u64>,
     pub ram: Option<u64>,
+    /// The core that the other two are for.
+    pub chip: &'static Chip,
+    pub instructions: Option<u64>,
+    pub cycles: Option<u64>,
 }
 
 impl Budget {
-    pub(crate) fn check(&self, file: &PolicyFile) -> Result<()> {
-        for (needed, allowed, memory, flag) in [
-            (file.bytes().len(), self.flash, "flash", "--max-flash"),
-            (file.ram_bytes(), self.ram, "RAM", "--max-ram"),
+    pub(crate) const NONE: Self =
+        Self { flash: None, ram: None, chip: DEFAULT_CHIP, instructions: None, cycles: None };
+
+    /// Fails on a limit that cannot be checked.
+    pub(crate) fn validate(&self) -> Result<()> {
+        let timed: Vec<_> = CHIPS.iter().filter(|chip| chip.timing.is_some()).map(|chip| chip.name).collect();
+        ensure!(
+            self.cycles.is_none() || self.chip.timing.is_some(),
+            "cycles are modelled only for {}: give --max-instructions for {} in place of --max-cycles",
+            timed.join(", "),
+            self.chip.name
+        );
+        Ok(())
+    }
+
+    pub(super) fn check(&self, file: &PolicyFile) -> Result<()> {
+        let (cost, chip) = (Cost::of(file), self.chip);
+        for (needed, allowed, unit, flag) in [
+            (Some(cost.flash_bytes as u64), self.flash, "bytes of flash".into(), "--max-flash"),
+            (Some(cost.ram_bytes as u64), self.ram, "bytes of RAM".into(), "--max-ram"),
+            (
+                cost.instructions.on(chip),
+                self.instructions,
+                format!("instructions on {}", chip.name),
+                "--max-instructions",
+            ),
+            (cost.cycles.on(chip), self.cycles, format!("modelled cycles on {}", chip.name), "--max-cycles"),
         ] {
-            let allowed = allowed.unwrap_or(u64::MAX);
-            ensure!(
-                needed as u64 <= allowed,
-                "the policy needs {needed} bytes of {memory}, and {flag} allows {allowed}"
-            );
+            if let Some((needed, allowed)) = needed.zip(allowed) {
+                ensure!(needed <= allowed, "the policy needs {needed} {unit}, and {flag} allows {allowed}");
+            }
         }
         Ok(())
+    }
+}
+
+/// Fails if no policy of this shape can fit the budget, whatever its weights come to be.
+pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<()> {
+    let (budget, candidates) = (options.budget, candidates(policy, options.weights));
+    if [budget.flash, budget.ram, budget.instructions, budget.cycles] == [None; 4] {
+        return Ok(());
+    }
+    let narrowest = mock_up(policy, &candidates[0])?;
+    let Err(error) = budget.check(&narrowest) else { return Ok(()) };
+    // Wider weights take more flash, but on some cores a little less time.
+    let [instructions, cycles] =
+        [budget.instructions, budget.cycles].map(|limit| limit.map(|limit| limit + limit / 4));
+    let is_close = Budget { instructions, cycles, ..budget }.check(&narrowest).is_ok();
+    let fits = |widths: &Vec<_>| mock_up(policy, widths).is_ok_and(|file| budget.check(&file).is_ok());
+    if is_close && candidates[1..].iter().any(fits) { Ok(()) } else { Err(error) }
+}
+
+/// The widest layers in the proportions of `hidden` that `fit`, as `--hidden` takes them.
+pub fn widths_that_fit(hidden: &[usize], mut fit: impl FnMut(&[usize]) -> bool) -> Option<String> {
+    let widest = *hidden.iter().max()?;
+    let scaled = |steps: usize| -> Vec<usize> {
+        hidden.iter().map(|&width| width.min((width * steps / widest).max(1) * WIDTH_STEP)).collect()
+    };
+    let (mut fitting, mut too_many) = (0, widest.div_ceil(WIDTH_STEP));
+    while fitting + 1 < too_many {
+        let steps = fitting.midpoint(too_many);
+        if fit(&scaled(steps)) { fitting = steps } else { too_many = steps }
+    }
+    (fitting > 0).then(|| scaled(fitting).iter().map(usize::to_string).collect::<Vec<_>>().join(","))
+}
+
+/// [`widths_that_fit`] for a policy that comes with no settings, if it has only dense layers.
+pub(super) fn dense_widths_that_fit(policy: &FloatPolicy, options: &QuantizeOptions) -> Option<String> {
+    let dense =
+        policy.layers.iter().map(|layer| if let Layer::Dense(dense) = layer { Some(dense) } else { None });
+    let dense: Vec<&Dense> = dense.collect::<Option<_>>()?;
+    let sizes: Vec<usize> = dense.iter().map(|layer| layer.bias.len()).collect();
+    let (outputs, hidden) = sizes.split_last()?;
+    widths_that_fit(hidden, |hidden| {
+        let sizes = [&[policy.spec.observations.len()], hidden, &[*outputs]].concat();
+        let resized = |(layer, &[inputs, outputs]): (&&Dense, &[usize; 2])| {
+            let (weights, bias) = (vec![0.0; inputs * outputs], vec![0.0; outputs]);
+            Layer::Dense(Dense { weights, bias, activation: layer.activation })
+        };
+        let layers = dense.iter().zip(sizes.array_windows()).map(resized).collect();
+        check_budget(&FloatPolicy { layers, ..policy.clone() }, options).is_ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_suggested_widths_keep_their_proportions_and_are_the_widest_that_fit() {
+        let within = |limit| move |hidden: &[usize]| hidden.iter().product::<usize>() <= limit;
+        assert_eq!(widths_that_fit(&[64, 64], within(1700)).unwrap(), "40,40");
+        assert_eq!(widths_that_fit(&[256, 128, 2], within(4096)).unwrap(), "64,32,2");
+        assert_eq!(widths_that_fit(&[64, 64], within(15)), None);
+        assert_eq!(widths_that_fit(&[], within(15)), None);
     }
 }

@@ -1,6 +1,7 @@
-//! The gate: quantize with ever wider weights, until the file is shown to act as the float policy does.
+//! The gate: quantize with wider weights where they help, until the file is shown to act as the float policy does.
 
 mod budget;
+mod candidates;
 mod closed_loop;
 mod open_loop;
 mod options;
@@ -10,23 +11,21 @@ mod states;
 use std::borrow::Cow;
 use std::fmt;
 
-use anyhow::{Result, ensure};
-use policy_runtime::internal::Width;
+use anyhow::{Result, anyhow, ensure};
 
 use crate::FloatPolicy;
 use crate::file::PolicyFile;
-use crate::graph::{Forward, Layer};
-use crate::quantize::{Files, Quantizer, mock_up};
+use crate::graph::Forward;
+use crate::quantize::{Files, Quantizer};
 pub(crate) use budget::Budget;
+pub use budget::{check_budget, widths_that_fit};
+use candidates::candidates;
 use closed_loop::{Outcome, Referee};
 use open_loop::OpenLoop;
 pub use options::{QuantizeOptions, Weights};
 pub use report::Verdict;
 use report::{Attempt, Report};
 use states::States;
-
-/// Past this many layers, and for any picture or memory, trying every mix of widths would take too long.
-const MOST_LAYERS_TO_MIX: usize = 5;
 
 /// A quantized policy, and the gate's findings. It displays as a short report.
 #[derive(Debug)]
@@ -54,8 +53,7 @@ impl Quantized {
 
     #[doc(hidden)]
     pub fn is_no_better_than_random(&self) -> bool {
-        let closed_loop = self.report.attempts.last().and_then(|attempt| attempt.closed_loop.as_ref());
-        closed_loop.is_some_and(|closed_loop| closed_loop.outcome == Outcome::NoBetterThanRandom)
+        self.report.attempts.last().and_then(Attempt::outcome) == Some(Outcome::NoBetterThanRandom)
     }
 
     #[doc(hidden)]
@@ -75,14 +73,15 @@ impl fmt::Display for Quantized {
     }
 }
 
-/// Makes the smallest `.policy` file that acts and performs as `policy` does.
+/// Makes the smallest `.policy` file that acts and performs as `policy` does. If there is none, it makes the
+/// smallest that wider weights would not clearly improve.
 ///
 /// The result depends on the arguments alone: not on the machine, its load or its threads. Fails if
 /// the policy's parts do not fit together, or the environment fails. A refusal is a [`Verdict`].
 pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quantized> {
     policy.validate()?;
     options.validate(policy)?;
-    check_budget(policy, options)?;
+    check_budget(policy, options).map_err(|error| with_advice(error, policy, options))?;
     let forward = Forward::new(Cow::Borrowed(policy))?;
     let States { calibration, held_out } = States::collect(&forward, options)?;
     let quantizer = Quantizer::new(&forward, calibration, options.input_ranges)?;
@@ -90,69 +89,68 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     let mut referee =
         options.env.map(|make| Referee::new(policy, make, options.max_loss, steps)).transpose()?;
 
-    let fits = |(_, files): &(_, Files)| options.budget.check(&files.whole);
-    let mut candidates = candidates(policy, options.weights)
-        .into_iter()
-        .map(|widths| quantizer.quantize(&widths).map(|files| (widths, files)));
-    let (mut candidate, mut attempts) = (candidates.next().expect("there is always one")?, Vec::new());
-    fits(&candidate)?;
-    loop {
-        let (widths, Files { whole: file, network }) = candidate;
-        let open_loop = OpenLoop::measure(&forward, &network, &held_out)?;
-        let mut wider =
-            || candidates.find(|next| next.as_ref().map_or(true, |next| fits(next).is_ok())).transpose();
-        // Actions that differ are worth playing only if nothing wider is left to try.
-        let mut next = if open_loop.passed { None } else { wider()? };
-        let referee = referee.as_mut().filter(|_| next.is_none());
-        let closed_loop = referee.map(|referee| referee.compare(&file)).transpose()?;
-        let (verdict, reason) =
-            judge(open_loop.passed, closed_loop.as_ref().map(|closed_loop| closed_loop.outcome));
+    let mut play = |attempt: &mut Attempt, file: &PolicyFile| -> Result<()> {
+        attempt.closed_loop = referee.as_mut().map(|referee| referee.compare(file)).transpose()?;
+        Ok(())
+    };
+
+    let (mut attempts, mut kept, mut overrun) = (Vec::<Attempt>::new(), None::<(usize, PolicyFile)>, None);
+    for widths in candidates(policy, options.weights) {
+        let Files { whole: file, network } = quantizer.quantize(&widths)?;
+        if let Err(error) = options.budget.check(&file) {
+            overrun.get_or_insert(error);
+            continue;
+        }
+        let mut attempt = Attempt::new(&widths, &file, OpenLoop::measure(&forward, &network, &held_out)?);
+        let helps = kept.as_ref().is_none_or(|(index, _)| attempt.improves_on(&attempts[*index]));
+        // Actions that differ are worth playing only if nothing better turns up.
+        let is_played = helps && attempt.open_loop.passed;
+        if is_played {
+            play(&mut attempt, &file)?;
+        }
+        let is_final = is_played && settles(attempt.outcome(), steps.is_some());
+        if helps {
+            kept = Some((attempts.len(), file));
+        }
+        attempts.push(attempt);
+        if is_final {
+            break;
+        }
+    }
+    let Some((index, file)) = kept else {
+        return Err(overrun.expect("there is always a candidate"));
+    };
+    let mut result = attempts.remove(index);
+    if !result.open_loop.passed {
+        play(&mut result, &file)?;
+    }
+    let (verdict, reason) = judge(result.open_loop.passed, result.outcome());
+    attempts.push(result);
+    let report = Report { verdict, reason, inputs: quantizer.ranges.clone(), attempts };
+    Ok(Quantized { file, report, force: options.force })
+}
+
+/// Adds the widths that would fit to a budget's refusal.
+fn with_advice(error: anyhow::Error, policy: &FloatPolicy, options: &QuantizeOptions) -> anyhow::Error {
+    match budget::dense_widths_that_fit(policy, options) {
+        Some(widths) => anyhow!(
+            "{error}. A network with --hidden {widths} would fit: train one, or make this policy with no limit \
+             and shrink it with `trainer distill`"
+        ),
+        None => error,
+    }
+}
+
+/// Whether wider weights are not worth trying, after matching actions and this outcome of the episodes.
+fn settles(outcome: Option<Outcome>, are_steps_capped: bool) -> bool {
+    match outcome {
+        None | Some(Outcome::Kept) => true,
+        // This is a finding about the float policy, which no weights change.
+        Some(Outcome::NoBetterThanRandom) => true,
         // Where steps are dear, wider weights are not tried on the chance that they settle a doubt.
-        let is_final = verdict == Verdict::Passed || (verdict == Verdict::Inconclusive && steps.is_some());
-        if open_loop.passed && !is_final {
-            next = wider()?;
-        }
-        attempts.push(Attempt::new(&widths, &file, open_loop, closed_loop));
-        let Some(next) = next else {
-            let report = Report { verdict, reason, inputs: quantizer.ranges.clone(), attempts };
-            return Ok(Quantized { file, report, force: options.force });
-        };
-        candidate = next;
+        Some(Outcome::Undecided | Outcome::TooFewEpisodes) => are_steps_capped,
+        Some(Outcome::Lost) => false,
     }
-}
-
-/// Fails if no policy of this shape can fit the budget, whatever its weights come to be.
-pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<()> {
-    if options.budget == Budget::default() {
-        return Ok(());
-    }
-    options.budget.check(&mock_up(policy, &candidates(policy, options.weights)[0])?)
-}
-
-/// The widths to try, from the smallest file to the largest.
-fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
-    let sizes: Vec<usize> =
-        policy.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len()).collect();
-    let layers = sizes.len();
-    let mix = |is_wide: &dyn Fn(usize) -> bool| -> Vec<Width> {
-        (0..layers).map(|layer| if is_wide(layer) { Width::Int16 } else { Width::Int8 }).collect()
-    };
-    let mut candidates = match weights {
-        Weights::Int8 => vec![mix(&|_| false)],
-        Weights::Int16 => vec![mix(&|_| true)],
-        Weights::Auto if layers <= MOST_LAYERS_TO_MIX && policy.picture.is_none() && policy.memory() == 0 => {
-            (0..1 << layers).map(|bits| mix(&|layer| bits >> layer & 1 == 1)).collect()
-        }
-        Weights::Auto => {
-            vec![mix(&|_| false), mix(&|layer| layer == 0 || layer == layers - 1), mix(&|_| true)]
-        }
-    };
-    candidates.sort_by_key(|widths| {
-        let wide = sizes.iter().zip(widths).filter(|(_, width)| **width == Width::Int16);
-        wide.map(|(size, _)| size).sum::<usize>()
-    });
-    candidates.dedup();
-    candidates
 }
 
 fn judge(actions_agree: bool, returns: Option<Outcome>) -> (Verdict, &'static str) {

@@ -15,6 +15,8 @@ const LEAST_AGREEMENT: f64 = 0.99;
 // As shares of an action's range.
 const MOST_USUAL_ERROR: f64 = 0.005;
 const MOST_ERROR: f64 = 0.02;
+/// Wider weights must leave at most this share of an error. Rounding the same weights differently moves it less.
+const CLEARLY_LESS: f64 = 0.8;
 
 #[derive(Serialize, Debug)]
 pub(super) struct OpenLoop {
@@ -34,6 +36,23 @@ pub(super) struct OpenLoop {
 }
 
 impl OpenLoop {
+    /// Each error that was measured, as a share of its limit.
+    fn errors(&self) -> impl Iterator<Item = f64> {
+        let disagreement = self.agreement.map(|agreement| (1.0 - agreement) / (1.0 - LEAST_AGREEMENT));
+        let usual = self.error_p99.map(|error| error / MOST_USUAL_ERROR);
+        [disagreement, usual, self.error_worst.map(|error| error / MOST_ERROR)].into_iter().flatten()
+    }
+
+    /// Whether these actions are clearly closer to the float policy's. If `other` failed, only the errors that
+    /// failed it count.
+    pub(super) fn improves_on(&self, other: &Self) -> bool {
+        if self.passed != other.passed {
+            return self.passed;
+        }
+        let mut errors = self.errors().zip(other.errors());
+        errors.any(|(own, others)| (other.passed || others > 1.0) && own < CLEARLY_LESS * others)
+    }
+
     pub(super) fn measure(forward: &Forward, file: &PolicyFile, states: &[State]) -> Result<Self> {
         let (policy, outputs) = (forward.policy(), forward.policy().spec.actions.len());
         let mut expected = vec![0.0; states.len() * outputs];

@@ -65,7 +65,7 @@ impl<'a> QuantizeOptions<'a> {
             env: None,
             observations: None,
             input_ranges: &[],
-            budget: Budget::default(),
+            budget: Budget::NONE,
         }
     }
 
@@ -74,6 +74,7 @@ impl<'a> QuantizeOptions<'a> {
     }
 
     pub(super) fn validate(&self, policy: &FloatPolicy) -> Result<()> {
+        self.budget.validate()?;
         ensure!(
             self.steps.is_none_or(|steps| steps >= FEWEST_STEPS),
             "`gate_steps` must be at least {FEWEST_STEPS}"

@@ -5,8 +5,9 @@ use std::fmt;
 use policy_runtime::internal::Width;
 use serde::Serialize;
 
-use super::closed_loop::ClosedLoop;
+use super::closed_loop::{ClosedLoop, Outcome};
 use super::open_loop::OpenLoop;
+use crate::cost::Cost;
 use crate::file::PolicyFile;
 use crate::quantize::InputRange;
 use crate::statistics::decimals;
@@ -31,43 +32,45 @@ pub(super) struct Report {
     pub verdict: Verdict,
     pub reason: &'static str,
     pub inputs: Vec<InputRange>,
-    /// From the smallest file. The last is the result.
+    /// Those that were not kept, from the smallest file, and then the result.
     pub attempts: Vec<Attempt>,
 }
 
 #[derive(Serialize, Debug)]
 pub(super) struct Attempt {
     weights: Vec<String>,
-    flash_bytes: usize,
+    #[serde(flatten)]
+    cost: Cost,
     /// As `policy inspect` prints it, which ties the report to its file.
     crc: String,
-    open_loop: OpenLoop,
+    pub open_loop: OpenLoop,
     pub closed_loop: Option<ClosedLoop>,
 }
 
 impl Attempt {
-    pub(super) fn new(
-        widths: &[Width],
-        file: &PolicyFile,
-        open_loop: OpenLoop,
-        closed_loop: Option<ClosedLoop>,
-    ) -> Self {
+    pub(super) fn new(widths: &[Width], file: &PolicyFile, open_loop: OpenLoop) -> Self {
         let weights = widths.iter().map(|width| format!("{width:?}").to_lowercase()).collect();
-        Self {
-            weights,
-            flash_bytes: file.bytes().len(),
-            crc: format!("{:08x}", file.model().crc),
-            open_loop,
-            closed_loop,
-        }
+        let crc = format!("{:08x}", file.model().crc);
+        Self { weights, cost: Cost::of(file), crc, open_loop, closed_loop: None }
+    }
+
+    /// What its episodes showed, if it played any.
+    pub(super) fn outcome(&self) -> Option<Outcome> {
+        self.closed_loop.as_ref().map(|closed_loop| closed_loop.outcome)
+    }
+
+    /// Whether it should take the place of an attempt with a smaller file.
+    pub(super) fn improves_on(&self, smaller: &Self) -> bool {
+        // Lost return is an error too, which the open loop has missed.
+        let may_keep_return = self.open_loop.passed && smaller.outcome() == Some(Outcome::Lost);
+        may_keep_return || self.open_loop.improves_on(&smaller.open_loop)
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Attempt { weights, flash_bytes, open_loop, closed_loop, .. } =
-            self.attempts.last().ok_or(fmt::Error)?;
-        writeln!(f, "weights      {}, in a file of {flash_bytes} bytes", weights.join(" "))?;
+        let Attempt { weights, cost, open_loop, closed_loop, .. } = self.attempts.last().ok_or(fmt::Error)?;
+        writeln!(f, "weights      {}, in a file of {} bytes", weights.join(" "), cost.flash_bytes)?;
         if let Some(agreement) = open_loop.agreement {
             writeln!(f, "open loop    {:.2}% of {} actions agree", 100.0 * agreement, open_loop.actions)?;
         }

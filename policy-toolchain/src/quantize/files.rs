@@ -134,7 +134,7 @@ fn stream(fields: &[Field], scalings: &[InputScaling], frames: usize, padding: &
     Stream { parts, frames, padding: padding.collect() }
 }
 
-/// A file of the size that the policy's will have, with every weight zero.
+/// A file of the size and the speed that the policy's will have, with every weight zero.
 pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFile> {
     let (inputs, scale) = (policy.spec.observations.len(), Scale::new(0, 0));
     let (mut operations, outputs) = (Vec::new(), policy.spec.actions.len());
@@ -170,10 +170,12 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
             .extend((is_last && policy.deviations.is_some()).then(|| Operation::Noise(vec![0.0; outputs])));
         let activation =
             if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation() };
-        // Where the function has no flat ends, only calibration can tell the table's size.
         if let Some(range) = activation.flat_beyond() {
             let mut activations = Activations { steps: vec![range / FULL_SCALE], samples: Vec::new() };
             operations.push(table::apply(activation, width, &mut activations));
+        } else if activation.needs_table() {
+            // Only calibration can tell this table's size, and the shortest takes as long as any.
+            operations.push(Operation::Table(vec![0; 3]));
         }
     }
     let output = ActionScaling { low: 0, high: 0, offset: 0, multiplier: 1, shift: 0, fraction_bits: 0 };

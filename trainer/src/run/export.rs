@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    Agent, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all, write_atomically,
+    Agent, Cost, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all,
+    write_atomically,
 };
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
 use simulator::babyai::{Origin, Role};
@@ -22,6 +23,9 @@ use crate::config::Config;
 pub(super) struct Exported {
     /// Of a pair, it is the sender's unless that passed.
     pub verdict: Verdict,
+    /// Of a pair, it is the receiver's.
+    pub cost: Cost,
+    pub sender_cost: Option<Cost>,
     pub score: Score,
     pub float_mean_return: f64,
     pub teacher_mean_return: Option<f64>,
@@ -49,6 +53,7 @@ impl Exporter<'_> {
         }
         let (mut policy, mut make, mut senders_verdict) = (learned.policy, &*in_floats, Verdict::Passed);
         let with_quantized_sender;
+        let mut sender_cost = None;
         if let Some((dialogue, sender)) = learned.sender {
             let Config { seed, steps: frames, .. } = *self.config;
             let origin = Origin {
@@ -73,6 +78,7 @@ impl Exporter<'_> {
                 &with_receiver,
                 &files[1],
             )?;
+            sender_cost = Some(Cost::of(&file));
             with_quantized_sender =
                 babyai::beside(dialogue, Role::Receiver, Target::Host.hire(Arc::new(file), false));
             make = &with_quantized_sender;
@@ -91,6 +97,8 @@ impl Exporter<'_> {
             } else {
                 senders_verdict
             },
+            cost: Cost::of(&file),
+            sender_cost,
             score: self.score(make, &HostAgent::set_up(file.model(), &file.setup()?))?,
             float_mean_return: self.score(&in_floats, &FloatAgent::new(&policy))?.mean_return,
             teacher_mean_return: teachers_score.transpose()?.map(|score| score.mean_return),

@@ -1,5 +1,6 @@
 //! One run, from its settings to its exported policy.
 
+mod budget;
 mod events;
 mod export;
 mod extras;
@@ -138,7 +139,7 @@ pub(crate) fn train_with_flags(
             .map(|start| session.adopt(&start))
             .transpose()
             .with_context(|| fine_tuning::failure(&config))?;
-        session.check_budget()?;
+        session.check_budget(engine)?;
         extras.check()?;
         run(session, engine, resumed, options, extras)
     })
@@ -249,6 +250,9 @@ fn run(
         mean_length: exported.score.mean_length,
         float_mean_return: exported.float_mean_return,
         gate: exported.verdict,
+        cost: exported.cost,
+        sender_cost: exported.sender_cost,
+        chip: config.gate.chip.0,
         teacher_mean_return: exported.teacher_mean_return,
         trial_returns: trials
             .iter()

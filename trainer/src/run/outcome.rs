@@ -1,7 +1,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use policy_toolchain::internal::decimals;
+use policy_toolchain::internal::{Chip, Cost, decimals};
 use serde::Serialize;
 
 use super::trials;
@@ -36,6 +36,14 @@ pub struct Outcome {
     pub float_mean_return: f64,
     /// What the gate concluded.
     pub gate: policy_toolchain::Verdict,
+    /// What the policy takes of a chip.
+    #[serde(flatten)]
+    pub(crate) cost: Cost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sender_cost: Option<Cost>,
+    /// The core whose time the text gives.
+    #[serde(skip)]
+    pub(crate) chip: &'static Chip,
     /// Of the policy that was distilled, on the same episodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teacher_mean_return: Option<f64>,
@@ -78,8 +86,15 @@ impl fmt::Display for Outcome {
             .try_for_each(|mean| writeln!(f, "teacher      {mean:.digits$} on the same episodes"))?;
         if let Some((sender, rate)) = self.sender.as_ref().zip(self.success_rate) {
             writeln!(f, "success      {:.1}%, in {:.1} steps an episode", 100.0 * rate, self.mean_length)?;
-            return write!(f, "sender       {}\nreceiver     {}", sender.display(), self.policy.display());
+            writeln!(f, "sender       {}", sender.display())?;
+            self.sender_cost.iter().try_for_each(|cost| f.write_str(&cost.lines([self.chip])))?;
+            return write!(
+                f,
+                "receiver     {}\n{}",
+                self.policy.display(),
+                self.cost.lines([self.chip]).trim_end()
+            );
         }
-        write!(f, "policy       {}", self.policy.display())
+        write!(f, "{}policy       {}", self.cost.lines([self.chip]), self.policy.display())
     }
 }

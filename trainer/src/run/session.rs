@@ -3,20 +3,18 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::QuantizeOptions;
-use policy_toolchain::internal::{FloatAgent, Score, check_budget};
+use policy_toolchain::internal::{FloatAgent, Score};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::babyai::Role;
 
-use super::Interrupt;
 use super::folder::Folder;
 use super::ground::{Ground, Learned};
 use super::log::{self, Lengths, Log};
 use super::progress::Progress;
 use super::selection::{Selection, merit};
 use super::trials::Test;
+use super::{Interrupt, budget};
 use crate::algorithms::grader::Grader;
 use crate::algorithms::{self, Algorithm};
 use crate::checkpoint::Checkpoint;
@@ -78,20 +76,15 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub(super) fn check_budget(&self) -> Result<()> {
-        let mut options = QuantizeOptions::with_observations(&[]);
-        self.config.gate.apply(&mut options);
-        let hidden = &self.config.learning.hidden;
-        let Learned { policy, sender } = self.learned()?;
-        let Some((_, sender)) = sender else {
-            let failure =
-                || format!("`hidden` = {hidden:?} does not fit the chip: narrow it, or keep less history");
-            return check_budget(&policy, &options).with_context(failure);
-        };
-        Role::BOTH.iter().zip([policy, sender]).try_for_each(|(role, policy)| {
-            check_budget(&policy, &options)
-                .with_context(|| format!("the {role} does not fit the chip with `hidden` = {hidden:?}"))
-        })
+    /// Fails if the networks cannot fit the chip, and names widths that would.
+    pub(super) fn check_budget(&self, engine: Engine) -> Result<()> {
+        self.config.gate.validate()?;
+        let Err(error) = budget::check(self.config, &self.learned()?) else { return Ok(()) };
+        Err(budget::with_advice(error, self.config, |narrower| {
+            let algorithm =
+                algorithms::start(narrower, self.episodes.spec(), engine, Pcg64::seed_from_u64(0))?;
+            self.ground.learned(algorithm.as_ref(), narrower)
+        }))
     }
 
     pub(super) fn learned(&self) -> Result<Learned> {

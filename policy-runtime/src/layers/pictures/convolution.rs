@@ -6,7 +6,7 @@
 use super::are_apart;
 use crate::fixed::{Number, Quad, values};
 use crate::format::{Layer, span};
-use crate::kernels::{self, Pass};
+use crate::kernels::convolution::{self as kernel, Pass};
 use crate::layers::dense::Row;
 use crate::layers::{Frame, Kind, Sizes, Width, name};
 use crate::sweep::{Run, Sweep};
@@ -44,7 +44,7 @@ pub(crate) struct Filters<'a> {
     /// The channels written.
     pub count: usize,
     /// Its start and its length.
-    workspace: [u32; 2],
+    pub workspace: [u32; 2],
     blocks: &'a [u32],
 }
 
@@ -81,6 +81,20 @@ impl<'a> Filters<'a> {
         rest.is_empty().then_some(())
     }
 
+    /// What the kernel needs for one pair of runs.
+    #[inline(always)]
+    pub(crate) fn pass(&self, runs: [Run; 2], blocks: &'a [u32]) -> Pass<'a> {
+        Pass {
+            width: self.width,
+            blocks,
+            runs,
+            channels: self.sweep.channels as usize,
+            filters: self.count,
+            output_width: self.sweep.columns.output.into(),
+            relu: self.layer.option != 0,
+        }
+    }
+
     fn fit(&self, sizes: &Sizes) -> bool {
         let (layer, [start, length]) = (self.layer, self.workspace);
         let is_safe = |_, blocks, block_words| {
@@ -109,16 +123,7 @@ fn convolve(
         [quads([layer.source, layer.inputs]), quads([layer.target, layer.outputs]), quads(filters.workspace)];
     let [input, output, workspace] = scratch.get_disjoint_mut(spans).ok()?;
     filters.passes(|runs, blocks, _| {
-        let pass = Pass {
-            width,
-            blocks,
-            runs,
-            channels: filters.sweep.channels as usize,
-            filters: filters.count,
-            output_width: filters.sweep.columns.output.into(),
-            relu: layer.option != 0,
-        };
-        kernels::convolve(&pass, values(input), output, workspace)
+        kernel::convolve(&filters.pass(runs, blocks), values(input), output, workspace)
     })?;
     // Kernels may use it in any way, and the self-test sees all of the scratch.
     workspace.fill(Quad::default());

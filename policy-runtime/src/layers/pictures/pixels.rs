@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use super::are_apart;
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records, span};
+use crate::layers::frames::{drop_oldest, repeat_newest};
 use crate::layers::{Frame, Kind, Sizes, inside, name};
 
 /// The shape of a picture, and how its values become activations. Zero stays zero, as padding is.
@@ -103,9 +104,8 @@ fn read<N: Number>(
     if depth == channels {
         return Some(scale_all(format, observed, picture));
     }
-    // What this moves from one pixel into the one before is then overwritten.
-    if depth > newest {
-        move_down(picture, newest);
+    if depth > newest && !is_first {
+        for_each_pixel(picture, depth, |pixel| drop_oldest(pixel, newest));
     }
     let (mut saturated, mut place) = (0, depth - newest);
     while let Some(plane) = observed.split_off(..pixels * channels) {
@@ -114,8 +114,8 @@ fn read<N: Number>(
             place += 1;
         }
     }
-    if is_first {
-        repeat_newest(picture, depth, newest)?;
+    if depth > newest && is_first {
+        for_each_pixel(picture, depth, |pixel| repeat_newest(pixel, newest));
     }
     Some(saturated)
 }
@@ -147,19 +147,9 @@ fn scale<N: Number>(
     Some(saturated)
 }
 
-/// `copy_within` would link `memmove`, which takes more flash than all of this layer.
-fn move_down(values: &mut [i16], distance: usize) {
-    let cells = Cell::from_mut(values).as_slice_of_cells();
-    for (earlier, later) in cells.iter().zip(cells.get(distance..).unwrap_or_default()) {
-        earlier.set(later.get());
-    }
-}
-
-fn repeat_newest(mut picture: &mut [i16], depth: usize, newest: usize) -> Option<()> {
+#[inline(never)]
+fn for_each_pixel(mut picture: &mut [i16], depth: usize, change: impl Fn(&[Cell<i16>])) {
     while let Some(pixel) = picture.split_off_mut(..depth) {
-        for index in (0..depth - newest).rev() {
-            *pixel.get_mut(index)? = *pixel.get(index + newest)?;
-        }
+        change(Cell::from_mut(pixel).as_slice_of_cells());
     }
-    Some(())
 }

@@ -90,16 +90,19 @@ impl Kind for AveragePool {
 #[inline(never)]
 fn average(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
     let (taps, channels) =
-        (i32::from(sweep.rows.kernel) * i32::from(sweep.columns.kernel), sweep.channels as usize);
+        (u32::from(sweep.rows.kernel) * u32::from(sweep.columns.kernel), sweep.channels as usize);
     pool(layer, sweep, scratch, |input, Window { start, lines, pitch, pixels }, output, target| {
         for channel in 0..channels {
-            let mut sum = taps / 2;
+            // The offset keeps the sum positive and the quotient of one size, so a software division takes a steady time.
+            let mut sum = taps / 2 + (taps << 15);
             for line in 0..lines {
                 for pixel in 0..pixels {
-                    sum += i32::from(*values(input).get(start + line * pitch + pixel * channels + channel)?);
+                    let value = *values(input).get(start + line * pitch + pixel * channels + channel)?;
+                    sum = sum.wrapping_add_signed(value.into());
                 }
             }
-            *values_mut(output).get_mut(target + channel)? = sum.checked_div_euclid(taps)? as i16;
+            *values_mut(output).get_mut(target + channel)? =
+                (sum.checked_div(taps)? as i32 - (1 << 15)) as i16;
         }
         Some(())
     })

@@ -13,7 +13,7 @@ use simulator::internal::Setup;
 pub struct Arguments {
     /// The .policy file
     file: PathBuf,
-    #[arg(long, value_name = "TARGET", help = crate::TARGET_HELP)]
+    #[arg(long, value_name = "TARGET", help = Target::help())]
     on: Target,
 }
 
@@ -45,7 +45,7 @@ fn on_device(file: &PolicyFile, target: &Target) -> Result<Cost> {
         _ if device.status.counts_cycles => "cycles",
         _ => "ticks",
     };
-    let count = |ticks| if let Target::Qemu(board, _) = target { board.instructions(ticks) } else { ticks };
+    let count = |ticks| if let Target::Qemu(chip, _) = target { chip.instructions(ticks) } else { ticks };
     let counts = (0..file.model().test_vectors().count())
         .map(|vector| device.ticks(vector).map(|[fixed, float]| (count(fixed), count(float))));
     let (fixed, float) = counts.collect::<Result<_>>()?;

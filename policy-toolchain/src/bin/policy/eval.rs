@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Episode i uses seed S+i
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
-    #[arg(long, value_name = "TARGET", default_value = "host", help = crate::TARGET_HELP)]
+    #[arg(long, value_name = "TARGET", default_value = "host", help = Target::help())]
     on: Target,
     /// With --on qemu:CORE, run this image of your own, which holds the policy and answers the link
     #[arg(long, value_name = "ELF")]

@@ -2,7 +2,9 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use policy_toolchain::internal::{EnvFlags, GateFlags, Recording, States, read_ranges, write_atomically};
+use policy_toolchain::internal::{
+    Chip, Cost, EnvFlags, GateFlags, Recording, States, read_ranges, write_atomically,
+};
 use policy_toolchain::{QuantizeOptions, Verdict, quantize};
 use serde::Serialize;
 use simulator::internal::{EnvFactory, Task};
@@ -41,13 +43,17 @@ pub struct Arguments {
 #[derive(Serialize)]
 pub struct Imported {
     policy: PathBuf,
-    flash_bytes: usize,
+    #[serde(flatten)]
+    cost: Cost,
+    #[serde(skip)]
+    chip: &'static Chip,
     gate: Verdict,
     report: serde_json::Value,
 }
 
 pub fn run(arguments: Arguments) -> Result<Imported> {
     let Arguments { file, out, env, calibration, input_range, source, .. } = &arguments;
+    arguments.gate.validate()?;
     let inputs = [calibration, input_range, &source.normalize].into_iter().flatten().chain([file]);
     crate::output::check_is_no_input(out, inputs.map(PathBuf::as_path))?;
     let failure = || format!("cannot import {}", file.display());
@@ -84,14 +90,21 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     }
     let refusal =
         || format!("{} was not written (try {})", out.display(), arguments.gate.remedies(env.is_some()));
-    let bytes = quantized.file().with_context(refusal)?;
-    write_atomically(out, bytes)?;
+    let written = quantized.policy_file().with_context(refusal)?;
+    write_atomically(out, written.bytes())?;
     let report = serde_json::from_str(&quantized.report_json())?;
-    Ok(Imported { policy: out.clone(), flash_bytes: bytes.len(), gate: quantized.verdict(), report })
+    Ok(Imported {
+        policy: out.clone(),
+        cost: Cost::of(written),
+        chip: arguments.gate.chip.0,
+        gate: quantized.verdict(),
+        report,
+    })
 }
 
 impl fmt::Display for Imported {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.cost.lines([self.chip]))?;
         writeln!(f, "policy       {}", self.policy.display())
     }
 }

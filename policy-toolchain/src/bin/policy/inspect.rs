@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use policy_runtime::internal::{Field, VERSION};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::internal::{CHIPS, Cost, PolicyFile};
 use serde::Serialize;
 
 const LONGEST_LIST: usize = 512;
@@ -22,9 +22,8 @@ pub struct Contents {
     period_seconds: f64,
     fingerprint: String,
     crc: String,
-    flash_bytes: usize,
-    /// A loaded `Policy` on a 32-bit chip, without the stack.
-    ram_bytes: usize,
+    #[serde(flatten)]
+    cost: Cost,
     inputs: usize,
     outputs: usize,
     scratch_bytes: usize,
@@ -81,8 +80,7 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
         period_seconds: model.interface.period().as_secs_f64(),
         fingerprint: format!("{:08x}", model.interface.fingerprint()),
         crc: format!("{:08x}", model.crc),
-        flash_bytes: file.bytes().len(),
-        ram_bytes: file.ram_bytes(),
+        cost: Cost::of(&file),
         inputs: model.inputs(),
         outputs: model.outputs(),
         scratch_bytes: file.scratch_bytes(),
@@ -105,7 +103,7 @@ impl fmt::Display for Contents {
         writeln!(f, "fingerprint  {}", self.fingerprint)?;
         writeln!(f, "crc          {}", self.crc)?;
         writeln!(f, "format       version {}", self.format_version)?;
-        writeln!(f, "memory       {} bytes of flash, {} of RAM", self.flash_bytes, self.ram_bytes)?;
+        f.write_str(&self.cost.lines(CHIPS))?;
         writeln!(f, "declare as   Policy<{}, {}, {}>", self.inputs, self.outputs, self.scratch_bytes)?;
         if let Some([planes, height, width, channels]) = self.picture {
             writeln!(

@@ -18,8 +18,6 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use policy_toolchain::internal::{Server, print_result};
 
-const TARGET_HELP: &str = "host, tract, qemu:cortex-m0, qemu:cortex-m3, qemu:cortex-m4, qemu:cortex-m7, qemu:riscv32 or serial:PORT[@BAUD]";
-
 /// Makes and inspects .policy files, and runs them on the host or on a chip
 #[derive(Parser)]
 #[command(name = "policy", version)]

@@ -15,7 +15,7 @@ pub struct Arguments {
     /// One observation for each row, with the columns in order or named by a header
     #[arg(long, value_name = "CSV")]
     input: PathBuf,
-    #[arg(long, value_name = "TARGET", default_value = "host", help = crate::TARGET_HELP)]
+    #[arg(long, value_name = "TARGET", default_value = "host", help = Target::help())]
     on: Target,
 }
 

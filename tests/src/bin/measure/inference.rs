@@ -1,41 +1,68 @@
 use std::hint::black_box;
 
 use end_to_end::chip::{self, Footprint};
+use end_to_end::cost::load;
 use end_to_end::{Workshop, pictures, python, repository};
 use policy_runtime::{Policy, include_policy};
-use policy_toolchain::Weights;
-use policy_toolchain::internal::{BOARDS, OnnxModel, nanoseconds_per_call};
+use policy_toolchain::internal::{CHIPS, Cost, OnnxModel, nanoseconds_per_call};
+use policy_toolchain::{Activation, Weights};
+use serde_json::Value;
+
+const WIDTHS: [Weights; 2] = [Weights::Int8, Weights::Int16];
+/// What an emulated board has room for.
+const LARGEST_FILE: usize = 3 << 20;
+
+fn bench(file: &[u8], core: &str) -> Value {
+    let workshop = Workshop::default();
+    workshop.write("net.policy", file);
+    workshop.json(&format!("policy bench net.policy --on qemu:{core}"))
+}
+
+fn count(file: &[u8], core: &str) -> f64 {
+    bench(file, core)["instructions"].as_f64().unwrap()
+}
 
 pub fn instructions() {
     println!("| Network | Core | Mean | Worst | int16 weights | Through `f32` |\n|---|---|---|---|---|---|");
-    for widths in [[8, 64, 64, 4], [24, 256, 256, 4]] {
-        let workshop = Workshop::default();
-        chip::write_network(&workshop, "narrow.policy", widths, Weights::Int8);
-        chip::write_network(&workshop, "wide.policy", widths, Weights::Int16);
+    for widths in chip::NETWORKS {
+        let [narrow, wide] = WIDTHS.map(|weights| chip::network(widths, Activation::Relu, weights));
         let network = widths.map(|width| width.to_string()).join("-");
-        for core in BOARDS.iter().map(|board| board.core) {
-            let [narrow, wide] = ["narrow", "wide"]
-                .map(|file| workshop.json(&format!("policy bench {file}.policy --on qemu:{core}")));
+        for core in CHIPS.iter().map(|chip| chip.name) {
+            let cost = bench(&narrow, core);
             let [mean, worst, float] =
-                ["instructions", "max_instructions", "f32_instructions"].map(|key| &narrow[key]);
-            println!("| {network} | {core} | {mean} | {worst} | {} | {float} |", wide["instructions"]);
+                ["instructions", "max_instructions", "f32_instructions"].map(|key| &cost[key]);
+            println!("| {network} | {core} | {mean} | {worst} | {} | {float} |", count(&wide, core));
         }
     }
+
+    println!(
+        "\n| 8-64-64-4 on the Cortex-M4 | int8 | Times ReLU's | int16 | Times ReLU's |\n|---|---|---|---|---|"
+    );
+    let on_m4 =
+        |activation, weights| count(&chip::network(chip::NETWORKS[0], activation, weights), "cortex-m4");
+    for (name, activation) in [("tanh", Activation::Tanh), ("ELU", Activation::Elu(1.0))] {
+        let cells = WIDTHS.map(|weights| {
+            let own = on_m4(activation, weights);
+            format!("{own} | {:.2}", own / on_m4(Activation::Relu, weights))
+        });
+        println!("| {name} | {} |", cells.join(" | "));
+    }
+    println!();
+    crate::cost::against_floats();
 }
 
 pub fn convolutions() {
-    let cores = ["cortex-m3", "cortex-m4", "cortex-m7", "riscv32"];
-    println!("| Network | Products | Flash | RAM | {} |\n{}|", cores.join(" | "), "|---".repeat(8));
+    let cores = ["cortex-m3", "cortex-m4", "cortex-m55", "riscv32"];
+    let columns = cores.join(" | ");
+    println!("| Network | Products | Flash | RAM | {columns} | int16 on the M4 |\n{}|", "|---".repeat(9));
     for (network, sketch) in chip::convolutional_networks() {
-        let (workshop, products) = (Workshop::default(), sketch.products);
-        workshop.write("net.policy", pictures::file(&sketch.policy(), Weights::Int8));
-        let contents = workshop.json("policy inspect net.policy");
-        let ratios = cores.map(|core| {
-            let cost = workshop.json(&format!("policy bench net.policy --on qemu:{core}"));
-            format!("{:.2}", cost["instructions"].as_f64().unwrap() / products as f64)
-        });
-        let [flash, ram] = ["flash_bytes", "ram_bytes"].map(|key| &contents[key]);
-        println!("| {network} | {products} | {flash} | {ram} | {} |", ratios.join(" | "));
+        let (products, policy) = (sketch.products, sketch.policy());
+        let [narrow, wide] = WIDTHS.map(|weights| pictures::file(&policy, weights));
+        let Cost { flash_bytes, ram_bytes, .. } = Cost::of(&load(&narrow));
+        let ratio = |file, core| format!("{:.2}", count(file, core) / products as f64);
+        let ratios = cores.map(|core| ratio(&narrow, core)).join(" | ");
+        let wide = if wide.len() <= LARGEST_FILE { ratio(&wide, "cortex-m4") } else { String::new() };
+        println!("| {network} | {products} | {flash_bytes} | {ram_bytes} | {ratios} | {wide} |");
     }
 }
 

@@ -4,10 +4,12 @@ mod arithmetic;
 mod babyai;
 mod bridge;
 mod chemistry;
+mod cost;
 mod inference;
 mod overcooked;
 mod peers;
 mod pong;
+mod prices;
 mod scores;
 mod training;
 
@@ -15,6 +17,9 @@ fn main() {
     match std::env::args().nth(1).unwrap_or_default().as_str() {
         "act" => inference::instructions(),
         "convolutions" => inference::convolutions(),
+        "cycles" => cost::cycles(),
+        "prediction" => cost::predictions(),
+        "prices" => prices::fit(),
         "footprint" => inference::footprint(),
         "host" => inference::host(),
         "lander" => training::lander(),

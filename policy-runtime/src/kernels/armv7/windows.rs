@@ -1,10 +1,10 @@
-//! Windows of pictures on the Cortex-M3, M4 and M7.
+//! Copies a window of a picture, or finds its greatest values.
 
 use core::arch::naked_asm;
 
-use super::windows::Lines;
-#[cfg(kernel = "armv7em")]
+#[cfg(dsp)]
 use crate::fixed::Quad;
+use crate::kernels::windows::Lines;
 
 /// Copies two values at a time. These cores load and store a word at any address, though not several at once.
 ///
@@ -12,7 +12,7 @@ use crate::fixed::Quad;
 ///
 /// There must be a line, and both pointers must be valid up to the end of the last.
 #[unsafe(naked)]
-pub(super) unsafe extern "aapcs" fn copy(source: *const i16, target: *mut i16, lines: &Lines) {
+pub(in crate::kernels) unsafe extern "aapcs" fn copy(source: *const i16, target: *mut i16, lines: &Lines) {
     naked_asm!(
         "push {{r4-r7, lr}}",
         // The count, the length and the two pitches, which become the gaps between lines.
@@ -49,9 +49,9 @@ pub(super) unsafe extern "aapcs" fn copy(source: *const i16, target: *mut i16, l
 }
 
 /// The greatest of each value in a window of `lines` by `pixels`, whose pixels are as long as `output`.
-#[cfg(kernel = "armv7em")]
+#[cfg(dsp)]
 #[inline(always)]
-pub(super) fn greatest(
+pub(in crate::kernels) fn greatest(
     input: &[Quad],
     [lines, pitch, pixels]: [usize; 3],
     output: &mut [Quad],
@@ -71,10 +71,11 @@ pub(super) fn greatest(
 ///
 /// `shape` holds the bytes in a pixel, the lines, the pixels in a line, and the bytes from the end of a line to
 /// the next. The first three must not be zero, and the pointers must be valid for them.
-#[cfg(kernel = "armv7em")]
+#[cfg(dsp)]
 #[unsafe(naked)]
 unsafe extern "aapcs" fn greatest_quads(input: *const Quad, output: *mut Quad, shape: &[usize; 4]) {
     naked_asm!(
+        env!("CPU_DIRECTIVE"),
         "push {{r4-r11, lr}}",
         "ldm r2, {{r2-r5}}",
         "add lr, r1, r2",

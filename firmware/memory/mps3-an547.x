@@ -1,0 +1,8 @@
+/* The board module keeps its update slots in the 2M from 0x31100000. */
+MEMORY
+{
+  FLASH   : ORIGIN = 0x00000000, LENGTH = 512K
+  POLICY  : ORIGIN = 0x28000000, LENGTH = 3M
+  RAM     : ORIGIN = 0x30000000, LENGTH = 128K
+  SCRATCH : ORIGIN = 0x31000000, LENGTH = 770K
+}

@@ -1,0 +1,257 @@
+//! Counts how often one `act` runs each piece of the runtime's code, from its layers alone.
+//!
+//! A piece takes a nearly fixed number of instructions on a core, so the toolchain has only to price them. A loop
+//! that some core unrolls is counted in whole turns and a tail, which suits every core whose turn divides that one.
+
+use alloc::collections::BTreeMap;
+
+use crate::LayerKind;
+use crate::format::{Layer, records};
+use crate::kernels::convolution::Pass;
+use crate::layers::pictures::convolution::{Convolution, Filters};
+use crate::layers::pictures::pixels::{PixelFormat, Pixels};
+use crate::layers::pictures::{add::Add, copy::Copy, modulate::Modulate, pool};
+use crate::layers::recurrent::{Gru, Lstm};
+use crate::layers::{Kind, Width, argmax, dense, history, input, one_hot, output, recall, table};
+use crate::model::Model;
+use crate::sweep::Sweep;
+
+/// The most tiles in one turn of a dense kernel's loop.
+const TURN_TILES: usize = 8;
+
+/// A piece of the runtime's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    /// Entering and leaving `act`.
+    Act,
+    /// Choosing a layer of this kind, and setting it up.
+    Layer(LayerKind),
+    /// The work of such a layer on one value, or one unit.
+    Value(LayerKind),
+    /// Its work on one pixel, beside that on the pixel's values.
+    Pixel(LayerKind),
+    /// Scaling an action in 64 bits, as its shift is short.
+    LongAction,
+    /// Four values through a table.
+    TableQuad,
+    /// Moving one value of a history to an older frame.
+    Aged,
+    /// Starting on one channel of a picture that has planes or a history.
+    WovenChannel,
+    /// One value of such a picture.
+    WovenValue,
+    /// Moving one of those to an older frame.
+    WovenAged,
+    /// Loading four rows' biases, and scaling and storing their sums.
+    Block(Width),
+    /// What a block with no ReLU takes beside that.
+    LinearBlock(Width),
+    /// A whole turn of a block's loop over its tiles.
+    Turn(Width),
+    /// This many tiles that make no whole turn.
+    Tail(Width, usize),
+    /// What the last of an odd number of 8-bit blocks takes on a core that runs them in pairs.
+    LoneBlock,
+    /// The same for each of its tiles.
+    LoneTile,
+    /// One phase of a convolution, and whether that is transposed.
+    Pass(bool),
+    /// A group of columns whose windows the edges cut alike.
+    Columns,
+    /// One row of such a group.
+    Stretch,
+    /// Starting to clear the workspace.
+    Clear,
+    /// Clearing one quad of it.
+    ClearedQuad,
+    /// Calling a dense kernel for a window.
+    Window(Width),
+    /// Checking that the windows of a stretch lie within the picture.
+    Bounds,
+    /// Starting to copy some lines.
+    Gather,
+    /// Starting to copy the outputs of a pixel that makes no whole quads.
+    Scatter,
+    /// Starting on a line, with the values that make no whole quad.
+    Line(usize),
+    /// Sixteen values of a line.
+    LineTurn,
+    /// Four more.
+    LineQuad,
+    /// One of a pooling's nested loops.
+    Pooled(Pooling, Loop),
+}
+
+/// The pooling kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pooling {
+    Max,
+    /// Of channels that make whole quads.
+    MaxOfQuads,
+    Average,
+}
+
+/// A turn of a pooling's loop over these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loop {
+    Row,
+    Window,
+    Line,
+    Tap,
+    Channel,
+    ChannelLine,
+    ChannelTap,
+}
+
+/// How often each piece runs.
+#[derive(Default)]
+pub struct Work(pub BTreeMap<Step, u64>);
+
+impl Work {
+    /// That of a fixed-point `act` with no mask and no sampling.
+    pub fn of(model: &Model) -> Self {
+        let mut work = Self::default();
+        work.add(Step::Act, 1);
+        for layer in model.layers {
+            let counted = layer.parameters(model.parameters).and_then(|own| work.layer(layer, own));
+            counted.expect("the loader has checked the layer");
+        }
+        work
+    }
+
+    fn add(&mut self, step: Step, times: usize) {
+        if times > 0 {
+            *self.0.entry(step).or_default() += times as u64;
+        }
+    }
+
+    fn layer(&mut self, layer: &Layer, parameters: &[u32]) -> Option<()> {
+        let (kind, inputs, outputs) = (layer.kind(), layer.inputs as usize, layer.outputs as usize);
+        self.add(Step::Layer(kind), 1);
+        let filters = |width, is_transposed| Filters::new(layer, parameters, width, is_transposed);
+        let relu = layer.option != 0;
+        match layer.kind {
+            input::Input::NAME | recall::Recall::NAME | argmax::Argmax::NAME => {
+                self.add(Step::Value(kind), inputs)
+            }
+            one_hot::OneHot::NAME | Gru::NAME | Lstm::NAME | Copy::NAME => {
+                self.add(Step::Value(kind), outputs);
+            }
+            output::Output::NAME => {
+                let scalings: &[output::ActionScaling] = records(parameters)?;
+                let long = scalings.iter().filter(|scaling| scaling.shift < 16).count();
+                self.add(Step::LongAction, long);
+                self.add(Step::Value(kind), outputs - long);
+            }
+            history::History::NAME => {
+                self.add(Step::Value(kind), inputs);
+                self.add(Step::Aged, outputs - inputs);
+            }
+            table::Table::NAME => {
+                self.add(Step::TableQuad, inputs / 4);
+                self.add(Step::Value(kind), inputs % 4);
+            }
+            dense::Dense8::NAME => self.dense(Width::Int8, [inputs / 4, outputs / 4], relu, 1),
+            dense::Dense16::NAME => self.dense(Width::Int16, [inputs / 4, outputs / 4], relu, 1),
+            Add::NAME | Modulate::NAME => {
+                let channels = if layer.kind == Add::NAME { parameters.len() } else { inputs / 2 };
+                self.add(Step::Pixel(kind), outputs / channels);
+                self.add(Step::Value(kind), outputs);
+            }
+            Pixels::NAME => self.pixels(layer, records(parameters)?.first()?),
+            Convolution::<false, false>::NAME => self.convolution(&filters(Width::Int8, false)?, false)?,
+            Convolution::<false, true>::NAME => self.convolution(&filters(Width::Int8, true)?, true)?,
+            Convolution::<true, false>::NAME => self.convolution(&filters(Width::Int16, false)?, false)?,
+            Convolution::<true, true>::NAME => self.convolution(&filters(Width::Int16, true)?, true)?,
+            pool::MaxPool::NAME => {
+                let (sweep, _) = Sweep::split(parameters)?;
+                self.pooling(if sweep.channels % 4 == 0 { Pooling::MaxOfQuads } else { Pooling::Max }, sweep);
+            }
+            pool::AveragePool::NAME => self.pooling(Pooling::Average, Sweep::split(parameters)?.0),
+            // Noise is added only when the caller samples.
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn dense(&mut self, width: Width, [tiles, blocks]: [usize; 2], relu: bool, calls: usize) {
+        self.add(Step::Block(width), calls * blocks);
+        self.add(Step::LinearBlock(width), if relu { 0 } else { calls * blocks });
+        self.add(Step::Turn(width), calls * blocks * (tiles / TURN_TILES));
+        self.add(Step::Tail(width, tiles % TURN_TILES), calls * blocks * usize::from(tiles % TURN_TILES > 0));
+        if width == Width::Int8 {
+            self.add(Step::LoneBlock, calls * (blocks % 2));
+            self.add(Step::LoneTile, calls * (blocks % 2) * tiles);
+        }
+    }
+
+    fn pixels(&mut self, layer: &Layer, format: &PixelFormat) {
+        let (kind, inputs, outputs) = (layer.kind(), layer.inputs as usize, layer.outputs as usize);
+        if format.planes == 1 && inputs == outputs {
+            return self.add(Step::Value(kind), inputs);
+        }
+        self.add(Step::WovenChannel, (format.planes * format.channels) as usize);
+        self.add(Step::WovenValue, inputs);
+        self.add(
+            Step::Pixel(kind),
+            if outputs > inputs { (format.height * format.width) as usize } else { 0 },
+        );
+        self.add(Step::WovenAged, outputs - inputs);
+    }
+
+    fn convolution(&mut self, filters: &Filters, is_transposed: bool) -> Option<()> {
+        self.add(Step::ClearedQuad, filters.workspace[1] as usize / 4);
+        filters.passes(|runs, blocks, _| {
+            self.add(Step::Pass(is_transposed), 1);
+            self.pass(&filters.pass(runs, blocks))
+        })
+    }
+
+    fn pass(&mut self, pass: &Pass) -> Option<()> {
+        let windows = pass.runs[0].count * pass.runs[1].count;
+        self.add(Step::Window(pass.width), windows);
+        self.dense(pass.width, [pass.patch_quads(), pass.filters.div_ceil(4)], pass.relu, windows);
+        if !pass.filters.is_multiple_of(4) {
+            self.add(Step::Scatter, windows);
+            self.lines(windows, pass.filters);
+        }
+        pass.stretches(|stretch| {
+            self.add(Step::Columns, stretch.is_topmost.into());
+            self.add(Step::Stretch, 1);
+            if stretch.needs_clearing {
+                self.add(Step::Clear, 1);
+                self.add(Step::ClearedQuad, pass.patch_quads());
+            }
+            if !stretch.lines.is_empty() {
+                self.add(Step::Bounds, 1);
+                self.add(Step::Gather, stretch.windows);
+                self.lines(stretch.windows * stretch.lines.count, stretch.lines.length);
+            }
+            Some(())
+        })
+    }
+
+    fn lines(&mut self, count: usize, length: usize) {
+        self.add(Step::Line(length % 4), count);
+        self.add(Step::LineTurn, count * (length / 16));
+        self.add(Step::LineQuad, count * (length % 16 / 4));
+    }
+
+    fn pooling(&mut self, pooling: Pooling, sweep: &Sweep) {
+        let [rows, columns] = [sweep.rows.run(), sweep.columns.run()];
+        let [lines, pixels] =
+            [rows, columns].map(|run| (0..run.count).map(|at| run.clip(at).0.len()).sum::<usize>());
+        let (windows, channels) = (rows.count * columns.count, sweep.channels as usize);
+        for (turn, times) in [
+            (Loop::Row, rows.count),
+            (Loop::Window, windows),
+            (Loop::Line, lines * columns.count),
+            (Loop::Tap, lines * pixels),
+            (Loop::Channel, windows * channels),
+            (Loop::ChannelLine, lines * columns.count * channels),
+            (Loop::ChannelTap, lines * pixels * channels),
+        ] {
+            self.add(Step::Pooled(pooling, turn), times);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The shape of MLPerf Tiny's anomaly detector, for which real chips have audited records.
+
+use policy_runtime::internal::{Step, Work};
+use policy_toolchain::internal::{Chip, Cost, PolicyFile};
+use policy_toolchain::{Activation, Head, Weights};
+use simulator::Field;
+
+use crate::networks;
+
+const WIDTHS: [usize; 11] = [640, 128, 128, 128, 128, 8, 128, 128, 128, 128, 640];
+
+/// A ReLU network of that shape, with a continuous action for each output.
+pub struct AnomalyDetector(pub PolicyFile);
+
+impl AnomalyDetector {
+    /// With random weights of this width.
+    pub fn new(weights: Weights) -> Self {
+        let [inputs, hidden @ .., outputs] = WIDTHS;
+        let action = |index| Field::continuous(&format!("action_{index}"), "", -10.0, 10.0);
+        let spec = networks::spec(inputs, (0..outputs).map(action).collect());
+        Self(super::load(&networks::file(
+            &networks::network(spec, &hidden, Activation::Relu, Head::Clip),
+            weights,
+        )))
+    }
+
+    /// Its multiply-accumulates.
+    pub fn products() -> f64 {
+        WIDTHS.array_windows().map(|[inputs, outputs]| inputs * outputs).sum::<usize>() as f64
+    }
+
+    /// The modelled cycles of a whole `act`, for each product.
+    pub fn whole(&self, chip: &Chip) -> f64 {
+        Cost::of(&self.0).cycles.on(chip).unwrap() as f64 / Self::products()
+    }
+
+    /// The same without scaling its 640 inputs and 640 outputs.
+    pub fn dense_layers(&self, chip: &Chip) -> f64 {
+        let mut work = Work::of(&self.0.model());
+        work.0.retain(|step, _| !matches!(step, Step::Value(_) | Step::LongAction));
+        Cost::price(&work, chip, "cycles") as f64 / Self::products()
+    }
+}
