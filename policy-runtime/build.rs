@@ -45,15 +45,16 @@ fn armv8m_extension(target: &str) -> Option<(&'static str, &'static str)> {
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default().replace('_', "-");
     let values = |key| flags.split('\x1f').filter_map(move |flag| Some(flag.split_once(key)?.1));
     let cpu = values("target-cpu=").next_back().unwrap_or_default();
-    let is_off = |feature| values("target-feature=").any(|list| list.split(',').any(|item| item == feature));
-    let has_helium = WITH_HELIUM.contains(&cpu);
-    if !target.starts_with("thumbv8m.main") || is_off("-dsp") {
+    let is_given =
+        |feature| values("target-feature=").any(|list| list.split(',').any(|item| item == feature));
+    let has_helium = WITH_HELIUM.contains(&cpu) || is_given("+mve") || is_given("+mve.fp");
+    if !target.starts_with("thumbv8m.main") || is_given("-dsp") {
         None
-    } else if has_helium && !is_off("-mve") {
+    } else if has_helium && !is_given("-mve") {
         Some(("helium", ".cpu cortex-m55"))
     } else {
-        // Chips that have the FPU have the DSP instructions too.
-        let has_dsp = has_helium || WITH_DSP.contains(&cpu) || target.ends_with("hf");
+        // A core with the FPU is assumed to have the DSP instructions too, as nearly all do.
+        let has_dsp = has_helium || WITH_DSP.contains(&cpu) || is_given("+dsp") || target.ends_with("hf");
         has_dsp.then_some(("armv7em", ".cpu cortex-m33"))
     }
 }

@@ -32,10 +32,18 @@ pub enum Step {
     Pixel(LayerKind),
     /// Scaling an action in 64 bits, as its shift is short.
     LongAction,
+    /// What copying a value takes beside that, if it is also rectified.
+    Rectified,
+    /// One bit of a quotient, on a core that divides in software.
+    QuotientBit,
     /// Four values through a table.
     TableQuad,
     /// Moving one value of a history to an older frame.
     Aged,
+    /// Starting on a picture that has neither planes nor a history.
+    PlainPicture,
+    /// Starting to move a picture's frames.
+    Aging,
     /// Starting on one channel of a picture that has planes or a history.
     WovenChannel,
     /// One value of such a picture.
@@ -54,8 +62,10 @@ pub enum Step {
     LoneBlock,
     /// The same for each of its tiles.
     LoneTile,
-    /// One phase of a convolution, and whether that is transposed.
+    /// One pair of runs of a convolution, and whether that is transposed.
     Pass(bool),
+    /// Working out a phase of one axis of a transposed convolution.
+    Phase,
     /// A group of columns whose windows the edges cut alike.
     Columns,
     /// One row of such a group.
@@ -108,7 +118,7 @@ pub enum Loop {
 pub struct Work(pub BTreeMap<Step, u64>);
 
 impl Work {
-    /// That of a fixed-point `act` with no mask and no sampling.
+    /// Counts the work of a fixed-point `act` with no mask and no sampling.
     pub fn of(model: &Model) -> Self {
         let mut work = Self::default();
         work.add(Step::Act, 1);
@@ -125,6 +135,10 @@ impl Work {
         }
     }
 
+    fn divide(&mut self, quotient: usize) {
+        self.add(Step::QuotientBit, (usize::BITS - quotient.leading_zeros()) as usize);
+    }
+
     fn layer(&mut self, layer: &Layer, parameters: &[u32]) -> Option<()> {
         let (kind, inputs, outputs) = (layer.kind(), layer.inputs as usize, layer.outputs as usize);
         self.add(Step::Layer(kind), 1);
@@ -134,8 +148,12 @@ impl Work {
             input::Input::NAME | recall::Recall::NAME | argmax::Argmax::NAME => {
                 self.add(Step::Value(kind), inputs)
             }
-            one_hot::OneHot::NAME | Gru::NAME | Lstm::NAME | Copy::NAME => {
+            one_hot::OneHot::NAME | Gru::NAME | Lstm::NAME => {
                 self.add(Step::Value(kind), outputs);
+            }
+            Copy::NAME => {
+                self.add(Step::Value(kind), outputs);
+                self.add(Step::Rectified, if relu { outputs } else { 0 });
             }
             output::Output::NAME => {
                 let scalings: &[output::ActionScaling] = records(parameters)?;
@@ -187,11 +205,14 @@ impl Work {
 
     fn pixels(&mut self, layer: &Layer, format: &PixelFormat) {
         let (kind, inputs, outputs) = (layer.kind(), layer.inputs as usize, layer.outputs as usize);
+        self.divide(outputs / (format.height * format.width) as usize);
         if format.planes == 1 && inputs == outputs {
+            self.add(Step::PlainPicture, 1);
             return self.add(Step::Value(kind), inputs);
         }
         self.add(Step::WovenChannel, (format.planes * format.channels) as usize);
         self.add(Step::WovenValue, inputs);
+        self.add(Step::Aging, usize::from(outputs > inputs));
         self.add(
             Step::Pixel(kind),
             if outputs > inputs { (format.height * format.width) as usize } else { 0 },
@@ -201,7 +222,19 @@ impl Work {
 
     fn convolution(&mut self, filters: &Filters, is_transposed: bool) -> Option<()> {
         self.add(Step::ClearedQuad, filters.workspace[1] as usize / 4);
-        filters.passes(|runs, blocks, _| {
+        self.divide(filters.count);
+        filters.passes(|runs @ [rows, columns], blocks, _| {
+            self.divide(columns.last_whole());
+            // The rows' phase is worked out once for all of the columns' phases.
+            for run in
+                [columns, rows].iter().take(1 + usize::from(columns.first == 0)).filter(|_| is_transposed)
+            {
+                self.add(Step::Phase, 1);
+                let last_input = run.origin + run.taps as isize - 1;
+                [run.taps, run.count, last_input as usize]
+                    .into_iter()
+                    .for_each(|quotient| self.divide(quotient));
+            }
             self.add(Step::Pass(is_transposed), 1);
             self.pass(&filters.pass(runs, blocks))
         })

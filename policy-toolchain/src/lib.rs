@@ -63,7 +63,7 @@ pub mod internal {
     pub use crate::evaluate::{Purpose, Score, play, play_all};
     pub use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags, ProtocolFlags, one_of};
-    pub use crate::gate::{check_budget, widths_that_fit};
+    pub use crate::gate::{check_budget, hidden_that_fits};
     pub use crate::import::{Import, States};
     pub use crate::onnx::{OnnxModel, export_onnx};
     pub use crate::pair::{Pair, hire};

@@ -105,13 +105,13 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
     let sketch = Sketch::new(pictures::spec(image, &[50]), Head::Argmax, Activation::Relu).impala(&[4], 16);
     workshop.write("camera.policy", pictures::file(&sketch.policy(), Weights::Int8));
     workshop.run("policy export camera.policy --c -o camera.h");
-    // Each board has its memory at other addresses, and at least 512 KiB of either kind.
+    // Each board has its memory at other addresses. newlib needs its data in the RAM that QEMU offers as a heap.
     let run_with = |core: &str, [flash, ram]: [&str; 2], library: &str| {
         let (example, program) = (repository("firmware/c/example"), workshop.path("camera.elf"));
         let script = std::fs::read_to_string(example.join("mps2.ld")).unwrap();
         workshop.write(
             "board.ld",
-            script.replace("0x00000000", flash).replace("0x20000000", ram).replace("4M", "512K"),
+            script.replace("0x00000000", flash).replace("0x20000000", ram).replace("4M", "256K"),
         );
         let mut compiler = Command::new("arm-none-eabi-gcc");
         compiler.args(
@@ -137,10 +137,11 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
         format!("{best} {masked}\n")
     };
     let expected: String = (1..=3).map(line).collect();
-    let usual = ["0x00000000", "0x20000000"];
-    for (core, memory) in
-        [("cortex-m4", usual), ("cortex-m33", ["0x10000000", "0x38000000"]), ("cortex-m55", usual)]
-    {
+    for (core, memory) in [
+        ("cortex-m4", ["0x00000000", "0x20000000"]),
+        ("cortex-m33", ["0x10000000", "0x38000000"]),
+        ("cortex-m55", ["0x00000000", "0x00040000"]),
+    ] {
         let printed = run_with(core, memory, "libpolicy_convolution.a");
         assert_eq!(printed, expected, "{core}");
         assert!(run_with(core, memory, "libpolicy.a").contains("layer"), "{core}");

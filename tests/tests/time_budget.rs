@@ -76,7 +76,7 @@ fn a_refusal_names_widths_that_fit() {
         let flags = flags.trim_start_matches("--hidden 96,48");
         let outcome = workshop.json(&format!("{BRIEF} {flags} --hidden {widths} --out run{index}"));
         let (unit, limit) = [("instructions", 3000), ("cycles", 7000)][index];
-        assert!((limit * 3 / 4..=limit).contains(&count(&outcome, unit, "cortex-m4")), "{widths}: {outcome}");
+        assert!((limit * 2 / 3..=limit).contains(&count(&outcome, unit, "cortex-m4")), "{widths}: {outcome}");
     }
     workshop.fails(&format!("{BRIEF} --max-instructions 100"), "No narrower --hidden would fit");
 
@@ -91,12 +91,14 @@ fn a_refusal_names_widths_that_fit() {
 #[test]
 fn the_gate_widens_only_within_the_budget() {
     let workshop = Workshop::default();
-    let spec = networks::spec(16, vec![Field::continuous("torque", "", -1.0, 1.0)]);
+    // The worst of many actions is too far off with 8-bit weights.
+    let torque = |joint| Field::continuous(&format!("torque_{joint}"), "", -1.0, 1.0);
+    let spec = networks::spec(32, (0..24).map(torque).collect());
     workshop.write(
         "net.onnx",
-        export_onnx(&networks::network(spec, &[64, 64], Activation::Relu, Head::Clip)).unwrap(),
+        export_onnx(&networks::network(spec, &[64, 64], Activation::Relu, Head::Tanh)).unwrap(),
     );
-    workshop.write("states.csv", networks::csv(&networks::observations(2000, 16, 1)));
+    workshop.write("states.csv", networks::csv(&networks::observations(2000, 32, 1)));
     let import = |flags: &str| {
         workshop
             .json(&format!("policy import net.onnx --calibration states.csv -o net.policy --force {flags}"))
@@ -104,8 +106,21 @@ fn the_gate_widens_only_within_the_budget() {
     let (free, narrow) = (import(""), import("--weights int8"));
     let [wide, least] = [&free, &narrow].map(|result| count(result, "instructions", "cortex-m0"));
     assert!(free["gate"] == "passed" && wide > least, "{free}");
+    assert_eq!(
+        import(&format!("--chip cortex-m0 --max-instructions {wide}"))["instructions"],
+        free["instructions"]
+    );
+    assert_eq!(
+        count(
+            &import(&format!("--weights int8 --chip cortex-m0 --max-instructions {least}")),
+            "instructions",
+            "cortex-m0"
+        ),
+        least
+    );
     let limited = import(&format!("--chip cortex-m0 --max-instructions {}", wide - 1));
     assert!(count(&limited, "instructions", "cortex-m0") < wide && limited["gate"] == "refused", "{limited}");
+    assert!(limited["report"]["over_budget"].as_u64().unwrap() > 0);
 
     // On the Cortex-M4 the wider weights take fewer cycles, so a limit can call for them.
     let cycles = count(&narrow, "cycles", "cortex-m4") - 1;

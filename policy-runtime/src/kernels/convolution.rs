@@ -22,11 +22,11 @@ pub(crate) struct Pass<'a> {
 pub(crate) struct Stretch {
     /// The part of each window that lies within the picture.
     pub lines: Lines,
-    /// At least one.
+    /// There is at least one window.
     pub windows: usize,
     /// Whether the patch may hold values where these windows have padding.
     pub needs_clearing: bool,
-    /// Whether it is in the first row.
+    /// Whether the windows are in the first row.
     #[cfg(feature = "encode")]
     pub is_topmost: bool,
     /// Where the first window's lines start in the input.

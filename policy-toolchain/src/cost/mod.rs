@@ -12,7 +12,7 @@ use serde::{Serialize, Serializer};
 use crate::chip::{CHIPS, Chip};
 use crate::file::PolicyFile;
 
-/// By step, and then by core and unit.
+/// Each step has a price in each column, which is named for a core and a unit.
 static PRICES: LazyLock<HashMap<String, HashMap<String, f64>>> = LazyLock::new(|| {
     let mut reader = csv::Reader::from_reader(include_str!("prices.csv").as_bytes());
     let columns: Vec<String> =
@@ -28,9 +28,9 @@ pub struct Cost {
     pub flash_bytes: usize,
     /// A loaded `Policy` on a 32-bit chip, without the stack.
     pub ram_bytes: usize,
-    /// Predicted for every core.
+    /// The instructions are predicted for every core.
     pub instructions: ByCore,
-    /// Modelled with no wait states, for the cores that have timing tables.
+    /// The cycles are modelled with no wait states, for the cores that have timing tables.
     pub cycles: ByCore,
 }
 
@@ -52,7 +52,7 @@ impl Serialize for ByCore {
 }
 
 impl Cost {
-    /// Predicts it from the layer table.
+    /// Predicts the cost from the layer table.
     pub fn of(file: &PolicyFile) -> Self {
         let work = Work::of(&file.model());
         let total = |chip: &Chip, unit| (chip.name, Self::price(&work, chip, unit));

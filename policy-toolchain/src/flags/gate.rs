@@ -33,7 +33,7 @@ pub struct GateFlags {
     /// The most instructions that one action may take on that core, such as 20000 or 20k
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub max_instructions: Option<Count>,
-    /// The most modelled cycles that it may take, with no wait states
+    /// The most modelled cycles that one action may take on that core, with no wait states
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub max_cycles: Option<Count>,
     /// Write the policy even if the gate refuses it

@@ -8,7 +8,7 @@ use crate::cost::Cost;
 use crate::file::PolicyFile;
 use crate::graph::{Dense, Layer};
 use crate::quantize::mock_up;
-use crate::{FloatPolicy, QuantizeOptions};
+use crate::{FloatPolicy, QuantizeOptions, Weights};
 
 /// A dense layer costs as much as if its width were rounded up to a multiple of this.
 const WIDTH_STEP: usize = 4;
@@ -77,8 +77,29 @@ pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<(
     if is_close && candidates[1..].iter().any(fits) { Ok(()) } else { Err(error) }
 }
 
-/// The widest layers in the proportions of `hidden` that `fit`, as `--hidden` takes them.
-pub fn widths_that_fit(hidden: &[usize], mut fit: impl FnMut(&[usize]) -> bool) -> Option<String> {
+/// The `--hidden` flag to suggest in place of these widths, if any would `fit` with some size of weights.
+///
+/// Where the gate is free to choose the size, the flag leaves room for either, so that the choice cannot end in a refusal.
+pub fn hidden_that_fits(
+    hidden: &[usize],
+    weights: Weights,
+    fit: impl Fn(&[usize], Weights) -> bool,
+) -> Option<String> {
+    let widest =
+        |sizes: &[Weights]| widths_that_fit(hidden, |hidden| sizes.iter().all(|&size| fit(hidden, size)));
+    if weights != Weights::Auto {
+        return widest(&[weights]).map(|widths| format!("--hidden {widths}"));
+    }
+    let narrow = widest(&[Weights::Int8])?;
+    Some(match widest(&[Weights::Int8, Weights::Int16]) {
+        Some(safe) if safe == narrow => format!("--hidden {safe}"),
+        Some(safe) => format!("--hidden {safe} (or {narrow} if 8-bit weights prove to be enough)"),
+        None => format!("--hidden {narrow} (if 8-bit weights prove to be enough)"),
+    })
+}
+
+/// The widest layers in the proportions of `hidden` that `fit`, separated by commas.
+fn widths_that_fit(hidden: &[usize], fit: impl Fn(&[usize]) -> bool) -> Option<String> {
     let widest = *hidden.iter().max()?;
     let scaled = |steps: usize| -> Vec<usize> {
         hidden.iter().map(|&width| width.min((width * steps / widest).max(1) * WIDTH_STEP)).collect()
@@ -91,21 +112,22 @@ pub fn widths_that_fit(hidden: &[usize], mut fit: impl FnMut(&[usize]) -> bool) 
     (fitting > 0).then(|| scaled(fitting).iter().map(usize::to_string).collect::<Vec<_>>().join(","))
 }
 
-/// [`widths_that_fit`] for a policy that comes with no settings, if it has only dense layers.
-pub(super) fn dense_widths_that_fit(policy: &FloatPolicy, options: &QuantizeOptions) -> Option<String> {
+/// Finds [`hidden_that_fits`] for a policy that comes with no settings, if it has only dense layers.
+pub(super) fn dense_hidden_that_fits(policy: &FloatPolicy, options: &QuantizeOptions) -> Option<String> {
     let dense =
         policy.layers.iter().map(|layer| if let Layer::Dense(dense) = layer { Some(dense) } else { None });
     let dense: Vec<&Dense> = dense.collect::<Option<_>>()?;
     let sizes: Vec<usize> = dense.iter().map(|layer| layer.bias.len()).collect();
     let (outputs, hidden) = sizes.split_last()?;
-    widths_that_fit(hidden, |hidden| {
+    hidden_that_fits(hidden, options.weights, |hidden, weights| {
         let sizes = [&[policy.spec.observations.len()], hidden, &[*outputs]].concat();
         let resized = |(layer, &[inputs, outputs]): (&&Dense, &[usize; 2])| {
             let (weights, bias) = (vec![0.0; inputs * outputs], vec![0.0; outputs]);
             Layer::Dense(Dense { weights, bias, activation: layer.activation })
         };
         let layers = dense.iter().zip(sizes.array_windows()).map(resized).collect();
-        check_budget(&FloatPolicy { layers, ..policy.clone() }, options).is_ok()
+        check_budget(&FloatPolicy { layers, ..policy.clone() }, &QuantizeOptions { weights, ..*options })
+            .is_ok()
     })
 }
 

@@ -18,7 +18,7 @@ use crate::file::PolicyFile;
 use crate::graph::Forward;
 use crate::quantize::{Files, Quantizer};
 pub(crate) use budget::Budget;
-pub use budget::{check_budget, widths_that_fit};
+pub use budget::{check_budget, hidden_that_fits};
 use candidates::candidates;
 use closed_loop::{Outcome, Referee};
 use open_loop::OpenLoop;
@@ -89,53 +89,61 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     let mut referee =
         options.env.map(|make| Referee::new(policy, make, options.max_loss, steps)).transpose()?;
 
-    let mut play = |attempt: &mut Attempt, file: &PolicyFile| -> Result<()> {
-        attempt.closed_loop = referee.as_mut().map(|referee| referee.compare(file)).transpose()?;
-        Ok(())
+    // An attempt plays its episodes once, if there is an environment.
+    let mut play = |attempt: &mut Attempt, file: &PolicyFile| -> Result<Option<Outcome>> {
+        if let (None, Some(referee)) = (&attempt.closed_loop, &mut referee) {
+            attempt.closed_loop = Some(referee.compare(file)?);
+        }
+        Ok(attempt.outcome())
     };
 
-    let (mut attempts, mut kept, mut overrun) = (Vec::<Attempt>::new(), None::<(usize, PolicyFile)>, None);
+    let mut attempts: Vec<Attempt> = Vec::new();
+    // Each is an attempt's index, with its file.
+    let mut kept: Option<(usize, PolicyFile)> = None;
+    let mut passed_over: Option<(usize, PolicyFile)> = None;
+    let mut overruns = Vec::new();
     for widths in candidates(policy, options.weights) {
         let Files { whole: file, network } = quantizer.quantize(&widths)?;
         if let Err(error) = options.budget.check(&file) {
-            overrun.get_or_insert(error);
+            overruns.push(error);
             continue;
         }
-        let mut attempt = Attempt::new(&widths, &file, OpenLoop::measure(&forward, &network, &held_out)?);
-        let helps = kept.as_ref().is_none_or(|(index, _)| attempt.improves_on(&attempts[*index]));
+        let index = attempts.len();
+        attempts.push(Attempt::new(&widths, &file, OpenLoop::measure(&forward, &network, &held_out)?));
+        let open_loop = &attempts[index].open_loop;
+        if kept.as_ref().is_some_and(|(kept, _)| !open_loop.improves_on(&attempts[*kept].open_loop)) {
+            passed_over = Some((index, file));
+            continue;
+        }
         // Actions that differ are worth playing only if nothing better turns up.
-        let is_played = helps && attempt.open_loop.passed;
-        if is_played {
-            play(&mut attempt, &file)?;
-        }
-        let is_final = is_played && settles(attempt.outcome(), steps.is_some());
-        if helps {
-            kept = Some((attempts.len(), file));
-        }
-        attempts.push(attempt);
+        let is_final = open_loop.passed && settles(play(&mut attempts[index], &file)?, steps.is_some());
+        (kept, passed_over) = (Some((index, file)), None);
         if is_final {
             break;
         }
     }
-    let Some((index, file)) = kept else {
-        return Err(overrun.expect("there is always a candidate"));
-    };
-    let mut result = attempts.remove(index);
-    if !result.open_loop.passed {
-        play(&mut result, &file)?;
+    let over_budget = overruns.len();
+    let (mut index, mut file) = kept.ok_or_else(|| with_advice(overruns.remove(0), policy, options))?;
+    // Lost return is an error that the open loop can miss, so the widest weights get their chance before a refusal.
+    if play(&mut attempts[index], &file)? == Some(Outcome::Lost)
+        && let Some(widest) = passed_over
+        && play(&mut attempts[widest.0], &widest.1)? != Some(Outcome::Lost)
+    {
+        (index, file) = widest;
     }
+    let result = attempts.remove(index);
     let (verdict, reason) = judge(result.open_loop.passed, result.outcome());
     attempts.push(result);
-    let report = Report { verdict, reason, inputs: quantizer.ranges.clone(), attempts };
+    let report = Report { verdict, reason, over_budget, inputs: quantizer.ranges.clone(), attempts };
     Ok(Quantized { file, report, force: options.force })
 }
 
 /// Adds the widths that would fit to a budget's refusal.
 fn with_advice(error: anyhow::Error, policy: &FloatPolicy, options: &QuantizeOptions) -> anyhow::Error {
-    match budget::dense_widths_that_fit(policy, options) {
-        Some(widths) => anyhow!(
-            "{error}. A network with --hidden {widths} would fit: train one, or make this policy with no limit \
-             and shrink it with `trainer distill`"
+    match budget::dense_hidden_that_fits(policy, options) {
+        Some(hidden) => anyhow!(
+            "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
+             `trainer distill`. One would fit with {hidden}"
         ),
         None => error,
     }

@@ -31,8 +31,10 @@ pub enum Verdict {
 pub(super) struct Report {
     pub verdict: Verdict,
     pub reason: &'static str,
+    /// How many mixes of weights were skipped, as they exceed the budget.
+    pub over_budget: usize,
     pub inputs: Vec<InputRange>,
-    /// Those that were not kept, from the smallest file, and then the result.
+    /// The attempts that were not kept come first, from the smallest file, and the result last.
     pub attempts: Vec<Attempt>,
 }
 
@@ -58,19 +60,15 @@ impl Attempt {
     pub(super) fn outcome(&self) -> Option<Outcome> {
         self.closed_loop.as_ref().map(|closed_loop| closed_loop.outcome)
     }
-
-    /// Whether it should take the place of an attempt with a smaller file.
-    pub(super) fn improves_on(&self, smaller: &Self) -> bool {
-        // Lost return is an error too, which the open loop has missed.
-        let may_keep_return = self.open_loop.passed && smaller.outcome() == Some(Outcome::Lost);
-        may_keep_return || self.open_loop.improves_on(&smaller.open_loop)
-    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Attempt { weights, cost, open_loop, closed_loop, .. } = self.attempts.last().ok_or(fmt::Error)?;
         writeln!(f, "weights      {}, in a file of {} bytes", weights.join(" "), cost.flash_bytes)?;
+        if self.over_budget > 0 {
+            writeln!(f, "budget       ruled out {} of the other mixes of weights", self.over_budget)?;
+        }
         if let Some(agreement) = open_loop.agreement {
             writeln!(f, "open loop    {:.2}% of {} actions agree", 100.0 * agreement, open_loop.actions)?;
         }

@@ -178,7 +178,8 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
             operations.push(Operation::Table(vec![0; 3]));
         }
     }
-    let output = ActionScaling { low: 0, high: 0, offset: 0, multiplier: 1, shift: 0, fraction_bits: 0 };
+    // Nearly every action has a shift of 16 or more, which takes the least time.
+    let output = ActionScaling { low: 0, high: 0, offset: 0, multiplier: 1, shift: 16, fraction_bits: 0 };
     match policy.head {
         Head::Argmax => {
             operations.extend(policy.head_widths().map(|choices| Operation::Argmax { choices, step: 1.0 }))

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Error, Result, anyhow};
 use policy_toolchain::QuantizeOptions;
-use policy_toolchain::internal::{check_budget, widths_that_fit};
+use policy_toolchain::internal::{check_budget, hidden_that_fits};
 use simulator::babyai::Role;
 
 use super::ground::Learned;
@@ -29,16 +29,17 @@ pub(super) fn with_advice(
     config: &Config,
     build: impl Fn(&Config) -> Result<Learned>,
 ) -> Error {
-    let fit = |hidden: &[usize]| {
+    let fit = |hidden: &[usize], weights| {
         let mut narrower = config.clone();
         narrower.learning.hidden = hidden.into();
+        narrower.gate.weights = weights;
         build(&narrower).is_ok_and(|learned| check(&narrower, &learned).is_ok())
     };
-    match widths_that_fit(&config.learning.hidden, fit) {
-        Some(widths) => anyhow!("{refusal:#}. It would fit with --hidden {widths}"),
+    match hidden_that_fits(&config.learning.hidden, config.gate.weights, fit) {
+        Some(hidden) => anyhow!("{refusal:#}. A run from scratch would fit with {hidden}"),
         None => anyhow!(
-            "{refusal:#}. No narrower --hidden would fit: raise the limit, or use fewer layers or inputs, less history \
-             or a smaller network"
+            "{refusal:#}. No narrower --hidden would fit: raise the limit, or use fewer layers or inputs, \
+             less history, a smaller --memory-size or a smaller --network"
         ),
     }
 }

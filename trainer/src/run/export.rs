@@ -23,7 +23,7 @@ use crate::config::Config;
 pub(super) struct Exported {
     /// Of a pair, it is the sender's unless that passed.
     pub verdict: Verdict,
-    /// Of a pair, it is the receiver's.
+    /// For a pair, this is the receiver's cost.
     pub cost: Cost,
     pub sender_cost: Option<Cost>,
     pub score: Score,

@@ -1,4 +1,6 @@
 //! Interpolates a table with the DSP instructions, two values to a word.
+//!
+//! One load takes both ends of a segment, as these cores load a word from any address.
 
 use core::arch::naked_asm;
 

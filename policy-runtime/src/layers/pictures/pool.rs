@@ -91,9 +91,10 @@ impl Kind for AveragePool {
 fn average(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
     let (taps, channels) =
         (u32::from(sweep.rows.kernel) * u32::from(sweep.columns.kernel), sweep.channels as usize);
+    let reciprocal = u32::MAX.checked_div(taps)?;
     pool(layer, sweep, scratch, |input, Window { start, lines, pitch, pixels }, output, target| {
         for channel in 0..channels {
-            // The offset keeps the sum positive and the quotient of one size, so a software division takes a steady time.
+            // The offset keeps the sum from being negative.
             let mut sum = taps / 2 + (taps << 15);
             for line in 0..lines {
                 for pixel in 0..pixels {
@@ -102,8 +103,31 @@ fn average(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
                 }
             }
             *values_mut(output).get_mut(target + channel)? =
-                (sum.checked_div(taps)? as i32 - (1 << 15)) as i16;
+                (divide(sum, taps, reciprocal) as i32 - (1 << 15)) as i16;
         }
         Some(())
     })
+}
+
+/// Rounds down. A core with no divider takes longer over a division, and for a time that depends on the values.
+#[inline(always)]
+fn divide(dividend: u32, divisor: u32, reciprocal: u32) -> u32 {
+    // This is the quotient or one less, as the reciprocal is short of 2^32 / divisor by at most one.
+    let estimate = ((u64::from(dividend) * u64::from(reciprocal)) >> 32) as u32;
+    estimate + u32::from(dividend - estimate * divisor >= divisor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reciprocal_gives_the_exact_quotient_for_every_window() {
+        for taps in 1..=MOST_TAPS {
+            let multiples = [0, 1, 32_768, 65_535].map(|quotient| quotient * taps);
+            for sum in multiples.into_iter().flat_map(|sum| [sum.saturating_sub(1), sum, sum + taps / 2]) {
+                assert_eq!(divide(sum, taps, u32::MAX / taps), sum / taps, "{sum} / {taps}");
+            }
+        }
+    }
 }
