@@ -149,9 +149,14 @@ impl Timed<'_> {
         action: &mut [N::Action],
         board: &mut impl Board,
     ) -> Result<u32, Error> {
-        let (action, mut result) = (black_box(action), Ok(()));
+        let (action, mut failure) = (black_box(action), None);
         let overhead = board.time(|| {});
-        let ticks = board.time(|| result = black_box(self.act(observation, action)));
-        result.map(|()| ticks.saturating_sub(overhead))
+        // Keeping the whole result would time a call to `memcpy` as well.
+        let ticks = board.time(|| {
+            if let Err(error) = self.act(observation, action) {
+                failure = Some(error);
+            }
+        });
+        failure.map_or(Ok(ticks.saturating_sub(overhead)), Err)
     }
 }

@@ -1,7 +1,7 @@
-// Runs the Cortex-M0 image on rp2040js's Cortex-M0+ core, with a timer that counts that core's cycles.
+// Runs the Cortex-M0 image on rp2040js's Cortex-M0+ core, and prints the cycles of each call to some functions.
 //
-// Usage: node rp2040js.cjs FLASH REQUESTS. FLASH is the flash's contents, and REQUESTS the bytes that
-// the UART receives. What the firmware sends goes to standard output.
+// Usage: node rp2040js.cjs FLASH REQUESTS ADDRESS... FLASH is the flash's contents, REQUESTS the bytes that
+// the UART receives, and each ADDRESS the start of a function.
 
 const fs = require("node:fs");
 const { RP2040 } = require("rp2040js");
@@ -12,17 +12,13 @@ const PERIPHERALS = 0x40000000;
 const UART_HAS_RECEIVED = 0x40002108;
 const UART_HAS_SENT = 0x4000211c;
 const UART_RECEIVED = 0x40002518;
-const UART_SEND = 0x4000251c;
-const TIMER_CAPTURE = 0x40008040;
-const TIMER_CAPTURED = 0x40008540;
 const SEMIHOSTING_OPEN = 1;
 
 const flash = Buffer.alloc(4 << 20);
 fs.readFileSync(process.argv[2]).copy(flash);
 const ram = Buffer.alloc(1 << 20);
 const requests = [...fs.readFileSync(process.argv[3])];
-const replies = [];
-let captured = 0;
+const functions = process.argv.slice(4).map(Number);
 
 const chip = new RP2040();
 const core = chip.core;
@@ -33,15 +29,12 @@ function read(address, bytes) {
   if (address < PERIPHERALS) return ram.readUIntLE(address - RAM, bytes);
   if (address === UART_HAS_RECEIVED) return Number(requests.length > 0);
   if (address === UART_RECEIVED) return requests.shift();
-  if (address === TIMER_CAPTURED) return captured;
   return Number(address === UART_HAS_SENT);
 }
 
 function write(address, value, bytes) {
   address >>>= 0;
   if (address < PERIPHERALS) ram.writeUIntLE((value >>> 0) % 2 ** (8 * bytes), address - RAM, bytes);
-  if (address === UART_SEND) replies.push(value);
-  if (address === TIMER_CAPTURE) captured = core.cycles >>> 0;
 }
 
 for (const bytes of [1, 2, 4]) {
@@ -54,6 +47,15 @@ chip.onBreak = () => {
 };
 
 core.reset();
+const calls = [];
 // The firmware sleeps only when it has answered every request.
-while (!core.waiting) core.executeInstruction();
-fs.writeSync(1, Buffer.from(replies));
+while (!core.waiting) {
+  if (functions.includes(core.PC & ~1)) {
+    const start = core.cycles;
+    const caller = core.LR & ~1;
+    while ((core.PC & ~1) !== caller) core.executeInstruction();
+    calls.push(core.cycles - start);
+  }
+  core.executeInstruction();
+}
+console.log(JSON.stringify(calls));

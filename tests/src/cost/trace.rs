@@ -11,7 +11,7 @@ use super::timing::{self, Instruction};
 use crate::Workshop;
 
 /// The firmware's function that is timed, and the one that it returns to, as they appear within their symbols.
-const TIMED: &str = "5Timed3act";
+pub(super) const TIMED: &str = "5Timed3act";
 const CALLER: &str = "5Timed4time";
 
 /// The blocks of instructions, in the order in which they ran.
