@@ -77,7 +77,7 @@ impl Axis {
         Run { input: self.input.into(), taps, origin, stride: 1, count, first, step }
     }
 
-    fn most_taps(&self, is_transposed: bool) -> u32 {
+    pub(crate) fn most_taps(&self, is_transposed: bool) -> u32 {
         u32::from(self.kernel).div_ceil(if is_transposed { u32::from(self.stride).max(1) } else { 1 })
     }
 

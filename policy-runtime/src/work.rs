@@ -14,7 +14,7 @@ use crate::layers::pictures::{add::Add, copy::Copy, modulate::Modulate, pool};
 use crate::layers::recurrent::{Gru, Lstm};
 use crate::layers::{Kind, Width, argmax, dense, history, input, one_hot, output, recall, table};
 use crate::model::Model;
-use crate::sweep::Sweep;
+use crate::sweep::{Axis, Run, Sweep};
 
 /// The most tiles in one turn of a dense kernel's loop.
 const TURN_TILES: usize = 8;
@@ -28,13 +28,19 @@ pub enum Step {
     Layer(LayerKind),
     /// The work of such a layer on one value, or one unit.
     Value(LayerKind),
+    /// Starting its unrolled loop, which fewer than four values skip.
+    Unrolled(LayerKind),
     /// Its work on one pixel, beside that on the pixel's values.
     Pixel(LayerKind),
     /// Scaling an action in 64 bits, as its shift is short.
     LongAction,
     /// What copying a value takes beside that, if it is also rectified.
     Rectified,
-    /// One bit of a quotient, on a core that divides in software.
+    /// Finding the top bit of a quotient, on a core that divides in software.
+    Quotient,
+    /// Starting on its other bits, unless they are all zero.
+    LongQuotient,
+    /// One of those.
     QuotientBit,
     /// Four values through a table.
     TableQuad,
@@ -136,7 +142,11 @@ impl Work {
     }
 
     fn divide(&mut self, quotient: usize) {
-        self.add(Step::QuotientBit, (usize::BITS - quotient.leading_zeros()) as usize);
+        self.add(Step::Quotient, usize::from(quotient > 0));
+        if quotient.count_ones() > 1 {
+            self.add(Step::LongQuotient, 1);
+            self.add(Step::QuotientBit, quotient.ilog2() as usize);
+        }
     }
 
     fn layer(&mut self, layer: &Layer, parameters: &[u32]) -> Option<()> {
@@ -152,6 +162,7 @@ impl Work {
                 self.add(Step::Value(kind), outputs);
             }
             Copy::NAME => {
+                self.add(Step::Unrolled(kind), usize::from(outputs >= 4));
                 self.add(Step::Value(kind), outputs);
                 self.add(Step::Rectified, if relu { outputs } else { 0 });
             }
@@ -166,6 +177,7 @@ impl Work {
                 self.add(Step::Aged, outputs - inputs);
             }
             table::Table::NAME => {
+                self.add(Step::Unrolled(kind), usize::from(inputs >= 4));
                 self.add(Step::TableQuad, inputs / 4);
                 self.add(Step::Value(kind), inputs % 4);
             }
@@ -223,21 +235,31 @@ impl Work {
     fn convolution(&mut self, filters: &Filters, is_transposed: bool) -> Option<()> {
         self.add(Step::ClearedQuad, filters.workspace[1] as usize / 4);
         self.divide(filters.count);
+        let sweep = filters.sweep;
+        for axis in [sweep.rows, sweep.columns] {
+            self.divide(axis.most_taps(is_transposed) as usize);
+        }
         filters.passes(|runs @ [rows, columns], blocks, _| {
             self.divide(columns.last_whole());
-            // The rows' phase is worked out once for all of the columns' phases.
-            for run in
-                [columns, rows].iter().take(1 + usize::from(columns.first == 0)).filter(|_| is_transposed)
-            {
-                self.add(Step::Phase, 1);
-                let last_input = run.origin + run.taps as isize - 1;
-                [run.taps, run.count, last_input as usize]
-                    .into_iter()
-                    .for_each(|quotient| self.divide(quotient));
+            if is_transposed {
+                self.phase(&sweep.columns, &columns);
+                // The rows' phase is worked out once for all of the columns' phases.
+                if columns.first == 0 {
+                    self.phase(&sweep.rows, &rows);
+                }
             }
             self.add(Step::Pass(is_transposed), 1);
             self.pass(&filters.pass(runs, blocks))
         })
+    }
+
+    fn phase(&mut self, axis: &Axis, &Run { first, step, .. }: &Run) {
+        self.add(Step::Phase, 1);
+        let shifted = first + usize::from(axis.padding);
+        let reach = usize::from(axis.kernel).saturating_sub(shifted % step);
+        for dividend in [shifted, reach, usize::from(axis.output) - first] {
+            self.divide(dividend / step);
+        }
     }
 
     fn pass(&mut self, pass: &Pass) -> Option<()> {

@@ -35,7 +35,7 @@ pub fn predictions() {
             .extend(chip::NETWORKS.map(|widths| load(&chip::network(widths, Activation::Relu, weights))));
     }
     let sets =
-        [(0..400).map(probe).collect(), quantized, shipped().into_iter().map(|(_, file)| file).collect()];
+        [(400..800).map(probe).collect(), quantized, shipped().into_iter().map(|(_, file)| file).collect()];
     let row = |chip: &Chip, unit: &str, error: &(dyn Fn(&PolicyFile) -> f64 + Sync)| {
         let worst =
             |files: &Vec<PolicyFile>| files.par_iter().map(|file| error(file).abs()).reduce(|| 0.0, f64::max);
