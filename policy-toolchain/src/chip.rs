@@ -113,6 +113,11 @@ impl Chip {
         CHIPS.iter().find(|chip| chip.name == name)
     }
 
+    /// The cores whose cycles are modelled.
+    pub fn timed() -> impl Iterator<Item = &'static Self> {
+        CHIPS.iter().filter(|chip| chip.timing.is_some())
+    }
+
     /// The folder of its C library.
     pub fn library_folder(&self) -> String {
         self.cpu.map_or(self.target.into(), |cpu| format!("{}-{cpu}", self.target))

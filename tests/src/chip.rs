@@ -3,7 +3,7 @@
 use std::process::{Command, Output, Stdio};
 
 use object::{Object, ObjectSection};
-use policy_toolchain::internal::{Chip, decode_log};
+use policy_toolchain::internal::{Chip, Device, PolicyFile, decode_log};
 use policy_toolchain::{Activation, Head, Weights};
 use simulator::{Field, Image};
 
@@ -15,6 +15,12 @@ pub fn qemu(core: &str, program: &str) -> Command {
     let mut qemu = Chip::named(core).unwrap().qemu(&built(&image_path(core, program)));
     qemu.stdin(Stdio::null());
     qemu
+}
+
+/// Boots the core's link, with `file` in place of the lander and with further `arguments` for QEMU.
+pub fn boot(core: &str, file: Option<&PolicyFile>, arguments: &[String]) -> Result<Device, String> {
+    Device::emulate(Chip::named(core).unwrap(), Some(&built(&image_path(core, ""))), file, arguments)
+        .map_err(|error| error.to_string())
 }
 
 fn image_path(core: &str, program: &str) -> String {
@@ -32,6 +38,9 @@ pub fn log(core: &str, program: &str) -> String {
     decode_log(&image(core, program), &stdout).unwrap().join("\n")
 }
 
+/// Both sizes of weight, from the narrower.
+pub const WIDTHS: [Weights; 2] = [Weights::Int8, Weights::Int16];
+
 /// The widths of the two networks that the benchmarks compare, from their inputs to their choices.
 pub const NETWORKS: [[usize; 4]; 2] = [[8, 64, 64, 4], [24, 256, 256, 4]];
 
@@ -39,6 +48,11 @@ pub const NETWORKS: [[usize; 4]; 2] = [[8, 64, 64, 4], [24, 256, 256, 4]];
 pub fn network(widths: [usize; 4], activation: Activation, weights: Weights) -> Vec<u8> {
     let spec = networks::spec(widths[0], vec![Field::discrete("action", widths[3] as u32)]);
     networks::file(&networks::network(spec, &widths[1..3], activation, Head::Argmax), weights)
+}
+
+/// Those of [`convolutional_networks`] that fit an emulated board at either width.
+pub fn small_convolutional_networks() -> impl Iterator<Item = (&'static str, Sketch)> {
+    convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20)
 }
 
 /// Convolutional ReLU networks, each with its description: the picture, and then each layer's outputs.

@@ -1,19 +1,15 @@
 //! What one `act` costs on each core, and how well that is predicted.
 
+use end_to_end::chip::{self, WIDTHS};
 use end_to_end::cost::{
     AnomalyDetector, counted_instructions, dense_widths, float_loop_instructions, load, probe,
     rp2040js_cycles, shipped, traced_cycles, traces,
 };
-use end_to_end::{Workshop, chip, pictures};
+use end_to_end::{Workshop, pictures};
 use policy_toolchain::internal::{CHIPS, Chip, Cost, DEFAULT_CHIP, PolicyFile};
 use policy_toolchain::{Activation, Weights};
 
-const WIDTHS: [Weights; 2] = [Weights::Int8, Weights::Int16];
 const STALE: &str = "if the runtime has changed, run `cargo xtask prices`";
-
-fn timed() -> impl Iterator<Item = &'static Chip> {
-    CHIPS.iter().filter(|chip| chip.timing.is_some())
-}
 
 fn random(count: u64) -> impl Iterator<Item = (String, PolicyFile)> {
     (0..count).map(|seed| (format!("seed {seed}"), probe(seed)))
@@ -65,9 +61,7 @@ fn a_smooth_activation_costs_at_most_a_fifth_more_than_relu() {
 
 #[test]
 fn a_small_convolutional_policy_takes_about_two_instructions_for_each_product_at_both_widths() {
-    for (name, sketch) in
-        chip::convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20)
-    {
+    for (name, sketch) in chip::small_convolutional_networks() {
         let (products, policy) = (sketch.products as f64, sketch.policy());
         let [narrow, wide] = WIDTHS
             .map(|weights| counted_instructions(DEFAULT_CHIP, &load(&pictures::file(&policy, weights))));
@@ -118,7 +112,7 @@ fn the_predicted_instructions_are_within_3_percent_on_every_core() {
 #[test]
 fn the_modelled_cycles_are_within_3_percent_of_timing_each_instruction() {
     for (name, file) in random(16) {
-        for chip in timed() {
+        for chip in Chip::timed() {
             let (modelled, traced) = (Cost::of(&file).cycles.on(chip), traced_cycles(chip, &file));
             assert!(
                 is_within(0.03, modelled, traced),
@@ -132,7 +126,7 @@ fn the_modelled_cycles_are_within_3_percent_of_timing_each_instruction() {
 #[test]
 fn a_trace_holds_the_instructions_that_qemu_counts() {
     let file = network(0, Activation::Tanh, Weights::Int16);
-    for chip in timed() {
+    for chip in Chip::timed() {
         let traced = traces(chip, &file).iter().map(|trace| trace.instructions() as f64).sum::<f64>() / 8.0;
         // The count also has the call.
         let more = counted_instructions(chip, &file) - traced;

@@ -2,10 +2,10 @@
 
 use end_to_end::chip::{self, Footprint};
 use end_to_end::support::{self, AS_IS, random};
-use end_to_end::{Workshop, built, cost};
+use end_to_end::{Workshop, cost};
 use object::{Object, ObjectSymbol};
 use policy_runtime::internal::{DenseRow, InputScaling, Operation, Scale, Width};
-use policy_toolchain::internal::{Agent, CHIPS, Chip, Device};
+use policy_toolchain::internal::{Agent, CHIPS};
 use rand::SeedableRng;
 
 fn cores() -> impl Iterator<Item = &'static str> {
@@ -83,18 +83,8 @@ fn the_largest_sums_give_the_hosts_bits_at_both_widths() {
             let file = cost::load(support::bytes(&blueprint.encode().unwrap()));
             for chip in CHIPS {
                 // A chip answers only after its self-test has given the host's scratch and actions.
-                let booted = Device::emulate(
-                    chip,
-                    Some(&built(&format!("firmware/{}.elf", chip.name))),
-                    Some(&file),
-                    &[],
-                );
-                assert_eq!(
-                    booted.map(drop).map_err(|error| error.to_string()),
-                    Ok(()),
-                    "{inputs} {width:?} {}",
-                    chip.name
-                );
+                let booted = chip::boot(chip.name, Some(&file), &[]);
+                assert_eq!(booted.map(drop), Ok(()), "{inputs} {width:?} {}", chip.name);
             }
         }
     }
@@ -113,8 +103,7 @@ fn each_core_runs_its_own_kernel() {
 fn the_cortex_m0s_image_runs_in_a_real_microbits_memory() {
     let stock = ["-global", "nrf51-soc.flash-size=0x40000", "-global", "nrf51-soc.sram-size=0x4000"]
         .map(String::from);
-    let image = built("firmware/cortex-m0.elf");
-    let mut device = Device::emulate(Chip::named("cortex-m0").unwrap(), Some(&image), None, &stock).unwrap();
+    let mut device = chip::boot("cortex-m0", None, &stock).unwrap();
     let mut engine = [0.0];
     device.act(&[0.0, 0.3, 0.0, -1.0, 0.0, 0.0, 0.0, 0.0], None, &mut engine).unwrap();
     assert_eq!(engine, [2.0]);

@@ -1,8 +1,8 @@
 //! Convolutional policies, masks and drawn actions under QEMU.
 
 use end_to_end::pictures::{self, Sketch, Spot, spec};
-use end_to_end::{built, cost};
-use policy_toolchain::internal::{Agent, CHIPS, Chip, Device, HostAgent, PolicyFile, fold_adapter, play};
+use end_to_end::{chip, cost};
+use policy_toolchain::internal::{Agent, CHIPS, Device, HostAgent, PolicyFile, fold_adapter, play};
 use policy_toolchain::{Activation, FloatPolicy, Head, Weights};
 use simulator::internal::{Adapter, Remembering, Setup};
 use simulator::{Image, Spec};
@@ -16,9 +16,7 @@ fn load(policy: &FloatPolicy, weights: Weights) -> PolicyFile {
 }
 
 fn boot(core: &str, file: &PolicyFile) -> Result<Device, String> {
-    let image = built(&format!("firmware/{core}.elf"));
-    Device::emulate(Chip::named(core).unwrap(), Some(&image), Some(file), &[])
-        .map_err(|error| error.to_string())
+    chip::boot(core, Some(file), &[])
 }
 
 fn assert_plays_as_the_host(policy: &FloatPolicy, weights: Weights, cores: &[&str]) {

@@ -72,15 +72,25 @@ macro_rules! column {
     };
 }
 
+type Kernel = unsafe extern "aapcs" fn(*const u32, *const Quad, *const Quad, *mut Quad, *mut Quad, i32);
+
 #[inline(always)]
-pub(super) fn dense8(operands: Operands) {
+fn run(kernel: Kernel, operands: Operands) {
     let floor = operands.floor().into();
     let (input, output) = (operands.input.as_ptr_range(), operands.output.as_mut_ptr_range());
     // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty. Words
     // and quads are aligned to four bytes.
-    unsafe {
-        dense8_blocks(operands.blocks.as_ptr(), input.start, input.end, output.start, output.end, floor)
-    }
+    unsafe { kernel(operands.blocks.as_ptr(), input.start, input.end, output.start, output.end, floor) }
+}
+
+#[inline(always)]
+pub(super) fn dense8(operands: Operands) {
+    run(dense8_blocks, operands);
+}
+
+#[inline(always)]
+pub(super) fn dense16(operands: Operands) {
+    run(dense16_blocks, operands);
 }
 
 /// # Safety
@@ -133,17 +143,6 @@ macro_rules! row {
             "asrs r2, r2, #8; add ", $upper, ", r2; asrs r3, r3, #8; add ", $upper, ", r3\n",
         )
     };
-}
-
-#[inline(always)]
-pub(super) fn dense16(operands: Operands) {
-    let floor = operands.floor().into();
-    let (input, output) = (operands.input.as_ptr_range(), operands.output.as_mut_ptr_range());
-    // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty. Words
-    // and quads are aligned to four bytes.
-    unsafe {
-        dense16_blocks(operands.blocks.as_ptr(), input.start, input.end, output.start, output.end, floor)
-    }
 }
 
 /// A sum has 40 bits, and this core has no long multiply. So a register adds up each pair of products without

@@ -56,12 +56,11 @@ impl Cost {
     pub fn of(file: &PolicyFile) -> Self {
         let work = Work::of(&file.model());
         let total = |chip: &Chip, unit| (chip.name, Self::price(&work, chip, unit));
-        let timed = CHIPS.iter().filter(|chip| chip.timing.is_some());
         Self {
             flash_bytes: file.bytes().len(),
             ram_bytes: file.ram_bytes(),
             instructions: ByCore(CHIPS.iter().map(|chip| total(chip, "instructions")).collect()),
-            cycles: ByCore(timed.map(|chip| total(chip, "cycles")).collect()),
+            cycles: ByCore(Chip::timed().map(|chip| total(chip, "cycles")).collect()),
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::candidates::candidates;
-use crate::chip::{CHIPS, Chip, DEFAULT_CHIP};
+use crate::chip::{Chip, DEFAULT_CHIP};
 use crate::cost::Cost;
 use crate::file::PolicyFile;
 use crate::graph::{Dense, Layer};
@@ -30,11 +30,10 @@ impl Budget {
 
     /// Fails on a limit that cannot be checked.
     pub(crate) fn validate(&self) -> Result<()> {
-        let timed: Vec<_> = CHIPS.iter().filter(|chip| chip.timing.is_some()).map(|chip| chip.name).collect();
         ensure!(
             self.cycles.is_none() || self.chip.timing.is_some(),
             "cycles are modelled only for {}: give --max-instructions for {} in place of --max-cycles",
-            timed.join(", "),
+            Chip::timed().map(|chip| chip.name).collect::<Vec<_>>().join(", "),
             self.chip.name
         );
         Ok(())
@@ -69,7 +68,7 @@ pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<(
     }
     let narrowest = mock_up(policy, &candidates[0])?;
     let Err(error) = budget.check(&narrowest) else { return Ok(()) };
-    // Wider weights take more flash, but on some cores a little less time.
+    // On some cores wider weights take a little less time, so they are tried if the time is within a quarter of its limit.
     let [instructions, cycles] =
         [budget.instructions, budget.cycles].map(|limit| limit.map(|limit| limit + limit / 4));
     let is_close = Budget { instructions, cycles, ..budget }.check(&narrowest).is_ok();

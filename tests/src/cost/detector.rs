@@ -10,7 +10,7 @@ use crate::networks;
 const WIDTHS: [usize; 11] = [640, 128, 128, 128, 128, 8, 128, 128, 128, 128, 640];
 
 /// A ReLU network of that shape, with a continuous action for each output.
-pub struct AnomalyDetector(pub PolicyFile);
+pub struct AnomalyDetector(PolicyFile);
 
 impl AnomalyDetector {
     /// With random weights of this width.

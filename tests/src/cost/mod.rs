@@ -9,12 +9,13 @@ mod trace;
 
 pub use detector::AnomalyDetector;
 pub use float_loop::{dense_widths, float_loop_instructions};
-use policy_toolchain::internal::{Chip, Device, PolicyFile};
+use policy_toolchain::internal::{Chip, PolicyFile};
 pub use probes::probe;
 pub use rp2040js::rp2040js_cycles;
 pub use trace::{Trace, traces};
 
-use crate::{Workshop, built, repository};
+use crate::chip::boot;
+use crate::{Workshop, repository};
 
 /// A file's bytes, loaded.
 pub fn load(bytes: &[u8]) -> PolicyFile {
@@ -36,11 +37,6 @@ pub fn shipped() -> Vec<(String, PolicyFile)> {
     paths.iter().map(|path| (name(path), PolicyFile::read(path).unwrap())).collect()
 }
 
-fn boot(chip: &Chip, file: &PolicyFile, arguments: &[String]) -> Device {
-    Device::emulate(chip, Some(&built(&format!("firmware/{}.elf", chip.name))), Some(file), arguments)
-        .unwrap()
-}
-
 fn mean(counts: impl Iterator<Item = u64>) -> f64 {
     let counts: Vec<u64> = counts.collect();
     counts.iter().sum::<u64>() as f64 / counts.len() as f64
@@ -48,7 +44,7 @@ fn mean(counts: impl Iterator<Item = u64>) -> f64 {
 
 /// QEMU's count, as a mean over the file's self-test vectors.
 pub fn counted_instructions(chip: &Chip, file: &PolicyFile) -> f64 {
-    let mut device = boot(chip, file, &Chip::counting());
+    let mut device = boot(chip.name, Some(file), &Chip::counting()).unwrap();
     let vectors = 0..file.model().test_vectors().count();
     mean(vectors.map(|vector| chip.instructions(device.ticks(vector).unwrap()[0]).into()))
 }

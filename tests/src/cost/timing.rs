@@ -76,8 +76,8 @@ impl Instruction {
 
 fn kind(mnemonic: &str, destination: &str, listed: u64) -> Kind {
     let is = |names: &[&str]| {
-        let rest = names.iter().filter_map(|name| mnemonic.strip_prefix(name));
-        rest.into_iter().any(|rest| rest.is_empty() || CONDITIONS.contains(&rest))
+        let mut suffixes = names.iter().filter_map(|name| mnemonic.strip_prefix(name));
+        suffixes.any(|suffix| suffix.is_empty() || CONDITIONS.contains(&suffix))
     };
     match () {
         () if listed > 0 => Kind::Multiple(listed),

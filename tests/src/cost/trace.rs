@@ -9,6 +9,7 @@ use policy_toolchain::internal::{Chip, PolicyFile, Timing};
 
 use super::timing::{self, Instruction};
 use crate::Workshop;
+use crate::chip::boot;
 
 /// The firmware's function that is timed, and the one that it returns to, as they appear within their symbols.
 pub(super) const TIMED: &str = "5Timed3act";
@@ -34,7 +35,7 @@ pub fn traces(chip: &Chip, file: &PolicyFile) -> Vec<Trace> {
     let workshop = Workshop::default();
     let [monitor, log] = ["monitor", "log"].map(|name| workshop.path(name).display().to_string());
     let arguments = ["-monitor".into(), format!("unix:{monitor},server=on,wait=off"), "-D".into(), log];
-    let mut device = super::boot(chip, file, &arguments);
+    let mut device = boot(chip.name, Some(file), &arguments).unwrap();
     // The log starts after the boot, which takes far longer than an `act`.
     let mut monitor = BufReader::new(UnixStream::connect(monitor).unwrap());
     wait_for_prompt(&mut monitor);

@@ -1,17 +1,16 @@
 //! The tables of predicted instructions and modelled cycles.
 
+use end_to_end::chip::{self, WIDTHS};
 use end_to_end::cost::{
     AnomalyDetector, counted_instructions, dense_widths, float_loop_instructions, load, probe,
     rp2040js_cycles, shipped, traced_cycles,
 };
-use end_to_end::{chip, pictures};
+use end_to_end::pictures;
 use policy_toolchain::internal::{CHIPS, Chip, Cost, DEFAULT_CHIP, PolicyFile};
 use policy_toolchain::{Activation, Weights};
 use rayon::prelude::*;
 
-const WIDTHS: [Weights; 2] = [Weights::Int8, Weights::Int16];
-
-fn joined(widths: &[usize]) -> String {
+pub fn joined(widths: &[usize]) -> String {
     widths.iter().map(usize::to_string).collect::<Vec<_>>().join("-")
 }
 
@@ -28,8 +27,7 @@ pub fn against_floats() {
 pub fn predictions() {
     let mut quantized: Vec<PolicyFile> = Vec::new();
     for weights in WIDTHS {
-        let small =
-            chip::convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20);
+        let small = chip::small_convolutional_networks();
         quantized.extend(small.map(|(_, sketch)| load(&pictures::file(&sketch.policy(), weights))));
         quantized
             .extend(chip::NETWORKS.map(|widths| load(&chip::network(widths, Activation::Relu, weights))));
@@ -49,7 +47,7 @@ pub fn predictions() {
         let predicted = |file: &PolicyFile| Cost::of(file).instructions.on(chip).unwrap() as f64;
         row(chip, "instructions", &|file| predicted(file) / counted_instructions(chip, file) - 1.0);
     }
-    for chip in CHIPS.iter().filter(|chip| chip.timing.is_some()) {
+    for chip in Chip::timed() {
         row(chip, "cycles", &|file| modelled(chip, file) / traced_cycles(chip, file) - 1.0);
     }
     let smallest = Chip::named("cortex-m0").unwrap();
@@ -61,7 +59,7 @@ fn modelled(chip: &Chip, file: &PolicyFile) -> f64 {
 }
 
 pub fn cycles() {
-    let timed: Vec<&Chip> = CHIPS.iter().filter(|chip| chip.timing.is_some()).collect();
+    let timed: Vec<&Chip> = Chip::timed().collect();
     let names: Vec<&str> = timed.iter().map(|chip| chip.name).collect();
     println!("| Network | Weights | {} |\n{}|", names.join(" | "), "|---".repeat(2 + names.len()));
     let row = |name: &str, weights: Weights, cell: &dyn Fn(&Chip) -> String| {

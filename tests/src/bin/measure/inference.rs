@@ -1,14 +1,15 @@
 use std::hint::black_box;
 
-use end_to_end::chip::{self, Footprint};
+use end_to_end::chip::{self, Footprint, WIDTHS};
 use end_to_end::cost::load;
 use end_to_end::{Workshop, pictures, python, repository};
 use policy_runtime::{Policy, include_policy};
+use policy_toolchain::Activation;
 use policy_toolchain::internal::{CHIPS, Cost, OnnxModel, nanoseconds_per_call};
-use policy_toolchain::{Activation, Weights};
 use serde_json::Value;
 
-const WIDTHS: [Weights; 2] = [Weights::Int8, Weights::Int16];
+use crate::cost::{against_floats, joined};
+
 /// What an emulated board has room for.
 const LARGEST_FILE: usize = 3 << 20;
 
@@ -26,7 +27,7 @@ pub fn instructions() {
     println!("| Network | Core | Mean | Worst | int16 weights | Through `f32` |\n|---|---|---|---|---|---|");
     for widths in chip::NETWORKS {
         let [narrow, wide] = WIDTHS.map(|weights| chip::network(widths, Activation::Relu, weights));
-        let network = widths.map(|width| width.to_string()).join("-");
+        let network = joined(&widths);
         for core in CHIPS.iter().map(|chip| chip.name) {
             let cost = bench(&narrow, core);
             let [mean, worst, float] =
@@ -48,7 +49,7 @@ pub fn instructions() {
         println!("| {name} | {} |", cells.join(" | "));
     }
     println!();
-    crate::cost::against_floats();
+    against_floats();
 }
 
 pub fn convolutions() {

@@ -22,10 +22,10 @@ pub fn fit() {
     let counts: Vec<Vec<u64>> = works.iter().map(counts).collect();
 
     let counted = CHIPS.iter().map(|chip| (chip, "instructions", counted_instructions as Measure));
-    let timed = CHIPS.iter().filter(|chip| chip.timing.is_some());
+    let timed = Chip::timed().map(|chip| (chip, "cycles", traced_cycles as Measure));
     let mut header = vec!["step".to_owned()];
     let mut totals: Vec<Vec<f64>> = Vec::new();
-    for (chip, unit, measure) in counted.chain(timed.map(|chip| (chip, "cycles", traced_cycles as Measure))) {
+    for (chip, unit, measure) in counted.chain(timed) {
         eprintln!("measuring the {unit} of {} networks on {}", files.len(), chip.name);
         header.push(format!("{} {unit}", chip.name));
         totals.push(files.par_iter().map(|file| measure(chip, file)).collect());
