@@ -73,6 +73,7 @@ impl Conditions {
             delay: self.action_delay.unwrap_or(0),
             repeats: self.repeats(),
             on_their_way: VecDeque::new(),
+            bonus: 0.0,
             rng: Pcg64::seed_from_u64(0),
             spec,
             env,
@@ -88,6 +89,8 @@ struct Machine {
     repeats: usize,
     /// The actions that have been chosen and have yet to take effect, from the oldest.
     on_their_way: VecDeque<Vec<f32>>,
+    /// The only agent's shaped reward, summed over the repeats of the latest action.
+    bonus: f64,
     rng: Pcg64,
 }
 
@@ -99,6 +102,7 @@ impl Machine {
     }
 }
 
+#[warn(clippy::missing_trait_methods)]
 impl Env for Machine {
     fn spec(&self) -> Spec {
         self.spec.clone()
@@ -132,9 +136,11 @@ impl Env for Machine {
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
         let mut total = Step::default();
+        self.bonus = 0.0;
         for _ in 0..self.repeats {
             self.on_their_way.push_back(action.to_vec());
             let step = self.env.step(&self.on_their_way.pop_front().unwrap_or_default(), observation)?;
+            self.bonus += self.env.bonus(0);
             total = Step {
                 reward: total.reward + step.reward,
                 lost_life: total.lost_life || step.lost_life,
@@ -150,6 +156,18 @@ impl Env for Machine {
 
     fn scene(&self) -> Option<Scene> {
         self.env.scene()
+    }
+
+    fn bonus(&self, _agent: usize) -> f64 {
+        self.bonus
+    }
+
+    fn obeys(&self, agent: usize) -> bool {
+        self.env.obeys(agent)
+    }
+
+    fn advice(&self, agent: usize) -> &[f32] {
+        self.env.advice(agent)
     }
 }
 
@@ -170,6 +188,7 @@ struct Penalized {
     previous: Vec<f32>,
 }
 
+#[warn(clippy::missing_trait_methods)]
 impl Env for Penalized {
     fn spec(&self) -> Spec {
         self.env.spec()
@@ -209,6 +228,22 @@ impl Env for Penalized {
         }
         action.clone_into(&mut self.previous);
         Ok(step)
+    }
+
+    fn bonus(&self, agent: usize) -> f64 {
+        self.env.bonus(agent)
+    }
+
+    fn obeys(&self, agent: usize) -> bool {
+        self.env.obeys(agent)
+    }
+
+    fn advice(&self, agent: usize) -> &[f32] {
+        self.env.advice(agent)
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env.scene()
     }
 }
 

@@ -11,6 +11,8 @@ use crate::{Error, Spec};
 /// With several [agents](Spec::agents), both buffers hold the first one's values and then the next one's, and
 /// the reward is the team's.
 pub trait Env: Send {
+    // A wrapper must forward every method, so each wrapper turns on `clippy::missing_trait_methods`.
+
     /// What the environment observes and accepts.
     fn spec(&self) -> Spec;
 
@@ -95,5 +97,91 @@ impl Step {
     /// Whether the episode ended, for either reason.
     pub fn is_last(&self) -> bool {
         self.terminated || self.truncated
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Field;
+    use crate::conditions::{Conditions, penalizing_jerks};
+    use crate::time_limit::TimeLimit;
+
+    /// Answers no method as the default does. Its advice is the progress and the announced action.
+    struct Probe {
+        advice: [f32; 2],
+        frames: [Frame; 1],
+    }
+
+    #[warn(clippy::missing_trait_methods)]
+    impl Env for Probe {
+        fn spec(&self) -> Spec {
+            Spec::new("Probe", Duration::ZERO, vec![Field::discrete("x", 2)], vec![Field::discrete("u", 2)])
+        }
+
+        fn reset(&mut self, _: u64, _: &mut [f32]) -> Result<(), Error> {
+            Ok(())
+        }
+
+        fn step(&mut self, _: &[f32], _: &mut [f32]) -> Result<Step, Error> {
+            Ok(Step::default())
+        }
+
+        fn mask(&self, allowed: &mut [bool]) {
+            allowed.copy_from_slice(&[false, true]);
+        }
+
+        fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+            self.advice[1] = action[0];
+            Ok(())
+        }
+
+        fn coach(&mut self, progress: f64) {
+            self.advice[0] = progress as f32;
+        }
+
+        fn bonus(&self, _: usize) -> f64 {
+            3.0
+        }
+
+        fn obeys(&self, _: usize) -> bool {
+            false
+        }
+
+        fn advice(&self, _: usize) -> &[f32] {
+            &self.advice
+        }
+
+        fn frames(&self) -> &[Frame] {
+            &self.frames
+        }
+
+        fn scene(&self) -> Option<Scene> {
+            crate::make("CartPole-v1").unwrap().scene()
+        }
+    }
+
+    #[test]
+    fn wrappers_forward_every_method() {
+        let probe = || Probe { advice: [0.0; 2], frames: [[7].into_iter().collect()] };
+        let repeating = Conditions { action_repeat: Some(2), ..Conditions::default() };
+        for (name, mut env, bonus) in [
+            ("time limit", TimeLimit::boxed(probe(), 10), 3.0),
+            ("jerk penalty", penalizing_jerks(Box::new(probe()), 1.0), 3.0),
+            ("action repeat", repeating.impose(Box::new(probe())), 6.0),
+        ] {
+            let mut allowed = [true; 2];
+            env.coach(0.5);
+            env.reset(0, &mut [0.0]).unwrap();
+            env.mask(&mut allowed);
+            env.announce(&[1.0]).unwrap();
+            env.step(&[1.0], &mut [0.0]).unwrap();
+            assert_eq!(allowed, [false, true], "{name}");
+            assert_eq!(env.advice(0), [0.5, 1.0], "{name}");
+            assert_eq!(env.bonus(0), bonus, "{name}");
+            assert!(!env.obeys(0) && env.frames().len() == 1 && env.scene().is_some(), "{name}");
+        }
     }
 }

@@ -9,6 +9,7 @@ mod stack;
 use serde::Deserialize;
 
 use crate::batch::{checked_reset, checked_step};
+use crate::image::Frame;
 use crate::scene::Scene;
 use crate::{Env, Error, Field, Spec, Step};
 pub use encoding::{Encoding, History};
@@ -180,6 +181,7 @@ fn follow(values: &mut [f32], lines: &[Line]) {
     values.iter_mut().zip(lines).for_each(|(value, line)| *value = line.apply(*value));
 }
 
+#[warn(clippy::missing_trait_methods)]
 impl Env for Adapted {
     fn spec(&self) -> Spec {
         self.adapter.spec()
@@ -227,5 +229,10 @@ impl Env for Adapted {
 
     fn scene(&self) -> Option<Scene> {
         self.env.scene()
+    }
+
+    /// The inner pictures are not what this environment observes.
+    fn frames(&self) -> &[Frame] {
+        &[]
     }
 }

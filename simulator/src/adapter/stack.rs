@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Adapter, follow};
 use crate::image::Frame;
+use crate::scene::Scene;
 use crate::{Env, Error, Spec, Step};
 
 pub(super) struct Stack {
@@ -60,6 +61,7 @@ fn bytes(values: &[f32]) -> Frame {
     values.iter().map(|&value| value as u8).collect()
 }
 
+#[warn(clippy::missing_trait_methods)]
 impl Env for Stack {
     fn spec(&self) -> Spec {
         self.adapter.spec()
@@ -113,6 +115,10 @@ impl Env for Stack {
 
     fn frames(&self) -> &[Frame] {
         &self.frames
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env.scene()
     }
 }
 

@@ -1,7 +1,7 @@
 //! An environment with a teacher in it, who sees each raw observation and says what it would do.
 
 use policy_toolchain::internal::Agent;
-use simulator::internal::{Frame, Line};
+use simulator::internal::{Frame, Line, Scene};
 use simulator::{Env, Error, Spec, Step};
 
 /// `lines` lead from the student's actions to the environment's.
@@ -47,6 +47,7 @@ fn failure(error: anyhow::Error) -> Error {
     Error::Other(error.context("the teacher cannot act").into())
 }
 
+#[warn(clippy::missing_trait_methods)]
 impl<T: Agent + Send> Env for Tutored<T> {
     fn spec(&self) -> Spec {
         self.env.spec()
@@ -87,5 +88,13 @@ impl<T: Agent + Send> Env for Tutored<T> {
 
     fn frames(&self) -> &[Frame] {
         self.env.frames()
+    }
+
+    fn bonus(&self, agent: usize) -> f64 {
+        self.env.bonus(agent)
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env.scene()
     }
 }
