@@ -22,9 +22,8 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
     writeln!(out, "#ifndef {upper}_EXPORT_H\n#define {upper}_EXPORT_H\n\n#include <stdint.h>\n")?;
     writeln!(out, "#define {upper}_INPUTS {}", model.inputs())?;
     writeln!(out, "#define {upper}_OUTPUTS {}", model.outputs())?;
-    // The C library keeps the self-test's action there too.
-    let memory_bytes = file.scratch_bytes() + 4 * model.outputs();
-    writeln!(out, "#define {upper}_MEMORY_BYTES {memory_bytes}")?;
+    writeln!(out, "#define {upper}_MEMORY_BYTES {} /* for policy_load */", file.c_memory_bytes())?;
+    writeln!(out, "#define {upper}_RAM_BYTES {} /* that memory and a policy_t */", file.ram_bytes())?;
     writeln!(out, "#define {upper}_PERIOD_MICROSECONDS {}", spec.period.as_micros())?;
     writeln!(out, "#define {upper}_FINGERPRINT {:#010x}u", model.interface.fingerprint())?;
     writeln!(out, "#define {upper}_CRC {:#010x}u", model.crc)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use policy_runtime::internal::{HANDLE_BYTES, Model, Quad, words};
+use policy_runtime::internal::{Model, Quad, words};
 use simulator::Spec;
 use simulator::babyai::Role;
 use simulator::internal::Setup;
@@ -19,6 +19,8 @@ pub const MODEL: &str = "model.policy";
 pub const PARTNER: &str = "partner";
 pub(crate) const USUAL_STORE: &str = "agents";
 const LARGEST_FILE: u64 = 256 << 20;
+/// The size of C's `policy_t` on a 32-bit chip.
+const C_HANDLE_BYTES: usize = 128;
 /// In bytes.
 const LONGEST_NAME: usize = 100;
 
@@ -117,9 +119,14 @@ impl PolicyFile {
         self.model().scratch_quads() * size_of::<Quad>()
     }
 
-    /// A loaded `Policy` on a 32-bit chip, without the stack.
+    /// The memory that C gives to `policy_load`: the scratch, and room for the self-test's action.
+    pub fn c_memory_bytes(&self) -> usize {
+        self.scratch_bytes() + size_of::<i32>() * self.model().outputs()
+    }
+
+    /// The RAM of a loaded policy on a 32-bit chip, without the stack. This is exact for C, and Rust takes less.
     pub fn ram_bytes(&self) -> usize {
-        self.scratch_bytes() + HANDLE_BYTES
+        self.c_memory_bytes() + C_HANDLE_BYTES
     }
 }
 

@@ -26,7 +26,7 @@ static PRICES: LazyLock<HashMap<String, HashMap<String, f64>>> = LazyLock::new(|
 pub struct Cost {
     /// The size of the file.
     pub flash_bytes: usize,
-    /// A loaded `Policy` on a 32-bit chip, without the stack.
+    /// The RAM of a loaded policy in C or Rust, whichever takes more, without the stack.
     pub ram_bytes: usize,
     /// The instructions are predicted for every core.
     pub instructions: ByCore,

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_runtime::internal::{Field, VERSION};
+use policy_runtime::internal::{Field, HANDLE_BYTES, VERSION};
 use policy_toolchain::internal::{CHIPS, Cost, PolicyFile};
 use serde::Serialize;
 
@@ -27,6 +27,8 @@ pub struct Contents {
     inputs: usize,
     outputs: usize,
     scratch_bytes: usize,
+    rust_ram_bytes: usize,
+    c_memory_bytes: usize,
     /// The planes, rows, columns and channels of an observation that is a picture.
     picture: Option<[u32; 4]>,
     observations: Vec<FieldSummary>,
@@ -84,6 +86,8 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
         inputs: model.inputs(),
         outputs: model.outputs(),
         scratch_bytes: file.scratch_bytes(),
+        rust_ram_bytes: file.scratch_bytes() + HANDLE_BYTES,
+        c_memory_bytes: file.c_memory_bytes(),
         picture: model
             .pixel_format()
             .map(|format| [format.planes, format.height, format.width, format.channels]),
@@ -104,7 +108,16 @@ impl fmt::Display for Contents {
         writeln!(f, "crc          {}", self.crc)?;
         writeln!(f, "format       version {}", self.format_version)?;
         f.write_str(&self.cost.lines(CHIPS))?;
-        writeln!(f, "declare as   Policy<{}, {}, {}>", self.inputs, self.outputs, self.scratch_bytes)?;
+        let Self { inputs, outputs, scratch_bytes, rust_ram_bytes, c_memory_bytes, cost, .. } = self;
+        writeln!(
+            f,
+            "declare as   Policy<{inputs}, {outputs}, {scratch_bytes}> in Rust, which takes {rust_ram_bytes} bytes"
+        )?;
+        writeln!(
+            f,
+            "             a policy_t and {c_memory_bytes} bytes of memory in C, which take {}",
+            cost.ram_bytes
+        )?;
         if let Some([planes, height, width, channels]) = self.picture {
             writeln!(
                 f,
