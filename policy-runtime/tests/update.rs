@@ -2,6 +2,8 @@
 
 #[path = "support/flash.rs"]
 mod flash;
+#[path = "support/memory_map.rs"]
+mod memory_map;
 mod support;
 
 use flash::{Chip, Tear};
@@ -88,27 +90,42 @@ fn an_unconfirmed_trial_reverts_for_good() {
     }
 }
 
-/// Chips that have had no update, one, two, and one followed by a reverted trial.
+/// Chips that have had no update, one, two, one followed by a reverted trial, and two of which the later has rotted.
 fn chip_with_history(history: usize) -> Chip {
     let chip = Chip::default();
-    for hidden in [&[][..], &[8], &[8, 12], &[8]][history] {
+    for hidden in [&[][..], &[8], &[8, 12], &[8], &[8, 12]][history] {
         install(&chip, file(&design(*hidden))).unwrap();
     }
     if history == 3 {
         send(&mut boot(&chip).1, file(&design(16))).unwrap();
         boot(&chip);
     }
+    if history == 4 {
+        let latest = file(&design(12));
+        chip.flip_bit(
+            chip.contents().windows(latest.len()).position(|window| window == latest).unwrap() + 200,
+        );
+    }
     chip
 }
 
 #[test]
 fn a_power_cut_at_any_write_or_erase_leaves_the_old_policy_or_the_new() {
+    cut_the_power_everywhere(false);
+}
+
+#[test]
+fn a_power_cut_causes_no_fault_on_flash_with_ecc() {
+    cut_the_power_everywhere(true);
+}
+
+fn cut_the_power_everywhere(has_ecc: bool) {
     let (new, next) = (file(&design(20)), file(&design(6)));
     let mut cuts = 0;
-    for history in 0..4 {
+    for history in 0..5 {
         for tear in Tear::ALL {
             for operations in 0.. {
-                let chip = chip_with_history(history);
+                let chip = chip_with_history(history).with_ecc(has_ecc);
                 let old = boot(&chip).0;
                 chip.cut_power_after(operations, tear);
                 let was_confirmed = install(&chip, new).is_ok();
@@ -213,12 +230,21 @@ fn a_second_try_to_confirm_writes_no_byte_twice() {
 }
 
 #[test]
+fn a_mark_that_cannot_be_read_is_torn_however_right_its_bytes_are() {
+    for (has_ecc, is_kept) in [(false, true), (true, false)] {
+        let (chip, new) = (Chip::default().with_ecc(has_ecc), file(&design(8)));
+        send(&mut boot(&chip).1, new).unwrap();
+        let (_, mut updater) = boot(&chip);
+        chip.cut_power_after(0, Tear::Start(16));
+        assert!(updater.confirm().is_err() && chip.restore_power());
+        assert_eq!((updater.confirm().is_ok(), boot(&chip).0 == crc(new)), (is_kept, is_kept));
+    }
+}
+
+#[test]
 fn a_policy_that_rots_in_flash_gives_way_to_the_one_before() {
-    let chip = chip_with_history(2);
-    let latest = file(&design(12));
-    assert_eq!(boot(&chip).0, crc(latest));
-    chip.flip_bit(chip.contents().windows(latest.len()).position(|window| window == latest).unwrap() + 200);
-    assert_eq!(boot(&chip).0, crc(file(&design(8))));
+    assert_eq!(boot(&chip_with_history(2)).0, crc(file(&design(12))));
+    assert_eq!(boot(&chip_with_history(4)).0, crc(file(&design(8))));
 }
 
 #[test]
@@ -231,7 +257,7 @@ fn slots_written_in_version_1_boot() {
 #[test]
 fn a_wrong_layout_is_refused() {
     let chip = Chip::default();
-    for slots in [[0..1024, 512..1536], [0..1000, 1024..2048], [0..0, 512..1024], [0..1024, 4096..8192]] {
+    for slots in [[0..1024, 512..1536], [0..1000, 1024..2048], [0..0, 512..1024], [0..1024, 4096..1 << 20]] {
         // SAFETY: these layouts are refused before anything is read.
         let booted = unsafe {
             Updater::boot(&chip, SlotLayout::new(0, slots), Robot::load(file(&design(4))).unwrap())

@@ -1,7 +1,10 @@
 /* Runs a .policy file on memory that the caller owns. Nothing here allocates.
  *
  * Every pointer must be valid unless it is said that it may be NULL, and buffers must not overlap.
- * One policy or updater must not be used from two contexts at once. */
+ * One policy or updater must not be used from two contexts at once.
+ *
+ * From the Cortex-M3 up, the file, the memory and the update slots must be in Normal memory, as the
+ * kernels make unaligned accesses. An STM32F7's or H7's SDRAM is not, until the MPU says so. */
 #ifndef POLICY_H
 #define POLICY_H
 
@@ -46,17 +49,23 @@ enum {
 /* A sentence that says what the status means. */
 const char *policy_status_text(policy_status_t status);
 
-/* One that is all zeros, or whose load failed, answers POLICY_NOT_LOADED. */
+/* One that is all zeros, or whose load failed, answers POLICY_NOT_LOADED. It takes 128 bytes on a 32-bit chip. */
 typedef struct { void *opaque[32]; } policy_t;
 
 /* Checks the whole file. `file` and `memory` must start on a multiple of 4, and outlive the policy.
  * `policy export --c` says how much memory is needed; give more to leave room for larger updates. */
 policy_status_t policy_load(policy_t *policy, const void *file, size_t file_bytes, void *memory, size_t memory_bytes);
 
+/* The least `memory_bytes` with which policy_load does not answer POLICY_NEEDS_MEMORY. It is the exported
+ * header's NAME_MEMORY_BYTES, or 0 for a file that cannot be loaded at all. */
+size_t policy_memory_needed(const void *file, size_t file_bytes);
+
 /* Checks that this chip computes the file's test vectors bit for bit, then resets. */
 policy_status_t policy_self_test(policy_t *policy);
 
-/* The best action, in the environment's units. A discrete action is its index. */
+/* The best action, in the environment's units. A discrete action is its index.
+ * After an error or a skipped period, a policy's history or memory is out of step with the machine:
+ * drive a safe output, and call policy_reset before you act again. */
 policy_status_t policy_act(policy_t *policy, const float *observation, size_t inputs, float *action, size_t outputs);
 
 /* The same with no float arithmetic, in Q16.16 unless the policy's header says otherwise. */
@@ -99,7 +108,8 @@ typedef struct {
   /* A whole number of sectors. A slot holds 192 bytes besides its policy. */
   uint32_t slot_bytes;
   uint32_t sector_bytes;
-  /* Each returns whether it succeeded. A write is 64 bytes long, at a multiple of 64. */
+  /* Each returns whether it succeeded. A write is 64 bytes long, at a multiple of 64.
+   * Before it returns, each must wait for the flash and invalidate any cache of the bytes that changed. */
   bool (*erase_sector)(void *context, uint32_t offset);
   bool (*write)(void *context, uint32_t offset, const void *bytes, size_t count);
   void *context;
@@ -108,8 +118,16 @@ typedef struct {
 typedef struct { void *opaque[64]; } policy_updater_t;
 
 /* Call it once after each reset, with the built-in policy loaded. If the slots hold a newer one that
- * is sound and has not been reverted, `policy` becomes that. */
+ * is sound and has not been reverted, `policy` becomes that.
+ * This reads the slots with plain loads, so on flash with ECC call policy_update_boot_with_read instead. */
 policy_status_t policy_update_boot(policy_updater_t *updater, const policy_flash_t *flash, policy_t *policy);
+
+/* policy_update_boot for flash with ECC, where a load of a word that a power cut has torn faults. Whatever
+ * may be torn is read through `read`, which must return false for such a word, and not fault.
+ * A read is 64 bytes long, at a multiple of 64, into an aligned buffer. `context` is the flash's. */
+policy_status_t policy_update_boot_with_read(policy_updater_t *updater, const policy_flash_t *flash,
+                                             bool (*read)(void *context, uint32_t offset, void *bytes, size_t count),
+                                             policy_t *policy);
 
 /* Whether the next boot will revert the running policy. */
 bool policy_update_is_on_trial(const policy_updater_t *updater);
@@ -133,6 +151,10 @@ policy_status_t policy_update_finish(policy_updater_t *updater, void *spare_memo
 
 /* After POLICY_OTHER_FIELD, _UNIT or _SPACE: the name of the field that differs. */
 const char *policy_update_refused_field(const policy_updater_t *updater);
+
+/* After policy_update_finish has answered POLICY_NEEDS_MEMORY: the bytes that it needs. If that is no more
+ * than the running policy was given, only `spare_memory` was too small, and the call can be repeated. */
+size_t policy_update_memory_needed(const policy_updater_t *updater);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,7 @@
 #![no_std]
 #![allow(clippy::missing_safety_doc, reason = "one contract, above, holds for all")]
 
+mod flash;
 mod policy;
 mod status;
 mod update;

@@ -23,6 +23,10 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    pub(crate) fn bytes(outputs: usize, scratch_quads: usize) -> usize {
+        outputs * size_of::<i32>() + scratch_quads * size_of::<Quad>()
+    }
+
     pub(crate) unsafe fn new(start: *mut i32, bytes: usize, outputs: usize) -> Result<Self, Status> {
         if !start.is_aligned() {
             return Err(Status::Misaligned);
@@ -57,6 +61,13 @@ pub unsafe extern "C" fn policy_load(
         Ok(Policy { model, memory, saturations: 0 })
     };
     load().map(|loaded| policy.fill(loaded)).err().unwrap_or(Status::Ok)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn policy_memory_needed(file: *const u8, file_bytes: usize) -> usize {
+    // SAFETY: the header's rules.
+    let model = Model::load(unsafe { slice(file, file_bytes) });
+    model.map_or(0, |model| Memory::bytes(model.outputs(), model.scratch_quads()))
 }
 
 #[unsafe(no_mangle)]

@@ -24,7 +24,7 @@ statuses! {
     Invalid => c"the file's header or one of its layers is not valid",
     UnknownLayer => c"the file has a kind of layer that this library lacks",
     WrongShape => c"the policy has other numbers of inputs or outputs",
-    NeedsMemory => c"the policy needs more memory",
+    NeedsMemory => c"the policy needs more memory: policy_memory_needed or policy_update_memory_needed says how much",
     NotFinite => c"an observation is NaN or infinite",
     WrongMask => c"the mask must have one entry for each choice",
     NothingAllowed => c"the mask forbids every choice of an action",
@@ -37,7 +37,7 @@ statuses! {
     TooLarge => c"the file does not fit a slot",
     OnTrial => c"the running policy is on trial: confirm it, or restart to revert it",
     NotErased => c"the spare slot must be erased first",
-    FlashFailed => c"the flash could not be erased or written",
+    FlashFailed => c"the flash could not be erased, written or read back",
     WrongLayout => c"the slots must be two separate runs of whole sectors",
     Waiting => c"a new policy is waiting for its trial: restart to begin that",
 }

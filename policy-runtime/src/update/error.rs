@@ -46,7 +46,7 @@ pub enum UpdateError {
     #[error("the spare slot must be erased first")]
     NotErased,
     /// The flash driver reported an error.
-    #[error("the flash could not be erased or written")]
+    #[error("the flash could not be erased, written or read back")]
     Flash,
     /// The slots are not two separate runs of whole sectors within the flash.
     #[error("the slots must be two separate runs of whole sectors within the flash")]

@@ -39,6 +39,10 @@ impl SlotLayout {
 /// The steps are [`erase_next`](Self::erase_next), [`write`](Self::write) and
 /// [`finish`](Self::finish), all while the old policy runs. The next boot starts the new one on
 /// trial, and the boot after that goes back to the old one unless it was [confirmed](Self::confirm).
+///
+/// Whatever a power cut may have torn is read through the driver, and an error there counts as torn. On flash
+/// with ECC, the driver's `read` must therefore return an error for a torn word, and not fault. After a write or
+/// an erase, the driver must invalidate any cache of those bytes, because a policy runs from the memory map.
 pub struct Updater<F> {
     flash: F,
     sector_bytes: u32,
@@ -89,23 +93,25 @@ impl<F: NorFlash> Updater<F> {
         prove: &mut dyn FnMut(&Model) -> Result<(), Error>,
     ) -> Result<(Model<'static>, Self), UpdateError> {
         const { assert!(UNIT.is_multiple_of(F::WRITE_SIZE), "the flash's WRITE_SIZE must divide 64") };
+        const { assert!(UNIT.is_multiple_of(F::READ_SIZE), "the flash's READ_SIZE must divide 64") };
         let sector_bytes = layout.sector_bytes.unwrap_or(F::ERASE_SIZE as u32);
-        let mut slots = checked_slots(layout, sector_bytes, flash.capacity()).ok_or(UpdateError::Layout)?;
-        let sequence = |slot: &Slot| slot.record(Mark::Installed).map_or(0, |record| record.sequence);
-        if sequence(&slots[0]) < sequence(&slots[1]) {
-            slots.swap(0, 1);
-        }
+        let [first, second] =
+            &checked_slots(layout, sector_bytes, flash.capacity()).ok_or(UpdateError::Layout)?;
+        let mut sequence =
+            |slot: &Slot| slot.record(&mut flash, Mark::Installed).map_or(0, |record| record.sequence);
+        let sequences = [sequence(first), sequence(second)];
+        let (newer, older) = if sequences[0] < sequences[1] { (second, first) } else { (first, second) };
 
-        let [newer, older] = &slots;
         let chosen = [(newer, older), (older, newer)].into_iter().find_map(|(slot, other)| {
-            let record = slot.record(Mark::Installed)?;
-            let is_confirmed = slot.record(Mark::Confirmed) == Some(record);
+            let record = slot.record(&mut flash, Mark::Installed)?;
+            let is_confirmed = slot.record(&mut flash, Mark::Confirmed) == Some(record);
             if !is_confirmed {
                 // Marked before it is so much as loaded, so that a file which hangs the chip does so once.
-                (!slot.is_touched(Mark::Tried)).then(|| slot.mark(&mut flash, Mark::Tried, record))?.ok()?;
+                // Marking fails if the slot has been tried before.
+                slot.mark(&mut flash, Mark::Tried, record).ok()?;
             }
             // SAFETY: a slot whose policy is kept is never the spare, and only the spare's file changes.
-            let model = Model::load(unsafe { slot.file(record.length) }).ok()?;
+            let model = Model::load(unsafe { slot.file(&mut flash, record.length) }?).ok()?;
             error::compare(built_in.interface, model.interface).ok()?;
             prove(&model).ok()?;
             Some((model, (!is_confirmed).then(|| (slot.clone(), record)), other))
@@ -119,7 +125,7 @@ impl<F: NorFlash> Updater<F> {
             trial,
             spare: spare.clone(),
             is_waiting: false,
-            next_sequence: sequence(newer).saturating_add(1),
+            next_sequence: sequences[0].max(sequences[1]).saturating_add(1),
             erased: 0,
             received: 0,
             pending: Aligned([ERASED; UNIT]),
@@ -135,7 +141,7 @@ impl<F: NorFlash> Updater<F> {
     /// Keeps the running policy for good. Does nothing if it is not on trial.
     pub fn confirm(&mut self) -> Result<(), UpdateError> {
         if let Some((slot, record)) = &self.trial {
-            if slot.record(Mark::Confirmed) != Some(*record) {
+            if slot.record(&mut self.flash, Mark::Confirmed) != Some(*record) {
                 slot.mark(&mut self.flash, Mark::Confirmed, *record)?;
             }
             self.trial = None;
@@ -193,7 +199,7 @@ impl<F: NorFlash> Updater<F> {
             self.flush()?;
         }
         // SAFETY: the borrow ends with this call, which writes only a mark.
-        let file = unsafe { self.spare.file(self.received) };
+        let file = unsafe { self.spare.file(&mut self.flash, self.received) }.ok_or(UpdateError::Flash)?;
         let model = Model::load(file)?;
         is_authentic(file).then_some(()).ok_or(UpdateError::Signature)?;
         error::compare(self.interface, model.interface)?;
