@@ -4,14 +4,30 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use policy_runtime::internal::{Frame, Receiver, Reply, Request};
+use policy_runtime::internal::{Frame, LINK_BYTES, Receiver, Reply, Request};
 
-/// How long a read may wait before the request is sent again.
-pub(super) const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// How long one read of a line may wait.
+pub(super) const READ_TIMEOUT: Duration = Duration::from_millis(50);
+/// How long a device has to answer before the request is sent again, beyond the time on the wire.
+const RETRY_AFTER: Duration = Duration::from_millis(500);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
+/// However slow the line is, there is time for this many of the longest exchanges.
+const MIN_ATTEMPTS: u32 = 3;
+/// No frame is longer.
+const MAX_FRAME_BYTES: usize = LINK_BYTES + 32;
 
-/// Bytes to and from a device. Reads time out after [`RETRY_AFTER`].
+/// Bytes to and from a device. Reads time out after [`READ_TIMEOUT`].
 pub(super) trait Line: Read + Write + Send {
+    /// How long one byte spends on the wire.
+    fn byte_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// The time, which tests simulate.
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
     /// What the device has logged, where that can be heard.
     fn log(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -20,13 +36,14 @@ pub(super) trait Line: Read + Write + Send {
 
 pub(super) struct Connection {
     line: Box<dyn Line>,
+    byte_time: Duration,
     receiver: Receiver,
     sequence: u32,
 }
 
 impl Connection {
     pub(super) fn new(line: Box<dyn Line>) -> Self {
-        Self { line, receiver: Receiver::default(), sequence: 0 }
+        Self { byte_time: line.byte_time(), line, receiver: Receiver::default(), sequence: 0 }
     }
 
     pub(super) fn log(&self) -> Result<Vec<String>> {
@@ -46,28 +63,37 @@ impl Connection {
     }
 
     fn exchange(&mut self, frame: &Frame) -> Result<Reply> {
-        let start = Instant::now();
-        while start.elapsed() < GIVE_UP_AFTER {
+        let (start, length) = (self.line.now(), frame.bytes().len());
+        let patience = GIVE_UP_AFTER + MIN_ATTEMPTS * self.wire_time(length + MAX_FRAME_BYTES);
+        while self.line.now() < start + patience {
+            // A write returns as soon as the bytes are queued, long before a slow line has carried them.
+            let deadline = self.line.now() + self.wire_time(length) + RETRY_AFTER;
             let reply = match self.line.write_all(frame.bytes()) {
                 Err(error) if !is_passing(&error) => Err(error),
-                _ => self.listen(),
+                _ => self.listen(deadline),
             };
             if let Some(reply) = reply.map_err(|error| anyhow!("the device has stopped: {error}"))? {
                 return Ok(reply);
             }
         }
-        bail!("timed out: the device has not answered for {} s", GIVE_UP_AFTER.as_secs())
+        bail!("timed out: the device has not answered for {} s", patience.as_secs())
     }
 
-    /// The reply to the latest request, unless it is late.
-    fn listen(&mut self) -> io::Result<Option<Reply>> {
-        let (start, mut buffer) = (Instant::now(), [0; 256]);
-        while start.elapsed() < RETRY_AFTER {
+    fn wire_time(&self, bytes: usize) -> Duration {
+        self.byte_time * bytes as u32
+    }
+
+    /// The reply to the latest request, unless it is late. Bytes that arrive put the deadline off by their time on the wire.
+    fn listen(&mut self, deadline: Instant) -> io::Result<Option<Reply>> {
+        let (mut heard, mut buffer) = (0, [0; 256]);
+        while self.line.now() < deadline + self.wire_time(heard) {
             let count = match self.line.read(&mut buffer) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 Err(error) if is_passing(&error) => 0,
                 result => result?,
             };
+            // A stale reply may come first. More than that is chatter, which must not hold the host for ever.
+            heard = (heard + count).min(2 * MAX_FRAME_BYTES);
             let replies = buffer[..count].iter().filter_map(|&byte| self.receiver.push(byte));
             if let Some((_, reply)) = replies.filter(|(sequence, _)| *sequence == self.sequence).last() {
                 return Ok(Some(reply));
@@ -79,4 +105,88 @@ impl Connection {
 
 fn is_passing(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+
+    /// A device on a slow line, in simulated time. It answers each request with the longest reply.
+    struct SlowLine {
+        now: Instant,
+        byte_time: Duration,
+        /// The bytes on their way to the host, each with its time of arrival.
+        arriving: VecDeque<(Instant, u8)>,
+        requests_to_lose: usize,
+    }
+
+    fn longest_values<T: FromIterator<f32>>() -> T {
+        [0.1; LINK_BYTES / 4].into_iter().collect()
+    }
+
+    impl Line for SlowLine {
+        fn byte_time(&self) -> Duration {
+            self.byte_time
+        }
+
+        fn now(&self) -> Instant {
+            self.now
+        }
+    }
+
+    impl Write for SlowLine {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            assert!(self.arriving.is_empty(), "a request was repeated while its reply was on the way");
+            if self.requests_to_lose > 0 {
+                self.requests_to_lose -= 1;
+                return Ok(bytes.len());
+            }
+            let mut receiver = Receiver::default();
+            let (sequence, _) = bytes.iter().find_map(|&byte| receiver.push::<Request>(byte)).unwrap();
+            let reply = Frame::new(sequence, &Reply::Action(longest_values()));
+            let arrivals = (bytes.len() as u32..).map(|index| self.now + self.byte_time * index);
+            self.arriving = arrivals.zip(reply.bytes().iter().copied()).collect();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl Read for SlowLine {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.now += READ_TIMEOUT;
+            let (arrival, byte) =
+                self.arriving.pop_front_if(|(arrival, _)| *arrival <= self.now).ok_or(ErrorKind::TimedOut)?;
+            (self.now, buffer[0]) = (arrival, byte);
+            Ok(1)
+        }
+    }
+
+    fn connect(baud: u32, requests_to_lose: usize) -> Connection {
+        let byte_time = Duration::from_secs(10) / baud;
+        let line = SlowLine { now: Instant::now(), byte_time, arriving: VecDeque::new(), requests_to_lose };
+        Connection::new(Box::new(line))
+    }
+
+    #[test]
+    fn a_request_is_repeated_only_when_it_is_lost_at_any_baud_rate() {
+        for baud in [300, 9600, 115_200] {
+            for requests_to_lose in [0, 2] {
+                let reply = connect(baud, requests_to_lose).ask(&Request::Act(longest_values())).unwrap();
+                assert_eq!(reply, Reply::Action(longest_values()), "{baud}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_time_to_give_up_allows_for_the_baud_rate() {
+        for (baud, wait) in [(9600, "for 13 s"), (115_200, "for 10 s")] {
+            let error = connect(baud, usize::MAX).ask(&Request::Hello).unwrap_err().to_string();
+            assert!(error.ends_with(wait), "{error}");
+        }
+    }
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSymbol};
 use tempfile::TempDir;
 
-use super::connection::{Line, RETRY_AFTER};
+use super::connection::{Line, READ_TIMEOUT};
 use crate::chip::Chip;
 use crate::file::PolicyFile;
 
@@ -75,7 +75,7 @@ impl Emulator {
 
         let mut process = Process { child, folder };
         let uart = process.connect()?;
-        uart.set_read_timeout(Some(RETRY_AFTER))?;
+        uart.set_read_timeout(Some(READ_TIMEOUT))?;
         Ok(Self { uart, process, image })
     }
 }
