@@ -24,7 +24,14 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
     writeln!(out, "#define {upper}_OUTPUTS {}", model.outputs())?;
     writeln!(out, "#define {upper}_MEMORY_BYTES {} /* for policy_load */", file.c_memory_bytes())?;
     writeln!(out, "#define {upper}_RAM_BYTES {} /* that memory and a policy_t */", file.ram_bytes())?;
-    writeln!(out, "#define {upper}_PERIOD_MICROSECONDS {}", spec.period.as_micros())?;
+    if spec.period.is_zero() {
+        writeln!(
+            out,
+            "/* The control period is unknown: --period states it, when training or importing. */"
+        )?;
+    } else {
+        writeln!(out, "#define {upper}_PERIOD_MICROSECONDS {}", spec.period.as_micros())?;
+    }
     writeln!(out, "#define {upper}_FINGERPRINT {:#010x}u", model.interface.fingerprint())?;
     writeln!(out, "#define {upper}_CRC {:#010x}u", model.crc)?;
     if let Some(PixelFormat { planes, height, width, channels, .. }) = model.pixel_format() {

@@ -1,6 +1,7 @@
 //! An environment as a command names it, from which any number of copies can be made.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,10 @@ use crate::python::{self, Interpreter, Workers};
 use crate::suggest::suggestion;
 use crate::{Env, Error, Spec};
 
+/// The C header counts whole microseconds.
+const MIN_PERIOD: f64 = 1e-6;
+const MAX_PERIOD: f64 = 1e6;
+
 /// What tells a task from others with its id. A policy file records it.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(default)]
@@ -28,6 +33,9 @@ pub struct Setup {
     /// What is added to it.
     #[serde(skip_serializing_if = "Conditions::are_ideal")]
     pub conditions: Conditions,
+    /// The control period in seconds, if the user has stated it. It includes any repeats of an action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<f64>,
     /// Whether a policy is judged on actions that it draws, and not on its likeliest ones.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sample_actions: bool,
@@ -54,11 +62,24 @@ pub struct Setup {
     pub world: Option<World>,
 }
 
+impl Setup {
+    /// The control period that the user has stated, to the nearest nanosecond.
+    pub fn stated_period(&self) -> Result<Option<Duration>, Error> {
+        match self.period {
+            Some(seconds) if !(MIN_PERIOD..=MAX_PERIOD).contains(&seconds) => {
+                Err(Error::other(format!("`period` must be from {MIN_PERIOD} to {MAX_PERIOD} seconds")))
+            }
+            seconds => Ok(seconds.map(Duration::from_secs_f64)),
+        }
+    }
+}
+
 /// See the module.
 pub struct Task<'a> {
     source: Source<'a>,
     setup: Setup,
     adapter: Adapter,
+    own_period: Duration,
 }
 
 enum Source<'a> {
@@ -147,6 +168,9 @@ impl<'a> Task<'a> {
             Source::BabyAi { .. } if !setup.conditions.are_ideal() => {
                 return Err(Error::other(NOT_FOR_TEAMS));
             }
+            Source::BabyAi { .. } if setup.period.is_some() => {
+                return Err(Error::other("a sender and a receiver take turns, and have no `period`"));
+            }
             Source::BabyAi { .. } => {}
             _ if setup.protocol.is_some() => {
                 let id = &spec.id;
@@ -172,8 +196,14 @@ impl<'a> Task<'a> {
         if spec.is_masked && spec.actions.iter().any(|field| field.domain.choices().is_none()) {
             return Err(Error::other(format!("{} has a mask, so all its actions must be discrete", spec.id)));
         }
-        adapter.encoding.spec.period *= setup.conditions.repeats() as u32;
-        Ok(Self { source, setup, adapter })
+        let own_period = spec.period * setup.conditions.repeats() as u32;
+        adapter.encoding.spec.period = setup.stated_period()?.unwrap_or(own_period);
+        Ok(Self { source, setup, adapter, own_period })
+    }
+
+    /// The control period that the environment gives, whatever the user has stated. Zero means unknown.
+    pub fn own_period(&self) -> Duration {
+        self.own_period
     }
 
     /// In the machine's own units, beneath any wrappers that a policy takes over.

@@ -30,6 +30,9 @@ pub struct EnvFlags {
     /// How long a batch of steps may take before it counts as a hang
     #[arg(long, value_name = "SECONDS", default_value_t = 30.0, hide_short_help = true)]
     env_timeout: f64,
+    /// The time between two of the policy's actions [default: the environment's, or else unknown]
+    #[arg(long, value_name = "SECONDS", help_heading = REAL_MACHINES, hide_short_help = true)]
+    period: Option<f64>,
     /// The deviation of Gaussian noise, in each field's units: one for all, or one for each
     #[arg(long, value_name = "X,...", value_delimiter = ',', help_heading = REAL_MACHINES, hide_short_help = true)]
     observation_noise: Vec<f64>,
@@ -66,10 +69,18 @@ impl EnvFlags {
         self.over(Setup::default())
     }
 
+    /// The control period that `--period` states, if it is given.
+    pub fn period(&self) -> Result<Option<Duration>> {
+        Ok(self.setup().stated_period()?)
+    }
+
     fn over(&self, stored: Setup) -> Setup {
         let Conditions { observation_noise, action_delay, action_repeat } = stored.conditions;
         let given = !self.observation_noise.is_empty();
+        let stored_repeats = action_repeat.unwrap_or(1);
+        let stretch = self.action_repeat.unwrap_or(stored_repeats) as f64 / stored_repeats as f64;
         Setup {
+            period: self.period.or(stored.period.map(|period| period * stretch)),
             // Of two arguments with one key, the later wins.
             env_arg: [&stored.env_arg[..], &self.env_arg].concat(),
             allow_wrapper: [&stored.allow_wrapper[..], &self.allow_wrapper].concat(),

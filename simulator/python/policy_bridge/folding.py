@@ -18,7 +18,7 @@ from gymnasium.wrappers import (
     TransformObservation,
 )
 
-from policy_bridge.spaces import LARGEST_FLOAT, Refusal, finite
+from policy_bridge.spaces import LARGEST_FLOAT, Refusal, finite, inner_bounds
 
 
 class Lines:
@@ -151,5 +151,5 @@ def fold_actions(wrappers: list[Any]) -> Lines:
     for wrapper in reversed(wrappers):
         if type(wrapper) is RescaleAction:
             lines.rescale(wrapper.action_space, wrapper.env.action_space)  # type: ignore[arg-type]
-    lines.clip(space.low, space.high)
+    lines.clip(*inner_bounds(space))
     return lines

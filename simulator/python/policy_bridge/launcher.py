@@ -22,8 +22,6 @@ def start_watchdog() -> None:
 
 
 def launch() -> None:
-    # The current folder must not hide the modules that the bridge itself needs.
-    sys.path[:] = [folder for folder in sys.path if folder]
     import json
     import types
 

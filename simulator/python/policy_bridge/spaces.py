@@ -28,6 +28,17 @@ def squeezed(shape: tuple[int, ...]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
+def inner_bounds(box: Any) -> tuple[Any, Any]:
+    """The widest bounds that 32-bit floats can give without leaving a box."""
+    exact_low, exact_high = box.low.astype(float), box.high.astype(float)
+    with numpy.errstate(over="ignore"):
+        low, high = exact_low.astype(numpy.float32), exact_high.astype(numpy.float32)
+    return (
+        numpy.where(low < exact_low, numpy.nextafter(low, high), low),
+        numpy.where(high > exact_high, numpy.nextafter(high, low), high),
+    )
+
+
 class Part:
     """A space that holds no other spaces."""
 
@@ -44,6 +55,7 @@ class Part:
         self.size = math.prod(self.shape)
         self.is_single = isinstance(space, spaces.Discrete)
         self.is_float = numpy.issubdtype(self.space.dtype, numpy.floating)
+        self.is_wide = self.is_float and self.space.dtype.itemsize > 4
         self.start = numpy.ravel(getattr(space, "start", 0))
         self.first = int(self.start[0])
         self.choices = None
@@ -54,8 +66,12 @@ class Part:
 
     def fields(self, are_actions: bool) -> Iterator[dict[str, Any]]:
         if isinstance(self.space, spaces.Box):
-            for low, high in zip(self.space.low.flat, self.space.high.flat):
-                yield {"low": finite(low), "high": finite(high)}
+            box = self.space
+            lows, highs = inner_bounds(box) if are_actions else (box.low, box.high)
+            # With no fraction bits, a policy file gives whole numbers.
+            scale = {"fraction_bits": 0} if are_actions and not self.is_float else {}
+            for low, high in zip(lows.flat, highs.flat):
+                yield {"low": finite(low), "high": finite(high), **scale}
         elif self.choices is not None:
             for choices in self.choices:
                 yield {"low": 0, "high": 0, "choices": int(choices)}
@@ -79,10 +95,16 @@ class Part:
     def from_rows(self, rows: Any) -> Any:
         """A value for each row."""
         if self.is_single:
-            return [int(index) + self.first for (index,) in rows.tolist()]
+            return (rows[:, 0].astype(numpy.int64) + self.first).astype(
+                self.space.dtype
+            )
         if not self.is_float:
             rows = rows.round() + self.start
-        return rows.astype(self.space.dtype).reshape((len(rows), *self.shape))
+        values = rows.astype(self.space.dtype).reshape((len(rows), *self.shape))
+        if self.is_wide:
+            # An imported or an older policy may have the nearest floats as its bounds.
+            values = values.clip(self.space.low, self.space.high)
+        return values if self.shape else map(numpy.asarray, values)
 
 
 class Layout:
@@ -112,7 +134,7 @@ class Layout:
                     name = key if part.size == 1 else f"{key}_{index}"
                 bits = fraction_bits(field["low"], field["high"])
                 fields.append(
-                    {**field, "name": name, "unit": "", "fraction_bits": bits}
+                    {"name": name, "unit": "", "fraction_bits": bits, **field}
                 )
         names = [field["name"] for field in fields]
         for attribute, kind, key in [
@@ -159,10 +181,19 @@ class Layout:
             ) from None
         return b"".join(map(Part.to_bytes, self.parts.values(), members))
 
+    def first_allowed(self, mask: bytes) -> Any:
+        """The action that takes the first choice which the mask allows in each field."""
+        indices = []
+        for field in self.fields({}):
+            choices = field.get("choices") or 0
+            indices.append(max(mask[:choices].find(1), 0))
+            mask = mask[choices:]
+        return next(iter(self.from_bytes(numpy.array(indices, "f").tobytes())))
+
     def from_bytes(self, floats: bytes) -> Any:
         """A value for each row."""
         if self.only and self.only.is_single and not self.only.first:
-            return map(int, memoryview(floats).cast("f"))
+            return map(self.only.space.dtype.type, memoryview(floats).cast("f"))
         rows = numpy.frombuffer(floats, numpy.float32).reshape(-1, self.size)
         if self.only:
             return self.only.from_rows(rows)

@@ -10,6 +10,7 @@ import struct
 import sys
 import time
 import traceback
+from collections.abc import Iterator
 from functools import partial
 from io import BufferedReader
 from typing import Any
@@ -19,6 +20,7 @@ import numpy
 from policy_bridge.loading import maker
 from policy_bridge.pictures import picture_bytes
 from policy_bridge.spaces import Layout, Refusal
+from policy_bridge.timing import period
 from policy_bridge.wrappers import Machine
 
 DESCRIBE, MAKE, RESET, STEP = range(4)
@@ -99,10 +101,10 @@ class Worker:
         if len({self.reset(0, 0) for _ in range(2)}) > 1:
             print(IGNORES_SEED, file=sys.stderr)
         if first.is_guarded:
-            self.try_out(first)
-        metadata = first.env.metadata
+            list(self.try_out(first))
+        metadata = first.metadata()
         description = {
-            "period": period(first.env),
+            "period": period(first.env, self.try_out(first) if self.allowed else None),
             "image": self.picture,
             "observations": [] if self.picture else self.observations.fields(metadata),
             "is_masked": bool(first.action_masks),
@@ -112,13 +114,20 @@ class Worker:
         text = json.dumps(description).encode()
         return struct.pack("=I", len(text)) + b"\0" + text
 
-    def try_out(self, copy: Machine) -> None:
+    def try_out(self, copy: Machine) -> Iterator[bool | None]:
+        """Acts at random. Yields None for a reset, and whether each step was the last."""
         copy.action_space.seed(0)
-        copy.reset(0)
+        has_ended = True
         for _ in range(TRIAL_STEPS):
-            _, _, terminated, truncated, _ = copy.step(copy.action_space.sample())
-            if terminated or truncated:
+            if has_ended:
                 copy.reset(0)
+                yield None
+            action = copy.action_space.sample()
+            if copy.action_masks:
+                action = self.actions.first_allowed(copy.mask(self.choices))
+            _, _, terminated, truncated, _ = copy.step(action)
+            has_ended = bool(terminated or truncated)
+            yield has_ended
 
     def reset(self, index: int, seed: int) -> bytes:
         # For environments that draw from the global generators, which a batch shares.
@@ -169,15 +178,6 @@ def scalar(reward: Any) -> float:
     if values.size != 1 or values.dtype.kind not in "biuf":
         raise Refusal(f"its reward is {reward!r:.200}, which is not one number")
     return float(values[0])
-
-
-def period(env: Any) -> float:
-    """The seconds between two actions, or zero."""
-    seconds = env.metadata.get("period", getattr(env.unwrapped, "dt", None))
-    if isinstance(seconds, (float, int, numpy.floating)):
-        return float(seconds)
-    rate = env.metadata.get("render_fps")
-    return 1 / rate if rate else 0.0
 
 
 class Printed:

@@ -5,6 +5,7 @@ Those stay in place, so one that shapes the reward still sees what it was writte
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import gymnasium
@@ -40,6 +41,7 @@ class Machine:
             chain.append(env)
             env = env.env
         chain = without_reward_scaling(chain)
+        self.chain = chain
         self.has_time_limit = any(isinstance(w, wrappers.TimeLimit) for w in chain)
         self.sensing = outermost(chain, allowed, folds_observations, ActionWrapper)
         self.acting = outermost(chain, allowed, folds_actions, ObservationWrapper)
@@ -93,6 +95,24 @@ class Machine:
         lines = self.action_lines.described() if self.action_lines else []
         return {**fold_observations(self.sensing), "action_lines": lines}
 
+    def metadata(self) -> dict[str, Any]:
+        """Lists that describe a Tuple's values lose those that a filter drops."""
+        metadata = dict(self.env.metadata)
+        for wrapper in reversed(self.chain):
+            space = wrapper.env.observation_space
+            is_filter = type(wrapper) is wrappers.FilterObservation
+            if not (is_filter and isinstance(space, spaces.Tuple)):
+                continue
+            ends = numpy.cumsum([0, *(math.prod(part.shape or ()) for part in space)])
+            kept = [range(ends[key], ends[key + 1]) for key in wrapper.filter_keys]
+            for key in ("names", "units", "fraction_bits"):
+                given = metadata.get(f"observation_{key}")
+                if isinstance(given, (list, tuple)) and len(given) == ends[-1]:
+                    metadata[f"observation_{key}"] = [
+                        given[index] for part in kept for index in part
+                    ]
+        return metadata
+
     def picture(self) -> dict[str, int] | None:
         """Once a wrapper has rescaled or flattened one, it is only numbers."""
         are_stacks = all(
@@ -140,8 +160,9 @@ class Machine:
             traffic.actions.clear()
         if self.actuator and self.action_lines:
             self.actuator.replacement = action
-            action = self.action_lines.undo(action).astype(action.dtype)
-            action = action.reshape(self.actuator.replacement.shape)
+            space = self.acting[-1].action_space
+            action = self.action_lines.undo(action).astype(space.dtype)
+            action = action.reshape(space.shape).clip(space.low, space.high)
         observation, *rest = self.env.step(action)
         return self.sensor.observation if self.sensor else observation, *rest
 
@@ -177,9 +198,7 @@ def is_known(wrapper: Any) -> bool:
 
 def is_machines(wrapper: Any, allowed: list[str]) -> bool:
     """Whether the wrapper counts as a part of the machine. A filter only drops fields."""
-    is_filter = type(wrapper) is wrappers.FilterObservation and isinstance(
-        wrapper.env.observation_space, spaces.Dict
-    )
+    is_filter = type(wrapper) is wrappers.FilterObservation
     return is_filter or type(wrapper).__name__ in allowed
 
 

@@ -17,13 +17,17 @@ use serde_json::json;
 
 use crate::Error;
 
+/// The current folder leaves the path before any import, as a file there could stand in for a standard module.
+const BOOTSTRAP: &str =
+    "import sys; sys.path[:] = filter(None, sys.path); import os; exec(os.environ.pop('POLICY_BRIDGE'))";
 const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 7] = [
+const MODULES: [(&str, &str); 8] = [
     ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
     ("pictures", include_str!("../../python/policy_bridge/pictures.py")),
     ("folding", include_str!("../../python/policy_bridge/folding.py")),
     ("taps", include_str!("../../python/policy_bridge/taps.py")),
+    ("timing", include_str!("../../python/policy_bridge/timing.py")),
     ("wrappers", include_str!("../../python/policy_bridge/wrappers.py")),
     ("loading", include_str!("../../python/policy_bridge/loading.py")),
     ("worker", include_str!("../../python/policy_bridge/worker.py")),
@@ -85,9 +89,7 @@ impl Process {
             let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
             let (their_lifeline, lifeline) = io::pipe()?;
             let mut command = Command::new(python);
-            command
-                .args(["-c", "import os; exec(os.environ.pop('POLICY_BRIDGE'))"])
-                .env("POLICY_BRIDGE", LAUNCHER);
+            command.args(["-c", BOOTSTRAP]).env("POLICY_BRIDGE", LAUNCHER);
             // There is a worker for each core already.
             if std::env::var_os("OMP_NUM_THREADS").is_none() {
                 command.env("OMP_NUM_THREADS", "1");

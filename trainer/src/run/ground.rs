@@ -9,13 +9,13 @@ use policy_toolchain::internal::{Cook, OwnedAgent, PolicyFile, fold_adapter};
 use rand::Rng;
 use simulator::babyai::{Dialogue, Role};
 use simulator::internal::{Adapter, EnvFactory, Task, penalizing_jerks};
-use simulator::{Env, Error, Field, Spec};
+use simulator::{Env, Error, Field};
 
 use crate::algorithms::distill::tutored;
 use crate::algorithms::{Algorithm, AlgorithmChoice};
 use crate::babyai;
 use crate::config::Config;
-use crate::engine::{Architecture, Engine, EngineChoice, Memory, Mlp};
+use crate::engine::{Architecture, Engine, EngineChoice, Memory, Shape};
 use crate::episodes::Episodes;
 
 pub(super) struct Ground<'a> {
@@ -60,16 +60,17 @@ impl<'a> Ground<'a> {
 
     /// What is to compute the networks.
     pub(super) fn engine(&self, config: &Config) -> Result<Engine> {
-        let Spec { observations, actions, image, .. } = self.adapter.spec();
-        if image.is_some() || config.learning.network == Architecture::Film {
+        let spec = self.adapter.spec();
+        if spec.image.is_some() || config.learning.network == Architecture::Film {
             return Engine::choose_for_convolutions(config.engine, config.device);
         }
         let prefers_torch =
             cfg!(feature = "torch") && config.engine == EngineChoice::Auto && config.grader.needs_torch();
+        let outputs = spec.actions.iter().map(|field| field.domain.width()).sum();
         Engine::choose(
             if prefers_torch { EngineChoice::Torch } else { config.engine },
             config.device,
-            Mlp::new(observations.len(), &config.learning, actions.len()).parameters(),
+            Shape::new(&spec, &config.learning, outputs, false)?.parameters(),
         )
     }
 

@@ -19,7 +19,7 @@ pub struct Contents {
     format_version: u32,
     env: String,
     env_setup: serde_json::Value,
-    period_seconds: f64,
+    period_seconds: Option<f64>,
     fingerprint: String,
     crc: String,
     #[serde(flatten)]
@@ -79,7 +79,7 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
         format_version: VERSION,
         env: file.spec().id,
         env_setup: serde_json::to_value(file.setup()?)?,
-        period_seconds: model.interface.period().as_secs_f64(),
+        period_seconds: Some(model.interface.period().as_secs_f64()).filter(|seconds| *seconds > 0.0),
         fingerprint: format!("{:08x}", model.interface.fingerprint()),
         crc: format!("{:08x}", model.crc),
         cost: Cost::of(&file),
@@ -103,7 +103,10 @@ impl fmt::Display for Contents {
         for (key, value) in self.env_setup.as_object().into_iter().flatten() {
             writeln!(f, "             {key} = {value}")?;
         }
-        writeln!(f, "period       {} s", self.period_seconds)?;
+        match self.period_seconds {
+            Some(seconds) => writeln!(f, "period       {seconds} s")?,
+            None => writeln!(f, "period       unknown")?,
+        }
         writeln!(f, "fingerprint  {}", self.fingerprint)?;
         writeln!(f, "crc          {}", self.crc)?;
         writeln!(f, "format       version {}", self.format_version)?;
