@@ -58,6 +58,11 @@ impl<'a> Title<'a> {
         .position(|&matches| matches && !wanted.is_empty() || self.whole == field.name)
     }
 
+    /// The unit in brackets, unless those brackets belong to the field's own name, as in `position[x]`.
+    pub(super) fn unit_for(&self, field: &Field) -> &'a str {
+        if plain(self.whole) == plain(&field.name) { "" } else { self.unit }
+    }
+
     /// The text and the number of a title such as `obs_3`.
     fn numbered(&self) -> Option<(String, usize)> {
         let plain = plain(self.name);
@@ -105,7 +110,7 @@ fn in_order(titles: &[Title], count: usize) -> Result<Vec<usize>> {
     let mut families: Vec<_> =
         numbered.chunk_by(|a, b| a.0.0 == b.0.0).filter(|family| family.len() == count).collect();
     let is_kept = |column: &usize| !BOOKKEEPING.contains(&plain(titles[*column].name).as_str());
-    let mut columns: Vec<usize> = (0..titles.len()).filter(is_kept).collect();
+    let columns: Vec<usize> = (0..titles.len()).filter(is_kept).collect();
     families.retain(|family| columns.len() == count || STEMS.contains(&family[0].0.0.as_str()));
     if let [family] = families[..] {
         ensure!(
@@ -114,13 +119,13 @@ fn in_order(titles: &[Title], count: usize) -> Result<Vec<usize>> {
         );
         return Ok(family.iter().map(|(_, column)| *column).collect());
     }
-    if titles.len() == count && columns.len() < count {
-        let title = (0..count).find(|column| !is_kept(column)).map_or("", |column| titles[column].whole);
-        eprintln!(
-            "warning: the column `{}` is taken for an input, as there are no others",
-            title.escape_debug()
+    if titles.len() == count
+        && let Some(column) = (0..count).find(|column| !is_kept(column))
+    {
+        bail!(
+            "the policy takes {count} inputs, and the header has that many columns only with `{}`, which looks like a time or a count of rows: add the missing input, or name the inputs obs_0, obs_1 and so on",
+            titles[column].whole.escape_debug()
         );
-        columns = (0..count).collect();
     }
     ensure!(
         columns.len() == count,

@@ -5,6 +5,7 @@ use anyhow::Result;
 use policy_runtime::internal::Number;
 use policy_toolchain::internal::{PolicyFile, Recording};
 use serde::Serialize;
+use simulator::Field;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,6 +41,10 @@ struct FieldFindings {
     share_outside: f64,
     /// Readings that are empty, NaN or infinite.
     missing: usize,
+    #[serde(skip)]
+    fixed_range: [i32; 2],
+    #[serde(skip)]
+    fraction_bits: u8,
 }
 
 pub fn run(Arguments { log, file }: Arguments) -> Result<Findings> {
@@ -47,41 +52,66 @@ pub fn run(Arguments { log, file }: Arguments) -> Result<Findings> {
     let (log, file) = if is_swapped { (file, log) } else { (log, file) };
     let file = PolicyFile::read(&file)?;
     let fields = file.spec().observations;
-    let rows = Recording::read(&log)?.observations_with_gaps(&fields)?;
+    let rows = Recording::read(&log)?.rows_with_gaps(&fields)?;
 
     // In fixed point, as that is what the runtime compares. A discrete field's range is its choices.
     let mut ranges: Vec<[i32; 2]> = fields.iter().map(|field| [0, field.domain.bounds().1 as i32]).collect();
     for (index, scaling) in file.model().input_scalings() {
         ranges[index] = [scaling.low, scaling.high];
     }
-    let sides = |column: usize, value: f32| {
-        let (fixed, [low, high]) = (value.to_fixed(fields[column].fraction_bits.into()), ranges[column]);
-        [fixed < low, fixed > high].map(|is_past| is_past && !value.is_nan())
+    let mut findings = Findings {
+        rows: 0,
+        rows_outside: 0,
+        fields: fields.iter().zip(ranges).map(FieldFindings::new).collect(),
     };
-    let findings = fields.iter().enumerate().map(|(column, field)| {
-        let values = || rows.iter().map(|row| row[column]).filter(|value| !value.is_nan());
-        let [below, above] = [0, 1].map(|side| values().filter(|&value| sides(column, value)[side]).count());
-        let [low, high] = ranges[column].map(|end| f32::from_fixed(end, field.fraction_bits.into()));
-        FieldFindings {
+    for row in rows {
+        let mut is_outside = false;
+        for (field, value) in findings.fields.iter_mut().zip(row?) {
+            is_outside |= field.add(value);
+        }
+        findings.rows += 1;
+        findings.rows_outside += usize::from(is_outside);
+    }
+    for field in &mut findings.fields {
+        field.share_outside =
+            (field.below + field.above) as f64 / (findings.rows - field.missing).max(1) as f64;
+    }
+    Ok(findings)
+}
+
+impl FieldFindings {
+    fn new((field, fixed_range): (&Field, [i32; 2])) -> Self {
+        let [low, high] = fixed_range.map(|end| f32::from_fixed(end, field.fraction_bits.into()));
+        Self {
             name: field.name.clone(),
             unit: field.unit.clone(),
             low,
             high,
-            least: values().fold(f32::NAN, f32::min),
-            greatest: values().fold(f32::NAN, f32::max),
-            below,
-            above,
-            share_outside: (below + above) as f64 / values().count().max(1) as f64,
-            missing: rows.len() - values().count(),
+            least: f32::NAN,
+            greatest: f32::NAN,
+            below: 0,
+            above: 0,
+            share_outside: 0.0,
+            missing: 0,
+            fixed_range,
+            fraction_bits: field.fraction_bits,
         }
-    });
-    let is_outside =
-        |row: &&Vec<f32>| row.iter().enumerate().any(|(column, &value)| sides(column, value).contains(&true));
-    Ok(Findings {
-        rows: rows.len(),
-        rows_outside: rows.iter().filter(is_outside).count(),
-        fields: findings.collect(),
-    })
+    }
+
+    /// Counts a reading, and returns whether it is outside the range.
+    fn add(&mut self, value: f32) -> bool {
+        if value.is_nan() {
+            self.missing += 1;
+            return false;
+        }
+        self.least = self.least.min(value);
+        self.greatest = self.greatest.max(value);
+        let fixed = value.to_fixed(self.fraction_bits.into());
+        let [low, high] = self.fixed_range;
+        self.below += usize::from(fixed < low);
+        self.above += usize::from(fixed > high);
+        !(low..=high).contains(&fixed)
+    }
 }
 
 impl fmt::Display for Findings {

@@ -68,7 +68,7 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
         Command::Import(arguments) => print_result(&import::run(arguments)?, json),
         Command::Inspect(arguments) => print_result(&inspect::run(arguments)?, json),
         Command::Eval(arguments) => print_result(&eval::run(arguments)?, json),
-        Command::Run(arguments) => print_result(&run::run(arguments)?, json),
+        Command::Run(arguments) => run::run(arguments, json),
         Command::Check(arguments) => print_result(&check::run(arguments)?, json),
         Command::Bench(arguments) => print_result(&bench::run(arguments)?, json),
         Command::Export(arguments) => print_result(&export::run(arguments)?, json),

@@ -1,65 +1,99 @@
-use std::fmt;
+use std::io::{self, BufWriter, ErrorKind, Seek, Write, stdout};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use policy_runtime::ActOptions;
 use policy_runtime::internal::Quad;
 use policy_toolchain::internal::{PolicyFile, Recording, Target};
-use serde::Serialize;
 use simulator::internal::Setup;
+
+/// More output than this waits in a temporary file.
+const MAX_HELD_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The .policy file
     file: PathBuf,
-    /// One observation for each row, with the columns in order or named by a header
+    /// One observation for each row, with the columns in order or named by a header. With `-`, each
+    /// row of standard input is answered as it comes
     #[arg(long, value_name = "CSV")]
     input: PathBuf,
     #[arg(long, value_name = "TARGET", default_value = "host", help = Target::help())]
     on: Target,
 }
 
-#[derive(Serialize)]
-pub struct Actions {
-    actions: Vec<Vec<f32>>,
+pub fn run(Arguments { file, input, on }: Arguments, json: bool) -> Result<()> {
+    let file = PolicyFile::read(&file)?;
+    let printed = if Recording::is_standard_input(&input) {
+        let recording = Recording::read_live(&input, &file.spec().observations)?;
+        // Standard output is flushed at the end of each line.
+        write_actions(&file, &on, recording, &mut stdout().lock(), json)
+    } else {
+        // The actions wait for the last row, so that a bad one leaves no partial result.
+        let mut held = BufWriter::new(tempfile::spooled_tempfile(MAX_HELD_BYTES));
+        write_actions(&file, &on, Recording::read(&input)?, &mut held, json)?;
+        held.rewind().and_then(|()| io::copy(held.get_mut(), &mut stdout())).map(drop).context(WriteFailure)
+    };
+    match printed {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.is::<WriteFailure>() && is_broken_pipe(&error) => Ok(()),
+        printed => printed,
+    }
 }
 
-pub fn run(arguments: Arguments) -> Result<Actions> {
-    let file = PolicyFile::read(&arguments.file)?;
+/// Tells a failure of the output from one of the link to a device.
+#[derive(Debug)]
+struct WriteFailure;
+
+impl std::fmt::Display for WriteFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("cannot write the actions")
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+fn write_actions(
+    file: &PolicyFile,
+    target: &Target,
+    recording: Recording,
+    output: &mut impl Write,
+    json: bool,
+) -> Result<()> {
     let spec = file.spec();
-    let observations = Recording::read(&arguments.input)?.observations(&spec.observations)?;
-    warn_of_saturation(&file, &observations)?;
-    let mut agent = arguments.on.agent(&file, &Setup::default())?;
+    let observations = recording.rows(&spec.observations)?;
+    let mut agent = target.agent(file, &Setup::default())?;
     agent.reset(0)?;
-    let mut actions = vec![vec![0.0; spec.actions.len()]; observations.len()];
-    for (observation, action) in observations.iter().zip(&mut actions) {
-        agent.act(observation, None, action)?;
-    }
-    Ok(Actions { actions })
-}
-
-/// Wrong units or a wrong order of columns show up this way.
-fn warn_of_saturation(file: &PolicyFile, observations: &[Vec<f32>]) -> Result<()> {
     let model = file.model();
-    let (mut action, mut scratch) =
-        (vec![0.0; model.outputs()], vec![Quad::default(); model.scratch_quads()]);
+    let mut scratch = vec![Quad::default(); model.scratch_quads()];
+    let mut action = vec![0.0; spec.actions.len()];
     let mut rows = 0;
+    let mut clamped_rows = 0;
     for observation in observations {
-        rows += usize::from(model.act(observation, &mut action, &mut scratch, ActOptions::new())? > 0);
+        let observation = observation?;
+        // Only the host's runtime counts the values that it clamps, so it sees every row too.
+        clamped_rows +=
+            usize::from(model.act(&observation, &mut action, &mut scratch, ActOptions::new())? > 0);
+        agent.act(&observation, None, &mut action)?;
+        let text = match json {
+            true => {
+                [if rows == 0 { r#"{"actions":["# } else { "," }, &serde_json::to_string(&action)?].concat()
+            }
+            false => action.iter().map(f32::to_string).collect::<Vec<_>>().join(",") + "\n",
+        };
+        output.write_all(text.as_bytes()).context(WriteFailure)?;
+        rows += 1;
     }
-    if rows > 0 {
+    if json {
+        output.write_all(b"]}\n").context(WriteFailure)?;
+    }
+    // Wrong units or a wrong order of columns show up this way.
+    if clamped_rows > 0 {
         eprintln!(
-            "warning: {rows} of {} rows hold a value beyond the policy's range, which was clamped; `policy check` shows where",
-            observations.len()
+            "warning: {clamped_rows} of {rows} rows hold a value beyond the policy's range, which was clamped; `policy check` shows where"
         );
     }
     Ok(())
-}
-
-impl fmt::Display for Actions {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.actions.iter().try_for_each(|action| {
-            writeln!(f, "{}", action.iter().map(f32::to_string).collect::<Vec<_>>().join(","))
-        })
-    }
 }
