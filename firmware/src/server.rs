@@ -26,7 +26,9 @@ pub fn serve(built_in: &'static [u8]) -> ! {
         let mut session = Session::boot(&mut flash, built_in, scratch);
         match &session {
             Ok(Session { runner: Runner { model, .. }, .. }) => {
-                defmt::info!("policy {=u32:08x} {=str}: self-test passed", model.crc, model.env);
+                // The second line is the environment's set-up, whose arguments may be private.
+                let id = model.env.lines().next().unwrap_or_default();
+                defmt::info!("policy {=u32:08x} {=str}: self-test passed", model.crc, id);
             }
             Err(error) => defmt::error!("the policy is unusable: {}", error),
         }

@@ -1,12 +1,17 @@
 //! The firmware under QEMU.
 
+use std::process::Command;
+
 use end_to_end::chip::{self, Footprint};
 use end_to_end::support::{self, AS_IS, random};
-use end_to_end::{Workshop, cost};
+use end_to_end::{Workshop, built, cost, networks, repository, succeed};
 use object::{Object, ObjectSymbol};
 use policy_runtime::internal::{DenseRow, InputScaling, Operation, Scale, Width};
 use policy_toolchain::internal::{Agent, CHIPS};
+use policy_toolchain::{Activation, Head, Weights};
 use rand::SeedableRng;
+use simulator::Field;
+use simulator::internal::{Setup, virtual_environment};
 
 fn cores() -> impl Iterator<Item = &'static str> {
     CHIPS.iter().map(|chip| chip.name)
@@ -139,6 +144,64 @@ fn the_boot_log_arrives_through_defmt() {
             .notes("policy bench lander.policy --on qemu:cortex-m4")
             .contains("self-test passed")
     );
+}
+
+#[test]
+fn the_log_and_the_c_header_name_the_environment_without_its_set_up() {
+    let (workshop, mut spec) = (Workshop::default(), networks::spec(3, vec![Field::discrete("action", 2)]));
+    spec.id = "gym:Robot-v0".into();
+    let setup = Setup { env_arg: vec!["token=private".into()], ..Setup::default() };
+    let policy = networks::network(spec, &[4], Activation::Relu, Head::Argmax).set_up(setup);
+    workshop.write("robot.policy", networks::file(&policy, Weights::Int8));
+    assert!(workshop.run("policy inspect robot.policy").contains("token=private"));
+
+    let log = workshop.notes("policy bench robot.policy --on qemu:cortex-m4");
+    assert!(log.contains(" gym:Robot-v0: self-test passed") && !log.contains("private"), "{log}");
+    workshop.run("policy export robot.policy --c -o robot.h");
+    let header = workshop.text("robot.h");
+    assert!(header.contains("gym:Robot-v0") && !header.contains("private"), "{header}");
+}
+
+/// The limits are those of ST's RM0383, at the board's 3.3 V.
+#[test]
+fn the_nucleos_clocks_are_within_the_reference_manuals_limits() {
+    let workshop = Workshop::default();
+    let mut flatten = Command::new("arm-none-eabi-objcopy");
+    succeed(
+        flatten.args(["-O", "binary"]).arg(built("firmware/nucleo-f411re.elf")).arg(workshop.path("flash")),
+    );
+    // QEMU has no model of this chip's clock registers.
+    let python = virtual_environment("unicorn", "unicorn==2.1.4", None).unwrap().join("bin/python");
+    let mut boot = Command::new(python);
+    boot.arg(repository("tests/python/nucleo_registers.py")).arg(workshop.path("flash"));
+    let writes: Vec<(String, u32)> = serde_json::from_slice(&succeed(&mut boot).stdout).unwrap();
+
+    let bits = |value: u32, lowest: u32, count: u32| value >> lowest & ((1 << count) - 1);
+    let first = |register: &str, is_wanted: &dyn Fn(u32) -> bool| {
+        writes.iter().position(|(name, value)| name == register && is_wanted(*value)).expect(register)
+    };
+    let before = |moment: usize, register: &str| {
+        writes[..moment].iter().rfind(|(name, _)| name == register).expect(register).1
+    };
+    let pll_starts = first("RCC_CR", &|value| bits(value, 24, 1) == 1);
+    let pll_is_chosen = first("RCC_CFGR", &|value| bits(value, 0, 2) == 2);
+
+    let pll = before(pll_starts, "RCC_PLLCFGR");
+    assert_eq!(bits(pll, 22, 1), 0, "the PLL runs from the 16 MHz internal oscillator");
+    let input = 16_000_000 / bits(pll, 0, 6);
+    let vco = input * bits(pll, 6, 9);
+    assert!((1_000_000..=2_000_000).contains(&input) && (100_000_000..=432_000_000).contains(&vco));
+    assert_eq!(vco / (2 * bits(pll, 16, 2) + 2), 100_000_000);
+
+    let power_is_clocked = first("RCC_APB1ENR", &|value| bits(value, 28, 1) == 1);
+    assert!(power_is_clocked < first("PWR_CR", &|_| true));
+    assert_eq!(bits(before(pll_starts, "PWR_CR"), 14, 2), 0b11, "over 84 MHz needs Scale 1");
+    assert_eq!(bits(before(pll_is_chosen, "FLASH_ACR"), 0, 4), 3, "over 90 MHz needs three wait states");
+
+    let dividers = before(pll_is_chosen, "RCC_CFGR");
+    let [ahb, apb1, apb2] = [bits(dividers, 4, 4), bits(dividers, 10, 3), bits(dividers, 13, 3)];
+    assert_eq!([ahb, apb1, apb2], [0, 0b100, 0], "APB1 allows 50 MHz, and the other buses 100");
+    assert_eq!(before(writes.len(), "USART2_BRR"), 50_000_000 / 115_200);
 }
 
 #[test]

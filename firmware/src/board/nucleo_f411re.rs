@@ -1,4 +1,4 @@
-//! ST's NUCLEO-F411RE. This is built and linted, but has NOT been run on hardware.
+//! ST's NUCLEO-F411RE. Its clock set-up is tested in an emulator, but it has NOT been run on hardware.
 //!
 //! The link is on USART2, which the board's ST-LINK shows as a USB serial port. The log is on RTT.
 
@@ -7,9 +7,10 @@ use defmt_rtt as _;
 use embedded_storage::nor_flash::{ErrorType, NorFlash, ReadNorFlash};
 use policy_runtime::SlotLayout;
 use stm32f4xx_hal::flash::{self, FlashExt};
+use stm32f4xx_hal::pac;
 use stm32f4xx_hal::prelude::*;
+use stm32f4xx_hal::rcc::{self, Enable, Rcc};
 use stm32f4xx_hal::serial::Serial;
-use stm32f4xx_hal::{pac, rcc};
 
 use super::Board;
 
@@ -24,10 +25,20 @@ pub fn start() -> (impl Board, impl NorFlash) {
     };
     core.DCB.enable_trace();
     core.DWT.enable_cycle_counter();
-    let mut rcc = device.RCC.freeze(rcc::Config::hsi().sysclk(100.MHz()));
+    let mut rcc = start_clocks(device.RCC, &device.PWR);
     let port = device.GPIOA.split(&mut rcc);
     let serial = device.USART2.serial((port.pa2, port.pa3), 115_200.bps(), &mut rcc);
     (Nucleo(defmt::unwrap!(serial.ok())), Flash(device.FLASH))
+}
+
+/// Runs the core at 100 MHz. The HAL sets the flash's wait states and the bus dividers, but not the regulator.
+fn start_clocks(mut rcc: pac::RCC, power: &pac::PWR) -> Rcc {
+    // The regulator starts in Scale 2, which allows 84 MHz. Its scale can change only while the PLL is off.
+    pac::PWR::enable(&mut rcc);
+    power.cr().modify(|_, w| w.vos().scale1());
+    let rcc = rcc.freeze(rcc::Config::hsi().sysclk(100.MHz()));
+    while power.csr().read().vosrdy().is_not_ready() {}
+    rcc
 }
 
 impl Board for Nucleo {
@@ -76,7 +87,9 @@ impl ReadNorFlash for Flash {
     const READ_SIZE: usize = 1;
 
     fn read(&mut self, offset: u32, bytes: &mut [u8]) -> Result<(), Self::Error> {
-        ReadNorFlash::read(&mut self.0.unlocked(), offset, bytes)
+        // This flash has no ECC, so a plain load of a torn word is harmless.
+        bytes.copy_from_slice(&self.0.read()[offset as usize..][..bytes.len()]);
+        Ok(())
     }
 
     fn capacity(&self) -> usize {
