@@ -148,6 +148,65 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
     }
 }
 
+/// What a program of `c_library/` prints on the Cortex-M4, or `None` if it fails or faults.
+fn run_program(workshop: &Workshop, source: &str, library: &str, flags: &[&str]) -> Option<String> {
+    let (example, program) = (repository("firmware/c/example"), workshop.path("program.elf"));
+    let mut compiler = Command::new("arm-none-eabi-gcc");
+    compiler
+        .args("-mcpu=cortex-m4 -mthumb -mfloat-abi=soft --specs=nano.specs --specs=rdimon.specs".split(' '));
+    compiler.args(flags).arg("-Wl,--gc-sections,-z,noexecstack").arg("-T").arg(example.join("mps2.ld"));
+    compiler.arg("-o").arg(&program).arg("-I").arg(workshop.path("")).arg("-I").arg(built("firmware/c"));
+    compiler.args([repository("tests/tests/c_library").join(source), example.join("startup.c")]);
+    succeed(compiler.arg(built("firmware/c").join(library)));
+    let output = DEFAULT_CHIP.qemu(&program).args(["-serial", "none"]).output().unwrap();
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+}
+
+/// A workshop with `lander.h`, and with a header of this name for another network with the lander's interface.
+fn with_lander_and(name: &str, hidden: &[usize]) -> Workshop {
+    let (workshop, spec) = (Workshop::default(), simulator::make("LunarLander-v2").unwrap().spec());
+    workshop.write(&format!("{name}.policy"), networks::relu_policy(spec, hidden, Weights::Int8));
+    for name in ["lander", name] {
+        workshop.run(&format!("policy export {name}.policy --c -o {name}.h"));
+    }
+    workshop
+}
+
+#[test]
+fn boot_loads_nothing_torn_from_flash_with_ecc() {
+    let workshop = with_lander_and("newer", &[12]);
+    let boot = |read| run_program(&workshop, "ecc_flash.c", "thumbv7em-none-eabi/libpolicy.a", &[read]);
+    assert_eq!(boot("-DREAD=read_flash").unwrap(), "old new old old old new done\n");
+    assert_eq!(boot("-DREAD=NULL"), None, "plain loads must fault, or the test shows nothing");
+}
+
+#[test]
+fn the_stated_sizes_are_true_in_c() {
+    let workshop = with_lander_and("wider", &[200]);
+    let ram = run_program(&workshop, "sizes.c", "thumbv7em-none-eabi/libpolicy.a", &[]).unwrap();
+    let contents = workshop.json("policy inspect lander.policy");
+    assert_eq!(ram.trim(), contents["ram_bytes"].to_string());
+    let sizes = ["ram_bytes", "c_memory_bytes", "rust_ram_bytes"].map(|key| contents[key].as_u64().unwrap());
+    assert_eq!(sizes, [388, 260, 320]);
+}
+
+#[test]
+fn unaligned_accesses_show_in_the_self_test_and_the_cortex_m0s_library_makes_none() {
+    let (workshop, image) = (Workshop::default(), Image::new(10, 9, 3));
+    let sketch = Sketch::new(pictures::spec(image, &[4]), Head::Argmax, Activation::Relu).impala(&[4], 16);
+    let spec = networks::spec(5, vec![Field::discrete("action", 3)]);
+    let table = networks::network(spec, &[24], Activation::Tanh, Head::Argmax);
+    for file in [pictures::file(&sketch.policy(), Weights::Int8), networks::file(&table, Weights::Int8)] {
+        workshop.write("model.policy", file);
+        workshop.run("policy export model.policy --c -o model.h");
+        let [tuned, aligned] = ["thumbv7em-none-eabi", "thumbv6m-none-eabi"].map(|target| {
+            run_program(&workshop, "aligned.c", &format!("{target}/libpolicy_convolution.a"), &[])
+        });
+        assert_eq!((tuned, aligned), (None, Some("no error\n".into())));
+    }
+}
+
 #[test]
 fn any_names_make_a_header_that_compiles() {
     let (workshop, mut spec) = (Workshop::default(), networks::spec(6, vec![Field::discrete("int", 3)]));

@@ -35,7 +35,13 @@ fn SysTick() {
     let tick = TICKS.fetch_add(1, Relaxed) + 1;
     let action =
         LANDER.as_mut().zip(read_sensors(tick)).and_then(|(lander, sensors)| lander.act(&sensors).ok());
-    FALLBACKS.fetch_add(action.is_none().into(), Relaxed);
+    if action.is_none() {
+        FALLBACKS.fetch_add(1, Relaxed);
+        // A history or a memory has now missed a step, and the safe output was not the policy's own action.
+        if let Some(lander) = LANDER {
+            lander.reset();
+        }
+    }
     drive(action.unwrap_or(ENGINES_OFF));
     if tick == LOOP_HZ {
         defmt::info!("{} ticks: {} burns, {} fallbacks", tick, BURNS.load(Relaxed), FALLBACKS.load(Relaxed));
