@@ -2,17 +2,17 @@
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{CGroupLimits, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 /// `what` holds this many floats, in this many copies, and `remedy` names the settings that shrink it.
 pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> Result<()> {
-    let system = system()?;
-    let limit = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    let mut system = system()?;
+    let limit = own_limits(&mut system).map_or(system.total_memory(), |limits| limits.total_memory);
     let bytes = floats * size_of::<f32>() as f64;
     let (total, each) = (bytes * f64::from(copies), HumanBytes(bytes as u64));
     ensure!(
         total < limit as f64,
-        "{what}{} would take {}, and this machine has {} of memory: lower {remedy}",
+        "{what}{} would take {}, and this process may use {} of memory: lower {remedy}",
         if copies > 1 { format!(" ({each}), in {copies} copies,") } else { String::new() },
         HumanBytes(total as u64),
         HumanBytes(limit)
@@ -22,9 +22,18 @@ pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> 
 
 /// What new processes could take without swapping.
 pub(crate) fn free_bytes() -> Result<u64> {
-    let system = system()?;
-    let allowed = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    let mut system = system()?;
+    let allowed = own_limits(&mut system).map(|limits| limits.total_memory.saturating_sub(limits.rss));
     Ok(system.available_memory().min(allowed.unwrap_or(u64::MAX)))
+}
+
+/// The limits of this process's cgroup and of those above it. A Slurm job or a systemd unit is far below
+/// the root cgroup, which is all that the system's own limits describe.
+fn own_limits(system: &mut System) -> Option<CGroupLimits> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    let only_itself = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, only_itself);
+    system.process(pid).and_then(sysinfo::Process::cgroup_limits).or_else(|| system.cgroup_limits())
 }
 
 fn system() -> Result<System> {
