@@ -2,6 +2,7 @@
 
 mod convolutional;
 mod dense;
+mod device;
 mod film;
 mod graph;
 mod parameters;
@@ -10,11 +11,11 @@ mod sharded;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, anyhow, ensure};
-use tch::{Cuda, Device, Kind, TchError, Tensor};
+use anyhow::{Result, anyhow};
+use tch::{Device, Kind, TchError, Tensor};
 
-use super::DeviceChoice;
 pub(super) use dense::DenseNetwork;
+pub(super) use device::resolve;
 pub(super) use sharded::ShardedNetwork;
 
 /// A tensor cannot be shared between threads.
@@ -41,23 +42,6 @@ fn upload(values: &[f32], size: &[i64], device: Device) -> Result<Tensor, TchErr
 /// libtorch follows its message with a long C++ backtrace.
 fn brief(error: TchError) -> anyhow::Error {
     anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
-}
-
-pub(super) fn resolve(choice: DeviceChoice, parameters: usize) -> Result<Device> {
-    /// Below this many parameters, launching a GPU's kernels costs more than they save.
-    const SMALLEST_NETWORK_FOR_CUDA: usize = 200_000;
-    match choice {
-        DeviceChoice::Auto if parameters >= SMALLEST_NETWORK_FOR_CUDA => Ok(Device::cuda_if_available()),
-        DeviceChoice::Auto | DeviceChoice::Cpu => Ok(Device::Cpu),
-        DeviceChoice::Cuda(index) => {
-            let found = Cuda::device_count() as usize;
-            ensure!(
-                index < found,
-                "there is no CUDA device {index}, as libtorch finds {found}: check `nvidia-smi`, or use --device cpu"
-            );
-            Ok(Device::Cuda(index))
-        }
-    }
 }
 
 /// tch's own has a fixed slope.
