@@ -20,6 +20,11 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the node takes jobs.
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// [`Self::start`], with more lines for `slurm.conf`.
+    pub fn start_with(settings: &str) -> Self {
         let mut cluster = Self { folder: TempDir::new().unwrap(), daemons: Vec::new() };
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [controller_port, node_port] = listeners.map(|listener| listener.local_addr().unwrap().port());
@@ -51,6 +56,7 @@ impl Cluster {
             SchedulerParameters=batch_sched_delay=0,sched_interval=1
             PreemptType=preempt/partition_prio
             PreemptMode=REQUEUE
+            {settings}
             NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2
             PartitionName=usual Nodes=node PriorityTier=1 Default=YES
             PartitionName=urgent Nodes=node PriorityTier=2\n"

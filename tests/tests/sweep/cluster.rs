@@ -72,3 +72,78 @@ fn a_job_that_is_killed_on_slurm_is_finished_by_a_rerun_and_never_submitted_twic
     assert_eq!(cluster.ask("squeue --noheader --states=all --array").lines().count(), 3);
     check_resumed(&workshop, 2);
 }
+
+#[test]
+fn a_sweep_past_the_largest_array_is_split_even_where_the_queue_is_short() {
+    let cluster = Cluster::start_with("MaxArraySize=2");
+    let workshop = Workshop::default();
+    let refuses_third =
+        r#"echo "$@" >> calls; [ "$(wc -l < calls)" != 3 ] || { echo queue is full >&2; exit 1; }"#;
+    let line = format!("trainer sweep -a ppo -e CartPole-v1 -s 1 2 3 4 5 --steps 256 --on slurm {QUICK}");
+    let mut command =
+        with_stand_ins(&workshop, &line, &["sbatch"], &format!(r#"{refuses_third}; real "$@""#));
+    let ending = end(start(cluster.serve(&mut command)));
+    ending.check(0, &["finished"; 5]);
+    assert!(ending.notes.contains("queue is full"), "{}", ending.notes);
+    let calls = workshop.text("calls");
+    let calls: Vec<_> = calls.lines().collect();
+    assert_eq!(calls.len(), 4);
+    assert!(calls[1].contains("--array=0-1%6 --dependency=afterany:1 "), "{calls:?}");
+    assert!(calls[3].contains("--array=0-0%6 --parsable"), "{calls:?}");
+}
+
+/// Two real clusters would need an accounting database, so scripts take `--clusters=far` to ours, and
+/// play an empty cluster without it.
+#[test]
+fn jobs_are_followed_and_cancelled_on_the_cluster_that_sbatch_is_told() {
+    let (workshop, cluster) = (Workshop::default(), Cluster::start());
+    let far = r#"case " $* " in *" --clusters=far "*) ;; *) exit 0 ;; esac
+        for word; do shift; [ "$word" = --clusters=far ] || set -- "$@" "$word"; done
+        case $0 in
+            *sbatch) echo "$(real "$@");far" ;;
+            *squeue) echo "CLUSTER: far"; real "$@" ;;
+            *) real "$@" ;;
+        esac"#;
+    let submit = |flags: &str| {
+        let line = format!("{} --on slurm {flags}", *LONG);
+        start(cluster.serve(&mut with_stand_ins(
+            &workshop,
+            &line,
+            &["sbatch", "squeue", "scancel", "scontrol"],
+            far,
+        )))
+    };
+    let sweep = submit("--sbatch --clusters=far");
+    freeze(&workshop);
+    send(sweep.id(), Signal::SIGINT);
+    end(sweep).check(130, &["unfinished"]);
+    assert_eq!(cluster.ask("squeue --noheader"), "");
+
+    // A rerun finds the jobs of a sweep that was killed, even without the option.
+    let sweep = submit("--sbatch --clusters=far");
+    let job = freeze(&workshop);
+    send(sweep.id(), Signal::SIGKILL);
+    end(sweep);
+    let mut sweep = submit("");
+    let mut note = String::new();
+    BufReader::new(sweep.stderr.as_mut().unwrap()).read_line(&mut note).unwrap();
+    assert!(note.starts_with("waiting for the jobs that an earlier sweep submitted"), "{note}");
+    send(job, Signal::SIGCONT);
+    end(sweep).check(0, &["finished"]);
+}
+
+/// A command that runs a shell script in the place of each of `programs`. There, `real` is the program itself.
+fn with_stand_ins(workshop: &Workshop, line: &str, programs: &[&str], script: &str) -> Command {
+    let path = std::env::var("PATH").unwrap();
+    fs::create_dir_all(workshop.path("bin")).unwrap();
+    for program in programs {
+        let text = format!("#!/bin/sh\nreal() {{ PATH='{path}' {program} \"$@\"; }}\n{script}\n");
+        // A file that this process has open for writing could not be run while another test forks.
+        let mut writer = Command::new("sh");
+        writer.args(["-c", r#"printf %s "$1" > "$0" && chmod +x "$0""#]);
+        end_to_end::succeed(writer.arg(workshop.path(&format!("bin/{program}"))).arg(text));
+    }
+    let mut command = workshop.command(line);
+    command.env("PATH", format!("{}:{path}", workshop.path("bin").display()));
+    command
+}

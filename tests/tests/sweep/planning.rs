@@ -127,3 +127,20 @@ fn bad_input_is_named_before_anything_is_written() {
     }
     assert!(!workshop.path("runs").exists());
 }
+
+#[test]
+fn a_setting_must_apply_to_one_of_the_jobs() {
+    let workshop = Workshop::default();
+    let sweep = "trainer sweep -a ppo -s 1 --steps 256 --set initial_deviation=0.5";
+    workshop.fails(&format!("{sweep} -e CartPole-v1"), "none of the jobs: `initial_deviation` does nothing");
+    let mixed = format!("{sweep} -e CartPole-v1 Pendulum-v1 {}", super::QUICK);
+    let commands = workshop.run(&format!("{mixed} --dry-run"));
+    assert!(commands.lines().map(|line| line.contains("initial_deviation")).eq([false, true]), "{commands}");
+    let notes = workshop.notes(&mixed);
+    assert!(
+        notes.contains("only 1 update,") && notes.contains("CartPole-v1-ppo-seed1, and likewise 1 more"),
+        "{notes}"
+    );
+    // The project was begun with it.
+    workshop.run(&format!("{sweep} -e CartPole-v1 {}", super::QUICK));
+}

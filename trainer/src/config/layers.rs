@@ -1,6 +1,6 @@
 //! Builds a [`Config`] from defaults, presets, files and the command line. Later layers win.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +12,7 @@ use simulator::internal::benchmark_tasks;
 use toml::{Table, Value};
 
 use super::file::{self, Entry};
+use super::idle::{Idle, idle_settings};
 use super::keys::{canonical, foreign_keys, to_config, to_table};
 use super::{Config, name_of, presets};
 use crate::algorithms::AlgorithmChoice;
@@ -23,6 +24,10 @@ const NETWORK: &str = "network";
 const UNNAMED_NETWORK: &str = "mlp";
 /// What a section of the study's file starts from, unless a preset has its name.
 const STUDY_PRESET: &str = "mujoco";
+/// The names that the study gives to `--hyperparams`.
+const STUDY_PRESETS: [&str; 3] = [STUDY_PRESET, "humanoid", "atari"];
+/// The study's file holds the settings of every objective, and its command line picks one.
+const OBJECTIVE_KEYS: [&str; 4] = ["clip_range", "clip_schedule", "kl_target", "kl_coefficient"];
 /// The settings that do not alter what a run has learned so far.
 const FREE_ON_RESUME: &[&str] = &[
     "steps",
@@ -75,6 +80,8 @@ pub(crate) struct Layers {
     preset: Option<Table>,
     /// Each with the file and the line that it came from, if it did.
     settings: BTreeMap<String, (Value, Option<String>)>,
+    /// The keys that the user chose for this run. A preset or a stored config lists others that may not apply.
+    given: BTreeSet<String>,
 }
 
 impl Layers {
@@ -105,12 +112,18 @@ impl Layers {
             }
             let (key, value) = canonical(&key, value).with_context(|| format!("line {line}"))?;
             let origin = Some(format!("line {line} of {}", path.display()));
+            self.given.insert(key.clone());
             ensure!(
                 self.settings.insert(key.clone(), (value, origin)).is_none(),
                 "line {line}: `{key}` is set twice"
             );
         }
+        let names_study = |name: &str| STUDY_PRESETS.iter().any(|study| study.eq_ignore_ascii_case(name));
+        if file.section.is_some() || section.is_some_and(names_study) {
+            self.given.retain(|key| !OBJECTIVE_KEYS.contains(&key.as_str()));
+        }
         if is_stored {
+            self.given.clear();
             self.settings.entry(NETWORK.into()).or_insert((UNNAMED_NETWORK.into(), None));
         }
         Ok(file.section)
@@ -124,18 +137,23 @@ impl Layers {
 
     pub(crate) fn add(&mut self, key: &str, value: Value) -> Result<()> {
         let (key, value) = canonical(key, value)?;
+        self.given.insert(key.clone());
         self.settings.insert(key, (value, None));
         Ok(())
     }
 
     /// These settings over those of `earlier`.
-    pub(crate) fn over(self, mut earlier: Self) -> Self {
+    pub(crate) fn over(mut self, mut earlier: Self) -> Self {
+        // The command that began a run may be repeated to resume it.
+        self.given.retain(|key| {
+            earlier.settings.get(key).is_none_or(|(stored, _)| !is_same(stored, &self.settings[key].0))
+        });
         let preset = self.preset.iter().flatten().map(|(key, value)| (key.clone(), (value.clone(), None)));
         if !earlier.settings.is_empty() {
             earlier.settings.extend(preset);
         }
         earlier.settings.extend(self.settings);
-        Self { preset: self.preset, ..earlier }
+        Self { preset: self.preset, given: self.given, ..earlier }
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -218,11 +236,24 @@ impl Layers {
         crate::chemistry::settle(crate::babyai::settle(config), spec).map_err(|error| self.place(error))
     }
 
+    /// Returns the settings that the user gave, and that do nothing in the run that `config` resolves.
+    pub(crate) fn idle(&self, config: &Config, spec: &Spec) -> Result<Vec<Idle>> {
+        let mut idle = idle_settings(config, spec)?;
+        idle.retain(|idle| self.given.contains(idle.key));
+        Ok(idle)
+    }
+
     /// Adds the line of a file that set the key with which the message begins.
     fn place(&self, error: anyhow::Error) -> anyhow::Error {
         let origin = error.to_string().split('`').nth(1).and_then(|key| self.settings.get(key)?.1.clone());
         origin.into_iter().fold(error, anyhow::Error::context)
     }
+}
+
+/// A number that was typed as 2 is stored as 2.0.
+fn is_same(left: &Value, right: &Value) -> bool {
+    let number = |value: &Value| value.as_float().or(value.as_integer().map(|whole| whole as f64));
+    left == right || number(left).is_some() && number(left) == number(right)
 }
 
 fn rules_out_convolutions(config: &Config, chosen: &Table, spec: &Spec) -> bool {

@@ -1,10 +1,12 @@
 //! Every setting of a run. Each field is at once a flag, a config key, its default and its help.
 
 mod file;
+mod idle;
 pub(crate) mod keys;
 mod layers;
 pub(crate) mod presets;
 mod schedule;
+mod updates;
 
 use std::path::PathBuf;
 
@@ -18,6 +20,7 @@ use simulator::chemistry::World;
 
 use crate::algorithms::{AlgorithmChoice, bc, distill, dqn, grader, off_policy, on_policy, ppo, sac, vpg};
 use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Memory, Optimizer};
+pub(crate) use idle::Idle;
 pub(crate) use layers::{Layers, flags_given};
 pub(crate) use schedule::Schedule;
 

@@ -134,6 +134,9 @@ mod tests {
             });
             let results: Vec<_> = specs.map(|spec| layers.resolve(&spec)).collect();
             assert!(results.iter().any(Result::is_ok), "{name}: {results:?}");
+            for config in results.iter().flatten() {
+                assert_eq!(config.too_few_updates(), None, "{name}");
+            }
             assert!(
                 !name.contains("-v")
                     || layers.untuned().unwrap().env.is_some_and(|env| name.ends_with(&env))

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
+use crate::config::Idle;
 use crate::run::Outcome;
 
 const VERSION: u64 = 1;
@@ -52,6 +53,12 @@ pub(super) struct Job {
     pub full_steps: u64,
     #[serde(skip)]
     pub mebibytes: u64,
+    /// The sweep's settings that do nothing in this job.
+    #[serde(skip)]
+    pub idle: Vec<Idle>,
+    /// What to tell the user before the job starts.
+    #[serde(skip)]
+    pub warning: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,6 +136,10 @@ impl Job {
     /// The index of the GPU, if it asks for one.
     pub(super) fn gpu(&self) -> Option<&str> {
         self.resolved.get("device")?.strip_prefix("cuda:")
+    }
+
+    pub(super) fn ignores(&self, key: &str) -> bool {
+        self.idle.iter().any(|idle| idle.key == key)
     }
 
     /// Everything that the run is told beyond its preset and its file.

@@ -11,6 +11,7 @@ mod matrix;
 mod plan;
 mod project;
 mod published;
+mod queue;
 mod report;
 mod shares;
 mod slurm;
@@ -39,11 +40,19 @@ pub(crate) fn run(arguments: &Arguments, json: bool, interrupt: &AtomicBool) -> 
     }
     let project = Project::open(&arguments.project, folder)?;
     if arguments.on == Place::Slurm {
-        slurm::await_earlier(&project, interrupt)?;
+        slurm::await_earlier(&project, &arguments.sbatch, interrupt)?;
     }
     let waiting = project.admit(&jobs)?;
     let (all, finished) = (jobs.len(), jobs.len() - waiting.len());
     say(format!("sweeping in {}: {finished} of {all} jobs are finished", project.folder().display()));
+    let mut warnings = waiting.iter().filter_map(|job| Some((job.name(), job.warning.as_ref()?)));
+    if let Some((name, warning)) = warnings.next() {
+        let others = match warnings.count() {
+            0 => String::new(),
+            count => format!(", and likewise {count} more"),
+        };
+        say(format!("{warning} (in {name}{others})"));
+    }
     if !waiting.is_empty() && !interrupt.load(Ordering::Relaxed) {
         match arguments.on {
             Place::Local => local::run(&project, &waiting, &arguments.limits, interrupt)?,

@@ -1,6 +1,6 @@
 //! From the flags to a list of jobs: every task, algorithm, point of the grid and seed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,7 +12,7 @@ use super::job::Job;
 use super::matrix::{self, Actions};
 use super::{Arguments, languages, say};
 use crate::algorithms::AlgorithmChoice;
-use crate::config::{Config, Layers, count, name_of, presets};
+use crate::config::{Config, Idle, Layers, count, name_of, presets};
 use crate::engine::Architecture;
 
 pub(super) const SUITE: &str = "suite";
@@ -70,8 +70,25 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
         }
     }
     ensure!(!jobs.is_empty(), "no algorithm suits any of these tasks: change -a");
+    check_none_is_idle(&jobs, earlier)?;
     // Seed by seed, so that a sweep which is cut short has a result for every pair.
     Ok(seeds.iter().flat_map(|&seed| jobs.iter().map(move |job| Job { seed, ..job.clone() })).collect())
+}
+
+/// Fails on a setting that applies to no job, unless the project was begun with it.
+fn check_none_is_idle(jobs: &[Job], earlier: &[Job]) -> Result<()> {
+    let mut checked = HashSet::new();
+    for job in jobs {
+        for Idle { key, message } in &job.idle {
+            let value = job.resolved.get(*key);
+            let uses = |other: &Job| other.resolved.get(*key) == value && !other.ignores(key);
+            ensure!(
+                !checked.insert((key, value)) || jobs.iter().chain(earlier).any(uses),
+                "a setting applies to none of the jobs: {message}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The words of a flag's values, each once.
@@ -147,6 +164,8 @@ impl Planner<'_> {
             return Ok(Err(LEFT_OUT));
         }
         let config = layers.resolve(&spec)?;
+        // The outline of a task that does not open here is only a guess, and has no observations.
+        let is_known = group.is_some() || !spec.observations.is_empty();
 
         // A name that picks a section of the file is no preset.
         let mut unchanged = Layers::new(preset.as_deref(), None).unwrap_or_default();
@@ -172,6 +191,8 @@ impl Planner<'_> {
             resolved: resolved.iter().map(|(key, value)| (key.clone(), plain(value))).collect(),
             full_steps: unchanged.steps,
             mebibytes: group.map_or(matrix::USUAL_MEBIBYTES, |group| group.mebibytes),
+            idle: if is_known { layers.idle(&config, &spec)? } else { Vec::new() },
+            warning: config.too_few_updates(),
         }))
     }
 

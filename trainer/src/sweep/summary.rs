@@ -134,7 +134,9 @@ struct Planned {
 impl DryRun {
     pub(super) fn new(jobs: &[Job], project: &Path) -> Result<Self> {
         let plan = |job: &Job| {
-            let Job { env, algo, variant, seed, preset, config, settings, .. } = job.clone();
+            let Job { env, algo, variant, seed, preset, config, mut settings, .. } = job.clone();
+            // A single run refuses a setting that does nothing in it.
+            settings.retain(|setting| setting.split_once('=').is_none_or(|(key, _)| !job.ignores(key)));
             let (run_dir, mut command) = (project.join(job.name()), "trainer".to_owned());
             let flags = [("env", env.clone()), ("algo", algo.clone()), ("seed", seed.to_string())]
                 .into_iter()
