@@ -62,9 +62,9 @@ pub mod internal {
     pub use crate::device::{Device, decode_log};
     pub use crate::evaluate::{Purpose, Score, play, play_all};
     pub use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain, read_text, write_atomically};
-    pub use crate::flags::{EnvFlags, GateFlags, HistoryFlags, ProtocolFlags, one_of};
+    pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, ProtocolFlags, one_of};
     pub use crate::gate::{check_budget, hidden_that_fits};
-    pub use crate::import::{Import, States};
+    pub use crate::import::{HistoryOptions, Import, ImportOptions, Normalize, ReturnCheck, States};
     pub use crate::onnx::{OnnxModel, export_onnx};
     pub use crate::pair::{Pair, hire};
     pub use crate::recording::{Numbers, Recording, read_ranges};

@@ -109,6 +109,40 @@ def squashing(self, observation):
     return mean, torch.tanh(mean)
 
 
+def squashed_sample(self, observation):
+    mean = self.parts[0](observation)
+    return torch.tanh(mean + torch.randn_like(mean)), mean
+
+
+def masked_sensors(self, first, second):
+    return self.parts[0](torch.cat([first, second], 1))
+
+
+def forbidding(self, observation, mask):
+    return torch.argmax(self.parts[0](observation) - 1e9 * mask, 1)
+
+
+def forgetful(self, observation):
+    return self.parts[1](self.parts[0](observation[None])[0][0])
+
+
+def capped():
+    return Module(lambda self, values: torch.relu(values).clamp(max=50))
+
+
+def doubtful_exports():
+    """Each is a name, a module, its inputs and its outputs' names."""
+    body = network(nn.ReLU, 2)
+    yield "squashed", Module(squashed_sample, body), OBSERVATION, ["action", "mu"]
+    inputs = {"obs": torch.zeros(1, 2), "masked_lidar": torch.zeros(1, 3)}
+    yield "masked_sensors", Module(masked_sensors, body), inputs, None
+    inputs = {**OBSERVATION, "action_mask": torch.zeros(1, 2)}
+    yield "forbidding", Module(forbidding, body), inputs, None
+    cell = Module(forgetful, nn.GRU(INPUTS, 4), nn.Linear(4, 2))
+    yield "forgetful", cell, OBSERVATION, None
+    yield "capped", network(capped, 2), OBSERVATION, None
+
+
 def exports():
     """Each is a name, a module, its inputs, its outputs' names, and which is the action."""
     activations = [nn.GELU, nn.Mish, nn.SELU, nn.Softplus, nn.PReLU, nn.SiLU]
@@ -232,6 +266,8 @@ def main():
             run(folder / f"{name}.onnx", inputs, rows)[action].ravel().tolist()
         )
 
+    for name, module, inputs, names in doubtful_exports():
+        export(module, inputs, names, folder / f"{name}.onnx")
     twins = Module(two_heads, network(nn.ReLU, 2), network(nn.ReLU, 3))
     export(twins, OBSERVATION, ["left", "right"], folder / "twins.onnx")
     doubtful = Module(two_heads, network(nn.ReLU, 2), network(nn.ReLU, 1))

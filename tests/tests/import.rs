@@ -102,7 +102,18 @@ fn each_librarys_export_gives_its_deterministic_action() {
     workshop.fails(&import("hard_swish.onnx"), "at the HardSwish node `/1/HardSwish`: the operator is not supported here. The supported ones are Add,");
     workshop.fails(&import("doubtful.onnx"), "not clear which output");
     workshop.fails(&import("softmax.onnx"), "pass --head argmax");
+    for (arguments, cause) in [
+        ("squashed.onnx", "pass --head tanh"),
+        ("forbidding.onnx", "forbid choices instead of allowing them"),
+        ("forgetful.onnx", "no input holds its state"),
+        ("capped.onnx", "reads values that were clipped"),
+        ("masked_sensors.onnx --observation-history 5", "pass --history-terms"),
+    ] {
+        workshop.fails(&import(arguments), cause);
+    }
     for (arguments, action) in [
+        ("squashed.onnx --head tanh", "action_1             Q16.16, -1 to 1"),
+        ("masked_sensors.onnx", "Policy<5, 2,"),
         ("twins.onnx --output right", "action_2             Q16.16, -inf to inf"),
         ("twins.onnx --output left --head clip", "action_1             Q16.16, -1 to 1"),
         ("twins.onnx --output left --head tanh", "action_1             Q16.16, -1 to 1"),
@@ -163,6 +174,101 @@ fn a_tanh_is_stretched_to_the_environments_bounds_unless_a_clip_is_asked_for() {
         let torque: f32 = workshop.run("policy run net.policy --input input.csv").trim().parse().unwrap();
         assert!((torque - stretch * 0.5f32.tanh()).abs() < 1e-3, "{flags}: {torque}");
         assert_eq!(notes.contains("is stretched"), flags.is_empty());
+    }
+}
+
+#[test]
+fn a_history_is_read_in_the_order_that_is_given_and_the_import_says_which() {
+    let (workshop, fresh) = workshop();
+    let spec = networks::spec(3 * INPUTS, vec![Field::continuous("a", "", -9.0, 9.0)]);
+    let means = (0..3 * INPUTS).map(|input| input as f32 / 20.0).collect();
+    let network = networks::network(spec, &[16], Activation::Tanh, Head::Clip);
+    workshop.write(
+        "net.onnx",
+        export_onnx(&network.normalize(means, vec![0.8; 3 * INPUTS], f32::INFINITY)).unwrap(),
+    );
+    let graph = OnnxModel::load(&workshop.read("net.onnx"), 3 * INPUTS).unwrap();
+    let import = |flags: &str| {
+        format!("policy import net.onnx --calibration states.csv --weights int16 -o net.policy {flags}")
+    };
+    for (flags, terms, note) in [
+        ("", vec![(0, 5)], "as whole observations"),
+        ("--history-terms 2,1,2", vec![(0, 2), (2, 3), (3, 5)], "for terms of 2,1,2 values"),
+    ] {
+        assert!(workshop.notes(&import(&format!("--observation-history 3 {flags}"))).contains(note));
+        let expected = |step: usize| {
+            let frames = [2, 1, 0].map(|age| &fresh[step.saturating_sub(age)]);
+            let inputs: Vec<_> =
+                terms.iter().flat_map(|&(start, end)| frames.map(|frame| &frame[start..end])).collect();
+            graph.run(&inputs.concat()).unwrap()[0][0]
+        };
+        let found: Vec<f32> = workshop
+            .run("policy run net.policy --input fresh.csv")
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect();
+        let error = largest_difference(&found, &(0..fresh.len()).map(expected).collect::<Vec<_>>());
+        assert!(error < 0.01, "{flags}: {error}");
+    }
+    for (flags, cause) in [
+        ("--observation-history 3 --history-terms 2,2", "add up to 5"),
+        ("--observation-history 3 --history-terms 5,0", "add up to 5"),
+        ("--observation-history 4", "15 inputs cannot hold"),
+        ("--history-terms 5,10", "pass --observation-history too"),
+        ("--history-padding zeros", "pass --observation-history too"),
+    ] {
+        workshop.fails(&import(flags), cause);
+    }
+}
+
+#[test]
+fn a_flag_that_needs_an_environment_is_refused_without_one() {
+    let (workshop, _) = workshop();
+    let spec = networks::spec(INPUTS, vec![Field::continuous("a", "", -9.0, 9.0)]);
+    workshop.write(
+        "net.onnx",
+        export_onnx(&networks::network(spec, &[8], Activation::Relu, Head::Clip)).unwrap(),
+    );
+    let import = "policy import net.onnx --calibration states.csv -o net.policy";
+    for flag in [
+        "--action-repeat 2",
+        "--action-delay 1",
+        "--observation-noise 0.1",
+        "--env-arg g=9",
+        "--allow-wrapper Mine",
+        "--python python3",
+        "--env-timeout 30",
+        "--sample-actions true",
+        "--rules old",
+        "--no-comm",
+        "--objects 3",
+        "--max-loss 1",
+        "--gate-steps 100",
+    ] {
+        let name = flag.split(' ').next().unwrap();
+        workshop.fails(&format!("{import} {flag}"), &format!("without an environment, {name} cannot apply"));
+    }
+    assert!(!workshop.path("net.policy").exists());
+    workshop.run(&format!("{import} --period 0.004"));
+    assert!(workshop.run("policy inspect net.policy").contains("period       0.004 s"));
+}
+
+#[test]
+fn a_wrappers_statistics_are_not_applied_twice() {
+    let workshop = Workshop::with_python();
+    let spec = networks::spec(3, vec![Field::continuous("a", "", -2.0, 2.0)]);
+    let network = networks::network(spec, &[8], Activation::Tanh, Head::Clip);
+    let play = "policy eval net.onnx --episodes 1 --python ./python --env gym:environments.py:Wrapped-v0 --env-arg by=rescale";
+    for (mean, is_the_wrappers) in [(vec![-1.0, -1.0, -8.0], true), (vec![0.5; 3], false)] {
+        let mut graph = export_onnx(&network.clone().normalize(mean, vec![2.0, 2.0, 16.0], 9.0)).unwrap();
+        // Our own graphs are known to hold their wrappers, so this one gets another producer's name.
+        let producer = graph.windows(16).position(|name| name == b"policy-toolchain").unwrap();
+        graph[producer] = b'x';
+        workshop.write("net.onnx", graph);
+        match is_the_wrappers {
+            true => workshop.fails(play, "would do just the same again"),
+            false => _ = workshop.run(play),
+        }
     }
 }
 

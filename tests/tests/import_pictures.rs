@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use end_to_end::pictures::{Sketch, Spot, spec};
 use end_to_end::{Workshop, largest_difference, networks, python};
-use policy_toolchain::internal::{FloatAgent, Import, Score, export_onnx, play_all};
+use policy_toolchain::internal::{FloatAgent, Import, ImportOptions, Score, export_onnx, play_all};
 use policy_toolchain::{Activation, FloatPolicy, Head};
 use simulator::internal::{Setup, Task};
 use simulator::{Image, Spec};
@@ -56,13 +56,7 @@ fn our_own_graphs_come_back_as_they_left() {
     let import = |policy: &FloatPolicy, spec: &Spec| {
         workshop.write("net.onnx", export_onnx(policy).unwrap());
         let task = Task::of(|| Spot::make(spec), Setup::default()).unwrap();
-        let history =
-            serde_json::json!({"observation_history": 1, "action_history": 0, "history_padding": "first"});
-        Import::read(&workshop.path("net.onnx"), None, None)?.for_task(
-            &task,
-            &serde_json::from_value(history)?,
-            None,
-        )
+        Import::read(&workshop.path("net.onnx"), &ImportOptions::default())?.for_task(&task, &(), None)
     };
     let hash = |policy: &FloatPolicy| {
         let make = || Spot::make(policy.interface());

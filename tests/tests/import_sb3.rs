@@ -31,15 +31,19 @@ fn every_algorithm_earns_what_it_does_in_stable_baselines3() {
             "{name}: {quantized} against {expected}"
         );
     }
-    let notes = workshop.notes("policy eval normalized.zip --env Pendulum-v1 --episodes 1");
-    assert!(notes.contains("normaliser seems to be missing"), "{notes}");
+    workshop
+        .fails("policy eval normalized.zip --env Pendulum-v1 --episodes 1", "normaliser seems to be missing");
     assert!(!workshop.path("executed").exists(), "a pickle was run");
 
     for (arguments, cause) in [
         ("ppo.zip --env Pendulum-v1", "takes 4 inputs, and Pendulum-v1 observes 3"),
         ("ppo.zip --env CartPole-v1 --normalize normalized.pkl", "has statistics of 3 values"),
         ("ppo.zip --env CartPole-v1 --normalize lander.policy", "holds no pickle"),
-        ("normalized_stack.zip --env Pendulum-v1", "pass --observation-history"),
+        ("normalized_stack.zip --env Pendulum-v1 --normalize none", "pass --observation-history"),
+        (
+            "normalized_stack.zip --env Pendulum-v1 --normalize normalized_stack.pkl",
+            "--observation-history 3",
+        ),
     ] {
         workshop.fails(&format!("policy import {arguments} -o out.policy"), cause);
     }

@@ -14,6 +14,7 @@ mod gymnasium_parity;
 mod import;
 mod import_pictures;
 mod import_sb3;
+mod import_sb3_differential;
 mod installation;
 mod onnx_export;
 mod overcooked;

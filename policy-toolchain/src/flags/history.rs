@@ -34,15 +34,20 @@ impl HistoryFlags {
 
     /// Adds the history to what an environment's wrappers do.
     pub fn extend(&self, adapter: Adapter) -> Result<Adapter> {
+        Ok(adapter.remembering(self.remembering()?)?)
+    }
+
+    /// The history that the flags ask for, once they are known to be in range.
+    pub fn remembering(&self) -> Result<Remembering> {
         ensure!(
             (1..=LONGEST).contains(&self.observation_history),
             "`observation_history` must be from 1 to {LONGEST}"
         );
         ensure!(self.action_history <= LONGEST, "`action_history` must be at most {LONGEST}");
-        Ok(adapter.remembering(Remembering {
+        Ok(Remembering {
             observations: self.observation_history,
             actions: self.action_history,
             pads_with_zeros: self.history_padding == Padding::Zeros,
-        })?)
+        })
     }
 }

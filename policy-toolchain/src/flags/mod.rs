@@ -2,6 +2,7 @@
 
 mod env;
 mod gate;
+mod given;
 mod history;
 mod limits;
 mod protocol;
@@ -12,6 +13,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use env::EnvFlags;
 pub(crate) use env::read_layout;
 pub use gate::GateFlags;
+pub use given::Given;
 pub use history::HistoryFlags;
 pub use protocol::ProtocolFlags;
 pub use world::WorldFlags;

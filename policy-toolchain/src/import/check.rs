@@ -11,43 +11,104 @@ use simulator::Spec;
 use super::{Ending, Network};
 use crate::graph::Forward;
 use crate::onnx::OnnxModel;
+use crate::{Activation, Head};
 
+/// How far the inputs go, in the normaliser's units if there is one. A policy's range is chosen later, and may be any.
+const REACHES: [f64; 6] = [2.0, 32.0, 512.0, 8192.0, 131_072.0, 2_097_152.0];
+/// For each reach.
 const STATES: usize = 200;
 /// Of the largest output. Reading changes the order of roundings, and makes GELU's approximation exact.
 const TOLERANCE: f32 = 5e-3;
-/// A tie between two choices may go either way.
-const MOST_MISSES: usize = STATES / 50;
+/// Large terms sometimes cancel, and leave little more than their rounding errors.
+const MAX_MISSES: usize = STATES / 50;
+/// Past this, the exponential inside tract's softplus overflows.
+const MAX_EXPONENT: f64 = 80.0;
 
-pub(super) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
+pub(crate) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
     let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
     let forward = Forward::new(Cow::Borrowed(&policy))?;
-    let (mut action, mut misses) = (vec![0.0; policy.spec.actions.len()], 0);
-    for _ in 0..STATES {
-        let usual = |input: usize| {
-            let draw: f64 = match network.picture {
-                Some(_) => rng.random::<u8>().into(),
-                None => rng.random_range(-2.0..2.0),
-            };
-            network
-                .normalizer
-                .as_ref()
-                .map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.deviation[input])
-                as f32
-        };
-        let state: Vec<f32> = (0..network.inputs()).map(usual).collect();
-        let mut expected = reference.run(&state)?.concat();
-        if let Ending::Softmax(widths) = &network.ending {
-            expected = likeliest(&expected, widths);
+    // A picture's bytes cover its whole range at once.
+    let reaches = if network.picture.is_some() { &REACHES[..1] } else { &REACHES };
+    for &reach in reaches {
+        let mut comparisons = Vec::new();
+        for _ in 0..STATES {
+            comparisons.extend(compare(network, &forward, reference, &draw(network, reach, &mut rng))?);
         }
-        forward.act(&state, &mut network.probed_memory.clone(), None, None, &mut action)?;
-        let slack = TOLERANCE * expected.iter().fold(1.0, |largest: f32, value| largest.max(value.abs()));
-        let agrees = action.len() == expected.len()
-            && action.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() <= slack);
-        misses += usize::from(!agrees);
+        // An output that happens to be near zero is judged by the size of the others.
+        let floor = comparisons.iter().fold(0.0, |largest: f32, one| largest.max(one.size)).min(1.0);
+        let agreed = comparisons.iter().filter(|one| one.error <= TOLERANCE * one.size.max(floor)).count();
+        ensure!(
+            comparisons.len() - agreed <= MAX_MISSES && (agreed > 0 || reach > REACHES[0]),
+            "the graph does not compute what its layers, read as one plain run, do{}",
+            if reach > REACHES[0] { format!(", once its inputs reach {reach}") } else { String::new() }
+        );
     }
-    ensure!(misses <= MOST_MISSES, "the graph does not compute what its layers, read as one plain run, do");
     Ok(())
+}
+
+fn draw(network: &Network, reach: f64, rng: &mut Pcg64) -> Vec<f32> {
+    let value = |input: usize| {
+        let draw: f64 = match network.picture {
+            Some(_) => rng.random::<u8>().into(),
+            None => rng.random_range(-reach..reach),
+        };
+        let normalizer = network.normalizer.as_ref();
+        normalizer.map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.deviation[input])
+            as f32
+    };
+    (0..network.inputs()).map(value).collect()
+}
+
+struct Comparison {
+    /// Between the two actions. For a choice, it is how far the graph's is below our best, so that a tie is no error.
+    error: f32,
+    /// The largest magnitude among the values that were compared.
+    size: f32,
+}
+
+/// Gives nothing for a state on which the graph's own floats overflow.
+fn compare(
+    network: &Network,
+    forward: &Forward,
+    reference: &OnnxModel,
+    state: &[f32],
+) -> Result<Option<Comparison>> {
+    let (policy, mut overflows) = (forward.policy(), false);
+    let outputs =
+        forward.run(forward.inputs(state, true), &mut network.probed_memory.clone(), |layer, sums| {
+            let is_soft =
+                matches!(policy.layers[layer].activation(), Activation::Softplus | Activation::Mish);
+            overflows |= is_soft && sums.iter().any(|&sum| sum > MAX_EXPONENT);
+        });
+    let mut expected = reference.run(state)?.concat();
+    if overflows || expected.iter().any(|value| value.is_nan()) {
+        return Ok(None);
+    }
+    if let Ending::Softmax(widths) = &network.ending {
+        expected = likeliest(&expected, widths);
+    }
+    if expected.len() != policy.spec.actions.len() {
+        return Ok(Some(Comparison { error: f32::INFINITY, size: 0.0 }));
+    }
+    if policy.head == Head::Argmax {
+        let mut rest = &outputs[..];
+        let shortfalls = policy.head_widths().zip(&expected).map(|(width, &choice)| {
+            let own = rest.split_off(..width).unwrap_or_default();
+            let best = own.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            own.get(choice as usize).map_or(f32::INFINITY, |chosen| (best - chosen) as f32)
+        });
+        let error = largest(shortfalls);
+        return Ok(Some(Comparison { error, size: largest(outputs.iter().map(|&logit| logit as f32)) }));
+    }
+    let mut action = vec![0.0; expected.len()];
+    forward.act(state, &mut network.probed_memory.clone(), None, None, &mut action)?;
+    let error = largest(action.iter().zip(&expected).map(|(ours, theirs)| ours - theirs));
+    Ok(Some(Comparison { error, size: largest(action.into_iter()) }))
+}
+
+fn largest(values: impl Iterator<Item = f32>) -> f32 {
+    values.map(f32::abs).fold(0.0, f32::max)
 }
 
 fn likeliest(mut odds: &[f32], widths: &[usize]) -> Vec<f32> {

@@ -10,7 +10,7 @@ use crate::{Activation, FloatPolicy, Head};
 const SAME_BOUNDS: f32 = 1e-3;
 const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Network {
     pub normalizer: Option<Normalizer>,
     pub picture: Option<Picture>,
@@ -24,6 +24,7 @@ pub(crate) struct Network {
 }
 
 /// What is done after the last layer.
+#[derive(Clone)]
 pub(crate) enum Ending {
     /// Each action's number of choices.
     ArgMax(Vec<usize>),
@@ -44,7 +45,7 @@ impl Default for Ending {
 }
 
 impl Network {
-    pub(super) fn inputs(&self) -> usize {
+    pub(crate) fn inputs(&self) -> usize {
         match self.picture {
             Some(picture) => picture.shape().size(),
             None => self
@@ -52,6 +53,23 @@ impl Network {
                 .first()
                 .and_then(Layer::weighted)
                 .map_or(0, |first| first.weights.len() / first.bias.len()),
+        }
+    }
+
+    /// Makes input `i` the one that was `sources[i]`. Inputs past the end of `sources` stay where they are.
+    pub(super) fn reorder_inputs(&mut self, sources: &[usize]) {
+        fn reorder<T: Copy>(values: &mut [T], sources: &[usize]) {
+            let reordered: Vec<T> = sources.iter().map(|&source| values[source]).collect();
+            values[..sources.len()].copy_from_slice(&reordered);
+        }
+        let inputs = self.inputs();
+        if let Some(first) = self.layers.first_mut().and_then(Layer::weighted_mut) {
+            first.weights.chunks_mut(inputs).for_each(|row| reorder(row, sources));
+        }
+        if let Some(Normalizer { mean, deviation, bounds }) = &mut self.normalizer {
+            reorder(mean, sources);
+            reorder(deviation, sources);
+            reorder(bounds, sources);
         }
     }
 
@@ -90,7 +108,8 @@ impl Network {
             .any(|(span, field)| *span == UNIT_SPAN && <[f32; 2]>::from(field.domain.bounds()) != UNIT_SPAN)
     }
 
-    fn is_bare(&self) -> bool {
+    /// Whether it ends with its last layer's values, and has no head.
+    pub(crate) fn is_bare(&self) -> bool {
         matches!(&self.ending, Ending::Clip(bounds) if bounds.as_flattened().iter().all(|bound| bound.is_infinite()))
     }
 
@@ -169,11 +188,18 @@ impl Network {
     }
 }
 
+/// Whether these are the field's bounds, but for rounding.
+pub(crate) fn has_bounds(field: &Field, bounds: [f32; 2]) -> bool {
+    let (low, high) = field.domain.bounds();
+    let slack = SAME_BOUNDS * (high - low);
+    bounds == [low, high]
+        || (slack.is_finite() && (bounds[0] - low).abs() + (bounds[1] - high).abs() <= slack)
+}
+
 /// The limits of a tanh, once that spans the field's bounds. One that spans ±1 is waiting to be stretched.
 fn stretched(span: [f32; 2], limits: [f32; 2], field: &Field) -> Result<[f32; 2]> {
     let (low, high) = field.domain.bounds();
-    let is_same = (span[0] - low).abs() + (span[1] - high).abs() <= SAME_BOUNDS * (high - low);
-    if span != UNIT_SPAN && !is_same {
+    if span != UNIT_SPAN && !has_bounds(field, span) {
         bail!(
             "the network keeps `{}` from {} to {}, and the environment has {low} to {high}",
             field.name,

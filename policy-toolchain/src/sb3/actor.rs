@@ -1,59 +1,127 @@
-//! The deterministic actor of each of Stable-Baselines3's algorithms, which is known by its weights' names.
+//! The deterministic actor of each policy class of Stable-Baselines3 and sb3-contrib that is known.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
 
-use super::numpy::Part;
+use super::settings::Settings;
+use super::spaces::{Kind, Part};
 use super::weights::Weights;
 use crate::Activation;
-use crate::graph::Dense;
-use crate::graph::Layer;
+use crate::graph::{Dense, Layer};
 use crate::import::{Ending, Network};
 
-/// A weight with such a name plays no part in a deterministic action.
-const UNUSED: [&str; 7] = [
-    "log_std",
-    "actor.log_std",
-    "value_net.",
-    "mlp_extractor.value_net.",
-    "critic",
-    "actor_target.",
-    "q_net_target.",
-];
 /// With gSDE, SAC keeps its mean within this unless told otherwise.
-const CLIP_MEAN: f64 = 2.0;
+const DEFAULT_CLIP_MEAN: f64 = 2.0;
+const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
-/// `options` is the agent's `policy_kwargs`.
-pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Result<Network> {
-    let extractor = class_name(&options["features_extractor_class"]).unwrap_or("FlattenExtractor");
-    ensure!(
-        ["FlattenExtractor", "CombinedExtractor"].contains(&extractor),
-        "its features extractor {} cannot be read from the file: export the agent to ONNX",
-        extractor.escape_debug()
-    );
-    let unlimited = [f32::NEG_INFINITY, f32::INFINITY];
-    let clips_mean = weights.has("actor.mu.0.") && weights.has("actor.log_std");
-    let (parts, usual, squash): (&[&str], _, _) = if weights.has("action_net.") {
-        let parts = &["mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"];
-        (parts, Activation::Tanh, (options["squash_output"] == true).then_some(unlimited))
-    } else if weights.has("q_net.") {
-        (&["q_net.q_net"], Activation::Relu, None)
-    } else if weights.has("actor.mu.") {
-        let limit = options["clip_mean"].as_f64().unwrap_or(CLIP_MEAN).tanh() as f32;
-        (
-            &["actor.latent_pi", "actor.mu"],
-            Activation::Relu,
-            Some(if clips_mean { [-limit, limit] } else { unlimited }),
-        )
-    } else {
-        bail!("it is not an agent of PPO, A2C, DQN, SAC or TD3");
-    };
-    let activation = class_name(&options["activation_fn"]).map_or(Ok(usual), activation)?;
-    let mut layers = Vec::new();
-    for part in parts {
-        layers.extend(weights.take_layers(part, activation)?);
+/// The classes of one family build the same actor.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    ActorCritic,
+    Maskable,
+    Dqn,
+    Sac,
+    Td3,
+    Ars,
+    LinearArs,
+}
+
+impl Family {
+    /// A subclass may change anything, and the file holds only its code, so none is taken for its parent.
+    pub(super) fn of(class: &str) -> Result<Self> {
+        Ok(match class.rsplit_once(".policies.") {
+            Some(("stable_baselines3.common", "ActorCriticPolicy" | "MultiInputActorCriticPolicy")) => {
+                Self::ActorCritic
+            }
+            Some((
+                "sb3_contrib.common.maskable",
+                "MaskableActorCriticPolicy" | "MaskableMultiInputActorCriticPolicy",
+            )) => Self::Maskable,
+            Some(("stable_baselines3.dqn", "DQNPolicy" | "MultiInputPolicy")) => Self::Dqn,
+            Some(
+                ("stable_baselines3.sac", "SACPolicy" | "MultiInputPolicy")
+                | ("sb3_contrib.tqc", "TQCPolicy" | "MultiInputPolicy")
+                | ("sb3_contrib.crossq", "CrossQPolicy"),
+            ) => Self::Sac,
+            Some(("stable_baselines3.td3", "TD3Policy" | "MultiInputPolicy")) => Self::Td3,
+            Some(("sb3_contrib.ars", "ARSPolicy")) => Self::Ars,
+            Some(("sb3_contrib.ars", "ARSLinearPolicy")) => Self::LinearArs,
+            _ => bail!(
+                "its policy class {} cannot be read from the file: export the agent to ONNX, and import that",
+                class.escape_debug()
+            ),
+        })
     }
-    if let Some(name) = weights.names().find(|name| !UNUSED.iter().any(|unused| name.starts_with(unused))) {
+
+    /// The modules that the observation goes through, in order.
+    fn modules(self) -> &'static [&'static str] {
+        match self {
+            Self::ActorCritic | Self::Maskable => {
+                &["mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"]
+            }
+            Self::Dqn => &["q_net.q_net"],
+            Self::Sac => &["actor.latent_pi", "actor.mu"],
+            Self::Td3 => &["actor.mu"],
+            Self::Ars | Self::LinearArs => &["action_net"],
+        }
+    }
+
+    /// How the names start of the weights that play no part in a deterministic action.
+    fn unused(self) -> &'static [&'static str] {
+        match self {
+            Self::ActorCritic | Self::Maskable => &["log_std", "value_net.", "mlp_extractor.value_net."],
+            Self::Dqn => &["q_net_target."],
+            Self::Sac => &["actor.log_std", "critic.", "critic_target."],
+            Self::Td3 => &["actor_target.", "critic.", "critic_target."],
+            Self::Ars | Self::LinearArs => &[],
+        }
+    }
+
+    fn default_activation(self) -> Activation {
+        match self {
+            Self::ActorCritic | Self::Maskable => Activation::Tanh,
+            Self::Dqn | Self::Sac | Self::Td3 | Self::Ars | Self::LinearArs => Activation::Relu,
+        }
+    }
+
+    /// The limits of the tanh that a continuous action goes through, if it goes through one.
+    fn squash(self, settings: &Settings, weights: &Weights) -> Result<Option<[f32; 2]>> {
+        let asked = settings.option("squash_output");
+        let asked = asked.as_bool().or(asked.as_f64().map(|number| number != 0.0));
+        Ok(match self {
+            Self::ActorCritic if asked == Some(true) => {
+                ensure!(
+                    settings.use_sde == true,
+                    "it has `squash_output` without gSDE, which stretches its actions and bounds none: export the agent to ONNX"
+                );
+                Some(UNLIMITED)
+            }
+            Self::ActorCritic | Self::Maskable | Self::Dqn => None,
+            // The clip makes `mu` a sequence.
+            Self::Sac if weights.has("actor.mu.0.") => {
+                let limit = settings.option("clip_mean").as_f64().unwrap_or(DEFAULT_CLIP_MEAN).tanh() as f32;
+                Some([-limit, limit])
+            }
+            Self::Sac | Self::Td3 => Some(UNLIMITED),
+            Self::Ars | Self::LinearArs => asked.unwrap_or(self == Self::Ars).then_some(UNLIMITED),
+        })
+    }
+}
+
+pub(super) fn actor(
+    family: Family,
+    mut weights: Weights,
+    settings: &Settings,
+    actions: &Part,
+) -> Result<Network> {
+    settings.check_options()?;
+    let activation = settings.activation()?.unwrap_or(family.default_activation());
+    let squash = family.squash(settings, &weights)?;
+    let mut layers = Vec::new();
+    for module in family.modules() {
+        layers.extend(weights.take_layers(module, activation)?);
+    }
+    let is_unused = |name: &str| family.unused().iter().any(|unused| name.starts_with(unused));
+    if let Some(name) = weights.names().find(|name| !is_unused(name)) {
         bail!(
             "its weight `{}` is not one of an MlpPolicy's, and only those can be imported: export the agent to ONNX",
             name.escape_debug()
@@ -62,17 +130,24 @@ pub(super) fn actor(mut weights: Weights, options: &Value, actions: &Part) -> Re
     let last = layers.last_mut().context("it has no layers")?;
     last.activation = Activation::Identity;
 
-    let choices: Option<Vec<usize>> =
-        actions.fields.iter().map(|field| Some(field.domain.choices()? as usize)).collect();
     let bounds: Vec<[f32; 2]> = actions.fields.iter().map(|field| field.domain.bounds().into()).collect();
-    let ending = match (choices, squash) {
-        _ if actions.is_binary => {
-            *last = against_zero(last);
+    let ending = match (actions.kind, squash) {
+        (Kind::Binary, _) => {
+            // MaskablePPO already has two logits for each switch.
+            if family != Family::Maskable {
+                *last = against_zero(last);
+            }
             Ending::ArgMax(vec![2; bounds.len()])
         }
-        (Some(choices), _) => Ending::ArgMax(choices),
-        (None, Some(limits)) => Ending::Tanh { limits: vec![limits; bounds.len()], spans: bounds },
-        (None, None) => Ending::Clip(bounds),
+        (Kind::Choices { .. }, _) => {
+            Ending::ArgMax(actions.fields.iter().map(|field| field.domain.width()).collect())
+        }
+        (Kind::Box, Some(limits)) => Ending::Tanh { limits: vec![limits; bounds.len()], spans: bounds },
+        (Kind::Box, None) => Ending::Clip(bounds),
+        (Kind::IntegerBox, _) => bail!(
+            "its actions are a Box of integers, to which Stable-Baselines3 gives fractions, and the file does not say \
+             how the environment rounded them: save the agent with a Box of floats as its `action_space`"
+        ),
     };
     Ok(Network { layers: layers.into_iter().map(Layer::Dense).collect(), ending, ..Network::default() })
 }
@@ -88,31 +163,4 @@ fn against_zero(layer: &Dense) -> Dense {
         bias: layer.bias.iter().flat_map(|&bias| [0.0, bias]).collect(),
         activation: layer.activation,
     }
-}
-
-/// The file shows a class as `<class 'module.Name'>`. Anything else is returned whole.
-fn class_name(shown: &Value) -> Option<&str> {
-    let shown = shown.as_str()?;
-    let path = shown.strip_prefix("<class '").and_then(|path| path.strip_suffix("'>"));
-    Some(path.and_then(|path| path.rsplit('.').next()).unwrap_or(shown))
-}
-
-fn activation(name: &str) -> Result<Activation> {
-    let known = [
-        ("ReLU", Activation::Relu),
-        ("Tanh", Activation::Tanh),
-        ("ELU", Activation::Elu(1.0)),
-        ("LeakyReLU", Activation::LeakyRelu(0.01)),
-        ("Sigmoid", Activation::Sigmoid),
-        ("SiLU", Activation::Swish),
-        ("GELU", Activation::Gelu),
-        ("Mish", Activation::Mish),
-        ("Softplus", Activation::Softplus),
-        ("Identity", Activation::Identity),
-    ];
-    let found = known.iter().find(|(known, _)| *known == name).map(|(_, activation)| *activation);
-    let names = known.map(|(name, _)| name).join(", ");
-    found.with_context(|| {
-        format!("its activation {} is not supported. The supported ones are {names}", name.escape_debug())
-    })
 }

@@ -4,18 +4,22 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::numpy::{Part, numbers, space};
+use super::Agent;
+use super::numpy::{number, numbers};
 use super::pickle::{Node, Pickle};
+use super::spaces::space;
 use crate::file::read_limited;
 use crate::graph::Normalizer;
 use crate::import::LARGEST_FILE;
 
-/// There is none if only rewards were normalised.
-pub(crate) fn read(path: &Path) -> Result<Option<Normalizer>> {
+const CLASS: &str = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize";
+
+/// There is none if only rewards were normalised. A dictionary's keys come in the order of `agent`'s, if there is one.
+pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normalizer>> {
     let bytes = read_limited(path, LARGEST_FILE)?;
     let pickle = Pickle::read(&bytes)?;
     let saved = pickle.root();
-    let setting = |name| saved.get(name).and_then(numbers)?.first().copied();
+    let setting = |name| saved.get(name).and_then(number);
     let settings = || {
         Some((
             setting("norm_obs")?,
@@ -26,19 +30,35 @@ pub(crate) fn read(path: &Path) -> Result<Option<Normalizer>> {
     };
     let (is_on, clip, epsilon, observations) =
         settings().context("it is not what VecNormalize.save writes")?;
+    ensure!(
+        saved.class().as_deref() == Some(CLASS),
+        "its class is not VecNormalize itself, and may normalise in another way: copy `obs_rms` to a VecNormalize, and save that"
+    );
     if is_on == 0.0 {
         return Ok(None);
     }
+    let mut parts = space(observations, "observation")?;
+    if let Some(agent) = agent {
+        // VecFrameStack sorts the keys.
+        let place = |key: &Option<String>| agent.observations.iter().position(|part| part.key == *key);
+        ensure!(
+            parts.len() == agent.observations.len() && parts.iter().all(|part| place(&part.key).is_some()),
+            "its observation space does not have the keys that the agent's has"
+        );
+        parts.sort_by_key(|part| place(&part.key));
+    }
+    let all = saved.get("obs_rms").context("it has no `obs_rms`")?;
+    let chosen = saved.get("norm_obs_keys").filter(|keys| !keys.is_none()).map(Node::items);
+    let is_chosen =
+        |key: &str| chosen.as_ref().is_none_or(|keys| keys.iter().any(|one| one.text() == Some(key)));
     let mut normalizer = Normalizer { mean: Vec::new(), deviation: Vec::new(), bounds: Vec::new() };
-    for Part { key, fields, .. } in space(observations, "observation")? {
-        let width = fields.iter().map(|field| field.domain.width()).sum();
-        let all = saved.get("obs_rms").context("it has no `obs_rms`")?;
-        // A dictionary's keys may be left out.
-        let (mean, deviation, clip) = match key.map_or(Some(all), |key| all.get(&key)) {
-            Some(own) => moments(own, epsilon)
-                .map(|[mean, deviation]| (mean, deviation, clip))
-                .context("its statistics are damaged")?,
-            None => (vec![0.0; width], vec![1.0; width], f64::INFINITY),
+    for part in parts {
+        let width = part.width();
+        let ([mean, deviation], clip) = if part.key.as_deref().is_none_or(is_chosen) {
+            let own = part.key.as_deref().map_or(Some(all), |key| all.get(key));
+            (own.and_then(|own| moments(own, epsilon)).context("its statistics are damaged")?, clip)
+        } else {
+            ([vec![0.0; width], vec![1.0; width]], f64::INFINITY)
         };
         ensure!(
             mean.len() == width && deviation.len() == width,

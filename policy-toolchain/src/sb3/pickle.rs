@@ -13,8 +13,11 @@ enum Object<'a> {
     Number(f64),
     /// Text too.
     Bytes(&'a [u8]),
-    /// The name of a class or a function, without its module.
-    Name(&'a [u8]),
+    /// A class or a function.
+    Name {
+        module: &'a [u8],
+        name: &'a [u8],
+    },
     /// A tuple, a list or a set, or a dictionary's keys and values in turn.
     Items(Vec<usize>),
     Call {
@@ -112,9 +115,9 @@ impl<'a> Machine<'a> {
             b'U' | b'C' | 0x8c => Object::Bytes(self.counted(1)?),
             b'T' | b'B' | b'X' => Object::Bytes(self.counted(4)?),
             0x8d | 0x8e | 0x96 => Object::Bytes(self.counted(8)?),
-            b'c' => Object::Name(self.line().and_then(|_module| self.line())?),
-            0x93 => match self.pop(2).map(|names| &self.objects[names[1]])? {
-                Object::Bytes(name) => Object::Name(name),
+            b'c' => Object::Name { module: self.line()?, name: self.line()? },
+            0x93 => match self.pop(2).map(|names| (&self.objects[names[0]], &self.objects[names[1]]))? {
+                (Object::Bytes(module), Object::Bytes(name)) => Object::Name { module, name },
                 _ => return None,
             },
             b')' | b']' | b'}' | 0x8f => Object::Items(Vec::new()),
@@ -191,7 +194,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn bytes(self) -> Option<&'a [u8]> {
-        if let Object::Bytes(bytes) | Object::Name(bytes) = self.objects[self.index] {
+        if let Object::Bytes(bytes) | Object::Name { name: bytes, .. } = self.objects[self.index] {
             Some(bytes)
         } else {
             None
@@ -200,6 +203,16 @@ impl<'a> Node<'a> {
 
     pub(super) fn text(self) -> Option<&'a str> {
         str::from_utf8(self.bytes()?).ok()
+    }
+
+    /// The module and the name of a class, or of an instance's class, joined by a dot.
+    pub(super) fn class(self) -> Option<String> {
+        let index = match self.objects[self.index] {
+            Object::Call { callee, .. } => callee,
+            _ => self.index,
+        };
+        let Object::Name { module, name } = self.objects[index] else { return None };
+        Some(format!("{}.{}", str::from_utf8(module).ok()?, str::from_utf8(name).ok()?))
     }
 
     pub(super) fn items(self) -> Vec<Self> {

@@ -58,6 +58,11 @@ impl Weights {
             index => Some((index.strip_prefix('.')?.parse::<u32>().ok()?, format!("{name}{index}"))),
         };
         let names: BTreeMap<u32, String> = self.names().filter_map(place).collect();
+        // An activation has no weights, and shows only as a gap in the numbers.
+        ensure!(
+            names.keys().copied().eq((0..).step_by(2).take(names.len())),
+            "its `{name}` holds more than linear layers with an activation after each: export the agent to ONNX"
+        );
         names.values().map(|name| self.take_layer(name, activation)).collect()
     }
 

@@ -1,9 +1,9 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{
-    Chip, Cost, EnvFlags, GateFlags, Recording, States, read_ranges, write_atomically,
+    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Recording, States, read_ranges, write_atomically,
 };
 use policy_toolchain::{QuantizeOptions, Verdict, quantize};
 use serde::Serialize;
@@ -35,9 +35,9 @@ pub struct Arguments {
     #[command(flatten)]
     source: SourceFlags,
     #[command(flatten)]
-    gate: GateFlags,
+    gate: Given<GateFlags>,
     #[command(flatten)]
-    setup: EnvFlags,
+    setup: Given<EnvFlags>,
 }
 
 #[derive(Serialize)]
@@ -51,11 +51,27 @@ pub struct Imported {
     report: serde_json::Value,
 }
 
+impl Arguments {
+    /// Fails on flags that would do nothing, as there is no environment.
+    fn check_flags_apply(&self) -> Result<()> {
+        let of_setup = self.setup.names().filter(|name| *name != "period");
+        let of_gate = self.gate.names().filter(|name| ["max-loss", "gate-steps"].contains(name));
+        let idle: Vec<_> = of_setup.chain(of_gate).map(|name| format!("--{name}")).collect();
+        ensure!(
+            self.env.is_some() || idle.is_empty(),
+            "without an environment, {} cannot apply: pass --env, or leave that out",
+            idle.join(" and ")
+        );
+        Ok(())
+    }
+}
+
 pub fn run(arguments: Arguments) -> Result<Imported> {
     let Arguments { file, out, env, calibration, input_range, source, .. } = &arguments;
     arguments.gate.validate()?;
-    let inputs = [calibration, input_range, &source.normalize].into_iter().flatten().chain([file]);
-    crate::output::check_is_no_input(out, inputs.map(PathBuf::as_path))?;
+    arguments.check_flags_apply()?;
+    let inputs = [calibration.as_deref(), input_range.as_deref(), source.statistics(), Some(file)];
+    crate::output::check_is_no_input(out, inputs.into_iter().flatten())?;
     let failure = || format!("cannot import {}", file.display());
     let import = source.read(file).with_context(failure)?;
 
@@ -63,9 +79,11 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let task = env.as_deref().map(|id| arguments.setup.open_to_import(id, &import)).transpose()?;
     let policy = match (&task, &recording) {
         (Some(task), _) => import.for_task(task, &source.history, source.head()),
-        (None, Some(recording)) => {
-            import.for_recording(recording, &source.history, source.head(), arguments.fraction_bits)
-        }
+        (None, Some(recording)) => import.for_recording(
+            recording,
+            arguments.fraction_bits,
+            arguments.setup.period()?.unwrap_or_default(),
+        ),
         (None, None) => unreachable!("clap requires one of them"),
     };
     let policy = policy.with_context(failure)?;
@@ -73,6 +91,11 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let observations = recording.map(|recording| recording.observations(fields)).transpose()?;
     let ranges =
         input_range.as_deref().map(|path| read_ranges(path, fields)).transpose()?.unwrap_or_default();
+    match &task {
+        Some(task) => source.check_return(&import, &policy, task, arguments.gate.force),
+        None => import.check_recording(observations.as_deref().unwrap_or_default()),
+    }
+    .with_context(failure)?;
     let make = task.as_ref().map(|task| || Task::make(task));
     let factory = make.as_ref().map(|make| make as &EnvFactory);
     let mut options = QuantizeOptions::from(States {
@@ -83,7 +106,10 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     arguments.gate.apply(&mut options);
     let quantized = quantize(&policy, &options).with_context(failure)?;
     eprintln!("{quantized}");
-    if quantized.is_no_better_than_random() && import.lacks_normalizer() && source.normalize.is_none() {
+    if quantized.is_no_better_than_random()
+        && import.lacks_normalizer()
+        && source.normalize() == Normalize::Unstated
+    {
         eprintln!(
             "warning: if the agent learned on normalised observations, its normaliser is missing: pass --normalize"
         );

@@ -7,7 +7,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 
-use super::operators::{self, FIRST_STATE, MEASURES, RECURRENT};
+use super::operators::{self, FIRST_STATE, MEASURES, RECURRENT, WINDOWS};
 use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
 
 const MOST_NODES: usize = 2000;
@@ -20,6 +20,8 @@ pub(super) struct Cut {
     pub live: HashSet<String>,
     /// The inputs that held a recurrent layer's state. They are now constants.
     pub states: HashSet<String>,
+    /// The inputs that were taken for action masks. They are now ones.
+    pub masks: Vec<String>,
 }
 
 pub(super) struct Input {
@@ -76,13 +78,14 @@ impl Cut {
         let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
         let remembered: HashSet<&str> =
             starts.take(MOST_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
-        let mut states = HashSet::new();
+        let (mut states, mut masks) = (HashSet::new(), Vec::new());
         for input in true_inputs(&whole) {
             let is_state = remembered.contains(input.name.as_str()) && !values.contains(input.name.as_str());
             let name = input.name.escape_debug();
             let is_mask = {
                 let name = input.name.to_lowercase();
-                name.starts_with("mask") || (name.contains("action") && name.contains("mask"))
+                (name.starts_with("mask") || (name.contains("action") && name.contains("mask")))
+                    && !reaches_weights(&whole, &input.name, &values)
             };
             if is_state {
                 notes.push(format!("note: dropping the input `{name}`, as the runtime takes over the state, which starts each episode as zeros"));
@@ -90,6 +93,7 @@ impl Cut {
             } else if !values.contains(input.name.as_str()) {
                 notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
             } else if is_mask {
+                masks.push(input.name.clone());
                 notes.push(format!(
                     "note: taking `{name}` to allow every choice; the runtime has masks of its own"
                 ));
@@ -139,22 +143,31 @@ impl Cut {
             graph.node.len()
         );
         for node in recurrent {
-            let name = operators::named(node);
-            if !super::recurrent::check_hands_on(&whole, node, &states)
-                .with_context(|| format!("at {name}"))?
-            {
-                notes.push(format!(
-                    "warning: {name} has no input for its state. It will take one step for each observation, and remember the whole episode"
-                ));
-            }
+            super::recurrent::check_hands_on(&whole, node, &states)
+                .with_context(|| format!("at {}", operators::named(node)))?;
         }
         graph.output = whole.output.iter().filter(|known| known.name == output).take(1).cloned().collect();
         let needed: HashSet<String> = needed.into_iter().map(str::to_owned).collect();
         graph
             .initializer
             .extend(whole.initializer.into_iter().filter(|tensor| needed.contains(&tensor.name)));
-        Ok(Self { live: live_wires(&graph)?, graph, inputs, states })
+        Ok(Self { live: live_wires(&graph)?, graph, inputs, states, masks })
     }
+}
+
+/// Whether a layer with weights reads the input, on the way to the wires in `needed`. No layer reads an action mask.
+fn reaches_weights(graph: &GraphProto, input: &str, needed: &HashSet<&str>) -> bool {
+    let mut reached = HashSet::from([input]);
+    for node in graph.node.iter().filter(|node| makes_any(node, needed) && !operators::is(node, &[MEASURES]))
+    {
+        if node.input.iter().any(|wire| reached.contains(wire.as_str())) {
+            if operators::is(node, &[&["Gemm", "MatMul"], WINDOWS, RECURRENT]) {
+                return true;
+            }
+            reached.extend(node.output.iter().map(String::as_str));
+        }
+    }
+    false
 }
 
 fn ones(input: &ValueInfoProto, shape: &[usize], size: usize) -> TensorProto {

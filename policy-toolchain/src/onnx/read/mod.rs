@@ -20,36 +20,49 @@ mod windows;
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use prost::Message;
 use tract_onnx::pb::ModelProto;
 
 use super::run::{OnnxModel, parser};
 use crate::file::read_limited;
-use crate::import::{LARGEST_FILE, Source};
+use crate::graph::Layer;
+use crate::import::{ImportOptions, LARGEST_FILE, Origin, Source, check};
 use cut::Cut;
 
-pub(crate) fn read(path: &Path, output: Option<&str>) -> Result<Source> {
+/// Exporters add a penalty far past this to a logit that a mask forbids.
+const MAX_LOGIT: f32 = 1e5;
+
+pub(crate) fn read(path: &Path, options: &ImportOptions) -> Result<Source> {
     let not_onnx = || anyhow!("it is not an ONNX file or a Stable-Baselines3 .zip, or it is cut short");
     let mut model = ModelProto::decode(&read_limited(path, LARGEST_FILE)?[..]).map_err(|_| not_onnx())?;
     let graph = model.graph.take().filter(|_| !model.opset_import.is_empty()).ok_or_else(not_onnx)?;
-    let (output, mut notes) = (outputs::choose(&graph, output)?, Vec::new());
+    let (output, mut notes) = (outputs::choose(&graph, options.output)?, Vec::new());
     if graph.output.len() > 1 {
         notes.push(format!("note: taking the output `{}`", output.escape_debug()));
     }
 
     // Large weights may be in a file beside the graph.
     let folder = path.parent().and_then(Path::to_str);
+    let squashes_samples = outputs::squashes_samples(&graph);
     let cut = Cut::new(graph, &output, &mut notes)?;
     let network = lower::lower(&cut, &model, folder)?;
-    let shapes = cut.inputs.into_iter().map(|input| input.shape).collect();
+    ensure!(
+        !(squashes_samples && network.is_bare() && options.head.is_none()),
+        "the graph takes the tanh of its sampled action, and `{}` comes before that: pass --head tanh, \
+         or --head clip if the action has no tanh",
+        output.escape_debug()
+    );
+    if let (Some(mask), Some(last)) = (cut.masks.first(), network.layers.last().and_then(Layer::weighted)) {
+        ensure!(
+            last.bias.iter().all(|bias| bias.abs() < MAX_LOGIT),
+            "ones in its input `{}` forbid choices instead of allowing them: export the graph without its mask",
+            mask.escape_debug()
+        );
+    }
+    let shapes: Vec<_> = cut.inputs.into_iter().map(|input| input.shape).collect();
     let is_folded = model.producer_name == super::export::PRODUCER;
     let parsed = parser().parse(&ModelProto { graph: Some(cut.graph), ..model }, folder)?.model;
-    Ok(Source {
-        network,
-        reference: Some(OnnxModel::new(parsed, shapes)?),
-        is_folded,
-        notes,
-        ..Source::default()
-    })
+    check(&network, &OnnxModel::new(parsed, shapes.clone())?)?;
+    Ok(Source { network, origin: Origin::Onnx { shapes, is_folded }, notes })
 }

@@ -1,5 +1,7 @@
 //! Finds the deterministic action among a graph's outputs, by the exporters' conventions.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail, ensure};
 use simulator::internal::suggestion;
 use tract_onnx::pb::tensor_proto::DataType;
@@ -151,6 +153,20 @@ fn is_state(graph: &GraphProto, output: &ValueInfoProto) -> bool {
 fn passes_through(graph: &GraphProto, output: &ValueInfoProto, test: impl Fn(&NodeProto) -> bool) -> bool {
     let needed = ancestors(graph, &output.name, true);
     graph.node.iter().any(|node| makes_any(node, &needed) && test(node))
+}
+
+/// Whether the graph takes the tanh of a sample, as SAC does for its action.
+pub(super) fn squashes_samples(graph: &GraphProto) -> bool {
+    let mut sampled = HashSet::new();
+    for node in &graph.node {
+        if is_random(node) || node.input.iter().any(|wire| sampled.contains(wire)) {
+            if node.op_type == "Tanh" {
+                return true;
+            }
+            sampled.extend(&node.output);
+        }
+    }
+    false
 }
 
 pub(super) fn is_random(node: &NodeProto) -> bool {

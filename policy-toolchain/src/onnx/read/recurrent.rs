@@ -89,15 +89,16 @@ impl<'a> Reader<'a> {
 }
 
 /// The runtime hands each state from one step to the next, so the graph must do no more than that.
-/// Returns whether the node has a state among the graph's inputs.
-pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &HashSet<String>) -> Result<bool> {
+pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &HashSet<String>) -> Result<()> {
     let starts = node.input.iter().skip(FIRST_STATE).take(2);
     let before: HashSet<&str> = starts.flat_map(|wire| ancestors(whole, wire, true)).collect();
     let mut given: HashSet<&str> =
         states.iter().map(String::as_str).filter(|state| before.contains(state)).collect();
-    if given.is_empty() {
-        return Ok(false);
-    }
+    ensure!(
+        !given.is_empty(),
+        "no input holds its state, so the graph forgets every step, where a policy would remember it: \
+         export the state as an input and an output"
+    );
     let reads =
         |node: &NodeProto, wires: &HashSet<&str>| node.input.iter().any(|wire| wires.contains(wire.as_str()));
     for earlier in
@@ -119,7 +120,7 @@ pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &Hash
         }
         ensure!(whole.output.iter().any(|output| after.contains(output.name.as_str())), CHANGED);
     }
-    Ok(true)
+    Ok(())
 }
 
 fn check_is_usual(node: &NodeProto, cell: Cell) -> Result<()> {

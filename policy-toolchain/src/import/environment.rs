@@ -1,0 +1,136 @@
+//! Fits an imported network to an environment.
+
+use anyhow::{Result, bail, ensure};
+use simulator::Field;
+use simulator::internal::{Adapter, Task};
+
+use super::{Import, Network, Origin, ReturnCheck, returns};
+use crate::{FloatPolicy, Head};
+
+/// Two normalisers whose means and deviations are this close, as a share of the deviation, are the same one.
+const SAME_STATISTICS: f64 = 1e-2;
+
+impl Import {
+    /// The policy for an environment, with its wrappers folded in.
+    pub fn for_task(&self, task: &Task, _: &impl Sized, _: Option<Head>) -> Result<FloatPolicy> {
+        let mut adapter = task.adapter().remembering(self.history)?;
+        let mut network = self.network.clone();
+        match (network.picture, task.spec().image) {
+            (None, _) => adapter = adapter.flattened(),
+            (Some(picture), Some(image))
+                if picture.gain == 1.0
+                    && image.brightest > 1
+                    && adapter.inputs.is_empty()
+                    && task.kitchen().is_none() =>
+            {
+                eprintln!(
+                    "warning: the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
+                    image.brightest
+                )
+            }
+            _ => {}
+        }
+        match &self.origin {
+            Origin::Onnx { is_folded: true, .. } => {
+                adapter =
+                    Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
+            }
+            Origin::Onnx { .. } => check_normalizes_once(&network, &adapter)?,
+            Origin::Sb3(agent) => {
+                check_inputs(&network, &adapter)?;
+                agent.check_actions(&adapter.spec())?;
+                if agent.has_keys() {
+                    network.reorder_inputs(&self.sources_by_name(&task.spec().observations)?);
+                }
+            }
+        }
+        ensure!(
+            !adapter.wants_normalizer || !self.lacks_normalizer(),
+            "the environment's NormalizeObservation starts with no statistics, so the network would not see what it learned on. \
+             Load them into it and set its update_running_mean to False, or pass --normalize"
+        );
+        if self.head.is_none() && network.is_stretched_for(&adapter.spec().actions) {
+            eprintln!(
+                "note: the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1"
+            );
+        }
+        let policy = self.adapted(&network, adapter, task.setup())?;
+        ensure!(
+            policy.head == Head::Argmax || !task.setup().sample_actions,
+            "a continuous action is imported without its noise, so it cannot be drawn: leave --sample-actions out"
+        );
+        Ok(policy)
+    }
+
+    /// Compares the return of `policy`, which is [`Self::for_task`]'s, with any that the file records.
+    pub fn check_return(&self, policy: &FloatPolicy, task: &Task) -> Result<Option<ReturnCheck>> {
+        let Origin::Sb3(agent) = &self.origin else { return Ok(None) };
+        returns::compare(policy, &|| task.make(), &agent.training.returns).map(Some)
+    }
+
+    /// For each of the environment's features, the input of the agent that has its name.
+    /// `VecFrameStack` sorts a dictionary's keys, so the agent may have them in another order than its environment.
+    fn sources_by_name(&self, theirs: &[Field]) -> Result<Vec<usize>> {
+        let (own, frames) = (&self.frame.fields, self.history.observations);
+        let place = |field: &Field| {
+            own.iter().position(|own| own.name == field.name && own.domain.width() == field.domain.width())
+        };
+        let places: Vec<_> = theirs.iter().map(place).collect();
+        if own.len() != theirs.len() || places.contains(&None) {
+            let moved =
+                places.iter().enumerate().find(|(index, place)| place.is_some_and(|place| place != *index));
+            let missing = own.iter().find(|own| theirs.iter().all(|field| field.name != own.name));
+            if let Some(missing) = missing.filter(|_| frames > 1 || moved.is_some()) {
+                bail!(
+                    "the agent takes `{}`, which the environment does not name, and their keys may be in another order: \
+                     leave the environment's fields named after its keys",
+                    missing.name
+                );
+            }
+            // Without a stack, the agent has the environment's own order.
+            return Ok(Vec::new());
+        }
+        let mut starts = vec![0];
+        own.iter().for_each(|field| starts.push(starts[starts.len() - 1] + field.domain.width()));
+        let frame: Vec<_> =
+            places.into_iter().flatten().flat_map(|place| starts[place]..starts[place + 1]).collect();
+        let width = frame.len();
+        Ok((0..frames).flat_map(|age| frame.iter().map(move |input| age * width + input)).collect())
+    }
+}
+
+/// Fails unless the network has an input for each of the features.
+pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
+    let spec = adapter.spec();
+    let (inputs, given) = (network.inputs(), spec.observations.len());
+    let stacked = if given > 0 && inputs.is_multiple_of(given) {
+        ". If it stacks frames, pass --observation-history"
+    } else {
+        ""
+    };
+    ensure!(inputs == given, "the network takes {inputs} inputs, and {} observes {given}{stacked}", spec.id);
+    Ok(())
+}
+
+/// People export a wrapper's statistics with the network, and then name the environment that still has the wrapper.
+fn check_normalizes_once(network: &Network, adapter: &Adapter) -> Result<()> {
+    let Some(normalizer) = &network.normalizer else { return Ok(()) };
+    let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.deviation)).all(
+        |(line, (mean, deviation))| {
+            let misses = [f64::from(line.undo(0.0)) - mean, f64::from(line.scale.recip()) - deviation];
+            misses.iter().all(|miss| miss.abs() <= SAME_STATISTICS * deviation)
+        },
+    );
+    let rescales = adapter.inputs.iter().any(|line| (line.scale, line.offset) != (1.0, 0.0));
+    ensure!(
+        !(rescales && is_same),
+        "the environment's wrappers rescale observations, and the network would do just the same again: \
+         name the environment without those wrappers"
+    );
+    if rescales {
+        eprintln!(
+            "note: the environment's wrappers rescale observations, and the network's own normaliser follows them"
+        );
+    }
+    Ok(())
+}

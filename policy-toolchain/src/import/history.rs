@@ -1,0 +1,122 @@
+//! The order in which a network from elsewhere reads its history.
+//!
+//! The runtime keeps whole frames, from the oldest. A network may instead read the whole history of one term, which is a
+//! run of a frame's values, before that of the next. Reordering its inputs turns it into one that reads whole frames.
+
+use anyhow::{Result, ensure};
+use simulator::Field;
+
+use super::Network;
+
+/// What the user says of the network's history.
+#[derive(Clone, Copy)]
+pub struct HistoryOptions<'a> {
+    /// How many observations it reads, with the present one.
+    pub observations: usize,
+    /// How many of its own actions it reads after them.
+    pub actions: usize,
+    /// Whether observations from before an episode are zeros, if the user has said.
+    pub pads_with_zeros: Option<bool>,
+    /// The width of each term, if the user has said.
+    pub terms: Option<&'a [usize]>,
+}
+
+impl Default for HistoryOptions<'_> {
+    fn default() -> Self {
+        Self { observations: 1, actions: 0, pads_with_zeros: None, terms: None }
+    }
+}
+
+/// One observation, and how the network reads a history of them.
+pub(crate) struct Frame {
+    pub fields: Vec<Field>,
+    /// Where an agent's own observation holds each field of the latest frame. It is empty for ONNX.
+    pub places: Vec<usize>,
+    /// The width of each term. Whole frames are one term.
+    pub terms: Vec<usize>,
+    pub pads_with_zeros: bool,
+}
+
+impl HistoryOptions<'_> {
+    /// How many of the network's inputs hold observations, given that `remembered` of them hold actions.
+    pub(super) fn observed_inputs(&self, network: &Network, remembered: usize) -> Result<usize> {
+        let (frames, inputs) = (self.observations, network.inputs());
+        ensure!(
+            frames > 1 || (self.terms.is_none() && self.pads_with_zeros.is_none()),
+            "--history-terms and --history-padding describe a history of observations: pass --observation-history too"
+        );
+        let observed = inputs.saturating_sub(remembered);
+        ensure!(
+            observed > 0 && observed.is_multiple_of(frames),
+            "the network's {inputs} inputs cannot hold --observation-history {frames} and --action-history {}",
+            self.actions
+        );
+        if let Some(terms) = self.terms {
+            ensure!(network.picture.is_none(), "a picture has no terms: leave --history-terms out");
+            let total = terms.iter().fold(0, |total: usize, &term| total.saturating_add(term));
+            ensure!(
+                total == observed / frames && !terms.contains(&0),
+                "--history-terms must be widths that add up to {}, which is one of the network's {frames} observations",
+                observed / frames
+            );
+        }
+        Ok(observed)
+    }
+
+    /// One frame of a graph whose inputs have these shapes, and whose first `observed` values hold observations.
+    pub(super) fn frame_of_graph(
+        &self,
+        network: &Network,
+        shapes: &[Vec<usize>],
+        observed: usize,
+    ) -> Result<Frame> {
+        let (frames, width) = (self.observations, observed / self.observations);
+        let sizes = shapes.iter().map(|shape| shape.iter().product::<usize>());
+        let is_split = shapes.len() > 1 && sizes.take(1).sum::<usize>() < observed;
+        let axes: Vec<usize> = shapes[0].iter().copied().filter(|&size| size > 1).collect();
+        let is_time_first = axes.len() < 2 || (axes[0] == frames && axes.last() != Some(&frames));
+        ensure!(
+            frames == 1 || network.picture.is_some() || self.terms.is_some() || (!is_split && is_time_first),
+            "the graph's inputs have the shapes {shapes:?}, which may hold a history in several orders: pass --history-terms \
+             with the width of each term whose history the network reads in turn, or with {width} alone for whole observations"
+        );
+        Ok(Frame {
+            fields: network.fields(width),
+            places: Vec::new(),
+            terms: self.terms.map_or(vec![width], Vec::from),
+            pads_with_zeros: self.pads_with_zeros == Some(true),
+        })
+    }
+}
+
+impl Frame {
+    /// Tells the user how a history of this many frames was read.
+    pub(super) fn note(&self, frames: usize) -> String {
+        let order = match self.terms[..] {
+            [_] => "whole observations, one after the other (--history-terms groups them by term)".into(),
+            _ => format!("each term's history in turn, for terms of {} values", listed(&self.terms)),
+        };
+        let padding = if self.pads_with_zeros { "zeros" } else { "copies of its first" };
+        format!(
+            "note: the network reads {frames} steps from the oldest, as {order}. Those before an episode are {padding}"
+        )
+    }
+}
+
+/// For each value of a history of whole frames, its place in a history that is grouped by these terms.
+pub(crate) fn sources(terms: &[usize], frames: usize) -> Vec<usize> {
+    let mut sources = Vec::new();
+    for frame in 0..frames {
+        let mut start = 0;
+        for &term in terms {
+            sources.extend(start + frame * term..start + (frame + 1) * term);
+            start += frames * term;
+        }
+    }
+    sources
+}
+
+/// The terms as `--history-terms` takes them.
+pub(crate) fn listed(terms: &[usize]) -> String {
+    terms.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
+}

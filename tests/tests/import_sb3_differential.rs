@@ -1,0 +1,152 @@
+//! Each agent of Stable-Baselines3 and sb3-contrib gives `predict`'s actions or is refused, and none is misread.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use end_to_end::{Workshop, largest_difference, mean_return, python, python_script, repository, succeed};
+use policy_toolchain::FloatPolicy;
+use policy_toolchain::internal::{
+    Agent, FloatAgent, HistoryOptions, Import, ImportOptions, Normalize, Recording,
+};
+use serde::Deserialize;
+
+/// One agent of `sb3_differential.py`.
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    is_normalized: bool,
+    frames: usize,
+    zeros: Option<bool>,
+    terms: Option<Vec<usize>>,
+    refusal: Option<String>,
+    actions: Vec<f32>,
+    /// The upper bound of each field, by its name.
+    bounds: HashMap<String, f32>,
+    /// The environment's two arguments, and the return of its first episode.
+    play: Option<(String, String, f64)>,
+}
+
+fn workshop() -> Workshop {
+    let workshop = Workshop::with_python();
+    std::fs::copy(repository("tests/python/sb3_environments.py"), workshop.path("tasks.py")).unwrap();
+    workshop
+}
+
+fn read(workshop: &Workshop, case: &Case) -> Result<Import> {
+    let statistics = workshop.path(&format!("{}.pkl", case.name));
+    let normalize = if case.is_normalized { Normalize::File(&statistics) } else { Normalize::Unstated };
+    let history = HistoryOptions {
+        observations: case.frames,
+        actions: 0,
+        pads_with_zeros: case.zeros,
+        terms: case.terms.as_deref(),
+    };
+    let options = ImportOptions { normalize, history, ..ImportOptions::default() };
+    Import::read(&workshop.path(&format!("{}.zip", case.name)), &options)
+}
+
+fn actions(policy: &FloatPolicy, recording: Recording) -> Vec<f32> {
+    let (mut agent, spec) = (FloatAgent::new(policy), policy.interface());
+    let act = |row: &Vec<f32>| {
+        let mut action = vec![0.0; spec.actions.len()];
+        agent.act(row, None, &mut action).unwrap();
+        action
+    };
+    recording.observations(&spec.observations).unwrap().iter().flat_map(act).collect()
+}
+
+/// The file's history and keys must also meet the environment's own order, and its actions the environment's own numbers.
+fn check_plays_as_in_python(workshop: &Workshop, case: &Case) {
+    let (Case { name, frames, .. }, Some((sees, does, expected))) = (case, &case.play) else { return };
+    let normalize = if case.is_normalized { format!("--normalize {name}.pkl") } else { String::new() };
+    let source = format!(
+        "{name}.zip {normalize} --observation-history {frames} --env gym:tasks.py:Tape --env-arg sees={sees} --env-arg does={does}"
+    );
+    let play = |what: &str| {
+        mean_return(&workshop.json(&format!("policy eval {what} --python ./python --episodes 1")))
+    };
+    let float = play(&source);
+    assert!((float - expected).abs() < 1e-3, "{name}: {float} against {expected}");
+    if does.starts_with("shifted") {
+        workshop.run(&format!(
+            "policy import {source} --python ./python --weights int16 --gate-steps 800 -o out.policy"
+        ));
+        assert_eq!(play("out.policy"), float, "{name}");
+    }
+}
+
+#[test]
+fn every_agent_gives_the_actions_of_predict_or_is_refused() {
+    let workshop = workshop();
+    let cases: Vec<Case> = python("sb3_differential.py", [workshop.path("")]);
+    let refused = cases.iter().filter(|case| case.refusal.is_some()).count();
+    assert_eq!((cases.len() - refused, refused), (99, 19));
+    for case in &cases {
+        let name = &case.name;
+        let import = match (read(&workshop, case), &case.refusal) {
+            (Ok(import), None) => import,
+            (Ok(_), Some(_)) => panic!("{name} was not refused"),
+            (Err(error), cause) => {
+                let error = format!("{error:#}");
+                assert!(cause.as_ref().is_some_and(|cause| error.contains(cause)), "{name}: {error}");
+                continue;
+            }
+        };
+        let recording = Recording::read(&workshop.path(&format!("{name}.csv"))).unwrap();
+        let policy = import.for_recording(&recording, 16, Duration::ZERO).unwrap();
+        let error = largest_difference(&actions(&policy, recording), &case.actions);
+        assert!(error < 1e-4, "{name} is off by {error}");
+        for field in policy.interface().observations.iter().filter(|_| !case.bounds.is_empty()) {
+            assert_eq!(field.domain.bounds().1, case.bounds[&field.name], "{name}: {}", field.name);
+        }
+        check_plays_as_in_python(&workshop, case);
+    }
+}
+
+#[test]
+fn a_reading_is_checked_against_what_the_file_shows_of_its_training() {
+    let workshop = workshop();
+    succeed(python_script("sb3_trained.py").arg(workshop.path("")));
+    let rows: Vec<_> = (-200..=200).map(|step| format!("{}\n", f64::from(step) * 1e-4)).collect();
+    workshop.write("rows.csv", rows.concat());
+    let line = |arguments: &str| {
+        let arguments =
+            arguments.replace("--on ", "--python ./python --gate-steps 400 --max-loss 1 --env gym:tasks.py:");
+        format!("policy import {arguments} -o out.policy")
+    };
+    let missing = "normaliser seems to be missing";
+    for (arguments, cause) in [
+        ("normalized.zip --calibration rows.csv", missing),
+        ("saved_again.zip --calibration rows.csv", missing),
+        ("off_policy_normalized.zip --calibration rows.csv", "lies outside the recorded ones"),
+        ("off_policy_doubles.zip --calibration rows.csv", "has another type"),
+        ("model_100_steps.zip --calibration rows.csv", "model_vecnormalize_100_steps.pkl lies beside it"),
+        ("follow.zip --on Follow --env-arg gain=0.02", "pass --normalize with its statistics"),
+        ("search.zip --on Follow --env-arg gain=-1", "its training's was -0."),
+        (
+            "normalized.zip --normalize wrong.pkl --on Follow --env-arg gain=0.02",
+            "the statistics in wrong.pkl",
+        ),
+        ("rescaled.zip --on Follow", "learned with `action_0` from -2 to 2"),
+        ("follow.zip --on Follow --sample-actions true", "leave --sample-actions out"),
+    ] {
+        workshop.fails(&line(arguments), cause);
+    }
+    assert!(!workshop.path("out.policy").exists());
+
+    for (arguments, note) in [
+        ("follow.zip --on Follow", "note: the float policy's return is"),
+        (
+            "normalized.zip --normalize right.pkl --on Follow --env-arg gain=0.02",
+            "note: the float policy's return is",
+        ),
+        ("alternate.zip --on Alternate", "only when it draws its actions"),
+        ("normalized.zip --normalize none --on Follow --env-arg gain=0.02", "differs from its training"),
+        ("follow.zip --on Follow --env-arg gain=-1 --force", "differs from its training"),
+        ("off_policy.zip --calibration rows.csv", "is taken to have no normaliser"),
+    ] {
+        let notes = workshop.notes(&line(arguments));
+        assert!(notes.contains(note), "{arguments}: {notes}");
+    }
+}
