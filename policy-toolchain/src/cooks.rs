@@ -8,7 +8,7 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 use simulator::Error;
-use simulator::internal::{Interpreter, Setup, Task};
+use simulator::internal::{Setup, Task};
 use simulator::overcooked::{Action, Game, Partner, Plan, Player, Rules, View};
 
 use crate::agent::{Agent, OwnedAgent};
@@ -39,7 +39,7 @@ impl Cook {
         let (spec, setup) = (file.spec(), file.setup()?);
         let own = if spec.id.is_empty() { "no environment" } else { &spec.id };
         ensure!(setup.layout.is_some(), "it was trained for {own}, and not for Overcooked");
-        spec.check_interface(Task::open(&spec.id, setup.clone(), &Interpreter::default())?.spec())?;
+        spec.check_interface(Task::native(&spec.id, setup.clone())?.spec())?;
         Ok(Self::Trained(Arc::new(file), Box::new(setup)))
     }
 

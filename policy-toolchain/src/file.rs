@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -180,10 +181,16 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Leaves `path` with either its old contents or all of the new, whatever stops the write.
+///
+/// This is for the files in a folder that the toolkit has made. A path that the user chose takes an `Output`.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     // A fixed name, so that a file left by a killed process is reused and not joined by more.
     let partial = path.with_added_extension("partial");
     let write = || {
+        // The folder may be a stranger's, with a link there that leads to any of the user's files.
+        if !partial.metadata().is_ok_and(|found| found.file_type().is_char_device()) {
+            std::fs::remove_file(&partial).ok();
+        }
         let mut file = File::create(&partial)?;
         file.write_all(bytes)?;
         file.sync_all()?;

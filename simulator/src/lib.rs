@@ -52,7 +52,10 @@ pub mod internal {
     pub use crate::draws::orthogonal;
     pub use crate::envs::ids;
     pub use crate::image::Frame;
-    pub use crate::python::{Interpreter, benchmark_tasks, cache, virtual_environment};
+    pub use crate::python::{
+        Attributes, Interpreter, benchmark_tasks, cache, module as python_module, runs as runs_python,
+        virtual_environment,
+    };
     pub use crate::scene::Scene;
     pub use crate::suggest::suggestion;
     pub use crate::task::{Setup, Task};

@@ -12,7 +12,7 @@ use crate::chemistry::{self, Bench, Laws, World};
 use crate::conditions::{Conditions, NOT_FOR_TEAMS};
 use crate::envs::ids;
 use crate::overcooked::{self, Coaching, Kitchen, Plan, Rules, View};
-use crate::python::{self, Interpreter, Workers};
+use crate::python::{self, Attributes, Interpreter, Workers};
 use crate::suggest::suggestion;
 use crate::{Env, Error, Spec};
 
@@ -80,7 +80,10 @@ pub struct Task<'a> {
     setup: Setup,
     adapter: Adapter,
     own_period: Duration,
+    is_users_own: bool,
 }
+
+type TrackedCopy = (Box<dyn Env>, Option<Attributes>);
 
 enum Source<'a> {
     Rust(Box<EnvFactory<'a>>),
@@ -127,21 +130,40 @@ impl<'a> Task<'a> {
         if id == chemistry::ID {
             let world = setup.world.unwrap_or_default();
             let laws = world.check().map(|()| Arc::new(Laws::new(world)))?;
-            return Self::of(move || Ok(Bench::boxed(laws.clone())), Setup { world: Some(world), ..setup });
+            return Self::in_rust(
+                move || Ok(Bench::boxed(laws.clone())),
+                Setup { world: Some(world), ..setup },
+            );
         }
         if !python::runs(id) {
             if ids().all(|native| native != id) {
                 return Err(unknown(id));
             }
             let id = id.to_owned();
-            return Self::of(move || crate::make(&id), setup);
+            return Self::in_rust(move || crate::make(&id), setup);
         }
         let (workers, adapter) = Workers::start(id, &setup, interpreter)?;
-        Self::new(Source::Python(workers), setup, adapter)
+        let is_users_own = python::module(id).is_some();
+        Ok(Self { is_users_own, ..Self::new(Source::Python(workers), setup, adapter)? })
+    }
+
+    /// The native environment with this id. No Python is ever run, so the id may come from anyone's file.
+    pub fn native(id: &str, setup: Setup) -> Result<Self, Error> {
+        if python::runs(id) {
+            return Err(Error::other(format!("{} is not a native environment", id.escape_debug())));
+        }
+        Self::open(id, setup, &Interpreter::default())
     }
 
     /// The environments that `make` returns.
     pub fn of(
+        make: impl Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        Ok(Self { is_users_own: true, ..Self::in_rust(make, setup)? })
+    }
+
+    fn in_rust(
         make: impl Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a,
         setup: Setup,
     ) -> Result<Self, Error> {
@@ -198,7 +220,7 @@ impl<'a> Task<'a> {
         }
         let own_period = spec.period * setup.conditions.repeats() as u32;
         adapter.encoding.spec.period = setup.stated_period()?.unwrap_or(own_period);
-        Ok(Self { source, setup, adapter, own_period })
+        Ok(Self { source, setup, adapter, own_period, is_users_own: false })
     }
 
     /// The control period that the environment gives, whatever the user has stated. Zero means unknown.
@@ -259,6 +281,30 @@ impl<'a> Task<'a> {
         matches!(self.source, Source::Python(_))
     }
 
+    /// Whether the user supplied its code, which may then be edited, or may change a copy with use.
+    pub fn is_users_own(&self) -> bool {
+        self.is_users_own
+    }
+
+    /// [`Self::copies`], with a way to reach what use changes in each Python one.
+    pub fn tracked_copies(&self, count: usize, processes: usize) -> Result<Vec<TrackedCopy>, Error> {
+        let Source::Python(workers) = &self.source else {
+            return Ok(self.copies(count, processes)?.into_iter().map(|env| (env, None)).collect());
+        };
+        let copies = workers.copies(count, processes, true)?.into_iter().map(|env| {
+            let attributes = env.attributes();
+            (self.setup.conditions.impose(Box::new(env)), Some(attributes))
+        });
+        Ok(copies.collect())
+    }
+
+    /// One copy. A Python one starts each episode from one of these [attributes](Attributes::read), chosen by the seed.
+    pub fn make_with(&self, attributes: Arc<[String]>) -> Result<Box<dyn Env>, Error> {
+        let Source::Python(workers) = &self.source else { return self.make() };
+        let env = workers.copies(1, 1, false)?.remove(0).starting_from(attributes);
+        Ok(self.setup.conditions.impose(Box::new(env)))
+    }
+
     /// One copy.
     pub fn make(&self) -> Result<Box<dyn Env>, Error> {
         Ok(self.copies(1, 1)?.remove(0))
@@ -266,9 +312,13 @@ impl<'a> Task<'a> {
 
     /// Copies for one batch. Python ones are shared out among this many processes.
     pub fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
-        let copies = match &self.source {
+        let copies: Result<Vec<Box<dyn Env>>, Error> = match &self.source {
             Source::Rust(make) => (0..count).map(|_| make()).collect(),
-            Source::Python(workers) => workers.copies(count, processes),
+            Source::Python(workers) => Ok(workers
+                .copies(count, processes, false)?
+                .into_iter()
+                .map(|env| Box::new(env) as _)
+                .collect()),
             Source::Overcooked(kitchen) => Ok((0..count).map(|_| kitchen.make()).collect()),
             Source::BabyAi { dialogue, mate, shaping_horizon } => {
                 let make = |_| match (self.setup.role, mate) {

@@ -37,11 +37,16 @@ pub fn built(path: &str) -> PathBuf {
 }
 
 /// An empty folder to type commands in, with the shipped lander as `lander.policy`.
-pub struct Workshop(TempDir);
+///
+/// It has a record of its own of the Python code that its commands have named, as if it had a user to itself.
+pub struct Workshop {
+    folder: TempDir,
+    state: TempDir,
+}
 
 impl Default for Workshop {
     fn default() -> Self {
-        let workshop = Self(TempDir::new().unwrap());
+        let workshop = Self { folder: TempDir::new().unwrap(), state: TempDir::new().unwrap() };
         std::fs::copy(repository("models/LunarLander-v2.policy"), workshop.path("lander.policy")).unwrap();
         workshop
     }
@@ -55,13 +60,13 @@ impl Workshop {
         // A link would not find its virtual environment.
         let mut script = Command::new("sh");
         script.args(["-c", r#"printf '#!/bin/sh\nexec "%s" "$@"\n' "$0" > python && chmod +x python"#]);
-        succeed(script.arg(python).current_dir(&workshop.0));
+        succeed(script.arg(python).current_dir(&workshop.folder));
         workshop
     }
 
     /// A path in the folder.
     pub fn path(&self, path: &str) -> PathBuf {
-        self.0.path().join(path)
+        self.folder.path().join(path)
     }
 
     /// A file's contents.
@@ -86,12 +91,22 @@ impl Workshop {
         std::fs::write(self.path(path), contents).unwrap();
     }
 
-    /// One of the built binaries, with no environment but `PATH`. `line` is split at spaces.
+    /// One of the built binaries, with no environment but `PATH` and the place of the record. `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(built(words.next().unwrap()));
-        command.args(words).current_dir(&self.0).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command
+            .args(words)
+            .current_dir(&self.folder)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("XDG_STATE_HOME", self.state());
+        command
+    }
+
+    /// What `XDG_STATE_HOME` is for the workshop's commands.
+    pub fn state(&self) -> &Path {
+        self.state.path()
     }
 
     /// The standard output of a command that must succeed.

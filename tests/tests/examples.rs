@@ -23,6 +23,7 @@ fn follow_the_tutorial(workshop: &Workshop, last_flags: &str) -> String {
 fn type_in(workshop: &Workshop, command: &str) -> String {
     let mut shell = Command::new("sh");
     shell.args(["-c", &command.replace("cargo xtask ", "$TOOLKIT/")]);
+    shell.env("XDG_STATE_HOME", workshop.state());
     String::from_utf8(succeed(shell.env("TOOLKIT", built("")).current_dir(workshop.path(""))).stdout).unwrap()
 }
 

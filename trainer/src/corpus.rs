@@ -5,12 +5,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use policy_toolchain::internal::{Pair, ProtocolFlags, Score};
+use policy_toolchain::internal::{OutputKind, Pair, ProtocolFlags, Score};
 use serde::Serialize;
 use simulator::babyai::{Origin, Protocol};
 
 use crate::config::count;
-use crate::run::write_with_folders;
+use crate::run::output_with_folders;
 
 const VERSION: u32 = 1;
 const CORPUS: &str = "corpus.jsonl";
@@ -111,6 +111,8 @@ pub(crate) fn write(
     sample: bool,
     folder: &Path,
 ) -> Result<Metadata> {
+    let corpus_file = output_with_folders(&folder.join(CORPUS), OutputKind::Corpus, [])?;
+    let metadata_file = output_with_folders(&folder.join(METADATA), OutputKind::CorpusMetadata, [])?;
     let (played, lines): (Vec<_>, Vec<_>) =
         pair.transcripts(first_seed..first_seed + episodes, sample)?.into_iter().unzip();
     let (score, mut counts, mut text) = (Score::new(&played), [0usize; 256], Vec::new());
@@ -138,8 +140,8 @@ pub(crate) fn write(
         distinct_lines: lines.iter().collect::<HashSet<_>>().len(),
         unigram_entropy: shares.map(|share| share * share.recip().log2()).sum(),
     };
-    write_with_folders(&folder.join(CORPUS), &text)?;
-    write_with_folders(&folder.join(METADATA), (serde_json::to_string_pretty(&metadata)? + "\n").as_bytes())?;
+    corpus_file.write(&text)?;
+    metadata_file.write((serde_json::to_string_pretty(&metadata)? + "\n").as_bytes())?;
     Ok(metadata)
 }
 

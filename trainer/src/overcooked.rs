@@ -21,7 +21,7 @@ const LAYOUT: &str = "layout";
 pub(crate) struct Settings {
     /// Who takes the other seat: stay, random, a .policy file or a run's folder [default: the policy itself]
     #[arg(long, value_name = "WHO", hide_short_help = true)]
-    partner: Option<PathBuf>,
+    pub partner: Option<PathBuf>,
     /// The share of the run over which games with the partner take the place of self-play
     #[arg(long, value_name = "X", default_value_t = 0.25, hide_short_help = true)]
     partner_ramp: f64,

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{EnvFlags, HostAgent, Pair, PolicyFile, Score, Target, decimals, play};
+use policy_toolchain::internal::{
+    EnvFlags, HostAgent, OutputKind, Pair, PolicyFile, Score, Target, decimals, play,
+};
 use serde::Serialize;
 use simulator::internal::Scene;
 
-use crate::run::write_with_folders;
+use crate::run::output_with_folders;
 use crate::watch::{Recording, Screen, Watched, frame_time};
 
 #[derive(clap::Args)]
@@ -77,6 +79,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         let is_gif = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif"));
         ensure!(is_gif, "a recording is a GIF, so {} must end in .gif", path.display());
     }
+    let output = video.as_deref().map(|path| output_with_folders(path, OutputKind::Gif, [])).transpose()?;
 
     let bar = if arguments.render { ProgressBar::no_length() } else { ProgressBar::hidden() };
     let (mut screen, mut recording) = (Screen::above(&bar, "{msg}"), Recording::default());
@@ -104,8 +107,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
     };
     let episodes = (1..=arguments.num_test_run).map(play_one).collect::<Result<Vec<_>>>()?;
     bar.finish_and_clear();
-    if let Some(path) = &video {
-        write_with_folders(path, &recording.into_bytes().context("cannot encode the recording")?)?;
+    if let Some(output) = output {
+        output.write(&recording.into_bytes().context("cannot encode the recording")?)?;
     }
     Ok(Trial {
         returns: episodes.iter().map(|episode| episode.total_reward).collect(),

@@ -3,11 +3,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use simulator::Spec;
 use simulator::babyai::Level;
 use simulator::internal::{Conditions, Interpreter, Setup, Task};
 use simulator::overcooked::{self, Plan, Rules, View};
 
-use super::{ProtocolFlags, WorldFlags, one_of};
+use super::{Named, ProtocolFlags, WorldFlags, one_of};
 use crate::file::{PolicyFile, read_text};
 use crate::import::Import;
 use crate::pair::Pair;
@@ -59,6 +60,14 @@ pub struct EnvFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub world: WorldFlags,
+    /// What the user has named, if these flags were read from settings. Otherwise they were all typed.
+    #[arg(skip)]
+    #[serde(skip, default = "nothing_named")]
+    named: Option<Box<Named>>,
+}
+
+fn nothing_named() -> Option<Box<Named>> {
+    Some(Box::default())
 }
 
 const REAL_MACHINES: &str = "Real machines";
@@ -72,6 +81,27 @@ impl EnvFlags {
     /// The control period that `--period` states, if it is given.
     pub fn period(&self) -> Result<Option<Duration>> {
         Ok(self.setup().stated_period()?)
+    }
+
+    /// What these flags and this id would name on a command line.
+    pub fn named(&self, id: Option<&str>) -> Named {
+        Named { env: id.map(str::to_owned), env_arg: self.env_arg.clone(), python: self.python.clone() }
+    }
+
+    /// Says what the user has named of these flags, which were read from settings.
+    pub fn trust(&mut self, named: Named) {
+        self.named = Some(Box::new(named));
+    }
+
+    /// Fails if this environment runs Python code that the user has never named. Otherwise later commands may run it.
+    pub fn admit(&self, id: &str) -> Result<()> {
+        self.admit_with(id, Some(id), &self.env_arg)
+    }
+
+    /// `given_id` is the id that came with these flags, as against one from a policy file.
+    fn admit_with(&self, id: &str, given_id: Option<&str>, arguments: &[String]) -> Result<()> {
+        let named = self.named.as_deref().cloned().unwrap_or_else(|| self.named(given_id));
+        named.admit(id, arguments, self.python.as_deref())
     }
 
     fn over(&self, stored: Setup) -> Setup {
@@ -107,7 +137,7 @@ impl EnvFlags {
     pub fn open_in(&self, id: &str, layout: Option<Plan>) -> Result<Task<'static>> {
         // With only their likeliest actions, two cooks block each other for good, and a receiver goes round in circles.
         let sample_actions = is_overcooked(id) || Level::named(id).is_some();
-        self.open_with(id, self.over(Setup { sample_actions, layout, ..Setup::default() }))
+        self.open_with(id, Some(id), self.over(Setup { sample_actions, layout, ..Setup::default() }))
     }
 
     /// The same, for a network from elsewhere. If it has a choice, it is observed as that network needs.
@@ -126,7 +156,8 @@ impl EnvFlags {
         }
     }
 
-    fn open_with(&self, id: &str, mut setup: Setup) -> Result<Task<'static>> {
+    fn open_with(&self, id: &str, given_id: Option<&str>, mut setup: Setup) -> Result<Task<'static>> {
+        self.admit_with(id, given_id, &setup.env_arg)?;
         if let (Some(name), None) = (id.strip_prefix(overcooked::PREFIX), &setup.layout) {
             let is_file =
                 Plan::classic(name).is_none() && (name.contains(['.', '/']) || Path::new(name).is_file());
@@ -146,7 +177,7 @@ impl EnvFlags {
     pub fn open_for(&self, file: &PolicyFile, id: Option<&str>) -> Result<Task<'static>> {
         let (spec, mut stored) = (file.spec(), file.setup()?);
         let learned_in = if id.is_some() { stored.layout.take() } else { None };
-        let id = id.unwrap_or(&spec.id);
+        let (given_id, id) = (id, id.unwrap_or(&spec.id));
         ensure!(!id.is_empty(), "the policy names no environment: pass --env");
         if id != spec.id {
             stored = Setup { env_arg: Vec::new(), allow_wrapper: Vec::new(), world: None, ..stored };
@@ -154,12 +185,12 @@ impl EnvFlags {
         if !is_overcooked(id) {
             stored = Setup { rules: None, encoding: None, ..stored };
         }
-        let task = self.open_with(id, self.over(stored))?;
+        let task = self.open_with(id, given_id, self.over(stored))?;
         let misfit = || format!("the policy does not fit {id}");
         let layouts = learned_in.as_ref().zip(task.setup().layout.as_ref());
         layouts.map(|(own, given)| own.check_is(given)).transpose().with_context(misfit)?;
         file.check_picture(task.spec()).with_context(misfit)?;
-        spec.check_interface(task.spec()).with_context(misfit)?;
+        with_bounds_as_in(spec.clone(), task.spec()).check_interface(task.spec()).with_context(misfit)?;
         Ok(task)
     }
 
@@ -168,6 +199,21 @@ impl EnvFlags {
         pair.check_flags(id, &self.protocol, &pair.origin)?;
         self.open_for(&pair.receiver, None)
     }
+}
+
+/// An action's bound that a float cannot hold may have been rounded either way, and is still the same bound.
+fn with_bounds_as_in(mut spec: Spec, env: &Spec) -> Spec {
+    let is_near = |ours: f32, theirs: f32| ours.to_bits().abs_diff(theirs.to_bits()) <= 1;
+    for (ours, theirs) in spec.actions.iter_mut().zip(&env.actions) {
+        let [(low, high), (their_low, their_high)] = [ours.domain.bounds(), theirs.domain.bounds()];
+        if ours.domain.choices() == theirs.domain.choices()
+            && is_near(low, their_low)
+            && is_near(high, their_high)
+        {
+            ours.domain = theirs.domain;
+        }
+    }
+    spec
 }
 
 fn is_overcooked(id: &str) -> bool {

@@ -5,6 +5,7 @@ mod gate;
 mod given;
 mod history;
 mod limits;
+mod named;
 mod protocol;
 mod world;
 
@@ -15,6 +16,7 @@ pub(crate) use env::read_layout;
 pub use gate::GateFlags;
 pub use given::Given;
 pub use history::HistoryFlags;
+pub use named::Named;
 pub use protocol::ProtocolFlags;
 pub use world::WorldFlags;
 

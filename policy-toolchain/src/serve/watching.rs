@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use simulator::internal::{Interpreter, Scene, Task, checked_reset, checked_step};
+use simulator::internal::{Scene, Task, checked_reset, checked_step};
 use simulator::{Env, Spec};
 
 use super::menu::Menu;
@@ -41,7 +41,7 @@ impl Watching {
                 Some(pair) => (pair.receiver, Some(Target::Host.hire(pair.sender, false))),
                 None => (menu.policy(&name)?, None),
             };
-            let task = Task::open(&file.spec().id, file.setup()?, &Interpreter::default())?;
+            let task = Task::native(&file.spec().id, file.setup()?)?;
             let task = sender.into_iter().fold(task, Task::with_mate);
             ensure!(task.kitchen().is_none(), "it is a cook, and needs a layout and a seat");
             let (spec, mut env) = (task.spec().clone(), task.make()?);

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::file::{MODEL, PARTNER, PolicyFile, USUAL_STORE, check_is_plain};
+use crate::flags::Named;
 use source::Parts;
 
 const CONFIG: &str = "config.toml";
@@ -59,7 +60,14 @@ impl Store {
     }
 
     /// Returns the agent's folder. The store does not change until all of the agent is on the disk.
-    pub fn add(&self, source: &Path, name: &str, partner: Option<&Path>, overwrite: bool) -> Result<PathBuf> {
+    pub fn add(
+        &self,
+        source: &Path,
+        name: &str,
+        partner: Option<&Path>,
+        overwrite: bool,
+        named: &Named,
+    ) -> Result<PathBuf> {
         let folder = self.folder(name)?;
         let replaces = || -> Result<bool> {
             let exists = folder.symlink_metadata().is_ok();
@@ -71,7 +79,7 @@ impl Store {
         };
         // Early too, as a checkpoint takes a while to read.
         replaces()?;
-        let parts = Parts::read(source, partner)?;
+        let parts = Parts::read(source, partner, named)?;
         let install = || -> Result<()> {
             fs::create_dir_all(&self.path)?;
             self.at_workbench(|bench| {

@@ -10,6 +10,7 @@ use toml::Table;
 use super::{CONFIG, rllib};
 use crate::cooks::Cook;
 use crate::file::{MODEL, PARTNER, PolicyFile, read_text, write_atomically};
+use crate::flags::Named;
 use crate::pair::Pair;
 
 pub(super) struct Parts {
@@ -20,11 +21,12 @@ pub(super) struct Parts {
 
 impl Parts {
     /// `partner` takes the place of any that the source has.
-    pub(super) fn read(source: &Path, partner: Option<&Path>) -> Result<Self> {
+    pub(super) fn read(source: &Path, partner: Option<&Path>, named: &Named) -> Result<Self> {
         let failure = |path: &Path| format!("cannot use {}", path.display());
-        let mut parts = Self::found_at(source, partner.is_none()).with_context(|| failure(source))?;
+        let mut parts = Self::found_at(source, partner.is_none(), named).with_context(|| failure(source))?;
         if let Some(path) = partner {
-            parts.partner = Some(Box::new(Self::found_at(path, false).with_context(|| failure(path))?));
+            parts.partner =
+                Some(Box::new(Self::found_at(path, false, named).with_context(|| failure(path))?));
         }
         let is_pair = partner.is_none() && parts.policy.setup()?.role.is_some();
         if let Some(partner) = parts.partner.as_ref().filter(|_| !is_pair) {
@@ -36,7 +38,7 @@ impl Parts {
         Ok(parts)
     }
 
-    fn found_at(path: &Path, with_partner: bool) -> Result<Self> {
+    fn found_at(path: &Path, with_partner: bool, named: &Named) -> Result<Self> {
         if path.is_dir() && PolicyFile::named_by(path).exists() {
             return Self::in_folder(path, with_partner);
         }
@@ -46,7 +48,7 @@ impl Parts {
             "it holds no {MODEL}. For a run that has not finished, name one checkpoint's .safetensors file"
         );
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "safetensors" => Self::from_checkpoint(path, with_partner),
+            "safetensors" => Self::from_checkpoint(path, with_partner, named),
             "onnx" | "zip" => bail!("it is a float policy: quantize it with `policy import` first"),
             _ if path.ends_with(MODEL) => Self::in_folder(&path.with_file_name("."), with_partner),
             _ => Self::in_file(path),
@@ -91,10 +93,11 @@ impl Parts {
     }
 
     /// Only the trainer knows what a checkpoint's numbers mean.
-    fn from_checkpoint(path: &Path, with_partner: bool) -> Result<Self> {
+    fn from_checkpoint(path: &Path, with_partner: bool, named: &Named) -> Result<Self> {
         let (beside, exported) = (std::env::current_exe()?.with_file_name("trainer"), tempfile::tempdir()?);
         let mut trainer = Command::new(if beside.exists() { beside } else { "trainer".into() });
-        trainer.args(["export-checkpoint", "--"]).args([path, exported.path()]).stdout(Stdio::null());
+        trainer.arg("export-checkpoint").args(named.to_arguments()).arg("--");
+        trainer.args([path, exported.path()]).stdout(Stdio::null());
         let status =
             trainer.status().context("a checkpoint needs `trainer`, beside `policy` or on the PATH")?;
         ensure!(status.success(), "the trainer could not export it");

@@ -23,7 +23,7 @@ from policy_bridge.spaces import Layout, Refusal
 from policy_bridge.timing import period
 from policy_bridge.wrappers import Machine
 
-DESCRIBE, MAKE, RESET, STEP = range(4)
+DESCRIBE, MAKE, RESET, STEP, TRACK, READ, WRITE = range(7)
 REQUEST = struct.Struct("=IIII")
 OUTCOME = struct.Struct("=d??")
 # Most wrappers that change something do so at once, and are refused before a run starts.
@@ -74,6 +74,8 @@ class Worker:
         return self.observed(observation) + (tail if self.has_tail else b"")
 
     def make(self, count: int) -> bytes:
+        for copy in self.copies:
+            copy.attributes.restore()
         # Some keep traces of earlier episodes, as Box2D's world does.
         if self.is_used and self.seconds_to_make < QUICK_TO_MAKE:
             self.close()
@@ -111,8 +113,7 @@ class Worker:
             "actions": self.actions.fields(metadata),
             **first.described(),
         }
-        text = json.dumps(description).encode()
-        return struct.pack("=I", len(text)) + b"\0" + text
+        return with_length(json.dumps(description))
 
     def try_out(self, copy: Machine) -> Iterator[bool | None]:
         """Acts at random. Yields None for a reset, and whether each step was the last."""
@@ -136,7 +137,17 @@ class Worker:
             numpy.random.seed(seed)
         self.is_used = True
         copy = self.copies[index]
-        return OUTCOME.pack(0, False, False) + self.row(copy, copy.reset(seed), False)
+        copy.attributes.before_reset()
+        observation = copy.reset(seed)
+        copy.attributes.after_reset()
+        return OUTCOME.pack(0, False, False) + self.row(copy, observation, False)
+
+    def write(self, index: int, attributes: bytes) -> None:
+        copy = self.copies[index]
+        # Many build themselves in their first reset, which would undo the attributes.
+        if not copy.has_started:
+            self.reset(index, 0)
+        copy.attributes.write(attributes.decode())
 
     def serve(self, requests: BufferedReader, replies: int) -> None:
         """Steps are answered right here, as each call would cost a few percent."""
@@ -160,9 +171,23 @@ class Worker:
                     reply += pack(reward, terminated, truncated), to_bytes(observation)
             elif kind == RESET:
                 reply.append(self.reset(first, seed))
+            elif kind == TRACK:
+                for copy in self.copies:
+                    copy.attributes.is_tracked = True
+            elif kind == READ:
+                reply.append(with_length(self.copies[first].attributes.read()))
+            elif kind == WRITE:
+                request += requests.read(start + count - len(request))
+                self.write(first, request[start:])
             else:
                 reply.append(self.make(count) if kind == MAKE else self.describe())
             send(replies, b"".join(reply))
+
+
+def with_length(text: str) -> bytes:
+    """Two replies: the text's length, and then the text."""
+    encoded = text.encode()
+    return struct.pack("=I", len(encoded)) + b"\0" + encoded
 
 
 def send(replies: int, message: bytes) -> None:

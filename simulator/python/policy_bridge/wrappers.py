@@ -12,6 +12,7 @@ import gymnasium
 import numpy
 from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper, spaces, wrappers
 
+from policy_bridge.attributes import Attributes
 from policy_bridge.folding import (
     fold_actions,
     fold_observations,
@@ -41,7 +42,9 @@ class Machine:
             chain.append(env)
             env = env.env
         chain = without_reward_scaling(chain)
-        self.chain = chain
+        self.chain: list[Any] = chain
+        self.attributes = Attributes([*chain, env])
+        self.has_started = False
         self.has_time_limit = any(isinstance(w, wrappers.TimeLimit) for w in chain)
         self.sensing = outermost(chain, allowed, folds_observations, ActionWrapper)
         self.acting = outermost(chain, allowed, folds_actions, ObservationWrapper)
@@ -139,6 +142,7 @@ class Machine:
         return bytes(allowed.astype(bool).tobytes())
 
     def reset(self, seed: int) -> Any:
+        self.has_started = True
         self.length = 0
         if self.actuator:
             self.actuator.replacement = None

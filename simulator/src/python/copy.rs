@@ -1,6 +1,6 @@
 //! The copies that live in one worker. Once each has announced its action, one message steps them all.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::process::{Process, Request};
 use super::{Workers, lock};
@@ -16,9 +16,16 @@ fn observation_and_tail_bytes(spec: &Spec) -> [usize; 2] {
     [observation, usize::from(spec.image.is_some() || spec.is_masked) + spec.mask_length()]
 }
 
-pub(super) fn in_one_worker(workers: &Workers, copies: usize) -> Result<Vec<Box<dyn Env>>, Error> {
+pub(super) fn in_one_worker(
+    workers: &Workers,
+    copies: usize,
+    is_tracked: bool,
+) -> Result<Vec<PythonEnv>, Error> {
     let (spec, mut process) = (&workers.0.spec, workers.take()?);
     process.patiently(Request::Make(copies), &mut [])?;
+    if is_tracked {
+        process.patiently(Request::Track, &mut [])?;
+    }
     let [observation_bytes, tail_bytes] = observation_and_tail_bytes(spec);
     let shared = Arc::new(Mutex::new(Shared {
         process: Some(process),
@@ -34,9 +41,43 @@ pub(super) fn in_one_worker(workers: &Workers, copies: usize) -> Result<Vec<Box<
         frame: spec.image.map(|_| Frame::default()),
         mask: Vec::new(),
     };
-    let copy =
-        |index| PythonEnv { shared: shared.clone(), index, has_announced: false, latest: latest.clone() };
-    Ok((0..copies).map(|index| Box::new(copy(index)) as _).collect())
+    let copy = |index| PythonEnv {
+        shared: shared.clone(),
+        index,
+        has_announced: false,
+        latest: latest.clone(),
+        starts: Arc::default(),
+    };
+    Ok((0..copies).map(copy).collect())
+}
+
+/// Reaches the plain attributes that use has changed in a Python copy, such as the level of a curriculum.
+pub struct Attributes {
+    shared: Weak<Mutex<Shared>>,
+    index: usize,
+}
+
+impl Attributes {
+    /// Gives them as they were just before the copy's latest reset. The text is empty if none has changed.
+    pub fn read(&self) -> Result<String, Error> {
+        self.with_process(|process| process.ask_for_text(Request::Read(self.index)))
+    }
+
+    /// Sets them to what [`Self::read`] gave for any copy. It takes effect with the next reset.
+    pub fn write(&self, text: &str) -> Result<(), Error> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.with_process(|process| {
+            process.send(Request::Write(self.index, text.len()), text.as_bytes())?;
+            process.receive(&mut [])
+        })
+    }
+
+    fn with_process<T>(&self, ask: impl FnOnce(&mut Process) -> Result<T, Error>) -> Result<T, Error> {
+        let shared = self.shared.upgrade().ok_or_else(|| Error::other("the copy has been closed"))?;
+        ask(Shared::process(&mut lock(&shared).process))
+    }
 }
 
 struct Shared {
@@ -62,7 +103,7 @@ impl Shared {
 
     fn ask(&mut self, request: Request, action: &[f32], copy: usize) -> Result<&[u8], Error> {
         let (process, row) = (Self::process(&mut self.process), Self::row(&mut self.rows, self.copies, copy));
-        process.send(request, action)?;
+        process.send(request, bytemuck::cast_slice(action))?;
         process.receive(row)?;
         Ok(row)
     }
@@ -71,7 +112,8 @@ impl Shared {
         self.actions[copy * action.len()..][..action.len()].copy_from_slice(action);
         self.announced += 1;
         if self.announced == self.copies {
-            Self::process(&mut self.process).send(Request::Step(0, self.copies), &self.actions)?;
+            Self::process(&mut self.process)
+                .send(Request::Step(0, self.copies), bytemuck::cast_slice(&self.actions))?;
         }
         Ok(())
     }
@@ -95,11 +137,23 @@ impl Drop for Shared {
     }
 }
 
-struct PythonEnv {
+pub(crate) struct PythonEnv {
     shared: Arc<Mutex<Shared>>,
     index: usize,
     has_announced: bool,
     latest: Latest,
+    /// The attributes that an episode starts from, among which its seed chooses.
+    starts: Arc<[String]>,
+}
+
+impl PythonEnv {
+    pub(crate) fn attributes(&self) -> Attributes {
+        Attributes { shared: Arc::downgrade(&self.shared), index: self.index }
+    }
+
+    pub(crate) fn starting_from(self, starts: Arc<[String]>) -> Self {
+        Self { starts, ..self }
+    }
 }
 
 /// What a copy keeps of its last row.
@@ -143,6 +197,9 @@ impl Env for PythonEnv {
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        if let Some(start) = seed.checked_rem(self.starts.len() as u64) {
+            self.attributes().write(&self.starts[start as usize])?;
+        }
         let request = Request::Reset(self.index, narrow(seed));
         self.latest.read(lock(&self.shared).ask(request, &[], self.index)?, observation).map(drop)
     }

@@ -14,9 +14,11 @@ use serde_json::json;
 
 use crate::adapter::Adapter;
 use crate::task::Setup;
-use crate::{Env, Error, Spec};
+use crate::{Error, Spec};
 pub use catalogue::benchmark_tasks;
 use catalogue::{GYMNASIUM, Recipe};
+pub use copy::Attributes;
+use copy::PythonEnv;
 use description::Description;
 use process::Process;
 pub use venv::{cache, virtual_environment};
@@ -24,8 +26,13 @@ pub use venv::{cache, virtual_environment};
 const PREFIX: &str = "gym:";
 
 /// Whether this is a benchmark task, or any other Python environment.
-pub(crate) fn runs(id: &str) -> bool {
+pub fn runs(id: &str) -> bool {
     id.starts_with(PREFIX) || catalogue::find(id).is_some()
+}
+
+/// The module or file that an id imports, if it names one, and the environment's name there.
+pub fn module(id: &str) -> Option<(&str, &str)> {
+    id.strip_prefix(PREFIX)?.rsplit_once(':').filter(|(module, _)| !module.is_empty())
 }
 
 /// What runs Python environments.
@@ -87,10 +94,15 @@ impl Workers {
         Ok((Self(Arc::new(Pool { python, timeout: interpreter.timeout, order, spec, idle })), adapter))
     }
 
-    pub(crate) fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
+    pub(crate) fn copies(
+        &self,
+        count: usize,
+        processes: usize,
+        are_tracked: bool,
+    ) -> Result<Vec<PythonEnv>, Error> {
         let (share, mut copies) = (count.div_ceil(processes), Vec::new());
         while copies.len() < count {
-            copies.extend(copy::in_one_worker(self, share.min(count - copies.len()))?);
+            copies.extend(copy::in_one_worker(self, share.min(count - copies.len()), are_tracked)?);
         }
         Ok(copies)
     }

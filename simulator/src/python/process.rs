@@ -1,6 +1,6 @@
 //! One worker process, and the pipes to it.
 //!
-//! A request is its kind, a first copy, a count of copies and a seed as `u32`, and then any actions. A reply starts
+//! A request is its kind, a first copy, a count of copies and a seed as `u32`, and then any actions or text. A reply starts
 //! with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
 
 use std::io::{self, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
@@ -22,11 +22,12 @@ const BOOTSTRAP: &str =
     "import sys; sys.path[:] = filter(None, sys.path); import os; exec(os.environ.pop('POLICY_BRIDGE'))";
 const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 8] = [
+const MODULES: [(&str, &str); 9] = [
     ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
     ("pictures", include_str!("../../python/policy_bridge/pictures.py")),
     ("folding", include_str!("../../python/policy_bridge/folding.py")),
     ("taps", include_str!("../../python/policy_bridge/taps.py")),
+    ("attributes", include_str!("../../python/policy_bridge/attributes.py")),
     ("timing", include_str!("../../python/policy_bridge/timing.py")),
     ("wrappers", include_str!("../../python/policy_bridge/wrappers.py")),
     ("loading", include_str!("../../python/policy_bridge/loading.py")),
@@ -46,6 +47,12 @@ pub(super) enum Request {
     Reset(usize, u32),
     /// Step the copies from this one, of which there are so many.
     Step(usize, usize),
+    /// From now on, keep track of what use changes in each copy's attributes.
+    Track,
+    /// Give the changed attributes of this copy.
+    Read(usize),
+    /// Set this copy's attributes from the text that follows, which has so many bytes.
+    Write(usize, usize),
 }
 
 /// A pipe whose reads time out. A socket has that built in, but makes the steps several percent slower.
@@ -125,12 +132,16 @@ impl Process {
     }
 
     pub(super) fn describe<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        serde_json::from_str(&self.ask_for_text(Request::Describe)?)
+            .map_err(|error| Error::other(format!("cannot read the spaces of {}: {error}", self.id)))
+    }
+
+    pub(super) fn ask_for_text(&mut self, request: Request) -> Result<String, Error> {
         let mut length = [0; 4];
-        self.patiently(Request::Describe, &mut length)?;
+        self.patiently(request, &mut length)?;
         let mut text = vec![0; u32::from_ne_bytes(length) as usize];
         self.receive(&mut text)?;
-        serde_json::from_slice(&text)
-            .map_err(|error| Error::other(format!("cannot read the spaces of {}: {error}", self.id)))
+        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     /// Asks for something that may have to wait for imports.
@@ -142,16 +153,19 @@ impl Process {
         Ok(())
     }
 
-    pub(super) fn send(&mut self, request: Request, actions: &[f32]) -> Result<(), Error> {
+    pub(super) fn send(&mut self, request: Request, body: &[u8]) -> Result<(), Error> {
         let words = match request {
             Request::Describe => [0; 4],
             Request::Make(copies) => [1, 0, copies as u32, 0],
             Request::Reset(copy, seed) => [2, copy as u32, 1, seed],
             Request::Step(first, copies) => [3, first as u32, copies as u32, 0],
+            Request::Track => [4, 0, 0, 0],
+            Request::Read(copy) => [5, copy as u32, 0, 0],
+            Request::Write(copy, bytes) => [6, copy as u32, bytes as u32, 0],
         };
         self.message.clear();
         self.message.extend(bytemuck::cast_slice(&words));
-        self.message.extend(bytemuck::cast_slice(actions));
+        self.message.extend(body);
         self.flush()
     }
 

@@ -51,6 +51,8 @@ const FREE_ON_RESUME: &[&str] = &[
     "max_cycles",
     "python",
     "env_timeout",
+    // The checkpoint's interface guards it, and lets an unknown one be stated.
+    "period",
     "force",
     "trials",
     "distill_steps",

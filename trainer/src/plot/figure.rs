@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use policy_toolchain::internal::OutputKind;
 use resvg::{tiny_skia, usvg};
 use serde::Serialize;
 
@@ -70,14 +71,24 @@ impl Point {
     }
 }
 
-pub(crate) fn save(panels: &[Panel], axes: Axes, path: &Path) -> Result<()> {
-    ensure!(panels.len() <= MOST_PANELS, "{} environments are over the limit of {MOST_PANELS}", panels.len());
-    let bytes = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("svg") => draw(panels, panels, axes)?.into_bytes(),
-        Some("png") => rasterize(&draw(panels, panels, axes)?)?,
+/// The kind of figure that a path asks for.
+pub(super) fn kind_of(path: &Path) -> Result<OutputKind> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("svg") => Ok(OutputKind::Svg),
+        Some("png") => Ok(OutputKind::Png),
         _ => bail!("{} must end in .png or .svg", path.display()),
-    };
-    write_with_folders(path, &bytes)
+    }
+}
+
+pub(super) fn render(panels: &[Panel], axes: Axes, kind: OutputKind) -> Result<Vec<u8>> {
+    ensure!(panels.len() <= MOST_PANELS, "{} environments are over the limit of {MOST_PANELS}", panels.len());
+    let svg = draw(panels, panels, axes)?;
+    if matches!(kind, OutputKind::Png) { rasterize(&svg) } else { Ok(svg.into_bytes()) }
+}
+
+/// Writes a figure in the folder of a run or a sweep.
+pub(crate) fn save(panels: &[Panel], axes: Axes, path: &Path) -> Result<()> {
+    write_with_folders(path, &render(panels, axes, kind_of(path)?)?)
 }
 
 /// An SVG for each panel.

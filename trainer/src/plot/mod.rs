@@ -15,6 +15,8 @@ pub(crate) use figure::{Axes, Line, Panel, Point, draw_apart, save};
 pub(crate) use graphs::draw_graphs;
 use table::Row;
 
+use crate::run::output_with_folders;
+
 /// More would not show in a panel.
 const MOST_POINTS: usize = 400;
 
@@ -55,6 +57,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<Plot> {
                 .with_context(|| format!("cannot read {} as a file of --log-csv-path", path.display()))?,
         );
     }
+    let kind = figure::kind_of(&arguments.save_figure_path)?;
+    let inputs = arguments.learning_curve_csv.iter().map(PathBuf::as_path);
+    let output = output_with_folders(&arguments.save_figure_path, kind, inputs)?;
     let compares_entropy = rows.iter().any(|row| row.entropy_bonus != rows[0].entropy_bonus);
     let mut envs: BTreeMap<String, BTreeMap<String, BTreeMap<u64, Run>>> = BTreeMap::new();
     let mut spellings = BTreeMap::new();
@@ -90,7 +95,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Plot> {
         }
         panels.push(Panel { title: env, lines });
     }
-    save(&panels, Axes::by_step("return: mean ± deviation over seeds"), &arguments.save_figure_path)?;
+    output.write(&figure::render(&panels, Axes::by_step("return: mean ± deviation over seeds"), kind)?)?;
     Ok(Plot { figure: arguments.save_figure_path, lines: endings })
 }
 

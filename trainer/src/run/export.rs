@@ -125,8 +125,8 @@ impl Exporter<'_> {
         let quantized = quantize(policy, &options)?;
         progress.say(&quantized);
         write_atomically(&files.report, quantized.report_json().as_bytes())?;
-        if quantized.policy_file().is_err() && files.policy.exists() {
-            progress.say(format!("{whom} from before is now {}", files.set_policy_aside()?.display()));
+        if let Some(path) = files.set_policy_aside(quantized.policy_file().ok())? {
+            progress.say(format!("{whom} from before is now {}", path.display()));
         }
         let refusal =
             || format!("{} was not written (resume with {})", files.policy.display(), gate.remedies(true));

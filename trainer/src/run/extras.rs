@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use policy_toolchain::internal::{Output, OutputKind, PolicyFile, check_is_no_input, follow_links};
 
-use super::folder::make_parent;
+use super::folder::{Folder, output_with_folders};
 use super::shared_log;
+use crate::config::Config;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "More outputs")]
@@ -25,11 +27,18 @@ pub(crate) struct Extras {
     /// Watch the latest policy play in the terminal
     #[arg(long, hide_short_help = true)]
     pub(super) render: bool,
+    /// Whether the settings come from a job's folder, and not from the user.
+    #[arg(skip)]
+    pub(super) is_stored_job: bool,
 }
 
 impl Extras {
-    /// Fails now on whatever would stop these outputs at the end of a run.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn of_stored_job() -> Self {
+        Self { is_stored_job: true, ..Self::default() }
+    }
+
+    /// Fails now on whatever would stop these outputs at the end of a run, and returns where the policy is copied to.
+    pub(super) fn check(&self, config: &Config, config_file: Option<&Path>) -> Result<Option<Output>> {
         ensure!(
             self.log_csv_path.is_none() || self.log_csv_path != self.model_save_path,
             "--log-csv-path and --model-save-path name the same file"
@@ -38,8 +47,34 @@ impl Extras {
             self.label.iter().all(|label| !label.trim().is_empty() && !label.contains(char::is_control)),
             "--label must be one line of text"
         );
-        self.model_save_path.as_deref().map(make_parent).transpose()?;
-        self.log_csv_path.as_deref().map_or(Ok(()), shared_log::check)
+        let policies = [&config.distill.teacher, &config.overcooked.partner];
+        let policies: Vec<_> =
+            policies.into_iter().flatten().map(|path| PolicyFile::named_by(path)).collect();
+        let inputs = policies.iter().map(PathBuf::as_path).chain(config_file);
+        if let Some(path) = &self.log_csv_path {
+            check_is_no_input(path, inputs.clone())?;
+            shared_log::check(path)?;
+        }
+        self.model_save_path
+            .as_deref()
+            .map(|path| output_with_folders(path, OutputKind::Policy, inputs))
+            .transpose()
+    }
+
+    /// Fails if an output would take the place of one of the run's own files.
+    pub(super) fn check_beside(&self, folder: &Folder, config: &Config) -> Result<()> {
+        let policy = &folder.exports(config)[0].policy;
+        let copy = self.model_save_path.iter().filter(|path| real_path(path) != real_path(policy));
+        for path in copy.chain(&self.log_csv_path) {
+            let real = real_path(path);
+            ensure!(
+                real != real_path(folder.path())
+                    && !folder.own_paths(config).any(|own| real.starts_with(real_path(&own))),
+                "{} is a part of the run: choose another path for the output",
+                path.display()
+            );
+        }
+        Ok(())
     }
 
     /// What a later command needs to continue the run in `folder` and get the same files, quoted for a shell.
@@ -56,6 +91,13 @@ impl Extras {
         };
         flags.into_iter().filter_map(written).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// The one name of a file that need not exist yet.
+fn real_path(path: &Path) -> PathBuf {
+    let path = follow_links(path);
+    let in_real_folder = || Some(path.with_file_name(".").canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
 }
 
 #[cfg(test)]

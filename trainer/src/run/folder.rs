@@ -5,12 +5,13 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::{Cook, MODEL, PARTNER, write_atomically};
+use policy_toolchain::internal::{Cook, MODEL, Output, OutputKind, PARTNER, PolicyFile, write_atomically};
 use simulator::babyai::Role;
 
 use super::ground::Ground;
 use super::{teacher, trials};
 use crate::babyai;
+use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 
 const CONFIG: &str = "config.toml";
@@ -19,7 +20,7 @@ const EVALUATIONS: &str = "evaluations.csv";
 /// TensorBoard looks for `tfevents` in a name.
 const EVENTS: &str = "events.out.tfevents";
 const CURVE: &str = "curve.svg";
-const CHECKPOINTS: &str = "checkpoints";
+pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const BEST: &str = "best.safetensors";
 const ONNX: &str = "model.onnx";
 const REPORT: &str = "quantization.json";
@@ -41,13 +42,29 @@ pub(super) struct Exports {
 }
 
 impl Exports {
-    /// Left in place, an earlier export would pass for the result of the files beside it.
-    pub(super) fn set_policy_aside(&self) -> Result<PathBuf> {
+    /// Keeps the policy that is there under a new name, unless it is the same as its `successor`.
+    ///
+    /// Without a successor it is moved, as it would pass for the result of the files beside it.
+    pub(super) fn set_policy_aside(&self, successor: Option<&PolicyFile>) -> Result<Option<PathBuf>> {
+        let earlier = match fs::read(&self.policy) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            earlier => earlier.with_context(|| format!("cannot read {}", self.policy.display()))?,
+        };
+        if successor.is_some_and(|successor| successor.bytes() == earlier) {
+            return Ok(None);
+        }
         let mut names =
             (1..).map(|number| self.policy.with_file_name(format!("{}-{number}.policy", self.aside)));
-        let path = names.find(|path| !path.exists()).expect("the names do not end");
-        fs::rename(&self.policy, &path).with_context(|| format!("cannot make {}", path.display()))?;
-        Ok(path)
+        let is_free_or_same = |path: &PathBuf| {
+            path.symlink_metadata().is_err()
+                || (!path.is_symlink() && fs::read(path).is_ok_and(|kept| kept == earlier))
+        };
+        let path = names.find(is_free_or_same).expect("the names do not end");
+        write_atomically(&path, &earlier)?;
+        if successor.is_none() {
+            fs::remove_file(&self.policy)?;
+        }
+        Ok(Some(path))
     }
 }
 
@@ -62,13 +79,14 @@ impl Folder {
             format!("cannot make a folder for the run at {}", out.unwrap_or(parent).display())
         })?;
         let folder = Self::lock(&path)?;
-        let exports =
-            folder.exports(config).into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
-        let own = [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, PARTNER]
-            .map(|name| path.join(name));
-        let copy = config.distill.teacher.as_ref().map(|_| path.join(teacher::COPY));
-        let others = exports.chain(copy).chain(trials::paths_in(&path, config));
-        if let Some(found) = own.into_iter().chain(others).find(|path| path.exists()) {
+        // A run that was killed at its very start leaves a part of its config, and nothing else.
+        let is_leftover = |path: &Path| {
+            path.ends_with(format!("{CONFIG}.partial"))
+                && fs::read(path).is_ok_and(|bytes| bytes.is_empty() || bytes.starts_with(b"version = "))
+        };
+        let found =
+            folder.own_paths(config).find(|path| path.symlink_metadata().is_ok() && !is_leftover(path));
+        if let Some(found) = found {
             let name = found.file_name().unwrap_or_default().display();
             let flag =
                 if trials::named_folder(config).as_ref() == Some(&path) { "--exp_name" } else { "--out" };
@@ -78,6 +96,17 @@ impl Folder {
             );
         }
         Ok(folder)
+    }
+
+    /// Every file and folder that the run may write, with the names that they have while they are written.
+    pub(super) fn own_paths(&self, config: &Config) -> impl Iterator<Item = PathBuf> {
+        let exports =
+            self.exports(config).into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
+        let usual = [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, PARTNER]
+            .map(|name| self.path.join(name));
+        let copy = config.distill.teacher.as_ref().map(|_| self.path.join(teacher::COPY));
+        let all = usual.into_iter().chain(exports).chain(copy).chain(trials::paths_in(&self.path, config));
+        all.flat_map(|path| [path.clone(), path.with_added_extension("partial")])
     }
 
     pub(super) fn open(path: &Path) -> Result<Self> {
@@ -163,6 +192,16 @@ impl Folder {
         checkpoints_in(&self.path)
     }
 
+    /// Changes the latest checkpoint and the best one.
+    pub(super) fn amend_checkpoints(&self, amend: impl Fn(&mut Checkpoint) -> Result<()>) -> Result<()> {
+        for path in self.checkpoints()?.pop().into_iter().chain([self.best()]).filter(|path| path.exists()) {
+            let mut checkpoint = Checkpoint::from_bytes(&fs::read(&path)?)?;
+            amend(&mut checkpoint)?;
+            write_atomically(&path, &checkpoint.into_bytes()?)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn write_best(&self, bytes: &[u8]) -> Result<()> {
         write_with_folders(&self.best(), bytes)
     }
@@ -199,8 +238,18 @@ pub(crate) fn write_with_folders(path: &Path, bytes: &[u8]) -> Result<()> {
     write_atomically(path, bytes)
 }
 
+/// Guards a path that the user chose, and makes its folder.
+pub(crate) fn output_with_folders<'a>(
+    path: &Path,
+    kind: OutputKind,
+    inputs: impl IntoIterator<Item = &'a Path>,
+) -> Result<Output> {
+    make_parent(path)?;
+    Output::new(path, kind, inputs)
+}
+
 /// Makes the folder that a file is to go in.
-pub(super) fn make_parent(path: &Path) -> Result<()> {
+fn make_parent(path: &Path) -> Result<()> {
     ensure!(!path.is_dir(), "{} is a folder: name a file", path.display());
     let parent = path.parent().unwrap_or(path);
     fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
-use policy_toolchain::internal::{MODEL, PARTNER};
+use policy_toolchain::internal::{MODEL, Named, PARTNER};
 
 use super::folder::{Folder, write_with_folders};
-use super::{Exporter, Ground, Interrupt, Progress, Session, open_task, teacher};
+use super::{Exporter, Ground, Interrupt, Progress, Session, interface, open_task, teacher};
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
 
@@ -16,9 +16,11 @@ pub(crate) struct Arguments {
     checkpoint: PathBuf,
     /// A new folder, for the policy, its config and any partner
     out: PathBuf,
+    #[command(flatten)]
+    named: Named,
 }
 
-pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { checkpoint: path, out, named }: &Arguments) -> Result<()> {
     let read = || Checkpoint::from_bytes(&std::fs::read(path)?);
     let checkpoint = read().with_context(|| format!("cannot read {}", path.display()))?;
     let stored = tempfile::Builder::new().suffix(".toml").tempfile()?;
@@ -26,7 +28,11 @@ pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()>
     let mut layers = Layers::new(None, Some(stored.path()))?;
     // The run may have had a GPU.
     layers.add_setting("device=cpu")?;
-    let untuned = layers.untuned()?;
+    if let Some(python) = &named.python {
+        layers.add("python", toml::Value::try_from(python)?)?;
+    }
+    let mut untuned = layers.untuned()?;
+    untuned.setup.trust(named.clone());
     let teacher = teacher::read(&untuned, path.ancestors().nth(2))?;
     let task = open_task(&untuned, teacher.as_deref(), || crate::overcooked::layout_in(&checkpoint))?;
     let (config, unpacked) = (layers.resolve(task.spec())?, tempfile::tempdir()?);
@@ -36,13 +42,15 @@ pub(crate) fn run(Arguments { checkpoint: path, out }: &Arguments) -> Result<()>
     let ground = Ground::new(task, teacher, &config, Some(unpacked.path()))?;
     let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
     let (progress, interrupt) = (&Progress::new(false), &interrupt);
-    let session = Session::new(&config, ground.engine(&config)?, &ground)?;
+    interface::check(&ground, &checkpoint, None, progress)
+        .context("the environment has changed since the checkpoint")?;
+    let mut session = Session::new(&config, ground.engine(&config)?, &ground)?;
+    session.restore_use(&checkpoint)?;
     let policy = session.policy_in(Some(&checkpoint), progress, interrupt)?;
 
     let folder = Folder::create(Some(out), out, &config)?;
     folder.write_config(&config)?;
     folder.keep_company(&ground)?;
-    Exporter { config: &config, ground: &ground, folder: &folder, progress, interrupt }
-        .export(policy)
-        .map(drop)
+    let exporter = Exporter { config: &config, ground: &ground, folder: &folder, progress, interrupt };
+    ground.used.in_order(|| exporter.export(policy)).map(drop)
 }

@@ -11,6 +11,7 @@ use simulator::babyai::{Dialogue, Role};
 use simulator::internal::{Adapter, EnvFactory, Task, penalizing_jerks};
 use simulator::{Env, Error, Field};
 
+use super::curriculum::UsedCopies;
 use crate::algorithms::distill::tutored;
 use crate::algorithms::{Algorithm, AlgorithmChoice};
 use crate::babyai;
@@ -26,6 +27,7 @@ pub(super) struct Ground<'a> {
     pub partner: Option<Cook>,
     /// Who advises in its training episodes.
     pub teacher: Option<Arc<PolicyFile>>,
+    pub used: UsedCopies,
 }
 
 impl<'a> Ground<'a> {
@@ -50,7 +52,7 @@ impl<'a> Ground<'a> {
             config.history.extend(if is_flat { task.adapter().flattened() } else { task.adapter() })?;
         let partner = config.overcooked.apply(&mut task, run)?;
         let samples = config.setup.sample_actions.unwrap_or(task.setup().sample_actions);
-        Ok(Self { adapter, task: task.sampling(samples), partner, teacher })
+        Ok(Self { adapter, task: task.sampling(samples), partner, teacher, used: UsedCopies::default() })
     }
 
     /// Whether the environment's wrappers ask for observations to be normalised.
@@ -120,7 +122,8 @@ impl<'a> Ground<'a> {
                 None => env,
             })
         };
-        let make = |copies| Ok(self.task.copies(copies, processes)?.into_iter().map(prepare).collect());
+        let make =
+            |copies| Ok(self.used.make(&self.task, copies, processes)?.into_iter().map(prepare).collect());
         Episodes::new(make, envs, group_size, rng)
     }
 
@@ -139,7 +142,7 @@ impl<'a> Ground<'a> {
             Some((dialogue, sender)) => {
                 Box::new(babyai::beside(dialogue, Role::Receiver, babyai::in_floats(sender)))
             }
-            None => Box::new(|| self.task.make()),
+            None => Box::new(|| self.used.judge(&self.task)),
         }
     }
 }

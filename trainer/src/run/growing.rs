@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 pub(super) struct GrowingFile {
     path: PathBuf,
@@ -16,6 +16,11 @@ impl GrowingFile {
     /// Drops what lies past `length` bytes, as the updates that it describes are about to be redone.
     pub(super) fn open(path: PathBuf, length: u64) -> Result<Self> {
         let open = || -> Result<_> {
+            // A stranger's run could have any of the user's files cut short.
+            ensure!(
+                !path.is_symlink() || path.metadata().is_ok_and(|target| !target.is_file()),
+                "it is a link: put a copy of the file in its place"
+            );
             let file = OpenOptions::new().create(true).append(true).open(&path)?;
             let length = length.min(file.metadata()?.len());
             file.set_len(length)?;

@@ -1,6 +1,7 @@
 //! One run, from its settings to its exported policy.
 
 mod budget;
+mod curriculum;
 mod events;
 mod export;
 mod extras;
@@ -9,7 +10,9 @@ mod folder;
 pub(crate) mod from_checkpoint;
 mod ground;
 mod growing;
+mod interface;
 mod log;
+mod named;
 mod outcome;
 mod progress;
 mod selection;
@@ -23,7 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::internal::{Named, Output, PolicyFile};
 use simulator::internal::{EnvFactory, Task};
 use simulator::overcooked::{PREFIX, Plan};
 use simulator::{Env, Error};
@@ -36,9 +39,10 @@ use crate::{chemistry, overcooked};
 use export::Exporter;
 pub(crate) use extras::Extras;
 use folder::Folder;
-pub(crate) use folder::{holds_run, write_with_folders};
+pub(crate) use folder::{holds_run, output_with_folders, write_with_folders};
 use ground::Ground;
 pub(crate) use log::returns_in;
+pub(crate) use named::named_by;
 pub use outcome::Outcome;
 use progress::Progress;
 use session::Session;
@@ -105,8 +109,20 @@ pub(crate) fn train_with_flags(
     );
     let resumed = options.resume.as_deref().map(Folder::open).transpose()?;
     let stored = Layers::new(None, resumed.as_ref().map(Folder::config).as_deref())?;
+    let named = if extras.is_stored_job { Named::default() } else { named_by(options, &flags)? };
+    let stored_arguments = stored.untuned()?.setup.setup().env_arg;
     let mut chosen = chosen_settings(options, flags)?.over(stored);
-    let untuned = chosen.untuned()?;
+
+    let run_dir = resumed.as_ref().map(Folder::path);
+    let teacher = teacher::read(&chosen.untuned()?, run_dir)?;
+    // The teacher's arguments apply anyway, so naming them to allow them changes no setting.
+    if let Some(teacher) = teacher.as_ref().filter(|_| resumed.is_some())
+        && named.env_arg == [teacher.setup()?.env_arg, stored_arguments.clone()].concat()
+    {
+        chosen.add("env_arg", stored_arguments.into())?;
+    }
+    let mut untuned = chosen.untuned()?;
+    untuned.setup.trust(named);
 
     // A run that has a checkpoint of its own no longer needs the one that it started from.
     let latest = resumed.as_ref().map(Folder::checkpoints).transpose()?.and_then(|mut all| all.pop());
@@ -117,8 +133,6 @@ pub(crate) fn train_with_flags(
     let start = untuned.init_from.as_deref().filter(|_| latest.is_none());
     let start = start.map(inherit).transpose().with_context(|| fine_tuning::failure(&untuned))?;
 
-    let run_dir = resumed.as_ref().map(Folder::path);
-    let teacher = teacher::read(&untuned, run_dir)?;
     // One that is damaged is reported when it is restored.
     let layout = || overcooked::layout_in(&Checkpoint::from_bytes(&std::fs::read(latest?).ok()?).ok()?);
     let task = match make {
@@ -140,8 +154,8 @@ pub(crate) fn train_with_flags(
             .transpose()
             .with_context(|| fine_tuning::failure(&config))?;
         session.check_budget(engine)?;
-        extras.check()?;
-        run(session, engine, resumed, options, extras)
+        let copy = extras.check(&config, options.config.as_deref())?;
+        run(session, engine, resumed, options, extras, copy)
     })
 }
 
@@ -167,12 +181,14 @@ fn chosen_settings(options: &TrainOptions, flags: toml::Table) -> Result<Layers>
     Ok(layers)
 }
 
+/// `copy` is where the user wants the policy as well.
 fn run(
     mut session: Session,
     engine: Engine,
     resumed: Option<Folder>,
     options: &TrainOptions,
     extras: &Extras,
+    copy: Option<Output>,
 ) -> Result<Outcome> {
     let (config, ground) = (session.config, session.ground);
     ensure!(
@@ -197,6 +213,7 @@ fn run(
         }
         None => Folder::create(out.as_deref(), extras.log_dir.as_deref().unwrap_or("runs".as_ref()), config)?,
     };
+    extras.check_beside(&folder, config)?;
     folder.write_config(config)?;
     folder.keep_company(ground)?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
@@ -230,12 +247,12 @@ fn run(
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
     let learned = session.into_policy(&folder, &progress, &interrupt)?;
-    let exported = Exporter { config, ground, folder: &folder, progress: &progress, interrupt: &interrupt }
-        .export(learned)?;
+    let exporter = Exporter { config, ground, folder: &folder, progress: &progress, interrupt: &interrupt };
+    let exported = ground.used.in_order(|| exporter.export(learned))?;
     let mut files = folder.exports(config).into_iter().map(|files| files.policy);
     let (policy, sender) = (files.next().expect("there is a policy"), files.next());
-    if let Some(path) = &extras.model_save_path {
-        write_with_folders(path, &std::fs::read(&policy)?)?;
+    if let Some(copy) = copy {
+        copy.write(&std::fs::read(&policy)?)?;
     }
     let outcome = Outcome {
         run_dir: folder.path().to_owned(),

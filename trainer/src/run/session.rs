@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{FloatAgent, Score};
+use policy_toolchain::internal::{FloatAgent, PolicyFile, Score};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,9 @@ use super::folder::Folder;
 use super::ground::{Ground, Learned};
 use super::log::{self, Lengths, Log};
 use super::progress::Progress;
-use super::selection::{Selection, merit};
+use super::selection::{self, Selection, merit};
 use super::trials::Test;
-use super::{Interrupt, budget};
+use super::{Interrupt, budget, interface};
 use crate::algorithms::grader::Grader;
 use crate::algorithms::{self, Algorithm};
 use crate::checkpoint::Checkpoint;
@@ -24,6 +24,8 @@ use crate::episodes::Episodes;
 use crate::plot::draw_run;
 use crate::watch::Spectator;
 
+const UNSTORED_USE: &str = "episodes.unstored_use";
+
 pub(super) struct Session<'a> {
     pub config: &'a Config,
     pub ground: &'a Ground<'a>,
@@ -32,6 +34,10 @@ pub(super) struct Session<'a> {
     state: State,
     /// That of the best checkpoint, whose file is the record of it.
     best_merit: f64,
+    /// The steps that the run had done when its copies of the environment were made.
+    first_step: u64,
+    /// The steps that each copy had played, if the checkpoint could not store what that did to it.
+    unstored_use: u64,
 }
 
 #[derive(Serialize, Deserialize, Default)]
@@ -58,6 +64,8 @@ impl<'a> Session<'a> {
             algorithm,
             state: State::default(),
             best_merit: f64::NEG_INFINITY,
+            first_step: 0,
+            unstored_use: 0,
         })
     }
 
@@ -126,7 +134,15 @@ impl<'a> Session<'a> {
         let read = || Checkpoint::from_bytes(&std::fs::read(&path)?);
         let checkpoint = read().with_context(unusable)?;
         self.config.check_resumes(&checkpoint.get::<String>("config")?)?;
+        let exported = PolicyFile::read(&folder.exports(self.config)[0].policy).ok();
+        interface::check(self.ground, &checkpoint, exported.as_ref(), progress).with_context(|| {
+            format!(
+                "cannot resume {}, as its environment has changed (undo that, or start a new run)",
+                folder.path().display()
+            )
+        })?;
         let mut restore = || -> Result<bool> {
+            self.restore_use(&checkpoint)?;
             self.state = checkpoint.get("run")?;
             self.algorithm.restore(&checkpoint)?;
             self.algorithm.replay().map(|replay| replay.restore(&checkpoint)).transpose()?;
@@ -134,6 +150,7 @@ impl<'a> Session<'a> {
         };
         let is_exact = restore().with_context(unusable)?;
         let done = self.steps();
+        self.first_step = done;
         ensure!(
             done <= self.config.steps.next_multiple_of(self.config.learning.envs as u64),
             "the run has already done {done} steps, so `steps` cannot be {}",
@@ -155,6 +172,12 @@ impl<'a> Session<'a> {
             progress.say("warning: the environment did not replay its episodes exactly, so the result will differ from an unbroken run's");
         }
         Ok(())
+    }
+
+    /// Restores what training did to the copies of the environment.
+    pub(super) fn restore_use(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        self.unstored_use = checkpoint.get(UNSTORED_USE).unwrap_or(0);
+        self.ground.used.restore(checkpoint)
     }
 
     pub(super) fn train(
@@ -260,10 +283,10 @@ impl<'a> Session<'a> {
     fn evaluate(&mut self) -> Result<Score> {
         let (learned, selection) = (self.learned()?, &mut self.state.selection);
         let court = self.ground.court(&learned);
-        let score = match self.algorithm.grader() {
-            Some(grader) => selection.evaluate(&grader.planner(), self.config, &court)?,
-            None => selection.evaluate(&FloatAgent::new(&learned.policy), self.config, &court)?,
-        };
+        let score = self.ground.used.evaluate(|| match self.algorithm.grader() {
+            Some(grader) => selection.evaluate(&grader.planner(), self.config, &court),
+            None => selection.evaluate(&FloatAgent::new(&learned.policy), self.config, &court),
+        })?;
         let test = Test { episodes: self.episodes.finished(), mean_return: score.mean_return };
         self.state.tests.extend(self.config.trials.protocol().map(|_| test));
         Ok(score)
@@ -276,16 +299,35 @@ impl<'a> Session<'a> {
         progress: &Progress,
         interrupt: &Interrupt,
     ) -> Result<Learned> {
+        let mut best = None;
         if self.config.monitoring.export == Export::Best && !self.has_arrived() {
             let missing = || format!("{} is gone: resume with --export last", folder.best().display());
-            let best = read_best(folder)?.with_context(missing)?;
+            let best = best.insert(read_best(folder)?.with_context(missing)?);
             progress.say(format!("exporting the best checkpoint, from step {}", best.get::<u64>("steps")?));
-            return self.policy_in(Some(&best), progress, interrupt);
         }
-        self.policy_in(None, progress, interrupt)
+        let (ground, steps_each) = (self.ground, self.steps_in_each_copy());
+        let (config, last) = (self.config, best.as_ref().map(|_| self.learned()).transpose()?);
+        let mut learned = self.policy_in(best.as_ref(), progress, interrupt)?;
+        // The best checkpoint may owe its score to an easy level of a curriculum.
+        if let Some(last) = last.filter(|_| !ground.used.are_like_new()) {
+            let merit_of = |learned: &Learned| -> Result<f64> {
+                let (agent, episodes) =
+                    (FloatAgent::new(&learned.policy), 0..config.monitoring.evaluation_episodes);
+                let score = selection::play(&agent, config, &ground.court(learned), episodes)?;
+                Ok(merit(score.mean_return, score.std_return))
+            };
+            if ground.used.in_order(|| Ok(merit_of(&last)? > merit_of(&learned)?))? {
+                progress.say("the last checkpoint does better in the used copies, so it is exported instead");
+                learned = last;
+            }
+        }
+        if ground.used.are_judges() && steps_each > 0 {
+            folder.amend_checkpoints(|checkpoint| checkpoint.put(UNSTORED_USE, &steps_each))?;
+        }
+        Ok(learned)
     }
 
-    /// That of a checkpoint, or else the present one.
+    /// The policy of a checkpoint, or else the present one. This also settles which copies are to judge it.
     pub(super) fn policy_in(
         mut self,
         checkpoint: Option<&Checkpoint>,
@@ -297,7 +339,21 @@ impl<'a> Session<'a> {
             progress.say("the planner is teaching a network, within its model");
             grader.teach(|| interrupt.check())?;
         }
-        self.learned()
+        let (learned, ground, steps_each) = (self.learned()?, self.ground, self.steps_in_each_copy());
+        drop(self.episodes);
+        if steps_each == 0 && self.unstored_use > 0 {
+            progress.say(format!(
+                "playing {} steps in each copy of the environment, as training did",
+                self.unstored_use
+            ));
+            ground.used.wear_in(&learned.policy, self.unstored_use, interrupt)?;
+        }
+        ground.used.choose_judges(&ground.task, &learned.policy, progress, interrupt)?;
+        Ok(learned)
+    }
+
+    fn steps_in_each_copy(&self) -> u64 {
+        (self.steps() - self.first_step) / self.config.learning.envs as u64
     }
 
     fn has_arrived(&self) -> bool {
@@ -322,7 +378,8 @@ impl<'a> Session<'a> {
         let mut checkpoint = Checkpoint::default();
         checkpoint.put("config", &self.config.to_toml()?)?;
         checkpoint.put("run", &self.state)?;
-        checkpoint.put("meanings", &self.ground.meanings())?;
+        interface::save(self.ground, &mut checkpoint)?;
+        self.ground.used.save(&mut checkpoint)?;
         crate::overcooked::save(&self.ground.task, self.ground.partner.as_ref(), &mut checkpoint)?;
         self.episodes.save(&mut checkpoint)?;
         self.algorithm.save(&mut checkpoint)?;

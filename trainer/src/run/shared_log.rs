@@ -14,7 +14,12 @@ const HEADER: &str = "Episode,Env,TotalEnvInteracts,AvgEpRet,SurrObj,EntCoef,See
 
 /// Fails now on whatever would stop [`append`] at the end of a run.
 pub(super) fn check(path: &Path) -> Result<()> {
-    append(path, "", false)
+    if is_stream(path) { Ok(()) } else { append(path, "", false) }
+}
+
+/// A device or a pipe cannot be read back, so it is written once, with a header.
+fn is_stream(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
 pub(super) fn rows(config: &Config, label: Option<&str>, returns: &[(u64, f64)]) -> Result<String> {
@@ -46,6 +51,9 @@ pub(crate) fn inert(name: &str) -> String {
 /// A resumed run may have added some of its rows before, and those are left out.
 pub(super) fn append(path: &Path, rows: &str, is_resumed: bool) -> Result<()> {
     let append = || -> Result<()> {
+        if is_stream(path) {
+            return Ok(std::fs::write(path, format!("{HEADER}\n{rows}"))?);
+        }
         path.parent().map(std::fs::create_dir_all).transpose()?;
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         file.lock()?;

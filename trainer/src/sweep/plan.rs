@@ -14,6 +14,7 @@ use super::{Arguments, languages, say};
 use crate::algorithms::AlgorithmChoice;
 use crate::config::{Config, Idle, Layers, count, name_of, presets};
 use crate::engine::Architecture;
+use crate::run::{TrainOptions, named_by};
 
 pub(super) const SUITE: &str = "suite";
 const NO_PRESET: &str = "tuned";
@@ -147,9 +148,20 @@ impl Planner<'_> {
         let mut layers = Layers::new(preset.as_deref(), file.as_deref())?;
         point.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
         layers.add("algo", name.clone().into())?;
+        // This lets the job's own process run the Python code that the sweep's command line names.
+        let settings = [&point.settings[..], &[format!("env={env}")]].concat();
+        let given = TrainOptions {
+            preset: preset.clone(),
+            config: file.clone(),
+            settings,
+            ..TrainOptions::default()
+        };
+        let mut untuned = layers.untuned()?;
+        untuned.setup.trust(named_by(&given, &toml::Table::new())?);
+        untuned.setup.admit(env)?;
         let spec = match group {
             Some(group) => outline(env, group.actions, group.has_pictures),
-            None => self.open(env, &layers.untuned()?)?,
+            None => self.open(env, &untuned)?,
         };
         if algo.check_suits(&spec).is_err() {
             return Ok(Err(UNSUITABLE));

@@ -79,7 +79,7 @@ fn train(folder: &Path, threads: usize, interrupt: &Arc<AtomicBool>) -> Result<S
         quiet: false,
         interrupt: interrupt.clone(),
     };
-    let outcome = train_with_flags(None, &options, toml::Table::new(), &Extras::default())?;
+    let outcome = train_with_flags(None, &options, toml::Table::new(), &Extras::of_stored_job())?;
     say(&outcome);
     if let Some(sender) = &outcome.sender {
         say(corpus::write(&Pair::read(sender, &outcome.policy)?, 0, corpus::USUAL_EPISODES, false, folder)?);

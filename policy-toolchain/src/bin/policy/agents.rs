@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Entry, Store, print_result};
+use policy_toolchain::internal::{Entry, Named, Store, print_result};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -27,6 +27,8 @@ enum Command {
         /// The run that cloned its partner [default: the partner in the source's folder]
         #[arg(short, long, value_name = "DIR")]
         bc: Option<PathBuf>,
+        #[command(flatten)]
+        named: Named,
     },
     /// Show every agent, and what it was trained for
     List,
@@ -53,9 +55,10 @@ struct Listed {
 
 pub fn run(Arguments { command, store }: Arguments, json: bool) -> Result<()> {
     let outcome = match command {
-        Command::Add { source, name, overwrite, bc } => {
-            Outcome::Added { folder: store.add(&source, &name, bc.as_deref(), overwrite)?, added: name }
-        }
+        Command::Add { source, name, overwrite, bc, named } => Outcome::Added {
+            folder: store.add(&source, &name, bc.as_deref(), overwrite, &named)?,
+            added: name,
+        },
         Command::List => Outcome::Listed { agents: store.list()?.into_iter().map(Listed::new).collect() },
         Command::Remove { name } => store.remove(&name).map(|()| Outcome::Removed { removed: name })?,
     };

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_toolchain::internal::{PolicyFile, c_header, write_atomically};
+use policy_toolchain::internal::{Output, OutputKind, PolicyFile, c_header};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -31,8 +31,11 @@ pub fn run(Arguments { file, out, name, .. }: Arguments) -> Result<Exported> {
     let name = name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
     let header = c_header(&PolicyFile::read(&file)?, &name)?;
     let Some(out) = out else { return Ok(Exported::Header(header)) };
-    crate::output::check_is_no_input(&out, [file.as_path()])?;
-    write_atomically(&out, header.as_bytes())?;
+    let output = Output::new(&out, OutputKind::Header, [PolicyFile::named_by(&file).as_path()])?;
+    if output.is_standard_output() {
+        return Ok(Exported::Header(header));
+    }
+    output.write(header.as_bytes())?;
     Ok(Exported::Path(out))
 }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{
-    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Recording, States, read_ranges, write_atomically,
+    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Output, OutputKind, Recording, States, read_ranges,
 };
 use policy_toolchain::{QuantizeOptions, Verdict, quantize};
 use serde::Serialize;
@@ -71,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     arguments.gate.validate()?;
     arguments.check_flags_apply()?;
     let inputs = [calibration.as_deref(), input_range.as_deref(), source.statistics(), Some(file)];
-    crate::output::check_is_no_input(out, inputs.into_iter().flatten())?;
+    let output = Output::new(out, OutputKind::Policy, inputs.into_iter().flatten())?;
     let failure = || format!("cannot import {}", file.display());
     let import = source.read(file).with_context(failure)?;
 
@@ -117,7 +117,7 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let refusal =
         || format!("{} was not written (try {})", out.display(), arguments.gate.remedies(env.is_some()));
     let written = quantized.policy_file().with_context(refusal)?;
-    write_atomically(out, written.bytes())?;
+    output.write(written.bytes())?;
     let report = serde_json::from_str(&quantized.report_json())?;
     Ok(Imported {
         policy: out.clone(),

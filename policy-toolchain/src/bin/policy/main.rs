@@ -7,7 +7,6 @@ mod eval;
 mod export;
 mod import;
 mod inspect;
-mod output;
 mod run;
 mod source;
 mod update;

@@ -1,0 +1,112 @@
+//! A copy of the environment that outlives whoever uses it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use simulator::internal::{Frame, Scene};
+use simulator::{Env, Error, Spec, Step};
+
+use super::lock;
+
+/// The training copies that nobody is using, by their numbers.
+pub(super) type Idle = Arc<Mutex<BTreeMap<usize, Box<dyn Env>>>>;
+
+/// Goes back among the idle copies when it is dropped.
+pub(super) struct Loan {
+    number: usize,
+    /// It is taken only to be given back.
+    env: Option<Box<dyn Env>>,
+    idle: Idle,
+    /// If set, each episode's seed chooses among this many copies, so that both sides of a pair get the same one.
+    choices: Option<usize>,
+}
+
+impl Loan {
+    pub(super) fn for_training(number: usize, env: Box<dyn Env>, idle: &Idle) -> Self {
+        Self { number, env: Some(env), idle: idle.clone(), choices: None }
+    }
+
+    pub(super) fn for_evaluation(idle: &Idle, choices: usize) -> Result<Self, Error> {
+        let too_few = || Error::Other("every used copy is busy: train with a larger --envs".into());
+        let (number, env) = lock(idle).pop_last().ok_or_else(too_few)?;
+        Ok(Self { number, env: Some(env), idle: idle.clone(), choices: Some(choices) })
+    }
+
+    /// The number of the copy that it holds.
+    pub(super) fn number(&self) -> usize {
+        self.number
+    }
+
+    fn env(&self) -> &dyn Env {
+        self.env.as_deref().expect("the loan has not ended")
+    }
+
+    fn env_mut(&mut self) -> &mut dyn Env {
+        self.env.as_deref_mut().expect("the loan has not ended")
+    }
+
+    /// Keeps its own copy if the wanted one is busy.
+    fn exchange(&mut self, wanted: usize) {
+        let mut idle = lock(&self.idle);
+        if let Some(other) = idle.remove(&wanted) {
+            idle.extend(self.env.replace(other).map(|own| (self.number, own)));
+            self.number = wanted;
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        lock(&self.idle).extend(self.env.take().map(|env| (self.number, env)));
+    }
+}
+
+#[warn(clippy::missing_trait_methods)]
+impl Env for Loan {
+    fn spec(&self) -> Spec {
+        self.env().spec()
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        if let Some(choices) = self.choices {
+            self.exchange((seed % choices as u64) as usize);
+        }
+        self.env_mut().reset(seed, observation)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        self.env_mut().step(action, observation)
+    }
+
+    fn mask(&self, allowed: &mut [bool]) {
+        self.env().mask(allowed);
+    }
+
+    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.env_mut().announce(action)
+    }
+
+    fn coach(&mut self, progress: f64) {
+        self.env_mut().coach(progress);
+    }
+
+    fn bonus(&self, agent: usize) -> f64 {
+        self.env().bonus(agent)
+    }
+
+    fn obeys(&self, agent: usize) -> bool {
+        self.env().obeys(agent)
+    }
+
+    fn advice(&self, agent: usize) -> &[f32] {
+        self.env().advice(agent)
+    }
+
+    fn frames(&self) -> &[Frame] {
+        self.env().frames()
+    }
+
+    fn scene(&self) -> Option<Scene> {
+        self.env().scene()
+    }
+}
