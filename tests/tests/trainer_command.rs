@@ -72,6 +72,7 @@ fn flags_win_over_set_and_set_over_a_file() {
 fn a_mistake_gets_its_cause_and_leaves_no_folder() {
     let workshop = Workshop::default();
     workshop.write("typo.toml", "entropy_bonsu = 0.1");
+    workshop.write("lives.toml", "episodic_life = true");
     workshop.write("newer.toml", "version = 99");
     workshop.fails("trainer --env LunarLandr-v2", "did you mean `LunarLander-v2`?");
     workshop.fails("trainer --seed 1", "pass --env");
@@ -90,11 +91,25 @@ fn a_mistake_gets_its_cause_and_leaves_no_folder() {
         ("--agent grader", "These do, with --algo: ppo, a2c, dqn, vpg, sac"),
         ("--algo a2c --batch-size 8", "`batch_size` means nothing to a2c"),
         ("--gsde true", "`gsde` needs continuous actions"),
+        ("--kl-target 0.01", "`kl_target` does nothing under clipping"),
+        ("--set initial_deviation=0.5", "`initial_deviation` does nothing for the discrete actions"),
+        ("--config lives.toml", "line 1 of lives.toml: `episodic_life` does nothing in CartPole-v1"),
         ("--model-save-path .", "is a folder"),
     ] {
         workshop.fails(&format!("{BRIEF} {flags}"), cause);
     }
     assert!(!workshop.path("runs").exists());
+}
+
+#[test]
+fn a_stored_setting_that_does_nothing_stops_no_run_and_few_updates_are_named() {
+    let workshop = Workshop::default();
+    workshop
+        .write("stored.toml", "version = 1\nkl_target = 0.02\nkl_coefficient = 2.0\nepisodic_life = true");
+    let notes = workshop.notes(&format!("{BRIEF} --config stored.toml --force --out run"));
+    assert!(notes.contains("2048 steps give the policy only 2 updates"), "{notes}");
+    workshop.run("trainer --resume run --kl-target 0.02 --set kl_coefficient=2 --force");
+    workshop.fails("trainer --config run/config.toml --kl-target 0.02", "`kl_target` does nothing");
 }
 
 #[test]

@@ -245,6 +245,14 @@ impl Layers {
         Ok(idle)
     }
 
+    /// Fails on the first [idle](Self::idle) setting.
+    pub(crate) fn check_none_is_idle(&self, config: &Config, spec: &Spec) -> Result<()> {
+        match self.idle(config, spec)?.into_iter().next() {
+            Some(idle) => Err(self.place(anyhow::Error::msg(idle.message))),
+            None => Ok(()),
+        }
+    }
+
     /// Adds the line of a file that set the key with which the message begins.
     fn place(&self, error: anyhow::Error) -> anyhow::Error {
         let origin = error.to_string().split('`').nth(1).and_then(|key| self.settings.get(key)?.1.clone());

@@ -141,6 +141,10 @@ pub(crate) fn train_with_flags(
     };
     teacher.iter().try_for_each(|teacher| teacher::match_memory(teacher, &task, &mut chosen))?;
     let mut config = chosen.resolve(task.spec())?;
+    // A sweep's settings need only apply to some of its jobs, which the sweep has checked.
+    if !extras.is_stored_job {
+        chosen.check_none_is_idle(&config, task.spec())?;
+    }
     config.setup.world = task.setup().world.map(Into::into).unwrap_or_default();
     let ground = Ground::new(task, teacher, &config, run_dir)?;
     config.learning.normalize_observations |= ground.wants_normalizer();
@@ -218,6 +222,9 @@ fn run(
     folder.keep_company(ground)?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
+    if let Some(warning) = config.too_few_updates().filter(|_| session.steps() < config.steps) {
+        progress.say(warning);
+    }
     if ground.teacher.is_some() && config.learning.memory != Memory::None {
         let (memory, size) = (name_of(&config.learning.memory), config.learning.memory_size);
         progress.say(format!("the student remembers with a {memory} of {size} units"));
