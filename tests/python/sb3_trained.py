@@ -54,6 +54,10 @@ def main():
     env.obs_rms.mean += 1
     env.save("wrong.pkl")
 
+    unmonitored = off_policy(DummyVecEnv([Follow]))
+    unmonitored.actor.mu[0].weight.data.fill_(-5.0)
+    unmonitored._n_updates = 1000
+    unmonitored.save("unmonitored")
     off_policy(Follow(0.02)).save("off_policy")
     off_policy(Follow(0.02)).save("model_100_steps")
     env.save("model_vecnormalize_100_steps.pkl")

@@ -128,6 +128,7 @@ fn a_reading_is_checked_against_what_the_file_shows_of_its_training() {
             "normalized.zip --normalize wrong.pkl --on Follow --env-arg gain=0.02",
             "the statistics in wrong.pkl",
         ),
+        ("unmonitored.zip --on Follow", "as it is no better than random play"),
         ("rescaled.zip --on Follow", "learned with `action_0` from -2 to 2"),
         ("follow.zip --on Follow --sample-actions true", "leave --sample-actions out"),
     ] {

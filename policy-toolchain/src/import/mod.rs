@@ -18,6 +18,7 @@ use simulator::internal::{Adapter, EnvFactory, Remembering, Setup};
 use crate::adapt::fold_adapter;
 use crate::graph::Normalizer;
 use crate::recording::Recording;
+use crate::statistics::FEWEST_SAMPLES;
 use crate::{FloatPolicy, Head, QuantizeOptions, onnx, sb3};
 pub(crate) use check::check;
 pub use history::HistoryOptions;
@@ -112,7 +113,11 @@ impl Import {
         };
         let normalizes_frames = frame_statistics.is_some();
         let frame = match &origin {
-            Origin::Onnx { shapes, .. } => history.frame_of_graph(&network, shapes, observed)?,
+            Origin::Onnx { shapes, .. } => {
+                // Only VecFrameStack can follow VecNormalize, and it pads with zeros.
+                let pads_with_zeros = history.pads_with_zeros.or(normalizes_frames.then_some(true));
+                HistoryOptions { pads_with_zeros, ..history }.frame_of_graph(&network, shapes, observed)?
+            }
             Origin::Sb3(agent) => agent.frame(observed, &history, normalizes_frames)?,
         };
         if frames > 1 {
@@ -158,6 +163,13 @@ impl Import {
     /// Whether nothing centres the observations before the first layer.
     pub fn lacks_normalizer(&self) -> bool {
         self.network.normalizer.iter().flat_map(|normalizer| &normalizer.mean).all(|&mean| mean == 0.0)
+    }
+
+    /// Whether it is a trained agent of which nothing shows if it had a normaliser: no sign, no returns, and no flag.
+    pub fn may_lack_normalizer(&self) -> bool {
+        let Origin::Sb3(sb3::Agent { training, .. }) = &self.origin else { return false };
+        let is_unchecked = training.may_hide_normalizer && training.returns.len() < FEWEST_SAMPLES;
+        is_unchecked && training.has_learned && !self.is_normalizer_stated
     }
 
     /// The policy whose observations are those of a recording. A `period` of zero is unknown.

@@ -53,6 +53,9 @@ pub(super) fn compare(policy: &FloatPolicy, make: &EnvFactory, recorded: &[f64])
         if float.mean >= threshold || (episodes == EPISODES[1] && !is_shown) {
             return Ok(ReturnCheck::Plausible(finding));
         }
+        if episodes == EPISODES[0] {
+            eprintln!("playing more episodes, as the first returns are low beside the training's");
+        }
     }
     // Training drew its actions, and the likeliest ones alone may go round in circles.
     if policy.head == Head::Argmax && !policy.setup.sample_actions {

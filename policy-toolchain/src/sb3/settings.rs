@@ -72,6 +72,8 @@ pub(super) struct Settings {
     /// It is a pickled deque, or a plain list for ARS.
     #[serde(default)]
     pub ep_info_buffer: Value,
+    #[serde(default, rename = "_n_updates")]
+    pub updates: Value,
     /// Only the algorithms that learn off policy have it.
     pub buffer_size: Option<Value>,
 }

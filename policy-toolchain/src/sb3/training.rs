@@ -9,11 +9,16 @@ use super::numpy::{array, number};
 use super::settings::{Pickled, Settings};
 use super::spaces::Part;
 
+/// With fewer gradient steps, an agent is no better than random play whatever it is given.
+const MIN_UPDATES: f64 = 100.0;
+
 pub(crate) struct Training {
     /// The returns of the latest episodes, if a `Monitor` recorded them.
     pub returns: Vec<f64>,
     /// Whether it learned off policy, which can leave no sign of `VecNormalize` in the file.
     pub may_hide_normalizer: bool,
+    /// Whether it trained for long enough that it should beat random play.
+    pub has_learned: bool,
     /// A sign of `VecNormalize` that needs no knowledge of the observations.
     plain_sign: Option<String>,
     /// For each copy of the environment, the last observation that the network saw, and the last raw one.
@@ -46,6 +51,7 @@ impl Training {
         Self {
             returns: returns(&settings.ep_info_buffer).unwrap_or_default(),
             may_hide_normalizer: has_raw && is_off_policy,
+            has_learned: settings.updates.as_f64().is_some_and(|updates| updates >= MIN_UPDATES),
             plain_sign,
             last: rows.map(Into::into).collect(),
         }

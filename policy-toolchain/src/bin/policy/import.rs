@@ -106,6 +106,12 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     arguments.gate.apply(&mut options);
     let quantized = quantize(&policy, &options).with_context(failure)?;
     eprintln!("{quantized}");
+    ensure!(
+        !(quantized.is_no_better_than_random() && import.may_lack_normalizer()),
+        "{}: the agent's normaliser seems to be missing, as it is no better than random play: pass --normalize with the \
+         file that VecNormalize.save wrote, or --normalize none if its observations were not normalised",
+        failure()
+    );
     if quantized.is_no_better_than_random()
         && import.lacks_normalizer()
         && source.normalize() == Normalize::Unstated
