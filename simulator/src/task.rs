@@ -30,6 +30,9 @@ pub struct Setup {
     /// The names of the wrappers that count as a part of it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_wrapper: Vec<String>,
+    /// Whether it gets each choice as its index, with no `start` of its space added, as Stable-Baselines3 gives it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_action_start: bool,
     /// What is added to it.
     #[serde(skip_serializing_if = "Conditions::are_ideal")]
     pub conditions: Conditions,

@@ -153,8 +153,8 @@ def spaces_stacks_and_normalizers():
     yield case("square", "vec_stack", zeros=True, refusal="--history-terms 2,2,2 for")
     yield case("square", "vec_stack", zeros=True, terms=[2, 2, 2])
     yield case("vector", "vec_stack", zeros=False, refusal="pads with zeros")
-    yield Case(does="shifted")
-    yield Case(does="shifted_choices")
+    yield Case(does="shifted", plays=True)
+    yield Case(does="shifted_choices", plays=True)
 
 
 def add_dropout(agent):

@@ -146,6 +146,13 @@ impl EnvFlags {
             Level::named(id).is_none(),
             "a sender and a receiver cannot be imported: train the pair with `trainer`"
         );
+        if import.ignores_action_start() && !is_overcooked(id) {
+            return self.open_with(
+                id,
+                Some(id),
+                self.over(Setup { ignores_action_start: true, ..Setup::default() }),
+            );
+        }
         let task = self.open(id)?;
         match is_overcooked(id)
             && self.encoding.is_none()

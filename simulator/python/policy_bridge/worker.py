@@ -49,6 +49,9 @@ class Worker:
         self.spaces = (first.observation_space, first.action_space)
         self.observations = Layout(first.observation_space, "observation")
         self.actions = Layout(first.action_space, "action")
+        if order["ignores_action_start"]:
+            for part in self.actions.parts.values():
+                part.start, part.first = 0 * part.start, 0
         self.picture = first.picture()
         self.observed = (self.observations.only or self.observations).to_bytes
         if self.picture:

@@ -86,6 +86,7 @@ impl Workers {
             "source": family.source,
             "arguments": ([&arguments[..], &setup.env_arg].concat()),
             "allowed_wrappers": setup.allow_wrapper,
+            "ignores_action_start": setup.ignores_action_start,
         });
         let mut first = Process::start(id, &python, interpreter.timeout, &order)?;
         let mut adapter = first.describe::<Description>()?.into_adapter(id);
