@@ -50,6 +50,8 @@ pub struct Runner<'a> {
     pub model: Model<'static>,
     pub memory: &'a mut [Quad],
     pub sampler: Option<Sampler>,
+    /// What the latest action clamped.
+    pub saturations: u32,
 }
 
 impl Runner<'_> {
@@ -101,7 +103,8 @@ impl Runner<'_> {
                 .and_then(|mask| bytemuck::checked::try_cast_slice(mask).ok());
             options = options.mask(mask.unwrap_or_default());
         }
-        self.model.act(observation, action, scratch, options).map(drop)
+        self.saturations = self.model.act(observation, action, scratch, options)?;
+        Ok(())
     }
 
     /// The latest one.

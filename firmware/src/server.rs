@@ -64,7 +64,7 @@ impl<'a, F: NorFlash> Session<'a, F> {
         let (model, updater) = unsafe {
             Updater::boot_model(flash, board::SLOTS, built_in, &mut |model| prove(model, scratch))
         }?;
-        Ok(Self { runner: Runner { model, memory: scratch, sampler: None }, updater })
+        Ok(Self { runner: Runner { model, memory: scratch, sampler: None, saturations: 0 }, updater })
     }
 
     #[inline(never)]
@@ -92,6 +92,7 @@ impl<'a, F: NorFlash> Session<'a, F> {
                 let [fixed, float] = runner.cost(*index, board)?;
                 return Ok(Reply::Cost { fixed, float });
             }
+            Request::Saturations => return Ok(Reply::Count(runner.saturations)),
             Request::Reset => runner.reset(),
             Request::Sample(seed) => runner.sampler = Some(Sampler::new(*seed)),
             Request::Observe(start, values) => runner.observe(*start, values)?,

@@ -19,6 +19,16 @@ pub(crate) fn saturate(value: i32) -> i16 {
     value.clamp(i16::MIN.into(), i16::MAX.into()) as i16
 }
 
+/// Clamps to 16 bits, and sets `is_clamped` if that changes the value.
+#[inline(always)]
+pub(crate) fn saturate_noting(value: i32, is_clamped: &mut bool) -> i16 {
+    i16::try_from(value).unwrap_or_else(|_| {
+        core::hint::cold_path();
+        *is_clamped = true;
+        saturate(value)
+    })
+}
+
 /// The factor `multiplier / 2^(16 + shift)`, laid out so that Arm's SMULWT and ASR use it as it is.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(transparent)]
@@ -42,7 +52,13 @@ impl Scale {
     /// Multiplies, rounds down and saturates.
     #[inline(always)]
     pub(crate) fn apply(self, value: i32) -> i16 {
-        saturate(multiply_by_half_word(value, (self.0 >> 16) as i16).wrapping_shr(self.0))
+        saturate(self.times(value))
+    }
+
+    /// Multiplies and rounds down.
+    #[inline(always)]
+    pub(crate) fn times(self, value: i32) -> i32 {
+        multiply_by_half_word(value, (self.0 >> 16) as i16).wrapping_shr(self.0)
     }
 }
 

@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::LayerKind;
+use crate::interface::varint;
 
 pub(crate) const MAGIC: [u8; 4] = *b"PLCY";
 /// The format version that this runtime reads and writes.
@@ -23,10 +24,15 @@ pub fn checksum(bytes: &[u8]) -> u32 {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header<'a> {
     // The sizes come first, where `include_policy!` finds them at compile time.
+    #[serde(deserialize_with = "varint")]
     pub inputs: u32,
+    #[serde(deserialize_with = "varint")]
     pub outputs: u32,
+    #[serde(deserialize_with = "varint")]
     pub scratch_bytes: u32,
+    #[serde(deserialize_with = "varint")]
     pub layers: u32,
+    #[serde(deserialize_with = "varint")]
     pub test_vectors: u32,
     pub env: &'a str,
     pub interface: &'a [u8],

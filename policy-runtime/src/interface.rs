@@ -8,7 +8,7 @@ use crate::format::checksum;
 
 /// Out of line, as postcard would otherwise spend flash on a copy of its loop for each number.
 #[inline(never)]
-fn varint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+pub(crate) fn varint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     u32::deserialize(deserializer)
 }
 

@@ -48,6 +48,7 @@ mod model;
 mod options;
 mod policy;
 mod sampler;
+mod saturation;
 #[cfg(any(feature = "convolution", feature = "encode"))]
 mod sweep;
 #[cfg(feature = "tract")]
@@ -77,6 +78,8 @@ pub mod internal {
     pub use crate::fixed::{Number, Quad, Scale};
     pub use crate::format::{Layer, VERSION, checksum};
     pub use crate::interface::{Field, Interface};
+    #[cfg(feature = "encode")]
+    pub use crate::kernels::interpolate;
     pub use crate::kernels::kernel_name;
     #[cfg(any(feature = "convolution", feature = "encode"))]
     pub use crate::layers::pictures::{add::FACTOR_BITS, modulate::SHIFT_BITS, pixels::PixelFormat};
@@ -87,6 +90,7 @@ pub mod internal {
     pub use crate::link::*;
     pub use crate::model::Model;
     pub use crate::policy::HANDLE_BYTES;
+    pub use crate::saturation::Saturations;
     #[cfg(any(feature = "convolution", feature = "encode"))]
     pub use crate::sweep::{Axis, Run, Sweep};
     #[cfg(feature = "tract")]

@@ -56,6 +56,8 @@ pub enum Request {
     Fetch(u32),
     /// Draw actions from this seed, until the next [`Self::Reset`].
     Sample(u64),
+    /// What did the latest action clamp?
+    Saturations,
 }
 
 /// What the device answers.
@@ -77,6 +79,8 @@ pub enum Reply {
         /// Of the `f32` entry.
         float: u32,
     },
+    /// The answer to [`Request::Saturations`], counted as [`Policy::saturations`](crate::Policy::saturations) does.
+    Count(u32),
 }
 
 /// What a device says about itself.

@@ -5,6 +5,7 @@ use crate::format::{Header, Layer, MAGIC, PREAMBLE_BYTES, VERSION, checksum, rec
 use crate::interface::Interface;
 use crate::layers::{self, Sizes};
 use crate::model::Model;
+use crate::saturation::Harmless;
 
 /// Keeps a file from making a host that sizes its buffers by the header run out of memory.
 const MOST_VALUES: u32 = 1 << 24;
@@ -14,17 +15,28 @@ impl<'a> Model<'a> {
     pub fn load(file: &'a [u8]) -> Result<Self, Error> {
         let (body, crc) = unseal(file)?;
         let model = parse(body, crc).ok_or(Error::InvalidHeader)?;
-        for (index, layer) in model.layers.iter().enumerate() {
-            layers::check(layer, model.parameters, &model.sizes)
-                .ok_or(Error::UnknownLayer(layer.kind()))?
-                .then_some(())
-                .ok_or(Error::InvalidLayer(index as u32))?;
-        }
-        Ok(model)
+        let harmless = check_layers(model.layers, model.parameters, model.sizes)?;
+        Ok(Model { harmless, ..model })
     }
 }
 
+/// This and [`unseal`] are out of line, as the loader then takes less code and less stack.
+#[inline(never)]
+fn check_layers(all: &[Layer], parameters: &[u32], sizes: Sizes) -> Result<Harmless, Error> {
+    let mut harmless = Harmless::default();
+    for (index, layer) in all.iter().enumerate() {
+        let own = layer.parameters(parameters);
+        layers::check(layer, own, &sizes)
+            .ok_or(Error::UnknownLayer(layer.kind()))?
+            .then_some(())
+            .ok_or(Error::InvalidLayer(index as u32))?;
+        harmless.push(layer, own.unwrap_or_default());
+    }
+    Ok(harmless)
+}
+
 /// Checks the preamble, and returns the words that follow it and their CRC.
+#[inline(never)]
 fn unseal(file: &[u8]) -> Result<(&[u32], u32), Error> {
     let (preamble, body) = file.split_first_chunk::<PREAMBLE_BYTES>().ok_or(Error::NotAPolicy)?;
     let [magic, version, length, crc] = bytemuck::must_cast::<_, [u32; 4]>(*preamble);
@@ -77,5 +89,6 @@ fn parse(body: &[u32], crc: u32) -> Option<Model<'_>> {
         layers: records(table)?,
         test_vectors: records(test_vectors)?,
         parameters,
+        harmless: Harmless::default(),
     })
 }

@@ -4,6 +4,7 @@ use crate::fixed::{Number, Quad};
 use crate::format::{Layer, checksum, records};
 use crate::interface::Interface;
 use crate::layers::{self, Frame, InputScaling, Kind, Sizes, argmax, input, noise};
+use crate::saturation::{Harmless, Saturations};
 use crate::{ActOptions, Error};
 
 /// A validated policy file.
@@ -19,6 +20,7 @@ pub struct Model<'a> {
     pub(crate) layers: &'a [Layer],
     pub(crate) test_vectors: &'a [i32],
     pub(crate) parameters: &'a [u32],
+    pub(crate) harmless: Harmless,
 }
 
 /// An observation, and what it gave where the file was made.
@@ -103,7 +105,7 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// Writes the action, and returns how many observations were out of range.
+    /// Writes the action, and returns the sum of its [`Saturations`].
     pub fn act<N: Number>(
         &self,
         observation: &[N],
@@ -111,19 +113,19 @@ impl<'a> Model<'a> {
         scratch: &mut [Quad],
         options: ActOptions,
     ) -> Result<u32, Error> {
-        self.trace(observation, action, scratch, options, |_, _| {})
+        let Saturations { inputs, layers } = self.act_counting(observation, action, scratch, options)?;
+        Ok(inputs.wrapping_add(layers))
     }
 
-    /// [`Self::act`], showing `watch` the scratch after each layer.
+    /// [`Self::act`], with the two kinds of saturation apart.
     #[inline(always)]
-    pub fn trace<N: Number>(
+    pub fn act_counting<N: Number>(
         &self,
         observation: &[N],
         action: &mut [N::Action],
         scratch: &mut [Quad],
         options: ActOptions,
-        mut watch: impl FnMut(&Layer, &[Quad]),
-    ) -> Result<u32, Error> {
+    ) -> Result<Saturations, Error> {
         self.fits(observation.len(), action.len(), scratch.len())?;
         if let Some(index) = observation.iter().position(|value| !value.is_finite()) {
             return Err(Error::NotFinite(index as u32));
@@ -131,12 +133,16 @@ impl<'a> Model<'a> {
         if options.mask.is_some_and(|mask| mask.len() != self.sizes.choices) {
             return Err(Error::MaskLength(self.sizes.choices as u32));
         }
-        let mut frame = Frame { observation, action, scratch, options, saturated: 0 };
-        for layer in self.layers {
+        let mut frame = Frame { observation, action, scratch, options, saturated: 0, is_clamped: false };
+        let (mut later, mut clamped) = (self.layers.iter(), 0u32);
+        while let Some(layer) = later.next() {
             layers::run(layer, self.parameters, &mut frame).ok_or(Error::NothingAllowed)?;
-            watch(layer, frame.scratch);
+            if core::mem::take(&mut frame.is_clamped) {
+                core::hint::cold_path();
+                clamped = clamped.wrapping_add(u32::from(!self.harmless.holds(later.len())));
+            }
         }
-        Ok(frame.saturated)
+        Ok(Saturations { inputs: frame.saturated, layers: clamped })
     }
 
     /// Runs the file's vectors in order as one episode, and leaves the scratch zeroed.

@@ -3,7 +3,7 @@ use crate::model::Model;
 use crate::{ActOptions, Aligned, Error};
 
 /// The RAM that a [`Policy`] takes beside its scratch, on a 32-bit chip.
-pub const HANDLE_BYTES: usize = 64;
+pub const HANDLE_BYTES: usize = 68;
 #[cfg(target_pointer_width = "32")]
 const _: () = assert!(size_of::<Policy<0, 0, 0>>() == HANDLE_BYTES);
 
@@ -93,7 +93,9 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize, const SCRATCH: usize>
         self.model.self_test(&mut [0; OUTPUTS], quads(&mut self.scratch))
     }
 
-    /// How many observed values have been out of range since loading. Stops at `u32::MAX`.
+    /// How often a value has been clamped since loading. Stops at `u32::MAX`.
+    ///
+    /// Each observed value out of range counts once, and so does each layer in which a hidden value passed 16 bits.
     pub fn saturations(&self) -> u32 {
         self.saturations
     }

@@ -96,6 +96,27 @@ fn the_largest_sums_give_the_hosts_bits_at_both_widths() {
 }
 
 #[test]
+fn each_core_counts_a_layer_from_its_first_value_past_16_bits() {
+    let cases = [Width::Int8, Width::Int16].into_iter().flat_map(|width| [(width, false), (width, true)]);
+    // The rows are at each place of a block, and in each block of a pair and in a lone one.
+    for ((width, relu), row) in cases.flat_map(|case| [0, 5, 6, 11].map(|row| (case, row))) {
+        let layers = [support::doubling(width, relu, row), Operation::Output(vec![AS_IS; 12])];
+        let blueprint = support::blueprint([&[support::plain_inputs(1)], &layers[..]].concat());
+        let file = cost::load(support::bytes(&blueprint.encode().unwrap()));
+        for chip in CHIPS {
+            let (mut device, mut action) = (chip::boot(chip.name, Some(&file), &[]).unwrap(), [0.0; 12]);
+            let counts = [16384, 16383, -16385, -16384].map(|input: i16| {
+                device.act(&[f32::from(input) / 65536.0], None, &mut action).unwrap();
+                let expected = input.saturating_mul(2).max(if relu { 0 } else { i16::MIN });
+                assert_eq!(action[row] * 65536.0, f32::from(expected));
+                device.count_saturations().unwrap()
+            });
+            assert_eq!(counts, [1, 0, u32::from(!relu), 0], "{} {width:?} {relu} {row}", chip.name);
+        }
+    }
+}
+
+#[test]
 fn each_core_runs_its_own_kernel() {
     let workshop = Workshop::default();
     let kernel =

@@ -91,7 +91,8 @@ policy_status_t policy_act_bytes_with(policy_t *policy, const uint8_t *observati
 /* Starts a new episode. */
 void policy_reset(policy_t *policy);
 
-/* How many observed values have been out of range, and so were clamped. */
+/* How often a value has been clamped: once for each observed value out of range, and once for each
+ * layer in which a hidden value was. */
 uint32_t policy_saturations(const policy_t *policy);
 
 /* Identifies the interface, whatever the weights and hidden sizes. */

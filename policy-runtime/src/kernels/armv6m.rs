@@ -12,13 +12,16 @@ pub(super) fn name() -> &'static str {
     "armv6m"
 }
 
-/// Saves the caller's registers. The stack then holds the input at 0, the end of the output at 40 and the floor at 44.
+/// Saves the caller's registers. The stack then holds the input at 0, the end of the output at 48 and the floor at 52.
+/// It keeps the floor at 4 and the ceiling at 8 once a result has passed them, and so a ReLU leaves both zero.
 macro_rules! enter {
     () => {
         r"
         push {{r4-r7, lr}}
         mov r4, r8; mov r5, r9; mov r6, r10; mov r7, r11
-        push {{r1, r4-r7}}
+        push {{r4-r7}}
+        movs r4, #0; movs r5, #0
+        push {{r1, r4, r5}}
         mov r12, r2
         mov lr, r3
         "
@@ -32,7 +35,7 @@ macro_rules! scale_and_repeat {
         r"
         mov r1, lr
         movs r6, #1; lsls r6, r6, #15; subs r6, #1
-        ldr r7, [sp, #44]
+        ldr r7, [sp, #52]
         .irp sum, 8, 9, 10, 11
         ldm r0!, {{r2}}
         mov r3, r\sum
@@ -42,18 +45,19 @@ macro_rules! scale_and_repeat {
         asrs r3, r2
         cmp r3, r7; blt 4f
         cmp r3, r6; ble 5f
-        movs r3, r6; b 5f
-        4: movs r3, r7
+        movs r3, r6; str r6, [sp, #8]; b 5f
+        4: movs r3, r7; str r7, [sp, #4]
         5: strh r3, [r1, #2 * (\sum - 8)]
         .endr
         adds r1, #8
         mov lr, r1
-        ldr r2, [sp, #40]
+        ldr r2, [sp, #48]
         cmp r1, r2
         beq 6f
         b 2b
         6:
-        pop {{r1, r4-r7}}
+        pop {{r1-r7}}
+        orrs r2, r3; movs r0, r2
         mov r8, r4; mov r9, r5; mov r10, r6; mov r11, r7
         pop {{r4-r7, pc}}
         "
@@ -72,25 +76,26 @@ macro_rules! column {
     };
 }
 
-type Kernel = unsafe extern "aapcs" fn(*const u32, *const Quad, *const Quad, *mut Quad, *mut Quad, i32);
+type Kernel =
+    unsafe extern "aapcs" fn(*const u32, *const Quad, *const Quad, *mut Quad, *mut Quad, i32) -> u32;
 
 #[inline(always)]
-fn run(kernel: Kernel, operands: Operands) {
+fn run(kernel: Kernel, operands: Operands) -> bool {
     let floor = operands.floor().into();
     let (input, output) = (operands.input.as_ptr_range(), operands.output.as_mut_ptr_range());
     // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty. Words
     // and quads are aligned to four bytes.
-    unsafe { kernel(operands.blocks.as_ptr(), input.start, input.end, output.start, output.end, floor) }
+    unsafe { kernel(operands.blocks.as_ptr(), input.start, input.end, output.start, output.end, floor) != 0 }
 }
 
 #[inline(always)]
-pub(super) fn dense8(operands: Operands) {
-    run(dense8_blocks, operands);
+pub(super) fn dense8(operands: Operands) -> bool {
+    run(dense8_blocks, operands)
 }
 
 #[inline(always)]
-pub(super) fn dense16(operands: Operands) {
-    run(dense16_blocks, operands);
+pub(super) fn dense16(operands: Operands) -> bool {
+    run(dense16_blocks, operands)
 }
 
 /// # Safety
@@ -105,7 +110,7 @@ unsafe extern "aapcs" fn dense8_blocks(
     output: *mut Quad,
     output_end: *mut Quad,
     floor: i32,
-) {
+) -> u32 {
     naked_asm!(
         enter!(),
         "2:",
@@ -162,7 +167,7 @@ unsafe extern "aapcs" fn dense16_blocks(
     output: *mut Quad,
     output_end: *mut Quad,
     floor: i32,
-) {
+) -> u32 {
     naked_asm!(
         enter!(),
         "2:",

@@ -85,15 +85,17 @@ struct Sweeper<'a> {
     spare: &'a mut [Quad],
     /// From one window to the next, in the input and in the output.
     steps: [usize; 2],
+    is_clamped: bool,
 }
 
+/// Returns whether a result was clamped.
 #[inline(never)]
 pub(crate) fn convolve(
     pass: &Pass,
     input: &[i16],
     output: &mut [Quad],
     workspace: &mut [Quad],
-) -> Option<()> {
+) -> Option<bool> {
     let (patch, spare) = workspace.split_at_mut_checked(pass.patch_quads())?;
     let (spare, columns) = (spare.get_mut(..pass.filters.div_ceil(4))?, &pass.runs[1]);
     Operands::new(pass.width, pass.blocks, patch, spare, pass.relu)?;
@@ -101,8 +103,9 @@ pub(crate) fn convolve(
         columns.stride.min(columns.input) * pass.channels,
         columns.step.min(pass.output_width) * pass.filters,
     ];
-    let mut sweeper = Sweeper { pass, input, output, patch, spare, steps };
-    pass.stretches(|stretch| sweeper.sweep(stretch))
+    let mut sweeper = Sweeper { pass, input, output, patch, spare, steps, is_clamped: false };
+    pass.stretches(|stretch| sweeper.sweep(stretch))?;
+    Some(sweeper.is_clamped)
 }
 
 /// Where the last of a stretch's windows ends, if the first takes `extent` values from `start`.
@@ -141,7 +144,10 @@ impl Sweeper<'_> {
                 let results = if is_in_place { target.cast() } else { spare };
                 let input = core::slice::from_raw_parts(patch.cast(), patch_quads);
                 let output = core::slice::from_raw_parts_mut(results, spare_quads);
-                multiply(width, Operands { blocks, input, output, relu });
+                if multiply(width, Operands { blocks, input, output, relu }) {
+                    core::hint::cold_path();
+                    self.is_clamped = true;
+                }
                 if !is_in_place {
                     Lines { count: 1, length: filters, pitches: [0; 2] }.copy(spare.cast(), target);
                 }

@@ -32,11 +32,25 @@ macro_rules! scale_and_store {
     };
 }
 
-type Kernel = unsafe extern "aapcs" fn(*const u32, *const Quad, usize, *mut Quad, i32, *mut Quad);
+/// Clears the flag that a saturating instruction sets, using r4.
+macro_rules! clear_flag {
+    () => {
+        "movs r4, #0; vmsr fpscr_nzcvqc, r4"
+    };
+}
+
+/// Returns that flag.
+macro_rules! return_flag {
+    () => {
+        "vmrs r0, fpscr_nzcvqc; ubfx r0, r0, #27, #1; pop {{r4-r11, pc}}"
+    };
+}
+
+type Kernel = unsafe extern "aapcs" fn(*const u32, *const Quad, usize, *mut Quad, i32, *mut Quad) -> bool;
 
 #[inline(always)]
-fn run(kernel: Kernel, operands: Operands) {
-    let (floor, input) = (operands.floor().into(), operands.input);
+fn run(kernel: Kernel, operands: Operands) -> bool {
+    let (floor, input) = (if operands.relu { 0 } else { i32::MIN }, operands.input);
     let output = operands.output.as_mut_ptr_range();
     // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty. Words
     // and quads are aligned to four bytes.
@@ -44,13 +58,13 @@ fn run(kernel: Kernel, operands: Operands) {
 }
 
 #[inline(always)]
-pub(super) fn dense8(operands: Operands) {
-    run(dense8_blocks, operands);
+pub(super) fn dense8(operands: Operands) -> bool {
+    run(dense8_blocks, operands)
 }
 
 #[inline(always)]
-pub(super) fn dense16(operands: Operands) {
-    run(dense16_blocks, operands);
+pub(super) fn dense16(operands: Operands) -> bool {
+    run(dense16_blocks, operands)
 }
 
 /// # Safety
@@ -65,10 +79,11 @@ unsafe extern "aapcs" fn dense8_blocks(
     output: *mut Quad,
     floor: i32,
     output_end: *mut Quad,
-) {
+) -> bool {
     naked_asm!(
         env!("CPU_DIRECTIVE"),
         "push {{r4-r11, lr}}",
+        clear_flag!(),
         "ldrd r7, r9, [sp, #36]",
         "vpush {{d8-d15}}",
         "mov r5, r1",
@@ -107,7 +122,7 @@ unsafe extern "aapcs" fn dense8_blocks(
         "cmp r3, r9",
         "bne 2b",
         "vpop {{d8-d15}}",
-        "pop {{r4-r11, pc}}",
+        return_flag!(),
     );
 }
 
@@ -123,10 +138,11 @@ unsafe extern "aapcs" fn dense16_blocks(
     output: *mut Quad,
     floor: i32,
     output_end: *mut Quad,
-) {
+) -> bool {
     naked_asm!(
         env!("CPU_DIRECTIVE"),
         "push {{r4-r11, lr}}",
+        clear_flag!(),
         "ldr r4, [sp, #36]",
         "vdup.32 q3, r4",
         "mov r12, r1",
@@ -161,6 +177,6 @@ unsafe extern "aapcs" fn dense16_blocks(
         "ldr r1, [sp, #40]",
         "cmp r3, r1",
         "bne 2b",
-        "pop {{r4-r11, pc}}",
+        return_flag!(),
     );
 }

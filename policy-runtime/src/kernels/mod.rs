@@ -1,4 +1,6 @@
 //! The inner loops of the layers. Every kernel gives the portable one's bits.
+//!
+//! A dense kernel returns whether it clamped a result to 16 bits. What a ReLU cuts off does not count.
 
 #[cfg(thumb2)]
 mod armv7;
@@ -24,7 +26,7 @@ pub(crate) use armv7::scaling::{scale_actions, scale_inputs};
 #[cfg(kernel = "portable")]
 use portable as tuned;
 #[cfg(any(feature = "smooth-activations", feature = "encode"))]
-pub(crate) use table::interpolate;
+pub use table::interpolate;
 #[cfg(any(feature = "convolution", feature = "encode"))]
 pub(crate) use windows::{Window, greatest};
 
@@ -60,6 +62,7 @@ impl<'a> Operands<'a> {
     }
 
     /// The least result.
+    #[cfg(any(kernel = "armv6m", kernel = "rv32im"))]
     fn floor(&self) -> i16 {
         if self.relu { 0 } else { i16::MIN }
     }
@@ -72,18 +75,18 @@ pub(crate) fn dense(
     input: &[Quad],
     output: &mut [Quad],
     relu: bool,
-) -> Option<()> {
+) -> Option<bool> {
     Operands::new(width, blocks, input, output, relu).map(|operands| multiply(width, operands))
 }
 
 /// `operands` must have been made for this width.
 #[inline(always)]
-fn multiply(width: Width, operands: Operands) {
+fn multiply(width: Width, operands: Operands) -> bool {
     // A build without the feature loads no 16-bit layer, and so links no kernel for one.
     if cfg!(feature = "int16-weights") && width == Width::Int16 {
-        tuned::dense16(operands);
+        tuned::dense16(operands)
     } else {
-        tuned::dense8(operands);
+        tuned::dense8(operands)
     }
 }
 
@@ -107,13 +110,13 @@ mod tests {
                 block[4 + 4 * inputs..]
                     .fill_with(|| rng.random_range(0..1 << 15) << 16 | rng.random_range(6..12));
             }
-            let [found, expected] = [tuned::dense8, portable::dense8].map(|kernel: fn(Operands)| {
+            let [found, expected] = [tuned::dense8, portable::dense8].map(|kernel: fn(Operands) -> bool| {
                 let mut output = [Quad([7; 4]); 6];
-                kernel(
+                let is_clamped = kernel(
                     Operands::new(Width::Int8, blocks, &input[..inputs], &mut output[..outputs], relu)
                         .unwrap(),
                 );
-                output
+                (output, is_clamped)
             });
             assert_eq!(found, expected);
         }

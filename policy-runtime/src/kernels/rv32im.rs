@@ -12,9 +12,9 @@ pub(super) fn name() -> &'static str {
     "rv32im"
 }
 
-/// Runs the blocks whose pointers and sums are given, for the next outputs.
+/// Runs some blocks, which write the next `$bytes` of the output. Each has its pointer, its start there, and its sums.
 macro_rules! blocks {
-    ($([$weights:literal, $a:literal, $b:literal, $c:literal, $d:literal]),+) => {
+    ($bytes:literal, $([$weights:literal, $start:literal, $a:literal, $b:literal, $c:literal, $d:literal]),+) => {
         concat!(
             $("lw ", $a, ", 0(", $weights, "); lw ", $b, ", 4(", $weights, "); lw ", $c, ", 8(", $weights, "); lw ", $d, ", 12(", $weights, ")\n",)+
             // A turn of the loop takes two quads. An odd number of them enters it halfway.
@@ -40,9 +40,10 @@ macro_rules! blocks {
             "addi t0, t0, 16\n",
             "bne t0, {input_end}, 3b\n",
             $(
-                scale!($weights, $a, 0), scale!($weights, $b, 1), scale!($weights, $c, 2), scale!($weights, $d, 3),
-                "addi {output}, {output}, 8\n",
+                scale!($weights, $a, 0, $start), scale!($weights, $b, 1, $start),
+                scale!($weights, $c, 2, $start), scale!($weights, $d, 3, $start),
             )+
+            "addi {output}, {output}, ", $bytes, "\n",
         )
     };
 }
@@ -50,24 +51,25 @@ macro_rules! blocks {
 /// Scales one sum, clamps it and stores it. `$weights` is 16 bytes short of the scales.
 #[rustfmt::skip]
 macro_rules! scale {
-    ($weights:literal, $sum:literal, $row:literal) => {
+    ($weights:literal, $sum:literal, $row:literal, $start:literal) => {
         concat!(
             "lw t1, (16 + 4 * ", $row, ")(", $weights, ")\n",
             "andi t2, t1, -32; mulh t2, t2, ", $sum, "; sra t2, t2, t1\n",
-            // The usual results, in range or cut by ReLU, take two instructions each.
+            // A limit that is passed leaves its bits in `passed`, and a ReLU's floor has none.
             "blt t2, {floor}, 4f; ble t2, {ceiling}, 5f\n",
-            "mv t2, {ceiling}; j 5f\n",
-            "4: mv t2, {floor}\n",
-            "5: sh t2, (2 * ", $row, ")({output})\n",
+            "mv t2, {ceiling}; mv {passed}, t2; j 5f\n",
+            "4: mv t2, {floor}; or {passed}, {passed}, t2\n",
+            "5: sh t2, (", $start, " + 2 * ", $row, ")({output})\n",
         )
     };
 }
 
 #[inline(never)]
-pub(super) fn dense8(operands: Operands) {
+pub(super) fn dense8(operands: Operands) -> bool {
     let (floor, input) = (i32::from(operands.floor()), operands.input.as_ptr_range());
     let block_bytes = 4 * Width::Int8.block_words(operands.input.len());
     let (paired, output) = (operands.output.len() & !1, operands.output.as_mut_ptr_range());
+    let mut passed = 0u32;
     // SAFETY: `Operands` holds a whole block for each output quad, and the input is not empty. The
     // loop takes the outputs that make pairs, and the tail the one that may be left.
     unsafe {
@@ -75,12 +77,12 @@ pub(super) fn dense8(operands: Operands) {
             "beq {output}, {pairs_end}, 6f",
             "2:",
             "add a1, a0, {block_bytes}",
-            blocks!(["a0", "a2", "a3", "a4", "a5"], ["a1", "a6", "a7", "t6", "s2"]),
+            blocks!(16, ["a0", 0, "a2", "a3", "a4", "a5"], ["a1", 8, "a6", "a7", "t6", "s2"]),
             "addi a0, a1, 32",
             "bne {output}, {pairs_end}, 2b",
             "6:",
             "beq {output}, {output_end}, 7f",
-            blocks!(["a0", "a2", "a3", "a4", "a5"]),
+            blocks!(8, ["a0", 0, "a2", "a3", "a4", "a5"]),
             "7:",
             input = in(reg) input.start,
             input_end = in(reg) input.end,
@@ -88,6 +90,7 @@ pub(super) fn dense8(operands: Operands) {
             pairs_end = in(reg) output.start.wrapping_add(paired),
             output_end = in(reg) output.end,
             block_bytes = in(reg) block_bytes,
+            passed = inout(reg) passed,
             floor = in(reg) floor,
             ceiling = in(reg) i32::from(i16::MAX),
             inout("a0") operands.blocks.as_ptr() => _,
@@ -96,6 +99,7 @@ pub(super) fn dense8(operands: Operands) {
             options(nostack),
         );
     }
+    passed != 0
 }
 
 /// Adds a row's four products, of its weights and the inputs in s3 to s6, to both forms of its sum.
@@ -119,9 +123,10 @@ macro_rules! row {
 ///
 /// A pair can reach 2^31 but not -2^31, so the inputs are negated, and so is the second form of the sum.
 #[inline(never)]
-pub(super) fn dense16(operands: Operands) {
+pub(super) fn dense16(operands: Operands) -> bool {
     let (floor, input) = (i32::from(operands.floor()), operands.input.as_ptr_range());
     let output = operands.output.as_mut_ptr_range();
+    let mut passed = 0u32;
     // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty.
     unsafe {
         asm!(
@@ -143,10 +148,10 @@ pub(super) fn dense16(operands: Operands) {
             "sub t2, t2, a6; sub t3, t3, a7; sub t4, t4, t6; sub t5, t5, s2",
             "srai t2, t2, 8; srai t3, t3, 8; srai t4, t4, 8; srai t5, t5, 8",
             "add a2, a2, t2; add a3, a3, t3; add a4, a4, t4; add a5, a5, t5",
-            scale!("a0", "a2", 0),
-            scale!("a0", "a3", 1),
-            scale!("a0", "a4", 2),
-            scale!("a0", "a5", 3),
+            scale!("a0", "a2", 0, 0),
+            scale!("a0", "a3", 1, 0),
+            scale!("a0", "a4", 2, 0),
+            scale!("a0", "a5", 3, 0),
             "addi a0, a0, 32",
             "addi {output}, {output}, 8",
             "bne {output}, {output_end}, 2b",
@@ -155,6 +160,7 @@ pub(super) fn dense16(operands: Operands) {
             output = inout(reg) output.start => _,
             output_end = in(reg) output.end,
             minus_256 = in(reg) -256,
+            passed = inout(reg) passed,
             floor = in(reg) floor,
             ceiling = in(reg) i32::from(i16::MAX),
             inout("a0") operands.blocks.as_ptr() => _,
@@ -164,4 +170,5 @@ pub(super) fn dense16(operands: Operands) {
             options(nostack),
         );
     }
+    passed != 0
 }

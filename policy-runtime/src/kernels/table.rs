@@ -5,7 +5,7 @@ use super::armv7::table::interpolate_each;
 
 /// A segment spans `fraction_bits` bits of a value. Fails if the table is too short for that.
 #[inline(always)]
-pub(crate) fn interpolate(table: &[i16], fraction_bits: u32, values: &mut [i16]) -> Option<()> {
+pub fn interpolate(table: &[i16], fraction_bits: u32, values: &mut [i16]) -> Option<()> {
     let half = (1..16).contains(&fraction_bits).then(|| 1 << (15 - fraction_bits))?;
     let middle = table.get(..=2 * half)?.as_ptr().wrapping_add(half);
     // SAFETY: the bits are in range, and the table has both ends of every segment.

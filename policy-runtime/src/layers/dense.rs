@@ -109,9 +109,9 @@ fn check(width: Width, layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool
         && Row::all(width, parameters, block_words).all(|row| row.is_valid())
 }
 
-/// Splits the scratch by hand, as `get_disjoint_mut` takes several times the instructions.
+/// Returns whether a result was clamped. It splits the scratch by hand, as `get_disjoint_mut` takes several times the instructions.
 #[inline(always)]
-fn multiply(width: Width, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<()> {
+fn multiply(width: Width, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<bool> {
     let [source, inputs, target, outputs] = [
         layer.source as usize / 4,
         layer.inputs as usize / 4,
@@ -139,7 +139,8 @@ impl Kind for Dense8 {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        multiply(Width::Int8, layer, parameters, frame.scratch)
+        frame.is_clamped = multiply(Width::Int8, layer, parameters, frame.scratch)?;
+        Some(())
     }
 }
 
@@ -155,6 +156,7 @@ impl Kind for Dense16 {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        multiply(Width::Int16, layer, parameters, frame.scratch)
+        frame.is_clamped = multiply(Width::Int16, layer, parameters, frame.scratch)?;
+        Some(())
     }
 }

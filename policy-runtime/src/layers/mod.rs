@@ -45,7 +45,10 @@ pub(crate) struct Frame<'a, 'options, N: Number> {
     pub action: &'a mut [N::Action],
     pub scratch: &'a mut [Quad],
     pub options: ActOptions<'options>,
+    /// The number of observed values that were out of range.
     pub saturated: u32,
+    /// Whether the layer that has just run clamped a hidden value.
+    pub is_clamped: bool,
 }
 
 pub(crate) trait Kind {
@@ -62,14 +65,13 @@ pub(crate) trait Kind {
 /// A family of further kinds may follow a semicolon.
 macro_rules! kinds {
     ($($(#[$gate:meta])* $kind:ty,)* $(; $(#[$further:meta])* $family:ident)?) => {
-        /// Whether the layer is valid, if this build knows its kind.
-        pub(crate) fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> Option<bool> {
-            let own = layer.parameters(parameters);
+        /// Whether the layer is valid, if this build knows its kind. `own` is its parameters, if the file has them.
+        pub(crate) fn check(layer: &Layer, own: Option<&[u32]>, sizes: &Sizes) -> Option<bool> {
             match layer.kind {
                 $($(#[$gate])* <$kind>::NAME => {
                     Some(own.is_some_and(|own| <$kind>::check(layer, own, sizes)))
                 })*
-                $($(#[$further])* _ => $family::check(layer, parameters, sizes),)?
+                $($(#[$further])* _ => $family::check(layer, own, sizes),)?
                 #[allow(unreachable_patterns)]
                 _ => None,
             }
@@ -81,7 +83,9 @@ macro_rules! kinds {
             match layer.kind {
                 $($(#[$gate])* <$kind>::NAME => <$kind>::run(layer, own, frame),)*
                 $($(#[$further])* _ => {
-                    let saturated = $family::run_apart(layer, parameters, frame.observation, frame.scratch)?;
+                    let saturated;
+                    (saturated, frame.is_clamped) =
+                        $family::run_apart(layer, parameters, frame.observation, frame.scratch)?;
                     frame.saturated = frame.saturated.wrapping_add(saturated);
                     Some(())
                 })?

@@ -32,6 +32,14 @@ impl ActionScaling {
     fn is_valid(&self) -> bool {
         self.low <= self.high && self.shift < 32 && self.fraction_bits < 32
     }
+
+    /// Whether the action reaches both of its limits, to within a step, before the activation reaches its own.
+    pub(crate) fn clips_both_ends(&self) -> bool {
+        let distance = self.high.wrapping_sub(self.offset).max(self.offset.wrapping_sub(self.low));
+        // The activation's limit is 2^15. Only an action that overflows its own scale has a smaller shift.
+        let reach = self.multiplier.checked_shr(u32::from(self.shift).wrapping_sub(15));
+        reach.is_some_and(|reach| reach >= distance.wrapping_sub(1))
+    }
 }
 
 #[cfg(not(dsp))]

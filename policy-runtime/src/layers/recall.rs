@@ -17,6 +17,7 @@ impl Kind for Recall {
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
-        scale(frame.action.get(layer.reads())?, records(parameters)?, activations).map(drop)
+        frame.is_clamped = scale(frame.action.get(layer.reads())?, records(parameters)?, activations)? > 0;
+        Some(())
     }
 }

@@ -84,8 +84,9 @@ struct Gates<'a> {
 /// One gate's sums of the input, and of the state. Each has one for every unit.
 type Sums<'a> = [&'a [i16]; 2];
 
+/// Returns whether an LSTM's cell was clamped.
 #[inline(never)]
-fn step(cell: Cell, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<()> {
+fn step(cell: Cell, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> Option<bool> {
     let [given, recalled, state] =
         values_mut(scratch).get_disjoint_mut(spans(cell, layer, parameters)?).ok()?;
     let (&[_, first, second], table) = parameters.split_first_chunk()?;
@@ -150,12 +151,12 @@ impl Kind for Gru {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        step(Cell::Gru, layer, parameters, frame.scratch)
+        step(Cell::Gru, layer, parameters, frame.scratch).map(drop)
     }
 }
 
 #[inline(never)]
-fn gru(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<()> {
+fn gru(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<bool> {
     let mut next = || next_gate(&mut sums, units);
     let (resets, updates, candidates) = (next()?, next()?, next()?);
     for (unit, output) in state.get_mut(..units)?.iter_mut().enumerate() {
@@ -164,7 +165,7 @@ fn gru(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<
         let candidate = gates.tanh(given + times(recalled, reset));
         *output = saturate(candidate + times(i32::from(*output) - candidate, gates.sigmoid(updates, unit)?));
     }
-    Some(())
+    Some(false)
 }
 
 pub(crate) struct Lstm;
@@ -178,23 +179,30 @@ impl Kind for Lstm {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        step(Cell::Lstm, layer, parameters, frame.scratch)
+        frame.is_clamped = step(Cell::Lstm, layer, parameters, frame.scratch)?;
+        Some(())
     }
 }
 
 #[inline(never)]
-fn lstm(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<()> {
+fn lstm(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option<bool> {
     let mut next = || next_gate(&mut sums, units);
     let (input_gates, forget_gates, candidates, output_gates) = (next()?, next()?, next()?, next()?);
     let (outputs, cells) = state.split_at_mut_checked(units.next_multiple_of(4))?;
     let cells: &mut [i32] = bytemuck::try_cast_slice_mut(cells).ok()?;
+    let mut is_clamped = false;
     for (unit, (output, cell)) in
         outputs.get_mut(..units)?.iter_mut().zip(cells.get_mut(..units)?).enumerate()
     {
         let [given, recalled] = gates.terms(candidates, unit)?;
         let added = times(2 * gates.tanh(given + recalled), gates.sigmoid(input_gates, unit)?);
-        *cell = times((*cell).clamp(-LARGEST_CELL, LARGEST_CELL), gates.sigmoid(forget_gates, unit)?) + added;
+        if !(-LARGEST_CELL..=LARGEST_CELL).contains(cell) {
+            core::hint::cold_path();
+            *cell = (*cell).clamp(-LARGEST_CELL, LARGEST_CELL);
+            is_clamped = true;
+        }
+        *cell = times(*cell, gates.sigmoid(forget_gates, unit)?) + added;
         *output = saturate(times(gates.tanh(*cell), gates.sigmoid(output_gates, unit)?));
     }
-    Some(())
+    Some(is_clamped)
 }

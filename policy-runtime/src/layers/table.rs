@@ -9,6 +9,23 @@ use crate::kernels::interpolate;
 
 const MOST_BITS: u32 = 12;
 
+/// A function that moves by at most this many steps over the last sixteenth of its table has levelled off.
+#[cfg(feature = "smooth-activations")]
+const LEVEL_STEPS: u16 = 4;
+
+/// Whether the function has levelled off at both ends of its table, as tanh does.
+#[cfg(feature = "smooth-activations")]
+pub(crate) fn is_level_at_both_ends(parameters: &[u32]) -> bool {
+    let ends: &[i16] = bytemuck::must_cast_slice(parameters);
+    // The last value only pads the table to a word.
+    let last = ends.len().wrapping_sub(2);
+    let stretch = last.div_ceil(16);
+    [0, last - stretch].into_iter().all(|start| {
+        let both = ends.get(start).zip(ends.get(start + stretch));
+        both.is_some_and(|(first, second)| first.abs_diff(*second) <= LEVEL_STEPS)
+    })
+}
+
 pub(crate) struct Table;
 
 impl Kind for Table {

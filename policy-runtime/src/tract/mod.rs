@@ -108,7 +108,14 @@ impl TractModel {
         if options.mask.is_some_and(|mask| mask.len() != self.mask_length) {
             return Err(Error::MaskLength(self.mask_length as u32));
         }
-        let mut frame = Frame { observation, action, scratch: &mut self.scratch, options, saturated: 0 };
+        let mut frame = Frame {
+            observation,
+            action,
+            scratch: &mut self.scratch,
+            options,
+            saturated: 0,
+            is_clamped: false,
+        };
         let run = |all: &[Layer], frame: &mut Frame<f32>| {
             all.iter()
                 .try_for_each(|layer| layers::run(layer, &self.parameters, frame))

@@ -9,7 +9,9 @@ pub mod reference;
 
 use std::time::Duration;
 
-use policy_runtime::internal::{ActionScaling, Blueprint, Field, InputScaling, Operation, Scale};
+use policy_runtime::internal::{
+    ActionScaling, Blueprint, DenseRow, Field, InputScaling, Operation, Scale, Width,
+};
 
 /// An action whose fixed-point value is its activation.
 pub const AS_IS: ActionScaling =
@@ -51,6 +53,17 @@ pub fn plain_inputs(count: usize) -> Operation {
     let scaling =
         InputScaling { low: -32766, high: 32766, scale: Scale::new(1 << 14, 0), lift: 2, fraction_bits: 16 };
     Operation::Input(vec![scaling; count])
+}
+
+/// Twelve rows that read one input. This one doubles it, and the others give zero.
+pub fn doubling(width: Width, relu: bool, row: usize) -> Operation {
+    let weight = if width == Width::Int8 { 8 } else { 8 << 8 };
+    let rows = (0..12).map(|index| DenseRow {
+        weights: vec![if index == row { weight } else { 0 }],
+        bias: 0,
+        scale: Scale::new(1 << 14, 0),
+    });
+    Operation::Dense { width, rows: rows.collect(), relu }
 }
 
 pub fn bytes(words: &[u32]) -> &[u8] {

@@ -160,11 +160,16 @@ fn recur(
 }
 
 fn weighed(row: &DenseRow, width: Width, relu: bool, values: &[i128]) -> i128 {
+    unclamped(row, width, values).clamp(if relu { 0 } else { -32768 }, 32767)
+}
+
+/// A row's result before it is limited to 16 bits.
+pub fn unclamped(row: &DenseRow, width: Width, values: &[i128]) -> i128 {
     assert_eq!(row.weights.len(), values.len());
     let products: i128 =
         row.weights.iter().zip(values).map(|(&weight, value)| i128::from(weight) * value).sum();
     let sum = i128::from(row.bias) + products.div_euclid(if width == Width::Int8 { 1 } else { 256 });
-    scaled(sum, row.scale).max(if relu { 0 } else { i128::MIN })
+    times_scale(sum, row.scale)
 }
 
 fn stacked(format: &PixelFormat, frames: &[Option<&Vec<i32>>]) -> Vec<i128> {
@@ -222,6 +227,10 @@ fn window(
 }
 
 fn scaled(value: i128, scale: Scale) -> i128 {
+    times_scale(value, scale).clamp(-32768, 32767)
+}
+
+fn times_scale(value: i128, scale: Scale) -> i128 {
     let word: u32 = bytemuck::cast(scale);
-    (value * i128::from(word >> 16)).div_euclid(1 << (16 + (word & 0xff))).clamp(-32768, 32767)
+    (value * i128::from(word >> 16)).div_euclid(1 << (16 + (word & 0xff)))
 }

@@ -98,7 +98,7 @@ macro_rules! widen_biases {
 }
 
 #[inline(always)]
-pub(in crate::kernels) fn dense16(operands: Operands) {
+pub(in crate::kernels) fn dense16(operands: Operands) -> bool {
     let (input, output) = (operands.input, operands.output.as_mut_ptr_range());
     let (blocks, relu) = (operands.blocks.as_ptr(), operands.relu.into());
     // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty. Words
@@ -119,7 +119,7 @@ unsafe extern "aapcs" fn dense16_blocks(
     output: *mut Quad,
     relu: u32,
     output_end: *mut Quad,
-) {
+) -> bool {
     naked_asm!(
         env!("CPU_DIRECTIVE"),
         "push {{r4-r11, lr}}",
@@ -141,6 +141,7 @@ unsafe extern "aapcs" fn dense16_blocks(
         "lsrs r3, r3, #26",
         "rsb r3, r3, #8",
         "mov r5, #256",
+        "msr apsr_nzcvq, r5",
         "push {{r1-r8}}",
         "2:",
         "ldm sp, {{r1-r5}}",
@@ -163,7 +164,7 @@ unsafe extern "aapcs" fn dense16_blocks(
         "ldm r0!, {{r8-r11}}",
         scale!(),
         "ldr r3, [sp, #20]; ldr r2, [sp, #24]; ldr r8, [sp, #28]",
-        store_and_repeat!(20, 32),
+        store_and_repeat!(24, 20, 32, "bne 2b"),
         turn_tiles = const TURN_TILES,
         turn_bits = const TURN_TILES.ilog2(),
         tile_bytes = const TILE_BYTES,

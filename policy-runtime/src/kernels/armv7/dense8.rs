@@ -65,7 +65,7 @@ macro_rules! tile {
 }
 
 #[inline(always)]
-pub(in crate::kernels) fn dense8(operands: Operands) {
+pub(in crate::kernels) fn dense8(operands: Operands) -> bool {
     let (input, output) = (operands.input.as_ptr_range(), operands.output.as_mut_ptr_range());
     let (blocks, relu) = (operands.blocks.as_ptr(), operands.relu.into());
     // SAFETY: `Operands` holds a whole block for each output quad, and neither end is empty. Words
@@ -85,7 +85,7 @@ unsafe extern "aapcs" fn dense8_blocks(
     output: *mut Quad,
     relu: u32,
     output_end: *mut Quad,
-) {
+) -> bool {
     naked_asm!(
         env!("CPU_DIRECTIVE"),
         "push {{r4-r11, lr}}",
@@ -94,12 +94,12 @@ unsafe extern "aapcs" fn dense8_blocks(
         "subs r2, r1, r2",
         "ubfx r2, r2, #3, #{turn_bits}",
         "movs r4, #{tile_bytes}",
+        "msr apsr_nzcvq, r4",
         "adr r12, 3f",
         "mla r12, r2, r4, r12",
         "ldrd r2, r8, [sp, #36]",
         // One load restores all five: the input, relu, the next output, its end, and the entry.
         "push {{r1, r2, r3, r8, r12}}",
-        "2:",
         "ldm r0!, {{r4-r7}}",
         "mov pc, r12",
         ".balign 4",
@@ -112,7 +112,7 @@ unsafe extern "aapcs" fn dense8_blocks(
         "ldm r0!, {{r8-r11}}",
         scale!(),
         "ldm sp, {{r1, r2, r3, r8, r12}}",
-        store_and_repeat!(8, 20),
+        store_and_repeat!(4, 8, 20, "beq 8f; ldm r0!, {{r4-r7}}; mov pc, r12; 8:"),
         turn_tiles = const TURN_TILES,
         turn_bits = const TURN_TILES.ilog2(),
         tile_bytes = const TILE_BYTES,

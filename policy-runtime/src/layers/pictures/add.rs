@@ -3,7 +3,7 @@
 //! The two have steps of different sizes, so each channel has a factor for each, the target's first.
 
 use super::are_apart;
-use crate::fixed::{Number, saturate, values_mut};
+use crate::fixed::{Number, saturate_noting, values_mut};
 use crate::format::{Layer, records};
 use crate::layers::{Frame, Kind, Sizes, name};
 
@@ -24,20 +24,23 @@ impl Kind for Add {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        add(layer, records(parameters)?, values_mut(frame.scratch))
+        frame.is_clamped = add(layer, records(parameters)?, values_mut(frame.scratch))?;
+        Some(())
     }
 }
 
+/// Returns whether a sum was clamped.
 #[inline(never)]
-fn add(layer: &Layer, factors: &[[i16; 2]], scratch: &mut [i16]) -> Option<()> {
+fn add(layer: &Layer, factors: &[[i16; 2]], scratch: &mut [i16]) -> Option<bool> {
+    let mut is_clamped = false;
     let [mut input, mut output] = scratch.get_disjoint_mut([layer.reads(), layer.writes()]).ok()?;
     while !input.is_empty() {
         let pixel =
             output.split_off_mut(..factors.len())?.iter_mut().zip(input.split_off_mut(..factors.len())?);
         for ((kept, value), &[own, other]) in pixel.zip(factors) {
             let sum = i32::from(*kept) * i32::from(own) + i32::from(*value) * i32::from(other);
-            *kept = saturate((sum + (1 << (FACTOR_BITS - 1))) >> FACTOR_BITS);
+            *kept = saturate_noting((sum + (1 << (FACTOR_BITS - 1))) >> FACTOR_BITS, &mut is_clamped);
         }
     }
-    Some(())
+    Some(is_clamped)
 }

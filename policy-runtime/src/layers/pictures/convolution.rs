@@ -31,7 +31,8 @@ impl<const IS_WIDE: bool, const IS_TRANSPOSED: bool> Kind for Convolution<IS_WID
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        convolve(layer, parameters, Self::WIDTH, IS_TRANSPOSED, frame.scratch)
+        frame.is_clamped = convolve(layer, parameters, Self::WIDTH, IS_TRANSPOSED, frame.scratch)?;
+        Some(())
     }
 }
 
@@ -109,6 +110,7 @@ impl<'a> Filters<'a> {
     }
 }
 
+/// Returns whether a result was clamped.
 #[inline(never)]
 fn convolve(
     layer: &Layer,
@@ -116,16 +118,18 @@ fn convolve(
     width: Width,
     is_transposed: bool,
     scratch: &mut [Quad],
-) -> Option<()> {
+) -> Option<bool> {
     let filters = Filters::new(layer, parameters, width, is_transposed)?;
     let quads = |[start, length]: [u32; 2]| span(start / 4, length.div_ceil(4));
     let spans =
         [quads([layer.source, layer.inputs]), quads([layer.target, layer.outputs]), quads(filters.workspace)];
     let [input, output, workspace] = scratch.get_disjoint_mut(spans).ok()?;
+    let mut is_clamped = false;
     filters.passes(|runs, blocks, _| {
-        kernel::convolve(&filters.pass(runs, blocks), values(input), output, workspace)
+        is_clamped |= kernel::convolve(&filters.pass(runs, blocks), values(input), output, workspace)?;
+        Some(())
     })?;
     // Kernels may use it in any way, and the self-test sees all of the scratch.
     workspace.fill(Quad::default());
-    Some(())
+    Some(is_clamped)
 }

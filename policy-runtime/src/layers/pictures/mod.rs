@@ -29,7 +29,7 @@ super::kinds! {
     modulate::Modulate,
 }
 
-/// Out of line, so that other policies take no longer for it. Returns how many observations were out of range.
+/// Out of line, so that other policies take no longer for it. Returns the frame's `saturated` and `is_clamped`.
 #[cold]
 #[inline(never)]
 pub(super) fn run_apart<N: Number>(
@@ -37,7 +37,14 @@ pub(super) fn run_apart<N: Number>(
     parameters: &[u32],
     observation: &[N],
     scratch: &mut [Quad],
-) -> Option<u32> {
-    let mut frame = Frame { observation, action: &mut [], scratch, options: ActOptions::new(), saturated: 0 };
-    run(layer, parameters, &mut frame).map(|()| frame.saturated)
+) -> Option<(u32, bool)> {
+    let mut frame = Frame {
+        observation,
+        action: &mut [],
+        scratch,
+        options: ActOptions::new(),
+        saturated: 0,
+        is_clamped: false,
+    };
+    run(layer, parameters, &mut frame).map(|()| (frame.saturated, frame.is_clamped))
 }

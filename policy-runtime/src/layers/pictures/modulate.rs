@@ -3,7 +3,7 @@
 //! The layer reads the gains and then the shifts. Each channel has a scale for its product, and one for its shift.
 
 use super::are_apart;
-use crate::fixed::{Number, Scale, saturate, values_mut};
+use crate::fixed::{Number, Scale, saturate_noting, values_mut};
 use crate::format::{Layer, records};
 use crate::layers::{Frame, Kind, Sizes, name};
 
@@ -25,20 +25,25 @@ impl Kind for Modulate {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        modulate(layer, records(parameters)?, values_mut(frame.scratch))
+        frame.is_clamped = modulate(layer, records(parameters)?, values_mut(frame.scratch))?;
+        Some(())
     }
 }
 
+/// Returns whether a term or a sum was clamped.
 #[inline(never)]
-fn modulate(layer: &Layer, scales: &[[Scale; 2]], scratch: &mut [i16]) -> Option<()> {
+fn modulate(layer: &Layer, scales: &[[Scale; 2]], scratch: &mut [i16]) -> Option<bool> {
+    let mut is_clamped = false;
+    let mut clamp = |value| saturate_noting(value, &mut is_clamped);
     let [controls, mut picture] = scratch.get_disjoint_mut([layer.reads(), layer.writes()]).ok()?;
     let (gains, shifts) = controls.split_at_checked(scales.len())?;
     while !picture.is_empty() {
         let pixel = picture.split_off_mut(..scales.len())?.iter_mut().zip(scales);
         for ((value, [first, second]), (&gain, &shift)) in pixel.zip(gains.iter().zip(shifts)) {
-            let product = first.apply(i32::from(*value) * i32::from(gain));
-            *value = saturate(i32::from(product) + i32::from(second.apply(i32::from(shift) << SHIFT_BITS)));
+            let product = clamp(first.times(i32::from(*value) * i32::from(gain)));
+            let shift = clamp(second.times(i32::from(shift) << SHIFT_BITS));
+            *value = clamp(i32::from(product) + i32::from(shift));
         }
     }
-    Some(())
+    Some(is_clamped)
 }
