@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use policy_runtime::internal::{Model, Quad, TractModel};
+use policy_runtime::internal::{Model, Quad, Saturations, TractModel};
 use policy_runtime::{ActOptions, Sampler};
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
@@ -29,6 +29,11 @@ pub trait Agent {
 
     /// Writes the action for an observation, from among the choices that a mask allows.
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()>;
+
+    /// What the integer runtime clamped in the latest action.
+    fn saturations(&self) -> Saturations {
+        Saturations::default()
+    }
 }
 
 /// What an agent remembers of an episode, in each seat that it plays.
@@ -155,12 +160,18 @@ pub struct HostAgent<'a> {
     model: Model<'a>,
     scratches: Memories<Vec<Quad>>,
     sampler: Option<Sampler>,
+    saturations: Saturations,
 }
 
 impl<'a> HostAgent<'a> {
     /// Takes the likeliest actions.
     pub fn new(model: Model<'a>) -> Self {
-        Self { model, scratches: Memories::new(vec![Quad::default(); model.scratch_quads()]), sampler: None }
+        Self {
+            model,
+            scratches: Memories::new(vec![Quad::default(); model.scratch_quads()]),
+            sampler: None,
+            saturations: Saturations::default(),
+        }
     }
 
     /// Draws its actions, from each episode's seed.
@@ -187,8 +198,13 @@ impl Agent for HostAgent<'_> {
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        self.model.act(observation, action, self.scratches.present(), options(mask, &mut self.sampler))?;
+        let options = options(mask, &mut self.sampler);
+        self.saturations = self.model.act_counting(observation, action, self.scratches.present(), options)?;
         Ok(())
+    }
+
+    fn saturations(&self) -> Saturations {
+        self.saturations
     }
 }
 
@@ -219,6 +235,31 @@ impl Agent for OwnedAgent {
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         self.with_dependent_mut(|_, agent| agent.act(observation, mask, action))
+    }
+}
+
+/// An agent that runs a file elsewhere. The host runs it too, to count what saturates.
+pub(crate) struct Shadowed<'a> {
+    pub agent: Box<dyn Agent + Send>,
+    pub host: HostAgent<'a>,
+}
+
+impl Agent for Shadowed<'_> {
+    fn reset(&mut self, seed: u64) -> Result<()> {
+        self.agent.reset(seed).and(self.host.reset(seed))
+    }
+
+    fn sit(&mut self, seat: usize) -> Result<()> {
+        self.agent.sit(seat).and(self.host.sit(seat))
+    }
+
+    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
+        self.agent.act(observation, mask, action)?;
+        self.host.act(observation, mask, &mut action.to_vec())
+    }
+
+    fn saturations(&self) -> Saturations {
+        self.host.saturations()
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use policy_runtime::internal::{Field, PixelFormat};
 
+use crate::fields::accepted_ranges;
 use crate::file::PolicyFile;
 
 const WORDS_PER_LINE: usize = 8;
@@ -41,12 +42,15 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
             writeln!(out, "#define {upper}_{name} {size}")?;
         }
     }
-    for (title, side, fields) in [
-        ("an observation", "IN", model.interface.observations().collect()),
-        ("an action", "OUT", model.interface.actions().collect::<Vec<_>>()),
+    for (title, side, fields, ranges) in [
+        ("an observation", "IN", model.interface.observations().collect(), accepted_ranges(&model)),
+        ("an action", "OUT", model.interface.actions().collect::<Vec<_>>(), Vec::new()),
     ] {
         writeln!(out, "\n/* Each field's index in {title}, and its choices or its fixed-point scale. */")?;
-        write_fields(&mut out, &upper, side, &fields)?;
+        if !ranges.is_empty() {
+            writeln!(out, "/* A value below its LOW or above its HIGH is clamped, and counted. */")?;
+        }
+        write_fields(&mut out, &upper, side, &fields, &ranges)?;
     }
 
     let words: &[u32] = bytemuck::cast_slice(file.bytes());
@@ -62,9 +66,15 @@ pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
     Ok(out)
 }
 
-fn write_fields(out: &mut String, prefix: &str, side: &str, fields: &[Field]) -> Result<()> {
+fn write_fields(
+    out: &mut String,
+    prefix: &str,
+    side: &str,
+    fields: &[Field],
+    ranges: &[[f32; 2]],
+) -> Result<()> {
     let (mut taken, mut index) = (HashSet::new(), 0);
-    for field in fields {
+    for (place, field) in fields.iter().enumerate() {
         let mut name = format!("{side}_{}", identifier(field.name));
         while !taken.insert(name.clone()) {
             write!(name, "_{index}")?;
@@ -75,6 +85,12 @@ fn write_fields(out: &mut String, prefix: &str, side: &str, fields: &[Field]) ->
         match field.choices {
             0 => writeln!(out, "#define {prefix}_FRACTION_BITS_{name} {}", field.fraction_bits)?,
             choices => writeln!(out, "#define {prefix}_CHOICES_{name} {choices}")?,
+        }
+        if let (0, Some([low, high])) = (field.choices, ranges.get(place)) {
+            writeln!(
+                out,
+                "#define {prefix}_LOW_{name} ({low:?}f)\n#define {prefix}_HIGH_{name} ({high:?}f)"
+            )?;
         }
         if field.count != 1 {
             writeln!(out, "#define {prefix}_COUNT_{name} {}", field.count)?;

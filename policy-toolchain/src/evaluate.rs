@@ -1,6 +1,9 @@
 //! The one evaluation loop.
 
+use std::fmt;
+
 use anyhow::{Context, Result};
+use policy_runtime::internal::Saturations;
 use rayon::prelude::*;
 use serde::Serialize;
 use simulator::Env;
@@ -45,6 +48,30 @@ pub struct Episode {
     pub terminated: bool,
     /// Of the bits of every observation, action and reward.
     pub hash: u64,
+    pub saturated: Saturated,
+}
+
+/// What the integer runtime clamped over some actions.
+#[derive(Serialize, Clone, Copy, Debug, Default)]
+pub struct Saturated {
+    /// How many observed values were out of range.
+    pub saturated_inputs: u64,
+    /// How often a layer had a hidden value out of range.
+    pub saturated_layers: u64,
+}
+
+impl Saturated {
+    /// Adds what one action clamped.
+    pub fn add(&mut self, Saturations { inputs, layers }: Saturations) {
+        self.saturated_inputs += u64::from(inputs);
+        self.saturated_layers += u64::from(layers);
+    }
+}
+
+impl fmt::Display for Saturated {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} inputs and {} layers", self.saturated_inputs, self.saturated_layers)
+    }
 }
 
 /// Plays one episode. Where there are several seats, the agent acts for each in turn.
@@ -69,6 +96,7 @@ pub(crate) fn play_within(
     let [mut observation, mut action] = widths.map(|width| vec![0.0; spec.agents * width]);
     let (mut total_reward, mut length, mut hash) = (0.0, 0, Xxh64::new(0));
     let mut mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
+    let mut saturated = Saturated::default();
     let mut run = || -> Result<_> {
         agent.reset(seed)?;
         checked_reset(env, seed, &mut observation)?;
@@ -79,6 +107,7 @@ pub(crate) fn play_within(
                     (&observation[seat * seen..][..seen], &mut action[seat * done..][..done]);
                 agent.sit(seat)?;
                 agent.act(observation, mask.as_deref(), action)?;
+                saturated.add(agent.saturations());
             }
             hash.update(bytemuck::cast_slice(&observation));
             hash.update(bytemuck::cast_slice(&action));
@@ -91,6 +120,7 @@ pub(crate) fn play_within(
                     length,
                     terminated: step.terminated,
                     hash: hash.digest(),
+                    saturated,
                 }));
             }
         }
@@ -147,6 +177,9 @@ pub struct Score {
     pub full_episodes: usize,
     /// Equal for two sets of episodes only if every step of them is.
     pub trajectory_hash: String,
+    /// The sum over all of their actions.
+    #[serde(flatten)]
+    pub saturated: Saturated,
 }
 
 impl Score {
@@ -167,6 +200,10 @@ impl Score {
             mean_length: Estimate::new(episodes.iter().map(|episode| episode.length as f64)).mean,
             full_episodes: episodes.iter().filter(|episode| !episode.terminated).count(),
             trajectory_hash: format!("{:016x}", hash.digest()),
+            saturated: Saturated {
+                saturated_inputs: episodes.iter().map(|episode| episode.saturated.saturated_inputs).sum(),
+                saturated_layers: episodes.iter().map(|episode| episode.saturated.saturated_layers).sum(),
+            },
         }
     }
 }

@@ -1,7 +1,30 @@
-//! Fields as a file stores them, where an array is one field with a count.
+//! Fields as a file stores them, where an array is one field with a count, and the ranges that it accepts for them.
 
 use policy_runtime::internal::Field as Stored;
+use policy_runtime::internal::{Model, Number};
 use simulator::Field;
+
+/// For each observed value, the fixed-point range outside which the policy clamps it. A discrete one's is its choices.
+pub fn fixed_ranges(model: &Model) -> Vec<[i32; 2]> {
+    let pixels = model.pixel_format().map(|format| [format.low, format.high]);
+    let own = |field: Stored| (0..field.count).map(move |_| pixels.unwrap_or([0, field.choices as i32 - 1]));
+    let mut ranges: Vec<[i32; 2]> = model.interface.observations().flat_map(own).collect();
+    for (index, scaling) in model.input_scalings() {
+        ranges[index] = [scaling.low, scaling.high];
+    }
+    ranges
+}
+
+/// The same for each observed field, in its units. An array gets the range that all of its values share.
+pub fn accepted_ranges(model: &Model) -> Vec<[f32; 2]> {
+    let mut ranges = fixed_ranges(model).into_iter();
+    let shared = |field: Stored| {
+        let own = ranges.by_ref().take(field.count as usize);
+        let ends = own.fold([i32::MIN, i32::MAX], |[low, high], own| [low.max(own[0]), high.min(own[1])]);
+        ends.map(|end| f32::from_fixed(end, field.fraction_bits.into()))
+    };
+    model.interface.observations().map(shared).collect()
+}
 
 /// With an array spelled out as `name[i]`.
 pub(crate) fn spelled_out(stored: Stored) -> impl Iterator<Item = Field> {

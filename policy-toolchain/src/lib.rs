@@ -35,6 +35,7 @@ mod import;
 mod onnx;
 mod output;
 mod pair;
+mod progress;
 mod quantize;
 mod recording;
 mod sb3;
@@ -61,7 +62,8 @@ pub mod internal {
     pub use crate::cooks::Cook;
     pub use crate::cost::Cost;
     pub use crate::device::{Device, decode_log};
-    pub use crate::evaluate::{Purpose, Score, play, play_all};
+    pub use crate::evaluate::{Purpose, Saturated, Score, play, play_all};
+    pub use crate::fields::{accepted_ranges, fixed_ranges};
     pub use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Named, ProtocolFlags, one_of};
     pub use crate::gate::{check_budget, hidden_that_fits};
@@ -69,6 +71,7 @@ pub mod internal {
     pub use crate::onnx::{OnnxModel, export_onnx};
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::pair::{Pair, hire};
+    pub use crate::progress::Progress;
     pub use crate::recording::{Numbers, Recording, read_ranges};
     pub use crate::serve::Server;
     pub use crate::statistics::{Estimate, decimals};

@@ -11,7 +11,7 @@ use policy_runtime::internal::TractModel;
 use simulator::babyai::Hire;
 use simulator::internal::{Setup, Task, suggestion};
 
-use crate::agent::{Agent, HostAgent, Memories, OwnedAgent, TractAgent};
+use crate::agent::{Agent, HostAgent, Memories, OwnedAgent, Shadowed, TractAgent};
 use crate::chip::{CHIPS, Chip};
 use crate::device::{Device, USUAL_BAUD};
 use crate::evaluate::{Episode, play, play_all};
@@ -43,9 +43,10 @@ impl Target {
 
     /// Starts whatever runs `file` here, and draws its actions if `setup` says so.
     pub fn agent<'a>(&self, file: &'a PolicyFile, setup: &Setup) -> Result<Box<dyn Agent + 'a>> {
+        let host = HostAgent::set_up(file.model(), setup);
         match self {
-            Self::Host => Ok(Box::new(HostAgent::set_up(file.model(), setup))),
-            _ => Ok(self.elsewhere(file, setup)?),
+            Self::Host => Ok(Box::new(host)),
+            _ => Ok(Box::new(Shadowed { agent: self.elsewhere(file, setup)?, host })),
         }
     }
 

@@ -1,5 +1,9 @@
 //! The gate's verdicts, on policies whose fate is known.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use policy_toolchain::internal::Progress;
 use policy_toolchain::{
     Activation, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, quantize,
 };
@@ -53,9 +57,44 @@ fn a_policy_that_quantization_breaks_is_refused_unless_forced() {
 
 #[test]
 fn different_actions_that_keep_the_return_are_a_warning() {
-    let quantized = gate(&balancer(3000.0), |_| {});
+    let quantized = gate(&balancer(600.0), |_| {});
     assert_eq!(quantized.verdict(), Verdict::ActionsDiffer, "{quantized}");
     assert!(quantized.file().is_ok());
+}
+
+#[test]
+fn different_actions_are_refused_unless_the_return_is_shown_to_be_kept() {
+    let quantized = gate(&balancer(600.0), |options| options.steps = Some(4000));
+    assert_eq!(last_attempt(&quantized)["closed_loop"]["outcome"], "too_few_episodes");
+    assert_eq!(quantized.verdict(), Verdict::Refused, "{quantized}");
+}
+
+#[test]
+fn actions_that_are_far_off_are_refused_whatever_the_return() {
+    let quantized = gate(&balancer(1e6), |options| options.max_loss = Some(1000.0));
+    assert_eq!(last_attempt(&quantized)["closed_loop"]["outcome"], "kept");
+    assert!(quantized.file().unwrap_err().to_string().contains("by more than 10%"), "{quantized}");
+}
+
+#[test]
+fn the_gate_can_be_stopped_at_any_point_of_its_work() {
+    let (calls, allowed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
+    let check = || {
+        anyhow::ensure!(calls.fetch_add(1, Relaxed) < allowed.load(Relaxed), "stopped");
+        Ok(())
+    };
+    let (progress, states) = (Progress::new(&|_| {}, &check), vec![vec![0.1, 0.2, 0.0, -0.1]; 400]);
+    let mut options = QuantizeOptions::with_observations(&states);
+    options.progress = Some(&progress);
+    quantize(&balancer(0.0), &options).unwrap();
+    let total = calls.load(Relaxed);
+    assert!(total > 10_000, "it asks at each state, and asked {total} times");
+    for tenth in 0..10 {
+        calls.store(0, Relaxed);
+        allowed.store(total * tenth / 10, Relaxed);
+        assert_eq!(quantize(&balancer(0.0), &options).unwrap_err().root_cause().to_string(), "stopped");
+        assert!(calls.load(Relaxed) < total * tenth / 10 + 100);
+    }
 }
 
 #[test]
@@ -115,7 +154,7 @@ fn narrow_weights_are_kept_where_wider_ones_do_not_reduce_the_error() {
     // The fixed-point inputs cannot tell these states apart, whatever the weights.
     let states: Vec<Vec<f32>> =
         (0..2000).map(|i| vec![(i as f32).sin(), 3e-5 * (0.37 * i as f32).sin()]).collect();
-    let field = |name| simulator::Field::continuous(name, "", -1.0, 1.0);
+    let field = |name| simulator::Field::continuous(name, "", -1.0, 1.0).with_fraction_bits(16);
     let spec = simulator::Spec::new("", Default::default(), vec![field("a"), field("b")], vec![field("out")]);
     let policy = FloatPolicy::new(spec, Head::Clip)
         .dense(vec![0.0, 30000.0, 0.1, 0.0], vec![0.0; 2], Activation::Identity)

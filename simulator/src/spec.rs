@@ -25,12 +25,24 @@ pub struct Spec {
     pub is_masked: bool,
     /// How many agents act at once, each with these spaces. One policy plays them all.
     pub agents: usize,
+    /// For each observation of a history, a number that it shares with the same value at other times.
+    #[doc(hidden)]
+    pub origins: Vec<usize>,
 }
 
 impl Spec {
     /// Describes an environment.
     pub fn new(id: &str, period: Duration, observations: Vec<Field>, actions: Vec<Field>) -> Self {
-        Self { id: id.to_owned(), period, observations, actions, image: None, is_masked: false, agents: 1 }
+        Self {
+            id: id.to_owned(),
+            period,
+            observations,
+            actions,
+            image: None,
+            is_masked: false,
+            agents: 1,
+            origins: Vec::new(),
+        }
     }
 
     /// Describes an environment that is observed through a picture. Its fields are `pixel[0]` and so on.
@@ -84,7 +96,12 @@ pub struct Field {
     /// The values that it takes.
     pub domain: Domain,
     /// On a chip the value is an `i32` that counts steps of 2<sup>-`fraction_bits`</sup>.
+    ///
+    /// Unless it is [declared](Self::with_fraction_bits), the quantizer takes another if the values need one.
     pub fraction_bits: u8,
+    /// Whether the quantizer must keep that scale.
+    #[doc(hidden)]
+    pub is_scale_declared: bool,
 }
 
 /// The values that a [`Field`] takes.
@@ -108,21 +125,27 @@ pub enum Domain {
 }
 
 impl Field {
-    /// A real number, which is Q16.16 on a chip.
+    /// A real number. On a chip it is Q16.16, unless its values are too large or too small for that.
     pub fn continuous(name: &str, unit: &str, low: f32, high: f32) -> Self {
         let domain = Domain::Continuous { low, high };
-        Self { name: name.to_owned(), unit: unit.to_owned(), domain, fraction_bits: 16 }
+        Self {
+            name: name.to_owned(),
+            unit: unit.to_owned(),
+            domain,
+            fraction_bits: 16,
+            is_scale_declared: false,
+        }
     }
 
     /// One of `choices` indices.
     pub fn discrete(name: &str, choices: u32) -> Self {
         let domain = Domain::Discrete { choices };
-        Self { name: name.to_owned(), unit: String::new(), domain, fraction_bits: 0 }
+        Self { name: name.to_owned(), unit: String::new(), domain, fraction_bits: 0, is_scale_declared: true }
     }
 
-    /// Declares another fixed-point scale, for values beyond ±32,768 or finer than 2<sup>-16</sup>.
+    /// Declares the fixed-point scale, so that firmware can rely on it whatever the policy learns.
     pub fn with_fraction_bits(self, fraction_bits: u8) -> Self {
-        Self { fraction_bits, ..self }
+        Self { fraction_bits, is_scale_declared: true, ..self }
     }
 
     /// Whether it has only a number, as `observation_3` has.
@@ -133,23 +156,20 @@ impl Field {
     }
 
     fn described(&self) -> String {
-        let Self { name, unit, domain, fraction_bits } = self;
+        let Self { name, unit, domain, .. } = self;
         match domain {
             Domain::Discrete { choices } => format!("`{name}` with {choices} choices"),
             Domain::Continuous { low, high } => {
-                format!(
-                    "`{name}` from {low} to {high}{}{unit}, with {fraction_bits} fraction bits",
-                    if unit.is_empty() { "" } else { " " }
-                )
+                format!("`{name}` from {low} to {high}{}{unit}", if unit.is_empty() { "" } else { " " })
             }
         }
     }
 
-    /// A field that nobody has named is known only by its place and its choices.
+    /// A field that nobody has named is known only by its place and its choices. A scale is the file's own matter.
     fn suits(&self, other: &Self) -> bool {
         match self.is_unnamed() || other.is_unnamed() {
             true => self.domain.choices() == other.domain.choices(),
-            false => self == other,
+            false => (&self.name, &self.unit, self.domain) == (&other.name, &other.unit, other.domain),
         }
     }
 }

@@ -56,7 +56,7 @@ fn our_own_graphs_come_back_as_they_left() {
     let import = |policy: &FloatPolicy, spec: &Spec| {
         workshop.write("net.onnx", export_onnx(policy).unwrap());
         let task = Task::of(|| Spot::make(spec), Setup::default()).unwrap();
-        Import::read(&workshop.path("net.onnx"), &ImportOptions::default())?.for_task(&task, &(), None)
+        Import::read(&workshop.path("net.onnx"), &ImportOptions::default())?.for_task(&task)
     };
     let hash = |policy: &FloatPolicy| {
         let make = || Spot::make(policy.interface());

@@ -94,7 +94,7 @@ fn every_agent_gives_the_actions_of_predict_or_is_refused() {
             }
         };
         let recording = Recording::read(&workshop.path(&format!("{name}.csv"))).unwrap();
-        let policy = import.for_recording(&recording, 16, Duration::ZERO).unwrap();
+        let policy = import.for_recording(&recording, [None; 2], Duration::ZERO).unwrap();
         let error = largest_difference(&actions(&policy, recording), &case.actions);
         assert!(error < 1e-4, "{name} is off by {error}");
         for field in policy.interface().observations.iter().filter(|_| !case.bounds.is_empty()) {
@@ -134,6 +134,10 @@ fn a_reading_is_checked_against_what_the_file_shows_of_its_training() {
     ] {
         workshop.fails(&line(arguments), cause);
     }
+    workshop.fails(
+        "policy eval follow.zip --python ./python --env gym:tasks.py:Follow --env-arg gain=-1",
+        "its training's was",
+    );
     assert!(!workshop.path("out.policy").exists());
 
     for (arguments, note) in [

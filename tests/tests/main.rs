@@ -1,5 +1,6 @@
 //! The end-to-end tests. They are one program, which is linked once and keeps every core busy to the end.
 
+mod accepted_range;
 mod agents;
 mod babyai;
 mod babyai_rules;

@@ -29,6 +29,7 @@ mod oracle;
 mod overcooked;
 mod plot;
 mod run;
+mod statistics;
 mod sweep;
 mod trial;
 mod watch;

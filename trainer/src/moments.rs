@@ -1,19 +1,18 @@
 //! Running means and deviations, and the normaliser that they make.
 
-use policy_toolchain::FloatPolicy;
 use serde::{Deserialize, Serialize};
 
 /// Keeps a value that has never moved from being divided by zero.
 const LEAST_VARIANCE: f64 = 1e-8;
 /// In deviations. A wild value must not throw the network far from all that it has seen.
-const CLIP: f32 = 10.0;
+pub(crate) const CLIP: f32 = 10.0;
 
 /// The mean and variance of each column of all the rows so far.
 #[derive(Serialize, Deserialize, Clone)]
 pub(crate) struct Moments {
-    count: f64,
-    mean: Vec<f64>,
-    variance: Vec<f64>,
+    pub count: f64,
+    pub mean: Vec<f64>,
+    pub variance: Vec<f64>,
 }
 
 /// [`Moments`] frozen in the precision that the exported policy has.
@@ -21,6 +20,9 @@ pub(crate) struct Moments {
 pub(crate) struct Normalizer {
     pub mean: Vec<f32>,
     pub deviation: Vec<f32>,
+    /// The columns that become zero, whatever they hold.
+    #[serde(default)]
+    pub ignored: Vec<usize>,
 }
 
 impl Moments {
@@ -48,6 +50,29 @@ impl Moments {
         self.count += added;
     }
 
+    /// The mean and the variance of a column.
+    pub(crate) fn column(&self, column: usize) -> [f64; 2] {
+        [self.mean[column], self.variance[column]]
+    }
+
+    /// Columns with the same number in `groups` get the moments of all their values together.
+    pub(crate) fn pooled(&self, groups: &[usize]) -> Self {
+        let mut members = vec![Vec::new(); groups.len()];
+        (0..).zip(groups).for_each(|(column, &group)| members[group].push(column));
+        let mut pooled = self.clone();
+        for columns in members.iter().filter(|columns| columns.len() > 1) {
+            let average = |term: &dyn Fn([f64; 2]) -> f64| {
+                columns.iter().map(|&column| term(self.column(column))).sum::<f64>() / columns.len() as f64
+            };
+            let mean = average(&|[own, _]| own);
+            let variance = average(&|[own, variance]| variance + (own - mean) * (own - mean));
+            columns
+                .iter()
+                .for_each(|&column| (pooled.mean[column], pooled.variance[column]) = (mean, variance));
+        }
+        pooled
+    }
+
     pub(crate) fn normalizer(&self) -> Normalizer {
         Normalizer {
             mean: self.mean.iter().map(|&mean| mean as f32).collect(),
@@ -56,6 +81,7 @@ impl Moments {
                 .iter()
                 .map(|variance| (variance + LEAST_VARIANCE).sqrt() as f32)
                 .collect(),
+            ignored: Vec::new(),
         }
     }
 }
@@ -75,15 +101,14 @@ impl Normalizer {
             for ((value, mean), deviation) in row.iter_mut().zip(&self.mean).zip(&self.deviation) {
                 *value = ((*value - mean) / deviation).clamp(-CLIP, CLIP);
             }
+            self.ignored.iter().for_each(|&column| row[column] = 0.0);
         }
     }
-}
 
-/// Starts a float graph with the normaliser, if there is one.
-pub(crate) fn normalized(policy: FloatPolicy, normalizer: Option<Normalizer>) -> FloatPolicy {
-    match normalizer {
-        Some(Normalizer { mean, deviation }) => policy.normalize(mean, deviation, CLIP),
-        None => policy,
+    /// The columns that a network has only ever seen as zero.
+    pub(crate) fn zeroed(&self) -> impl Iterator<Item = usize> {
+        let is_constant = |column: usize| self.deviation[column] <= LEAST_VARIANCE.sqrt() as f32;
+        (0..self.mean.len()).filter(move |&column| is_constant(column) || self.ignored.contains(&column))
     }
 }
 
@@ -96,7 +121,7 @@ mod tests {
         let mut moments = Moments::new(2);
         moments.add(&[1.0, 7.0]);
         moments.add(&[2.0, 7.0, 3.0, 7.0, 6.0, 7.0]);
-        let Normalizer { mean, deviation } = moments.normalizer();
+        let Normalizer { mean, deviation, .. } = moments.normalizer();
         assert_eq!(mean, [3.0, 7.0]);
         assert_eq!(deviation, [3.5f32.sqrt(), 1e-4]);
     }

@@ -68,6 +68,12 @@ impl Device {
         Ok([fixed, float])
     }
 
+    /// What the device itself counted as clamped in its latest action.
+    pub fn count_saturations(&mut self) -> Result<u32> {
+        let Reply::Count(count) = self.connection.ask(&Request::Saturations)? else { bail!(CONFUSED) };
+        Ok(count)
+    }
+
     /// What the firmware has logged since it booted, where that can be heard.
     pub fn log(&self) -> Result<Vec<String>> {
         self.connection.log()

@@ -4,10 +4,12 @@ use anyhow::Result;
 use serde::Serialize;
 use simulator::internal::EnvFactory;
 
+use super::amplified::{AMPLIFICATION, Amplified};
 use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent, HostAgent};
 use crate::evaluate::{Episode, Purpose, play_all, play_while_fitting};
 use crate::file::PolicyFile;
+use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES};
 
 const FIRST_EPISODES: usize = 100;
@@ -39,6 +41,17 @@ pub(super) struct ClosedLoop {
     /// The 95% interval of the paired loss of return.
     pub loss: [f64; 2],
     pub max_loss: Option<f64>,
+    /// It is there if it decided the outcome.
+    pub amplified: Option<AmplifiedLoss>,
+}
+
+/// What the same episodes showed with a multiple of the file's error.
+#[derive(Serialize, Debug)]
+pub(super) struct AmplifiedLoss {
+    pub factor: f64,
+    pub mean_return: f64,
+    /// The 95% interval of the paired loss, divided by the factor.
+    pub loss: [f64; 2],
 }
 
 /// One agent's episodes so far.
@@ -80,6 +93,7 @@ pub(super) struct Referee<'a> {
     random_mean_return: f64,
     /// Has no default without a lead over random play.
     max_loss: Option<f64>,
+    progress: &'a Progress<'a>,
 }
 
 impl<'a> Referee<'a> {
@@ -88,7 +102,9 @@ impl<'a> Referee<'a> {
         make: &'a EnvFactory<'a>,
         max_loss: Option<f64>,
         steps: Option<u64>,
+        progress: &'a Progress<'a>,
     ) -> Result<Self> {
+        progress.start("playing the float policy, and then random actions")?;
         let mut float = Side::new(FloatAgent::new(policy));
         let mut random = Side::new(float.agent.disturbed(1.0));
         let played = float.episodes(FIRST_EPISODES, make, steps)?;
@@ -104,6 +120,7 @@ impl<'a> Referee<'a> {
             beats_random,
             random_mean_return: mean_return(random),
             max_loss,
+            progress,
         })
     }
 
@@ -111,18 +128,39 @@ impl<'a> Referee<'a> {
     pub(super) fn compare(&mut self, file: &PolicyFile) -> Result<ClosedLoop> {
         let (mut side, mut wanted) =
             (Side::new(HostAgent::set_up(file.model(), &self.policy.setup)), FIRST_EPISODES);
+        let mut amplified =
+            Amplified::new(self.float.agent.clone(), side.agent.clone(), &self.policy.spec.actions)
+                .map(Side::new);
         loop {
+            self.progress.start(format!("comparing returns over {wanted} episodes of each policy"))?;
             let float = self.float.episodes(wanted, self.make, self.steps)?;
             let quantized = side.episodes(float.len(), self.make, self.steps)?;
             let episodes = quantized.len();
             let loss @ [least, most] = lead(float, quantized).interval();
-            let outcome = match (self.max_loss, self.beats_random) {
+            let mut outcome = match (self.max_loss, self.beats_random) {
                 (Some(max_loss), _) if least > max_loss => Outcome::Lost,
                 (_, Some(false)) => Outcome::NoBetterThanRandom,
                 (_, known) if known.is_none() || episodes < FEWEST_TO_PASS => Outcome::TooFewEpisodes,
                 (Some(max_loss), _) if most <= max_loss => Outcome::Kept,
                 _ => Outcome::Undecided,
             };
+            let mut shown = None;
+            if let (Outcome::Undecided, Some(max_loss), Some(side)) = (outcome, self.max_loss, &mut amplified)
+                && is_chaotic(float, quantized)
+            {
+                self.progress
+                    .start(format!("comparing returns over {episodes} episodes with the error amplified"))?;
+                let played = side.episodes(episodes, self.make, self.steps)?;
+                let loss = lead(float, played).interval().map(|end| end / AMPLIFICATION);
+                if played.len() >= FEWEST_TO_PASS && loss[1] <= max_loss {
+                    outcome = Outcome::Kept;
+                    shown =
+                        Some(AmplifiedLoss { factor: AMPLIFICATION, mean_return: mean_return(played), loss });
+                } else if loss[0] > max_loss {
+                    // A loss may grow faster than the error does, so this says nothing against the file.
+                    amplified = None;
+                }
+            }
             let is_spent = episodes < wanted || length(quantized) >= self.steps.unwrap_or(MOST_STEPS);
             if outcome != Outcome::Undecided || episodes >= MOST_EPISODES || is_spent {
                 return Ok(ClosedLoop {
@@ -133,11 +171,21 @@ impl<'a> Referee<'a> {
                     mean_return: mean_return(quantized),
                     loss,
                     max_loss: self.max_loss,
+                    amplified: shown,
                 });
             }
             wanted *= 2;
         }
     }
+}
+
+/// Whether the two sides differ as two draws from one policy would, so that pairing them gains little.
+///
+/// A rare failure that only the file has is not that: it makes the differences vary far more than the float returns.
+fn is_chaotic(float: &[Episode], quantized: &[Episode]) -> bool {
+    let (returns, loss) =
+        (Estimate::new(float.iter().map(|episode| episode.total_reward)), lead(float, quantized));
+    loss.interval()[0] <= 0.0 && (0.5..=2.0).contains(&(loss.deviation / returns.deviation))
 }
 
 fn length(episodes: &[Episode]) -> u64 {

@@ -1,170 +1,138 @@
-//! Compares the two policies' actions on the same states.
+//! The sets of inputs on which the two policies' actions are compared.
 
 use anyhow::Result;
-use policy_runtime::internal::{Layer, Quad};
-use rayon::prelude::*;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
 use serde::Serialize;
 
+use super::comparison::{Comparison, Input, Limits, Reference};
 use super::states::{State, episodes};
-use crate::agent::options;
 use crate::file::PolicyFile;
 use crate::graph::Forward;
-use crate::{FloatPolicy, Head};
+use crate::progress::Progress;
+use crate::quantize::{Draw, EPISODE_STEPS, Quantizer};
 
-const LEAST_AGREEMENT: f64 = 0.99;
-// As shares of an action's range.
-const MOST_USUAL_ERROR: f64 = 0.005;
-const MOST_ERROR: f64 = 0.02;
+const VISITED: Limits = Limits { p99: 0.005, worst: 0.02 };
+/// Somewhere in a wide range most policies are steep, so the worst error there is reported and not limited.
+const ELSEWHERE: Limits = Limits { p99: 0.02, worst: f64::INFINITY };
 /// Wider weights must leave at most this share of an error. Rounding the same weights differently moves it less.
 const CLEARLY_LESS: f64 = 0.8;
+const LONG_RUN_STEPS: usize = 100_000;
+/// A large network's long run stops after this many multiplications, once it is ten times the longest episode.
+const LONG_RUN_PRODUCTS: usize = 1 << 32;
+
+/// Inputs from the whole accepted range that calibration has not seen.
+pub(super) struct Probes([Vec<Vec<f32>>; 2]);
+
+impl Probes {
+    pub(super) fn draw(quantizer: &Quantizer, most_states: usize) -> Self {
+        let (probes, count) = (quantizer.probes(), most_states.div_ceil(2));
+        Self([probes.draw(Draw::Uniform, count, 3), probes.draw(Draw::Nearby, count, 4)])
+    }
+}
+
+/// The float policy's side of every comparison.
+pub(super) struct References<'a> {
+    visited: Reference<'a>,
+    whole_range: [Reference<'a>; 2],
+    long_run: Option<Reference<'a>>,
+}
 
 #[derive(Serialize, Debug)]
 pub(super) struct OpenLoop {
-    pub passed: bool,
-    pub states: usize,
-    /// How many were compared.
-    pub actions: usize,
-    /// The share of discrete actions that are the same.
-    pub agreement: Option<f64>,
-    /// Of continuous actions, as a share of their range.
-    pub error_p99: Option<f64>,
-    pub error_worst: Option<f64>,
-    /// How many observed values were out of range.
-    pub saturated_inputs: u64,
-    /// How many of each weighted layer's outputs met the limit of 16 bits.
-    pub saturated_outputs: Vec<u64>,
+    #[serde(rename = "open_loop")]
+    pub visited: Comparison,
+    /// This is the worse of the two ways of drawing probes.
+    pub whole_range: Comparison,
+    /// A recurrent policy also gets the visited states over and over, with no reset.
+    pub long_run: Option<Comparison>,
+}
+
+impl<'a> References<'a> {
+    pub(super) fn new(
+        forward: &'a Forward,
+        held_out: &'a [State],
+        Probes(probes): &'a Probes,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let input = |state: &'a State| -> Input<'a> { (&state.inputs, state.mask.as_deref()) };
+        let visited: Vec<Vec<_>> =
+            episodes(held_out).map(|episode| episode.iter().map(input).collect()).collect();
+        let [uniform, nearby] = probes.each_ref().map(|rows| {
+            let episodes =
+                rows.chunks(EPISODE_STEPS).map(|rows| rows.iter().map(|row| (&row[..], None)).collect());
+            Reference::new(forward, episodes.collect(), ELSEWHERE, progress)
+        });
+        let long_run = (forward.policy().memory() > 0).then(|| {
+            let longest = visited.iter().map(Vec::len).max().unwrap_or(0);
+            let steps = (LONG_RUN_PRODUCTS / forward.products()).max(10 * longest).min(LONG_RUN_STEPS);
+            let run = spliced(held_out).take(steps).map(input).collect();
+            Reference::new(forward, vec![run], ELSEWHERE, progress)
+        });
+        Ok(Self {
+            visited: Reference::new(forward, visited, VISITED, progress)?,
+            whole_range: [uniform?, nearby?],
+            long_run: long_run.transpose()?,
+        })
+    }
+
+    pub(super) fn measure(&self, file: &PolicyFile, progress: &Progress) -> Result<OpenLoop> {
+        let [uniform, nearby] =
+            self.whole_range.each_ref().map(|reference| reference.compare(file, progress));
+        let (uniform, nearby) = (uniform?, nearby?);
+        let error = |comparison: &Comparison| comparison.errors().fold(0.0, f64::max);
+        Ok(OpenLoop {
+            visited: self.visited.compare(file, progress)?,
+            whole_range: if error(&nearby) > error(&uniform) { nearby } else { uniform },
+            long_run: self
+                .long_run
+                .as_ref()
+                .map(|reference| reference.compare(file, progress))
+                .transpose()?,
+        })
+    }
+}
+
+/// Short stretches of the states in random order, without end. In a fixed cycle a memory would settle, and hide its drift.
+fn spliced(states: &[State]) -> impl Iterator<Item = &State> {
+    let mut rng = Pcg64::seed_from_u64(0);
+    let stretch = move || {
+        let rest = &states[rng.random_range(0..states.len())..];
+        rest.iter().take(rng.random_range(1..=EPISODE_STEPS))
+    };
+    std::iter::repeat_with(stretch).flatten()
 }
 
 impl OpenLoop {
-    /// Each error that was measured, as a share of its limit.
-    fn errors(&self) -> impl Iterator<Item = f64> {
-        let disagreement = self.agreement.map(|agreement| (1.0 - agreement) / (1.0 - LEAST_AGREEMENT));
-        let usual = self.error_p99.map(|error| error / MOST_USUAL_ERROR);
-        [disagreement, usual, self.error_worst.map(|error| error / MOST_ERROR)].into_iter().flatten()
+    /// Each comparison, with the words for where it was made.
+    fn all(&self) -> impl Iterator<Item = (&Comparison, &'static str)> {
+        let always =
+            [(&self.visited, "on the visited states"), (&self.whole_range, "within its input range")];
+        always.into_iter().chain(self.long_run.iter().map(|comparison| (comparison, "over a long run")))
+    }
+
+    /// Where the actions first missed their limits.
+    pub(super) fn failure(&self) -> Option<&'static str> {
+        self.all().find(|(comparison, _)| !comparison.passed).map(|(_, place)| place)
+    }
+
+    /// Where they first were too far off for any return to make up for it.
+    pub(super) fn far_off(&self) -> Option<&'static str> {
+        self.all().find(|(comparison, _)| comparison.is_far_off()).map(|(_, place)| place)
+    }
+
+    pub(super) fn passed(&self) -> bool {
+        self.failure().is_none()
     }
 
     /// Whether these actions are clearly closer to the float policy's. If `other` failed, only the errors that
     /// failed it count.
     pub(super) fn improves_on(&self, other: &Self) -> bool {
-        if self.passed != other.passed {
-            return self.passed;
+        if self.passed() != other.passed() {
+            return self.passed();
         }
-        let mut errors = self.errors().zip(other.errors());
-        errors.any(|(own, others)| (other.passed || others > 1.0) && own < CLEARLY_LESS * others)
+        let [own, others] =
+            [self, other].map(|side| side.all().flat_map(|(comparison, _)| comparison.errors()));
+        own.zip(others).any(|(own, others)| (other.passed() || others > 1.0) && own < CLEARLY_LESS * others)
     }
-
-    pub(super) fn measure(forward: &Forward, file: &PolicyFile, states: &[State]) -> Result<Self> {
-        let (policy, outputs) = (forward.policy(), forward.policy().spec.actions.len());
-        let mut expected = vec![0.0; states.len() * outputs];
-        let act = |(action, State { inputs, memory, mask }): (_, &State)| {
-            forward.act(inputs, &mut memory.clone(), mask.as_deref(), None, action)
-        };
-        expected.par_chunks_mut(outputs).zip(states).try_for_each(act)?;
-
-        let model = file.model();
-        let has_weights =
-            |layer: &&Layer| ["dense", "conv"].iter().any(|kind| layer.kind().to_string().contains(kind));
-        let weighted: Vec<&Layer> = model.layers().iter().filter(has_weights).collect();
-        let trace = |state: &State, scratch: &mut [Quad]| {
-            let (mut action, mut counts) = (vec![0.0; outputs], Vec::new());
-            let count = |layer: &Layer, scratch: &[Quad]| {
-                if weighted.get(counts.len()).is_some_and(|&next| std::ptr::eq(next, layer)) {
-                    let written = &bytemuck::cast_slice::<_, i16>(scratch)[layer.writes()];
-                    counts.push(
-                        written.iter().filter(|&&value| value == i16::MIN || value == i16::MAX).count()
-                            as u64,
-                    );
-                }
-            };
-            let inputs = model.trace(
-                &state.inputs,
-                &mut action,
-                scratch,
-                options(state.mask.as_deref(), &mut None),
-                count,
-            )?;
-            Ok((action, u64::from(inputs), counts))
-        };
-        let play = |episode: &[State]| -> Vec<Result<_>> {
-            let mut scratch = vec![Quad::default(); model.scratch_quads()];
-            episode.iter().map(|state| trace(state, &mut scratch)).collect()
-        };
-        let episodes: Vec<_> = episodes(states).collect();
-        let traces: Vec<_> = episodes.into_par_iter().flat_map_iter(play).collect::<Result<_>>()?;
-        let found: Vec<f32> = traces.iter().flat_map(|(action, ..)| action).copied().collect();
-        let saturated_inputs = traces.iter().map(|(_, inputs, _)| inputs).sum();
-        let saturated_outputs =
-            (0..weighted.len()).map(|layer| traces.iter().map(|(.., counts)| counts[layer]).sum()).collect();
-
-        let mut actions = states.len();
-        let (mut agreement, mut error_p99, mut error_worst) = (None, None, None);
-        if policy.head == Head::Argmax {
-            let same = agreements(policy, states, &expected, &found);
-            actions = same.len();
-            let differing = same.iter().filter(|&&is_same| !is_same).count();
-            agreement =
-                Some(if differing == 0 { 1.0 } else { (actions - differing) as f64 / actions as f64 });
-        } else {
-            let errors = sorted_errors(policy, &expected, &found);
-            (error_p99, error_worst) = (Some(errors[errors.len() * 99 / 100]), errors.last().copied());
-        }
-        let passed = agreement.is_none_or(|agreement| agreement >= LEAST_AGREEMENT)
-            && error_p99.is_none_or(|error| error <= MOST_USUAL_ERROR)
-            && error_worst.is_none_or(|error| error <= MOST_ERROR);
-        Ok(Self {
-            passed,
-            states: states.len(),
-            actions,
-            agreement,
-            error_p99,
-            error_worst,
-            saturated_inputs,
-            saturated_outputs,
-        })
-    }
-}
-
-/// Whether the two chose the same, each time that there was a choice.
-///
-/// A grid has thousands of actions in a state, of which a mask leaves a few open, so those count one by one.
-fn agreements(policy: &FloatPolicy, states: &[State], expected: &[f32], found: &[f32]) -> Vec<bool> {
-    let outputs = policy.spec.actions.len();
-    let pairs = expected.chunks(outputs).zip(found.chunks(outputs));
-    if !policy.spec.is_masked && !policy.is_large() {
-        return pairs.map(|(expected, found)| expected == found).collect();
-    }
-    let mut same = Vec::new();
-    for (state, (expected, found)) in states.iter().zip(pairs) {
-        let mut rest = state.mask.as_deref();
-        for (index, width) in policy.head_widths().enumerate() {
-            let allowed = rest.as_mut().and_then(|rest| rest.split_off(..width));
-            let choices =
-                allowed.map_or(width, |allowed| allowed.iter().filter(|&&is_allowed| is_allowed).count());
-            same.extend((choices > 1).then_some(expected[index] == found[index]));
-        }
-    }
-    same
-}
-
-/// The error of each state's worst action.
-fn sorted_errors(policy: &FloatPolicy, expected: &[f32], found: &[f32]) -> Vec<f64> {
-    let outputs = policy.spec.actions.len();
-    let range = |index: usize| {
-        let (low, high) = policy.spec.actions[index].domain.bounds();
-        let seen = || expected.iter().skip(index).step_by(outputs).copied();
-        let (least, greatest) =
-            (seen().fold(f32::INFINITY, f32::min), seen().fold(f32::NEG_INFINITY, f32::max));
-        // An action that never moves has no range but its own size.
-        let ranges = [high - low, greatest - least, greatest.abs()];
-        ranges.into_iter().find(|range| range.is_finite() && *range > 0.0).unwrap_or(1.0)
-    };
-    let ranges: Vec<f32> = (0..outputs).map(range).collect();
-    let worst = |(expected, found): (&[f32], &[f32])| {
-        (0..outputs)
-            .map(|index| f64::from((expected[index] - found[index]).abs() / ranges[index]))
-            .fold(0.0, f64::max)
-    };
-    let mut errors: Vec<f64> = expected.chunks(outputs).zip(found.chunks(outputs)).map(worst).collect();
-    errors.sort_by(f64::total_cmp);
-    errors
 }

@@ -5,6 +5,7 @@ use simulator::{Env, Error};
 
 use super::Budget;
 use crate::FloatPolicy;
+use crate::progress::Progress;
 
 /// An Atari game and its policy take about a minute of one core over them.
 const STEPS_FOR_PICTURES: u64 = 40_000;
@@ -43,6 +44,8 @@ pub struct QuantizeOptions<'a> {
     /// The range of each of the environment's observations, where the user knows it.
     pub(crate) input_ranges: &'a [Option<[f32; 2]>],
     pub(crate) budget: Budget,
+    #[doc(hidden)]
+    pub progress: Option<&'a Progress<'a>>,
 }
 
 impl<'a> QuantizeOptions<'a> {
@@ -66,6 +69,7 @@ impl<'a> QuantizeOptions<'a> {
             observations: None,
             input_ranges: &[],
             budget: Budget::NONE,
+            progress: None,
         }
     }
 

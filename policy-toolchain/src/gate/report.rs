@@ -4,36 +4,28 @@ use std::fmt;
 
 use policy_runtime::internal::Width;
 use serde::Serialize;
+use simulator::Spec;
 
-use super::closed_loop::{ClosedLoop, Outcome};
+use super::Verdict;
+use super::closed_loop::{AmplifiedLoss, ClosedLoop, Outcome};
+use super::comparison::Comparison;
 use super::open_loop::OpenLoop;
 use crate::cost::Cost;
 use crate::file::PolicyFile;
 use crate::quantize::InputRange;
 use crate::statistics::decimals;
 
-/// What the gate concluded about a quantized policy.
-#[derive(Serialize, Debug, Clone, Copy, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Verdict {
-    /// It passed every check that could be run.
-    Passed,
-    /// It keeps the return, but its actions are further from the float policy's than the gate's limits.
-    ActionsDiffer,
-    /// A loss of return was neither shown nor ruled out.
-    Inconclusive,
-    /// It loses return, or its actions differ and there is no environment to try it in.
-    Refused,
-}
-
 #[derive(Serialize, Debug)]
 pub(super) struct Report {
     pub verdict: Verdict,
-    pub reason: &'static str,
+    pub reason: String,
     /// How many mixes of weights were skipped, as they exceed the budget.
     pub over_budget: usize,
+    /// Whether wider ranges of the inputs were tried first, and cost too much accuracy.
+    pub is_narrowed: bool,
     pub inputs: Vec<InputRange>,
+    /// The continuous fields that are not Q16.16.
+    pub scales: Vec<FieldScale>,
     /// The attempts that were not kept come first, from the smallest file, and the result last.
     pub attempts: Vec<Attempt>,
 }
@@ -45,15 +37,33 @@ pub(super) struct Attempt {
     cost: Cost,
     /// As `policy inspect` prints it, which ties the report to its file.
     crc: String,
+    #[serde(flatten)]
     pub open_loop: OpenLoop,
     pub closed_loop: Option<ClosedLoop>,
 }
 
+#[derive(Serialize, Debug)]
+pub(super) struct FieldScale {
+    name: String,
+    fraction_bits: u8,
+}
+
+/// A picture's values share one scale, which `policy inspect` prints.
+pub(super) fn unusual_scales(spec: &Spec) -> Vec<FieldScale> {
+    let observations = spec.observations.iter().filter(|field| !field.name.starts_with("pixel["));
+    let continuous = observations.chain(&spec.actions).filter(|field| field.domain.choices().is_none());
+    let unusual = continuous.filter(|field| field.fraction_bits != 16);
+    unusual.map(|field| FieldScale { name: field.name.clone(), fraction_bits: field.fraction_bits }).collect()
+}
+
+pub(super) fn names(widths: &[Width]) -> Vec<String> {
+    widths.iter().map(|width| format!("{width:?}").to_lowercase()).collect()
+}
+
 impl Attempt {
     pub(super) fn new(widths: &[Width], file: &PolicyFile, open_loop: OpenLoop) -> Self {
-        let weights = widths.iter().map(|width| format!("{width:?}").to_lowercase()).collect();
         let crc = format!("{:08x}", file.model().crc);
-        Self { weights, cost: Cost::of(file), crc, open_loop, closed_loop: None }
+        Self { weights: names(widths), cost: Cost::of(file), crc, open_loop, closed_loop: None }
     }
 
     /// What its episodes showed, if it played any.
@@ -69,21 +79,24 @@ impl fmt::Display for Report {
         if self.over_budget > 0 {
             writeln!(f, "budget       ruled out {} of the other mixes of weights", self.over_budget)?;
         }
-        if let Some(agreement) = open_loop.agreement {
-            writeln!(f, "open loop    {:.2}% of {} actions agree", 100.0 * agreement, open_loop.actions)?;
+        if self.is_narrowed {
+            writeln!(f, "ranges       are twice what calibration saw, as wider ones cost too much accuracy")?;
         }
-        if let (Some(usual), Some(worst)) = (open_loop.error_p99, open_loop.error_worst) {
-            let [usual, worst] = [100.0 * usual, 100.0 * worst];
-            writeln!(
-                f,
-                "open loop    error {usual:.3}% of the range at the 99th percentile, {worst:.3}% at worst"
-            )?;
+        for bits in (0..32).filter(|&bits| self.scales.iter().any(|field| field.fraction_bits == bits)) {
+            let fields = self.scales.iter().filter(|field| field.fraction_bits == bits);
+            let names: Vec<_> = fields.map(|field| field.name.as_str()).collect();
+            writeln!(f, "scale        Q{}.{bits} for {}", 32 - bits, names.join(", "))?;
         }
-        let hidden: u64 = open_loop.saturated_outputs.iter().sum();
+        writeln!(f, "open loop    {}", open_loop.visited)?;
+        writeln!(f, "whole range  {}", open_loop.whole_range)?;
+        if let Some(long_run) = &open_loop.long_run {
+            writeln!(f, "long run     {long_run}, in {} steps with no reset", long_run.states)?;
+        }
+        let OpenLoop { visited, whole_range, .. } = open_loop;
         writeln!(
             f,
-            "saturated    {} inputs and {hidden} layer outputs in {} states",
-            open_loop.saturated_inputs, open_loop.states
+            "saturated    {} in {} visited states, and {} layers in {} from the whole range",
+            visited.saturated, visited.states, whole_range.saturated.saturated_layers, whole_range.states
         )?;
         if let Some(ClosedLoop {
             episodes,
@@ -91,6 +104,7 @@ impl fmt::Display for Report {
             mean_return,
             loss: [least, most],
             max_loss,
+            amplified,
             ..
         }) = closed_loop.as_ref().filter(|closed_loop| closed_loop.episodes > 0)
         {
@@ -104,6 +118,12 @@ impl fmt::Display for Report {
                 max_loss.map_or(Ok(()), |max_loss| write!(f, ", with {max_loss:.2} allowed"))?;
             }
             writeln!(f)?;
+            if let Some(AmplifiedLoss { factor, mean_return, loss: [least, most] }) = amplified {
+                writeln!(
+                    f,
+                    "amplified    return {mean_return:.digits$} with {factor} times the error, which bounds the loss at {least:.2} to {most:.2}"
+                )?;
+            }
         }
         let verdict = match self.verdict {
             Verdict::Passed => "passed",
@@ -112,5 +132,18 @@ impl fmt::Display for Report {
             Verdict::Refused => "refused",
         };
         write!(f, "gate         {verdict}: {}", self.reason)
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(agreement) = self.agreement {
+            write!(f, "{:.2}% of {} actions agree", 100.0 * agreement, self.actions)?;
+        }
+        if let (Some(usual), Some(worst)) = (self.error_p99, self.error_worst) {
+            let [usual, worst] = [100.0 * usual, 100.0 * worst];
+            write!(f, "error {usual:.3}% of the range at the 99th percentile, {worst:.3}% at worst")?;
+        }
+        Ok(())
     }
 }

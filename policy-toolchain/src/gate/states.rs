@@ -23,6 +23,8 @@ const ENOUGH_STEPS: usize = 200_000;
 const STATES: usize = 16_384;
 /// Large states are kept only up to 128 MiB for each purpose.
 const MOST_VALUES: usize = 1 << 25;
+/// One pass over the states of a large network takes about this many multiplications.
+const MAX_PRODUCTS: usize = 1 << 32;
 /// Neighbouring states are alike, so more steps are played than kept.
 const STEPS_PER_STATE: usize = 16;
 const FEWEST_RECORDED: usize = 16;
@@ -59,7 +61,7 @@ impl States {
                     let enough = ENOUGH_STEPS.min(STEPS_PER_STATE * most) as u64;
                     capped_rollouts(&agent, make, purpose, steps.min(enough), kept)
                 }
-                None => rollouts(&agent, make, purpose),
+                None => rollouts(&agent, make, purpose, most),
             };
             (calibration, held_out) =
                 (shuffled(play(Purpose::Calibration)?), shuffled_episodes(play(Purpose::OpenLoop)?));
@@ -92,13 +94,21 @@ impl States {
     }
 }
 
-fn most_states(forward: &Forward) -> usize {
+/// How many states are kept for each purpose.
+pub(super) fn most_states(forward: &Forward) -> usize {
     // The quantizer keeps a layer's outputs in half the room.
     let widest =
         forward.shapes.iter().map(|shape| shape.size() / 2).fold(forward.shapes[0].size(), usize::max);
     let fitting =
         MOST_VALUES / (widest + forward.policy().memory() + forward.policy().spec.mask_length() / 4);
-    if forward.policy().is_large() { fitting.clamp(FEWEST_RECORDED, STATES) } else { STATES }
+    // A picture's patches are thinned out later, and a large vector policy's states are now.
+    let affordable =
+        if forward.policy().picture.is_some() { STATES } else { MAX_PRODUCTS / forward.products() };
+    if forward.policy().is_large() {
+        fitting.min(affordable.max(STATES / 8)).clamp(FEWEST_RECORDED, STATES)
+    } else {
+        STATES
+    }
 }
 
 /// Keeps what the network was given: all of it, or else a fair sample. Of a recurrent policy it keeps the
@@ -165,7 +175,7 @@ fn replayed(policy: &FloatPolicy, agent: FloatAgent, rows: &[Vec<f32>], most: us
     Ok(recorder.states)
 }
 
-fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose) -> Result<Vec<State>> {
+fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, most: usize) -> Result<Vec<State>> {
     let record = |episode: usize| -> Result<_> {
         let mut recorder =
             Recorder::new(agent.disturbed(DISTURBANCES[episode % DISTURBANCES.len()]), usize::MAX);
@@ -173,7 +183,7 @@ fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose) -> Result<V
         Ok(recorder.states)
     };
     let (mut states, mut episodes) = (Vec::new(), 0);
-    while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS } else { STATES } {
+    while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS * most / STATES } else { most } {
         let round = (episodes..episodes + EPISODES_PER_ROUND).into_par_iter().map(record);
         states.extend(round.collect::<Result<Vec<_>>>()?.into_iter().flatten());
         episodes += EPISODES_PER_ROUND;

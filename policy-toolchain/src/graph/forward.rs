@@ -12,7 +12,7 @@ use crate::Activation;
 /// A valid policy, with its weights laid out for speed.
 ///
 /// It works in doubles, so that an action hardly depends on the order of the sums: in a chaotic task, its last
-/// bit can decide an episode. Only a picture's millions of products are summed in floats.
+/// bit can decide an episode. Only a large network's millions of products are summed in floats.
 pub(crate) struct Forward<'a> {
     policy: Cow<'a, FloatPolicy>,
     /// What each layer reads, and then what the last one writes.
@@ -31,6 +31,14 @@ impl<'a> Forward<'a> {
 
     pub(crate) fn policy(&self) -> &FloatPolicy {
         &self.policy
+    }
+
+    /// The number of multiplications in one action.
+    pub(crate) fn products(&self) -> usize {
+        let own = |(layer, shape): (&Layer, &Shape)| {
+            layer.weighted().map_or(0, |own| own.weights.len()) * shape.pixels()
+        };
+        self.policy.layers.iter().zip(&self.shapes[1..]).map(own).sum()
     }
 
     /// What the first layer reads. `clips` says whether the normaliser's bounds apply.

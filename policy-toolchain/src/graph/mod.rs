@@ -25,6 +25,8 @@ pub use window::Window;
 
 /// From this many weights on, a recurrent policy is treated as one that reads a picture is.
 const LARGE_RECURRENT_NETWORK: usize = 100_000;
+/// The same for any other policy.
+const LARGE_NETWORK: usize = 500_000;
 
 /// A policy in floats, from raw observations to actions in the environment's units.
 ///
@@ -196,6 +198,44 @@ impl FloatPolicy {
         Self { deviations: Some(deviations), ..self }
     }
 
+    /// Makes the first layer take this value for an input, whatever is observed.
+    #[doc(hidden)]
+    pub fn hold_input(&mut self, column: usize, value: f32) {
+        let (inputs, mut value) = (self.spec.observations.len(), f64::from(value));
+        let Some(Layer::Dense(first)) = self.layers.first_mut() else { return };
+        if let Some(Normalizer { mean, deviation, bounds }) = &mut self.normalizer {
+            value = (value - mean[column]) / deviation[column];
+            (deviation[column], bounds[column]) = (1.0, [f64::NEG_INFINITY, f64::INFINITY]);
+        }
+        for (row, bias) in first.weights.chunks_mut(inputs).zip(&mut first.bias) {
+            *bias += std::mem::take(&mut row[column]) * value as f32;
+        }
+    }
+
+    /// For each of the encoding's origins, whether any weight reads that value, at any age.
+    pub(crate) fn read_origins(&self) -> Vec<bool> {
+        let origins = self.encoding.origins();
+        let (Some(Layer::Dense(first)), None) = (self.layers.first(), self.picture) else {
+            return vec![true; origins.len()];
+        };
+        let mut is_read = vec![false; origins.len()];
+        for (&weight, &origin) in first.weights.iter().zip(origins.iter().cycle()) {
+            is_read[origin] |= weight != 0.0;
+        }
+        is_read
+    }
+
+    /// The names of the continuous observations that no weight reads.
+    #[doc(hidden)]
+    pub fn ignored_fields(&self) -> Vec<&str> {
+        let (is_read, mut origin) = (self.read_origins(), 0);
+        let ignored = self.encoding.spec.observations.iter().filter(|field| {
+            origin += field.domain.width();
+            field.domain.choices().is_none() && !is_read[origin - 1]
+        });
+        ignored.map(|field| field.name.as_str()).collect()
+    }
+
     /// With the setup that its file records, and that it is judged by.
     #[doc(hidden)]
     pub fn set_up(self, setup: Setup) -> Self {
@@ -216,7 +256,8 @@ impl FloatPolicy {
     /// Whether it is worth giving up some exactness for speed on the host.
     pub(crate) fn is_large(&self) -> bool {
         let weights = self.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len());
-        self.picture.is_some() || (self.memory() > 0 && weights.sum::<usize>() >= LARGE_RECURRENT_NETWORK)
+        let large = if self.memory() > 0 { LARGE_RECURRENT_NETWORK } else { LARGE_NETWORK };
+        self.picture.is_some() || weights.sum::<usize>() >= large
     }
 
     /// How many of the last layer's outputs each action takes.

@@ -17,6 +17,8 @@ pub(crate) struct Product {
 enum Weights {
     /// For sums in doubles.
     Rows(Vec<f32>),
+    /// For sums in floats over one patch: the weights column by column.
+    Columns(Vec<f32>),
     /// For sums in floats: for every `LANES` rows, their weights column by column.
     Tiles(Vec<[f32; LANES]>),
 }
@@ -27,6 +29,11 @@ impl Product {
         let (size, outputs) = (patches.size(), weights.len() / patches.size());
         if !is_large && patches.count() == 1 {
             return Self { patches, outputs, weights: Weights::Rows(weights) };
+        }
+        if patches.count() == 1 {
+            let columns =
+                (0..size).flat_map(|column| weights[column..].iter().step_by(size)).copied().collect();
+            return Self { patches, outputs, weights: Weights::Columns(columns) };
         }
         let mut tiles = vec![[0.0; LANES]; outputs.div_ceil(LANES) * size];
         for (index, row) in weights.chunks(size).enumerate() {
@@ -44,6 +51,23 @@ impl Product {
                 sums.iter_mut()
                     .zip(weights.chunks(input.len()))
                     .for_each(|(sum, row)| *sum = dot(row, input));
+            }
+            Weights::Columns(columns) => {
+                let (mut patch, mut totals) = (vec![0.0; self.patches.size()], vec![0.0f32; self.outputs]);
+                self.patches.gather(input, 0, 0.0, &mut patch);
+                pulp::Arch::new().dispatch(|| {
+                    // A ReLU leaves half of the values zero, and a large matrix is slow to read.
+                    for (&value, column) in
+                        patch.iter().zip(columns.chunks(self.outputs)).filter(|(value, _)| **value != 0.0)
+                    {
+                        totals
+                            .iter_mut()
+                            .zip(column)
+                            .for_each(|(total, weight)| *total += value as f32 * weight);
+                    }
+                });
+                let own = &mut sums[self.patches.target(0) * self.outputs..];
+                own.iter_mut().zip(totals).for_each(|(sum, total)| *sum = total.into());
             }
             Weights::Tiles(tiles) => {
                 let input = input.iter().map(|&value| value as f32).collect();

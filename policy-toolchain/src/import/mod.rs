@@ -176,7 +176,7 @@ impl Import {
     pub fn for_recording(
         &self,
         recording: &Recording,
-        fraction_bits: u8,
+        fraction_bits: [Option<u8>; 2],
         period: Duration,
     ) -> Result<FloatPolicy> {
         let network = &self.network;
@@ -188,10 +188,13 @@ impl Import {
         if network.picture.is_none() {
             recording.name(&mut fields)?;
         }
-        for field in fields.iter_mut().filter(|field| field.domain.choices().is_none()) {
-            field.fraction_bits = fraction_bits;
+        let mut spec = Spec::new("", period, fields, network.actions(self.head)?);
+        for (fields, bits) in [&mut spec.observations, &mut spec.actions].into_iter().zip(fraction_bits) {
+            let continuous = fields.iter_mut().filter(|field| field.domain.choices().is_none());
+            for (field, bits) in continuous.zip(bits.into_iter().cycle()) {
+                *field = field.clone().with_fraction_bits(bits);
+            }
         }
-        let spec = Spec::new("", period, fields, network.actions(self.head)?);
         self.adapted(network, Adapter::new(spec).remembering(self.history)?, &Setup::default())
     }
 

@@ -6,9 +6,10 @@ use rayon::prelude::*;
 
 use super::network::{Layer, Matrix};
 use super::rounding::Rounder;
-use super::{Activations, FULL_SCALE, largest, scale_above, widened};
+use super::{Activations, FULL_SCALE, Quantizer, largest, scale_above, widened};
 use crate::Activation;
 use crate::graph::{self, Product, dot};
+use crate::progress::Progress;
 
 const LARGEST_WEIGHT: f64 = 127.0;
 const LARGEST_SUM: f64 = i32::MAX as f64;
@@ -43,15 +44,59 @@ pub(super) fn finest_steps(layer: &Layer, input_steps: &[f64]) -> Vec<f64> {
     (0..layer.output.channels).map(|row| 8.0 * finest(row)).collect()
 }
 
-/// The rows of each of the layer's matrices. `is_large` is for a policy that observes a picture.
-pub(super) fn quantize(
-    layer: &Layer,
-    width: Width,
-    input: &Activations,
-    steps: &[f64],
-    is_large: bool,
-) -> Result<Vec<Vec<DenseRow>>> {
-    layer.matrices.iter().map(|matrix| rows(matrix, width, input, steps, is_large)).collect()
+impl Quantizer<'_> {
+    /// The rows of each of the layer's matrices.
+    pub(super) fn round(
+        &self,
+        layer: &Layer,
+        width: Width,
+        input: &Activations,
+        steps: &[f64],
+    ) -> Result<Vec<Vec<DenseRow>>> {
+        // A recurrent layer may have several samples for each observation.
+        let samples = input.samples.split_at(input.samples.len() / self.observations.len() * self.visited);
+        let rows = |matrix: &Matrix| {
+            let rounder =
+                Rounder::new(samples.into(), &matrix.patches, self.policy.is_large(), self.progress)?;
+            rows(matrix, width, input, steps, &rounder, self.progress)
+        };
+        layer.matrices.iter().map(rows).collect()
+    }
+
+    /// What the kernels make of each sample.
+    pub(super) fn simulate(
+        &self,
+        layer: &Layer,
+        passes: &[Vec<DenseRow>],
+        width: Width,
+        samples: &[Vec<i16>],
+    ) -> Result<Vec<Vec<i16>>> {
+        let floor = if layer.activation == Activation::Relu { 0 } else { i16::MIN };
+        let prepare = |(&Matrix { patches, .. }, rows): (&Matrix, &Vec<DenseRow>)| {
+            let weights = rows.iter().flat_map(|row| &row.weights).map(|&weight| weight.into()).collect();
+            let lines: Vec<_> = rows.iter().map(|row| [row.bias.into(), row.scale.factor()]).collect();
+            (Product::new(graph::Matrix { patches, weights }, self.policy.is_large()), patches, lines)
+        };
+        let (passes, part): (Vec<_>, _) =
+            (layer.matrices.iter().zip(passes).map(prepare).collect(), subdivisions(width).recip());
+        let outputs = |sample: &Vec<i16>| {
+            self.progress.tick()?;
+            let (input, size) = (widened(sample), layer.output.size());
+            let (mut products, mut outputs) = (vec![0.0; size], vec![0; size]);
+            for (product, patches, lines) in &passes {
+                product.apply(&input, &mut products);
+                for start in (0..patches.count()).map(|position| patches.target(position) * lines.len()) {
+                    for ((output, product), [bias, factor]) in
+                        outputs[start..].iter_mut().zip(&products[start..]).zip(lines)
+                    {
+                        *output = floor.max(((product * part + bias) * factor).floor() as i16);
+                    }
+                }
+            }
+            Ok(outputs)
+        };
+        samples.par_iter().map(outputs).collect()
+    }
 }
 
 fn rows(
@@ -59,13 +104,14 @@ fn rows(
     width: Width,
     input: &Activations,
     steps: &[f64],
-    is_large: bool,
+    rounder: &Rounder,
+    progress: &Progress,
 ) -> Result<Vec<DenseRow>> {
-    let rounder = Rounder::new(&input.samples, &matrix.patches, is_large);
     let quantize_row = |row: usize| {
         let (gains, mean, step) = (gains(&matrix.weights[row], &input.steps), matrix.means[row], steps[row]);
         let mut factor = finest_unit(&gains, mean) / step;
         loop {
+            progress.tick()?;
             let scale = scale_above(factor).context("a row's sum cannot be made to fit 32 bits")?;
             let (unit, parts) = (scale.factor() * step, subdivisions(width));
             let ideal: Vec<f64> = gains.iter().map(|gain| gain / unit * parts).collect();
@@ -86,38 +132,4 @@ fn rows(
         }
     };
     (0..matrix.weights.len()).into_par_iter().map(quantize_row).collect()
-}
-
-/// What the kernels make of each sample.
-pub(super) fn simulate(
-    layer: &Layer,
-    passes: &[Vec<DenseRow>],
-    width: Width,
-    samples: &[Vec<i16>],
-    is_large: bool,
-) -> Vec<Vec<i16>> {
-    let floor = if layer.activation == Activation::Relu { 0 } else { i16::MIN };
-    let prepare = |(&Matrix { patches, .. }, rows): (&Matrix, &Vec<DenseRow>)| {
-        let weights = rows.iter().flat_map(|row| &row.weights).map(|&weight| weight.into()).collect();
-        let lines: Vec<_> = rows.iter().map(|row| [row.bias.into(), row.scale.factor()]).collect();
-        (Product::new(graph::Matrix { patches, weights }, is_large), patches, lines)
-    };
-    let (passes, part): (Vec<_>, _) =
-        (layer.matrices.iter().zip(passes).map(prepare).collect(), subdivisions(width).recip());
-    let outputs = |sample: &Vec<i16>| {
-        let (input, size) = (widened(sample), layer.output.size());
-        let (mut products, mut outputs) = (vec![0.0; size], vec![0; size]);
-        for (product, patches, lines) in &passes {
-            product.apply(&input, &mut products);
-            for start in (0..patches.count()).map(|position| patches.target(position) * lines.len()) {
-                for ((output, product), [bias, factor]) in
-                    outputs[start..].iter_mut().zip(&products[start..]).zip(lines)
-                {
-                    *output = floor.max(((product * part + bias) * factor).floor() as i16);
-                }
-            }
-        }
-        outputs
-    };
-    samples.par_iter().map(outputs).collect()
 }

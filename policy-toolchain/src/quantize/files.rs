@@ -172,7 +172,7 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
             if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation() };
         if let Some(range) = activation.flat_beyond() {
             let mut activations = Activations { steps: vec![range / FULL_SCALE], samples: Vec::new() };
-            operations.push(table::apply(activation, width, &mut activations));
+            operations.push(table::apply(activation, width, 1.0, &mut activations));
         } else if activation.needs_table() {
             // Only calibration can tell this table's size, and the shortest takes as long as any.
             operations.push(Operation::Table(vec![0; 3]));

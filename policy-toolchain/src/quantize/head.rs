@@ -1,11 +1,11 @@
 //! The layers that turn the last activations into actions.
 
-use anyhow::{Context, Result};
 use policy_runtime::internal::{ActionScaling, Number, Operation};
 use simulator::Field;
 
-use super::inputs::{fixed_point_limit, resolution};
-use super::{FULL_SCALE, largest};
+use super::network::{Spread, Spreads};
+use super::scales::resolution;
+use super::{FULL_SCALE, HEADROOM, PROBE_HEADROOM, largest};
 use crate::{FloatPolicy, Head};
 
 /// A mean this many deviations past a bound is clipped to it whatever the noise.
@@ -13,16 +13,31 @@ const NOISE_REACH: f64 = 4.0;
 /// Bounds that are wider than this many times the calibrated range would waste too many bits.
 const LOOSEST_BOUNDS: f64 = 16.0;
 
+/// The greatest magnitude that each action needs room for, before its limits. A tanh can reach those.
+pub(super) fn reach(policy: &FloatPolicy, outputs: &Spreads) -> Vec<f64> {
+    let reach = |(index, (visited, probed)): (usize, (&Spread, &Spread))| {
+        let seen = [
+            HEADROOM * largest([visited.least, visited.greatest]),
+            PROBE_HEADROOM * largest([probed.least, probed.greatest]),
+        ];
+        if policy.head == Head::Clip { covering(policy, index, largest(seen)) } else { f64::INFINITY }
+    };
+    outputs.visited.iter().zip(&outputs.probed).enumerate().map(reach).collect()
+}
+
+/// The range that an output needs for the action with this index, if calibration asks for `seen`.
+fn covering(policy: &FloatPolicy, index: usize, seen: f64) -> f64 {
+    let bound = largest(policy.action_limits(index).map(f64::from));
+    let noise = policy.deviations.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
+    noise + if bound <= LOOSEST_BOUNDS * (seen + noise) { bound } else { seen }
+}
+
 /// Makes each output reach its action's bounds, and no further, as the rest is clipped.
 pub(super) fn cover_action_bounds(policy: &FloatPolicy, ranges: &mut [f64]) {
     let seen = ranges.to_vec();
     ranges.fill(0.0);
     for (index, channel) in (0..policy.spec.actions.len()).zip((0..seen.len()).cycle()) {
-        let [low, high] = policy.action_limits(index);
-        let noise = policy.deviations.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
-        let (bound, seen) = (largest([low.into(), high.into()]), seen[channel]);
-        let wanted = noise + if bound <= LOOSEST_BOUNDS * (seen + noise) { bound } else { seen };
-        ranges[channel] = wanted.max(ranges[channel]);
+        ranges[channel] = covering(policy, index, seen[channel]).max(ranges[channel]);
     }
 }
 
@@ -34,42 +49,35 @@ pub(super) fn noise(policy: &FloatPolicy, steps: &[f64]) -> Option<Operation> {
     ))
 }
 
-pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Result<Vec<Operation>> {
+pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Vec<Operation> {
     if policy.head == Head::Argmax {
-        return Ok(policy
+        return policy
             .head_widths()
             .map(|choices| Operation::Argmax { choices, step: steps[0] as f32 })
-            .collect());
+            .collect();
     }
     let scalings = steps.iter().cycle().take(policy.spec.actions.len()).enumerate().map(|(index, &step)| {
         scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), step)
     });
-    Ok(vec![Operation::Output(scalings.collect::<Result<_>>()?)])
+    vec![Operation::Output(scalings.collect())]
 }
 
-fn scaling(head: Head, field: &Field, [least, greatest]: [f32; 2], step: f64) -> Result<ActionScaling> {
+fn scaling(head: Head, field: &Field, [least, greatest]: [f32; 2], step: f64) -> ActionScaling {
     let (low, high) = field.domain.bounds();
     let (centre, stretch) =
         if head == Head::Tanh { (low.midpoint(high), 0.5 * (high - low)) } else { (0.0, 1.0) };
     let gain = step * f64::from(stretch) / resolution(field.fraction_bits);
-    let reach = (gain * FULL_SCALE * resolution(field.fraction_bits) + f64::from(centre.abs()))
-        .min(largest([least.into(), greatest.into()]));
-    let limit = fixed_point_limit(field);
     let multiplier = |shift: u16| (gain * (1u64 << shift) as f64).round();
-    let shift =
-        (0..32).rev().find(|&shift| multiplier(shift) <= i32::MAX.into()).filter(|_| reach <= limit.into());
-    let shift = shift.with_context(|| {
-        format!("`{}` can reach {reach:.0}, beyond the ±{limit} of its fixed-point scale: declare fewer fraction bits for it", field.name)
-    })?;
+    let shift = (0..32).rfind(|&shift| multiplier(shift) <= i32::MAX.into()).unwrap_or(0);
     // Rounded inwards, so that no action lies outside the space.
     let fixed = |value: f32| f64::from(value) / resolution(field.fraction_bits);
     let (low, high) = (fixed(least).ceil() as i32, fixed(greatest).floor() as i32);
-    Ok(ActionScaling {
+    ActionScaling {
         low: low.min(high),
         high,
         offset: centre.to_fixed(field.fraction_bits.into()),
         multiplier: multiplier(shift) as i32,
         shift,
         fraction_bits: field.fraction_bits.into(),
-    })
+    }
 }

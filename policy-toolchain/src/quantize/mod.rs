@@ -3,15 +3,20 @@
 //! docs/quantization.md gives the reasons for each step.
 
 mod branches;
+mod calibration;
+mod clips;
 mod dense;
 mod files;
 mod head;
 mod inputs;
 mod network;
 mod pixels;
+mod probes;
+mod ranges;
 mod recurrent;
 mod residual;
 mod rounding;
+mod scales;
 mod table;
 
 use anyhow::{Context, Result};
@@ -19,18 +24,24 @@ use policy_runtime::internal::{Operation, Scale, Sweep, Width};
 use rayon::prelude::*;
 
 use crate::graph::{self, Forward, Pooling};
+use crate::progress::Progress;
 use crate::{Activation, FloatPolicy, Head};
 pub(crate) use files::{Files, mock_up};
 use files::{Inputs, test_vectors};
-pub(crate) use inputs::InputRange;
 use network::Layer;
+pub(crate) use probes::{Draw, EPISODE_STEPS};
+pub(crate) use ranges::{InputRange, choose_ranges, narrowed};
 
 /// The greatest activation.
 const FULL_SCALE: f64 = i16::MAX as f64;
 /// How much wider than anything seen in calibration a range is made.
 const HEADROOM: f64 = 2.0;
-/// The most that a feature's step is coarsened to even out the weights that read it.
-const MOST_COARSENING: f64 = 32.0;
+/// The same for the probes, which come near a value's extremes.
+const PROBE_HEADROOM: f64 = 1.5;
+/// A visited value has about this many times as many steps as an 8-bit weight.
+const SPARE_STEPS: f64 = 32.0;
+/// The most that a step is coarsened, which is what one that no weight reads gets.
+const MAX_COARSENING: f64 = 256.0;
 
 /// A layer's integer outputs on the calibration set, and what they stand for.
 #[derive(Clone)]
@@ -53,37 +64,27 @@ enum Reader<'a> {
     Head,
 }
 
-/// All that is learned about a policy once, whatever widths its weights then get.
+/// A calibrated policy.
 pub(crate) struct Quantizer<'a> {
-    policy: &'a FloatPolicy,
-    forward: &'a Forward<'a>,
+    /// It acts as the original does within the ranges, and each of its fields has a scale.
+    pub policy: FloatPolicy,
+    forward: Forward<'a>,
     pub ranges: Vec<InputRange>,
-    /// Within the ranges.
+    /// The names of the fields whose scales have too few steps for them.
+    pub coarse_fields: Vec<String>,
+    /// These lie within the ranges. The visited ones come first, and then the probes.
     observations: Vec<Vec<f32>>,
+    visited: usize,
     /// The float policy's, before each observation.
     memories: Vec<Vec<f32>>,
     layers: Vec<Layer>,
+    progress: &'a Progress<'a>,
 }
 
-impl<'a> Quantizer<'a> {
-    pub(crate) fn new(
-        forward: &'a Forward<'a>,
-        (mut observations, memories): (Vec<Vec<f32>>, Vec<Vec<f32>>),
-        known: &[Option<[f32; 2]>],
-    ) -> Result<Self> {
-        let ranges = inputs::choose_ranges(forward.policy(), &observations, known)?;
-        for (value, range) in
-            observations.iter_mut().flat_map(|row| row.iter_mut().zip(ranges.iter().cycle()))
-        {
-            *value = value.clamp(range.low, range.high);
-        }
-        let layers = network::calibrate(forward, &observations, &memories);
-        Ok(Self { policy: forward.policy(), forward, ranges, observations, memories, layers })
-    }
-
+impl Quantizer<'_> {
     /// `widths` has one entry for each layer that has weights.
     pub(crate) fn quantize(&self, widths: &[Width]) -> Result<Files> {
-        let (policy, widths) = (self.policy, width_of_each(self.policy, widths));
+        let (policy, widths) = (&self.policy, width_of_each(&self.policy, widths));
         let (inputs, mut activations) = match &policy.picture {
             Some(picture) => {
                 let (format, activations) =
@@ -104,10 +105,11 @@ impl<'a> Quantizer<'a> {
                 graph::Layer::Dense(_) | graph::Layer::Convolution { .. } => {
                     let steps =
                         self.output_steps(layer, dense::finest_steps(layer, &activations.steps), next);
-                    let passes = dense::quantize(layer, width, &activations, &steps, policy.is_large())
+                    let passes = self
+                        .round(layer, width, &activations, &steps)
                         .with_context(|| format!("layer {index}"))?;
                     let inputs = if is_last { &[] } else { &activations.samples[..] };
-                    let samples = dense::simulate(layer, &passes, width, inputs, policy.is_large());
+                    let samples = self.simulate(layer, &passes, width, inputs)?;
                     activations = Activations { samples, steps };
                     operations.push(files::weighted(source, layer.input, width, passes)?);
                 }
@@ -157,12 +159,17 @@ impl<'a> Quantizer<'a> {
             }
             if layer.activation.needs_table() {
                 let precision = if let Reader::Weights(_, width) = next { width } else { width };
-                operations.push(table::apply(layer.activation, precision, &mut activations));
+                operations.push(table::apply(
+                    layer.activation,
+                    precision,
+                    layer.visited_share(),
+                    &mut activations,
+                ));
             }
         }
-        operations.extend(head::actions(policy, &activations.steps)?);
-        let spacing = self.observations.len().div_ceil(test_vectors(policy));
-        let tests: Vec<_> = self.observations.iter().step_by(spacing).cloned().collect();
+        operations.extend(head::actions(policy, &activations.steps));
+        let spacing = self.visited.div_ceil(test_vectors(policy));
+        let tests: Vec<_> = self.observations[..self.visited].iter().step_by(spacing).cloned().collect();
         Files::encode(policy, inputs, operations, &tests)
     }
 
@@ -186,15 +193,17 @@ impl<'a> Quantizer<'a> {
 
     /// The step of each of a layer's channels, which is no finer than `finest`.
     fn output_steps(&self, layer: &Layer, finest: Vec<f64>, next: Reader) -> Vec<f64> {
-        let mut ranges = layer.output_ranges();
+        let (visited, mut ranges) = (layer.visited_ranges(), layer.output_ranges());
         if matches!((next, self.policy.head), (Reader::Head, Head::Clip)) && !layer.activation.needs_table() {
-            head::cover_action_bounds(self.policy, &mut ranges);
+            head::cover_action_bounds(&self.policy, &mut ranges);
         }
-        let steps = ranges.iter().zip(finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect();
+        let [visited, steps] = [visited, ranges].map(|ranges| -> Vec<f64> {
+            ranges.iter().zip(&finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect()
+        });
         match next {
             Reader::Gates => recurrent::lifted_steps(steps),
             _ if self.needs_one_step(layer, next) => one_step(steps),
-            _ => even_out(steps, next),
+            _ => even_out(&steps, &visited, next),
         }
     }
 }
@@ -227,13 +236,18 @@ fn one_step(steps: Vec<f64>) -> Vec<f64> {
 /// Coarsens each channel's step until its columns of 8-bit weights are as large as the others.
 ///
 /// A row of weights shares one scale, so a column that is small beside the rest keeps few bits.
-/// Activations have bits to spare.
-fn even_out(steps: Vec<f64>, reader: Reader) -> Vec<f64> {
-    let Reader::Weights(reader, Width::Int8) = reader else { return steps };
-    let sizes: Vec<f64> =
-        reader.column_sizes(steps.len()).iter().zip(&steps).map(|(size, step)| step * size).collect();
-    let widest = largest(sizes.iter().copied());
-    steps.iter().zip(sizes).map(|(step, size)| step * (widest / size).min(MOST_COARSENING)).collect()
+/// Activations have bits to spare, which `visited`, the steps that would hold the visited states, tells.
+fn even_out(steps: &[f64], visited: &[f64], reader: Reader) -> Vec<f64> {
+    let Reader::Weights(reader, Width::Int8) = reader else { return steps.to_vec() };
+    let sizes = reader.column_sizes(steps.len());
+    let widest = largest(sizes.iter().zip(steps).map(|(size, step)| step * size));
+    let coarsened = |((&step, visited), size): ((&f64, &f64), f64)| {
+        let even = (widest / size).min(MAX_COARSENING * step);
+        // At this step, rounding the activation costs as much as rounding its weights.
+        let balanced = (SPARE_STEPS * visited * even).sqrt();
+        even.min(balanced).max(step)
+    };
+    steps.iter().zip(visited).zip(sizes).map(coarsened).collect()
 }
 
 /// The greatest magnitude.

@@ -1,13 +1,20 @@
 //! The float policy's layers as matrices on raw observations, with what each one outputs in calibration.
 
+use anyhow::Result;
 use rayon::prelude::*;
 
-use super::{HEADROOM, largest};
+use super::{HEADROOM, PROBE_HEADROOM, largest};
 use crate::graph::{self, Forward, Patches, Shape};
+use crate::progress::Progress;
 use crate::{Activation, Head};
 
 /// The observations are shared out in this many parts, however many threads there are.
 const PARTS: usize = 16;
+
+/// A range grows to this many times what the visited states need, at most, to hold the steepest corners as well.
+const MAX_GROWTH: f64 = 8.0;
+/// The same for a table, whose channels share one step, and whose segments widen with it.
+const MAX_TABLE_GROWTH: f64 = 2.0;
 
 /// One for each of the policy's.
 pub(super) struct Layer {
@@ -17,13 +24,20 @@ pub(super) struct Layer {
     pub matrices: Vec<Matrix>,
     pub activation: Activation,
     /// Of each channel's sum, before the activation.
-    pub sums: Vec<Spread>,
+    pub sums: Spreads,
+}
+
+/// How some values varied on the visited states, on the random probes, and at the steepest corners.
+pub(super) struct Spreads {
+    pub visited: Vec<Spread>,
+    pub probed: Vec<Spread>,
+    steepest: Vec<Spread>,
 }
 
 pub(super) struct Matrix {
     pub patches: Patches,
     pub weights: Vec<Vec<f64>>,
-    /// Of each row's sum.
+    /// Of each row's sum on the visited states.
     pub means: Vec<f64>,
 }
 
@@ -60,31 +74,59 @@ impl Spread {
     }
 }
 
-pub(super) fn calibrate(forward: &Forward, observations: &[Vec<f32>], memories: &[Vec<f32>]) -> Vec<Layer> {
+/// Returns the layers, and the last one's outputs. The random probes start at the index `probed`, and
+/// the steepest corners at `steepest`.
+pub(super) fn calibrate(
+    forward: &Forward,
+    observations: &[Vec<f32>],
+    memories: &[Vec<f32>],
+    [probed, steepest]: [usize; 2],
+    progress: &Progress,
+) -> Result<(Vec<Layer>, Spreads)> {
     let policy = forward.policy();
     let centres = policy.head == Head::Argmax
         && matches!(policy.layers.last(), Some(graph::Layer::Dense(last)) if last.activation == Activation::Identity);
-    let spreads = spreads(forward, observations, memories, centres);
-    let layer = |(index, (layer, spreads)): (usize, (&graph::Layer, Vec<Spread>))| {
-        let [input, output] = shapes_of(forward, index);
-        let of_channel = |channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
-            pixels
-                .filter_map(|pixel| spreads.get(pixel * output.channels + channel).copied())
-                .fold(Spread::EMPTY, Spread::join)
-        };
-        let matrix = |graph::Matrix { patches, weights }| {
-            let mean = |channel| {
-                of_channel(channel, &mut (0..patches.count()).map(|index| patches.target(index))).mean()
+    let [visited, probed, steepest] = [0..probed, probed..steepest, steepest..observations.len()]
+        .map(|part| spreads(forward, &observations[part.clone()], &memories[part], centres, progress));
+    let all = visited?.into_iter().zip(probed?).zip(steepest?);
+    let mut spreads: Vec<_> =
+        all.map(|((visited, probed), steepest)| Spreads { visited, probed, steepest }).collect();
+    let outputs = spreads.pop().expect("the outputs come last");
+    let layer =
+        |(index, (layer, Spreads { visited, probed, steepest })): (usize, (&graph::Layer, Spreads))| {
+            let [input, output] = shapes_of(forward, index);
+            let of_channel = |spreads: &[Spread], channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
+                pixels
+                    .filter_map(|pixel| spreads.get(pixel * output.channels + channel).copied())
+                    .fold(Spread::EMPTY, Spread::join)
             };
-            let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
-            let weights = weights.chunks(patches.size()).map(widen).collect();
-            Matrix { patches, weights, means: (0..output.channels).map(mean).collect() }
+            let matrix = |graph::Matrix { patches, weights }| {
+                let mean = |channel| {
+                    of_channel(
+                        &visited,
+                        channel,
+                        &mut (0..patches.count()).map(|index| patches.target(index)),
+                    )
+                    .mean()
+                };
+                let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
+                let weights = weights.chunks(patches.size()).map(widen).collect();
+                Matrix { patches, weights, means: (0..output.channels).map(mean).collect() }
+            };
+            let [visited, probed, steepest] = [&visited, &probed, &steepest].map(|spreads| {
+                (0..output.channels)
+                    .map(|channel| of_channel(spreads, channel, &mut (0..output.pixels())))
+                    .collect()
+            });
+            let matrices = layer.matrices(input).into_iter().map(matrix).collect();
+            Layer {
+                input,
+                output,
+                matrices,
+                activation: layer.activation(),
+                sums: Spreads { visited, probed, steepest },
+            }
         };
-        let sums =
-            (0..output.channels).map(|channel| of_channel(channel, &mut (0..output.pixels()))).collect();
-        let matrices = layer.matrices(input).into_iter().map(matrix).collect();
-        Layer { input, output, matrices, activation: layer.activation(), sums }
-    };
     let mut layers: Vec<Layer> = policy.layers.iter().zip(spreads).enumerate().map(layer).collect();
 
     // The normaliser's mean is made up for by each bias, and its clip is a part of each input's range.
@@ -100,7 +142,7 @@ pub(super) fn calibrate(forward: &Forward, observations: &[Vec<f32>], memories: 
     if policy.head == Head::Tanh {
         last.activation = Activation::Tanh;
     }
-    layers
+    Ok((layers, outputs))
 }
 
 /// What a layer's weights read and write.
@@ -111,13 +153,14 @@ fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
     }
 }
 
-/// Of each value that a layer's sums make.
+/// Of each value that a layer's sums make, and then of the outputs.
 fn spreads(
     forward: &Forward,
     observations: &[Vec<f32>],
     memories: &[Vec<f32>],
     centres: bool,
-) -> Vec<Vec<Spread>> {
+    progress: &Progress,
+) -> Result<Vec<Vec<Spread>>> {
     let layers = &forward.policy().layers;
     let sums = |(index, layer): (usize, &graph::Layer)| {
         let has_sums = layer.weighted().is_some() || matches!(layer, graph::Layer::Add);
@@ -125,18 +168,26 @@ fn spreads(
     };
     let part = |(observations, memories): (&[Vec<f32>], &[Vec<f32>])| {
         let mut all: Vec<_> = layers.iter().enumerate().map(sums).collect();
+        all.push(vec![Spread::EMPTY; forward.shapes[layers.len()].size()]);
+        let include = |spreads: &mut [Spread], values: &[f64]| {
+            spreads.iter_mut().zip(values).for_each(|(spread, value)| *spread = spread.with(*value));
+        };
         for (observation, memory) in observations.iter().zip(memories) {
-            forward.run(forward.inputs(observation, false), &mut memory.clone(), |index, values| {
-                if centres && index + 1 == layers.len() {
-                    centre(values, forward.policy().head_widths());
-                }
-                all[index].iter_mut().zip(values).for_each(|(spread, value)| *spread = spread.with(*value));
-            });
+            progress.tick()?;
+            let outputs =
+                forward.run(forward.inputs(observation, false), &mut memory.clone(), |index, values| {
+                    if centres && index + 1 == layers.len() {
+                        centre(values, forward.policy().head_widths());
+                    }
+                    include(&mut all[index], values);
+                });
+            include(&mut all[layers.len()], &outputs);
         }
-        all
+        Ok(all)
     };
-    let size = observations.len().div_ceil(PARTS);
-    let parts: Vec<_> = observations.par_chunks(size).zip(memories.par_chunks(size)).map(part).collect();
+    let size = observations.len().div_ceil(PARTS).max(1);
+    let parts: Vec<_> =
+        observations.par_chunks(size).zip(memories.par_chunks(size)).map(part).collect::<Result<_>>()?;
     let join = |mut all: Vec<Vec<Spread>>, part: Vec<Vec<Spread>>| {
         all.iter_mut()
             .flatten()
@@ -144,7 +195,7 @@ fn spreads(
             .for_each(|(all, part)| *all = all.join(part));
         all
     };
-    parts.into_iter().reduce(join).expect("there are observations")
+    Ok(parts.into_iter().fold(part((&[], &[]))?, join))
 }
 
 /// Subtracts the mean row from each action's logits. That changes no choice, and spends the bits
@@ -169,6 +220,24 @@ fn centre(mut logits: &mut [f64], widths: impl Iterator<Item = usize>) {
 impl Layer {
     /// The magnitude that each channel's sum must be able to reach without saturating.
     pub(super) fn output_ranges(&self) -> Vec<f64> {
+        let reach = |&Spread { least, greatest, .. }: &Spread| {
+            let reach = if self.activation == Activation::Relu { greatest } else { greatest.max(-least) };
+            (PROBE_HEADROOM * reach).min(self.activation.flat_beyond().unwrap_or(f64::INFINITY))
+        };
+        let growth = if self.activation.needs_table() { MAX_TABLE_GROWTH } else { MAX_GROWTH };
+        let range = |((visited, probed), steepest): ((f64, _), _)| {
+            visited.max(reach(probed)).max(reach(steepest).min(growth * visited))
+        };
+        self.visited_ranges().into_iter().zip(&self.sums.probed).zip(&self.sums.steepest).map(range).collect()
+    }
+
+    /// The share of the widest of those that the visited states need.
+    pub(super) fn visited_share(&self) -> f64 {
+        (largest(self.visited_ranges()) / largest(self.output_ranges())).min(1.0)
+    }
+
+    /// The magnitudes that would do for the visited states alone.
+    pub(super) fn visited_ranges(&self) -> Vec<f64> {
         let range =
             |&Spread { least, greatest, .. }: &Spread| match (self.activation, self.activation.flat_beyond())
             {
@@ -177,7 +246,7 @@ impl Layer {
                 (_, Some(flat)) => flat.min(4.0 * HEADROOM * largest([least, greatest])),
                 (_, None) => HEADROOM * largest([least, greatest]),
             };
-        self.sums.iter().map(range).collect()
+        self.sums.visited.iter().map(range).collect()
     }
 
     /// The greatest weight on each of `channels` channels of its input.

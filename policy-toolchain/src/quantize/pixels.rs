@@ -2,8 +2,8 @@
 
 use policy_runtime::internal::{Number, PixelFormat};
 
-use super::Activations;
-use super::inputs::{InputRange, resolution};
+use super::scales::resolution;
+use super::{Activations, InputRange};
 use crate::FloatPolicy;
 use crate::graph::Picture;
 

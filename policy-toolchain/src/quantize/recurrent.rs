@@ -62,7 +62,7 @@ impl Quantizer<'_> {
         let steps = self.output_steps(layer, dense::finest_steps(layer, &states.steps), Reader::Gates);
         let lifts = [given_step, steps[0]].map(lift);
         ensure!(lifts.iter().all(|&lift| lift <= MOST_LIFT), "its gates' sums are too large for 16 bits");
-        let rows = dense::quantize(layer, width, &states, &steps, self.policy.is_large())?.remove(0);
+        let rows = self.round(layer, width, &states, &steps)?.remove(0);
         *activations = Activations { steps: states.steps, samples };
         Ok(operation(recurrent, width, rows, lifts))
     }

@@ -4,14 +4,18 @@
 //! covariance. `R` is triangular, so rounding from the last column to the first lets each weight
 //! make up for all those before it.
 
+use anyhow::Result;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
 use crate::graph::{Patches, dot};
+use crate::progress::Progress;
 
 /// Keeps the weights from leaning on correlations that may be accidents of the calibration set.
-const DAMPING: f64 = 0.01;
+const DAMPING: f64 = 0.003;
+/// The probes' weight beside the visited states', which have the tighter limits.
+const PROBE_SHARE: f64 = 0.01;
 // The work grows with the square of the columns that make up for each other, so a large network has limits.
 const MOST_COLUMNS: usize = 576;
 const MOST_PATCHES: usize = 4096;
@@ -25,23 +29,30 @@ pub(super) struct Rounder {
 }
 
 impl Rounder {
-    /// For a matrix that reads these patches of the samples.
-    pub(super) fn new(samples: &[Vec<i16>], patches: &Patches, is_large: bool) -> Self {
-        let (means, size) = (means(samples, patches), patches.size());
+    /// For a matrix that reads these patches of the visited samples and of the probes.
+    pub(super) fn new(
+        [visited, probes]: [&[Vec<i16>]; 2],
+        patches: &Patches,
+        is_large: bool,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let (means, size) = (means(visited, patches), patches.size());
         let is_large = is_large || size > WIDEST_AT_ONCE;
-        let (mut rng, available) = (Pcg64::seed_from_u64(0), samples.len() * patches.count());
-        let is_thinned = is_large && available > MOST_PATCHES;
-        let patch = |index: usize| {
-            let (index, mut patch) =
-                (if is_thinned { rng.random_range(0..available) } else { index }, vec![0; size]);
-            patches.gather(&samples[index / patches.count()], index % patches.count(), 0, &mut patch);
-            patch
+        let most = |share: usize| if is_large { MOST_PATCHES / share } else { usize::MAX };
+        let [visited, probes] = [gather(visited, patches, most(1)), gather(probes, patches, most(4))];
+        let energy = |rows: &[Vec<i16>]| -> f64 {
+            let values = rows.iter().flat_map(|row| row.iter().zip(&means));
+            values.map(|(&value, mean)| (f64::from(value) - mean).powi(2)).sum()
         };
-        let rows: Vec<Vec<i16>> = (0..if is_thinned { MOST_PATCHES } else { available }).map(patch).collect();
-        let centred = |column: usize| rows.iter().map(|row| f64::from(row[column]) - means[column]).collect();
+        let weight = (PROBE_SHARE * energy(&visited).max(1.0) / energy(&probes).max(1.0)).sqrt();
+        let centred = |column: usize| {
+            let rows = visited.iter().map(|row| (row, 1.0)).chain(probes.iter().map(|row| (row, weight)));
+            rows.map(|(row, weight)| weight * (f64::from(row[column]) - means[column])).collect()
+        };
         let length = if is_large { size.div_ceil(size.div_ceil(MOST_COLUMNS)) } else { size };
-        let group = |start: usize| Group::new((start..size.min(start + length)).map(centred).collect());
-        Self { groups: (0..size).step_by(length).map(group).collect(), means }
+        let group =
+            |start: usize| Group::new((start..size.min(start + length)).map(centred).collect(), progress);
+        Ok(Self { groups: (0..size).step_by(length).map(group).collect::<Result<_>>()?, means })
     }
 
     /// Whole numbers within ±`limit`.
@@ -49,6 +60,18 @@ impl Rounder {
         let parts = ideal.chunks(self.groups[0].order.len());
         self.groups.iter().zip(parts).flat_map(|(group, ideal)| group.round(ideal, limit)).collect()
     }
+}
+
+/// Every patch of the samples, or else a draw of `most` of them.
+fn gather(samples: &[Vec<i16>], patches: &Patches, most: usize) -> Vec<Vec<i16>> {
+    let (mut rng, available) = (Pcg64::seed_from_u64(0), samples.len() * patches.count());
+    let patch = |index: usize| {
+        let index = if available > most { rng.random_range(0..available) } else { index };
+        let mut patch = vec![0; patches.size()];
+        patches.gather(&samples[index / patches.count()], index % patches.count(), 0, &mut patch);
+        patch
+    };
+    (0..available.min(most)).map(patch).collect()
 }
 
 /// Over every patch, as a bias is chosen from them.
@@ -75,25 +98,28 @@ struct Group {
 
 impl Group {
     /// Each column holds an input's samples, less their mean.
-    fn new(columns: Vec<Vec<f64>>) -> Self {
+    fn new(columns: Vec<Vec<f64>>, progress: &Progress) -> Result<Self> {
         let variances: Vec<f64> = columns.iter().map(|column| dot(column, column)).collect();
         let mut order: Vec<usize> = (0..columns.len()).collect();
         order.sort_by(|&a, &b| variances[a].total_cmp(&variances[b]));
 
         let covariances = |row: usize| {
-            order[..=row].iter().map(|&other| dot(&columns[order[row]], &columns[other])).collect()
+            progress.tick()?;
+            Ok(order[..=row].iter().map(|&other| dot(&columns[order[row]], &columns[other])).collect())
         };
-        let mut factor: Vec<Vec<f64>> = (0..order.len()).into_par_iter().map(covariances).collect();
+        let mut factor: Vec<Vec<f64>> =
+            (0..order.len()).into_par_iter().map(covariances).collect::<Result<_>>()?;
         // An input that hardly moved here may move in the field, so its weight must stay near its own value.
         let ridge = DAMPING * variances.iter().sum::<f64>() / variances.len() as f64 + 1.0;
         for row in 0..factor.len() {
+            progress.tick()?;
             factor[row][row] += ridge;
             for column in 0..=row {
                 let rest = factor[row][column] - dot(&factor[row][..column], &factor[column][..column]);
                 factor[row][column] = if column == row { rest.sqrt() } else { rest / factor[column][column] };
             }
         }
-        Self { order, factor }
+        Ok(Self { order, factor })
     }
 
     fn round(&self, ideal: &[f64], limit: f64) -> Vec<f64> {
@@ -125,7 +151,8 @@ mod tests {
             .map(|causes| mixes.iter().map(|mix| dot(mix, &causes).round()).collect())
             .collect();
         let integers: Vec<Vec<i16>> = samples.iter().map(|x| x.iter().map(|&x| x as i16).collect()).collect();
-        let rounder = Rounder::new(&integers, &Patches::whole(32), false);
+        let rounder =
+            Rounder::new([&integers, &[]], &Patches::whole(32), false, &Progress::default()).unwrap();
         let (mut fed_back, mut plain) = (0.0, 0.0);
         for ideal in (0..20).map(|_| draws(32, 100.0)) {
             let error = |weights: &[f64]| {

@@ -1,16 +1,23 @@
 //! Tabulates a smooth activation over a layer's range.
 
-use policy_runtime::internal::{Operation, Width};
+use policy_runtime::internal::{Operation, Width, interpolate};
 use rayon::prelude::*;
 
 use super::{Activations, FULL_SCALE, largest};
 use crate::Activation;
 
 const MOST_BITS: u32 = 12;
+/// In steps of the result. Rounding that leaves as much error.
+const MIN_TOLERANCE: f64 = 0.5;
 
 /// The shortest table that is about as exact as weights of this `precision`. `activations` must
-/// share one step, and are passed through the function.
-pub(super) fn apply(activation: Activation, precision: Width, activations: &mut Activations) -> Operation {
+/// share one step, and are passed through the function. The visited states need only this share of their range.
+pub(super) fn apply(
+    activation: Activation,
+    precision: Width,
+    visited_share: f64,
+    activations: &mut Activations,
+) -> Operation {
     let input_step = activations.steps[0];
     let at = |share: f64| activation.apply((2.0 * share - 1.0) * 32768.0 * input_step);
     let step =
@@ -19,7 +26,7 @@ pub(super) fn apply(activation: Activation, precision: Width, activations: &mut 
         (0..=1 << bits).map(|end| at(f64::from(end) / f64::from(1 << bits)) / step).collect()
     };
 
-    let tolerance = if precision == Width::Int8 { 8.0 } else { 1.0 };
+    let tolerance = (visited_share * if precision == Width::Int8 { 8.0 } else { 1.0 }).max(MIN_TOLERANCE);
     // A straight line strays furthest from a smooth curve near its middle.
     let error = |bits| {
         largest(ends(bits + 1).array_windows().step_by(2).map(|[a, middle, b]| a.midpoint(*b) - middle))
@@ -27,11 +34,13 @@ pub(super) fn apply(activation: Activation, precision: Width, activations: &mut 
     // From the longest, as the middles of a short table can all miss a narrow bend.
     let bits = (1..MOST_BITS).rfind(|&bits| error(bits) > tolerance).map_or(1, |too_few| too_few + 1);
 
-    activations.samples.par_iter_mut().flatten_iter().for_each(|value| {
-        *value = (activation.apply(f64::from(*value) * input_step) / step).round() as i16;
+    // The samples go through the table itself, so that the next layer's biases make up for its mean error.
+    let table: Vec<i16> = ends(bits).iter().map(|end| end.round() as i16).collect();
+    activations.samples.par_iter_mut().for_each(|sample| {
+        interpolate(&table, 16 - bits, sample).expect("the table has both ends of every segment")
     });
     activations.steps.fill(step);
-    Operation::Table(ends(bits).iter().map(|end| end.round() as i16).collect())
+    Operation::Table(table)
 }
 
 #[cfg(test)]
@@ -41,7 +50,7 @@ mod tests {
     #[test]
     fn a_bend_that_is_narrow_beside_the_range_is_not_missed() {
         let mut activations = Activations { steps: vec![200.0 / FULL_SCALE], samples: Vec::new() };
-        let Operation::Table(ends) = apply(Activation::Swish, Width::Int16, &mut activations) else {
+        let Operation::Table(ends) = apply(Activation::Swish, Width::Int16, 1.0, &mut activations) else {
             panic!()
         };
         let dip = f64::from(*ends.iter().min().unwrap()) * activations.steps[0];

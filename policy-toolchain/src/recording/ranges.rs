@@ -9,6 +9,10 @@ use simulator::internal::suggestion;
 use super::header::Title;
 use super::numbers::Numbers;
 use super::sheet::{Line, Sheet};
+use super::units::check_unit;
+
+const LOW: [&str; 3] = ["low", "min", "minimum"];
+const HIGH: [&str; 3] = ["high", "max", "maximum"];
 
 /// Each row is a field's name and its two bounds. Without names, there is a row for each field in turn.
 pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>>> {
@@ -22,13 +26,18 @@ pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>
             .skip_while(|line| line.numbers() == 0)
             .collect();
         ensure!(!rows.is_empty(), "it holds no rows of numbers");
-        let columns =
-            sheet.lines.iter().take_while(|line| line.number < rows[0].number).find_map(named_columns);
+        let above = || sheet.lines.iter().take_while(|line| line.number < rows[0].number);
+        let columns = above().find_map(named_columns);
+        let unit_column = above().find_map(|line| column(line, &["unit", "units"]));
+        // A header may give one unit for all bounds, as in `low (deg)`.
+        let titles = above().flat_map(|line| &line.cells).map(|cell| Title::new(cell));
+        let shared_units: Vec<&str> =
+            titles.filter(|title| is_one_of(title, &[LOW, HIGH].concat())).map(|title| title.unit).collect();
         for (place, line) in rows.iter().enumerate() {
             let mut add = || {
                 let named = columns
                     .map(|columns| columns.map(|column| line.cells.get(column).cloned().unwrap_or_default()));
-                let (index, bounds) = match named.as_ref().map_or(&line.cells[..], |cells| cells) {
+                let (index, unit, bounds) = match named.as_ref().map_or(&line.cells[..], |cells| cells) {
                     [name, low, high] => {
                         let distances = fields
                             .iter()
@@ -40,14 +49,20 @@ pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>
                                 suggestion(name, fields.iter().map(|field| &field.name))
                             )
                         };
-                        (distances.min().with_context(unknown)?.1, [low, high])
+                        let index = distances.min().with_context(unknown)?.1;
+                        (index, Title::new(name).unit_for(&fields[index]), [low, high])
                     }
-                    [low, high] if rows.len() == fields.len() => (place, [low, high]),
+                    [low, high] if rows.len() == fields.len() => (place, "", [low, high]),
                     _ => bail!(
                         "write NAME,LOW,HIGH, or LOW,HIGH for each of the {} fields in turn",
                         fields.len()
                     ),
                 };
+                let listed = unit_column.and_then(|column| line.cells.get(column)).map_or("", |cell| cell);
+                [unit, listed]
+                    .iter()
+                    .chain(&shared_units)
+                    .try_for_each(|unit| check_unit(unit, &fields[index]))?;
                 let name = &fields[index].name;
                 let [low, high] =
                     [numbers.read(bounds[0], name)? as f32, numbers.read(bounds[1], name)? as f32];
@@ -68,11 +83,13 @@ pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>
 
 /// Where the name and the two bounds are, if the line is a header that tells.
 fn named_columns(line: &Line) -> Option<[usize; 3]> {
-    let column =
-        |titles: [&str; 3]| line.cells.iter().position(|cell| titles.contains(&cell.to_lowercase().as_str()));
-    Some([
-        column(["name", "field", "input"])?,
-        column(["low", "min", "minimum"])?,
-        column(["high", "max", "maximum"])?,
-    ])
+    Some([column(line, &["name", "field", "input"])?, column(line, &LOW)?, column(line, &HIGH)?])
+}
+
+fn column(line: &Line, names: &[&str]) -> Option<usize> {
+    line.cells.iter().position(|cell| is_one_of(&Title::new(cell), names))
+}
+
+fn is_one_of(title: &Title, names: &[&str]) -> bool {
+    names.contains(&title.name.to_lowercase().as_str())
 }

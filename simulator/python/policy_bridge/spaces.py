@@ -134,7 +134,7 @@ class Layout:
                     name = key if part.size == 1 else f"{key}_{index}"
                 bits = fraction_bits(field["low"], field["high"])
                 fields.append(
-                    {"name": name, "unit": "", "fraction_bits": bits, **field}
+                    {"name": name, "unit": "", "fitting_bits": bits, **field}
                 )
         names = [field["name"] for field in fields]
         for attribute, kind, key in [
@@ -151,7 +151,7 @@ class Layout:
                 for value in (whole, given.get(name)):
                     if value is not None:
                         field[attribute] = kind(value)
-        if not all(0 <= field["fraction_bits"] < 32 for field in fields):
+        if not all(0 <= field.get("fraction_bits", 0) < 32 for field in fields):
             raise Refusal(f"its {self.side}'s fraction bits must be from 0 to 31")
         if len({field["name"] for field in fields}) < len(fields):
             raise Refusal(f"two of its {self.side}'s fields have the same name")

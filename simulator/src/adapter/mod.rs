@@ -118,7 +118,13 @@ impl Adapter {
         let Spec { id, period, actions, is_masked, agents, .. } = &self.encoding.spec;
         let observations = moved(self.encoding.features(), &self.inputs, Line::apply);
         let spec = Spec::new(id, *period, observations, moved(actions.clone(), &self.actions, Line::undo));
-        Spec { image: self.encoding.image(), is_masked: *is_masked, agents: *agents, ..spec }
+        Spec {
+            image: self.encoding.image(),
+            is_masked: *is_masked,
+            agents: *agents,
+            origins: self.encoding.origins(),
+            ..spec
+        }
     }
 
     /// The environment as the network knows it.

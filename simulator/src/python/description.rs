@@ -32,7 +32,10 @@ struct DescribedField {
     choices: Option<u32>,
     low: f32,
     high: f32,
-    fraction_bits: u8,
+    /// The scale that the environment declares.
+    fraction_bits: Option<u8>,
+    /// The one that suits its bounds.
+    fitting_bits: u8,
 }
 
 impl Description {
@@ -64,8 +67,11 @@ impl DescribedField {
     fn into_field(self) -> Field {
         match self.choices {
             Some(choices) => Field::discrete(&self.name, choices),
-            None => Field::continuous(&self.name, &self.unit, bound(self.low), bound(self.high))
-                .with_fraction_bits(self.fraction_bits),
+            None => Field {
+                fraction_bits: self.fraction_bits.unwrap_or(self.fitting_bits),
+                is_scale_declared: self.fraction_bits.is_some(),
+                ..Field::continuous(&self.name, &self.unit, bound(self.low), bound(self.high))
+            },
         }
     }
 }

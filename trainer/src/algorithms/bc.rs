@@ -16,8 +16,9 @@ use crate::config::Config;
 use crate::distribution::{Categorical, Distribution};
 use crate::engine::{Engine, Network, Shape};
 use crate::episodes::Episodes;
-use crate::moments::{Moments, Normalizer, normalized};
+use crate::moments::Normalizer;
 use crate::observations::Observations;
+use crate::statistics::Statistics;
 
 /// The last examples are never learned from, and show how well the clone does on others.
 const VALIDATION_SHARE: f64 = 0.15;
@@ -47,6 +48,7 @@ pub(super) struct Cloning {
     distribution: Distribution,
     shape: Shape,
     actor: Box<dyn Network>,
+    statistics: Statistics,
     normalizer: Option<Normalizer>,
     /// Normalised.
     observations: Observations,
@@ -66,9 +68,9 @@ struct State {
 impl Cloning {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
         let Examples { mut observations, actions } = crate::overcooked::human_examples(config, spec)?;
-        let mut moments = Moments::new(spec.observations.len());
-        moments.add(&observations);
-        let normalizer = config.learning.normalize_observations.then(|| moments.normalizer());
+        let mut statistics = Statistics::new(spec, spec.observations.len());
+        statistics.add(&observations, spec);
+        let normalizer = config.learning.normalize_observations.then(|| statistics.normalizer());
         normalizer.iter().for_each(|normalizer| normalizer.apply(&mut observations));
         let shape = Shape::new(spec, &config.learning, exported_columns(spec), false)?;
         Ok(Self {
@@ -78,6 +80,7 @@ impl Cloning {
             distribution: Distribution::Categorical(Categorical::of(spec)),
             actor: shape.network(engine, &shape.untrained(0.01, 0.0, &mut rng))?,
             shape,
+            statistics,
             normalizer,
             observations: Observations::of(observations, spec.observations.len()),
             actions,
@@ -133,8 +136,10 @@ impl Algorithm for Cloning {
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
-        let policy = normalized(FloatPolicy::new(self.spec.clone(), Head::Argmax), self.normalizer.clone());
-        Ok(self.shape.extend(policy, &self.actor.state()?.parameters, self.shape.outputs()))
+        let policy = FloatPolicy::new(self.spec.clone(), Head::Argmax);
+        let parameters = self.actor.state()?.parameters;
+        let add_layers = |policy| self.shape.extend(policy, &parameters, self.shape.outputs());
+        Ok(self.statistics.export(policy, self.normalizer.clone(), add_layers))
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    Agent, Cost, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all,
+    self, Agent, Cost, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all,
     write_atomically,
 };
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
 use simulator::babyai::{Origin, Role};
 use simulator::internal::{EnvFactory, Setup};
-use simulator::{Env, Error};
 use xxhash_rust::xxh64::xxh64;
 
 use super::Interrupt;
@@ -105,10 +104,10 @@ impl Exporter<'_> {
         })
     }
 
-    /// Each episode makes its own environment, so this is a prompt place to stop.
-    fn unless_interrupted(&self, make: &EnvFactory) -> Result<Box<dyn Env>, Error> {
-        self.interrupt.check().map_err(|error| Error::Other(error.into()))?;
-        make()
+    /// Lets some work show its progress, and stops it on an interrupt.
+    fn reporting<T>(&self, work: impl FnOnce(&internal::Progress) -> Result<T>) -> Result<T> {
+        let (progress, interrupt) = (self.progress, self.interrupt);
+        work(&internal::Progress::new(&|line| progress.say(line), &|| interrupt.check()))
     }
 
     fn gate(
@@ -118,11 +117,20 @@ impl Exporter<'_> {
         make: &EnvFactory,
         files: &Exports,
     ) -> Result<(PolicyFile, Verdict)> {
-        let (gate, progress, make) = (&self.config.gate, self.progress, || self.unless_interrupted(make));
+        let (gate, progress) = (&self.config.gate, self.progress);
+        if let ignored @ [_, ..] = &policy.ignored_fields()[..] {
+            progress.say(format!(
+                "{whom} ignores what hardly varied in training, or never: {}",
+                ignored.join(", ")
+            ));
+        }
         progress.say(format!("quantizing {whom}, and checking the result against the floats"));
-        let mut options = QuantizeOptions::with_env(&make);
-        gate.apply(&mut options);
-        let quantized = quantize(policy, &options)?;
+        let quantized = self.reporting(|progress| {
+            let mut options = QuantizeOptions::with_env(&make);
+            gate.apply(&mut options);
+            options.progress = Some(progress);
+            quantize(policy, &options)
+        })?;
         progress.say(&quantized);
         write_atomically(&files.report, quantized.report_json().as_bytes())?;
         if let Some(path) = files.set_policy_aside(quantized.policy_file().ok())? {
@@ -137,6 +145,9 @@ impl Exporter<'_> {
 
     fn score(&self, make: &EnvFactory, agent: &(impl Agent + Clone + Sync)) -> Result<Score> {
         let seeds = (0..self.config.monitoring.scored_episodes).map(|index| Purpose::Report.seed(index));
-        Ok(Score::new(&play_all(&|| self.unless_interrupted(make), agent, seeds)?))
+        self.reporting(|progress| {
+            progress.start("scoring")?;
+            Ok(Score::new(&play_all(&progress.counting(make), agent, seeds)?))
+        })
     }
 }

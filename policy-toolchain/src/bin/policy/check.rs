@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use policy_runtime::internal::Number;
-use policy_toolchain::internal::{PolicyFile, Recording};
+use policy_toolchain::internal::{Agent, HostAgent, PolicyFile, Recording, fixed_ranges};
 use serde::Serialize;
 use simulator::Field;
 
@@ -22,6 +22,8 @@ pub struct Findings {
     rows: usize,
     /// Those in which any field is out of its range.
     rows_outside: usize,
+    /// Those in which a hidden value is.
+    rows_saturated: usize,
     fields: Vec<FieldFindings>,
 }
 
@@ -54,19 +56,24 @@ pub fn run(Arguments { log, file }: Arguments) -> Result<Findings> {
     let fields = file.spec().observations;
     let rows = Recording::read(&log)?.rows_with_gaps(&fields)?;
 
-    // In fixed point, as that is what the runtime compares. A discrete field's range is its choices.
-    let mut ranges: Vec<[i32; 2]> = fields.iter().map(|field| [0, field.domain.bounds().1 as i32]).collect();
-    for (index, scaling) in file.model().input_scalings() {
-        ranges[index] = [scaling.low, scaling.high];
-    }
+    // In fixed point, as that is what the runtime compares.
+    let ranges = fixed_ranges(&file.model());
+    let (mut agent, mut action) = (HostAgent::new(file.model()), vec![0.0; file.model().outputs()]);
     let mut findings = Findings {
         rows: 0,
         rows_outside: 0,
+        rows_saturated: 0,
         fields: fields.iter().zip(ranges).map(FieldFindings::new).collect(),
     };
     for row in rows {
+        let row = row?;
+        // The runtime refuses a row with a missing reading, so firmware would not act on it either.
+        if row.iter().all(|value| value.is_finite()) {
+            agent.act(&row, None, &mut action)?;
+            findings.rows_saturated += usize::from(agent.saturations().layers > 0);
+        }
         let mut is_outside = false;
-        for (field, value) in findings.fields.iter_mut().zip(row?) {
+        for (field, value) in findings.fields.iter_mut().zip(row) {
             is_outside |= field.add(value);
         }
         findings.rows += 1;
@@ -133,6 +140,11 @@ impl fmt::Display for Findings {
                 "{name:width$}  {low:>10.3} to {high:<9.3}  {least:>10.3} to {greatest:<9.3}  {percent:6.2}% {below:7} {above:7} {missing:7}"
             )?;
         }
-        writeln!(f, "\n{} of {} rows hold a value that the policy would clamp", self.rows_outside, self.rows)
+        writeln!(
+            f,
+            "\n{} of {} rows hold a value that the policy would clamp",
+            self.rows_outside, self.rows
+        )?;
+        writeln!(f, "{} saturate a hidden layer", self.rows_saturated)
     }
 }

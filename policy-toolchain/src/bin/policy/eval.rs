@@ -6,6 +6,7 @@ use policy_toolchain::internal::{
     Cook, EnvFlags, FloatAgent, Pair, PolicyFile, Score, Target, decimals, play_all,
 };
 use serde::Serialize;
+use simulator::internal::Conditions;
 
 use crate::source::SourceFlags;
 
@@ -102,7 +103,11 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
         let import = source.read(path).with_context(failure)?;
         let id = env.as_deref().context("a float policy names no environment: pass --env")?;
         let task = with_partner(setup.open_to_import(id, &import)?)?;
-        let policy = import.for_task(&task, &source.history, source.head()).with_context(failure)?;
+        let policy = import.for_task(&task).with_context(failure)?;
+        // Other conditions or another partner than in training are what the user is here to measure.
+        let is_experiment = task.setup().conditions != Conditions::default() || arguments.partner.is_some();
+        let is_excused = is_experiment || source.statistics().is_some();
+        source.check_return(&import, &policy, &task, is_excused).with_context(failure)?;
         play_all(&|| task.make(), &FloatAgent::new(&policy), seeds)?
     };
     Ok(Evaluation { score: Score::new(&episodes), success_rate: None })
@@ -125,14 +130,22 @@ fn play_pair(pair: &Pair, arguments: &Arguments, seeds: impl Iterator<Item = u64
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Score { episodes, mean_return, std_return, mean_length, full_episodes, trajectory_hash } =
-            &self.score;
+        let Score {
+            episodes,
+            mean_return,
+            std_return,
+            mean_length,
+            full_episodes,
+            trajectory_hash,
+            saturated,
+        } = &self.score;
         writeln!(f, "episodes         {episodes}")?;
         let digits = decimals(*mean_return);
         writeln!(f, "return           {mean_return:.digits$} ± {std_return:.digits$}")?;
         writeln!(f, "mean length      {mean_length:.1}")?;
         writeln!(f, "full episodes    {full_episodes}")?;
         self.success_rate.iter().try_for_each(|rate| writeln!(f, "success          {:.1}%", 100.0 * rate))?;
+        writeln!(f, "saturated        {saturated}")?;
         writeln!(f, "trajectory hash  {trajectory_hash}")
     }
 }

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{
-    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Output, OutputKind, Recording, States, read_ranges,
+    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Output, OutputKind, Progress, Recording, States,
+    read_ranges,
 };
 use policy_toolchain::{QuantizeOptions, Verdict, quantize};
 use serde::Serialize;
@@ -28,10 +29,10 @@ pub struct Arguments {
     /// Rows of NAME,LOW,HIGH: the range beyond which an input saturates
     #[arg(long, value_name = "CSV")]
     input_range: Option<PathBuf>,
-    /// The fixed-point scale of every observation; 16 holds values up to 32,768
-    #[arg(long, value_name = "N", default_value_t = 16, conflicts_with = "env")]
+    /// The fixed-point scale of every observation, and then of every action [default: 16, or what a field needs]
+    #[arg(long, value_name = "N[,N]", value_delimiter = ',', conflicts_with = "env")]
     #[arg(value_parser = clap::value_parser!(u8).range(..32))]
-    fraction_bits: u8,
+    fraction_bits: Vec<u8>,
     #[command(flatten)]
     source: SourceFlags,
     #[command(flatten)]
@@ -70,6 +71,10 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let Arguments { file, out, env, calibration, input_range, source, .. } = &arguments;
     arguments.gate.validate()?;
     arguments.check_flags_apply()?;
+    ensure!(
+        arguments.fraction_bits.len() <= 2,
+        "--fraction-bits takes one number for the observations, and one for the actions"
+    );
     let inputs = [calibration.as_deref(), input_range.as_deref(), source.statistics(), Some(file)];
     let output = Output::new(out, OutputKind::Policy, inputs.into_iter().flatten())?;
     let failure = || format!("cannot import {}", file.display());
@@ -78,10 +83,10 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let recording = calibration.as_deref().map(Recording::read).transpose()?;
     let task = env.as_deref().map(|id| arguments.setup.open_to_import(id, &import)).transpose()?;
     let policy = match (&task, &recording) {
-        (Some(task), _) => import.for_task(task, &source.history, source.head()),
+        (Some(task), _) => import.for_task(task),
         (None, Some(recording)) => import.for_recording(
             recording,
-            arguments.fraction_bits,
+            [0, 1].map(|side| arguments.fraction_bits.get(side).copied()),
             arguments.setup.period()?.unwrap_or_default(),
         ),
         (None, None) => unreachable!("clap requires one of them"),
@@ -104,6 +109,8 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
         ranges: &ranges,
     });
     arguments.gate.apply(&mut options);
+    let progress = Progress::new(&|line| eprintln!("{line}"), &|| Ok(()));
+    options.progress = Some(&progress);
     let quantized = quantize(&policy, &options).with_context(failure)?;
     eprintln!("{quantized}");
     ensure!(

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use policy_runtime::internal::{Field, HANDLE_BYTES, VERSION};
-use policy_toolchain::internal::{CHIPS, Cost, PolicyFile};
+use policy_toolchain::internal::{CHIPS, Cost, PolicyFile, accepted_ranges};
 use serde::Serialize;
 
 const LONGEST_LIST: usize = 512;
@@ -43,9 +43,11 @@ struct FieldSummary {
     count: u32,
     fraction_bits: u8,
     choices: Option<u32>,
-    /// JSON has no infinity, so a missing bound is null.
+    /// An observation is clamped to this range. JSON has no infinity, so an action's missing bound is null.
     low: f32,
     high: f32,
+    /// These are the bounds that the environment declares.
+    space: [f32; 2],
 }
 
 #[derive(Serialize)]
@@ -60,15 +62,17 @@ struct LayerSummary {
 pub fn run(arguments: Arguments) -> Result<Contents> {
     let file = PolicyFile::read(&arguments.file)?;
     let model = file.model();
-    let summary = |Field { name, unit, count, fraction_bits, choices, low, high }| FieldSummary {
-        name: name.into(),
-        unit: unit.into(),
-        count,
-        fraction_bits,
-        choices: (choices > 0).then_some(choices),
-        low,
-        high,
-    };
+    let summary =
+        |Field { name, unit, count, fraction_bits, choices, low, high }, range: [f32; 2]| FieldSummary {
+            name: name.into(),
+            unit: unit.into(),
+            count,
+            fraction_bits,
+            choices: (choices > 0).then_some(choices),
+            low: range[0],
+            high: range[1],
+            space: [low, high],
+        };
     let layers = model.layers().iter().map(|layer| {
         let kind = layer.kind().to_string();
         let relu =
@@ -91,8 +95,13 @@ pub fn run(arguments: Arguments) -> Result<Contents> {
         picture: model
             .pixel_format()
             .map(|format| [format.planes, format.height, format.width, format.channels]),
-        observations: model.interface.observations().map(summary).collect(),
-        actions: model.interface.actions().map(summary).collect(),
+        observations: model
+            .interface
+            .observations()
+            .zip(accepted_ranges(&model))
+            .map(|(field, range)| summary(field, range))
+            .collect(),
+        actions: model.interface.actions().map(|field| summary(field, [field.low, field.high])).collect(),
         layers: layers.collect(),
     })
 }
@@ -156,7 +165,7 @@ impl fmt::Display for Contents {
 
 impl fmt::Display for FieldSummary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, unit, count, fraction_bits, choices, low, high } = self;
+        let Self { name, unit, count, fraction_bits, choices, low, high, .. } = self;
         let name =
             name.escape_debug().to_string() + &if *count == 1 { String::new() } else { format!("[{count}]") };
         match choices {

@@ -2,8 +2,6 @@ use std::io::{self, BufWriter, ErrorKind, Seek, Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use policy_runtime::ActOptions;
-use policy_runtime::internal::Quad;
 use policy_toolchain::internal::{PolicyFile, Recording, Target};
 use simulator::internal::Setup;
 
@@ -66,17 +64,14 @@ fn write_actions(
     let observations = recording.rows(&spec.observations)?;
     let mut agent = target.agent(file, &Setup::default())?;
     agent.reset(0)?;
-    let model = file.model();
-    let mut scratch = vec![Quad::default(); model.scratch_quads()];
     let mut action = vec![0.0; spec.actions.len()];
     let mut rows = 0;
     let mut clamped_rows = 0;
+    let mut saturated_rows = 0;
     for observation in observations {
-        let observation = observation?;
-        // Only the host's runtime counts the values that it clamps, so it sees every row too.
-        clamped_rows +=
-            usize::from(model.act(&observation, &mut action, &mut scratch, ActOptions::new())? > 0);
-        agent.act(&observation, None, &mut action)?;
+        agent.act(&observation?, None, &mut action)?;
+        clamped_rows += usize::from(agent.saturations().inputs > 0);
+        saturated_rows += usize::from(agent.saturations().layers > 0);
         let text = match json {
             true => {
                 [if rows == 0 { r#"{"actions":["# } else { "," }, &serde_json::to_string(&action)?].concat()
@@ -93,6 +88,11 @@ fn write_actions(
     if clamped_rows > 0 {
         eprintln!(
             "warning: {clamped_rows} of {rows} rows hold a value beyond the policy's range, which was clamped; `policy check` shows where"
+        );
+    }
+    if saturated_rows > 0 {
+        eprintln!(
+            "warning: {saturated_rows} of {rows} rows saturate a hidden layer, so their actions may be off"
         );
     }
     Ok(())

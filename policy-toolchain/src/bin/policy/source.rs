@@ -25,7 +25,7 @@ pub struct SourceFlags {
     #[arg(long, value_name = "N,...", value_delimiter = ',', hide_short_help = true)]
     history_terms: Option<Vec<usize>>,
     #[command(flatten)]
-    pub history: Given<HistoryFlags>,
+    history: Given<HistoryFlags>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -110,7 +110,7 @@ impl SourceFlags {
         if let Normalize::File(file) = self.normalize() { Some(file) } else { None }
     }
 
-    pub fn head(&self) -> Option<Head> {
+    fn head(&self) -> Option<Head> {
         self.head.map(|head| match head {
             HeadName::Argmax => Head::Argmax,
             HeadName::Clip => Head::Clip,

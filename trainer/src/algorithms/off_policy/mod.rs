@@ -19,8 +19,9 @@ use crate::distribution::forbid;
 use crate::engine::{Engine, Network, Shape};
 use crate::episodes::{Episodes, Group};
 use crate::memory::check_fits;
-use crate::moments::{Moments, Normalizer, normalized};
+use crate::moments::Normalizer;
 use crate::observations::{Observations, values_in};
+use crate::statistics::Statistics;
 use replay::Lookahead;
 pub(crate) use replay::Replay;
 pub(super) use replay::Transitions;
@@ -114,7 +115,7 @@ pub(super) struct OffPolicy<L> {
 #[derive(Serialize, Deserialize)]
 struct State {
     rng: Pcg64,
-    observations: Moments,
+    observations: Statistics,
     /// Fixed for an iteration, so the last updates see the one that is exported.
     normalizer: Option<Normalizer>,
     /// The means over the latest iteration that had an update.
@@ -153,7 +154,12 @@ impl<L: Learner> OffPolicy<L> {
             spec: spec.clone(),
             learner: L::new(config, spec, engine, &mut rng)?,
             replay,
-            state: State { rng, observations: Moments::new(inputs), normalizer: None, figures: None },
+            state: State {
+                rng,
+                observations: Statistics::new(spec, inputs),
+                normalizer: None,
+                figures: None,
+            },
             buffers: Buffers::default(),
         })
     }
@@ -164,7 +170,7 @@ impl<L: Learner> OffPolicy<L> {
         let (fields, copies) = (&self.spec.actions, group.copies());
         observations.clear_for(group.observations());
         observations.push(group.observations().all());
-        (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values));
+        (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values, &self.spec));
         actions.resize(copies * fields.len(), 0.0);
         let choices =
             actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
@@ -264,12 +270,11 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
-        let policy = normalized(
-            FloatPolicy::new(self.spec.clone(), self.learner.head()),
-            self.state.normalizer.clone(),
-        );
+        let policy = FloatPolicy::new(self.spec.clone(), self.learner.head());
         let (actor, shape) = self.learner.actor();
-        Ok(shape.extend(policy, &actor.state()?.parameters, exported_columns(&self.spec)))
+        let parameters = actor.state()?.parameters;
+        let add_layers = |policy| shape.extend(policy, &parameters, exported_columns(&self.spec));
+        Ok(self.state.observations.export(policy, self.state.normalizer.clone(), add_layers))
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {
@@ -294,7 +299,7 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
         self.learner.restore(checkpoint)?;
         self.state = checkpoint.get("off_policy")?;
         ensure!(
-            self.state.observations.columns() == values_in(&self.spec),
+            self.state.observations.has_columns(values_in(&self.spec)),
             "its normaliser has another size"
         );
         Ok(())

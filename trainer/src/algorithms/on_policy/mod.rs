@@ -22,8 +22,9 @@ use crate::distribution::{Categorical, Distribution, Gaussian};
 use crate::engine::{Engine, Memory, Network, Shape};
 use crate::episodes::Episodes;
 use crate::memory::check_fits;
-use crate::moments::{Moments, Normalizer, normalized};
+use crate::moments::{Moments, Normalizer};
 use crate::observations::{Observations, values_in};
+use crate::statistics::Statistics;
 pub(super) use lesson::{Lesson, Sample};
 use rollout::{Player, Rollout};
 pub(crate) use settings::Settings;
@@ -68,7 +69,7 @@ pub(super) struct OnPolicy<R> {
 #[derive(Serialize, Deserialize)]
 struct State<R> {
     rng: Pcg64,
-    observations: Moments,
+    observations: Statistics,
     returns: Moments,
     /// Each agent's discounted return so far.
     running_returns: Vec<f32>,
@@ -146,7 +147,7 @@ impl<R: Rule> OnPolicy<R> {
             critic,
             state: State {
                 rng,
-                observations: Moments::new(inputs),
+                observations: Statistics::new(spec, inputs),
                 returns: Moments::new(1),
                 running_returns: vec![0.0; config.learning.envs * spec.agents],
                 rule: R::new(config),
@@ -195,7 +196,7 @@ impl<R: Rule> OnPolicy<R> {
             }
         }
         self.state.returns.add(&returns);
-        let Normalizer { mean, deviation } = self.state.returns.normalizer();
+        let Normalizer { mean, deviation, .. } = self.state.returns.normalizer();
         // Returns that hardly vary must not be blown up.
         1.0 / deviation[0].max(0.1 * mean[0].abs())
     }
@@ -207,7 +208,9 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
         episodes.coach(progress);
         self.collect(episodes)?;
         // The normaliser learns before the networks do, so the last update sees the one that is exported.
-        self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
+        self.state
+            .observations
+            .add(self.rollout.observations.rows(0..self.rollout.steps.len()).values, &self.spec);
         if let Some(normalizer) = self.normalizer() {
             let batches = self.rollout.observations.values.par_chunks_mut(lesson::INFERENCE_BATCH * inputs);
             batches.for_each(|observations| normalizer.apply(observations));
@@ -248,7 +251,8 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
             }
             Distribution::Gaussian(_) => FloatPolicy::new(spec, Head::Clip),
         };
-        Ok(shape.extend(normalized(policy, self.normalizer()), &parameters, exported_columns(&self.spec)))
+        let add_layers = |policy| shape.extend(policy, &parameters, exported_columns(&self.spec));
+        Ok(self.state.observations.export(policy, self.normalizer(), add_layers))
     }
 
     fn sender(&self) -> Result<Option<FloatPolicy>> {
@@ -281,7 +285,7 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
         self.state = checkpoint.get("on_policy")?;
         let State { observations, returns, .. } = &self.state;
         ensure!(
-            (observations.columns(), returns.columns()) == (values_in(&self.spec), 1),
+            observations.has_columns(values_in(&self.spec)) && returns.columns() == 1,
             "its normaliser has another size"
         );
         Ok(())

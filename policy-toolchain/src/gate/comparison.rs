@@ -1,0 +1,189 @@
+//! Compares the two policies' actions on the same inputs.
+
+use anyhow::Result;
+use policy_runtime::internal::{Quad, Saturations};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::agent::options;
+use crate::evaluate::Saturated;
+use crate::file::PolicyFile;
+use crate::graph::Forward;
+use crate::progress::Progress;
+use crate::{FloatPolicy, Head};
+
+const MIN_AGREEMENT: f64 = 0.99;
+/// Past this error at the 99th percentile, or this share of other choices, a file is not the same policy.
+const FAR_OFF: f64 = 0.1;
+
+/// The errors that continuous actions may have, as shares of their range.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub p99: f64,
+    pub worst: f64,
+}
+
+/// The network's inputs, and the choices that are allowed there.
+pub(super) type Input<'a> = (&'a [f32], Option<&'a [bool]>);
+
+/// Some inputs, with the float policy's actions on them.
+pub(super) struct Reference<'a> {
+    policy: &'a FloatPolicy,
+    /// Each starts with nothing remembered.
+    episodes: Vec<Vec<Input<'a>>>,
+    expected: Vec<f32>,
+    limits: Limits,
+}
+
+#[derive(Serialize, Debug)]
+pub(super) struct Comparison {
+    pub passed: bool,
+    pub states: usize,
+    /// How many were compared.
+    pub actions: usize,
+    /// The share of discrete actions that are the same.
+    pub agreement: Option<f64>,
+    /// Of continuous actions, as a share of their range.
+    pub error_p99: Option<f64>,
+    pub error_worst: Option<f64>,
+    #[serde(flatten)]
+    pub saturated: Saturated,
+    #[serde(skip)]
+    limits: Limits,
+}
+
+impl Comparison {
+    /// Each error that was measured, as a share of its limit.
+    pub(super) fn errors(&self) -> impl Iterator<Item = f64> + use<> {
+        let disagreement = self.agreement.map(|agreement| (1.0 - agreement) / (1.0 - MIN_AGREEMENT));
+        let usual = self.error_p99.map(|error| error / self.limits.p99);
+        [disagreement, usual, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
+    }
+
+    pub(super) fn is_far_off(&self) -> bool {
+        self.error_p99
+            .or(self.agreement.map(|agreement| 1.0 - agreement))
+            .is_some_and(|error| error > FAR_OFF)
+    }
+}
+
+impl<'a> Reference<'a> {
+    pub(super) fn new(
+        forward: &'a Forward,
+        episodes: Vec<Vec<Input<'a>>>,
+        limits: Limits,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let policy = forward.policy();
+        let memory = vec![0.0; policy.memory()];
+        let (expected, _) = replay(policy, &episodes, memory, progress, |(inputs, mask), memory, action| {
+            forward.act(inputs, memory, mask, None, action).map(|()| Saturations::default())
+        })?;
+        Ok(Self { policy, episodes, expected, limits })
+    }
+
+    /// `file` must take the network's inputs as they are.
+    pub(super) fn compare(&self, file: &PolicyFile, progress: &Progress) -> Result<Comparison> {
+        let (model, limits) = (file.model(), self.limits);
+        let scratch = vec![Quad::default(); model.scratch_quads()];
+        let (found, saturations) =
+            replay(self.policy, &self.episodes, scratch, progress, |(inputs, mask), scratch, action| {
+                Ok(model.act_counting(inputs, action, scratch, options(mask, &mut None))?)
+            })?;
+
+        let mut saturated = Saturated::default();
+        saturations.iter().for_each(|&counts| saturated.add(counts));
+        let (states, mut actions) = (saturations.len(), saturations.len());
+        let (mut agreement, mut error_p99, mut error_worst) = (None, None, None);
+        if self.policy.head == Head::Argmax {
+            let same = self.agreements(&found);
+            actions = same.len();
+            let differing = same.iter().filter(|&&is_same| !is_same).count();
+            agreement =
+                Some(if differing == 0 { 1.0 } else { (actions - differing) as f64 / actions as f64 });
+        } else {
+            let errors = self.sorted_errors(&found);
+            (error_p99, error_worst) = (Some(errors[errors.len() * 99 / 100]), errors.last().copied());
+        }
+        Ok(Comparison {
+            passed: agreement.is_none_or(|agreement| agreement >= MIN_AGREEMENT)
+                && error_p99.is_none_or(|error| error <= limits.p99)
+                && error_worst.is_none_or(|error| error <= limits.worst),
+            states,
+            actions,
+            agreement,
+            error_p99,
+            error_worst,
+            saturated,
+            limits,
+        })
+    }
+
+    /// Whether the two chose the same, each time that there was a choice.
+    ///
+    /// A grid has thousands of actions in a state, of which a mask leaves a few open, so those count one by one.
+    fn agreements(&self, found: &[f32]) -> Vec<bool> {
+        let (policy, outputs) = (self.policy, self.policy.spec.actions.len());
+        let pairs = self.expected.chunks(outputs).zip(found.chunks(outputs));
+        if !policy.spec.is_masked && !policy.is_large() {
+            return pairs.map(|(expected, found)| expected == found).collect();
+        }
+        let mut same = Vec::new();
+        for (&(_, mut rest), (expected, found)) in self.episodes.iter().flatten().zip(pairs) {
+            for (index, width) in policy.head_widths().enumerate() {
+                let allowed = rest.as_mut().and_then(|rest| rest.split_off(..width));
+                let choices =
+                    allowed.map_or(width, |allowed| allowed.iter().filter(|&&is_allowed| is_allowed).count());
+                same.extend((choices > 1).then_some(expected[index] == found[index]));
+            }
+        }
+        same
+    }
+
+    /// The error of each state's worst action.
+    fn sorted_errors(&self, found: &[f32]) -> Vec<f64> {
+        let fields = &self.policy.spec.actions;
+        let range = |index: usize| {
+            let (low, high) = fields[index].domain.bounds();
+            let seen = || self.expected.iter().skip(index).step_by(fields.len()).copied();
+            let (least, greatest) =
+                (seen().fold(f32::INFINITY, f32::min), seen().fold(f32::NEG_INFINITY, f32::max));
+            // An action that never moves has no range but its own size.
+            let ranges = [high - low, greatest - least, greatest.abs()];
+            ranges.into_iter().find(|range| range.is_finite() && *range > 0.0).unwrap_or(1.0)
+        };
+        let ranges: Vec<f32> = (0..fields.len()).map(range).collect();
+        let worst = |(expected, found): (&[f32], &[f32])| {
+            let error = |index: usize| {
+                // An action that is declared a whole number is meant to be rounded.
+                let rounding = if fields[index].fraction_bits == 0 { 0.5 } else { 0.0 };
+                f64::from(((expected[index] - found[index]).abs() - rounding) / ranges[index])
+            };
+            (0..fields.len()).map(error).fold(0.0, f64::max)
+        };
+        let mut errors: Vec<f64> =
+            self.expected.chunks(fields.len()).zip(found.chunks(fields.len())).map(worst).collect();
+        errors.sort_by(f64::total_cmp);
+        errors
+    }
+}
+
+/// Every action that `act` gives, and what saturated for each. An episode starts from a copy of `blank`.
+fn replay<T: Clone + Sync>(
+    policy: &FloatPolicy,
+    episodes: &[Vec<Input>],
+    blank: Vec<T>,
+    progress: &Progress,
+    act: impl Fn(Input, &mut [T], &mut [f32]) -> Result<Saturations> + Sync,
+) -> Result<(Vec<f32>, Vec<Saturations>)> {
+    let outputs = policy.spec.actions.len();
+    let play = |episode: &Vec<Input>| -> Result<_> {
+        let (mut memory, mut actions) = (blank.clone(), vec![0.0; episode.len() * outputs]);
+        let step = |(&input, action)| progress.tick().and_then(|()| act(input, &mut memory, action));
+        let saturations =
+            episode.iter().zip(actions.chunks_mut(outputs)).map(step).collect::<Result<Vec<_>>>()?;
+        Ok((actions, saturations))
+    };
+    let (actions, saturations): (Vec<_>, Vec<_>) = episodes.par_iter().map(play).collect::<Result<_>>()?;
+    Ok((actions.concat(), saturations.concat()))
+}

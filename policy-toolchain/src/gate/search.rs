@@ -1,0 +1,112 @@
+//! Tries mixes of weights, from the smallest file up, for as long as wider ones help.
+
+use anyhow::Result;
+
+use super::candidates::candidates;
+use super::closed_loop::{Outcome, Referee};
+use super::open_loop::{Probes, References};
+use super::report::{Attempt, names};
+use super::states::{State, most_states};
+use super::{QuantizeOptions, with_advice};
+use crate::file::PolicyFile;
+use crate::graph::Forward;
+use crate::progress::Progress;
+use crate::quantize::{Files, Quantizer};
+
+/// What every attempt is judged by.
+pub(super) struct Judges<'a> {
+    pub forward: &'a Forward<'a>,
+    pub held_out: &'a [State],
+    /// There is none without an environment.
+    pub referee: Option<Referee<'a>>,
+    pub options: &'a QuantizeOptions<'a>,
+    pub progress: &'a Progress<'a>,
+}
+
+/// The attempts on one calibration.
+pub(super) struct Search<'a> {
+    pub quantizer: Quantizer<'a>,
+    attempts: Vec<Attempt>,
+    /// How many mixes were skipped, as they exceed the budget.
+    pub over_budget: usize,
+    /// Each of these two is an attempt's index, with its file.
+    kept: (usize, PolicyFile),
+    passed_over: Option<(usize, PolicyFile)>,
+}
+
+impl Judges<'_> {
+    /// An attempt plays its episodes once, if there is an environment.
+    fn play(&mut self, attempt: &mut Attempt, file: &PolicyFile) -> Result<Option<Outcome>> {
+        if let (None, Some(referee)) = (&attempt.closed_loop, &mut self.referee) {
+            attempt.closed_loop = Some(referee.compare(file)?);
+        }
+        Ok(attempt.outcome())
+    }
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn run(quantizer: Quantizer<'a>, judges: &mut Judges) -> Result<Self> {
+        let &mut Judges { forward, held_out, options, progress, .. } = judges;
+        let probes = Probes::draw(&quantizer, most_states(forward));
+        let references = References::new(forward, held_out, &probes, progress)?;
+        let are_steps_capped = options.most_steps(forward.policy()).is_some();
+        let (mut attempts, mut overruns) = (Vec::<Attempt>::new(), Vec::new());
+        let (mut kept, mut passed_over) = (None::<(usize, PolicyFile)>, None);
+        for widths in candidates(&quantizer.policy, options.weights) {
+            progress.start(format!("rounding to {}, and comparing actions", names(&widths).join(" ")))?;
+            let Files { whole: file, network } = quantizer.quantize(&widths)?;
+            if let Err(error) = options.budget.check(&file) {
+                overruns.push(error);
+                continue;
+            }
+            let index = attempts.len();
+            attempts.push(Attempt::new(&widths, &file, references.measure(&network, progress)?));
+            let open_loop = &attempts[index].open_loop;
+            if kept.as_ref().is_some_and(|(kept, _)| !open_loop.improves_on(&attempts[*kept].open_loop)) {
+                passed_over = Some((index, file));
+                continue;
+            }
+            // Actions that differ are worth playing only if nothing better turns up.
+            let is_final =
+                open_loop.passed() && settles(judges.play(&mut attempts[index], &file)?, are_steps_capped);
+            (kept, passed_over) = (Some((index, file)), None);
+            if is_final {
+                break;
+            }
+        }
+        let over_budget = overruns.len();
+        let kept = kept.ok_or_else(|| with_advice(overruns.remove(0), forward.policy(), options))?;
+        Ok(Self { quantizer, attempts, over_budget, kept, passed_over })
+    }
+
+    /// Whether the best attempt's actions are within their limits.
+    pub(super) fn actions_match(&self) -> bool {
+        self.attempts[self.kept.0].open_loop.passed()
+    }
+
+    /// Plays the best attempt, and returns the chosen file with all attempts, of which the chosen one is the last.
+    pub(super) fn conclude(&mut self, judges: &mut Judges) -> Result<(PolicyFile, Vec<Attempt>)> {
+        let (mut attempts, mut chosen) = (std::mem::take(&mut self.attempts), &self.kept);
+        // Lost return is an error that the open loop can miss, so the widest weights get their chance before a refusal.
+        if judges.play(&mut attempts[chosen.0], &chosen.1)? == Some(Outcome::Lost)
+            && let Some(widest) = &self.passed_over
+            && judges.play(&mut attempts[widest.0], &widest.1)? != Some(Outcome::Lost)
+        {
+            chosen = widest;
+        }
+        attempts[chosen.0..].rotate_left(1);
+        Ok((chosen.1.clone(), attempts))
+    }
+}
+
+/// Whether wider weights are not worth trying, after matching actions and this outcome of the episodes.
+fn settles(outcome: Option<Outcome>, are_steps_capped: bool) -> bool {
+    match outcome {
+        None | Some(Outcome::Kept) => true,
+        // This is a finding about the float policy, which no weights change.
+        Some(Outcome::NoBetterThanRandom) => true,
+        // Where steps are dear, wider weights are not tried on the chance that they settle a doubt.
+        Some(Outcome::Undecided | Outcome::TooFewEpisodes) => are_steps_capped,
+        Some(Outcome::Lost) => false,
+    }
+}

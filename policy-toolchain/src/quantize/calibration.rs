@@ -1,0 +1,70 @@
+//! All that is learned about a policy once, whatever widths its weights then get.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+
+use super::probes::{self, Draw, Probes};
+use super::{InputRange, Quantizer, clips, head, network, scales};
+use crate::FloatPolicy;
+use crate::graph::Forward;
+use crate::progress::Progress;
+
+/// Each way of drawing probes gives one for this many of the states that calibration may keep.
+const STATES_PER_PROBE: usize = 16;
+
+impl<'a> Quantizer<'a> {
+    /// Calibrates on the visited inputs, each with the memory before it, and on probes of all that the policy accepts.
+    pub(crate) fn new(
+        policy: &FloatPolicy,
+        (mut observations, mut memories): (Vec<Vec<f32>>, Vec<Vec<f32>>),
+        mut ranges: Vec<InputRange>,
+        most_states: usize,
+        progress: &'a Progress<'a>,
+    ) -> Result<Self> {
+        let mut scaled = policy.clone();
+        let mut coarse_fields = scales::fit_observations(&mut scaled, &mut ranges)?;
+        let mut scaled = clips::spell_out(&scaled, &ranges).unwrap_or(scaled);
+        let forward = Forward::new(Cow::Owned(scaled.clone()))?;
+        clamp(&mut observations, &ranges);
+
+        let (visited, count) = (observations.len(), most_states.div_ceil(STATES_PER_PROBE));
+        let drawer = Probes::new(&forward, &ranges, &observations);
+        let corners = drawer.draw(Draw::Corner, count, 0);
+        let steepest = drawer.steepest_corners(&forward, &corners, progress)?;
+        let spacing = steepest.len().div_ceil(2 * count).max(1);
+        let mut probes =
+            [drawer.draw(Draw::Uniform, 2 * count, 1), drawer.draw(Draw::Nearby, count, 2), corners].concat();
+        let starts = [visited, visited + probes.len()];
+        probes.extend(steepest.into_iter().step_by(spacing));
+        memories.extend(probes::memories(&forward, &probes));
+        observations.extend(probes);
+
+        let (layers, outputs) = network::calibrate(&forward, &observations, &memories, starts, progress)?;
+        let reach = head::reach(&scaled, &outputs);
+        coarse_fields.extend(scales::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
+        clamp(&mut observations, &ranges);
+        Ok(Self {
+            policy: scaled,
+            forward,
+            ranges,
+            coarse_fields,
+            observations,
+            visited,
+            memories,
+            layers,
+            progress,
+        })
+    }
+
+    /// Draws other probes than those that it calibrated on, if the seed is above two.
+    pub(crate) fn probes(&self) -> Probes<'_> {
+        Probes::new(&self.forward, &self.ranges, &self.observations[..self.visited])
+    }
+}
+
+fn clamp(observations: &mut [Vec<f32>], ranges: &[InputRange]) {
+    for (value, range) in observations.iter_mut().flat_map(|row| row.iter_mut().zip(ranges.iter().cycle())) {
+        *value = value.clamp(range.low, range.high);
+    }
+}

@@ -1,0 +1,43 @@
+//! Clips the frames of a history at values of their own, where one range for all ages cannot.
+
+use super::InputRange;
+use super::ranges::clip;
+use crate::graph::{Dense, Layer};
+use crate::{Activation, FloatPolicy};
+
+/// The same policy, with no clip left inside an input's range. It is `None` if there was none.
+///
+/// A new first layer of ReLUs does the clipping, as `clip(x) = low + relu(x - low) - relu(x - high)`.
+pub(super) fn spell_out(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<FloatPolicy> {
+    let (normalizer, inputs) = (policy.normalizer.as_ref()?, ranges.len());
+    // Each unit is a column, the normalised value at which it bends, and its sign in the column's sum.
+    let (mut units, mut lows, mut is_needed) = (Vec::new(), Vec::new(), false);
+    for (column, range) in ranges.iter().enumerate() {
+        let [low, high] = clip(policy, column);
+        let normalized =
+            |value: f32| ((f64::from(value) - normalizer.mean[column]) / normalizer.deviation[column]) as f32;
+        lows.push(normalized(low.max(range.low)));
+        units.push((column, lows[column], 1.0));
+        units.extend((high < range.high).then(|| (column, normalized(high), -1.0)));
+        is_needed |= low > range.low || high < range.high;
+    }
+    let Layer::Dense(first) = policy.layers.first().filter(|_| is_needed)? else { return None };
+
+    let selects =
+        |&(column, ..): &(usize, f32, f32)| (0..inputs).map(move |input| f32::from(input == column));
+    let clips = Dense {
+        weights: units.iter().flat_map(selects).collect(),
+        bias: units.iter().map(|(_, bend, _)| -bend).collect(),
+        activation: Activation::Relu,
+    };
+    let rows = || first.weights.chunks(inputs);
+    let at_lows = |row: &[f32]| row.iter().zip(&lows).map(|(weight, low)| weight * low).sum::<f32>();
+    let reader = Dense {
+        weights: rows().flat_map(|row| units.iter().map(|&(column, _, sign)| sign * row[column])).collect(),
+        bias: rows().zip(&first.bias).map(|(row, bias)| bias + at_lows(row)).collect(),
+        activation: first.activation,
+    };
+    let mut policy = policy.clone();
+    policy.layers.splice(..1, [clips, reader].map(Layer::Dense));
+    Some(policy)
+}

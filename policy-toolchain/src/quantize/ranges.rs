@@ -1,0 +1,178 @@
+//! Chooses the range that the policy accepts for each of the network's inputs.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::HEADROOM;
+use super::network::Spread;
+use crate::FloatPolicy;
+
+/// Bounds that are wider than this many times what was seen would waste too many bits.
+const LOOSEST_BOUNDS: f64 = 64.0;
+/// Q16.16 holds bounds below this, so the range of an input that no weight reads changes no scale.
+const MAX_UNREAD: f32 = 32768.0;
+const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
+
+/// Outside its range an observation saturates.
+#[derive(Serialize, Debug, Clone)]
+pub(crate) struct InputRange {
+    pub name: String,
+    pub low: f32,
+    pub high: f32,
+    pub source: Source,
+    /// What calibration saw within the range.
+    #[serde(skip)]
+    pub seen: [f32; 2],
+}
+
+/// Where a range came from.
+#[derive(Serialize, Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    #[serde(rename = "--input-range")]
+    User,
+    #[serde(rename = "the space's bounds")]
+    Bounds,
+    #[serde(rename = "the normaliser's clip")]
+    Clip,
+    #[serde(rename = "calibration, with headroom")]
+    Calibration,
+}
+
+impl InputRange {
+    fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Spread) -> Self {
+        let seen = [seen.least, seen.greatest].map(|end| (end as f32).clamp(low, high));
+        Self { name: name.to_owned(), low, high, source, seen }
+    }
+
+    fn ends(&self) -> [f32; 2] {
+        [self.low, self.high]
+    }
+}
+
+/// `known` may give a range for each of the environment's observations. A picture gets one for all.
+pub(crate) fn choose_ranges(
+    policy: &FloatPolicy,
+    calibration: &[Vec<f32>],
+    known: &[Option<[f32; 2]>],
+) -> Vec<InputRange> {
+    if policy.picture.is_some() {
+        return vec![of_picture(policy, calibration, known)];
+    }
+    let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
+    let known = known.iter().zip(&policy.encoding.spec.observations);
+    let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
+    let mut clips: Vec<_> = (0..origins.len()).map(|column| clip(policy, column)).collect();
+    let choose = |(column, field): (usize, &simulator::Field)| {
+        let seen = Spread::of(calibration.iter().map(|row| row[column].into()));
+        let bounds: [f32; 2] = field.domain.bounds().into();
+        let (wanted, source) = match known.get(origins[column]) {
+            Some(&Some(range)) => (range, Source::User),
+            // No bits are wasted on a value that has no effect.
+            _ if !is_read[origins[column]] && bounds.iter().all(|bound| bound.abs() < MAX_UNREAD) => {
+                (bounds, Source::Bounds)
+            }
+            _ => widest_useful(bounds, clips[column], seen),
+        };
+        // The float policy sees nothing beyond the clip, so neither may the integer one.
+        let range = within(wanted, clips[column]);
+        InputRange::new(&field.name, (range, if range == wanted { source } else { Source::Clip }), seen)
+    };
+    let mut ranges: Vec<_> = policy.spec.observations.iter().enumerate().map(choose).collect();
+    tie(&mut ranges, &origins, |range, other| {
+        [range.low, range.high] = hull(range.ends(), other.ends());
+        range.seen = hull(range.seen, other.seen);
+    });
+    // Where frames clip at different values, the range ends at the first clip, unless the policy goes beyond it.
+    tie(&mut clips, &origins, |clip, other| *clip = [clip[0].max(other[0]), clip[1].min(other[1])]);
+    for (range, clip) in ranges.iter_mut().zip(clips).filter(|(range, clip)| hull(range.seen, *clip) == *clip)
+    {
+        if within(range.ends(), clip) != range.ends() {
+            ([range.low, range.high], range.source) = (within(range.ends(), clip), Source::Clip);
+        }
+    }
+    ranges
+}
+
+/// The same ranges with no more than headroom beyond what was seen, unless that changes none.
+///
+/// One that the user gave stays, and so does that of a choice, a picture, or a value that never moved or is not read.
+pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Vec<InputRange>> {
+    let (spec, mut narrowed, mut is_changed) = (&policy.encoding.spec, ranges.to_vec(), false);
+    let fields = spec.observations.iter().chain(&spec.actions);
+    let is_continuous: Vec<bool> =
+        fields.flat_map(|field| vec![field.domain.choices().is_none(); field.domain.width()]).collect();
+    let is_read = policy.read_origins();
+    for (range, origin) in narrowed.iter_mut().zip(policy.encoding.origins()) {
+        let [least, greatest] = range.seen.map(f64::from);
+        let ends = within(with_headroom(least.midpoint(greatest), greatest - least), range.ends());
+        if is_continuous[origin]
+            && is_read[origin]
+            && range.source != Source::User
+            && least < greatest
+            && ends != range.ends()
+        {
+            ([range.low, range.high], range.source, is_changed) = (ends, Source::Calibration, true);
+        }
+    }
+    (is_changed && policy.picture.is_none()).then_some(narrowed)
+}
+
+fn with_headroom(centre: f64, spread: f64) -> [f32; 2] {
+    [-0.5, 0.5].map(|side| (centre + side * HEADROOM * spread) as f32)
+}
+
+/// The values at which the normaliser clips an input.
+pub(super) fn clip(policy: &FloatPolicy, column: usize) -> [f32; 2] {
+    policy.normalizer.as_ref().map_or(UNCLIPPED, |normalizer| {
+        normalizer.bounds[column]
+            .map(|bound| (normalizer.mean[column] + bound * normalizer.deviation[column]) as f32)
+    })
+}
+
+fn hull([low, high]: [f32; 2], [least, greatest]: [f32; 2]) -> [f32; 2] {
+    [low.min(least), high.max(greatest)]
+}
+
+fn within(range: [f32; 2], [low, high]: [f32; 2]) -> [f32; 2] {
+    range.map(|end| end.clamp(low, high))
+}
+
+fn of_picture(policy: &FloatPolicy, calibration: &[Vec<f32>], known: &[Option<[f32; 2]>]) -> InputRange {
+    let fields = &policy.encoding.spec.observations;
+    let bounds = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
+    let seen = Spread::of(calibration.iter().flatten().map(|&value| value.into()));
+    let range = match known.iter().flatten().copied().reduce(hull) {
+        Some(range) => (range, Source::User),
+        // Whole numbers up to 255 lose nothing.
+        None if policy.spec.image.is_some() => (bounds, Source::Bounds),
+        None => widest_useful(bounds, UNCLIPPED, seen),
+    };
+    InputRange::new("pixel", range, seen)
+}
+
+/// A value is scaled once, as it joins a history, so all its ages must agree.
+pub(super) fn tie<T: Clone>(values: &mut [T], origins: &[usize], include: impl Fn(&mut T, &T)) {
+    let mut merged = HashMap::new();
+    for (value, origin) in values.iter().zip(origins) {
+        include(merged.entry(origin).or_insert_with(|| value.clone()), value);
+    }
+    values.iter_mut().zip(origins).for_each(|(value, origin)| include(value, &merged[origin]));
+}
+
+fn widest_useful(
+    bounds: [f32; 2],
+    clip: [f32; 2],
+    Spread { least, greatest, .. }: Spread,
+) -> ([f32; 2], Source) {
+    let [low, high] = bounds.map(f64::from);
+    // A value that never moved gives no measure of its own spread.
+    let spread = if greatest > least { greatest - least } else { greatest.abs().max(1.0) };
+    if low <= least && greatest <= high && high - low <= LOOSEST_BOUNDS * spread {
+        (bounds, Source::Bounds)
+    } else if clip.iter().all(|end| end.is_finite()) {
+        (clip, Source::Clip)
+    } else {
+        (with_headroom(least.midpoint(greatest), spread), Source::Calibration)
+    }
+}

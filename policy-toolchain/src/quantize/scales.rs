@@ -1,0 +1,148 @@
+//! Chooses the fixed-point scale of each field whose user has declared none.
+
+use anyhow::{Result, ensure};
+use policy_runtime::internal::Number;
+use simulator::Field;
+
+use super::network::Spread;
+use super::ranges::Source;
+use super::{InputRange, largest};
+use crate::FloatPolicy;
+
+/// A scale is fine enough if it has this many steps across the values that matter.
+const ENOUGH_STEPS: f64 = 1024.0;
+/// With fewer steps than this, a field's rounding alone can fail the gate.
+const TOO_FEW_STEPS: f64 = 256.0;
+/// The scales are far apart, so that retraining seldom changes one, and with it the fingerprint.
+const PREFERRED_BITS: [u8; 4] = [16, 24, 8, 0];
+
+/// The real size of one fixed-point step.
+pub(super) fn resolution(fraction_bits: u8) -> f64 {
+    1.0 / (1u64 << fraction_bits) as f64
+}
+
+/// The greatest `f32` magnitude that a fixed-point scale holds.
+fn limit(fraction_bits: u8) -> f32 {
+    f32::from_fixed(i32::MAX, fraction_bits.into()).next_down()
+}
+
+/// What a field's scale has to hold.
+#[derive(Clone, Copy)]
+struct Needs {
+    /// The greatest magnitude.
+    reach: f64,
+    /// The width of the values that are to be told apart.
+    span: f64,
+}
+
+/// Gives the field its scale. Returns whether that is too coarse for it.
+fn fit(field: &mut Field, Needs { reach, span }: Needs) -> bool {
+    let holds = |bits: &u8| reach <= limit(*bits).into();
+    if !field.is_scale_declared {
+        let mut preferred = [field.fraction_bits].into_iter().chain(PREFERRED_BITS).filter(holds);
+        let fine = preferred.find(|&bits| span >= ENOUGH_STEPS * resolution(bits));
+        *field = field.clone().with_fraction_bits(fine.or((0..32).rfind(holds)).unwrap_or(0));
+    }
+    field.fraction_bits > 0 && span < TOO_FEW_STEPS * resolution(field.fraction_bits)
+}
+
+fn check_holds(field: &Field, verb: &str, reach: f64) -> Result<()> {
+    let (name, limit) = (&field.name, limit(field.fraction_bits));
+    let advice =
+        if field.fraction_bits > 0 { "declare fewer fraction bits for it" } else { "give it a larger unit" };
+    ensure!(
+        reach <= limit.into(),
+        "`{name}` {verb} {reach:.0}, beyond the ±{limit} of its fixed-point scale: {advice}"
+    );
+    Ok(())
+}
+
+fn magnitude(ends: [f32; 2]) -> f64 {
+    largest(ends.map(f64::from))
+}
+
+fn width([low, high]: [f32; 2]) -> f64 {
+    f64::from(high) - f64::from(low)
+}
+
+/// Gives the observations their scales, and keeps their ranges within those. Returns the names of the fields whose
+/// scales are too coarse.
+pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRange]) -> Result<Vec<String>> {
+    let (spans, origins) = (spans_that_matter(policy, ranges), policy.encoding.origins());
+    let (mut coarse, mut origin, is_picture) = (Vec::new(), 0, policy.picture.is_some());
+    for field in &mut policy.encoding.spec.observations {
+        let own = origin;
+        origin += field.domain.width();
+        if field.domain.choices().is_some() {
+            continue;
+        }
+        // A picture has one range, and the ages of any other value have equal ones.
+        let own = if is_picture { 0 } else { own };
+        let (range, bounds) = (&ranges[own], width(field.domain.bounds().into()));
+        let ages = (0..ranges.len()).filter(|&column| origins[column] == own);
+        let span = ages.map(|column| spans[column]).fold(f64::INFINITY, f64::min);
+        let span = if bounds > 0.0 && !is_picture { span.min(bounds) } else { span };
+        if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_picture {
+            coarse.push(field.name.clone());
+        }
+        match range.source {
+            Source::User => {
+                check_holds(field, "has an --input-range to", magnitude([range.low, range.high]))?
+            }
+            _ => check_holds(field, "reaches", magnitude(range.seen))?,
+        }
+    }
+    apply(policy, ranges, policy.encoding.observations * policy.encoding.widths()[0]);
+    Ok(coarse)
+}
+
+/// For each input, the change in it that moves the first layer as much as all inputs did in calibration.
+fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
+    let Some(first) = policy.layers[0].weighted().filter(|_| policy.picture.is_none()) else {
+        return vec![width([ranges[0].low, ranges[0].high])];
+    };
+    let gain = |column: usize| {
+        let weights = first.weights[column..].iter().step_by(ranges.len()).map(|&weight| weight.into());
+        largest(weights) / policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.deviation[column])
+    };
+    let gains: Vec<f64> = (0..ranges.len()).map(gain).collect();
+    let squares = gains.iter().zip(ranges).map(|(gain, range)| (gain * width(range.seen)).powi(2));
+    let total = squares.sum::<f64>().sqrt();
+    gains.iter().map(|gain| if total > 0.0 { total / gain } else { f64::INFINITY }).collect()
+}
+
+/// Does the same for the actions. For each one, `visited` is the last layer's output in calibration, and `reach`
+/// is its greatest magnitude anywhere.
+pub(super) fn fit_actions(
+    policy: &mut FloatPolicy,
+    ranges: &mut [InputRange],
+    visited: &[Spread],
+    reach: &[f64],
+) -> Result<Vec<String>> {
+    let mut coarse = Vec::new();
+    for index in (0..policy.spec.actions.len()).filter(|_| policy.head != crate::Head::Argmax) {
+        let limits = policy.action_limits(index);
+        let seen = visited[index].greatest - visited[index].least;
+        let span = [width(limits), seen].into_iter().find(|span| span.is_normal()).unwrap_or(f64::INFINITY);
+        let reach = magnitude(limits).min(reach[index]);
+        let field = &mut policy.encoding.spec.actions[index];
+        if fit(field, Needs { reach, span }) {
+            coarse.push(field.name.clone());
+        }
+        check_holds(field, "can reach", reach)?;
+    }
+    apply(policy, ranges, ranges.len());
+    Ok(coarse)
+}
+
+/// Passes the interface's scales on to the network's side, and cuts this many ranges to what those hold.
+fn apply(policy: &mut FloatPolicy, ranges: &mut [InputRange], count: usize) {
+    for (own, feature) in policy.spec.observations.iter_mut().zip(policy.encoding.features()) {
+        *own = Field::with_fraction_bits(own.clone(), feature.fraction_bits);
+    }
+    policy.spec.actions.clone_from(&policy.encoding.spec.actions);
+    for (range, field) in ranges.iter_mut().zip(&policy.spec.observations).take(count) {
+        let limit = limit(field.fraction_bits);
+        [range.low, range.high] = [range.low, range.high].map(|end| end.clamp(-limit, limit));
+    }
+}

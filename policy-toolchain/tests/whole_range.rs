@@ -1,0 +1,244 @@
+//! A file acts as its float policy does on all that it accepts, however little of that calibration saw.
+
+use std::time::Duration;
+
+use policy_runtime::internal::Saturations;
+use policy_toolchain::internal::{Agent, Cell, FloatAgent, HostAgent, accepted_ranges, fold_adapter};
+use policy_toolchain::{
+    Activation, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, quantize,
+};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use simulator::internal::{Adapter, Remembering, Setup};
+use simulator::{Field, Spec};
+
+const UNBOUNDED: f32 = f32::INFINITY;
+
+fn fields(side: &str, bounds: &[f32]) -> Vec<Field> {
+    let field =
+        |(index, &bound): (usize, &f32)| Field::continuous(&format!("{side}{index}"), "", -bound, bound);
+    bounds.iter().enumerate().map(field).collect()
+}
+
+fn spec(inputs: &[f32], outputs: &[f32]) -> Spec {
+    Spec::new("", Duration::ZERO, fields("in", inputs), fields("out", outputs))
+}
+
+fn draws(rng: &mut Pcg64, count: usize, size: f32) -> Vec<f32> {
+    (0..count).map(|_| size * rng.random_range(-1.0..1.0)).collect()
+}
+
+/// Random layers of these widths. The last has no activation.
+fn layers(mut policy: FloatPolicy, widths: &[usize], activation: Activation, rng: &mut Pcg64) -> FloatPolicy {
+    for (index, &[inputs, outputs]) in widths.array_windows().enumerate() {
+        let activation = if index + 2 == widths.len() { Activation::Identity } else { activation };
+        let weights = draws(rng, inputs * outputs, (4.0 / inputs as f32).sqrt());
+        policy = policy.dense(weights, draws(rng, outputs, 0.1), activation);
+    }
+    policy
+}
+
+fn calibrated(policy: &FloatPolicy, rows: &[Vec<f32>]) -> Quantized {
+    quantize(policy, &QuantizeOptions::with_observations(rows)).unwrap()
+}
+
+/// For each row of an episode, the file's worst error as a share of the float actions' range, and what it clamped.
+fn errors(policy: &FloatPolicy, quantized: &Quantized, rows: &[Vec<f32>]) -> Vec<(f32, Saturations)> {
+    let (mut float, mut file) =
+        (FloatAgent::new(policy), HostAgent::new(quantized.policy_file().unwrap().model()));
+    let outputs = policy.interface().actions.len();
+    let act = |agent: &mut dyn Agent, row: &[f32]| {
+        let mut action = vec![0.0; outputs];
+        agent.act(row, None, &mut action).unwrap();
+        action
+    };
+    let expected: Vec<_> = rows.iter().map(|row| act(&mut float, row)).collect();
+    let range = |index: usize| {
+        let values = || expected.iter().map(|action| action[index]);
+        values().fold(f32::MIN, f32::max) - values().fold(f32::MAX, f32::min)
+    };
+    let ranges: Vec<f32> = (0..outputs).map(range).collect();
+    let compare = |(row, expected): (&Vec<f32>, &Vec<f32>)| {
+        let found = act(&mut file, row);
+        let errors = (0..outputs).map(|index| (found[index] - expected[index]).abs() / ranges[index]);
+        (errors.fold(0.0, f32::max), file.saturations())
+    };
+    rows.iter().zip(&expected).map(compare).collect()
+}
+
+fn worst_error(policy: &FloatPolicy, quantized: &Quantized, rows: &[Vec<f32>]) -> f32 {
+    errors(policy, quantized, rows).iter().map(|(error, _)| *error).fold(0.0, f32::max)
+}
+
+/// Rows whose values lie as far along their accepted ranges as `along` says.
+fn accepted(quantized: &Quantized, count: usize, mut along: impl FnMut() -> f32) -> Vec<Vec<f32>> {
+    let ranges = accepted_ranges(&quantized.policy_file().unwrap().model());
+    let mut value = |&[low, high]: &[f32; 2]| (low + along() * (high - low)).clamp(low, high);
+    (0..count).map(|_| ranges.iter().map(&mut value).collect()).collect()
+}
+
+#[test]
+fn random_networks_with_narrow_calibration_hold_over_their_whole_range() {
+    for seed in 0..40 {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let (inputs, outputs) = (*[1, 2, 4, 9, 24].choose(rng).unwrap(), rng.random_range(1..=3));
+        let size = *[1e-4, 1.0, 1.0, 1e5].choose(rng).unwrap();
+        let (head, bound) =
+            *[(Head::Tanh, 2.0), (Head::Clip, 1.0), (Head::Clip, UNBOUNDED)].choose(rng).unwrap();
+        let space = *[size, size, UNBOUNDED].choose(rng).unwrap();
+        let mut policy = FloatPolicy::new(spec(&vec![space; inputs], &vec![bound; outputs]), head);
+        let clip = *[10.0, UNBOUNDED].choose(rng).unwrap();
+        policy = policy.normalize(draws(rng, inputs, 0.01 * size), vec![0.2 * size; inputs], clip);
+        let hidden: Vec<usize> = (0..rng.random_range(1..=3)).map(|_| rng.random_range(8..=32)).collect();
+        let activations =
+            [Activation::Relu, Activation::Relu, Activation::Tanh, Activation::Elu(1.0), Activation::Swish];
+        let activation = *activations.choose(rng).unwrap();
+        let policy = layers(policy, &[&[inputs], &hidden[..], &[outputs]].concat(), activation, rng);
+
+        // The visited states lie near one line, through a small part of the space.
+        let (spread, line) = (size * rng.random_range(0.03..0.2), draws(rng, inputs, 1.0));
+        let mut visit = |_| {
+            let (along, noise) = (rng.random_range(-spread..spread), draws(rng, inputs, 0.5 * spread));
+            line.iter().zip(noise).map(|(slope, noise)| along * slope + noise).collect()
+        };
+        let visited: Vec<Vec<f32>> = (0..400).map(&mut visit).collect();
+        let quantized = calibrated(&policy, &visited);
+        assert_eq!(quantized.verdict(), Verdict::Passed, "seed {seed}\n{quantized}");
+
+        let inside = accepted(&quantized, 1000, || rng.random());
+        let corners = accepted(&quantized, 200, || rng.random::<bool>().into());
+        for errors in errors(&policy, &quantized, &[inside, corners].concat()).chunks(1000) {
+            let off = errors.iter().filter(|(error, _)| *error > 0.05).count();
+            assert!(100 * off <= errors.len(), "seed {seed}: {off} rows are off\n{quantized}");
+            assert!(errors.iter().all(|(_, clamped)| *clamped == Saturations::default()), "seed {seed}");
+        }
+    }
+}
+
+/// The sum of all inputs, through a ReLU.
+fn sum_of(inputs: usize) -> (FloatPolicy, Quantized) {
+    let policy = FloatPolicy::new(spec(&vec![1.0; inputs], &[UNBOUNDED]), Head::Clip)
+        .dense(vec![1.0; inputs], vec![0.0], Activation::Relu)
+        .dense(vec![1.0], vec![0.0], Activation::Identity);
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let quantized = calibrated(&policy, &Vec::from_iter((0..400).map(|_| draws(rng, inputs, 0.5))));
+    (policy, quantized)
+}
+
+#[test]
+fn the_corner_that_drives_a_hidden_value_furthest_is_held() {
+    let (policy, quantized) = sum_of(60);
+    let errors = errors(&policy, &quantized, &[vec![1.0; 60], vec![-1.0; 60]]);
+    assert!(errors[0].0 < 0.01 && errors[0].1 == Saturations::default(), "{errors:?}");
+}
+
+#[test]
+fn a_hidden_value_that_no_probe_foresaw_is_counted() {
+    // The unit fires only if every other input is high and the rest are low, and then it is huge.
+    let signs: Vec<f32> = (0..40).map(|index| if index % 2 == 0 { 1.0 } else { -1.0 }).collect();
+    let weights = signs.iter().copied().chain((0..40).map(|index| f32::from(index == 0))).collect();
+    let policy = FloatPolicy::new(spec(&[1.0; 40], &[UNBOUNDED]), Head::Clip)
+        .dense(weights, vec![-30.0, 2.0], Activation::Relu)
+        .dense(vec![50.0, 1.0], vec![0.0], Activation::Identity);
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let quantized = calibrated(&policy, &Vec::from_iter((0..400).map(|_| draws(rng, 40, 0.5))));
+    let errors = errors(&policy, &quantized, &[signs, vec![0.0; 40]]);
+    assert!(errors[0].0 > 0.05, "the test needs a row that goes wrong: {errors:?}");
+    assert!(errors[0].1.layers > 0 && errors[1].1 == Saturations::default(), "{errors:?}");
+}
+
+#[test]
+fn frames_that_clip_at_different_values_are_each_clipped_at_their_own() {
+    let frames = Remembering { observations: 2, actions: 0, pads_with_zeros: false };
+    let adapter = Adapter::new(spec(&[UNBOUNDED], &[UNBOUNDED])).remembering(frames).unwrap();
+    // The older frame clips at ±2, and the newer at ±1.
+    let network = FloatPolicy::new(adapter.spec(), Head::Clip)
+        .normalize(vec![0.0; 2], vec![0.2, 0.1], 10.0)
+        .dense(vec![1.0, 0.5], vec![0.0], Activation::Identity);
+    let policy = fold_adapter(network, &adapter, &Setup::default());
+    let rng = &mut Pcg64::seed_from_u64(0);
+    for (visited, range) in [(0.5, 1.0), (3.0, 2.0)] {
+        let quantized = calibrated(&policy, &Vec::from_iter((0..400).map(|_| draws(rng, 1, visited))));
+        assert_eq!(accepted_ranges(&quantized.policy_file().unwrap().model()), [[-range, range]]);
+        let rows = accepted(&quantized, 500, || rng.random());
+        assert!(worst_error(&policy, &quantized, &rows) < 0.01, "{quantized}");
+    }
+}
+
+#[test]
+fn each_field_gets_a_scale_that_holds_it_and_the_report_names_it() {
+    let sizes = [1.0, 7e-5, 1e5, 1e-6];
+    let policy = FloatPolicy::new(spec(&[1.0, UNBOUNDED, UNBOUNDED, 1e-6], &[4e-6, 1.0]), Head::Tanh)
+        .normalize(vec![0.0; 4], sizes.into(), UNBOUNDED);
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let policy = layers(policy, &[4, 16, 2], Activation::Relu, rng);
+    let rows: Vec<Vec<f32>> = (0..400).map(|_| sizes.map(|size| draws(rng, 1, size)[0]).into()).collect();
+    let quantized = calibrated(&policy, &rows);
+    let spec = quantized.policy_file().unwrap().spec();
+    let bits: Vec<u8> =
+        spec.observations.iter().chain(&spec.actions).map(|field| field.fraction_bits).collect();
+    assert_eq!(bits, [16, 24, 8, 31, 31, 16]);
+    assert!(quantized.to_string().contains("Q8.24 for in1"), "{quantized}");
+    assert!(worst_error(&policy, &quantized, &rows) < 0.01);
+}
+
+#[test]
+fn a_field_that_its_scale_cannot_hold_is_named() {
+    for (size, declared) in [(1e-4, Some(16)), (1e-9, None)] {
+        let mut spec = spec(&[size], &[1.0]);
+        if let Some(bits) = declared {
+            spec.observations[0] = spec.observations[0].clone().with_fraction_bits(bits);
+        }
+        let policy =
+            FloatPolicy::new(spec, Head::Clip).dense(vec![1.0 / size], vec![0.0], Activation::Identity);
+        let rng = &mut Pcg64::seed_from_u64(0);
+        let refusal =
+            calibrated(&policy, &Vec::from_iter((0..400).map(|_| draws(rng, 1, size)))).file().map(drop);
+        assert!(refusal.unwrap_err().to_string().contains("scale of `in0` is too coarse"));
+    }
+}
+
+#[test]
+fn the_visited_states_come_first_where_16_bits_cannot_hold_both() {
+    // The normaliser clips a thousand times further out than the input ever goes.
+    let policy = FloatPolicy::new(spec(&[UNBOUNDED], &[UNBOUNDED]), Head::Clip).normalize(
+        vec![0.0],
+        vec![100.0],
+        10.0,
+    );
+    let policy = policy.dense(vec![100.0], vec![0.0], Activation::Identity);
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let rows: Vec<_> = (0..400).map(|_| draws(rng, 1, 1.0)).collect();
+    let quantized = calibrated(&policy, &rows);
+    assert!(
+        worst_error(&policy, &quantized, &rows) < 0.001
+            && quantized.to_string().contains("twice what calibration saw")
+    );
+    assert!(accepted_ranges(&quantized.policy_file().unwrap().model())[0][1] < 2.1);
+}
+
+#[test]
+fn an_lstm_that_drifts_long_after_its_episodes_does_not_pass() {
+    const UNITS: usize = 8;
+    let (mut caught, mut passed) = (0, 0);
+    for (seed, weights) in (0..3).flat_map(|seed| [(seed, Weights::Int8), (seed, Weights::Int16)]) {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let bias: Vec<f32> = (0..4 * UNITS).map(|row| if row / UNITS == 1 { 5.0 } else { 0.0 }).collect();
+        let policy = FloatPolicy::new(spec(&[1.0; 3], &[UNBOUNDED]), Head::Clip)
+            .dense(draws(rng, 12 * UNITS, 0.35), bias, Activation::Identity)
+            .recurrent(Cell::Lstm, draws(rng, 4 * UNITS * UNITS, 0.35), vec![0.0; 4 * UNITS], None)
+            .dense(draws(rng, UNITS, 0.35), vec![0.0], Activation::Identity);
+        let rows: Vec<Vec<f32>> = (0..100_000).map(|_| draws(rng, 3, 1.0)).collect();
+        let mut options = QuantizeOptions::with_observations(&rows[..2000]);
+        options.weights = weights;
+        let quantized = quantize(&policy, &options).unwrap();
+        if quantized.verdict() == Verdict::Passed {
+            let off = errors(&policy, &quantized, &rows).iter().filter(|(error, _)| *error > 0.05).count();
+            assert!(off <= 1000, "seed {seed}: {off} steps are off\n{quantized}");
+            passed += 1;
+        }
+        caught += usize::from(quantized.to_string().contains("over a long run"));
+    }
+    assert!(caught > 0 && passed > 0, "{caught} were caught, and {passed} passed");
+}
