@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use policy_runtime::internal::Saturations;
-use policy_toolchain::internal::{Agent, Cell, FloatAgent, HostAgent, accepted_ranges, fold_adapter};
+use policy_toolchain::internal::{Agent, Cell, FloatAgent, HostAgent, States, accepted_ranges, fold_adapter};
 use policy_toolchain::{
     Activation, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, quantize,
 };
@@ -181,6 +181,55 @@ fn each_field_gets_a_scale_that_holds_it_and_the_report_names_it() {
     assert_eq!(bits, [16, 24, 8, 31, 31, 16]);
     assert!(quantized.to_string().contains("Q8.24 for in1"), "{quantized}");
     assert!(worst_error(&policy, &quantized, &rows) < 0.01);
+}
+
+#[test]
+fn an_action_with_no_fraction_bits_is_the_nearest_whole_number() {
+    for head in [Head::Clip, Head::Tanh] {
+        let mut spec = spec(&[6.0], &[]);
+        spec.actions = vec![Field::continuous("gear", "", -2.0, 5.0).with_fraction_bits(0)];
+        let policy = FloatPolicy::new(spec, head).dense(vec![1.0], vec![0.0], Activation::Identity);
+        let rows: Vec<Vec<f32>> = (-300..300).map(|index| vec![index as f32 / 50.0]).collect();
+        let quantized = calibrated(&policy, &rows);
+        assert_eq!(quantized.verdict(), Verdict::Passed, "{quantized}");
+        // Half a step is a fourteenth of the range.
+        assert!(worst_error(&policy, &quantized, &rows) < 0.51 / 7.0, "{head:?}");
+    }
+}
+
+#[test]
+fn a_clip_far_beyond_the_actions_hides_no_error() {
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let mut rows: Vec<_> = (0..2000).map(|_| draws(rng, 1, 1.0)).collect();
+    let policy = |gain, clip| {
+        FloatPolicy::new(spec(&[UNBOUNDED], &[clip]), Head::Clip).dense(
+            vec![gain],
+            vec![0.0],
+            Activation::Identity,
+        )
+    };
+    let tiny = policy(3e-5, 1.0);
+    assert!(worst_error(&tiny, &calibrated(&tiny, &rows), &rows) < 0.01);
+    rows.extend(vec![vec![9999.0]; 8]);
+    assert_eq!(calibrated(&policy(1.0, 100.0), &rows).verdict(), Verdict::Refused);
+}
+
+#[test]
+fn the_zeros_that_pad_a_history_are_never_clamped() {
+    let frames = Remembering { observations: 2, actions: 0, pads_with_zeros: true };
+    let mut spec = spec(&[], &[UNBOUNDED]);
+    spec.observations = vec![Field::continuous("volts", "", 9.0, 13.0)];
+    let adapter = Adapter::new(spec).remembering(frames).unwrap();
+    let network =
+        FloatPolicy::new(adapter.spec(), Head::Clip).dense(vec![0.1, 1.0], vec![0.0], Activation::Identity);
+    let policy = fold_adapter(network, &adapter, &Setup::default());
+    let rows: Vec<Vec<f32>> = (0..400).map(|index| vec![11.0 + (index as f32).sin()]).collect();
+    for count in [20, 200, 300, 400] {
+        assert!(worst_error(&policy, &calibrated(&policy, &rows[..count]), &rows[..20]) < 0.05, "{count}");
+    }
+    let states = States { env: None, observations: Some(&rows), ranges: &[Some([9.0, 13.0])] };
+    let error = quantize(&policy, &states.into()).unwrap_err().to_string();
+    assert!(error.contains("`volts` must hold 0"), "{error}");
 }
 
 #[test]

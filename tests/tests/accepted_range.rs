@@ -24,7 +24,7 @@ fn a_field_that_hardly_varied_in_training_has_no_effect_and_is_named() {
     for (run, flags) in [
         ("plain", ""),
         ("padded", "--observation-history 2 --history-padding zeros"),
-        ("raw", "--algo sac --hidden 16 --batch-size 16 --normalize-observations false"),
+        ("raw", "--normalize-observations false"),
     ] {
         let notes = workshop.notes(&format!("{SLIDER} {flags} --out {run}"));
         assert!(
@@ -37,6 +37,18 @@ fn a_field_that_hardly_varied_in_training_has_no_effect_and_is_named() {
         assert_ne!(usual.lines().next(), usual.lines().nth(1), "{run} must still read its place");
         assert_eq!(workshop.json(&format!("policy check unusual.csv {run}"))["rows_outside"], 0);
     }
+}
+
+#[test]
+fn a_field_that_hardly_varies_is_still_read_if_the_return_needs_it() {
+    let workshop = with_slider();
+    let flags = "--env-arg offset=300 --observation-noise 0,0.03,0 --steps 8192 --out run";
+    let notes = workshop.notes(&format!("{} {flags}", SLIDER.replace("--steps 2048", "")));
+    assert!(notes.contains("or never: volts, celsius\n"), "{notes}");
+    workshop.write("rows.csv", "300.5,12,25\n300.5,11.5,25\n299.5,12,25\n");
+    let actions: Vec<f32> =
+        workshop.run("policy run run --input rows.csv").lines().map(|line| line.parse().unwrap()).collect();
+    assert!(actions[0] == actions[1] && actions[0] < 0.0 && actions[2] > 0.0, "{actions:?}");
 }
 
 #[test]

@@ -143,13 +143,20 @@ impl<'a> Reference<'a> {
     /// The error of each state's worst action.
     fn sorted_errors(&self, found: &[f32]) -> Vec<f64> {
         let fields = &self.policy.spec.actions;
+        let sorted = |index: usize| {
+            let mut seen: Vec<f32> =
+                self.expected.iter().skip(index).step_by(fields.len()).copied().collect();
+            seen.sort_by(f32::total_cmp);
+            seen
+        };
+        let seen: Vec<Vec<f32>> = (0..fields.len()).map(sorted).collect();
+        // A few wild rows must not make every other error look small.
+        let size = |seen: &Vec<f32>| f64::from(seen[seen.len() * 99 / 100].max(-seen[seen.len() / 100]));
+        let sizes: Vec<f64> = seen.iter().map(size).collect();
         let range = |index: usize| {
-            let (low, high) = fields[index].domain.bounds();
-            let seen = || self.expected.iter().skip(index).step_by(fields.len()).copied();
-            let (least, greatest) =
-                (seen().fold(f32::INFINITY, f32::min), seen().fold(f32::NEG_INFINITY, f32::max));
+            let (least, greatest) = (seen[index][0], seen[index][seen[index].len() - 1]);
             // An action that never moves has no range but its own size.
-            let ranges = [high - low, greatest - least, greatest.abs()];
+            let ranges = [self.policy.action_span(index, &sizes) as f32, greatest - least, greatest.abs()];
             ranges.into_iter().find(|range| range.is_finite() && *range > 0.0).unwrap_or(1.0)
         };
         let ranges: Vec<f32> = (0..fields.len()).map(range).collect();

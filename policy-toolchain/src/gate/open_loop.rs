@@ -14,7 +14,7 @@ use crate::quantize::{Draw, EPISODE_STEPS, Quantizer};
 
 const VISITED: Limits = Limits { p99: 0.005, worst: 0.02 };
 /// Somewhere in a wide range most policies are steep, so the worst error there is reported and not limited.
-const ELSEWHERE: Limits = Limits { p99: 0.02, worst: f64::INFINITY };
+const ELSEWHERE: Limits = Limits { p99: 0.01, worst: f64::INFINITY };
 /// Wider weights must leave at most this share of an error. Rounding the same weights differently moves it less.
 const CLEARLY_LESS: f64 = 0.8;
 const LONG_RUN_STEPS: usize = 100_000;

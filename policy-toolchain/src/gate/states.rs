@@ -27,6 +27,7 @@ const MOST_VALUES: usize = 1 << 25;
 const MAX_PRODUCTS: usize = 1 << 32;
 /// Neighbouring states are alike, so more steps are played than kept.
 const STEPS_PER_STATE: usize = 16;
+const REPLAYED_STEPS: usize = 32;
 const FEWEST_RECORDED: usize = 16;
 
 /// The network's inputs, and the choices that were allowed there.
@@ -161,7 +162,7 @@ impl Agent for Recorder<'_> {
     }
 }
 
-/// The rows count as one episode.
+/// The rows count as one episode. A history starts anew now and then, so that its padding is among the states.
 fn replayed(policy: &FloatPolicy, agent: FloatAgent, rows: &[Vec<f32>], most: usize) -> Result<Vec<State>> {
     if policy.encoding.is_plain() && policy.memory() == 0 {
         return Ok(rows
@@ -171,7 +172,11 @@ fn replayed(policy: &FloatPolicy, agent: FloatAgent, rows: &[Vec<f32>], most: us
     }
     let mut recorder = Recorder::new(agent, if policy.picture.is_some() { 2 * most } else { usize::MAX });
     let mut action = vec![0.0; policy.spec.actions.len()];
-    rows.iter().try_for_each(|row| recorder.act(row, None, &mut action))?;
+    let steps = REPLAYED_STEPS.max(4 * policy.encoding.observations.max(policy.encoding.actions));
+    for episode in rows.chunks(if policy.memory() == 0 { steps } else { usize::MAX }) {
+        recorder.reset(0)?;
+        episode.iter().try_for_each(|row| recorder.act(row, None, &mut action))?;
+    }
     Ok(recorder.states)
 }
 

@@ -27,6 +27,9 @@ pub use window::Window;
 const LARGE_RECURRENT_NETWORK: usize = 100_000;
 /// The same for any other policy.
 const LARGE_NETWORK: usize = 500_000;
+/// See [`FloatPolicy::action_span`].
+const MAX_SPAN_OVER_SIZE: f64 = 8.0;
+const MIN_SHARE_OF_BOUNDS: f64 = 1.0 / 64.0;
 
 /// A policy in floats, from raw observations to actions in the environment's units.
 ///
@@ -269,6 +272,18 @@ impl FloatPolicy {
     pub(crate) fn action_limits(&self, index: usize) -> [f32; 2] {
         let (low, high) = self.spec.actions[index].domain.bounds();
         self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
+    }
+
+    /// The width that an action's error is measured against, if the actions have these sizes on the visited states.
+    ///
+    /// It is that of its bounds, unless they are far wider than all actions with those bounds, as a safety clip is. An
+    /// environment's bounds are an actuator's, so they count for at least a share.
+    pub(crate) fn action_span(&self, index: usize, sizes: &[f64]) -> f64 {
+        let (fields, (low, high)) = (&self.spec.actions, self.spec.actions[index].domain.bounds());
+        let alike = fields.iter().zip(sizes).filter(|(field, _)| field.domain == fields[index].domain);
+        let (size, span) = (alike.map(|(_, size)| *size).fold(0.0, f64::max), f64::from(high - low));
+        let least = if self.spec.id.is_empty() { 0.0 } else { span.max(1.0) * MIN_SHARE_OF_BOUNDS };
+        if size > 0.0 && span.is_finite() { span.min(least.max(MAX_SPAN_OVER_SIZE * size)) } else { span }
     }
 
     /// What each layer reads, and then what the last one writes.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::Result;
 
 use super::probes::{self, Draw, Probes};
-use super::{InputRange, Quantizer, clips, head, network, scales};
+use super::{InputRange, Quantizer, clips, head, network, ranges, scales, whole_numbers};
 use crate::FloatPolicy;
 use crate::graph::Forward;
 use crate::progress::Progress;
@@ -22,9 +22,10 @@ impl<'a> Quantizer<'a> {
         most_states: usize,
         progress: &'a Progress<'a>,
     ) -> Result<Self> {
+        ranges::check_holds_padding(policy, &ranges)?;
         let mut scaled = policy.clone();
         let mut coarse_fields = scales::fit_observations(&mut scaled, &mut ranges)?;
-        let mut scaled = clips::spell_out(&scaled, &ranges).unwrap_or(scaled);
+        let mut scaled = whole_numbers::add_halves(clips::spell_out(&scaled, &ranges).unwrap_or(scaled));
         let forward = Forward::new(Cow::Owned(scaled.clone()))?;
         clamp(&mut observations, &ranges);
 

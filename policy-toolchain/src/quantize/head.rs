@@ -27,7 +27,9 @@ pub(super) fn reach(policy: &FloatPolicy, outputs: &Spreads) -> Vec<f64> {
 
 /// The range that an output needs for the action with this index, if calibration asks for `seen`.
 fn covering(policy: &FloatPolicy, index: usize, seen: f64) -> f64 {
-    let bound = largest(policy.action_limits(index).map(f64::from));
+    // A whole number has had a half added, and is then rounded down.
+    let half = if policy.spec.actions[index].fraction_bits == 0 { 0.5 } else { 0.0 };
+    let bound = half + largest(policy.action_limits(index).map(f64::from));
     let noise = policy.deviations.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
     noise + if bound <= LOOSEST_BOUNDS * (seen + noise) { bound } else { seen }
 }

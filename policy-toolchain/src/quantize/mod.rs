@@ -18,6 +18,7 @@ mod residual;
 mod rounding;
 mod scales;
 mod table;
+mod whole_numbers;
 
 use anyhow::{Context, Result};
 use policy_runtime::internal::{Operation, Scale, Sweep, Width};

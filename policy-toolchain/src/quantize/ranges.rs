@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::HEADROOM;
@@ -64,13 +65,14 @@ pub(crate) fn choose_ranges(
     let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
     let mut clips: Vec<_> = (0..origins.len()).map(|column| clip(policy, column)).collect();
     let choose = |(column, field): (usize, &simulator::Field)| {
-        let seen = Spread::of(calibration.iter().map(|row| row[column].into()));
+        let values = calibration.iter().map(|row| row[column]).chain(padding(policy, column));
+        let seen = Spread::of(values.map(f64::from));
         let bounds: [f32; 2] = field.domain.bounds().into();
         let (wanted, source) = match known.get(origins[column]) {
             Some(&Some(range)) => (range, Source::User),
             // No bits are wasted on a value that has no effect.
             _ if !is_read[origins[column]] && bounds.iter().all(|bound| bound.abs() < MAX_UNREAD) => {
-                (bounds, Source::Bounds)
+                (hull(bounds, [seen.least as f32, seen.greatest as f32]), Source::Bounds)
             }
             _ => widest_useful(bounds, clips[column], seen),
         };
@@ -92,6 +94,28 @@ pub(crate) fn choose_ranges(
         }
     }
     ranges
+}
+
+/// What an input holds before an episode has filled its history, if that is not an observation.
+fn padding(policy: &FloatPolicy, column: usize) -> Option<f32> {
+    let (encoding, [width, _]) = (&policy.encoding, policy.encoding.widths());
+    let padding = encoding.padding.as_ref().filter(|_| column < (encoding.observations - 1) * width)?;
+    padding.get(column % width).copied()
+}
+
+/// Fails if a range that the user gave would clamp the padding of a history, which the float policy reads whole.
+pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -> Result<()> {
+    let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
+    for (column, range) in ranges.iter().enumerate().filter(|(_, range)| range.source == Source::User) {
+        let [low, high] = clip(policy, column);
+        let Some(value) = padding(policy, column).filter(|_| is_read[origins[column]]) else { continue };
+        ensure!(
+            policy.picture.is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
+            "the --input-range of `{}` must hold {value}, which pads its history at the start of an episode",
+            range.name.split("[t-").next().unwrap_or_default()
+        );
+    }
+    Ok(())
 }
 
 /// The same ranges with no more than headroom beyond what was seen, unless that changes none.

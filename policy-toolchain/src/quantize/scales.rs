@@ -120,10 +120,17 @@ pub(super) fn fit_actions(
     reach: &[f64],
 ) -> Result<Vec<String>> {
     let mut coarse = Vec::new();
+    let sizes: Vec<f64> = visited.iter().map(|spread| largest([spread.least, spread.greatest])).collect();
+    // An environment's bounds alone set the scale, so that it stays the same however little a policy has learned.
+    let are_bounds_loose = policy.spec.id.is_empty() && policy.head == crate::Head::Clip;
     for index in (0..policy.spec.actions.len()).filter(|_| policy.head != crate::Head::Argmax) {
         let limits = policy.action_limits(index);
         let seen = visited[index].greatest - visited[index].least;
-        let span = [width(limits), seen].into_iter().find(|span| span.is_normal()).unwrap_or(f64::INFINITY);
+        let bounds = if are_bounds_loose { policy.action_span(index, &sizes) } else { f64::INFINITY };
+        let span = [width(limits).min(bounds), seen]
+            .into_iter()
+            .find(|span| span.is_normal())
+            .unwrap_or(f64::INFINITY);
         let reach = magnitude(limits).min(reach[index]);
         let field = &mut policy.encoding.spec.actions[index];
         if fit(field, Needs { reach, span }) {

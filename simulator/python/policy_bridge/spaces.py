@@ -133,9 +133,7 @@ class Layout:
                 if isinstance(key, str):
                     name = key if part.size == 1 else f"{key}_{index}"
                 bits = fraction_bits(field["low"], field["high"])
-                fields.append(
-                    {"name": name, "unit": "", "fitting_bits": bits, **field}
-                )
+                fields.append({"name": name, "unit": "", "fitting_bits": bits, **field})
         names = [field["name"] for field in fields]
         for attribute, kind, key in [
             ("name", str, f"{self.side}_names"),

@@ -69,7 +69,7 @@ impl Cloning {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
         let Examples { mut observations, actions } = crate::overcooked::human_examples(config, spec)?;
         let mut statistics = Statistics::new(spec, spec.observations.len());
-        statistics.add(&observations, spec);
+        statistics.add(&observations);
         let normalizer = config.learning.normalize_observations.then(|| statistics.normalizer());
         normalizer.iter().for_each(|normalizer| normalizer.apply(&mut observations));
         let shape = Shape::new(spec, &config.learning, exported_columns(spec), false)?;

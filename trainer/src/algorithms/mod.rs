@@ -118,6 +118,11 @@ pub(crate) trait Algorithm {
         Ok(None)
     }
 
+    /// The network's inputs that have hardly varied, each with its mean.
+    fn quiet_columns(&self) -> Vec<(usize, f32)> {
+        Vec::new()
+    }
+
     /// How many numbers an agent remembers from one step to the next.
     fn memory(&self) -> usize {
         0

@@ -9,7 +9,7 @@ use super::ground::Learned;
 use crate::config::Config;
 
 /// Fails if networks of these shapes cannot fit, whatever they go on to learn.
-pub(super) fn check(config: &Config, Learned { policy, sender }: &Learned) -> Result<()> {
+pub(super) fn check(config: &Config, Learned { policy, sender, .. }: &Learned) -> Result<()> {
     let mut options = QuantizeOptions::with_observations(&[]);
     config.gate.apply(&mut options);
     let hidden = &config.learning.hidden;

@@ -16,6 +16,7 @@ use super::Interrupt;
 use super::folder::{Exports, Folder};
 use super::ground::{Ground, Learned};
 use super::progress::Progress;
+use super::quiet_fields::hold_unneeded;
 use crate::babyai;
 use crate::config::Config;
 
@@ -39,8 +40,11 @@ pub(super) struct Exporter<'a> {
 }
 
 impl Exporter<'_> {
-    pub(super) fn export(&self, learned: Learned) -> Result<Exported> {
+    pub(super) fn export(&self, mut learned: Learned) -> Result<Exported> {
         let (files, in_floats) = (self.folder.exports(self.config), self.ground.court(&learned));
+        learned.policy = self.reporting(|progress| {
+            hold_unneeded(learned.policy, &learned.quiet_fields, &in_floats, progress)
+        })?;
         // First, so that the float policy is kept whatever the gate says.
         let mut language = 0;
         for (policy, files) in

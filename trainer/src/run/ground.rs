@@ -12,6 +12,7 @@ use simulator::internal::{Adapter, EnvFactory, Task, penalizing_jerks};
 use simulator::{Env, Error, Field};
 
 use super::curriculum::UsedCopies;
+use super::quiet_fields::QuietField;
 use crate::algorithms::distill::tutored;
 use crate::algorithms::{Algorithm, AlgorithmChoice};
 use crate::babyai;
@@ -131,9 +132,29 @@ impl<'a> Ground<'a> {
     pub(super) fn learned(&self, algorithm: &dyn Algorithm, config: &Config) -> Result<Learned> {
         let (policy, setup) = (algorithm.policy()?, self.task.setup());
         Ok(match config.dialogue().zip(algorithm.sender()?) {
-            None => Learned { policy: fold_adapter(policy, &self.adapter, setup), sender: None },
-            pair => Learned { policy: policy.set_up(setup.clone()), sender: pair },
+            None => Learned {
+                policy: fold_adapter(policy, &self.adapter, setup),
+                sender: None,
+                quiet_fields: self.quiet_fields(algorithm),
+            },
+            pair => Learned { policy: policy.set_up(setup.clone()), sender: pair, quiet_fields: Vec::new() },
         })
+    }
+
+    /// The observed fields whose newest values have hardly varied.
+    fn quiet_fields(&self, algorithm: &dyn Algorithm) -> Vec<QuietField> {
+        let (encoding, [width, _]) = (&self.adapter.encoding, self.adapter.encoding.widths());
+        let newest = (encoding.observations - 1) * width..encoding.observations * width;
+        let field = |(column, mean): (usize, f32)| QuietField {
+            columns: (column % width..=column).step_by(width).collect(),
+            usual: self.adapter.inputs.get(column).map_or(mean, |line| line.undo(mean)),
+        };
+        algorithm
+            .quiet_columns()
+            .into_iter()
+            .filter(|(column, _)| newest.contains(column))
+            .map(field)
+            .collect()
     }
 
     /// Makes the environments that judge a float policy.
@@ -151,4 +172,5 @@ pub(super) struct Learned {
     /// Of a pair, it is the receiver.
     pub policy: FloatPolicy,
     pub sender: Option<(Dialogue, FloatPolicy)>,
+    pub quiet_fields: Vec<QuietField>,
 }

@@ -15,6 +15,7 @@ mod log;
 mod named;
 mod outcome;
 mod progress;
+mod quiet_fields;
 mod selection;
 mod session;
 mod shared_log;

@@ -170,7 +170,7 @@ impl<L: Learner> OffPolicy<L> {
         let (fields, copies) = (&self.spec.actions, group.copies());
         observations.clear_for(group.observations());
         observations.push(group.observations().all());
-        (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values, &self.spec));
+        (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values));
         actions.resize(copies * fields.len(), 0.0);
         let choices =
             actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
@@ -275,6 +275,10 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
         let parameters = actor.state()?.parameters;
         let add_layers = |policy| shape.extend(policy, &parameters, exported_columns(&self.spec));
         Ok(self.state.observations.export(policy, self.state.normalizer.clone(), add_layers))
+    }
+
+    fn quiet_columns(&self) -> Vec<(usize, f32)> {
+        self.state.observations.quiet_columns(&self.spec)
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {

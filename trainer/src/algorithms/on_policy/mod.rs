@@ -208,9 +208,7 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
         episodes.coach(progress);
         self.collect(episodes)?;
         // The normaliser learns before the networks do, so the last update sees the one that is exported.
-        self.state
-            .observations
-            .add(self.rollout.observations.rows(0..self.rollout.steps.len()).values, &self.spec);
+        self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
         if let Some(normalizer) = self.normalizer() {
             let batches = self.rollout.observations.values.par_chunks_mut(lesson::INFERENCE_BATCH * inputs);
             batches.for_each(|observations| normalizer.apply(observations));
@@ -262,6 +260,10 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
 
     fn memory(&self) -> usize {
         self.actor_shape.memory()
+    }
+
+    fn quiet_columns(&self) -> Vec<(usize, f32)> {
+        self.state.observations.quiet_columns(&self.spec)
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {
