@@ -59,6 +59,7 @@ impl Trial {
         let score =
             workshop.json(&format!("policy eval run/model.policy --episodes {episodes} --seed {FIRST_SEED}"));
         eprintln!("{env}: {outcome}\n{score}");
+        assert!(!flags.is_empty() || outcome["gate"] == "passed", "the default gate must settle {env}");
         serde_json::from_value(score).unwrap()
     }
 }

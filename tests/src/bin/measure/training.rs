@@ -38,6 +38,15 @@ pub fn engines() {
         let chosen = &Workshop::default().json(&format!("trainer {common} --steps 1"))["engine"];
         println!("| {hidden} | {steps} | {native:.2} | {torch:.2} | `{}` |", chosen.as_str().unwrap());
     }
+
+    // Resuming a finished run only exports it again.
+    let workshop = Workshop::default();
+    workshop.run("trainer --env CartPole-v1 --device cpu --hidden 1024,1024 --steps 12288 --out run");
+    let (outcome, cost) = workshop.watch("trainer --resume run");
+    println!(
+        "\nExporting 1024-1024 takes {:.1} s, with the gate's verdict {}",
+        cost.seconds, outcome["gate"]
+    );
 }
 
 pub fn scaling() {
