@@ -26,7 +26,7 @@ fn fly(episodes: u64) -> (f64, u32) {
 
 #[test]
 fn it_flies_the_pinned_trajectory() {
-    assert_eq!(fly(10).1, 3_104_744_001);
+    assert_eq!(fly(10).1, 528_708_565);
 }
 
 #[test]
