@@ -56,9 +56,9 @@ pub enum Step {
     WovenValue,
     /// Moving one of those to an older frame.
     WovenAged,
-    /// Loading four rows' biases, and scaling and storing their sums.
+    /// Loading four rows' biases, and scaling and storing their sums, with a ReLU.
     Block(Width),
-    /// What a block with no ReLU takes beside that.
+    /// The same with no ReLU.
     LinearBlock(Width),
     /// A whole turn of a block's loop over its tiles.
     Turn(Width),
@@ -205,8 +205,7 @@ impl Work {
     }
 
     fn dense(&mut self, width: Width, [tiles, blocks]: [usize; 2], relu: bool, calls: usize) {
-        self.add(Step::Block(width), calls * blocks);
-        self.add(Step::LinearBlock(width), if relu { 0 } else { calls * blocks });
+        self.add(if relu { Step::Block(width) } else { Step::LinearBlock(width) }, calls * blocks);
         self.add(Step::Turn(width), calls * blocks * (tiles / TURN_TILES));
         self.add(Step::Tail(width, tiles % TURN_TILES), calls * blocks * usize::from(tiles % TURN_TILES > 0));
         if width == Width::Int8 {

@@ -49,8 +49,11 @@ pub(crate) fn stored(mut fields: &[Field], joins_arrays: bool) -> Vec<Stored<'_>
             Stored { name: &first.name, unit: &first.unit, count: 1, fraction_bits, choices, low, high };
         if let Some(name) = first.name.strip_suffix("[0]").filter(|_| joins_arrays) {
             let longest = Stored { name, count: fields.len().max(2) as u32, ..field };
-            let count =
-                spelled_out(longest).zip(fields).take_while(|(spelled, field)| spelled == *field).count();
+            // A file's scales are all declared, whether or not these are.
+            let is_same = |(spelled, field): &(Field, &Field)| {
+                *spelled == (*field).clone().with_fraction_bits(field.fraction_bits)
+            };
+            let count = spelled_out(longest).zip(fields).take_while(is_same).count();
             field = if count > 1 { Stored { count: count as u32, ..longest } } else { field };
         }
         fields = &fields[field.count as usize..];

@@ -57,22 +57,29 @@ fn a_policy_that_quantization_breaks_is_refused_unless_forced() {
 
 #[test]
 fn different_actions_that_keep_the_return_are_a_warning() {
-    let quantized = gate(&balancer(600.0), |_| {});
+    let quantized = gate(&balancer(3000.0), |_| {});
     assert_eq!(quantized.verdict(), Verdict::ActionsDiffer, "{quantized}");
     assert!(quantized.file().is_ok());
 }
 
 #[test]
 fn different_actions_are_refused_unless_the_return_is_shown_to_be_kept() {
-    let quantized = gate(&balancer(600.0), |options| options.steps = Some(4000));
+    let quantized = gate(&balancer(3000.0), |options| options.steps = Some(4000));
     assert_eq!(last_attempt(&quantized)["closed_loop"]["outcome"], "too_few_episodes");
     assert_eq!(quantized.verdict(), Verdict::Refused, "{quantized}");
 }
 
 #[test]
 fn actions_that_are_far_off_are_refused_whatever_the_return() {
-    let quantized = gate(&balancer(1e6), |options| options.max_loss = Some(1000.0));
-    assert_eq!(last_attempt(&quantized)["closed_loop"]["outcome"], "kept");
+    let make = || simulator::make("MountainCarContinuous-v0");
+    let mut spec = make().unwrap().spec();
+    // It pushes the way that the car rolls, in steps of a quarter of the range.
+    spec.actions[0] = spec.actions[0].clone().with_fraction_bits(1);
+    let policy = FloatPolicy::new(spec, Head::Tanh).dense(vec![0.0, 300.0], vec![0.0], Activation::Identity);
+    let mut options = QuantizeOptions::with_env(&make);
+    options.max_loss = Some(1000.0);
+    let quantized = quantize(&policy, &options).unwrap();
+    assert_eq!(last_attempt(&quantized)["closed_loop"]["outcome"], "kept", "{quantized}");
     assert!(quantized.file().unwrap_err().to_string().contains("by more than 10%"), "{quantized}");
 }
 

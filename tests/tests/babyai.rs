@@ -129,7 +129,7 @@ fn a_sender_and_a_receiver_from_two_runs_are_refused_with_what_differs() {
         [("a", ""), ("b", "--learning-rate 0.01"), ("c", "--n 2 --num-symbols 5 --conventional")]
     {
         workshop.run(&format!(
-            "trainer --env BabyAI-GoToObj-v0 --name x --frames 256 {BRIEFLY} {flags} --out {out}"
+            "trainer --env BabyAI-GoToObj-v0 --name x --frames 256 {BRIEFLY} {flags} --force --out {out}"
         ));
     }
     for (sender, cause) in [
@@ -272,7 +272,7 @@ fn one_sweep_trains_the_eighteen_configurations_and_writes_their_corpora() {
     let planned = workshop.run("trainer sweep --babyai --dry-run");
     assert!(planned.lines().count() == 18 && planned.contains("GoToObjLocked_ambiguous-msg_32"), "{planned}");
     workshop.fails("trainer sweep --babyai --set n=4", "sets `n` itself");
-    let small = "envs=4 rollout_steps=16 hidden=4 memory_size=4 gate_steps=64 scored_episodes=1 evaluation_episodes=1 weights=int16";
+    let small = "envs=4 rollout_steps=16 hidden=4 memory_size=4 gate_steps=64 scored_episodes=1 evaluation_episodes=1 weights=int16 force=true";
     let sweep = format!("trainer sweep --babyai --frames 64 -p s --set {}", small.replace(' ', " --set "));
     for job in workshop.json(&sweep)["jobs"].as_array().unwrap() {
         let folder = job["run_dir"].as_str().unwrap();

@@ -188,7 +188,7 @@ fn the_stated_sizes_are_true_in_c() {
     let contents = workshop.json("policy inspect lander.policy");
     assert_eq!(ram.trim(), contents["ram_bytes"].to_string());
     let sizes = ["ram_bytes", "c_memory_bytes", "rust_ram_bytes"].map(|key| contents[key].as_u64().unwrap());
-    assert_eq!(sizes, [388, 260, 320]);
+    assert_eq!(sizes, [388, 260, 324]);
 }
 
 #[test]

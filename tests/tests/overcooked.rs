@@ -135,7 +135,8 @@ fn a_network_of_the_originals_shape_imports_and_becomes_an_agent() {
     let expected: Vec<u8> =
         python("overcooked_network.py", ["net.onnx", "grids.csv"].map(|name| workshop.path(name)));
 
-    workshop.run("policy import net.onnx --env overcooked:cramped_room --gate-steps 3200 -o net.policy");
+    workshop
+        .run("policy import net.onnx --env overcooked:cramped_room --gate-steps 3200 --force -o net.policy");
     workshop.run("policy agents add net.policy RllibCrampedRoomSP");
     let found = workshop.run("policy run agents/RllibCrampedRoomSP --input grids.csv");
     let found = found.lines().filter_map(|line| line.parse::<u8>().ok());

@@ -35,7 +35,9 @@ fn only_a_policy_with_memory_balances_the_pole_without_velocities() {
         assert!(mean_return(&score) >= 475.0, "{cell}: {score}");
         let play = |target: &str| workshop.json(&format!("policy eval {cell} --episodes 2 --on {target}"));
         CHIPS.iter().for_each(|chip| assert_eq!(play(&format!("qemu:{}", chip.name)), play("host")));
-        assert!(mean_return(&play("tract")) >= 475.0);
+        assert!(
+            mean_return(&workshop.json(&format!("policy eval {cell} --episodes 20 --on tract"))) >= 475.0
+        );
 
         // One episode, which goes on past its time limit. The float policy is only shown it.
         let file = PolicyFile::read(&workshop.path(cell)).unwrap();

@@ -13,7 +13,7 @@ use crate::progress::Progress;
 use crate::{FloatPolicy, Head};
 
 const MIN_AGREEMENT: f64 = 0.99;
-/// Past this error at the 99th percentile, or this share of other choices, a file is not the same policy.
+/// Past this error at the 99th percentile, a file is not the same policy.
 const FAR_OFF: f64 = 0.1;
 
 /// The errors that continuous actions may have, as shares of their range.
@@ -60,10 +60,9 @@ impl Comparison {
         [disagreement, usual, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
     }
 
+    /// Choices never are, as those of equal worth may differ as often as they like.
     pub(super) fn is_far_off(&self) -> bool {
-        self.error_p99
-            .or(self.agreement.map(|agreement| 1.0 - agreement))
-            .is_some_and(|error| error > FAR_OFF)
+        self.error_p99.is_some_and(|error| error > FAR_OFF)
     }
 }
 

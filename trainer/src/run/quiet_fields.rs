@@ -11,8 +11,9 @@ use simulator::internal::EnvFactory;
 const EPISODES: usize = 48;
 /// These episodes lie beyond any that choose a checkpoint or compare copies.
 const FIRST_EPISODE: usize = 1 << 29;
-/// A field matters if the policy clearly loses this share of its lead over random play without it.
-const MAX_LOSS_SHARE: f64 = 0.01;
+/// A field matters if the policy clearly loses this share of its lead over random play without it. Taking mere
+/// noise away can move the return of a weak policy by a few percent.
+const MAX_LOSS_SHARE: f64 = 0.05;
 
 /// An observation that hardly varied.
 pub(super) struct QuietField {
