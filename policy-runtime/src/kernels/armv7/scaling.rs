@@ -83,7 +83,8 @@ unsafe extern "aapcs" fn scale_action_values(
 ) {
     naked_asm!(
         env!("CPU_DIRECTIVE"),
-        "push {{r4-r7, lr}}",
+        // The wide form puts the loop on a word, which saves a cycle in each turn.
+        "push.w {{r4-r7, lr}}",
         // These are the low end, the high end, the offset, the multiplier and the shift.
         "2:",
         "ldm r1!, {{r4-r7, r12}}",
