@@ -55,36 +55,63 @@ impl Product {
             Weights::Columns(columns) => {
                 let (mut patch, mut totals) = (vec![0.0; self.patches.size()], vec![0.0f32; self.outputs]);
                 self.patches.gather(input, 0, 0.0, &mut patch);
-                pulp::Arch::new().dispatch(|| {
-                    // A ReLU leaves half of the values zero, and a large matrix is slow to read.
-                    for (&value, column) in
-                        patch.iter().zip(columns.chunks(self.outputs)).filter(|(value, _)| **value != 0.0)
-                    {
-                        totals
-                            .iter_mut()
-                            .zip(column)
-                            .for_each(|(total, weight)| *total += value as f32 * weight);
-                    }
-                });
+                pulp::Arch::new().dispatch(ColumnsJob { columns, patch: &patch, totals: &mut totals });
                 let own = &mut sums[self.patches.target(0) * self.outputs..];
                 own.iter_mut().zip(totals).for_each(|(sum, total)| *sum = total.into());
             }
             Weights::Tiles(tiles) => {
                 let input = input.iter().map(|&value| value as f32).collect();
-                pulp::Arch::new().dispatch(Job { product: self, tiles, input, sums });
+                pulp::Arch::new().dispatch(TilesJob { product: self, tiles, input, sums });
             }
         }
     }
 }
 
-struct Job<'a> {
+/// Adds each column, times its value in the patch, to the totals.
+struct ColumnsJob<'a> {
+    columns: &'a [f32],
+    patch: &'a [f64],
+    totals: &'a mut [f32],
+}
+
+impl WithSimd for ColumnsJob<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { columns, patch, totals } = self;
+        // A ReLU leaves half of the values zero, and a large matrix is slow to read. A branch here would often be mispredicted.
+        let (mut nonzero, mut count) = (vec![0; patch.len()], 0);
+        for (index, &value) in patch.iter().enumerate() {
+            nonzero[count] = index;
+            count += usize::from(value != 0.0);
+        }
+        let rows = totals.len();
+        let column = |index: usize| &columns[index * rows..][..rows];
+        // Four columns share each load and store of a total.
+        let (groups, rest) = nonzero[..count].as_chunks::<4>();
+        for &[a, b, c, d] in groups {
+            let values = [patch[a] as f32, patch[b] as f32, patch[c] as f32, patch[d] as f32];
+            let weights = column(a).iter().zip(column(b)).zip(column(c)).zip(column(d));
+            for (total, (((a, b), c), d)) in totals.iter_mut().zip(weights) {
+                *total = *total + values[0] * a + values[1] * b + values[2] * c + values[3] * d;
+            }
+        }
+        for &index in rest {
+            let value = patch[index] as f32;
+            totals.iter_mut().zip(column(index)).for_each(|(total, weight)| *total += value * weight);
+        }
+    }
+}
+
+struct TilesJob<'a> {
     product: &'a Product,
     tiles: &'a [[f32; LANES]],
     input: Vec<f32>,
     sums: &'a mut [f64],
 }
 
-impl WithSimd for Job<'_> {
+impl WithSimd for TilesJob<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -96,7 +123,7 @@ impl WithSimd for Job<'_> {
     }
 }
 
-impl Job<'_> {
+impl TilesJob<'_> {
     #[inline(always)]
     fn multiply<S: Simd, const N: usize>(&mut self, simd: S, positions: std::ops::Range<usize>) {
         let &Product { patches, outputs, .. } = self.product;
