@@ -57,6 +57,8 @@ pub enum Table {
     Solve,
     /// Each engine on small and large networks
     Engines,
+    /// The time to quantize, gate and score a large network
+    Export,
     /// How a run's time and memory grow with threads and steps
     Scaling,
 }
@@ -81,6 +83,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
             | Table::Objectives
             | Table::Arithmetic
             | Table::Engines
+            | Table::Export
             | Table::Scaling => {}
         }
         let name = table.to_possible_value().expect("no table is hidden");

@@ -39,6 +39,7 @@ fn main() {
         "bridge" => bridge::run(),
         "solve" => peers::solve(),
         "engines" => training::engines(),
+        "export" => training::export(),
         "scaling" => training::scaling(),
         other => panic!("no table is named `{other}`: see `cargo xtask bench --help`"),
     }

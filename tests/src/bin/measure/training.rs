@@ -38,15 +38,25 @@ pub fn engines() {
         let chosen = &Workshop::default().json(&format!("trainer {common} --steps 1"))["engine"];
         println!("| {hidden} | {steps} | {native:.2} | {torch:.2} | `{}` |", chosen.as_str().unwrap());
     }
+}
 
-    // Resuming a finished run only exports it again.
-    let workshop = Workshop::default();
-    workshop.run("trainer --env CartPole-v1 --device cpu --hidden 1024,1024 --steps 12288 --out run");
-    let (outcome, cost) = workshop.watch("trainer --resume run");
+pub fn export() {
     println!(
-        "\nExporting 1024-1024 takes {:.1} s, with the gate's verdict {}",
-        cost.seconds, outcome["gate"]
+        "| Steps trained | Seed | The gate's episodes | Their mean return | Seconds |\n|---|---|---|---|---|"
     );
+    for (steps, seed) in [(1, 1), (12_288, 1), (12_288, 2), (12_288, 3)] {
+        let workshop = Workshop::default();
+        workshop.run(&format!(
+            "trainer --env CartPole-v1 --device cpu --hidden 1024,1024 --steps {steps} --seed {seed} --out run"
+        ));
+        // Resuming a finished run only exports it again.
+        let (_, cost) = workshop.watch("trainer --resume run");
+        let report: serde_json::Value =
+            serde_json::from_slice(&workshop.read("run/quantization.json")).unwrap();
+        let played = &report["attempts"].as_array().unwrap().last().unwrap()["closed_loop"];
+        let (episodes, mean_return) = (&played["episodes"], end_to_end::mean_return(played));
+        println!("| {steps} | {seed} | {episodes} | {mean_return:.0} | {:.1} |", cost.seconds);
+    }
 }
 
 pub fn scaling() {
