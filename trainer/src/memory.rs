@@ -40,3 +40,37 @@ fn system() -> Result<System> {
     let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
     Ok(System::new_with_specifics(ram)?)
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::fs::read_to_string;
+    use std::path::Path;
+
+    use super::*;
+
+    /// The least limit on this process's cgroup and on those above it, in either version, read from the kernel's files.
+    fn kernels_limit() -> Option<u64> {
+        let memberships = read_to_string("/proc/self/cgroup").unwrap();
+        let limit = |line: &str| {
+            let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+            let (root, file) = match controllers {
+                "" => ("/sys/fs/cgroup", "memory.max"),
+                "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+                _ => return None,
+            };
+            let read =
+                |group| read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse().ok();
+            Path::new(group).ancestors().filter_map(read).min()
+        };
+        memberships.lines().filter_map(limit).min()
+    }
+
+    #[test]
+    fn a_run_must_fit_the_limit_of_its_own_cgroup() {
+        let limit = system().unwrap().total_memory().min(kernels_limit().unwrap_or(u64::MAX));
+        let floats = (limit / 4) as f64;
+        check_fits(floats - 1.0, 1, "the buffer", "--buffer").unwrap();
+        let refusal = check_fits(floats + 1.0, 1, "the buffer", "--buffer").unwrap_err().to_string();
+        assert!(refusal.contains(&format!("may use {} of memory", HumanBytes(limit))), "{refusal}");
+    }
+}
