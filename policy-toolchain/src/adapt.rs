@@ -45,14 +45,22 @@ fn fold_actions(policy: &mut FloatPolicy, lines: &[Line]) {
     for (deviation, line) in policy.deviations.iter_mut().flatten().zip(lines) {
         *deviation *= line.scale;
     }
+    scale_outputs(policy, &lines.iter().map(|line| [line.scale, line.offset]).collect::<Vec<_>>());
+}
+
+/// Multiplies each output by a gain and adds an offset, in the last layer if that is linear, or else in a new one.
+pub(crate) fn scale_outputs(policy: &mut FloatPolicy, gains_and_offsets: &[[f32; 2]]) {
+    let outputs = gains_and_offsets.len();
     if !matches!(policy.layers.last(), Some(Layer::Dense(last)) if last.activation == Activation::Identity) {
-        let weights = (0..lines.len().pow(2)).map(|index| f32::from(index % (lines.len() + 1) == 0));
-        *policy = policy.clone().dense(weights.collect(), vec![0.0; lines.len()], Activation::Identity);
+        let weights = (0..outputs.pow(2)).map(|index| f32::from(index % (outputs + 1) == 0));
+        *policy = policy.clone().dense(weights.collect(), vec![0.0; outputs], Activation::Identity);
     }
     let last = policy.layers.last_mut().and_then(Layer::weighted_mut).expect("there is one by now");
-    let inputs = last.weights.len() / lines.len();
-    for ((row, bias), line) in last.weights.chunks_mut(inputs).zip(&mut last.bias).zip(lines) {
-        row.iter_mut().for_each(|weight| *weight *= line.scale);
-        *bias = *bias * line.scale + line.offset;
+    let inputs = last.weights.len() / outputs;
+    for ((row, bias), [gain, offset]) in
+        last.weights.chunks_mut(inputs).zip(&mut last.bias).zip(gains_and_offsets)
+    {
+        row.iter_mut().for_each(|weight| *weight *= gain);
+        *bias = *bias * gain + offset;
     }
 }

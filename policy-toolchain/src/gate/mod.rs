@@ -99,18 +99,18 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     let referee =
         env.map(|make| Referee::new(policy, make, options.max_loss, steps, progress)).transpose()?;
     let mut judges = Judges { forward: &forward, held_out: &held_out, referee, options, progress };
-    let calibrate = |ranges| {
+    let calibrate = |states, ranges| {
         progress.start("calibrating")?;
-        Quantizer::new(policy, calibration.clone(), ranges, most_states(&forward), progress)
+        Quantizer::new(policy, states, ranges, most_states(&forward), progress)
     };
 
     let ranges = choose_ranges(policy, &calibration.0, options.input_ranges);
-    let narrower = narrowed(policy, &ranges);
-    let mut search = Search::run(calibrate(ranges)?, &mut judges)?;
+    let narrower = narrowed(policy, &ranges).map(|ranges| (calibration.clone(), ranges));
+    let mut search = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
     // Sixteen bits may not hold both a wide range and the detail of the visited states, which then come first.
     let mut is_narrowed = false;
-    if let Some(ranges) = narrower.filter(|_| !search.actions_match()) {
-        let second = Search::run(calibrate(ranges)?, &mut judges)?;
+    if let Some((calibration, ranges)) = narrower.filter(|_| !search.actions_match()) {
+        let second = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
         is_narrowed = second.actions_match();
         if is_narrowed {
             search = second;

@@ -10,7 +10,7 @@ use super::states::{State, episodes};
 use crate::file::PolicyFile;
 use crate::graph::Forward;
 use crate::progress::Progress;
-use crate::quantize::{Draw, EPISODE_STEPS, Quantizer};
+use crate::quantize::EPISODE_STEPS;
 
 const VISITED: Limits = Limits { p99: 0.005, worst: 0.02 };
 /// Somewhere in a wide range most policies are steep, so the worst error there is reported and not limited.
@@ -20,16 +20,6 @@ const CLEARLY_LESS: f64 = 0.8;
 const LONG_RUN_STEPS: usize = 100_000;
 /// A large network's long run stops after this many multiplications, once it is ten times the longest episode.
 const LONG_RUN_PRODUCTS: usize = 1 << 32;
-
-/// Inputs from the whole accepted range that calibration has not seen.
-pub(super) struct Probes([Vec<Vec<f32>>; 2]);
-
-impl Probes {
-    pub(super) fn draw(quantizer: &Quantizer, most_states: usize) -> Self {
-        let (probes, count) = (quantizer.probes(), most_states.div_ceil(2));
-        Self([probes.draw(Draw::Uniform, count, 3), probes.draw(Draw::Nearby, count, 4)])
-    }
-}
 
 /// The float policy's side of every comparison.
 pub(super) struct References<'a> {
@@ -52,7 +42,7 @@ impl<'a> References<'a> {
     pub(super) fn new(
         forward: &'a Forward,
         held_out: &'a [State],
-        Probes(probes): &'a Probes,
+        probes: &'a [Vec<Vec<f32>>; 2],
         progress: &Progress,
     ) -> Result<Self> {
         let input = |state: &'a State| -> Input<'a> { (&state.inputs, state.mask.as_deref()) };

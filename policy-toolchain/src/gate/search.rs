@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::candidates::candidates;
 use super::closed_loop::{Outcome, Referee};
-use super::open_loop::{Probes, References};
+use super::open_loop::References;
 use super::report::{Attempt, names};
 use super::states::{State, most_states};
 use super::{QuantizeOptions, with_advice};
@@ -47,7 +47,7 @@ impl Judges<'_> {
 impl<'a> Search<'a> {
     pub(super) fn run(quantizer: Quantizer<'a>, judges: &mut Judges) -> Result<Self> {
         let &mut Judges { forward, held_out, options, progress, .. } = judges;
-        let probes = Probes::draw(&quantizer, most_states(forward));
+        let probes = quantizer.held_out_probes(most_states(forward).div_ceil(2));
         let references = References::new(forward, held_out, &probes, progress)?;
         let are_steps_capped = options.most_steps(forward.policy()).is_some();
         let (mut attempts, mut overruns) = (Vec::<Attempt>::new(), Vec::new());

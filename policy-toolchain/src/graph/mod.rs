@@ -274,6 +274,11 @@ impl FloatPolicy {
         self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
     }
 
+    /// Whether an environment gave the fields. A file that is imported without one has no id, and only the bounds in its graph.
+    pub(crate) fn has_environment(&self) -> bool {
+        !self.spec.id.is_empty()
+    }
+
     /// The width that an action's error is measured against, if the actions have these sizes on the visited states.
     ///
     /// It is that of its bounds, unless they are far wider than all actions with those bounds, as a safety clip is. An
@@ -282,7 +287,7 @@ impl FloatPolicy {
         let (fields, (low, high)) = (&self.spec.actions, self.spec.actions[index].domain.bounds());
         let alike = fields.iter().zip(sizes).filter(|(field, _)| field.domain == fields[index].domain);
         let (size, span) = (alike.map(|(_, size)| *size).fold(0.0, f64::max), f64::from(high - low));
-        let least = if self.spec.id.is_empty() { 0.0 } else { span.max(1.0) * MIN_SHARE_OF_BOUNDS };
+        let least = if self.has_environment() { span.max(1.0) * MIN_SHARE_OF_BOUNDS } else { 0.0 };
         if size > 0.0 && span.is_finite() { span.min(least.max(MAX_SPAN_OVER_SIZE * size)) } else { span }
     }
 

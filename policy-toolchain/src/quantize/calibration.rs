@@ -13,6 +13,15 @@ use crate::progress::Progress;
 /// Each way of drawing probes gives one for this many of the states that calibration may keep.
 const STATES_PER_PROBE: usize = 16;
 
+/// Each set of probes has a seed of its own, so that the gate sees none that shaped the file.
+enum Seed {
+    Corner,
+    Uniform,
+    Nearby,
+    HeldOutUniform,
+    HeldOutNearby,
+}
+
 impl<'a> Quantizer<'a> {
     /// Calibrates on the visited inputs, each with the memory before it, and on probes of all that the policy accepts.
     pub(crate) fn new(
@@ -31,11 +40,15 @@ impl<'a> Quantizer<'a> {
 
         let (visited, count) = (observations.len(), most_states.div_ceil(STATES_PER_PROBE));
         let drawer = Probes::new(&forward, &ranges, &observations);
-        let corners = drawer.draw(Draw::Corner, count, 0);
+        let corners = drawer.draw(Draw::Corner, count, Seed::Corner as u64);
         let steepest = drawer.steepest_corners(&forward, &corners, progress)?;
         let spacing = steepest.len().div_ceil(2 * count).max(1);
-        let mut probes =
-            [drawer.draw(Draw::Uniform, 2 * count, 1), drawer.draw(Draw::Nearby, count, 2), corners].concat();
+        let mut probes = [
+            drawer.draw(Draw::Uniform, 2 * count, Seed::Uniform as u64),
+            drawer.draw(Draw::Nearby, count, Seed::Nearby as u64),
+            corners,
+        ]
+        .concat();
         let starts = [visited, visited + probes.len()];
         probes.extend(steepest.into_iter().step_by(spacing));
         memories.extend(probes::memories(&forward, &probes));
@@ -58,9 +71,11 @@ impl<'a> Quantizer<'a> {
         })
     }
 
-    /// Draws other probes than those that it calibrated on, if the seed is above two.
-    pub(crate) fn probes(&self) -> Probes<'_> {
-        Probes::new(&self.forward, &self.ranges, &self.observations[..self.visited])
+    /// Draws probes that it did not calibrate on: uniform ones, and ones near the visited states.
+    pub(crate) fn held_out_probes(&self, count: usize) -> [Vec<Vec<f32>>; 2] {
+        let drawer = Probes::new(&self.forward, &self.ranges, &self.observations[..self.visited]);
+        [(Draw::Uniform, Seed::HeldOutUniform), (Draw::Nearby, Seed::HeldOutNearby)]
+            .map(|(draw, seed)| drawer.draw(draw, count, seed as u64))
     }
 }
 

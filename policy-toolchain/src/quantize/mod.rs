@@ -30,7 +30,7 @@ use crate::{Activation, FloatPolicy, Head};
 pub(crate) use files::{Files, mock_up};
 use files::{Inputs, test_vectors};
 use network::Layer;
-pub(crate) use probes::{Draw, EPISODE_STEPS};
+pub(crate) use probes::EPISODE_STEPS;
 pub(crate) use ranges::{InputRange, choose_ranges, narrowed};
 
 /// The greatest activation.

@@ -19,7 +19,7 @@ const MAX_SEARCH_PRODUCTS: usize = 1 << 31;
 
 /// A way to draw inputs.
 #[derive(Clone, Copy)]
-pub(crate) enum Draw {
+pub(super) enum Draw {
     /// Every value lies anywhere in its range.
     Uniform,
     /// A visited state has some of its values moved some of the way there.
@@ -35,7 +35,7 @@ enum Part {
     OneHot(Range<usize>),
 }
 
-pub(crate) struct Probes<'a> {
+pub(super) struct Probes<'a> {
     parts: Vec<Part>,
     ranges: &'a [InputRange],
     visited: &'a [Vec<f32>],
@@ -64,7 +64,7 @@ impl<'a> Probes<'a> {
         [range.low, range.high]
     }
 
-    pub(crate) fn draw(&self, draw: Draw, count: usize, seed: u64) -> Vec<Vec<f32>> {
+    pub(super) fn draw(&self, draw: Draw, count: usize, seed: u64) -> Vec<Vec<f32>> {
         let mut rng = Pcg64::seed_from_u64(seed);
         (0..count).map(|_| self.draw_one(draw, &mut rng)).collect()
     }

@@ -5,7 +5,7 @@ use policy_runtime::internal::Number;
 use simulator::Field;
 
 use super::network::Spread;
-use super::ranges::Source;
+use super::ranges::{Source, tie};
 use super::{InputRange, largest};
 use crate::FloatPolicy;
 
@@ -68,7 +68,8 @@ fn width([low, high]: [f32; 2]) -> f64 {
 /// Gives the observations their scales, and keeps their ranges within those. Returns the names of the fields whose
 /// scales are too coarse.
 pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRange]) -> Result<Vec<String>> {
-    let (spans, origins) = (spans_that_matter(policy, ranges), policy.encoding.origins());
+    let mut spans = spans_that_matter(policy, ranges);
+    tie(&mut spans, &policy.encoding.origins(), |span, other| *span = span.min(*other));
     let (mut coarse, mut origin, is_picture) = (Vec::new(), 0, policy.picture.is_some());
     for field in &mut policy.encoding.spec.observations {
         let own = origin;
@@ -79,9 +80,7 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
         // A picture has one range, and the ages of any other value have equal ones.
         let own = if is_picture { 0 } else { own };
         let (range, bounds) = (&ranges[own], width(field.domain.bounds().into()));
-        let ages = (0..ranges.len()).filter(|&column| origins[column] == own);
-        let span = ages.map(|column| spans[column]).fold(f64::INFINITY, f64::min);
-        let span = if bounds > 0.0 && !is_picture { span.min(bounds) } else { span };
+        let span = if bounds > 0.0 && !is_picture { spans[own].min(bounds) } else { spans[own] };
         if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_picture {
             coarse.push(field.name.clone());
         }
@@ -122,7 +121,7 @@ pub(super) fn fit_actions(
     let mut coarse = Vec::new();
     let sizes: Vec<f64> = visited.iter().map(|spread| largest([spread.least, spread.greatest])).collect();
     // An environment's bounds alone set the scale, so that it stays the same however little a policy has learned.
-    let are_bounds_loose = policy.spec.id.is_empty() && policy.head == crate::Head::Clip;
+    let are_bounds_loose = !policy.has_environment() && policy.head == crate::Head::Clip;
     for index in (0..policy.spec.actions.len()).filter(|_| policy.head != crate::Head::Argmax) {
         let limits = policy.action_limits(index);
         let seen = visited[index].greatest - visited[index].least;

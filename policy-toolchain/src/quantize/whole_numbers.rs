@@ -1,6 +1,6 @@
 //! Makes an action with no fraction bits the nearest whole number, where the runtime would round it down.
 
-use crate::graph::Layer;
+use crate::adapt::scale_outputs;
 use crate::{Activation, FloatPolicy, Head};
 
 /// Adds a half to each such action. A tanh head first becomes layers, as the half must come after it.
@@ -20,19 +20,6 @@ pub(super) fn add_halves(mut policy: FloatPolicy) -> FloatPolicy {
         // Noise would now come after the tanh, so such a file gives only its likeliest action.
         policy = FloatPolicy { head: Head::Clip, deviations: None, ..policy }.activation(Activation::Tanh);
     }
-    match policy.layers.last_mut() {
-        Some(Layer::Dense(last)) if last.activation == Activation::Identity => {
-            last.bias.iter_mut().zip(lines).for_each(|(bias, [_, offset])| *bias += offset);
-            policy
-        }
-        _ => {
-            let mut weights = vec![0.0; lines.len().pow(2)];
-            weights
-                .iter_mut()
-                .step_by(lines.len() + 1)
-                .zip(&lines)
-                .for_each(|(weight, [gain, _])| *weight = *gain);
-            policy.dense(weights, lines.iter().map(|[_, offset]| *offset).collect(), Activation::Identity)
-        }
-    }
+    scale_outputs(&mut policy, &lines);
+    policy
 }
