@@ -33,6 +33,8 @@ impl Progress {
     pub(super) fn start(&mut self, done: u64, total: u64) {
         if !self.quiet {
             self.bar = ProgressBar::new(total).with_style(style(BAR)).with_position(done);
+            // Without a tick before the reset, the steps of a resumed run would count towards its speed.
+            self.bar.tick();
             self.bar.reset_eta();
         }
     }
@@ -62,5 +64,20 @@ impl Progress {
 
     pub(super) fn finish(&self) {
         self.bar.finish_and_clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn earlier_steps_do_not_count_towards_a_resumed_runs_speed() {
+        let (mut progress, done) = (Progress::new(false), 1_000_000_000);
+        progress.start(done, 2 * done);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        progress.bar.set_position(done + 10);
+        progress.bar.tick();
+        assert!(progress.bar.per_sec() <= 1000.0, "{}", progress.bar.per_sec());
     }
 }
