@@ -7,8 +7,6 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use crate::draws::normal;
-use crate::image::Frame;
-use crate::scene::Scene;
 use crate::{Env, Error, Field, Spec, Step};
 
 const MOST_STEPS: usize = 1000;
@@ -104,6 +102,8 @@ impl Machine {
 
 #[warn(clippy::missing_trait_methods)]
 impl Env for Machine {
+    crate::forward_to_env!(mask, coach, obeys, advice, frames, scene);
+
     fn spec(&self) -> Spec {
         self.spec.clone()
     }
@@ -116,18 +116,6 @@ impl Env for Machine {
         self.rng = Pcg64::seed_from_u64(!seed);
         self.add_noise(observation);
         Ok(())
-    }
-
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn frames(&self) -> &[Frame] {
-        self.env.frames()
     }
 
     fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
@@ -154,20 +142,8 @@ impl Env for Machine {
         Ok(total)
     }
 
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
-    }
-
     fn bonus(&self, _agent: usize) -> f64 {
         self.bonus
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env.advice(agent)
     }
 }
 
@@ -190,29 +166,11 @@ struct Penalized {
 
 #[warn(clippy::missing_trait_methods)]
 impl Env for Penalized {
-    fn spec(&self) -> Spec {
-        self.env.spec()
-    }
+    crate::forward_to_env!(spec, mask, announce, coach, bonus, obeys, advice, frames, scene);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.previous.clear();
         self.env.reset(seed, observation)
-    }
-
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn frames(&self) -> &[Frame] {
-        self.env.frames()
-    }
-
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.env.announce(action)
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
@@ -228,22 +186,6 @@ impl Env for Penalized {
         }
         action.clone_into(&mut self.previous);
         Ok(step)
-    }
-
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env.bonus(agent)
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env.advice(agent)
-    }
-
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
     }
 }
 

@@ -11,8 +11,6 @@ use crate::{Error, Spec};
 /// With several [agents](Spec::agents), both buffers hold the first one's values and then the next one's, and
 /// the reward is the team's.
 pub trait Env: Send {
-    // A wrapper must forward every method, so each wrapper turns on `clippy::missing_trait_methods`.
-
     /// What the environment observes and accepts.
     fn spec(&self) -> Spec;
 

@@ -36,6 +36,7 @@ mod spec;
 mod suggest;
 mod task;
 mod time_limit;
+mod wrapper;
 
 pub use env::{Env, Step};
 pub use envs::make;

@@ -1,6 +1,4 @@
-use crate::image::Frame;
-use crate::scene::Scene;
-use crate::{Env, Error, Spec, Step};
+use crate::{Env, Error, Step};
 
 /// Truncates another environment's episodes after a number of steps.
 pub(crate) struct TimeLimit<E> {
@@ -17,9 +15,7 @@ impl<E: Env + 'static> TimeLimit<E> {
 
 #[warn(clippy::missing_trait_methods)]
 impl<E: Env> Env for TimeLimit<E> {
-    fn spec(&self) -> Spec {
-        self.env.spec()
-    }
+    crate::forward_to_env!(spec, mask, announce, coach, bonus, obeys, advice, frames, scene);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.elapsed = 0;
@@ -31,37 +27,5 @@ impl<E: Env> Env for TimeLimit<E> {
         self.elapsed += 1;
         step.truncated |= self.elapsed >= self.limit;
         Ok(step)
-    }
-
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
-    }
-
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.env.announce(action)
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env.bonus(agent)
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env.advice(agent)
-    }
-
-    fn frames(&self) -> &[Frame] {
-        self.env.frames()
     }
 }

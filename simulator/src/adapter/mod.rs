@@ -10,7 +10,6 @@ use serde::Deserialize;
 
 use crate::batch::{checked_reset, checked_step};
 use crate::image::Frame;
-use crate::scene::Scene;
 use crate::{Env, Error, Field, Spec, Step};
 pub use encoding::{Encoding, History};
 
@@ -189,6 +188,8 @@ fn follow(values: &mut [f32], lines: &[Line]) {
 
 #[warn(clippy::missing_trait_methods)]
 impl Env for Adapted {
+    crate::forward_to_env!(mask, coach, bonus, obeys, advice, scene);
+
     fn spec(&self) -> Spec {
         self.adapter.spec()
     }
@@ -211,30 +212,6 @@ impl Env for Adapted {
         self.history.act(&self.action);
         self.observe(observation);
         Ok(step)
-    }
-
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env.bonus(agent)
-    }
-
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env.advice(agent)
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
     }
 
     /// The inner pictures are not what this environment observes.

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::{Adapter, follow};
 use crate::image::Frame;
-use crate::scene::Scene;
 use crate::{Env, Error, Spec, Step};
 
 pub(super) struct Stack {
@@ -63,6 +62,8 @@ fn bytes(values: &[f32]) -> Frame {
 
 #[warn(clippy::missing_trait_methods)]
 impl Env for Stack {
+    crate::forward_to_env!(mask, coach, bonus, obeys, advice, scene);
+
     fn spec(&self) -> Spec {
         self.adapter.spec()
     }
@@ -93,32 +94,8 @@ impl Env for Stack {
         Ok(step)
     }
 
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env.bonus(agent)
-    }
-
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env.advice(agent)
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
     fn frames(&self) -> &[Frame] {
         &self.frames
-    }
-
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
     }
 }
 

@@ -7,7 +7,7 @@ mod spectator;
 
 use std::time::Duration;
 
-use simulator::internal::{Frame, Scene};
+use simulator::internal::Scene;
 use simulator::{Env, Error, Spec, Step};
 
 pub(crate) use recording::Recording;
@@ -35,9 +35,7 @@ impl<F: FnMut(&Scene) -> anyhow::Result<()>> Watched<F> {
 
 #[warn(clippy::missing_trait_methods)]
 impl<F: FnMut(&Scene) -> anyhow::Result<()> + Send> Env for Watched<F> {
-    fn spec(&self) -> Spec {
-        self.env.spec()
-    }
+    simulator::forward_to_env!(spec, mask, announce, coach, bonus, obeys, advice, frames, scene);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, observation)?;
@@ -47,37 +45,5 @@ impl<F: FnMut(&Scene) -> anyhow::Result<()> + Send> Env for Watched<F> {
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
         let step = self.env.step(action, observation)?;
         self.show().map(|()| step)
-    }
-
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.env.announce(action)
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env.bonus(agent)
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env.advice(agent)
-    }
-
-    fn frames(&self) -> &[Frame] {
-        self.env.frames()
-    }
-
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
     }
 }

@@ -1,8 +1,8 @@
 //! An environment with a teacher in it, who sees each raw observation and says what it would do.
 
 use policy_toolchain::internal::Agent;
-use simulator::internal::{Frame, Line, Scene};
-use simulator::{Env, Error, Spec, Step};
+use simulator::internal::Line;
+use simulator::{Env, Error, Step};
 
 /// `lines` lead from the student's actions to the environment's.
 pub(crate) fn tutored(
@@ -49,9 +49,7 @@ fn failure(error: anyhow::Error) -> Error {
 
 #[warn(clippy::missing_trait_methods)]
 impl<T: Agent + Send> Env for Tutored<T> {
-    fn spec(&self) -> Spec {
-        self.env.spec()
-    }
+    simulator::forward_to_env!(spec, mask, announce, coach, bonus, obeys, frames, scene);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, &mut self.observation)?;
@@ -68,33 +66,5 @@ impl<T: Agent + Send> Env for Tutored<T> {
     fn advice(&self, agent: usize) -> &[f32] {
         let width = self.advice.len() / self.agents;
         &self.advice[agent * width..][..width]
-    }
-
-    fn mask(&self, allowed: &mut [bool]) {
-        self.env.mask(allowed);
-    }
-
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.env.announce(action)
-    }
-
-    fn coach(&mut self, progress: f64) {
-        self.env.coach(progress);
-    }
-
-    fn obeys(&self, agent: usize) -> bool {
-        self.env.obeys(agent)
-    }
-
-    fn frames(&self) -> &[Frame] {
-        self.env.frames()
-    }
-
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env.bonus(agent)
-    }
-
-    fn scene(&self) -> Option<Scene> {
-        self.env.scene()
     }
 }
