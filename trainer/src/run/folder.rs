@@ -90,6 +90,11 @@ impl Folder {
             let name = found.file_name().unwrap_or_default().display();
             let flag =
                 if trials::named_folder(config).as_ref() == Some(&path) { "--exp_name" } else { "--out" };
+            ensure!(
+                path.join(CONFIG).exists(),
+                "{} already holds {name}, which a run would replace: choose another {flag}",
+                path.display()
+            );
             bail!(
                 "{0} already holds another run ({name}): choose another {flag}, or continue it with --resume {0}",
                 path.display()
