@@ -291,3 +291,80 @@ fn an_lstm_that_drifts_long_after_its_episodes_does_not_pass() {
     }
     assert!(caught > 0 && passed > 0, "{caught} were caught, and {passed} passed");
 }
+
+#[test]
+fn a_steep_controller_is_close_in_the_narrow_band_where_it_responds() {
+    // Pairs of ReLUs add up to a multiple of the two inputs' difference, which 8-bit weights leave unbalanced.
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let mut rows: Vec<Vec<f32>> = (0..3).map(|_| draws(rng, 2, 2.0)).collect();
+    let rest = |input: usize, gain: f32| gain - rows.iter().map(|row| row[input]).sum::<f32>();
+    rows.push(vec![rest(0, 6.0), rest(1, -6.0)]);
+    let weights = rows.iter().flat_map(|row| [row[0], row[1], -row[0], -row[1]]).collect();
+    let policy = FloatPolicy::new(spec(&[40.0; 2], &[1.0]), Head::Tanh)
+        .dense(weights, vec![0.0; 8], Activation::Relu)
+        .dense([1.0, -1.0].repeat(4), vec![0.0], Activation::Identity);
+    let visited = Vec::from_iter((0..400).map(|_| draws(rng, 2, 0.7)));
+    let band = Vec::from_iter(
+        (-390..390).map(|step| step as f32 / 10.0).map(|x| vec![x, x + rng.random_range(-0.5..0.5)]),
+    );
+
+    let mut options = QuantizeOptions::with_observations(&visited);
+    options.weights = Weights::Int8;
+    let (narrow, chosen) = (quantize(&policy, &options).unwrap(), calibrated(&policy, &visited));
+    assert_eq!([narrow.verdict(), chosen.verdict()], [Verdict::Passed; 2], "{narrow}\n{chosen}");
+    assert!(worst_error(&policy, &narrow, &band) > 0.1, "{narrow}");
+    assert!(worst_error(&policy, &chosen, &band) < 0.05, "{chosen}");
+}
+
+#[test]
+fn the_range_holds_a_disturbed_row_wherever_it_stands_in_the_recording() {
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let policy = layers(
+        FloatPolicy::new(spec(&[UNBOUNDED; 2], &[UNBOUNDED]), Head::Clip),
+        &[2, 8, 1],
+        Activation::Relu,
+        rng,
+    );
+    let usual = Vec::from_iter((0..16).map(|_| draws(rng, 2, 1.0)));
+    for place in 0..usual.len() {
+        let mut rows = usual.clone();
+        rows.insert(place, vec![9.0, 0.0]);
+        let quantized = calibrated(&policy, &rows);
+        assert_eq!(quantized.verdict(), Verdict::Passed, "row {place}\n{quantized}");
+        assert!(accepted_ranges(&quantized.policy_file().unwrap().model())[0][1] > 9.0, "row {place}");
+    }
+}
+
+#[test]
+fn a_constant_in_a_tiny_unit_gets_a_range_that_suits_its_weights() {
+    for constant in [0.0, 2e-6] {
+        let rng = &mut Pcg64::seed_from_u64(0);
+        let policy = FloatPolicy::new(spec(&[UNBOUNDED; 3], &[1.0]), Head::Tanh).normalize(
+            vec![0.0; 3],
+            vec![2e-6, 1.0, 1.0],
+            UNBOUNDED,
+        );
+        let policy = layers(policy, &[3, 16, 1], Activation::Relu, rng);
+        let rows = Vec::from_iter((0..400).map(|_| [vec![constant], draws(rng, 2, 1.0)].concat()));
+        let quantized = calibrated(&policy, &rows);
+        assert_eq!(quantized.verdict(), Verdict::Passed, "{quantized}");
+        let [low, high] = accepted_ranges(&quantized.policy_file().unwrap().model())[0];
+        assert!((1e-6..1e-5).contains(&(high - low)) && low < constant && constant < high, "{low} to {high}");
+    }
+}
+
+#[test]
+fn a_wild_row_hides_no_error_in_an_unbounded_action() {
+    let policy = FloatPolicy::new(spec(&[UNBOUNDED], &[UNBOUNDED]), Head::Clip).dense(
+        vec![1.0],
+        vec![0.0],
+        Activation::Identity,
+    );
+    let usual = Vec::from_iter((0..16).map(|row| vec![row as f32 / 15.0]));
+    for place in 0..usual.len() {
+        let mut rows = usual.clone();
+        rows.insert(place, vec![1e4]);
+        let quantized = calibrated(&policy, &rows);
+        assert_eq!(quantized.verdict(), Verdict::Refused, "row {place}\n{quantized}");
+    }
+}

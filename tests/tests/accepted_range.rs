@@ -104,6 +104,49 @@ fn an_input_range_is_honoured_or_refused() {
     }
 }
 
+/// A valve whose normaliser clips at this many deviations, with a recording of a tilt and of a tiny leak.
+fn with_valve(clip: f32) -> (Workshop, Vec<Vec<f32>>) {
+    let workshop = Workshop::default();
+    let spec = networks::spec(2, vec![Field::continuous("valve", "", -10.0, 10.0)]);
+    let policy = FloatPolicy::new(spec, Head::Clip).normalize(vec![0.0; 2], vec![1.0, 1e-5], clip);
+    let policy = policy.dense(vec![1.0, 0.5], vec![0.0], Activation::Identity);
+    workshop.write("valve.onnx", export_onnx(&policy).unwrap());
+    let rows = (0..16).map(|row| vec![row as f32 / 8.0 - 1.0, (row % 5) as f32 * 1e-5]).collect();
+    (workshop, rows)
+}
+
+const IMPORT_VALVE: &str = "policy import valve.onnx --calibration log.csv -o valve.policy";
+
+fn write_log(workshop: &Workshop, rows: &[Vec<f32>]) {
+    workshop.write("log.csv", "tilt,leak\n".to_owned() + &networks::csv(rows));
+}
+
+#[test]
+fn a_glitch_is_named_and_an_input_range_mends_it_on_any_line() {
+    let (workshop, usual) = with_valve(f32::INFINITY);
+    workshop.write("ranges.csv", "tilt,-2,2\n");
+    for place in 0..usual.len() {
+        let mut rows = usual.clone();
+        rows.insert(place, vec![30000.0, 0.0]);
+        write_log(&workshop, &rows);
+        workshop.fails(IMPORT_VALVE, "`tilt` reaches 30000, far from its median");
+        assert_eq!(workshop.json(&format!("{IMPORT_VALVE} --input-range ranges.csv"))["gate"], "passed");
+    }
+    workshop.write("ranges.csv", "tilt,-0.1,0.1\n");
+    workshop.fails(&format!("{IMPORT_VALVE} --input-range ranges.csv"), "`tilt` leaves its --input-range in");
+}
+
+#[test]
+fn a_range_that_the_normaliser_cuts_is_named_and_a_tiny_one_is_legible() {
+    let (workshop, rows) = with_valve(5.0);
+    write_log(&workshop, &rows);
+    workshop.write("ranges.csv", "tilt,-2,2\nleak,-1,1\n");
+    let notes = workshop.notes(&format!("{IMPORT_VALVE} --input-range ranges.csv"));
+    assert!(notes.contains("where the normaliser clips, for leak\n"), "{notes}");
+    let table = workshop.run("policy check log.csv valve.policy");
+    assert!(table.contains("-5.00e-5 to 5.00e-5") && table.contains("-2.000 to 2.000"), "{table}");
+}
+
 #[test]
 fn run_check_and_eval_count_a_hidden_layer_that_saturates() {
     // The third input, which is CartPole's angle, saturates the first layer beyond 0.008.

@@ -70,7 +70,6 @@ impl GateFlags {
             self.max_instructions.map(|_| "a larger --max-instructions"),
             self.max_cycles.map(|_| "a larger --max-cycles"),
             has_env.then_some("a larger --max-loss"),
-            (!has_env).then_some("--input-range, if a row of the calibration is wild"),
             Some("--force"),
         ]
         .into_iter()

@@ -15,6 +15,8 @@ use crate::{FloatPolicy, Head};
 const MIN_AGREEMENT: f64 = 0.99;
 /// Past this error at the 99th percentile, a file is not the same policy.
 const FAR_OFF: f64 = 0.1;
+/// An unbounded action's range counts for at most this many times the range of all but its tails.
+const MAX_RANGE_OVER_USUAL: f32 = 4.0;
 
 /// The errors that continuous actions may have, as shares of their range.
 #[derive(Clone, Copy, Debug)]
@@ -150,12 +152,15 @@ impl<'a> Reference<'a> {
         };
         let seen: Vec<Vec<f32>> = (0..fields.len()).map(sorted).collect();
         // A few wild rows must not make every other error look small.
-        let size = |seen: &Vec<f32>| f64::from(seen[seen.len() * 99 / 100].max(-seen[seen.len() / 100]));
-        let sizes: Vec<f64> = seen.iter().map(size).collect();
+        let usual: Vec<[f32; 2]> = seen.iter().map(|seen| without_tails(seen)).collect();
+        let sizes: Vec<f64> = usual.iter().map(|&[low, high]| f64::from(high.max(-low))).collect();
         let range = |index: usize| {
             let (least, greatest) = (seen[index][0], seen[index][seen[index].len() - 1]);
+            let [low, high] = usual[index];
+            let spread = (greatest - least).min(MAX_RANGE_OVER_USUAL * (high - low));
             // An action that never moves has no range but its own size.
-            let ranges = [self.policy.action_span(index, &sizes) as f32, greatest - least, greatest.abs()];
+            let ranges =
+                [self.policy.action_span(index, &sizes) as f32, spread, greatest - least, greatest.abs()];
             ranges.into_iter().find(|range| range.is_finite() && *range > 0.0).unwrap_or(1.0)
         };
         let ranges: Vec<f32> = (0..fields.len()).map(range).collect();
@@ -172,6 +177,13 @@ impl<'a> Reference<'a> {
         errors.sort_by(f64::total_cmp);
         errors
     }
+}
+
+/// The ends of some sorted values, without a hundredth of them on each side, and at least one.
+fn without_tails(sorted: &[f32]) -> [f32; 2] {
+    let last = sorted.len() - 1;
+    let tail = (sorted.len() / 100).max(1).min(last / 2);
+    [sorted[tail], sorted[last - tail]]
 }
 
 /// Every action that `act` gives, and what saturated for each. An episode starts from a copy of `blank`.

@@ -3,6 +3,7 @@
 mod amplified;
 mod budget;
 mod candidates;
+mod causes;
 mod closed_loop;
 mod comparison;
 mod open_loop;
@@ -24,6 +25,7 @@ use crate::progress::Progress;
 use crate::quantize::{Quantizer, choose_ranges, narrowed};
 pub(crate) use budget::Budget;
 pub use budget::{check_budget, hidden_that_fits};
+use causes::likely_causes;
 use closed_loop::{Outcome, Referee};
 pub use options::{QuantizeOptions, Weights};
 use report::{Attempt, Report};
@@ -94,7 +96,8 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     let env = counted.as_deref();
 
     progress.start("gathering states")?;
-    let States { calibration, held_out } = States::collect(&forward, &QuantizeOptions { env, ..*options })?;
+    let States { calibration, held_out, recorded_extremes } =
+        States::collect(&forward, &QuantizeOptions { env, ..*options })?;
     let steps = options.most_steps(policy);
     let referee =
         env.map(|make| Referee::new(policy, make, options.max_loss, steps, progress)).transpose()?;
@@ -104,7 +107,8 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
         Quantizer::new(policy, states, ranges, most_states(&forward), progress)
     };
 
-    let ranges = choose_ranges(policy, &calibration.0, options.input_ranges);
+    let seen: Vec<&[f32]> = calibration.0.iter().chain(&recorded_extremes).map(Vec::as_slice).collect();
+    let ranges = choose_ranges(policy, &seen, options.input_ranges);
     let narrower = narrowed(policy, &ranges).map(|ranges| (calibration.clone(), ranges));
     let mut search = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
     // Sixteen bits may not hold both a wide range and the detail of the visited states, which then come first.
@@ -119,7 +123,10 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
 
     let (file, attempts) = search.conclude(&mut judges)?;
     let (Search { quantizer, over_budget, .. }, result) = (search, &attempts[attempts.len() - 1]);
-    let (verdict, reason) = judge(&result.open_loop, result.closed_loop.as_ref(), &quantizer.coarse_fields);
+    let (verdict, mut reason) = judge(&result.open_loop, result.closed_loop.as_ref());
+    if !result.open_loop.passed() {
+        reason = [vec![reason], likely_causes(&quantizer, &held_out)].concat().join(". ");
+    }
     let scales = report::unusual_scales(quantizer.policy.interface());
     let report =
         Report { verdict, reason, over_budget, is_narrowed, inputs: quantizer.ranges, scales, attempts };

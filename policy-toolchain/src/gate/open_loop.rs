@@ -13,8 +13,11 @@ use crate::progress::Progress;
 use crate::quantize::EPISODE_STEPS;
 
 const VISITED: Limits = Limits { p99: 0.005, worst: 0.02 };
-/// Somewhere in a wide range most policies are steep, so the worst error there is reported and not limited.
+/// Somewhere in a wide range a policy may be too steep for any weights, so the worst error there does not fail a file.
 const ELSEWHERE: Limits = Limits { p99: 0.01, worst: f64::INFINITY };
+/// Past this worst error, wider weights are tried though the file passes. Where most probes saturate an action, the few
+/// at which it responds hardly reach the 99th percentile.
+const LARGE_ERROR: f64 = 0.03;
 /// Wider weights must leave at most this share of an error. Rounding the same weights differently moves it less.
 const CLEARLY_LESS: f64 = 0.8;
 const LONG_RUN_STEPS: usize = 100_000;
@@ -32,7 +35,7 @@ pub(super) struct References<'a> {
 pub(super) struct OpenLoop {
     #[serde(rename = "open_loop")]
     pub visited: Comparison,
-    /// This is the worse of the two ways of drawing probes.
+    /// This is the worse of the two ways of drawing probes, with the worst error of both.
     pub whole_range: Comparison,
     /// A recurrent policy also gets the visited states over and over, with no reset.
     pub long_run: Option<Comparison>,
@@ -71,9 +74,12 @@ impl<'a> References<'a> {
             self.whole_range.each_ref().map(|reference| reference.compare(file, progress));
         let (uniform, nearby) = (uniform?, nearby?);
         let error = |comparison: &Comparison| comparison.errors().fold(0.0, f64::max);
+        let error_worst = uniform.error_worst.zip(nearby.error_worst).map(|(a, b)| a.max(b));
+        let mut whole_range = if error(&nearby) > error(&uniform) { nearby } else { uniform };
+        whole_range.error_worst = error_worst;
         Ok(OpenLoop {
             visited: self.visited.compare(file, progress)?,
-            whole_range: if error(&nearby) > error(&uniform) { nearby } else { uniform },
+            whole_range,
             long_run: self
                 .long_run
                 .as_ref()
@@ -115,11 +121,23 @@ impl OpenLoop {
         self.failure().is_none()
     }
 
+    fn worst_error(&self) -> f64 {
+        self.all().filter_map(|(comparison, _)| comparison.error_worst).fold(0.0, f64::max)
+    }
+
+    /// Whether the actions pass, with no large error anywhere.
+    pub(super) fn is_close_everywhere(&self) -> bool {
+        self.passed() && self.worst_error() <= LARGE_ERROR
+    }
+
     /// Whether these actions are clearly closer to the float policy's. If `other` failed, only the errors that
     /// failed it count.
     pub(super) fn improves_on(&self, other: &Self) -> bool {
         if self.passed() != other.passed() {
             return self.passed();
+        }
+        if other.passed() && !other.is_close_everywhere() {
+            return self.is_close_everywhere() || self.worst_error() < CLEARLY_LESS * other.worst_error();
         }
         let [own, others] =
             [self, other].map(|side| side.all().flat_map(|(comparison, _)| comparison.errors()));

@@ -82,6 +82,14 @@ impl fmt::Display for Report {
         if self.is_narrowed {
             writeln!(f, "ranges       are twice what calibration saw, as wider ones cost too much accuracy")?;
         }
+        let clipped = self.inputs.iter().filter(|range| range.is_cut).map(|range| range.name.as_str());
+        if let names @ [_, ..] = &clipped.collect::<Vec<_>>()[..] {
+            writeln!(
+                f,
+                "ranges       end within --input-range, where the normaliser clips, for {}",
+                names.join(", ")
+            )?;
+        }
         for bits in (0..32).filter(|&bits| self.scales.iter().any(|field| field.fraction_bits == bits)) {
             let fields = self.scales.iter().filter(|field| field.fraction_bits == bits);
             let names: Vec<_> = fields.map(|field| field.name.as_str()).collect();

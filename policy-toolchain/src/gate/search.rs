@@ -67,8 +67,8 @@ impl<'a> Search<'a> {
                 continue;
             }
             // Actions that differ are worth playing only if nothing better turns up.
-            let is_final =
-                open_loop.passed() && settles(judges.play(&mut attempts[index], &file)?, are_steps_capped);
+            let is_final = open_loop.is_close_everywhere()
+                && settles(judges.play(&mut attempts[index], &file)?, are_steps_capped);
             (kept, passed_over) = (Some((index, file)), None);
             if is_final {
                 break;

@@ -1,5 +1,7 @@
 //! The network's inputs that calibrate a policy, and those that test it.
 
+use std::borrow::Cow;
+
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -29,6 +31,8 @@ const MAX_PRODUCTS: usize = 1 << 32;
 const STEPS_PER_STATE: usize = 16;
 const REPLAYED_STEPS: usize = 32;
 const FEWEST_RECORDED: usize = 16;
+/// At most one recorded row in this many counts as a glitch.
+const ROWS_PER_GLITCH: usize = 100;
 
 /// The network's inputs, and the choices that were allowed there.
 #[derive(Clone)]
@@ -49,6 +53,8 @@ pub(super) struct States {
     pub calibration: (Vec<Vec<f32>>, Vec<Vec<f32>>),
     /// Those of a recurrent policy are whole episodes, so that any drift of its memory shows.
     pub held_out: Vec<State>,
+    /// Each input's least and greatest value among the recorded rows that are held out, as the ranges must hold every row.
+    pub recorded_extremes: Vec<Vec<f32>>,
 }
 
 impl States {
@@ -67,12 +73,14 @@ impl States {
             (calibration, held_out) =
                 (shuffled(play(Purpose::Calibration)?), shuffled_episodes(play(Purpose::OpenLoop)?));
         }
+        let mut recorded_extremes = Vec::new();
         if let Some(rows) = options.observations {
             ensure!(
                 rows.len() >= FEWEST_RECORDED,
                 "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
                 rows.len()
             );
+            let rows = &without_glitches(rows, options.input_ranges)[..];
             let replayed = |rows| replayed(policy, agent.clone(), rows, most);
             let (first, second) = if policy.memory() == 0 {
                 let mut recorded = shuffled(replayed(rows)?);
@@ -82,6 +90,7 @@ impl States {
                 let (first, second) = rows.split_at(rows.len() - rows.len() / 4);
                 (shuffled(replayed(first)?), replayed(second)?)
             };
+            recorded_extremes = extremes(&second);
             // First, as it is the first that are kept.
             calibration.splice(..0, first);
             held_out.splice(..0, second);
@@ -91,8 +100,37 @@ impl States {
         Ok(Self {
             calibration: calibration.into_iter().map(|state| (state.inputs, state.memory)).unzip(),
             held_out,
+            recorded_extremes,
         })
     }
+}
+
+/// Clamps the rows to the user's ranges, if only a few lie outside. With more, the ranges are too narrow, and the gate is to see that.
+fn without_glitches<'a>(rows: &'a [Vec<f32>], ranges: &[Option<[f32; 2]>]) -> Cow<'a, [Vec<f32>]> {
+    let clamped = |row: &Vec<f32>| -> Vec<f32> {
+        let clamp = |(field, &value): (usize, &f32)| match ranges.get(field) {
+            Some(&Some([low, high])) => value.clamp(low, high),
+            _ => value,
+        };
+        row.iter().enumerate().map(clamp).collect()
+    };
+    let outside = rows.iter().filter(|&row| clamped(row) != *row).count();
+    if (1..=rows.len().div_ceil(ROWS_PER_GLITCH)).contains(&outside) {
+        rows.iter().map(clamped).collect()
+    } else {
+        rows.into()
+    }
+}
+
+/// A row of each input's least value, and one of its greatest.
+fn extremes(states: &[State]) -> Vec<Vec<f32>> {
+    let extreme = |choose: fn(f32, f32) -> f32| {
+        let merge = |own: Vec<f32>, state: &State| {
+            own.iter().zip(&state.inputs).map(|(&a, &b)| choose(a, b)).collect()
+        };
+        states.iter().fold(states[0].inputs.clone(), merge)
+    };
+    vec![extreme(f32::min), extreme(f32::max)]
 }
 
 /// How many states are kept for each purpose.

@@ -20,12 +20,8 @@ pub enum Verdict {
     Refused,
 }
 
-/// The verdict, and its reason. `coarse_fields` are those that their fixed-point scales cannot hold.
-pub(super) fn judge(
-    open_loop: &OpenLoop,
-    closed_loop: Option<&ClosedLoop>,
-    coarse_fields: &[String],
-) -> (Verdict, String) {
+/// The verdict, and its reason.
+pub(super) fn judge(open_loop: &OpenLoop, closed_loop: Option<&ClosedLoop>) -> (Verdict, String) {
     let outcome = closed_loop.map(|closed_loop| closed_loop.outcome);
     let returns = match outcome {
         None => "there is no environment to check the return in",
@@ -39,7 +35,7 @@ pub(super) fn judge(
         Some(Outcome::NoBetterThanRandom) => "the float policy is not clearly better than random play",
     };
     let differ = |place| format!("its actions differ from the float policy's {place}");
-    let (verdict, mut reason) = match (open_loop.far_off(), open_loop.failure(), outcome) {
+    match (open_loop.far_off(), open_loop.failure(), outcome) {
         (_, _, Some(Outcome::Lost)) => (Verdict::Refused, returns.to_owned()),
         (Some(place), _, _) => (Verdict::Refused, format!("{} by more than 10%", differ(place))),
         (_, Some(place), Some(Outcome::Kept)) => {
@@ -51,12 +47,5 @@ pub(super) fn judge(
             (Verdict::Passed, format!("its actions match the float policy's, and {returns}"))
         }
         (_, None, Some(_)) => (Verdict::Inconclusive, returns.to_owned()),
-    };
-    if !open_loop.passed() && !coarse_fields.is_empty() {
-        reason += &format!(
-            ". The fixed-point scale of `{}` is too coarse: declare more fraction bits, or use a smaller unit",
-            coarse_fields.join("`, `")
-        );
     }
-    (verdict, reason)
 }

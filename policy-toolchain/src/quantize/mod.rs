@@ -31,7 +31,7 @@ pub(crate) use files::{Files, mock_up};
 use files::{Inputs, test_vectors};
 use network::Layer;
 pub(crate) use probes::EPISODE_STEPS;
-pub(crate) use ranges::{InputRange, choose_ranges, narrowed};
+pub(crate) use ranges::{InputRange, Source, choose_ranges, narrowed};
 
 /// The greatest activation.
 const FULL_SCALE: f64 = i16::MAX as f64;

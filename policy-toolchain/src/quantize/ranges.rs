@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::HEADROOM;
 use super::network::Spread;
+use super::scales::spans_that_matter;
 use crate::FloatPolicy;
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
@@ -25,6 +26,9 @@ pub(crate) struct InputRange {
     /// What calibration saw within the range.
     #[serde(skip)]
     pub seen: [f32; 2],
+    /// Whether the user asked for a wider range than the float policy can see.
+    #[serde(skip)]
+    pub is_cut: bool,
 }
 
 /// Where a range came from.
@@ -43,7 +47,7 @@ pub(crate) enum Source {
 impl InputRange {
     fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Spread) -> Self {
         let seen = [seen.least, seen.greatest].map(|end| (end as f32).clamp(low, high));
-        Self { name: name.to_owned(), low, high, source, seen }
+        Self { name: name.to_owned(), low, high, source, seen, is_cut: false }
     }
 
     fn ends(&self) -> [f32; 2] {
@@ -54,7 +58,7 @@ impl InputRange {
 /// `known` may give a range for each of the environment's observations. A picture gets one for all.
 pub(crate) fn choose_ranges(
     policy: &FloatPolicy,
-    calibration: &[Vec<f32>],
+    calibration: &[&[f32]],
     known: &[Option<[f32; 2]>],
 ) -> Vec<InputRange> {
     if policy.picture.is_some() {
@@ -93,6 +97,9 @@ pub(crate) fn choose_ranges(
             ([range.low, range.high], range.source) = (within(range.ends(), clip), Source::Clip);
         }
     }
+    for (range, &origin) in ranges.iter_mut().zip(&origins) {
+        range.is_cut = range.source == Source::Clip && known.get(origin).is_some_and(Option::is_some);
+    }
     ranges
 }
 
@@ -120,20 +127,23 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
 
 /// The same ranges with no more than headroom beyond what was seen, unless that changes none.
 ///
-/// One that the user gave stays, and so does that of a choice, a picture, or a value that never moved or is not read.
+/// One that the user gave stays, and so does that of a choice, a picture, or a value that is not read.
 pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Vec<InputRange>> {
     let (spec, mut narrowed, mut is_changed) = (&policy.encoding.spec, ranges.to_vec(), false);
     let fields = spec.observations.iter().chain(&spec.actions);
     let is_continuous: Vec<bool> =
         fields.flat_map(|field| vec![field.domain.choices().is_none(); field.domain.width()]).collect();
     let is_read = policy.read_origins();
-    for (range, origin) in narrowed.iter_mut().zip(policy.encoding.origins()) {
+    let spans = spans_that_matter(policy, ranges);
+    for ((range, origin), span) in narrowed.iter_mut().zip(policy.encoding.origins()).zip(spans) {
         let [least, greatest] = range.seen.map(f64::from);
-        let ends = within(with_headroom(least.midpoint(greatest), greatest - least), range.ends());
+        // A value that never moved has no spread of its own, so its weights tell the size of its unit.
+        let spread = if least < greatest { greatest - least } else { span / HEADROOM };
+        let ends = within(with_headroom(least.midpoint(greatest), spread), range.ends());
         if is_continuous[origin]
             && is_read[origin]
             && range.source != Source::User
-            && least < greatest
+            && ends[0] < ends[1]
             && ends != range.ends()
         {
             ([range.low, range.high], range.source, is_changed) = (ends, Source::Calibration, true);
@@ -162,10 +172,10 @@ fn within(range: [f32; 2], [low, high]: [f32; 2]) -> [f32; 2] {
     range.map(|end| end.clamp(low, high))
 }
 
-fn of_picture(policy: &FloatPolicy, calibration: &[Vec<f32>], known: &[Option<[f32; 2]>]) -> InputRange {
+fn of_picture(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
     let fields = &policy.encoding.spec.observations;
     let bounds = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
-    let seen = Spread::of(calibration.iter().flatten().map(|&value| value.into()));
+    let seen = Spread::of(calibration.iter().copied().flatten().map(|&value| value.into()));
     let range = match known.iter().flatten().copied().reduce(hull) {
         Some(range) => (range, Source::User),
         // Whole numbers up to 255 lose nothing.

@@ -68,8 +68,7 @@ fn width([low, high]: [f32; 2]) -> f64 {
 /// Gives the observations their scales, and keeps their ranges within those. Returns the names of the fields whose
 /// scales are too coarse.
 pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRange]) -> Result<Vec<String>> {
-    let mut spans = spans_that_matter(policy, ranges);
-    tie(&mut spans, &policy.encoding.origins(), |span, other| *span = span.min(*other));
+    let spans = spans_that_matter(policy, ranges);
     let (mut coarse, mut origin, is_picture) = (Vec::new(), 0, policy.picture.is_some());
     for field in &mut policy.encoding.spec.observations {
         let own = origin;
@@ -95,10 +94,11 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
     Ok(coarse)
 }
 
-/// For each input, the change in it that moves the first layer as much as all inputs did in calibration.
-fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
+/// For each input, the change in it that moves the first layer as much as all inputs did in calibration. The ages
+/// of one value share their least.
+pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
     let Some(first) = policy.layers[0].weighted().filter(|_| policy.picture.is_none()) else {
-        return vec![width([ranges[0].low, ranges[0].high])];
+        return ranges.iter().map(|range| width([range.low, range.high])).collect();
     };
     let gain = |column: usize| {
         let weights = first.weights[column..].iter().step_by(ranges.len()).map(|&weight| weight.into());
@@ -107,7 +107,10 @@ fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
     let gains: Vec<f64> = (0..ranges.len()).map(gain).collect();
     let squares = gains.iter().zip(ranges).map(|(gain, range)| (gain * width(range.seen)).powi(2));
     let total = squares.sum::<f64>().sqrt();
-    gains.iter().map(|gain| if total > 0.0 { total / gain } else { f64::INFINITY }).collect()
+    let mut spans: Vec<f64> =
+        gains.iter().map(|gain| if total > 0.0 { total / gain } else { f64::INFINITY }).collect();
+    tie(&mut spans, &policy.encoding.origins(), |span, other| *span = span.min(*other));
+    spans
 }
 
 /// Does the same for the actions. For each one, `visited` is the last layer's output in calibration, and `reach`

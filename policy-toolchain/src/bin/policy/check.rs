@@ -7,6 +7,9 @@ use policy_toolchain::internal::{Agent, HostAgent, PolicyFile, Recording, fixed_
 use serde::Serialize;
 use simulator::Field;
 
+/// Three decimals would say little of a range within this.
+const SMALL_RANGE: f32 = 0.1;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Observations that the real machine logged, with the columns in order or named by a header
@@ -135,9 +138,12 @@ impl fmt::Display for Findings {
         } in &self.fields
         {
             let (name, percent) = (name.escape_debug().to_string(), 100.0 * share_outside);
+            let is_small = low.abs().max(high.abs()) < SMALL_RANGE;
+            let [low, high, least, greatest] = [low, high, least, greatest]
+                .map(|end| if is_small { format!("{end:.2e}") } else { format!("{end:.3}") });
             writeln!(
                 f,
-                "{name:width$}  {low:>10.3} to {high:<9.3}  {least:>10.3} to {greatest:<9.3}  {percent:6.2}% {below:7} {above:7} {missing:7}"
+                "{name:width$}  {low:>10} to {high:<9}  {least:>10} to {greatest:<9}  {percent:6.2}% {below:7} {above:7} {missing:7}"
             )?;
         }
         writeln!(
