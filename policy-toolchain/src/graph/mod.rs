@@ -27,8 +27,9 @@ pub use window::Window;
 const LARGE_RECURRENT_NETWORK: usize = 100_000;
 /// The same for any other policy.
 const LARGE_NETWORK: usize = 500_000;
-/// See [`FloatPolicy::action_span`].
+/// An action's error is measured against at most this many times the size of the actions, however wide its bounds.
 const MAX_SPAN_OVER_SIZE: f64 = 8.0;
+/// An action's error is still measured against at least this share of bounds that an environment gave.
 const MIN_SHARE_OF_BOUNDS: f64 = 1.0 / 64.0;
 
 /// A policy in floats, from raw observations to actions in the environment's units.

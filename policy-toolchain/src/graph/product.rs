@@ -80,7 +80,7 @@ impl WithSimd for ColumnsJob<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         let Self { columns, patch, totals } = self;
-        // A ReLU leaves half of the values zero, and a large matrix is slow to read. A branch here would often be mispredicted.
+        // Half of a ReLU's outputs are zero, so their columns are skipped. A branch on each would often be mispredicted.
         let (mut nonzero, mut count) = (vec![0; patch.len()], 0);
         for (index, &value) in patch.iter().enumerate() {
             nonzero[count] = index;
@@ -93,8 +93,8 @@ impl WithSimd for ColumnsJob<'_> {
         for &[a, b, c, d] in groups {
             let values = [patch[a] as f32, patch[b] as f32, patch[c] as f32, patch[d] as f32];
             let weights = column(a).iter().zip(column(b)).zip(column(c)).zip(column(d));
-            for (total, (((a, b), c), d)) in totals.iter_mut().zip(weights) {
-                *total = *total + values[0] * a + values[1] * b + values[2] * c + values[3] * d;
+            for (total, (((w0, w1), w2), w3)) in totals.iter_mut().zip(weights) {
+                *total = *total + values[0] * w0 + values[1] * w1 + values[2] * w2 + values[3] * w3;
             }
         }
         for &index in rest {

@@ -137,7 +137,7 @@ pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Ve
     let spans = spans_that_matter(policy, ranges);
     for ((range, origin), span) in narrowed.iter_mut().zip(policy.encoding.origins()).zip(spans) {
         let [least, greatest] = range.seen.map(f64::from);
-        // A value that never moved has no spread of its own, so its weights tell the size of its unit.
+        // A value that never moved has no spread of its own, so the weights that read it set its range.
         let spread = if least < greatest { greatest - least } else { span / HEADROOM };
         let ends = within(with_headroom(least.midpoint(greatest), spread), range.ends());
         if is_continuous[origin]

@@ -94,8 +94,8 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
     Ok(coarse)
 }
 
-/// For each input, the change in it that moves the first layer as much as all inputs did in calibration. The ages
-/// of one value share their least.
+/// For each input, the change in it that moves the first layer as much as all inputs did in calibration. With a history,
+/// every frame of a field gets the least of its frames' spans.
 pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
     let Some(first) = policy.layers[0].weighted().filter(|_| policy.picture.is_none()) else {
         return ranges.iter().map(|range| width([range.low, range.high])).collect();

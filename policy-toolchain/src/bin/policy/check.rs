@@ -7,7 +7,7 @@ use policy_toolchain::internal::{Agent, HostAgent, PolicyFile, Recording, fixed_
 use serde::Serialize;
 use simulator::Field;
 
-/// Three decimals would say little of a range within this.
+/// A range whose ends are smaller than this is printed with exponents, as three decimals would hide it.
 const SMALL_RANGE: f32 = 0.1;
 
 #[derive(clap::Args)]
