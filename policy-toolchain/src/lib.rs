@@ -25,6 +25,7 @@ mod console;
 mod cooks;
 mod cost;
 mod device;
+mod error;
 mod evaluate;
 mod fields;
 mod file;
@@ -32,6 +33,8 @@ mod flags;
 mod gate;
 mod graph;
 mod import;
+mod key;
+mod observer;
 mod onnx;
 mod output;
 mod pair;
@@ -46,8 +49,10 @@ mod store;
 mod target;
 
 pub use activation::Activation;
+pub use error::{Error, ErrorKind, Result};
 pub use gate::{QuantizeOptions, Quantized, Verdict, Weights, quantize};
 pub use graph::{FloatPolicy, Head, Window};
+pub use observer::{Event, Observer, PrintMessages, Silent};
 
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
@@ -68,6 +73,7 @@ pub mod internal {
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Named, ProtocolFlags, one_of};
     pub use crate::gate::{check_budget, hidden_that_fits};
     pub use crate::import::{HistoryOptions, Import, ImportOptions, Normalize, ReturnCheck, States};
+    pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored};
     pub use crate::onnx::{OnnxModel, export_onnx};
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::pair::{Pair, hire};

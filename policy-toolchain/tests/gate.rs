@@ -83,14 +83,23 @@ fn actions_that_are_far_off_are_refused_whatever_the_return() {
     assert!(quantized.file().unwrap_err().to_string().contains("by more than 10%"), "{quantized}");
 }
 
+/// Asks to stop once it has been asked `allowed` times.
+struct Impatient {
+    calls: AtomicUsize,
+    allowed: AtomicUsize,
+}
+
+impl policy_toolchain::Observer for Impatient {
+    fn should_stop(&self) -> bool {
+        self.calls.fetch_add(1, Relaxed) >= self.allowed.load(Relaxed)
+    }
+}
+
 #[test]
 fn the_gate_can_be_stopped_at_any_point_of_its_work() {
-    let (calls, allowed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
-    let check = || {
-        anyhow::ensure!(calls.fetch_add(1, Relaxed) < allowed.load(Relaxed), "stopped");
-        Ok(())
-    };
-    let (progress, states) = (Progress::new(&|_| {}, &check), vec![vec![0.1, 0.2, 0.0, -0.1]; 400]);
+    let observer = Impatient { calls: AtomicUsize::new(0), allowed: AtomicUsize::new(usize::MAX) };
+    let Impatient { calls, allowed } = &observer;
+    let (progress, states) = (Progress::new(&observer), vec![vec![0.1, 0.2, 0.0, -0.1]; 400]);
     let mut options = QuantizeOptions::with_observations(&states);
     options.progress = Some(&progress);
     quantize(&balancer(0.0), &options).unwrap();
@@ -99,7 +108,7 @@ fn the_gate_can_be_stopped_at_any_point_of_its_work() {
     for tenth in 0..10 {
         calls.store(0, Relaxed);
         allowed.store(total * tenth / 10, Relaxed);
-        assert_eq!(quantize(&balancer(0.0), &options).unwrap_err().root_cause().to_string(), "stopped");
+        assert_eq!(quantize(&balancer(0.0), &options).unwrap_err().root_cause().to_string(), "interrupted");
         assert!(calls.load(Relaxed) < total * tenth / 10 + 100);
     }
 }

@@ -11,6 +11,7 @@ use simulator::overcooked::{self, Plan, Rules, View};
 use super::{Named, ProtocolFlags, WorldFlags, one_of};
 use crate::file::{PolicyFile, read_text};
 use crate::import::Import;
+use crate::key::FreeOnResume;
 use crate::pair::Pair;
 
 const LONGEST_TIMEOUT: f64 = 1e6;
@@ -21,6 +22,7 @@ const LONGEST_TIMEOUT: f64 = 1e6;
 pub struct EnvFlags {
     /// The interpreter for gym: environments [default: one of our own, with Gymnasium]
     #[arg(long, value_name = "PATH", hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     python: Option<PathBuf>,
     /// A keyword argument for the environment; may be repeated
     #[arg(long, value_name = "KEY=VALUE", hide_short_help = true)]
@@ -30,9 +32,12 @@ pub struct EnvFlags {
     allow_wrapper: Vec<String>,
     /// How long a batch of steps may take before it counts as a hang
     #[arg(long, value_name = "SECONDS", default_value_t = 30.0, hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     env_timeout: f64,
     /// The time between two of the policy's actions [default: the environment's, or else unknown]
     #[arg(long, value_name = "SECONDS", help_heading = REAL_MACHINES, hide_short_help = true)]
+    // A checkpoint records the period and guards it, and lets one that was unknown be stated.
+    #[arg(add = FreeOnResume)]
     period: Option<f64>,
     /// The deviation of Gaussian noise, in each field's units: one for all, or one for each
     #[arg(long, value_name = "X,...", value_delimiter = ',', help_heading = REAL_MACHINES, hide_short_help = true)]

@@ -6,6 +6,7 @@ use super::one_of;
 use crate::Weights;
 use crate::chip::DEFAULT_CHIP;
 use crate::gate::Budget;
+use crate::key::{FreeOnResume, NotStored};
 
 /// The flags that steer the gate.
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
@@ -13,31 +14,40 @@ use crate::gate::Budget;
 pub struct GateFlags {
     /// The size of the weights; auto takes the smallest file that passes the gate
     #[arg(long, default_value = "auto", value_parser = one_of::<Weights>(&["auto", "int8", "int16"]), hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub weights: Weights,
     /// The loss of return to accept [default: 1% of the lead over random play]
     #[arg(long, value_name = "R", allow_negative_numbers = true, hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub max_loss: Option<f64>,
     /// The most steps for each of the gate's phases [default: 40000 for pictures, and about a million for others]
     #[arg(long, value_name = "N", hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub gate_steps: Option<u64>,
     /// The largest .policy file to accept, such as 16K
     #[arg(long, value_name = "BYTES", hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub max_flash: Option<Bytes>,
     /// The most RAM that the loaded policy may take
     #[arg(long, value_name = "BYTES", hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub max_ram: Option<Bytes>,
     /// The core whose time is reported and limited
     #[arg(long, value_name = "CORE", default_value = DEFAULT_CHIP.name, value_parser = Core::parser(), ignore_case = true, hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     #[serde(default)]
     pub chip: Core,
     /// The most instructions that one action may take on that core, such as 20000 or 20k
     #[arg(long, value_name = "N", hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub max_instructions: Option<Count>,
     /// The most modelled cycles that one action may take on that core, with no wait states
     #[arg(long, value_name = "N", hide_short_help = true)]
+    #[arg(add = FreeOnResume)]
     pub max_cycles: Option<Count>,
     /// Write the policy even if the gate refuses it
     #[arg(long, hide_short_help = true)]
+    #[arg(add = FreeOnResume, add = NotStored)]
     pub force: bool,
 }
 

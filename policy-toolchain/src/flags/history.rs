@@ -2,6 +2,8 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use simulator::internal::{Adapter, Remembering};
 
+use crate::key::DefinesNetwork;
+
 const LONGEST: usize = 1000;
 
 /// The flags that give a policy a history.
@@ -9,13 +11,13 @@ const LONGEST: usize = 1000;
 #[command(next_help_heading = "History, which the runtime keeps on the chip")]
 pub struct HistoryFlags {
     /// How many of the latest observations the network sees, with the present one
-    #[arg(long, value_name = "N", default_value_t = 1, hide_short_help = true)]
+    #[arg(long, value_name = "N", default_value_t = 1, hide_short_help = true, add = DefinesNetwork)]
     observation_history: usize,
     /// How many of its latest actions it sees
-    #[arg(long, value_name = "N", default_value_t = 0, hide_short_help = true)]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_short_help = true, add = DefinesNetwork)]
     action_history: usize,
     /// What stands for the observations from before an episode
-    #[arg(long, default_value = "first", hide_short_help = true)]
+    #[arg(long, default_value = "first", hide_short_help = true, add = DefinesNetwork)]
     history_padding: Padding,
 }
 

@@ -39,6 +39,19 @@ pub(super) struct Exporter<'a> {
     pub interrupt: &'a Interrupt<'a>,
 }
 
+/// Passes the toolchain's messages to the run's progress, and the run's interrupt to the toolchain.
+struct Relay<'a>(&'a Progress, &'a Interrupt<'a>);
+
+impl policy_toolchain::Observer for Relay<'_> {
+    fn on_event(&self, event: &policy_toolchain::Event) {
+        event.line().into_iter().for_each(|line| self.0.say(line));
+    }
+
+    fn should_stop(&self) -> bool {
+        self.1.has_come()
+    }
+}
+
 impl Exporter<'_> {
     pub(super) fn export(&self, mut learned: Learned) -> Result<Exported> {
         let (files, in_floats) = (self.folder.exports(self.config), self.ground.court(&learned));
@@ -110,8 +123,8 @@ impl Exporter<'_> {
 
     /// Lets some work show its progress, and stops it on an interrupt.
     fn reporting<T>(&self, work: impl FnOnce(&internal::Progress) -> Result<T>) -> Result<T> {
-        let (progress, interrupt) = (self.progress, self.interrupt);
-        work(&internal::Progress::new(&|line| progress.say(line), &|| interrupt.check()))
+        let result = work(&internal::Progress::new(&Relay(self.progress, self.interrupt)));
+        result.or_else(|error| self.interrupt.check().and(Err(error)))
     }
 
     fn gate(

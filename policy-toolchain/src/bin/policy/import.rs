@@ -109,7 +109,7 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
         ranges: &ranges,
     });
     arguments.gate.apply(&mut options);
-    let progress = Progress::new(&|line| eprintln!("{line}"), &|| Ok(()));
+    let progress = Progress::new(&policy_toolchain::PrintMessages);
     options.progress = Some(&progress);
     let quantized = quantize(&policy, &options).with_context(failure)?;
     eprintln!("{quantized}");

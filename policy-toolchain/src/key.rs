@@ -1,0 +1,19 @@
+//! Marks that a flag carries for its use as a config key of the trainer, as in `#[arg(long, add = FreeOnResume)]`.
+
+use clap::builder::ArgExt;
+
+/// The key does not alter what a run has learned so far, so it may change when the run is resumed.
+#[derive(Clone, Copy, Debug)]
+pub struct FreeOnResume;
+
+/// The key gives the networks' weights their meaning, so fine-tuning inherits it and cannot change it.
+#[derive(Clone, Copy, Debug)]
+pub struct DefinesNetwork;
+
+/// The key holds for one command only, and is left out of a run's stored config.
+#[derive(Clone, Copy, Debug)]
+pub struct NotStored;
+
+impl ArgExt for FreeOnResume {}
+impl ArgExt for DefinesNetwork {}
+impl ArgExt for NotStored {}
