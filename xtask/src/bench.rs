@@ -21,6 +21,8 @@ pub enum Table {
     Prediction,
     /// The flash and the RAM that the lander adds to a program
     Footprint,
+    /// Hashes of short seeded runs, which a refactoring must leave as they were on the same machine
+    Hashes,
     /// One `act` on this machine, against tract and onnxruntime
     Host,
     /// The default lander run on three seeds
@@ -71,7 +73,9 @@ pub fn run(only: Option<Table>) -> Result<()> {
             Table::Convolutions | Table::Footprint | Table::Grader => firmware::build_all()?,
             Table::Act => packages::install(&[&ARM_GCC]).and_then(|()| firmware::build_all())?,
             Table::Prediction => peers::install_rp2040js().and_then(|()| firmware::build_all())?,
-            Table::Host | Table::Kitchen | Table::Pairings => python::for_tests().map(drop)?,
+            Table::Hashes | Table::Host | Table::Kitchen | Table::Pairings => {
+                python::for_tests().map(drop)?
+            }
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
             Table::Tasks => simulators::install_all()?,
             Table::Cycles

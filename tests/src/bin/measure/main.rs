@@ -5,6 +5,7 @@ mod babyai;
 mod bridge;
 mod chemistry;
 mod cost;
+mod hashes;
 mod inference;
 mod overcooked;
 mod peers;
@@ -21,6 +22,7 @@ fn main() {
         "prediction" => cost::predictions(),
         "prices" => prices::fit(),
         "footprint" => inference::footprint(),
+        "hashes" => hashes::table(),
         "host" => inference::host(),
         "lander" => training::lander(),
         "scores" => scores::table(),
