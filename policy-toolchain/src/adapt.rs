@@ -1,6 +1,6 @@
 //! Folds an environment's wrappers and history into a policy that was made behind them.
 
-use simulator::internal::{Adapter, Line, Setup};
+use simulator::internal::{Adapter, Affine, Setup};
 
 use crate::graph::{Layer, Normalizer};
 use crate::{Activation, FloatPolicy, Head};
@@ -18,34 +18,34 @@ pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -
     FloatPolicy { encoding: adapter.encoding.clone(), setup: setup.clone(), ..policy }
 }
 
-fn fold_inputs(policy: &mut FloatPolicy, lines: &[Line]) {
+fn fold_inputs(policy: &mut FloatPolicy, affines: &[Affine]) {
     let inputs = policy.spec.observations.len();
     let Normalizer { mean, deviation, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
         mean: vec![0.0; inputs],
         deviation: vec![1.0; inputs],
         bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]; inputs],
     });
-    for (index, line) in lines.iter().enumerate() {
+    for (index, affine) in affines.iter().enumerate() {
         let [low, high] = bounds[index];
-        bounds[index] = [line.low, line.high]
+        bounds[index] = [affine.low, affine.high]
             .map(|bound| ((f64::from(bound) - mean[index]) / deviation[index]).clamp(low, high));
-        let [scale, offset] = [line.scale, line.offset].map(f64::from);
+        let [scale, offset] = [affine.scale, affine.offset].map(f64::from);
         (mean[index], deviation[index]) = ((mean[index] - offset) / scale, deviation[index] / scale);
     }
 }
 
-fn fold_actions(policy: &mut FloatPolicy, lines: &[Line]) {
-    for (limits, line) in policy.limits.iter_mut().zip(lines) {
-        *limits = limits.map(|limit| line.apply(limit));
+fn fold_actions(policy: &mut FloatPolicy, affines: &[Affine]) {
+    for (limits, affine) in policy.limits.iter_mut().zip(affines) {
+        *limits = limits.map(|limit| affine.apply(limit));
     }
     // A tanh head stretches to whatever bounds its actions have.
     if policy.head == Head::Tanh {
         return;
     }
-    for (deviation, line) in policy.deviations.iter_mut().flatten().zip(lines) {
-        *deviation *= line.scale;
+    for (deviation, affine) in policy.deviations.iter_mut().flatten().zip(affines) {
+        *deviation *= affine.scale;
     }
-    scale_outputs(policy, &lines.iter().map(|line| [line.scale, line.offset]).collect::<Vec<_>>());
+    scale_outputs(policy, &affines.iter().map(|affine| [affine.scale, affine.offset]).collect::<Vec<_>>());
 }
 
 /// Multiplies each output by a gain and adds an offset, in the last layer if that is linear, or else in a new one.

@@ -23,7 +23,7 @@ pub trait Agent {
     }
 
     /// Says whose observation comes next, where it plays several seats. Each has a memory of its own.
-    fn sit(&mut self, _seat: usize) -> Result<()> {
+    fn select_agent(&mut self, _seat: usize) -> Result<()> {
         Ok(())
     }
 
@@ -38,13 +38,13 @@ pub trait Agent {
 
 /// What an agent remembers of an episode, in each seat that it plays.
 #[derive(Clone)]
-pub(crate) struct Memories<T> {
+pub(crate) struct PerAgent<T> {
     blank: T,
     all: Vec<T>,
     seat: usize,
 }
 
-impl<T: Clone> Memories<T> {
+impl<T: Clone> PerAgent<T> {
     pub(crate) fn new(blank: T) -> Self {
         Self { blank, all: Vec::new(), seat: 0 }
     }
@@ -64,7 +64,7 @@ pub struct FloatAgent<'a> {
     rng: Pcg64,
     sampler: Option<Sampler>,
     history: History,
-    memories: Memories<Vec<f32>>,
+    memories: PerAgent<Vec<f32>>,
 }
 
 impl<'a> FloatAgent<'a> {
@@ -84,7 +84,7 @@ impl<'a> FloatAgent<'a> {
             rng: Pcg64::seed_from_u64(0),
             sampler: policy.setup.sample_actions.then(|| Sampler::new(0)),
             history: History::new(&policy.encoding),
-            memories: Memories::new(vec![0.0; policy.memory()]),
+            memories: PerAgent::new(vec![0.0; policy.memory()]),
             forward: Forward::new(policy).map(Arc::new).map_err(|error| error.to_string()),
         }
     }
@@ -144,7 +144,7 @@ impl Agent for FloatAgent<'_> {
         Ok(())
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
         self.memories.seat = seat;
         Ok(())
     }
@@ -158,7 +158,7 @@ impl Agent for FloatAgent<'_> {
 #[derive(Clone)]
 pub struct HostAgent<'a> {
     model: Model<'a>,
-    scratches: Memories<Vec<Quad>>,
+    scratches: PerAgent<Vec<Quad>>,
     sampler: Option<Sampler>,
     saturations: Saturations,
 }
@@ -168,7 +168,7 @@ impl<'a> HostAgent<'a> {
     pub fn new(model: Model<'a>) -> Self {
         Self {
             model,
-            scratches: Memories::new(vec![Quad::default(); model.scratch_quads()]),
+            scratches: PerAgent::new(vec![Quad::default(); model.scratch_quads()]),
             sampler: None,
             saturations: Saturations::default(),
         }
@@ -192,7 +192,7 @@ impl Agent for HostAgent<'_> {
         Ok(())
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
         self.scratches.seat = seat;
         Ok(())
     }
@@ -229,8 +229,8 @@ impl Agent for OwnedAgent {
         self.with_dependent_mut(|_, agent| agent.reset(seed))
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
-        self.with_dependent_mut(|_, agent| agent.sit(seat))
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
+        self.with_dependent_mut(|_, agent| agent.select_agent(seat))
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
@@ -249,8 +249,8 @@ impl Agent for Shadowed<'_> {
         self.agent.reset(seed).and(self.host.reset(seed))
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
-        self.agent.sit(seat).and(self.host.sit(seat))
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
+        self.agent.select_agent(seat).and(self.host.select_agent(seat))
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
@@ -265,7 +265,7 @@ impl Agent for Shadowed<'_> {
 
 /// The file's weights in floats.
 pub(crate) struct TractAgent {
-    pub models: Memories<TractModel>,
+    pub models: PerAgent<TractModel>,
     pub sampler: Option<Sampler>,
 }
 
@@ -276,7 +276,7 @@ impl Agent for TractAgent {
         Ok(())
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
         self.models.seat = seat;
         Ok(())
     }

@@ -9,14 +9,14 @@ use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 use simulator::Error;
 use simulator::internal::{Setup, Task};
-use simulator::overcooked::{Action, Game, Partner, Plan, Player, Rules, View};
+use simulator::overcooked::{Action, Game, PartnerSeat, Plan, Player, Rules, View};
 
 use crate::agent::{Agent, OwnedAgent};
 use crate::file::PolicyFile;
 
 /// See the module.
 #[derive(Clone)]
-pub enum Cook {
+pub enum Partner {
     /// Never moves.
     Stay,
     /// Takes any of the six actions.
@@ -25,7 +25,7 @@ pub enum Cook {
     Trained(Arc<PolicyFile>, Box<Setup>),
 }
 
-impl Cook {
+impl Partner {
     /// `stay`, `random`, or the path of a policy.
     pub fn named(name: &Path) -> Result<Self> {
         match name.to_str() {
@@ -65,7 +65,7 @@ impl Cook {
         Ok(())
     }
 
-    pub(crate) fn hire(&self) -> Box<dyn Player> {
+    pub(crate) fn player(&self) -> Box<dyn Player> {
         match self {
             Self::Stay => Box::new(Untrained(&[Action::Stay], Pcg64::seed_from_u64(0))),
             Self::Random => Box::new(Untrained(&Action::ALL, Pcg64::seed_from_u64(0))),
@@ -78,13 +78,13 @@ impl Cook {
     }
 
     /// Gives the cook with this name a seat in each of the task's games, and returns it.
-    pub fn seat(name: &Path, task: &mut Task, seat_left: Option<usize>) -> Result<Self> {
+    pub fn take_seat(name: &Path, task: &mut Task, learner_seat: Option<usize>) -> Result<Self> {
         let kitchen = task.kitchen_mut().context("`partner` is for Overcooked, which has a second seat")?;
         let fitting = |cook: Self| cook.check_fits(kitchen.layout.plan(), kitchen.rules).map(|()| cook);
         let cook = Self::named(name).and_then(fitting);
         let cook = cook.with_context(|| format!("{} cannot be the partner", name.display()))?;
-        let hired = cook.clone();
-        kitchen.partner = Some(Partner { hire: Arc::new(move || hired.hire()), seat_left });
+        let seated = cook.clone();
+        kitchen.partner = Some(PartnerSeat { make: Arc::new(move || seated.player()), learner_seat });
         Ok(cook)
     }
 }

@@ -18,12 +18,12 @@ use crate::fields::spelled_out;
 pub const MODEL: &str = "model.policy";
 /// The folder beside it that holds the partner it learned with.
 pub const PARTNER: &str = "partner";
-pub(crate) const USUAL_STORE: &str = "agents";
-const LARGEST_FILE: u64 = 256 << 20;
+pub(crate) const DEFAULT_STORE: &str = "agents";
+const MAX_FILE_BYTES: u64 = 256 << 20;
 /// The size of C's `policy_t` on a 32-bit chip.
 const C_HANDLE_BYTES: usize = 128;
 /// In bytes.
-const LONGEST_NAME: usize = 100;
+const MAX_NAME_BYTES: usize = 100;
 
 /// The bytes of a valid policy file, aligned.
 #[derive(Clone, Debug)]
@@ -58,12 +58,12 @@ impl PolicyFile {
             );
         }
         let read = || -> Result<Self> {
-            let bytes = read_limited(path, LARGEST_FILE)?;
+            let bytes = read_limited(path, MAX_FILE_BYTES)?;
             let words = words(&bytes);
             Model::load(&bytemuck::cast_slice(&words)[..bytes.len()])?;
             Ok(Self { words })
         };
-        let agent = Path::new(USUAL_STORE).join(path);
+        let agent = Path::new(DEFAULT_STORE).join(path);
         let hint = || {
             if path.exists() || !agent.is_dir() {
                 String::new()
@@ -135,11 +135,11 @@ impl PolicyFile {
 pub fn check_is_plain(name: &str) -> Result<()> {
     let is_odd = |letter: char| letter.is_control() || ['/', '\\'].contains(&letter);
     ensure!(
-        (1..=LONGEST_NAME).contains(&name.len())
+        (1..=MAX_NAME_BYTES).contains(&name.len())
             && name.trim() == name
             && !name.starts_with('.')
             && !name.contains(is_odd),
-        "{name:?} is not a plain name: it must have from 1 to {LONGEST_NAME} bytes, with no slash, no control \
+        "{name:?} is not a plain name: it must have from 1 to {MAX_NAME_BYTES} bytes, with no slash, no control \
              character, no dot at its start and no space at either end"
     );
     Ok(())
@@ -175,7 +175,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     DecodeReaderBytesBuilder::new()
         .strip_bom(true)
-        .build(&read_limited(path, LARGEST_FILE)?[..])
+        .build(&read_limited(path, MAX_FILE_BYTES)?[..])
         .read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n") + "\n")
 }

@@ -10,11 +10,11 @@ use rand_pcg::Pcg64;
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 use simulator::Error;
-use simulator::babyai::{Dialogue, Hire, Mate, Origin, Role};
+use simulator::babyai::{Dialogue, Origin, Partner, PartnerFactory, Role};
 use simulator::internal::Setup;
 
 use crate::agent::{Agent, HostAgent};
-use crate::evaluate::{Episode, play};
+use crate::episode::{Episode, play};
 use crate::file::{MODEL, PARTNER, PolicyFile, ending};
 use crate::flags::ProtocolFlags;
 use crate::target::Target;
@@ -91,7 +91,7 @@ impl Pair {
         seeds: impl Iterator<Item = u64>,
         samples: bool,
     ) -> Result<Vec<(Episode, Vec<u8>)>> {
-        let sender = Target::Host.hire(self.sender.clone(), samples);
+        let sender = Target::Host.partner(self.sender.clone(), samples);
         let receiver = HostAgent::set_up(self.receiver.model(), &self.receiver.setup()?);
         let record = |seeds: &[u64]| -> Result<Vec<_>> {
             let (mut seat, mut receiver) = (self.dialogue.seat(Role::Receiver, &sender)?, receiver.clone());
@@ -105,18 +105,20 @@ impl Pair {
     }
 
     /// A sender that draws each message from all that ours sends in these episodes, whatever it sees.
-    pub fn shuffled_sender(&self, seeds: impl Iterator<Item = u64>) -> Result<Hire> {
+    pub fn shuffled_sender(&self, seeds: impl Iterator<Item = u64>) -> Result<PartnerFactory> {
         let length = self.dialogue.protocol.len_message as usize;
         let symbols: Vec<u8> =
             self.transcripts(seeds, false)?.into_iter().flat_map(|(_, symbols)| symbols).collect();
         let messages: Arc<[Vec<u8>]> = symbols.chunks(length).map(Vec::from).collect();
-        Ok(hire(move || Ok(Box::new(Parrot(messages.clone(), Pcg64::seed_from_u64(0))))))
+        Ok(partner_factory(move || Ok(Box::new(RandomMessages(messages.clone(), Pcg64::seed_from_u64(0))))))
     }
 }
 
 /// Has the agents that `make` returns play the other role.
-pub fn hire(make: impl Fn() -> Result<Box<dyn Agent + Send>> + Send + Sync + 'static) -> Hire {
-    Arc::new(move || Ok(Box::new(Hired(make().map_err(|error| Error::Other(error.into()))?))))
+pub fn partner_factory(
+    make: impl Fn() -> Result<Box<dyn Agent + Send>> + Send + Sync + 'static,
+) -> PartnerFactory {
+    Arc::new(move || Ok(Box::new(AgentPartner(make().map_err(|error| Error::Other(error.into()))?))))
 }
 
 /// As a run names a pair's files, or as the store lays them out.
@@ -150,9 +152,9 @@ fn differences([first, second]: [&str; 2], [ours, theirs]: [Map<String, Value>; 
     each.collect::<Vec<_>>().join("; ")
 }
 
-struct Hired(Box<dyn Agent + Send>);
+struct AgentPartner(Box<dyn Agent + Send>);
 
-impl Mate for Hired {
+impl Partner for AgentPartner {
     fn reset(&mut self, seed: u64) -> Result<(), Error> {
         self.0.reset(seed).map_err(|error| Error::Other(error.into()))
     }
@@ -162,9 +164,9 @@ impl Mate for Hired {
     }
 }
 
-struct Parrot(Arc<[Vec<u8>]>, Pcg64);
+struct RandomMessages(Arc<[Vec<u8>]>, Pcg64);
 
-impl Agent for Parrot {
+impl Agent for RandomMessages {
     fn reset(&mut self, seed: u64) -> Result<()> {
         self.1 = Pcg64::seed_from_u64(seed);
         Ok(())

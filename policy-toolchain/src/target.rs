@@ -8,15 +8,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use policy_runtime::Sampler;
 use policy_runtime::internal::TractModel;
-use simulator::babyai::Hire;
+use simulator::babyai::PartnerFactory;
 use simulator::internal::{Setup, Task, suggestion};
 
-use crate::agent::{Agent, HostAgent, Memories, OwnedAgent, Shadowed, TractAgent};
+use crate::agent::{Agent, HostAgent, OwnedAgent, PerAgent, Shadowed, TractAgent};
 use crate::chip::{CHIPS, Chip};
-use crate::device::{Device, USUAL_BAUD};
-use crate::evaluate::{Episode, play, play_all};
+use crate::device::{DEFAULT_BAUD, Device};
+use crate::episode::{Episode, play, play_all};
 use crate::file::PolicyFile;
-use crate::pair::hire;
+use crate::pair::partner_factory;
 
 /// The value of `--on`.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Target {
         if let Self::Tract = self {
             let (model, sampler) =
                 (TractModel::new(&file.model())?, setup.sample_actions.then(|| Sampler::new(0)));
-            return Ok(Box::new(TractAgent { models: Memories::new(model), sampler }));
+            return Ok(Box::new(TractAgent { models: PerAgent::new(model), sampler }));
         }
         let mut device = self.device_running(file, false)?;
         device.samples = setup.sample_actions;
@@ -63,9 +63,9 @@ impl Target {
     }
 
     /// Has `file` play one role of a pair here. It draws its actions if it `samples`.
-    pub fn hire(&self, file: Arc<PolicyFile>, samples: bool) -> Hire {
+    pub fn partner(&self, file: Arc<PolicyFile>, samples: bool) -> PartnerFactory {
         let (target, setup) = (self.clone(), Setup { sample_actions: samples, ..Setup::default() });
-        hire(move || match target {
+        partner_factory(move || match target {
             Self::Host => Ok(Box::new(OwnedAgent::set_up(file.clone(), &setup))),
             _ => target.elsewhere(&file, &setup),
         })
@@ -123,7 +123,7 @@ impl Target {
         [Self::Host, Self::Tract]
             .into_iter()
             .chain(CHIPS.iter().map(|chip| Self::Qemu(chip, None)))
-            .chain([Self::Serial("PORT".into(), USUAL_BAUD)])
+            .chain([Self::Serial("PORT".into(), DEFAULT_BAUD)])
     }
 }
 
@@ -144,7 +144,7 @@ impl FromStr for Target {
     fn from_str(name: &str) -> Result<Self> {
         if let Some(port) = name.strip_prefix("serial:") {
             let (port, baud) =
-                port.rsplit_once('@').map_or((port, Ok(USUAL_BAUD)), |(port, baud)| (port, baud.parse()));
+                port.rsplit_once('@').map_or((port, Ok(DEFAULT_BAUD)), |(port, baud)| (port, baud.parse()));
             let baud = baud.ok().filter(|&baud| baud > 0 && !port.is_empty());
             return Ok(Self::Serial(port.into(), baud.context("write serial:PORT or serial:PORT@BAUD")?));
         }

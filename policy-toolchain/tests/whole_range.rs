@@ -10,7 +10,7 @@ use policy_toolchain::{
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use simulator::internal::{Adapter, Remembering, Setup};
+use simulator::internal::{Adapter, HistoryConfig, Setup};
 use simulator::{Field, Spec};
 
 const UNBOUNDED: f32 = f32::INFINITY;
@@ -150,8 +150,8 @@ fn a_hidden_value_that_no_probe_foresaw_is_counted() {
 
 #[test]
 fn frames_that_clip_at_different_values_are_each_clipped_at_their_own() {
-    let frames = Remembering { observations: 2, actions: 0, pads_with_zeros: false };
-    let adapter = Adapter::new(spec(&[UNBOUNDED], &[UNBOUNDED])).remembering(frames).unwrap();
+    let frames = HistoryConfig { observations: 2, actions: 0, pads_with_zeros: false };
+    let adapter = Adapter::new(spec(&[UNBOUNDED], &[UNBOUNDED])).with_history(frames).unwrap();
     // The older frame clips at ±2, and the newer at ±1.
     let network = FloatPolicy::new(adapter.spec(), Head::Clip)
         .normalize(vec![0.0; 2], vec![0.2, 0.1], 10.0)
@@ -216,10 +216,10 @@ fn a_clip_far_beyond_the_actions_hides_no_error() {
 
 #[test]
 fn the_zeros_that_pad_a_history_are_never_clamped() {
-    let frames = Remembering { observations: 2, actions: 0, pads_with_zeros: true };
+    let frames = HistoryConfig { observations: 2, actions: 0, pads_with_zeros: true };
     let mut spec = spec(&[], &[UNBOUNDED]);
     spec.observations = vec![Field::continuous("volts", "", 9.0, 13.0)];
-    let adapter = Adapter::new(spec).remembering(frames).unwrap();
+    let adapter = Adapter::new(spec).with_history(frames).unwrap();
     let network =
         FloatPolicy::new(adapter.spec(), Head::Clip).dense(vec![0.1, 1.0], vec![0.0], Activation::Identity);
     let policy = fold_adapter(network, &adapter, &Setup::default());

@@ -47,9 +47,9 @@ impl Batch {
     /// Steps every copy once.
     pub fn step(&mut self, transitions: Transitions) -> Result<(), Error> {
         if transitions.observations.is_empty() {
-            return self.step_in_turn(transitions);
+            return self.step_sequentially(transitions);
         }
-        self.announce(transitions.actions)?;
+        self.step_async(transitions.actions)?;
         let actions = transitions.actions.par_chunks_exact(self.spec.agents * self.spec.actions.len());
         let observations =
             transitions.observations.par_chunks_exact_mut(self.spec.agents * self.spec.observations.len());
@@ -61,8 +61,8 @@ impl Batch {
     }
 
     /// [`Self::step`] on this thread alone, for a caller whose other threads have batches of their own.
-    pub fn step_in_turn(&mut self, transitions: Transitions) -> Result<(), Error> {
-        self.announce(transitions.actions)?;
+    pub fn step_sequentially(&mut self, transitions: Transitions) -> Result<(), Error> {
+        self.step_async(transitions.actions)?;
         let actions = transitions.actions.chunks_exact(self.spec.agents * self.spec.actions.len());
         let width = transitions.observations.len() / self.envs.len();
         for (copy, ((env, action), step)) in
@@ -74,9 +74,9 @@ impl Batch {
         Ok(())
     }
 
-    fn announce(&mut self, actions: &[f32]) -> Result<(), Error> {
+    fn step_async(&mut self, actions: &[f32]) -> Result<(), Error> {
         let actions = actions.chunks_exact(self.spec.agents * self.spec.actions.len());
-        self.envs.iter_mut().zip(actions).try_for_each(|(env, action)| env.announce(action))
+        self.envs.iter_mut().zip(actions).try_for_each(|(env, action)| env.step_async(action))
     }
 }
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::draws::normal;
 use crate::{Env, Error, Field, Spec, Step};
 
-const MOST_STEPS: usize = 1000;
-pub(crate) const NOT_FOR_TEAMS: &str =
+const MAX_STEPS: usize = 1000;
+pub(crate) const SINGLE_AGENT_ONLY: &str =
     "`observation_noise`, `action_delay` and `action_repeat` are for environments of one agent";
 
 /// A setting that is not given changes nothing.
@@ -32,17 +32,17 @@ impl Conditions {
     pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
         let (noise, fields) = (&self.observation_noise, spec.observations.len());
         let fault = if spec.agents > 1 && !self.are_ideal() {
-            NOT_FOR_TEAMS.into()
+            SINGLE_AGENT_ONLY.into()
         } else if spec.image.is_some() && !noise.is_empty() {
             "`observation_noise` is not for pictures, which stay whole bytes".into()
         } else if ![0, 1, fields].contains(&noise.len()) {
             format!("`observation_noise` must list one deviation, or one for each of the {fields} fields")
         } else if !noise.iter().all(|deviation| deviation.is_finite() && *deviation >= 0.0) {
             "`observation_noise` must be finite, and not negative".into()
-        } else if self.action_delay > Some(MOST_STEPS) {
-            format!("`action_delay` must be at most {MOST_STEPS}")
-        } else if !(1..=MOST_STEPS).contains(&self.repeats()) {
-            format!("`action_repeat` must be from 1 to {MOST_STEPS}")
+        } else if self.action_delay > Some(MAX_STEPS) {
+            format!("`action_delay` must be at most {MAX_STEPS}")
+        } else if !(1..=MAX_STEPS).contains(&self.repeats()) {
+            format!("`action_repeat` must be from 1 to {MAX_STEPS}")
         } else {
             return Ok(());
         };
@@ -57,21 +57,21 @@ impl Conditions {
         self.action_repeat.unwrap_or(1)
     }
 
-    pub(crate) fn impose(&self, env: Box<dyn Env>) -> Box<dyn Env> {
+    pub(crate) fn wrap(&self, env: Box<dyn Env>) -> Box<dyn Env> {
         if self.are_ideal() {
             return env;
         }
         let mut spec = env.spec();
         spec.period *= self.repeats() as u32;
         let noise = spec.observations.iter().zip(self.observation_noise.iter().cycle());
-        Box::new(Machine {
+        Box::new(Conditioned {
             noise: noise
                 .map(|(field, &noise)| if field.domain.choices().is_some() { 0.0 } else { noise })
                 .collect(),
             delay: self.action_delay.unwrap_or(0),
             repeats: self.repeats(),
-            on_their_way: VecDeque::new(),
-            bonus: 0.0,
+            pending_actions: VecDeque::new(),
+            shaped_reward: 0.0,
             rng: Pcg64::seed_from_u64(0),
             spec,
             env,
@@ -79,20 +79,20 @@ impl Conditions {
     }
 }
 
-struct Machine {
+struct Conditioned {
     env: Box<dyn Env>,
     spec: Spec,
     noise: Vec<f64>,
     delay: usize,
     repeats: usize,
     /// The actions that have been chosen and have yet to take effect, from the oldest.
-    on_their_way: VecDeque<Vec<f32>>,
+    pending_actions: VecDeque<Vec<f32>>,
     /// The only agent's shaped reward, summed over the repeats of the latest action.
-    bonus: f64,
+    shaped_reward: f64,
     rng: Pcg64,
 }
 
-impl Machine {
+impl Conditioned {
     fn add_noise(&mut self, observation: &mut [f32]) {
         for (value, deviation) in observation.iter_mut().zip(&self.noise) {
             *value += normal(&mut self.rng, *deviation) as f32;
@@ -101,8 +101,8 @@ impl Machine {
 }
 
 #[warn(clippy::missing_trait_methods)]
-impl Env for Machine {
-    crate::forward_to_env!(mask, coach, obeys, advice, frames, scene);
+impl Env for Conditioned {
+    crate::forward_to_env!(mask, set_progress, is_controlled, teacher_action, frames, scene);
 
     fn spec(&self) -> Spec {
         self.spec.clone()
@@ -110,7 +110,7 @@ impl Env for Machine {
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, observation)?;
-        self.on_their_way =
+        self.pending_actions =
             vec![self.spec.actions.iter().map(|field| field.domain.at_rest()).collect(); self.delay].into();
         // Not the seed itself, which the environment may give to a generator of the same kind.
         self.rng = Pcg64::seed_from_u64(!seed);
@@ -118,17 +118,17 @@ impl Env for Machine {
         Ok(())
     }
 
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.env.announce(self.on_their_way.front().map_or(action, Vec::as_slice))
+    fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.env.step_async(self.pending_actions.front().map_or(action, Vec::as_slice))
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
         let mut total = Step::default();
-        self.bonus = 0.0;
+        self.shaped_reward = 0.0;
         for _ in 0..self.repeats {
-            self.on_their_way.push_back(action.to_vec());
-            let step = self.env.step(&self.on_their_way.pop_front().unwrap_or_default(), observation)?;
-            self.bonus += self.env.bonus(0);
+            self.pending_actions.push_back(action.to_vec());
+            let step = self.env.step(&self.pending_actions.pop_front().unwrap_or_default(), observation)?;
+            self.shaped_reward += self.env.shaped_reward(0);
             total = Step {
                 reward: total.reward + step.reward,
                 lost_life: total.lost_life || step.lost_life,
@@ -142,21 +142,21 @@ impl Env for Machine {
         Ok(total)
     }
 
-    fn bonus(&self, _agent: usize) -> f64 {
-        self.bonus
+    fn shaped_reward(&self, _agent: usize) -> f64 {
+        self.shaped_reward
     }
 }
 
 /// Takes `weight` times the squared change of each action off the reward. A change counts in halves
 /// of the action's range, and any other choice counts as 1.
-pub fn penalizing_jerks(env: Box<dyn Env>, weight: f64) -> Box<dyn Env> {
+pub fn with_jerk_penalty(env: Box<dyn Env>, weight: f64) -> Box<dyn Env> {
     if weight == 0.0 {
         return env;
     }
-    Box::new(Penalized { fields: env.spec().actions, env, weight, previous: Vec::new() })
+    Box::new(JerkPenalty { fields: env.spec().actions, env, weight, previous: Vec::new() })
 }
 
-struct Penalized {
+struct JerkPenalty {
     env: Box<dyn Env>,
     fields: Vec<Field>,
     weight: f64,
@@ -165,8 +165,18 @@ struct Penalized {
 }
 
 #[warn(clippy::missing_trait_methods)]
-impl Env for Penalized {
-    crate::forward_to_env!(spec, mask, announce, coach, bonus, obeys, advice, frames, scene);
+impl Env for JerkPenalty {
+    crate::forward_to_env!(
+        spec,
+        mask,
+        step_async,
+        set_progress,
+        shaped_reward,
+        is_controlled,
+        teacher_action,
+        frames,
+        scene
+    );
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.previous.clear();
@@ -230,7 +240,7 @@ mod tests {
         let conditions =
             Conditions { action_delay: Some(1), action_repeat: Some(2), ..Conditions::default() };
         assert_eq!(
-            rewards(conditions.impose(Box::new(Mirror(0))), [1.0, 2.0, 4.0]),
+            rewards(conditions.wrap(Box::new(Mirror(0))), [1.0, 2.0, 4.0]),
             [0.0 + 1.0, 1.0 + 2.0, 2.0]
         );
     }
@@ -238,7 +248,7 @@ mod tests {
     #[test]
     fn a_jerk_costs_its_square_in_halves_of_the_range() {
         assert_eq!(
-            rewards(penalizing_jerks(Box::new(Mirror(0)), 8.0), [4.0, 2.0, 2.0]),
+            rewards(with_jerk_penalty(Box::new(Mirror(0)), 8.0), [4.0, 2.0, 2.0]),
             [4.0, 2.0 - 2.0, 2.0]
         );
     }
@@ -246,7 +256,7 @@ mod tests {
     #[test]
     fn noise_has_its_deviation_and_follows_the_seed() {
         let mut env =
-            Conditions { observation_noise: vec![3.0], ..Conditions::default() }.impose(Box::new(Mirror(0)));
+            Conditions { observation_noise: vec![3.0], ..Conditions::default() }.wrap(Box::new(Mirror(0)));
         let mut first = |seed| {
             let mut observation = [0.0];
             env.reset(seed, &mut observation).unwrap();

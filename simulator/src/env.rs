@@ -29,29 +29,29 @@ pub trait Env: Send {
 
     /// Tells of the action that the next `step` will bring, so that copies in another process can step together.
     #[doc(hidden)]
-    fn announce(&mut self, _action: &[f32]) -> Result<(), Error> {
+    fn step_async(&mut self, _action: &[f32]) -> Result<(), Error> {
         Ok(())
     }
 
     /// Tells what share of a training run has passed, before each of its episodes.
     #[doc(hidden)]
-    fn coach(&mut self, _progress: f64) {}
+    fn set_progress(&mut self, _progress: f64) {}
 
     /// What this agent is to learn from beyond the latest step's reward. No score counts it.
     #[doc(hidden)]
-    fn bonus(&self, _agent: usize) -> f64 {
+    fn shaped_reward(&self, _agent: usize) -> f64 {
         0.0
     }
 
     /// Whether this agent's actions count in this episode. If not, the environment has a player of its own there.
     #[doc(hidden)]
-    fn obeys(&self, _agent: usize) -> bool {
+    fn is_controlled(&self, _agent: usize) -> bool {
         true
     }
 
     /// What a teacher would have this agent do next, if there is one.
     #[doc(hidden)]
-    fn advice(&self, _agent: usize) -> &[f32] {
+    fn teacher_action(&self, _agent: usize) -> &[f32] {
         &[]
     }
 
@@ -81,9 +81,9 @@ pub struct Step {
     /// The game took a life, and goes on.
     #[doc(hidden)]
     pub lost_life: bool,
-    /// It was a sender's turn, in which no time passed.
+    /// Whose turn the step was, where agents take turns. It is 0 in an ordinary environment.
     #[doc(hidden)]
-    pub is_speech: bool,
+    pub turn: u8,
 }
 
 impl Step {
@@ -104,12 +104,12 @@ mod tests {
 
     use super::*;
     use crate::Field;
-    use crate::conditions::{Conditions, penalizing_jerks};
+    use crate::conditions::{Conditions, with_jerk_penalty};
     use crate::time_limit::TimeLimit;
 
     /// Answers no method as the default does. Its advice is the progress and the announced action.
     struct Probe {
-        advice: [f32; 2],
+        teacher_action: [f32; 2],
         frames: [Frame; 1],
     }
 
@@ -131,25 +131,25 @@ mod tests {
             allowed.copy_from_slice(&[false, true]);
         }
 
-        fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-            self.advice[1] = action[0];
+        fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
+            self.teacher_action[1] = action[0];
             Ok(())
         }
 
-        fn coach(&mut self, progress: f64) {
-            self.advice[0] = progress as f32;
+        fn set_progress(&mut self, progress: f64) {
+            self.teacher_action[0] = progress as f32;
         }
 
-        fn bonus(&self, _: usize) -> f64 {
+        fn shaped_reward(&self, _: usize) -> f64 {
             3.0
         }
 
-        fn obeys(&self, _: usize) -> bool {
+        fn is_controlled(&self, _: usize) -> bool {
             false
         }
 
-        fn advice(&self, _: usize) -> &[f32] {
-            &self.advice
+        fn teacher_action(&self, _: usize) -> &[f32] {
+            &self.teacher_action
         }
 
         fn frames(&self) -> &[Frame] {
@@ -163,23 +163,23 @@ mod tests {
 
     #[test]
     fn wrappers_forward_every_method() {
-        let probe = || Probe { advice: [0.0; 2], frames: [[7].into_iter().collect()] };
+        let probe = || Probe { teacher_action: [0.0; 2], frames: [[7].into_iter().collect()] };
         let repeating = Conditions { action_repeat: Some(2), ..Conditions::default() };
-        for (name, mut env, bonus) in [
+        for (name, mut env, shaped_reward) in [
             ("time limit", TimeLimit::boxed(probe(), 10), 3.0),
-            ("jerk penalty", penalizing_jerks(Box::new(probe()), 1.0), 3.0),
-            ("action repeat", repeating.impose(Box::new(probe())), 6.0),
+            ("jerk penalty", with_jerk_penalty(Box::new(probe()), 1.0), 3.0),
+            ("action repeat", repeating.wrap(Box::new(probe())), 6.0),
         ] {
             let mut allowed = [true; 2];
-            env.coach(0.5);
+            env.set_progress(0.5);
             env.reset(0, &mut [0.0]).unwrap();
             env.mask(&mut allowed);
-            env.announce(&[1.0]).unwrap();
+            env.step_async(&[1.0]).unwrap();
             env.step(&[1.0], &mut [0.0]).unwrap();
             assert_eq!(allowed, [false, true], "{name}");
-            assert_eq!(env.advice(0), [0.5, 1.0], "{name}");
-            assert_eq!(env.bonus(0), bonus, "{name}");
-            assert!(!env.obeys(0) && env.frames().len() == 1 && env.scene().is_some(), "{name}");
+            assert_eq!(env.teacher_action(0), [0.5, 1.0], "{name}");
+            assert_eq!(env.shaped_reward(0), shaped_reward, "{name}");
+            assert!(!env.is_controlled(0) && env.frames().len() == 1 && env.scene().is_some(), "{name}");
         }
     }
 }

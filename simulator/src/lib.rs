@@ -47,9 +47,9 @@ pub use spec::{Domain, Field, Spec};
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::adapter::{Adapter, Encoding, History, Line, Remembering};
+    pub use crate::adapter::{Adapter, Affine, Encoding, History, HistoryConfig};
     pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
-    pub use crate::conditions::{Conditions, penalizing_jerks};
+    pub use crate::conditions::{Conditions, with_jerk_penalty};
     pub use crate::draws::orthogonal;
     pub use crate::envs::ids;
     pub use crate::image::Frame;

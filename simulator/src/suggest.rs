@@ -1,5 +1,5 @@
 /// Below this, two names share too little for one to be a slip for the other.
-const LEAST_SIMILARITY: f64 = 0.75;
+const MIN_SIMILARITY: f64 = 0.75;
 
 /// The end of an error about an unknown name: the nearest known one, or else all of them.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
@@ -7,7 +7,7 @@ pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = 
     let similarity = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), &name.to_lowercase());
     // Reversed so that the first of two equally near names wins.
     match known.iter().rev().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
-        Some(nearest) if similarity(nearest) >= LEAST_SIMILARITY => format!("did you mean `{nearest}`?"),
+        Some(nearest) if similarity(nearest) >= MIN_SIMILARITY => format!("did you mean `{nearest}`?"),
         _ => format!("choose from {}", known.join(", ")),
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::Adapter;
-use crate::babyai::{Dialogue, Hire, Origin, Protocol, Role};
+use crate::babyai::{Dialogue, Origin, PartnerFactory, Protocol, Role};
 use crate::batch::EnvFactory;
-use crate::chemistry::{self, Bench, Laws, World};
-use crate::conditions::{Conditions, NOT_FOR_TEAMS};
+use crate::chemistry::{self, ChemistryEnv, Laws, World};
+use crate::conditions::{Conditions, SINGLE_AGENT_ONLY};
 use crate::envs::ids;
-use crate::overcooked::{self, Coaching, Kitchen, Plan, Rules, View};
+use crate::overcooked::{self, Annealing, Kitchen, Plan, Rules, View};
 use crate::python::{self, Attributes, Interpreter, Workers};
 use crate::suggest::suggestion;
 use crate::{Env, Error, Spec};
@@ -95,7 +95,7 @@ enum Source<'a> {
     BabyAi {
         dialogue: Dialogue,
         /// Whoever plays the other role.
-        mate: Option<Hire>,
+        partner: Option<PartnerFactory>,
         shaping_horizon: f64,
     },
 }
@@ -128,13 +128,17 @@ impl<'a> Task<'a> {
         if let Some(dialogue) = Dialogue::named(id, setup.protocol) {
             let adapter = Adapter::new(dialogue.checked_spec(setup.role)?);
             let setup = Setup { protocol: Some(dialogue.protocol), ..setup };
-            return Self::new(Source::BabyAi { dialogue, mate: None, shaping_horizon: 0.0 }, setup, adapter);
+            return Self::new(
+                Source::BabyAi { dialogue, partner: None, shaping_horizon: 0.0 },
+                setup,
+                adapter,
+            );
         }
         if id == chemistry::ID {
             let world = setup.world.unwrap_or_default();
             let laws = world.check().map(|()| Arc::new(Laws::new(world)))?;
             return Self::in_rust(
-                move || Ok(Bench::boxed(laws.clone())),
+                move || Ok(ChemistryEnv::boxed(laws.clone())),
                 Setup { world: Some(world), ..setup },
             );
         }
@@ -191,7 +195,7 @@ impl<'a> Task<'a> {
         }
         match source {
             Source::BabyAi { .. } if !setup.conditions.are_ideal() => {
-                return Err(Error::other(NOT_FOR_TEAMS));
+                return Err(Error::other(SINGLE_AGENT_ONLY));
             }
             Source::BabyAi { .. } if setup.period.is_some() => {
                 return Err(Error::other("a sender and a receiver take turns, and have no `period`"));
@@ -263,18 +267,18 @@ impl<'a> Task<'a> {
     }
 
     /// Says how the episodes of a training run change, if they can.
-    pub fn coach(&mut self, coaching: Coaching) {
+    pub fn anneal(&mut self, annealing: Annealing) {
         match &mut self.source {
-            Source::Overcooked(kitchen) => kitchen.coaching = coaching,
-            Source::BabyAi { shaping_horizon, .. } => *shaping_horizon = coaching.shaping_horizon,
+            Source::Overcooked(kitchen) => kitchen.annealing = annealing,
+            Source::BabyAi { shaping_horizon, .. } => *shaping_horizon = annealing.shaping_horizon,
             Source::Rust(_) | Source::Python(_) => {}
         }
     }
 
     /// Says who plays the other role, if this is the environment of a sender or a receiver.
-    pub fn with_mate(mut self, hire: Hire) -> Self {
-        if let Source::BabyAi { mate, .. } = &mut self.source {
-            *mate = Some(hire);
+    pub fn with_partner(mut self, make_partner: PartnerFactory) -> Self {
+        if let Source::BabyAi { partner, .. } = &mut self.source {
+            *partner = Some(make_partner);
         }
         self
     }
@@ -296,7 +300,7 @@ impl<'a> Task<'a> {
         };
         let copies = workers.copies(count, processes, true)?.into_iter().map(|env| {
             let attributes = env.attributes();
-            (self.setup.conditions.impose(Box::new(env)), Some(attributes))
+            (self.setup.conditions.wrap(Box::new(env)), Some(attributes))
         });
         Ok(copies.collect())
     }
@@ -305,7 +309,7 @@ impl<'a> Task<'a> {
     pub fn make_with(&self, attributes: Arc<[String]>) -> Result<Box<dyn Env>, Error> {
         let Source::Python(workers) = &self.source else { return self.make() };
         let env = workers.copies(1, 1, false)?.remove(0).starting_from(attributes);
-        Ok(self.setup.conditions.impose(Box::new(env)))
+        Ok(self.setup.conditions.wrap(Box::new(env)))
     }
 
     /// One copy.
@@ -323,15 +327,17 @@ impl<'a> Task<'a> {
                 .map(|env| Box::new(env) as _)
                 .collect()),
             Source::Overcooked(kitchen) => Ok((0..count).map(|_| kitchen.make()).collect()),
-            Source::BabyAi { dialogue, mate, shaping_horizon } => {
-                let make = |_| match (self.setup.role, mate) {
+            Source::BabyAi { dialogue, partner, shaping_horizon } => {
+                let make = |_| match (self.setup.role, partner) {
                     (None, _) => Ok(dialogue.turns(*shaping_horizon)),
-                    (Some(role), Some(hire)) => dialogue.seat(role, hire).map(|seat| Box::new(seat) as _),
+                    (Some(role), Some(make_partner)) => {
+                        dialogue.seat(role, make_partner).map(|seat| Box::new(seat) as _)
+                    }
                     (Some(role), None) => Err(Error::other(format!("a {role} needs its {}", role.other()))),
                 };
                 (0..count).map(make).collect()
             }
         };
-        Ok(copies?.into_iter().map(|env| self.setup.conditions.impose(env)).collect())
+        Ok(copies?.into_iter().map(|env| self.setup.conditions.wrap(env)).collect())
     }
 }

@@ -16,29 +16,29 @@ macro_rules! forward_to_env {
             self.env.mask(allowed);
         }
     };
-    (announce) => {
-        fn announce(&mut self, action: &[f32]) -> Result<(), $crate::Error> {
-            self.env.announce(action)
+    (step_async) => {
+        fn step_async(&mut self, action: &[f32]) -> Result<(), $crate::Error> {
+            self.env.step_async(action)
         }
     };
-    (coach) => {
-        fn coach(&mut self, progress: f64) {
-            self.env.coach(progress);
+    (set_progress) => {
+        fn set_progress(&mut self, progress: f64) {
+            self.env.set_progress(progress);
         }
     };
-    (bonus) => {
-        fn bonus(&self, agent: usize) -> f64 {
-            self.env.bonus(agent)
+    (shaped_reward) => {
+        fn shaped_reward(&self, agent: usize) -> f64 {
+            self.env.shaped_reward(agent)
         }
     };
-    (obeys) => {
-        fn obeys(&self, agent: usize) -> bool {
-            self.env.obeys(agent)
+    (is_controlled) => {
+        fn is_controlled(&self, agent: usize) -> bool {
+            self.env.is_controlled(agent)
         }
     };
-    (advice) => {
-        fn advice(&self, agent: usize) -> &[f32] {
-            self.env.advice(agent)
+    (teacher_action) => {
+        fn teacher_action(&self, agent: usize) -> &[f32] {
+            self.env.teacher_action(agent)
         }
     };
     (frames) => {

@@ -3,7 +3,9 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
-use simulator::babyai::{Dialogue, Door, Hire, Item, Kind, Level, Mate, Protocol, Role, Thing, World};
+use simulator::babyai::{
+    Dialogue, Door, Item, Kind, Level, Partner, PartnerFactory, Protocol, Role, Thing, World,
+};
 use simulator::{Env, Error};
 
 /// The fewest turns and steps after which the receiver faces something that is `wanted`.
@@ -64,7 +66,7 @@ fn a_scripted_solver_finishes_ten_thousand_of_each_level() {
 /// Says how many times it has spoken, or else turns left.
 struct Counter(f32);
 
-impl Mate for Counter {
+impl Partner for Counter {
     fn reset(&mut self, _: u64) -> Result<(), Error> {
         self.0 = 0.0;
         Ok(())
@@ -77,7 +79,7 @@ impl Mate for Counter {
     }
 }
 
-fn counter() -> Hire {
+fn counter() -> PartnerFactory {
     Arc::new(|| Ok(Box::new(Counter(0.0))))
 }
 

@@ -11,7 +11,7 @@ use policy_toolchain::internal::{
 };
 use policy_toolchain::{FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, Window, quantize};
 use serde_json::{Value, json};
-use simulator::internal::{Adapter, Remembering, Setup, Task};
+use simulator::internal::{Adapter, HistoryConfig, Setup, Task};
 use simulator::{Field, Image, Spec};
 
 const CELL: [u32; 7] = [6, 4, 4, 4, 4, 7, 49];
@@ -38,8 +38,8 @@ fn stacked(
     pads_with_zeros: bool,
     sketch: impl Fn(Spec) -> Sketch,
 ) -> FloatPolicy {
-    let history = Remembering { observations: frames, actions: 0, pads_with_zeros };
-    let adapter = Adapter::new(plain).remembering(history).unwrap();
+    let history = HistoryConfig { observations: frames, actions: 0, pads_with_zeros };
+    let adapter = Adapter::new(plain).with_history(history).unwrap();
     fold_adapter(sketch(adapter.spec()).policy(), &adapter, &Setup::default())
 }
 

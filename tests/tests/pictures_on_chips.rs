@@ -4,7 +4,7 @@ use end_to_end::pictures::{self, Sketch, Spot, spec};
 use end_to_end::{chip, cost};
 use policy_toolchain::internal::{Agent, CHIPS, Device, HostAgent, PolicyFile, fold_adapter, play};
 use policy_toolchain::{Activation, FloatPolicy, Head, Weights};
-use simulator::internal::{Adapter, Remembering, Setup};
+use simulator::internal::{Adapter, HistoryConfig, Setup};
 use simulator::{Image, Spec};
 
 fn sketch(spec: Spec) -> Sketch {
@@ -35,8 +35,8 @@ fn assert_plays_as_the_host(policy: &FloatPolicy, weights: Weights, cores: &[&st
 
 #[test]
 fn every_core_plays_a_masked_policy_that_stacks_frames_as_the_host_does() {
-    let history = Remembering { observations: 2, actions: 0, pads_with_zeros: false };
-    let adapter = Adapter::new(spec(Image::new(8, 8, 1), &[4, 11]).masked()).remembering(history).unwrap();
+    let history = HistoryConfig { observations: 2, actions: 0, pads_with_zeros: false };
+    let adapter = Adapter::new(spec(Image::new(8, 8, 1), &[4, 11]).masked()).with_history(history).unwrap();
     let policy = fold_adapter(sketch(adapter.spec()).impala(&[4], 16).policy(), &adapter, &Setup::default());
     for weights in [Weights::Int8, Weights::Int16] {
         assert_plays_as_the_host(&policy, weights, &CHIPS.iter().map(|chip| chip.name).collect::<Vec<_>>());

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{FloatAgent, hire};
-use simulator::babyai::{Dialogue, Hire, Role};
+use policy_toolchain::internal::{FloatAgent, partner_factory};
+use simulator::babyai::{Dialogue, PartnerFactory, Role};
 use simulator::{Env, Error};
 
 use crate::config::Config;
@@ -38,16 +38,16 @@ pub(crate) fn name(config: &Config, dialogue: Dialogue) -> &str {
 }
 
 /// Has a float policy play its role.
-pub(crate) fn in_floats(policy: FloatPolicy) -> Hire {
+pub(crate) fn in_floats(policy: FloatPolicy) -> PartnerFactory {
     let agent = FloatAgent::owning(policy);
-    hire(move || Ok(Box::new(agent.clone())))
+    partner_factory(move || Ok(Box::new(agent.clone())))
 }
 
-/// Makes this role's environment, with `mate` in the other.
+/// Makes this role's environment, with `partner` in the other.
 pub(crate) fn beside(
     dialogue: Dialogue,
     role: Role,
-    mate: Hire,
+    partner: PartnerFactory,
 ) -> impl Fn() -> Result<Box<dyn Env>, Error> + Sync {
-    move || Ok(Box::new(dialogue.seat(role, &mate)?))
+    move || Ok(Box::new(dialogue.seat(role, &partner)?))
 }

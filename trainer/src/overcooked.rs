@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{Cook, PARTNER};
+use policy_toolchain::internal::{PARTNER, Partner};
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 use simulator::internal::Task;
-use simulator::overcooked::{CREDIT, Coaching, PREFIX, Plan, Rules, View, human_steps};
+use simulator::overcooked::{Annealing, CREDIT, PREFIX, Plan, Rules, View, human_steps};
 
 use crate::algorithms::bc::Examples;
 use crate::checkpoint::Checkpoint;
@@ -39,16 +39,19 @@ impl Settings {
     }
 
     /// Returns the partner, if there is one. A `run` that has started has its own copy.
-    pub(crate) fn apply(&self, task: &mut Task, run: Option<&Path>) -> Result<Option<Cook>> {
-        task.coach(Coaching { shaping_horizon: self.shaping_horizon, partner_ramp: self.partner_ramp });
+    pub(crate) fn apply(&self, task: &mut Task, run: Option<&Path>) -> Result<Option<Partner>> {
+        task.anneal(Annealing { shaping_horizon: self.shaping_horizon, partner_ramp: self.partner_ramp });
         let copy = run.map(|run| run.join(PARTNER)).filter(|copy| copy.exists());
-        self.partner.as_ref().map(|named| Cook::seat(copy.as_ref().unwrap_or(named), task, None)).transpose()
+        self.partner
+            .as_ref()
+            .map(|named| Partner::take_seat(copy.as_ref().unwrap_or(named), task, None))
+            .transpose()
     }
 }
 
 /// Keeps the layout and the partner in a checkpoint, whatever becomes of the files that they came from.
-pub(crate) fn save(task: &Task, partner: Option<&Cook>, checkpoint: &mut Checkpoint) -> Result<()> {
-    partner.and_then(Cook::file).inspect(|file| checkpoint.put_blob(PARTNER, file.bytes().into()));
+pub(crate) fn save(task: &Task, partner: Option<&Partner>, checkpoint: &mut Checkpoint) -> Result<()> {
+    partner.and_then(Partner::file).inspect(|file| checkpoint.put_blob(PARTNER, file.bytes().into()));
     task.setup().layout.iter().try_for_each(|layout| checkpoint.put(LAYOUT, layout))
 }
 

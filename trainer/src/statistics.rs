@@ -117,7 +117,7 @@ impl Statistics {
 
 #[cfg(test)]
 mod tests {
-    use simulator::internal::{Adapter, Remembering};
+    use simulator::internal::{Adapter, HistoryConfig};
 
     use super::*;
 
@@ -154,8 +154,8 @@ mod tests {
 
     #[test]
     fn every_frame_of_a_history_is_normalised_alike() {
-        let frames = Remembering { observations: 2, actions: 0, pads_with_zeros: true };
-        let spec = Adapter::new(spec(&[[-9.0, 9.0], [9.0, 13.0]])).remembering(frames).unwrap().spec();
+        let frames = HistoryConfig { observations: 2, actions: 0, pads_with_zeros: true };
+        let spec = Adapter::new(spec(&[[-9.0, 9.0], [9.0, 13.0]])).with_history(frames).unwrap().spec();
         let normalizer = learned(&spec, &[0.0, 0.0, 2.0, 12.0, 2.0, 12.0, 4.0, 12.0]).normalizer();
         assert_eq!(normalizer.mean, [2.0, 9.0, 2.0, 9.0]);
         assert_eq!([normalizer.deviation[0], normalizer.deviation[2]], [2f32.sqrt(); 2]);

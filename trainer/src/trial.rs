@@ -59,7 +59,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
     let (task, file) = match Pair::around(path, &file, None)? {
         Some(pair) => {
             let task = arguments.setup.open_for_pair(&pair, id)?;
-            (task.with_mate(Target::Host.hire(pair.sender, arguments.sample)), pair.receiver)
+            (task.with_partner(Target::Host.partner(pair.sender, arguments.sample)), pair.receiver)
         }
         None => (arguments.setup.open_for(&file, id)?, file),
     };

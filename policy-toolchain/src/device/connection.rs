@@ -17,7 +17,7 @@ const MIN_ATTEMPTS: u32 = 3;
 const MAX_FRAME_BYTES: usize = LINK_BYTES + 32;
 
 /// Bytes to and from a device. Reads time out after [`READ_TIMEOUT`].
-pub(super) trait Line: Read + Write + Send {
+pub(super) trait Transport: Read + Write + Send {
     /// How long one byte spends on the wire.
     fn byte_time(&self) -> Duration {
         Duration::ZERO
@@ -35,19 +35,19 @@ pub(super) trait Line: Read + Write + Send {
 }
 
 pub(super) struct Connection {
-    line: Box<dyn Line>,
+    transport: Box<dyn Transport>,
     byte_time: Duration,
     receiver: Receiver,
     sequence: u32,
 }
 
 impl Connection {
-    pub(super) fn new(line: Box<dyn Line>) -> Self {
-        Self { byte_time: line.byte_time(), line, receiver: Receiver::default(), sequence: 0 }
+    pub(super) fn new(transport: Box<dyn Transport>) -> Self {
+        Self { byte_time: transport.byte_time(), transport, receiver: Receiver::default(), sequence: 0 }
     }
 
     pub(super) fn log(&self) -> Result<Vec<String>> {
-        self.line.log()
+        self.transport.log()
     }
 
     pub(super) fn ask(&mut self, request: &Request) -> Result<Reply> {
@@ -63,13 +63,13 @@ impl Connection {
     }
 
     fn exchange(&mut self, frame: &Frame) -> Result<Reply> {
-        let (start, length) = (self.line.now(), frame.bytes().len());
+        let (start, length) = (self.transport.now(), frame.bytes().len());
         let patience = GIVE_UP_AFTER + MIN_ATTEMPTS * self.wire_time(length + MAX_FRAME_BYTES);
-        while self.line.now() < start + patience {
+        while self.transport.now() < start + patience {
             // A write returns as soon as the bytes are queued, long before a slow line has carried them.
-            let deadline = self.line.now() + self.wire_time(length) + RETRY_AFTER;
-            let reply = match self.line.write_all(frame.bytes()) {
-                Err(error) if !is_passing(&error) => Err(error),
+            let deadline = self.transport.now() + self.wire_time(length) + RETRY_AFTER;
+            let reply = match self.transport.write_all(frame.bytes()) {
+                Err(error) if !is_transient(&error) => Err(error),
                 _ => self.listen(deadline),
             };
             if let Some(reply) = reply.map_err(|error| anyhow!("the device has stopped: {error}"))? {
@@ -86,10 +86,10 @@ impl Connection {
     /// The reply to the latest request, unless it is late. Bytes that arrive put the deadline off by their time on the wire.
     fn listen(&mut self, deadline: Instant) -> io::Result<Option<Reply>> {
         let (mut heard, mut buffer) = (0, [0; 256]);
-        while self.line.now() < deadline + self.wire_time(heard) {
-            let count = match self.line.read(&mut buffer) {
+        while self.transport.now() < deadline + self.wire_time(heard) {
+            let count = match self.transport.read(&mut buffer) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                Err(error) if is_passing(&error) => 0,
+                Err(error) if is_transient(&error) => 0,
                 result => result?,
             };
             // A stale reply may come first. More than that is chatter, which must not hold the host for ever.
@@ -103,7 +103,7 @@ impl Connection {
     }
 }
 
-fn is_passing(error: &io::Error) -> bool {
+fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }
 
@@ -114,7 +114,7 @@ mod tests {
     use super::*;
 
     /// A device on a slow line, in simulated time. It answers each request with the longest reply.
-    struct SlowLine {
+    struct SlowTransport {
         now: Instant,
         byte_time: Duration,
         /// The bytes on their way to the host, each with its time of arrival.
@@ -126,7 +126,7 @@ mod tests {
         [0.1; LINK_BYTES / 4].into_iter().collect()
     }
 
-    impl Line for SlowLine {
+    impl Transport for SlowTransport {
         fn byte_time(&self) -> Duration {
             self.byte_time
         }
@@ -136,7 +136,7 @@ mod tests {
         }
     }
 
-    impl Write for SlowLine {
+    impl Write for SlowTransport {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             assert!(self.arriving.is_empty(), "a request was repeated while its reply was on the way");
             if self.requests_to_lose > 0 {
@@ -156,7 +156,7 @@ mod tests {
         }
     }
 
-    impl Read for SlowLine {
+    impl Read for SlowTransport {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
             self.now += READ_TIMEOUT;
             let (arrival, byte) =
@@ -168,8 +168,9 @@ mod tests {
 
     fn connect(baud: u32, requests_to_lose: usize) -> Connection {
         let byte_time = Duration::from_secs(10) / baud;
-        let line = SlowLine { now: Instant::now(), byte_time, arriving: VecDeque::new(), requests_to_lose };
-        Connection::new(Box::new(line))
+        let transport =
+            SlowTransport { now: Instant::now(), byte_time, arriving: VecDeque::new(), requests_to_lose };
+        Connection::new(Box::new(transport))
     }
 
     #[test]

@@ -13,12 +13,12 @@ use policy_runtime::internal::{Reply, Request, Status};
 
 use crate::chip::Chip;
 use crate::file::PolicyFile;
-use connection::{Connection, Line};
+use connection::{Connection, Transport};
 use qemu::Emulator;
 pub use qemu::decode_log;
-pub(crate) use serial::USUAL_BAUD;
+pub(crate) use serial::DEFAULT_BAUD;
 
-const CONFUSED: &str = "the device's reply does not answer the request";
+const UNEXPECTED_REPLY: &str = "the device's reply does not answer the request";
 
 /// Firmware that has booted and passed its self-test.
 pub struct Device {
@@ -46,8 +46,8 @@ impl Device {
             .with_context(|| format!("no working firmware answers on {port} at {baud} baud"))
     }
 
-    fn greet(line: impl Line + 'static) -> Result<Self> {
-        let mut connection = Connection::new(Box::new(line));
+    fn greet(transport: impl Transport + 'static) -> Result<Self> {
+        let mut connection = Connection::new(Box::new(transport));
         Ok(Self { status: status(&mut connection)?, connection, samples: false })
     }
 
@@ -63,14 +63,16 @@ impl Device {
     /// The counter's ticks for the fixed-point and the `f32` entry, on one self-test vector.
     pub fn ticks(&mut self, vector: usize) -> Result<[u32; 2]> {
         let Reply::Cost { fixed, float } = self.connection.ask(&Request::Bench(vector as u32))? else {
-            bail!(CONFUSED)
+            bail!(UNEXPECTED_REPLY)
         };
         Ok([fixed, float])
     }
 
     /// What the device itself counted as clamped in its latest action.
     pub fn count_saturations(&mut self) -> Result<u32> {
-        let Reply::Count(count) = self.connection.ask(&Request::Saturations)? else { bail!(CONFUSED) };
+        let Reply::Count(count) = self.connection.ask(&Request::Saturations)? else {
+            bail!(UNEXPECTED_REPLY)
+        };
         Ok(count)
     }
 
@@ -79,13 +81,13 @@ impl Device {
         self.connection.log()
     }
 
-    fn order(&mut self, request: &Request) -> Result<()> {
-        ensure!(self.connection.ask(request)? == Reply::Done, CONFUSED);
+    fn command(&mut self, request: &Request) -> Result<()> {
+        ensure!(self.connection.ask(request)? == Reply::Done, UNEXPECTED_REPLY);
         Ok(())
     }
 }
 
 fn status(connection: &mut Connection) -> Result<Status> {
-    let Reply::Hello(status) = connection.ask(&Request::Hello)? else { bail!(CONFUSED) };
+    let Reply::Hello(status) = connection.ask(&Request::Hello)? else { bail!(UNEXPECTED_REPLY) };
     Ok(status)
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSymbol};
 use tempfile::TempDir;
 
-use super::connection::{Line, READ_TIMEOUT};
+use super::connection::{READ_TIMEOUT, Transport};
 use crate::chip::Chip;
 use crate::file::PolicyFile;
 
@@ -113,7 +113,7 @@ pub fn decode_log(image: &[u8], log: &[u8]) -> Result<Vec<String>> {
     Ok(std::iter::from_fn(|| decoder.decode().ok().map(|frame| frame.display(false).to_string())).collect())
 }
 
-impl Line for Emulator {
+impl Transport for Emulator {
     fn log(&self) -> Result<Vec<String>> {
         let log = fs::read(self.process.folder.path().join("log"))?;
         // An image with no defmt prints text.

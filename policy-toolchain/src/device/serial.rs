@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serialport::{ClearBuffer, SerialPort, TTYPort};
 
-use super::connection::{Line, READ_TIMEOUT};
+use super::connection::{READ_TIMEOUT, Transport};
 
-pub(crate) const USUAL_BAUD: u32 = 115_200;
+pub(crate) const DEFAULT_BAUD: u32 = 115_200;
 /// A start bit, eight data bits and a stop bit.
 const BITS_PER_BYTE: u64 = 10;
 
@@ -18,9 +18,9 @@ pub(super) fn open(path: &str, baud: u32) -> Result<TTYPort> {
     port.with_context(|| format!("cannot open the serial port {path}"))
 }
 
-impl Line for TTYPort {
+impl Transport for TTYPort {
     fn byte_time(&self) -> Duration {
-        let baud = self.baud_rate().unwrap_or(USUAL_BAUD);
+        let baud = self.baud_rate().unwrap_or(DEFAULT_BAUD);
         Duration::from_secs(BITS_PER_BYTE).checked_div(baud).unwrap_or_default()
     }
 }

@@ -9,11 +9,11 @@ use crate::file::PolicyFile;
 impl Device {
     /// Sends `file`, and restarts the device with it on trial.
     pub fn try_out(&mut self, file: &PolicyFile) -> Result<()> {
-        self.order(&Request::Erase)?;
+        self.command(&Request::Erase)?;
         for part in file.bytes().chunks(LINK_PART_BYTES) {
-            self.order(&Request::Write(part.iter().copied().collect()))?;
+            self.command(&Request::Write(part.iter().copied().collect()))?;
         }
-        self.order(&Request::Finish)?;
+        self.command(&Request::Finish)?;
         self.restart()?;
         ensure!(
             self.status.crc == file.model().crc,
@@ -25,7 +25,7 @@ impl Device {
     /// Keeps the policy that is on trial.
     pub fn confirm(&mut self) -> Result<()> {
         let on_trial = self.status.crc;
-        self.order(&Request::Confirm)?;
+        self.command(&Request::Confirm)?;
         self.status = status(&mut self.connection)?;
         ensure!(
             self.status.crc == on_trial,
@@ -36,7 +36,7 @@ impl Device {
 
     /// Reverts a policy that is on trial.
     pub fn restart(&mut self) -> Result<()> {
-        self.order(&Request::Restart)?;
+        self.command(&Request::Restart)?;
         self.status = status(&mut self.connection)?;
         Ok(())
     }

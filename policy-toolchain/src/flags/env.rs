@@ -8,13 +8,13 @@ use simulator::babyai::Level;
 use simulator::internal::{Conditions, Interpreter, Setup, Task};
 use simulator::overcooked::{self, Plan, Rules, View};
 
-use super::{Named, ProtocolFlags, WorldFlags, one_of};
+use super::{ProtocolFlags, TrustedCode, WorldFlags, one_of};
 use crate::file::{PolicyFile, read_text};
 use crate::import::Import;
 use crate::key::FreeOnResume;
 use crate::pair::Pair;
 
-const LONGEST_TIMEOUT: f64 = 1e6;
+const MAX_TIMEOUT: f64 = 1e6;
 
 /// The flags that set an environment up.
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
@@ -68,10 +68,10 @@ pub struct EnvFlags {
     /// What the user has named, if these flags were read from settings. Otherwise they were all typed.
     #[arg(skip)]
     #[serde(skip, default = "nothing_named")]
-    named: Option<Box<Named>>,
+    named: Option<Box<TrustedCode>>,
 }
 
-fn nothing_named() -> Option<Box<Named>> {
+fn nothing_named() -> Option<Box<TrustedCode>> {
     Some(Box::default())
 }
 
@@ -89,12 +89,12 @@ impl EnvFlags {
     }
 
     /// What these flags and this id would name on a command line.
-    pub fn named(&self, id: Option<&str>) -> Named {
-        Named { env: id.map(str::to_owned), env_arg: self.env_arg.clone(), python: self.python.clone() }
+    pub fn named(&self, id: Option<&str>) -> TrustedCode {
+        TrustedCode { env: id.map(str::to_owned), env_arg: self.env_arg.clone(), python: self.python.clone() }
     }
 
     /// Says what the user has named of these flags, which were read from settings.
-    pub fn trust(&mut self, named: Named) {
+    pub fn trust(&mut self, named: TrustedCode) {
         self.named = Some(Box::new(named));
     }
 
@@ -176,8 +176,8 @@ impl EnvFlags {
             setup.layout = is_file.then(|| read_layout(name.as_ref())).transpose()?;
         }
         ensure!(
-            (0.001..=LONGEST_TIMEOUT).contains(&self.env_timeout),
-            "`env_timeout` must be from 0.001 to {LONGEST_TIMEOUT}"
+            (0.001..=MAX_TIMEOUT).contains(&self.env_timeout),
+            "`env_timeout` must be from 0.001 to {MAX_TIMEOUT}"
         );
         let interpreter =
             Interpreter { python: self.python.clone(), timeout: Duration::from_secs_f64(self.env_timeout) };

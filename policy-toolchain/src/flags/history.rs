@@ -1,10 +1,10 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use simulator::internal::{Adapter, Remembering};
+use simulator::internal::{Adapter, HistoryConfig};
 
 use crate::key::DefinesNetwork;
 
-const LONGEST: usize = 1000;
+const MAX_HISTORY: usize = 1000;
 
 /// The flags that give a policy a history.
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
@@ -36,17 +36,17 @@ impl HistoryFlags {
 
     /// Adds the history to what an environment's wrappers do.
     pub fn extend(&self, adapter: Adapter) -> Result<Adapter> {
-        Ok(adapter.remembering(self.remembering()?)?)
+        Ok(adapter.with_history(self.config()?)?)
     }
 
     /// The history that the flags ask for, once they are known to be in range.
-    pub fn remembering(&self) -> Result<Remembering> {
+    pub fn config(&self) -> Result<HistoryConfig> {
         ensure!(
-            (1..=LONGEST).contains(&self.observation_history),
-            "`observation_history` must be from 1 to {LONGEST}"
+            (1..=MAX_HISTORY).contains(&self.observation_history),
+            "`observation_history` must be from 1 to {MAX_HISTORY}"
         );
-        ensure!(self.action_history <= LONGEST, "`action_history` must be at most {LONGEST}");
-        Ok(Remembering {
+        ensure!(self.action_history <= MAX_HISTORY, "`action_history` must be at most {MAX_HISTORY}");
+        Ok(HistoryConfig {
             observations: self.observation_history,
             actions: self.action_history,
             pads_with_zeros: self.history_padding == Padding::Zeros,

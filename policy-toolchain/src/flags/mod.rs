@@ -16,7 +16,7 @@ pub(crate) use env::read_layout;
 pub use gate::GateFlags;
 pub use given::Given;
 pub use history::HistoryFlags;
-pub use named::Named;
+pub use named::TrustedCode;
 pub use protocol::ProtocolFlags;
 pub use world::WorldFlags;
 

@@ -13,7 +13,7 @@ use xxhash_rust::xxh64::xxh64;
 /// What a command line names.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "To run the Python environment of a checkpoint that you did not train")]
-pub struct Named {
+pub struct TrustedCode {
     /// The environment, as the checkpoint has it
     #[arg(long, value_name = "ID")]
     pub env: Option<String>,
@@ -25,7 +25,7 @@ pub struct Named {
     pub python: Option<PathBuf>,
 }
 
-impl Named {
+impl TrustedCode {
     /// Fails unless all that opening this environment would run is named here or in the record, and records it.
     pub(super) fn admit(&self, id: &str, arguments: &[String], python: Option<&Path>) -> Result<()> {
         if !runs_python(id) {

@@ -30,8 +30,8 @@ impl Agent for Amplified<'_> {
         self.float.reset(seed).and(self.quantized.reset(seed))
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
-        self.float.sit(seat).and(self.quantized.sit(seat))
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
+        self.float.select_agent(seat).and(self.quantized.select_agent(seat))
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {

@@ -7,7 +7,7 @@ use simulator::internal::EnvFactory;
 use super::amplified::{AMPLIFICATION, Amplified};
 use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent, HostAgent};
-use crate::evaluate::{Episode, Purpose, play_all, play_while_fitting};
+use crate::episode::{Episode, Purpose, play_all, play_while_fitting};
 use crate::file::PolicyFile;
 use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES};

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::agent::options;
-use crate::evaluate::Saturated;
+use crate::episode::Saturated;
 use crate::file::PolicyFile;
 use crate::graph::Forward;
 use crate::progress::Progress;

@@ -12,7 +12,7 @@ use simulator::internal::EnvFactory;
 use super::QuantizeOptions;
 use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent};
-use crate::evaluate::{Purpose, play, play_within};
+use crate::episode::{Purpose, play, play_within};
 use crate::graph::Forward;
 
 /// The share of random actions in each episode in turn. A good policy visits few states, and a real
@@ -174,9 +174,9 @@ impl Agent for Recorder<'_> {
         self.agent.reset(seed)
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
         self.seats.get_or_insert([seat; 2])[1] = seat;
-        self.agent.sit(seat)
+        self.agent.select_agent(seat)
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {

@@ -13,7 +13,7 @@ const SAME_STATISTICS: f64 = 1e-2;
 impl Import {
     /// The policy for an environment, with its wrappers folded in.
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
-        let mut adapter = task.adapter().remembering(self.history)?;
+        let mut adapter = task.adapter().with_history(self.history)?;
         let mut network = self.network.clone();
         match (network.picture, task.spec().image) {
             (None, _) => adapter = adapter.flattened(),

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use simulator::Spec;
-use simulator::internal::{Adapter, EnvFactory, Remembering, Setup};
+use simulator::internal::{Adapter, EnvFactory, HistoryConfig, Setup};
 
 use crate::adapt::fold_adapter;
 use crate::graph::Normalizer;
@@ -83,7 +83,7 @@ pub struct Import {
     network: Network,
     origin: Origin,
     frame: Frame,
-    history: Remembering,
+    history: HistoryConfig,
     head: Option<Head>,
     /// Whether frames were normalised before they were stacked.
     normalizes_frames: bool,
@@ -131,7 +131,7 @@ impl Import {
                 (mean.repeat(frames), deviation.repeat(frames), bounds.repeat(frames));
             network.normalizer = Some(Normalizer { mean, deviation, bounds });
         }
-        let history = Remembering {
+        let history = HistoryConfig {
             observations: frames,
             actions: history.actions,
             pads_with_zeros: frame.pads_with_zeros,
@@ -195,7 +195,7 @@ impl Import {
                 *field = field.clone().with_fraction_bits(bits);
             }
         }
-        self.adapted(network, Adapter::new(spec).remembering(self.history)?, &Setup::default())
+        self.adapted(network, Adapter::new(spec).with_history(self.history)?, &Setup::default())
     }
 
     /// Fails if an agent last saw values that are unlike these rows, which are [`Self::for_recording`]'s observations.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use simulator::internal::EnvFactory;
 
 use crate::agent::FloatAgent;
-use crate::evaluate::{Purpose, play_while_fitting};
+use crate::episode::{Purpose, play_while_fitting};
 use crate::statistics::{Estimate, FEWEST_SAMPLES, decimals};
 use crate::{FloatPolicy, Head};
 

@@ -12,11 +12,11 @@ use simulator::overcooked::{Action, Game, Layout, Player, Rules, STEPS_PER_SECON
 
 use super::menu::Menu;
 use super::session::{Key, Show};
-use crate::cooks::Cook;
+use crate::cooks::Partner;
 
-const MOST_SECONDS: u32 = 120;
+const MAX_SECONDS: u32 = 120;
 /// A quick turn and grab both count, and a burst of keys does not leave the cook lagging.
-const MOST_WAITING_KEYS: usize = 2;
+const MAX_WAITING_KEYS: usize = 2;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,22 +59,22 @@ impl Cooking {
         menu: &Menu,
         seed: u64,
     ) -> Result<Self> {
-        ensure!((1..=MOST_SECONDS).contains(&seconds), "a game lasts from 1 to {MOST_SECONDS} seconds");
+        ensure!((1..=MAX_SECONDS).contains(&seconds), "a game lasts from 1 to {MAX_SECONDS} seconds");
         let (plan, mut rules, mut occupants) = (menu.layout(&layout)?, rules, Vec::new());
         for (seat, luck) in seats.iter().zip([seed, !seed]) {
             let cook = match seat {
                 Seat::Keyboard => None,
-                Seat::Stay => Some(Cook::Stay),
-                Seat::Random => Some(Cook::Random),
+                Seat::Stay => Some(Partner::Stay),
+                Seat::Random => Some(Partner::Random),
                 Seat::Agent(name) => {
-                    let cook = menu.policy(name).and_then(Cook::trained).and_then(|cook| {
+                    let cook = menu.policy(name).and_then(Partner::trained).and_then(|cook| {
                         rules = rules.or(cook.kitchen().map(|(_, own)| own));
                         cook.check_fits(plan, rules.unwrap_or_default()).map(|()| cook)
                     });
                     Some(cook.with_context(|| format!("`{name}` cannot play here"))?)
                 }
             };
-            occupants.push(match cook.map(|cook| cook.hire()) {
+            occupants.push(match cook.map(|cook| cook.player()) {
                 Some(mut player) => player.reset(luck).map(|()| Occupant::Program(player))?,
                 None => Occupant::Person(VecDeque::new()),
             });
@@ -127,7 +127,7 @@ impl Show for Cooking {
         let Some(Occupant::Person(keys)) = self.occupants.get_mut(seat) else {
             bail!("no person has seat {seat}")
         };
-        keys.extend((keys.len() < MOST_WAITING_KEYS).then_some(action));
+        keys.extend((keys.len() < MAX_WAITING_KEYS).then_some(action));
         Ok(())
     }
 

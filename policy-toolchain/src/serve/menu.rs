@@ -13,7 +13,7 @@ use crate::pair::Pair;
 use crate::store::{Entry, Store};
 
 /// Where they come from.
-pub(super) struct Pantry {
+pub(super) struct Catalog {
     store: Store,
     files: Vec<PathBuf>,
     layouts: Vec<Plan>,
@@ -25,7 +25,7 @@ pub(super) struct Menu {
     layouts: Vec<Plan>,
 }
 
-impl Pantry {
+impl Catalog {
     pub(super) fn new(store: Store, files: Vec<PathBuf>, layouts: &[PathBuf]) -> Result<Self> {
         files.iter().try_for_each(|path| PolicyFile::read(path).map(drop))?;
         store.list()?;

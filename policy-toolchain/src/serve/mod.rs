@@ -26,10 +26,10 @@ use tokio::sync::Semaphore;
 
 use crate::console::print_result;
 use crate::store::Store;
-use menu::Pantry;
+use menu::Catalog;
 
 /// In bytes. The longest that the page sends names a layout and two agents.
-const LONGEST_MESSAGE: usize = 4096;
+const MAX_MESSAGE: usize = 4096;
 
 /// The command's flags.
 #[derive(clap::Args)]
@@ -56,8 +56,8 @@ pub struct Server {
 }
 
 struct Shared {
-    pantry: Pantry,
-    most_games: usize,
+    catalog: Catalog,
+    max_games: usize,
     /// One permit for each game that may yet start.
     room: Semaphore,
 }
@@ -76,8 +76,8 @@ impl fmt::Display for Serving {
 impl Server {
     /// Prints its address, and then serves until the process is stopped.
     pub fn run(self, json: bool) -> Result<()> {
-        let (pantry, most_games) =
-            (Pantry::new(self.store, self.files, &self.layout)?, self.max_games.into());
+        let (catalog, max_games) =
+            (Catalog::new(self.store, self.files, &self.layout)?, self.max_games.into());
         let asset = |kind: &'static str, text: &'static str| {
             get(move || async move { ([(CONTENT_TYPE, kind)], text) })
         };
@@ -88,7 +88,7 @@ impl Server {
             .route("/menu", get(menu))
             .route("/game", get(game))
             .layer(middleware::from_fn_with_state(Arc::new(self.allow_host), guard::admit))
-            .with_state(Arc::new(Shared { pantry, most_games, room: Semaphore::new(most_games) }));
+            .with_state(Arc::new(Shared { catalog, max_games, room: Semaphore::new(max_games) }));
         let address = SocketAddr::new(self.host, self.port);
         tokio::runtime::Runtime::new()?.block_on(async {
             let failure = || format!("cannot listen on {address} (--port 0 takes any free port)");
@@ -104,13 +104,13 @@ impl Server {
 }
 
 async fn menu(State(shared): State<Arc<Shared>>) -> Response {
-    match tokio::task::block_in_place(|| shared.pantry.menu()) {
+    match tokio::task::block_in_place(|| shared.catalog.menu()) {
         Ok(menu) => Json(menu.for_page()).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")).into_response(),
     }
 }
 
 async fn game(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrade) -> Response {
-    let upgrade = upgrade.max_message_size(LONGEST_MESSAGE).max_frame_size(LONGEST_MESSAGE);
-    upgrade.read_buffer_size(LONGEST_MESSAGE).on_upgrade(move |socket| session::run(socket, shared))
+    let upgrade = upgrade.max_message_size(MAX_MESSAGE).max_frame_size(MAX_MESSAGE);
+    upgrade.read_buffer_size(MAX_MESSAGE).on_upgrade(move |socket| session::run(socket, shared))
 }

@@ -18,7 +18,7 @@ use super::cooking::{self, Cooking};
 use super::watching::{self, Watching};
 
 /// A client that says nothing, or reads nothing, gives up its place after this long.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 const RECORD_VERSION: u32 = 1;
 
 /// A game of either kind.
@@ -66,18 +66,18 @@ pub(super) async fn run(mut socket: WebSocket, shared: Arc<Shared>) {
         socket.send(Message::Close(None)).await.ok();
         while let Some(Ok(_)) = socket.recv().await {}
     };
-    timeout(PATIENCE, farewell).await.ok();
+    timeout(CLIENT_TIMEOUT, farewell).await.ok();
 }
 
 async fn play(socket: &mut WebSocket, shared: &Shared) -> Result<Value> {
     let full =
-        |_| anyhow!("the server is at its limit of {} games at once: try again later", shared.most_games);
+        |_| anyhow!("the server is at its limit of {} games at once: try again later", shared.max_games);
     let _place = shared.room.try_acquire().map_err(full)?;
-    let order = timeout(PATIENCE, receive(socket)).await.context("no game was asked for")??;
+    let order = timeout(CLIENT_TIMEOUT, receive(socket)).await.context("no game was asked for")??;
     // JavaScript reads this many bits exactly.
     let seed = RandomState::new().hash_one(()) >> 32;
     let mut show = tokio::task::block_in_place(|| -> Result<Box<dyn Show>> {
-        let menu = shared.pantry.menu()?;
+        let menu = shared.catalog.menu()?;
         Ok(match order {
             Order::Cook(order) => Box::new(Cooking::start(order, &menu, seed)?),
             Order::Watch(order) => Box::new(Watching::start(order, &menu, seed)?),
@@ -118,7 +118,7 @@ async fn receive<T: DeserializeOwned>(socket: &mut WebSocket) -> Result<T> {
 }
 
 async fn send(socket: &mut WebSocket, message: &Value) -> Result<()> {
-    Ok(timeout(PATIENCE, socket.send(message.to_string().into())).await??)
+    Ok(timeout(CLIENT_TIMEOUT, socket.send(message.to_string().into())).await??)
 }
 
 /// In thousandths of the picture's width, from its top left corner.

@@ -14,7 +14,7 @@ use super::session::Show;
 use crate::agent::{Agent, OwnedAgent};
 use crate::target::Target;
 
-const LONGEST_PERIOD: Duration = Duration::from_millis(200);
+const MAX_PERIOD: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,11 +38,11 @@ impl Watching {
     pub(super) fn start(Order { agent: name }: Order, menu: &Menu, seed: u64) -> Result<Self> {
         let start = || -> Result<_> {
             let (file, sender) = match menu.pair(&name)? {
-                Some(pair) => (pair.receiver, Some(Target::Host.hire(pair.sender, false))),
+                Some(pair) => (pair.receiver, Some(Target::Host.partner(pair.sender, false))),
                 None => (menu.policy(&name)?, None),
             };
             let task = Task::native(&file.spec().id, file.setup()?)?;
-            let task = sender.into_iter().fold(task, Task::with_mate);
+            let task = sender.into_iter().fold(task, Task::with_partner);
             ensure!(task.kitchen().is_none(), "it is a cook, and needs a layout and a seat");
             let (spec, mut env) = (task.spec().clone(), task.make()?);
             file.spec().check_interface(&spec)?;
@@ -72,7 +72,7 @@ impl Watching {
 
 impl Show for Watching {
     fn period(&self) -> Duration {
-        self.scene().map_or(LONGEST_PERIOD, |scene| scene.time(self.spec.period, LONGEST_PERIOD))
+        self.scene().map_or(MAX_PERIOD, |scene| scene.time(self.spec.period, MAX_PERIOD))
     }
 
     fn status(&self) -> Value {

@@ -10,21 +10,21 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::file::{MODEL, PARTNER, PolicyFile, USUAL_STORE, check_is_plain};
-use crate::flags::Named;
+use crate::file::{DEFAULT_STORE, MODEL, PARTNER, PolicyFile, check_is_plain};
+use crate::flags::TrustedCode;
 use source::Parts;
 
 const CONFIG: &str = "config.toml";
 /// Where an agent is put together, and where an old one is taken apart. No agent's name starts with a dot.
-const WORKBENCH: &str = ".workbench";
+const STAGING: &str = ".workbench";
 /// What file managers leave in any folder that they show.
-const LITTER: [&str; 3] = [".DS_Store", ".directory", "Thumbs.db"];
+const IGNORED_FILES: [&str; 3] = [".DS_Store", ".directory", "Thumbs.db"];
 
 /// See the module.
 #[derive(clap::Args, Clone)]
 pub struct Store {
     /// The folder of agents
-    #[arg(long = "store", value_name = "DIR", default_value = USUAL_STORE, global = true)]
+    #[arg(long = "store", value_name = "DIR", default_value = DEFAULT_STORE, global = true)]
     path: PathBuf,
 }
 
@@ -66,7 +66,7 @@ impl Store {
         name: &str,
         partner: Option<&Path>,
         overwrite: bool,
-        named: &Named,
+        named: &TrustedCode,
     ) -> Result<PathBuf> {
         let folder = self.folder(name)?;
         let replaces = || -> Result<bool> {
@@ -82,13 +82,13 @@ impl Store {
         let parts = Parts::read(source, partner, named)?;
         let install = || -> Result<()> {
             fs::create_dir_all(&self.path)?;
-            self.at_workbench(|bench| {
-                parts.write(bench)?;
+            self.with_staging(|staging| {
+                parts.write(staging)?;
                 match replaces()? {
-                    true => renameat_with(CWD, bench, CWD, &folder, RenameFlags::EXCHANGE).context(
+                    true => renameat_with(CWD, staging, CWD, &folder, RenameFlags::EXCHANGE).context(
                         "this file system cannot swap two folders in one step: remove the agent first",
                     ),
-                    false => Ok(fs::rename(bench, &folder)?),
+                    false => Ok(fs::rename(staging, &folder)?),
                 }
             })
         };
@@ -101,7 +101,7 @@ impl Store {
         let folder = self.folder(name)?;
         ensure!(folder.symlink_metadata().is_ok(), "{} has no agent named `{name}`", self.path.display());
         check_is_agent(&folder)?;
-        self.at_workbench(|bench| Ok(fs::rename(&folder, bench)?))
+        self.with_staging(|staging| Ok(fs::rename(&folder, staging)?))
             .with_context(|| format!("cannot remove {}", folder.display()))
     }
 
@@ -111,12 +111,12 @@ impl Store {
 
     /// Runs `change` alone, with a path where nothing is. Whatever it leaves there is deleted, as is all
     /// that a killed process left.
-    fn at_workbench(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let (store, bench) = (File::open(&self.path)?, self.path.join(WORKBENCH));
+    fn with_staging(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let (store, staging) = (File::open(&self.path)?, self.path.join(STAGING));
         store.lock()?;
-        let clear = || if bench.symlink_metadata().is_ok() { fs::remove_dir_all(&bench) } else { Ok(()) };
+        let clear = || if staging.symlink_metadata().is_ok() { fs::remove_dir_all(&staging) } else { Ok(()) };
         clear()?;
-        let changed = change(&bench).and_then(|()| Ok(store.sync_all()?));
+        let changed = change(&staging).and_then(|()| Ok(store.sync_all()?));
         // The next change clears it if this cannot.
         clear().ok();
         changed
@@ -142,7 +142,7 @@ fn check_is_agent(folder: &Path) -> Result<()> {
     }
     let names = names_in(folder).with_context(|| format!("{} is not an agent", folder.display()))?;
     let has_model = names.iter().any(|name| name == MODEL);
-    for name in names.iter().filter(|name| !LITTER.contains(&name.as_str())) {
+    for name in names.iter().filter(|name| !IGNORED_FILES.contains(&name.as_str())) {
         match name.as_str() {
             MODEL | CONFIG if has_model && !folder.join(name).is_dir() => {}
             PARTNER if has_model => check_is_agent(&folder.join(name))?,

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use toml::Table;
 
 use super::{CONFIG, rllib};
-use crate::cooks::Cook;
+use crate::cooks::Partner;
 use crate::file::{MODEL, PARTNER, PolicyFile, read_text, write_atomically};
-use crate::flags::Named;
+use crate::flags::TrustedCode;
 use crate::pair::Pair;
 
 pub(super) struct Parts {
@@ -21,7 +21,7 @@ pub(super) struct Parts {
 
 impl Parts {
     /// `partner` takes the place of any that the source has.
-    pub(super) fn read(source: &Path, partner: Option<&Path>, named: &Named) -> Result<Self> {
+    pub(super) fn read(source: &Path, partner: Option<&Path>, named: &TrustedCode) -> Result<Self> {
         let failure = |path: &Path| format!("cannot use {}", path.display());
         let mut parts = Self::found_at(source, partner.is_none(), named).with_context(|| failure(source))?;
         if let Some(path) = partner {
@@ -30,15 +30,15 @@ impl Parts {
         }
         let is_pair = partner.is_none() && parts.policy.setup()?.role.is_some();
         if let Some(partner) = parts.partner.as_ref().filter(|_| !is_pair) {
-            let own = Cook::trained(parts.policy.clone()).context("only a cook can have a partner")?;
+            let own = Partner::trained(parts.policy.clone()).context("only a cook can have a partner")?;
             let (plan, rules) = own.kitchen().expect("it is trained");
-            let fits = Cook::trained(partner.policy.clone()).and_then(|cook| cook.check_fits(plan, rules));
+            let fits = Partner::trained(partner.policy.clone()).and_then(|cook| cook.check_fits(plan, rules));
             fits.context("the partner does not fit the agent")?;
         }
         Ok(parts)
     }
 
-    fn found_at(path: &Path, with_partner: bool, named: &Named) -> Result<Self> {
+    fn found_at(path: &Path, with_partner: bool, named: &TrustedCode) -> Result<Self> {
         if path.is_dir() && PolicyFile::named_by(path).exists() {
             return Self::in_folder(path, with_partner);
         }
@@ -93,7 +93,7 @@ impl Parts {
     }
 
     /// Only the trainer knows what a checkpoint's numbers mean.
-    fn from_checkpoint(path: &Path, with_partner: bool, named: &Named) -> Result<Self> {
+    fn from_checkpoint(path: &Path, with_partner: bool, named: &TrustedCode) -> Result<Self> {
         let (beside, exported) = (std::env::current_exe()?.with_file_name("trainer"), tempfile::tempdir()?);
         let mut trainer = Command::new(if beside.exists() { beside } else { "trainer".into() });
         trainer.arg("export-checkpoint").args(named.to_arguments()).arg("--");

@@ -18,10 +18,10 @@ from gymnasium.wrappers import (
     TransformObservation,
 )
 
-from policy_bridge.spaces import LARGEST_FLOAT, Refusal, finite, inner_bounds
+from policy_bridge.spaces import MAX_FLOAT, Refusal, finite, inner_bounds
 
 
-class Lines:
+class AffineMaps:
     """Each value times its scale, plus its offset, and then kept from low to high."""
 
     def __init__(self, count: int) -> None:
@@ -83,7 +83,7 @@ def clip_bounds(wrapper: Any) -> list[Any] | None:
     probes = [rng.normal(0, size, space.shape).astype(numpy.float32) for size in sizes]
     try:
         low, high = (
-            wrapper.func(numpy.full(space.shape, side * LARGEST_FLOAT, numpy.float32))
+            wrapper.func(numpy.full(space.shape, side * MAX_FLOAT, numpy.float32))
             for side in (-1, 1)
         )
         results = [wrapper.func(probe.copy()) for probe in probes]
@@ -113,7 +113,7 @@ def folds_actions(wrapper: Any) -> bool:
 def fold_observations(wrappers: list[Any]) -> dict[str, Any]:
     """`wrappers` starts with the innermost."""
     width = spaces.flatdim(wrappers[0].env.observation_space) if wrappers else 0
-    lines, frames, padding, wants_normalizer = Lines(width), 1, None, False
+    maps, frames, padding, wants_normalizer = AffineMaps(width), 1, None, False
     for wrapper in wrappers:
         source = wrapper.env.observation_space
         if isinstance(wrapper, FrameStackObservation):
@@ -122,8 +122,8 @@ def fold_observations(wrappers: list[Any]) -> dict[str, Any]:
             frames = wrapper.stack_size
             if wrapper.padding_type != "reset":
                 frame = spaces.flatten(source, wrapper.padding_value)
-                padding = lines.undo(frame).tolist()
-            lines.repeat(frames)
+                padding = maps.undo(frame).tolist()
+            maps.repeat(frames)
         elif wants_normalizer:
             # The trainer's normaliser has a scale and a clip of its own.
             continue
@@ -131,25 +131,25 @@ def fold_observations(wrappers: list[Any]) -> dict[str, Any]:
             wants_normalizer = wrapper.update_running_mean
             if not wants_normalizer:
                 deviation = numpy.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
-                lines.stretch(1 / deviation, -wrapper.obs_rms.mean / deviation)
+                maps.stretch(1 / deviation, -wrapper.obs_rms.mean / deviation)
         elif isinstance(wrapper, RescaleObservation):
-            lines.rescale(source, wrapper.observation_space)  # type: ignore[arg-type]
+            maps.rescale(source, wrapper.observation_space)  # type: ignore[arg-type]
         elif bounds := clip_bounds(wrapper):
-            lines.clip(*bounds)
+            maps.clip(*bounds)
     return {
         "frames": int(frames),
         "padding": padding,
-        "input_lines": lines.described(),
+        "input_maps": maps.described(),
         "wants_normalizer": bool(wants_normalizer),
     }
 
 
-def fold_actions(wrappers: list[Any]) -> Lines:
+def fold_actions(wrappers: list[Any]) -> AffineMaps:
     """`wrappers` starts with the innermost. Every policy clips to the bounds anyway."""
     space = wrappers[0].env.action_space
-    lines = Lines(space.low.size)
+    maps = AffineMaps(space.low.size)
     for wrapper in reversed(wrappers):
         if type(wrapper) is RescaleAction:
-            lines.rescale(wrapper.action_space, wrapper.env.action_space)  # type: ignore[arg-type]
-    lines.clip(*inner_bounds(space))
-    return lines
+            maps.rescale(wrapper.action_space, wrapper.env.action_space)  # type: ignore[arg-type]
+    maps.clip(*inner_bounds(space))
+    return maps

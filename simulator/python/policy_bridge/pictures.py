@@ -10,7 +10,7 @@ from gymnasium import spaces
 from policy_bridge.spaces import Refusal
 
 # A smaller grid is better read as a list of numbers.
-SMALLEST_SIDE = 8
+MIN_SIDE = 8
 
 
 def picture_of(space: Any) -> dict[str, int] | None:
@@ -27,7 +27,7 @@ def picture_of(space: Any) -> dict[str, int] | None:
         shape = (*space.shape, 1) if is_planar else (1, *space.shape)
     else:
         return None
-    if min(shape[1:3]) < SMALLEST_SIDE:
+    if min(shape[1:3]) < MIN_SIDE:
         return None
     keys = ("planes", "height", "width", "channels", "brightest")
     return dict(zip(keys, (*shape, brightest)))

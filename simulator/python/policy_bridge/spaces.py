@@ -9,10 +9,10 @@ from typing import Any
 import numpy
 from gymnasium import spaces
 
-USUAL_FRACTION_BITS = 16
+DEFAULT_FRACTION_BITS = 16
 # A bound past this stands for none.
-LARGEST_REAL_BOUND = 1e9
-LARGEST_FLOAT = 1e38
+MAX_REAL_BOUND = 1e9
+MAX_FLOAT = 1e38
 
 
 class Refusal(Exception):
@@ -21,7 +21,7 @@ class Refusal(Exception):
 
 def finite(value: float) -> float:
     """JSON has no infinity."""
-    return max(-LARGEST_FLOAT, min(float(value), LARGEST_FLOAT))
+    return max(-MAX_FLOAT, min(float(value), MAX_FLOAT))
 
 
 def squeezed(shape: tuple[int, ...]) -> list[int]:
@@ -205,5 +205,5 @@ class Layout:
 
 def fraction_bits(low: float, high: float) -> int:
     """The usual scale, unless the bounds do not fit it."""
-    real = [abs(bound) for bound in (low, high) if abs(bound) <= LARGEST_REAL_BOUND]
-    return min(USUAL_FRACTION_BITS, 31 - int(max(real, default=0)).bit_length())
+    real = [abs(bound) for bound in (low, high) if abs(bound) <= MAX_REAL_BOUND]
+    return min(DEFAULT_FRACTION_BITS, 31 - int(max(real, default=0)).bit_length())

@@ -23,7 +23,7 @@ from policy_bridge.pictures import picture_of
 from policy_bridge.spaces import Refusal
 from policy_bridge.taps import Guard, Tap, Traffic, checked_start
 
-LONGEST_UNLIMITED_EPISODE = 100_000
+MAX_UNLIMITED_EPISODE = 100_000
 HARMLESS = (
     wrappers.Autoreset,
     wrappers.OrderEnforcing,
@@ -57,7 +57,7 @@ class Machine:
             wrapper.env = env
             env = self.watched(wrapper, allowed)
         self.env = env
-        self.action_lines = fold_actions(self.acting) if self.acting else None
+        self.action_maps = fold_actions(self.acting) if self.acting else None
         self.observation_space = (
             self.sensing[0].env if self.sensing else env
         ).observation_space
@@ -95,8 +95,8 @@ class Machine:
         return self.taps[-1]
 
     def described(self) -> dict[str, Any]:
-        lines = self.action_lines.described() if self.action_lines else []
-        return {**fold_observations(self.sensing), "action_lines": lines}
+        maps = self.action_maps.described() if self.action_maps else []
+        return {**fold_observations(self.sensing), "action_maps": maps}
 
     def metadata(self) -> dict[str, Any]:
         """Lists that describe a Tuple's values lose those that a filter drops."""
@@ -155,17 +155,17 @@ class Machine:
 
     def step(self, action: Any) -> Any:
         self.length += 1
-        if self.length > LONGEST_UNLIMITED_EPISODE and not self.has_time_limit:
+        if self.length > MAX_UNLIMITED_EPISODE and not self.has_time_limit:
             raise Refusal(
-                f"an episode has not ended after {LONGEST_UNLIMITED_EPISODE} steps: give "
+                f"an episode has not ended after {MAX_UNLIMITED_EPISODE} steps: give "
                 "it a time limit, as with --env-arg max_episode_steps=1000"
             )
         for traffic in self.taps:
             traffic.actions.clear()
-        if self.actuator and self.action_lines:
+        if self.actuator and self.action_maps:
             self.actuator.replacement = action
             space = self.acting[-1].action_space
-            action = self.action_lines.undo(action).astype(space.dtype)
+            action = self.action_maps.undo(action).astype(space.dtype)
             action = action.reshape(space.shape).clip(space.low, space.high)
         observation, *rest = self.env.step(action)
         return self.sensor.observation if self.sensor else observation, *rest

@@ -12,8 +12,8 @@ from ale_py import roms
 
 SIDE = 84
 FRAMES_PER_STEP = 4
-MOST_NO_OPS = 30
-LONGEST_GAME_FRAMES = 108_000
+MAX_NO_OPS = 30
+MAX_GAME_FRAMES = 108_000
 # Steps with no reward, after which FIRE is pressed, and after which the game is cut short.
 STALLED, ABANDONED = 500, 1000
 NO_OP, FIRE = ale_py.Action.NOOP, ale_py.Action.FIRE
@@ -29,7 +29,7 @@ class Atari(gymnasium.Env[Any, Any]):
         self.console = ale_py.ALEInterface()
         self.console.setFloat("repeat_action_probability", 0.0)
         self.console.setInt("random_seed", 0)
-        self.console.setInt("max_num_frames_per_episode", LONGEST_GAME_FRAMES)
+        self.console.setInt("max_num_frames_per_episode", MAX_GAME_FRAMES)
         self.console.loadROM(roms.get_rom_path(game))
         # Going back to this is exact, and a hundred times as fast as loading again.
         self.start = self.console.cloneState(include_rng=True)
@@ -44,7 +44,7 @@ class Atari(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
         self.console.restoreState(self.start)
-        for _ in range(self.np_random.integers(MOST_NO_OPS) + 1):
+        for _ in range(self.np_random.integers(MAX_NO_OPS) + 1):
             self.console.act(NO_OP)
         for button in (FIRE, self.buttons[2]) if self.has_fire else (NO_OP,):
             self.hold(button)

@@ -13,19 +13,19 @@ use crate::image::Frame;
 use crate::{Env, Error, Field, Spec, Step};
 pub use encoding::{Encoding, History};
 
-const MOST_FEATURES: usize = 1 << 20;
+const MAX_FEATURES: usize = 1 << 20;
 
 /// `value * scale + offset`, kept from `low` to `high`. The scale is positive.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[allow(missing_docs)]
-pub struct Line {
+pub struct Affine {
     pub scale: f32,
     pub offset: f32,
     pub low: f32,
     pub high: f32,
 }
 
-impl Line {
+impl Affine {
     /// Where a value goes.
     pub fn apply(&self, value: f32) -> f32 {
         (value * self.scale + self.offset).clamp(self.low, self.high)
@@ -39,7 +39,7 @@ impl Line {
 
 /// What a policy is to remember, beyond what the environment's wrappers do.
 #[derive(Clone, Copy)]
-pub struct Remembering {
+pub struct HistoryConfig {
     /// With the present one.
     pub observations: usize,
     /// Its own.
@@ -54,9 +54,9 @@ pub struct Adapter {
     /// What the features are.
     pub encoding: Encoding,
     /// From the first features to the network's inputs. Any further ones go in as they are.
-    pub inputs: Vec<Line>,
+    pub inputs: Vec<Affine>,
     /// From the network's actions to the environment's, or none.
-    pub actions: Vec<Line>,
+    pub actions: Vec<Affine>,
     /// Whether a wrapper asks for observations to be normalised by running statistics.
     pub wants_normalizer: bool,
 }
@@ -73,7 +73,7 @@ impl Adapter {
     }
 
     /// Adds history.
-    pub fn remembering(mut self, wanted: Remembering) -> Result<Self, Error> {
+    pub fn with_history(mut self, wanted: HistoryConfig) -> Result<Self, Error> {
         let (encoding, [seen, done]) = (self.encoding.clone(), self.encoding.widths());
         if encoding.spec.agents > 1 && (wanted.observations > 1 || wanted.actions > 0) {
             return Err(Error::other(
@@ -90,7 +90,7 @@ impl Adapter {
                 ));
             }
             self.inputs = self.inputs.repeat(wanted.observations);
-            let zero = |feature| self.inputs.get(feature).map_or(0.0, |line: &Line| line.undo(0.0));
+            let zero = |feature| self.inputs.get(feature).map_or(0.0, |affine: &Affine| affine.undo(0.0));
             self.encoding.padding = wanted.pads_with_zeros.then(|| (0..seen).map(zero).collect());
             self.encoding.observations = wanted.observations;
         }
@@ -98,9 +98,9 @@ impl Adapter {
         let features = seen
             .saturating_mul(self.encoding.observations)
             .saturating_add(done.saturating_mul(wanted.actions));
-        if features > MOST_FEATURES {
+        if features > MAX_FEATURES {
             return Err(Error::other(format!(
-                "the network would have {features} inputs, and the limit is {MOST_FEATURES}"
+                "the network would have {features} inputs, and the limit is {MAX_FEATURES}"
             )));
         }
         Ok(self)
@@ -115,8 +115,13 @@ impl Adapter {
     /// What the network sees and does.
     pub fn spec(&self) -> Spec {
         let Spec { id, period, actions, is_masked, agents, .. } = &self.encoding.spec;
-        let observations = moved(self.encoding.features(), &self.inputs, Line::apply);
-        let spec = Spec::new(id, *period, observations, moved(actions.clone(), &self.actions, Line::undo));
+        let observations = with_mapped_bounds(self.encoding.features(), &self.inputs, Affine::apply);
+        let spec = Spec::new(
+            id,
+            *period,
+            observations,
+            with_mapped_bounds(actions.clone(), &self.actions, Affine::undo),
+        );
         Spec {
             image: self.encoding.image(),
             is_masked: *is_masked,
@@ -140,17 +145,21 @@ impl Adapter {
     /// [`Self::adapt`] for a trainer, to which a picture is [frames](Env::frames) and no floats.
     pub fn adapt_as_bytes(&self, env: Box<dyn Env>) -> Box<dyn Env> {
         match self.encoding.spec.image {
-            Some(_) => Box::new(stack::Stack::new(env, self)),
+            Some(_) => Box::new(stack::FrameStack::new(env, self)),
             None => self.adapt(env),
         }
     }
 }
 
-/// The fields, with their bounds taken along the lines.
-fn moved(mut fields: Vec<Field>, lines: &[Line], along: fn(&Line, f32) -> f32) -> Vec<Field> {
-    for (field, line) in fields.iter_mut().zip(lines) {
+/// The fields, with their bounds taken map the affines.
+fn with_mapped_bounds(
+    mut fields: Vec<Field>,
+    affines: &[Affine],
+    map: fn(&Affine, f32) -> f32,
+) -> Vec<Field> {
+    for (field, affine) in fields.iter_mut().zip(affines) {
         let (low, high) = field.domain.bounds();
-        *field = Field::continuous(&field.name, "", along(line, low), along(line, high));
+        *field = Field::continuous(&field.name, "", map(affine, low), map(affine, high));
     }
     fields
 }
@@ -167,7 +176,7 @@ struct Adapted {
 impl Adapted {
     fn translate(&mut self, action: &[f32]) {
         action.clone_into(&mut self.action);
-        follow(&mut self.action, &self.adapter.actions);
+        apply_each(&mut self.action, &self.adapter.actions);
     }
 
     fn observe(&mut self, inputs: &mut [f32]) {
@@ -177,18 +186,18 @@ impl Adapted {
             inputs.chunks_mut(inputs.len() / agents).zip(self.observation.chunks(observations.len()))
         {
             inputs.copy_from_slice(self.history.observe(own));
-            follow(inputs, &self.adapter.inputs);
+            apply_each(inputs, &self.adapter.inputs);
         }
     }
 }
 
-fn follow(values: &mut [f32], lines: &[Line]) {
-    values.iter_mut().zip(lines).for_each(|(value, line)| *value = line.apply(*value));
+fn apply_each(values: &mut [f32], affines: &[Affine]) {
+    values.iter_mut().zip(affines).for_each(|(value, affine)| *value = affine.apply(*value));
 }
 
 #[warn(clippy::missing_trait_methods)]
 impl Env for Adapted {
-    crate::forward_to_env!(mask, coach, bonus, obeys, advice, scene);
+    crate::forward_to_env!(mask, set_progress, shaped_reward, is_controlled, teacher_action, scene);
 
     fn spec(&self) -> Spec {
         self.adapter.spec()
@@ -201,9 +210,9 @@ impl Env for Adapted {
         Ok(())
     }
 
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+    fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
         self.translate(action);
-        self.env.announce(&self.action)
+        self.env.step_async(&self.action)
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {

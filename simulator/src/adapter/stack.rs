@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Adapter, follow};
+use super::{Adapter, apply_each};
 use crate::image::Frame;
 use crate::{Env, Error, Spec, Step};
 
-pub(super) struct Stack {
+pub(super) struct FrameStack {
     env: Box<dyn Env>,
     adapter: Adapter,
     /// For an environment that has no frames of its own, and else empty.
@@ -18,7 +18,7 @@ pub(super) struct Stack {
     padding: Option<Frame>,
 }
 
-impl Stack {
+impl FrameStack {
     pub(super) fn new(env: Box<dyn Env>, adapter: &Adapter) -> Self {
         let encoding = &adapter.encoding;
         let agents = encoding.spec.agents;
@@ -52,7 +52,7 @@ impl Stack {
 
     fn translate(&mut self, action: &[f32]) {
         action.clone_into(&mut self.action);
-        follow(&mut self.action, &self.adapter.actions);
+        apply_each(&mut self.action, &self.adapter.actions);
     }
 }
 
@@ -61,8 +61,8 @@ fn bytes(values: &[f32]) -> Frame {
 }
 
 #[warn(clippy::missing_trait_methods)]
-impl Env for Stack {
-    crate::forward_to_env!(mask, coach, bonus, obeys, advice, scene);
+impl Env for FrameStack {
+    crate::forward_to_env!(mask, set_progress, shaped_reward, is_controlled, teacher_action, scene);
 
     fn spec(&self) -> Spec {
         self.adapter.spec()
@@ -78,9 +78,9 @@ impl Env for Stack {
         Ok(())
     }
 
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
+    fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
         self.translate(action);
-        self.env.announce(&self.action)
+        self.env.step_async(&self.action)
     }
 
     fn step(&mut self, action: &[f32], _: &mut [f32]) -> Result<Step, Error> {
@@ -104,7 +104,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::adapter::Remembering;
+    use crate::adapter::HistoryConfig;
     use crate::{Field, Image};
 
     /// Both pixels show the number of steps, plus the seed.
@@ -128,8 +128,8 @@ mod tests {
     }
 
     fn adapter(pads_with_zeros: bool) -> Adapter {
-        let wanted = Remembering { observations: 3, actions: 0, pads_with_zeros };
-        Adapter::new(Clock(0.0).spec()).remembering(wanted).unwrap()
+        let wanted = HistoryConfig { observations: 3, actions: 0, pads_with_zeros };
+        Adapter::new(Clock(0.0).spec()).with_history(wanted).unwrap()
     }
 
     #[test]

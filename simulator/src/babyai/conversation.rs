@@ -68,6 +68,6 @@ impl Conversation {
             self.transcript.extend(self.message.iter().map(|&symbol| symbol as u8));
         }
         self.turn = Role::Receiver;
-        Ok(Step { is_speech: true, ..Step::default() })
+        Ok(Step { turn: Role::Sender as u8, ..Step::default() })
     }
 }

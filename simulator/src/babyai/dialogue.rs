@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::conversation::Conversation;
-use super::seat::{Hire, Seat};
+use super::seat::{PartnerFactory, Seat};
 use super::sight::{Sight, symbols};
 use super::turns::Turns;
 use super::{ACTIONS, Level, Protocol, Role};
@@ -37,9 +37,9 @@ impl Dialogue {
         Spec::new(self.level.id(), Duration::ZERO, self.sight(role).fields(), actions)
     }
 
-    /// The environment of one agent, in which `hire` gives the other.
-    pub fn seat(&self, role: Role, hire: &Hire) -> Result<Seat, Error> {
-        Ok(Seat::new(Conversation::new(*self), role, hire()?))
+    /// The environment of one agent, in which `make_partner` gives the other.
+    pub fn seat(&self, role: Role, make_partner: &PartnerFactory) -> Result<Seat, Error> {
+        Ok(Seat::new(Conversation::new(*self), role, make_partner()?))
     }
 
     /// The environment in which the two take turns.

@@ -73,23 +73,23 @@ impl Level {
             steps: 0,
             horizon: if has_rooms { 100 } else { 64 },
         };
-        let mut mason = Mason { world, rng: Pcg64::seed_from_u64(seed) };
+        let mut builder = LevelBuilder { world, rng: Pcg64::seed_from_u64(seed) };
         match self {
-            Self::GoToObj => mason.one_room(),
-            Self::Unlocked => mason.two_rooms(Door::Closed, 1),
-            Self::Locked => mason.two_rooms(Door::Locked, 1),
-            Self::Ambiguous => mason.two_rooms(Door::Locked, 2),
+            Self::GoToObj => builder.one_room(),
+            Self::Unlocked => builder.two_rooms(Door::Closed, 1),
+            Self::Locked => builder.two_rooms(Door::Locked, 1),
+            Self::Ambiguous => builder.two_rooms(Door::Locked, 2),
         }
-        mason.world
+        builder.world
     }
 }
 
-struct Mason {
+struct LevelBuilder {
     world: World,
     rng: Pcg64,
 }
 
-impl Mason {
+impl LevelBuilder {
     fn one_room(&mut self) {
         self.place_receiver(ONLY_ROOM);
         let (size, position) = (self.world.size, self.world.position);

@@ -13,6 +13,6 @@ mod world;
 pub use dialogue::Dialogue;
 pub use levels::Level;
 pub use protocol::{Origin, Protocol, Role};
-pub use seat::{Hire, Mate, Seat};
+pub use seat::{Partner, PartnerFactory, Seat};
 pub use sight::{Sight, WORDS};
 pub use world::{ACTIONS, Door, Item, Kind, Thing, World};

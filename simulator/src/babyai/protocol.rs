@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-const LONGEST_MESSAGE: u32 = 64;
-const MOST_SYMBOLS: u32 = 256;
+const MAX_MESSAGE: u32 = 64;
+const MAX_SYMBOLS: u32 = 256;
 
 /// One of the two agents.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
@@ -72,10 +72,10 @@ impl Protocol {
     pub(super) fn check(&self) -> Result<(), Error> {
         Err(Error::other(if self.n == 0 {
             "`n` must be at least 1".into()
-        } else if !(1..=LONGEST_MESSAGE).contains(&self.len_message) {
-            format!("`len_message` must be from 1 to {LONGEST_MESSAGE}")
-        } else if !(2..=MOST_SYMBOLS).contains(&self.num_symbols) {
-            format!("`num_symbols` must be from 2 to {MOST_SYMBOLS}")
+        } else if !(1..=MAX_MESSAGE).contains(&self.len_message) {
+            format!("`len_message` must be from 1 to {MAX_MESSAGE}")
+        } else if !(2..=MAX_SYMBOLS).contains(&self.num_symbols) {
+            format!("`num_symbols` must be from 2 to {MAX_SYMBOLS}")
         } else {
             return Ok(());
         }))

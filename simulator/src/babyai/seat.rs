@@ -8,7 +8,7 @@ use crate::scene::Scene;
 use crate::{Env, Error, Spec, Step};
 
 /// Whatever plays the other agent. It is given nothing but that agent's own observations.
-pub trait Mate: Send {
+pub trait Partner: Send {
     /// Starts an episode, in which this seed is all its luck.
     fn reset(&mut self, seed: u64) -> Result<(), Error>;
 
@@ -16,25 +16,25 @@ pub trait Mate: Send {
     fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<(), Error>;
 }
 
-/// Makes a mate for each copy of an environment.
-pub type Hire = Arc<dyn Fn() -> Result<Box<dyn Mate>, Error> + Send + Sync>;
+/// Makes a partner for each copy of an environment.
+pub type PartnerFactory = Arc<dyn Fn() -> Result<Box<dyn Partner>, Error> + Send + Sync>;
 
 /// See the module.
 pub struct Seat {
     conversation: Conversation,
     role: Role,
-    mate: Box<dyn Mate>,
-    /// The mate's observation and action.
+    partner: Box<dyn Partner>,
+    /// The partner's observation and action.
     buffers: [Vec<f32>; 2],
 }
 
 impl Seat {
-    pub(super) fn new(conversation: Conversation, role: Role, mate: Box<dyn Mate>) -> Self {
+    pub(super) fn new(conversation: Conversation, role: Role, partner: Box<dyn Partner>) -> Self {
         let Spec { observations, actions, .. } = conversation.dialogue.spec_of(role.other());
         Self {
             conversation,
             role,
-            mate,
+            partner,
             buffers: [observations, actions].map(|fields| vec![0.0; fields.len()]),
         }
     }
@@ -49,11 +49,11 @@ impl Seat {
         let [seen, done] = &mut self.buffers;
         while !step.is_last() && self.conversation.turn != self.role {
             self.conversation.observe(self.role.other(), seen);
-            self.mate.act(seen, done)?;
+            self.partner.act(seen, done)?;
             step = self.conversation.play(done)?;
         }
         self.conversation.observe(self.role, observation);
-        Ok(Step { is_speech: false, ..step })
+        Ok(Step { turn: 0, ..step })
     }
 }
 
@@ -64,7 +64,7 @@ impl Env for Seat {
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.conversation = Conversation::seeded(self.conversation.dialogue, seed);
-        self.mate.reset(!seed)?;
+        self.partner.reset(!seed)?;
         self.await_turn(Step::default(), observation).map(drop)
     }
 

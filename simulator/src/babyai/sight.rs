@@ -3,7 +3,7 @@
 //! A receiver is also told what it could remember for itself: the message's age, and its own last action.
 
 use super::conversation::Conversation;
-use super::world::{ACTIONS, COLOURS, Door, Item, Kind, MOST_STEPS, Thing};
+use super::world::{ACTIONS, COLOURS, Door, Item, Kind, MAX_STEPS, Thing};
 use super::{Level, Protocol, Role};
 use crate::Field;
 
@@ -74,7 +74,7 @@ impl Sight {
         fields.extend(mission.map(|(name, choices)| Field::discrete(name, *choices)));
         fields.extend(symbols(&self.protocol));
         if self.has_reminders {
-            fields.push(Field::discrete("message_age", self.protocol.n.min(MOST_STEPS)));
+            fields.push(Field::discrete("message_age", self.protocol.n.min(MAX_STEPS)));
             fields.push(Field::discrete("last_action", ACTIONS + 1));
         }
         fields
@@ -104,7 +104,7 @@ impl Sight {
         }
         put(message);
         if self.has_reminders {
-            let age = world.steps % self.protocol.n.min(MOST_STEPS);
+            let age = world.steps % self.protocol.n.min(MAX_STEPS);
             put(&[age as f32, last_action.map_or(0.0, |action| (action + 1) as f32)]);
         }
     }

@@ -79,12 +79,12 @@ impl Env for Turns {
             .for_each(|first| *first = true);
     }
 
-    fn coach(&mut self, progress: f64) {
+    fn set_progress(&mut self, progress: f64) {
         self.shaping =
             if progress < self.shaping_horizon { 1.0 - progress / self.shaping_horizon } else { 0.0 };
     }
 
-    fn bonus(&self, _: usize) -> f64 {
+    fn shaped_reward(&self, _: usize) -> f64 {
         let earned = self.conversation.world.reward().unwrap_or(0.0);
         REWARD_SCALE * (earned + self.shaping * STAGE_REWARD * f64::from(self.stages_gained)) - earned
     }

@@ -8,7 +8,7 @@ pub const ACTIONS: u32 = 7;
 pub(super) const COLOURS: u8 = 6;
 const GREY: u8 = 5;
 /// Every episode is cut off here, whatever its horizon.
-pub(super) const MOST_STEPS: u32 = 64;
+pub(super) const MAX_STEPS: u32 = 64;
 
 /// Each has MiniGrid's number.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -110,7 +110,7 @@ impl World {
         self.steps += 1;
         match self.reward() {
             Some(reward) => Step::new(reward, true, false),
-            None => Step::new(0.0, false, self.steps >= MOST_STEPS),
+            None => Step::new(0.0, false, self.steps >= MAX_STEPS),
         }
     }
 

@@ -7,7 +7,7 @@ use super::{Colours, Mode, Size, World};
 use crate::draws::{normal, orthogonal};
 
 const GAIN: f32 = 3.5;
-const LARGEST_BIAS: f32 = 2.1;
+const MAX_BIAS: f32 = 2.1;
 const HIDDEN_UNITS_PER_OBJECT: usize = 4;
 
 pub(crate) struct Laws {
@@ -24,10 +24,7 @@ pub(super) struct Layer {
 impl Layer {
     fn draw(inputs: usize, outputs: usize, rng: &mut Pcg64) -> Self {
         let weights = orthogonal(outputs, inputs, GAIN, || normal(rng, 1.0) as f32);
-        Self {
-            weights,
-            biases: (0..outputs).map(|_| rng.random_range(-LARGEST_BIAS..LARGEST_BIAS)).collect(),
-        }
+        Self { weights, biases: (0..outputs).map(|_| rng.random_range(-MAX_BIAS..MAX_BIAS)).collect() }
     }
 
     /// Each output's weights and bias.

@@ -2,11 +2,11 @@
 
 use std::f64::consts::TAU;
 
-use super::world::MOST;
+use super::world::MAX_COUNT;
 use super::{Colours, Edges};
 use crate::scene::{BLUE, Colour, GREY, INK, ORANGE, PAPER, Scene, towards};
 
-const PALETTE: [Colour; MOST] = [
+const PALETTE: [Colour; MAX_COUNT] = [
     BLUE,
     ORANGE,
     [0, 158, 115],

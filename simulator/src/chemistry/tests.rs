@@ -12,7 +12,7 @@ fn world(graph: Graph, mode: Mode) -> World {
 }
 
 fn bench(world: World) -> Box<dyn Env> {
-    Bench::boxed(Arc::new(Laws::new(world)))
+    ChemistryEnv::boxed(Arc::new(Laws::new(world)))
 }
 
 fn painted(laws: &Laws, before: [u8; 5], action: (usize, u8)) -> [u8; 5] {
@@ -106,7 +106,7 @@ fn an_episode_has_one_of_five_starts_and_at_most_eleven_steps() {
 fn only_test_episodes_are_shifted() {
     let first = |mode, is_coached: bool| {
         let (mut env, mut observation) = (bench(world(Graph::Jungle, mode)), [0.0; 10]);
-        is_coached.then(|| env.coach(0.0));
+        is_coached.then(|| env.set_progress(0.0));
         env.reset(3, &mut observation).unwrap();
         observation
     };

@@ -13,10 +13,10 @@ use crate::{Error, Field, Spec};
 /// The environment's id.
 pub const ID: &str = "chemistry";
 /// Of objects, and of colours.
-pub(super) const MOST: usize = 12;
+pub(super) const MAX_COUNT: usize = 12;
 
 /// Each object's colour. Those beyond the last object are zero.
-pub type Colours = [u8; MOST];
+pub type Colours = [u8; MAX_COUNT];
 
 /// Who is whose parent.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
@@ -124,9 +124,9 @@ impl World {
         let Size { objects, colours } = self.size;
         match [("objects", objects), ("colours", colours)]
             .iter()
-            .find(|(_, count)| !(2..=MOST).contains(count))
+            .find(|(_, count)| !(2..=MAX_COUNT).contains(count))
         {
-            Some((key, _)) => Err(Error::other(format!("`{key}` must be from 2 to {MOST}"))),
+            Some((key, _)) => Err(Error::other(format!("`{key}` must be from 2 to {MAX_COUNT}"))),
             None => Ok(()),
         }
     }

@@ -13,7 +13,7 @@ pub(super) const ID: &str = "Acrobot-v1";
 
 const GRAVITY: f64 = 9.8;
 const PERIOD: f64 = 0.2;
-const FASTEST_SPINS: [f64; 2] = [4.0 * PI, 9.0 * PI];
+const MAX_SPEEDS: [f64; 2] = [4.0 * PI, 9.0 * PI];
 /// Each link is 1 m and 1 kg, with 1 kg m² about its middle. This is about its joint.
 const LINK_INERTIA: f64 = 1.25;
 const GOAL_HEIGHT: f64 = 1.0;
@@ -72,8 +72,8 @@ impl Env for Acrobot {
             within("sin_shoulder", "", 1.0),
             within("cos_elbow", "", 1.0),
             within("sin_elbow", "", 1.0),
-            within("shoulder_velocity", "rad/s", FASTEST_SPINS[0]),
-            within("elbow_velocity", "rad/s", FASTEST_SPINS[1]),
+            within("shoulder_velocity", "rad/s", MAX_SPEEDS[0]),
+            within("elbow_velocity", "rad/s", MAX_SPEEDS[1]),
         ];
         Spec::new(ID, Duration::from_secs_f64(PERIOD), observations, vec![Field::discrete("torque", 3)])
     }
@@ -87,7 +87,7 @@ impl Env for Acrobot {
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
         self.0 = advance(self.0, f64::from(choice(action, 3)?) - 1.0);
-        for (joint, fastest) in FASTEST_SPINS.into_iter().enumerate() {
+        for (joint, fastest) in MAX_SPEEDS.into_iter().enumerate() {
             self.0[joint] -= TAU * (self.0[joint] / TAU).round();
             self.0[2 + joint] = self.0[2 + joint].clamp(-fastest, fastest);
         }

@@ -7,7 +7,7 @@ mod mountain_car;
 mod pendulum;
 
 use crate::babyai::{Dialogue, Level};
-use crate::chemistry::{self, Bench, Laws, World};
+use crate::chemistry::{self, ChemistryEnv, Laws, World};
 use crate::overcooked::{self, Kitchen};
 use crate::suggest::suggestion;
 use crate::{Env, Error};
@@ -18,7 +18,7 @@ const REGISTRY: &[(&str, Constructor)] = &[
     (acrobot::ID, acrobot::make),
     (cart_pole::ID, cart_pole::make),
     (cart_pole::BLIND_ID, cart_pole::make_blind),
-    (chemistry::ID, || Bench::boxed(Laws::new(World::default()).into())),
+    (chemistry::ID, || ChemistryEnv::boxed(Laws::new(World::default()).into())),
     (lunar_lander::ID, lunar_lander::make),
     ("LunarLander-v3", lunar_lander::make),
     (lunar_lander::CONTINUOUS_ID, lunar_lander::make_continuous),

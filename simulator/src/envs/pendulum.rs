@@ -14,8 +14,8 @@ pub(super) const ID: &str = "Pendulum-v1";
 const GRAVITY: f64 = 10.0;
 /// Of a rod of 1 kg and 1 m, about its end.
 const INVERSE_INERTIA: f32 = 3.0;
-const STRONGEST_TORQUE: f32 = 2.0;
-const FASTEST_SPIN: f64 = 8.0;
+const MAX_TORQUE: f32 = 2.0;
+const MAX_SPEED: f64 = 8.0;
 const PERIOD: f64 = 0.05;
 
 pub(super) fn make() -> Box<dyn Env> {
@@ -44,13 +44,13 @@ impl Env for Pendulum {
         let observations = vec![
             within("cos_angle", "", 1.0),
             within("sin_angle", "", 1.0),
-            within("angular_velocity", "rad/s", FASTEST_SPIN as f32),
+            within("angular_velocity", "rad/s", MAX_SPEED as f32),
         ];
         Spec::new(
             ID,
             Duration::from_secs_f64(PERIOD),
             observations,
-            vec![within("torque", "N m", STRONGEST_TORQUE)],
+            vec![within("torque", "N m", MAX_TORQUE)],
         )
     }
 
@@ -63,12 +63,12 @@ impl Env for Pendulum {
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
-        let [torque] = clipped(action, STRONGEST_TORQUE)?;
+        let [torque] = clipped(action, MAX_TORQUE)?;
         let lean = (self.angle + PI).rem_euclid(TAU) - PI;
         // NumPy keeps the terms of the torque in single precision.
         let cost = lean * lean + 0.1 * (self.spin * self.spin) + f64::from(0.001 * (torque * torque));
         let acceleration = 1.5 * GRAVITY * self.sine + f64::from(INVERSE_INERTIA * torque);
-        self.spin = (self.spin + acceleration * PERIOD).clamp(-FASTEST_SPIN, FASTEST_SPIN);
+        self.spin = (self.spin + acceleration * PERIOD).clamp(-MAX_SPEED, MAX_SPEED);
         self.turn_to(self.angle + self.spin * PERIOD, observation);
         Ok(Step::new(-cost, false, false))
     }

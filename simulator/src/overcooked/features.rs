@@ -35,7 +35,7 @@ pub(super) fn fields(layout: &Layout) -> Vec<Field> {
     };
     let (ways, contents) = ([up_to(1, "north south east west")], up_to(POT_SIZE, "onions tomatoes"));
     let flags = up_to(1, "exists empty full cooking finished");
-    let pot = [flags, contents.clone(), up_to(layout.most_ticks(), "ticks_left"), offsets("")];
+    let pot = [flags, contents.clone(), up_to(layout.max_ticks(), "ticks_left"), offsets("")];
     let block = [
         within("faces_", &ways),
         within("holds_", &[up_to(1, "onion soup dish tomato")]),

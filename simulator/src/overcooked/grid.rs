@@ -21,7 +21,7 @@ const URGENT_STEPS: u32 = 40;
 
 /// A picture's rows are the kitchen's columns, as networks from elsewhere expect.
 pub(super) fn image(layout: &Layout) -> Image {
-    Image::new(layout.width, layout.height(), PLANES).with_brightest(layout.most_ticks())
+    Image::new(layout.width, layout.height(), PLANES).with_brightest(layout.max_ticks())
 }
 
 pub(super) fn write(game: &Game, seat: usize, values: &mut [f32]) {

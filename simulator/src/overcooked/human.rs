@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::USUAL_TICKS;
+use super::plan::DEFAULT_TICKS;
 use super::{Action, Cook, Direction, Game, HORIZON, Item, Layout, Plan, Rules, Soup};
 use crate::Error;
 use crate::python::virtual_environment;
@@ -138,7 +138,7 @@ impl Object {
     fn item(&self) -> Item {
         match self.state {
             Some((_, onions, cooked)) => {
-                let ticks_left = (cooked > 0).then(|| u32::from(USUAL_TICKS).saturating_sub(cooked) as u8);
+                let ticks_left = (cooked > 0).then(|| u32::from(DEFAULT_TICKS).saturating_sub(cooked) as u8);
                 Item::Soup(Soup { onions, tomatoes: 0, ticks_left })
             }
             None if self.name == "dish" => Item::Dish,

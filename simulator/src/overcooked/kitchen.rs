@@ -55,16 +55,16 @@ pub trait Player: Send {
 
 /// A player who takes a seat, whatever action is given for it.
 #[derive(Clone)]
-pub struct Partner {
+pub struct PartnerSeat {
     /// Makes one for each copy of the environment.
-    pub hire: Arc<dyn Fn() -> Box<dyn Player> + Send + Sync>,
+    pub make: Arc<dyn Fn() -> Box<dyn Player> + Send + Sync>,
     /// That of the other cook. Without it, an even seed gives that cook seat 0, and an odd one seat 1.
-    pub seat_left: Option<usize>,
+    pub learner_seat: Option<usize>,
 }
 
 /// How the episodes of a training run change. Each figure is a share of the run.
 #[derive(Clone, Copy, Default)]
-pub struct Coaching {
+pub struct Annealing {
     /// Shaped rewards fade from their full size to nothing by here.
     pub shaping_horizon: f64,
     /// The chance that the partner plays rises from 0 to 1 by here.
@@ -79,8 +79,8 @@ pub struct Kitchen {
     pub layout: Arc<Layout>,
     pub rules: Rules,
     pub view: View,
-    pub partner: Option<Partner>,
-    pub coaching: Coaching,
+    pub partner: Option<PartnerSeat>,
+    pub annealing: Annealing,
 }
 
 impl Kitchen {
@@ -89,8 +89,8 @@ impl Kitchen {
         let classic = id.strip_prefix(PREFIX).and_then(Plan::classic);
         let id = classic.as_ref().map_or(id.into(), |classic| format!("{PREFIX}{}", classic.name));
         let layout = Arc::new(Layout::new(plan.or(classic).ok_or_else(|| crate::task::unknown(&id))?)?);
-        let (rules, view, coaching) = Default::default();
-        Ok(Self { id, layout, rules, view, partner: None, coaching })
+        let (rules, view, annealing) = Default::default();
+        Ok(Self { id, layout, rules, view, partner: None, annealing })
     }
 
     pub(crate) fn spec(&self) -> Spec {
@@ -106,9 +106,9 @@ impl Kitchen {
     }
 
     pub(crate) fn make(&self) -> Box<dyn Env> {
-        Box::new(Shift {
+        Box::new(KitchenEnv {
             game: Game::new(self.layout.clone(), self.rules, HORIZON),
-            partner: self.partner.as_ref().map(|partner| (partner.hire)()),
+            partner: self.partner.as_ref().map(|partner| (partner.make)()),
             partners_seat: None,
             partner_chance: 1.0,
             shaping: 0.0,
@@ -118,7 +118,7 @@ impl Kitchen {
     }
 }
 
-struct Shift {
+struct KitchenEnv {
     kitchen: Kitchen,
     game: Game,
     partner: Option<Box<dyn Player>>,
@@ -131,14 +131,14 @@ struct Shift {
     shaped: [u8; 2],
 }
 
-impl Shift {
+impl KitchenEnv {
     fn observe(&self, observation: &mut [f32]) {
         let rows = observation.chunks_exact_mut(observation.len() / 2);
         rows.enumerate().for_each(|(seat, row)| self.kitchen.view.write(&self.game, seat, row));
     }
 }
 
-impl Env for Shift {
+impl Env for KitchenEnv {
     fn spec(&self) -> Spec {
         self.kitchen.spec()
     }
@@ -147,7 +147,7 @@ impl Env for Shift {
         self.game = Game::new(self.kitchen.layout.clone(), self.kitchen.rules, HORIZON);
         let mut rng = Pcg64::seed_from_u64(seed);
         let present = self.kitchen.partner.as_ref().filter(|_| rng.random_bool(self.partner_chance));
-        self.partners_seat = present.map(|partner| 1 - partner.seat_left.unwrap_or((seed % 2) as usize));
+        self.partners_seat = present.map(|partner| 1 - partner.learner_seat.unwrap_or((seed % 2) as usize));
         self.partner.iter_mut().try_for_each(|partner| partner.reset(rng.random()))?;
         self.observe(observation);
         Ok(())
@@ -167,17 +167,17 @@ impl Env for Shift {
         Ok(Step::new(earnings.score.into(), false, self.game.steps_left == 0))
     }
 
-    fn coach(&mut self, progress: f64) {
+    fn set_progress(&mut self, progress: f64) {
         let rise = |end: f64| if progress < end { progress / end } else { 1.0 };
-        let Coaching { shaping_horizon, partner_ramp } = self.kitchen.coaching;
+        let Annealing { shaping_horizon, partner_ramp } = self.kitchen.annealing;
         (self.shaping, self.partner_chance) = (1.0 - rise(shaping_horizon), rise(partner_ramp));
     }
 
-    fn bonus(&self, agent: usize) -> f64 {
+    fn shaped_reward(&self, agent: usize) -> f64 {
         self.shaping * f64::from(self.shaped[agent])
     }
 
-    fn obeys(&self, agent: usize) -> bool {
+    fn is_controlled(&self, agent: usize) -> bool {
         self.partners_seat != Some(agent)
     }
 

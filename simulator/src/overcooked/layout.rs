@@ -1,11 +1,11 @@
 //! A plan that has been checked, in the form that a game reads.
 
 use super::game::{Direction, POT_SIZE, Rules, Soup};
-use super::plan::{Plan, Recipe, USUAL_TICKS};
+use super::plan::{DEFAULT_TICKS, Plan, Recipe};
 use super::routes::Routes;
 use crate::Error;
 
-const LONGEST_SIDE: usize = 32;
+const MAX_SIDE: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tile {
@@ -111,22 +111,19 @@ impl Layout {
     }
 
     pub(super) fn ticks(&self, soup: Soup) -> u8 {
-        self.recipe(soup).map_or(USUAL_TICKS, |recipe| recipe.ticks)
+        self.recipe(soup).map_or(DEFAULT_TICKS, |recipe| recipe.ticks)
     }
 
-    pub(super) fn most_ticks(&self) -> u8 {
-        self.plan.recipes.iter().map(|recipe| recipe.ticks).fold(USUAL_TICKS, u8::max)
+    pub(super) fn max_ticks(&self) -> u8 {
+        self.plan.recipes.iter().map(|recipe| recipe.ticks).fold(DEFAULT_TICKS, u8::max)
     }
 }
 
 /// With the width.
 fn tiles(rows: &[String]) -> Result<(usize, Vec<Tile>), String> {
     let (width, mut tiles) = (rows.first().ok_or("it holds no grid")?.chars().count(), Vec::new());
-    if width.max(rows.len()) > LONGEST_SIDE {
-        return Err(format!(
-            "the grid is {width} by {}, and the limit is {LONGEST_SIDE} each way",
-            rows.len()
-        ));
+    if width.max(rows.len()) > MAX_SIDE {
+        return Err(format!("the grid is {width} by {}, and the limit is {MAX_SIDE} each way", rows.len()));
     }
     for (y, row) in rows.iter().enumerate() {
         for (x, letter) in row.chars().enumerate() {

@@ -4,11 +4,11 @@ use serde::Deserialize;
 
 use super::Layout;
 use super::game::POT_SIZE;
-use super::plan::{Plan, Recipe, USUAL_TICKS, USUAL_VALUE};
+use super::plan::{DEFAULT_TICKS, DEFAULT_VALUE, Plan, Recipe};
 use crate::Error;
 
-const LARGEST_FILE: usize = 64 << 10;
-const USUAL_BONUS: u16 = 2;
+const MAX_FILE_BYTES: usize = 64 << 10;
+const DEFAULT_BONUS: u16 = 2;
 
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
@@ -45,8 +45,8 @@ enum Ingredient {
 impl Plan {
     /// From a file's text.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
-        if text.len() > LARGEST_FILE {
-            return Err(Error::other(format!("it is over the limit of {} KiB", LARGEST_FILE >> 10)));
+        if text.len() > MAX_FILE_BYTES {
+            return Err(Error::other(format!("it is over the limit of {} KiB", MAX_FILE_BYTES >> 10)));
         }
         let bare = text.lines().filter_map(|line| line.split('#').next()).collect::<Vec<_>>().join("\n");
         let plan = match bare.contains('{') {
@@ -102,21 +102,21 @@ impl Dictionary {
             };
             let factor = match () {
                 () if place.is_none() && !orders.is_empty() => 0,
-                () if bonuses.contains(&counts) => self.order_bonus.unwrap_or(USUAL_BONUS),
+                () if bonuses.contains(&counts) => self.order_bonus.unwrap_or(DEFAULT_BONUS),
                 () => 1,
             };
             let value =
                 figure(self.delivery_reward, &self.recipe_values, self.onion_value, self.tomato_value);
-            let value = (u64::from(factor) * value.unwrap_or(USUAL_VALUE.into())).try_into();
+            let value = (u64::from(factor) * value.unwrap_or(DEFAULT_VALUE.into())).try_into();
             let ticks = figure(self.cook_time, &self.recipe_times, self.onion_time, self.tomato_time);
-            let ticks = ticks.unwrap_or(USUAL_TICKS.into()).try_into();
+            let ticks = ticks.unwrap_or(DEFAULT_TICKS.into()).try_into();
             let recipe = Recipe {
                 onions,
                 tomatoes,
                 value: value.map_err(|_| format!("a soup may earn at most {}", u16::MAX))?,
                 ticks: ticks.map_err(|_| format!("a soup may cook for at most {} ticks", u8::MAX))?,
             };
-            recipes.extend(((recipe.value, recipe.ticks) != (0, USUAL_TICKS)).then_some(recipe));
+            recipes.extend(((recipe.value, recipe.ticks) != (0, DEFAULT_TICKS)).then_some(recipe));
         }
         Ok(recipes)
     }

@@ -15,7 +15,7 @@ mod tests;
 
 pub use game::{Action, Cook, Direction, Game, Item, Rules, Soup};
 pub use human::{CREDIT, HumanStep, Split, human_steps, package};
-pub use kitchen::{Coaching, HORIZON, Kitchen, Partner, Player, STEPS_PER_SECOND, View};
+pub use kitchen::{Annealing, HORIZON, Kitchen, PartnerSeat, Player, STEPS_PER_SECOND, View};
 pub use layout::Layout;
 pub use plan::Plan;
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-pub(super) const USUAL_VALUE: u16 = 20;
-pub(super) const USUAL_TICKS: u8 = 20;
+pub(super) const DEFAULT_VALUE: u16 = 20;
+pub(super) const DEFAULT_TICKS: u8 = 20;
 
 const CLASSICS: [(&[&str], &str); 5] = [
     (&["cramped_room"], "XXPXX O..2O X1..X XDXSX"),
@@ -37,7 +37,7 @@ pub(super) struct Recipe {
 impl Plan {
     /// Only onion soup is ordered.
     pub(super) fn plain(name: &str, rows: Vec<String>) -> Self {
-        let recipe = Recipe { onions: 3, tomatoes: 0, value: USUAL_VALUE, ticks: USUAL_TICKS };
+        let recipe = Recipe { onions: 3, tomatoes: 0, value: DEFAULT_VALUE, ticks: DEFAULT_TICKS };
         Self { name: name.into(), rows, recipes: vec![recipe] }
     }
 

@@ -53,22 +53,22 @@ fn cooks_neither_meet_nor_swap_but_may_follow_each_other() {
     assert_eq!(after(&[[West, West]]), [([1, 1], Direction::West), ([2, 1], Direction::West)]);
 }
 
-fn kitchen(partner: Option<Partner>) -> Kitchen {
-    let coaching = Coaching { shaping_horizon: 0.5, partner_ramp: 0.4 };
-    Kitchen { partner, coaching, ..Kitchen::new(IDS[0], None).unwrap() }
+fn kitchen(partner: Option<PartnerSeat>) -> Kitchen {
+    let annealing = Annealing { shaping_horizon: 0.5, partner_ramp: 0.4 };
+    Kitchen { partner, annealing, ..Kitchen::new(IDS[0], None).unwrap() }
 }
 
 #[test]
 fn shaping_goes_to_the_cook_who_acted_and_fades_over_a_run() {
     for (progress, bonus) in [(None, 0.0), (Some(0.0), 3.0), (Some(0.25), 1.5), (Some(0.75), 0.0)] {
         let (mut env, mut observation) = (kitchen(None).make(), [0.0; 192]);
-        progress.into_iter().for_each(|progress| env.coach(progress));
+        progress.into_iter().for_each(|progress| env.set_progress(progress));
         env.reset(0, &mut observation).unwrap();
         for action in [East, Interact, West, North, Interact] {
             let step = env.step(&[Stay, action].map(|action| f32::from(action as u8)), &mut observation);
             assert_eq!(step.unwrap().reward, 0.0);
         }
-        assert_eq!([env.bonus(0), env.bonus(1)], [0.0, bonus]);
+        assert_eq!([env.shaped_reward(0), env.shaped_reward(1)], [0.0, bonus]);
     }
 }
 
@@ -83,11 +83,12 @@ fn a_partner_plays_ever_more_often_and_in_either_seat() {
             Ok(Stay)
         }
     }
-    let mut env = kitchen(Some(Partner { hire: Arc::new(|| Box::new(Idler)), seat_left: None })).make();
+    let mut env =
+        kitchen(Some(PartnerSeat { make: Arc::new(|| Box::new(Idler)), learner_seat: None })).make();
     for (progress, expected) in [(0.0, 0..=0), (0.1, 1150..=1350), (0.6, 5000..=5000)] {
-        env.coach(progress);
+        env.set_progress(progress);
         for seat in 0..2 {
-            let is_taken = |&seed: &u64| env.reset(seed, &mut [0.0; 192]).is_ok() && !env.obeys(seat);
+            let is_taken = |&seed: &u64| env.reset(seed, &mut [0.0; 192]).is_ok() && !env.is_controlled(seat);
             let taken = (0..10_000).filter(is_taken).count();
             assert!(expected.contains(&taken), "{taken} at {progress}");
         }

@@ -3,8 +3,8 @@ use std::f32::consts::FRAC_PI_2;
 use super::math::{Rotation, Vec2};
 use super::polygon::Polygon;
 
-const LONGEST_MOVE_PER_STEP: f32 = 2.0;
-const LARGEST_TURN_PER_STEP: f32 = FRAC_PI_2;
+const MAX_MOVE_PER_STEP: f32 = 2.0;
+const MAX_TURN_PER_STEP: f32 = FRAC_PI_2;
 
 /// Where a body's centre of mass is, and how it is turned.
 #[derive(Clone, Copy)]
@@ -123,8 +123,8 @@ impl Body {
 
     pub(super) fn drift(&mut self, seconds: f32) {
         let Velocity { linear, angular } = &mut self.velocity;
-        *linear = *linear * (LONGEST_MOVE_PER_STEP / (linear.length() * seconds)).min(1.0);
-        *angular *= (LARGEST_TURN_PER_STEP / (angular.abs() * seconds)).min(1.0);
+        *linear = *linear * (MAX_MOVE_PER_STEP / (linear.length() * seconds)).min(1.0);
+        *angular *= (MAX_TURN_PER_STEP / (angular.abs() * seconds)).min(1.0);
         self.previous = self.pose;
         self.pose.centre += *linear * seconds;
         self.pose.angle += *angular * seconds;

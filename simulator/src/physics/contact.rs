@@ -5,7 +5,7 @@ use super::collide::Manifold;
 use super::math::{Symmetric, Vec2};
 use super::{LINEAR_SLOP, SKIN};
 
-const LARGEST_POSITION_CORRECTION: f32 = 0.2;
+const MAX_POSITION_CORRECTION: f32 = 0.2;
 /// Past this condition number two points say the same thing, and one of them is dropped.
 const WORST_CONDITION: f32 = 1000.0;
 
@@ -154,7 +154,7 @@ impl Contact {
             let overlap = SKIN - placed.gap;
             deepest = deepest.max(overlap);
             let arm = placed.point - body.pose.centre;
-            let lift = (rate * (overlap - LINEAR_SLOP)).clamp(0.0, LARGEST_POSITION_CORRECTION);
+            let lift = (rate * (overlap - LINEAR_SLOP)).clamp(0.0, MAX_POSITION_CORRECTION);
             let impulse = placed.normal * (lift / body.compliance(arm, placed.normal));
             body.shift(impulse, arm.cross(impulse));
         }

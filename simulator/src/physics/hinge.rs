@@ -4,7 +4,7 @@ use super::body::{Body, Velocity};
 use super::math::{Rotation, Symmetric, Vec2};
 use super::{ANGULAR_SLOP, LINEAR_SLOP};
 
-const LARGEST_ANGLE_CORRECTION: f32 = 8f32.to_radians();
+const MAX_ANGLE_CORRECTION: f32 = 8f32.to_radians();
 
 /// The motor's, the stop's, and the pin's along x and y.
 pub(super) type Impulses = [f32; 4];
@@ -165,7 +165,7 @@ impl Hinge {
         if self.stop != 0.0 {
             let limit = self.spec.limits[usize::from(self.stop < 0.0)];
             overshoot = (limit - self.angle(a, b)) * self.stop;
-            let correction = (overshoot - ANGULAR_SLOP).clamp(0.0, LARGEST_ANGLE_CORRECTION);
+            let correction = (overshoot - ANGULAR_SLOP).clamp(0.0, MAX_ANGLE_CORRECTION);
             let twist = self.axial_mass * correction * self.stop;
             a.shift(Vec2::ZERO, -twist);
             b.shift(Vec2::ZERO, twist);

@@ -8,7 +8,7 @@ use super::math::Vec2;
 /// The gap between the outlines that counts as impact: deep enough in the skins to make a contact.
 const IMPACT_GAP: f32 = LINEAR_SLOP;
 const TOLERANCE: f32 = 0.25 * LINEAR_SLOP;
-const MOST_ADVANCES: usize = 50;
+const MAX_ADVANCES: usize = 50;
 
 /// The share of the body's latest move after which it hits `ground`, if it does.
 ///
@@ -17,7 +17,7 @@ pub(super) fn time_of_impact(body: &Body, ground: Segment) -> Option<f32> {
     let travel = body.pose.centre - body.previous.centre;
     let swing = (body.pose.angle - body.previous.angle).abs() * body.reach;
     let mut time = 0.0;
-    for _ in 0..MOST_ADVANCES {
+    for _ in 0..MAX_ADVANCES {
         // A body that starts the move overlapping is left to the position correction.
         let apart = shortest_gap(body, body.previous.towards(body.pose, time).frame(), ground)?;
         let gap = apart.length();

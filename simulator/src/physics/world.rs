@@ -20,7 +20,7 @@ const POSITION_RATE: f32 = 0.2;
 
 const IMPACT_POSITION_PASSES: usize = 20;
 const IMPACT_POSITION_RATE: f32 = 0.75;
-const MOST_IMPACTS_PER_STEP: usize = 9;
+const MAX_IMPACTS_PER_STEP: usize = 9;
 
 const STILL_SPEED: f32 = 0.01;
 const STILL_SPIN: f32 = 2f32.to_radians();
@@ -178,7 +178,7 @@ impl World {
     /// step. Its joints are ignored meanwhile, and mended by the next step.
     fn resolve_impacts(&mut self, index: usize, mut seconds: f32, listener: &mut Listener) {
         let mut grazed = Vec::new();
-        for _ in 0..MOST_IMPACTS_PER_STEP {
+        for _ in 0..MAX_IMPACTS_PER_STEP {
             let Some((time, segment)) = self.first_impact(index, &grazed) else { return };
             let body = &mut self.bodies[index];
             let end = body.pose;

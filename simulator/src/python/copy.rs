@@ -1,4 +1,4 @@
-//! The copies that live in one worker. Once each has announced its action, one message steps them all.
+//! The copies that live in one worker. Once each has queued its action, one message steps them all.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -22,9 +22,9 @@ pub(super) fn in_one_worker(
     is_tracked: bool,
 ) -> Result<Vec<PythonEnv>, Error> {
     let (spec, mut process) = (&workers.0.spec, workers.take()?);
-    process.patiently(Request::Make(copies), &mut [])?;
+    process.ask_with_start_up(Request::Make(copies), &mut [])?;
     if is_tracked {
-        process.patiently(Request::Track, &mut [])?;
+        process.ask_with_start_up(Request::Track, &mut [])?;
     }
     let [observation_bytes, tail_bytes] = observation_and_tail_bytes(spec);
     let shared = Arc::new(Mutex::new(Shared {
@@ -33,7 +33,7 @@ pub(super) fn in_one_worker(
         copies,
         actions: vec![0.0; copies * spec.actions.len()],
         rows: vec![0; copies * (ROW_HEAD + observation_bytes + tail_bytes)],
-        announced: 0,
+        queued: 0,
     }));
     let latest = Latest {
         workers: workers.clone(),
@@ -44,7 +44,7 @@ pub(super) fn in_one_worker(
     let copy = |index| PythonEnv {
         shared: shared.clone(),
         index,
-        has_announced: false,
+        has_queued: false,
         latest: latest.clone(),
         starts: Arc::default(),
     };
@@ -88,7 +88,7 @@ struct Shared {
     actions: Vec<f32>,
     rows: Vec<u8>,
     /// Once all have, their reply is on its way.
-    announced: usize,
+    queued: usize,
 }
 
 impl Shared {
@@ -108,10 +108,10 @@ impl Shared {
         Ok(row)
     }
 
-    fn announce(&mut self, action: &[f32], copy: usize) -> Result<(), Error> {
+    fn step_async(&mut self, action: &[f32], copy: usize) -> Result<(), Error> {
         self.actions[copy * action.len()..][..action.len()].copy_from_slice(action);
-        self.announced += 1;
-        if self.announced == self.copies {
+        self.queued += 1;
+        if self.queued == self.copies {
             Self::process(&mut self.process)
                 .send(Request::Step(0, self.copies), bytemuck::cast_slice(&self.actions))?;
         }
@@ -119,9 +119,9 @@ impl Shared {
     }
 
     fn collect(&mut self, copy: usize) -> Result<&[u8], Error> {
-        if self.announced > 0 {
+        if self.queued > 0 {
             Self::process(&mut self.process).receive(&mut self.rows)?;
-            self.announced = 0;
+            self.queued = 0;
         }
         Ok(Self::row(&mut self.rows, self.copies, copy))
     }
@@ -129,8 +129,7 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(process) =
-            self.process.take().filter(|process| !process.has_failed() && self.announced == 0)
+        if let Some(process) = self.process.take().filter(|process| !process.has_failed() && self.queued == 0)
         {
             self.workers.give_back(process);
         }
@@ -140,7 +139,7 @@ impl Drop for Shared {
 pub(crate) struct PythonEnv {
     shared: Arc<Mutex<Shared>>,
     index: usize,
-    has_announced: bool,
+    has_queued: bool,
     latest: Latest,
     /// The attributes that an episode starts from, among which its seed chooses.
     starts: Arc<[String]>,
@@ -204,14 +203,14 @@ impl Env for PythonEnv {
         self.latest.read(lock(&self.shared).ask(request, &[], self.index)?, observation).map(drop)
     }
 
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.has_announced = true;
-        lock(&self.shared).announce(action, self.index)
+    fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.has_queued = true;
+        lock(&self.shared).step_async(action, self.index)
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
-        let (has_announced, mut shared) = (std::mem::take(&mut self.has_announced), lock(&self.shared));
-        let row = match has_announced {
+        let (has_queued, mut shared) = (std::mem::take(&mut self.has_queued), lock(&self.shared));
+        let row = match has_queued {
             true => shared.collect(self.index)?,
             false => shared.ask(Request::Step(self.index, 1), action, self.index)?,
         };

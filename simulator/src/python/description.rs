@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::adapter::{Adapter, Encoding, Line};
+use crate::adapter::{Adapter, Affine, Encoding};
 use crate::{Field, Image, Spec};
 
 /// JSON has no infinity, and many spaces write the largest float for one.
@@ -20,8 +20,8 @@ pub(super) struct Description {
     actions: Vec<DescribedField>,
     frames: usize,
     padding: Option<Vec<f32>>,
-    input_lines: Vec<Line>,
-    action_lines: Vec<Line>,
+    input_maps: Vec<Affine>,
+    action_maps: Vec<Affine>,
     wants_normalizer: bool,
 }
 
@@ -42,10 +42,10 @@ impl Description {
     pub(super) fn into_adapter(self, id: &str) -> Adapter {
         let [observations, actions] = [self.observations, self.actions]
             .map(|fields| fields.into_iter().map(DescribedField::into_field).collect());
-        let [inputs, outputs] = [self.input_lines, self.action_lines].map(|lines| {
-            lines
+        let [inputs, outputs] = [self.input_maps, self.action_maps].map(|affines| {
+            affines
                 .into_iter()
-                .map(|line| Line { low: bound(line.low), high: bound(line.high), ..line })
+                .map(|affine| Affine { low: bound(affine.low), high: bound(affine.high), ..affine })
                 .collect()
         });
         let period = Duration::try_from_secs_f64(self.period).unwrap_or_default();

@@ -36,7 +36,7 @@ const MODULES: [(&str, &str); 9] = [
 /// Added to the timeout while a worker imports its modules and makes its copies.
 const START_UP: Duration = Duration::from_secs(30);
 /// For a worker to say why it failed, or to close its environments.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub(super) enum Request {
@@ -58,13 +58,13 @@ pub(super) enum Request {
 /// A pipe whose reads time out. A socket has that built in, but makes the steps several percent slower.
 struct Replies {
     pipe: PipeReader,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Read for Replies {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let patience = self.patience.try_into().map_err(io::Error::other)?;
-        match poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&patience))? {
+        let timeout = self.timeout.try_into().map_err(io::Error::other)?;
+        match poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&timeout))? {
             0 => Err(ErrorKind::TimedOut.into()),
             _ => self.pipe.read(buffer),
         }
@@ -113,7 +113,7 @@ impl Process {
                 // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
                 child: command.process_group(0).spawn()?,
                 requests: Some(requests),
-                replies: BufReader::new(Replies { pipe: replies, patience: timeout }),
+                replies: BufReader::new(Replies { pipe: replies, timeout: timeout }),
                 _lifeline: lifeline,
                 timeout,
                 message: Vec::new(),
@@ -138,14 +138,14 @@ impl Process {
 
     pub(super) fn ask_for_text(&mut self, request: Request) -> Result<String, Error> {
         let mut length = [0; 4];
-        self.patiently(request, &mut length)?;
+        self.ask_with_start_up(request, &mut length)?;
         let mut text = vec![0; u32::from_ne_bytes(length) as usize];
         self.receive(&mut text)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     /// Asks for something that may have to wait for imports.
-    pub(super) fn patiently(&mut self, request: Request, reply: &mut [u8]) -> Result<(), Error> {
+    pub(super) fn ask_with_start_up(&mut self, request: Request, reply: &mut [u8]) -> Result<(), Error> {
         self.wait_at_most(self.timeout + START_UP);
         self.send(request, &[])?;
         self.receive(reply)?;
@@ -189,19 +189,19 @@ impl Process {
     }
 
     fn wait_at_most(&mut self, time: Duration) {
-        self.replies.get_mut().patience = time;
+        self.replies.get_mut().timeout = time;
     }
 
     /// Ends the worker, and explains why with whatever `said` begins.
     fn fail(&mut self, mut said: Vec<u8>, error: Option<io::Error>) -> Error {
         if self.failure.is_none() {
             let hangs = error.is_some_and(|error| error.kind() == ErrorKind::TimedOut);
-            let waited = self.replies.get_ref().patience;
+            let waited = self.replies.get_ref().timeout;
             if hangs {
                 // It answers with where it is.
                 kill_process(Pid::from_child(&self.child), Signal::USR1).ok();
             }
-            self.wait_at_most(LAST_WORDS);
+            self.wait_at_most(EXIT_GRACE);
             self.replies.read_to_end(&mut said).ok();
             let what = match self.stop() {
                 _ if hangs => {
@@ -221,7 +221,7 @@ impl Process {
     fn stop(&mut self) -> Option<ExitStatus> {
         self.requests = None;
         let start = Instant::now();
-        while start.elapsed() < LAST_WORDS && matches!(self.child.try_wait(), Ok(None)) {
+        while start.elapsed() < EXIT_GRACE && matches!(self.child.try_wait(), Ok(None)) {
             std::thread::sleep(Duration::from_millis(2));
         }
         // The watchdog is still in the group, so its number cannot have passed to another.

@@ -99,8 +99,8 @@ impl Group {
     }
 
     /// For each row, which is empty if there is no teacher.
-    pub(crate) fn advice(&self) -> impl Iterator<Item = &[f32]> {
-        self.batch.envs().flat_map(|env| (0..self.spec().agents).map(move |agent| env.advice(agent)))
+    pub(crate) fn teacher_action(&self) -> impl Iterator<Item = &[f32]> {
+        self.batch.envs().flat_map(|env| (0..self.spec().agents).map(move |agent| env.teacher_action(agent)))
     }
 
     /// Sets what each agent remembers, until its episode ends.
@@ -145,7 +145,7 @@ impl Group {
         let transitions =
             Transitions { actions: &self.applied, observations: &mut self.observations.values, steps };
         if self.is_one_of_many || self.slots.len() < 2 || rayon::current_num_threads() == 1 {
-            self.batch.step_in_turn(transitions)?;
+            self.batch.step_sequentially(transitions)?;
         } else {
             self.batch.step(transitions)?;
         }
@@ -155,12 +155,12 @@ impl Group {
             let slot = &mut self.slots[copy];
             slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
             slot.total_reward += step.reward;
-            slot.speeches += usize::from(step.is_speech);
+            slot.speeches += usize::from(step.turn != 0);
             let env = self.batch.env(copy);
             self.observations.complete(copy, env);
-            for agent in (0..agents).filter(|&agent| env.obeys(agent)) {
+            for agent in (0..agents).filter(|&agent| env.is_controlled(agent)) {
                 let (row, mut own) = (copy * agents + agent, *step);
-                own.reward += env.bonus(agent);
+                own.reward += env.shaped_reward(agent);
                 stepped(row, own, self.observations.row(row));
             }
             if step.is_last() {
@@ -194,7 +194,7 @@ impl Group {
         slot.actions.clear();
         (slot.progress, slot.speeches) = (self.progress, 0);
         self.observations.forget(copy);
-        self.batch.env(copy).coach(slot.progress);
+        self.batch.env(copy).set_progress(slot.progress);
         checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
         self.observations.complete(copy, self.batch.env(copy));
         Ok(())
@@ -205,7 +205,7 @@ impl Group {
         let (outputs, mut are_whole) = (self.outputs(), true);
         for (copy, slot) in (0..self.copies()).zip(stored) {
             let (env, observation) = (self.batch.env(copy), self.observations.values_mut(copy));
-            env.coach(slot.progress);
+            env.set_progress(slot.progress);
             checked_reset(env, slot.seed, observation)?;
             let mut has_ended = false;
             for action in slot.actions.chunks_exact(outputs) {

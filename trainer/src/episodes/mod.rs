@@ -92,7 +92,7 @@ impl Episodes {
     }
 
     /// Sets the share of the run that new episodes are told of.
-    pub(crate) fn coach(&mut self, progress: f64) {
+    pub(crate) fn set_progress(&mut self, progress: f64) {
         self.groups.iter_mut().for_each(|group| group.progress = progress);
     }
 

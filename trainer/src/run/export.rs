@@ -96,7 +96,7 @@ impl Exporter<'_> {
             )?;
             sender_cost = Some(Cost::of(&file));
             with_quantized_sender =
-                babyai::beside(dialogue, Role::Receiver, Target::Host.hire(Arc::new(file), false));
+                babyai::beside(dialogue, Role::Receiver, Target::Host.partner(Arc::new(file), false));
             make = &with_quantized_sender;
         }
         let (file, verdict) =

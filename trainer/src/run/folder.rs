@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::{Cook, MODEL, Output, OutputKind, PARTNER, PolicyFile, write_atomically};
+use policy_toolchain::internal::{MODEL, Output, OutputKind, PARTNER, Partner, PolicyFile, write_atomically};
 use simulator::babyai::Role;
 
 use super::ground::Ground;
@@ -183,8 +183,11 @@ impl Folder {
 
     /// So that the run goes on with the same partner and teacher, whatever becomes of the originals.
     pub(super) fn keep_company(&self, ground: &Ground) -> Result<()> {
-        let partner =
-            ground.partner.as_ref().and_then(Cook::file).map(|file| (Path::new(PARTNER).join(MODEL), file));
+        let partner = ground
+            .partner
+            .as_ref()
+            .and_then(Partner::file)
+            .map(|file| (Path::new(PARTNER).join(MODEL), file));
         let teacher = ground.teacher.as_deref().map(|file| (teacher::COPY.into(), file));
         partner
             .into_iter()

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
-use policy_toolchain::internal::{MODEL, Named, PARTNER};
+use policy_toolchain::internal::{MODEL, PARTNER, TrustedCode};
 
 use super::folder::{Folder, write_with_folders};
 use super::{Exporter, Ground, Interrupt, Progress, Session, interface, open_task, teacher};
@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
     /// A new folder, for the policy, its config and any partner
     out: PathBuf,
     #[command(flatten)]
-    named: Named,
+    named: TrustedCode,
 }
 
 pub(crate) fn run(Arguments { checkpoint: path, out, named }: &Arguments) -> Result<()> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{Cook, OwnedAgent, PolicyFile, fold_adapter};
+use policy_toolchain::internal::{OwnedAgent, Partner, PolicyFile, fold_adapter};
 use rand::Rng;
 use simulator::babyai::{Dialogue, Role};
-use simulator::internal::{Adapter, EnvFactory, Task, penalizing_jerks};
+use simulator::internal::{Adapter, EnvFactory, Task, with_jerk_penalty};
 use simulator::{Env, Error, Field};
 
 use super::curriculum::UsedCopies;
@@ -25,7 +25,7 @@ pub(super) struct Ground<'a> {
     pub task: Task<'a>,
     adapter: Adapter,
     /// Who has the other seat in its games.
-    pub partner: Option<Cook>,
+    pub partner: Option<Partner>,
     /// Who advises in its training episodes.
     pub teacher: Option<Arc<PolicyFile>>,
     pub used: UsedCopies,
@@ -115,7 +115,7 @@ impl<'a> Ground<'a> {
         let group_size = if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, is_dear) };
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
         let prepare = |env| {
-            let env = penalizing_jerks(env, config.jerk_penalty);
+            let env = with_jerk_penalty(env, config.jerk_penalty);
             self.adapter.adapt_as_bytes(match self.teacher.clone() {
                 Some(file) => {
                     tutored(env, OwnedAgent::set_up(file, self.task.setup()), &self.adapter.actions)

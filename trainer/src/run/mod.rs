@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::{Named, Output, PolicyFile};
+use policy_toolchain::internal::{Output, PolicyFile, TrustedCode};
 use simulator::internal::{EnvFactory, Task};
 use simulator::overcooked::{PREFIX, Plan};
 use simulator::{Env, Error};
@@ -110,7 +110,7 @@ pub(crate) fn train_with_flags(
     );
     let resumed = options.resume.as_deref().map(Folder::open).transpose()?;
     let stored = Layers::new(None, resumed.as_ref().map(Folder::config).as_deref())?;
-    let named = if extras.is_stored_job { Named::default() } else { named_by(options, &flags)? };
+    let named = if extras.is_stored_job { TrustedCode::default() } else { named_by(options, &flags)? };
     let stored_arguments = stored.untuned()?.setup.setup().env_arg;
     let mut chosen = chosen_settings(options, flags)?.over(stored);
 

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
-use policy_toolchain::internal::{MODEL, Named, read_text};
+use policy_toolchain::internal::{MODEL, TrustedCode, read_text};
 
 use super::folder::{CHECKPOINTS, holds_run};
 use super::{TrainOptions, chosen_settings};
 
 /// The Python code that a command line names, itself or in a config file that the user wrote.
-pub(crate) fn named_by(options: &TrainOptions, flags: &toml::Table) -> Result<Named> {
+pub(crate) fn named_by(options: &TrainOptions, flags: &toml::Table) -> Result<TrustedCode> {
     let own = match options.config.as_deref().is_some_and(is_stored) {
         true => TrainOptions { config: None, preset: None, ..options.clone() },
         false => options.clone(),

@@ -72,8 +72,8 @@ impl Agent for &Spectator {
         self.agent().reset(seed)
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
-        self.agent().sit(seat)
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
+        self.agent().select_agent(seat)
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Entry, Named, Store, print_result};
+use policy_toolchain::internal::{Entry, Store, TrustedCode, print_result};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ enum Command {
         #[arg(short, long, value_name = "DIR")]
         bc: Option<PathBuf>,
         #[command(flatten)]
-        named: Named,
+        named: TrustedCode,
     },
     /// Show every agent, and what it was trained for
     List,

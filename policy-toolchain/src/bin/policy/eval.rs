@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use policy_toolchain::internal::{
-    Cook, EnvFlags, FloatAgent, Pair, PolicyFile, Score, Target, decimals, play_all,
+    EnvFlags, FloatAgent, Pair, Partner, PolicyFile, Score, Target, decimals, play_all,
 };
 use serde::Serialize;
 use simulator::internal::Conditions;
@@ -64,7 +64,7 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
         arguments
             .partner
             .as_deref()
-            .map(|partner| Cook::seat(partner, &mut task, seat))
+            .map(|partner| Partner::take_seat(partner, &mut task, seat))
             .transpose()
             .map(|_| task)
     };
@@ -122,10 +122,10 @@ fn play_pair(pair: &Pair, arguments: &Arguments, seeds: impl Iterator<Item = u64
         (None, Target::Serial(..)) => {
             bail!("a board runs one policy: say where the sender runs with --sender-on")
         }
-        _ => sender_on.as_ref().unwrap_or(on).hire(pair.sender.clone(), false),
+        _ => sender_on.as_ref().unwrap_or(on).partner(pair.sender.clone(), false),
     };
     let target = on.clone().with_firmware(firmware.clone())?;
-    Ok(Score::new(&target.play(&pair.receiver, &task.with_mate(sender), seeds)?))
+    Ok(Score::new(&target.play(&pair.receiver, &task.with_partner(sender), seeds)?))
 }
 
 impl fmt::Display for Evaluation {

@@ -37,7 +37,7 @@ enum HeadName {
 
 impl SourceFlags {
     pub fn read(&self, file: &Path) -> Result<Import> {
-        let wanted = self.history.remembering()?;
+        let wanted = self.history.config()?;
         let is_padding_given = self.history.names().any(|name| name == "history-padding");
         let history = HistoryOptions {
             observations: wanted.observations,

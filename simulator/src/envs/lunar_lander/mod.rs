@@ -22,7 +22,7 @@ const WIDTH: f64 = 600.0 * PIXEL;
 const HEIGHT: f64 = 400.0 * PIXEL;
 const PAD_HEIGHT: f64 = HEIGHT / 4.0;
 const TERRAIN_POINTS: usize = 11;
-const LARGEST_INITIAL_FORCE: f64 = 1000.0;
+const MAX_INITIAL_FORCE: f64 = 1000.0;
 
 /// What each action fires: nothing, the left engine, the main one, the right one.
 const THROTTLES: [Throttle; 4] = [
@@ -62,7 +62,7 @@ impl LunarLander {
     fn new(seed: u64, is_continuous: bool) -> Self {
         let mut rng = NumpyRng::new(seed);
         let terrain = draw_terrain(&mut rng);
-        let [x, y] = [(); 2].map(|()| rng.uniform(-LARGEST_INITIAL_FORCE, LARGEST_INITIAL_FORCE));
+        let [x, y] = [(); 2].map(|()| rng.uniform(-MAX_INITIAL_FORCE, MAX_INITIAL_FORCE));
         let craft = Craft::new(&terrain, [WIDTH / 2.0, HEIGHT], Vec2::rounded(x, y));
         Self { is_continuous, rng, terrain, craft, throttle: THROTTLES[0], potential: 0.0 }
     }

@@ -27,7 +27,7 @@ fn step_at_random(copies: Vec<Box<dyn Env>>) {
         }
         let actions: Vec<f32> = (0..count).map(|_| rng.random_range(0..4u8).into()).collect();
         batch
-            .step_in_turn(Transitions {
+            .step_sequentially(Transitions {
                 actions: &actions,
                 observations: &mut observations,
                 steps: &mut steps,

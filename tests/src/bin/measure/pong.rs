@@ -25,7 +25,7 @@ fn play_at_random(copies: Vec<Box<dyn Env>>) {
         }
         let actions: Vec<f32> = (0..count).map(|_| rng.random_range(0..6u8).into()).collect();
         batch
-            .step_in_turn(Transitions { actions: &actions, observations: &mut [], steps: &mut steps })
+            .step_sequentially(Transitions { actions: &actions, observations: &mut [], steps: &mut steps })
             .unwrap();
     }
 }

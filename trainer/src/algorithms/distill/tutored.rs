@@ -1,14 +1,14 @@
 //! An environment with a teacher in it, who sees each raw observation and says what it would do.
 
 use policy_toolchain::internal::Agent;
-use simulator::internal::Line;
+use simulator::internal::Affine;
 use simulator::{Env, Error, Step};
 
 /// `lines` lead from the student's actions to the environment's.
 pub(crate) fn tutored(
     env: Box<dyn Env>,
     teacher: impl Agent + Send + 'static,
-    lines: &[Line],
+    lines: &[Affine],
 ) -> Box<dyn Env> {
     let spec = env.spec();
     let [observation, advice] =
@@ -20,7 +20,7 @@ pub(crate) fn tutored(
 struct Tutored<T> {
     env: Box<dyn Env>,
     teacher: T,
-    lines: Vec<Line>,
+    lines: Vec<Affine>,
     agents: usize,
     /// The caller may take frames instead.
     observation: Vec<f32>,
@@ -35,7 +35,7 @@ impl<T: Agent> Tutored<T> {
         for (seat, (observation, advice)) in
             self.observation.chunks(seen).zip(self.advice.chunks_mut(done)).enumerate()
         {
-            self.teacher.sit(seat)?;
+            self.teacher.select_agent(seat)?;
             self.teacher.act(observation, self.mask.as_deref(), advice)?;
             advice.iter_mut().zip(&self.lines).for_each(|(value, line)| *value = line.undo(*value));
         }
@@ -49,7 +49,16 @@ fn failure(error: anyhow::Error) -> Error {
 
 #[warn(clippy::missing_trait_methods)]
 impl<T: Agent + Send> Env for Tutored<T> {
-    simulator::forward_to_env!(spec, mask, announce, coach, bonus, obeys, frames, scene);
+    simulator::forward_to_env!(
+        spec,
+        mask,
+        step_async,
+        set_progress,
+        shaped_reward,
+        is_controlled,
+        frames,
+        scene
+    );
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, &mut self.observation)?;
@@ -63,7 +72,7 @@ impl<T: Agent + Send> Env for Tutored<T> {
         if step.is_last() { Ok(step) } else { self.consult().map(|()| step).map_err(failure) }
     }
 
-    fn advice(&self, agent: usize) -> &[f32] {
+    fn teacher_action(&self, agent: usize) -> &[f32] {
         let width = self.advice.len() / self.agents;
         &self.advice[agent * width..][..width]
     }

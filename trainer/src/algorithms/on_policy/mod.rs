@@ -205,7 +205,7 @@ impl<R: Rule> OnPolicy<R> {
 impl<R: Rule> Algorithm for OnPolicy<R> {
     fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
         let (progress, inputs) = (self.config.progress(episodes.steps()), values_in(&self.spec));
-        episodes.coach(progress);
+        episodes.set_progress(progress);
         self.collect(episodes)?;
         // The normaliser learns before the networks do, so the last update sees the one that is exported.
         self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
@@ -228,8 +228,8 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
             self.state.rule.update(&lesson, self.actor.as_mut(), critic, &mut self.state.rng)?;
         if let Shape::Turns(_) = self.actor_shape {
             metrics.extend([
-                ("sender_entropy", self.rollout.entropy(true)),
-                ("receiver_entropy", self.rollout.entropy(false)),
+                ("sender_entropy", self.rollout.entropy(1)),
+                ("receiver_entropy", self.rollout.entropy(0)),
             ]);
         }
         Ok(metrics)

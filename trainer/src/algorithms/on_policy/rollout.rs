@@ -88,12 +88,12 @@ impl Rollout {
     }
 
     /// An estimate from what was drawn, in a sender's turns or in the others.
-    pub(super) fn entropy(&self, is_speech: bool) -> f32 {
+    pub(super) fn entropy(&self, turn: u8) -> f32 {
         let own = self
             .steps
             .iter()
             .zip(&self.log_probabilities)
-            .filter(|(step, _)| step.is_some_and(|step| step.is_speech == is_speech));
+            .filter(|(step, _)| step.is_some_and(|step| step.turn == turn));
         own.clone().map(|(_, log_probability)| -log_probability).sum::<f32>() / own.count() as f32
     }
 
@@ -124,7 +124,7 @@ impl Rollout {
                 let passed = next.map(|(value, advantage)| {
                     (step.reward as f32 * reward_scale + gamma * value, gamma * lambda * advantage)
                 });
-                let (index, own) = (copy * self.length + time, usize::from(step.is_speech));
+                let (index, own) = (copy * self.length + time, usize::from(step.turn));
                 let (worth, later) = passed[if borrows { 0 } else { own }];
                 advantages[index] = worth - values[index] + later;
                 following.insert(passed)[own] = (values[index], advantages[index]);
@@ -167,7 +167,7 @@ impl Player<'_> {
                     actions[sample * outputs..][..outputs].copy_from_slice(action);
                 }
             }
-            for (seat, advice) in group.advice().enumerate() {
+            for (seat, advice) in group.teacher_action().enumerate() {
                 actions[(seat * length + time) * outputs..][..advice.len()].copy_from_slice(advice);
             }
             group.remember(&memory);
@@ -205,7 +205,7 @@ mod tests {
     #[test]
     fn a_sender_borrows_the_receivers_estimates_or_keeps_its_own() {
         let (mut speech, last) = (Step::default(), Step::new(8.0, true, false));
-        speech.is_speech = true;
+        speech.turn = 1;
         let steps = [speech, Step::default(), speech, last].map(Some).to_vec();
         let rollout = Rollout { steps, length: 4, ..Rollout::default() };
         let [borrowed, own] =

@@ -82,24 +82,24 @@ impl Env for Loan {
         self.env().mask(allowed);
     }
 
-    fn announce(&mut self, action: &[f32]) -> Result<(), Error> {
-        self.env_mut().announce(action)
+    fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
+        self.env_mut().step_async(action)
     }
 
-    fn coach(&mut self, progress: f64) {
-        self.env_mut().coach(progress);
+    fn set_progress(&mut self, progress: f64) {
+        self.env_mut().set_progress(progress);
     }
 
-    fn bonus(&self, agent: usize) -> f64 {
-        self.env().bonus(agent)
+    fn shaped_reward(&self, agent: usize) -> f64 {
+        self.env().shaped_reward(agent)
     }
 
-    fn obeys(&self, agent: usize) -> bool {
-        self.env().obeys(agent)
+    fn is_controlled(&self, agent: usize) -> bool {
+        self.env().is_controlled(agent)
     }
 
-    fn advice(&self, agent: usize) -> &[f32] {
-        self.env().advice(agent)
+    fn teacher_action(&self, agent: usize) -> &[f32] {
+        self.env().teacher_action(agent)
     }
 
     fn frames(&self) -> &[Frame] {

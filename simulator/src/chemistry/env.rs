@@ -13,7 +13,7 @@ use crate::{Env, Error, Spec, Step};
 /// Random play draws from an episode's seed too, and would otherwise retrace the walk to the goal.
 const SALT: u64 = 0x5a17_c4e3_0000_0000;
 
-pub(crate) struct Bench {
+pub(crate) struct ChemistryEnv {
     laws: Arc<Laws>,
     /// The index of the object at each place in the causal order.
     order: Vec<usize>,
@@ -24,7 +24,7 @@ pub(crate) struct Bench {
     steps: usize,
 }
 
-impl Bench {
+impl ChemistryEnv {
     pub(crate) fn boxed(laws: Arc<Laws>) -> Box<dyn Env> {
         let (order, mode, blank) = (laws.world.causal_order(), laws.world.mode, Colours::default());
         Box::new(Self { laws, order, mode, state: blank, goal: blank, steps: 0 })
@@ -40,7 +40,7 @@ impl Bench {
     }
 }
 
-impl Env for Bench {
+impl Env for ChemistryEnv {
     fn spec(&self) -> Spec {
         self.laws.world.size.spec()
     }
@@ -72,7 +72,7 @@ impl Env for Bench {
     }
 
     /// The mode is that of the tests: a copy that is trained in keeps to the usual laws.
-    fn coach(&mut self, _: f64) {
+    fn set_progress(&mut self, _: f64) {
         self.mode = Mode::Iid;
     }
 

@@ -14,7 +14,7 @@ use crate::agent::Agent;
 use crate::statistics::Estimate;
 
 /// Stops an environment that has no time limit from hanging the caller.
-const LONGEST_EPISODE: u64 = 10_000_000;
+const MAX_EPISODE_STEPS: u64 = 10_000_000;
 
 /// Each use of episodes has seeds of its own, so that no policy is judged on those that shaped it.
 /// They lie far above the seeds that people type.
@@ -78,10 +78,10 @@ impl fmt::Display for Saturated {
 pub fn play(env: &mut dyn Env, agent: &mut dyn Agent, seed: u64) -> Result<Episode> {
     let endless = || {
         format!(
-            "the episode with seed {seed} has not ended after {LONGEST_EPISODE} steps: give it a time limit"
+            "the episode with seed {seed} has not ended after {MAX_EPISODE_STEPS} steps: give it a time limit"
         )
     };
-    play_within(env, agent, seed, LONGEST_EPISODE)?.with_context(endless)
+    play_within(env, agent, seed, MAX_EPISODE_STEPS)?.with_context(endless)
 }
 
 /// Plays one episode, and gives it up if it has not ended after `steps`.
@@ -102,10 +102,10 @@ pub(crate) fn play_within(
         checked_reset(env, seed, &mut observation)?;
         while length < steps {
             mask.iter_mut().for_each(|mask| env.mask(mask));
-            for seat in (0..spec.agents).filter(|&seat| env.obeys(seat)) {
+            for seat in (0..spec.agents).filter(|&seat| env.is_controlled(seat)) {
                 let (observation, action) =
                     (&observation[seat * seen..][..seen], &mut action[seat * done..][..done]);
-                agent.sit(seat)?;
+                agent.select_agent(seat)?;
                 agent.act(observation, mask.as_deref(), action)?;
                 saturated.add(agent.saturations());
             }
