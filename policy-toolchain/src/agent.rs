@@ -94,6 +94,11 @@ impl<'a> FloatAgent<'a> {
         self.forward = Self::owning(policy).forward;
     }
 
+    /// Sets whether it samples its actions, whatever the policy's own setup says.
+    pub(crate) fn sampling(self, sample_actions: bool) -> Self {
+        Self { sampler: sample_actions.then(|| Sampler::new(0)), ..self }
+    }
+
     /// With this share of random actions.
     pub fn disturbed(&self, disturbance: f64) -> Self {
         Self { disturbance, ..self.clone() }
@@ -108,7 +113,8 @@ impl<'a> FloatAgent<'a> {
         watch: impl FnOnce(&[f32], &[f32]),
     ) -> Result<()> {
         let forward = self.forward.as_ref().map_err(|error| anyhow!("{error}"))?;
-        let (inputs, memory) = (self.history.observe(observation), self.memories.present());
+        let inputs = self.history.observe(observation);
+        let memory = self.memories.present();
         watch(inputs, memory);
         if self.rng.random_bool(self.disturbance) {
             if !memory.is_empty() && self.disturbance < 1.0 {
@@ -287,7 +293,9 @@ impl Agent for TractAgent {
 }
 
 fn reseed(sampler: &mut Option<Sampler>, seed: u64) {
-    sampler.iter_mut().for_each(|sampler| *sampler = Sampler::new(seed));
+    if let Some(sampler) = sampler {
+        *sampler = Sampler::new(seed);
+    }
 }
 
 pub(crate) fn options<'a>(mask: Option<&'a [bool]>, sampler: &'a mut Option<Sampler>) -> ActOptions<'a> {

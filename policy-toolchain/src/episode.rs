@@ -94,14 +94,18 @@ pub(crate) fn play_within(
     let spec = env.spec();
     let widths @ [seen, done] = [spec.observations.len(), spec.actions.len()];
     let [mut observation, mut action] = widths.map(|width| vec![0.0; spec.agents * width]);
-    let (mut total_reward, mut length, mut hash) = (0.0, 0, Xxh64::new(0));
+    let mut total_reward = 0.0;
+    let mut length = 0;
+    let mut hash = Xxh64::new(0);
     let mut mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
     let mut saturated = Saturated::default();
     let mut run = || -> Result<_> {
         agent.reset(seed)?;
         checked_reset(env, seed, &mut observation)?;
         while length < steps {
-            mask.iter_mut().for_each(|mask| env.mask(mask));
+            if let Some(mask) = &mut mask {
+                env.mask(mask);
+            }
             for seat in (0..spec.agents).filter(|&seat| env.is_controlled(seat)) {
                 let (observation, action) =
                     (&observation[seat * seen..][..seen], &mut action[seat * done..][..done]);
@@ -113,7 +117,8 @@ pub(crate) fn play_within(
             hash.update(bytemuck::cast_slice(&action));
             let step = checked_step(env, &action, &mut observation)?;
             hash.update(&step.reward.to_le_bytes());
-            (total_reward, length) = (total_reward + step.reward, length + 1);
+            total_reward += step.reward;
+            length += 1;
             if step.is_last() {
                 return Ok(Some(Episode {
                     total_reward,
@@ -148,7 +153,8 @@ pub(crate) fn play_while_fitting(
     seeds: impl Iterator<Item = u64>,
     mut steps: u64,
 ) -> Result<Vec<Episode>> {
-    let (seeds, mut episodes): (Vec<u64>, _) = (seeds.collect(), Vec::new());
+    let seeds: Vec<u64> = seeds.collect();
+    let mut episodes = Vec::new();
     for round in seeds.chunks(rayon::current_num_threads()) {
         let attempt = |&seed: &u64| play_within(make()?.as_mut(), &mut agent.clone(), seed, steps);
         for episode in round.par_iter().map(attempt).collect::<Result<Vec<_>>>()? {

@@ -1,85 +1,123 @@
 //! Policy files on the host.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use policy_runtime::internal::{Model, Quad, words};
 use simulator::Spec;
-use simulator::babyai::Role;
 use simulator::internal::Setup;
 
+use crate::error::{Error, ErrorKind};
 use crate::fields::spelled_out;
+use crate::output::{Output, OutputKind};
 
-/// What a policy is named in the folder of a run or of an agent.
+/// A policy has this name in the folder of a run or of an agent.
 pub const MODEL: &str = "model.policy";
-/// The folder beside it that holds the partner it learned with.
+/// This folder, beside the policy, holds the partner that it learned with.
 pub const PARTNER: &str = "partner";
-pub(crate) const DEFAULT_STORE: &str = "agents";
+/// Agents are stored in this folder, unless the user names another.
+pub const DEFAULT_STORE: &str = "agents";
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// The size of C's `policy_t` on a 32-bit chip.
 const C_HANDLE_BYTES: usize = 128;
-/// In bytes.
 const MAX_NAME_BYTES: usize = 100;
 
-/// The bytes of a valid policy file, aligned.
-#[derive(Clone, Debug)]
+/// A valid `.policy` file, held in memory. Cloning it is cheap.
+///
+/// ```
+/// use policy_toolchain::PolicyFile;
+///
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))?;
+/// # let folder = tempfile::tempdir()?;
+/// # let copy = folder.path().join("copy.policy");
+/// let policy = PolicyFile::read("models/CartPole-v1.policy")?;
+/// assert_eq!(policy.spec().id, "CartPole-v1");
+/// policy.write(&copy)?;
+/// assert_eq!(std::fs::read(&copy)?, policy.bytes());
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+#[derive(Clone)]
 pub struct PolicyFile {
-    words: Vec<u32>,
+    /// The bytes are kept as words, as the runtime needs them aligned.
+    words: Arc<[u32]>,
+    path: Option<PathBuf>,
+}
+
+/// A function that finds the policy to play in a folder that has no [`MODEL`].
+pub(crate) type FindPolicy = fn(&Path) -> Option<PathBuf>;
+
+/// Returns the file that `path` stands for: itself, or the policy in it if it is a folder.
+pub(crate) fn resolve(path: &Path, find: FindPolicy) -> PathBuf {
+    if !path.is_dir() {
+        return path.to_owned();
+    }
+    let model = path.join(MODEL);
+    if model.exists() { model } else { find(path).unwrap_or(model) }
 }
 
 impl PolicyFile {
-    /// `words` must come from the encoder, which has loaded them.
+    /// Takes words from the encoder, which has already validated them.
     pub(crate) fn encoded(words: Vec<u32>) -> Self {
-        Self { words }
+        Self { words: words.into(), path: None }
     }
 
-    /// The folder of a run or of an agent stands for its policy, or for its receiver.
-    pub fn named_by(path: &Path) -> PathBuf {
-        let Ok(entries) = path.read_dir() else { return path.to_owned() };
-        let is_receiver = |path: &PathBuf| path.to_string_lossy().ends_with(&ending(Role::Receiver));
-        match &entries.flatten().map(|entry| entry.path()).filter(is_receiver).collect::<Vec<_>>()[..] {
-            [only] if !path.join(MODEL).exists() => only.clone(),
-            _ => path.join(MODEL),
-        }
+    /// Validates the bytes of a policy file, and copies them.
+    ///
+    /// ```
+    /// use policy_toolchain::{ErrorKind, PolicyFile};
+    ///
+    /// assert_eq!(PolicyFile::from_bytes(b"no policy").unwrap_err().kind(), ErrorKind::InvalidInput);
+    /// ```
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let words = words(bytes);
+        Model::load(&bytemuck::cast_slice(&words)[..bytes.len()]).map_err(anyhow::Error::from)?;
+        Ok(Self::encoded(words))
     }
 
-    /// Reads and validates the file that a path [names](Self::named_by).
-    pub fn read(path: &Path) -> Result<Self> {
-        let (folder, path) = (path.is_dir().then_some(path), &Self::named_by(path));
-        if let Some(folder) = folder.filter(|_| !path.exists()) {
-            bail!(
-                "cannot load {}, as {} holds no such file, nor a single pair: name one .policy file",
-                path.display(),
-                folder.display()
-            );
-        }
-        let read = || -> Result<Self> {
-            let bytes = read_limited(path, MAX_FILE_BYTES)?;
-            let words = words(&bytes);
-            Model::load(&bytemuck::cast_slice(&words)[..bytes.len()])?;
-            Ok(Self { words })
+    /// Reads and validates the file that a path [stands for](resolve).
+    pub(crate) fn load(given: &Path, find: FindPolicy) -> Result<Self> {
+        let path = resolve(given, find);
+        ensure!(
+            !given.is_dir() || path.exists(),
+            "cannot load {}, as {} holds no such file, nor one other that stands for it: name one .policy file",
+            path.display(),
+            given.display()
+        );
+        let read = || anyhow::Ok(Self::from_bytes(&read_limited(&path, MAX_FILE_BYTES)?)?);
+        let failure = || {
+            let agent = Path::new(DEFAULT_STORE).join(&path);
+            let is_agent = !path.exists() && agent.is_dir();
+            let hint = if is_agent { format!(" (the agent is {})", agent.display()) } else { String::new() };
+            format!("cannot load {}{hint}", path.display())
         };
-        let agent = Path::new(DEFAULT_STORE).join(path);
-        let hint = || {
-            if path.exists() || !agent.is_dir() {
-                String::new()
-            } else {
-                format!(" (the agent is {})", agent.display())
-            }
-        };
-        read().with_context(|| format!("cannot load {}{}", path.display(), hint()))
+        let file = read().with_context(failure)?;
+        Ok(Self { path: Some(path), ..file })
     }
 
-    /// The whole file.
+    /// Writes the file in one step. It refuses to replace a file that is neither empty nor a policy.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let write = || Output::new(path.as_ref(), OutputKind::Policy, [])?.write(self.bytes());
+        write().map_err(|error| Error::new(ErrorKind::Io, error))
+    }
+
+    /// Returns the bytes of the whole file.
     pub fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(&self.words)
     }
 
-    /// The file, ready to run.
+    /// Returns the path that the file was read from, if it was read from one.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Returns the file as the runtime loads it.
+    #[doc(hidden)]
     pub fn model(&self) -> Model<'_> {
         Model::load(self.bytes()).expect("the file was validated")
     }
@@ -110,17 +148,20 @@ impl PolicyFile {
     }
 
     /// How the environment was set up when the policy was made.
+    #[doc(hidden)]
     pub fn setup(&self) -> Result<Setup> {
         let (_, setup) = self.model().env.split_once('\n').unwrap_or(("", "{}"));
         serde_json::from_str(setup).context("cannot read how the policy's environment was set up")
     }
 
     /// The working memory that firmware declares.
+    #[doc(hidden)]
     pub fn scratch_bytes(&self) -> usize {
         self.model().scratch_quads() * size_of::<Quad>()
     }
 
     /// The memory that C gives to `policy_load`: the scratch, and room for the self-test's action.
+    #[doc(hidden)]
     pub fn c_memory_bytes(&self) -> usize {
         self.scratch_bytes() + size_of::<i32>() * self.model().outputs()
     }
@@ -128,6 +169,12 @@ impl PolicyFile {
     /// The RAM of a loaded policy on a 32-bit chip, without the stack. This is exact for C, and Rust takes less.
     pub fn ram_bytes(&self) -> usize {
         self.c_memory_bytes() + C_HANDLE_BYTES
+    }
+}
+
+impl fmt::Debug for PolicyFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("PolicyFile").field("bytes", &self.bytes().len()).field("path", &self.path).finish()
     }
 }
 
@@ -145,11 +192,6 @@ pub fn check_is_plain(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// What follows a pair's name in that of one of its files.
-pub(crate) fn ending(role: Role) -> String {
-    format!("-{role}.policy")
-}
-
 /// The id, and on a second line any setup, as JSON.
 pub(crate) fn stored_env(id: &str, setup: &Setup) -> String {
     let id = id.replace('\n', " ");
@@ -162,7 +204,8 @@ pub(crate) fn stored_env(id: &str, setup: &Setup) -> String {
 }
 
 pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
     // A pipe has no length to go by.
     let is_small =
         file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;

@@ -27,7 +27,7 @@ pub enum OutputKind {
     Png,
     /// A figure, as shapes.
     Svg,
-    /// A sender's messages.
+    /// The messages that an agent has sent.
     Corpus,
     /// What describes a corpus.
     CorpusMetadata,

@@ -2,8 +2,6 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::Field;
-
 /// One observed picture. Every stack that it is a part of shares these bytes.
 pub type Frame = Arc<[u8]>;
 
@@ -52,10 +50,5 @@ impl Image {
     #[doc(hidden)]
     pub fn depth(&self) -> usize {
         self.planes * self.channels
-    }
-
-    pub(crate) fn fields(&self) -> Vec<Field> {
-        let field = |index| Field::continuous(&format!("pixel[{index}]"), "", 0.0, self.brightest.into());
-        (0..self.size()).map(|index| field(index).with_fraction_bits(0)).collect()
     }
 }

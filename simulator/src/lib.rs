@@ -14,50 +14,50 @@
 
 #![forbid(unsafe_code)]
 
-mod adapter;
-#[doc(hidden)]
-pub mod babyai;
 mod batch;
-#[doc(hidden)]
-pub mod chemistry;
-mod conditions;
 mod draws;
 mod env;
 mod envs;
 mod error;
+mod family;
 mod image;
+mod notice;
 mod numpy_rng;
-#[doc(hidden)]
-pub mod overcooked;
 mod physics;
 mod python;
+mod registry;
 mod scene;
+mod setup;
 mod spec;
 mod suggest;
 mod task;
-mod time_limit;
-mod wrapper;
+#[doc(hidden)]
+pub mod tasks;
+mod wrappers;
 
 pub use env::{Env, Step};
-pub use envs::make;
 pub use error::Error;
 pub use image::Image;
+pub use registry::make;
 pub use spec::{Domain, Field, Spec};
 
-/// Shared with the other crates of this workspace, and free to change in any release.
+/// These items are shared with the other crates of this workspace, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::adapter::{Adapter, Affine, Encoding, History, HistoryConfig};
     pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
-    pub use crate::conditions::{Conditions, with_jerk_penalty};
     pub use crate::draws::orthogonal;
-    pub use crate::envs::ids;
     pub use crate::image::Frame;
+    pub use crate::notice::{Notice, Notify};
     pub use crate::python::{
         Attributes, Interpreter, benchmark_tasks, cache, module as python_module, runs as runs_python,
         virtual_environment,
     };
+    pub use crate::registry::{ids, is_native};
     pub use crate::scene::Scene;
+    pub use crate::setup::Setup;
     pub use crate::suggest::suggestion;
-    pub use crate::task::{Setup, Task};
+    pub use crate::task::Task;
+    pub use crate::wrappers::adapter::{Adapter, Affine, Encoding, History, HistoryConfig};
+    pub use crate::wrappers::conditions::Conditions;
+    pub use crate::wrappers::jerk_penalty::with_jerk_penalty;
 }

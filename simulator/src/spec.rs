@@ -47,7 +47,9 @@ impl Spec {
 
     /// Describes an environment that is observed through a picture. Its fields are `pixel[0]` and so on.
     pub fn of_image(id: &str, period: Duration, image: Image, actions: Vec<Field>) -> Self {
-        Self { image: Some(image), ..Self::new(id, period, image.fields(), actions) }
+        let pixel = |index| Field::continuous(&format!("pixel[{index}]"), "", 0.0, image.brightest.into());
+        let pixels = (0..image.size()).map(|index| pixel(index).with_fraction_bits(0)).collect();
+        Self { image: Some(image), ..Self::new(id, period, pixels, actions) }
     }
 
     /// Declares that the actions, which must all be discrete, have a [mask](crate::Env::mask).

@@ -2,7 +2,7 @@
 
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use simulator::internal::{Batch, Transitions, ids};
+use simulator::internal::{Batch, Setup, Task, Transitions, ids};
 use simulator::{Env, Error, Step, make};
 
 /// Every observation and step of one episode of random play.
@@ -85,5 +85,35 @@ fn a_batch_gives_each_copy_its_own_episode_up_to_the_last_observation() {
             assert_eq!(env.step(&actions[copy..=copy], &mut expected).unwrap(), steps[copy]);
             assert_eq!(expected, observations[8 * copy..][..8]);
         }
+    }
+}
+
+fn open(id: &str, arguments: &[&str]) -> Result<Task<'static>, Error> {
+    let env_arg = arguments.iter().map(|&argument| argument.into()).collect();
+    Task::native(id, Setup { env_arg, ..Setup::default() })
+}
+
+#[test]
+fn a_pendulum_falls_in_proportion_to_its_gravity_argument() {
+    let speed_gained = |arguments| {
+        let mut env = open("Pendulum-v1", arguments).unwrap().make().unwrap();
+        let [mut before, mut after] = [[0.0; 3]; 2];
+        env.reset(3, &mut before).unwrap();
+        env.step(&[0.0], &mut after).unwrap();
+        after[2] - before[2]
+    };
+    let by_default = speed_gained(&[]);
+    assert!(by_default.abs() > 0.1);
+    assert_eq!(speed_gained(&["g=10"]), by_default);
+    assert_eq!(speed_gained(&["g=0"]), 0.0);
+    assert!((speed_gained(&["g=2.5"]) - by_default / 4.0).abs() < 1e-6);
+}
+
+#[test]
+fn an_argument_that_the_environment_lacks_is_refused() {
+    let message = |id, argument| open(id, &[argument]).err().unwrap().to_string();
+    assert!(message("Pendulum-v1", "mass=2").ends_with("has no argument `mass`; choose from g"));
+    for id in ids().filter(|&id| id != "Pendulum-v1") {
+        assert!(message(id, "no_such_key=2").contains(" no argument"), "{id}");
     }
 }

@@ -39,7 +39,7 @@ def press(page, keys):
 
 
 def start(page, place, **choices):
-    page.get_by_label("Layout or task").select_option(label=place)
+    page.get_by_label("Environment").select_option(label=place)
     for colour, label in choices.items():
         page.get_by_label(f"{colour} cook").select_option(label=label)
     page.get_by_role("button", name="Start").click()

@@ -74,7 +74,7 @@ impl Returns {
 
 /// Installs it if need be.
 pub fn open(env: &str) -> Task<'static> {
-    Task::open(env, Setup::default(), &Interpreter { python: None, timeout: Duration::from_secs(30) })
+    Task::open(env, Setup::default(), &Interpreter { python: None, timeout: Duration::from_secs(30) }, &drop)
         .unwrap()
 }
 

@@ -3,8 +3,8 @@
 use std::process::{Command, Output, Stdio};
 
 use object::{Object, ObjectSection};
-use policy_toolchain::internal::{Chip, Device, PolicyFile, decode_log};
-use policy_toolchain::{Activation, Head, Weights};
+use policy_toolchain::internal::{Chip, Device, decode_log};
+use policy_toolchain::{Activation, Head, PolicyFile, Weights};
 use simulator::{Field, Image};
 
 use crate::pictures::{self, Sketch};
@@ -19,7 +19,7 @@ pub fn qemu(core: &str, program: &str) -> Command {
 
 /// Boots the core's link, with `file` in place of the lander and with further `arguments` for QEMU.
 pub fn boot(core: &str, file: Option<&PolicyFile>, arguments: &[String]) -> Result<Device, String> {
-    Device::emulate(Chip::named(core).unwrap(), Some(&built(&image_path(core, ""))), file, arguments)
+    Device::emulate(Chip::named(core).unwrap(), &built(&image_path(core, "")), file, arguments)
         .map_err(|error| error.to_string())
 }
 

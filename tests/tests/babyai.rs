@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use end_to_end::{Workshop, python_script, repository, succeed};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::PolicyFile;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde_json::Value;
-use simulator::babyai::Level;
 use simulator::internal::{Encoding, History};
+use simulator::tasks::babyai::Level;
 
 const BRIEFLY: &str = "--envs 4 --rollout-steps 32 --gate-steps 200 --scored-episodes 2 --evaluation-episodes 1 --weights int16";
 
@@ -217,7 +217,7 @@ fn a_small_film_sender_says_the_same_in_the_runtime_in_tract_and_in_onnxruntime(
     let (workshop, id, mut rng) = (Workshop::default(), "BabyAI-GoToObjLocked-v0", Pcg64::seed_from_u64(0));
     let flags = "--preset babyai-paper --memory-size 40 --n 1 --len-message 3 --informed-sender --frames 256 --name x";
     workshop.run(&format!("trainer --env {id} {flags} {BRIEFLY} --out run"));
-    let spec = PolicyFile::read(&workshop.path("run/x-sender.policy")).unwrap().spec();
+    let spec = PolicyFile::read(workshop.path("run/x-sender.policy")).unwrap().spec();
     let (mut features, mut fields, mut encoder) =
         (String::new(), String::new(), History::new(&Encoding::new(spec.clone())));
     let line = |row: &[f32]| row.iter().map(f32::to_string).collect::<Vec<_>>().join(",") + "\n";

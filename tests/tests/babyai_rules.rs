@@ -2,7 +2,7 @@
 
 use end_to_end::python;
 use serde::Deserialize;
-use simulator::babyai::{Door, Item, Kind, Thing, World};
+use simulator::tasks::babyai::{Door, Item, Kind, Thing, World};
 
 type Code = [u8; 3];
 

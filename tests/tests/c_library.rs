@@ -7,8 +7,8 @@ use end_to_end::pictures::{self, Sketch};
 use end_to_end::{Workshop, built, networks, repository, succeed};
 use policy_runtime::internal::Quad;
 use policy_runtime::{ActOptions, Sampler};
-use policy_toolchain::internal::{Agent, CHIPS, Chip, DEFAULT_CHIP, HostAgent, PolicyFile};
-use policy_toolchain::{Activation, Head, QuantizeOptions, Weights, quantize};
+use policy_toolchain::internal::{Agent, CHIPS, Chip, DEFAULT_CHIP, HostAgent};
+use policy_toolchain::{Activation, Head, PolicyFile, QuantizeOptions, Weights, quantize};
 use simulator::{Field, Image};
 
 fn run_example(workshop: &Workshop, float_abi: &str, files: [&str; 2]) -> String {
@@ -57,7 +57,7 @@ fn on_host(file: &PolicyFile, lines: &[&str]) -> Vec<String> {
 }
 
 fn check_example(workshop: &Workshop, files: [&str; 2]) {
-    let [old, new] = files.map(|file| PolicyFile::read(&workshop.path(file)).unwrap());
+    let [old, new] = files.map(|file| PolicyFile::read(workshop.path(file)).unwrap());
     for float_abi in ["hard", "soft"] {
         let output = run_example(workshop, float_abi, files);
         let lines: Vec<&str> = output.lines().collect();
@@ -125,7 +125,7 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
         succeed(compiler.arg(built("firmware/c").join(chip.library_folder()).join(library)));
         String::from_utf8(succeed(chip.qemu(&program).args(["-serial", "none"])).stdout).unwrap()
     };
-    let file = PolicyFile::read(&workshop.path("camera.policy")).unwrap();
+    let file = PolicyFile::read(workshop.path("camera.policy")).unwrap();
     let (mut agent, allowed): (_, Vec<_>) =
         (HostAgent::new(file.model()), (0..50).map(|choice| choice % 3 != 0).collect());
     let line = |step| {

@@ -192,7 +192,7 @@ fn the_nucleos_clocks_are_within_the_reference_manuals_limits() {
         flatten.args(["-O", "binary"]).arg(built("firmware/nucleo-f411re.elf")).arg(workshop.path("flash")),
     );
     // QEMU has no model of this chip's clock registers.
-    let python = virtual_environment("unicorn", "unicorn==2.1.4", None).unwrap().join("bin/python");
+    let python = virtual_environment("unicorn", "unicorn==2.1.4", None, &drop).unwrap().join("bin/python");
     let mut boot = Command::new(python);
     boot.arg(repository("tests/python/nucleo_registers.py")).arg(workshop.path("flash"));
     let writes: Vec<(String, u32)> = serde_json::from_slice(&succeed(&mut boot).stdout).unwrap();

@@ -1,7 +1,7 @@
 //! Training and judging cooks.
 
 use end_to_end::{Workshop, mean_return, python, repository};
-use simulator::overcooked::{Plan, Split, View, human_steps};
+use simulator::tasks::overcooked::{Plan, Split, View, human_steps};
 
 const BRIEFLY: &str = "--envs 6 --rollout-steps 150 --gate-steps 800 --scored-episodes 4 --evaluation-episodes 1 --weights int16";
 
@@ -126,7 +126,7 @@ fn the_originals_network_trains_and_exports() {
 #[test]
 fn a_network_of_the_originals_shape_imports_and_becomes_an_agent() {
     let (workshop, mut grid) = (Workshop::default(), Vec::new());
-    let steps = human_steps(Split::Test, &[Plan::classic("cramped_room").unwrap()]).unwrap();
+    let steps = human_steps(Split::Test, &[Plan::classic("cramped_room").unwrap()], &drop).unwrap();
     let rows = steps.iter().step_by(50).map(|step| {
         View::Grid.observe(&step.before, 0, &mut grid);
         grid.iter().map(f32::to_string).collect::<Vec<_>>().join(",") + "\n"

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use end_to_end::python;
 use serde::Deserialize;
-use simulator::overcooked::{
+use simulator::tasks::overcooked::{
     Action, Game, HORIZON, HumanStep, Layout, Plan, Rules, Split, View, human_steps,
 };
 
 #[test]
 fn every_step_of_the_human_games_is_reproduced() {
     let layouts: Vec<Plan> = Plan::classics().collect();
-    let splits = [Split::Train, Split::Test].map(|split| human_steps(split, &layouts).unwrap());
+    let splits = [Split::Train, Split::Test].map(|split| human_steps(split, &layouts, &drop).unwrap());
     assert_eq!(splits.each_ref().map(Vec::len), [46_729, 44_373]);
     for (index, HumanStep { before, actions, after, score }) in splits.iter().flatten().enumerate() {
         let mut game = before.clone();

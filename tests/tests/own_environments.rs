@@ -48,7 +48,7 @@ fn gymnasiums_twins_of_native_environments_keep_their_periods() {
     let python = Some(repository(".tools/python/bin/python"));
     let interpreter = Interpreter { python, timeout: std::time::Duration::from_secs(60) };
     for id in ["CartPole-v1", "LunarLander-v3", "Acrobot-v1", "Pendulum-v1", "MountainCar-v0"] {
-        let twin = Task::open(&format!("gym:{id}"), Setup::default(), &interpreter).unwrap();
+        let twin = Task::open(&format!("gym:{id}"), Setup::default(), &interpreter, &drop).unwrap();
         assert_eq!(twin.spec().period, simulator::make(id).unwrap().spec().period, "{id}");
     }
 }
@@ -199,4 +199,17 @@ fn the_engine_is_chosen_by_all_parameters() {
          --evaluation-episodes 1 --scored-episodes 1 --gate-steps 100 --weights int16 --force",
     );
     assert_eq!(result["engine"], "torch");
+}
+
+#[test]
+fn a_native_environments_argument_is_trained_with_recorded_and_evaluated_with() {
+    let workshop = end_to_end::Workshop::default();
+    let train = "trainer --env Pendulum-v1 --steps 2048 --gate-steps 400 --scored-episodes 1 --force";
+    workshop.run(&format!("{train} --env-arg g=2.5 --out run"));
+    assert_eq!(workshop.json("policy inspect run")["env_setup"]["env_arg"], json!(["g=2.5"]));
+    let play = |flags| workshop.json(&format!("policy eval run --episodes 2 {flags}"));
+    assert_eq!(play(""), play("--env-arg g=2.5"));
+    assert_ne!(play(""), play("--env-arg g=10"));
+    workshop.fails(&format!("{train} --env-arg gravity=2"), "Pendulum-v1 has no argument `gravity`");
+    workshop.fails("policy eval run --env-arg g=low", "`g` of Pendulum-v1 cannot be `low`");
 }

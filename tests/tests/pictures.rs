@@ -6,10 +6,11 @@ use end_to_end::pictures::{self, Sketch, Spot, spec};
 use end_to_end::{Workshop, largest_difference, networks, python};
 use policy_toolchain::Activation::{Identity, Relu, Tanh};
 use policy_toolchain::internal::{
-    Agent, FloatAgent, GateFlags, PolicyFile, Score, Target, check_budget, export_onnx, fold_adapter,
-    play_all,
+    Agent, FloatAgent, GateFlags, Runner, Score, check_budget, export_onnx, fold_adapter, play_all,
 };
-use policy_toolchain::{FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, Window, quantize};
+use policy_toolchain::{
+    FloatPolicy, Head, PolicyFile, QuantizeOptions, Quantized, Target, Verdict, Weights, Window, quantize,
+};
 use serde_json::{Value, json};
 use simulator::internal::{Adapter, HistoryConfig, Setup, Task};
 use simulator::{Field, Image, Spec};
@@ -108,7 +109,7 @@ fn actions(agent: &mut dyn Agent, spec: &Spec) -> Vec<f32> {
 
 fn load(workshop: &Workshop, bytes: &[u8]) -> PolicyFile {
     workshop.write("picture.policy", bytes);
-    PolicyFile::read(&workshop.path("picture.policy")).unwrap()
+    PolicyFile::read(workshop.path("picture.policy")).unwrap()
 }
 
 #[test]
@@ -123,7 +124,8 @@ fn the_runtime_and_tract_act_as_the_float_policy_does_whether_or_not_they_draw()
                 let policy = policy.clone().set_up(setup.clone());
                 let expected = actions(&mut FloatAgent::new(&policy), &spec);
                 for target in [Target::Host, Target::Tract] {
-                    let ours = actions(target.agent(&file, &setup).unwrap().as_mut(), &spec);
+                    let ours =
+                        actions(Runner::from(target.clone()).agent(&file, &setup).unwrap().as_mut(), &spec);
                     let misses = ours.iter().zip(&expected).filter(|(a, b)| (*a - *b).abs() > 0.05).count();
                     let share = misses as f64 / ours.len() as f64;
                     assert!(
@@ -209,7 +211,10 @@ fn every_agent_keeps_to_the_mask_and_draws_if_the_setup_says_so() {
         let float = Score::new(&play_all(&|| task.make(), &FloatAgent::new(&policy), 0..3).unwrap());
         for target in [Target::Host, Target::Tract] {
             assert_eq!(
-                Score::new(&target.play(&file, &task, 0..3).unwrap()).trajectory_hash,
+                Score::new(
+                    &Runner::from(target.clone()).play(&file, &task, 0..3, &Default::default()).unwrap()
+                )
+                .trajectory_hash,
                 float.trajectory_hash
             );
         }

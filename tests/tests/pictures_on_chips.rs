@@ -2,8 +2,8 @@
 
 use end_to_end::pictures::{self, Sketch, Spot, spec};
 use end_to_end::{chip, cost};
-use policy_toolchain::internal::{Agent, CHIPS, Device, HostAgent, PolicyFile, fold_adapter, play};
-use policy_toolchain::{Activation, FloatPolicy, Head, Weights};
+use policy_toolchain::internal::{Agent, CHIPS, Device, HostAgent, fold_adapter, play};
+use policy_toolchain::{Activation, FloatPolicy, Head, PolicyFile, Weights};
 use simulator::internal::{Adapter, HistoryConfig, Setup};
 use simulator::{Image, Spec};
 

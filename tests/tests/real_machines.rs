@@ -1,7 +1,8 @@
 //! Noise, delay, history, smoothness, fine-tuning and memory budgets.
 
 use end_to_end::{Workshop, mean_return};
-use policy_toolchain::internal::{Agent, CHIPS, HostAgent, PolicyFile};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Agent, CHIPS, HostAgent};
 
 const BRIEF: &str = "--steps 2048 --force";
 
@@ -37,7 +38,7 @@ fn a_continuous_history_passes_the_gate_and_comes_back_from_onnx() {
 
 /// The mean change of the torque from one step to the next.
 fn jerkiness(workshop: &Workshop, run: &str) -> f32 {
-    let file = PolicyFile::read(&workshop.path(run).join("model.policy")).unwrap();
+    let file = PolicyFile::read(workshop.path(run).join("model.policy")).unwrap();
     let (mut env, mut agent) = (simulator::make("Pendulum-v1").unwrap(), HostAgent::new(file.model()));
     let (mut observation, mut action, mut torques) = ([0.0; 3], [0.0], Vec::new());
     for step in 0..4000 {

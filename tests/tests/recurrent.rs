@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use end_to_end::{Workshop, largest_difference, mean_return, networks, python_script, succeed};
-use policy_toolchain::internal::{Agent, CHIPS, HostAgent, PolicyFile};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Agent, CHIPS, HostAgent};
 use serde::de::DeserializeOwned;
 
 const BRIEFLY: &str = "--gate-steps 800 --scored-episodes 2 --evaluation-episodes 1 --weights int16 --force";
@@ -40,7 +41,7 @@ fn only_a_policy_with_memory_balances_the_pole_without_velocities() {
         );
 
         // One episode, which goes on past its time limit. The float policy is only shown it.
-        let file = PolicyFile::read(&workshop.path(cell)).unwrap();
+        let file = PolicyFile::read(workshop.path(cell)).unwrap();
         let (mut env, mut agent) =
             (simulator::make("CartPoleNoVel-v1").unwrap(), HostAgent::new(file.model()));
         let (mut observation, mut seen, mut done) = (vec![0.0; 2], Vec::new(), Vec::new());

@@ -93,10 +93,11 @@ fn a_partner_is_never_a_python_environment() {
     let (workshop, make) = (with_machines(), || simulator::make("CartPole-v1"));
     let mut spec = make().unwrap().spec();
     spec.id = "gym:machines.py:Slider".into();
-    let layout = simulator::overcooked::Plan::classic("cramped_room");
+    let mut setup = Setup::default();
+    setup.tasks.overcooked.layout = simulator::tasks::overcooked::Plan::classic("cramped_room");
     let policy = FloatPolicy::new(spec, Head::Argmax)
         .dense(vec![0.0, 0.0, 0.0, 0.0, 0.1, 0.5, 10.0, 2.0], vec![0.0; 2], Activation::Identity)
-        .set_up(Setup { layout, ..Setup::default() });
+        .set_up(setup);
     workshop
         .write("cook.policy", quantize(&policy, &QuantizeOptions::with_env(&make)).unwrap().file().unwrap());
     workshop

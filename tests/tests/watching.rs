@@ -29,7 +29,7 @@ fn it_plays_the_episodes_that_eval_does_unless_it_samples() {
 fn every_task_is_recorded_with_a_frame_for_each_step() {
     let workshop = Workshop::default();
     // A level needs a pair, and babyai.rs records one.
-    let alone = simulator::internal::ids().filter(|id| simulator::babyai::Level::named(id).is_none());
+    let alone = simulator::internal::ids().filter(|id| simulator::tasks::babyai::Level::named(id).is_none());
     for id in alone.filter(|id| simulator::make(id).unwrap().spec().id == *id) {
         std::fs::copy(
             repository(&format!("models/{}.policy", id.trim_start_matches("overcooked:"))),

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{FloatAgent, partner_factory};
-use simulator::babyai::{Dialogue, PartnerFactory, Role};
+use policy_toolchain::internal::FloatAgent;
+use policy_toolchain::tasks::babyai::partner_factory;
+use simulator::tasks::babyai::{Dialogue, PartnerFactory, Role};
 use simulator::{Env, Error};
 
 use crate::config::Config;
@@ -26,7 +27,7 @@ pub(crate) fn validate(config: &Config) -> Result<()> {
 /// Spells out the settings that were left to their defaults, so that the stored config has them.
 pub(crate) fn settle(mut config: Config) -> Config {
     if let Some(dialogue) = config.dialogue() {
-        (config.name, config.setup.protocol) =
+        (config.name, config.setup.tasks.babyai) =
             (Some(name(&config, dialogue).into()), dialogue.protocol.into());
     }
     config

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{EnvFlags, check_is_plain};
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
-use simulator::chemistry::{ID, Size};
+use simulator::tasks::chemistry::{ID, Size};
 
 use crate::algorithms::AlgorithmChoice;
 use crate::config::{Config, Export, count};
@@ -47,7 +47,7 @@ impl Trials {
 /// The flags to open `id` with. A new world is drawn from the run's seed.
 pub(crate) fn setup(config: &Config, id: &str) -> EnvFlags {
     let mut flags = config.setup.clone();
-    flags.world.world_seed = flags.world.world_seed.or((id == ID).then_some(config.seed));
+    flags.tasks.chemistry.world_seed = flags.tasks.chemistry.world_seed.or((id == ID).then_some(config.seed));
     flags
 }
 

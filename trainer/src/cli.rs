@@ -12,8 +12,8 @@ use policy_toolchain::internal::print_result;
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
-use simulator::babyai::Level;
 use simulator::internal::{benchmark_tasks, ids};
+use simulator::tasks::babyai::Level;
 
 use crate::algorithms::AlgorithmChoice;
 use crate::config::keys::foreign_keys;
@@ -89,7 +89,7 @@ enum Command {
     SweepJob(sweep::worker::Arguments),
     /// Quantize the policy in one checkpoint
     #[command(hide = true)]
-    ExportCheckpoint(from_checkpoint::Arguments),
+    Export(from_checkpoint::Arguments),
     /// List the environments
     Envs,
     /// List the presets, or print one
@@ -171,7 +171,7 @@ fn run(matches: &ArgMatches, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::Presets { name: None }) => {
             return print_result(&PresetList { presets: presets::names().collect() }, cli.json);
         }
-        Some(Command::ExportCheckpoint(arguments)) => return from_checkpoint::run(&arguments),
+        Some(Command::Export(arguments)) => return from_checkpoint::run(&arguments),
         Some(Command::Envs) => {
             return print_result(&EnvList::new(), cli.json);
         }

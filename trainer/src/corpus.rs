@@ -5,9 +5,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use policy_toolchain::internal::{OutputKind, Pair, ProtocolFlags, Score};
+use policy_toolchain::internal::{OutputKind, Score};
+use policy_toolchain::tasks::babyai::{Pair, ProtocolFlags};
 use serde::Serialize;
-use simulator::babyai::{Origin, Protocol};
+use simulator::tasks::babyai::{Origin, Protocol};
 
 use crate::config::count;
 use crate::run::output_with_folders;

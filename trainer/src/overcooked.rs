@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{PARTNER, Partner};
+use policy_toolchain::internal::PARTNER;
+use policy_toolchain::tasks::overcooked::Partner;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 use simulator::internal::Task;
-use simulator::overcooked::{Annealing, CREDIT, PREFIX, Plan, Rules, View, human_steps};
+use simulator::tasks::babyai::OpenedLevel;
+use simulator::tasks::overcooked::{Annealing, CREDIT, Kitchen, PREFIX, Plan, Rules, View, human_steps};
 
 use crate::algorithms::bc::Examples;
 use crate::checkpoint::Checkpoint;
@@ -40,7 +42,13 @@ impl Settings {
 
     /// Returns the partner, if there is one. A `run` that has started has its own copy.
     pub(crate) fn apply(&self, task: &mut Task, run: Option<&Path>) -> Result<Option<Partner>> {
-        task.anneal(Annealing { shaping_horizon: self.shaping_horizon, partner_ramp: self.partner_ramp });
+        let Self { shaping_horizon, partner_ramp, .. } = *self;
+        if let Some(kitchen) = task.source_mut::<Kitchen>() {
+            kitchen.annealing = Annealing { shaping_horizon, partner_ramp };
+        }
+        if let Some(level) = task.source_mut::<OpenedLevel>() {
+            level.shaping_horizon = shaping_horizon;
+        }
         let copy = run.map(|run| run.join(PARTNER)).filter(|copy| copy.exists());
         self.partner
             .as_ref()
@@ -52,7 +60,7 @@ impl Settings {
 /// Keeps the layout and the partner in a checkpoint, whatever becomes of the files that they came from.
 pub(crate) fn save(task: &Task, partner: Option<&Partner>, checkpoint: &mut Checkpoint) -> Result<()> {
     partner.and_then(Partner::file).inspect(|file| checkpoint.put_blob(PARTNER, file.bytes().into()));
-    task.setup().layout.iter().try_for_each(|layout| checkpoint.put(LAYOUT, layout))
+    task.setup().tasks.overcooked.layout.iter().try_for_each(|layout| checkpoint.put(LAYOUT, layout))
 }
 
 /// That of a checkpoint, if it has one.
@@ -62,7 +70,7 @@ pub(crate) fn layout_in(checkpoint: &Checkpoint) -> Option<Plan> {
 
 /// Both cooks' choices in the human games on this run's layout.
 pub(crate) fn human_examples(config: &Config, spec: &Spec) -> Result<Examples> {
-    let setup = config.setup.setup();
+    let setup = config.setup.setup().tasks.overcooked;
     let plan = spec.id.strip_prefix(PREFIX).and_then(Plan::classic);
     let plan =
         plan.with_context(|| format!("people played only the five classic layouts, and not {}", spec.id))?;
@@ -70,7 +78,7 @@ pub(crate) fn human_examples(config: &Config, spec: &Spec) -> Result<Examples> {
     ensure!(setup.encoding != Some(View::Grid), "a clone observes the features: leave `encoding` out");
     eprintln!("{CREDIT}");
     let (mut examples, mut row) = (Examples { observations: Vec::new(), actions: Vec::new() }, Vec::new());
-    for step in human_steps(config.bc.split, &[plan])? {
+    for step in human_steps(config.bc.split, &[plan], &|notice| eprintln!("{notice}"))? {
         for (seat, action) in step.actions.into_iter().enumerate() {
             View::Features.observe(&step.before, seat, &mut row);
             examples.observations.extend(&row);

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{
-    EnvFlags, HostAgent, OutputKind, Pair, PolicyFile, Score, Target, decimals, play,
-};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{EnvFlags, HostAgent, Matchup, OutputKind, Score, decimals, play};
+use policy_toolchain::tasks::Lineup;
 use serde::Serialize;
 use simulator::internal::Scene;
 
@@ -55,14 +55,14 @@ pub(crate) fn run(arguments: Arguments) -> Result<Trial> {
         path.extension().is_none_or(|extension| extension != "safetensors"),
         "a checkpoint must be exported first: trainer --resume RUN --export best|last"
     );
-    let (file, id) = (PolicyFile::read(path)?, arguments.env.as_deref());
-    let (task, file) = match Pair::around(path, &file, None)? {
-        Some(pair) => {
-            let task = arguments.setup.open_for_pair(&pair, id)?;
-            (task.with_partner(Target::Host.partner(pair.sender, arguments.sample)), pair.receiver)
-        }
-        None => (arguments.setup.open_for(&file, id)?, file),
-    };
+    let env = arguments.env.as_deref().map(Into::into);
+    let lineup = Lineup { partner_samples: arguments.sample, ..Lineup::default() };
+    let Matchup { task, policy: file, .. } = arguments.setup.options().open_to_play(
+        &PolicyFile::read(path)?,
+        env,
+        &lineup,
+        &policy_toolchain::PrintMessages,
+    )?;
     ensure!(
         !arguments.sample || file.model().can_sample(),
         "--sample has nothing to draw from: this policy stores no noise, and always gives its mean action"

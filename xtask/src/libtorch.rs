@@ -43,5 +43,10 @@ pub fn install() -> Result<()> {
 
 /// A Python environment that holds PyTorch.
 pub fn environment() -> Result<PathBuf> {
-    Ok(virtual_environment(&format!("torch-{VERSION}"), &format!("torch=={VERSION}"), None)?)
+    Ok(virtual_environment(
+        &format!("torch-{VERSION}"),
+        &format!("torch=={VERSION}"),
+        None,
+        &python::print_notice,
+    )?)
 }

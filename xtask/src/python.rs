@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use simulator::internal::virtual_environment;
+use simulator::internal::{Notice, virtual_environment};
 
 use crate::libtorch;
 use crate::shell::{Run, link_tool, root};
@@ -14,8 +14,14 @@ use crate::shell::{Run, link_tool, root};
 /// trainer's PyTorch, which spares another 5 GB.
 pub fn beside_torch(name: &str, requirements: &str) -> Result<PathBuf> {
     let requirements = fs::read_to_string(root().join(requirements))?;
-    let folder = virtual_environment(name, &requirements, Some(&packages(&libtorch::environment()?)?))?;
+    let folder =
+        virtual_environment(name, &requirements, Some(&packages(&libtorch::environment()?)?), &print_notice)?;
     link_tool(name, &folder).map(|()| folder)
+}
+
+/// Shows what an installation is doing.
+pub fn print_notice(notice: Notice) {
+    eprintln!("{notice}");
 }
 
 /// Where an environment keeps its packages.
@@ -26,6 +32,6 @@ pub fn packages(environment: &Path) -> Result<PathBuf> {
 
 /// Installs the outside programs that the tests compare with, and returns their `bin` folder.
 pub fn for_tests() -> Result<PathBuf> {
-    link_tool("overcooked", &simulator::overcooked::package()?)?;
+    link_tool("overcooked", &simulator::tasks::overcooked::package(&print_notice)?)?;
     Ok(beside_torch("python", "tests/python/requirements.txt")?.join("bin"))
 }

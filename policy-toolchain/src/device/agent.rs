@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use policy_runtime::internal::{LINK_BYTES, LINK_VALUES, Reply, Request};
 
-use super::{Device, UNEXPECTED_REPLY};
+use super::{Device, unexpected_reply};
 use crate::agent::Agent;
 
 const NEEDS_EXTENDED_LINK: &str =
@@ -26,7 +26,7 @@ impl Agent for Device {
         for (next, part) in (LINK_VALUES as u32..).step_by(LINK_VALUES).zip(action.chunks_mut(LINK_VALUES)) {
             match self.connection.ask(&request)? {
                 Reply::Action(values) if values.len() == part.len() => part.copy_from_slice(&values),
-                _ => bail!(UNEXPECTED_REPLY),
+                _ => bail!(unexpected_reply()),
             }
             request = Request::Fetch(next);
         }

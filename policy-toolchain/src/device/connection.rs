@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use policy_runtime::internal::{Frame, LINK_BYTES, Receiver, Reply, Request};
 
+use super::device_error;
+
 /// How long one read of a line may wait.
 pub(super) const READ_TIMEOUT: Duration = Duration::from_millis(50);
 /// How long a device has to answer before the request is sent again, beyond the time on the wire.
@@ -53,11 +55,12 @@ impl Connection {
     pub(super) fn ask(&mut self, request: &Request) -> Result<Reply> {
         self.sequence = self.sequence.wrapping_add(1);
         match self.exchange(&Frame::new(self.sequence, request)) {
-            Ok(Reply::Failed(error)) => bail!("on the device, {error}"),
+            Ok(Reply::Failed(error)) => Err(device_error(anyhow!("on the device, {error}"))),
             Ok(reply) => Ok(reply),
             Err(error) => {
                 let log = self.log().unwrap_or_default();
-                Err(anyhow!("{error}{}", log.iter().flat_map(|line| ["\n  ", line]).collect::<String>()))
+                let log: String = log.iter().flat_map(|line| ["\n  ", line]).collect();
+                Err(device_error(anyhow!("{error}{log}")))
             }
         }
     }

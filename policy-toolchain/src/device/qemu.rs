@@ -38,18 +38,12 @@ impl Emulator {
     /// `file` is put in the board's flash, unless it is the one that the image embeds.
     pub(super) fn boot(
         chip: &Chip,
-        own: Option<&Path>,
+        path: &Path,
         file: Option<&PolicyFile>,
         arguments: &[String],
     ) -> Result<Self> {
-        let ours = std::env::current_exe()?.with_file_name("firmware").join(chip.name).with_extension("elf");
-        let (path, hint) = match own {
-            Some(own) => (std::path::absolute(own)?, ""),
-            None => {
-                (ours, "; `cargo xtask firmware` builds it, and the archive of `cargo xtask dist` holds it")
-            }
-        };
-        let image = fs::read(&path).with_context(|| format!("cannot read {}{hint}", path.display()))?;
+        let path = std::path::absolute(path)?;
+        let image = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
 
         let folder = TempDir::new()?;
         let mut qemu = chip.qemu(&path);

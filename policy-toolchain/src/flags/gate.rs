@@ -2,9 +2,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Bytes, Core, Count};
-use super::one_of;
 use crate::Weights;
 use crate::chip::DEFAULT_CHIP;
+use crate::choice::one_of;
 use crate::gate::Budget;
 use crate::key::{FreeOnResume, NotStored};
 

@@ -21,7 +21,7 @@ impl Import {
                 if picture.gain == 1.0
                     && image.brightest > 1
                     && adapter.inputs.is_empty()
-                    && task.kitchen().is_none() =>
+                    && !task.image_holds_counts() =>
             {
                 eprintln!(
                     "warning: the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",

@@ -151,7 +151,8 @@ impl Import {
         &self.notes
     }
 
-    pub(crate) fn inputs(&self) -> usize {
+    /// Returns the number of the network's inputs.
+    pub fn inputs(&self) -> usize {
         self.network.inputs()
     }
 

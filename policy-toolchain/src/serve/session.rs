@@ -6,90 +6,50 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use axum::extract::ws::{Message, WebSocket};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use simulator::internal::Scene;
-use simulator::overcooked::Action;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::Shared;
-use super::cooking::{self, Cooking};
-use super::watching::{self, Watching};
+use super::menu::Catalog;
+use super::watching::Watching;
+use crate::game::{INVALID_REQUEST, LiveGame, parse_request};
 
 /// A client that says nothing, or reads nothing, gives up its place after this long.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 const RECORD_VERSION: u32 = 1;
 
-/// A game of either kind.
-pub(super) trait Show: Send {
-    fn period(&self) -> Duration;
-
-    /// What to say of the present moment, beside its picture.
-    fn status(&self) -> Value;
-
-    fn scene(&self) -> Option<Scene>;
-
-    fn press(&mut self, _key: Key) -> Result<()> {
-        bail!("this game has no seat for a person")
-    }
-
-    /// Returns whether the game goes on.
-    fn step(&mut self) -> Result<bool>;
-
-    fn record(&self) -> Value;
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Key {
-    pub seat: usize,
-    pub action: Action,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Order {
-    Cook(cooking::Order),
-    Watch(watching::Order),
-}
-
 pub(super) async fn run(mut socket: WebSocket, shared: Arc<Shared>) {
-    let last_word = match play(&mut socket, &shared).await {
+    let last_message = match play(&mut socket, &shared).await {
         Ok(record) => json!({ "record": record }),
         Err(error) => json!({ "refusal": format!("{error:#}") }),
     };
     // The client may be gone.
-    send(&mut socket, &last_word).await.ok();
+    send(&mut socket, &last_message).await.ok();
     // Closing with its words unread would reset the connection, and might lose ours.
-    let farewell = async {
+    let close = async {
         socket.send(Message::Close(None)).await.ok();
         while let Some(Ok(_)) = socket.recv().await {}
     };
-    timeout(CLIENT_TIMEOUT, farewell).await.ok();
+    timeout(CLIENT_TIMEOUT, close).await.ok();
 }
 
 async fn play(socket: &mut WebSocket, shared: &Shared) -> Result<Value> {
     let full =
         |_| anyhow!("the server is at its limit of {} games at once: try again later", shared.max_games);
     let _place = shared.room.try_acquire().map_err(full)?;
-    let order = timeout(CLIENT_TIMEOUT, receive(socket)).await.context("no game was asked for")??;
+    let request = timeout(CLIENT_TIMEOUT, receive(socket)).await.context("no game was asked for")??;
     // JavaScript reads this many bits exactly.
     let seed = RandomState::new().hash_one(()) >> 32;
-    let mut show = tokio::task::block_in_place(|| -> Result<Box<dyn Show>> {
-        let menu = shared.catalog.menu()?;
-        Ok(match order {
-            Order::Cook(order) => Box::new(Cooking::start(order, &menu, seed)?),
-            Order::Watch(order) => Box::new(Watching::start(order, &menu, seed)?),
-        })
-    })?;
-    let (mut clock, mut goes_on) = (interval(show.period()), true);
+    let mut game = tokio::task::block_in_place(|| start(request, &shared.catalog, seed))?;
+    let mut goes_on = true;
+    let mut clock = interval(game.period());
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     clock.tick().await;
     loop {
-        send(socket, &json!({"frame": show.status(), "scene": show.scene().map(drawing)})).await?;
+        send(socket, &json!({"frame": game.status(), "scene": game.scene().map(drawing)})).await?;
         if !goes_on {
-            let mut record = show.record();
+            let mut record = game.record();
             record["version"] = RECORD_VERSION.into();
             return Ok(record);
         }
@@ -97,21 +57,32 @@ async fn play(socket: &mut WebSocket, shared: &Shared) -> Result<Value> {
             tokio::select! {
                 biased;
                 _ = clock.tick() => break,
-                key = receive(socket) => show.press(key?)?,
+                message = receive(socket) => game.input(message?)?,
             }
         }
-        goes_on = show.step()?;
+        goes_on = game.step()?;
     }
 }
 
-async fn receive<T: DeserializeOwned>(socket: &mut WebSocket) -> Result<T> {
+/// Starts a game from a request, which is an object whose only key names the kind of game.
+fn start(request: Value, catalog: &Catalog, seed: u64) -> Result<Box<dyn LiveGame>> {
+    let mut entries = parse_request::<Map<String, Value>>(request)?.into_iter();
+    let (Some((key, request)), None) = (entries.next(), entries.next()) else { bail!(INVALID_REQUEST) };
+    if key == "watch" {
+        return Ok(Box::new(Watching::start(parse_request(request)?, catalog, seed)?));
+    }
+    let kind = catalog.kinds.iter().find(|kind| kind.key() == key).context(INVALID_REQUEST)?;
+    kind.start(request, &catalog.agents()?, seed)
+}
+
+async fn receive(socket: &mut WebSocket) -> Result<Value> {
     loop {
         // Its message already has those of its causes.
         match socket.recv().await.transpose().map_err(|error| anyhow!("{error}"))? {
             Some(Message::Ping(_) | Message::Pong(_)) => {}
             Some(Message::Close(_)) | None => bail!("the client has left"),
             Some(message) => {
-                return serde_json::from_slice(&message.into_data()).context("the request is not valid");
+                return serde_json::from_slice(&message.into_data()).context(INVALID_REQUEST);
             }
         }
     }

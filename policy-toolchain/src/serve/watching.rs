@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use simulator::internal::{Scene, Task, checked_reset, checked_step};
 use simulator::{Env, Spec};
 
-use super::menu::Menu;
-use super::session::Show;
+use super::menu::Catalog;
 use crate::agent::{Agent, OwnedAgent};
-use crate::target::Target;
+use crate::game::{LiveGame, policy_of};
+use crate::tasks::{Lineup, find_team};
 
 const MAX_PERIOD: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Order {
+pub(super) struct Request {
     agent: String,
 }
 
@@ -35,22 +35,26 @@ pub(super) struct Watching {
 }
 
 impl Watching {
-    pub(super) fn start(Order { agent: name }: Order, menu: &Menu, seed: u64) -> Result<Self> {
+    pub(super) fn start(Request { agent: name }: Request, catalog: &Catalog, seed: u64) -> Result<Self> {
+        let agents = catalog.agents()?;
         let start = || -> Result<_> {
-            let (file, sender) = match menu.pair(&name)? {
-                Some(pair) => (pair.receiver, Some(Target::Host.partner(pair.sender, false))),
-                None => (menu.policy(&name)?, None),
-            };
-            let task = Task::native(&file.spec().id, file.setup()?)?;
-            let task = sender.into_iter().fold(task, Task::with_partner);
-            ensure!(task.kitchen().is_none(), "it is a cook, and needs a layout and a seat");
-            let (spec, mut env) = (task.spec().clone(), task.make()?);
+            let named = policy_of(&agents, &name)?;
+            let team = find_team(named, None)?;
+            let file = team.as_ref().map_or(named, |team| team.lead());
+            let mut task = Task::native(&file.spec().id, file.setup()?)?;
+            if let Some(team) = &team {
+                team.join(&mut task, &Lineup::default())?;
+            }
+            for kind in &catalog.kinds {
+                kind.check_can_be_watched(&task)?;
+            }
+            let spec = task.spec().clone();
             file.spec().check_interface(&spec)?;
-            let (mut agent, mut first) =
-                (OwnedAgent::set_up(Arc::new(file), task.setup()), vec![0.0; spec.observations.len()]);
+            let mut env = task.make()?;
+            let mut agent = OwnedAgent::set_up(Arc::new(file.clone()), task.setup());
+            let mut first = vec![0.0; spec.observations.len()];
             agent.reset(seed)?;
             checked_reset(env.as_mut(), seed, &mut first)?;
-            let (actions, rewards) = Default::default();
             Ok(Self {
                 name: name.clone(),
                 seed,
@@ -58,8 +62,8 @@ impl Watching {
                 env,
                 agent,
                 observations: vec![first],
-                actions,
-                rewards,
+                actions: Vec::new(),
+                rewards: Vec::new(),
             })
         };
         start().with_context(|| format!("`{name}` cannot be shown"))
@@ -70,7 +74,7 @@ impl Watching {
     }
 }
 
-impl Show for Watching {
+impl LiveGame for Watching {
     fn period(&self) -> Duration {
         self.scene().map_or(MAX_PERIOD, |scene| scene.time(self.spec.period, MAX_PERIOD))
     }

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::file::{DEFAULT_STORE, MODEL, PARTNER, PolicyFile, check_is_plain};
-use crate::flags::TrustedCode;
+use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain};
 use source::Parts;
 
 const CONFIG: &str = "config.toml";
@@ -20,35 +19,40 @@ const STAGING: &str = ".workbench";
 /// What file managers leave in any folder that they show.
 const IGNORED_FILES: [&str; 3] = [".DS_Store", ".directory", "Thumbs.db"];
 
-/// See the module.
-#[derive(clap::Args, Clone)]
+/// A folder of agents, which need not exist yet.
+#[derive(Clone)]
 pub struct Store {
-    /// The folder of agents
-    #[arg(long = "store", value_name = "DIR", default_value = DEFAULT_STORE, global = true)]
     path: PathBuf,
 }
 
-/// An agent as it was found.
+/// An agent as it was found in the store.
 pub struct Entry {
-    /// That of its folder.
+    /// An agent is named after its folder.
     pub name: String,
-    pub(crate) path: PathBuf,
-    /// Or what is wrong with it.
+    /// An error says how the agent is damaged.
     pub policy: Result<PolicyFile>,
-    /// Whether it holds the partner that it learned with.
+    /// This is set if the agent's folder holds the partner that it learned with.
     pub has_partner: bool,
 }
 
 impl Entry {
     pub(crate) fn read(name: String, path: &Path) -> Self {
-        let read = |path: &Path| PolicyFile::read(path).and_then(|file| file.setup().map(|_| file));
+        let read = |path: &Path| {
+            let file = PolicyFile::read(path)?;
+            file.setup().map(|_| file)
+        };
         let partner = Some(path.join(PARTNER)).filter(|partner| partner.is_dir());
         let policy = partner.as_deref().map(read).transpose().and_then(|_| read(path));
-        Self { name, path: path.into(), policy, has_partner: partner.is_some() }
+        Self { name, policy, has_partner: partner.is_some() }
     }
 }
 
 impl Store {
+    /// Names the store. Nothing is read or made until it is used.
+    pub fn new(path: PathBuf) -> Self {
+        Self { path }
+    }
+
     /// By name. A store that has yet to be made is empty.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let names = names_in(&self.path).with_context(|| format!("cannot list {}", self.path.display()))?;
@@ -59,32 +63,32 @@ impl Store {
         Ok(folders.map(|(path, name)| Entry::read(name, &path)).collect())
     }
 
-    /// Returns the agent's folder. The store does not change until all of the agent is on the disk.
-    pub fn add(
-        &self,
-        source: &Path,
-        name: &str,
-        partner: Option<&Path>,
-        overwrite: bool,
-        named: &TrustedCode,
-    ) -> Result<PathBuf> {
+    /// Fails if [`Self::add`] would refuse this name, so that a caller can find out before slow work.
+    pub fn check_can_add(&self, name: &str, overwrite: bool) -> Result<()> {
+        self.would_replace(name, overwrite).map(drop)
+    }
+
+    fn would_replace(&self, name: &str, overwrite: bool) -> Result<bool> {
         let folder = self.folder(name)?;
-        let replaces = || -> Result<bool> {
-            let exists = folder.symlink_metadata().is_ok();
-            ensure!(
-                overwrite || !exists,
-                "there is already an agent named `{name}`: pass --overwrite to replace it"
-            );
-            if exists { check_is_agent(&folder).map(|()| true) } else { Ok(false) }
-        };
-        // Early too, as a checkpoint takes a while to read.
-        replaces()?;
-        let parts = Parts::read(source, partner, named)?;
+        if folder.symlink_metadata().is_err() {
+            return Ok(false);
+        }
+        ensure!(overwrite, "there is already an agent named `{name}`: pass --overwrite to replace it");
+        check_is_agent(&folder).map(|()| true)
+    }
+
+    /// Copies a `.policy` file, or a folder that holds one, into the store, and returns the agent's folder.
+    ///
+    /// The store does not change until all of the agent is on the disk.
+    pub fn add(&self, source: &Path, name: &str, partner: Option<&Path>, overwrite: bool) -> Result<PathBuf> {
+        self.check_can_add(name, overwrite)?;
+        let folder = self.folder(name)?;
+        let parts = Parts::read(source, partner)?;
         let install = || -> Result<()> {
             fs::create_dir_all(&self.path)?;
             self.with_staging(|staging| {
                 parts.write(staging)?;
-                match replaces()? {
+                match self.would_replace(name, overwrite)? {
                     true => renameat_with(CWD, staging, CWD, &folder, RenameFlags::EXCHANGE).context(
                         "this file system cannot swap two folders in one step: remove the agent first",
                     ),
@@ -112,7 +116,8 @@ impl Store {
     /// Runs `change` alone, with a path where nothing is. Whatever it leaves there is deleted, as is all
     /// that a killed process left.
     fn with_staging(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let (store, staging) = (File::open(&self.path)?, self.path.join(STAGING));
+        let store = File::open(&self.path)?;
+        let staging = self.path.join(STAGING);
         store.lock()?;
         let clear = || if staging.symlink_metadata().is_ok() { fs::remove_dir_all(&staging) } else { Ok(()) };
         clear()?;

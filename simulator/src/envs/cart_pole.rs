@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, GREY, ORANGE, PAPER, Scene, towards};
 use crate::spec::choice;
-use crate::time_limit::TimeLimit;
+use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "CartPole-v1";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, GREY, INK, PAPER, Point, Scene, towards};
 use crate::spec::{choice, clipped};
-use crate::time_limit::TimeLimit;
+use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "MountainCar-v0";

@@ -3,27 +3,42 @@
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, PAPER, Scene, towards};
 use crate::spec::clipped;
-use crate::time_limit::TimeLimit;
+use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "Pendulum-v1";
 
-const GRAVITY: f64 = 10.0;
 /// Of a rod of 1 kg and 1 m, about its end.
 const INVERSE_INERTIA: f32 = 3.0;
 const MAX_TORQUE: f32 = 2.0;
 const MAX_SPEED: f64 = 8.0;
 const PERIOD: f64 = 0.05;
 
-pub(super) fn make() -> Box<dyn Env> {
-    TimeLimit::boxed(Pendulum::default(), 200)
+/// The options that `--env-arg` sets, under Gymnasium's names.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Options {
+    /// Gravity accelerates at this many metres per second squared.
+    g: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { g: 10.0 }
+    }
+}
+
+pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
+    Ok(TimeLimit::boxed(Pendulum { gravity: options.g, ..Pendulum::default() }, 200))
 }
 
 #[derive(Default)]
 struct Pendulum {
+    gravity: f64,
     /// From upright, and not wrapped.
     angle: f64,
     sine: f64,
@@ -67,7 +82,7 @@ impl Env for Pendulum {
         let lean = (self.angle + PI).rem_euclid(TAU) - PI;
         // NumPy keeps the terms of the torque in single precision.
         let cost = lean * lean + 0.1 * (self.spin * self.spin) + f64::from(0.001 * (torque * torque));
-        let acceleration = 1.5 * GRAVITY * self.sine + f64::from(INVERSE_INERTIA * torque);
+        let acceleration = 1.5 * self.gravity * self.sine + f64::from(INVERSE_INERTIA * torque);
         self.spin = (self.spin + acceleration * PERIOD).clamp(-MAX_SPEED, MAX_SPEED);
         self.turn_to(self.angle + self.spin * PERIOD, observation);
         Ok(Step::new(-cost, false, false))

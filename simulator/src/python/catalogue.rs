@@ -9,7 +9,7 @@ macro_rules! source {
 }
 
 /// Tasks that share a virtual environment.
-pub(super) struct Family {
+pub(super) struct Suite {
     pub folder: &'static str,
     /// One on each line.
     pub packages: &'static str,
@@ -17,35 +17,32 @@ pub(super) struct Family {
     pub source: Option<&'static str>,
 }
 
-pub(super) const GYMNASIUM: Family =
-    Family { folder: "gymnasium", packages: "gymnasium[box2d]==1.4.0", source: None };
-const MUJOCO: Family = Family {
-    folder: "mujoco",
-    packages: "gymnasium==1.4.0\nmujoco==4.2.0\nimageio\npackaging",
-    source: None,
-};
-const PYBULLET: Family = Family {
+pub(super) const GYMNASIUM: Suite =
+    Suite { folder: "gymnasium", packages: "gymnasium[box2d]==1.4.0", source: None };
+const MUJOCO: Suite =
+    Suite { folder: "mujoco", packages: "gymnasium==1.4.0\nmujoco==4.2.0\nimageio\npackaging", source: None };
+const PYBULLET: Suite = Suite {
     folder: "pybullet",
     packages: "gymnasium==1.4.0\npybullet==3.2.7\npybullet-envs-gymnasium==0.6.0",
     source: source!("bullet"),
 };
-const ATARI: Family = Family {
+const ATARI: Suite = Suite {
     folder: "atari",
     packages: "gymnasium==1.4.0\nale-py==0.12.1\nopencv-python-headless==5.1.0.95",
     source: source!("atari"),
 };
-const ENVPOOL: Family = Family {
+const ENVPOOL: Suite = Suite {
     folder: "envpool",
     packages: "gymnasium==1.4.0\nenvpool==1.2.5\nopencv-python-headless==5.1.0.95",
     source: source!("pooled"),
 };
 // The later engine no longer plays the earlier tasks by their rules.
-const MICRORTS_ORDERS: Family = Family {
+const MICRORTS_ORDERS: Suite = Suite {
     folder: "microrts-0.2",
     packages: "gymnasium==1.4.0\ngym-microrts==0.2.0\njpype1==1.8.1",
     source: source!("microrts"),
 };
-const MICRORTS_GRID: Family = Family {
+const MICRORTS_GRID: Suite = Suite {
     folder: "microrts-0.3",
     packages: "gymnasium==1.4.0\ngym-microrts==0.3.2\njpype1==1.8.1",
     source: source!("microrts"),
@@ -54,7 +51,7 @@ const MICRORTS_GRID: Family = Family {
 /// How to make one task.
 pub(super) struct Recipe {
     pub id: String,
-    pub family: &'static Family,
+    pub suite: &'static Suite,
     /// As after `gym:`.
     pub name: String,
     /// As `KEY=VALUE`.
@@ -66,9 +63,9 @@ pub(super) struct Recipe {
 }
 
 impl Recipe {
-    pub(super) fn new(id: &str, family: &'static Family, name: &str, arguments: &[String]) -> Self {
+    pub(super) fn new(id: &str, suite: &'static Suite, name: &str, arguments: &[String]) -> Self {
         let (id, name, arguments) = (id.into(), name.into(), arguments.into());
-        Self { id, family, name, arguments, frames: 1, successor: None }
+        Self { id, suite, name, arguments, frames: 1, successor: None }
     }
 }
 

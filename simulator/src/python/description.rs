@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::adapter::{Adapter, Affine, Encoding};
+use crate::wrappers::adapter::{Adapter, Affine, Encoding};
 use crate::{Field, Image, Spec};
 
 /// JSON has no infinity, and many spaces write the largest float for one.

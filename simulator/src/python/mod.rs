@@ -12,9 +12,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::adapter::Adapter;
-use crate::task::Setup;
-use crate::{Error, Spec};
+use crate::family::{Family, Request, Source};
+use crate::notice::Notice;
+use crate::wrappers::adapter::Adapter;
+use crate::{Env, Error, Spec};
 pub use catalogue::benchmark_tasks;
 use catalogue::{GYMNASIUM, Recipe};
 pub use copy::Attributes;
@@ -44,7 +45,41 @@ pub struct Interpreter {
     pub timeout: Duration,
 }
 
-/// Starts workers as they are needed, and keeps them for the next use.
+/// The family of the benchmark tasks, and of every id that starts with `gym:`.
+pub(crate) struct PythonFamily<'a> {
+    pub allow_wrapper: &'a [String],
+    pub ignores_action_start: bool,
+    pub interpreter: &'a Interpreter,
+}
+
+impl Family for PythonFamily<'_> {
+    fn ids(&self) -> Vec<&'static str> {
+        benchmark_tasks().map(|(id, _)| id).collect()
+    }
+
+    fn owns(&self, id: &str) -> bool {
+        runs(id)
+    }
+
+    fn open(&mut self, request: &Request) -> Result<Box<dyn Source>, Error> {
+        Ok(Box::new(Workers::start(request, self)?))
+    }
+
+    fn takes_arguments(&self) -> bool {
+        true
+    }
+
+    fn check_unused(&self, id: &str) -> Result<(), Error> {
+        if self.allow_wrapper.is_empty() {
+            return Ok(());
+        }
+        Err(Error::other(format!(
+            "`allow_wrapper` is for Python environments, and {id} is not one: name it as gym:ID"
+        )))
+    }
+}
+
+/// A pool of worker processes. It starts them as they are needed, and keeps them for the next use.
 #[derive(Clone)]
 pub(crate) struct Workers(Arc<Pool>);
 
@@ -54,16 +89,16 @@ struct Pool {
     /// What each worker is to make.
     order: serde_json::Value,
     spec: Spec,
+    adapter: Adapter,
+    is_users_own: bool,
     idle: Mutex<Vec<Process>>,
 }
 
 impl Workers {
-    /// The first worker describes the environment and its wrappers.
-    pub(crate) fn start(
-        id: &str,
-        setup: &Setup,
-        interpreter: &Interpreter,
-    ) -> Result<(Self, Adapter), Error> {
+    /// Starts the first worker, which describes the environment and its wrappers.
+    fn start(request: &Request, options: &PythonFamily) -> Result<Self, Error> {
+        let Request { id, env_arg, notify, .. } = *request;
+        let interpreter = options.interpreter;
         let name = id.strip_prefix(PREFIX).unwrap_or(id);
         if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
             return Err(Error::other(format!(
@@ -71,37 +106,46 @@ impl Workers {
             )));
         }
         let users = Recipe::new(id, &GYMNASIUM, name, &[]);
-        let Recipe { family, name, arguments, frames, successor, .. } = catalogue::find(id).unwrap_or(&users);
+        let Recipe { suite, name, arguments, frames, successor, .. } = catalogue::find(id).unwrap_or(&users);
         if let Some(successor) = successor {
-            eprintln!(
-                "note: {id} can no longer be installed, so its successor {successor} runs in its place"
-            );
+            notify(Notice::Note(format!(
+                "{id} can no longer be installed, so its successor {successor} runs in its place"
+            )));
         }
         let python = match &interpreter.python {
             Some(python) => python.clone(),
-            None => virtual_environment(family.folder, family.packages, None)?.join("bin/python"),
+            None => virtual_environment(suite.folder, suite.packages, None, notify)?.join("bin/python"),
         };
         let order = json!({
             "name": name,
-            "source": family.source,
-            "arguments": ([&arguments[..], &setup.env_arg].concat()),
-            "allowed_wrappers": setup.allow_wrapper,
-            "ignores_action_start": setup.ignores_action_start,
+            "source": suite.source,
+            "arguments": ([&arguments[..], env_arg].concat()),
+            "allowed_wrappers": options.allow_wrapper,
+            "ignores_action_start": options.ignores_action_start,
         });
         let mut first = Process::start(id, &python, interpreter.timeout, &order)?;
         let mut adapter = first.describe::<Description>()?.into_adapter(id);
         adapter.encoding.observations *= frames;
-        let (spec, idle) = (adapter.encoding.spec.clone(), Mutex::new(vec![first]));
-        Ok((Self(Arc::new(Pool { python, timeout: interpreter.timeout, order, spec, idle })), adapter))
+        let pool = Pool {
+            python,
+            timeout: interpreter.timeout,
+            order,
+            spec: adapter.encoding.spec.clone(),
+            adapter,
+            is_users_own: module(id).is_some(),
+            idle: Mutex::new(vec![first]),
+        };
+        Ok(Self(Arc::new(pool)))
     }
 
-    pub(crate) fn copies(
+    pub(crate) fn python_copies(
         &self,
         count: usize,
         processes: usize,
         are_tracked: bool,
     ) -> Result<Vec<PythonEnv>, Error> {
-        let (share, mut copies) = (count.div_ceil(processes), Vec::new());
+        let share = count.div_ceil(processes);
+        let mut copies = Vec::new();
         while copies.len() < count {
             copies.extend(copy::in_one_worker(self, share.min(count - copies.len()), are_tracked)?);
         }
@@ -109,12 +153,31 @@ impl Workers {
     }
 
     fn take(&self) -> Result<Process, Error> {
-        let (Pool { python, timeout, order, spec, .. }, idle) = (&*self.0, lock(&self.0.idle).pop());
+        let Pool { python, timeout, order, spec, .. } = &*self.0;
+        let idle = lock(&self.0.idle).pop();
         idle.map_or_else(|| Process::start(&spec.id, python, *timeout, order), Ok)
     }
 
     fn give_back(&self, process: Process) {
         lock(&self.0.idle).push(process);
+    }
+}
+
+impl Source for Workers {
+    fn adapter(&self) -> Result<Adapter, Error> {
+        Ok(self.0.adapter.clone())
+    }
+
+    fn make(&self) -> Result<Box<dyn Env>, Error> {
+        Ok(self.copies(1, 1)?.remove(0))
+    }
+
+    fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
+        Ok(self.python_copies(count, processes, false)?.into_iter().map(|env| Box::new(env) as _).collect())
+    }
+
+    fn is_users_own(&self) -> bool {
+        self.0.is_users_own
     }
 }
 

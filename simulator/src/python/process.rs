@@ -113,7 +113,7 @@ impl Process {
                 // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
                 child: command.process_group(0).spawn()?,
                 requests: Some(requests),
-                replies: BufReader::new(Replies { pipe: replies, timeout: timeout }),
+                replies: BufReader::new(Replies { pipe: replies, timeout }),
                 _lifeline: lifeline,
                 timeout,
                 message: Vec::new(),

@@ -1,11 +1,12 @@
 //! Python virtual environments, kept in the user's cache.
 
 use std::fs::{self, File};
-use std::io::{self, stderr};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::Error;
+use crate::notice::{Notice, Notify};
 
 /// Where downloads are kept.
 pub fn cache() -> Result<PathBuf, Error> {
@@ -22,23 +23,30 @@ pub fn cache() -> Result<PathBuf, Error> {
 
 /// Makes the environment `name`, unless it already holds `requirements`, which has one on each line.
 /// It also sees the packages in the folder `base`.
-pub fn virtual_environment(name: &str, requirements: &str, base: Option<&Path>) -> Result<PathBuf, Error> {
+pub fn virtual_environment(
+    name: &str,
+    requirements: &str,
+    base: Option<&Path>,
+    notify: Notify,
+) -> Result<PathBuf, Error> {
     let folder = cache()?.join(name);
     let failure = |error| Error::other(format!("cannot set up Python in {}: {error}", folder.display()));
-    install(&folder, requirements, base).map_err(failure)?;
+    install(&folder, requirements, base, notify).map_err(failure)?;
     Ok(folder)
 }
 
-fn install(folder: &Path, requirements: &str, base: Option<&Path>) -> io::Result<()> {
+fn install(folder: &Path, requirements: &str, base: Option<&Path>, notify: Notify) -> io::Result<()> {
     // Another process may be installing the same one.
     let lock = File::create(folder.with_added_extension("lock"))?;
     lock.lock()?;
     // Written last, so that an install that was cut short is done again.
-    let (installed, python) = (folder.join("installed.txt"), folder.join("bin/python"));
+    let installed = folder.join("installed.txt");
+    let python = folder.join("bin/python");
     if python.exists() && fs::read_to_string(&installed).is_ok_and(|known| known == requirements) {
         return Ok(());
     }
-    eprintln!("installing {} in {}", requirements.lines().collect::<Vec<_>>().join(" "), folder.display());
+    let packages = requirements.lines().collect::<Vec<_>>().join(" ");
+    notify(Notice::Status(format!("installing {packages} in {}", folder.display())));
     run(
         Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder),
         "python3 must be version 3.11 or later, with its venv module (on Debian, the package python3-venv)",
@@ -53,7 +61,11 @@ fn install(folder: &Path, requirements: &str, base: Option<&Path>) -> io::Result
 }
 
 fn run(command: &mut Command, failure: &str) -> io::Result<()> {
-    // From elsewhere, as `-m` would take a `venv` or `pip` in the user's folder for the module.
-    let status = command.current_dir("/").stdin(Stdio::null()).stdout(stderr()).status();
-    if status.is_ok_and(|status| status.success()) { Ok(()) } else { Err(io::Error::other(failure)) }
+    // It runs in another folder, as `-m` would take a `venv` or `pip` in the user's folder for the module.
+    let said = match command.current_dir("/").stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(io::Error::other(format!("{failure}:\n{}", said.trim_end())))
 }

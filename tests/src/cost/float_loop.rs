@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use policy_toolchain::internal::{Chip, DEFAULT_CHIP, PolicyFile};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Chip, DEFAULT_CHIP};
 
 use crate::{Workshop, repository, succeed};
 

@@ -9,7 +9,8 @@ mod trace;
 
 pub use detector::AnomalyDetector;
 pub use float_loop::{dense_widths, float_loop_instructions};
-use policy_toolchain::internal::{Chip, PolicyFile};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::Chip;
 pub use probes::probe;
 pub use rp2040js::rp2040js_cycles;
 pub use trace::{Trace, traces};
@@ -21,7 +22,7 @@ use crate::{Workshop, repository};
 pub fn load(bytes: &[u8]) -> PolicyFile {
     let workshop = Workshop::default();
     workshop.write("net.policy", bytes);
-    PolicyFile::read(&workshop.path("net.policy")).unwrap()
+    PolicyFile::read(workshop.path("net.policy")).unwrap()
 }
 
 /// Every policy in `models/`, by its path there.

@@ -3,7 +3,7 @@
 use policy_runtime::internal::{
     ActionScaling, Axis, DenseRow, Operation, Part, PixelFormat, Scale, Stream, Sweep, Width,
 };
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::PolicyFile;
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;

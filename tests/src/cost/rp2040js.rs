@@ -4,7 +4,7 @@ use std::process::Command;
 
 use object::{Object, ObjectSymbol};
 use policy_runtime::internal::{Frame, Request};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::PolicyFile;
 
 use super::trace::TIMED;
 use crate::{Workshop, built, chip, repository, succeed};

@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
-use policy_toolchain::internal::{Chip, PolicyFile, Timing};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Chip, Timing};
 
 use super::timing::{self, Instruction};
 use crate::Workshop;

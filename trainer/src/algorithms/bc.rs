@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
-use simulator::overcooked::Split;
+use simulator::tasks::overcooked::Split;
 
 use super::steps::Steps;
 use super::{Algorithm, Metrics, exported_columns, exported_outputs};

@@ -17,9 +17,10 @@ use clap::{Args, Command, ValueEnum};
 use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::babyai::Level;
-use simulator::chemistry::Size;
-use simulator::{Field, Spec, Step, overcooked};
+use simulator::tasks::babyai::Level;
+use simulator::tasks::chemistry::Size;
+use simulator::tasks::overcooked;
+use simulator::{Field, Spec, Step};
 
 use crate::checkpoint::Checkpoint;
 use crate::chemistry::Trials;

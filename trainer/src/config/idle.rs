@@ -3,7 +3,7 @@
 use anyhow::Result;
 use simulator::Spec;
 use simulator::internal::benchmark_tasks;
-use simulator::overcooked::PREFIX;
+use simulator::tasks::overcooked::PREFIX;
 use toml::{Table, Value};
 
 use super::keys::{UNSET, to_table};
@@ -218,7 +218,8 @@ mod tests {
             }
             _ => Config::of(&simulator::make("CartPole-v1").unwrap().spec(), "")
                 .setup
-                .open(env)
+                .options()
+                .open(env.into(), &policy_toolchain::Silent)
                 .unwrap()
                 .spec()
                 .clone(),

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use simulator::Spec;
-use simulator::chemistry::Size;
 use simulator::internal::benchmark_tasks;
+use simulator::tasks::chemistry::Size;
 use toml::{Table, Value};
 
 use super::file::{self, Entry};

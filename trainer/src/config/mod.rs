@@ -15,8 +15,8 @@ use clap::{Args, ValueEnum};
 use policy_toolchain::Activation;
 use policy_toolchain::internal::{EnvFlags, GateFlags, HistoryFlags, check_is_plain};
 use serde::{Deserialize, Serialize};
-use simulator::babyai::Dialogue;
-use simulator::chemistry::World;
+use simulator::tasks::babyai::Dialogue;
+use simulator::tasks::chemistry::World;
 
 use crate::algorithms::{AlgorithmChoice, bc, distill, dqn, grader, off_policy, on_policy, ppo, sac, vpg};
 use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Memory, Optimizer};
@@ -364,12 +364,12 @@ impl Config {
 
     /// The level and the protocol, if the run trains a sender and a receiver.
     pub(crate) fn dialogue(&self) -> Option<Dialogue> {
-        Dialogue::named(self.env.as_deref()?, self.setup.setup().protocol)
+        Dialogue::named(self.env.as_deref()?, self.setup.setup().tasks.babyai.protocol)
     }
 
     /// That of a run on Chemistry.
     pub(crate) fn world(&self) -> World {
-        self.setup.setup().world.unwrap_or_default()
+        self.setup.setup().tasks.chemistry.world.unwrap_or_default()
     }
 
     /// The share of the run that `steps` are.

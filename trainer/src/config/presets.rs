@@ -6,9 +6,9 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use simulator::babyai::Level;
 use simulator::internal::{benchmark_tasks, suggestion};
-use simulator::overcooked;
+use simulator::tasks::babyai::Level;
+use simulator::tasks::overcooked;
 use toml::Table;
 
 macro_rules! files {
@@ -83,7 +83,7 @@ pub(crate) fn for_json(mut preset: Table) -> Table {
 #[cfg(test)]
 mod tests {
     use simulator::internal::{Setup, Task};
-    use simulator::overcooked::View;
+    use simulator::tasks::overcooked::View;
     use simulator::{Field, Image, Spec};
 
     use super::*;
@@ -98,8 +98,9 @@ mod tests {
             [vector, Spec::of_image(id, Default::default(), Image::new(64, 64, 1), vec![action])]
         });
         let kitchen = |view| {
-            let setup = Setup { encoding: Some(view), ..Setup::default() };
-            Task::open(overcooked::IDS[0], setup, &Default::default()).unwrap().spec().clone()
+            let mut setup = Setup::default();
+            setup.tasks.overcooked.encoding = Some(view);
+            Task::native(overcooked::IDS[0], setup).unwrap().spec().clone()
         };
         let level = simulator::make("BabyAI-GoToObj-v0").unwrap().spec();
         let research = [

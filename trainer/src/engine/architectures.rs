@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use simulator::babyai::Level;
-use simulator::{Image, Spec, overcooked};
+use simulator::tasks::babyai::Level;
+use simulator::tasks::overcooked;
+use simulator::{Image, Spec};
 
 use super::conv_net::{ConvNet, Layer, POOLING, Product, Slide, Start, Weighted};
 use crate::config::{Learning, name_of};

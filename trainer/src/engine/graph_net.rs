@@ -2,7 +2,7 @@
 //! then the one-hot action, and gives an output for each colour of each object.
 
 use rand::Rng;
-use simulator::chemistry::{Edges, Size};
+use simulator::tasks::chemistry::{Edges, Size};
 
 use super::Mlp;
 use crate::config::HiddenActivation;

@@ -6,8 +6,8 @@ use policy_toolchain::internal::{Agent, Cell, FloatAgent};
 use policy_toolchain::{FloatPolicy, Head};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use simulator::babyai::Role;
 use simulator::internal::Frame;
+use simulator::tasks::babyai::Role;
 use simulator::{Field, Image, Spec};
 use tch::{Device, Kind, Tensor};
 
@@ -199,7 +199,13 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
         };
         let mut agents = Role::BOTH.map(|role| FloatAgent::owning(turns.policy(role, &state.parameters)));
 
-        let mut env = config.setup.open(&spec.id).unwrap().make().unwrap();
+        let mut env = config
+            .setup
+            .options()
+            .open(spec.id.as_str().into(), &policy_toolchain::Silent)
+            .unwrap()
+            .make()
+            .unwrap();
         let spec = env.spec();
         let (mut observation, mut mask) =
             (vec![0.0; spec.observations.len()], vec![true; spec.mask_length()]);

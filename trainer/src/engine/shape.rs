@@ -4,7 +4,7 @@ use anyhow::Result;
 use policy_toolchain::FloatPolicy;
 use rand::Rng;
 use simulator::Spec;
-use simulator::babyai::Dialogue;
+use simulator::tasks::babyai::Dialogue;
 
 use super::conv_net::ConvNet;
 use super::film::FilmNet;

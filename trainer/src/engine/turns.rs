@@ -8,8 +8,8 @@ use std::ops::Range;
 use anyhow::Result;
 use policy_toolchain::{FloatPolicy, Head};
 use simulator::Spec;
-use simulator::babyai::{Dialogue, Role};
 use simulator::internal::Adapter;
+use simulator::tasks::babyai::{Dialogue, Role};
 
 use super::film::FilmNet;
 use super::{Architecture, Descent, Engine, Network, NetworkState, Shape};

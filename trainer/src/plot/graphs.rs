@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use anyhow::Result;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use simulator::chemistry::Edges;
+use simulator::tasks::chemistry::Edges;
 
 use super::figure::{COLOURS, FONT};
 

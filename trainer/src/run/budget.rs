@@ -3,7 +3,7 @@
 use anyhow::{Context, Error, Result, anyhow};
 use policy_toolchain::QuantizeOptions;
 use policy_toolchain::internal::{check_budget, hidden_that_fits};
-use simulator::babyai::Role;
+use simulator::tasks::babyai::Role;
 
 use super::ground::Learned;
 use crate::config::Config;

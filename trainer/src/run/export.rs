@@ -1,15 +1,13 @@
 //! Writes a trained policy as ONNX and as a gated `.policy`, and scores it.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    self, Agent, Cost, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all,
-    write_atomically,
+    self, Agent, Cost, FloatAgent, HostAgent, Purpose, Score, export_onnx, play_all, write_atomically,
 };
-use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
-use simulator::babyai::{Origin, Role};
+use policy_toolchain::tasks::babyai::quantized_partner;
+use policy_toolchain::{FloatPolicy, PolicyFile, QuantizeOptions, Verdict, quantize};
 use simulator::internal::{EnvFactory, Setup};
+use simulator::tasks::babyai::{Options, Origin, Role};
 use xxhash_rust::xxh64::xxh64;
 
 use super::Interrupt;
@@ -78,12 +76,14 @@ impl Exporter<'_> {
                 frames,
                 language: format!("{language:016x}"),
             };
-            let setup = |role, sample_actions| Setup {
-                protocol: Some(dialogue.protocol),
-                role: Some(role),
-                origin: Some(origin.clone()),
-                sample_actions,
-                ..Setup::default()
+            let setup = |role, sample_actions| {
+                let mut setup = Setup { sample_actions, ..Setup::default() };
+                setup.tasks.babyai = Options {
+                    protocol: Some(dialogue.protocol),
+                    role: Some(role),
+                    origin: Some(origin.clone()),
+                };
+                setup
             };
             policy = policy.set_up(setup(Role::Receiver, self.ground.task.setup().sample_actions));
             let with_receiver = babyai::beside(dialogue, Role::Sender, babyai::in_floats(policy.clone()));
@@ -96,7 +96,7 @@ impl Exporter<'_> {
             )?;
             sender_cost = Some(Cost::of(&file));
             with_quantized_sender =
-                babyai::beside(dialogue, Role::Receiver, Target::Host.partner(Arc::new(file), false));
+                babyai::beside(dialogue, Role::Receiver, quantized_partner(file, Default::default(), false));
             make = &with_quantized_sender;
         }
         let (file, verdict) =

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use policy_toolchain::internal::{Output, OutputKind, PolicyFile, check_is_no_input, follow_links};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Output, OutputKind, check_is_no_input, follow_links};
 
 use super::folder::{Folder, output_with_folders};
 use super::shared_log;

@@ -5,8 +5,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::{MODEL, Output, OutputKind, PARTNER, Partner, PolicyFile, write_atomically};
-use simulator::babyai::Role;
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{MODEL, Output, OutputKind, PARTNER, write_atomically};
+use policy_toolchain::tasks::overcooked::Partner;
+use simulator::tasks::babyai::Role;
 
 use super::ground::Ground;
 use super::{teacher, trials};

@@ -15,6 +15,7 @@ use crate::config::Layers;
 pub(crate) struct Arguments {
     checkpoint: PathBuf,
     /// A new folder, for the policy, its config and any partner
+    #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
     named: TrustedCode,

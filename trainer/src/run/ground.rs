@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{OwnedAgent, Partner, PolicyFile, fold_adapter};
+use policy_toolchain::internal::{OwnedAgent, fold_adapter};
+use policy_toolchain::tasks::overcooked::Partner;
+use policy_toolchain::{FloatPolicy, PolicyFile};
 use rand::Rng;
-use simulator::babyai::{Dialogue, Role};
 use simulator::internal::{Adapter, EnvFactory, Task, with_jerk_penalty};
+use simulator::tasks::babyai::{Dialogue, Role};
 use simulator::{Env, Error, Field};
 
 use super::curriculum::UsedCopies;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use policy_toolchain::internal::PolicyFile;
+use policy_toolchain::PolicyFile;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 use simulator::internal::Task;

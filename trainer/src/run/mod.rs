@@ -27,9 +27,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_toolchain::internal::{Output, PolicyFile, TrustedCode};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Output, TrustedCode};
 use simulator::internal::{EnvFactory, Task};
-use simulator::overcooked::{PREFIX, Plan};
+use simulator::tasks::overcooked::{PREFIX, Plan};
 use simulator::{Env, Error};
 
 use crate::algorithms::AlgorithmChoice;
@@ -146,7 +147,7 @@ pub(crate) fn train_with_flags(
     if !extras.is_stored_job {
         chosen.check_none_is_idle(&config, task.spec())?;
     }
-    config.setup.world = task.setup().world.map(Into::into).unwrap_or_default();
+    config.setup.tasks.chemistry = task.setup().tasks.chemistry.world.map(Into::into).unwrap_or_default();
     let ground = Ground::new(task, teacher, &config, run_dir)?;
     config.learning.normalize_observations |= ground.wants_normalizer();
     let engine = ground.engine(&config)?;
@@ -173,7 +174,13 @@ fn open_task(
     match (teacher, &config.env) {
         (Some(teacher), _) => teacher::open(teacher, config),
         (None, Some(id)) => {
-            chemistry::setup(config, id).open_in(id, id.starts_with(PREFIX).then(layout).flatten())
+            let mut stored = simulator::tasks::TaskOptions::default();
+            stored.overcooked.layout = id.starts_with(PREFIX).then(layout).flatten();
+            chemistry::setup(config, id).options().open_from(
+                id.as_str().into(),
+                stored,
+                &policy_toolchain::PrintMessages,
+            )
         }
         (None, None) => bail!("no environment is named: pass --env ID (`trainer envs` lists them)"),
     }

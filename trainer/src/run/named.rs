@@ -15,7 +15,7 @@ pub(crate) fn named_by(options: &TrainOptions, flags: &toml::Table) -> Result<Tr
         false => options.clone(),
     };
     let config = chosen_settings(&own, flags.clone())?.untuned()?;
-    Ok(config.setup.named(config.env.as_deref()))
+    Ok(config.setup.options().named_code(config.env.as_deref()))
 }
 
 /// Whether the trainer wrote this config file, or it lies in the folder of a run, an agent or a job.

@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{FloatAgent, PolicyFile, Score};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{FloatAgent, Score};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{PolicyFile, decimals};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::decimals;
 use simulator::internal::Task;
 
 use super::Outcome;
@@ -27,7 +28,7 @@ pub(super) fn read(config: &Config, run: Option<&Path>) -> Result<Option<Arc<Pol
     let copy = run.map(|run| run.join(COPY)).filter(|copy| copy.exists());
     let file = PolicyFile::read(copy.as_ref().unwrap_or(named))?;
     ensure!(
-        file.setup()?.role.is_none(),
+        file.setup()?.tasks.babyai.role.is_none(),
         "{} is one of a pair, and has no environment of its own: train the pair with a smaller --hidden",
         named.display()
     );
@@ -36,7 +37,8 @@ pub(super) fn read(config: &Config, run: Option<&Path>) -> Result<Option<Arc<Pol
 
 /// The environment as the teacher learned it, where no setting says otherwise.
 pub(super) fn open(teacher: &PolicyFile, config: &Config) -> Result<Task<'static>> {
-    config.setup.open_for(teacher, config.env.as_deref().filter(|id| *id != teacher.spec().id))
+    let id = config.env.as_deref().filter(|id| *id != teacher.spec().id);
+    config.setup.options().open_for(teacher, id.map(Into::into), &policy_toolchain::PrintMessages)
 }
 
 /// Gives the student a memory, if the teacher remembers and nobody has said how the student is to.

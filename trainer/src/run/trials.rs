@@ -7,7 +7,7 @@ use npyz::{WriteOptions, WriterBuilder};
 use policy_toolchain::internal::{FloatAgent, write_atomically};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use simulator::chemistry::{ID, World};
+use simulator::tasks::chemistry::{ID, World};
 use xxhash_rust::xxh64::xxh64;
 
 use super::folder::{Folder, holds_run, write_with_folders};

@@ -1,6 +1,6 @@
 //! The 18 configurations of BabyAI that the Emergent Language Corpus Collection has.
 
-use simulator::babyai::Level;
+use simulator::tasks::babyai::Level;
 
 use super::grid::Point;
 

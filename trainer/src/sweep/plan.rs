@@ -158,7 +158,7 @@ impl Planner<'_> {
         };
         let mut untuned = layers.untuned()?;
         untuned.setup.trust(named_by(&given, &toml::Table::new())?);
-        untuned.setup.admit(env)?;
+        untuned.setup.options().admit(env, &policy_toolchain::PrintMessages)?;
         let spec = match group {
             Some(group) => outline(env, group.actions, group.has_pictures),
             None => self.open(env, &untuned)?,
@@ -224,7 +224,7 @@ impl Planner<'_> {
     fn open(&mut self, env: &str, config: &Config) -> Result<Spec> {
         let key = serde_json::to_string(&(env, &config.setup))?;
         if !self.opened.contains_key(&key) {
-            let spec = match config.setup.open(env) {
+            let spec = match config.setup.options().open(env.into(), &policy_toolchain::PrintMessages) {
                 Ok(task) => Some(task.spec().clone()),
                 Err(error) if matches!(error.downcast_ref(), Some(Error::Unknown { .. })) => {
                     return Err(error);

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use policy_toolchain::internal::{PolicyFile, decimals};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::decimals;
 use serde::Serialize;
 
 use super::job::OUTPUT;

@@ -9,7 +9,7 @@ use std::thread::{sleep, spawn};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::Pair;
+use policy_toolchain::tasks::babyai::Pair;
 
 use super::project::try_lock;
 use super::{Job, State, say};

@@ -1,39 +1,61 @@
-use std::fmt;
-use std::path::PathBuf;
+//! `policy agents`.
 
-use anyhow::Result;
-use policy_toolchain::internal::{Entry, Store, TrustedCode, print_result};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::{DEFAULT_STORE, Entry, Store, TrustedCode, print_result};
 use serde::Serialize;
+use tempfile::TempDir;
+
+use crate::installed;
+
+#[derive(clap::Args)]
+pub struct StoreFlag {
+    /// The folder of agents
+    #[arg(long = "store", value_name = "DIR", default_value = DEFAULT_STORE, global = true)]
+    path: PathBuf,
+}
+
+impl StoreFlag {
+    pub fn open(self) -> Store {
+        Store::new(self.path)
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    store: Store,
+    store: StoreFlag,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
     /// Copy a policy into the store, with its config and any partner that it learned with
     Add {
-        /// A run's folder, a checkpoint or a .policy file
+        /// A run's folder, a .policy file, or a checkpoint, for which `trainer export` is run
         source: PathBuf,
         /// What to call the agent
         name: String,
         /// Replace an agent that has this name
         #[arg(short, long)]
         overwrite: bool,
-        /// The run that cloned its partner [default: the partner in the source's folder]
+        /// The run that trained its partner by behaviour cloning [default: the partner in the source's folder]
         #[arg(short, long, value_name = "DIR")]
         bc: Option<PathBuf>,
         #[command(flatten)]
-        named: TrustedCode,
+        trusted: TrustedCode,
     },
     /// Show every agent, and what it was trained for
     List,
     /// Delete an agent
-    Remove { name: String },
+    Remove {
+        /// The agent to delete
+        name: String,
+    },
 }
 
 #[derive(Serialize)]
@@ -54,19 +76,48 @@ struct Listed {
 }
 
 pub fn run(Arguments { command, store }: Arguments, json: bool) -> Result<()> {
+    let store = store.open();
     let outcome = match command {
-        Command::Add { source, name, overwrite, bc, named } => Outcome::Added {
-            folder: store.add(&source, &name, bc.as_deref(), overwrite, &named)?,
-            added: name,
-        },
+        Command::Add { source, name, overwrite, bc, trusted } => {
+            store.check_can_add(&name, overwrite)?;
+            let exported = export_if_checkpoint(&source, &trusted)?;
+            let exported_partner =
+                bc.as_deref().map(|bc| export_if_checkpoint(bc, &trusted)).transpose()?.flatten();
+            let source = exported.as_ref().map_or(&*source, TempDir::path);
+            let partner = exported_partner.as_ref().map(TempDir::path).or(bc.as_deref());
+            Outcome::Added { folder: store.add(source, &name, partner, overwrite)?, added: name }
+        }
         Command::List => Outcome::Listed { agents: store.list()?.into_iter().map(Listed::new).collect() },
         Command::Remove { name } => store.remove(&name).map(|()| Outcome::Removed { removed: name })?,
     };
     print_result(&outcome, json)
 }
 
+/// Has `trainer export` quantize a checkpoint into a temporary folder, and says so first.
+fn export_if_checkpoint(path: &Path, trusted: &TrustedCode) -> Result<Option<TempDir>> {
+    let is_checkpoint =
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"));
+    if !is_checkpoint || path.is_dir() {
+        return Ok(None);
+    }
+    let folder = tempfile::tempdir()?;
+    // The trainer would take such a path for a flag.
+    let checkpoint =
+        if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.into() };
+    let mut trainer = process::Command::new(installed::trainer());
+    trainer.arg("export").arg(checkpoint).arg("--out").arg(folder.path()).args(trusted.to_arguments());
+
+    let words = std::iter::once(trainer.get_program()).chain(trainer.get_args());
+    let words: Vec<_> = words.map(|word| word.to_string_lossy().replace(char::is_control, "?")).collect();
+    eprintln!("running {}", shlex::try_join(words.iter().map(String::as_str))?);
+    let status = trainer.stdout(Stdio::null()).status();
+    let status = status.context("a checkpoint needs `trainer`, beside `policy` or on the PATH")?;
+    ensure!(status.success(), "cannot use {}: the trainer could not export it", path.display());
+    Ok(Some(folder))
+}
+
 impl Listed {
-    fn new(Entry { name, policy, has_partner, .. }: Entry) -> Self {
+    fn new(Entry { name, policy, has_partner }: Entry) -> Self {
         let file = policy.as_ref().ok();
         Self {
             name,

@@ -1,3 +1,5 @@
+//! `policy bench`.
+
 use std::fmt;
 use std::hint::black_box;
 use std::path::PathBuf;
@@ -5,9 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use policy_runtime::ActOptions;
 use policy_runtime::internal::{Number, Quad, kernel_name};
-use policy_toolchain::internal::{PolicyFile, Target, nanoseconds_per_call};
+use policy_toolchain::internal::{Runner, nanoseconds_per_call};
+use policy_toolchain::{PolicyFile, Target};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use simulator::internal::Setup;
+
+use crate::installed;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,31 +36,34 @@ pub fn run(arguments: Arguments) -> Result<Cost> {
         file.model().test_vectors().next().is_some(),
         "the file has no self-test vectors to measure with"
     );
-    match arguments.on {
-        Target::Host | Target::Tract => on_host(&file, &arguments.on),
-        Target::Qemu(..) | Target::Serial(..) => on_device(&file, &arguments.on),
+    let runner = installed::runner(arguments.on);
+    match runner.target {
+        Target::Host | Target::Tract => on_host(&file, &runner),
+        _ => on_device(&file, &runner),
     }
 }
 
-fn on_device(file: &PolicyFile, target: &Target) -> Result<Cost> {
-    let mut device = target.device_running(file, true)?;
-    device.log()?.iter().for_each(|line| eprintln!("{target}: {line}"));
-    let unit = match target {
-        Target::Qemu(..) => "instructions",
-        _ if device.status.counts_cycles => "cycles",
-        _ => "ticks",
+fn on_device(file: &PolicyFile, runner: &Runner) -> Result<Cost> {
+    let mut device = runner.device_running(file, true)?;
+    device.log()?.iter().for_each(|line| eprintln!("{}: {line}", runner.target));
+    let emulated = runner.target.emulated_chip();
+    let unit = match emulated {
+        Some(_) => "instructions",
+        None if device.status.counts_cycles => "cycles",
+        None => "ticks",
     };
-    let count = |ticks| if let Target::Qemu(chip, _) = target { chip.instructions(ticks) } else { ticks };
+    let count = |ticks| emulated.map_or(ticks, |chip| chip.instructions(ticks));
     let counts = (0..file.model().test_vectors().count())
         .map(|vector| device.ticks(vector).map(|[fixed, float]| (count(fixed), count(float))));
     let (fixed, float) = counts.collect::<Result<_>>()?;
     Ok(Cost { kernel: device.status.kernel.to_string(), unit, fixed, float })
 }
 
-fn on_host(file: &PolicyFile, target: &Target) -> Result<Cost> {
-    let (model, fields, mut agent) =
-        (file.model(), file.spec().observations, target.agent(file, &Setup::default())?);
-    let is_integer = matches!(target, Target::Host);
+fn on_host(file: &PolicyFile, runner: &Runner) -> Result<Cost> {
+    let model = file.model();
+    let fields = file.spec().observations;
+    let mut agent = runner.agent(file, &Setup::default())?;
+    let is_integer = runner.target == Target::Host;
     let kernel = if is_integer { kernel_name() } else { "tract" }.into();
     let mut cost = Cost { kernel, unit: "nanoseconds", fixed: Vec::new(), float: Vec::new() };
     let mut scratch = vec![Quad::default(); model.scratch_quads()];

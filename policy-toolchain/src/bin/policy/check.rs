@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use policy_runtime::internal::Number;
-use policy_toolchain::internal::{Agent, HostAgent, PolicyFile, Recording, fixed_ranges};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Agent, HostAgent, Recording, fixed_ranges};
 use serde::Serialize;
 use simulator::Field;
 

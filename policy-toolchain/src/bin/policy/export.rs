@@ -2,7 +2,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Output, OutputKind, PolicyFile, c_header};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{Output, OutputKind, c_header};
 use serde::Serialize;
 
 #[derive(clap::Args)]

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{
-    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Output, OutputKind, Progress, Recording, States,
-    read_ranges,
+    Chip, Cost, EnvFlags, GateFlags, Given, NetworkNeeds, Normalize, Output, OutputKind, Progress, Recording,
+    States, read_ranges,
 };
 use policy_toolchain::{QuantizeOptions, Verdict, quantize};
 use serde::Serialize;
@@ -81,7 +81,11 @@ pub fn run(arguments: Arguments) -> Result<Imported> {
     let import = source.read(file).with_context(failure)?;
 
     let recording = calibration.as_deref().map(Recording::read).transpose()?;
-    let task = env.as_deref().map(|id| arguments.setup.open_to_import(id, &import)).transpose()?;
+    let needs = NetworkNeeds { inputs: import.inputs(), ignores_action_start: import.ignores_action_start() };
+    let open = |id: &str| {
+        arguments.setup.options().open_for_network(id.into(), needs, &policy_toolchain::PrintMessages)
+    };
+    let task = env.as_deref().map(open).transpose()?;
     let policy = match (&task, &recording) {
         (Some(task), _) => import.for_task(task),
         (None, Some(recording)) => import.for_recording(

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use policy_runtime::internal::{Field, HANDLE_BYTES, VERSION};
-use policy_toolchain::internal::{CHIPS, Cost, PolicyFile, accepted_ranges};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{CHIPS, Cost, accepted_ranges};
 use serde::Serialize;
 
 const LONGEST_LIST: usize = 512;

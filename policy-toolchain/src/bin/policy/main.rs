@@ -7,7 +7,9 @@ mod eval;
 mod export;
 mod import;
 mod inspect;
+mod installed;
 mod run;
+mod serve;
 mod source;
 mod update;
 
@@ -15,7 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use policy_toolchain::internal::{Server, print_result};
+use policy_toolchain::internal::print_result;
 
 /// Makes and inspects .policy files, and runs them on the host or on a chip
 #[derive(Parser)]
@@ -48,8 +50,8 @@ enum Command {
     Update(update::Arguments),
     /// Keep named policies in a folder: add, list and remove them
     Agents(agents::Arguments),
-    /// Serve a page on which to cook beside an agent, or to watch one at work
-    Serve(Server),
+    /// Serve a page on which to play beside an agent, or to watch one at work
+    Serve(serve::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -73,6 +75,6 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
         Command::Export(arguments) => print_result(&export::run(arguments)?, json),
         Command::Update(arguments) => print_result(&update::run(arguments)?, json),
         Command::Agents(arguments) => agents::run(arguments, json),
-        Command::Serve(server) => server.run(json),
+        Command::Serve(arguments) => serve::run(arguments, json),
     }
 }

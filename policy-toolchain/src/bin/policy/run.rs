@@ -1,9 +1,14 @@
+//! `policy run`.
+
 use std::io::{self, BufWriter, ErrorKind, Seek, Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use policy_toolchain::internal::{PolicyFile, Recording, Target};
+use policy_toolchain::internal::{Recording, Runner};
+use policy_toolchain::{PolicyFile, Target};
 use simulator::internal::Setup;
+
+use crate::installed;
 
 /// More output than this waits in a temporary file.
 const MAX_HELD_BYTES: usize = 8 << 20;
@@ -22,14 +27,15 @@ pub struct Arguments {
 
 pub fn run(Arguments { file, input, on }: Arguments, json: bool) -> Result<()> {
     let file = PolicyFile::read(&file)?;
+    let runner = installed::runner(on);
     let printed = if Recording::is_standard_input(&input) {
         let recording = Recording::read_live(&input, &file.spec().observations)?;
         // Standard output is flushed at the end of each line.
-        write_actions(&file, &on, recording, &mut stdout().lock(), json)
+        write_actions(&file, &runner, recording, &mut stdout().lock(), json)
     } else {
         // The actions wait for the last row, so that a bad one leaves no partial result.
         let mut held = BufWriter::new(tempfile::spooled_tempfile(MAX_HELD_BYTES));
-        write_actions(&file, &on, Recording::read(&input)?, &mut held, json)?;
+        write_actions(&file, &runner, Recording::read(&input)?, &mut held, json)?;
         held.rewind().and_then(|()| io::copy(held.get_mut(), &mut stdout())).map(drop).context(WriteFailure)
     };
     match printed {
@@ -55,14 +61,14 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 fn write_actions(
     file: &PolicyFile,
-    target: &Target,
+    runner: &Runner,
     recording: Recording,
     output: &mut impl Write,
     json: bool,
 ) -> Result<()> {
     let spec = file.spec();
     let observations = recording.rows(&spec.observations)?;
-    let mut agent = target.agent(file, &Setup::default())?;
+    let mut agent = runner.agent(file, &Setup::default())?;
     agent.reset(0)?;
     let mut action = vec![0.0; spec.actions.len()];
     let mut rows = 0;

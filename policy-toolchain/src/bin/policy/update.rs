@@ -1,9 +1,13 @@
+//! `policy update`.
+
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_toolchain::internal::{PolicyFile, Target};
+use policy_toolchain::{PolicyFile, Target};
 use serde::Serialize;
+
+use crate::installed;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,8 +30,9 @@ pub struct Updated {
 
 pub fn run(arguments: Arguments) -> Result<Updated> {
     let file = PolicyFile::read(&arguments.file)?;
-    let mut device = arguments.on.device()?;
-    let (previous, wanted) = (device.status.crc, file.model().crc);
+    let mut device = installed::runner(arguments.on.clone()).device()?;
+    let previous = device.status.crc;
+    let wanted = file.model().crc;
     if device.status.is_on_trial && previous != wanted {
         eprintln!("reverting the policy {previous:08x}, which was still on trial");
         device.restart()?;
@@ -39,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<Updated> {
     if !arguments.trial {
         device.confirm()?;
     }
-    if let Target::Qemu(..) = arguments.on {
+    if let Target::Qemu { .. } = arguments.on {
         eprintln!("this was a rehearsal: an emulated chip keeps nothing once the command ends");
     }
     let [previous_crc, crc] = [previous, device.status.crc].map(|crc| format!("{crc:08x}"));

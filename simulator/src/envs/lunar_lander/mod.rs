@@ -10,7 +10,7 @@ use crate::numpy_rng::NumpyRng;
 use crate::physics::Vec2;
 use crate::scene::Scene;
 use crate::spec::{choice, clipped};
-use crate::time_limit::TimeLimit;
+use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
 use craft::{Craft, LEG_DROP, PIXEL, Throttle};
 

@@ -2,7 +2,7 @@
 
 use end_to_end::{Workshop, repository};
 use serde_json::Value;
-use simulator::babyai::Level;
+use simulator::tasks::babyai::Level;
 
 /// Steps an episode in the original's logs, for each level: with `--n 8`, and with no messages.
 const PUBLISHED_STEPS: [[f64; 2]; 4] = [[10.2, 27.0], [12.0, 23.6], [22.3, 27.1], [22.3, 29.6]];

@@ -8,7 +8,7 @@ use end_to_end::{Workshop, mean_return, python, repository};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
-use simulator::overcooked::{Action, Game, HORIZON, Layout, Plan, Rules};
+use simulator::tasks::overcooked::{Action, Game, HORIZON, Layout, Plan, Rules};
 
 use crate::median;
 

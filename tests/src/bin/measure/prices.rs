@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use end_to_end::cost::{counted_instructions, probe, traced_cycles};
 use end_to_end::{Workshop, python, repository};
 use policy_runtime::internal::Work;
-use policy_toolchain::internal::{CHIPS, Chip, PolicyFile};
+use policy_toolchain::PolicyFile;
+use policy_toolchain::internal::{CHIPS, Chip};
 use rayon::prelude::*;
 
 const TABLE: &str = "policy-toolchain/src/cost/prices.csv";

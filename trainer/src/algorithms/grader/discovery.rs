@@ -1,7 +1,7 @@
 //! Finds who is whose parent, from what was seen to change.
 
 use serde::{Deserialize, Serialize};
-use simulator::chemistry::{Edges, Size};
+use simulator::tasks::chemistry::{Edges, Size};
 
 use super::Transition;
 use super::chi_square::ChiSquare;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use simulator::chemistry::Colours;
+use simulator::tasks::chemistry::Colours;
 use simulator::{Env, Error, Spec, Step};
 
 use super::model::Model;

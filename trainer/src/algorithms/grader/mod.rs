@@ -20,8 +20,8 @@ use policy_toolchain::internal::Agent;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::chemistry::{Colours, Edges, Size};
 use simulator::internal::Adapter;
+use simulator::tasks::chemistry::{Colours, Edges, Size};
 use simulator::{Spec, Step};
 
 use super::{Algorithm, Metrics, distill};

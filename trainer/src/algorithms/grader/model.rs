@@ -8,7 +8,7 @@ use anyhow::Result;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
-use simulator::chemistry::{Colours, Size};
+use simulator::tasks::chemistry::{Colours, Size};
 
 use super::Transition;
 use super::discovery::Structure;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use rand_pcg::Pcg64;
-use simulator::chemistry::{Colours, Size};
+use simulator::tasks::chemistry::{Colours, Size};
 
 use super::Transition;
 use super::model::hot;

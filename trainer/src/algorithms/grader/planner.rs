@@ -6,7 +6,7 @@ use anyhow::Result;
 use policy_toolchain::internal::Agent;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use simulator::chemistry::Colours;
+use simulator::tasks::chemistry::Colours;
 
 use super::model::{Model, hot, one_hot};
 use super::settings::{Search, Settings};

@@ -1,6 +1,6 @@
 use policy_toolchain::internal::{FloatAgent, Score, play_all};
-use simulator::chemistry::ID;
 use simulator::internal::Task;
+use simulator::tasks::chemistry::ID;
 
 use super::*;
 
@@ -10,7 +10,7 @@ const GRAPHS: [&str; 4] = ["chain", "collider", "jungle", "full"];
 fn after(episodes: u64, settings: &str) -> (Grader, Task<'static>) {
     let mut layers = Layers::new(Some("grader"), None).unwrap();
     settings.split_whitespace().for_each(|setting| layers.add_setting(setting).unwrap());
-    let task = layers.untuned().unwrap().setup.open(ID).unwrap();
+    let task = layers.untuned().unwrap().setup.options().open(ID.into(), &policy_toolchain::Silent).unwrap();
     let (config, mut rng) = (layers.resolve(task.spec()).unwrap(), Pcg64::seed_from_u64(1));
     let make = |_| Ok(vec![task.adapter().adapt(task.make()?)]);
     let mut played = Episodes::new(make, 1, 1, &mut rng).unwrap();

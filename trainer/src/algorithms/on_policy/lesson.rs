@@ -58,7 +58,8 @@ impl<'a> Lesson<'a> {
         let values: Vec<f32> =
             rollout.values.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect();
         let settings = &config.on_policy;
-        let borrows = config.setup.setup().protocol.is_none_or(|protocol| !protocol.conventional);
+        let borrows =
+            config.setup.setup().tasks.babyai.protocol.is_none_or(|protocol| !protocol.conventional);
         let estimate = |lambda: f64| {
             rollout.advantages(&values, reward_scale, [config.learning.gamma as f32, lambda as f32], borrows)
         };

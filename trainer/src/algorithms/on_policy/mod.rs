@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
-use simulator::babyai::Role;
+use simulator::tasks::babyai::Role;
 
 use super::{Algorithm, Metrics, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::Cell;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
-use simulator::babyai::{ACTIONS, Dialogue, Role};
+use simulator::tasks::babyai::{ACTIONS, Dialogue, Role};
 
 use crate::config::Learning;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use policy_toolchain::internal::Estimate;
 use serde::Serialize;
 use serde_json::json;
-use simulator::chemistry::{Size, World};
+use simulator::tasks::chemistry::{Size, World};
 
 use super::{Cell, sheets};
 use crate::plot::{self, Axes, Line, Panel, Point};

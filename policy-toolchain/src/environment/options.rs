@@ -1,0 +1,116 @@
+//! The options that set an environment up, and how they lie over those that a policy has stored.
+
+use std::path::PathBuf;
+
+use simulator::internal::Setup;
+
+use super::TrustedCode;
+use crate::error::{Error, ErrorKind, Result};
+use crate::tasks::{PLUGINS, TaskFlags, set_flag};
+
+pub(crate) const DEFAULT_TIMEOUT: f64 = 30.0;
+
+/// The options that set an environment up. Each has the name of its flag.
+///
+/// An option that is left out takes the value that the policy was made with, or else the environment's default.
+///
+/// ```
+/// let mut options = policy_toolchain::EnvOptions::default();
+/// options.env_arg.push("g=9.81".into());
+/// options.action_delay = Some(1);
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EnvOptions {
+    /// This interpreter runs Python environments. Without it, one with Gymnasium is installed in the user's cache.
+    pub python: Option<PathBuf>,
+    /// The environment gets these arguments, each as `KEY=VALUE`, after any that the policy has stored.
+    pub env_arg: Vec<String>,
+    /// The Python wrappers with these names count as a part of the environment.
+    pub allow_wrapper: Vec<String>,
+    /// A batch of Python steps that takes longer than this many seconds counts as a hang. The default is 30.
+    pub env_timeout: f64,
+    /// This many seconds pass between two of the policy's actions.
+    pub period: Option<f64>,
+    /// Gaussian noise with these standard deviations is added to observations. Give one for all fields, or one for each.
+    pub observation_noise: Vec<f64>,
+    /// An action takes effect after this many of the environment's steps.
+    pub action_delay: Option<usize>,
+    /// Each action is held for this many of the environment's steps.
+    pub action_repeat: Option<usize>,
+    /// If this is true, the policy samples its actions instead of taking its likeliest ones.
+    pub sample_actions: Option<bool>,
+    /// The research tasks have options of their own.
+    #[doc(hidden)]
+    pub tasks: TaskFlags,
+    /// If the options were read from stored settings, this is the code that the user has named.
+    /// Otherwise all that they name is trusted.
+    pub(crate) trusted: Option<TrustedCode>,
+}
+
+impl Default for EnvOptions {
+    fn default() -> Self {
+        Self {
+            python: None,
+            env_arg: Vec::new(),
+            allow_wrapper: Vec::new(),
+            env_timeout: DEFAULT_TIMEOUT,
+            period: None,
+            observation_noise: Vec::new(),
+            action_delay: None,
+            action_repeat: None,
+            sample_actions: None,
+            tasks: TaskFlags::default(),
+            trusted: None,
+        }
+    }
+}
+
+impl EnvOptions {
+    /// Sets an option of a research task, by the name and the value that `--help` lists under that task's heading.
+    /// A switch takes `true` or `false`.
+    ///
+    /// ```
+    /// let mut options = policy_toolchain::EnvOptions::default();
+    /// assert!(options.set_task_option("no_such_option", "1").is_err());
+    /// ```
+    pub fn set_task_option(&mut self, key: &str, value: &str) -> Result<()> {
+        if set_flag(&mut self.tasks, key, value)? {
+            return Ok(());
+        }
+        Err(Error::message(ErrorKind::InvalidInput, format!("no task has the option `{key}`")))
+    }
+
+    /// Returns the options that a policy file records.
+    #[doc(hidden)]
+    pub fn setup(&self) -> Setup {
+        self.over(Setup::default())
+    }
+
+    /// Returns the code that these options and this id would name on a command line.
+    #[doc(hidden)]
+    pub fn named_code(&self, id: Option<&str>) -> TrustedCode {
+        TrustedCode { env: id.map(str::to_owned), env_arg: self.env_arg.clone(), python: self.python.clone() }
+    }
+
+    /// Lays the options that are given over a stored setup.
+    pub(super) fn over(&self, mut setup: Setup) -> Setup {
+        let conditions = &mut setup.conditions;
+        // A stored period includes the stored repeats.
+        let stored_repeats = conditions.action_repeat.unwrap_or(1);
+        let stretch = self.action_repeat.unwrap_or(stored_repeats) as f64 / stored_repeats as f64;
+        setup.period = self.period.or(setup.period.map(|period| period * stretch));
+        if !self.observation_noise.is_empty() {
+            conditions.observation_noise.clone_from(&self.observation_noise);
+        }
+        conditions.action_delay = self.action_delay.or(conditions.action_delay);
+        conditions.action_repeat = self.action_repeat.or(conditions.action_repeat);
+        setup.env_arg.extend_from_slice(&self.env_arg);
+        setup.allow_wrapper.extend_from_slice(&self.allow_wrapper);
+        setup.sample_actions = self.sample_actions.unwrap_or(setup.sample_actions);
+        for plugin in PLUGINS {
+            plugin.apply_flags(&self.tasks, &mut setup);
+        }
+        setup
+    }
+}

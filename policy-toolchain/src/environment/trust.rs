@@ -1,0 +1,141 @@
+//! Python code runs only if this user has named it on a command line, now or earlier.
+//!
+//! A policy, a run or a checkpoint may be a stranger's, so what it names is looked up in a record. The record is in
+//! the user's home folder, where no download reaches, and holds places and not contents, so that edits are free.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use simulator::internal::{python_module, runs_python};
+use xxhash_rust::xxh64::xxh64;
+
+use crate::observer::Observer;
+
+/// What a command line names.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "To run the Python environment of a checkpoint that you did not train")]
+pub struct TrustedCode {
+    /// The environment, as the checkpoint has it
+    #[arg(long, value_name = "ID")]
+    pub env: Option<String>,
+    /// One of its keyword arguments; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub env_arg: Vec<String>,
+    /// The interpreter to run it with
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+}
+
+impl TrustedCode {
+    /// Fails unless all that opening this environment would run is named here or in the record, and records it.
+    pub(super) fn admit(
+        &self,
+        id: &str,
+        arguments: &[String],
+        python: Option<&Path>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        if !runs_python(id) {
+            return Ok(());
+        }
+        let code = code_of(id)?;
+        // Each entry comes with whether this command line names it.
+        let mut entries = Vec::new();
+        if python_module(id).is_some() {
+            entries.push((format!("env {code}"), self.env.as_deref() == Some(id)));
+        }
+        for argument in arguments {
+            entries.push((format!("env-arg {argument:?} for {code}"), self.env_arg.contains(argument)));
+        }
+        let is_allowed = |(entry, is_named): &(String, bool)| *is_named || is_recorded(entry);
+        let mut unnamed_python = None;
+        if let Some(path) = python {
+            // A bare name is looked up on the PATH, wherever the command runs.
+            let is_bare = path.components().count() == 1;
+            let place = if is_bare { path.into() } else { place_of(path)? };
+            let entry = (format!("python {place:?}"), self.python.as_deref() == python);
+            unnamed_python = python.filter(|_| !is_allowed(&entry));
+            entries.push(entry);
+        }
+        ensure!(
+            entries.iter().all(is_allowed),
+            "a stored file asks to run Python code that you have not named here before. If you trust it, add {}",
+            flags(id, arguments, unnamed_python)
+        );
+        if let Err(error) = entries.iter().try_for_each(|(entry, _)| record(entry)) {
+            observer.warn(format!("later commands and a sweep's jobs will not run {id} unasked: {error:#}"));
+        }
+        Ok(())
+    }
+
+    /// The flags that name the same to another command.
+    pub fn to_arguments(&self) -> impl Iterator<Item = String> {
+        let env = self.env.iter().map(|id| format!("--env={id}"));
+        let python = self.python.iter().map(|path| format!("--python={}", path.display()));
+        env.chain(self.env_arg.iter().map(|argument| format!("--env-arg={argument}"))).chain(python)
+    }
+}
+
+/// What an id stands for in the current folder.
+fn code_of(id: &str) -> Result<String> {
+    let Some((module, name)) = python_module(id) else { return Ok(format!("{id:?}")) };
+    let place = if !module.ends_with(".py") {
+        // A module, and all that it imports, is looked for in the current folder first.
+        std::env::current_dir()?.join(module)
+    } else if module.starts_with('~') {
+        module.into()
+    } else {
+        place_of(module.as_ref())?
+    };
+    Ok(format!("{name:?} in {place:?}"))
+}
+
+/// A link to the file itself is not followed, as Python loads other files from beside the link.
+fn place_of(file: &Path) -> Result<PathBuf> {
+    let file = std::path::absolute(file)?;
+    let real = || Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
+    Ok(real().unwrap_or(file))
+}
+
+/// The flags that name an environment, ready for a shell.
+fn flags(id: &str, arguments: &[String], python: Option<&Path>) -> String {
+    let flag = |name: &str, value: &str| {
+        // A terminal obeys control characters.
+        let value = value.replace(char::is_control, "?");
+        format!("--{name} {}", shlex::try_quote(&value).unwrap_or_default())
+    };
+    let mut flags = vec![flag("env", id)];
+    flags.extend(arguments.iter().map(|argument| flag("env-arg", argument)));
+    flags.extend(python.map(|path| flag("python", &path.to_string_lossy())));
+    flags.join(" ")
+}
+
+/// Each entry has a file of its own, so that commands which run at once need no lock.
+fn path_of(entry: &str) -> Result<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let folder = state.context("there is no home folder: set XDG_STATE_HOME")?.join("policy-toolkit/named");
+    Ok(folder.join(format!("{:016x}", xxh64(entry.as_bytes(), 0))))
+}
+
+fn is_recorded(entry: &str) -> bool {
+    path_of(entry).is_ok_and(|path| fs::read_to_string(path).is_ok_and(|text| text.trim_end() == entry))
+}
+
+fn record(entry: &str) -> Result<()> {
+    if is_recorded(entry) {
+        return Ok(());
+    }
+    let path = path_of(entry)?;
+    let folder = path.parent().expect("the record is a folder");
+    let write = || -> Result<()> {
+        fs::create_dir_all(folder)?;
+        // Only its owner can read a temporary file, which suits arguments that may hold secrets.
+        let file = tempfile::NamedTempFile::new_in(folder)?;
+        fs::write(&file, format!("{entry}\n"))?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write in {} (XDG_STATE_HOME moves it)", folder.display()))
+}

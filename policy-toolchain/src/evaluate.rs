@@ -1,0 +1,267 @@
+//! Plays a policy for some episodes, and reports its return. This is all that `policy eval` does.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use serde::Serialize;
+use simulator::internal::Task;
+
+use crate::agent::FloatAgent;
+use crate::environment::{EnvOptions, Environment, NetworkNeeds};
+use crate::episode::{Episode, Score, play_all};
+use crate::error::Result;
+use crate::file::PolicyFile;
+use crate::graph::FloatPolicy;
+use crate::observer::{Observer, Silent};
+use crate::progress::Progress;
+use crate::runner::Runner;
+use crate::statistics::decimals;
+use crate::target::Target;
+use crate::tasks::{Lineup, TaskEvalFlags, set_flag};
+
+const MAX_EPISODES: u64 = 10_000_000;
+
+/// The options of [`evaluate`]. By default it plays 100 episodes of the policy's own environment, on the host.
+///
+/// ```
+/// use policy_toolchain::{EvaluateOptions, PrintMessages};
+///
+/// let mut options = EvaluateOptions::default();
+/// options.env = Some("Pendulum-v1".into());
+/// options.env_options.env_arg.push("g=12".into());
+/// options.target = "qemu:cortex-m4".parse()?;
+/// options.firmware_folder = Some("target/release/firmware".into());
+/// options.observer = &PrintMessages;
+/// # Ok::<(), policy_toolchain::Error>(())
+/// ```
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct EvaluateOptions<'a> {
+    /// The policy plays in this environment, or else in the one that it was made for.
+    ///
+    /// Python code that only the policy's file names is run only if this user has named it before.
+    pub env: Option<Environment<'a>>,
+    /// These options change how the environment is set up.
+    pub env_options: EnvOptions,
+    /// This many episodes are played, from 1 to 10 million.
+    pub episodes: u64,
+    /// Episode `i` has the seed `seed + i`.
+    pub seed: u64,
+    /// The policy runs here. The environment always runs on the host.
+    pub target: Target,
+    /// An emulated chip boots `CORE.elf` from this folder, which `cargo xtask firmware` fills.
+    pub firmware_folder: Option<PathBuf>,
+    /// An emulated chip boots this image instead. It must hold the policy and answer the link.
+    pub firmware_image: Option<PathBuf>,
+    /// In a task of two agents, this one takes the other role. It is a path, or a name that the task knows.
+    pub partner: Option<PathBuf>,
+    /// The observer hears of progress, and may stop the work between episodes.
+    pub observer: &'a dyn Observer,
+    /// The research tasks have options of their own.
+    #[doc(hidden)]
+    pub tasks: TaskEvalFlags,
+}
+
+impl Default for EvaluateOptions<'_> {
+    fn default() -> Self {
+        Self {
+            env: None,
+            env_options: EnvOptions::default(),
+            episodes: 100,
+            seed: 0,
+            target: Target::Host,
+            firmware_folder: None,
+            firmware_image: None,
+            partner: None,
+            observer: &Silent,
+            tasks: TaskEvalFlags::default(),
+        }
+    }
+}
+
+/// The result of an evaluation. It prints and serialises as `policy eval` does.
+#[derive(Serialize, Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// This many episodes were played.
+    pub episodes: usize,
+    /// This is the mean of their returns.
+    pub mean_return: f64,
+    /// This is the standard deviation of their returns.
+    pub std_return: f64,
+    /// An episode had this many steps on average.
+    pub mean_length: f64,
+    /// This many episodes lasted until their time limit.
+    pub full_episodes: usize,
+    /// Two evaluations have the same hash only if every observation, action and reward was the same.
+    pub trajectory_hash: String,
+    /// This many observed values were out of the policy's range, and were clamped.
+    pub saturated_inputs: u64,
+    /// A layer had a hidden value out of range this many times.
+    pub saturated_layers: u64,
+    /// This share of the episodes succeeded, in a task that defines success.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub success_rate: Option<f64>,
+    /// Each episode's return is listed, in the order of their seeds.
+    #[serde(skip)]
+    pub returns: Vec<f64>,
+}
+
+/// Plays a quantized policy, and reports its return.
+///
+/// ```
+/// use policy_toolchain::{Environment, EvaluateOptions, PolicyFile, evaluate};
+///
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))?;
+/// let policy = PolicyFile::read("models/CartPole-v1.policy")?;
+/// let mut options = EvaluateOptions::default();
+/// options.episodes = 5;
+/// assert_eq!(evaluate(&policy, &options)?.mean_return, 500.0);
+///
+/// // A function can make the environment instead.
+/// let make = || simulator::make("CartPole-v1");
+/// options.env = Some(Environment::Factory(&make));
+/// assert_eq!(evaluate(&policy, &options)?.returns, [500.0; 5]);
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+pub fn evaluate(policy: &PolicyFile, options: &EvaluateOptions) -> Result<Evaluation> {
+    let seeds = options.seeds()?;
+    let lineup = options.lineup(&seeds)?;
+    let matchup = options.env_options.open_to_play(policy, options.env.clone(), &lineup, options.observer)?;
+    let progress = options.start_progress()?;
+    let episodes = lineup.runner.play(&matchup.policy, &matchup.task, seeds.iter().copied(), &progress)?;
+    Ok(Evaluation::new(&episodes, |score| matchup.success_rate(score)))
+}
+
+/// Plays a float policy on the host, and reports its return.
+///
+/// ```
+/// use policy_toolchain::{Activation, EvaluateOptions, FloatPolicy, Head, evaluate_float};
+///
+/// let spec = simulator::make("CartPole-v1")?.spec();
+/// let weights = vec![0.0, 0.0, 0.0, 0.0, 0.1, 0.5, 10.0, 2.0];
+/// let policy = FloatPolicy::new(spec, Head::Argmax).dense(weights, vec![0.0; 2], Activation::Identity);
+/// assert!(evaluate_float(&policy, &EvaluateOptions::default())?.mean_return > 400.0);
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+pub fn evaluate_float(policy: &FloatPolicy, options: &EvaluateOptions) -> Result<Evaluation> {
+    let EvaluateOptions { env, env_options, observer, .. } = options;
+    let task = options.open_on_host(|| {
+        env_options.open_fitting(
+            policy.interface().clone(),
+            &policy.setup,
+            env.clone(),
+            *observer,
+            |_| Ok(()),
+        )
+    })?;
+    options.play_float(policy, &task)
+}
+
+impl<'a> EvaluateOptions<'a> {
+    /// Sets an option of a research task, by the name and the value that `policy eval --help` lists under that task's
+    /// heading. A switch takes `true` or `false`.
+    pub fn set_task_option(&mut self, key: &str, value: &str) -> Result<()> {
+        if set_flag(&mut self.tasks, key, value)? {
+            Ok(())
+        } else {
+            self.env_options.set_task_option(key, value)
+        }
+    }
+
+    /// Opens the environment for a network that has yet to be fitted to it, with any partner in place.
+    #[doc(hidden)]
+    pub fn open_for_network(&self, needs: NetworkNeeds) -> Result<Task<'a>> {
+        Ok(self.open_on_host(|| {
+            let Some(env) = self.env.clone() else {
+                anyhow::bail!("a float policy names no environment: pass --env")
+            };
+            self.env_options.open_for_network(env, needs, self.observer)
+        })?)
+    }
+
+    /// Plays a float policy in an environment that is already open, and that it is known to fit.
+    #[doc(hidden)]
+    pub fn play_float(&self, policy: &FloatPolicy, task: &Task) -> Result<Evaluation> {
+        let agent = FloatAgent::new(policy).sampling(task.setup().sample_actions);
+        let progress = self.start_progress()?;
+        let make = || task.make();
+        let episodes = play_all(&progress.counting(&make), &agent, self.seeds()?.into_iter())?;
+        Ok(Evaluation::new(&episodes, |_| None))
+    }
+
+    /// Refuses a target that cannot run floats, and then opens the environment and seats any partner.
+    fn open_on_host(&self, open: impl FnOnce() -> anyhow::Result<Task<'a>>) -> anyhow::Result<Task<'a>> {
+        ensure!(
+            self.target == Target::Host && self.firmware_image.is_none(),
+            "a float policy runs only on the host: import it first"
+        );
+        let seeds = self.seeds()?;
+        let mut task = open()?;
+        self.lineup(&seeds)?.prepare(&mut task)?;
+        Ok(task)
+    }
+
+    fn seeds(&self) -> anyhow::Result<Vec<u64>> {
+        ensure!((1..=MAX_EPISODES).contains(&self.episodes), "`episodes` must be from 1 to {MAX_EPISODES}");
+        Ok((0..self.episodes).map(|episode| self.seed.wrapping_add(episode)).collect())
+    }
+
+    fn lineup<'b>(&'b self, seeds: &'b [u64]) -> anyhow::Result<Lineup<'b>> {
+        ensure!(
+            self.firmware_image.is_none() || matches!(self.target, Target::Qemu { .. }),
+            "--firmware needs --on qemu:CORE"
+        );
+        let runner = Runner {
+            target: self.target.clone(),
+            firmware_folder: self.firmware_folder.clone(),
+            firmware_image: self.firmware_image.clone(),
+        };
+        let partner = self.partner.as_deref();
+        Ok(Lineup { partner, partner_samples: false, runner, seeds, flags: self.tasks.clone() })
+    }
+
+    fn start_progress(&self) -> anyhow::Result<Progress<'a>> {
+        let progress = Progress::new(self.observer);
+        progress.start(format!("playing {} episodes", self.episodes))?;
+        Ok(progress)
+    }
+}
+
+impl Evaluation {
+    fn new(episodes: &[Episode], success_rate: impl FnOnce(&Score) -> Option<f64>) -> Self {
+        let score = Score::new(episodes);
+        Self {
+            success_rate: success_rate(&score),
+            episodes: score.episodes,
+            mean_return: score.mean_return,
+            std_return: score.std_return,
+            mean_length: score.mean_length,
+            full_episodes: score.full_episodes,
+            trajectory_hash: score.trajectory_hash,
+            saturated_inputs: score.saturated.saturated_inputs,
+            saturated_layers: score.saturated.saturated_layers,
+            returns: episodes.iter().map(|episode| episode.total_reward).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Evaluation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let digits = decimals(self.mean_return);
+        writeln!(f, "episodes         {}", self.episodes)?;
+        writeln!(f, "return           {:.digits$} ± {:.digits$}", self.mean_return, self.std_return)?;
+        writeln!(f, "mean length      {:.1}", self.mean_length)?;
+        writeln!(f, "full episodes    {}", self.full_episodes)?;
+        if let Some(rate) = self.success_rate {
+            writeln!(f, "success          {:.1}%", 100.0 * rate)?;
+        }
+        writeln!(
+            f,
+            "saturated        {} inputs and {} layers",
+            self.saturated_inputs, self.saturated_layers
+        )?;
+        writeln!(f, "trajectory hash  {}", self.trajectory_hash)
+    }
+}
