@@ -5,7 +5,7 @@ use simulator::internal::{Adapter, Affine, Setup};
 use crate::graph::{Layer, Normalizer};
 use crate::{Activation, FloatPolicy, Head};
 
-/// From a valid policy for `adapter.spec()`, the one that acts the same in the environment itself.
+/// Turns a valid policy for `adapter.spec()` into the one that acts the same in the environment itself.
 pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -> FloatPolicy {
     if !adapter.inputs.is_empty() {
         fold_inputs(&mut policy, &adapter.inputs);

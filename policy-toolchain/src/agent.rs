@@ -15,14 +15,14 @@ use crate::FloatPolicy;
 use crate::file::PolicyFile;
 use crate::graph::Forward;
 
-/// A player of episodes.
+/// Anything that chooses actions over an episode.
 pub trait Agent {
     /// Starts the episode with this seed.
     fn reset(&mut self, _seed: u64) -> Result<()> {
         Ok(())
     }
 
-    /// Says whose observation comes next, where it plays several seats. Each has a memory of its own.
+    /// Says whose observation comes next, in an environment of several agents. Each has a hidden state of its own.
     fn select_agent(&mut self, _seat: usize) -> Result<()> {
         Ok(())
     }
@@ -30,13 +30,13 @@ pub trait Agent {
     /// Writes the action for an observation, from among the choices that a mask allows.
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()>;
 
-    /// What the integer runtime clamped in the latest action.
+    /// Returns what the integer runtime clamped in the latest action.
     fn saturations(&self) -> Saturations {
         Saturations::default()
     }
 }
 
-/// What an agent remembers of an episode, in each seat that it plays.
+/// The state of an episode, such as a hidden state, kept apart for each of an environment's agents.
 #[derive(Clone)]
 pub(crate) struct PerAgent<T> {
     blank: T,
@@ -55,10 +55,10 @@ impl<T: Clone> PerAgent<T> {
     }
 }
 
-/// The float policy, with a share of its actions replaced by random ones. It draws its actions if its setup says so.
+/// An agent that runs a float policy. It samples its actions if the policy's setup says so.
 #[derive(Clone)]
 pub struct FloatAgent<'a> {
-    /// Or why the policy's layers do not fit together.
+    /// An error says why the policy's layers do not fit together.
     forward: Result<Arc<Forward<'a>>, String>,
     disturbance: f64,
     rng: Pcg64,
@@ -68,12 +68,12 @@ pub struct FloatAgent<'a> {
 }
 
 impl<'a> FloatAgent<'a> {
-    /// The policy as it is. Cloning an agent is cheaper than making one.
+    /// Makes an agent that borrows its policy. Cloning an agent is cheaper than making one.
     pub fn new(policy: &'a FloatPolicy) -> Self {
         Self::of(Cow::Borrowed(policy))
     }
 
-    /// One that keeps its policy alive.
+    /// Makes an agent that owns its policy.
     pub fn owning(policy: FloatPolicy) -> Self {
         Self::of(Cow::Owned(policy))
     }
@@ -89,7 +89,7 @@ impl<'a> FloatAgent<'a> {
         }
     }
 
-    /// Goes on with the episode under newer weights.
+    /// Swaps in newer weights, and goes on with the episode.
     pub fn retrain(&mut self, policy: FloatPolicy) {
         self.forward = Self::owning(policy).forward;
     }
@@ -99,12 +99,12 @@ impl<'a> FloatAgent<'a> {
         Self { sampler: sample_actions.then(|| Sampler::new(0)), ..self }
     }
 
-    /// With this share of random actions.
+    /// Returns a copy that replaces this share of its actions with random ones.
     pub fn disturbed(&self, disturbance: f64) -> Self {
         Self { disturbance, ..self.clone() }
     }
 
-    /// Acts, and shows `watch` the network's inputs and its memory.
+    /// Acts, and shows `watch` the network's inputs and its hidden state.
     pub(crate) fn act_watched(
         &mut self,
         observation: &[f32],
@@ -160,7 +160,7 @@ impl Agent for FloatAgent<'_> {
     }
 }
 
-/// The integer runtime, on this machine.
+/// An agent that runs the integer runtime on this machine.
 #[derive(Clone)]
 pub struct HostAgent<'a> {
     model: Model<'a>,
@@ -170,7 +170,7 @@ pub struct HostAgent<'a> {
 }
 
 impl<'a> HostAgent<'a> {
-    /// Takes the likeliest actions.
+    /// Makes an agent that takes the likeliest actions.
     pub fn new(model: Model<'a>) -> Self {
         Self {
             model,
@@ -180,12 +180,12 @@ impl<'a> HostAgent<'a> {
         }
     }
 
-    /// Draws its actions, from each episode's seed.
+    /// Makes an agent that samples its actions, from each episode's seed.
     pub fn sampling(model: Model<'a>) -> Self {
         Self { sampler: Some(Sampler::new(0)), ..Self::new(model) }
     }
 
-    /// Does whichever of the two `setup` says.
+    /// Makes an agent that samples its actions if `setup` says so.
     pub fn set_up(model: Model<'a>, setup: &Setup) -> Self {
         if setup.sample_actions { Self::sampling(model) } else { Self::new(model) }
     }
@@ -224,7 +224,7 @@ self_cell::self_cell!(
 );
 
 impl OwnedAgent {
-    /// Draws its actions if `setup` says so.
+    /// Makes an agent that samples its actions if `setup` says so.
     pub fn set_up(file: Arc<PolicyFile>, setup: &Setup) -> Self {
         Self::new(file, |file| HostAgent::set_up(file.model(), setup))
     }
@@ -269,7 +269,7 @@ impl Agent for Shadowed<'_> {
     }
 }
 
-/// The file's weights in floats.
+/// An agent that runs a file's weights in floats, through tract.
 pub(crate) struct TractAgent {
     pub models: PerAgent<TractModel>,
     pub sampler: Option<Sampler>,

@@ -8,23 +8,23 @@ use std::process::Command;
 /// A core that has tuned kernels, an emulated board, a firmware image and a C library.
 #[derive(Debug, PartialEq)]
 pub struct Chip {
-    /// What `--chip` and `qemu:` take, and the name of the image.
+    /// `--chip` and `qemu:` take this name, and the firmware image has it too.
     pub name: &'static str,
-    /// Rust's target.
+    /// Rust builds for this target.
     pub target: &'static str,
-    /// The value of `-C target-cpu`, where the target alone would not pick the kernels.
+    /// This is passed as `-C target-cpu`, where the target alone would not pick the kernels.
     pub cpu: Option<&'static str>,
-    /// The target of a second C library, for programs that pass floats in the core's own registers.
+    /// A second C library is built for this target, for programs that pass floats in the core's own registers.
     pub soft_float_target: Option<&'static str>,
-    /// Whose timing tables its cycles are modelled from.
+    /// Its cycles are modelled from this core's timing tables.
     pub timing: Option<Timing>,
-    /// The firmware's feature and memory map for the emulated board.
+    /// The firmware has a feature and a memory map of this name for the emulated board.
     pub board: &'static str,
-    /// The QEMU program.
+    /// This QEMU program emulates it.
     pub emulator: &'static str,
-    /// Its arguments.
+    /// QEMU gets these arguments.
     machine: &'static str,
-    /// The rate of the counter that the firmware measures with.
+    /// The counter that the firmware measures with runs at this rate.
     ticks_per_second: f64,
 }
 
@@ -52,10 +52,10 @@ const CORTEX_M4: Chip = Chip {
     ticks_per_second: 25e6,
 };
 
-/// What most entries have in common.
+/// Most entries start from these values.
 const ARM: Chip = Chip { soft_float_target: None, timing: None, ..CORTEX_M4 };
 
-/// Every core.
+/// This is the list of every supported core.
 pub const CHIPS: &[Chip] = &[
     Chip {
         name: "cortex-m0",
@@ -108,22 +108,22 @@ pub const CHIPS: &[Chip] = &[
 const ICOUNT_SHIFT: u32 = 10;
 
 impl Chip {
-    /// The core of this name.
+    /// Returns the core of this name.
     pub fn named(name: &str) -> Option<&'static Self> {
         CHIPS.iter().find(|chip| chip.name == name)
     }
 
-    /// The cores whose cycles are modelled.
+    /// Returns the cores whose cycles are modelled.
     pub fn timed() -> impl Iterator<Item = &'static Self> {
         CHIPS.iter().filter(|chip| chip.timing.is_some())
     }
 
-    /// The folder of its C library.
+    /// Returns the folder of its C library.
     pub fn library_folder(&self) -> String {
         self.cpu.map_or(self.target.into(), |cpu| format!("{}-{cpu}", self.target))
     }
 
-    /// Runs `image`, with its log on standard output.
+    /// Returns the command that runs `image`, with its log on standard output.
     pub fn qemu(&self, image: &Path) -> Command {
         let mut qemu = Command::new(self.emulator);
         qemu.args(self.machine.split(' ')).arg("-kernel").arg(image);
@@ -131,12 +131,12 @@ impl Chip {
         qemu
     }
 
-    /// The arguments that make QEMU's clock advance by the instruction.
+    /// Returns the arguments that make QEMU's clock advance by the instruction.
     pub fn counting() -> [String; 2] {
         ["-icount".into(), format!("shift={ICOUNT_SHIFT},sleep=off")]
     }
 
-    /// How many instructions ran while the counter advanced by `ticks`, when QEMU is [counting](Self::counting).
+    /// Returns how many instructions ran while the counter advanced by `ticks`, when QEMU is [counting](Self::counting).
     pub fn instructions(&self, ticks: u32) -> u32 {
         (f64::from(ticks) / self.ticks_per_second * 1e9 / f64::from(1 << ICOUNT_SHIFT)).round() as u32
     }

@@ -1,4 +1,4 @@
-//! The one evaluation loop.
+//! The one loop that plays episodes, for evaluation, the gate and the trainer.
 
 use std::fmt;
 
@@ -13,27 +13,27 @@ use xxhash_rust::xxh64::Xxh64;
 use crate::agent::Agent;
 use crate::statistics::Estimate;
 
-/// Stops an environment that has no time limit from hanging the caller.
+/// This limit keeps an environment that has no time limit from hanging the caller.
 const MAX_EPISODE_STEPS: u64 = 10_000_000;
 
 /// Each use of episodes has seeds of its own, so that no policy is judged on those that shaped it.
 /// They lie far above the seeds that people type.
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    /// Finding ranges and rounding weights.
+    /// These episodes find ranges and round weights.
     Calibration = 1,
-    /// The gate's comparison of actions.
+    /// The gate compares actions on these episodes.
     OpenLoop,
-    /// The gate's comparison of returns.
+    /// The gate compares returns on these episodes.
     ClosedLoop,
-    /// Choosing among a run's policies.
+    /// These episodes choose among a run's policies.
     Selection,
-    /// The score that is reported.
+    /// These episodes give the score that is reported.
     Report,
 }
 
 impl Purpose {
-    /// The seed of this purpose's episode number `index`.
+    /// Returns the seed of this purpose's episode number `index`.
     pub fn seed(self, index: usize) -> u64 {
         ((self as u64) << 40) + index as u64
     }
@@ -44,9 +44,9 @@ impl Purpose {
 pub struct Episode {
     pub total_reward: f64,
     pub length: u64,
-    /// Whether the task ended it, and not a time limit.
+    /// This is set if the task ended the episode, and not a time limit.
     pub terminated: bool,
-    /// Of the bits of every observation, action and reward.
+    /// The hash covers the bits of every observation, action and reward.
     pub hash: u64,
     pub saturated: Saturated,
 }
@@ -54,9 +54,9 @@ pub struct Episode {
 /// What the integer runtime clamped over some actions.
 #[derive(Serialize, Clone, Copy, Debug, Default)]
 pub struct Saturated {
-    /// How many observed values were out of range.
+    /// This many observed values were out of range.
     pub saturated_inputs: u64,
-    /// How often a layer had a hidden value out of range.
+    /// A layer had a hidden value out of range this many times.
     pub saturated_layers: u64,
 }
 
@@ -107,8 +107,8 @@ pub(crate) fn play_within(
                 env.mask(mask);
             }
             for seat in (0..spec.agents).filter(|&seat| env.is_controlled(seat)) {
-                let (observation, action) =
-                    (&observation[seat * seen..][..seen], &mut action[seat * done..][..done]);
+                let observation = &observation[seat * seen..][..seen];
+                let action = &mut action[seat * done..][..done];
                 agent.select_agent(seat)?;
                 agent.act(observation, mask.as_deref(), action)?;
                 saturated.add(agent.saturations());
@@ -171,30 +171,30 @@ pub(crate) fn play_while_fitting(
 /// The summary of some episodes.
 #[derive(Serialize, Debug, Clone)]
 pub struct Score {
-    /// How many there were.
+    /// This many episodes were played.
     pub episodes: usize,
-    /// The mean of their returns.
+    /// This is the mean of their returns.
     pub mean_return: f64,
-    /// The standard deviation of their returns.
+    /// This is the standard deviation of their returns.
     pub std_return: f64,
-    /// Their mean number of steps.
+    /// An episode had this many steps on average.
     pub mean_length: f64,
-    /// How many of them lasted until their time limit.
+    /// This many episodes lasted until their time limit.
     pub full_episodes: usize,
-    /// Equal for two sets of episodes only if every step of them is.
+    /// Two sets of episodes have the same hash only if every step of them is the same.
     pub trajectory_hash: String,
-    /// The sum over all of their actions.
+    /// The saturations are summed over all actions.
     #[serde(flatten)]
     pub saturated: Saturated,
 }
 
 impl Score {
-    /// The share of the episodes that ended before their time limit. In BabyAI, those are the successes.
+    /// Returns the share of the episodes that ended before their time limit.
     pub fn share_ended(&self) -> f64 {
         (self.episodes - self.full_episodes) as f64 / self.episodes as f64
     }
 
-    /// Needs at least one episode.
+    /// Summarises one episode or more.
     pub fn new(episodes: &[Episode]) -> Self {
         let returns = Estimate::new(episodes.iter().map(|episode| episode.total_reward));
         let mut hash = Xxh64::new(0);

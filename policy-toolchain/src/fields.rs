@@ -4,7 +4,8 @@ use policy_runtime::internal::Field as Stored;
 use policy_runtime::internal::{Model, Number};
 use simulator::Field;
 
-/// For each observed value, the fixed-point range outside which the policy clamps it. A discrete one's is its choices.
+/// Returns for each observed value the fixed-point range outside which the policy clamps it. A discrete value's
+/// range is its choices.
 pub fn fixed_ranges(model: &Model) -> Vec<[i32; 2]> {
     let pixels = model.pixel_format().map(|format| [format.low, format.high]);
     let own = |field: Stored| (0..field.count).map(move |_| pixels.unwrap_or([0, field.choices as i32 - 1]));
@@ -15,7 +16,8 @@ pub fn fixed_ranges(model: &Model) -> Vec<[i32; 2]> {
     ranges
 }
 
-/// The same for each observed field, in its units. An array gets the range that all of its values share.
+/// Returns for each observed field, in its units, the range outside which the policy clamps it. An array gets the
+/// range that all of its values share.
 pub fn accepted_ranges(model: &Model) -> Vec<[f32; 2]> {
     let mut ranges = fixed_ranges(model).into_iter();
     let shared = |field: Stored| {
@@ -26,7 +28,7 @@ pub fn accepted_ranges(model: &Model) -> Vec<[f32; 2]> {
     model.interface.observations().map(shared).collect()
 }
 
-/// With an array spelled out as `name[i]`.
+/// Returns one field for each value of a stored one. The values of an array are named `name[i]`.
 pub(crate) fn spelled_out(stored: Stored) -> impl Iterator<Item = Field> {
     (0..stored.count).map(move |index| {
         let name =
@@ -39,12 +41,14 @@ pub(crate) fn spelled_out(stored: Stored) -> impl Iterator<Item = Field> {
     })
 }
 
-/// `joins_arrays` changes the fingerprint, which firmware that has a vector policy already depends on.
+/// Converts fields to their stored form, in which `name[i]` become one array if `joins_arrays` is set.
+/// Joining changes the fingerprint, which deployed firmware for a vector policy depends on.
 pub(crate) fn stored(mut fields: &[Field], joins_arrays: bool) -> Vec<Stored<'_>> {
     let mut all = Vec::new();
     while let Some(first) = fields.first() {
         let (low, high) = first.domain.bounds();
-        let (choices, fraction_bits) = (first.domain.choices().unwrap_or(0), first.fraction_bits);
+        let choices = first.domain.choices().unwrap_or(0);
+        let fraction_bits = first.fraction_bits;
         let mut field =
             Stored { name: &first.name, unit: &first.unit, count: 1, fraction_bits, choices, low, high };
         if let Some(name) = first.name.strip_suffix("[0]").filter(|_| joins_arrays) {

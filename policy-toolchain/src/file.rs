@@ -122,7 +122,7 @@ impl PolicyFile {
         Model::load(self.bytes()).expect("the file was validated")
     }
 
-    /// The environment's id and interface, with each array spelled out as `name[i]`.
+    /// Returns the environment's id and interface, with each array spelled out as `name[i]`.
     pub fn spec(&self) -> Spec {
         let model = self.model();
         let observations = model.interface.observations().flat_map(spelled_out).collect();
@@ -135,7 +135,7 @@ impl PolicyFile {
         )
     }
 
-    /// Two pictures can have the same fields, and yet other shapes.
+    /// Fails if the policy reads an image of another shape. Two shapes can have the same fields.
     pub(crate) fn check_picture(&self, env: &Spec) -> Result<()> {
         let (Some(format), Some(image)) = (self.model().pixel_format(), env.image) else { return Ok(()) };
         let ours = [format.planes, format.height, format.width, format.channels].map(|size| size as usize);
@@ -147,26 +147,26 @@ impl PolicyFile {
         Ok(())
     }
 
-    /// How the environment was set up when the policy was made.
+    /// Returns how the environment was set up when the policy was made.
     #[doc(hidden)]
     pub fn setup(&self) -> Result<Setup> {
         let (_, setup) = self.model().env.split_once('\n').unwrap_or(("", "{}"));
         serde_json::from_str(setup).context("cannot read how the policy's environment was set up")
     }
 
-    /// The working memory that firmware declares.
+    /// Returns the working memory that firmware declares.
     #[doc(hidden)]
     pub fn scratch_bytes(&self) -> usize {
         self.model().scratch_quads() * size_of::<Quad>()
     }
 
-    /// The memory that C gives to `policy_load`: the scratch, and room for the self-test's action.
+    /// Returns the memory that C gives to `policy_load`: the scratch, and room for the self-test's action.
     #[doc(hidden)]
     pub fn c_memory_bytes(&self) -> usize {
         self.scratch_bytes() + size_of::<i32>() * self.model().outputs()
     }
 
-    /// The RAM of a loaded policy on a 32-bit chip, without the stack. This is exact for C, and Rust takes less.
+    /// Returns the RAM of a loaded policy on a 32-bit chip, without the stack. This is exact for C, and Rust takes less.
     pub fn ram_bytes(&self) -> usize {
         self.c_memory_bytes() + C_HANDLE_BYTES
     }
@@ -192,7 +192,7 @@ pub fn check_is_plain(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// The id, and on a second line any setup, as JSON.
+/// Returns the text that a file stores about its environment: the id, and on a second line any setup, as JSON.
 pub(crate) fn stored_env(id: &str, setup: &Setup) -> String {
     let id = id.replace('\n', " ");
     match *setup == Setup::default() {
@@ -213,7 +213,7 @@ pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Without a byte-order mark, and with one kind of line ending, so that lines are counted exactly.
+/// Reads a text file. It drops any byte-order mark and unifies the line endings, so that lines are counted exactly.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     DecodeReaderBytesBuilder::new()

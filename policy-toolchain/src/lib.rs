@@ -78,7 +78,7 @@ pub mod internal {
     pub use crate::cost::Cost;
     pub use crate::device::{Device, decode_log};
     pub use crate::environment::{Matchup, NetworkNeeds, TrustedCode};
-    pub use crate::episode::{Purpose, Saturated, Score, play, play_all};
+    pub use crate::episode::{Purpose, Score, play, play_all};
     pub use crate::fields::{accepted_ranges, fixed_ranges};
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};

@@ -4,42 +4,42 @@ use rayon::prelude::*;
 
 use crate::{Env, Error, Spec, Step};
 
-/// Makes one more copy of an environment.
+/// A function that makes one more copy of an environment.
 pub type EnvFactory<'a> = dyn Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a;
 
 /// The caller's buffers for one step of a [`Batch`], one row for each copy.
 pub struct Transitions<'a> {
-    /// What each copy does.
+    /// Each copy takes its row of these actions.
     pub actions: &'a [f32],
-    /// Receives what each copy then observes. It is empty if the copies have [frames](Env::frames).
+    /// Each copy writes its next observation here. It is empty if the copies have [frames](Env::frames).
     pub observations: &'a mut [f32],
-    /// Receives each copy's reward and ending.
+    /// Each copy writes its reward and its ending here.
     pub steps: &'a mut [Step],
 }
 
-/// A batch never resets by itself, so an episode's last observation always reaches the caller.
+/// Copies of one environment. A batch never resets by itself, so an episode's last observation always reaches the caller.
 pub struct Batch {
     spec: Spec,
     envs: Vec<Box<dyn Env>>,
 }
 
 impl Batch {
-    /// From one copy or more, which have yet to be reset.
+    /// Takes one copy or more, which have yet to be reset.
     pub fn new(envs: Vec<Box<dyn Env>>) -> Self {
         Self { spec: envs[0].spec(), envs }
     }
 
-    /// What every copy observes and accepts.
+    /// Returns what every copy observes and accepts.
     pub fn spec(&self) -> &Spec {
         &self.spec
     }
 
-    /// One copy, to reset it or to bring it to a known state.
+    /// Returns one copy, to reset it or to bring it to a known state.
     pub fn env(&mut self, index: usize) -> &mut dyn Env {
         self.envs[index].as_mut()
     }
 
-    /// Every copy, in order.
+    /// Returns every copy, in order.
     pub fn envs(&self) -> impl Iterator<Item = &dyn Env> {
         self.envs.iter().map(Box::as_ref)
     }
@@ -60,7 +60,7 @@ impl Batch {
         })
     }
 
-    /// [`Self::step`] on this thread alone, for a caller whose other threads have batches of their own.
+    /// Steps every copy on this thread alone, for a caller whose other threads have batches of their own.
     pub fn step_sequentially(&mut self, transitions: Transitions) -> Result<(), Error> {
         self.step_async(transitions.actions)?;
         let actions = transitions.actions.chunks_exact(self.spec.agents * self.spec.actions.len());
@@ -80,13 +80,13 @@ impl Batch {
     }
 }
 
-/// [`Env::reset`], with a NaN stopped where it arises.
+/// Calls [`Env::reset`], and fails if the observation is not finite.
 pub fn checked_reset(env: &mut dyn Env, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
     env.reset(seed, observation)?;
     check_finite(observation)
 }
 
-/// [`Env::step`], with a NaN stopped where it arises.
+/// Calls [`Env::step`], and fails if the observation or the reward is not finite.
 pub fn checked_step(env: &mut dyn Env, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
     let step = env.step(action, observation)?;
     check_finite(observation)?;

@@ -4,13 +4,13 @@ use std::f64::consts::TAU;
 
 use rand::{Rng, RngExt};
 
-/// Box and Muller's method.
+/// Draws from a normal distribution with this standard deviation, by the Box-Muller method.
 pub(crate) fn normal(rng: &mut impl Rng, deviation: f64) -> f64 {
     let radius = (-2.0 * libm::log(1.0 - rng.random::<f64>())).sqrt();
     deviation * radius * libm::cos(TAU * rng.random::<f64>())
 }
 
-/// A random matrix whose rows, or else whose columns, are at right angles and `gain` long.
+/// Returns a random matrix whose rows, or else whose columns, are at right angles and `gain` long.
 pub fn orthogonal(rows: usize, columns: usize, gain: f32, normal: impl FnMut() -> f32) -> Vec<f32> {
     let basis = orthonormal(rows.min(columns), rows.max(columns), normal);
     let weight =
@@ -18,7 +18,7 @@ pub fn orthogonal(rows: usize, columns: usize, gain: f32, normal: impl FnMut() -
     (0..rows * columns).map(|index| gain * weight(index / columns, index % columns)).collect()
 }
 
-/// Random unit vectors at right angles to each other, by Gram and Schmidt's method.
+/// Returns random unit vectors at right angles to each other, by Gram and Schmidt's method.
 fn orthonormal(count: usize, length: usize, mut normal: impl FnMut() -> f32) -> Vec<Vec<f32>> {
     let dot = |left: &[f32], right: &[f32]| left.iter().zip(right).map(|(a, b)| a * b).sum::<f32>();
     let mut basis: Vec<Vec<f32>> = Vec::new();

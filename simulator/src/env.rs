@@ -1,3 +1,5 @@
+//! The interface that every environment implements.
+
 use crate::image::Frame;
 use crate::scene::Scene;
 use crate::{Error, Spec};
@@ -10,8 +12,39 @@ use crate::{Error, Spec};
 ///
 /// With several [agents](Spec::agents), both buffers hold the first one's values and then the next one's, and
 /// the reward is the team's.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use simulator::{Env, Error, Field, Spec, Step};
+///
+/// /// Pays for repeating the bit that it shows.
+/// struct Echo(f32);
+///
+/// impl Env for Echo {
+///     fn spec(&self) -> Spec {
+///         Spec::new("Echo", Duration::ZERO, vec![Field::discrete("shown", 2)], vec![Field::discrete("said", 2)])
+///     }
+///
+///     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+///         self.0 = (seed % 2) as f32;
+///         observation[0] = self.0;
+///         Ok(())
+///     }
+///
+///     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+///         observation[0] = self.0;
+///         Ok(Step::new(f64::from(action[0] == self.0), true, false))
+///     }
+/// }
+///
+/// let mut env = Echo(0.0);
+/// env.reset(1, &mut [0.0])?;
+/// assert_eq!(env.step(&[1.0], &mut [0.0])?.reward, 1.0);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Env: Send {
-    /// What the environment observes and accepts.
+    /// Returns what the environment observes and accepts.
     fn spec(&self) -> Spec;
 
     /// Starts the episode that `seed` names, and writes its first observation.
@@ -27,41 +60,41 @@ pub trait Env: Send {
         allowed.fill(true);
     }
 
-    /// Tells of the action that the next `step` will bring, so that copies in another process can step together.
+    /// Hands over the action of the next `step` early, so that copies in another process can step together.
     #[doc(hidden)]
     fn step_async(&mut self, _action: &[f32]) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Tells what share of a training run has passed, before each of its episodes.
+    /// Sets the share of the training run that has passed. The trainer calls it before each episode.
     #[doc(hidden)]
     fn set_progress(&mut self, _progress: f64) {}
 
-    /// What this agent is to learn from beyond the latest step's reward. No score counts it.
+    /// Returns this agent's extra reward for the latest step, which training adds and no score counts.
     #[doc(hidden)]
     fn shaped_reward(&self, _agent: usize) -> f64 {
         0.0
     }
 
-    /// Whether this agent's actions count in this episode. If not, the environment has a player of its own there.
+    /// Returns whether this agent's actions count in this episode. If they do not, the environment plays that agent itself.
     #[doc(hidden)]
     fn is_controlled(&self, _agent: usize) -> bool {
         true
     }
 
-    /// What a teacher would have this agent do next, if there is one.
+    /// Returns the action that a teacher would take next as this agent. It is empty if there is no teacher.
     #[doc(hidden)]
     fn teacher_action(&self, _agent: usize) -> &[f32] {
         &[]
     }
 
-    /// The observed pictures as bytes, from the oldest. One that has them accepts an empty `observation`.
+    /// Returns the observed images as bytes, oldest first. An environment that has them accepts an empty `observation`.
     #[doc(hidden)]
     fn frames(&self) -> &[Frame] {
         &[]
     }
 
-    /// A picture of the current state. Only the native environments have one.
+    /// Draws the current state. Only the native environments can.
     #[doc(hidden)]
     fn scene(&self) -> Option<Scene> {
         None
@@ -72,7 +105,7 @@ pub trait Env: Send {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Step {
-    /// The reward for this step.
+    /// The step earned this reward.
     pub reward: f64,
     /// The task itself ended: no reward can follow.
     pub terminated: bool,
@@ -81,18 +114,18 @@ pub struct Step {
     /// The game took a life, and goes on.
     #[doc(hidden)]
     pub lost_life: bool,
-    /// Whose turn the step was, where agents take turns. It is 0 in an ordinary environment.
+    /// Where agents take turns, this is the number of the one that acted. It is 0 in an ordinary environment.
     #[doc(hidden)]
     pub turn: u8,
 }
 
 impl Step {
-    /// A step with this reward and ending.
+    /// Returns a step with this reward and ending.
     pub fn new(reward: f64, terminated: bool, truncated: bool) -> Self {
         Self { reward, terminated, truncated, ..Self::default() }
     }
 
-    /// Whether the episode ended, for either reason.
+    /// Returns whether the episode ended, for either reason.
     pub fn is_last(&self) -> bool {
         self.terminated || self.truncated
     }

@@ -1,3 +1,5 @@
+//! The error that environments return.
+
 /// Why an environment could not be made, reset or stepped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -6,9 +8,9 @@ pub enum Error {
     #[error("unknown environment `{id}`; {hint}")]
     #[non_exhaustive]
     Unknown {
-        /// The id that was asked for.
+        /// This id was asked for.
         id: String,
-        /// The nearest id, or the list of them.
+        /// The hint gives the nearest id, or the list of them.
         hint: String,
     },
     /// The action is not in the environment's action space.
@@ -20,7 +22,7 @@ pub enum Error {
     /// A policy was made for other spaces than the environment's.
     #[error("{0}")]
     Mismatch(String),
-    /// Any failure of an environment of your own.
+    /// The environment failed for a reason of its own, or refused its options.
     #[error(transparent)]
     Other(#[from] Box<dyn std::error::Error + Send + Sync>),
 }

@@ -47,7 +47,7 @@ pub mod internal {
     pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
     pub use crate::draws::orthogonal;
     pub use crate::image::Frame;
-    pub use crate::notice::{Notice, Notify};
+    pub use crate::notice::Notice;
     pub use crate::python::{
         Attributes, Interpreter, benchmark_tasks, cache, module as python_module, runs as runs_python,
         virtual_environment,

@@ -39,7 +39,7 @@ fn seed_sequence(seed: u64) -> [u32; 8] {
     std::array::from_fn(|index| draw(pool[index % 4]))
 }
 
-/// A hash whose key changes with every word that it takes.
+/// Returns a hash whose key changes with every word that it takes.
 fn rolling_hash(mut key: u32, multiplier: u32) -> impl FnMut(u32) -> u32 {
     move |word| {
         let keyed = word ^ key;

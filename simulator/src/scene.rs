@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 use std::time::Duration;
 
-/// In the environment's own units, with y upwards.
+/// A point in the environment's own units, with y upwards.
 pub type Point = [f64; 2];
 /// Red, green and blue.
 pub type Colour = [u8; 3];
@@ -18,11 +18,11 @@ const CIRCLE_CORNERS: u32 = 24;
 
 /// What an environment looks like now.
 pub struct Scene {
-    /// The lower left and the upper right corner of the view.
+    /// The view spans from the lower left corner to the upper right one.
     pub corners: [Point; 2],
-    /// What shows where no polygon does.
+    /// This colour shows where no polygon does.
     pub background: Colour,
-    /// From the back to the front.
+    /// The polygons are ordered from the back to the front.
     pub polygons: Vec<(Colour, Vec<Point>)>,
     is_slow: bool,
 }
@@ -32,12 +32,12 @@ impl Scene {
         Self { corners, background, polygons: Vec::new(), is_slow: false }
     }
 
-    /// For a task whose steps take no time, and need time to be read.
+    /// Marks the scene of a task whose steps take no time, so that each is shown long enough to be read.
     pub(crate) fn slow(self) -> Self {
         Self { is_slow: true, ..self }
     }
 
-    /// How long to show it: the control period, within what an eye can follow.
+    /// Returns how long to show the scene, which is the control period within what an eye can follow.
     pub fn time(&self, period: Duration, longest: Duration) -> Duration {
         if self.is_slow {
             Duration::from_millis(400)
@@ -66,14 +66,14 @@ impl Scene {
         self.polygon(colour, corners.map(|(end, side)| towards(end, across, side * width)));
     }
 
-    /// A bar with round ends, pinned at the first.
+    /// Draws a bar with round ends, pinned at the first.
     pub(crate) fn link(&mut self, colour: Colour, ends: [Point; 2], width: f64) {
         self.bar(colour, ends, width);
         ends.into_iter().for_each(|end| self.disc(colour, end, width / 2.0));
         self.disc(INK, ends[0], width / 4.0);
     }
 
-    /// A pole that stands on `foot`, with a pennant.
+    /// Draws a pole with a pennant, which stands on the given point.
     pub(crate) fn flag(&mut self, pole: Colour, [x, y]: Point, height: f64) {
         self.bar(pole, [[x, y], [x, y + height]], height / 25.0);
         let pennant = [[0.0, 1.0], [0.5, 0.85], [0.0, 0.7]];
@@ -81,7 +81,7 @@ impl Scene {
     }
 }
 
-/// `angle` is anticlockwise from the x axis.
+/// Returns the point at this distance and angle from another. The angle is anticlockwise from the x axis.
 pub(crate) fn towards([x, y]: Point, angle: f64, distance: f64) -> Point {
     let (sin, cos) = libm::sincos(angle);
     [x + distance * cos, y + distance * sin]

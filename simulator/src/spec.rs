@@ -1,3 +1,5 @@
+//! The description of an environment's observation and action spaces.
+
 use std::time::Duration;
 
 use rand::{Rng, RngExt};
@@ -11,21 +13,21 @@ use crate::{Error, Image};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Spec {
-    /// The name that policy files record.
+    /// Policy files record the environment by this name.
     pub id: String,
-    /// The time between two actions, or zero where there is none.
+    /// This much time passes between two actions. It is zero if the environment has no such time.
     pub period: Duration,
-    /// The observation space.
+    /// These fields make up the observation space.
     pub observations: Vec<Field>,
-    /// The action space.
+    /// These fields make up the action space.
     pub actions: Vec<Field>,
-    /// The shape of the observation, if it is a picture.
+    /// If the observation is an image, it has this shape.
     pub image: Option<Image>,
-    /// Whether [`Env::mask`](crate::Env::mask) forbids some choices.
+    /// If this is set, [`Env::mask`](crate::Env::mask) forbids some choices.
     pub is_masked: bool,
-    /// How many agents act at once, each with these spaces. One policy plays them all.
+    /// This many agents act at once, each with these spaces. One policy plays them all.
     pub agents: usize,
-    /// For each observation of a history, a number that it shares with the same value at other times.
+    /// In a history, each observed value has a number here that it shares with the same value at other times.
     #[doc(hidden)]
     pub origins: Vec<usize>,
 }
@@ -45,7 +47,7 @@ impl Spec {
         }
     }
 
-    /// Describes an environment that is observed through a picture. Its fields are `pixel[0]` and so on.
+    /// Describes an environment that is observed through an image. Its fields are `pixel[0]` and so on.
     pub fn of_image(id: &str, period: Duration, image: Image, actions: Vec<Field>) -> Self {
         let pixel = |index| Field::continuous(&format!("pixel[{index}]"), "", 0.0, image.brightest.into());
         let pixels = (0..image.size()).map(|index| pixel(index).with_fraction_bits(0)).collect();
@@ -57,7 +59,7 @@ impl Spec {
         Self { is_masked: true, ..self }
     }
 
-    /// The length of the mask, which is zero if there is none.
+    /// Returns the length of the mask, which is zero if there is none.
     #[doc(hidden)]
     pub fn mask_length(&self) -> usize {
         if self.is_masked { self.actions.iter().map(|field| field.domain.width()).sum() } else { 0 }
@@ -70,7 +72,8 @@ impl Spec {
             [("observation", &self.observations, &env.observations), ("action", &self.actions, &env.actions)];
         for (space, ours, theirs) in spaces {
             if ours.len() != theirs.len() {
-                let (ours, theirs) = (ours.len(), theirs.len());
+                let ours = ours.len();
+                let theirs = theirs.len();
                 return Err(Error::Mismatch(format!(
                     "the policy's {space} has {ours} values, and the environment's has {theirs}"
                 )));
@@ -91,17 +94,17 @@ impl Spec {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Field {
-    /// The name that firmware and CSV files know it by.
+    /// Firmware and CSV files know the field by this name.
     pub name: String,
-    /// Its unit, or nothing.
+    /// The unit is empty if the field has none.
     pub unit: String,
-    /// The values that it takes.
+    /// The field takes these values.
     pub domain: Domain,
     /// On a chip the value is an `i32` that counts steps of 2<sup>-`fraction_bits`</sup>.
     ///
     /// Unless it is [declared](Self::with_fraction_bits), the quantizer takes another if the values need one.
     pub fraction_bits: u8,
-    /// Whether the quantizer must keep that scale.
+    /// If this is set, the quantizer must keep the scale of `fraction_bits`.
     #[doc(hidden)]
     pub is_scale_declared: bool,
 }
@@ -110,24 +113,24 @@ pub struct Field {
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Domain {
-    /// Any number between two bounds, which may be infinite.
+    /// The value is any number between two bounds, which may be infinite.
     #[non_exhaustive]
     Continuous {
-        /// The least value.
+        /// No value is less than this.
         low: f32,
-        /// The greatest value.
+        /// No value is greater than this.
         high: f32,
     },
-    /// An index.
+    /// The value is an index.
     #[non_exhaustive]
     Discrete {
-        /// The number of indices, counted from zero.
+        /// There are this many indices, counted from zero.
         choices: u32,
     },
 }
 
 impl Field {
-    /// A real number. On a chip it is Q16.16, unless its values are too large or too small for that.
+    /// Describes a real number. On a chip it is Q16.16, unless its values are too large or too small for that.
     pub fn continuous(name: &str, unit: &str, low: f32, high: f32) -> Self {
         let domain = Domain::Continuous { low, high };
         Self {
@@ -139,7 +142,7 @@ impl Field {
         }
     }
 
-    /// One of `choices` indices.
+    /// Describes a value that is one of `choices` indices.
     pub fn discrete(name: &str, choices: u32) -> Self {
         let domain = Domain::Discrete { choices };
         Self { name: name.to_owned(), unit: String::new(), domain, fraction_bits: 0, is_scale_declared: true }
@@ -150,7 +153,7 @@ impl Field {
         Self { fraction_bits, is_scale_declared: true, ..self }
     }
 
-    /// Whether it has only a number, as `observation_3` has.
+    /// Returns whether the field has only a numbered placeholder for a name, such as `observation_3`.
     #[doc(hidden)]
     pub fn is_unnamed(&self) -> bool {
         let stem = self.name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == ']');
@@ -167,7 +170,7 @@ impl Field {
         }
     }
 
-    /// A field that nobody has named is known only by its place and its choices. A scale is the file's own matter.
+    /// Returns whether two fields are interchangeable. An unnamed one need only have the same choices, and scales may differ.
     fn suits(&self, other: &Self) -> bool {
         match self.is_unnamed() || other.is_unnamed() {
             true => self.domain.choices() == other.domain.choices(),
@@ -177,7 +180,7 @@ impl Field {
 }
 
 impl Domain {
-    /// The least and the greatest value.
+    /// Returns the least and the greatest value.
     pub fn bounds(&self) -> (f32, f32) {
         match *self {
             Self::Continuous { low, high } => (low, high),
@@ -185,24 +188,24 @@ impl Domain {
         }
     }
 
-    /// The number of indices, if the values are discrete.
+    /// Returns the number of indices, if the values are discrete.
     pub fn choices(&self) -> Option<u32> {
         if let Self::Discrete { choices } = *self { Some(choices) } else { None }
     }
 
-    /// The value nearest to zero, which stands for an action before the first.
+    /// Returns the value nearest to zero, which stands for an action before the first.
     pub(crate) fn at_rest(&self) -> f32 {
         let (low, high) = self.bounds();
         0f32.max(low).min(high)
     }
 
-    /// How many of a network's inputs or outputs stand for the value: one for each choice, or else one.
+    /// Returns how many of a network's inputs or outputs stand for the value: one for each choice, or else one.
     #[doc(hidden)]
     pub fn width(&self) -> usize {
         self.choices().unwrap_or(1) as usize
     }
 
-    /// A uniform draw. Where a bound is missing, the draw spans two units.
+    /// Draws a value uniformly. Where a bound is missing, the draw spans two units.
     #[doc(hidden)]
     pub fn sample(&self, rng: &mut impl Rng) -> f32 {
         match *self {

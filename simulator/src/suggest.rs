@@ -1,7 +1,9 @@
+//! Suggests the name that a user probably meant.
+
 /// Below this, two names share too little for one to be a slip for the other.
 const MIN_SIMILARITY: f64 = 0.75;
 
-/// The end of an error about an unknown name: the nearest known one, or else all of them.
+/// Returns the end of an error about an unknown name: the nearest known one, or else all of them.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let similarity = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), &name.to_lowercase());

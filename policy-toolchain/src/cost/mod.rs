@@ -24,9 +24,9 @@ static PRICES: LazyLock<HashMap<String, HashMap<String, f64>>> = LazyLock::new(|
 /// The memory that a policy takes, and the time of one fixed-point `act` with no mask and no sampling.
 #[derive(Serialize, Clone, Debug)]
 pub struct Cost {
-    /// The size of the file.
+    /// The file has this size.
     pub flash_bytes: usize,
-    /// The RAM of a loaded policy in C or Rust, whichever takes more, without the stack.
+    /// A loaded policy takes this much RAM in C or in Rust, whichever takes more, without the stack.
     pub ram_bytes: usize,
     /// The instructions are predicted for every core.
     pub instructions: ByCore,
@@ -39,7 +39,7 @@ pub struct Cost {
 pub struct ByCore(Vec<(&'static str, u64)>);
 
 impl ByCore {
-    /// The count for one core.
+    /// Returns the count for one core.
     pub fn on(&self, chip: &Chip) -> Option<u64> {
         self.0.iter().find(|(name, _)| *name == chip.name).map(|(_, count)| *count)
     }
@@ -64,7 +64,7 @@ impl Cost {
         }
     }
 
-    /// What some work takes on a core, in `instructions` or in `cycles`.
+    /// Returns what some work takes on a core, in `instructions` or in `cycles`.
     pub fn price(Work(steps): &Work, chip: &Chip, unit: &str) -> u64 {
         let column = format!("{} {unit}", chip.name);
         let price = |step| {
@@ -74,12 +74,13 @@ impl Cost {
         steps.iter().map(|(step, &times)| price(step) * times as f64).sum::<f64>().round() as u64
     }
 
-    /// Lines of a command's result: the memory, and then the time on each of `chips`.
+    /// Returns the lines that a command prints: the memory, and then the time on each of `chips`.
     pub fn lines<'a>(&self, chips: impl IntoIterator<Item = &'a Chip>) -> String {
         let mut lines =
             format!("memory       {} bytes of flash, {} of RAM\n", self.flash_bytes, self.ram_bytes);
         for (index, chip) in chips.into_iter().enumerate() {
-            let (label, name) = (if index == 0 { "one act" } else { "" }, chip.name);
+            let label = if index == 0 { "one act" } else { "" };
+            let name = chip.name;
             let instructions = self.instructions.on(chip).expect("every core has a count");
             let cycles =
                 self.cycles.on(chip).map_or(String::new(), |cycles| format!(", {cycles} modelled cycles"));

@@ -8,29 +8,29 @@ use policy_runtime::internal::{Frame, LINK_BYTES, Receiver, Reply, Request};
 
 use super::device_error;
 
-/// How long one read of a line may wait.
+/// One read of a transport waits at most this long.
 pub(super) const READ_TIMEOUT: Duration = Duration::from_millis(50);
-/// How long a device has to answer before the request is sent again, beyond the time on the wire.
+/// A device has this long to answer, beyond the time on the wire, before the request is sent again.
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
 /// However slow the line is, there is time for this many of the longest exchanges.
 const MIN_ATTEMPTS: u32 = 3;
-/// No frame is longer.
+/// No frame is longer than this.
 const MAX_FRAME_BYTES: usize = LINK_BYTES + 32;
 
-/// Bytes to and from a device. Reads time out after [`READ_TIMEOUT`].
+/// A stream of bytes to and from a device. Reads time out after [`READ_TIMEOUT`].
 pub(super) trait Transport: Read + Write + Send {
-    /// How long one byte spends on the wire.
+    /// Returns how long one byte spends on the wire.
     fn byte_time(&self) -> Duration {
         Duration::ZERO
     }
 
-    /// The time, which tests simulate.
+    /// Returns the current time, which tests simulate.
     fn now(&self) -> Instant {
         Instant::now()
     }
 
-    /// What the device has logged, where that can be heard.
+    /// Returns what the device has logged, where that can be heard.
     fn log(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
@@ -66,7 +66,8 @@ impl Connection {
     }
 
     fn exchange(&mut self, frame: &Frame) -> Result<Reply> {
-        let (start, length) = (self.transport.now(), frame.bytes().len());
+        let start = self.transport.now();
+        let length = frame.bytes().len();
         let patience = GIVE_UP_AFTER + MIN_ATTEMPTS * self.wire_time(length + MAX_FRAME_BYTES);
         while self.transport.now() < start + patience {
             // A write returns as soon as the bytes are queued, long before a slow line has carried them.
@@ -86,7 +87,7 @@ impl Connection {
         self.byte_time * bytes as u32
     }
 
-    /// The reply to the latest request, unless it is late. Bytes that arrive put the deadline off by their time on the wire.
+    /// Waits for the reply to the latest request. Bytes that arrive put the deadline off by their time on the wire.
     fn listen(&mut self, deadline: Instant) -> io::Result<Option<Reply>> {
         let (mut heard, mut buffer) = (0, [0; 256]);
         while self.transport.now() < deadline + self.wire_time(heard) {
@@ -164,7 +165,8 @@ mod tests {
             self.now += READ_TIMEOUT;
             let (arrival, byte) =
                 self.arriving.pop_front_if(|(arrival, _)| *arrival <= self.now).ok_or(ErrorKind::TimedOut)?;
-            (self.now, buffer[0]) = (arrival, byte);
+            self.now = arrival;
+            buffer[0] = byte;
             Ok(1)
         }
     }

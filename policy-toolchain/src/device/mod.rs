@@ -22,9 +22,9 @@ pub(crate) use serial::DEFAULT_BAUD;
 /// Firmware that has booted and passed its self-test.
 pub struct Device {
     connection: Connection,
-    /// As of its last boot or update.
+    /// The device reported this status at its last boot or update.
     pub status: Status,
-    /// Whether it draws its actions, from each episode's seed.
+    /// If this is set, the device samples its actions, from each episode's seed.
     pub samples: bool,
 }
 
@@ -59,7 +59,7 @@ impl Device {
         Ok(())
     }
 
-    /// The counter's ticks for the fixed-point and the `f32` entry, on one self-test vector.
+    /// Returns the counter's ticks for the fixed-point and the `f32` entry, on one self-test vector.
     pub fn ticks(&mut self, vector: usize) -> Result<[u32; 2]> {
         let Reply::Cost { fixed, float } = self.connection.ask(&Request::Bench(vector as u32))? else {
             bail!(unexpected_reply())
@@ -67,7 +67,7 @@ impl Device {
         Ok([fixed, float])
     }
 
-    /// What the device itself counted as clamped in its latest action.
+    /// Returns what the device itself counted as clamped in its latest action.
     pub fn count_saturations(&mut self) -> Result<u32> {
         let Reply::Count(count) = self.connection.ask(&Request::Saturations)? else {
             bail!(unexpected_reply())
@@ -75,7 +75,7 @@ impl Device {
         Ok(count)
     }
 
-    /// What the firmware has logged since it booted, where that can be heard.
+    /// Returns what the firmware has logged since it booted, where that can be heard.
     pub fn log(&self) -> Result<Vec<String>> {
         self.connection.log()
     }

@@ -35,7 +35,7 @@ impl Drop for Process {
 }
 
 impl Emulator {
-    /// `file` is put in the board's flash, unless it is the one that the image embeds.
+    /// Starts QEMU on the image at `path`. Any `file` is put in the board's flash, unless the image embeds it.
     pub(super) fn boot(
         chip: &Chip,
         path: &Path,
@@ -51,7 +51,8 @@ impl Emulator {
         if let Some(file) =
             file.filter(|file| !image.windows(file.bytes().len()).any(|part| part == file.bytes()))
         {
-            let (start, end) = (symbol(&image, "_policy_slot")?, symbol(&image, "_policy_slot_end")?);
+            let start = symbol(&image, "_policy_slot")?;
+            let end = symbol(&image, "_policy_slot_end")?;
             ensure!(
                 file.bytes().len() as u64 <= end - start,
                 "the board has room for {} bytes of policy",
@@ -99,7 +100,7 @@ fn symbol(image: &[u8], name: &str) -> Result<u64> {
     Ok(image.symbol_by_name(name).with_context(|| format!("the firmware has no symbol {name}"))?.address())
 }
 
-/// The lines that `image` logged as these bytes.
+/// Returns the lines that `image` logged as these bytes.
 pub fn decode_log(image: &[u8], log: &[u8]) -> Result<Vec<String>> {
     let table = defmt_decoder::Table::parse(image)?.context("the firmware has no defmt table")?;
     let mut decoder = table.new_stream_decoder();

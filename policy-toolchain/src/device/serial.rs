@@ -8,7 +8,7 @@ use serialport::{ClearBuffer, SerialPort, TTYPort};
 use super::connection::{READ_TIMEOUT, Transport};
 
 pub(crate) const DEFAULT_BAUD: u32 = 115_200;
-/// A start bit, eight data bits and a stop bit.
+/// A byte takes a start bit, eight data bits and a stop bit.
 const BITS_PER_BYTE: u64 = 10;
 
 pub(super) fn open(path: &str, baud: u32) -> Result<TTYPort> {

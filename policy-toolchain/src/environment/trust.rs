@@ -12,7 +12,7 @@ use xxhash_rust::xxh64::xxh64;
 
 use crate::observer::Observer;
 
-/// What a command line names.
+/// The Python code that the user has named on a command line, and so trusts.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "To run the Python environment of a checkpoint that you did not train")]
 pub struct TrustedCode {
@@ -69,7 +69,7 @@ impl TrustedCode {
         Ok(())
     }
 
-    /// The flags that name the same to another command.
+    /// Returns the flags that name the same to another command.
     pub fn to_arguments(&self) -> impl Iterator<Item = String> {
         let env = self.env.iter().map(|id| format!("--env={id}"));
         let python = self.python.iter().map(|path| format!("--python={}", path.display()));
@@ -77,7 +77,7 @@ impl TrustedCode {
     }
 }
 
-/// What an id stands for in the current folder.
+/// Describes the code that an id stands for in the current folder.
 fn code_of(id: &str) -> Result<String> {
     let Some((module, name)) = python_module(id) else { return Ok(format!("{id:?}")) };
     let place = if !module.ends_with(".py") {
@@ -91,14 +91,14 @@ fn code_of(id: &str) -> Result<String> {
     Ok(format!("{name:?} in {place:?}"))
 }
 
-/// A link to the file itself is not followed, as Python loads other files from beside the link.
+/// Returns a file's absolute path. A link to the file itself is not followed, as Python loads other files from beside it.
 fn place_of(file: &Path) -> Result<PathBuf> {
     let file = std::path::absolute(file)?;
     let real = || Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
     Ok(real().unwrap_or(file))
 }
 
-/// The flags that name an environment, ready for a shell.
+/// Returns the flags that name an environment, ready for a shell.
 fn flags(id: &str, arguments: &[String], python: Option<&Path>) -> String {
     let flag = |name: &str, value: &str| {
         // A terminal obeys control characters.
@@ -111,7 +111,7 @@ fn flags(id: &str, arguments: &[String], python: Option<&Path>) -> String {
     flags.join(" ")
 }
 
-/// Each entry has a file of its own, so that commands which run at once need no lock.
+/// Returns the file that records an entry. Each has its own, so that commands which run at once need no lock.
 fn path_of(entry: &str) -> Result<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));

@@ -1,3 +1,5 @@
+//! The flags of the quantization gate.
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +73,7 @@ impl GateFlags {
         Budget { flash, ram, chip: self.chip.0, instructions, cycles }
     }
 
-    /// What to try after a refusal.
+    /// Returns what to try after a refusal.
     pub fn remedies(&self, has_env: bool) -> String {
         let wider = (self.weights == Weights::Int8).then_some("--weights auto");
         let remedies: Vec<_> = [

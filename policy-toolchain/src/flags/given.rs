@@ -12,7 +12,7 @@ pub struct Given<T> {
 }
 
 impl<T> Given<T> {
-    /// The long name of each flag that was typed, without its dashes.
+    /// Returns the long name of each flag that was typed, without its dashes.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(String::as_str)
     }

@@ -1,3 +1,5 @@
+//! The flags that give a network its recent observations and actions.
+
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use simulator::internal::{Adapter, HistoryConfig};
@@ -13,10 +15,10 @@ pub struct HistoryFlags {
     /// How many of the latest observations the network sees, with the present one
     #[arg(long, value_name = "N", default_value_t = 1, hide_short_help = true, add = DefinesNetwork)]
     observation_history: usize,
-    /// How many of its latest actions it sees
+    /// How many of its latest actions the network sees
     #[arg(long, value_name = "N", default_value_t = 0, hide_short_help = true, add = DefinesNetwork)]
     action_history: usize,
-    /// What stands for the observations from before an episode
+    /// What stands for the observations from before an episode: copies of the first, or zeros
     #[arg(long, default_value = "first", hide_short_help = true, add = DefinesNetwork)]
     history_padding: Padding,
 }
@@ -29,7 +31,7 @@ enum Padding {
 }
 
 impl HistoryFlags {
-    /// Whether any history is asked for.
+    /// Returns whether any history is asked for.
     pub fn remembers(&self) -> bool {
         (self.observation_history, self.action_history) != (1, 0)
     }
@@ -39,7 +41,7 @@ impl HistoryFlags {
         Ok(adapter.with_history(self.config()?)?)
     }
 
-    /// The history that the flags ask for, once they are known to be in range.
+    /// Returns the history that the flags ask for, once they are known to be in range.
     pub fn config(&self) -> Result<HistoryConfig> {
         ensure!(
             (1..=MAX_HISTORY).contains(&self.observation_history),

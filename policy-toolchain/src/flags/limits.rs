@@ -10,7 +10,7 @@ use simulator::internal::suggestion;
 
 use crate::chip::{CHIPS, Chip, DEFAULT_CHIP};
 
-/// A number with an optional unit, each of which has its spellings and its size.
+/// Parses a number with an optional unit. Each unit has its spellings and its size.
 fn quantity(text: &str, units: &[(&[&str], u32)]) -> Option<f64> {
     let text = text.to_lowercase().replace(['_', ' '], "");
     let number = text.trim_end_matches(char::is_alphabetic);
@@ -18,7 +18,7 @@ fn quantity(text: &str, units: &[(&[&str], u32)]) -> Option<f64> {
     Some(number.parse::<f64>().ok()? * f64::from(*unit))
 }
 
-/// A config holds either a number or a text.
+/// Parses a config's value, which may be either a number or a text.
 fn parse<T: FromStr>(value: Value) -> Result<T, T::Err> {
     value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
 }

@@ -1,4 +1,4 @@
-//! One game on one WebSocket: an order and then keys come in, and frames and then a record go out.
+//! One game on one WebSocket: a request and then a person's input come in, and frames and then a record go out.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -92,7 +92,7 @@ async fn send(socket: &mut WebSocket, message: &Value) -> Result<()> {
     Ok(timeout(CLIENT_TIMEOUT, socket.send(message.to_string().into())).await??)
 }
 
-/// In thousandths of the picture's width, from its top left corner.
+/// Converts a scene for the page, in thousandths of its width, measured from its top left corner.
 fn drawing(Scene { corners: [[left, bottom], [right, top]], background, polygons, .. }: Scene) -> Value {
     let scaled = |length: f64| (1000.0 * length / (right - left)).round() as i32;
     let polygon = |(colour, points): &(_, Vec<[f64; 2]>)| {

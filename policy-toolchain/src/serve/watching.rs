@@ -28,7 +28,7 @@ pub(super) struct Watching {
     spec: Spec,
     env: Box<dyn Env>,
     agent: OwnedAgent,
-    /// At the start, and after each step.
+    /// There is an observation for the start, and one after each step.
     observations: Vec<Vec<f32>>,
     actions: Vec<Vec<f32>>,
     rewards: Vec<f64>,

@@ -14,9 +14,9 @@ use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain};
 use source::Parts;
 
 const CONFIG: &str = "config.toml";
-/// Where an agent is put together, and where an old one is taken apart. No agent's name starts with a dot.
+/// An agent is put together in this folder, and an old one is deleted from it. No agent's name starts with a dot.
 const STAGING: &str = ".workbench";
-/// What file managers leave in any folder that they show.
+/// File managers leave these in any folder that they show.
 const IGNORED_FILES: [&str; 3] = [".DS_Store", ".directory", "Thumbs.db"];
 
 /// A folder of agents, which need not exist yet.
@@ -53,7 +53,7 @@ impl Store {
         Self { path }
     }
 
-    /// By name. A store that has yet to be made is empty.
+    /// Returns the agents in the order of their names. A store that has yet to be made is empty.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let names = names_in(&self.path).with_context(|| format!("cannot list {}", self.path.display()))?;
         let folders = names
@@ -100,7 +100,7 @@ impl Store {
         Ok(folder)
     }
 
-    /// A damaged agent can be removed too.
+    /// Deletes an agent, even a damaged one.
     pub fn remove(&self, name: &str) -> Result<()> {
         let folder = self.folder(name)?;
         ensure!(folder.symlink_metadata().is_ok(), "{} has no agent named `{name}`", self.path.display());
@@ -113,7 +113,7 @@ impl Store {
         check_is_plain(name).map(|()| self.path.join(name))
     }
 
-    /// Runs `change` alone, with a path where nothing is. Whatever it leaves there is deleted, as is all
+    /// Runs `change` under the store's lock, with a path where nothing is. Whatever it leaves there is deleted, as is all
     /// that a killed process left.
     fn with_staging(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let store = File::open(&self.path)?;
@@ -139,7 +139,7 @@ fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// A mistyped --store must not cost anyone a folder of other things.
+/// Fails if a folder holds anything but an agent, so that a mistyped --store cannot cost anyone other files.
 fn check_is_agent(folder: &Path) -> Result<()> {
     // Only the link itself would go.
     if folder.is_symlink() {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 const MARKS: [&str; 5] =
     [".is_checkpoint", ".tune_metadata", "rllib_checkpoint.json", "algorithm_state.pkl", "policy_state.pkl"];
 
-/// `path` may be one of a checkpoint's files, its folder, or the folder of a trial, of an experiment or of a demo's agent.
+/// Fails if `path` is RLlib's: one of a checkpoint's files, its folder, or the folder of a trial or an experiment.
 pub(super) fn refuse(path: &Path) -> Result<()> {
     ensure!(
         !is_marked(path, 3) && !path.with_added_extension("tune_metadata").exists(),

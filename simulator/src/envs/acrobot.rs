@@ -14,7 +14,7 @@ pub(super) const ID: &str = "Acrobot-v1";
 const GRAVITY: f64 = 9.8;
 const PERIOD: f64 = 0.2;
 const MAX_SPEEDS: [f64; 2] = [4.0 * PI, 9.0 * PI];
-/// Each link is 1 m and 1 kg, with 1 kg m² about its middle. This is about its joint.
+/// Each link is 1 m and 1 kg, with an inertia of 1 kg m² about its middle. This is its inertia about its joint.
 const LINK_INERTIA: f64 = 1.25;
 const GOAL_HEIGHT: f64 = 1.0;
 
@@ -40,7 +40,8 @@ impl Acrobot {
 /// Solves the two links' equations of motion, as Sutton and Barto's book has them.
 fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: State, torque: f64) -> State {
     let (sin, cos) = libm::sincos(elbow);
-    let (whole_inertia, shared_inertia) = (2.0 * LINK_INERTIA + 1.0 + cos, LINK_INERTIA + 0.5 * cos);
+    let whole_inertia = 2.0 * LINK_INERTIA + 1.0 + cos;
+    let shared_inertia = LINK_INERTIA + 0.5 * cos;
     let outer_weight = 0.5 * GRAVITY * libm::sin(shoulder + elbow);
     let coriolis = 0.5 * sin * elbow_spin * (elbow_spin + 2.0 * shoulder_spin);
     let at_shoulder = coriolis - 1.5 * GRAVITY * libm::sin(shoulder) - outer_weight;
@@ -54,7 +55,7 @@ fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: State, torque: f64) -> St
     ]
 }
 
-/// One step of the classic Runge-Kutta method.
+/// Advances the state by one step of the classic Runge-Kutta method.
 fn advance(start: State, torque: f64) -> State {
     let (mut end, mut slope) = (start, [0.0; 4]);
     for (reach, weight) in [(0.0, 1.0), (0.5, 2.0), (0.5, 2.0), (1.0, 1.0)] {

@@ -10,7 +10,7 @@ use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "CartPole-v1";
-/// With the velocities hidden, under the name that the Stable-Baselines3 Zoo gives it.
+/// This variant hides the velocities. It has the name that the Stable-Baselines3 Zoo gives it.
 pub(super) const BLIND_ID: &str = "CartPoleNoVel-v1";
 
 const GRAVITY: f64 = 9.8;
@@ -32,7 +32,7 @@ pub(super) fn make_blind() -> Box<dyn Env> {
 
 #[derive(Default)]
 struct CartPole {
-    /// In the order of the whole observation.
+    /// The state is the position, the velocity, the angle and the angular velocity.
     state: [f64; 4],
     hides_velocities: bool,
 }
@@ -92,7 +92,8 @@ impl Env for CartPole {
     }
 
     fn scene(&self) -> Option<Scene> {
-        let (mut scene, [x, _, angle, _]) = (Scene::new([[-2.7, -0.6], [2.7, 1.6]], PAPER), self.state);
+        let mut scene = Scene::new([[-2.7, -0.6], [2.7, 1.6]], PAPER);
+        let [x, _, angle, _] = self.state;
         scene.bar(GREY, [[-TRACK_END, 0.0], [TRACK_END, 0.0]], 0.04);
         scene.bar(BLUE, [[x - 0.25, 0.0], [x + 0.25, 0.0]], 0.28);
         scene.link(ORANGE, [[x, 0.0], towards([x, 0.0], FRAC_PI_2 - angle, 2.0 * POLE_HALF_LENGTH)], 0.09);

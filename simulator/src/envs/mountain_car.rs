@@ -72,7 +72,8 @@ impl Env for MountainCar {
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
-        (self.position, self.velocity) = (NumpyRng::new(seed).uniform(-0.6, -0.4), 0.0);
+        self.position = NumpyRng::new(seed).uniform(-0.6, -0.4);
+        self.velocity = 0.0;
         observation.copy_from_slice(&[self.position as f32, 0.0]);
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "Pendulum-v1";
 
-/// Of a rod of 1 kg and 1 m, about its end.
+/// A rod of 1 kg and 1 m has a third of a kg m² of inertia about its end.
 const INVERSE_INERTIA: f32 = 3.0;
 const MAX_TORQUE: f32 = 2.0;
 const MAX_SPEED: f64 = 8.0;
@@ -39,7 +39,7 @@ pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
 #[derive(Default)]
 struct Pendulum {
     gravity: f64,
-    /// From upright, and not wrapped.
+    /// The angle is measured from upright, and is not wrapped.
     angle: f64,
     sine: f64,
     spin: f64,
@@ -48,7 +48,8 @@ struct Pendulum {
 impl Pendulum {
     fn turn_to(&mut self, angle: f64, observation: &mut [f32]) {
         let (sine, cosine) = libm::sincos(angle);
-        (self.angle, self.sine) = (angle, sine);
+        self.angle = angle;
+        self.sine = sine;
         observation.copy_from_slice(&[cosine, sine, self.spin].map(|value| value as f32));
     }
 }

@@ -1,3 +1,5 @@
+//! A rigid body, with its pose and its velocity.
+
 use std::f32::consts::FRAC_PI_2;
 
 use super::math::{Rotation, Vec2};
@@ -46,7 +48,7 @@ pub(crate) struct Velocity {
 }
 
 impl Velocity {
-    /// Of the point that lies `arm` from the centre of mass.
+    /// Returns the velocity of the point that lies `arm` from the centre of mass.
     pub(super) fn at(self, arm: Vec2) -> Vec2 {
         self.linear + arm.left() * self.angular
     }
@@ -55,9 +57,9 @@ impl Velocity {
 pub(crate) struct Body {
     pub pose: Pose,
     pub velocity: Velocity,
-    /// Acts through the centre of mass, during the next step only.
+    /// This force acts through the centre of mass, during the next step only.
     pub force: Vec2,
-    /// Around the centre of mass.
+    /// The shape is centred on the centre of mass.
     pub(super) shape: Polygon,
     /// The centre of mass, seen from the origin of the outline.
     pub(super) centroid: Vec2,
@@ -94,7 +96,7 @@ impl Body {
         }
     }
 
-    /// Where the origin of the outline is now.
+    /// Returns where the origin of the outline is now.
     pub(crate) fn origin(&self) -> Vec2 {
         self.pose.frame().place(-self.centroid)
     }
@@ -115,7 +117,7 @@ impl Body {
         self.pose.angle += angular_impulse * self.inverse_inertia;
     }
 
-    /// How fast a unit impulse along `direction` at `arm` makes that point move that way.
+    /// Returns how fast a unit impulse along `direction` at `arm` makes that point move that way.
     pub(super) fn compliance(&self, arm: Vec2, direction: Vec2) -> f32 {
         let lever = arm.cross(direction);
         self.inverse_mass + self.inverse_inertia * lever * lever

@@ -10,7 +10,7 @@ pub(super) type Segment = [Vec2; 2];
 /// One or two points of one shape that lie on a face of the other.
 #[derive(Clone, Copy)]
 pub(super) struct Manifold {
-    /// Whether the face is the body's, and so the points the ground's.
+    /// If this is set, the face is the body's and the points are the ground's.
     face_on_body: bool,
     // Each in the frame of the shape that it belongs to.
     face_normal: Vec2,
@@ -37,11 +37,11 @@ pub(super) enum Feature {
 /// A point of a manifold, placed in the world.
 pub(super) struct Placed {
     pub point: Vec2,
-    /// From the ground to the body.
+    /// The normal points from the ground to the body.
     pub normal: Vec2,
-    /// Between the outlines, without their skins.
+    /// The gap is measured between the outlines, without their skins.
     pub gap: f32,
-    /// Halfway between the outlines.
+    /// This point lies halfway between the outlines.
     pub midpoint: Vec2,
 }
 
@@ -63,7 +63,7 @@ impl Manifold {
     }
 }
 
-/// How far the body lies beyond the ground's line, and that line's normal on the body's side.
+/// Returns how far the body lies beyond the ground's line, and that line's normal on the body's side.
 pub(super) fn ground_separation(body: &Body, frame: Frame, [start, end]: Segment) -> (f32, Vec2) {
     let up = (end - start).left().unit();
     let normal = if (frame.centre - start).dot(up) > 0.0 { up } else { -up };
@@ -71,10 +71,11 @@ pub(super) fn ground_separation(body: &Body, frame: Frame, [start, end]: Segment
     (heights.fold(f32::INFINITY, f32::min), normal)
 }
 
-/// How far the ground lies beyond the body's face that parts them best, and that face.
+/// Returns how far the ground lies beyond the body's face that parts them best, and that face.
 pub(super) fn face_separation(body: &Body, frame: Frame, ground: Segment) -> (f32, usize) {
     let separations = body.shape.vertices.iter().zip(&body.shape.normals).map(|(&vertex, &normal)| {
-        let (vertex, normal) = (frame.place(vertex), frame.rotation.apply(normal));
+        let vertex = frame.place(vertex);
+        let normal = frame.rotation.apply(normal);
         (ground[0] - vertex).dot(normal).min((ground[1] - vertex).dot(normal))
     });
     greatest(separations)
@@ -142,7 +143,7 @@ fn clip(
     }))
 }
 
-/// The greatest value and its first index.
+/// Returns the greatest value and its first index.
 fn greatest(values: impl Iterator<Item = f32>) -> (f32, usize) {
     values.enumerate().fold(
         (f32::NEG_INFINITY, 0),

@@ -60,7 +60,7 @@ impl Contact {
         }
     }
 
-    /// The same contact with no memory of earlier impulses.
+    /// Returns a copy of the contact that has forgotten its earlier impulses.
     pub(super) fn cold(&self) -> Self {
         Self::new(self.body, self.segment, self.manifold, self.friction)
     }
@@ -85,7 +85,8 @@ impl Contact {
                 yy: body.compliance(second, self.normal),
             };
             if compliance.xx * compliance.xx < WORST_CONDITION * compliance.determinant() {
-                (self.pair_compliance, self.pair_mass) = (compliance, compliance.inverse());
+                self.pair_compliance = compliance;
+                self.pair_mass = compliance.inverse();
             } else {
                 self.active_points = 1;
             }
@@ -96,7 +97,7 @@ impl Contact {
         }
     }
 
-    /// One pass over friction and support. Returns the size of the impulses that it added.
+    /// Makes one pass over friction and support, and returns the size of the impulses that it added.
     pub(super) fn solve_velocity(&mut self, body: &mut Body) -> f32 {
         let mut added = 0.0;
         let mut settle = |body: &mut Body, arm: Vec2, direction: Vec2, held: &mut f32, total: f32| {
@@ -119,7 +120,7 @@ impl Contact {
         added
     }
 
-    /// The total normal impulses under which no point sinks and none is pulled.
+    /// Returns the total normal impulses under which no point sinks and none is pulled.
     fn support(&self, body: &Body) -> [f32; 2] {
         let [first, second] = &self.points;
         let rising = |point: &Point| body.velocity.at(point.arm).dot(self.normal);

@@ -6,7 +6,7 @@ use super::{ANGULAR_SLOP, LINEAR_SLOP};
 
 const MAX_ANGLE_CORRECTION: f32 = 8f32.to_radians();
 
-/// The motor's, the stop's, and the pin's along x and y.
+/// The impulses of the motor, of the stop, and of the pin along x and y.
 pub(super) type Impulses = [f32; 4];
 
 pub(crate) struct HingeSpec {
@@ -75,15 +75,17 @@ impl Hinge {
             strongest_motor_impulse: seconds * self.spec.motor_torque,
         };
 
-        let (angle, [lower, upper]) = (self.angle(a, b), self.spec.limits);
+        let angle = self.angle(a, b);
+        let [lower, upper] = self.spec.limits;
         let stop = f32::from(angle <= lower) - f32::from(angle >= upper);
         if stop != self.stop {
-            (self.stop, self.stop_impulse) = (stop, 0.0);
+            self.stop = stop;
+            self.stop_impulse = 0.0;
         }
         self.apply(a, b, self.pin_impulse, self.motor_impulse + self.stop_impulse);
     }
 
-    /// One pass over the motor, the stop and the pin. Returns the impulses that it added.
+    /// Makes one pass over the motor, the stop and the pin, and returns the impulses that it added.
     #[inline(always)]
     pub(super) fn solve_velocity(&mut self, bodies: &mut [Body]) -> Impulses {
         let [a, b] = self.pair(bodies);
@@ -113,7 +115,7 @@ impl Hinge {
         [motor, twist, pin.x, pin.y]
     }
 
-    /// How a change in the bodies' velocities changes a pass, while [`Self::stays_linear`].
+    /// Returns how a change in the bodies' velocities changes a pass, while [`Self::stays_linear`].
     #[inline(always)]
     pub(super) fn linear_pass(&self, bodies: &[Body], changes: &mut [Velocity]) -> Impulses {
         let StepConstants { arms, pin_mass, coupling, pinned_mass, .. } = self.step;
@@ -142,7 +144,7 @@ impl Hinge {
         }
     }
 
-    /// Whether, from now until these impulses are added, the motor has torque to spare and a stop that
+    /// Returns whether, from now until these impulses are added, the motor has torque to spare and a stop that
     /// is reached keeps pushing.
     pub(super) fn stays_linear(&self, [motor, twist, ..]: Impulses) -> bool {
         let most = self.motor_impulse.abs().max((self.motor_impulse + motor).abs());
@@ -158,7 +160,7 @@ impl Hinge {
         self.apply(a, b, Vec2 { x, y }, motor + twist);
     }
 
-    /// One pass of position correction. Returns whether the joint was already within tolerance.
+    /// Makes one pass of position correction, and returns whether the joint was already within tolerance.
     pub(super) fn solve_position(&self, bodies: &mut [Body]) -> bool {
         let [a, b] = self.pair(bodies);
         let mut overshoot = 0.0;
@@ -198,9 +200,11 @@ impl Hinge {
     }
 }
 
-/// The slip at the pin that a unit impulse there causes.
+/// Returns the slip at the pin that a unit impulse there causes.
 fn pin_compliance(a: &Body, b: &Body, [arm_a, arm_b]: [Vec2; 2]) -> Symmetric {
-    let (mass, spin_a, spin_b) = (a.inverse_mass + b.inverse_mass, a.inverse_inertia, b.inverse_inertia);
+    let mass = a.inverse_mass + b.inverse_mass;
+    let spin_a = a.inverse_inertia;
+    let spin_b = b.inverse_inertia;
     Symmetric {
         xx: mass + spin_a * arm_a.y * arm_a.y + spin_b * arm_b.y * arm_b.y,
         xy: -spin_a * arm_a.x * arm_a.y - spin_b * arm_b.x * arm_b.y,

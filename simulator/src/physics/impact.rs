@@ -10,7 +10,7 @@ const IMPACT_GAP: f32 = LINEAR_SLOP;
 const TOLERANCE: f32 = 0.25 * LINEAR_SLOP;
 const MAX_ADVANCES: usize = 50;
 
-/// The share of the body's latest move after which it hits `ground`, if it does.
+/// Returns the share of the body's latest move after which it hits `ground`, if it does.
 ///
 /// This is conservative advancement: each pass moves the body as far as it certainly can go.
 pub(super) fn time_of_impact(body: &Body, ground: Segment) -> Option<f32> {
@@ -36,7 +36,7 @@ pub(super) fn time_of_impact(body: &Body, ground: Segment) -> Option<f32> {
     None
 }
 
-/// The shortest vector from the ground to the body, unless they overlap.
+/// Returns the shortest vector from the ground to the body, unless they overlap.
 fn shortest_gap(body: &Body, frame: Frame, ground: Segment) -> Option<Vec2> {
     if ground_separation(body, frame, ground).0 <= 0.0 && face_separation(body, frame, ground).0 <= 0.0 {
         return None;
@@ -48,7 +48,7 @@ fn shortest_gap(body: &Body, frame: Frame, ground: Segment) -> Option<Vec2> {
     candidates.min_by(|a, b| a.dot(*a).total_cmp(&b.dot(*b)))
 }
 
-/// The vector to `point` from the nearest point of a segment.
+/// Returns the vector to `point` from the nearest point of a segment.
 fn offset_from([start, end]: Segment, point: Vec2) -> Vec2 {
     let along = end - start;
     let share = ((point - start).dot(along) / along.dot(along)).clamp(0.0, 1.0);

@@ -11,9 +11,9 @@ use super::hinge::{Hinge, Impulses};
 
 const UNKNOWNS: usize = HINGES * size_of::<Impulses>() / size_of::<f32>();
 
-/// Each hinge's [`Impulses`] in turn.
+/// A vector holds each hinge's [`Impulses`] in turn.
 pub(super) type Vector = [f32; UNKNOWNS];
-/// By columns.
+/// A matrix is stored by columns.
 type Matrix = [Vector; UNKNOWNS];
 
 /// Does `passes` more after the one that added `latest`. If a limit would come into play, it does
@@ -45,13 +45,14 @@ pub(super) fn leap(
     is_linear
 }
 
-/// From the impulses that one pass adds to those that the next does.
+/// Returns the matrix that maps the impulses that one pass adds to those that the next adds.
 fn pass_matrix(hinges: &[Hinge; HINGES], bodies: &[Body]) -> Matrix {
     let mut matrix = [[0.0; UNKNOWNS]; UNKNOWNS];
     for (unknown, column) in matrix.iter_mut().enumerate() {
         column[unknown] = 1.0;
         let mut changes = [Velocity::default(); HINGES + 1];
-        let (parts, pushed) = (column.as_chunks_mut().0, unknown * HINGES / UNKNOWNS);
+        let parts = column.as_chunks_mut().0;
+        let pushed = unknown * HINGES / UNKNOWNS;
         hinges[pushed].push(bodies, &mut changes, parts[pushed]);
         for (hinge, part) in hinges.iter().zip(parts) {
             *part = plus(*part, hinge.linear_pass(bodies, &mut changes));

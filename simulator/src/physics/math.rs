@@ -1,3 +1,5 @@
+//! Vectors and small matrices in two dimensions.
+
 use std::ops::{Add, AddAssign, Mul, Neg, Sub};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -21,7 +23,7 @@ impl Vec2 {
         self.x * other.y - self.y * other.x
     }
 
-    /// Turned a quarter anticlockwise.
+    /// Returns the vector turned a quarter anticlockwise.
     pub(super) fn left(self) -> Self {
         Self { x: -self.y, y: self.x }
     }

@@ -1,3 +1,5 @@
+//! Convex outlines and their mass properties.
+
 use super::math::Vec2;
 
 /// A convex outline, anticlockwise.
@@ -11,7 +13,7 @@ pub(crate) struct Polygon {
 pub(super) struct Moments {
     pub area: f32,
     pub centroid: Vec2,
-    /// About the centroid.
+    /// The inertia is taken about the centroid.
     pub inertia: f32,
 }
 
@@ -32,7 +34,9 @@ impl Polygon {
 
     /// Sums over the triangles that each face makes with the origin.
     pub(super) fn moments(&self) -> Moments {
-        let (mut area, mut first_moment, mut inertia) = (0.0, Vec2::ZERO, 0.0);
+        let mut area = 0.0;
+        let mut first_moment = Vec2::ZERO;
+        let mut inertia = 0.0;
         for [a, b] in self.faces() {
             let triangle = 0.5 * a.cross(b);
             area += triangle;

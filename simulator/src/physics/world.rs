@@ -33,7 +33,7 @@ pub(crate) enum Touch {
     Ended,
 }
 
-/// Hears of each [`Touch`], with the body's index.
+/// A function that is told of each [`Touch`], with the body's index.
 type Listener<'a> = dyn FnMut(usize, Touch) + 'a;
 
 pub(crate) struct World {
@@ -48,7 +48,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    /// `terrain` is the ground's outline from left to right.
+    /// Builds a world whose `terrain` is the ground's outline from left to right.
     pub(crate) fn new(
         gravity: Vec2,
         terrain: &[Vec2],
@@ -105,7 +105,8 @@ impl World {
 
     /// Returns whether the two touch.
     fn update_contact(&mut self, index: usize, segment: usize, listener: &mut Listener) -> bool {
-        let (body, ground) = (&self.bodies[index], self.ground[segment]);
+        let body = &self.bodies[index];
+        let ground = self.ground[segment];
         let manifold =
             within(body.pose.centre, body.reach + SKIN, ground).then(|| collide(body, ground)).flatten();
         let known =
@@ -225,7 +226,7 @@ fn rebound(body: &mut Body, contacts: &mut [Contact], seconds: f32) {
     body.drift(seconds);
 }
 
-/// Whether a square of half-width `radius` about `centre` meets the segment's bounding box.
+/// Returns whether a square of half-width `radius` about `centre` meets the segment's bounding box.
 fn within(centre: Vec2, radius: f32, [left, right]: Segment) -> bool {
     centre.y - radius <= left.y.max(right.y)
         && centre.y + radius >= left.y.min(right.y)

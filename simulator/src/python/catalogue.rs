@@ -11,9 +11,9 @@ macro_rules! source {
 /// Tasks that share a virtual environment.
 pub(super) struct Suite {
     pub folder: &'static str,
-    /// One on each line.
+    /// pip installs these requirements, one on each line.
     pub packages: &'static str,
-    /// The module that defines their classes, unless Gymnasium knows them.
+    /// This is the source of the module that defines the tasks' classes, unless Gymnasium knows them.
     pub source: Option<&'static str>,
 }
 
@@ -52,19 +52,21 @@ const MICRORTS_GRID: Suite = Suite {
 pub(super) struct Recipe {
     pub id: String,
     pub suite: &'static Suite,
-    /// As after `gym:`.
+    /// The name is written as it would be after `gym:`.
     pub name: String,
-    /// As `KEY=VALUE`.
+    /// The keyword arguments are written as `KEY=VALUE`.
     pub arguments: Vec<String>,
-    /// How many frames the policy stacks.
+    /// The policy stacks this many frames.
     pub frames: usize,
-    /// What runs in the place of a version that cannot be installed.
+    /// If this version cannot be installed, the one with this id runs in its place.
     pub successor: Option<String>,
 }
 
 impl Recipe {
     pub(super) fn new(id: &str, suite: &'static Suite, name: &str, arguments: &[String]) -> Self {
-        let (id, name, arguments) = (id.into(), name.into(), arguments.into());
+        let id = id.into();
+        let name = name.into();
+        let arguments = arguments.into();
         Self { id, suite, name, arguments, frames: 1, successor: None }
     }
 }
@@ -148,7 +150,7 @@ pub(super) fn find(id: &str) -> Option<&'static Recipe> {
     RECIPES.iter().find(|recipe| recipe.id == id)
 }
 
-/// Each id, with the one that runs in its place if it has to.
+/// Returns each benchmark task's id, with that of any successor that runs in its place.
 pub fn benchmark_tasks() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
     RECIPES.iter().map(|recipe| (recipe.id.as_str(), recipe.successor.as_deref()))
 }

@@ -1,4 +1,4 @@
-//! The copies that live in one worker. Once each has queued its action, one message steps them all.
+//! The copies that live in one worker. Once each has been given its action by `step_async`, one message steps them all.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -10,7 +10,8 @@ use crate::{Env, Error, Spec, Step};
 /// A row of a reply is the reward, whether the episode terminated or was truncated, and the observation.
 const ROW_HEAD: usize = 8 + 2;
 
-/// A picture is bytes. It or a mask brings a tail: whether a life was lost, and any mask.
+/// Returns the sizes of a row's observation and of its tail, which only an image or a mask has. The tail holds
+/// whether a life was lost, and any mask.
 fn observation_and_tail_bytes(spec: &Spec) -> [usize; 2] {
     let observation = spec.image.map_or(size_of::<f32>() * spec.observations.len(), |image| image.size());
     [observation, usize::from(spec.image.is_some() || spec.is_masked) + spec.mask_length()]
@@ -21,7 +22,8 @@ pub(super) fn in_one_worker(
     copies: usize,
     is_tracked: bool,
 ) -> Result<Vec<PythonEnv>, Error> {
-    let (spec, mut process) = (&workers.0.spec, workers.take()?);
+    let spec = &workers.0.spec;
+    let mut process = workers.take()?;
     process.ask_with_start_up(Request::Make(copies), &mut [])?;
     if is_tracked {
         process.ask_with_start_up(Request::Track, &mut [])?;
@@ -51,19 +53,19 @@ pub(super) fn in_one_worker(
     Ok((0..copies).map(copy).collect())
 }
 
-/// Reaches the plain attributes that use has changed in a Python copy, such as the level of a curriculum.
+/// A handle on the plain attributes that use has changed in a Python copy, such as the level of a curriculum.
 pub struct Attributes {
     shared: Weak<Mutex<Shared>>,
     index: usize,
 }
 
 impl Attributes {
-    /// Gives them as they were just before the copy's latest reset. The text is empty if none has changed.
+    /// Returns the attributes as they were just before the copy's latest reset. The text is empty if none has changed.
     pub fn read(&self) -> Result<String, Error> {
         self.with_process(|process| process.ask_for_text(Request::Read(self.index)))
     }
 
-    /// Sets them to what [`Self::read`] gave for any copy. It takes effect with the next reset.
+    /// Sets the attributes to what [`Self::read`] gave for any copy. It takes effect with the next reset.
     pub fn write(&self, text: &str) -> Result<(), Error> {
         if text.is_empty() {
             return Ok(());
@@ -81,13 +83,13 @@ impl Attributes {
 }
 
 struct Shared {
-    /// It is taken only to be given back.
+    /// The process is taken out only on drop, to go back to the pool.
     process: Option<Process>,
     workers: Workers,
     copies: usize,
     actions: Vec<f32>,
     rows: Vec<u8>,
-    /// Once all have, their reply is on its way.
+    /// This many copies have handed over their actions. Once all have, their reply is on its way.
     queued: usize,
 }
 
@@ -102,7 +104,8 @@ impl Shared {
     }
 
     fn ask(&mut self, request: Request, action: &[f32], copy: usize) -> Result<&[u8], Error> {
-        let (process, row) = (Self::process(&mut self.process), Self::row(&mut self.rows, self.copies, copy));
+        let process = Self::process(&mut self.process);
+        let row = Self::row(&mut self.rows, self.copies, copy);
         process.send(request, bytemuck::cast_slice(action))?;
         process.receive(row)?;
         Ok(row)
@@ -209,7 +212,8 @@ impl Env for PythonEnv {
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
-        let (has_queued, mut shared) = (std::mem::take(&mut self.has_queued), lock(&self.shared));
+        let has_queued = std::mem::take(&mut self.has_queued);
+        let mut shared = lock(&self.shared);
         let row = match has_queued {
             true => shared.collect(self.index)?,
             false => shared.ask(Request::Step(self.index, 1), action, self.index)?,
@@ -232,7 +236,7 @@ impl Env for PythonEnv {
     }
 }
 
-/// Many environments take only seeds of 31 or 32 bits. Large ones stay far above those that people
+/// Narrows a seed to 32 bits, as many environments take no more. Large ones stay far above those that people
 /// type, and keep their top bit, which sets training's apart from all others.
 fn narrow(seed: u64) -> u32 {
     u32::try_from(seed).unwrap_or(((seed >> 63) << 30 | 1 << 29 | (seed % 500_000_000)) as u32)

@@ -13,7 +13,7 @@ const UNBOUNDED: f32 = 1e30;
 #[derive(Deserialize)]
 pub(super) struct Description {
     period: f64,
-    /// It takes the place of the observation's fields.
+    /// If there is an image, it takes the place of the observation's fields.
     image: Option<Image>,
     observations: Vec<DescribedField>,
     is_masked: bool,
@@ -32,9 +32,9 @@ struct DescribedField {
     choices: Option<u32>,
     low: f32,
     high: f32,
-    /// The scale that the environment declares.
+    /// The environment may declare a fixed-point scale.
     fraction_bits: Option<u8>,
-    /// The one that suits its bounds.
+    /// This scale suits the field's bounds, and is used if none is declared.
     fitting_bits: u8,
 }
 

@@ -26,12 +26,12 @@ pub use venv::{cache, virtual_environment};
 
 const PREFIX: &str = "gym:";
 
-/// Whether this is a benchmark task, or any other Python environment.
+/// Returns whether this is a benchmark task, or any other Python environment.
 pub fn runs(id: &str) -> bool {
     id.starts_with(PREFIX) || catalogue::find(id).is_some()
 }
 
-/// The module or file that an id imports, if it names one, and the environment's name there.
+/// Returns the module or file that an id imports, if it names one, and the environment's name there.
 pub fn module(id: &str) -> Option<(&str, &str)> {
     id.strip_prefix(PREFIX)?.rsplit_once(':').filter(|(module, _)| !module.is_empty())
 }
@@ -39,9 +39,9 @@ pub fn module(id: &str) -> Option<(&str, &str)> {
 /// What runs Python environments.
 #[derive(Clone, Debug, Default)]
 pub struct Interpreter {
-    /// Without it, a virtual environment is made and kept.
+    /// This is the interpreter's path. Without it, a virtual environment is made and kept.
     pub python: Option<PathBuf>,
-    /// How long a worker may take to answer.
+    /// A worker may take this long to answer.
     pub timeout: Duration,
 }
 
@@ -86,7 +86,7 @@ pub(crate) struct Workers(Arc<Pool>);
 struct Pool {
     python: PathBuf,
     timeout: Duration,
-    /// What each worker is to make.
+    /// Each worker is told to make this environment.
     order: serde_json::Value,
     spec: Spec,
     adapter: Adapter,

@@ -21,7 +21,7 @@ use crate::Error;
 const BOOTSTRAP: &str =
     "import sys; sys.path[:] = filter(None, sys.path); import os; exec(os.environ.pop('POLICY_BRIDGE'))";
 const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
-/// Each imports only those before it.
+/// Each module imports only those before it.
 const MODULES: [(&str, &str); 9] = [
     ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
     ("pictures", include_str!("../../python/policy_bridge/pictures.py")),
@@ -33,9 +33,9 @@ const MODULES: [(&str, &str); 9] = [
     ("loading", include_str!("../../python/policy_bridge/loading.py")),
     ("worker", include_str!("../../python/policy_bridge/worker.py")),
 ];
-/// Added to the timeout while a worker imports its modules and makes its copies.
+/// This is added to the timeout while a worker imports its modules and makes its copies.
 const START_UP: Duration = Duration::from_secs(30);
-/// For a worker to say why it failed, or to close its environments.
+/// A worker has this long to say why it failed, or to close its environments.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ pub(super) enum Request {
     Make(usize),
     /// Start an episode in this copy, from this seed.
     Reset(usize, u32),
-    /// Step the copies from this one, of which there are so many.
+    /// Step a range of copies, given as the first one and their count.
     Step(usize, usize),
     /// From now on, keep track of what use changes in each copy's attributes.
     Track,
@@ -74,14 +74,14 @@ impl Read for Replies {
 pub(super) struct Process {
     id: String,
     child: Child,
-    /// Closing it asks the worker to end.
+    /// Closing this pipe asks the worker to end.
     requests: Option<PipeWriter>,
     replies: BufReader<Replies>,
     /// When this closes, as it does however we end, the worker's watchdog kills it.
     _lifeline: PipeWriter,
     timeout: Duration,
     message: Vec<u8>,
-    /// Once there is one, it answers every request.
+    /// Once the worker has failed, every request fails with this message.
     failure: Option<String>,
 }
 
@@ -93,7 +93,8 @@ impl Process {
         order: &serde_json::Value,
     ) -> Result<Self, Error> {
         let start = || -> io::Result<Self> {
-            let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
+            let (their_requests, requests) = io::pipe()?;
+            let (replies, their_replies) = io::pipe()?;
             let (their_lifeline, lifeline) = io::pipe()?;
             let mut command = Command::new(python);
             command.args(["-c", BOOTSTRAP]).env("POLICY_BRIDGE", LAUNCHER);
@@ -192,7 +193,7 @@ impl Process {
         self.replies.get_mut().timeout = time;
     }
 
-    /// Ends the worker, and explains why with whatever `said` begins.
+    /// Ends the worker, and returns an error with its last output, of which `said` is the start.
     fn fail(&mut self, mut said: Vec<u8>, error: Option<io::Error>) -> Error {
         if self.failure.is_none() {
             let hangs = error.is_some_and(|error| error.kind() == ErrorKind::TimedOut);

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use crate::Error;
 use crate::notice::{Notice, Notify};
 
-/// Where downloads are kept.
+/// Returns the folder in which downloads are kept, and makes it if need be.
 pub fn cache() -> Result<PathBuf, Error> {
     let base = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)

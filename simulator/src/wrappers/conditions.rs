@@ -13,24 +13,25 @@ const MAX_STEPS: usize = 1000;
 pub(crate) const SINGLE_AGENT_ONLY: &str =
     "`observation_noise`, `action_delay` and `action_repeat` are for environments of one agent";
 
-/// A setting that is not given changes nothing.
+/// The noise, delay and action repeat to add to an environment. A setting that is not given changes nothing.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(default)]
 pub struct Conditions {
-    /// The deviation of Gaussian noise: one for every continuous field, or one for each field.
+    /// Gaussian noise has these standard deviations: one for all continuous fields, or one for each field.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub observation_noise: Vec<f64>,
-    /// In the environment's own steps.
+    /// An action takes effect after this many of the environment's own steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action_delay: Option<usize>,
-    /// The environment's steps for each action.
+    /// Each action is held for this many of the environment's steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action_repeat: Option<usize>,
 }
 
 impl Conditions {
     pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
-        let (noise, fields) = (&self.observation_noise, spec.observations.len());
+        let noise = &self.observation_noise;
+        let fields = spec.observations.len();
         let fault = if spec.agents > 1 && !self.are_ideal() {
             SINGLE_AGENT_ONLY.into()
         } else if spec.image.is_some() && !noise.is_empty() {

@@ -15,7 +15,7 @@ struct JerkPenalty {
     env: Box<dyn Env>,
     fields: Vec<Field>,
     weight: f64,
-    /// Empty at the start of an episode.
+    /// The previous action is empty at the start of an episode.
     previous: Vec<f32>,
 }
 

@@ -9,7 +9,7 @@ use crate::image::Frame;
 use crate::scene::{PAPER, Scene};
 use crate::{Env, Error, Field, Spec, Step};
 
-/// Answers no method as the default does. Its advice is the progress and the announced action.
+/// This overrides every default method. Its teacher action echoes the progress and the action of `step_async`.
 struct Probe {
     teacher_action: [f32; 2],
     frames: [Frame; 1],
@@ -95,17 +95,19 @@ impl Env for Mirror {
     }
 
     fn reset(&mut self, _: u64, observation: &mut [f32]) -> Result<(), Error> {
-        (self.0, observation[0]) = (0, 0.0);
+        self.0 = 0;
+        observation[0] = 0.0;
         Ok(())
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
-        (self.0, observation[0]) = (self.0 + 1, action[0]);
+        self.0 += 1;
+        observation[0] = action[0];
         Ok(Step::new(action[0].into(), false, self.0 == 5))
     }
 }
 
-/// Of two episodes, which must be the same.
+/// Returns the rewards of an episode, after checking that a second one has the same.
 fn rewards(mut env: Box<dyn Env>, actions: [f32; 3]) -> [f64; 3] {
     let [first, second] = [(); 2].map(|()| {
         env.reset(0, &mut [0.0]).unwrap();

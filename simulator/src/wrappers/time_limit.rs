@@ -1,3 +1,5 @@
+//! A wrapper that limits the length of an episode.
+
 use crate::{Env, Error, Step};
 
 /// Truncates another environment's episodes after a number of steps.

@@ -25,7 +25,7 @@ pub struct Arguments {
 pub struct Cost {
     kernel: String,
     unit: &'static str,
-    /// Of each self-test vector. tract has no fixed-point entry.
+    /// There is a count for each self-test vector. This one is empty for tract, which has no fixed-point entry.
     fixed: Vec<u32>,
     float: Vec<u32>,
 }

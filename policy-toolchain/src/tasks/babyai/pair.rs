@@ -99,7 +99,7 @@ impl Pair {
         })
     }
 
-    /// Fails if a flag that is given is not what the pair was trained with. `origin` has any that tell of the run.
+    /// Fails if a flag that is given is not what the pair was trained with. `origin` holds the flags that describe the run.
     pub fn check_flags(&self, id: Option<&str>, flags: &ProtocolFlags, origin: &Origin) -> Result<()> {
         let protocol = flags.over(Some(self.dialogue.protocol)).expect("one is stored");
         let mut given = facts(&Dialogue { protocol, ..self.dialogue }, origin);
@@ -129,7 +129,7 @@ impl Pair {
         Ok(seeds.par_chunks(EPISODES_PER_LOAD).map(record).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// A sender that draws each message from all that ours sends in these episodes, whatever it sees.
+    /// Makes a sender that draws each message from all that the pair's sender sends in these episodes, whatever it sees.
     fn shuffled_sender(&self, seeds: impl Iterator<Item = u64>) -> Result<PartnerFactory> {
         let length = self.dialogue.protocol.len_message as usize;
         let symbols: Vec<u8> =
@@ -196,7 +196,7 @@ fn beside(path: &Path, role: Role) -> Option<PathBuf> {
     other.exists().then_some(other)
 }
 
-/// By the names of their flags.
+/// Returns the settings that a pair was trained with, under the names of their flags.
 fn facts(dialogue: &Dialogue, Origin { name, seed, frames, .. }: &Origin) -> Map<String, Value> {
     let parts = [
         json!({"env": dialogue.level.id(), "name": name, "seed": seed, "frames": frames}),

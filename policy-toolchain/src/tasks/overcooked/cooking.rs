@@ -23,7 +23,7 @@ pub(super) struct Request {
     layout: String,
     seats: [Seat; 2],
     seconds: u32,
-    /// Without them, those that the agents learned.
+    /// Without rules, the game has those that the agents were trained for.
     rules: Option<Rules>,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Cooking {
     occupants: Vec<Occupant>,
     rules: Rules,
     seed: u64,
-    /// At the start, and after each step.
+    /// There is a state for the start, and one after each step.
     states: Vec<Game>,
     actions: Vec<[Action; 2]>,
     rewards: Vec<u32>,

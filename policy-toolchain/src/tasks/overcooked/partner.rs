@@ -1,4 +1,4 @@
-//! Those who can take a seat in Overcooked, and the kitchens that each may take it in.
+//! The partners that can take a seat in Overcooked, and the check that one fits a kitchen.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,19 +15,19 @@ use crate::agent::{Agent, OwnedAgent};
 use crate::file::PolicyFile;
 use crate::tasks::read_policy;
 
-/// See the module.
+/// Whoever takes the other seat in a kitchen.
 #[derive(Clone)]
 pub enum Partner {
-    /// Never moves.
+    /// It never moves.
     Stay,
-    /// Takes any of the six actions.
+    /// It takes any of the six actions at random.
     Random,
-    /// A quantized policy.
+    /// A quantized policy chooses its actions.
     Trained(Arc<PolicyFile>, Box<Setup>),
 }
 
 impl Partner {
-    /// `stay`, `random`, or the path of a policy.
+    /// Returns the partner that `stay`, `random` or the path of a policy names.
     pub fn named(name: &Path) -> Result<Self> {
         match name.to_str() {
             Some("stay") => Ok(Self::Stay),
@@ -45,18 +45,18 @@ impl Partner {
         Ok(Self::Trained(Arc::new(file), Box::new(setup)))
     }
 
-    /// The policy, if it is one.
+    /// Returns the policy, if the partner is one.
     pub fn file(&self) -> Option<&PolicyFile> {
         if let Self::Trained(file, _) = self { Some(file) } else { None }
     }
 
-    /// The layout and the rules that it learned, if it did.
+    /// Returns the layout and the rules that the partner was trained for, if it was trained.
     pub(super) fn kitchen(&self) -> Option<(&Plan, Rules)> {
         let Self::Trained(_, setup) = self else { return None };
         Some((setup.tasks.overcooked.layout.as_ref()?, setup.tasks.overcooked.rules.unwrap_or_default()))
     }
 
-    /// A policy would act anywhere that has its sizes, and achieve nothing.
+    /// Fails if the partner was trained for another layout or other rules. It would still act there, and achieve nothing.
     pub(super) fn check_fits(&self, plan: &Plan, rules: Rules) -> Result<()> {
         let Some((own_plan, own_rules)) = self.kitchen() else { return Ok(()) };
         own_plan.check_is(plan)?;
@@ -93,7 +93,7 @@ impl Partner {
     }
 }
 
-/// Draws from these actions.
+/// A player that draws uniformly from these actions.
 struct Untrained(&'static [Action], Pcg64);
 
 impl Player for Untrained {

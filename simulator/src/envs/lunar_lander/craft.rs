@@ -21,9 +21,9 @@ const HULL: usize = 0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Throttle {
-    /// From 0 to 1.
+    /// The main engine's throttle is from 0 to 1.
     pub main: f64,
-    /// From -1 to 1; the sign picks the engine.
+    /// The side throttle is from -1 to 1, and its sign picks the engine.
     pub side: f64,
 }
 
@@ -34,7 +34,7 @@ pub(super) struct Craft {
 }
 
 impl Craft {
-    /// A craft at `[x, y]`, whose first step is pushed by `force`.
+    /// Builds a craft at `[x, y]`, whose first step is pushed by `force`.
     pub(super) fn new(terrain: &[Vec2], [x, y]: [f64; 2], force: Vec2) -> Self {
         let mut hull = Body::new(outline(&HULL_OUTLINE), 5.0, 0.1, Vec2::rounded(x, y), 0.0);
         hull.force = force;
@@ -98,7 +98,7 @@ impl Craft {
         &self.world.bodies[HULL]
     }
 
-    /// The hull, and then the legs.
+    /// Returns the hull, and then the legs.
     pub(super) fn bodies(&self) -> &[Body] {
         &self.world.bodies
     }

@@ -40,7 +40,7 @@ pub(super) fn make_continuous() -> Box<dyn Env> {
     TimeLimit::boxed(LunarLander::new(0, true), 1000)
 }
 
-/// No engine runs below half power.
+/// Converts a continuous action to throttles. No engine runs below half power.
 fn continuous_throttle([main, side]: [f64; 2]) -> Throttle {
     Throttle {
         main: if main > 0.0 { (main + 1.0) / 2.0 } else { 0.0 },
@@ -54,7 +54,7 @@ struct LunarLander {
     terrain: [Vec2; TERRAIN_POINTS],
     craft: Craft,
     throttle: Throttle,
-    /// How good the last state looked. A step is paid the change in it.
+    /// This is the shaping potential of the last state. A step is paid the change in it.
     potential: f64,
 }
 
@@ -92,7 +92,8 @@ impl LunarLander {
 
     fn state(&self) -> [f64; 8] {
         let hull = self.craft.hull();
-        let (position, velocity) = (hull.origin(), hull.velocity);
+        let position = hull.origin();
+        let velocity = hull.velocity;
         let [first_leg, second_leg] = self.craft.legs_down().map(f64::from);
         [
             (f64::from(position.x) - WIDTH / 2.0) / (WIDTH / 2.0),
@@ -107,7 +108,7 @@ impl LunarLander {
     }
 }
 
-/// Random hills around a flat pad, each point averaged with its neighbours.
+/// Draws random hills around a flat pad, and averages each point with its neighbours.
 fn draw_terrain(rng: &mut NumpyRng) -> [Vec2; TERRAIN_POINTS] {
     const DRAWS: usize = TERRAIN_POINTS + 1;
     let mut heights = [(); DRAWS].map(|()| rng.uniform(0.0, HEIGHT / 2.0));

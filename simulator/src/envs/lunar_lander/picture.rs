@@ -1,3 +1,5 @@
+//! Draws the lander and its terrain.
+
 use super::craft::{PIXEL, Throttle};
 use super::{HEIGHT, LunarLander, TERRAIN_POINTS, WIDTH};
 use crate::physics::Vec2;
@@ -13,8 +15,10 @@ pub(super) fn draw(lander: &LunarLander) -> Scene {
         scene.flag(PAPER, point(lander.terrain[pad_end]), 1.3);
     }
 
-    let (hull, Throttle { main, side }) = (lander.craft.hull(), lander.throttle);
-    let ([x, y], (sin, cos)) = (point(hull.origin()), libm::sincos(hull.pose.angle.into()));
+    let hull = lander.craft.hull();
+    let Throttle { main, side } = lander.throttle;
+    let [x, y] = point(hull.origin());
+    let (sin, cos) = libm::sincos(hull.pose.angle.into());
     let on_hull =
         |[right, up]: Point| [x + PIXEL * (cos * right - sin * up), y + PIXEL * (sin * right + cos * up)];
     scene.polygon(ORANGE, [[-6.0, -10.0], [6.0, -10.0], [0.0, -10.0 - 30.0 * main]].map(on_hull));

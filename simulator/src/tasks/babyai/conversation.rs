@@ -7,13 +7,13 @@ use crate::{Error, Step};
 pub(super) struct Conversation {
     pub dialogue: Dialogue,
     pub world: World,
-    /// Whether the mission says "a" and not "the", as several objects match it.
+    /// If this is set, the mission says "a" and not "the", as several objects match it.
     pub is_ambiguous: bool,
-    /// Zeros before the first.
+    /// The latest message stays in force. It is all zeros before the first.
     pub message: Vec<f32>,
     pub last_action: Option<u32>,
     pub turn: Role,
-    /// Each message that was sent, end to end.
+    /// The transcript holds each message that was sent, end to end.
     pub transcript: Vec<u8>,
 }
 
@@ -43,7 +43,7 @@ impl Conversation {
         self.world.steps.is_multiple_of(self.dialogue.protocol.n)
     }
 
-    /// Whether what the sender says now would reach the receiver.
+    /// Returns whether what the sender says now would reach the receiver.
     pub(super) fn is_heard(&self) -> bool {
         self.is_due() && !self.dialogue.protocol.no_comm
     }

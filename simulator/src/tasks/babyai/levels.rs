@@ -8,7 +8,7 @@ use rand_pcg::Pcg64;
 
 use super::world::{COLOURS, Door, Item, Kind, Thing, World};
 
-/// Of the walls between the four rooms.
+/// The walls between the four rooms lie on this row and this column.
 const MIDDLE: u32 = 4;
 /// The columns and the rows of a room's floor.
 type Room = [RangeInclusive<u32>; 2];
@@ -16,10 +16,10 @@ const ONLY_ROOM: Room = [1..=6, 1..=6];
 const FIRST_ROOM: Room = [1..=3, 1..=3];
 const SECOND_ROOM: Room = [5..=7, 1..=3];
 
-/// See the module.
+/// One of the four levels.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
-    /// One room, with the target in it.
+    /// There is one room, with the target in it.
     GoToObj,
     /// The target is behind a closed door.
     Unlocked,
@@ -30,10 +30,10 @@ pub enum Level {
 }
 
 impl Level {
-    /// From the easiest.
+    /// The levels are listed from the easiest.
     pub const ALL: [Self; 4] = [Self::GoToObj, Self::Unlocked, Self::Locked, Self::Ambiguous];
 
-    /// That of its environment.
+    /// Returns the id of the level's environment.
     pub fn id(self) -> &'static str {
         match self {
             Self::GoToObj => "BabyAI-GoToObj-v0",
@@ -43,12 +43,12 @@ impl Level {
         }
     }
 
-    /// The middle of its id.
+    /// Returns the level's short name, which is the middle of its id.
     pub fn name(self) -> &'static str {
         self.id().split('-').nth(1).expect("an id has three parts")
     }
 
-    /// The one with this id.
+    /// Returns the level with this id.
     pub fn named(id: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|level| level.id() == id)
     }
@@ -57,9 +57,10 @@ impl Level {
         if self == Self::GoToObj { 8 } else { 9 }
     }
 
-    /// The start of the episode with this seed.
+    /// Lays out the start of the episode with this seed.
     pub fn generate(self, seed: u64) -> World {
-        let (size, has_rooms) = (self.size(), self != Self::GoToObj);
+        let size = self.size();
+        let has_rooms = self != Self::GoToObj;
         let is_wall = |line: usize| line == 0 || line == size - 1 || (has_rooms && line == MIDDLE as usize);
         let cell =
             |cell| if is_wall(cell % size) || is_wall(cell / size) { Thing::Wall } else { Thing::Empty };
@@ -92,7 +93,8 @@ struct LevelBuilder {
 impl LevelBuilder {
     fn one_room(&mut self) {
         self.place_receiver(ONLY_ROOM);
-        let (size, position) = (self.world.size, self.world.position);
+        let size = self.world.size;
+        let position = self.world.position;
         let distance =
             |cell: usize| (cell % size).abs_diff(position % size) + (cell / size).abs_diff(position / size);
         self.world.target = self.item(&[Kind::Key, Kind::Ball, Kind::Box]);
@@ -102,7 +104,8 @@ impl LevelBuilder {
 
     /// The objects are drawn alike, so the last may as well be the target.
     fn two_rooms(&mut self, door: Door, objects: usize) {
-        let (key, doorway) = (self.item(&[Kind::Key]), self.cell([MIDDLE..=MIDDLE, 1..=3]));
+        let key = self.item(&[Kind::Key]);
+        let doorway = self.cell([MIDDLE..=MIDDLE, 1..=3]);
         self.world.cells[doorway] = Thing::Door(door, key.colour);
         if door == Door::Locked {
             self.place(key, FIRST_ROOM);
@@ -142,8 +145,8 @@ impl LevelBuilder {
 
     fn place_receiver(&mut self, room: Room) {
         loop {
-            (self.world.position, self.world.direction) =
-                (self.free_cell(room.clone()), self.rng.random_range(0..4));
+            self.world.position = self.free_cell(room.clone());
+            self.world.direction = self.rng.random_range(0..4);
             if matches!(self.world.cells[self.world.ahead()], Thing::Empty | Thing::Wall) {
                 return;
             }

@@ -7,7 +7,7 @@ use crate::scene::{Colour, GREY, INK, ORANGE, PAPER, Point, Scene};
 const COLOURS: [Colour; 6] =
     [[214, 69, 56], [56, 150, 96], [52, 120, 190], [130, 80, 170], [225, 185, 40], [125, 130, 138]];
 const FLOOR: Colour = [232, 226, 212];
-/// Symbols to a line of the messages, and lines to the panel.
+/// The panel of messages has this many symbols to a line, and this many lines.
 const PANEL: [usize; 2] = [8, 8];
 /// The ends of a digit's seven strokes, in halves of its width and its height.
 const STROKES: [[Point; 2]; 7] = [
@@ -19,13 +19,14 @@ const STROKES: [[Point; 2]; 7] = [
     [[-1.0, 1.0], [-1.0, 0.0]],
     [[-1.0, 0.0], [1.0, 0.0]],
 ];
-/// Which of them each digit has, from the lowest bit.
+/// Each digit has a bit for each of its strokes, from the lowest bit.
 const DIGITS: [u8; 10] = [0x3f, 0x06, 0x5b, 0x4f, 0x66, 0x6d, 0x7d, 0x07, 0x7f, 0x6f];
 const SYMBOL_WIDTH: f64 = 0.7;
 
 impl Conversation {
     pub(super) fn scene(&self) -> Scene {
-        let (world, side) = (&self.world, self.world.size as f64);
+        let world = &self.world;
+        let side = self.world.size as f64;
         let mut scene =
             Scene::new([[0.0, -side], [side + SYMBOL_WIDTH * (PANEL[0] + 1) as f64, 0.0]], PAPER).slow();
         let centre = |cell: usize| [(cell % world.size) as f64 + 0.5, -((cell / world.size) as f64) - 0.5];
@@ -49,8 +50,10 @@ impl Conversation {
                 }
             }
         }
-        let ([x, y], ahead) = (centre(world.position), centre(world.ahead()));
-        let (east, north) = (ahead[0] - x, ahead[1] - y);
+        let [x, y] = centre(world.position);
+        let ahead = centre(world.ahead());
+        let east = ahead[0] - x;
+        let north = ahead[1] - y;
         let corner = |[on, aside]: Point| [x + on * east - aside * north, y + on * north + aside * east];
         scene.polygon(INK, [[0.45, 0.0], [-0.4, 0.4], [-0.4, -0.4]].map(corner));
         world.carried.into_iter().for_each(|load| item(&mut scene, load, corner([-0.1, 0.0]), 0.6));

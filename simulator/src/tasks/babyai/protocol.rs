@@ -13,17 +13,17 @@ const MAX_SYMBOLS: u32 = 256;
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    /// Only acts.
+    /// The receiver only acts.
     Receiver,
-    /// Only speaks.
+    /// The sender only speaks.
     Sender,
 }
 
 impl Role {
-    /// In the order of their numbers.
+    /// The roles are listed in the order of their numbers.
     pub const BOTH: [Self; 2] = [Self::Receiver, Self::Sender];
 
-    /// Its partner's.
+    /// Returns the partner's role.
     pub fn other(self) -> Self {
         Self::BOTH[1 - self as usize]
     }
@@ -35,16 +35,16 @@ impl fmt::Display for Role {
     }
 }
 
-/// Each field has the name of its flag.
+/// How a sender and a receiver talk. Each field has the name of its flag.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 pub struct Protocol {
-    /// The steps from one message to the next.
+    /// This many steps pass from one message to the next.
     pub n: u32,
-    /// In symbols.
+    /// A message has this many symbols.
     pub len_message: u32,
-    /// The choices for each.
+    /// Each symbol has this many choices.
     pub num_symbols: u32,
-    /// Every symbol is zero.
+    /// If this is set, every symbol is zero.
     pub no_comm: bool,
     /// The sender is told the mission.
     pub informed_sender: bool,
@@ -89,6 +89,6 @@ pub struct Origin {
     pub name: String,
     pub seed: u64,
     pub frames: u64,
-    /// A hash of both networks. Two runs with the same settings give their symbols other meanings.
+    /// This is a hash of both networks, as two runs with the same settings give their symbols other meanings.
     pub language: String,
 }

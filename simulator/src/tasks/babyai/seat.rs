@@ -9,17 +9,17 @@ use crate::{Env, Error, Spec, Step};
 
 /// Whatever plays the other agent. It is given nothing but that agent's own observations.
 pub trait Partner: Send {
-    /// Starts an episode, in which this seed is all its luck.
+    /// Starts an episode. All of the partner's randomness must come from this seed.
     fn reset(&mut self, seed: u64) -> Result<(), Error>;
 
     /// Writes its action, or its message.
     fn act(&mut self, observation: &[f32], action: &mut [f32]) -> Result<(), Error>;
 }
 
-/// Makes a partner for each copy of an environment.
+/// A function that makes a partner for each copy of an environment.
 pub type PartnerFactory = Arc<dyn Fn() -> Result<Box<dyn Partner>, Error> + Send + Sync>;
 
-/// See the module.
+/// The environment of one role, in which a partner plays the other.
 pub struct Seat {
     conversation: Conversation,
     role: Role,
@@ -39,12 +39,12 @@ impl Seat {
         }
     }
 
-    /// This episode's messages, end to end.
+    /// Returns this episode's messages, end to end.
     pub fn transcript(&self) -> &[u8] {
         &self.conversation.transcript
     }
 
-    /// Only an episode's last step has a reward, so the latest stands for all.
+    /// Has the partner play until this role's turn. Only an episode's last step has a reward, so the latest is returned.
     fn await_turn(&mut self, mut step: Step, observation: &mut [f32]) -> Result<Step, Error> {
         let [seen, done] = &mut self.buffers;
         while !step.is_last() && self.conversation.turn != self.role {

@@ -27,13 +27,13 @@ const NEAR_SIDE: usize = 7;
 const NEAR_ROWS: [usize; 2] = [5, 6];
 const MISSION: [(&str, u32); 3] =
     [("mission_is_ambiguous", 2), ("mission_colour", COLOURS as u32), ("mission_kind", 3)];
-/// "unknown", "go", "to", and then the choices of the mission's fields.
+/// The vocabulary is "unknown", "go", "to", and then the choices of the mission's fields.
 pub const WORDS: usize = 14;
 
-/// See the module.
+/// What one role observes.
 #[derive(Clone, Copy)]
 pub struct Sight {
-    /// The grid's side, if it is seen. Otherwise the cell ahead and the receiver's own are.
+    /// If the agent sees the grid, this is its side. Otherwise it sees the cell ahead and the receiver's own.
     grid: Option<usize>,
     has_mission: bool,
     has_reminders: bool,
@@ -51,7 +51,7 @@ impl Sight {
         }
     }
 
-    /// The column and the row of each cell in the picture. The outer walls never change, and are left out.
+    /// Returns the column and the row of each cell in the picture. The outer walls never change, and are left out.
     fn places(&self) -> impl Iterator<Item = [usize; 2]> {
         let (rows, columns) = match self.grid {
             Some(size) => (1..size - 1, 1..size - 1),
@@ -109,15 +109,16 @@ impl Sight {
         }
     }
 
-    /// Of the original's inputs: the picture, the words and the symbols. Each has rows, columns and channels.
+    /// Returns the shapes of the original model's inputs: the image, the words and the symbols. Each has rows, columns and channels.
     pub fn original_shapes(&self) -> [[usize; 3]; 3] {
-        let (side, Protocol { len_message, num_symbols, .. }) =
-            (self.grid.unwrap_or(NEAR_SIDE), self.protocol);
+        let side = self.grid.unwrap_or(NEAR_SIDE);
+        let Protocol { len_message, num_symbols, .. } = self.protocol;
         let words = if self.has_mission { 2 + MISSION.len() } else { 1 };
         [[side, side, 3], [1, words, WORDS], [1, len_message as usize, num_symbols as usize]]
     }
 
-    /// Those inputs: MiniGrid's codes, and then one-hot rows. Each field adds a part that depends on no other.
+    /// Converts an observation to the original model's inputs: MiniGrid's codes, and then one-hot rows.
+    /// Each field adds a part that depends on no other.
     pub fn as_original(&self, observation: &[f32]) -> Vec<f32> {
         let [[side, ..], _, [_, length, symbols]] = self.original_shapes();
         let mut picture = vec![if self.grid.is_some() { Thing::Wall.code() } else { [0; 3] }; side * side];
@@ -145,12 +146,12 @@ impl Sight {
     }
 }
 
-/// The fields of a message.
+/// Returns the fields of a message.
 pub(super) fn symbols(protocol: &Protocol) -> impl Iterator<Item = Field> {
     (0..protocol.len_message).map(|index| Field::discrete(&format!("symbol_{index}"), protocol.num_symbols))
 }
 
-/// A cell's `kind`, and its `colour`: 0 for none, and else one more than MiniGrid's.
+/// Returns a cell's `kind`, and its `colour`: 0 for none, and else one more than MiniGrid's.
 fn described(thing: Thing, is_receiver: bool) -> [f32; 2] {
     let (kind, colour) = match thing {
         Thing::Empty => (0, 0),

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::{Dialogue, Door, Item, Kind, Level, Partner, PartnerFactory, Protocol, Role, Thing, World};
 use crate::{Env, Error};
 
-/// The fewest turns and steps after which the receiver faces something that is `wanted`.
+/// Returns the fewest turns and steps after which the receiver faces something that is `wanted`.
 fn way_to(world: &World, wanted: impl Fn(Thing) -> bool) -> Option<Vec<u32>> {
-    let (mut seen, mut queue) = (HashSet::new(), VecDeque::from([(world.clone(), Vec::new())]));
+    let mut seen = HashSet::new();
+    let mut queue = VecDeque::from([(world.clone(), Vec::new())]);
     while let Some((world, way)) = queue.pop_front() {
         if wanted(world.cells[world.ahead()]) {
             return Some(way);
@@ -96,7 +97,8 @@ fn a_message_is_sent_every_n_steps_and_stays_in_force() {
                 0 => seat.reset(1, &mut observation).unwrap(),
                 _ => _ = seat.step(&[6.0], &mut observation).unwrap(),
             }
-            let (age, last_action) = (time as u8 % 3, if time == 0 { 0 } else { 7 });
+            let age = time as u8 % 3;
+            let last_action = if time == 0 { 0 } else { 7 };
             assert_eq!(observation[7..], [symbol, symbol, age, last_action].map(f32::from));
         }
         assert_eq!(seat.transcript(), [0, 0, 3, 3, 6, 6].map(|time| heard[time]));
@@ -129,7 +131,11 @@ fn only_the_receiver_knows_the_mission_unless_the_sender_is_informed() {
     let sizes = |protocol| {
         Role::BOTH.map(|role| Dialogue { level: Level::GoToObj, protocol }.spec_of(role).observations.len())
     };
-    let (near, grid, mission, message, reminders) = (4, 72, 3, 8, 2);
+    let near = 4;
+    let grid = 72;
+    let mission = 3;
+    let message = 8;
+    let reminders = 2;
     assert_eq!(sizes(Protocol::default()), [near + mission + message + reminders, grid + message]);
     assert_eq!(sizes(Protocol { informed_sender: true, ..Protocol::default() })[1], grid + mission + message);
     assert_eq!(

@@ -10,16 +10,16 @@ use crate::{Env, Error, Field, Spec, Step};
 
 /// The original learns from rewards that are this many times the level's.
 const REWARD_SCALE: f64 = 20.0;
-/// For each stage that the receiver gains or loses, beside a success's 1 or less.
+/// The receiver earns this for each stage that it gains, and pays it for each that it loses. A success earns up to 1.
 const STAGE_REWARD: f64 = 0.1;
 
 pub(super) struct Turns {
     conversation: Conversation,
     /// The share of a run by which the rewards for stages have faded to nothing.
     shaping_horizon: f64,
-    /// What they are multiplied by in this episode.
+    /// The rewards for stages are multiplied by this in the current episode.
     shaping: f64,
-    /// By the latest step.
+    /// The latest step gained this many stages.
     stages_gained: i8,
 }
 
@@ -94,7 +94,7 @@ impl Env for Turns {
     }
 }
 
-/// 2 while a door is open, and 1 while it could be opened. Random play almost never gets through a locked one.
+/// Returns 2 while a door is open, and 1 while it could be opened. Random play almost never gets through a locked one.
 fn stage(world: &World) -> i8 {
     let has_key = world.carried.is_some_and(|item| item.kind == Kind::Key);
     let of_door = |thing: &Thing| match thing {

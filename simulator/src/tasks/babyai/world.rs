@@ -2,15 +2,15 @@
 
 use crate::Step;
 
-/// Turn left, turn right, step forward, pick up, drop, toggle, and do nothing.
+/// The actions are to turn left, turn right, step forward, pick up, drop, toggle, and do nothing.
 pub const ACTIONS: u32 = 7;
-/// Red, green, blue, purple, yellow and grey.
+/// The colours are red, green, blue, purple, yellow and grey.
 pub(super) const COLOURS: u8 = 6;
 const GREY: u8 = 5;
 /// Every episode is cut off here, whatever its horizon.
 pub(super) const MAX_STEPS: u32 = 64;
 
-/// Each has MiniGrid's number.
+/// A kind of item. Each has MiniGrid's number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum Kind {
@@ -42,13 +42,13 @@ pub enum Door {
 pub enum Thing {
     Empty,
     Wall,
-    /// With its colour.
+    /// A door has a state and a colour.
     Door(Door, u8),
     Item(Item),
 }
 
 impl Thing {
-    /// MiniGrid's type, colour and state.
+    /// Returns miniGrid's type, colour and state.
     pub fn code(self) -> [u8; 3] {
         match self {
             Self::Empty => [1, 0, 0],
@@ -62,32 +62,32 @@ impl Thing {
 /// One episode's state. Walls go all the way round.
 #[derive(Clone, Debug, PartialEq)]
 pub struct World {
-    /// The cells along a side.
+    /// The grid has this many cells along a side.
     pub size: usize,
-    /// Row by row, from the north-west.
+    /// The cells are listed row by row, from the north-west.
     pub cells: Vec<Thing>,
-    /// The receiver's cell.
+    /// The receiver stands on this cell.
     pub position: usize,
-    /// East, south, west or north.
+    /// The receiver faces east, south, west or north, numbered from 0.
     pub direction: u8,
-    /// What the receiver holds.
+    /// The receiver holds this item.
     pub carried: Option<Item>,
     /// Facing any such item ends the episode.
     pub target: Item,
-    /// So far.
+    /// This many steps have been taken so far.
     pub steps: u32,
     /// Success after this many steps would earn a tenth of the full reward.
     pub horizon: u32,
 }
 
 impl World {
-    /// The cell that the receiver faces.
+    /// Returns the cell that the receiver faces.
     pub fn ahead(&self) -> usize {
         let offsets = [1, self.size as isize, -1, -(self.size as isize)];
         self.position.wrapping_add_signed(offsets[usize::from(self.direction)])
     }
 
-    /// `action` is below [`ACTIONS`].
+    /// Applies one of the receiver's actions, which must be below [`ACTIONS`].
     pub fn step(&mut self, action: u32) -> Step {
         let ahead = self.ahead();
         match (action, self.cells[ahead], self.carried) {
@@ -114,7 +114,7 @@ impl World {
         }
     }
 
-    /// If the mission is done.
+    /// Returns the reward for success, if the mission is done.
     pub(super) fn reward(&self) -> Option<f64> {
         let is_done = self.cells[self.ahead()] == Thing::Item(self.target);
         is_done.then(|| 1.0 - 0.9 * (f64::from(self.steps) / f64::from(self.horizon)))

@@ -18,7 +18,7 @@ pub(crate) struct ChemistryEnv {
     /// The index of the object at each place in the causal order.
     order: Vec<usize>,
     mode: Mode,
-    /// In causal order, like the goal.
+    /// The state and the goal are kept in causal order.
     state: Colours,
     goal: Colours,
     steps: usize,
@@ -26,11 +26,13 @@ pub(crate) struct ChemistryEnv {
 
 impl ChemistryEnv {
     pub(crate) fn boxed(laws: Arc<Laws>) -> Box<dyn Env> {
-        let (order, mode, blank) = (laws.world.causal_order(), laws.world.mode, Colours::default());
+        let order = laws.world.causal_order();
+        let mode = laws.world.mode;
+        let blank = Colours::default();
         Box::new(Self { laws, order, mode, state: blank, goal: blank, steps: 0 })
     }
 
-    /// The state and the goal, by the objects' indices.
+    /// Returns the state and the goal, by the objects' indices.
     fn shown(&self) -> [Colours; 2] {
         [self.state, self.goal].map(|colours| {
             let mut shown = Colours::default();
@@ -46,10 +48,12 @@ impl Env for ChemistryEnv {
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
-        let (size, mut rng) = (self.laws.world.size, Pcg64::seed_from_u64(seed ^ SALT));
+        let size = self.laws.world.size;
+        let mut rng = Pcg64::seed_from_u64(seed ^ SALT);
         let mut draw = |choices: usize| rng.random_range(0..choices as u32);
         self.state = self.laws.start(draw(size.colours) as u8, self.mode);
-        (self.goal, self.steps) = (self.state, 0);
+        self.goal = self.state;
+        self.steps = 0;
         match self.mode {
             Mode::Iid => (0..size.walk()).for_each(|_| {
                 self.laws.paint(&mut self.goal, size.parts(draw(size.actions()) as usize), self.mode)
@@ -71,7 +75,7 @@ impl Env for ChemistryEnv {
         Ok(Step::new(f64::from(has_arrived), has_arrived, !has_arrived && self.steps > size.walk()))
     }
 
-    /// The mode is that of the tests: a copy that is trained in keeps to the usual laws.
+    /// Switches to the training mechanisms. Only the trainer calls this, so the world's mode applies to test episodes alone.
     fn set_progress(&mut self, _: f64) {
         self.mode = Mode::Iid;
     }

@@ -27,7 +27,7 @@ impl Layer {
         Self { weights, biases: (0..outputs).map(|_| rng.random_range(-MAX_BIAS..MAX_BIAS)).collect() }
     }
 
-    /// Each output's weights and bias.
+    /// Returns each output's weights and bias.
     fn rows(&self) -> impl Iterator<Item = (&[f32], f32)> {
         self.weights.chunks(self.weights.len() / self.biases.len()).zip(self.biases.iter().copied())
     }
@@ -35,7 +35,8 @@ impl Layer {
 
 impl Laws {
     pub(crate) fn new(world: World) -> Self {
-        let (size, mut rng) = (world.size, Pcg64::seed_from_u64(world.seed));
+        let size = world.size;
+        let mut rng = Pcg64::seed_from_u64(world.seed);
         let hidden = HIDDEN_UNITS_PER_OBJECT * size.objects;
         let mechanism =
             |_| [Layer::draw(size.actions(), hidden, &mut rng), Layer::draw(hidden, size.colours, &mut rng)];
@@ -49,7 +50,7 @@ impl Laws {
         state
     }
 
-    /// Only direct children react, and each sees those before it already changed.
+    /// Paints an object. Only its direct children react, and each sees those before it already changed.
     pub(super) fn paint(&self, state: &mut Colours, (object, colour): (usize, u8), mode: Mode) {
         state[object] = colour;
         for child in (0..self.world.size.objects).filter(|&child| self.world.joins(object, child)) {
@@ -57,7 +58,7 @@ impl Laws {
         }
     }
 
-    /// The object's new colour.
+    /// Returns the object's new colour.
     fn react(&self, state: &Colours, object: usize, mode: Mode) -> u8 {
         let Size { colours, .. } = self.world.size;
         let parents = || (0..object).filter(|&parent| self.world.joins(parent, object));

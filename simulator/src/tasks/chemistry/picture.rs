@@ -22,7 +22,8 @@ const PALETTE: [Colour; MAX_COUNT] = [
 ];
 
 pub(super) fn draw([state, goal]: [Colours; 2], edges: &Edges) -> Scene {
-    let (mut scene, objects) = (Scene::new([[-1.4, -1.4], [1.4, 1.4]], PAPER).slow(), edges.objects());
+    let mut scene = Scene::new([[-1.4, -1.4], [1.4, 1.4]], PAPER).slow();
+    let objects = edges.objects();
     let place = |object: usize| towards([0.0, 0.0], TAU * (0.25 - object as f64 / objects as f64), 1.0);
     edges.pairs().into_iter().for_each(|pair| scene.bar(GREY, pair.map(place), 0.03));
     let radius = (2.4 / objects as f64).min(0.32);

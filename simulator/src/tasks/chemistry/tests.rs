@@ -1,3 +1,5 @@
+//! Tests of the graphs, the mechanisms and the episodes.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -70,7 +72,8 @@ fn painting_the_objects_in_causal_order_always_succeeds() {
     let worlds = GRAPHS.into_iter().flat_map(|graph| [Mode::Iid, Mode::OodS].map(|mode| world(graph, mode)));
     let worlds = worlds.flat_map(|world| sizes.map(|size| World { size, ..world }));
     for world in worlds.flat_map(|world| [false, true].map(|is_shuffled| World { is_shuffled, ..world })) {
-        let (size, mut env) = (world.size, bench(world));
+        let size = world.size;
+        let mut env = bench(world);
         let mut observation = vec![0.0; 2 * size.objects];
         for seed in 0..1000 {
             env.reset(seed, &mut observation).unwrap();

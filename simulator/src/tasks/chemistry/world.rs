@@ -12,13 +12,13 @@ use crate::{Error, Field, Spec};
 
 /// The environment's id.
 pub const ID: &str = "chemistry";
-/// Of objects, and of colours.
+/// A world has at most this many objects, and at most this many colours.
 pub(super) const MAX_COUNT: usize = 12;
 
 /// Each object's colour. Those beyond the last object are zero.
 pub type Colours = [u8; MAX_COUNT];
 
-/// Who is whose parent.
+/// The shape of the causal graph.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Graph {
@@ -26,7 +26,7 @@ pub enum Graph {
     Chain,
     /// Every other object is a parent of the last.
     Collider,
-    /// A binary tree, in which grandparents count as parents too.
+    /// The graph is a binary tree, in which grandparents count as parents too.
     Jungle,
     /// Each object is a parent of all later ones.
     Full,
@@ -36,22 +36,22 @@ pub enum Graph {
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
-    /// Like those of training.
+    /// Test episodes are like those of training.
     Iid,
-    /// With other mechanisms on the same graph, and goals of one colour.
+    /// Test episodes have other mechanisms on the same graph, and goals of one colour.
     OodS,
 }
 
 /// All that an agent may know of a world.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 pub struct Size {
-    /// How many there are.
+    /// The world has this many objects.
     pub objects: usize,
-    /// How many each can have.
+    /// Each object has one of this many colours.
     pub colours: usize,
 }
 
-/// See the module.
+/// One Chemistry task.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct World {
@@ -59,9 +59,9 @@ pub struct World {
     pub mode: Mode,
     #[serde(flatten)]
     pub size: Size,
-    /// Draws the mechanisms, and any shuffle.
+    /// This seed draws the mechanisms, and any shuffle.
     pub seed: u64,
-    /// Whether the objects' indices are out of causal order.
+    /// If this is set, the objects' indices are out of causal order.
     pub is_shuffled: bool,
 }
 
@@ -73,29 +73,29 @@ impl Default for World {
 }
 
 impl Size {
-    /// That of a spec which is Chemistry's.
+    /// Returns the size that a spec shows, if it is Chemistry's.
     pub fn of(spec: &Spec) -> Option<Self> {
         let colours = spec.observations.first().filter(|_| spec.id == ID)?.domain.choices()? as usize;
         let size = Self { objects: spec.observations.len() / 2, colours };
         spec.check_interface(&size.spec()).is_ok().then_some(size)
     }
 
-    /// One for each colour of each object. A one-hot state is as wide.
+    /// Returns the number of actions, which is one for each colour of each object. A one-hot state is as wide.
     pub fn actions(self) -> usize {
         self.objects * self.colours
     }
 
-    /// The object that an action paints, and its new colour.
+    /// Returns the object that an action paints, and its new colour.
     pub fn parts(self, action: usize) -> (usize, u8) {
         (action / self.colours, (action % self.colours) as u8)
     }
 
-    /// The random actions that lead from the start to the goal. An episode has one more.
+    /// Returns how many random actions lead from the start to the goal. An episode has one step more.
     pub fn walk(self) -> usize {
         2 * self.objects
     }
 
-    /// Observes each object's colour, and then each one's goal.
+    /// Returns the spaces. An observation is each object's colour, and then each one's goal.
     pub fn spec(self) -> Spec {
         let field = |half, object| Field::discrete(&format!("{half}_{object}"), self.colours as u32);
         let halves = ["colour", "goal"].into_iter();
@@ -110,7 +110,7 @@ impl Size {
         observation.iter_mut().zip(colours).for_each(|(value, &colour)| *value = colour.into());
     }
 
-    /// The state and the goal in an observation.
+    /// Returns the state and the goal in an observation.
     pub fn read(self, observation: &[f32]) -> [Colours; 2] {
         let mut halves = [Colours::default(); 2];
         let colours = halves.iter_mut().flat_map(|half| &mut half[..self.objects]);
@@ -131,7 +131,7 @@ impl World {
         }
     }
 
-    /// The objects' indices, with each parent before its children.
+    /// Returns the objects' indices, with each parent before its children.
     pub fn causal_order(&self) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.size.objects).collect();
         let mut rng = Pcg64::seed_from_u64(!self.seed);
@@ -142,14 +142,14 @@ impl World {
         order
     }
 
-    /// The true graph, by the objects' indices.
+    /// Returns the true graph, by the objects' indices.
     pub fn edges(&self) -> Edges {
         let order = self.causal_order();
         let rank = |object| order.iter().position(|&other| other == object).expect("each object has a place");
         Edges::new(self.size.objects, |parent, child| self.joins(rank(parent), rank(child)))
     }
 
-    /// By places in the causal order.
+    /// Returns whether there is an edge between two places in the causal order.
     pub(super) fn joins(&self, parent: usize, child: usize) -> bool {
         let above = |node: usize| node.saturating_sub(1) / 2;
         parent < child

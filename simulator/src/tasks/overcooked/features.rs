@@ -33,7 +33,8 @@ pub(super) fn fields(layout: &Layout) -> Vec<Field> {
     let within = |prefix: &str, parts: &[Vec<(String, f32, f32)>]| -> Vec<_> {
         parts.concat().into_iter().map(|(name, low, high)| (format!("{prefix}{name}"), low, high)).collect()
     };
-    let (ways, contents) = ([up_to(1, "north south east west")], up_to(POT_SIZE, "onions tomatoes"));
+    let ways = [up_to(1, "north south east west")];
+    let contents = up_to(POT_SIZE, "onions tomatoes");
     let flags = up_to(1, "exists empty full cooking finished");
     let pot = [flags, contents.clone(), up_to(layout.max_ticks(), "ticks_left"), offsets("")];
     let block = [

@@ -16,10 +16,10 @@ const FOR_COLLECTING_SOUP: u8 = 5;
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Rules {
-    /// By itself, once the pot is full.
+    /// A soup starts by itself, once the pot is full.
     #[default]
     Old,
-    /// When a cook with empty hands starts it.
+    /// A cook with empty hands must start it.
     New,
 }
 
@@ -29,7 +29,7 @@ impl fmt::Display for Rules {
     }
 }
 
-/// In the order of a policy's choices.
+/// A cook's action. The variants are in the order of a policy's choices.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
@@ -43,11 +43,11 @@ pub enum Action {
 }
 
 impl Action {
-    /// By index.
+    /// The actions are listed by their indices.
     pub const ALL: [Self; 6] = [Self::North, Self::South, Self::East, Self::West, Self::Stay, Self::Interact];
 }
 
-/// In the order of the actions that lead that way.
+/// A way to face. The variants are in the order of the actions that lead that way.
 #[derive(Serialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
@@ -61,7 +61,7 @@ pub enum Direction {
 impl Direction {
     pub(super) const ALL: [Self; 4] = [Self::North, Self::South, Self::East, Self::West];
 
-    /// Eastward and southward.
+    /// Returns how far one step goes eastward and southward.
     pub(super) fn offset(self) -> [isize; 2] {
         [[0, -1], [0, 1], [1, 0], [-1, 0]][self as usize]
     }
@@ -89,7 +89,7 @@ pub enum Item {
 pub struct Soup {
     pub onions: u8,
     pub tomatoes: u8,
-    /// None until it starts to cook, and zero once it is finished.
+    /// This is `None` until the soup starts to cook, and zero once it is finished.
     pub ticks_left: Option<u8>,
 }
 
@@ -99,7 +99,7 @@ impl Soup {
     }
 }
 
-/// One of the two.
+/// One of the two cooks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct Cook {
@@ -111,9 +111,9 @@ pub struct Cook {
 /// What one step earned.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Earnings {
-    /// For the team.
+    /// The team scored this much.
     pub score: u32,
-    /// Each cook's, for getting nearer to a soup.
+    /// Each cook earned this shaped reward, for getting nearer to a soup.
     pub shaped: [u8; 2],
 }
 
@@ -122,22 +122,22 @@ pub struct Earnings {
 pub struct Game {
     pub(super) layout: Arc<Layout>,
     pub(super) rules: Rules,
-    /// By seat.
+    /// The cooks are listed by seat.
     pub cooks: [Cook; 2],
-    /// By cell: what lies on a counter or in a pot.
+    /// Each cell has whatever lies on its counter or in its pot.
     pub items: Vec<Option<Item>>,
-    /// No rule depends on it, but a cook sees the end coming.
+    /// No rule depends on the steps that are left, but a cook sees the end coming.
     pub steps_left: u32,
 }
 
 impl Game {
-    /// At its start.
+    /// Starts a game that lasts this many steps.
     pub fn new(layout: Arc<Layout>, rules: Rules, steps: u32) -> Self {
         let cooks = layout.starts.map(|cell| Cook { cell, facing: Direction::North, held: None });
         Self { cooks, items: vec![None; layout.tiles.len()], steps_left: steps, layout, rules }
     }
 
-    /// Where it is played.
+    /// Returns the layout that it is played in.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -161,7 +161,7 @@ impl Game {
         if let Some(Item::Soup(soup)) = self.items[pot] { Some(soup) } else { None }
     }
 
-    /// Those that are part filled, cooking or finished. A full one that waits to be started is not.
+    /// Counts the pots that are part filled, cooking or finished. A full one that waits to be started does not count.
     fn busy_pots(&self) -> usize {
         let soups = self.layout.pots.iter().filter_map(|&pot| self.soup_in(pot));
         soups.filter(|soup| soup.ticks_left.is_some() || !soup.is_full()).count()

@@ -19,7 +19,7 @@ const FIXTURE_ORDER: [Tile; 6] =
     [Tile::Pot, Tile::Counter, Tile::Onions, Tile::Tomatoes, Tile::Dishes, Tile::Hatch];
 const URGENT_STEPS: u32 = 40;
 
-/// A picture's rows are the kitchen's columns, as networks from elsewhere expect.
+/// Returns the image's shape. Its rows are the kitchen's columns, as networks from elsewhere expect.
 pub(super) fn image(layout: &Layout) -> Image {
     Image::new(layout.width, layout.height(), PLANES).with_brightest(layout.max_ticks())
 }

@@ -13,7 +13,7 @@ use crate::Error;
 use crate::notice::Notify;
 use crate::python::virtual_environment;
 
-/// Whose work they are.
+/// A command that uses the games shows this credit.
 pub const CREDIT: &str =
     "the human games were collected by Carroll, Shah, Ho, Griffiths, Seshia, Abbeel and Dragan (2019)";
 
@@ -22,13 +22,13 @@ const READER: &str = include_str!("human_games.py");
 /// The games were recorded at 5 points a soup.
 const POINTS_PER_RECORDED_POINT: f64 = 4.0;
 
-/// No game is in both.
+/// A half of the human games. No game is in both.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
-    /// For a partner to learn beside.
+    /// These games are for cloning a partner to train beside.
     Train,
-    /// For one to be judged beside.
+    /// These games are for cloning a partner to be evaluated beside.
     Test,
 }
 
@@ -78,12 +78,12 @@ enum Move {
     Interact(serde::de::IgnoredAny),
 }
 
-/// The virtual environment that holds them. It is made if need be.
+/// Returns the virtual environment that holds the games, and installs it if need be.
 pub fn package(notify: Notify) -> Result<PathBuf, Error> {
     virtual_environment("overcooked", PACKAGE, None, notify)
 }
 
-/// Every step that was played on these layouts, game after game.
+/// Returns every step that was played on these layouts, game after game.
 pub fn human_steps(split: Split, layouts: &[Plan], notify: Notify) -> Result<Vec<HumanStep>, Error> {
     let python = package(notify)?.join("bin/python");
     let name = if split == Split::Train { "train" } else { "test" };
@@ -138,7 +138,7 @@ impl State {
 }
 
 impl Object {
-    /// These kitchens have no tomatoes.
+    /// Converts a recorded object. These kitchens have no tomatoes.
     fn item(&self) -> Item {
         match self.state {
             Some((_, onions, cooked)) => {

@@ -13,9 +13,9 @@ use crate::spec::choice;
 use crate::suggest::suggestion;
 use crate::{Env, Error, Field, Spec, Step};
 
-/// The steps in an episode.
+/// An episode has this many steps.
 pub const HORIZON: u32 = 400;
-/// The pace at which people play.
+/// People play at this pace.
 pub const STEPS_PER_SECOND: u32 = 6;
 /// A cook observes this many values under [`View::Features`].
 pub const FEATURES: usize = features::COUNT;
@@ -24,10 +24,10 @@ pub const FEATURES: usize = features::COUNT;
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum View {
-    /// As 96 numbers.
+    /// A cook sees 96 numbers.
     #[default]
     Features,
-    /// As a picture of 26 channels.
+    /// A cook sees an image of 26 channels.
     Grid,
 }
 
@@ -49,32 +49,32 @@ impl View {
 
 /// Whatever chooses one cook's actions from the whole game.
 pub trait Player: Send {
-    /// Starts a game, in which this seed is all its luck.
+    /// Starts a game. All of the player's randomness must come from this seed.
     fn reset(&mut self, seed: u64) -> Result<(), Error>;
 
-    /// What the cook in this seat does next.
+    /// Returns what the cook in this seat does next.
     fn act(&mut self, game: &Game, seat: usize) -> Result<Action, Error>;
 }
 
 /// A player who takes a seat, whatever action is given for it.
 #[derive(Clone)]
 pub struct PartnerSeat {
-    /// Makes one for each copy of the environment.
+    /// This makes a player for each copy of the environment.
     pub make: Arc<dyn Fn() -> Box<dyn Player> + Send + Sync>,
-    /// That of the other cook. Without it, an even seed gives that cook seat 0, and an odd one seat 1.
+    /// The policy has this seat. Without it, an even seed gives the policy seat 0, and an odd one seat 1.
     pub learner_seat: Option<usize>,
 }
 
 /// How the episodes of a training run change. Each figure is a share of the run.
 #[derive(Clone, Copy, Default)]
 pub struct Annealing {
-    /// Shaped rewards fade from their full size to nothing by here.
+    /// Shaped rewards fade from their full size to nothing over this share.
     pub shaping_horizon: f64,
-    /// The chance that the partner plays rises from 0 to 1 by here.
+    /// The chance that the partner plays rises from 0 to 1 over this share.
     pub partner_ramp: f64,
 }
 
-/// All that copies of the environment are made from.
+/// An opened kitchen, from which copies of the environment are made. `Task::source_mut` returns it.
 #[derive(Clone)]
 #[allow(missing_docs)]
 pub struct Kitchen {
@@ -87,7 +87,7 @@ pub struct Kitchen {
 }
 
 impl Kitchen {
-    /// With the usual settings. `plan` stands for the id's layout, and must be given unless that is a classic.
+    /// Opens a kitchen with the default settings. `plan` stands for the id's layout, and is needed unless that is a classic.
     pub(super) fn new(id: &str, plan: Option<Plan>) -> Result<Self, Error> {
         let classic = id.strip_prefix(PREFIX).and_then(Plan::classic);
         let id = classic.as_ref().map_or(id.into(), |classic| format!("{PREFIX}{}", classic.name));
@@ -107,10 +107,8 @@ impl Kitchen {
     }
 
     pub(super) fn spec(&self) -> Spec {
-        let (period, actions) = (
-            Duration::from_secs(1) / STEPS_PER_SECOND,
-            vec![Field::discrete("action", Action::ALL.len() as u32)],
-        );
+        let period = Duration::from_secs(1) / STEPS_PER_SECOND;
+        let actions = vec![Field::discrete("action", Action::ALL.len() as u32)];
         let spec = match self.view {
             View::Features => Spec::new(&self.id, period, features::fields(&self.layout), actions),
             View::Grid => Spec::of_image(&self.id, period, grid::image(&self.layout), actions),
@@ -135,12 +133,12 @@ struct KitchenEnv {
     kitchen: Kitchen,
     game: Game,
     partner: Option<Box<dyn Player>>,
-    /// If it plays in this episode.
+    /// The partner has this seat, if it plays in this episode.
     partners_seat: Option<usize>,
     partner_chance: f64,
-    /// What shaped rewards are multiplied by.
+    /// Shaped rewards are multiplied by this.
     shaping: f64,
-    /// Of the latest step.
+    /// Each cook earned this shaped reward in the latest step.
     shaped: [u8; 2],
 }
 

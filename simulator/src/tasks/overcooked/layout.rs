@@ -15,11 +15,11 @@ pub(super) enum Tile {
     Tomatoes,
     Dishes,
     Hatch,
-    /// Last, so that a supply counts as nearer than a counter that is as far away.
+    /// This comes last, so that a supply counts as nearer than a counter that is as far away.
     Counter,
 }
 
-/// A cell is an index: row by row, from the north-west.
+/// A checked plan. A cell is an index, counted row by row from the north-west.
 #[derive(Debug)]
 pub struct Layout {
     pub(super) plan: Plan,
@@ -31,7 +31,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Fails if no game can be played there.
+    /// Checks a plan, and fails if no game can be played there.
     pub fn new(plan: Plan) -> Result<Self, Error> {
         let (width, tiles) = tiles(&plan.rows).map_err(Error::other)?;
         let letters = plan.rows.concat();
@@ -80,7 +80,7 @@ impl Layout {
         Err(Error::other(format!("nothing can be scored in {}, as {fault}", self.plan.name)))
     }
 
-    /// What it was made from.
+    /// Returns the plan that it was made from.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -89,12 +89,12 @@ impl Layout {
         self.plan.rows.len()
     }
 
-    /// Eastward and southward.
+    /// Returns how far a cell lies eastward and southward.
     pub fn position(&self, cell: usize) -> [usize; 2] {
         [cell % self.width, cell / self.width]
     }
 
-    /// No floor lies on the border, so a cook always faces a cell.
+    /// Returns the cell that a cook faces. No floor lies on the border, so there always is one.
     pub(super) fn ahead(&self, cell: usize, facing: Direction) -> usize {
         facing.from(cell, self.width)
     }
@@ -119,9 +119,10 @@ impl Layout {
     }
 }
 
-/// With the width.
+/// Reads the rows of a grid, and returns its width and its tiles.
 fn tiles(rows: &[String]) -> Result<(usize, Vec<Tile>), String> {
-    let (width, mut tiles) = (rows.first().ok_or("it holds no grid")?.chars().count(), Vec::new());
+    let width = rows.first().ok_or("it holds no grid")?.chars().count();
+    let mut tiles = Vec::new();
     if width.max(rows.len()) > MAX_SIDE {
         return Err(format!("the grid is {width} by {}, and the limit is {MAX_SIDE} each way", rows.len()));
     }

@@ -43,7 +43,7 @@ enum Ingredient {
 }
 
 impl Plan {
-    /// From a file's text.
+    /// Reads a plan from the text of a file.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         if text.len() > MAX_FILE_BYTES {
             return Err(Error::other(format!("it is over the limit of {} KiB", MAX_FILE_BYTES >> 10)));
@@ -66,7 +66,7 @@ fn rows(grid: &str) -> Vec<String> {
     grid.lines().map(|row| row.trim().replace(' ', ".")).filter(|row| !row.is_empty()).collect()
 }
 
-/// Python's literal, with each line where it was, so that an error can name it.
+/// Converts a Python literal to JSON5. Each line stays where it was, so that an error can name it.
 fn as_json5(python: &str) -> String {
     let python = python.replace("'''", r#"""""#);
     let parts = python.split(r#"""""#).enumerate().map(|(index, part)| match index % 2 {

@@ -21,7 +21,7 @@ pub use kitchen::{Annealing, FEATURES, HORIZON, Kitchen, PartnerSeat, Player, ST
 pub use layout::Layout;
 pub use plan::Plan;
 
-/// What an id starts with. A classic layout's name or a file's path follows.
+/// Every id starts with this. A classic layout's name or a file's path follows.
 pub const PREFIX: &str = "overcooked:";
 
 /// The ids of the classic layouts, and then their aliases.

@@ -16,7 +16,7 @@ const APRONS: [Colour; 2] = [BLUE, GREEN];
 const HEAP: [Point; 3] = [[0.0, 1.0], [-0.87, -0.5], [0.87, -0.5]];
 
 impl Game {
-    /// The first cook is blue, and the second green.
+    /// Draws the game. The first cook is blue, and the second green.
     pub fn scene(&self) -> Scene {
         let layout = self.layout();
         let mut scene = Scene::new([[0.0, -(layout.height() as f64)], [layout.width as f64, 0.0]], FLOOR);

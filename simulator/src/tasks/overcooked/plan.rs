@@ -15,14 +15,14 @@ const CLASSICS: [(&[&str], &str); 5] = [
     (&["counter_circuit_o_1order", "random3"], "XXXPPXXX X..2...X D.XXXX.S X..1...X XXXOOXXX"),
 ];
 
-/// See the module.
+/// A layout's grid and its orders.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct Plan {
-    /// What people know it by.
+    /// People know the layout by this name.
     pub name: String,
-    /// From the north, with `.` for floor.
+    /// The rows are listed from the north, with `.` for floor.
     pub rows: Vec<String>,
-    /// Any other soup earns nothing, and takes the usual time.
+    /// A soup that is not listed earns nothing, and takes the default time.
     pub(super) recipes: Vec<Recipe>,
 }
 
@@ -35,30 +35,31 @@ pub(super) struct Recipe {
 }
 
 impl Plan {
-    /// Only onion soup is ordered.
+    /// Makes a plan in which only onion soup is ordered.
     pub(super) fn plain(name: &str, rows: Vec<String>) -> Self {
         let recipe = Recipe { onions: 3, tomatoes: 0, value: DEFAULT_VALUE, ticks: DEFAULT_TICKS };
         Self { name: name.into(), rows, recipes: vec![recipe] }
     }
 
-    /// The five.
+    /// Returns the five classic layouts.
     pub fn classics() -> impl Iterator<Item = Self> {
         CLASSICS.iter().map(|(names, rows)| Self::plain(names[0], rows.split(' ').map(Into::into).collect()))
     }
 
-    /// The one with this name or alias.
+    /// Returns the classic layout with this name or alias.
     pub fn classic(name: &str) -> Option<Self> {
         Self::classics().nth(CLASSICS.iter().position(|(names, _)| names.contains(&name))?)
     }
 
-    /// Whether the two differ in their names at most.
+    /// Returns whether the two plans differ in their names at most.
     pub fn is_same_kitchen(&self, other: &Self) -> bool {
         (&self.rows, &self.recipes) == (&other.rows, &other.recipes)
     }
 
     /// Checks that an agent which learned here may play in `other`.
     pub fn check_is(&self, other: &Self) -> Result<(), Error> {
-        let (ours, theirs) = (&self.name, &other.name);
+        let ours = &self.name;
+        let theirs = &other.name;
         match () {
             () if self.is_same_kitchen(other) => Ok(()),
             () if ours == theirs => Err(Error::Mismatch(format!(

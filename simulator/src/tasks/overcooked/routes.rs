@@ -17,7 +17,7 @@ impl Routes {
         Self((0..tiles.len()).map(from).collect())
     }
 
-    /// The cells that are not floor, and that the cook can come to face if its partner is out of the way.
+    /// Returns the cells that are not floor, and that the cook can come to face if its partner is out of the way.
     pub(super) fn nearest_first(&self, cell: usize, facing: Direction) -> impl Iterator<Item = usize> {
         self.0[cell][facing as usize].iter().map(|&cell| cell.into())
     }

@@ -1,3 +1,5 @@
+//! Tests of the rules, of partners and of layout files.
+
 use std::sync::Arc;
 
 use super::Action::{East, Interact, North, South, Stay, West};

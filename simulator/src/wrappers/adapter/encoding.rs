@@ -6,35 +6,35 @@ use crate::{Field, Image, Spec};
 /// A discrete value takes one feature for each choice, of which one is 1.
 #[derive(Clone, Debug)]
 pub struct Encoding {
-    /// The environment's own.
+    /// These are the environment's own spaces.
     pub spec: Spec,
-    /// How many observations there are, with the present one.
+    /// The features hold this many observations, including the present one.
     pub observations: usize,
-    /// How many actions there are.
+    /// The features hold this many past actions.
     pub actions: usize,
-    /// The features of an observation from before the episode. Without them, the first one repeats.
+    /// An observation from before the episode has these features. Without them, the first one repeats.
     pub padding: Option<Vec<f32>>,
 }
 
 impl Encoding {
-    /// Of the present observation alone.
+    /// Encodes the present observation alone.
     pub fn new(spec: Spec) -> Self {
         Self { spec, observations: 1, actions: 0, padding: None }
     }
 
-    /// Whether the features are the observation as it is.
+    /// Returns whether the features are the observation as it is.
     pub fn is_plain(&self) -> bool {
         (self.observations, self.actions) == (1, 0)
             && self.spec.observations.iter().all(|field| field.domain.choices().is_none())
     }
 
-    /// The features of one observation, and of one action.
+    /// Returns the number of features of one observation, and of one action.
     pub fn widths(&self) -> [usize; 2] {
         [&self.spec.observations, &self.spec.actions]
             .map(|fields| fields.iter().map(|field| field.domain.width()).sum())
     }
 
-    /// A field for each feature.
+    /// Returns a field for each feature.
     pub fn features(&self) -> Vec<Field> {
         let observations = (0..self.observations).rev().map(|age| (age, &self.spec.observations));
         let actions = (1..=self.actions).rev().map(|age| (age, &self.spec.actions));
@@ -44,25 +44,25 @@ impl Encoding {
             .collect()
     }
 
-    /// The features as a picture, in which each earlier observation adds its planes.
+    /// Returns the features as a picture, in which each earlier observation adds its planes.
     pub fn image(&self) -> Option<Image> {
         self.spec.image.map(|image| image.with_planes(image.planes * self.observations))
     }
 
-    /// For each feature, a number that it shares with the same value at other times.
+    /// Returns for each feature a number that it shares with the same value at other times.
     pub fn origins(&self) -> Vec<usize> {
         let [seen, done] = self.widths();
         let observations = (0..self.observations).flat_map(|_| 0..seen);
         observations.chain((0..self.actions).flat_map(|_| seen..seen + done)).collect()
     }
 
-    /// The features of an action from before the episode.
+    /// Returns the features of an action from before the episode.
     pub fn action_padding(&self) -> Vec<f32> {
         let at_rest = |field: &Field| std::iter::repeat_n(field.domain.at_rest(), field.domain.width());
         self.spec.actions.iter().flat_map(at_rest).collect()
     }
 
-    /// The present observation in some features.
+    /// Decodes the present observation from the features.
     pub fn latest(&self, features: &[f32]) -> Vec<f32> {
         let mut rest = &features[(self.observations - 1) * self.widths()[0]..];
         let decode = |field: &Field| {
@@ -94,7 +94,7 @@ pub struct History {
 }
 
 impl History {
-    /// Ready for an episode's first observation.
+    /// Makes a history that is ready for an episode's first observation.
     pub fn new(encoding: &Encoding) -> Self {
         let features = vec![0.0; encoding.origins().len()];
         Self { encoding: encoding.clone(), widths: encoding.widths(), features, has_started: false }
@@ -107,7 +107,8 @@ impl History {
 
     /// Returns the features to act on.
     pub fn observe(&mut self, observation: &[f32]) -> &[f32] {
-        let (Encoding { spec, padding, .. }, [width, _]) = (&self.encoding, self.widths);
+        let Encoding { spec, padding, .. } = &self.encoding;
+        let [width, _] = self.widths;
         let (observations, actions) = self.features.split_at_mut(self.encoding.observations * width);
         push(observations, width, &spec.observations, observation);
         if !std::mem::replace(&mut self.has_started, true) {

@@ -15,7 +15,7 @@ pub use encoding::{Encoding, History};
 
 const MAX_FEATURES: usize = 1 << 20;
 
-/// `value * scale + offset`, kept from `low` to `high`. The scale is positive.
+/// The map `value * scale + offset`, clamped from `low` to `high`. The scale is positive.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[allow(missing_docs)]
 pub struct Affine {
@@ -26,43 +26,43 @@ pub struct Affine {
 }
 
 impl Affine {
-    /// Where a value goes.
+    /// Maps a value.
     pub fn apply(&self, value: f32) -> f32 {
         (value * self.scale + self.offset).clamp(self.low, self.high)
     }
 
-    /// Where it came from.
+    /// Inverts the map, without its clamp.
     pub fn undo(&self, value: f32) -> f32 {
         (value - self.offset) / self.scale
     }
 }
 
-/// What a policy is to remember, beyond what the environment's wrappers do.
+/// The history that a policy is to keep, beyond any that the environment's wrappers stack.
 #[derive(Clone, Copy)]
 pub struct HistoryConfig {
-    /// With the present one.
+    /// The network sees this many observations, including the present one.
     pub observations: usize,
-    /// Its own.
+    /// The network sees this many of its own past actions.
     pub actions: usize,
-    /// Whether observations from before an episode are zeros, and not copies of the first.
+    /// If this is set, observations from before an episode are zeros instead of copies of the first.
     pub pads_with_zeros: bool,
 }
 
-/// See the module.
+/// The history and the scaling that lie between an environment and a network.
 #[derive(Clone, Debug)]
 pub struct Adapter {
-    /// What the features are.
+    /// The encoding turns observations and actions into features.
     pub encoding: Encoding,
-    /// From the first features to the network's inputs. Any further ones go in as they are.
+    /// These map the first features to the network's inputs. Any further features go in as they are.
     pub inputs: Vec<Affine>,
-    /// From the network's actions to the environment's, or none.
+    /// These map the network's actions to the environment's. If there are none, the actions go as they are.
     pub actions: Vec<Affine>,
-    /// Whether a wrapper asks for observations to be normalised by running statistics.
+    /// If this is set, a wrapper asks for observations to be normalised by running statistics.
     pub wants_normalizer: bool,
 }
 
 impl Adapter {
-    /// For an environment with no wrappers.
+    /// Makes the adapter of an environment that has no wrappers.
     pub fn new(spec: Spec) -> Self {
         Self {
             encoding: Encoding::new(spec),
@@ -74,7 +74,8 @@ impl Adapter {
 
     /// Adds history.
     pub fn with_history(mut self, wanted: HistoryConfig) -> Result<Self, Error> {
-        let (encoding, [seen, done]) = (self.encoding.clone(), self.encoding.widths());
+        let encoding = self.encoding.clone();
+        let [seen, done] = self.encoding.widths();
         if encoding.spec.agents > 1 && (wanted.observations > 1 || wanted.actions > 0) {
             return Err(Error::other(
                 "`observation_history` and `action_history` are for environments of one agent",
@@ -106,13 +107,13 @@ impl Adapter {
         Ok(self)
     }
 
-    /// With any picture taken as a plain list of numbers.
+    /// Treats any image as a plain list of numbers.
     pub fn flattened(mut self) -> Self {
         self.encoding.spec.image = None;
         self
     }
 
-    /// What the network sees and does.
+    /// Returns what the network sees and does.
     pub fn spec(&self) -> Spec {
         let Spec { id, period, actions, is_masked, agents, .. } = &self.encoding.spec;
         let observations = with_mapped_bounds(self.encoding.features(), &self.inputs, Affine::apply);
@@ -131,7 +132,7 @@ impl Adapter {
         }
     }
 
-    /// The environment as the network knows it.
+    /// Wraps an environment so that it has the network's spaces.
     pub fn adapt(&self, env: Box<dyn Env>) -> Box<dyn Env> {
         let changes_nothing = self.encoding.is_plain() && self.inputs.is_empty() && self.actions.is_empty();
         if changes_nothing && env.spec().image == self.encoding.spec.image {
@@ -142,7 +143,7 @@ impl Adapter {
         Box::new(Adapted { env, adapter: self.clone(), history, observation, action: Vec::new() })
     }
 
-    /// [`Self::adapt`] for a trainer, to which a picture is [frames](Env::frames) and no floats.
+    /// Wraps an environment as [`Self::adapt`] does, but gives any image as [frames](Env::frames) instead of floats.
     pub fn adapt_as_bytes(&self, env: Box<dyn Env>) -> Box<dyn Env> {
         match self.encoding.spec.image {
             Some(_) => Box::new(stack::FrameStack::new(env, self)),
@@ -151,7 +152,7 @@ impl Adapter {
     }
 }
 
-/// The fields, with their bounds taken map the affines.
+/// Returns the fields with their bounds passed through `map`.
 fn with_mapped_bounds(
     mut fields: Vec<Field>,
     affines: &[Affine],
@@ -223,7 +224,7 @@ impl Env for Adapted {
         Ok(step)
     }
 
-    /// The inner pictures are not what this environment observes.
+    /// Returns no frames, as the inner images are not what this environment observes.
     fn frames(&self) -> &[Frame] {
         &[]
     }

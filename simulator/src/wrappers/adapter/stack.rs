@@ -1,4 +1,4 @@
-//! The latest pictures of an episode, kept as the bytes in which they came.
+//! The latest images of an episode, kept as the bytes in which they came.
 
 use std::ops::Range;
 
@@ -9,12 +9,12 @@ use crate::{Env, Error, Spec, Step};
 pub(super) struct FrameStack {
     env: Box<dyn Env>,
     adapter: Adapter,
-    /// For an environment that has no frames of its own, and else empty.
+    /// This buffer is used if the environment has no frames of its own, and is empty otherwise.
     observation: Vec<f32>,
     action: Vec<f32>,
-    /// Those of the first agent, and then those of the next.
+    /// The first agent's frames come first, and then the next one's.
     frames: Vec<Frame>,
-    /// A frame from before the episode. Without it, the first one repeats.
+    /// This stands for a frame from before the episode. Without it, the first one repeats.
     padding: Option<Frame>,
 }
 
@@ -33,12 +33,12 @@ impl FrameStack {
         }
     }
 
-    /// An agent's newest frame, and where its stack is.
+    /// Returns an agent's newest frame, and where its stack is.
     fn newest(&self, agent: usize) -> Result<(Frame, Range<usize>), Error> {
-        let (Spec { id, image, agents, .. }, depth) =
-            (&self.adapter.encoding.spec, self.adapter.encoding.observations);
-        let (brightest, width) =
-            (image.map_or(u8::MAX, |image| image.brightest), self.observation.len() / agents);
+        let Spec { id, image, agents, .. } = &self.adapter.encoding.spec;
+        let depth = self.adapter.encoding.observations;
+        let brightest = image.map_or(u8::MAX, |image| image.brightest);
+        let width = self.observation.len() / agents;
         let values = &self.observation[agent * width..][..width];
         let frame = self.env.frames().last().cloned().unwrap_or_else(|| bytes(values));
         let is_exact = values.iter().zip(&*frame).all(|(&value, &byte)| value == f32::from(byte));
