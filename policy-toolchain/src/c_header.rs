@@ -6,14 +6,29 @@ use std::fmt::Write;
 use anyhow::Result;
 use policy_runtime::internal::{Field, PixelFormat};
 
+use crate::error::Error;
 use crate::fields::accepted_ranges;
 use crate::file::PolicyFile;
 
 const WORDS_PER_LINE: usize = 8;
 
-/// Every identifier starts with `name`, made fit for C.
-pub fn c_header(file: &PolicyFile, name: &str) -> Result<String> {
-    let (model, spec, mut upper) = (file.model(), file.spec(), identifier(name));
+/// Returns the C header that `policy export --c` writes. Every identifier starts with `name`, made valid for C.
+///
+/// ```
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/LunarLander-v2.policy");
+/// let file = policy_toolchain::PolicyFile::read(path.as_ref())?;
+/// let header = policy_toolchain::export_c_header(&file, "lander")?;
+/// assert!(header.contains("#define LANDER_INPUTS 8"));
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+pub fn export_c_header(file: &PolicyFile, name: &str) -> Result<String, Error> {
+    Ok(header(file, name)?)
+}
+
+fn header(file: &PolicyFile, name: &str) -> Result<String> {
+    let model = file.model();
+    let spec = file.spec();
+    let mut upper = identifier(name);
     if !upper.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
         upper.insert_str(0, "MODEL_");
     }

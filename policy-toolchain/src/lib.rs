@@ -30,10 +30,13 @@ mod evaluate;
 mod fields;
 mod file;
 mod flags;
+mod foreign;
 mod gate;
 mod graph;
 mod import;
+mod inspect;
 mod key;
+mod log_check;
 mod observer;
 mod onnx;
 mod output;
@@ -46,13 +49,22 @@ mod serve;
 mod statistics;
 mod stopwatch;
 mod store;
+mod table;
 mod target;
 
 pub use activation::Activation;
+pub use c_header::export_c_header;
+pub use cost::{ByCore, Cost};
 pub use error::{Error, ErrorKind, Result};
-pub use gate::{QuantizeOptions, Quantized, Verdict, Weights, quantize};
+pub use file::PolicyFile;
+pub use foreign::HistoryOptions;
+pub use gate::{Budget, QuantizeOptions, Quantized, Verdict, Weights, quantize};
 pub use graph::{FloatPolicy, Head, Window};
+pub use import::{EnvSource, ImportOptions, Imported, Normalize, ReadOptions, Rows, import};
+pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
+pub use log_check::{FieldCheck, LogCheck, check_log};
 pub use observer::{Event, Observer, PrintMessages, Silent};
+pub use onnx::export_onnx;
 
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
@@ -61,27 +73,25 @@ pub mod internal {
 
     pub use crate::adapt::fold_adapter;
     pub use crate::agent::{Agent, FloatAgent, HostAgent, OwnedAgent};
-    pub use crate::c_header::c_header;
     pub use crate::chip::{CHIPS, Chip, DEFAULT_CHIP, Timing};
     pub use crate::console::print_result;
     pub use crate::cooks::Cook;
-    pub use crate::cost::Cost;
     pub use crate::device::{Device, decode_log};
     pub use crate::evaluate::{Purpose, Saturated, Score, play, play_all};
-    pub use crate::fields::{accepted_ranges, fixed_ranges};
     pub use crate::file::{MODEL, PARTNER, PolicyFile, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Named, ProtocolFlags, one_of};
     pub use crate::gate::{check_budget, hidden_that_fits};
-    pub use crate::import::{HistoryOptions, Import, ImportOptions, Normalize, ReturnCheck, States};
+    pub use crate::import::Import;
     pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored};
-    pub use crate::onnx::{OnnxModel, export_onnx};
+    pub use crate::onnx::OnnxModel;
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::pair::{Pair, hire};
     pub use crate::progress::Progress;
-    pub use crate::recording::{Numbers, Recording, read_ranges};
+    pub use crate::recording::Recording;
     pub use crate::serve::Server;
     pub use crate::statistics::{Estimate, decimals};
     pub use crate::stopwatch::nanoseconds_per_call;
     pub use crate::store::{Entry, Store};
+    pub use crate::table::{Line, Numbers, Table};
     pub use crate::target::Target;
 }

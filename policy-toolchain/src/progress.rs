@@ -56,9 +56,7 @@ impl<'a> Progress<'a> {
     }
 
     fn update(&self, change: impl FnOnce(&mut Stage)) -> Result<(), Error> {
-        if self.observer.should_stop() {
-            return Err(Error::message(ErrorKind::Interrupted, "interrupted"));
-        }
+        check_interrupt(self.observer)?;
         let mut stage = self.stage.lock().expect("no holder of the lock panics");
         change(&mut stage);
         if stage.last_line.get_or_insert_with(Instant::now).elapsed() >= BETWEEN_LINES {
@@ -69,5 +67,13 @@ impl<'a> Progress<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Fails as [`ErrorKind::Interrupted`] if the observer has asked the work to stop.
+pub(crate) fn check_interrupt(observer: &dyn Observer) -> Result<(), Error> {
+    match observer.should_stop() {
+        true => Err(Error::message(ErrorKind::Interrupted, "interrupted")),
+        false => Ok(()),
     }
 }

@@ -2,7 +2,8 @@
 
 use policy_runtime::{ActOptions, Policy, Sampler, TractPolicy};
 use policy_toolchain::Activation::*;
-use policy_toolchain::internal::{Agent, FloatAgent, OnnxModel, export_onnx};
+use policy_toolchain::export_onnx;
+use policy_toolchain::internal::{Agent, FloatAgent, OnnxModel};
 use policy_toolchain::{Activation, FloatPolicy, Head, QuantizeOptions, Verdict, quantize};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;

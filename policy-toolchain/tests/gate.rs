@@ -3,9 +3,8 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use policy_toolchain::internal::Progress;
 use policy_toolchain::{
-    Activation, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, quantize,
+    Activation, ErrorKind, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, quantize,
 };
 use serde_json::Value;
 use simulator::{Env, Error};
@@ -99,16 +98,16 @@ impl policy_toolchain::Observer for Impatient {
 fn the_gate_can_be_stopped_at_any_point_of_its_work() {
     let observer = Impatient { calls: AtomicUsize::new(0), allowed: AtomicUsize::new(usize::MAX) };
     let Impatient { calls, allowed } = &observer;
-    let (progress, states) = (Progress::new(&observer), vec![vec![0.1, 0.2, 0.0, -0.1]; 400]);
+    let states = vec![vec![0.1, 0.2, 0.0, -0.1]; 400];
     let mut options = QuantizeOptions::with_observations(&states);
-    options.progress = Some(&progress);
+    options.observer = &observer;
     quantize(&balancer(0.0), &options).unwrap();
     let total = calls.load(Relaxed);
     assert!(total > 10_000, "it asks at each state, and asked {total} times");
     for tenth in 0..10 {
         calls.store(0, Relaxed);
         allowed.store(total * tenth / 10, Relaxed);
-        assert_eq!(quantize(&balancer(0.0), &options).unwrap_err().root_cause().to_string(), "interrupted");
+        assert_eq!(quantize(&balancer(0.0), &options).unwrap_err().kind(), ErrorKind::Interrupted);
         assert!(calls.load(Relaxed) < total * tenth / 10 + 100);
     }
 }

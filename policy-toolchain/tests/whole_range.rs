@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use policy_runtime::internal::Saturations;
-use policy_toolchain::internal::{Agent, Cell, FloatAgent, HostAgent, States, accepted_ranges, fold_adapter};
+use policy_toolchain::internal::{Agent, Cell, FloatAgent, HostAgent, fold_adapter};
 use policy_toolchain::{
-    Activation, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, quantize,
+    Activation, FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, inspect, quantize,
 };
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -71,9 +71,14 @@ fn worst_error(policy: &FloatPolicy, quantized: &Quantized, rows: &[Vec<f32>]) -
     errors(policy, quantized, rows).iter().map(|(error, _)| *error).fold(0.0, f32::max)
 }
 
+fn accepted_ranges(quantized: &Quantized) -> Vec<[f32; 2]> {
+    let inspection = inspect(quantized.policy_file().unwrap()).unwrap();
+    inspection.observations.iter().map(|field| [field.low, field.high]).collect()
+}
+
 /// Rows whose values lie as far along their accepted ranges as `along` says.
 fn accepted(quantized: &Quantized, count: usize, mut along: impl FnMut() -> f32) -> Vec<Vec<f32>> {
-    let ranges = accepted_ranges(&quantized.policy_file().unwrap().model());
+    let ranges = accepted_ranges(quantized);
     let mut value = |&[low, high]: &[f32; 2]| (low + along() * (high - low)).clamp(low, high);
     (0..count).map(|_| ranges.iter().map(&mut value).collect()).collect()
 }
@@ -160,7 +165,7 @@ fn frames_that_clip_at_different_values_are_each_clipped_at_their_own() {
     let rng = &mut Pcg64::seed_from_u64(0);
     for (visited, range) in [(0.5, 1.0), (3.0, 2.0)] {
         let quantized = calibrated(&policy, &Vec::from_iter((0..400).map(|_| draws(rng, 1, visited))));
-        assert_eq!(accepted_ranges(&quantized.policy_file().unwrap().model()), [[-range, range]]);
+        assert_eq!(accepted_ranges(&quantized), [[-range, range]]);
         let rows = accepted(&quantized, 500, || rng.random());
         assert!(worst_error(&policy, &quantized, &rows) < 0.01, "{quantized}");
     }
@@ -227,8 +232,9 @@ fn the_zeros_that_pad_a_history_are_never_clamped() {
     for count in [20, 200, 300, 400] {
         assert!(worst_error(&policy, &calibrated(&policy, &rows[..count]), &rows[..20]) < 0.05, "{count}");
     }
-    let states = States { env: None, observations: Some(&rows), ranges: &[Some([9.0, 13.0])] };
-    let error = quantize(&policy, &states.into()).unwrap_err().to_string();
+    let mut options = QuantizeOptions::with_observations(&rows);
+    options.input_ranges = &[Some([9.0, 13.0])];
+    let error = quantize(&policy, &options).unwrap_err().to_string();
     assert!(error.contains("`volts` must hold 0"), "{error}");
 }
 
@@ -264,7 +270,7 @@ fn the_visited_states_come_first_where_16_bits_cannot_hold_both() {
         worst_error(&policy, &quantized, &rows) < 0.001
             && quantized.to_string().contains("twice what calibration saw")
     );
-    assert!(accepted_ranges(&quantized.policy_file().unwrap().model())[0][1] < 2.1);
+    assert!(accepted_ranges(&quantized)[0][1] < 2.1);
 }
 
 #[test]
@@ -331,7 +337,7 @@ fn the_range_holds_a_disturbed_row_wherever_it_stands_in_the_recording() {
         rows.insert(place, vec![9.0, 0.0]);
         let quantized = calibrated(&policy, &rows);
         assert_eq!(quantized.verdict(), Verdict::Passed, "row {place}\n{quantized}");
-        assert!(accepted_ranges(&quantized.policy_file().unwrap().model())[0][1] > 9.0, "row {place}");
+        assert!(accepted_ranges(&quantized)[0][1] > 9.0, "row {place}");
     }
 }
 
@@ -348,7 +354,7 @@ fn a_constant_in_a_tiny_unit_gets_a_range_that_suits_its_weights() {
         let rows = Vec::from_iter((0..400).map(|_| [vec![constant], draws(rng, 2, 1.0)].concat()));
         let quantized = calibrated(&policy, &rows);
         assert_eq!(quantized.verdict(), Verdict::Passed, "{quantized}");
-        let [low, high] = accepted_ranges(&quantized.policy_file().unwrap().model())[0];
+        let [low, high] = accepted_ranges(&quantized)[0];
         assert!((1e-6..1e-5).contains(&(high - low)) && low < constant && constant < high, "{low} to {high}");
     }
 }

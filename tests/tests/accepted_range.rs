@@ -3,7 +3,7 @@
 use end_to_end::support;
 use end_to_end::{Workshop, networks, repository};
 use policy_runtime::internal::{DenseRow, Field as StoredField, Operation, Scale, Width};
-use policy_toolchain::internal::export_onnx;
+use policy_toolchain::export_onnx;
 use policy_toolchain::{Activation, FloatPolicy, Head};
 use simulator::Field;
 

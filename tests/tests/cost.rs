@@ -6,7 +6,8 @@ use end_to_end::cost::{
     rp2040js_cycles, shipped, traced_cycles, traces,
 };
 use end_to_end::{Workshop, pictures};
-use policy_toolchain::internal::{CHIPS, Chip, Cost, DEFAULT_CHIP, PolicyFile};
+use policy_toolchain::Cost;
+use policy_toolchain::internal::{CHIPS, Chip, DEFAULT_CHIP, PolicyFile};
 use policy_toolchain::{Activation, Weights};
 
 const STALE: &str = "if the runtime has changed, run `cargo xtask prices`";

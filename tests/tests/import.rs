@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use end_to_end::{Workshop, largest_difference, networks, python, repository};
-use policy_toolchain::internal::{OnnxModel, export_onnx};
+use policy_toolchain::export_onnx;
+use policy_toolchain::internal::OnnxModel;
 use policy_toolchain::{Activation, FloatPolicy, Head};
 use simulator::Field;
 

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use end_to_end::pictures::{Sketch, Spot, spec};
 use end_to_end::{Workshop, largest_difference, networks, python};
-use policy_toolchain::internal::{FloatAgent, Import, ImportOptions, Score, export_onnx, play_all};
-use policy_toolchain::{Activation, FloatPolicy, Head};
+use policy_toolchain::internal::{FloatAgent, Import, Score, play_all};
+use policy_toolchain::{Activation, FloatPolicy, Head, Silent};
+use policy_toolchain::{ReadOptions, export_onnx};
 use simulator::internal::{Setup, Task};
 use simulator::{Image, Spec};
 
@@ -56,7 +57,7 @@ fn our_own_graphs_come_back_as_they_left() {
     let import = |policy: &FloatPolicy, spec: &Spec| {
         workshop.write("net.onnx", export_onnx(policy).unwrap());
         let task = Task::of(|| Spot::make(spec), Setup::default()).unwrap();
-        Import::read(&workshop.path("net.onnx"), &ImportOptions::default())?.for_task(&task)
+        Import::read(&workshop.path("net.onnx"), &ReadOptions::default(), &Silent)?.for_task(&task)
     };
     let hash = |policy: &FloatPolicy| {
         let make = || Spot::make(policy.interface());

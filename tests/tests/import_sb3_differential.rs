@@ -1,14 +1,13 @@
 //! Each agent of Stable-Baselines3 and sb3-contrib gives `predict`'s actions or is refused, and none is misread.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use end_to_end::{Workshop, largest_difference, mean_return, python, python_script, repository, succeed};
-use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{
-    Agent, FloatAgent, HistoryOptions, Import, ImportOptions, Normalize, Recording,
-};
+use policy_toolchain::internal::{Agent, FloatAgent, Import, Recording};
+use policy_toolchain::{FloatPolicy, Normalize, ReadOptions, Silent};
 use serde::Deserialize;
 
 /// One agent of `sb3_differential.py`.
@@ -33,17 +32,13 @@ fn workshop() -> Workshop {
     workshop
 }
 
-fn read(workshop: &Workshop, case: &Case) -> Result<Import> {
-    let statistics = workshop.path(&format!("{}.pkl", case.name));
-    let normalize = if case.is_normalized { Normalize::File(&statistics) } else { Normalize::Unstated };
-    let history = HistoryOptions {
-        observations: case.frames,
-        actions: 0,
-        pads_with_zeros: case.zeros,
-        terms: case.terms.as_deref(),
-    };
-    let options = ImportOptions { normalize, history, ..ImportOptions::default() };
-    Import::read(&workshop.path(&format!("{}.zip", case.name)), &options)
+fn read<'a>(workshop: &Workshop, case: &'a Case, statistics: &'a Path) -> Result<Import<'a>> {
+    let mut options = ReadOptions::default();
+    options.normalize = if case.is_normalized { Normalize::File(statistics) } else { Normalize::Unstated };
+    options.history.observations = case.frames;
+    options.history.pads_with_zeros = case.zeros;
+    options.history.terms = case.terms.as_deref();
+    Import::read(&workshop.path(&format!("{}.zip", case.name)), &options, &Silent)
 }
 
 fn actions(policy: &FloatPolicy, recording: Recording) -> Vec<f32> {
@@ -84,7 +79,8 @@ fn every_agent_gives_the_actions_of_predict_or_is_refused() {
     assert_eq!((cases.len() - refused, refused), (99, 19));
     for case in &cases {
         let name = &case.name;
-        let import = match (read(&workshop, case), &case.refusal) {
+        let statistics = workshop.path(&format!("{name}.pkl"));
+        let import = match (read(&workshop, case, &statistics), &case.refusal) {
             (Ok(import), None) => import,
             (Ok(_), Some(_)) => panic!("{name} was not refused"),
             (Err(error), cause) => {
@@ -93,8 +89,8 @@ fn every_agent_gives_the_actions_of_predict_or_is_refused() {
                 continue;
             }
         };
-        let recording = Recording::read(&workshop.path(&format!("{name}.csv"))).unwrap();
-        let policy = import.for_recording(&recording, [None; 2], Duration::ZERO).unwrap();
+        let recording = Recording::read(&workshop.path(&format!("{name}.csv")), &Silent).unwrap();
+        let policy = import.for_recording(Some(&recording), [None; 2], Duration::ZERO).unwrap();
         let error = largest_difference(&actions(&policy, recording), &case.actions);
         assert!(error < 1e-4, "{name} is off by {error}");
         for field in policy.interface().observations.iter().filter(|_| !case.bounds.is_empty()) {

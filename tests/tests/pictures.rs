@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use end_to_end::pictures::{self, Sketch, Spot, spec};
 use end_to_end::{Workshop, largest_difference, networks, python};
 use policy_toolchain::Activation::{Identity, Relu, Tanh};
+use policy_toolchain::export_onnx;
 use policy_toolchain::internal::{
-    Agent, FloatAgent, GateFlags, PolicyFile, Score, Target, check_budget, export_onnx, fold_adapter,
-    play_all,
+    Agent, FloatAgent, GateFlags, PolicyFile, Score, Target, check_budget, fold_adapter, play_all,
 };
 use policy_toolchain::{FloatPolicy, Head, QuantizeOptions, Quantized, Verdict, Weights, Window, quantize};
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use end_to_end::{Workshop, networks};
-use policy_toolchain::internal::export_onnx;
+use policy_toolchain::export_onnx;
 use policy_toolchain::{Activation, Head};
 
 const HEADER: &str = "x,y,vx,vy,angle,angular_velocity,right_leg_contact,left_leg_contact";

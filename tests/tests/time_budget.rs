@@ -1,7 +1,8 @@
 //! `--chip`, `--max-instructions` and `--max-cycles`, and the cost that the commands print.
 
 use end_to_end::{Workshop, networks, repository};
-use policy_toolchain::internal::{CHIPS, export_onnx};
+use policy_toolchain::export_onnx;
+use policy_toolchain::internal::CHIPS;
 use policy_toolchain::{Activation, Head};
 use serde_json::Value;
 use simulator::Field;

@@ -39,6 +39,11 @@ pub struct Cost {
 pub struct ByCore(Vec<(&'static str, u64)>);
 
 impl ByCore {
+    /// Returns each core's name, with its count.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.0.iter().copied()
+    }
+
     /// The count for one core.
     pub fn on(&self, chip: &Chip) -> Option<u64> {
         self.0.iter().find(|(name, _)| *name == chip.name).map(|(_, count)| *count)

@@ -10,7 +10,6 @@ use simulator::overcooked::{self, Plan, Rules, View};
 
 use super::{Named, ProtocolFlags, WorldFlags, one_of};
 use crate::file::{PolicyFile, read_text};
-use crate::import::Import;
 use crate::key::FreeOnResume;
 use crate::pair::Pair;
 
@@ -69,6 +68,13 @@ pub struct EnvFlags {
     #[arg(skip)]
     #[serde(skip, default = "nothing_named")]
     named: Option<Box<Named>>,
+}
+
+impl Default for EnvFlags {
+    fn default() -> Self {
+        let matches = <Self as clap::Args>::augment_args(clap::Command::new("")).get_matches_from([""]);
+        clap::FromArgMatches::from_arg_matches(&matches).expect("every flag is optional")
+    }
 }
 
 fn nothing_named() -> Option<Box<Named>> {
@@ -146,12 +152,17 @@ impl EnvFlags {
     }
 
     /// The same, for a network from elsewhere. If it has a choice, it is observed as that network needs.
-    pub fn open_to_import(&self, id: &str, import: &Import) -> Result<Task<'static>> {
+    pub fn open_to_import(
+        &self,
+        id: &str,
+        inputs: usize,
+        ignores_action_start: bool,
+    ) -> Result<Task<'static>> {
         ensure!(
             Level::named(id).is_none(),
             "a sender and a receiver cannot be imported: train the pair with `trainer`"
         );
-        if import.ignores_action_start() && !is_overcooked(id) {
+        if ignores_action_start && !is_overcooked(id) {
             return self.open_with(
                 id,
                 Some(id),
@@ -159,10 +170,7 @@ impl EnvFlags {
             );
         }
         let task = self.open(id)?;
-        match is_overcooked(id)
-            && self.encoding.is_none()
-            && import.inputs() != task.spec().observations.len()
-        {
+        match is_overcooked(id) && self.encoding.is_none() && inputs != task.spec().observations.len() {
             true => Self { encoding: Some(View::Grid), ..self.clone() }.open(id),
             false => Ok(task),
         }

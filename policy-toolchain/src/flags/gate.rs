@@ -64,11 +64,12 @@ impl GateFlags {
         self.budget().validate()
     }
 
-    fn budget(&self) -> Budget {
+    /// Returns the limits that the flags set.
+    pub fn budget(&self) -> Budget<'static> {
         let [flash, ram] = [self.max_flash, self.max_ram].map(|limit| limit.map(|Bytes(bytes)| bytes));
         let [instructions, cycles] =
             [self.max_instructions, self.max_cycles].map(|limit| limit.map(|Count(count)| count));
-        Budget { flash, ram, chip: self.chip.0, instructions, cycles }
+        Budget { flash, ram, chip: self.chip.0.name, instructions, cycles }
     }
 
     /// What to try after a refusal.

@@ -1,46 +1,69 @@
 //! The memory and the time that a policy may take.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use simulator::internal::suggestion;
 
 use super::candidates::candidates;
-use crate::chip::{Chip, DEFAULT_CHIP};
+use super::{QuantizeOptions, Weights};
+use crate::chip::{CHIPS, Chip, DEFAULT_CHIP};
 use crate::cost::Cost;
+use crate::error::{Error, ErrorKind};
 use crate::file::PolicyFile;
-use crate::graph::{Dense, Layer};
+use crate::graph::{Dense, FloatPolicy, Layer};
 use crate::quantize::mock_up;
-use crate::{FloatPolicy, QuantizeOptions, Weights};
 
 /// A dense layer costs as much as if its width were rounded up to a multiple of this.
 const WIDTH_STEP: usize = 4;
 
-/// Limits on what `policy inspect` prints.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget {
+/// Limits on a policy's [cost](Cost). The default sets none.
+///
+/// ```
+/// let mut budget = policy_toolchain::Budget::default();
+/// budget.chip = "cortex-m0";
+/// budget.instructions = Some(20_000);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Budget<'a> {
+    /// The most bytes that the `.policy` file may have.
     pub flash: Option<u64>,
+    /// The most bytes of RAM that the loaded policy may take.
     pub ram: Option<u64>,
-    /// The core that the other two are for.
-    pub chip: &'static Chip,
+    /// The name of the core that `instructions` and `cycles` are counted on. The default is `cortex-m4`.
+    pub chip: &'a str,
+    /// The most instructions that one action may take.
     pub instructions: Option<u64>,
+    /// The most modelled cycles that one action may take, with no wait states.
     pub cycles: Option<u64>,
 }
 
-impl Budget {
-    pub(crate) const NONE: Self =
-        Self { flash: None, ram: None, chip: DEFAULT_CHIP, instructions: None, cycles: None };
+impl Default for Budget<'_> {
+    fn default() -> Self {
+        Self { flash: None, ram: None, chip: DEFAULT_CHIP.name, instructions: None, cycles: None }
+    }
+}
 
+impl Budget<'_> {
     /// Fails on a limit that cannot be checked.
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(
-            self.cycles.is_none() || self.chip.timing.is_some(),
+            self.core()?.timing.is_some() || self.cycles.is_none(),
             "cycles are modelled only for {}: give --max-instructions for {} in place of --max-cycles",
             Chip::timed().map(|chip| chip.name).collect::<Vec<_>>().join(", "),
-            self.chip.name
+            self.chip
         );
         Ok(())
     }
 
-    pub(super) fn check(&self, file: &PolicyFile) -> Result<()> {
-        let (cost, chip) = (Cost::of(file), self.chip);
+    fn core(&self) -> Result<&'static Chip> {
+        let hint = || suggestion(self.chip, CHIPS.iter().map(|chip| chip.name));
+        Chip::named(self.chip).with_context(|| format!("unknown core `{}`; {}", self.chip, hint()))
+    }
+
+    /// Fails as [`ErrorKind::OverBudget`] if the file exceeds a limit.
+    pub(super) fn check(&self, file: &PolicyFile) -> Result<(), Error> {
+        let cost = Cost::of(file);
+        let chip = self.core()?;
         for (needed, allowed, unit, flag) in [
             (Some(cost.flash_bytes as u64), self.flash, "bytes of flash".into(), "--max-flash"),
             (Some(cost.ram_bytes as u64), self.ram, "bytes of RAM".into(), "--max-ram"),
@@ -52,8 +75,11 @@ impl Budget {
             ),
             (cost.cycles.on(chip), self.cycles, format!("modelled cycles on {}", chip.name), "--max-cycles"),
         ] {
-            if let Some((needed, allowed)) = needed.zip(allowed) {
-                ensure!(needed <= allowed, "the policy needs {needed} {unit}, and {flag} allows {allowed}");
+            if let Some((needed, allowed)) = needed.zip(allowed)
+                && needed > allowed
+            {
+                let overrun = format!("the policy needs {needed} {unit}, and {flag} allows {allowed}");
+                return Err(Error::message(ErrorKind::OverBudget, overrun));
             }
         }
         Ok(())
@@ -61,8 +87,9 @@ impl Budget {
 }
 
 /// Fails if no policy of this shape can fit the budget, whatever its weights come to be.
-pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<()> {
-    let (budget, candidates) = (options.budget, candidates(policy, options.weights));
+pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<(), Error> {
+    let budget = options.budget;
+    let candidates = candidates(policy, options.weights);
     if [budget.flash, budget.ram, budget.instructions, budget.cycles] == [None; 4] {
         return Ok(());
     }
@@ -70,7 +97,7 @@ pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<(
     let Err(error) = budget.check(&narrowest) else { return Ok(()) };
     // On some cores wider weights take a little less time, so they are tried if the time is within a quarter of its limit.
     let [instructions, cycles] =
-        [budget.instructions, budget.cycles].map(|limit| limit.map(|limit| limit + limit / 4));
+        [budget.instructions, budget.cycles].map(|limit| limit.map(|limit| limit.saturating_add(limit / 4)));
     let is_close = Budget { instructions, cycles, ..budget }.check(&narrowest).is_ok();
     let fits = |widths: &Vec<_>| mock_up(policy, widths).is_ok_and(|file| budget.check(&file).is_ok());
     if is_close && candidates[1..].iter().any(fits) { Ok(()) } else { Err(error) }

@@ -3,7 +3,7 @@
 use policy_runtime::internal::Width;
 
 use super::Weights;
-use crate::FloatPolicy;
+use crate::graph::FloatPolicy;
 use crate::graph::Layer;
 
 /// Past this many layers, and for any picture or memory, trying every mix of widths would take too long.

@@ -5,10 +5,10 @@ use serde::Serialize;
 use simulator::internal::EnvFactory;
 
 use super::amplified::{AMPLIFICATION, Amplified};
-use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent, HostAgent};
 use crate::evaluate::{Episode, Purpose, play_all, play_while_fitting};
 use crate::file::PolicyFile;
+use crate::graph::FloatPolicy;
 use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES};
 

@@ -8,9 +8,8 @@ use serde::Serialize;
 use crate::agent::options;
 use crate::evaluate::Saturated;
 use crate::file::PolicyFile;
-use crate::graph::Forward;
+use crate::graph::{FloatPolicy, Forward, Head};
 use crate::progress::Progress;
-use crate::{FloatPolicy, Head};
 
 const MIN_AGREEMENT: f64 = 0.99;
 /// Past this error at the 99th percentile, a file is not the same policy.

@@ -16,15 +16,12 @@ mod verdict;
 use std::borrow::Cow;
 use std::fmt;
 
-use anyhow::{Result, anyhow, ensure};
-
-use crate::FloatPolicy;
+use crate::error::{Error, ErrorKind, Result};
 use crate::file::PolicyFile;
-use crate::graph::Forward;
+use crate::graph::{FloatPolicy, Forward};
 use crate::progress::Progress;
 use crate::quantize::{Quantizer, choose_ranges, narrowed};
-pub(crate) use budget::Budget;
-pub use budget::{check_budget, hidden_that_fits};
+pub use budget::{Budget, check_budget, hidden_that_fits};
 use causes::likely_causes;
 use closed_loop::{Outcome, Referee};
 pub use options::{QuantizeOptions, Weights};
@@ -48,7 +45,7 @@ impl Quantized {
         self.report.verdict
     }
 
-    /// The bytes of the `.policy` file. Fails if the gate refused it, unless it was forced.
+    /// The bytes of the `.policy` file. Fails as [`ErrorKind::Refused`] if the gate refused it, unless it was forced.
     pub fn file(&self) -> Result<&[u8]> {
         Ok(self.policy_file()?.bytes())
     }
@@ -58,18 +55,17 @@ impl Quantized {
         serde_json::to_string_pretty(&self.report).expect("a report holds only numbers and text") + "\n"
     }
 
-    #[doc(hidden)]
-    pub fn is_no_better_than_random(&self) -> bool {
+    /// Whether the gate found that the float policy plays no better than random actions do.
+    pub(crate) fn is_no_better_than_random(&self) -> bool {
         self.report.attempts.last().and_then(Attempt::outcome) == Some(Outcome::NoBetterThanRandom)
     }
 
-    #[doc(hidden)]
+    /// Returns the file, ready to evaluate, inspect or export. Fails as [`Self::file`] does.
     pub fn policy_file(&self) -> Result<&PolicyFile> {
-        ensure!(
-            self.force || self.verdict() != Verdict::Refused,
-            "the gate refused the quantized policy: {}",
-            self.report.reason
-        );
+        if self.verdict() == Verdict::Refused && !self.force {
+            let refusal = format!("the gate refused the quantized policy: {}", self.report.reason);
+            return Err(Error::message(ErrorKind::Refused, refusal));
+        }
         Ok(&self.file)
     }
 }
@@ -83,15 +79,19 @@ impl fmt::Display for Quantized {
 /// Makes the smallest `.policy` file that acts and performs as `policy` does. If there is none, it makes the
 /// smallest that wider weights would not clearly improve.
 ///
-/// The result depends on the arguments alone: not on the machine, its load or its threads. Fails if
-/// the policy's parts do not fit together, or the environment fails. A refusal is a [`Verdict`].
+/// The result depends on the arguments alone: not on the machine, its load or its threads. The [crate's
+/// documentation](crate) has an example.
+///
+/// # Errors
+///
+/// Fails if the policy's parts do not fit together, the environment fails, no file fits the [`Budget`], or the
+/// observer stops the work. A refusal is no error here, but a [`Verdict`].
 pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quantized> {
     policy.validate()?;
     options.validate(policy)?;
     check_budget(policy, options).map_err(|error| with_advice(error, policy, options))?;
     let forward = Forward::new(Cow::Borrowed(policy))?;
-    let silent = Progress::default();
-    let progress = options.progress.unwrap_or(&silent);
+    let progress = &Progress::new(options.observer);
     let counted = options.env.map(|make| progress.counting(make));
     let env = counted.as_deref();
 
@@ -134,12 +134,11 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
 }
 
 /// Adds the widths that would fit to a budget's refusal.
-fn with_advice(error: anyhow::Error, policy: &FloatPolicy, options: &QuantizeOptions) -> anyhow::Error {
-    match budget::dense_hidden_that_fits(policy, options) {
-        Some(hidden) => anyhow!(
-            "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
-             `trainer distill`. One would fit with {hidden}"
-        ),
-        None => error,
-    }
+fn with_advice(error: Error, policy: &FloatPolicy, options: &QuantizeOptions) -> Error {
+    let Some(hidden) = budget::dense_hidden_that_fits(policy, options) else { return error };
+    let advised = format!(
+        "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
+         `trainer distill`. One would fit with {hidden}"
+    );
+    Error::message(error.kind(), advised)
 }

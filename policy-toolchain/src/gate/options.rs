@@ -1,11 +1,13 @@
+//! The options of [`quantize`](crate::quantize()).
+
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use simulator::internal::EnvFactory;
 use simulator::{Env, Error};
 
 use super::Budget;
-use crate::FloatPolicy;
-use crate::progress::Progress;
+use crate::graph::FloatPolicy;
+use crate::observer::{Observer, Silent};
 
 /// An Atari game and its policy take about a minute of one core over them.
 const STEPS_FOR_PICTURES: u64 = 40_000;
@@ -26,6 +28,17 @@ pub enum Weights {
 }
 
 /// How [`quantize`](crate::quantize) calibrates a policy and judges the result.
+///
+/// ```
+/// use policy_toolchain::{PrintMessages, QuantizeOptions, Weights};
+///
+/// let make = || simulator::make("CartPole-v1");
+/// let mut options = QuantizeOptions::with_env(&make);
+/// options.weights = Weights::Int8;
+/// options.budget.flash = Some(16 * 1024);
+/// options.observer = &PrintMessages;
+/// ```
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct QuantizeOptions<'a> {
     /// The sizes of weight to try.
@@ -38,14 +51,15 @@ pub struct QuantizeOptions<'a> {
     pub steps: Option<u64>,
     /// Whether to give out a file that the gate refused.
     pub force: bool,
+    /// For each observation, the range beyond which it saturates, or `None` to let calibration choose. It may be empty.
+    pub input_ranges: &'a [Option<[f32; 2]>],
+    /// The memory and the time that the policy may take.
+    pub budget: Budget<'a>,
+    /// Receives the progress, and may stop the work.
+    pub observer: &'a dyn Observer,
     // At least one of these two is given.
     pub(crate) env: Option<&'a EnvFactory<'a>>,
     pub(crate) observations: Option<&'a [Vec<f32>]>,
-    /// The range of each of the environment's observations, where the user knows it.
-    pub(crate) input_ranges: &'a [Option<[f32; 2]>],
-    pub(crate) budget: Budget,
-    #[doc(hidden)]
-    pub progress: Option<&'a Progress<'a>>,
 }
 
 impl<'a> QuantizeOptions<'a> {
@@ -68,8 +82,8 @@ impl<'a> QuantizeOptions<'a> {
             env: None,
             observations: None,
             input_ranges: &[],
-            budget: Budget::NONE,
-            progress: None,
+            budget: Budget::default(),
+            observer: &Silent,
         }
     }
 
@@ -92,6 +106,20 @@ impl<'a> QuantizeOptions<'a> {
             spec.check_interface(&make()?.spec())?;
         }
         let inputs = spec.observations.len();
+        ensure!(
+            [0, inputs].contains(&self.input_ranges.len()),
+            "there are {} input ranges, and the policy has {inputs} observations",
+            self.input_ranges.len()
+        );
+        for (range, field) in self.input_ranges.iter().zip(&spec.observations) {
+            let Some([low, high]) = *range else { continue };
+            let name = &field.name;
+            ensure!(field.domain.choices().is_none(), "`{name}` is discrete, and has no range to choose");
+            ensure!(
+                low < high && low.is_finite() && high.is_finite(),
+                "the range of `{name}` must be finite, with its low bound first"
+            );
+        }
         let is_valid = |row: &Vec<f32>| row.len() == inputs && row.iter().all(|value| value.is_finite());
         ensure!(
             self.observations.unwrap_or_default().iter().all(is_valid),

@@ -10,10 +10,9 @@ use rayon::prelude::*;
 use simulator::internal::EnvFactory;
 
 use super::QuantizeOptions;
-use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent};
 use crate::evaluate::{Purpose, play, play_within};
-use crate::graph::Forward;
+use crate::graph::{FloatPolicy, Forward};
 
 /// The share of random actions in each episode in turn. A good policy visits few states, and a real
 /// machine gets pushed.

@@ -7,7 +7,7 @@ use policy_runtime::Sampler;
 use policy_runtime::internal::Shelved;
 
 use super::{FloatPolicy, Head, Layer, Normalizer, Product, Shape};
-use crate::Activation;
+use crate::activation::Activation;
 
 /// A valid policy, with its weights laid out for speed.
 ///

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use policy_runtime::internal::{Shelved, Sweep};
 
 use super::{Recurrent, Window, finite};
-use crate::Activation;
+use crate::activation::Activation;
 
 /// What the runtime's scratch can hold.
 const MOST_VALUES: usize = 1 << 24;

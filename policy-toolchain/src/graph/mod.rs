@@ -14,7 +14,7 @@ use policy_runtime::internal::{Cell, Shelved};
 use simulator::Spec;
 use simulator::internal::{Encoding, Setup};
 
-use crate::Activation;
+use crate::activation::Activation;
 pub(crate) use forward::Forward;
 pub(crate) use layer::{Dense, Layer, Pooling, Shape, shapes};
 pub(crate) use patches::{Matrix, Patches};

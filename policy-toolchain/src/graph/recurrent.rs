@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use policy_runtime::internal::Cell;
 
 use super::{Dense, Shape};
-use crate::Activation;
+use crate::activation::Activation;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Recurrent {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{FloatPolicy, Head, Layer, Normalizer, Picture, Window, finite};
-use crate::Activation;
+use crate::activation::Activation;
 
 impl FloatPolicy {
     pub(crate) fn validate(&self) -> Result<()> {

@@ -4,13 +4,15 @@ use anyhow::{Result, bail, ensure};
 use simulator::Field;
 use simulator::internal::{Adapter, Task};
 
-use super::{Import, Network, Origin, ReturnCheck, returns};
-use crate::{FloatPolicy, Head};
+use super::source::{Import, Origin};
+use crate::foreign::Network;
+use crate::graph::{FloatPolicy, Head};
+use crate::observer::Observer;
 
 /// Two normalisers whose means and deviations are this close, as a share of the deviation, are the same one.
 const SAME_STATISTICS: f64 = 1e-2;
 
-impl Import {
+impl Import<'_> {
     /// The policy for an environment, with its wrappers folded in.
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
         let mut adapter = task.adapter().remembering(self.history)?;
@@ -19,14 +21,14 @@ impl Import {
             (None, _) => adapter = adapter.flattened(),
             (Some(picture), Some(image))
                 if picture.gain == 1.0
-                    && image.brightest > 1
-                    && adapter.inputs.is_empty()
-                    && task.kitchen().is_none() =>
+                    // An image with a lower maximum is a grid of counts, which networks read unscaled.
+                    && image.brightest == u8::MAX
+                    && adapter.inputs.is_empty() =>
             {
-                eprintln!(
-                    "warning: the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
+                self.observer.warn(format!(
+                    "the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
                     image.brightest
-                )
+                ))
             }
             _ => {}
         }
@@ -35,7 +37,7 @@ impl Import {
                 adapter =
                     Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
             }
-            Origin::Onnx { .. } => check_normalizes_once(&network, &adapter)?,
+            Origin::Onnx { .. } => check_normalizes_once(&network, &adapter, self.observer)?,
             Origin::Sb3(agent) => {
                 check_inputs(&network, &adapter)?;
                 agent.check_actions(&adapter.spec())?;
@@ -50,8 +52,8 @@ impl Import {
              Load them into it and set its update_running_mean to False, or pass --normalize"
         );
         if self.head.is_none() && network.is_stretched_for(&adapter.spec().actions) {
-            eprintln!(
-                "note: the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1"
+            self.observer.note(
+                "the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1",
             );
         }
         let policy = self.adapted(&network, adapter, task.setup())?;
@@ -60,12 +62,6 @@ impl Import {
             "a continuous action is imported without its noise, so it cannot be drawn: leave --sample-actions out"
         );
         Ok(policy)
-    }
-
-    /// Compares the return of `policy`, which is [`Self::for_task`]'s, with any that the file records.
-    pub fn check_return(&self, policy: &FloatPolicy, task: &Task) -> Result<Option<ReturnCheck>> {
-        let Origin::Sb3(agent) = &self.origin else { return Ok(None) };
-        returns::compare(policy, &|| task.make(), &agent.training.returns).map(Some)
     }
 
     /// For each of the environment's features, the input of the agent that has its name.
@@ -113,7 +109,7 @@ pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
 }
 
 /// People export a wrapper's statistics with the network, and then name the environment that still has the wrapper.
-fn check_normalizes_once(network: &Network, adapter: &Adapter) -> Result<()> {
+fn check_normalizes_once(network: &Network, adapter: &Adapter, observer: &dyn Observer) -> Result<()> {
     let Some(normalizer) = &network.normalizer else { return Ok(()) };
     let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.deviation)).all(
         |(line, (mean, deviation))| {
@@ -128,8 +124,8 @@ fn check_normalizes_once(network: &Network, adapter: &Adapter) -> Result<()> {
          name the environment without those wrappers"
     );
     if rescales {
-        eprintln!(
-            "note: the environment's wrappers rescale observations, and the network's own normaliser follows them"
+        observer.note(
+            "the environment's wrappers rescale observations, and the network's own normaliser follows them",
         );
     }
     Ok(())

@@ -2,13 +2,17 @@
 //!
 //! The gate compares integers with our own reading of a file, so it cannot see a misreading. This check can.
 
-use anyhow::Result;
-use simulator::internal::EnvFactory;
+use anyhow::{Result, bail};
+use simulator::internal::{EnvFactory, Task};
 
+use super::options::Normalize;
+use super::source::{Import, Origin};
 use crate::agent::FloatAgent;
 use crate::evaluate::{Purpose, play_while_fitting};
+use crate::graph::{FloatPolicy, Head};
+use crate::observer::Observer;
+use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES, decimals};
-use crate::{FloatPolicy, Head};
 
 /// A first look settles most policies, and only a doubtful one plays more.
 const EPISODES: [usize; 2] = [10, 100];
@@ -17,14 +21,53 @@ const MAX_STEPS: u64 = 200_000;
 const MAX_LOSS: f64 = 0.5;
 
 /// How a float policy's return compares with its training's. Each variant holds a sentence for the user.
-pub enum ReturnCheck {
+enum ReturnCheck {
     /// The return shows no misreading.
     Plausible(String),
     /// The return is far below the training's.
     FarBelow(String),
 }
 
-pub(super) fn compare(policy: &FloatPolicy, make: &EnvFactory, recorded: &[f64]) -> Result<ReturnCheck> {
+impl Import<'_> {
+    /// Fails if `policy`, which [`Self::for_task`] made, plays far worse than the file says that it did in training.
+    ///
+    /// That is only a warning if `is_excused`, or if the user has ruled out a missing normaliser, the usual cause.
+    pub fn check_return(&self, policy: &FloatPolicy, task: &Task, is_excused: bool) -> Result<()> {
+        const OTHER_CAUSES: &str = "its history, or the environment's wrappers, arguments or rewards";
+        let Origin::Sb3(agent) = &self.origin else { return Ok(()) };
+        let progress = Progress::new(self.observer);
+        progress.start("comparing the float policy's return with its training's")?;
+        let make = || task.make();
+        match (
+            compare(policy, &progress.counting(&make), &agent.training.returns, self.observer)?,
+            self.normalize,
+        ) {
+            (ReturnCheck::Plausible(finding), _) => self.observer.note(finding),
+            (ReturnCheck::FarBelow(finding), normalize) if is_excused || normalize == Normalize::None => {
+                self.observer.warn(format!(
+                    "{finding}. Something differs from its training: its normaliser, {OTHER_CAUSES}"
+                ));
+            }
+            (ReturnCheck::FarBelow(finding), Normalize::File(statistics)) => bail!(
+                "{finding}. Something differs from its training: the statistics in {}, {OTHER_CAUSES}. \
+                 If that is as it should be, pass --force",
+                statistics.display()
+            ),
+            (ReturnCheck::FarBelow(finding), _) => bail!(
+                "{finding}. If it learned behind VecNormalize, pass --normalize with its statistics. Otherwise check \
+                 {OTHER_CAUSES}, and pass --normalize none if they are as they should be"
+            ),
+        }
+        Ok(())
+    }
+}
+
+fn compare(
+    policy: &FloatPolicy,
+    make: &EnvFactory,
+    recorded: &[f64],
+    observer: &dyn Observer,
+) -> Result<ReturnCheck> {
     let unchecked = |cause: &str| {
         Ok(ReturnCheck::Plausible(format!(
             "{cause}, so the reading is not checked against the agent's training"
@@ -54,7 +97,7 @@ pub(super) fn compare(policy: &FloatPolicy, make: &EnvFactory, recorded: &[f64])
             return Ok(ReturnCheck::Plausible(finding));
         }
         if episodes == EPISODES[0] {
-            eprintln!("playing more episodes, as the first returns are low beside the training's");
+            observer.status("playing more episodes, as the first returns are low beside the training's");
         }
     }
     // Training drew its actions, and the likeliest ones alone may go round in circles.

@@ -1,6 +1,5 @@
 //! Writes the float graph as ONNX, normaliser and head included.
 
-use anyhow::Result;
 use prost::Message;
 use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::tensor_proto::DataType;
@@ -8,15 +7,27 @@ use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::*;
 
 use super::recurrent::MEMORY;
-use crate::graph::Normalizer;
-use crate::{Activation, FloatPolicy, Head};
+use crate::activation::Activation;
+use crate::error::Result;
+use crate::graph::{FloatPolicy, Head, Normalizer};
 
 pub(super) const PRODUCER: &str = env!("CARGO_PKG_NAME");
 const IR_VERSION: i64 = 7;
 const OPSET: i64 = 13;
 
-/// A graph from `observation` to `action`, and to `output`, which is what the last layer gives.
-/// A recurrent policy also takes `memory`, and gives `next_memory`.
+/// Returns the bytes of an ONNX file that computes the float policy, with its normaliser and its head.
+///
+/// The graph maps `observation` to `action`, and to `output`, which is what the last layer gives. A recurrent policy
+/// also takes its hidden state as `memory`, and gives `next_memory`. Fails if the policy's parts do not fit together.
+///
+/// ```
+/// use policy_toolchain::{Activation, FloatPolicy, Head, export_onnx};
+///
+/// let spec = simulator::make("Pendulum-v1")?.spec();
+/// let policy = FloatPolicy::new(spec, Head::Tanh).dense(vec![0.0, -2.0, -0.5], vec![0.0], Activation::Identity);
+/// let bytes: Vec<u8> = export_onnx(&policy)?;
+/// # Ok::<(), anyhow::Error>(())
+/// ```
 pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     policy.validate()?;
     let mut graph = Builder::default();

@@ -5,7 +5,7 @@ use tract_onnx::pb::AttributeProto;
 use tract_onnx::pb::attribute_proto::AttributeType;
 
 use super::export::{Builder, integer};
-use crate::FloatPolicy;
+use crate::graph::FloatPolicy;
 use crate::graph::{Layer, Picture, Pooling, Shape, Window};
 
 impl Builder {

@@ -7,5 +7,5 @@ mod recurrent;
 mod run;
 
 pub use export::export_onnx;
-pub(crate) use read::read;
+pub(crate) use read::{Graph, read};
 pub use run::OnnxModel;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::probes::{self, Draw, Probes};
 use super::{InputRange, Quantizer, clips, head, network, ranges, scales, whole_numbers};
-use crate::FloatPolicy;
+use crate::graph::FloatPolicy;
 use crate::graph::Forward;
 use crate::progress::Progress;
 

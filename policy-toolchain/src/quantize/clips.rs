@@ -2,8 +2,8 @@
 
 use super::InputRange;
 use super::ranges::clip;
-use crate::graph::{Dense, Layer};
-use crate::{Activation, FloatPolicy};
+use crate::activation::Activation;
+use crate::graph::{Dense, FloatPolicy, Layer};
 
 /// The same policy, with no clip left inside an input's range. It is `None` if there was none.
 ///

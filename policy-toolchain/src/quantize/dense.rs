@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::network::{Layer, Matrix};
 use super::rounding::Rounder;
 use super::{Activations, FULL_SCALE, Quantizer, largest, scale_above, widened};
-use crate::Activation;
+use crate::activation::Activation;
 use crate::graph::{self, Product, dot};
 use crate::progress::Progress;
 

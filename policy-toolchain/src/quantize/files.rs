@@ -9,10 +9,10 @@ use simulator::internal::Encoding;
 use simulator::{Field, Spec};
 
 use super::{Activations, FULL_SCALE, pixels, recurrent, table, width_of_each};
+use crate::activation::Activation;
 use crate::fields::stored;
 use crate::file::{PolicyFile, stored_env};
-use crate::graph::{Layer, Matrix, Pooling, Shape};
-use crate::{Activation, FloatPolicy, Head};
+use crate::graph::{FloatPolicy, Head, Layer, Matrix, Pooling, Shape};
 
 /// How many a policy's file has. One picture is as much of a test as many vectors, and takes more flash.
 pub(super) fn test_vectors(policy: &FloatPolicy) -> usize {

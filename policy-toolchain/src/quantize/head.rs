@@ -6,7 +6,7 @@ use simulator::Field;
 use super::network::{Spread, Spreads};
 use super::scales::resolution;
 use super::{FULL_SCALE, HEADROOM, PROBE_HEADROOM, largest};
-use crate::{FloatPolicy, Head};
+use crate::graph::{FloatPolicy, Head};
 
 /// A mean this many deviations past a bound is clipped to it whatever the noise.
 const NOISE_REACH: f64 = 4.0;

@@ -6,7 +6,7 @@ use simulator::Field;
 use super::ranges::tie;
 use super::scales::resolution;
 use super::{Activations, FULL_SCALE, InputRange, Reader, even_out, scale_above};
-use crate::FloatPolicy;
+use crate::graph::FloatPolicy;
 
 pub(super) fn scale(
     policy: &FloatPolicy,

@@ -24,9 +24,9 @@ use anyhow::{Context, Result};
 use policy_runtime::internal::{Operation, Scale, Sweep, Width};
 use rayon::prelude::*;
 
-use crate::graph::{self, Forward, Pooling};
+use crate::activation::Activation;
+use crate::graph::{self, FloatPolicy, Forward, Head, Pooling};
 use crate::progress::Progress;
-use crate::{Activation, FloatPolicy, Head};
 pub(crate) use files::{Files, mock_up};
 use files::{Inputs, test_vectors};
 use network::Layer;

@@ -4,9 +4,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{HEADROOM, PROBE_HEADROOM, largest};
-use crate::graph::{self, Forward, Patches, Shape};
+use crate::activation::Activation;
+use crate::graph::{self, Forward, Head, Patches, Shape};
 use crate::progress::Progress;
-use crate::{Activation, Head};
 
 /// The observations are shared out in this many parts, however many threads there are.
 const PARTS: usize = 16;

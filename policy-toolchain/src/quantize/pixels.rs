@@ -4,7 +4,7 @@ use policy_runtime::internal::{Number, PixelFormat};
 
 use super::scales::resolution;
 use super::{Activations, InputRange};
-use crate::FloatPolicy;
+use crate::graph::FloatPolicy;
 use crate::graph::Picture;
 
 /// For every plane that the network reads.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::HEADROOM;
 use super::network::Spread;
 use super::scales::spans_that_matter;
-use crate::FloatPolicy;
+use crate::graph::FloatPolicy;
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
 const LOOSEST_BOUNDS: f64 = 64.0;

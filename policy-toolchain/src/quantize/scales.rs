@@ -7,7 +7,7 @@ use simulator::Field;
 use super::network::Spread;
 use super::ranges::{Source, tie};
 use super::{InputRange, largest};
-use crate::FloatPolicy;
+use crate::graph::{FloatPolicy, Head};
 
 /// A scale is fine enough if it has this many steps across the values that matter.
 const ENOUGH_STEPS: f64 = 1024.0;
@@ -124,8 +124,8 @@ pub(super) fn fit_actions(
     let mut coarse = Vec::new();
     let sizes: Vec<f64> = visited.iter().map(|spread| largest([spread.least, spread.greatest])).collect();
     // An environment's bounds alone set the scale, so that it stays the same however little a policy has learned.
-    let are_bounds_loose = !policy.has_environment() && policy.head == crate::Head::Clip;
-    for index in (0..policy.spec.actions.len()).filter(|_| policy.head != crate::Head::Argmax) {
+    let are_bounds_loose = !policy.has_environment() && policy.head == Head::Clip;
+    for index in (0..policy.spec.actions.len()).filter(|_| policy.head != Head::Argmax) {
         let limits = policy.action_limits(index);
         let seen = visited[index].greatest - visited[index].least;
         let bounds = if are_bounds_loose { policy.action_span(index, &sizes) } else { f64::INFINITY };

@@ -4,7 +4,7 @@ use policy_runtime::internal::{Operation, Width, interpolate};
 use rayon::prelude::*;
 
 use super::{Activations, FULL_SCALE, largest};
-use crate::Activation;
+use crate::activation::Activation;
 
 const MOST_BITS: u32 = 12;
 /// In steps of the result. Rounding that leaves as much error.

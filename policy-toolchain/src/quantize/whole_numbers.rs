@@ -1,7 +1,8 @@
 //! Makes an action with no fraction bits the nearest whole number, where the runtime would round it down.
 
+use crate::activation::Activation;
 use crate::adapt::scale_outputs;
-use crate::{Activation, FloatPolicy, Head};
+use crate::graph::{FloatPolicy, Head};
 
 /// Adds a half to each such action. A tanh head first becomes layers, as the half must come after it.
 pub(super) fn add_halves(mut policy: FloatPolicy) -> FloatPolicy {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use simulator::Field;
 
 use super::header::{self, Title};
-use super::sheet::Line;
+use crate::table::Line;
 
 const MAX_TITLE_LINES: usize = 200;
 

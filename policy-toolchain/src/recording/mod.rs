@@ -1,13 +1,10 @@
-//! Reads observations from CSV, as people, spreadsheets and data loggers save it.
+//! Reads observations from a table: finds each field's column, checks its unit, and skips what is no row.
 
 mod header;
 mod layout;
-mod numbers;
 mod ranges;
 mod rows;
 mod sample;
-mod sheet;
-mod text;
 mod units;
 
 use std::path::Path;
@@ -15,34 +12,33 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use simulator::Field;
 
+use crate::observer::Observer;
+use crate::table::{Table, TextLines, any_number};
 use header::Title;
 use layout::Layout;
-pub use numbers::Numbers;
-use numbers::any_number;
-pub use ranges::read_ranges;
+pub(crate) use ranges::read_ranges;
 use rows::Rows;
 use sample::Sample;
-use sheet::Sheet;
-use text::TextLines;
 
 const MAX_NAMES_SHOWN: usize = 12;
 
 /// A file with one observation in each row. It is read once, and may have any size.
-pub struct Recording {
+pub struct Recording<'a> {
     /// What messages call the file.
     source: String,
-    sheet: Sheet,
+    table: Table,
+    observer: &'a dyn Observer,
 }
 
-impl Recording {
+impl<'a> Recording<'a> {
     /// Opens a file, and reads enough of it to judge its form. The path `-` is standard input.
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::open(path, Sheet::read_ahead)
+    pub fn read(path: &Path, observer: &'a dyn Observer) -> Result<Self> {
+        Self::open(path, None, observer)
     }
 
     /// Opens a file whose writer may wait for an answer to each row, and so reads nothing ahead.
-    pub fn read_live(path: &Path, fields: &[Field]) -> Result<Self> {
-        Self::open(path, |text| Sheet::read_to_first_row(text, fields.len()))
+    pub fn read_live(path: &Path, fields: &[Field], observer: &'a dyn Observer) -> Result<Self> {
+        Self::open(path, Some(fields.len()), observer)
     }
 
     /// Whether a path stands for standard input.
@@ -50,18 +46,19 @@ impl Recording {
         path == "-"
     }
 
-    fn open(path: &Path, start: impl FnOnce(TextLines) -> Result<Sheet>) -> Result<Self> {
+    fn open(path: &Path, live_width: Option<usize>, observer: &'a dyn Observer) -> Result<Self> {
         let (source, text) = match Self::is_standard_input(path) {
             true => ("standard input".to_owned(), TextLines::standard_input()),
             false => (path.display().to_string(), TextLines::open(path)),
         };
-        Ok(Self { sheet: text.and_then(start).with_context(|| failure(&source))?, source })
+        let table = text.and_then(|text| Table::new(text, live_width)).with_context(|| failure(&source))?;
+        Ok(Self { source, table, observer })
     }
 
     /// Gives fields that have no names those of the header, with any units.
-    pub fn name(&self, fields: &mut [Field]) -> Result<()> {
+    pub(crate) fn name(&self, fields: &mut [Field]) -> Result<()> {
         let Layout { header, columns, .. } =
-            Layout::find(&self.sheet.lines, fields).with_context(|| failure(&self.source))?;
+            Layout::find(self.table.head(), fields).with_context(|| failure(&self.source))?;
         let Some(header) = header.filter(|_| fields.iter().all(Field::is_unnamed)) else { return Ok(()) };
         for (field, column) in fields.iter_mut().zip(columns) {
             let Title { name, unit, .. } = Title::new(&header.cells[column]);
@@ -72,27 +69,31 @@ impl Recording {
         let names: Vec<_> =
             fields.iter().take(MAX_NAMES_SHOWN).map(|field| field.name.escape_debug().to_string()).collect();
         let rest = if fields.len() > MAX_NAMES_SHOWN { ", ..." } else { "" };
-        eprintln!(
-            "note: the network names no inputs, so they are taken to be, in this order: {}{rest}",
+        self.observer.note(format!(
+            "the network names no inputs, so they are taken to be, in this order: {}{rest}",
             names.join(", ")
-        );
+        ));
         Ok(())
     }
 
     /// Reads the observations in turn. With a header the columns are found by name, and others are
-    /// ignored. With none they are `fields` in order. What is skipped is told on standard error.
-    pub fn rows(self, fields: &[Field]) -> Result<impl Iterator<Item = Result<Vec<f32>>>> {
+    /// ignored. With none they are `fields` in order. What is skipped is reported to the observer.
+    pub fn rows(self, fields: &'a [Field]) -> Result<impl Iterator<Item = Result<Vec<f32>>>> {
         Rows::new(self, fields, false)
     }
 
     /// [`Self::rows`], with a NaN for each reading that is missing or not finite.
-    pub fn rows_with_gaps(self, fields: &[Field]) -> Result<impl Iterator<Item = Result<Vec<f32>>>> {
+    pub(crate) fn rows_with_gaps(
+        self,
+        fields: &'a [Field],
+    ) -> Result<impl Iterator<Item = Result<Vec<f32>>>> {
         Rows::new(self, fields, true)
     }
 
     /// Returns the rows to calibrate on, in their order: all of a short file, and a sample of a long one.
     pub fn observations(self, fields: &[Field]) -> Result<Vec<Vec<f32>>> {
         let source = self.source.clone();
+        let observer = self.observer;
         let mut sample = Sample::new(fields.len());
         for row in self.rows(fields)? {
             sample.add(row?);
@@ -100,7 +101,8 @@ impl Recording {
         let seen = sample.seen();
         let rows = sample.into_rows();
         if rows.len() < seen {
-            eprintln!("note: calibrating on a sample of {} of the {seen} rows of {source}", rows.len());
+            observer
+                .note(format!("calibrating on a sample of {} of the {seen} rows of {source}", rows.len()));
         }
         Ok(rows)
     }

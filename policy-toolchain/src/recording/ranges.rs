@@ -7,26 +7,23 @@ use simulator::Field;
 use simulator::internal::suggestion;
 
 use super::header::Title;
-use super::numbers::Numbers;
-use super::sheet::{Line, Sheet};
 use super::units::check_unit;
+use crate::table::{Line, Table};
 
 const LOW: [&str; 3] = ["low", "min", "minimum"];
 const HIGH: [&str; 3] = ["high", "max", "maximum"];
 
 /// Each row is a field's name and its two bounds. Without names, there is a row for each field in turn.
-pub fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>>> {
+pub(crate) fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>>> {
     let read = || {
-        let sheet = Sheet::read(path)?;
-        let (mut numbers, mut ranges) = (Numbers::between(sheet.delimiter), vec![None; fields.len()]);
-        let rows: Vec<&Line> = sheet
-            .lines
-            .iter()
-            .filter(|line| !line.is_comment)
-            .skip_while(|line| line.numbers() == 0)
-            .collect();
+        let table = Table::open(path)?;
+        let mut numbers = table.numbers();
+        let lines = table.collect::<Result<Vec<_>>>()?;
+        let mut ranges = vec![None; fields.len()];
+        let rows: Vec<&Line> =
+            lines.iter().filter(|line| !line.is_comment).skip_while(|line| line.numbers() == 0).collect();
         ensure!(!rows.is_empty(), "it holds no rows of numbers");
-        let above = || sheet.lines.iter().take_while(|line| line.number < rows[0].number);
+        let above = || lines.iter().take_while(|line| line.number < rows[0].number);
         let columns = above().find_map(named_columns);
         let unit_column = above().find_map(|line| column(line, &["unit", "units"]));
         // A header may give one unit for all bounds, as in `low (deg)`.

@@ -5,10 +5,11 @@ use simulator::Field;
 
 use super::header::{self, Title};
 use super::layout::Layout;
-use super::numbers::{Numbers, any_number};
-use super::sheet::{Line, Sheet};
 use super::units::{check_unit, is_same_unit};
 use super::{Recording, failure};
+use crate::observer::Observer;
+use crate::progress::check_interrupt;
+use crate::table::{Line, Numbers, Table, any_number};
 
 /// What loggers write for a reading that they do not have.
 const GAPS: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "null", "none", "ovf"];
@@ -19,9 +20,8 @@ pub(super) struct Rows<'a> {
     fields: &'a [Field],
     allows_gaps: bool,
     layout: Layout,
-    /// The lines that were read ahead, which come before the rest of the sheet.
-    head: std::vec::IntoIter<Line>,
-    sheet: Sheet,
+    table: Table,
+    observer: &'a dyn Observer,
     numbers: Numbers,
     /// A row of units may come next.
     follows_header: bool,
@@ -29,19 +29,20 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn new(recording: Recording, fields: &'a [Field], allows_gaps: bool) -> Result<Self> {
-        let Recording { source, mut sheet } = recording;
-        let layout = Layout::find(&sheet.lines, fields).with_context(|| failure(&source))?;
+    pub(super) fn new(recording: Recording<'a>, fields: &'a [Field], allows_gaps: bool) -> Result<Self> {
+        let Recording { source, mut table, observer } = recording;
+        let layout = Layout::find(table.head(), fields).with_context(|| failure(&source))?;
+        table.by_ref().take(layout.start).for_each(drop);
         let rows = Self {
             source,
             fields,
             allows_gaps,
-            head: std::mem::take(&mut sheet.lines).split_off(layout.start).into_iter(),
-            numbers: Numbers::between(sheet.delimiter),
+            numbers: table.numbers(),
             follows_header: layout.header.is_some(),
             has_rows: false,
             layout,
-            sheet,
+            table,
+            observer,
         };
         if let Some(header) = &rows.layout.header {
             let checked = rows.check_titles(header).with_context(|| format!("line {}", header.number));
@@ -51,9 +52,8 @@ impl<'a> Rows<'a> {
     }
 
     fn read(&mut self) -> Result<Option<Vec<f32>>> {
-        while let Some(line) =
-            self.head.next().map_or_else(|| self.sheet.read_line(), |line| Ok(Some(line)))?
-        {
+        while let Some(line) = self.table.next().transpose()? {
+            check_interrupt(self.observer)?;
             let context = || format!("line {}", line.number);
             if !self.skips(&line).with_context(context)? {
                 self.has_rows = true;
@@ -68,7 +68,7 @@ impl<'a> Rows<'a> {
     fn skips(&mut self, line: &Line) -> Result<bool> {
         let Line { number, cells, .. } = line;
         let follows_header = std::mem::take(&mut self.follows_header);
-        let is_text = line.is_text();
+        let is_text = line.numbers() == 0;
         // Joined files repeat their header.
         if self.layout.header.as_ref().is_some_and(|header| header.cells == *cells)
             || is_text && self.is_header(line)?
@@ -81,15 +81,15 @@ impl<'a> Rows<'a> {
         }
         if is_text && (follows_header || cells.len() != self.width()) {
             ensure!(
-                !line.is_row_of_another_form(self.sheet.delimiter, self.fields.len()),
+                !line.is_row_of_another_form(self.table.delimiter, self.fields.len()),
                 "its columns are not separated by {:?}, as those of the other rows are",
-                char::from(self.sheet.delimiter)
+                char::from(self.table.delimiter)
             );
             match follows_header {
                 true => self.check_row_of_units(line)?,
-                false => {
-                    eprintln!("warning: line {number} of {} holds no number, and is skipped", self.source)
-                }
+                false => self
+                    .observer
+                    .warn(format!("line {number} of {} holds no number, and is skipped", self.source)),
             }
             return Ok(true);
         }
@@ -99,7 +99,7 @@ impl<'a> Rows<'a> {
             && self.has_rows
             && (cells.len() < self.needed() || cells.last().is_some_and(stops_in_a_number));
         if is_cut_short {
-            eprintln!("warning: line {number} of {} is cut short, and is skipped", self.source);
+            self.observer.warn(format!("line {number} of {} is cut short, and is skipped", self.source));
         }
         Ok(is_cut_short)
     }

@@ -5,9 +5,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::settings::Settings;
 use super::spaces::{Kind, Part};
 use super::weights::Weights;
-use crate::Activation;
+use crate::activation::Activation;
+use crate::foreign::{Ending, Network};
 use crate::graph::{Dense, Layer};
-use crate::import::{Ending, Network};
 
 /// With gSDE, SAC keeps its mean within this unless told otherwise.
 const DEFAULT_CLIP_MEAN: f64 = 2.0;

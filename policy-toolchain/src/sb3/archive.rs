@@ -5,10 +5,10 @@ use std::io::{Read, Seek};
 use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
-use crate::import::LARGEST_FILE;
+use crate::foreign::MAX_FILE_BYTES;
 
 /// Of the whole archive, which also holds the optimiser's state.
-const MOST_UNPACKED: u64 = 4 * LARGEST_FILE;
+const MOST_UNPACKED: u64 = 4 * MAX_FILE_BYTES;
 const DAMAGED: &str = "its archive is damaged or cut short";
 const MOST_MEMBERS: usize = 10_000;
 
@@ -33,7 +33,7 @@ impl<R: Read + Seek> Archive<R> {
             "it unpacks to {unpacked} bytes, which is over the limit of {} MiB",
             MOST_UNPACKED >> 20
         );
-        Ok(Self { zip, allowance: LARGEST_FILE })
+        Ok(Self { zip, allowance: MAX_FILE_BYTES })
     }
 
     /// The file with this name, in whatever folder it is.
@@ -48,7 +48,10 @@ impl<R: Read + Seek> Archive<R> {
         let member = self.zip.by_index(index)?;
         let (size, mut bytes) = (member.size(), Vec::new());
         self.allowance = self.allowance.checked_sub(size).with_context(|| {
-            format!("with `{name}` it unpacks past the limit of {} MiB for what is read", LARGEST_FILE >> 20)
+            format!(
+                "with `{name}` it unpacks past the limit of {} MiB for what is read",
+                MAX_FILE_BYTES >> 20
+            )
         })?;
         bytes.reserve_exact(size as usize + 1);
         member.take(size + 1).read_to_end(&mut bytes).with_context(|| format!("its `{name}` is damaged"))?;

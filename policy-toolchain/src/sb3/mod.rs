@@ -18,7 +18,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use simulator::Spec;
 
-use crate::import::{Origin, Source, has_bounds};
+use crate::foreign::{Network, has_bounds};
 use actor::Family;
 use archive::Archive;
 pub(crate) use normalizer::read as read_normalizer;
@@ -34,9 +34,12 @@ pub(crate) struct Agent {
     observations: Vec<Part>,
     actions: Part,
     pub training: Training,
+    /// Whether it learned with an action mask, as MaskablePPO does.
+    pub is_masked: bool,
 }
 
-pub(crate) fn read(path: &Path) -> Result<Source> {
+/// Reads the deterministic actor, and what else the file says of the agent.
+pub(crate) fn read(path: &Path) -> Result<(Network, Agent)> {
     let mut archive = Archive::open(BufReader::new(File::open(path)?))?;
     let settings = archive.read("data").and_then(Settings::parse).context(NOT_AN_AGENT)?;
     let family = Family::of(&settings.policy_class()?)?;
@@ -60,14 +63,8 @@ pub(crate) fn read(path: &Path) -> Result<Source> {
         "its first layer takes {} inputs, and its observation space has {width}: export the agent to ONNX",
         network.inputs()
     );
-    let mut notes = Vec::new();
-    if family == Family::Maskable {
-        notes.push(
-            "note: the agent learned with an action mask, so give the runtime that mask at each step".into(),
-        );
-    }
     let training = Training::new(&settings, &observations, path);
-    Ok(Source { network, origin: Origin::Sb3(Agent { observations, actions, training }), notes })
+    Ok((network, Agent { observations, actions, training, is_masked: family == Family::Maskable }))
 }
 
 impl Agent {

@@ -9,14 +9,14 @@ use super::numpy::{number, numbers};
 use super::pickle::{Node, Pickle};
 use super::spaces::space;
 use crate::file::read_limited;
+use crate::foreign::MAX_FILE_BYTES;
 use crate::graph::Normalizer;
-use crate::import::LARGEST_FILE;
 
 const CLASS: &str = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize";
 
 /// There is none if only rewards were normalised. A dictionary's keys come in the order of `agent`'s, if there is one.
 pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normalizer>> {
-    let bytes = read_limited(path, LARGEST_FILE)?;
+    let bytes = read_limited(path, MAX_FILE_BYTES)?;
     let pickle = Pickle::read(&bytes)?;
     let saved = pickle.root();
     let setting = |name| saved.get(name).and_then(number);

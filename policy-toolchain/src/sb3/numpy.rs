@@ -1,7 +1,7 @@
 //! NumPy's arrays, as pickles hold them.
 
 use super::pickle::Node;
-use crate::import::WIDEST_LAYER;
+use crate::foreign::MAX_LAYER_WIDTH;
 
 pub(super) struct Array {
     /// NumPy's code for its type, such as `f4`.
@@ -50,7 +50,7 @@ pub(super) fn array(node: Node) -> Option<Array> {
                 .as_chunks()
                 .0
                 .iter()
-                .take(WIDEST_LAYER + 1)
+                .take(MAX_LAYER_WIDTH + 1)
                 .map(|bytes| <$kind>::from_le_bytes(*bytes) as f64)
                 .collect()
         };

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::pickle::{Node, Pickle};
-use crate::Activation;
+use crate::activation::Activation;
 
 /// The keys of `policy_kwargs` that are read, or that play no part in a deterministic action, or that show in the weights.
 const KNOWN_OPTIONS: [&str; 25] = [

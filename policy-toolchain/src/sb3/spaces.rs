@@ -5,7 +5,7 @@ use simulator::Field;
 
 use super::numpy::{array, numbers, shape};
 use super::pickle::Node;
-use crate::import::WIDEST_LAYER;
+use crate::foreign::MAX_LAYER_WIDTH;
 
 /// Many spaces write the largest float for a bound that is missing.
 const UNBOUNDED: f64 = 1e30;
@@ -70,7 +70,7 @@ pub(super) fn space(node: Node, side: &str) -> Result<Vec<Part>> {
     let part = |(key, space): (Option<&str>, Node)| {
         let part = part(space, key).with_context(|| format!("cannot read its {side} space"))?;
         total += part.width();
-        ensure!(total <= WIDEST_LAYER, "its {side} space is over the limit of {WIDEST_LAYER} values");
+        ensure!(total <= MAX_LAYER_WIDTH, "its {side} space is over the limit of {MAX_LAYER_WIDTH} values");
         Ok(part)
     };
     members.into_iter().map(part).collect()
@@ -80,7 +80,7 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
     let (class, _) = space.call().context("it is no space")?;
     let values = |name| space.get(name).and_then(array).with_context(|| format!("it has no `{name}`"));
     let shape = space.get("_shape").or(space.get("shape")).map(shape).unwrap_or_default();
-    let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size)).min(WIDEST_LAYER + 1);
+    let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size)).min(MAX_LAYER_WIDTH + 1);
     let bound = |value: f64| {
         if value.abs() < UNBOUNDED { value as f32 } else { f64::INFINITY.copysign(value) as f32 }
     };

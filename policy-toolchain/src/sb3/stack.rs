@@ -5,7 +5,7 @@ use simulator::Field;
 
 use super::Agent;
 use super::spaces::{Kind, Part, named, width};
-use crate::import::{Frame, HistoryOptions, listed, sources};
+use crate::foreign::{Frame, HistoryOptions, listed, sources};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stacker {

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::archive::Archive;
 use super::pickle::{Node, Pickle};
-use crate::Activation;
+use crate::activation::Activation;
+use crate::foreign::{MAX_FILE_BYTES, MAX_LAYER_WIDTH};
 use crate::graph::Dense;
-use crate::import::{LARGEST_FILE, WIDEST_LAYER};
 
 pub(super) struct Weights {
     archive: Archive<Cursor<Vec<u8>>>,
@@ -68,7 +68,7 @@ impl Weights {
 
     fn take_layer(&mut self, name: &str, activation: Activation) -> Result<Dense> {
         let (weights, shape) = self.take(&format!("{name}.weight"))?;
-        let [rows, 1..=WIDEST_LAYER] = shape[..] else {
+        let [rows, 1..=MAX_LAYER_WIDTH] = shape[..] else {
             bail!("`{}` is not a linear layer", name.escape_debug())
         };
         let bias = format!("{name}.bias");
@@ -88,10 +88,10 @@ impl Weights {
             self.tensors.remove(name).flatten().with_context(|| format!("`{shown}` is not a tensor"))?;
         let fits = shape.len() <= 2
             && shape.len() == strides.len()
-            && shape.iter().all(|&size| size <= WIDEST_LAYER);
+            && shape.iter().all(|&size| size <= MAX_LAYER_WIDTH);
         ensure!(
-            fits && shape.iter().product::<usize>() as u64 <= LARGEST_FILE / 4,
-            "`{shown}` declares the shape {shape:?}: only linear layers within the limit of {WIDEST_LAYER} units can be imported"
+            fits && shape.iter().product::<usize>() as u64 <= MAX_FILE_BYTES / 4,
+            "`{shown}` declares the shape {shape:?}: only linear layers within the limit of {MAX_LAYER_WIDTH} units can be imported"
         );
         let (bytes, count) = (self.archive.read(&format!("data/{storage}"))?, shape.iter().product());
         let value = |mut index: usize| {

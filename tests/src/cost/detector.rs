@@ -1,7 +1,8 @@
 //! The shape of MLPerf Tiny's anomaly detector, for which real chips have audited records.
 
 use policy_runtime::internal::{Step, Work};
-use policy_toolchain::internal::{Chip, Cost, PolicyFile};
+use policy_toolchain::Cost;
+use policy_toolchain::internal::{Chip, PolicyFile};
 use policy_toolchain::{Activation, Head, Weights};
 use simulator::Field;
 

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
-use policy_toolchain::internal::{Numbers, read_text};
+use policy_toolchain::internal::{Line, Numbers, Table};
 
 const REQUIRED: [&str; 5] = ["Env", "TotalEnvInteracts", "AvgEpRet", "SurrObj", "Seed"];
 const ENTROPY: &str = "EntCoef";
+/// The header must be among this many lines at the start.
+const MAX_TITLE_LINES: usize = 100;
 
 pub(super) struct Row {
     pub env: String,
@@ -19,59 +20,47 @@ pub(super) struct Row {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Row>> {
-    let text = read_text(path)?;
-    let (first, header, delimiter) = find_header(&text)?;
-    let rest: String = text.split_inclusive('\n').skip(first).collect();
-    let mut layout = Layout::new(header, delimiter).with_context(|| format!("line {first}"))?;
-    let (mut reader, mut record, mut rows) = (reader(&rest, delimiter), StringRecord::new(), Vec::new());
-    while reader.read_record(&mut record)? {
-        // Spreadsheets add rows of empty cells, and joined files repeat their header.
-        if record.iter().any(|cell| !cell.is_empty()) && record != layout.header {
-            let line = first as u64 + reader.position().line() - 1;
-            rows.push(layout.row(&record).with_context(|| format!("line {line}"))?);
+    let mut table = Table::open(path)?;
+    let header = find_header(&mut table)?;
+    let mut layout =
+        Layout::new(header.cells, table.numbers()).with_context(|| format!("line {}", header.number))?;
+    let mut rows = Vec::new();
+    for line in table {
+        let line = line?;
+        // Joined files repeat their header. A line that is as wide as a row is never taken for a comment.
+        let is_comment = line.is_comment && line.cells.len() != layout.header.len();
+        if line.cells != layout.header && !is_comment {
+            rows.push(layout.row(&line).with_context(|| format!("line {}", line.number))?);
         }
     }
     ensure!(!rows.is_empty(), "it has no rows below its header");
     Ok(rows)
 }
 
-fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .delimiter(delimiter)
-        .from_reader(text.as_bytes())
-}
-
-fn columns_named<'a>(header: &'a StringRecord, name: &'a str) -> impl Iterator<Item = usize> {
+fn columns_named<'a>(header: &'a [String], name: &'a str) -> impl Iterator<Item = usize> {
     (0..header.len()).filter(move |&column| header[column].eq_ignore_ascii_case(name))
 }
 
-/// The first line that names two of the columns: its number, its cells, and what separates them.
-fn find_header(text: &str) -> Result<(usize, StringRecord, u8)> {
-    const MOST_TITLE_LINES: usize = 100;
-    for (number, line) in (1..=MOST_TITLE_LINES).zip(text.lines()) {
-        for delimiter in *b",;\t" {
-            let cells = reader(line, delimiter).records().next().transpose()?.unwrap_or_default();
-            if REQUIRED.iter().flat_map(|name| columns_named(&cells, name)).count() >= 2 {
-                return Ok((number, cells, delimiter));
-            }
+/// Reads up to the first line that names two of the columns, and returns it.
+fn find_header(table: &mut Table) -> Result<Line> {
+    for line in table.take(MAX_TITLE_LINES) {
+        let line = line?;
+        if REQUIRED.iter().flat_map(|name| columns_named(&line.cells, name)).count() >= 2 {
+            return Ok(line);
         }
     }
-    bail!("none of its first {MOST_TITLE_LINES} lines is a header with the columns {}", REQUIRED.join(","))
+    bail!("none of its first {MAX_TITLE_LINES} lines is a header with the columns {}", REQUIRED.join(","))
 }
 
 struct Layout {
-    header: StringRecord,
+    header: Vec<String>,
     required: [usize; 5],
     entropy: Option<usize>,
     numbers: Numbers,
 }
 
 impl Layout {
-    fn new(header: StringRecord, delimiter: u8) -> Result<Self> {
+    fn new(header: Vec<String>, numbers: Numbers) -> Result<Self> {
         let find = |name: &str| match columns_named(&header, name).collect::<Vec<_>>()[..] {
             [] => Ok(None),
             [column] => Ok(Some(column)),
@@ -81,22 +70,23 @@ impl Layout {
         for (column, name) in required.iter_mut().zip(REQUIRED) {
             *column = find(name)?.with_context(|| format!("the header has no column `{name}`"))?;
         }
-        Ok(Self { required, entropy: find(ENTROPY)?, numbers: Numbers::between(delimiter), header })
+        Ok(Self { required, entropy: find(ENTROPY)?, numbers, header })
     }
 
-    fn row(&mut self, record: &StringRecord) -> Result<Row> {
-        let width = |record: &StringRecord| {
-            record.len() - record.iter().rev().take_while(|cell| cell.is_empty()).count()
-        };
-        let (found, expected) = (width(record), width(&self.header));
-        ensure!(found <= expected, "it has {found} cells, and the header {expected}");
-        ensure!(!record.as_slice().contains('\n'), "a quoted cell runs over the end of a line");
+    fn row(&mut self, Line { cells, is_comment, .. }: &Line) -> Result<Row> {
+        ensure!(!is_comment, "it may be a row or a comment: remove it, or put its first cell in quotes");
+        ensure!(
+            cells.len() <= self.header.len(),
+            "it has {} cells, and the header {}",
+            cells.len(),
+            self.header.len()
+        );
         let cell = |column: usize| {
-            let text = record.get(column).filter(|text| !text.is_empty());
-            text.with_context(|| format!("`{}` is empty", &self.header[column]))
+            let text = cells.get(column).map(String::as_str).filter(|text| !text.is_empty());
+            text.with_context(|| format!("`{}` is empty", self.header[column]))
         };
-        let ([env, steps, mean_return, method, seed], entropy) =
-            (self.required.map(cell), self.entropy.map(cell));
+        let [env, steps, mean_return, method, seed] = self.required.map(cell);
+        let entropy = self.entropy.map(cell);
         Ok(Row {
             env: env?.to_owned(),
             method: method?.to_owned(),

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use policy_toolchain::Cost;
 use policy_toolchain::internal::{
-    self, Agent, Cost, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, export_onnx, play_all,
-    write_atomically,
+    self, Agent, FloatAgent, HostAgent, PolicyFile, Purpose, Score, Target, play_all, write_atomically,
 };
-use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
+use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, export_onnx, quantize};
 use simulator::babyai::{Origin, Role};
 use simulator::internal::{EnvFactory, Setup};
 use xxhash_rust::xxh64::xxh64;
@@ -142,11 +142,12 @@ impl Exporter<'_> {
             ));
         }
         progress.say(format!("quantizing {whom}, and checking the result against the floats"));
-        let quantized = self.reporting(|progress| {
+        let quantized = self.reporting(|_| {
+            let relay = Relay(self.progress, self.interrupt);
             let mut options = QuantizeOptions::with_env(&make);
             gate.apply(&mut options);
-            options.progress = Some(progress);
-            quantize(policy, &options)
+            options.observer = &relay;
+            Ok(quantize(policy, &options)?)
         })?;
         progress.say(&quantized);
         write_atomically(&files.report, quantized.report_json().as_bytes())?;

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use policy_toolchain::internal::{Chip, Cost, decimals};
+use policy_toolchain::Cost;
+use policy_toolchain::internal::{Chip, decimals};
 use serde::Serialize;
 
 use super::trials;

@@ -102,12 +102,12 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
         let failure = || format!("cannot play {}", path.display());
         let import = source.read(path).with_context(failure)?;
         let id = env.as_deref().context("a float policy names no environment: pass --env")?;
-        let task = with_partner(setup.open_to_import(id, &import)?)?;
+        let task = with_partner(setup.open_to_import(id, import.inputs(), import.ignores_action_start())?)?;
         let policy = import.for_task(&task).with_context(failure)?;
         // Other conditions or another partner than in training are what the user is here to measure.
         let is_experiment = task.setup().conditions != Conditions::default() || arguments.partner.is_some();
         let is_excused = is_experiment || source.statistics().is_some();
-        source.check_return(&import, &policy, &task, is_excused).with_context(failure)?;
+        import.check_return(&policy, &task, is_excused).with_context(failure)?;
         play_all(&|| task.make(), &FloatAgent::new(&policy), seeds)?
     };
     Ok(Evaluation { score: Score::new(&episodes), success_rate: None })

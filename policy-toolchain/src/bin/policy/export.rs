@@ -1,8 +1,11 @@
+//! `policy export`.
+
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Output, OutputKind, PolicyFile, c_header};
+use policy_toolchain::internal::{Output, OutputKind};
+use policy_toolchain::{PolicyFile, export_c_header};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -12,10 +15,10 @@ pub struct Arguments {
     /// Write a C header with the fields' names and the policy's bytes
     #[arg(long, required = true)]
     c: bool,
-    /// Where to write it [default: standard output]
+    /// The header file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// What every identifier starts with [default: the file's name]
+    /// The prefix of every C identifier [default: the file's name]
     #[arg(long)]
     name: Option<String>,
 }
@@ -29,7 +32,7 @@ pub enum Exported {
 
 pub fn run(Arguments { file, out, name, .. }: Arguments) -> Result<Exported> {
     let name = name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
-    let header = c_header(&PolicyFile::read(&file)?, &name)?;
+    let header = export_c_header(&PolicyFile::read(&file)?, &name)?;
     let Some(out) = out else { return Ok(Exported::Header(header)) };
     let output = Output::new(&out, OutputKind::Header, [PolicyFile::named_by(&file).as_path()])?;
     if output.is_standard_output() {

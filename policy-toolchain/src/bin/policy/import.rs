@@ -1,14 +1,12 @@
+//! `policy import`.
+
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{
-    Chip, Cost, EnvFlags, GateFlags, Given, Normalize, Output, OutputKind, Progress, Recording, States,
-    read_ranges,
-};
-use policy_toolchain::{QuantizeOptions, Verdict, quantize};
+use policy_toolchain::internal::{Chip, EnvFlags, GateFlags, Given, Output, OutputKind};
+use policy_toolchain::{Cost, EnvSource, ImportOptions, PrintMessages, Rows, Verdict, import};
 use serde::Serialize;
-use simulator::internal::{EnvFactory, Task};
 
 use crate::source::SourceFlags;
 
@@ -29,7 +27,7 @@ pub struct Arguments {
     /// Rows of NAME,LOW,HIGH: the range beyond which an input saturates
     #[arg(long, value_name = "CSV")]
     input_range: Option<PathBuf>,
-    /// The fixed-point scale of every observation, and then of every action [default: 16, or what a field needs]
+    /// The fraction bits of every fixed-point observation, and then of every action [default: 16, or what a field needs]
     #[arg(long, value_name = "N[,N]", value_delimiter = ',', conflicts_with = "env")]
     #[arg(value_parser = clap::value_parser!(u8).range(..32))]
     fraction_bits: Vec<u8>,
@@ -65,68 +63,37 @@ impl Arguments {
         );
         Ok(())
     }
+
+    fn options(&self) -> Result<ImportOptions<'_>> {
+        self.gate.validate()?;
+        self.check_flags_apply()?;
+        ensure!(
+            self.fraction_bits.len() <= 2,
+            "--fraction-bits takes one number for the observations, and one for the actions"
+        );
+        let mut options = ImportOptions::default();
+        options.env = self.env.as_deref().map(EnvSource::Id);
+        options.env_options = Some(&self.setup);
+        options.calibration = self.calibration.as_deref().map(Rows::Csv);
+        options.input_ranges = self.input_range.as_deref().map(Rows::Csv);
+        options.fraction_bits = [0, 1].map(|side| self.fraction_bits.get(side).copied());
+        options.read = self.source.options()?;
+        options.weights = self.gate.weights;
+        options.max_loss = self.gate.max_loss;
+        options.steps = self.gate.gate_steps;
+        options.force = self.gate.force;
+        options.budget = self.gate.budget();
+        options.observer = &PrintMessages;
+        Ok(options)
+    }
 }
 
 pub fn run(arguments: Arguments) -> Result<Imported> {
     let Arguments { file, out, env, calibration, input_range, source, .. } = &arguments;
-    arguments.gate.validate()?;
-    arguments.check_flags_apply()?;
-    ensure!(
-        arguments.fraction_bits.len() <= 2,
-        "--fraction-bits takes one number for the observations, and one for the actions"
-    );
+    let options = arguments.options()?;
     let inputs = [calibration.as_deref(), input_range.as_deref(), source.statistics(), Some(file)];
     let output = Output::new(out, OutputKind::Policy, inputs.into_iter().flatten())?;
-    let failure = || format!("cannot import {}", file.display());
-    let import = source.read(file).with_context(failure)?;
-
-    let recording = calibration.as_deref().map(Recording::read).transpose()?;
-    let task = env.as_deref().map(|id| arguments.setup.open_to_import(id, &import)).transpose()?;
-    let policy = match (&task, &recording) {
-        (Some(task), _) => import.for_task(task),
-        (None, Some(recording)) => import.for_recording(
-            recording,
-            [0, 1].map(|side| arguments.fraction_bits.get(side).copied()),
-            arguments.setup.period()?.unwrap_or_default(),
-        ),
-        (None, None) => unreachable!("clap requires one of them"),
-    };
-    let policy = policy.with_context(failure)?;
-    let fields = &policy.interface().observations;
-    let observations = recording.map(|recording| recording.observations(fields)).transpose()?;
-    let ranges =
-        input_range.as_deref().map(|path| read_ranges(path, fields)).transpose()?.unwrap_or_default();
-    match &task {
-        Some(task) => source.check_return(&import, &policy, task, arguments.gate.force),
-        None => import.check_recording(observations.as_deref().unwrap_or_default()),
-    }
-    .with_context(failure)?;
-    let make = task.as_ref().map(|task| || Task::make(task));
-    let factory = make.as_ref().map(|make| make as &EnvFactory);
-    let mut options = QuantizeOptions::from(States {
-        env: factory,
-        observations: observations.as_deref(),
-        ranges: &ranges,
-    });
-    arguments.gate.apply(&mut options);
-    let progress = Progress::new(&policy_toolchain::PrintMessages);
-    options.progress = Some(&progress);
-    let quantized = quantize(&policy, &options).with_context(failure)?;
-    eprintln!("{quantized}");
-    ensure!(
-        !(quantized.is_no_better_than_random() && import.may_lack_normalizer()),
-        "{}: the agent's normaliser seems to be missing, as it is no better than random play: pass --normalize with the \
-         file that VecNormalize.save wrote, or --normalize none if its observations were not normalised",
-        failure()
-    );
-    if quantized.is_no_better_than_random()
-        && import.lacks_normalizer()
-        && source.normalize() == Normalize::Unstated
-    {
-        eprintln!(
-            "warning: if the agent learned on normalised observations, its normaliser is missing: pass --normalize"
-        );
-    }
+    let quantized = import(file, &options)?.quantized;
     let refusal =
         || format!("{} was not written (try {})", out.display(), arguments.gate.remedies(env.is_some()));
     let written = quantized.policy_file().with_context(refusal)?;

@@ -2,6 +2,7 @@ use std::io::{self, BufWriter, ErrorKind, Seek, Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use policy_toolchain::PrintMessages;
 use policy_toolchain::internal::{PolicyFile, Recording, Target};
 use simulator::internal::Setup;
 
@@ -23,13 +24,13 @@ pub struct Arguments {
 pub fn run(Arguments { file, input, on }: Arguments, json: bool) -> Result<()> {
     let file = PolicyFile::read(&file)?;
     let printed = if Recording::is_standard_input(&input) {
-        let recording = Recording::read_live(&input, &file.spec().observations)?;
+        let recording = Recording::read_live(&input, &file.spec().observations, &PrintMessages)?;
         // Standard output is flushed at the end of each line.
         write_actions(&file, &on, recording, &mut stdout().lock(), json)
     } else {
         // The actions wait for the last row, so that a bad one leaves no partial result.
         let mut held = BufWriter::new(tempfile::spooled_tempfile(MAX_HELD_BYTES));
-        write_actions(&file, &on, Recording::read(&input)?, &mut held, json)?;
+        write_actions(&file, &on, Recording::read(&input, &PrintMessages)?, &mut held, json)?;
         held.rewind().and_then(|()| io::copy(held.get_mut(), &mut stdout())).map(drop).context(WriteFailure)
     };
     match printed {

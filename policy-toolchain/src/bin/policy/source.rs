@@ -2,12 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use policy_toolchain::internal::{
-    Given, HistoryFlags, HistoryOptions, Import, ImportOptions, Normalize, ReturnCheck,
-};
-use policy_toolchain::{FloatPolicy, Head};
-use simulator::internal::Task;
+use anyhow::Result;
+use policy_toolchain::internal::{Given, HistoryFlags, Import};
+use policy_toolchain::{Head, Normalize, PrintMessages, ReadOptions};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "ONNX and Stable-Baselines3 files")]
@@ -36,59 +33,27 @@ enum HeadName {
 }
 
 impl SourceFlags {
-    pub fn read(&self, file: &Path) -> Result<Import> {
+    /// Returns the library's options for these flags.
+    pub fn options(&self) -> Result<ReadOptions<'_>> {
         let wanted = self.history.remembering()?;
         let is_padding_given = self.history.names().any(|name| name == "history-padding");
-        let history = HistoryOptions {
-            observations: wanted.observations,
-            actions: wanted.actions,
-            pads_with_zeros: is_padding_given.then_some(wanted.pads_with_zeros),
-            terms: self.history_terms.as_deref(),
-        };
-        let options = ImportOptions {
-            output: self.output.as_deref(),
-            normalize: self.normalize(),
-            head: self.head(),
-            history,
-        };
-        let import = Import::read(file, &options)?;
-        import.notes().iter().for_each(|note| eprintln!("{note}"));
-        Ok(import)
+        let mut options = ReadOptions::default();
+        options.output = self.output.as_deref();
+        options.normalize = self.normalize();
+        options.head = self.head();
+        options.history.observations = wanted.observations;
+        options.history.actions = wanted.actions;
+        options.history.pads_with_zeros = is_padding_given.then_some(wanted.pads_with_zeros);
+        options.history.terms = self.history_terms.as_deref();
+        Ok(options)
     }
 
-    /// Fails if the policy plays far worse than it did in training, unless `is_excused` or the user has ruled out the
-    /// usual cause.
-    pub fn check_return(
-        &self,
-        import: &Import,
-        policy: &FloatPolicy,
-        task: &Task,
-        is_excused: bool,
-    ) -> Result<()> {
-        const OTHER_CAUSES: &str = "its history, or the environment's wrappers, arguments or rewards";
-        match (import.check_return(policy, task)?, self.normalize()) {
-            (None, _) => {}
-            (Some(ReturnCheck::Plausible(finding)), _) => eprintln!("note: {finding}"),
-            (Some(ReturnCheck::FarBelow(finding)), normalize)
-                if is_excused || normalize == Normalize::None =>
-            {
-                eprintln!(
-                    "warning: {finding}. Something differs from its training: its normaliser, {OTHER_CAUSES}"
-                );
-            }
-            (Some(ReturnCheck::FarBelow(finding)), Normalize::File(statistics)) => bail!(
-                "{finding}. Something differs from its training: the statistics in {}, {OTHER_CAUSES}. \
-                 If that is as it should be, pass --force",
-                statistics.display()
-            ),
-            (Some(ReturnCheck::FarBelow(finding)), _) => bail!(
-                "{finding}. If it learned behind VecNormalize, pass --normalize with its statistics. Otherwise check \
-                 {OTHER_CAUSES}, and pass --normalize none if they are as they should be"
-            ),
-        }
-        Ok(())
+    /// Reads a file's network, and prints the notes on it.
+    pub fn read(&self, file: &Path) -> Result<Import<'_>> {
+        Import::read(file, &self.options()?, &PrintMessages)
     }
 
+    /// Whether none of these flags was given.
     pub fn is_unused(&self) -> bool {
         self.normalize.is_none()
             && self.output.is_none()
@@ -97,7 +62,7 @@ impl SourceFlags {
             && self.history.names().next().is_none()
     }
 
-    pub fn normalize(&self) -> Normalize<'_> {
+    fn normalize(&self) -> Normalize<'_> {
         match self.normalize.as_deref() {
             None => Normalize::Unstated,
             Some(word) if word == Path::new("none") => Normalize::None,

@@ -8,11 +8,11 @@ use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoPr
 use tract_onnx::prelude::*;
 
 use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
-use crate::import::LARGEST_FILE;
+use crate::foreign::MAX_FILE_BYTES;
 use crate::onnx::run::parser;
 
 /// In all the weights, and again in all that is worked out from them.
-const MOST_VALUES: f64 = (LARGEST_FILE / 4) as f64;
+const MOST_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
 
 pub(super) struct Calculator<'a> {
     parser: tract_onnx::Onnx,

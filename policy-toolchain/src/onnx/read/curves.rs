@@ -1,6 +1,6 @@
 //! Recognises an activation by its values, however many nodes an exporter has spelled it with.
 
-use crate::Activation;
+use crate::activation::Activation;
 
 /// GELU's usual approximation is this close to it.
 const TOLERANCE: f64 = 1e-3;

@@ -8,7 +8,7 @@ use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 
 use super::operators::{self, FIRST_STATE, MEASURES, RECURRENT, WINDOWS};
-use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
+use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 
 const MOST_NODES: usize = 2000;
 
@@ -72,7 +72,7 @@ impl Cut {
     pub(super) fn new(whole: GraphProto, output: &str, notes: &mut Vec<String>) -> Result<Self> {
         let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
         let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
-        let most = if operators::has_window(&whole) { LARGEST_PICTURE } else { WIDEST_LAYER };
+        let most = if operators::has_window(&whole) { MAX_IMAGE_VALUES } else { MAX_LAYER_WIDTH };
         let recurrent =
             whole.node.iter().filter(|node| operators::is(node, &[RECURRENT]) && makes_any(node, &needed));
         let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
@@ -88,15 +88,14 @@ impl Cut {
                     && !reaches_weights(&whole, &input.name, &values)
             };
             if is_state {
-                notes.push(format!("note: dropping the input `{name}`, as the runtime takes over the state, which starts each episode as zeros"));
+                notes.push(format!("dropping the input `{name}`, as the runtime takes over the state, which starts each episode as zeros"));
                 states.insert(input.name.clone());
             } else if !values.contains(input.name.as_str()) {
-                notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
+                notes.push(format!("dropping the input `{name}`, on which the output does not depend"));
             } else if is_mask {
                 masks.push(input.name.clone());
-                notes.push(format!(
-                    "note: taking `{name}` to allow every choice; the runtime has masks of its own"
-                ));
+                notes
+                    .push(format!("taking `{name}` to allow every choice; the runtime has masks of its own"));
             }
             if !needed.contains(input.name.as_str()) {
                 continue;
@@ -125,7 +124,7 @@ impl Cut {
         if inputs.len() > 1 {
             let each =
                 inputs.iter().map(|input| format!("`{}` {:?}", input.name.escape_debug(), input.shape));
-            notes.push(format!("note: the observation is {}", each.collect::<Vec<_>>().join(", then ")));
+            notes.push(format!("the observation is {}", each.collect::<Vec<_>>().join(", then ")));
         }
 
         graph.node = whole.node.iter().filter(|node| makes_any(node, &needed)).cloned().collect();

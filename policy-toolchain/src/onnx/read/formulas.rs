@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Activation;
+use crate::activation::Activation;
+use crate::foreign::{Ending, MAX_LAYER_WIDTH, Network};
 use crate::graph::{Dense, Layer, Normalizer, Recurrent};
-use crate::import::{Ending, Network, WIDEST_LAYER};
 
 const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
@@ -172,7 +172,7 @@ impl Layers {
             units.push(sum.clone());
             units.len() - 1
         });
-        ensure!(place < WIDEST_LAYER, "a layer is wider than the limit of {WIDEST_LAYER}");
+        ensure!(place < MAX_LAYER_WIDTH, "a layer is wider than the limit of {MAX_LAYER_WIDTH}");
         Ok(place)
     }
 
@@ -230,8 +230,8 @@ impl Layers {
             return Ok(Network { ending, ..Network::default() });
         }
         ensure!(
-            outputs.len().max(self.inputs.len()) <= WIDEST_LAYER,
-            "a layer is wider than the limit of {WIDEST_LAYER}"
+            outputs.len().max(self.inputs.len()) <= MAX_LAYER_WIDTH,
+            "a layer is wider than the limit of {MAX_LAYER_WIDTH}"
         );
         ensure!(
             outputs.iter().all(|sum| sum.depth == depth || sum.terms.is_empty()),

@@ -14,7 +14,7 @@ use super::operators::{self, ARITHMETIC, COPIES, MEASURES, MOVES, RECURRENT, WIN
 use super::pictures;
 use super::tensors::{Element, Formulas, check_size};
 use super::trunk::{Trunk, View};
-use crate::import::Network;
+use crate::foreign::Network;
 use crate::onnx::run::floats;
 
 pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {

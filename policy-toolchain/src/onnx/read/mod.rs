@@ -16,6 +16,7 @@ mod recurrent;
 mod spelling;
 mod tensors;
 mod trunk;
+mod verify;
 mod windows;
 
 use std::path::Path;
@@ -26,20 +27,33 @@ use tract_onnx::pb::ModelProto;
 
 use super::run::{OnnxModel, parser};
 use crate::file::read_limited;
-use crate::graph::Layer;
-use crate::import::{ImportOptions, LARGEST_FILE, Origin, Source, check};
+use crate::foreign::{MAX_FILE_BYTES, Network};
+use crate::graph::{Head, Layer};
 use cut::Cut;
 
 /// Exporters add a penalty far past this to a logit that a mask forbids.
 const MAX_LOGIT: f32 = 1e5;
 
-pub(crate) fn read(path: &Path, options: &ImportOptions) -> Result<Source> {
+/// What an ONNX file holds.
+pub(crate) struct Graph {
+    pub network: Network,
+    /// The shape of each input, for one observation.
+    pub shapes: Vec<Vec<usize>>,
+    /// Whether this toolchain exported it, and so has folded its environment's wrappers in already.
+    pub is_folded: bool,
+    /// What the user should know of how it was read.
+    pub notes: Vec<String>,
+}
+
+/// Reads the network that computes `output`, or else the deterministic action. `head` is the one that the user chose.
+pub(crate) fn read(path: &Path, output: Option<&str>, head: Option<Head>) -> Result<Graph> {
     let not_onnx = || anyhow!("it is not an ONNX file or a Stable-Baselines3 .zip, or it is cut short");
-    let mut model = ModelProto::decode(&read_limited(path, LARGEST_FILE)?[..]).map_err(|_| not_onnx())?;
+    let mut model = ModelProto::decode(&read_limited(path, MAX_FILE_BYTES)?[..]).map_err(|_| not_onnx())?;
     let graph = model.graph.take().filter(|_| !model.opset_import.is_empty()).ok_or_else(not_onnx)?;
-    let (output, mut notes) = (outputs::choose(&graph, options.output)?, Vec::new());
+    let output = outputs::choose(&graph, output)?;
+    let mut notes = Vec::new();
     if graph.output.len() > 1 {
-        notes.push(format!("note: taking the output `{}`", output.escape_debug()));
+        notes.push(format!("taking the output `{}`", output.escape_debug()));
     }
 
     // Large weights may be in a file beside the graph.
@@ -48,7 +62,7 @@ pub(crate) fn read(path: &Path, options: &ImportOptions) -> Result<Source> {
     let cut = Cut::new(graph, &output, &mut notes)?;
     let network = lower::lower(&cut, &model, folder)?;
     ensure!(
-        !(squashes_samples && network.is_bare() && options.head.is_none()),
+        !(squashes_samples && network.is_bare() && head.is_none()),
         "the graph takes the tanh of its sampled action, and `{}` comes before that: pass --head tanh, \
          or --head clip if the action has no tanh",
         output.escape_debug()
@@ -63,6 +77,6 @@ pub(crate) fn read(path: &Path, options: &ImportOptions) -> Result<Source> {
     let shapes: Vec<_> = cut.inputs.into_iter().map(|input| input.shape).collect();
     let is_folded = model.producer_name == super::export::PRODUCER;
     let parsed = parser().parse(&ModelProto { graph: Some(cut.graph), ..model }, folder)?.model;
-    check(&network, &OnnxModel::new(parsed, shapes.clone())?)?;
-    Ok(Source { network, origin: Origin::Onnx { shapes, is_folded }, notes })
+    verify::verify(&network, &OnnxModel::new(parsed, shapes.clone())?)?;
+    Ok(Graph { network, shapes, is_folded, notes })
 }

@@ -13,7 +13,7 @@ use super::operators::{self, ACTIVATIONS, COPIES, MOVES, PIECES, WINDOWS, operan
 use super::tensors::{Element, Formulas, broadcast_index};
 use super::trunk::{Line, View};
 use super::windows;
-use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
+use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 use crate::onnx::run::floats;
 
 const ON_PICTURES: [&[&str]; 6] = [
@@ -50,7 +50,7 @@ impl<'a> Reader<'a> {
         let view = self.view(wire)?;
         let (places, count) = self.trunk.close(&view)?;
         // A grid's logits are many more than a dense layer may read.
-        let most = 8 * WIDEST_LAYER;
+        let most = 8 * MAX_LAYER_WIDTH;
         ensure!(count <= most, "its last picture has {count} values, and the limit is {most}");
         if self.layers.inputs() != count {
             self.layers = Layers::new(count);
@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
             operands.push(self.optional(wire)?);
         }
         let view = |places: &Tensor| {
-            ensure!(places.len() <= LARGEST_PICTURE, "the limit is {LARGEST_PICTURE} values in a picture");
+            ensure!(places.len() <= MAX_IMAGE_VALUES, "the limit is {MAX_IMAGE_VALUES} values in a picture");
             Ok(source.rearranged(places.shape(), floats(places)?.iter().map(|&place| place as u32).collect()))
         };
         self.calculator.run(node, &operands)?.iter().map(view).collect()

@@ -10,7 +10,7 @@ use super::cut::{ancestors, makes_any};
 use super::lower::Reader;
 use super::operators::{COPIES, FIRST_STATE, MEASURES, MOVES, attribute, is, operand};
 use super::tensors::{Element, Formulas};
-use crate::Activation;
+use crate::activation::Activation;
 use crate::graph::{Dense, Recurrent};
 use crate::onnx::recurrent::operator;
 use crate::onnx::run::floats;

@@ -9,7 +9,7 @@ use tract_onnx::prelude::{Tensor, tensor1};
 use super::curves::{probes, recognise};
 use super::lower::Reader;
 use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
-use crate::Activation;
+use crate::activation::Activation;
 use crate::onnx::run::floats;
 
 /// The most nodes in a row that an activation is spelled with.

@@ -7,7 +7,7 @@ use tract_onnx::prelude::Tensor;
 
 use super::constants::broadcast;
 use super::formulas::{Layers, Sum, Value, combine};
-use crate::import::{Ending, Network, WIDEST_LAYER};
+use crate::foreign::{Ending, MAX_LAYER_WIDTH, Network};
 use crate::onnx::run::floats;
 
 #[derive(Clone)]
@@ -147,8 +147,8 @@ pub(super) fn broadcast_index(own_shape: &[usize], shape: &[usize], mut index: u
 pub(super) fn check_size(shape: &[usize]) -> Result<usize> {
     let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
     ensure!(
-        (1..=WIDEST_LAYER).contains(&size),
-        "it has values of the shape {shape:?}, and the limit is from 1 to {WIDEST_LAYER}"
+        (1..=MAX_LAYER_WIDTH).contains(&size),
+        "it has values of the shape {shape:?}, and the limit is from 1 to {MAX_LAYER_WIDTH}"
     );
     Ok(size)
 }

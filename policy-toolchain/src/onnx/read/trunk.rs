@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::graph::{Dense, Layer, Picture, Shape, activate};
-use crate::import::LARGEST_PICTURE;
-use crate::{Activation, Window};
+use crate::activation::Activation;
+use crate::foreign::MAX_IMAGE_VALUES;
+use crate::graph::{Dense, Layer, Picture, Shape, Window, activate};
 
 /// For one observation. Far beyond any microcontroller, and few enough to be checked in seconds.
 const MOST_PRODUCTS: usize = 1 << 28;
@@ -224,8 +224,8 @@ impl Trunk {
             _ => 0,
         });
         ensure!(
-            output.size() <= LARGEST_PICTURE && self.values <= MOST_VALUES && self.products <= MOST_PRODUCTS,
-            "the limits are {LARGEST_PICTURE} values in a picture, {MOST_VALUES} in all of them, and {MOST_PRODUCTS} products"
+            output.size() <= MAX_IMAGE_VALUES && self.values <= MOST_VALUES && self.products <= MOST_PRODUCTS,
+            "the limits are {MAX_IMAGE_VALUES} values in a picture, {MOST_VALUES} in all of them, and {MOST_PRODUCTS} products"
         );
         self.layers.push(layer);
         self.shape = Some(output);

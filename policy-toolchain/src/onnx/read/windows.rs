@@ -5,9 +5,9 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::Tensor;
 
 use super::operators::attribute;
-use crate::graph::{Dense, Layer, Pooling, Shape};
+use crate::activation::Activation;
+use crate::graph::{Dense, Layer, Pooling, Shape, Window};
 use crate::onnx::run::floats;
-use crate::{Activation, Window};
 
 pub(super) fn convolution(
     node: &NodeProto,

@@ -6,7 +6,8 @@ use end_to_end::cost::{
     rp2040js_cycles, shipped, traced_cycles,
 };
 use end_to_end::pictures;
-use policy_toolchain::internal::{CHIPS, Chip, Cost, DEFAULT_CHIP, PolicyFile};
+use policy_toolchain::Cost;
+use policy_toolchain::internal::{CHIPS, Chip, DEFAULT_CHIP, PolicyFile};
 use policy_toolchain::{Activation, Weights};
 use rayon::prelude::*;
 

@@ -4,8 +4,8 @@ use end_to_end::chip::{self, Footprint, WIDTHS};
 use end_to_end::cost::load;
 use end_to_end::{Workshop, pictures, python, repository};
 use policy_runtime::{Policy, include_policy};
-use policy_toolchain::Activation;
-use policy_toolchain::internal::{CHIPS, Cost, OnnxModel, nanoseconds_per_call};
+use policy_toolchain::internal::{CHIPS, OnnxModel, nanoseconds_per_call};
+use policy_toolchain::{Activation, Cost};
 use serde_json::Value;
 
 use crate::cost::{against_floats, joined};

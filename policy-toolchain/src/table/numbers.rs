@@ -1,3 +1,5 @@
+//! Reads the numbers in cells, with a point or a comma as the decimal mark.
+
 use anyhow::{Context, Result, ensure};
 
 /// Reads the numbers of one file, which must all have the same decimal mark.
@@ -8,7 +10,7 @@ pub struct Numbers {
 
 impl Numbers {
     /// For a file whose cells have this between them.
-    pub fn between(delimiter: u8) -> Self {
+    pub(super) fn between(delimiter: u8) -> Self {
         Self { mark: (delimiter == b',').then_some('.') }
     }
 
@@ -29,7 +31,7 @@ impl Numbers {
 }
 
 /// With either decimal mark. It may be NaN or infinite.
-pub(super) fn any_number(text: &str) -> Option<f64> {
+pub(crate) fn any_number(text: &str) -> Option<f64> {
     let switch =
         || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|on| on as f64);
     let respelled = || {

@@ -8,10 +8,10 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use simulator::Spec;
 
-use super::{Ending, Network};
-use crate::graph::Forward;
-use crate::onnx::OnnxModel;
-use crate::{Activation, Head};
+use crate::activation::Activation;
+use crate::foreign::{Ending, Network};
+use crate::graph::{Forward, Head};
+use crate::onnx::run::OnnxModel;
 
 /// How far the inputs go, in the normaliser's units if there is one. A policy's range is chosen later, and may be any.
 const REACHES: [f64; 6] = [2.0, 32.0, 512.0, 8192.0, 131_072.0, 2_097_152.0];
@@ -24,7 +24,8 @@ const MAX_MISSES: usize = STATES / 50;
 /// Past this, the exponential inside tract's softplus overflows.
 const MAX_EXPONENT: f64 = 80.0;
 
-pub(crate) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
+/// Fails unless the network gives what tract computes from the graph, on random inputs of every size.
+pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
     let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
     let forward = Forward::new(Cow::Borrowed(&policy))?;

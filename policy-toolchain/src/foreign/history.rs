@@ -8,16 +8,28 @@ use simulator::Field;
 
 use super::Network;
 
-/// What the user says of the network's history.
-#[derive(Clone, Copy)]
+/// A history may hold this many observations, and as many actions.
+const MAX_STEPS: usize = 1000;
+
+/// The history of observations and actions that an imported network reads. The default is none.
+///
+/// ```
+/// // Four stacked observations, with zeros for the steps before an episode.
+/// let mut history = policy_toolchain::HistoryOptions::default();
+/// history.observations = 4;
+/// history.pads_with_zeros = Some(true);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct HistoryOptions<'a> {
-    /// How many observations it reads, with the present one.
+    /// How many observations the network reads, including the current one.
     pub observations: usize,
-    /// How many of its own actions it reads after them.
+    /// How many of its own previous actions the network reads, after the observations.
     pub actions: usize,
-    /// Whether observations from before an episode are zeros, if the user has said.
+    /// Whether observations from before an episode are zeros, and not copies of its first. `None` leaves it
+    /// to the file, and otherwise means copies.
     pub pads_with_zeros: Option<bool>,
-    /// The width of each term, if the user has said.
+    /// The width of each term, if the network reads the whole history of one term before that of the next.
     pub terms: Option<&'a [usize]>,
 }
 
@@ -38,8 +50,18 @@ pub(crate) struct Frame {
 }
 
 impl HistoryOptions<'_> {
+    /// Fails on a history that is empty or too long.
+    pub(crate) fn validate(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_STEPS).contains(&self.observations),
+            "`observation_history` must be from 1 to {MAX_STEPS}"
+        );
+        ensure!(self.actions <= MAX_STEPS, "`action_history` must be at most {MAX_STEPS}");
+        Ok(())
+    }
+
     /// How many of the network's inputs hold observations, given that `remembered` of them hold actions.
-    pub(super) fn observed_inputs(&self, network: &Network, remembered: usize) -> Result<usize> {
+    pub(crate) fn observed_inputs(&self, network: &Network, remembered: usize) -> Result<usize> {
         let (frames, inputs) = (self.observations, network.inputs());
         ensure!(
             frames > 1 || (self.terms.is_none() && self.pads_with_zeros.is_none()),
@@ -64,7 +86,7 @@ impl HistoryOptions<'_> {
     }
 
     /// One frame of a graph whose inputs have these shapes, and whose first `observed` values hold observations.
-    pub(super) fn frame_of_graph(
+    pub(crate) fn frame_of_graph(
         &self,
         network: &Network,
         shapes: &[Vec<usize>],
@@ -91,14 +113,14 @@ impl HistoryOptions<'_> {
 
 impl Frame {
     /// Tells the user how a history of this many frames was read.
-    pub(super) fn note(&self, frames: usize) -> String {
+    pub(crate) fn note(&self, frames: usize) -> String {
         let order = match self.terms[..] {
             [_] => "whole observations, one after the other (--history-terms groups them by term)".into(),
             _ => format!("each term's history in turn, for terms of {} values", listed(&self.terms)),
         };
         let padding = if self.pads_with_zeros { "zeros" } else { "copies of its first" };
         format!(
-            "note: the network reads {frames} steps from the oldest, as {order}. Those before an episode are {padding}"
+            "the network reads {frames} steps from the oldest, as {order}. Those before an episode are {padding}"
         )
     }
 }

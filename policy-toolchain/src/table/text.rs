@@ -18,7 +18,7 @@ pub(super) struct TextLine {
 }
 
 /// Reads lines that end in LF, CR or both, and never waits for a byte past the end of the present one.
-pub(super) struct TextLines {
+pub(crate) struct TextLines {
     reader: Box<dyn BufRead>,
     number: usize,
     follows_cr: bool,
@@ -26,11 +26,11 @@ pub(super) struct TextLines {
 }
 
 impl TextLines {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         Ok(Self::new(decoded(File::open(path)?)))
     }
 
-    pub(super) fn standard_input() -> Result<Self> {
+    pub(crate) fn standard_input() -> Result<Self> {
         let mut input = stdin().lock();
         // The decoder waits for the three bytes of a byte-order mark, and a first row may be shorter.
         let is_plain = input.fill_buf()?.first().is_none_or(u8::is_ascii);

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
-use crate::graph::{Layer, Normalizer, Picture};
-use crate::{Activation, FloatPolicy, Head};
+use crate::activation::Activation;
+use crate::graph::{FloatPolicy, Head, Layer, Normalizer, Picture};
 
 /// Of an action's range.
 const SAME_BOUNDS: f32 = 1e-3;
@@ -57,7 +57,7 @@ impl Network {
     }
 
     /// Makes input `i` the one that was `sources[i]`. Inputs past the end of `sources` stay where they are.
-    pub(super) fn reorder_inputs(&mut self, sources: &[usize]) {
+    pub(crate) fn reorder_inputs(&mut self, sources: &[usize]) {
         fn reorder<T: Copy>(values: &mut [T], sources: &[usize]) {
             let reordered: Vec<T> = sources.iter().map(|&source| values[source]).collect();
             values[..sources.len()].copy_from_slice(&reordered);
@@ -74,7 +74,7 @@ impl Network {
     }
 
     /// For observations of which nothing is known.
-    pub(super) fn fields(&self, count: usize) -> Vec<Field> {
+    pub(crate) fn fields(&self, count: usize) -> Vec<Field> {
         let name = |index| match self.picture {
             Some(_) => format!("pixel[{index}]"),
             None => format!("observation_{index}"),
@@ -100,7 +100,7 @@ impl Network {
     }
 
     /// Whether a tanh of its own would be stretched to reach the bounds of these actions.
-    pub(super) fn is_stretched_for(&self, actions: &[Field]) -> bool {
+    pub(crate) fn is_stretched_for(&self, actions: &[Field]) -> bool {
         let Ending::Tanh { spans, .. } = &self.ending else { return false };
         spans
             .iter()
@@ -129,7 +129,7 @@ impl Network {
     }
 
     /// The actions that the network and `head` imply. A head that is added to bare values spans ±1.
-    pub(super) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
+    pub(crate) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
         let name = |index: usize| format!("action_{index}");
         let discrete = |widths: &[usize]| {
             (0..).zip(widths).map(|(index, &width)| Field::discrete(&name(index), width as u32)).collect()
@@ -151,7 +151,7 @@ impl Network {
     }
 
     /// The policy for these inputs and actions, whose bounds its head clips or stretches to.
-    pub(super) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
+    pub(crate) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
         let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
         let (keeps_span, mut layers) = (head == Some(Head::Clip), self.layers.clone());
         let mut head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;

@@ -1,0 +1,160 @@
+//! The options of [`import`](crate::import()).
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use simulator::Env;
+
+use crate::flags::EnvFlags;
+use crate::foreign::HistoryOptions;
+use crate::gate::{Budget, Weights};
+use crate::graph::Head;
+use crate::observer::{Observer, Silent};
+
+/// How [`import`](crate::import()) reads a file, calibrates its policy and judges the result.
+///
+/// At least one of `env` and `calibration` must be set. With both, the rows are added to the environment's states.
+///
+/// ```
+/// use std::path::Path;
+///
+/// use policy_toolchain::{EnvSource, ImportOptions, Normalize};
+///
+/// let mut options = ImportOptions::default();
+/// options.env = Some(EnvSource::Id("Pendulum-v1"));
+/// options.read.normalize = Normalize::File(Path::new("vecnormalize.pkl"));
+/// options.budget.flash = Some(16 * 1024);
+/// ```
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct ImportOptions<'a> {
+    /// The environment to calibrate in and to check the return in. It gives the policy its fields and its wrappers.
+    pub env: Option<EnvSource<'a>>,
+    /// How the environment is set up. Without an environment, only the control period applies.
+    pub env_options: Option<&'a EnvFlags>,
+    /// Recorded observations to calibrate on. Without an environment, a file's header names the fields.
+    pub calibration: Option<Rows<'a, Vec<f32>>>,
+    /// The ranges beyond which observations saturate: a file's rows of `NAME,LOW,HIGH`, or an entry for each field.
+    pub input_ranges: Option<Rows<'a, Option<[f32; 2]>>>,
+    /// The fraction bits of every observation, and those of every action, where there is no environment to declare them.
+    pub fraction_bits: [Option<u8>; 2],
+    /// What the file does not say about its network.
+    pub read: ReadOptions<'a>,
+    /// The sizes of weight to try.
+    pub weights: Weights,
+    /// The loss of mean return that is accepted. See [`QuantizeOptions::max_loss`](crate::QuantizeOptions::max_loss).
+    pub max_loss: Option<f64>,
+    /// The most steps for each of the gate's phases. See [`QuantizeOptions::steps`](crate::QuantizeOptions::steps).
+    pub steps: Option<u64>,
+    /// Whether to give out a file that the gate refused, and to accept a return far below the one that it trained to.
+    pub force: bool,
+    /// The memory and the time that the policy may take.
+    pub budget: Budget<'a>,
+    /// Receives the notes, the warnings, the progress and the gate's report, and may stop the work.
+    pub observer: &'a dyn Observer,
+}
+
+impl Default for ImportOptions<'_> {
+    fn default() -> Self {
+        Self {
+            env: None,
+            env_options: None,
+            calibration: None,
+            input_ranges: None,
+            fraction_bits: [None; 2],
+            read: ReadOptions::default(),
+            weights: Weights::Auto,
+            max_loss: None,
+            steps: None,
+            force: false,
+            budget: Budget::default(),
+            observer: &Silent,
+        }
+    }
+}
+
+impl ImportOptions<'_> {
+    /// Fails on options that do not go together, or that would do nothing.
+    pub(super) fn validate(&self) -> Result<()> {
+        let has_env = self.env.is_some();
+        ensure!(has_env || self.calibration.is_some(), "an import needs `env`, `calibration` or both");
+        ensure!(
+            has_env || (self.max_loss.is_none() && self.steps.is_none()),
+            "without an environment, `max_loss` and `steps` cannot apply"
+        );
+        ensure!(
+            !has_env || self.fraction_bits == [None; 2],
+            "an environment declares its own fixed-point scales: leave `fraction_bits` out"
+        );
+        ensure!(
+            self.fraction_bits.iter().flatten().all(|&bits| bits < 32),
+            "`fraction_bits` must be at most 31"
+        );
+        self.budget.validate()
+    }
+}
+
+/// Where the environment of an import comes from.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum EnvSource<'a> {
+    /// An id as `--env` takes it, such as `CartPole-v1` or `gym:robot.py:Robot-v0`.
+    Id(&'a str),
+    /// A function that makes a new copy of the environment each time that it is called.
+    Factory(&'a (dyn Fn() -> Result<Box<dyn Env>, simulator::Error> + Sync)),
+}
+
+/// Rows of numbers, which are in a file or in memory.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Rows<'a, T> {
+    /// The path of a CSV file, which is read as the `policy` command reads it.
+    Csv(&'a Path),
+    /// The rows themselves.
+    InMemory(&'a [T]),
+}
+
+// Deriving these would require `T: Copy`.
+impl<T> Copy for Rows<'_, T> {}
+
+impl<T> Clone for Rows<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// What an ONNX file or a Stable-Baselines3 `.zip` does not say about its network.
+///
+/// ```
+/// use policy_toolchain::{Head, ReadOptions};
+///
+/// // The output `mean` comes before the tanh that SAC applies.
+/// let mut options = ReadOptions::default();
+/// options.output = Some("mean");
+/// options.head = Some(Head::Tanh);
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions<'a> {
+    /// The name of the ONNX graph's output that is the action. By default the deterministic action is looked for.
+    pub output: Option<&'a str>,
+    /// The normaliser that the network learned behind.
+    pub normalize: Normalize<'a>,
+    /// How the last layer becomes an action. By default the file or the environment decides.
+    pub head: Option<Head>,
+    /// The history that the network reads.
+    pub history: HistoryOptions<'a>,
+}
+
+/// The observation normaliser that a network learned behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Normalize<'a> {
+    /// Nothing is said, so any sign of a normaliser is an error.
+    #[default]
+    Unstated,
+    /// The network learned without one.
+    None,
+    /// This file holds the statistics that `VecNormalize` saved.
+    File(&'a Path),
+}

@@ -1,0 +1,279 @@
+//! Reads a file from another framework, and fits its network to recorded observations.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use simulator::Spec;
+use simulator::internal::{Adapter, Remembering, Setup};
+
+use super::environment;
+use super::options::{Normalize, ReadOptions};
+use crate::adapt::fold_adapter;
+use crate::foreign::{Ending, Frame, HistoryOptions, Network, sources};
+use crate::graph::{FloatPolicy, Head, Normalizer};
+use crate::observer::Observer;
+use crate::recording::Recording;
+use crate::statistics::FEWEST_SAMPLES;
+use crate::{onnx, sb3};
+
+/// An environment may round a value to just outside its space.
+const BOUNDS_MARGIN: f64 = 1e-3;
+
+/// What each kind of file says besides its network. [`onnx::Graph`] describes the fields for ONNX.
+pub(super) enum Origin {
+    Onnx { shapes: Vec<Vec<usize>>, is_folded: bool },
+    Sb3(sb3::Agent),
+}
+
+/// A network that has been read from a file, and has yet to be given the fields of an environment or a recording.
+pub struct Import<'a> {
+    /// The network reads a history as whole frames, whichever order the file had.
+    pub(super) network: Network,
+    pub(super) origin: Origin,
+    pub(super) frame: Frame,
+    pub(super) history: Remembering,
+    pub(super) head: Option<Head>,
+    pub(super) normalize: Normalize<'a>,
+    /// Whether frames were normalised before they were stacked.
+    normalizes_frames: bool,
+    pub(super) observer: &'a dyn Observer,
+}
+
+impl<'a> Import<'a> {
+    /// Reads an ONNX file or a Stable-Baselines3 agent, and any statistics that `VecNormalize` saved for it.
+    pub fn read(path: &Path, options: &ReadOptions<'a>, observer: &'a dyn Observer) -> Result<Self> {
+        let ReadOptions { output, normalize, head, history } = *options;
+        history.validate()?;
+        let (mut network, origin, mut notes) = read_file(path, output, head)?;
+        let frames = history.observations;
+        let action_width: usize = network.actions(head)?.iter().map(|field| field.domain.width()).sum();
+        let observed = history.observed_inputs(&network, history.actions * action_width)?;
+        let frame_statistics = match normalize {
+            Normalize::File(path) => take_statistics(&mut network, &origin, path, frames)?,
+            Normalize::Unstated | Normalize::None => None,
+        };
+        let normalizes_frames = frame_statistics.is_some();
+        let frame = match &origin {
+            Origin::Onnx { shapes, .. } => {
+                // Only VecFrameStack can follow VecNormalize, and it pads with zeros.
+                let pads_with_zeros = history.pads_with_zeros.or(normalizes_frames.then_some(true));
+                HistoryOptions { pads_with_zeros, ..history }.frame_of_graph(&network, shapes, observed)?
+            }
+            Origin::Sb3(agent) => agent.frame(observed, &history, normalizes_frames)?,
+        };
+        if frames > 1 {
+            notes.push(frame.note(frames));
+        }
+        if frames > 1 && network.picture.is_none() {
+            network.reorder_inputs(&sources(&frame.terms, frames));
+        }
+        if let Some(Normalizer { mean, deviation, bounds }) = frame_statistics {
+            let (mean, deviation, bounds) =
+                (mean.repeat(frames), deviation.repeat(frames), bounds.repeat(frames));
+            network.normalizer = Some(Normalizer { mean, deviation, bounds });
+        }
+        let history = Remembering {
+            observations: frames,
+            actions: history.actions,
+            pads_with_zeros: frame.pads_with_zeros,
+        };
+        let import = Self { network, origin, frame, history, head, normalize, normalizes_frames, observer };
+        import.check_needs_no_normalizer("its space", |field| {
+            let (low, high) = import.frame.fields[field].domain.bounds();
+            ([low.into(), high.into()], BOUNDS_MARGIN)
+        })?;
+        notes.iter().for_each(|note| observer.note(note));
+        Ok(import)
+    }
+
+    /// Returns how many inputs the network has.
+    pub fn inputs(&self) -> usize {
+        self.network.inputs()
+    }
+
+    /// Whether the environment must get each choice as its index, with no `start` added.
+    pub fn ignores_action_start(&self) -> bool {
+        matches!(&self.origin, Origin::Sb3(agent) if agent.ignores_action_start())
+    }
+
+    /// Whether nothing centres the observations before the first layer.
+    pub(super) fn lacks_normalizer(&self) -> bool {
+        self.network.normalizer.iter().flat_map(|normalizer| &normalizer.mean).all(|&mean| mean == 0.0)
+    }
+
+    /// Whether the user has said what normaliser there is, or that there is none.
+    fn is_normalizer_stated(&self) -> bool {
+        self.normalize != Normalize::Unstated
+    }
+
+    /// Names a missing normaliser as the likely cause of a policy that is no better than random play.
+    ///
+    /// That is an error for a trained agent if nothing else shows whether it had one: no sign, no returns and no option.
+    pub(super) fn explain_random_play(&self) -> Result<()> {
+        if self.is_normalizer_stated() {
+            return Ok(());
+        }
+        if let Origin::Sb3(sb3::Agent { training, .. }) = &self.origin {
+            let is_unchecked = training.may_hide_normalizer && training.returns.len() < FEWEST_SAMPLES;
+            ensure!(
+                !(is_unchecked && training.has_learned),
+                missing_normalizer("it is no better than random play")
+            );
+        }
+        if self.lacks_normalizer() {
+            self.observer.warn("if the agent learned on normalised observations, its normaliser is missing: pass --normalize");
+        }
+        Ok(())
+    }
+
+    /// Returns the policy for use without an environment. The header of any recording names its fields.
+    /// A `period` of zero is unknown.
+    pub fn for_recording(
+        &self,
+        recording: Option<&Recording>,
+        fraction_bits: [Option<u8>; 2],
+        period: Duration,
+    ) -> Result<FloatPolicy> {
+        let network = &self.network;
+        ensure!(
+            !matches!(network.ending, Ending::Softmax(_)) || self.head.is_some(),
+            "the output is a softmax, whose probabilities a policy does not return: pass --head argmax for the likeliest choice"
+        );
+        let mut fields = self.frame.fields.clone();
+        if let Some(recording) = recording.filter(|_| network.picture.is_none()) {
+            recording.name(&mut fields)?;
+        }
+        let mut spec = Spec::new("", period, fields, network.actions(self.head)?);
+        for (fields, bits) in [&mut spec.observations, &mut spec.actions].into_iter().zip(fraction_bits) {
+            let continuous = fields.iter_mut().filter(|field| field.domain.choices().is_none());
+            for (field, bits) in continuous.zip(bits.into_iter().cycle()) {
+                *field = field.clone().with_fraction_bits(bits);
+            }
+        }
+        self.adapted(network, Adapter::new(spec).remembering(self.history)?, &Setup::default())
+    }
+
+    /// Fails if an agent last saw values that are unlike these rows, which are [`Self::for_recording`]'s observations.
+    pub(super) fn check_recording(&self, rows: &[Vec<f32>]) -> Result<()> {
+        self.check_needs_no_normalizer("the recorded ones", |field| {
+            let values = || rows.iter().filter_map(|row| row.get(field)).map(|&value| f64::from(value));
+            let (low, high) =
+                (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
+            // A column that never moved says nothing of how far it can.
+            ([low, high], if high > low { high - low } else { f64::INFINITY })
+        })?;
+        if matches!(&self.origin, Origin::Sb3(agent) if agent.training.may_hide_normalizer)
+            && !self.is_normalizer_stated()
+        {
+            self.observer.note(
+                "the agent is taken to have no normaliser, though an off-policy agent's file may not show one. \
+                 --env checks that by its return"
+            );
+        }
+        Ok(())
+    }
+
+    /// Fails on a sign of a normaliser of which the user has said nothing. For a field's index, `range` gives the range
+    /// of its raw values, and how far outside that a value must be to count. `ranges` names them for the user.
+    fn check_needs_no_normalizer(
+        &self,
+        ranges: &str,
+        range: impl Fn(usize) -> ([f64; 2], f64),
+    ) -> Result<()> {
+        let (Origin::Sb3(sb3::Agent { training, .. }), false) = (&self.origin, self.is_normalizer_stated())
+        else {
+            return Ok(());
+        };
+        let is_rescaled = self.frame.places.iter().enumerate().any(|(field, &place)| {
+            let (range, margin) = range(field);
+            training.saw_rescaled(place, range, margin)
+        });
+        let sign = match training.normalizer_sign() {
+            Some(sign) => sign.to_owned(),
+            None if is_rescaled => format!("its last observation lies outside {ranges}"),
+            None => return Ok(()),
+        };
+        bail!(missing_normalizer(&sign))
+    }
+
+    /// Builds the policy for an adapter's features, and folds the adapter into it.
+    pub(super) fn adapted(
+        &self,
+        network: &Network,
+        mut adapter: Adapter,
+        setup: &Setup,
+    ) -> Result<FloatPolicy> {
+        environment::check_inputs(network, &adapter)?;
+        // The zeros that pad a stack of normalised frames stand for the mean.
+        if let (true, Some(normalizer), Some(padding)) =
+            (self.normalizes_frames, &network.normalizer, &mut adapter.encoding.padding)
+        {
+            for (index, (value, &mean)) in padding.iter_mut().zip(&normalizer.mean).enumerate() {
+                *value = adapter.inputs.get(index).map_or(mean as f32, |line| line.undo(mean as f32));
+            }
+        }
+        Ok(fold_adapter(network.policy(adapter.spec(), self.head)?, &adapter, setup))
+    }
+}
+
+/// Reads either kind of file. Also returns what the user should know of how it was read.
+fn read_file(
+    path: &Path,
+    output: Option<&str>,
+    head: Option<Head>,
+) -> Result<(Network, Origin, Vec<String>)> {
+    let mut start = Vec::new();
+    File::open(path)?.take(2).read_to_end(&mut start)?;
+    if start != b"PK" {
+        let onnx::Graph { network, shapes, is_folded, notes } = onnx::read(path, output, head)?;
+        return Ok((network, Origin::Onnx { shapes, is_folded }, notes));
+    }
+    ensure!(output.is_none(), "--output is for ONNX files");
+    let (network, agent) = sb3::read(path)?;
+    let mut notes = Vec::new();
+    if agent.is_masked {
+        notes
+            .push("the agent learned with an action mask, so give the runtime that mask at each step".into());
+    }
+    Ok((network, Origin::Sb3(agent), notes))
+}
+
+fn missing_normalizer(sign: &str) -> String {
+    format!(
+        "the agent's normaliser seems to be missing, as {sign}: pass --normalize with the file that VecNormalize.save \
+         wrote, or --normalize none if its observations were not normalised"
+    )
+}
+
+/// Gives the network the statistics in `path`, unless they are those of one frame of its history, which are returned.
+fn take_statistics(
+    network: &mut Network,
+    origin: &Origin,
+    path: &Path,
+    frames: usize,
+) -> Result<Option<Normalizer>> {
+    ensure!(network.normalizer.is_none(), "the network has a normaliser of its own: leave --normalize out");
+    let agent = if let Origin::Sb3(agent) = origin { Some(agent) } else { None };
+    let statistics =
+        sb3::read_normalizer(path, agent).with_context(|| format!("cannot use {}", path.display()))?;
+    let Some(statistics) = statistics else { return Ok(None) };
+    let (columns, inputs) = (statistics.mean.len(), network.inputs());
+    if columns == inputs {
+        network.normalizer = Some(statistics);
+        return Ok(None);
+    }
+    // VecFrameStack may have stacked what VecNormalize gave.
+    let advice = match inputs.is_multiple_of(columns) {
+        true => format!(". If it stacks frames, pass --observation-history {}", inputs / columns),
+        false => String::new(),
+    };
+    ensure!(
+        columns * frames == inputs,
+        "{} has statistics of {columns} values, and the network takes {inputs}{advice}",
+        path.display()
+    );
+    Ok(Some(statistics))
+}
