@@ -96,6 +96,10 @@ impl FloatPolicy {
                 field.name
             );
         }
+        ensure!(
+            self.limits.iter().all(|[low, high]| low <= high),
+            "an action is clipped to a range that holds no value"
+        );
         if let Some(deviations) = &self.deviations {
             ensure!(
                 self.head != Head::Argmax && deviations.len() == outputs,

@@ -1,6 +1,9 @@
+//! Runs an ONNX graph in tract.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tract_onnx::prelude::*;
 
 use crate::stopwatch::nanoseconds_per_call;
@@ -39,7 +42,10 @@ impl OnnxModel {
 
     /// Each of the graph's outputs.
     pub fn run(&self, observation: &[f32]) -> Result<Vec<Vec<f32>>> {
-        self.plan.run(self.tensors(observation)?)?.iter().map(|output| floats(output)).collect()
+        catching_panics(|| self.plan.run(self.tensors(observation)?))?
+            .iter()
+            .map(|output| floats(output))
+            .collect()
     }
 
     /// tract at its fastest, with its state and its input made once.
@@ -52,6 +58,13 @@ impl OnnxModel {
 /// The declared shapes name a batch of any size, and the runs here have one row.
 pub(super) fn parser() -> tract_onnx::Onnx {
     tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true)
+}
+
+/// Calls tract, which trusts the sizes and the indices in a graph, and panics on some that a damaged file may hold.
+pub(super) fn catching_panics<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    // The error ends the import, so nothing that the call left half done is used again.
+    catch_unwind(AssertUnwindSafe(call))
+        .unwrap_or_else(|_| Err(anyhow!("its sizes, indices or operands are not valid")))
 }
 
 pub(super) fn floats(tensor: &Tensor) -> Result<Vec<f32>> {

@@ -97,6 +97,10 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
         }
         "Discrete" | "MultiDiscrete" => {
             let counts = values(if class == "Discrete" { "n" } else { "nvec" })?.values;
+            ensure!(
+                counts.iter().all(|count| (1.0..=MAX_LAYER_WIDTH as f64).contains(count)),
+                "it must have from 1 to {MAX_LAYER_WIDTH} choices"
+            );
             let starts = space.get("start").and_then(numbers).unwrap_or_default();
             let kind = Kind::Choices { starts_at_zero: starts.iter().all(|&start| start == 0.0) };
             (kind, counts.into_iter().map(|choices| Field::discrete("", choices as u32)).collect())

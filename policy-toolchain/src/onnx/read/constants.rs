@@ -9,7 +9,7 @@ use tract_onnx::prelude::*;
 
 use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
 use crate::foreign::MAX_FILE_BYTES;
-use crate::onnx::run::parser;
+use crate::onnx::run::{catching_panics, parser};
 
 /// In all the weights, and again in all that is worked out from them.
 const MOST_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
@@ -29,11 +29,14 @@ impl<'a> Calculator<'a> {
     }
 
     pub(super) fn load(&mut self, proto: &TensorProto) -> Result<Tensor> {
-        let (name, shape) = (proto.name.escape_debug(), &proto.dims);
-        let size: f64 = shape.iter().map(|&size| size as u64 as f64).product();
+        let name = proto.name.escape_debug();
+        let shape = &proto.dims;
+        // A negative size counts as a huge one. An axis of size zero must not hide the sizes of the others.
+        let extent: f64 = shape.iter().map(|&size| (size as u64).max(1) as f64).product();
+        let size = if shape.contains(&0) { 0.0 } else { extent };
         self.loaded += size;
         ensure!(
-            self.loaded <= MOST_VALUES,
+            self.loaded.max(extent) <= MOST_VALUES,
             "`{name}` declares the shape {shape:?}, and the limit is {MOST_VALUES} weights in all"
         );
         for entry in &proto.external_data {
@@ -54,9 +57,9 @@ impl<'a> Calculator<'a> {
             bytes == size as usize * bytes_of(proto.data_type),
             "`{name}` declares the shape {shape:?}, and holds {bytes} bytes"
         );
-        let tensor =
-            tract_onnx::tensor::load_tensor(&*tract_onnx::data_resolver::default(), proto, self.folder);
-        plain(&tensor.with_context(|| format!("cannot read `{name}`"))?)
+        let resolver = tract_onnx::data_resolver::default();
+        catching_panics(|| plain(&tract_onnx::tensor::load_tensor(&*resolver, proto, self.folder)?))
+            .with_context(|| format!("cannot read `{name}`"))
     }
 
     /// `operands` has an entry for each of the node's inputs, and the result one for each of its outputs.
@@ -84,8 +87,11 @@ impl<'a> Calculator<'a> {
             .map(|name| ValueInfoProto { name: name.clone(), ..Default::default() })
             .collect();
         graph.node.push(node);
-        let model = self.parser.parse(&ModelProto { graph: Some(graph), ..self.empty.clone() }, None)?.model;
-        model.into_typed()?.into_runnable()?.run(tvec![])?.iter().map(|tensor| plain(tensor)).collect()
+        catching_panics(|| {
+            let model =
+                self.parser.parse(&ModelProto { graph: Some(graph), ..self.empty.clone() }, None)?.model;
+            model.into_typed()?.into_runnable()?.run(tvec![])?.iter().map(|tensor| plain(tensor)).collect()
+        })
     }
 }
 

@@ -25,7 +25,7 @@ use anyhow::{Result, anyhow, ensure};
 use prost::Message;
 use tract_onnx::pb::ModelProto;
 
-use super::run::{OnnxModel, parser};
+use super::run::{OnnxModel, catching_panics, parser};
 use crate::file::read_limited;
 use crate::foreign::{MAX_FILE_BYTES, Network};
 use crate::graph::{Head, Layer};
@@ -76,7 +76,9 @@ pub(crate) fn read(path: &Path, output: Option<&str>, head: Option<Head>) -> Res
     }
     let shapes: Vec<_> = cut.inputs.into_iter().map(|input| input.shape).collect();
     let is_folded = model.producer_name == super::export::PRODUCER;
-    let parsed = parser().parse(&ModelProto { graph: Some(cut.graph), ..model }, folder)?.model;
-    verify::verify(&network, &OnnxModel::new(parsed, shapes.clone())?)?;
+    let model = ModelProto { graph: Some(cut.graph), ..model };
+    let reference =
+        catching_panics(|| OnnxModel::new(parser().parse(&model, folder)?.model, shapes.clone()))?;
+    verify::verify(&network, &reference)?;
     Ok(Graph { network, shapes, is_folded, notes })
 }

@@ -136,7 +136,8 @@ impl<'a> Reader<'a> {
                         view.shape.get(1) == Some(&constants.len()),
                         "it has no statistics for each channel"
                     );
-                    self.trunk.stretch(&view, |index| line(operator, constants[index / pixels]))
+                    self.trunk
+                        .stretch(&view, |index| line(operator, constants[index / pixels % constants.len()]))
                 })
             }
             _ => Err(operators::unsupported()),

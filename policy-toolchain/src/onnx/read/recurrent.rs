@@ -31,7 +31,7 @@ impl<'a> Reader<'a> {
             anyhow::bail!("its weights have the shapes {:?} and {:?}", projection.shape(), state.shape())
         };
         ensure!(
-            units > 0 && [sums, rows] == [order.len() * units; 2],
+            units > 0 && inputs > 0 && [sums, rows] == [order.len() * units; 2],
             "its weights do not have a row for each gate"
         );
         ensure!(
