@@ -37,6 +37,8 @@ mod encode;
 mod error;
 mod fixed;
 mod format;
+#[cfg(any(feature = "convolution", feature = "encode"))]
+mod geometry;
 mod interface;
 #[allow(unsafe_code)]
 mod kernels;
@@ -49,8 +51,6 @@ mod options;
 mod policy;
 mod sampler;
 mod saturation;
-#[cfg(any(feature = "convolution", feature = "encode"))]
-mod sweep;
 #[cfg(feature = "tract")]
 mod tract;
 #[cfg(feature = "update")]
@@ -77,6 +77,8 @@ pub mod internal {
     pub use crate::encode::*;
     pub use crate::fixed::{Number, Quad, Scale};
     pub use crate::format::{Layer, VERSION, checksum};
+    #[cfg(any(feature = "convolution", feature = "encode"))]
+    pub use crate::geometry::{Axis, ConvGeometry, Run};
     pub use crate::interface::{Field, Interface};
     #[cfg(feature = "encode")]
     pub use crate::kernels::interpolate;
@@ -84,15 +86,13 @@ pub mod internal {
     #[cfg(any(feature = "convolution", feature = "encode"))]
     pub use crate::layers::pictures::{add::FACTOR_BITS, modulate::SHIFT_BITS, pixels::PixelFormat};
     #[cfg(any(feature = "recurrent", feature = "encode"))]
-    pub use crate::layers::recurrent::{Cell, MOST_LIFT, SEGMENTS, TABLE_END};
+    pub use crate::layers::recurrent::{Cell, MAX_LEFT_SHIFT, SEGMENTS, TABLE_END};
     pub use crate::layers::{ActionScaling, InputScaling, Width};
     #[cfg(feature = "link")]
     pub use crate::link::*;
     pub use crate::model::Model;
     pub use crate::policy::HANDLE_BYTES;
     pub use crate::saturation::Saturations;
-    #[cfg(any(feature = "convolution", feature = "encode"))]
-    pub use crate::sweep::{Axis, Run, Sweep};
     #[cfg(feature = "tract")]
     pub use crate::tract::TractModel;
     #[cfg(feature = "encode")]

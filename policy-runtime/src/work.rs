@@ -7,6 +7,7 @@ use alloc::collections::BTreeMap;
 
 use crate::LayerKind;
 use crate::format::{Layer, records};
+use crate::geometry::{Axis, ConvGeometry, Run};
 use crate::kernels::convolution::Pass;
 use crate::layers::pictures::convolution::{Convolution, Filters};
 use crate::layers::pictures::pixels::{PixelFormat, Pixels};
@@ -14,7 +15,6 @@ use crate::layers::pictures::{add::Add, copy::Copy, modulate::Modulate, pool};
 use crate::layers::recurrent::{Gru, Lstm};
 use crate::layers::{Kind, Width, argmax, dense, history, input, one_hot, output, recall, table};
 use crate::model::Model;
-use crate::sweep::{Axis, Run, Sweep};
 
 /// The most tiles in one turn of a dense kernel's loop.
 const TURN_TILES: usize = 8;
@@ -194,10 +194,13 @@ impl Work {
             Convolution::<true, false>::NAME => self.convolution(&filters(Width::Int16, false)?, false)?,
             Convolution::<true, true>::NAME => self.convolution(&filters(Width::Int16, true)?, true)?,
             pool::MaxPool::NAME => {
-                let (sweep, _) = Sweep::split(parameters)?;
-                self.pooling(if sweep.channels % 4 == 0 { Pooling::MaxOfQuads } else { Pooling::Max }, sweep);
+                let (geometry, _) = ConvGeometry::split(parameters)?;
+                self.pooling(
+                    if geometry.channels % 4 == 0 { Pooling::MaxOfQuads } else { Pooling::Max },
+                    geometry,
+                );
             }
-            pool::AveragePool::NAME => self.pooling(Pooling::Average, Sweep::split(parameters)?.0),
+            pool::AveragePool::NAME => self.pooling(Pooling::Average, ConvGeometry::split(parameters)?.0),
             // Noise is added only when the caller samples.
             _ => {}
         }
@@ -234,17 +237,17 @@ impl Work {
     fn convolution(&mut self, filters: &Filters, is_transposed: bool) -> Option<()> {
         self.add(Step::ClearedQuad, filters.workspace[1] as usize / 4);
         self.divide(filters.count);
-        let sweep = filters.sweep;
-        for axis in [sweep.rows, sweep.columns] {
+        let geometry = filters.geometry;
+        for axis in [geometry.rows, geometry.columns] {
             self.divide(axis.most_taps(is_transposed) as usize);
         }
         filters.passes(|runs @ [rows, columns], blocks, _| {
             self.divide(columns.last_whole());
             if is_transposed {
-                self.phase(&sweep.columns, &columns);
+                self.phase(&geometry.columns, &columns);
                 // The rows' phase is worked out once for all of the columns' phases.
                 if columns.first == 0 {
-                    self.phase(&sweep.rows, &rows);
+                    self.phase(&geometry.rows, &rows);
                 }
             }
             self.add(Step::Pass(is_transposed), 1);
@@ -291,11 +294,11 @@ impl Work {
         self.add(Step::LineQuad, count * (length % 16 / 4));
     }
 
-    fn pooling(&mut self, pooling: Pooling, sweep: &Sweep) {
-        let [rows, columns] = [sweep.rows.run(), sweep.columns.run()];
+    fn pooling(&mut self, pooling: Pooling, geometry: &ConvGeometry) {
+        let [rows, columns] = [geometry.rows.run(), geometry.columns.run()];
         let [lines, pixels] =
             [rows, columns].map(|run| (0..run.count).map(|at| run.clip(at).0.len()).sum::<usize>());
-        let (windows, channels) = (rows.count * columns.count, sweep.channels as usize);
+        let (windows, channels) = (rows.count * columns.count, geometry.channels as usize);
         for (turn, times) in [
             (Loop::Row, rows.count),
             (Loop::Window, windows),

@@ -10,7 +10,7 @@ const DRAWS: usize = 40_000;
 
 /// Two actions, of three and two choices, whose logits are the observation in thousandths.
 fn two_actions() -> Vec<u32> {
-    let heads = [3, 2].map(|choices| Operation::Argmax { choices, step: 1e-3 });
+    let heads = [3, 2].map(|choices| Operation::Argmax { choices, logit_scale: 1e-3 });
     blueprint([&[plain_inputs(5)], &heads[..]].concat()).encode().unwrap()
 }
 

@@ -20,11 +20,11 @@ fn version_1() -> Blueprint<'static> {
         low,
         high,
     };
-    let input = |low, high, lift, fraction_bits| InputScaling {
+    let input = |low, high, left_shift, fraction_bits| InputScaling {
         low,
         high,
         scale: Scale::new(30_000, 14),
-        lift,
+        left_shift,
         fraction_bits,
     };
     let row = |weights: &[i16], bias, shift| DenseRow {
@@ -71,7 +71,7 @@ fn version_1() -> Blueprint<'static> {
             Operation::Table(vec![-32768, -9000, -2000, 25_000, 32767]),
             Operation::Dense { width: Width::Int16, rows: second, relu: false },
             Operation::Noise(vec![0.0, 0.0, 0.0, 800.0]),
-            Operation::Argmax { choices: 3, step: 1e-4 },
+            Operation::Argmax { choices: 3, logit_scale: 1e-4 },
             Operation::Output(vec![torque]),
         ],
         test_observations: vec![vec![0, 0, 0], vec![100_000, -200_000, 12_345]],

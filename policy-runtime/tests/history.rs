@@ -21,7 +21,7 @@ fn network(frames: [usize; 2]) -> Vec<Operation> {
         scale: Scale::new(300, 0),
     };
     let dense = Operation::Dense { width: Width::Int8, rows: (0..3).map(row).collect(), relu: false };
-    vec![dense, Operation::Argmax { choices: 2, step: 1.0 }, Operation::Output(vec![AS_IS])]
+    vec![dense, Operation::Argmax { choices: 2, logit_scale: 1.0 }, Operation::Output(vec![AS_IS])]
 }
 
 fn remembering(frames: [usize; 2], padding: &[i16]) -> Blueprint<'static> {

@@ -5,7 +5,7 @@ mod support;
 use std::collections::BTreeSet;
 
 use policy_runtime::internal::{
-    Axis, DenseRow, Model, Operation, PixelFormat, Quad, Scale, Sweep, Width, seal,
+    Axis, ConvGeometry, DenseRow, Model, Operation, PixelFormat, Quad, Scale, Width, seal,
 };
 use policy_runtime::{ActOptions, Aligned, Error, Policy};
 use rand::{RngExt, SeedableRng};
@@ -21,7 +21,7 @@ const CAMERA: PixelFormat = PixelFormat {
     channels: 1,
     low: 0,
     high: 200,
-    lift: 23,
+    left_shift: 23,
     fraction_bits: 0,
 };
 
@@ -43,12 +43,12 @@ fn random_networks_give_the_reference_bits() {
     }
 }
 
-fn sweep([input, output, kernel, stride, padding]: [u16; 5], channels: u32) -> Sweep {
+fn geometry([input, output, kernel, stride, padding]: [u16; 5], channels: u32) -> ConvGeometry {
     let axis = Axis { input, output, kernel, stride, padding };
-    Sweep { rows: axis, columns: axis, channels }
+    ConvGeometry { rows: axis, columns: axis, channels }
 }
 
-fn convolution(width: Width, sweep: Sweep, patches: &[usize], filters: usize) -> Operation {
+fn convolution(width: Width, geometry: ConvGeometry, patches: &[usize], filters: usize) -> Operation {
     let unit = if width == Width::Int8 { 1 } else { 199 };
     let row = |pass: usize, patch: usize, filter: usize| DenseRow {
         weights: (0..patch)
@@ -62,21 +62,21 @@ fn convolution(width: Width, sweep: Sweep, patches: &[usize], filters: usize) ->
         .enumerate()
         .map(|(pass, &patch)| (0..filters).map(|filter| row(pass, patch, filter)).collect())
         .collect();
-    Operation::Convolution { width, sweep, is_transposed: patches.len() > 1, passes, relu: filters == 4 }
+    Operation::Convolution { width, geometry, is_transposed: patches.len() > 1, passes, relu: filters == 4 }
 }
 
 fn every_kind() -> Vec<Operation> {
     vec![
         Operation::Pixels { format: CAMERA, frames: 2, repeats_first: true },
-        convolution(Width::Int8, sweep([4, 4, 3, 1, 1], 2), &[18], 4),
-        Operation::MaxPool(sweep([4, 2, 3, 2, 1], 4)),
-        convolution(Width::Int16, sweep([2, 4, 3, 2, 1], 4), &[4, 8, 8, 16], 3),
+        convolution(Width::Int8, geometry([4, 4, 3, 1, 1], 2), &[18], 4),
+        Operation::MaxPool(geometry([4, 2, 3, 2, 1], 4)),
+        convolution(Width::Int16, geometry([2, 4, 3, 2, 1], 4), &[4, 8, 8, 16], 3),
         Operation::Keep,
         Operation::Relu,
-        convolution(Width::Int16, sweep([4, 4, 1, 1, 0], 3), &[3], 3),
+        convolution(Width::Int16, geometry([4, 4, 1, 1, 0], 3), &[3], 3),
         Operation::Add(vec![[16384, 8000], [9000, 20_000], [32767, 1]]),
-        Operation::AveragePool(sweep([4, 1, 4, 4, 0], 3)),
-        convolution(Width::Int8, sweep([1, 2, 2, 2, 0], 3), &[3; 4], 1),
+        Operation::AveragePool(geometry([4, 1, 4, 4, 0], 3)),
+        convolution(Width::Int8, geometry([1, 2, 2, 2, 0], 3), &[3; 4], 1),
         Operation::Output(vec![AS_IS; 4]),
     ]
 }
@@ -104,7 +104,7 @@ fn the_stored_file_is_what_the_encoder_writes_and_acts_as_the_specification_says
 #[test]
 fn bytes_floats_and_fixed_point_values_are_the_same_frame() {
     for fraction_bits in [0, 16, 24] {
-        let format = PixelFormat { high: i32::MAX, lift: 0, fraction_bits, ..CAMERA };
+        let format = PixelFormat { high: i32::MAX, left_shift: 0, fraction_bits, ..CAMERA };
         let pixels = Operation::Pixels { format, frames: 1, repeats_first: false };
         let file = blueprint(vec![pixels, Operation::Output(vec![AS_IS; 16])]).encode().unwrap();
         let mut policy = Policy::<16, 16, 32>::load(bytes(&file)).unwrap();
@@ -120,23 +120,23 @@ fn bytes_floats_and_fixed_point_values_are_the_same_frame() {
 
 #[test]
 fn a_layer_that_could_overflow_or_stray_is_refused() {
-    let mut overflowing = convolution(Width::Int8, sweep([4, 4, 3, 1, 1], 2), &[18], 4);
+    let mut overflowing = convolution(Width::Int8, geometry([4, 4, 3, 1, 1], 2), &[18], 4);
     if let Operation::Convolution { passes, .. } = &mut overflowing {
         passes[0][3].bias = i32::MAX;
     }
     let pixels = |format| Operation::Pixels { format, frames: 2, repeats_first: true };
     for (index, operation, layer) in [
-        (0, pixels(PixelFormat { lift: 24, ..CAMERA }), 0),
+        (0, pixels(PixelFormat { left_shift: 24, ..CAMERA }), 0),
         (0, pixels(PixelFormat { low: 201, ..CAMERA }), 0),
         (1, overflowing, 1),
-        (1, convolution(Width::Int8, sweep([5, 4, 3, 1, 1], 2), &[18], 4), 1),
-        (1, convolution(Width::Int8, sweep([4, 4, 3, 0, 1], 2), &[18], 4), 1),
-        (1, convolution(Width::Int8, sweep([4, 4, 3, 1, 1], 2), &[21], 4), 1),
-        (2, Operation::MaxPool(sweep([4, 2, 3, 2, 3], 4)), 2),
-        (2, Operation::MaxPool(sweep([4, 2, 3, 5, 1], 4)), 2),
+        (1, convolution(Width::Int8, geometry([5, 4, 3, 1, 1], 2), &[18], 4), 1),
+        (1, convolution(Width::Int8, geometry([4, 4, 3, 0, 1], 2), &[18], 4), 1),
+        (1, convolution(Width::Int8, geometry([4, 4, 3, 1, 1], 2), &[21], 4), 1),
+        (2, Operation::MaxPool(geometry([4, 2, 3, 2, 3], 4)), 2),
+        (2, Operation::MaxPool(geometry([4, 2, 3, 5, 1], 4)), 2),
         (7, Operation::Add(vec![[1, -1]; 3]), 6),
         (7, Operation::Add(vec![[1, 1]; 5]), 6),
-        (8, Operation::AveragePool(sweep([4, 1, 182, 4, 0], 3)), 7),
+        (8, Operation::AveragePool(geometry([4, 1, 182, 4, 0], 3)), 7),
     ] {
         let mut operations = every_kind();
         operations[index] = operation;

@@ -2,7 +2,7 @@
 
 mod support;
 
-use policy_runtime::internal::{Blueprint, MOST_LIFT, Model, Operation, Quad};
+use policy_runtime::internal::{Blueprint, MAX_LEFT_SHIFT, Model, Operation, Quad};
 use policy_runtime::{ActOptions, Aligned, Error};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
@@ -50,10 +50,10 @@ fn a_state_of_any_bits_cannot_overflow() {
 
 #[test]
 fn a_lift_or_a_table_past_its_limit_is_refused() {
-    for (lift, end) in [(MOST_LIFT + 1, 32768), (MOST_LIFT, 32769)] {
+    for (left_shift, end) in [(MAX_LEFT_SHIFT + 1, 32768), (MAX_LEFT_SHIFT, 32769)] {
         let mut blueprint = with_episode(0);
         let Operation::Recurrent(recurrence) = &mut blueprint.operations[2] else { unreachable!() };
-        (recurrence.lifts[1], recurrence.table[7]) = (lift, end);
+        (recurrence.left_shifts[1], recurrence.table[7]) = (left_shift, end);
         assert_eq!(blueprint.encode(), Err(Error::InvalidLayer(3)));
     }
 }

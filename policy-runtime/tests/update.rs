@@ -26,7 +26,7 @@ fn design(hidden: usize) -> Blueprint<'static> {
         support::plain_inputs(2),
         dense(2, hidden),
         dense(hidden, 3),
-        Operation::Argmax { choices: 3, step: 1.0 },
+        Operation::Argmax { choices: 3, logit_scale: 1.0 },
     ]);
     let sensor = Field { count: 1, ..blueprint.observations[0] };
     blueprint.observations =

@@ -155,7 +155,7 @@ fn run_check_and_eval_count_a_hidden_layer_that_saturates() {
     let mut blueprint = support::blueprint(vec![
         support::plain_inputs(4),
         dense,
-        Operation::Argmax { choices: 2, step: 1.0 },
+        Operation::Argmax { choices: 2, logit_scale: 1.0 },
     ]);
     let names = ["observation_0", "observation_1", "observation_2", "observation_3"];
     blueprint.observations =

@@ -60,7 +60,7 @@ fn the_largest_sums_give_the_hosts_bits_at_both_widths() {
         low: -40_000,
         high: 40_000,
         scale: Scale::new(1 << 14, 0),
-        lift: 2,
+        left_shift: 2,
         fraction_bits: 16,
     };
     // Every length of a loop's tail, and the longest row that the loader takes.

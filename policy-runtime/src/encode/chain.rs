@@ -62,8 +62,8 @@ impl Chain {
         for (operation, places) in rest.iter().zip(all_places) {
             let start = places.source.start + taken;
             match operation {
-                Operation::Argmax { choices, step } => {
-                    chain.push::<argmax::Argmax>([start, *choices, action, 1, mask], words(&[*step]));
+                Operation::Argmax { choices, logit_scale } => {
+                    chain.push::<argmax::Argmax>([start, *choices, action, 1, mask], words(&[*logit_scale]));
                     (taken, action, mask) = (taken + choices, action + 1, mask + choices);
                 }
                 Operation::Output(scalings) => {
@@ -113,8 +113,8 @@ impl Chain {
         let shape = |option| [source.start, source.count, target.start, target.count, option];
         match operation {
             Operation::Dense { width, rows, relu } => self.dense(*width, rows, source, target.start, *relu),
-            Operation::Convolution { width, sweep, is_transposed, passes, relu } => {
-                let mut parameters = words(&[*sweep]);
+            Operation::Convolution { width, geometry, is_transposed, passes, relu } => {
+                let mut parameters = words(&[*geometry]);
                 parameters.push(workspace as u32);
                 let fours = passes.iter().flat_map(|rows| rows.chunks(4));
                 parameters.extend(fours.flat_map(|rows| block(*width, rows, rows[0].weights.len())));
@@ -126,8 +126,8 @@ impl Chain {
                 };
                 push(self, shape(usize::from(*relu)), parameters);
             }
-            Operation::MaxPool(sweep) => self.push::<pool::MaxPool>(shape(0), words(&[*sweep])),
-            Operation::AveragePool(sweep) => self.push::<pool::AveragePool>(shape(0), words(&[*sweep])),
+            Operation::MaxPool(geometry) => self.push::<pool::MaxPool>(shape(0), words(&[*geometry])),
+            Operation::AveragePool(geometry) => self.push::<pool::AveragePool>(shape(0), words(&[*geometry])),
             Operation::Relu => self.push::<copy::Copy>(shape(1), Vec::new()),
             Operation::Keep => {}
             Operation::Fetch(_) if source.count == 0 => {}
@@ -158,7 +158,7 @@ impl Chain {
 
     /// Each position has layers of its own, which share their parameters.
     fn recur(&mut self, recurrence: &Recurrence, Places { source, target, workspace, state, .. }: Places) {
-        let Recurrence { cell, width, rows, lifts, table, positions } = recurrence;
+        let Recurrence { cell, width, rows, left_shifts, table, positions } = recurrence;
         let outputs = Span { count: recurrence.units(), ..state };
         if positions.is_some() {
             self.copy(Span { start: state.start + state.count, ..state }, state.start);
@@ -166,7 +166,7 @@ impl Chain {
         for position in 0..positions.unwrap_or(1) {
             self.dense(*width, rows, outputs, workspace, false);
             let given = source.start + position * rows.len() % source.count;
-            let parameters = [vec![workspace as u32], words(lifts), words(table)].concat();
+            let parameters = [vec![workspace as u32], words(left_shifts), words(table)].concat();
             let push = if *cell == Cell::Gru { Self::push::<Gru> } else { Self::push::<Lstm> };
             push(self, [given, rows.len(), state.start, outputs.count, 0], parameters);
             if positions.is_some() {

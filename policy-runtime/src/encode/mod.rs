@@ -12,12 +12,12 @@ use serde::Serialize;
 
 use crate::fixed::{Quad, Scale};
 use crate::format::{Header, MAGIC, PREAMBLE_BYTES, VERSION, checksum};
+use crate::geometry::ConvGeometry;
 use crate::interface::{Field, Outline};
 use crate::layers::pictures::pixels::PixelFormat;
 use crate::layers::recurrent::Cell;
 use crate::layers::{ActionScaling, InputScaling, Width};
 use crate::model::Model;
-use crate::sweep::Sweep;
 use crate::{ActOptions, Error};
 use chain::Chain;
 
@@ -52,11 +52,11 @@ pub struct Stream {
     pub padding: Vec<i16>,
 }
 
-/// Some values that an [`Operation::Store`] kept.
+/// A slice of a tensor that an [`Operation::Store`] kept. Tensor ids count those operations, from zero.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Shelved {
-    pub shelf: usize,
+pub struct StoredSlice {
+    pub tensor_id: usize,
     pub start: usize,
     pub count: usize,
 }
@@ -70,8 +70,8 @@ pub struct Recurrence {
     pub width: Width,
     /// They read the state's outputs.
     pub rows: Vec<DenseRow>,
-    /// The bits that make Q16.16 of the input's sums, and of these rows'.
-    pub lifts: [u32; 2],
+    /// The left shifts that turn the input's sums, and then these rows' sums, into Q16.16.
+    pub left_shifts: [u32; 2],
     /// tanh at the ends of its segments, in steps of 2^-15.
     pub table: Vec<u16>,
     /// The steps that it takes within one call, from a state of zeros, giving the outputs of each. They read their sums
@@ -114,8 +114,8 @@ pub enum Operation {
     Convolution {
         /// The size of the weights.
         width: Width,
-        /// Its shape.
-        sweep: Sweep,
+        /// The sizes of the input, the output and the window.
+        geometry: ConvGeometry,
         /// Whether the window moves over the output.
         is_transposed: bool,
         /// For each run of rows and each run of columns, a row for each channel written.
@@ -124,21 +124,21 @@ pub enum Operation {
         relu: bool,
     },
     /// The greatest value in each window.
-    MaxPool(Sweep),
+    MaxPool(ConvGeometry),
     /// The mean of each window.
-    AveragePool(Sweep),
+    AveragePool(ConvGeometry),
     /// Turns negative values to zero.
     Relu,
     /// Opens a residual block.
     Keep,
     /// Closes one. Each channel has a factor for the block's input, and one for its output.
     Add(Vec<[i16; 2]>),
-    /// Keeps the values for later operations. These shelves are numbered in order.
+    /// Keeps the current tensor for later operations, under the next tensor id.
     Store,
-    /// Goes on from some of a shelf's values.
-    Fetch(Shelved),
+    /// Continues from a slice of a stored tensor.
+    Fetch(StoredSlice),
     /// Multiplies each channel by a gain, and adds a shift. Each has a scale for both.
-    Modulate(Shelved, Vec<[Scale; 2]>),
+    Modulate(StoredSlice, Vec<[Scale; 2]>),
     /// Reads the sums that a dense layer made of the input.
     Recurrent(Recurrence),
     /// The ends of a power of two of segments.
@@ -149,8 +149,8 @@ pub enum Operation {
     Argmax {
         /// The number of logits.
         choices: usize,
-        /// The real size of one step of a logit.
-        step: f32,
+        /// The real value that a logit of 1 stands for.
+        logit_scale: f32,
     },
     /// The next actions, from as many values.
     Output(Vec<ActionScaling>),

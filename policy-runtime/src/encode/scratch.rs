@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Operation, Recurrence, Shelved};
+use super::{Operation, Recurrence, StoredSlice};
 
 pub(super) fn padded(count: usize) -> usize {
     count.next_multiple_of(4)
@@ -28,7 +28,7 @@ pub(super) struct Places {
 }
 
 /// Each layer writes to the other end of the free part than it reads from. What lasts from one call to the
-/// next, the shelves, and the input of each open residual block lie outside that part.
+/// next, the stored tensors, and the input of each open residual block lie outside that part.
 struct Planner {
     floor: usize,
     ceiling: usize,
@@ -37,8 +37,8 @@ struct Planner {
     kept: Vec<(Span, [usize; 2])>,
     /// The least that has been left over.
     spare: usize,
-    shelves: Vec<usize>,
-    /// Of the shelves and the states so far, which lie above everything else.
+    stored: Vec<usize>,
+    /// Of the stored tensors and the states so far, which lie above everything else.
     end: usize,
 }
 
@@ -46,9 +46,9 @@ struct Planner {
 pub(super) fn plan(operations: &[Operation], first: usize, lasting: usize) -> (Vec<Places>, usize) {
     let within = |ceiling| {
         let latest = Span { start: 0, count: first };
-        let (kept, shelves) = Default::default();
+        let (kept, stored) = Default::default();
         let mut planner =
-            Planner { floor: lasting, ceiling, latest, kept, spare: ceiling, shelves, end: ceiling };
+            Planner { floor: lasting, ceiling, latest, kept, spare: ceiling, stored, end: ceiling };
         planner.leave(0);
         let places: Vec<_> = operations.iter().map(|operation| planner.place(operation)).collect();
         (places, ceiling - planner.spare, planner.end)
@@ -68,13 +68,13 @@ impl Planner {
         let in_place = Places { original, source: self.latest, target: self.latest, ..Places::default() };
         match operation {
             Operation::Dense { rows, .. } => self.write(rows.len(), 0),
-            Operation::Convolution { sweep, is_transposed, passes, .. } => {
+            Operation::Convolution { geometry, is_transposed, passes, .. } => {
                 let filters = passes.first().map_or(0, Vec::len);
-                let workspace = sweep.workspace(*is_transposed, filters as u32).unwrap_or(0);
-                self.write(sweep.positions() as usize * filters, workspace as usize)
+                let workspace = geometry.workspace(*is_transposed, filters as u32).unwrap_or(0);
+                self.write(geometry.positions() as usize * filters, workspace as usize)
             }
-            Operation::MaxPool(sweep) | Operation::AveragePool(sweep) => {
-                self.write(sweep.positions() as usize * sweep.channels as usize, 0)
+            Operation::MaxPool(geometry) | Operation::AveragePool(geometry) => {
+                self.write(geometry.positions() as usize * geometry.channels as usize, 0)
             }
             Operation::Relu => self.write(self.latest.count, 0),
             Operation::Keep => {
@@ -91,11 +91,11 @@ impl Planner {
             }
             Operation::Store => {
                 let target = Span { count: self.latest.count, ..self.set_aside(self.latest.count) };
-                self.shelves.push(target.start);
+                self.stored.push(target.start);
                 Places { target, ..in_place }
             }
             Operation::Fetch(values) => {
-                self.latest = self.shelved(values);
+                self.latest = self.stored_span(values);
                 // Kernels read whole quads.
                 if self.latest.start.is_multiple_of(4) {
                     Places::default()
@@ -103,7 +103,7 @@ impl Planner {
                     self.write(values.count, 0)
                 }
             }
-            Operation::Modulate(controls, _) => Places { source: self.shelved(controls), ..in_place },
+            Operation::Modulate(controls, _) => Places { source: self.stored_span(controls), ..in_place },
             Operation::Recurrent(recurrence) => self.recur(recurrence),
             _ => in_place,
         }
@@ -125,8 +125,8 @@ impl Planner {
         Span { start: self.end - padded(count), count }
     }
 
-    fn shelved(&self, &Shelved { shelf, start, count }: &Shelved) -> Span {
-        Span { start: self.shelves[shelf] + start, count }
+    fn stored_span(&self, &StoredSlice { tensor_id, start, count }: &StoredSlice) -> Span {
+        Span { start: self.stored[tensor_id] + start, count }
     }
 
     /// Whether the latest values may be changed.

@@ -17,7 +17,7 @@ pub struct InputScaling {
     /// Applied last.
     pub scale: Scale,
     /// A left shift that keeps the precision of a narrow range, as a scale can only shrink.
-    pub lift: u16,
+    pub left_shift: u16,
     /// The scale that the interface declares.
     pub fraction_bits: u16,
 }
@@ -39,8 +39,8 @@ impl InputScaling {
     fn is_valid(&self) -> bool {
         // The centre is rounded down, so the upper half is the longer one.
         self.low <= self.high
-            && self.lift < 32
-            && self.high.abs_diff(self.centre()) <= i32::MAX as u32 >> self.lift
+            && self.left_shift < 32
+            && self.high.abs_diff(self.centre()) <= i32::MAX as u32 >> self.left_shift
             && self.scale.is_valid()
             && self.fraction_bits < 32
     }
@@ -93,7 +93,7 @@ fn scale_each<N: Number>(observed: &[N], scalings: &[InputScaling], activations:
             value = if value < scaling.low { scaling.low } else { scaling.high };
             saturated += 1;
         }
-        *activation = scaling.scale.apply((value - scaling.centre()).wrapping_shl(scaling.lift.into()));
+        *activation = scaling.scale.apply((value - scaling.centre()).wrapping_shl(scaling.left_shift.into()));
     }
     saturated
 }

@@ -1,7 +1,7 @@
 //! The gates of a GRU and of an LSTM, which update a state in place.
 //!
 //! Two dense layers have made each gate's sums: one from the input, and one from the state. The parameters say where
-//! the second are, and how far to lift each on to Q16.16. A table of tanh follows them.
+//! the second are, and the left shifts that turn each into Q16.16. A table of tanh follows them.
 
 #![cfg_attr(not(feature = "recurrent"), allow(dead_code))]
 
@@ -11,8 +11,8 @@ use super::{Frame, Kind, Sizes, are_apart, name};
 use crate::fixed::{Number, Quad, saturate, values_mut};
 use crate::format::{Layer, span};
 
-/// Two sums that are lifted by this many bits still add up within 32.
-pub const MOST_LIFT: u32 = 14;
+/// Two sums that are shifted left by this many bits still add up within 32 bits.
+pub const MAX_LEFT_SHIFT: u32 = 14;
 /// The table has this many equal segments from zero.
 pub const SEGMENTS: usize = 256;
 /// Where they end. Beyond it, tanh is within 2^-22 of one.
@@ -62,13 +62,13 @@ pub(crate) fn spans(cell: Cell, layer: &Layer, parameters: &[u32]) -> Option<[Ra
 }
 
 fn check(cell: Cell, layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
-    let Some(([_, lifts @ ..], table)) = parameters.split_first_chunk::<3>() else { return false };
+    let Some(([_, left_shifts @ ..], table)) = parameters.split_first_chunk::<3>() else { return false };
     let table: &[u16] = bytemuck::must_cast_slice(table);
     layer.outputs as usize <= sizes.scratch
         && layer.inputs as usize == cell.gates() * layer.outputs as usize
         && spans(cell, layer, parameters).is_some_and(|spans| are_apart(&spans, sizes.scratch))
         && (layer.target % 4, layer.option) == (0, 0)
-        && lifts.iter().all(|&lift| lift <= MOST_LIFT)
+        && left_shifts.iter().all(|&left_shift| left_shift <= MAX_LEFT_SHIFT)
         && table.len() == SEGMENTS + 2
         && table.iter().all(|&end| i32::from(end) <= ONE)
 }
@@ -77,7 +77,7 @@ fn check(cell: Cell, layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
 #[derive(Clone, Copy)]
 struct Gates<'a> {
     /// For the input's sums, and the state's.
-    lifts: [u32; 2],
+    left_shifts: [u32; 2],
     table: &'a [u16; SEGMENTS + 1],
 }
 
@@ -91,7 +91,7 @@ fn step(cell: Cell, layer: &Layer, parameters: &[u32], scratch: &mut [Quad]) -> 
         values_mut(scratch).get_disjoint_mut(spans(cell, layer, parameters)?).ok()?;
     let (&[_, first, second], table) = parameters.split_first_chunk()?;
     let table = bytemuck::must_cast_slice::<_, u16>(table).first_chunk()?;
-    let (gates, units) = (Gates { lifts: [first % 32, second % 32], table }, layer.outputs as usize);
+    let (gates, units) = (Gates { left_shifts: [first % 32, second % 32], table }, layer.outputs as usize);
     let run = if cell == Cell::Gru { gru } else { lstm };
     run(gates, [given, recalled], units, state)
 }
@@ -106,7 +106,7 @@ impl Gates<'_> {
     /// In Q16.16.
     #[inline(always)]
     fn terms(self, sums: Sums, unit: usize) -> Option<[i32; 2]> {
-        let term = |side: usize| Some(i32::from(*sums[side].get(unit)?).wrapping_shl(self.lifts[side]));
+        let term = |side: usize| Some(i32::from(*sums[side].get(unit)?).wrapping_shl(self.left_shifts[side]));
         Some([term(0)?, term(1)?])
     }
 

@@ -12,13 +12,13 @@ use tract_core::ops::nn::{Reduce, Reducer};
 use super::graph::Graph;
 use crate::fixed::Scale;
 use crate::format::Layer;
+use crate::geometry::{ConvGeometry, Run};
 use crate::layers::dense::Row;
 use crate::layers::pictures::add::FACTOR_BITS;
 use crate::layers::pictures::convolution::Filters;
 use crate::layers::pictures::modulate::SHIFT_BITS;
 use crate::layers::pictures::pool;
 use crate::layers::{Kind, Width};
-use crate::sweep::{Run, Sweep};
 
 impl Graph {
     pub(super) fn convolution(
@@ -29,7 +29,7 @@ impl Graph {
         parameters: &[u32],
     ) -> TractResult<OutletId> {
         let filters = Filters::new(layer, parameters, width, is_transposed).context("filters")?;
-        let (sweep, mut passes) = (filters.sweep, Vec::new());
+        let (geometry, mut passes) = (filters.geometry, Vec::new());
         let note = |runs, blocks, block_words| {
             passes.push((runs, Row::all(width, blocks, block_words).take(filters.count)));
             Some(())
@@ -37,11 +37,11 @@ impl Graph {
         filters.passes(note).context("blocks")?;
 
         // `order` says where among the passes' pixels each of the output's is.
-        let (mut parts, mut order, mut next) = (Vec::new(), vec![0i64; sweep.positions() as usize], 0..);
+        let (mut parts, mut order, mut next) = (Vec::new(), vec![0i64; geometry.positions() as usize], 0..);
         for ([rows, columns], own) in passes {
-            let windows = self.windows(layer, sweep, [rows, columns], 0.0)?;
+            let windows = self.windows(layer, geometry, [rows, columns], 0.0)?;
             let (count, patch) =
-                (rows.count * columns.count, rows.taps * columns.taps * sweep.channels as usize);
+                (rows.count * columns.count, rows.taps * columns.taps * geometry.channels as usize);
             let patches = self.reshape(windows, &[count, patch])?;
             let (weights, biases) = self.matrix(width, own, patch)?;
             let products =
@@ -49,7 +49,7 @@ impl Graph {
             let biases = self.constant(Tensor::from_shape(&[1, biases.len()], &biases)?)?;
             parts.push(self.wire(math::add(), &[products, biases])?);
             for (position, index) in (0..count).zip(&mut next) {
-                let line = rows.target(position / columns.count) * usize::from(sweep.columns.output);
+                let line = rows.target(position / columns.count) * usize::from(geometry.columns.output);
                 order[line + columns.target(position % columns.count)] = index;
             }
         }
@@ -60,13 +60,13 @@ impl Graph {
     }
 
     pub(super) fn pool(&mut self, layer: &Layer, parameters: &[u32]) -> TractResult<OutletId> {
-        let (sweep, _) = Sweep::split(parameters).context("sweep")?;
-        let runs @ [rows, columns] = [sweep.rows.run(), sweep.columns.run()];
+        let (geometry, _) = ConvGeometry::split(parameters).context("sweep")?;
+        let runs @ [rows, columns] = [geometry.rows.run(), geometry.columns.run()];
         let (outside, reducer, divisor) = match layer.kind {
             pool::MaxPool::NAME => (i16::MIN.into(), Reducer::Max, 1),
             _ => (0.0, Reducer::Sum, rows.taps * columns.taps),
         };
-        let windows = self.windows(layer, sweep, runs, outside)?;
+        let windows = self.windows(layer, geometry, runs, outside)?;
         let reduced = self.wire(Reduce::new(tvec![1], reducer), &[windows])?;
         let flat = self.reshape(reduced, &[layer.outputs as usize])?;
         self.with(math::div(), flat, &[divisor as f32])
@@ -85,10 +85,10 @@ impl Graph {
 
     pub(super) fn modulated(&mut self, layer: &Layer, scales: &[[Scale; 2]]) -> TractResult<OutletId> {
         let ((picture, count), mut controls) = (self.read(layer.writes())?, Vec::new());
-        for (side, lift) in [0, SHIFT_BITS].into_iter().enumerate() {
+        for (side, left_shift) in [0, SHIFT_BITS].into_iter().enumerate() {
             let start = layer.reads().start + side * scales.len();
             let (wire, channels) = self.read(start..start + scales.len())?;
-            let factors = scales.iter().map(|pair| (pair[side].factor() * f64::from(1 << lift)) as f32);
+            let factors = scales.iter().map(|pair| (pair[side].factor() * f64::from(1 << left_shift)) as f32);
             let scaled = self.with(math::mul(), wire, &factors.collect::<Vec<_>>())?;
             controls.push(self.join(&vec![scaled; count / channels])?);
         }
@@ -101,11 +101,11 @@ impl Graph {
     fn windows(
         &mut self,
         layer: &Layer,
-        sweep: &Sweep,
+        geometry: &ConvGeometry,
         [rows, columns]: [Run; 2],
         outside: f32,
     ) -> TractResult<OutletId> {
-        let (channels, pixels) = (sweep.channels as usize, rows.input * columns.input);
+        let (channels, pixels) = (geometry.channels as usize, rows.input * columns.input);
         let [picture, beyond] =
             [self.read(layer.reads())?.0, self.constant(tensor1(&vec![outside; channels]))?];
         let extended = self.wire(TypedConcat::new(0), &[picture, beyond])?;

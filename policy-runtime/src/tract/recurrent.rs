@@ -31,8 +31,10 @@ impl Graph {
             (spans(cell, layer, parameters).context("spans")?, layer.outputs as usize);
         let mut terms = Vec::new();
         for offset in (0..cell.gates()).map(|gate| gate * units) {
-            let [first, second] = [(&given, parameters[1]), (&recalled, parameters[2])]
-                .map(|(sums, lift)| self.scaled(sums.start + offset, units, (1 << lift) as f32 / 65536.0));
+            let [first, second] =
+                [(&given, parameters[1]), (&recalled, parameters[2])].map(|(sums, left_shift)| {
+                    self.scaled(sums.start + offset, units, (1 << left_shift) as f32 / 65536.0)
+                });
             terms.push([first?, second?]);
         }
         let output = if cell == Cell::Gru {

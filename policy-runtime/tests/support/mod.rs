@@ -50,8 +50,13 @@ pub fn blueprint(operations: Vec<Operation>) -> Blueprint<'static> {
 
 /// Inputs whose fixed-point value is their activation.
 pub fn plain_inputs(count: usize) -> Operation {
-    let scaling =
-        InputScaling { low: -32766, high: 32766, scale: Scale::new(1 << 14, 0), lift: 2, fraction_bits: 16 };
+    let scaling = InputScaling {
+        low: -32766,
+        high: 32766,
+        scale: Scale::new(1 << 14, 0),
+        left_shift: 2,
+        fraction_bits: 16,
+    };
     Operation::Input(vec![scaling; count])
 }
 

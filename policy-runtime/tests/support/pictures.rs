@@ -1,6 +1,6 @@
 //! Seeded networks on small pictures, with every kind of layer and window.
 
-use policy_runtime::internal::{Axis, Operation, PixelFormat, Sweep, Width};
+use policy_runtime::internal::{Axis, ConvGeometry, Operation, PixelFormat, Width};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
@@ -13,9 +13,9 @@ type Shape = [u16; 3];
 /// Every value of the last picture is an action.
 pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
     let [planes, height, width, channels, frames] = [2, 7, 7, 3, 3].map(|most| rng.random_range(1..=most));
-    let lift = rng.random_range(8..24);
-    let [low, high] = [-edgy(rng, 0, i32::MAX >> lift), i32::MAX >> lift];
-    let format = PixelFormat { planes, height, width, channels, low, high, lift, fraction_bits: 16 };
+    let left_shift = rng.random_range(8..24);
+    let [low, high] = [-edgy(rng, 0, i32::MAX >> left_shift), i32::MAX >> left_shift];
+    let format = PixelFormat { planes, height, width, channels, low, high, left_shift, fraction_bits: 16 };
     let mut operations =
         vec![Operation::Pixels { format, frames: frames as usize, repeats_first: rng.random() }];
     let mut shape = [height, width, planes * channels * frames].map(|size| size as u16);
@@ -58,7 +58,8 @@ fn convolution(rng: &mut impl Rng, shape: &mut Shape, keeps_shape: bool) -> Oper
         let [kernel, stride] = [4, 3].map(|most| rng.random_range(1..=most));
         Axis { input, output, kernel, stride, padding: rng.random_range(0..=3) }
     });
-    let (sweep, is_transposed) = (Sweep { rows, columns, channels: shape[2].into() }, rng.random_bool(0.4));
+    let (geometry, is_transposed) =
+        (ConvGeometry { rows, columns, channels: shape[2].into() }, rng.random_bool(0.4));
     let filters = if keeps_shape { shape[2] } else { *[1, 3, 4, 4, 6, 8, 8, 12].choose(rng).unwrap() };
     let width = if rng.random_bool(0.7) { Width::Int8 } else { Width::Int16 };
     let taps = |axis: Axis| {
@@ -66,10 +67,10 @@ fn convolution(rng: &mut impl Rng, shape: &mut Shape, keeps_shape: bool) -> Oper
         (0..phases).map(move |phase| reference::taps(axis, is_transposed, phase.into()).len())
     };
     let patches = taps(rows)
-        .flat_map(|rows| taps(columns).map(move |columns| rows * columns * sweep.channels as usize));
+        .flat_map(|rows| taps(columns).map(move |columns| rows * columns * geometry.channels as usize));
     let passes = patches.map(|patch| (0..filters).map(|_| row(rng, width, patch)).collect()).collect();
     *shape = [rows.output, columns.output, filters];
-    Operation::Convolution { width, sweep, is_transposed, passes, relu: rng.random() }
+    Operation::Convolution { width, geometry, is_transposed, passes, relu: rng.random() }
 }
 
 fn pool(rng: &mut impl Rng, shape: &mut Shape) -> Operation {
@@ -78,7 +79,7 @@ fn pool(rng: &mut impl Rng, shape: &mut Shape) -> Operation {
         let padding = rng.random_range(0..kernel);
         Axis { input, output: (input + padding).div_ceil(stride), kernel, stride, padding }
     });
-    let sweep = Sweep { rows, columns, channels: shape[2].into() };
+    let geometry = ConvGeometry { rows, columns, channels: shape[2].into() };
     *shape = [rows.output, columns.output, shape[2]];
-    if rng.random_bool(0.7) { Operation::MaxPool(sweep) } else { Operation::AveragePool(sweep) }
+    if rng.random_bool(0.7) { Operation::MaxPool(geometry) } else { Operation::AveragePool(geometry) }
 }

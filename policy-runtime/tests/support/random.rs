@@ -20,7 +20,7 @@ pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
         width = outputs;
     }
     let choices = rng.random_range(0..=width.min(5));
-    operations.extend((choices > 0).then_some(Operation::Argmax { choices, step: 1e-3 }));
+    operations.extend((choices > 0).then_some(Operation::Argmax { choices, logit_scale: 1e-3 }));
     operations.extend(
         (choices < width).then(|| Operation::Output((choices..width).map(|_| output(rng)).collect())),
     );
@@ -50,11 +50,11 @@ pub fn edgy(rng: &mut impl Rng, low: i32, high: i32) -> i32 {
 }
 
 fn input(rng: &mut impl Rng) -> InputScaling {
-    let lift = rng.random_range(0..24);
-    let half = (i32::MAX >> lift) - 2;
+    let left_shift = rng.random_range(0..24);
+    let half = (i32::MAX >> left_shift) - 2;
     let centre = edgy(rng, half - i32::MAX, i32::MAX - half);
     let scale = Scale::new(edgy(rng, 8192, 32767) as i16, rng.random_range(13..=15));
-    InputScaling { low: centre - half, high: centre + half, scale, lift, fraction_bits: 16 }
+    InputScaling { low: centre - half, high: centre + half, scale, left_shift, fraction_bits: 16 }
 }
 
 pub fn row(rng: &mut impl Rng, width: Width, inputs: usize) -> DenseRow {

@@ -1,6 +1,8 @@
 //! Seeded networks with recurrent layers, and with the branches that sequences need.
 
-use policy_runtime::internal::{Cell, MOST_LIFT, Operation, Recurrence, SEGMENTS, Scale, Shelved, Width};
+use policy_runtime::internal::{
+    Cell, MAX_LEFT_SHIFT, Operation, Recurrence, SEGMENTS, Scale, StoredSlice, Width,
+};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
@@ -15,12 +17,12 @@ fn dense(rng: &mut impl Rng, inputs: usize, outputs: usize) -> Operation {
 fn recurrence(rng: &mut impl Rng, units: usize, positions: Option<usize>) -> Recurrence {
     let cell = *[Cell::Gru, Cell::Lstm].choose(rng).unwrap();
     let width = *[Width::Int8, Width::Int16].choose(rng).unwrap();
-    let lift = |rng: &mut _| edgy(rng, 0, MOST_LIFT as i32) as u32;
+    let left_shift = |rng: &mut _| edgy(rng, 0, MAX_LEFT_SHIFT as i32) as u32;
     Recurrence {
         cell,
         width,
         rows: (0..cell.gates() * units).map(|_| row(rng, width, units)).collect(),
-        lifts: if rng.random_bool(0.3) { [lift(rng), lift(rng)] } else { [4, 3] },
+        left_shifts: if rng.random_bool(0.3) { [left_shift(rng), left_shift(rng)] } else { [4, 3] },
         table: (0..=SEGMENTS).map(|_| edgy(rng, 0, 32768) as u16).collect(),
         positions,
     }
@@ -38,9 +40,9 @@ pub fn network(rng: &mut impl Rng, has_branches: bool) -> Vec<Operation> {
         operations.extend([
             dense(rng, width, start + count + 2 * units),
             Operation::Store,
-            Operation::Fetch(Shelved { shelf: 0, start, count }),
+            Operation::Fetch(StoredSlice { tensor_id: 0, start, count }),
             Operation::Recurrent(scan),
-            Operation::Modulate(Shelved { shelf: 0, start: start + count, count: 2 * units }, scales),
+            Operation::Modulate(StoredSlice { tensor_id: 0, start: start + count, count: 2 * units }, scales),
         ]);
         width = positions * units;
     }

@@ -1,7 +1,7 @@
 //! docs/format.md's arithmetic in 128 bits, where nothing can overflow.
 
 use policy_runtime::internal::{
-    Axis, Cell, DenseRow, Operation, PixelFormat, Recurrence, Scale, Shelved, Sweep, Width,
+    Axis, Cell, ConvGeometry, DenseRow, Operation, PixelFormat, Recurrence, Scale, StoredSlice, Width,
 };
 
 pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
@@ -24,15 +24,15 @@ type State = Vec<[i128; 2]>;
 
 fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) -> Vec<i32> {
     let mut values: Vec<i128> = episode.last().unwrap().iter().map(|&value| value.into()).collect();
-    let (mut action, mut kept, mut shelves) = (Vec::new(), Vec::new(), Vec::<Vec<i128>>::new());
+    let (mut action, mut kept, mut stored) = (Vec::new(), Vec::new(), Vec::<Vec<i128>>::new());
     for (operation, state) in operations.iter().zip(states) {
         match operation {
-            Operation::Store => shelves.push(values.clone()),
-            &Operation::Fetch(Shelved { shelf, start, count }) => {
-                values = shelves[shelf][start..][..count].into()
+            Operation::Store => stored.push(values.clone()),
+            &Operation::Fetch(StoredSlice { tensor_id, start, count }) => {
+                values = stored[tensor_id][start..][..count].into()
             }
-            Operation::Modulate(Shelved { shelf, start, .. }, scales) => {
-                let (gains, shifts) = shelves[*shelf][*start..].split_at(scales.len());
+            Operation::Modulate(StoredSlice { tensor_id, start, .. }, scales) => {
+                let (gains, shifts) = stored[*tensor_id][*start..].split_at(scales.len());
                 for (value, channel) in values.iter_mut().zip((0..scales.len()).cycle()) {
                     let [first, second] = scales[channel];
                     let sum =
@@ -52,7 +52,7 @@ fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) ->
                 for (value, scaling) in values.iter_mut().zip(scalings) {
                     let (low, high) = (i128::from(scaling.low), i128::from(scaling.high));
                     let centred = (*value).clamp(low, high) - low.div_euclid(2) - high.div_euclid(2);
-                    *value = scaled(centred * (1 << scaling.lift), scaling.scale);
+                    *value = scaled(centred * (1 << scaling.left_shift), scaling.scale);
                 }
             }
             Operation::Dense { width, rows, relu } => {
@@ -63,23 +63,23 @@ fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) ->
                     |age: usize| episode.iter().rev().nth(age).or(episode.first().filter(|_| *repeats_first));
                 values = stacked(format, &(0..*frames).rev().map(frame).collect::<Vec<_>>());
             }
-            Operation::Convolution { width, sweep, is_transposed, passes, relu } => {
+            Operation::Convolution { width, geometry, is_transposed, passes, relu } => {
                 let mut outputs = Vec::new();
-                for position @ [row, column] in positions(sweep) {
+                for position @ [row, column] in positions(geometry) {
                     let phases =
                         |axis: Axis| if *is_transposed { axis.stride.min(axis.output).into() } else { 1 };
-                    let pass =
-                        row % phases(sweep.rows) * phases(sweep.columns) + column % phases(sweep.columns);
-                    let window = window(sweep, *is_transposed, position, &values);
+                    let pass = row % phases(geometry.rows) * phases(geometry.columns)
+                        + column % phases(geometry.columns);
+                    let window = window(geometry, *is_transposed, position, &values);
                     let patch: Vec<i128> = window.into_iter().map(Option::unwrap_or_default).collect();
                     outputs
                         .extend(passes[pass as usize].iter().map(|row| weighed(row, *width, *relu, &patch)));
                 }
                 values = outputs;
             }
-            Operation::MaxPool(sweep) | Operation::AveragePool(sweep) => {
-                let (channels, mut outputs) = (sweep.channels as usize, Vec::new());
-                for window in positions(sweep).map(|position| window(sweep, false, position, &values)) {
+            Operation::MaxPool(geometry) | Operation::AveragePool(geometry) => {
+                let (channels, mut outputs) = (geometry.channels as usize, Vec::new());
+                for window in positions(geometry).map(|position| window(geometry, false, position, &values)) {
                     let taps = (window.len() / channels) as i128;
                     outputs.extend((0..channels).map(|channel| {
                         let inside = window[channel..].iter().step_by(channels).flatten();
@@ -129,7 +129,7 @@ fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) ->
 }
 
 fn recur(
-    Recurrence { cell, width, rows, lifts, table, .. }: &Recurrence,
+    Recurrence { cell, width, rows, left_shifts, table, .. }: &Recurrence,
     sums: &[i128],
     state: &mut State,
 ) -> Vec<i128> {
@@ -143,8 +143,9 @@ fn recur(
     };
     let times = |x: i128, gate: i128| (x * gate + 16384).div_euclid(32768);
     for (unit, [output, memory]) in state.iter_mut().enumerate() {
-        let given = |gate: usize| sums[gate * units + unit] << lifts[0];
-        let recalled = |gate: usize| weighed(&rows[gate * units + unit], *width, false, &before) << lifts[1];
+        let given = |gate: usize| sums[gate * units + unit] << left_shifts[0];
+        let recalled =
+            |gate: usize| weighed(&rows[gate * units + unit], *width, false, &before) << left_shifts[1];
         let sigmoid = |gate| (32769 + tanh((given(gate) + recalled(gate)).div_euclid(2))).div_euclid(2);
         *output = if *cell == Cell::Gru {
             let candidate = tanh(given(2) + times(recalled(2), sigmoid(0)));
@@ -181,16 +182,16 @@ fn stacked(format: &PixelFormat, frames: &[Option<&Vec<i32>>]) -> Vec<i128> {
             values.extend((0..format.channels).map(|channel| {
                 let index = ((plane * pixels + pixel) * format.channels + channel) as usize;
                 let value = frame.map_or(0, |frame| frame[index].clamp(format.low, format.high));
-                (i128::from(value) * (1 << format.lift)).div_euclid(65536)
+                (i128::from(value) * (1 << format.left_shift)).div_euclid(65536)
             }));
         }
     }
     values
 }
 
-fn positions(sweep: &Sweep) -> impl Iterator<Item = [i64; 2]> {
-    (0..sweep.rows.output.into())
-        .flat_map(|row| (0..sweep.columns.output.into()).map(move |column| [row, column]))
+fn positions(geometry: &ConvGeometry) -> impl Iterator<Item = [i64; 2]> {
+    (0..geometry.rows.output.into())
+        .flat_map(|row| (0..geometry.columns.output.into()).map(move |column| [row, column]))
 }
 
 /// The inputs that an output reads along one axis, in order. They may lie outside the picture.
@@ -205,16 +206,16 @@ pub fn taps(axis: Axis, is_transposed: bool, output: i64) -> Vec<i64> {
 }
 
 fn window(
-    sweep: &Sweep,
+    geometry: &ConvGeometry,
     is_transposed: bool,
     [row, column]: [i64; 2],
     picture: &[i128],
 ) -> Vec<Option<i128>> {
     let ([height, width], channels) =
-        ([sweep.rows.input, sweep.columns.input].map(i64::from), i64::from(sweep.channels));
+        ([geometry.rows.input, geometry.columns.input].map(i64::from), i64::from(geometry.channels));
     let mut window = Vec::new();
-    for y in taps(sweep.rows, is_transposed, row) {
-        for x in taps(sweep.columns, is_transposed, column) {
+    for y in taps(geometry.rows, is_transposed, row) {
+        for x in taps(geometry.columns, is_transposed, column) {
             let is_inside = (0..height).contains(&y) && (0..width).contains(&x);
             window.extend(
                 (0..channels).map(|channel| {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{Context, Result};
 use policy_runtime::Sampler;
-use policy_runtime::internal::Shelved;
+use policy_runtime::internal::StoredSlice;
 
 use super::{FloatPolicy, Head, Layer, Normalizer, Product, Shape};
 use crate::activation::Activation;
@@ -66,7 +66,7 @@ impl<'a> Forward<'a> {
         memory: &mut [f32],
         mut watch: impl FnMut(usize, &mut [f64]),
     ) -> Vec<f64> {
-        let (mut kept, mut shelves) = (Vec::new(), Vec::<Vec<f64>>::new());
+        let (mut kept, mut stored) = (Vec::new(), Vec::<Vec<f64>>::new());
         for (index, layer) in self.policy.layers.iter().enumerate() {
             match layer {
                 Layer::Dense(dense) | Layer::Convolution { filters: dense, .. } => {
@@ -76,19 +76,19 @@ impl<'a> Forward<'a> {
                     values = self.recur(index, &values, memory, |_, sums| watch(index, sums));
                     continue;
                 }
-                Layer::Store => shelves.push(values.clone()),
-                &Layer::Fetch(Shelved { shelf, start, count }, _) => {
-                    values = shelves[shelf][start..][..count].into()
+                Layer::Store => stored.push(values.clone()),
+                &Layer::Fetch(StoredSlice { tensor_id, start, count }, _) => {
+                    values = stored[tensor_id][start..][..count].into()
                 }
-                &Layer::Modulate(Shelved { shelf, start, count }) => {
-                    let (gains, shifts) = shelves[shelf][start..][..count].split_at(count / 2);
+                &Layer::Modulate(StoredSlice { tensor_id, start, count }) => {
+                    let (gains, shifts) = stored[tensor_id][start..][..count].split_at(count / 2);
                     for (value, (gain, shift)) in values.iter_mut().zip(gains.iter().zip(shifts).cycle()) {
                         *value = *value * gain + shift;
                     }
                 }
                 Layer::Pool(pooling, _) => {
-                    let sweep = layer.sweep(self.shapes[index]).expect("the layer has a shape");
-                    values = pooling.apply(&sweep, &values);
+                    let geometry = layer.geometry(self.shapes[index]).expect("the layer has a shape");
+                    values = pooling.apply(&geometry, &values);
                 }
                 Layer::Keep => kept.push(values.clone()),
                 Layer::Add => {

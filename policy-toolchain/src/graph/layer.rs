@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use policy_runtime::internal::{Shelved, Sweep};
+use policy_runtime::internal::{ConvGeometry, StoredSlice};
 
 use super::{Recurrent, Window, finite};
 use crate::activation::Activation;
@@ -55,12 +55,12 @@ pub(crate) enum Layer {
     /// Closes one, by adding its input to its output.
     Add,
     Recurrent(Recurrent),
-    /// Keeps its input for later layers. These shelves are numbered in order.
+    /// Keeps its input for later layers. These stored tensors are numbered in order.
     Store,
-    /// Goes on from some of a shelf's values, as a picture of this shape.
-    Fetch(Shelved, Shape),
-    /// Multiplies each channel by a gain, and adds a shift. A shelf has the gains, and then the shifts.
-    Modulate(Shelved),
+    /// Goes on from some of a stored tensor's values, as a picture of this shape.
+    Fetch(StoredSlice, Shape),
+    /// Multiplies each channel by a gain, and adds a shift. A stored tensor has the gains, and then the shifts.
+    Modulate(StoredSlice),
 }
 
 #[derive(Clone, Debug)]
@@ -116,29 +116,29 @@ impl Layer {
     }
 
     /// Of a convolution or a pooling.
-    pub(crate) fn sweep(&self, input: Shape) -> Result<Sweep> {
+    pub(crate) fn geometry(&self, input: Shape) -> Result<ConvGeometry> {
         match self {
-            Self::Convolution { window, output_padding, .. } => window.sweep(input, *output_padding),
-            Self::Pool(_, window) => window.sweep(input, None),
+            Self::Convolution { window, output_padding, .. } => window.geometry(input, *output_padding),
+            Self::Pool(_, window) => window.geometry(input, None),
             _ => unreachable!("this layer has no window"),
         }
     }
 
     /// Fails with the rest of a sentence that starts with the layer's name.
     pub(crate) fn output(&self, input: Shape) -> Result<Shape> {
-        let swept = |channels| -> Result<_> {
-            let sweep = self.sweep(input).map_err(|error| anyhow!("is not valid: {error}"))?;
-            Ok(Shape { height: sweep.rows.output.into(), width: sweep.columns.output.into(), channels })
+        let windowed = |channels| -> Result<_> {
+            let geometry = self.geometry(input).map_err(|error| anyhow!("is not valid: {error}"))?;
+            Ok(Shape { height: geometry.rows.output.into(), width: geometry.columns.output.into(), channels })
         };
         let (output, inputs) = match self {
             Self::Dense(dense) => (Shape::vector(dense.bias.len()), input.size()),
             Self::Convolution { filters, window, .. } => {
-                (swept(filters.bias.len())?, window.taps() * input.channels)
+                (windowed(filters.bias.len())?, window.taps() * input.channels)
             }
             Self::Pool(_, Window { kernel, padding, .. }) => {
                 let is_met = (0..2).all(|side| padding[side].iter().all(|&padding| padding < kernel[side]));
                 ensure!(is_met, "has windows that hold only padding");
-                (swept(input.channels)?, 0)
+                (windowed(input.channels)?, 0)
             }
             Self::Recurrent(recurrent) => (recurrent.output(input)?, recurrent.units()),
             Self::Fetch(_, shape) => (*shape, 0),
@@ -168,15 +168,15 @@ impl Layer {
 
 /// What each layer reads, and then what the last one writes.
 pub(crate) fn shapes(layers: &[Layer], mut shape: Shape) -> Result<Vec<Shape>> {
-    let (mut shapes, mut kept, mut shelves) = (vec![shape], Vec::new(), Vec::new());
+    let (mut shapes, mut kept, mut stored) = (vec![shape], Vec::new(), Vec::new());
     for (index, layer) in layers.iter().enumerate() {
         if let Layer::Fetch(values, _) | Layer::Modulate(values) = layer {
             let is_stored =
-                shelves.get(values.shelf).is_some_and(|&size| values.start + values.count <= size);
+                stored.get(values.tensor_id).is_some_and(|&size| values.start + values.count <= size);
             ensure!(is_stored, "layer {index} reads values that were not stored");
         }
         match layer {
-            Layer::Store => shelves.push(shape.size()),
+            Layer::Store => stored.push(shape.size()),
             Layer::Keep => kept.push(shape),
             Layer::Add => {
                 let input = kept.pop().context("a residual block was never opened")?;

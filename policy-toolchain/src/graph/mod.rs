@@ -10,7 +10,7 @@ mod validate;
 mod window;
 
 use anyhow::Result;
-use policy_runtime::internal::{Cell, Shelved};
+use policy_runtime::internal::{Cell, StoredSlice};
 use simulator::Spec;
 use simulator::internal::{Encoding, Setup};
 
@@ -172,24 +172,24 @@ impl FloatPolicy {
         self.then(Layer::Recurrent(Recurrent { cell, state, positions }))
     }
 
-    /// Keeps the latest outputs. Returns the number of their shelf.
+    /// Keeps the latest outputs. Returns the number of their stored tensor.
     #[doc(hidden)]
     pub fn store(self) -> (Self, usize) {
-        let shelf = self.layers.iter().filter(|layer| matches!(layer, Layer::Store)).count();
-        (self.then(Layer::Store), shelf)
+        let tensor_id = self.layers.iter().filter(|layer| matches!(layer, Layer::Store)).count();
+        (self.then(Layer::Store), tensor_id)
     }
 
-    /// Goes on from the values at `start` of a shelf, as a picture with these rows, columns and channels.
+    /// Goes on from the values at `start` of a stored tensor, as a picture with these rows, columns and channels.
     #[doc(hidden)]
-    pub fn fetch(self, shelf: usize, start: usize, [height, width, channels]: [usize; 3]) -> Self {
+    pub fn fetch(self, tensor_id: usize, start: usize, [height, width, channels]: [usize; 3]) -> Self {
         let shape = Shape { height, width, channels };
-        self.then(Layer::Fetch(Shelved { shelf, start, count: shape.size() }, shape))
+        self.then(Layer::Fetch(StoredSlice { tensor_id, start, count: shape.size() }, shape))
     }
 
-    /// Multiplies each channel by a gain and adds a shift, which follow each other at `start` of a shelf.
+    /// Multiplies each channel by a gain and adds a shift, which follow each other at `start` of a stored tensor.
     #[doc(hidden)]
-    pub fn modulate(self, shelf: usize, start: usize, channels: usize) -> Self {
-        self.then(Layer::Modulate(Shelved { shelf, start, count: 2 * channels }))
+    pub fn modulate(self, tensor_id: usize, start: usize, channels: usize) -> Self {
+        self.then(Layer::Modulate(StoredSlice { tensor_id, start, count: 2 * channels }))
     }
 
     fn then(mut self, layer: Layer) -> Self {

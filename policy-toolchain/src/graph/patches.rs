@@ -1,6 +1,6 @@
 //! Every layer with weights as one or more matrices, each applied to patches of the layer's input.
 
-use policy_runtime::internal::{Axis, Run, Sweep};
+use policy_runtime::internal::{Axis, ConvGeometry, Run};
 
 use super::{Layer, Pooling, Shape};
 
@@ -14,8 +14,13 @@ pub(crate) struct Patches {
 }
 
 impl Patches {
-    fn new(sweep: &Sweep, [rows, columns]: [Run; 2]) -> Self {
-        Self { rows, columns, channels: sweep.channels as usize, output_width: sweep.columns.output.into() }
+    fn new(geometry: &ConvGeometry, [rows, columns]: [Run; 2]) -> Self {
+        Self {
+            rows,
+            columns,
+            channels: geometry.channels as usize,
+            output_width: geometry.columns.output.into(),
+        }
     }
 
     pub(crate) fn whole(size: usize) -> Self {
@@ -78,8 +83,8 @@ impl Layer {
             Self::Convolution { filters, .. } => filters,
             _ => return Vec::new(),
         };
-        let (sweep, is_transposed) =
-            (self.sweep(input).expect("the layer was validated"), self.is_transposed());
+        let (geometry, is_transposed) =
+            (self.geometry(input).expect("the layer was validated"), self.is_transposed());
         // Which of the kernel's rows or columns a run's tap is.
         let place = |axis: Axis, run: Run, tap: usize| {
             let mirrored =
@@ -87,29 +92,29 @@ impl Layer {
             Some(if is_transposed { mirrored } else { tap }).filter(|&place| place < axis.kernel.into())
         };
         let ([height, width], count) =
-            ([sweep.rows.kernel, sweep.columns.kernel].map(usize::from), filters.bias.len());
+            ([geometry.rows.kernel, geometry.columns.kernel].map(usize::from), filters.bias.len());
         let matrix = |runs @ [rows, columns]: [Run; 2]| {
-            let patches = Patches::new(&sweep, runs);
+            let patches = Patches::new(&geometry, runs);
             let weight = |index: usize| {
                 let (filter, tap) = (index / patches.size(), index % patches.size() / input.channels);
                 let channel = index % input.channels;
                 let plane =
                     if is_transposed { channel * count + filter } else { filter * input.channels + channel };
-                let row = place(sweep.rows, rows, tap / columns.taps)?;
-                let column = place(sweep.columns, columns, tap % columns.taps)?;
+                let row = place(geometry.rows, rows, tap / columns.taps)?;
+                let column = place(geometry.columns, columns, tap % columns.taps)?;
                 Some(filters.weights[(plane * height + row) * width + column])
             };
             let weights = (0..count * patches.size()).map(|index| weight(index).unwrap_or(0.0));
             Matrix { patches, weights: weights.collect() }
         };
-        let each_row = |rows| sweep.columns.runs(is_transposed).map(move |columns| [rows, columns]);
-        sweep.rows.runs(is_transposed).flat_map(each_row).map(matrix).collect()
+        let each_row = |rows| geometry.columns.runs(is_transposed).map(move |columns| [rows, columns]);
+        geometry.rows.runs(is_transposed).flat_map(each_row).map(matrix).collect()
     }
 }
 
 impl Pooling {
-    pub(crate) fn apply(self, sweep: &Sweep, picture: &[f64]) -> Vec<f64> {
-        let patches = Patches::new(sweep, [sweep.rows.run(), sweep.columns.run()]);
+    pub(crate) fn apply(self, geometry: &ConvGeometry, picture: &[f64]) -> Vec<f64> {
+        let patches = Patches::new(geometry, [geometry.rows.run(), geometry.columns.run()]);
         let outside = if self == Self::Max { f64::NEG_INFINITY } else { 0.0 };
         let (mut patch, taps) = (vec![0.0; patches.size()], (patches.size() / patches.channels) as f64);
         let mut pooled = vec![outside; patches.count() * patches.channels];

@@ -1,5 +1,5 @@
 use anyhow::{Context, Result, ensure};
-use policy_runtime::internal::{Axis, Sweep};
+use policy_runtime::internal::{Axis, ConvGeometry};
 
 use super::Shape;
 
@@ -26,7 +26,7 @@ impl Window {
     }
 
     /// `output_padding` is given for a transposed convolution.
-    pub(crate) fn sweep(&self, input: Shape, output_padding: Option<[usize; 2]>) -> Result<Sweep> {
+    pub(crate) fn geometry(&self, input: Shape, output_padding: Option<[usize; 2]>) -> Result<ConvGeometry> {
         let axis = |side: usize, size: usize| -> Result<Axis> {
             let (kernel, stride, [before, after]) =
                 (self.kernel[side], self.stride[side], self.padding[side]);
@@ -47,7 +47,7 @@ impl Window {
             let [input, kernel, stride, padding] = [size, kernel, stride, before].map(|size| size as u16);
             Ok(Axis { input, output, kernel, stride, padding })
         };
-        Ok(Sweep {
+        Ok(ConvGeometry {
             rows: axis(0, input.height)?,
             columns: axis(1, input.width)?,
             channels: input.channels as u32,

@@ -24,7 +24,7 @@ impl Builder {
     /// Returns the last layer's outputs as a row, and the parts of the next memory.
     pub(super) fn layers(&mut self, policy: &FloatPolicy, mut wire: String) -> Result<(String, Vec<String>)> {
         let (shapes, mut is_picture, mut kept) = (policy.shapes()?, policy.picture.is_some(), Vec::new());
-        let (mut shelves, mut remembered) = (Vec::<String>::new(), Vec::new());
+        let (mut stored, mut remembered) = (Vec::<String>::new(), Vec::new());
         for (index, (layer, &input)) in policy.layers.iter().zip(&shapes).enumerate() {
             // It becomes a part of that operator.
             if let Some(Layer::Recurrent(_)) = policy.layers.get(index + 1) {
@@ -73,16 +73,16 @@ impl Builder {
                     wire = self.recurrent((&wire, input), (projection, recurrent), start, &mut remembered);
                     is_picture = recurrent.positions.is_some();
                 }
-                Layer::Store => shelves.push(wire.clone()),
+                Layer::Store => stored.push(wire.clone()),
                 Layer::Fetch(values, Shape { height, width, channels }) => {
-                    wire = self.slice(&shelves[values.shelf], values.start, values.count, 1);
+                    wire = self.slice(&stored[values.tensor_id], values.start, values.count, 1);
                     wire = self.reshape(&wire, &[*height, *width, *channels]);
                     wire = self.node("Transpose", &[&wire], vec![integers("perm", &[0, 3, 1, 2])]);
                     is_picture = true;
                 }
                 Layer::Modulate(values) => {
                     for (operator, start) in [("Mul", values.start), ("Add", values.start + input.channels)] {
-                        let controls = self.slice(&shelves[values.shelf], start, input.channels, 1);
+                        let controls = self.slice(&stored[values.tensor_id], start, input.channels, 1);
                         let controls = self.reshape(&controls, &[input.channels, 1, 1]);
                         wire = self.node(operator, &[&wire, &controls], vec![]);
                     }

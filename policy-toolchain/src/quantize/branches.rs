@@ -1,16 +1,16 @@
 //! Values that one branch of a network keeps for another.
 
-use policy_runtime::internal::{SHIFT_BITS, Scale, Shelved};
+use policy_runtime::internal::{SHIFT_BITS, Scale, StoredSlice};
 
 use super::{Activations, FULL_SCALE, HEADROOM, largest, one_step, scale_above};
 
-/// All of a shelf's values have one step.
+/// All of a stored tensor's values have one step.
 pub(super) fn fetch(
-    shelves: &[Activations],
-    Shelved { shelf, start, count }: Shelved,
+    stored: &[Activations],
+    StoredSlice { tensor_id, start, count }: StoredSlice,
     channels: usize,
 ) -> Activations {
-    let Activations { steps, samples } = &shelves[shelf];
+    let Activations { steps, samples } = &stored[tensor_id];
     let samples = samples.iter().map(|sample| sample[start..][..count].into()).collect();
     Activations { steps: vec![steps[0]; channels], samples }
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use policy_runtime::internal::{
-    ActionScaling, Blueprint, DenseRow, InputScaling, Number, Operation, Part, PixelFormat, Scale, Stream,
-    Sweep, Width,
+    ActionScaling, Blueprint, ConvGeometry, DenseRow, InputScaling, Number, Operation, Part, PixelFormat,
+    Scale, Stream, Width,
 };
 use simulator::internal::Encoding;
 use simulator::{Field, Spec};
@@ -57,14 +57,14 @@ pub(super) fn weighted(
     let (relu, is_transposed) = (layer.activation() == Activation::Relu, layer.is_transposed());
     Ok(match layer {
         Layer::Dense(_) => Operation::Dense { width, rows: passes.remove(0), relu },
-        _ => Operation::Convolution { width, sweep: layer.sweep(input)?, is_transposed, passes, relu },
+        _ => Operation::Convolution { width, geometry: layer.geometry(input)?, is_transposed, passes, relu },
     })
 }
 
-pub(super) fn pooled(pooling: Pooling, sweep: Sweep) -> Operation {
+pub(super) fn pooled(pooling: Pooling, geometry: ConvGeometry) -> Operation {
     match pooling {
-        Pooling::Max => Operation::MaxPool(sweep),
-        Pooling::Average => Operation::AveragePool(sweep),
+        Pooling::Max => Operation::MaxPool(geometry),
+        Pooling::Average => Operation::AveragePool(geometry),
     }
 }
 
@@ -152,7 +152,7 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
             Layer::Dense(_) | Layer::Convolution { .. } => {
                 Some(weighted(layer, input, width, layer.matrices(input).into_iter().map(rows).collect())?)
             }
-            Layer::Pool(pooling, _) => Some(pooled(*pooling, layer.sweep(input)?)),
+            Layer::Pool(pooling, _) => Some(pooled(*pooling, layer.geometry(input)?)),
             Layer::Activation(activation) => (*activation == Activation::Relu).then_some(Operation::Relu),
             Layer::Recurrent(own) => {
                 Some(recurrent::operation(own, width, rows(layer.matrices(input).remove(0)), [0; 2]))
@@ -181,12 +181,11 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
     // Nearly every action has a shift of 16 or more, which takes the least time.
     let output = ActionScaling { low: 0, high: 0, offset: 0, multiplier: 1, shift: 16, fraction_bits: 0 };
     match policy.head {
-        Head::Argmax => {
-            operations.extend(policy.head_widths().map(|choices| Operation::Argmax { choices, step: 1.0 }))
-        }
+        Head::Argmax => operations
+            .extend(policy.head_widths().map(|choices| Operation::Argmax { choices, logit_scale: 1.0 })),
         Head::Clip | Head::Tanh => operations.push(Operation::Output(vec![output; outputs])),
     }
-    let input = InputScaling { low: 0, high: 0, scale, lift: 0, fraction_bits: 0 };
+    let input = InputScaling { low: 0, high: 0, scale, left_shift: 0, fraction_bits: 0 };
     let first = match &policy.picture {
         Some(picture) => Inputs::Pixels(pixels::format(policy, picture, [0.0; 2])),
         None => Inputs::Scaled(vec![input; inputs]),

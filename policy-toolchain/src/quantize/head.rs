@@ -55,7 +55,7 @@ pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Vec<Operation> {
     if policy.head == Head::Argmax {
         return policy
             .head_widths()
-            .map(|choices| Operation::Argmax { choices, step: steps[0] as f32 })
+            .map(|choices| Operation::Argmax { choices, logit_scale: steps[0] as f32 })
             .collect();
     }
     let scalings = steps.iter().cycle().take(policy.spec.actions.len()).enumerate().map(|(index, &step)| {

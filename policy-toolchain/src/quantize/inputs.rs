@@ -28,7 +28,7 @@ pub(super) fn scale(
         fields().zip(wanted).map(|((field, range), step)| scaling(field, range, step)).collect();
 
     let gains: Vec<f64> =
-        scalings.iter().map(|scaling| scaling.scale.factor() * (1u64 << scaling.lift) as f64).collect();
+        scalings.iter().map(|scaling| scaling.scale.factor() * (1u64 << scaling.left_shift) as f64).collect();
     let simulate = |row: &Vec<f32>| {
         let centred = row.iter().zip(&scalings).map(|(value, scaling)| {
             f64::from(value.to_fixed(scaling.fraction_bits.into())) - f64::from(scaling.centre())
@@ -48,8 +48,14 @@ pub(super) fn scale(
 fn scaling(field: &Field, range: &InputRange, step: f64) -> InputScaling {
     let [low, high] = [range.low, range.high].map(|end| end.to_fixed(field.fraction_bits.into()));
     let half = high.abs_diff(low) / 2 + 2;
-    let lift = half.leading_zeros().saturating_sub(1);
-    let scale = scale_above(resolution(field.fraction_bits) / step / (1u64 << lift) as f64);
+    let left_shift = half.leading_zeros().saturating_sub(1);
+    let scale = scale_above(resolution(field.fraction_bits) / step / (1u64 << left_shift) as f64);
     let scale = scale.expect("a lifted range has 30 bits, and an activation 16");
-    InputScaling { low, high, scale, lift: lift as u16, fraction_bits: field.fraction_bits.into() }
+    InputScaling {
+        low,
+        high,
+        scale,
+        left_shift: left_shift as u16,
+        fraction_bits: field.fraction_bits.into(),
+    }
 }

@@ -21,7 +21,7 @@ mod table;
 mod whole_numbers;
 
 use anyhow::{Context, Result};
-use policy_runtime::internal::{Operation, Scale, Sweep, Width};
+use policy_runtime::internal::{ConvGeometry, Operation, Scale, Width};
 use rayon::prelude::*;
 
 use crate::activation::Activation;
@@ -57,7 +57,7 @@ struct Activations {
 #[derive(Clone, Copy)]
 enum Reader<'a> {
     Weights(&'a Layer, Width),
-    /// Or a shelf: both take one step for all channels.
+    /// Or a stored tensor: both take one step for all channels.
     Table,
     /// Of a recurrent layer, which takes one step that is a power of two.
     Gates,
@@ -98,7 +98,7 @@ impl Quantizer<'_> {
                 (Inputs::Scaled(scalings), activations)
             }
         };
-        let (mut operations, mut kept, mut shelves) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut operations, mut kept, mut stored) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (layer, &width)) in self.layers.iter().zip(&widths).enumerate() {
             let (source, next) = (&policy.layers[index], self.reader(index + 1, &widths));
             let is_last = index + 1 == widths.len();
@@ -115,7 +115,7 @@ impl Quantizer<'_> {
                     operations.push(files::weighted(source, layer.input, width, passes)?);
                 }
                 graph::Layer::Pool(pooling, _) => {
-                    operations.push(pool(*pooling, source.sweep(layer.input)?, &mut activations))
+                    operations.push(pool(*pooling, source.geometry(layer.input)?, &mut activations))
                 }
                 graph::Layer::Activation(Activation::Relu) => {
                     activations.samples.iter_mut().flatten().for_each(|value| *value = (*value).max(0));
@@ -127,15 +127,15 @@ impl Quantizer<'_> {
                     operations.push(operation.with_context(|| format!("layer {index}"))?);
                 }
                 graph::Layer::Store => {
-                    shelves.push(activations.clone());
+                    stored.push(activations.clone());
                     operations.push(Operation::Store);
                 }
                 &graph::Layer::Fetch(values, shape) => {
-                    activations = branches::fetch(&shelves, values, shape.channels);
+                    activations = branches::fetch(&stored, values, shape.channels);
                     operations.push(Operation::Fetch(values));
                 }
                 &graph::Layer::Modulate(values) => {
-                    let controls = branches::fetch(&shelves, values, values.count);
+                    let controls = branches::fetch(&stored, values, values.count);
                     let scales =
                         branches::modulate(&controls, &mut activations, self.needs_one_step(layer, next));
                     operations.push(Operation::Modulate(values, scales));
@@ -202,7 +202,7 @@ impl Quantizer<'_> {
             ranges.iter().zip(&finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect()
         });
         match next {
-            Reader::Gates => recurrent::lifted_steps(steps),
+            Reader::Gates => recurrent::power_of_two_steps(steps),
             _ if self.needs_one_step(layer, next) => one_step(steps),
             _ => even_out(&steps, &visited, next),
         }
@@ -219,11 +219,12 @@ fn width_of_each(policy: &FloatPolicy, widths: &[Width]) -> Vec<Width> {
     policy.layers.iter().map(next).collect()
 }
 
-fn pool(pooling: Pooling, sweep: Sweep, activations: &mut Activations) -> Operation {
+fn pool(pooling: Pooling, geometry: ConvGeometry, activations: &mut Activations) -> Operation {
     activations.samples.par_iter_mut().for_each(|sample| {
-        *sample = pooling.apply(&sweep, &widened(sample)).iter().map(|value| value.round() as i16).collect();
+        *sample =
+            pooling.apply(&geometry, &widened(sample)).iter().map(|value| value.round() as i16).collect();
     });
-    files::pooled(pooling, sweep)
+    files::pooled(pooling, geometry)
 }
 
 fn widened(sample: &[i16]) -> Vec<f64> {

@@ -11,11 +11,20 @@ use crate::graph::Picture;
 pub(super) fn format(policy: &FloatPolicy, picture: &Picture, range: [f32; 2]) -> PixelFormat {
     let fraction_bits = policy.spec.observations[0].fraction_bits;
     let [low, high] = range.map(|end| end.to_fixed(fraction_bits.into()).max(-i32::MAX));
-    let lift = low.unsigned_abs().max(high.unsigned_abs()).max(1).leading_zeros() as u16 - 1;
+    let left_shift = low.unsigned_abs().max(high.unsigned_abs()).max(1).leading_zeros() as u16 - 1;
     let [planes, height, width, channels] =
         [picture.planes, picture.plane.height, picture.plane.width, picture.plane.channels]
             .map(|size| size as u32);
-    PixelFormat { planes, height, width, channels, low, high, lift, fraction_bits: fraction_bits.into() }
+    PixelFormat {
+        planes,
+        height,
+        width,
+        channels,
+        low,
+        high,
+        left_shift,
+        fraction_bits: fraction_bits.into(),
+    }
 }
 
 pub(super) fn scale(
@@ -25,8 +34,8 @@ pub(super) fn scale(
     observations: &[Vec<f32>],
 ) -> (PixelFormat, Activations) {
     let format = format(policy, picture, [range.low, range.high]);
-    let step =
-        picture.gain * resolution(format.fraction_bits as u8) * 65536.0 / f64::from(1u32 << format.lift);
+    let step = picture.gain * resolution(format.fraction_bits as u8) * 65536.0
+        / f64::from(1u32 << format.left_shift);
     let activation = |value: f32| format.activation(value.to_fixed(format.fraction_bits.into()));
     let samples = observations.iter().map(|row| picture.arranged(row, activation)).collect();
     (format, Activations { steps: vec![step; picture.shape().channels], samples })

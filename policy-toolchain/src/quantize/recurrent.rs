@@ -1,7 +1,7 @@
 //! The weights that read a recurrent layer's state, and the constants of its gates.
 
 use anyhow::{Result, ensure};
-use policy_runtime::internal::{DenseRow, MOST_LIFT, Operation, Recurrence, SEGMENTS, TABLE_END, Width};
+use policy_runtime::internal::{DenseRow, MAX_LEFT_SHIFT, Operation, Recurrence, SEGMENTS, TABLE_END, Width};
 use rayon::prelude::*;
 
 use super::{Activations, Quantizer, Reader, dense, largest};
@@ -12,23 +12,28 @@ const OUTPUT_STEP: f64 = 1.0 / 32768.0;
 /// Of the sums, as the gates add them.
 const SUM_STEP: f64 = 1.0 / 65536.0;
 
-fn lift(step: f64) -> u32 {
+fn left_shift(step: f64) -> u32 {
     ((step / SUM_STEP).ceil() as u32).min(1 << 31).next_power_of_two().ilog2()
 }
 
 /// The finest step that is at least all of these, and that a shift takes to the gates' own.
-pub(super) fn lifted_steps(steps: Vec<f64>) -> Vec<f64> {
-    vec![SUM_STEP * f64::from(1u32 << lift(largest(steps.iter().copied()))); steps.len()]
+pub(super) fn power_of_two_steps(steps: Vec<f64>) -> Vec<f64> {
+    vec![SUM_STEP * f64::from(1u32 << left_shift(largest(steps.iter().copied()))); steps.len()]
 }
 
-pub(super) fn operation(layer: &Recurrent, width: Width, rows: Vec<DenseRow>, lifts: [u32; 2]) -> Operation {
+pub(super) fn operation(
+    layer: &Recurrent,
+    width: Width,
+    rows: Vec<DenseRow>,
+    left_shifts: [u32; 2],
+) -> Operation {
     let end = |index: usize| libm::tanh(f64::from(TABLE_END) * index as f64 / SEGMENTS as f64) / OUTPUT_STEP;
     let table = (0..=SEGMENTS).map(|index| end(index).round() as u16).collect();
     Operation::Recurrent(Recurrence {
         cell: layer.cell,
         width,
         rows,
-        lifts,
+        left_shifts,
         table,
         positions: layer.positions,
     })
@@ -60,10 +65,13 @@ impl Quantizer<'_> {
 
         let layer = &self.layers[index];
         let steps = self.output_steps(layer, dense::finest_steps(layer, &states.steps), Reader::Gates);
-        let lifts = [given_step, steps[0]].map(lift);
-        ensure!(lifts.iter().all(|&lift| lift <= MOST_LIFT), "its gates' sums are too large for 16 bits");
+        let left_shifts = [given_step, steps[0]].map(left_shift);
+        ensure!(
+            left_shifts.iter().all(|&left_shift| left_shift <= MAX_LEFT_SHIFT),
+            "its gates' sums are too large for 16 bits"
+        );
         let rows = self.round(layer, width, &states, &steps)?.remove(0);
         *activations = Activations { steps: states.steps, samples };
-        Ok(operation(recurrent, width, rows, lifts))
+        Ok(operation(recurrent, width, rows, left_shifts))
     }
 }

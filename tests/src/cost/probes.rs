@@ -1,7 +1,7 @@
 //! Seeded networks with every kind of layer, from which the prices are fitted, and on which they are tested.
 
 use policy_runtime::internal::{
-    ActionScaling, Axis, DenseRow, Operation, Part, PixelFormat, Scale, Stream, Sweep, Width,
+    ActionScaling, Axis, ConvGeometry, DenseRow, Operation, Part, PixelFormat, Scale, Stream, Width,
 };
 use policy_toolchain::internal::PolicyFile;
 use rand::seq::IndexedRandom;
@@ -66,7 +66,7 @@ fn usual_dense(rng: &mut Pcg64) -> PolicyFile {
         inputs = outputs;
     }
     operations.extend((choices == 0 && rng.random()).then(|| Operation::Noise(vec![1.0; values])));
-    operations.extend((choices > 0).then_some(Operation::Argmax { choices, step: 1e-3 }));
+    operations.extend((choices > 0).then_some(Operation::Argmax { choices, logit_scale: 1e-3 }));
     let action = ActionScaling { multiplier: 1 << 30, shift: 30, low: -30_000, high: 30_000, ..AS_IS };
     operations.extend((values > 0).then(|| Operation::Output(vec![action; values])));
 
@@ -86,8 +86,16 @@ fn usual_convolutional(rng: &mut Pcg64) -> PolicyFile {
     let [planes, channels, frames] =
         *[[1, 1, 1], [1, 3, 1], [1, 9, 1], [3, 1, 1], [1, 1, 4], [2, 2, 2]].choose(rng).unwrap();
     let [height, width] = [(); 2].map(|()| rng.random_range(4..=12));
-    let format =
-        PixelFormat { planes, height, width, channels, low: 0, high: USUAL, lift: 16, fraction_bits: 16 };
+    let format = PixelFormat {
+        planes,
+        height,
+        width,
+        channels,
+        low: 0,
+        high: USUAL,
+        left_shift: 16,
+        fraction_bits: 16,
+    };
     let mut operations =
         vec![Operation::Pixels { format, frames: frames as usize, repeats_first: rng.random() }];
     let mut shape = [height as u16, width as u16, (planes * channels * frames) as u16];
@@ -101,16 +109,17 @@ fn usual_convolutional(rng: &mut Pcg64) -> PolicyFile {
             stride,
             padding,
         };
-        let sweep = Sweep { rows: axis(shape[0]), columns: axis(shape[1]), channels: shape[2].into() };
+        let geometry =
+            ConvGeometry { rows: axis(shape[0]), columns: axis(shape[1]), channels: shape[2].into() };
         let (width, patch) = (any_width(rng), usize::from(kernel * kernel * shape[2]));
-        shape = [sweep.rows.output, sweep.columns.output, shape[2]];
+        shape = [geometry.rows.output, geometry.columns.output, shape[2]];
         operations.push(match rng.random_range(0..6) {
-            0 | 1 => Operation::MaxPool(sweep),
-            2 => Operation::AveragePool(sweep),
+            0 | 1 => Operation::MaxPool(geometry),
+            2 => Operation::AveragePool(geometry),
             _ => {
                 shape[2] = *[4, 6, 8, 12, 16].choose(rng).unwrap();
                 let passes = vec![(0..shape[2]).map(|_| row(rng, width, patch)).collect()];
-                Operation::Convolution { width, sweep, is_transposed: false, passes, relu: rng.random() }
+                Operation::Convolution { width, geometry, is_transposed: false, passes, relu: rng.random() }
             }
         });
         if rng.random_bool(0.2) {
@@ -118,7 +127,7 @@ fn usual_convolutional(rng: &mut Pcg64) -> PolicyFile {
             operations.extend([Operation::Keep, Operation::Relu, Operation::Add(factors)]);
         }
     }
-    operations.push(Operation::Argmax { choices: usize::from(shape[2]), step: 1e-3 });
+    operations.push(Operation::Argmax { choices: usize::from(shape[2]), logit_scale: 1e-3 });
     let mut blueprint = support::blueprint(operations);
     let mut picture = || (0..format.size().unwrap()).map(|_| rng.random_range(0..=USUAL)).collect();
     blueprint.test_observations = (0..VECTORS).map(|_| picture()).collect();

@@ -34,7 +34,7 @@ unsafe extern "aapcs" fn scale_input_values(
         "push {{r4-r7, lr}}",
         "mov lr, r0",
         "movs r0, #0",
-        // These are the low end, the high end, the scale and the lift, which a shift reads from the lowest byte.
+        // These are the low end, the high end, the scale and the left shift, which a shift reads from the lowest byte.
         "2:",
         "ldm r1!, {{r4-r7}}",
         "ldr r12, [lr], #4",

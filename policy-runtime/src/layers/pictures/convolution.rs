@@ -1,15 +1,15 @@
 //! A dense layer that is applied to each window of a picture, in which all that lies outside is zero.
 //!
-//! The parameters are the sweep, the index of a workspace in the scratch, and a dense layer's blocks for
+//! The parameters are the geometry, the index of a workspace in the scratch, and a dense layer's blocks for
 //! each pair of runs. The layer's option is 1 for a ReLU.
 
 use super::are_apart;
 use crate::fixed::{Number, Quad, values};
 use crate::format::{Layer, span};
+use crate::geometry::{ConvGeometry, Run};
 use crate::kernels::convolution::{self as kernel, Pass};
 use crate::layers::dense::Row;
 use crate::layers::{Frame, Kind, Sizes, Width, name};
-use crate::sweep::{Run, Sweep};
 
 pub(crate) struct Convolution<const IS_WIDE: bool, const IS_TRANSPOSED: bool>;
 
@@ -41,7 +41,7 @@ pub(crate) struct Filters<'a> {
     layer: &'a Layer,
     width: Width,
     is_transposed: bool,
-    pub sweep: &'a Sweep,
+    pub geometry: &'a ConvGeometry,
     /// The channels written.
     pub count: usize,
     /// Its start and its length.
@@ -56,11 +56,11 @@ impl<'a> Filters<'a> {
         width: Width,
         is_transposed: bool,
     ) -> Option<Self> {
-        let (sweep, rest) = Sweep::split(parameters)?;
+        let (geometry, rest) = ConvGeometry::split(parameters)?;
         let (&start, blocks) = rest.split_first()?;
-        let count = layer.outputs.checked_div(sweep.positions())?;
-        let workspace = [start, sweep.workspace(is_transposed, count)?];
-        Some(Self { layer, width, is_transposed, sweep, count: count as usize, workspace, blocks })
+        let count = layer.outputs.checked_div(geometry.positions())?;
+        let workspace = [start, geometry.workspace(is_transposed, count)?];
+        Some(Self { layer, width, is_transposed, geometry, count: count as usize, workspace, blocks })
     }
 
     /// Shows `visit` each pair of runs, with its blocks and the length of one. Fails unless it uses them all.
@@ -70,9 +70,9 @@ impl<'a> Filters<'a> {
         mut visit: impl FnMut([Run; 2], &'a [u32], usize) -> Option<()>,
     ) -> Option<()> {
         let mut rest = self.blocks;
-        for rows in self.sweep.rows.runs(self.is_transposed) {
-            for columns in self.sweep.columns.runs(self.is_transposed) {
-                let patch = rows.taps * columns.taps * self.sweep.channels as usize;
+        for rows in self.geometry.rows.runs(self.is_transposed) {
+            for columns in self.geometry.columns.runs(self.is_transposed) {
+                let patch = rows.taps * columns.taps * self.geometry.channels as usize;
                 let block_words = self.width.block_words(patch.div_ceil(4));
                 let blocks;
                 (blocks, rest) = rest.split_at_checked(block_words.checked_mul(self.count.div_ceil(4))?)?;
@@ -89,9 +89,9 @@ impl<'a> Filters<'a> {
             width: self.width,
             blocks,
             runs,
-            channels: self.sweep.channels as usize,
+            channels: self.geometry.channels as usize,
             filters: self.count,
-            output_width: self.sweep.columns.output.into(),
+            output_width: self.geometry.columns.output.into(),
             relu: self.layer.option != 0,
         }
     }
@@ -104,8 +104,8 @@ impl<'a> Filters<'a> {
         are_apart(&[layer.reads(), layer.writes(), span(start, length)], sizes.scratch)
             && (layer.source | layer.target | start).is_multiple_of(4)
             && layer.option <= 1
-            && self.sweep.reads(layer.inputs)
-            && self.sweep.positions() * self.count as u32 == layer.outputs
+            && self.geometry.reads(layer.inputs)
+            && self.geometry.positions() * self.count as u32 == layer.outputs
             && self.passes(is_safe).is_some()
     }
 }

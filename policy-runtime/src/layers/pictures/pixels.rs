@@ -31,7 +31,7 @@ pub struct PixelFormat {
     /// The greatest one.
     pub high: i32,
     /// A value is shifted left by this, and its upper half is the activation.
-    pub lift: u16,
+    pub left_shift: u16,
     /// The scale that the interface declares.
     pub fraction_bits: u16,
 }
@@ -45,7 +45,7 @@ impl PixelFormat {
     /// What a fixed-point value within the range becomes.
     #[inline(always)]
     pub fn activation(&self, value: i32) -> i16 {
-        (value.wrapping_shl(self.lift.into()) >> 16) as i16
+        (value.wrapping_shl(self.left_shift.into()) >> 16) as i16
     }
 
     #[inline(always)]
@@ -60,8 +60,8 @@ impl PixelFormat {
 
     fn is_valid(&self) -> bool {
         self.low <= self.high
-            && self.lift < 32
-            && self.low.unsigned_abs().max(self.high.unsigned_abs()) <= i32::MAX as u32 >> self.lift
+            && self.left_shift < 32
+            && self.low.unsigned_abs().max(self.high.unsigned_abs()) <= i32::MAX as u32 >> self.left_shift
             && self.fraction_bits < 32
     }
 }

@@ -1,17 +1,17 @@
-//! The greatest value, or the mean, of each channel in each window of a picture. The parameters are the sweep.
+//! The greatest value, or the mean, of each channel in each window of a picture. The parameters are the geometry.
 
 use super::are_apart;
 use crate::fixed::{Number, Quad, values, values_mut};
 use crate::format::{Layer, span};
+use crate::geometry::{Axis, ConvGeometry};
 use crate::kernels::{self, Window};
 use crate::layers::{Frame, Kind, Sizes, name};
-use crate::sweep::{Axis, Sweep};
 
 /// So that a window's sum fits 32 bits.
 const MOST_TAPS: u32 = 1 << 15;
 
 fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
-    let Some((sweep, [])) = Sweep::split(parameters) else { return false };
+    let Some((geometry, [])) = ConvGeometry::split(parameters) else { return false };
     let meets_picture = |axis: &Axis| {
         let run = axis.run();
         !run.clip(0).0.is_empty() && !run.clip(run.count - 1).0.is_empty()
@@ -19,25 +19,25 @@ fn check(layer: &Layer, parameters: &[u32], sizes: &Sizes) -> bool {
     are_apart(&[layer.reads(), layer.writes()], sizes.scratch)
         && (layer.source | layer.target).is_multiple_of(4)
         && layer.option == 0
-        && sweep.reads(layer.inputs)
-        && sweep.positions().checked_mul(sweep.channels) == Some(layer.outputs)
-        && u32::from(sweep.rows.kernel) * u32::from(sweep.columns.kernel) <= MOST_TAPS
-        && meets_picture(&sweep.rows)
-        && meets_picture(&sweep.columns)
+        && geometry.reads(layer.inputs)
+        && geometry.positions().checked_mul(geometry.channels) == Some(layer.outputs)
+        && u32::from(geometry.rows.kernel) * u32::from(geometry.columns.kernel) <= MOST_TAPS
+        && meets_picture(&geometry.rows)
+        && meets_picture(&geometry.columns)
 }
 
 /// Shows `reduce` the input, each window, the output, and where that window's pixel starts in it.
 #[inline(always)]
 fn pool(
     layer: &Layer,
-    sweep: &Sweep,
+    geometry: &ConvGeometry,
     scratch: &mut [Quad],
     reduce: impl Fn(&[Quad], Window, &mut [Quad], usize) -> Option<()>,
 ) -> Option<()> {
     let spans =
         [span(layer.source / 4, layer.inputs.div_ceil(4)), span(layer.target / 4, layer.outputs.div_ceil(4))];
     let [input, output] = scratch.get_disjoint_mut(spans).ok()?;
-    let (rows, columns, channels) = (sweep.rows.run(), sweep.columns.run(), sweep.channels as usize);
+    let (rows, columns, channels) = (geometry.rows.run(), geometry.columns.run(), geometry.channels as usize);
     let (pitch, mut target) = (columns.input * channels, 0);
     for (lines, _) in (0..rows.count).map(|row| rows.clip(row)) {
         for (pixels, _) in (0..columns.count).map(|column| columns.clip(column)) {
@@ -60,14 +60,14 @@ impl Kind for MaxPool {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        greatest(layer, Sweep::split(parameters)?.0, frame.scratch)
+        greatest(layer, ConvGeometry::split(parameters)?.0, frame.scratch)
     }
 }
 
 #[inline(never)]
-fn greatest(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
-    pool(layer, sweep, scratch, |input, window, output, target| {
-        kernels::greatest(input, window, sweep.channels as usize, output, target)
+fn greatest(layer: &Layer, geometry: &ConvGeometry, scratch: &mut [Quad]) -> Option<()> {
+    pool(layer, geometry, scratch, |input, window, output, target| {
+        kernels::greatest(input, window, geometry.channels as usize, output, target)
     })
 }
 
@@ -83,16 +83,16 @@ impl Kind for AveragePool {
 
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
-        average(layer, Sweep::split(parameters)?.0, frame.scratch)
+        average(layer, ConvGeometry::split(parameters)?.0, frame.scratch)
     }
 }
 
 #[inline(never)]
-fn average(layer: &Layer, sweep: &Sweep, scratch: &mut [Quad]) -> Option<()> {
+fn average(layer: &Layer, geometry: &ConvGeometry, scratch: &mut [Quad]) -> Option<()> {
     let (taps, channels) =
-        (u32::from(sweep.rows.kernel) * u32::from(sweep.columns.kernel), sweep.channels as usize);
+        (u32::from(geometry.rows.kernel) * u32::from(geometry.columns.kernel), geometry.channels as usize);
     let reciprocal = u32::MAX.checked_div(taps)?;
-    pool(layer, sweep, scratch, |input, Window { start, lines, pitch, pixels }, output, target| {
+    pool(layer, geometry, scratch, |input, Window { start, lines, pitch, pixels }, output, target| {
         for channel in 0..channels {
             // The offset keeps the sum from being negative.
             let mut sum = taps / 2 + (taps << 15);

@@ -113,15 +113,17 @@ impl<'a> Reader<'a> {
             _ if operators::is(node, &[COPIES]) => Ok(source),
             "Conv" | "ConvTranspose" => {
                 let (weights, bias) = (self.constant(second)?, self.optional(operand(node, 2))?);
-                self.trunk.sweep(&source, |input| windows::convolution(node, &weights, bias.as_ref(), input))
+                self.trunk.push_windowed(&source, |input| {
+                    windows::convolution(node, &weights, bias.as_ref(), input)
+                })
             }
             _ if operators::is(node, &[WINDOWS]) => {
-                self.trunk.sweep(&source, |input| windows::pooling(node, input))
+                self.trunk.push_windowed(&source, |input| windows::pooling(node, input))
             }
             "ReduceMean" => {
                 let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(second)?];
                 let means = self.calculator.run(node, &operands)?.remove(0);
-                let pooled = self.trunk.sweep(&source, |input| windows::pooling(node, input))?;
+                let pooled = self.trunk.push_windowed(&source, |input| windows::pooling(node, input))?;
                 ensure!(
                     means.len() == pooled.places.len(),
                     "it does not run over a picture's rows and columns"

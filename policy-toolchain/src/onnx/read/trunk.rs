@@ -74,7 +74,11 @@ impl Trunk {
     }
 
     /// A layer with a window, which `make` gives for the shape that it reads.
-    pub(super) fn sweep(&mut self, view: &View, make: impl FnOnce(Shape) -> Result<Layer>) -> Result<View> {
+    pub(super) fn push_windowed(
+        &mut self,
+        view: &View,
+        make: impl FnOnce(Shape) -> Result<Layer>,
+    ) -> Result<View> {
         let (view, input) = self.latest(view)?;
         ensure!(
             view.picture_shape()? == input && *view.places == *channels_first(input),

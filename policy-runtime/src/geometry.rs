@@ -1,4 +1,4 @@
-//! How a window moves over a picture, whose values are in the order row, column, channel.
+//! Convolution geometry: how a window moves over an image whose values are in the order row, column, channel.
 
 use core::ops::Range;
 
@@ -7,50 +7,50 @@ use bytemuck::{Pod, Zeroable};
 /// Keeps every index within 32 bits.
 const FURTHEST: u32 = 1 << 24;
 
-/// The rows or the columns of a sweep.
+/// The geometry along one axis, which is the rows or the columns.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Axis {
-    /// The size of the picture that is read.
+    /// The size of the input image.
     pub input: u16,
-    /// The size of the one that is written.
+    /// The size of the output image.
     pub output: u16,
     /// The size of the window.
     pub kernel: u16,
     /// How far the window moves.
     pub stride: u16,
-    /// How far before the picture it starts.
+    /// How far before the image the first window starts.
     pub padding: u16,
 }
 
-/// The shape of a convolution or a pooling.
+/// The geometry of a convolution or a pooling: the sizes of its input, its output and its window.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Sweep {
-    /// From top to bottom.
+pub struct ConvGeometry {
+    /// The vertical axis.
     pub rows: Axis,
-    /// From left to right.
+    /// The horizontal axis.
     pub columns: Axis,
-    /// Of the picture that is read.
+    /// The number of input channels.
     pub channels: u32,
 }
 
 /// Evenly spaced outputs along one axis that share their weights.
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
-    /// The size of the picture that is read.
+    /// The size of the input image.
     pub input: usize,
     /// How many neighbouring inputs an output reads.
     pub taps: usize,
-    /// The first of them for the first output, which may lie outside the picture.
+    /// The index of the first input that the first output reads. It may lie outside the image.
     pub origin: isize,
-    /// From one output's inputs to the next one's.
+    /// The distance from one output's inputs to the next output's.
     pub stride: usize,
     /// How many outputs there are.
     pub count: usize,
-    /// The index of the first.
+    /// The index of the first output.
     pub first: usize,
-    /// From one to the next.
+    /// The distance from one output to the next.
     pub step: usize,
 }
 
@@ -109,8 +109,8 @@ impl Run {
     }
 }
 
-impl Sweep {
-    /// The sweep that opens a layer's parameters, and the rest of them.
+impl ConvGeometry {
+    /// Splits a layer's parameters into the geometry at their start, and the rest.
     pub(crate) fn split(parameters: &[u32]) -> Option<(&Self, &[u32])> {
         let (words, rest) = parameters.split_first_chunk::<6>()?;
         Some((bytemuck::must_cast_ref(words), rest))
