@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::Result;
 
 use super::probes::{self, Draw, Probes};
-use super::{InputRange, Quantizer, clips, head, network, ranges, scales, whole_numbers};
+use super::{InputRange, Quantizer, clips, fixed_point, head, network, ranges, whole_numbers};
 use crate::graph::FloatPolicy;
 use crate::graph::Forward;
 use crate::progress::Progress;
@@ -33,7 +33,7 @@ impl<'a> Quantizer<'a> {
     ) -> Result<Self> {
         ranges::check_holds_padding(policy, &ranges)?;
         let mut scaled = policy.clone();
-        let mut coarse_fields = scales::fit_observations(&mut scaled, &mut ranges)?;
+        let mut coarse_fields = fixed_point::fit_observations(&mut scaled, &mut ranges)?;
         let mut scaled = whole_numbers::add_halves(clips::spell_out(&scaled, &ranges).unwrap_or(scaled));
         let forward = Forward::new(Cow::Owned(scaled.clone()))?;
         clamp(&mut observations, &ranges);
@@ -56,7 +56,7 @@ impl<'a> Quantizer<'a> {
 
         let (layers, outputs) = network::calibrate(&forward, &observations, &memories, starts, progress)?;
         let reach = head::reach(&scaled, &outputs);
-        coarse_fields.extend(scales::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
+        coarse_fields.extend(fixed_point::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
         clamp(&mut observations, &ranges);
         Ok(Self {
             policy: scaled,

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::network::{Layer, Matrix};
 use super::rounding::Rounder;
-use super::{Activations, FULL_SCALE, Quantizer, largest, scale_above, widened};
+use super::{Activations, MAX_ACTIVATION, Quantizer, largest, multiplier_above, widened};
 use crate::activation::Activation;
 use crate::graph::{self, Product, dot};
 use crate::progress::Progress;
@@ -20,25 +20,25 @@ fn subdivisions(width: Width) -> f64 {
 }
 
 /// What one step of each input adds to a row.
-fn gains(row: &[f64], input_steps: &[f64]) -> Vec<f64> {
-    row.iter().zip(input_steps.iter().cycle()).map(|(weight, step)| weight * step).collect()
+fn gains(row: &[f64], input_scales: &[f64]) -> Vec<f64> {
+    row.iter().zip(input_scales.iter().cycle()).map(|(weight, scale)| weight * scale).collect()
 }
 
 /// The finest real size of a unit of the sum at which the weights, and the sum itself, should fit.
 fn finest_unit(gains: &[f64], mean: f64) -> f64 {
-    let reach = FULL_SCALE * gains.iter().map(|gain| gain.abs()).sum::<f64>();
+    let reach = MAX_ACTIVATION * gains.iter().map(|gain| gain.abs()).sum::<f64>();
     (largest(gains.iter().copied()) / LARGEST_WEIGHT).max((reach + mean.abs()) / LARGEST_SUM).max(1e-30)
 }
 
 /// A scale is below a half, so an output's step is coarser than its sum's unit. The margin lets
 /// [`quantize`] coarsen the unit when a sum turns out not to fit.
-pub(super) fn finest_steps(layer: &Layer, input_steps: &[f64]) -> Vec<f64> {
+pub(super) fn finest_scales(layer: &Layer, input_scales: &[f64]) -> Vec<f64> {
     let finest = |row: usize| {
         largest(
             layer
                 .matrices
                 .iter()
-                .map(|matrix| finest_unit(&gains(&matrix.weights[row], input_steps), matrix.means[row])),
+                .map(|matrix| finest_unit(&gains(&matrix.weights[row], input_scales), matrix.means[row])),
         )
     };
     (0..layer.output.channels).map(|row| 8.0 * finest(row)).collect()
@@ -51,14 +51,14 @@ impl Quantizer<'_> {
         layer: &Layer,
         width: Width,
         input: &Activations,
-        steps: &[f64],
+        scales: &[f64],
     ) -> Result<Vec<Vec<DenseRow>>> {
         // A recurrent layer may have several samples for each observation.
         let samples = input.samples.split_at(input.samples.len() / self.observations.len() * self.visited);
         let rows = |matrix: &Matrix| {
             let rounder =
                 Rounder::new(samples.into(), &matrix.patches, self.policy.is_large(), self.progress)?;
-            rows(matrix, width, input, steps, &rounder, self.progress)
+            rows(matrix, width, input, scales, &rounder, self.progress)
         };
         layer.matrices.iter().map(rows).collect()
     }
@@ -74,8 +74,8 @@ impl Quantizer<'_> {
         let floor = if layer.activation == Activation::Relu { 0 } else { i16::MIN };
         let prepare = |(&Matrix { patches, .. }, rows): (&Matrix, &Vec<DenseRow>)| {
             let weights = rows.iter().flat_map(|row| &row.weights).map(|&weight| weight.into()).collect();
-            let lines: Vec<_> = rows.iter().map(|row| [row.bias.into(), row.scale.factor()]).collect();
-            (Product::new(graph::Matrix { patches, weights }, self.policy.is_large()), patches, lines)
+            let affines: Vec<_> = rows.iter().map(|row| [row.bias.into(), row.scale.factor()]).collect();
+            (Product::new(graph::Matrix { patches, weights }, self.policy.is_large()), patches, affines)
         };
         let (passes, part): (Vec<_>, _) =
             (layer.matrices.iter().zip(passes).map(prepare).collect(), subdivisions(width).recip());
@@ -83,11 +83,11 @@ impl Quantizer<'_> {
             self.progress.tick()?;
             let (input, size) = (widened(sample), layer.output.size());
             let (mut products, mut outputs) = (vec![0.0; size], vec![0; size]);
-            for (product, patches, lines) in &passes {
+            for (product, patches, affines) in &passes {
                 product.apply(&input, &mut products);
-                for start in (0..patches.count()).map(|position| patches.target(position) * lines.len()) {
+                for start in (0..patches.count()).map(|position| patches.target(position) * affines.len()) {
                     for ((output, product), [bias, factor]) in
-                        outputs[start..].iter_mut().zip(&products[start..]).zip(lines)
+                        outputs[start..].iter_mut().zip(&products[start..]).zip(affines)
                     {
                         *output = floor.max(((product * part + bias) * factor).floor() as i16);
                     }
@@ -103,29 +103,30 @@ fn rows(
     matrix: &Matrix,
     width: Width,
     input: &Activations,
-    steps: &[f64],
+    scales: &[f64],
     rounder: &Rounder,
     progress: &Progress,
 ) -> Result<Vec<DenseRow>> {
     let quantize_row = |row: usize| {
-        let (gains, mean, step) = (gains(&matrix.weights[row], &input.steps), matrix.means[row], steps[row]);
-        let mut factor = finest_unit(&gains, mean) / step;
+        let (gains, mean, scale) =
+            (gains(&matrix.weights[row], &input.scales), matrix.means[row], scales[row]);
+        let mut factor = finest_unit(&gains, mean) / scale;
         loop {
             progress.tick()?;
-            let scale = scale_above(factor).context("a row's sum cannot be made to fit 32 bits")?;
-            let (unit, parts) = (scale.factor() * step, subdivisions(width));
+            let multiplier = multiplier_above(factor).context("a row's sum cannot be made to fit 32 bits")?;
+            let (unit, parts) = (multiplier.factor() * scale, subdivisions(width));
             let ideal: Vec<f64> = gains.iter().map(|gain| gain / unit * parts).collect();
             let weights = rounder.round(&ideal, LARGEST_WEIGHT * parts);
             // Chosen last, so that the mean output is the float layer's whatever went wrong before.
             // The half step turns the kernels' rounding down into rounding to nearest.
-            let bias = ((mean + step / 2.0) / unit - dot(&weights, &rounder.means) / parts).round();
+            let bias = ((mean + scale / 2.0) / unit - dot(&weights, &rounder.means) / parts).round();
             if f64::from(width.reach()) * weights.iter().map(|weight| weight.abs()).sum::<f64>() + bias.abs()
                 <= LARGEST_SUM
             {
                 return Ok(DenseRow {
                     weights: weights.iter().map(|&weight| weight as i16).collect(),
                     bias: bias as i32,
-                    scale,
+                    scale: multiplier,
                 });
             }
             factor *= 1.1;

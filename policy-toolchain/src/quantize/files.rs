@@ -8,7 +8,7 @@ use policy_runtime::internal::{
 use simulator::internal::Encoding;
 use simulator::{Field, Spec};
 
-use super::{Activations, FULL_SCALE, pixels, recurrent, table, width_of_each};
+use super::{Activations, MAX_ACTIVATION, pixels, recurrent, table, width_of_each};
 use crate::activation::Activation;
 use crate::fields::stored;
 use crate::file::{PolicyFile, stored_env};
@@ -171,7 +171,7 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
         let activation =
             if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation() };
         if let Some(range) = activation.flat_beyond() {
-            let mut activations = Activations { steps: vec![range / FULL_SCALE], samples: Vec::new() };
+            let mut activations = Activations { scales: vec![range / MAX_ACTIVATION], samples: Vec::new() };
             operations.push(table::apply(activation, width, 1.0, &mut activations));
         } else if activation.needs_table() {
             // Only calibration can tell this table's size, and the shortest takes as long as any.

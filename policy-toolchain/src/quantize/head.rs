@@ -3,9 +3,9 @@
 use policy_runtime::internal::{ActionScaling, Number, Operation};
 use simulator::Field;
 
-use super::network::{Spread, Spreads};
-use super::scales::resolution;
-use super::{FULL_SCALE, HEADROOM, PROBE_HEADROOM, largest};
+use super::fixed_point::resolution;
+use super::network::{Stats, StatsBySource};
+use super::{HEADROOM, MAX_ACTIVATION, PROBE_HEADROOM, largest};
 use crate::graph::{FloatPolicy, Head};
 
 /// A mean this many deviations past a bound is clipped to it whatever the noise.
@@ -14,8 +14,8 @@ const NOISE_REACH: f64 = 4.0;
 const LOOSEST_BOUNDS: f64 = 16.0;
 
 /// The greatest magnitude that each action needs room for, before its limits. A tanh can reach those.
-pub(super) fn reach(policy: &FloatPolicy, outputs: &Spreads) -> Vec<f64> {
-    let reach = |(index, (visited, probed)): (usize, (&Spread, &Spread))| {
+pub(super) fn reach(policy: &FloatPolicy, outputs: &StatsBySource) -> Vec<f64> {
+    let reach = |(index, (visited, probed)): (usize, (&Stats, &Stats))| {
         let seen = [
             HEADROOM * largest([visited.least, visited.greatest]),
             PROBE_HEADROOM * largest([probed.least, probed.greatest]),
@@ -43,32 +43,34 @@ pub(super) fn cover_action_bounds(policy: &FloatPolicy, ranges: &mut [f64]) {
     }
 }
 
-pub(super) fn noise(policy: &FloatPolicy, steps: &[f64]) -> Option<Operation> {
-    let in_steps =
-        |(&deviation, step): (&f32, &f64)| (f64::from(deviation) / step).min(FULL_SCALE * FULL_SCALE) as f32;
+pub(super) fn noise(policy: &FloatPolicy, scales: &[f64]) -> Option<Operation> {
+    let quantized = |(&deviation, scale): (&f32, &f64)| {
+        (f64::from(deviation) / scale).min(MAX_ACTIVATION * MAX_ACTIVATION) as f32
+    };
     Some(Operation::Noise(
-        policy.deviations.as_ref()?.iter().zip(steps.iter().cycle()).map(in_steps).collect(),
+        policy.deviations.as_ref()?.iter().zip(scales.iter().cycle()).map(quantized).collect(),
     ))
 }
 
-pub(super) fn actions(policy: &FloatPolicy, steps: &[f64]) -> Vec<Operation> {
+pub(super) fn actions(policy: &FloatPolicy, scales: &[f64]) -> Vec<Operation> {
     if policy.head == Head::Argmax {
         return policy
             .head_widths()
-            .map(|choices| Operation::Argmax { choices, logit_scale: steps[0] as f32 })
+            .map(|choices| Operation::Argmax { choices, logit_scale: scales[0] as f32 })
             .collect();
     }
-    let scalings = steps.iter().cycle().take(policy.spec.actions.len()).enumerate().map(|(index, &step)| {
-        scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), step)
-    });
+    let scalings =
+        scales.iter().cycle().take(policy.spec.actions.len()).enumerate().map(|(index, &scale)| {
+            scaling(policy.head, &policy.spec.actions[index], policy.action_limits(index), scale)
+        });
     vec![Operation::Output(scalings.collect())]
 }
 
-fn scaling(head: Head, field: &Field, [least, greatest]: [f32; 2], step: f64) -> ActionScaling {
+fn scaling(head: Head, field: &Field, [least, greatest]: [f32; 2], scale: f64) -> ActionScaling {
     let (low, high) = field.domain.bounds();
     let (centre, stretch) =
         if head == Head::Tanh { (low.midpoint(high), 0.5 * (high - low)) } else { (0.0, 1.0) };
-    let gain = step * f64::from(stretch) / resolution(field.fraction_bits);
+    let gain = scale * f64::from(stretch) / resolution(field.fraction_bits);
     let multiplier = |shift: u16| (gain * (1u64 << shift) as f64).round();
     let shift = (0..32).rfind(|&shift| multiplier(shift) <= i32::MAX.into()).unwrap_or(0);
     // Rounded inwards, so that no action lies outside the space.

@@ -3,29 +3,29 @@
 use policy_runtime::internal::{InputScaling, Number};
 use simulator::Field;
 
+use super::fixed_point::resolution;
 use super::ranges::tie;
-use super::scales::resolution;
-use super::{Activations, FULL_SCALE, InputRange, Reader, even_out, scale_above};
+use super::{Activations, Consumer, InputRange, MAX_ACTIVATION, equalize, multiplier_above};
 use crate::graph::FloatPolicy;
 
-pub(super) fn scale(
+pub(super) fn quantize(
     policy: &FloatPolicy,
     ranges: &[InputRange],
     observations: &[Vec<f32>],
-    reader: Reader,
+    consumer: Consumer,
 ) -> (Vec<InputScaling>, Activations) {
     let spec = &policy.spec;
     let fields = || spec.observations.iter().zip(ranges);
     // A range that is narrower than one fixed-point step still needs a step of its own.
     let finest = fields().map(|(field, range)| {
         (f64::from(range.high) - f64::from(range.low) + 4.0 * resolution(field.fraction_bits))
-            / (2.0 * (FULL_SCALE - 4.0))
+            / (2.0 * (MAX_ACTIVATION - 4.0))
     });
     let finest: Vec<f64> = finest.collect();
-    let mut wanted = even_out(&finest, &finest, reader);
-    tie(&mut wanted, &policy.encoding.origins(), |step, other| *step = step.min(*other));
+    let mut wanted = equalize(&finest, &finest, consumer);
+    tie(&mut wanted, &policy.encoding.origins(), |scale, other| *scale = scale.min(*other));
     let scalings: Vec<_> =
-        fields().zip(wanted).map(|((field, range), step)| scaling(field, range, step)).collect();
+        fields().zip(wanted).map(|((field, range), scale)| scaling(field, range, scale)).collect();
 
     let gains: Vec<f64> =
         scalings.iter().map(|scaling| scaling.scale.factor() * (1u64 << scaling.left_shift) as f64).collect();
@@ -35,26 +35,26 @@ pub(super) fn scale(
         });
         centred.zip(&gains).map(|(centred, gain)| (centred * gain).floor() as i16).collect()
     };
-    let steps = spec
+    let scales = spec
         .observations
         .iter()
         .zip(&gains)
         .map(|(field, gain)| resolution(field.fraction_bits) / gain)
         .collect();
-    let activations = Activations { steps, samples: observations.iter().map(simulate).collect() };
+    let activations = Activations { scales, samples: observations.iter().map(simulate).collect() };
     (scalings, activations)
 }
 
-fn scaling(field: &Field, range: &InputRange, step: f64) -> InputScaling {
+fn scaling(field: &Field, range: &InputRange, scale: f64) -> InputScaling {
     let [low, high] = [range.low, range.high].map(|end| end.to_fixed(field.fraction_bits.into()));
     let half = high.abs_diff(low) / 2 + 2;
     let left_shift = half.leading_zeros().saturating_sub(1);
-    let scale = scale_above(resolution(field.fraction_bits) / step / (1u64 << left_shift) as f64);
-    let scale = scale.expect("a lifted range has 30 bits, and an activation 16");
+    let multiplier = multiplier_above(resolution(field.fraction_bits) / scale / (1u64 << left_shift) as f64);
+    let multiplier = multiplier.expect("a shifted range has 30 bits, and an activation 16");
     InputScaling {
         low,
         high,
-        scale,
+        scale: multiplier,
         left_shift: left_shift as u16,
         fraction_bits: field.fraction_bits.into(),
     }

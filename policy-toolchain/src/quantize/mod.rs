@@ -7,6 +7,7 @@ mod calibration;
 mod clips;
 mod dense;
 mod files;
+mod fixed_point;
 mod head;
 mod inputs;
 mod network;
@@ -16,7 +17,6 @@ mod ranges;
 mod recurrent;
 mod residual;
 mod rounding;
-mod scales;
 mod table;
 mod whole_numbers;
 
@@ -34,13 +34,13 @@ pub(crate) use probes::EPISODE_STEPS;
 pub(crate) use ranges::{InputRange, Source, choose_ranges, narrowed};
 
 /// The greatest activation.
-const FULL_SCALE: f64 = i16::MAX as f64;
+const MAX_ACTIVATION: f64 = i16::MAX as f64;
 /// How much wider than anything seen in calibration a range is made.
 const HEADROOM: f64 = 2.0;
 /// The same for the probes, which come near a value's extremes.
 const PROBE_HEADROOM: f64 = 1.5;
 /// A visited value has about this many times as many steps as an 8-bit weight.
-const SPARE_STEPS: f64 = 32.0;
+const SPARE_LEVELS: f64 = 32.0;
 /// The most that a step is coarsened, which is what one that no weight reads gets.
 const MAX_COARSENING: f64 = 256.0;
 
@@ -48,14 +48,14 @@ const MAX_COARSENING: f64 = 256.0;
 #[derive(Clone)]
 struct Activations {
     /// The real size of one step of each channel. A vector's features are its channels.
-    steps: Vec<f64>,
+    scales: Vec<f64>,
     /// One row for each observation.
     samples: Vec<Vec<i16>>,
 }
 
 /// What next reads some activations, apart from the layers that keep their steps.
 #[derive(Clone, Copy)]
-enum Reader<'a> {
+enum Consumer<'a> {
     Weights(&'a Layer, Width),
     /// Or a stored tensor: both take one step for all channels.
     Table,
@@ -89,29 +89,30 @@ impl Quantizer<'_> {
         let (inputs, mut activations) = match &policy.picture {
             Some(picture) => {
                 let (format, activations) =
-                    pixels::scale(policy, picture, &self.ranges[0], &self.observations);
+                    pixels::quantize(policy, picture, &self.ranges[0], &self.observations);
                 (Inputs::Pixels(format), activations)
             }
             None => {
-                let reader = self.reader(0, &widths);
-                let (scalings, activations) = inputs::scale(policy, &self.ranges, &self.observations, reader);
+                let consumer = self.consumer(0, &widths);
+                let (scalings, activations) =
+                    inputs::quantize(policy, &self.ranges, &self.observations, consumer);
                 (Inputs::Scaled(scalings), activations)
             }
         };
         let (mut operations, mut kept, mut stored) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (layer, &width)) in self.layers.iter().zip(&widths).enumerate() {
-            let (source, next) = (&policy.layers[index], self.reader(index + 1, &widths));
+            let (source, next) = (&policy.layers[index], self.consumer(index + 1, &widths));
             let is_last = index + 1 == widths.len();
             match source {
                 graph::Layer::Dense(_) | graph::Layer::Convolution { .. } => {
-                    let steps =
-                        self.output_steps(layer, dense::finest_steps(layer, &activations.steps), next);
+                    let scales =
+                        self.output_scales(layer, dense::finest_scales(layer, &activations.scales), next);
                     let passes = self
-                        .round(layer, width, &activations, &steps)
+                        .round(layer, width, &activations, &scales)
                         .with_context(|| format!("layer {index}"))?;
                     let inputs = if is_last { &[] } else { &activations.samples[..] };
                     let samples = self.simulate(layer, &passes, width, inputs)?;
-                    activations = Activations { samples, steps };
+                    activations = Activations { samples, scales };
                     operations.push(files::weighted(source, layer.input, width, passes)?);
                 }
                 graph::Layer::Pool(pooling, _) => {
@@ -136,30 +137,30 @@ impl Quantizer<'_> {
                 }
                 &graph::Layer::Modulate(values) => {
                     let controls = branches::fetch(&stored, values, values.count);
-                    let scales =
-                        branches::modulate(&controls, &mut activations, self.needs_one_step(layer, next));
-                    operations.push(Operation::Modulate(values, scales));
+                    let multipliers =
+                        branches::modulate(&controls, &mut activations, self.needs_one_scale(layer, next));
+                    operations.push(Operation::Modulate(values, multipliers));
                 }
                 graph::Layer::Keep => {
                     kept.push(activations.clone());
                     operations.push(Operation::Keep);
                 }
                 graph::Layer::Add => {
-                    let wanted = self.output_steps(layer, vec![0.0; layer.output.channels], next);
+                    let wanted = self.output_scales(layer, vec![0.0; layer.output.channels], next);
                     let kept = kept.pop().expect("the policy was validated");
                     operations.push(residual::add(
                         kept,
                         &mut activations,
                         wanted,
-                        self.needs_one_step(layer, next),
+                        self.needs_one_scale(layer, next),
                     ));
                 }
             }
             if is_last {
-                operations.extend(head::noise(policy, &activations.steps));
+                operations.extend(head::noise(policy, &activations.scales));
             }
             if layer.activation.needs_table() {
-                let precision = if let Reader::Weights(_, width) = next { width } else { width };
+                let precision = if let Consumer::Weights(_, width) = next { width } else { width };
                 operations.push(table::apply(
                     layer.activation,
                     precision,
@@ -168,43 +169,46 @@ impl Quantizer<'_> {
                 ));
             }
         }
-        operations.extend(head::actions(policy, &activations.steps));
+        operations.extend(head::actions(policy, &activations.scales));
         let spacing = self.visited.div_ceil(test_vectors(policy));
         let tests: Vec<_> = self.observations[..self.visited].iter().step_by(spacing).cloned().collect();
         Files::encode(policy, inputs, operations, &tests)
     }
 
     /// Of what the layer with this index is given.
-    fn reader(&self, index: usize, widths: &[Width]) -> Reader<'_> {
-        let reader = |index: usize| match &self.policy.layers[index] {
-            graph::Layer::Recurrent(_) => Some(Reader::Gates),
-            graph::Layer::Store => Some(Reader::Table),
-            layer if layer.weighted().is_some() => Some(Reader::Weights(&self.layers[index], widths[index])),
-            graph::Layer::Add | graph::Layer::Fetch(..) | graph::Layer::Modulate(_) => Some(Reader::Add),
-            layer => layer.activation().needs_table().then_some(Reader::Table),
+    fn consumer(&self, index: usize, widths: &[Width]) -> Consumer<'_> {
+        let consumer = |index: usize| match &self.policy.layers[index] {
+            graph::Layer::Recurrent(_) => Some(Consumer::Gates),
+            graph::Layer::Store => Some(Consumer::Table),
+            layer if layer.weighted().is_some() => {
+                Some(Consumer::Weights(&self.layers[index], widths[index]))
+            }
+            graph::Layer::Add | graph::Layer::Fetch(..) | graph::Layer::Modulate(_) => Some(Consumer::Add),
+            layer => layer.activation().needs_table().then_some(Consumer::Table),
         };
-        (index..self.layers.len()).find_map(reader).unwrap_or(Reader::Head)
+        (index..self.layers.len()).find_map(consumer).unwrap_or(Consumer::Head)
     }
 
     /// One table serves all of a layer's outputs, and logits are compared with each other.
-    fn needs_one_step(&self, layer: &Layer, next: Reader) -> bool {
+    fn needs_one_scale(&self, layer: &Layer, next: Consumer) -> bool {
         layer.activation.needs_table()
-            || matches!((next, self.policy.head), (Reader::Table, _) | (Reader::Head, Head::Argmax))
+            || matches!((next, self.policy.head), (Consumer::Table, _) | (Consumer::Head, Head::Argmax))
     }
 
     /// The step of each of a layer's channels, which is no finer than `finest`.
-    fn output_steps(&self, layer: &Layer, finest: Vec<f64>, next: Reader) -> Vec<f64> {
+    fn output_scales(&self, layer: &Layer, finest: Vec<f64>, next: Consumer) -> Vec<f64> {
         let (visited, mut ranges) = (layer.visited_ranges(), layer.output_ranges());
-        if matches!((next, self.policy.head), (Reader::Head, Head::Clip)) && !layer.activation.needs_table() {
+        if matches!((next, self.policy.head), (Consumer::Head, Head::Clip)) && !layer.activation.needs_table()
+        {
             head::cover_action_bounds(&self.policy, &mut ranges);
         }
-        let [visited, steps] = [visited, ranges].map(|ranges| -> Vec<f64> {
-            ranges.iter().zip(&finest).map(|(range, finest)| finest.max(range / FULL_SCALE)).collect()
+        let [visited, scales] = [visited, ranges].map(|ranges| -> Vec<f64> {
+            ranges.iter().zip(&finest).map(|(range, finest)| finest.max(range / MAX_ACTIVATION)).collect()
         });
         match next {
-            Reader::Gates => recurrent::power_of_two_steps(steps),
-            _ if self.needs_one_step(layer, next) => one_step(steps),
-            _ => even_out(&steps, &visited, next),
+            Consumer::Gates => recurrent::power_of_two_scales(scales),
+            _ if self.needs_one_scale(layer, next) => per_tensor(scales),
+            _ => equalize(&scales, &visited, next),
         }
     }
 }
@@ -231,25 +235,25 @@ fn widened(sample: &[i16]) -> Vec<f64> {
     sample.iter().map(|&value| value.into()).collect()
 }
 
-fn one_step(steps: Vec<f64>) -> Vec<f64> {
-    vec![steps.iter().copied().fold(0.0, f64::max); steps.len()]
+fn per_tensor(scales: Vec<f64>) -> Vec<f64> {
+    vec![scales.iter().copied().fold(0.0, f64::max); scales.len()]
 }
 
 /// Coarsens each channel's step until its columns of 8-bit weights are as large as the others.
 ///
 /// A row of weights shares one scale, so a column that is small beside the rest keeps few bits.
 /// Activations have bits to spare, which `visited`, the steps that would hold the visited states, tells.
-fn even_out(steps: &[f64], visited: &[f64], reader: Reader) -> Vec<f64> {
-    let Reader::Weights(reader, Width::Int8) = reader else { return steps.to_vec() };
-    let sizes = reader.column_sizes(steps.len());
-    let widest = largest(sizes.iter().zip(steps).map(|(size, step)| step * size));
-    let coarsened = |((&step, visited), size): ((&f64, &f64), f64)| {
-        let even = (widest / size).min(MAX_COARSENING * step);
+fn equalize(scales: &[f64], visited: &[f64], consumer: Consumer) -> Vec<f64> {
+    let Consumer::Weights(consumer, Width::Int8) = consumer else { return scales.to_vec() };
+    let sizes = consumer.column_sizes(scales.len());
+    let widest = largest(sizes.iter().zip(scales).map(|(size, scale)| scale * size));
+    let coarsened = |((&scale, visited), size): ((&f64, &f64), f64)| {
+        let even = (widest / size).min(MAX_COARSENING * scale);
         // At this step, rounding the activation costs as much as rounding its weights.
-        let balanced = (SPARE_STEPS * visited * even).sqrt();
-        even.min(balanced).max(step)
+        let balanced = (SPARE_LEVELS * visited * even).sqrt();
+        even.min(balanced).max(scale)
     };
-    steps.iter().zip(visited).zip(sizes).map(coarsened).collect()
+    scales.iter().zip(visited).zip(sizes).map(coarsened).collect()
 }
 
 /// The greatest magnitude.
@@ -258,9 +262,9 @@ fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// The least scale that is not below `factor`. There is none for a half or more.
-fn scale_above(factor: f64) -> Option<Scale> {
+fn multiplier_above(factor: f64) -> Option<Scale> {
     (0..32).rev().find_map(|shift| {
         let multiplier = (factor * (1u64 << (16 + shift)) as f64).ceil().max(1.0);
-        (multiplier <= FULL_SCALE).then(|| Scale::new(multiplier as i16, shift))
+        (multiplier <= MAX_ACTIVATION).then(|| Scale::new(multiplier as i16, shift))
     })
 }

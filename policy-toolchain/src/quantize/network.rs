@@ -24,14 +24,14 @@ pub(super) struct Layer {
     pub matrices: Vec<Matrix>,
     pub activation: Activation,
     /// Of each channel's sum, before the activation.
-    pub sums: Spreads,
+    pub sums: StatsBySource,
 }
 
 /// How some values varied on the visited states, on the random probes, and at the steepest corners.
-pub(super) struct Spreads {
-    pub visited: Vec<Spread>,
-    pub probed: Vec<Spread>,
-    steepest: Vec<Spread>,
+pub(super) struct StatsBySource {
+    pub visited: Vec<Stats>,
+    pub probed: Vec<Stats>,
+    steepest: Vec<Stats>,
 }
 
 pub(super) struct Matrix {
@@ -42,14 +42,14 @@ pub(super) struct Matrix {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct Stats {
     pub least: f64,
     pub greatest: f64,
     total: f64,
     count: f64,
 }
 
-impl Spread {
+impl Stats {
     const EMPTY: Self = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY, total: 0.0, count: 0.0 };
 
     pub(super) fn of(values: impl Iterator<Item = f64>) -> Self {
@@ -82,52 +82,50 @@ pub(super) fn calibrate(
     memories: &[Vec<f32>],
     [probed, steepest]: [usize; 2],
     progress: &Progress,
-) -> Result<(Vec<Layer>, Spreads)> {
+) -> Result<(Vec<Layer>, StatsBySource)> {
     let policy = forward.policy();
     let centres = policy.head == Head::Argmax
         && matches!(policy.layers.last(), Some(graph::Layer::Dense(last)) if last.activation == Activation::Identity);
     let [visited, probed, steepest] = [0..probed, probed..steepest, steepest..observations.len()]
-        .map(|part| spreads(forward, &observations[part.clone()], &memories[part], centres, progress));
+        .map(|part| stats(forward, &observations[part.clone()], &memories[part], centres, progress));
     let all = visited?.into_iter().zip(probed?).zip(steepest?);
-    let mut spreads: Vec<_> =
-        all.map(|((visited, probed), steepest)| Spreads { visited, probed, steepest }).collect();
-    let outputs = spreads.pop().expect("the outputs come last");
-    let layer =
-        |(index, (layer, Spreads { visited, probed, steepest })): (usize, (&graph::Layer, Spreads))| {
-            let [input, output] = shapes_of(forward, index);
-            let of_channel = |spreads: &[Spread], channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
-                pixels
-                    .filter_map(|pixel| spreads.get(pixel * output.channels + channel).copied())
-                    .fold(Spread::EMPTY, Spread::join)
-            };
-            let matrix = |graph::Matrix { patches, weights }| {
-                let mean = |channel| {
-                    of_channel(
-                        &visited,
-                        channel,
-                        &mut (0..patches.count()).map(|index| patches.target(index)),
-                    )
-                    .mean()
-                };
-                let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
-                let weights = weights.chunks(patches.size()).map(widen).collect();
-                Matrix { patches, weights, means: (0..output.channels).map(mean).collect() }
-            };
-            let [visited, probed, steepest] = [&visited, &probed, &steepest].map(|spreads| {
-                (0..output.channels)
-                    .map(|channel| of_channel(spreads, channel, &mut (0..output.pixels())))
-                    .collect()
-            });
-            let matrices = layer.matrices(input).into_iter().map(matrix).collect();
-            Layer {
-                input,
-                output,
-                matrices,
-                activation: layer.activation(),
-                sums: Spreads { visited, probed, steepest },
-            }
+    let mut stats: Vec<_> =
+        all.map(|((visited, probed), steepest)| StatsBySource { visited, probed, steepest }).collect();
+    let outputs = stats.pop().expect("the outputs come last");
+    let layer = |(index, (layer, StatsBySource { visited, probed, steepest })): (
+        usize,
+        (&graph::Layer, StatsBySource),
+    )| {
+        let [input, output] = shapes_of(forward, index);
+        let of_channel = |stats: &[Stats], channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
+            pixels
+                .filter_map(|pixel| stats.get(pixel * output.channels + channel).copied())
+                .fold(Stats::EMPTY, Stats::join)
         };
-    let mut layers: Vec<Layer> = policy.layers.iter().zip(spreads).enumerate().map(layer).collect();
+        let matrix = |graph::Matrix { patches, weights }| {
+            let mean = |channel| {
+                of_channel(&visited, channel, &mut (0..patches.count()).map(|index| patches.target(index)))
+                    .mean()
+            };
+            let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
+            let weights = weights.chunks(patches.size()).map(widen).collect();
+            Matrix { patches, weights, means: (0..output.channels).map(mean).collect() }
+        };
+        let [visited, probed, steepest] = [&visited, &probed, &steepest].map(|stats| {
+            (0..output.channels)
+                .map(|channel| of_channel(stats, channel, &mut (0..output.pixels())))
+                .collect()
+        });
+        let matrices = layer.matrices(input).into_iter().map(matrix).collect();
+        Layer {
+            input,
+            output,
+            matrices,
+            activation: layer.activation(),
+            sums: StatsBySource { visited, probed, steepest },
+        }
+    };
+    let mut layers: Vec<Layer> = policy.layers.iter().zip(stats).enumerate().map(layer).collect();
 
     // The normaliser's mean is made up for by each bias, and its clip is a part of each input's range.
     if let Some(normalizer) = &policy.normalizer {
@@ -154,23 +152,23 @@ fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
 }
 
 /// Of each value that a layer's sums make, and then of the outputs.
-fn spreads(
+fn stats(
     forward: &Forward,
     observations: &[Vec<f32>],
     memories: &[Vec<f32>],
     centres: bool,
     progress: &Progress,
-) -> Result<Vec<Vec<Spread>>> {
+) -> Result<Vec<Vec<Stats>>> {
     let layers = &forward.policy().layers;
     let sums = |(index, layer): (usize, &graph::Layer)| {
         let has_sums = layer.weighted().is_some() || matches!(layer, graph::Layer::Add);
-        vec![Spread::EMPTY; if has_sums { shapes_of(forward, index)[1].size() } else { 0 }]
+        vec![Stats::EMPTY; if has_sums { shapes_of(forward, index)[1].size() } else { 0 }]
     };
     let part = |(observations, memories): (&[Vec<f32>], &[Vec<f32>])| {
         let mut all: Vec<_> = layers.iter().enumerate().map(sums).collect();
-        all.push(vec![Spread::EMPTY; forward.shapes[layers.len()].size()]);
-        let include = |spreads: &mut [Spread], values: &[f64]| {
-            spreads.iter_mut().zip(values).for_each(|(spread, value)| *spread = spread.with(*value));
+        all.push(vec![Stats::EMPTY; forward.shapes[layers.len()].size()]);
+        let include = |stats: &mut [Stats], values: &[f64]| {
+            stats.iter_mut().zip(values).for_each(|(one, value)| *one = one.with(*value));
         };
         for (observation, memory) in observations.iter().zip(memories) {
             progress.tick()?;
@@ -188,7 +186,7 @@ fn spreads(
     let size = observations.len().div_ceil(PARTS).max(1);
     let parts: Vec<_> =
         observations.par_chunks(size).zip(memories.par_chunks(size)).map(part).collect::<Result<_>>()?;
-    let join = |mut all: Vec<Vec<Spread>>, part: Vec<Vec<Spread>>| {
+    let join = |mut all: Vec<Vec<Stats>>, part: Vec<Vec<Stats>>| {
         all.iter_mut()
             .flatten()
             .zip(part.into_iter().flatten())
@@ -203,7 +201,7 @@ fn spreads(
 fn centre_rows(mut weights: &mut [Vec<f64>], widths: impl Iterator<Item = usize>) {
     for rows in widths.map_while(|width| weights.split_off_mut(..width)) {
         for column in 0..rows[0].len() {
-            let mean = Spread::of(rows.iter().map(|row| row[column])).mean();
+            let mean = Stats::of(rows.iter().map(|row| row[column])).mean();
             rows.iter_mut().for_each(|row| row[column] -= mean);
         }
     }
@@ -220,7 +218,7 @@ fn centre(mut logits: &mut [f64], widths: impl Iterator<Item = usize>) {
 impl Layer {
     /// The magnitude that each channel's sum must be able to reach without saturating.
     pub(super) fn output_ranges(&self) -> Vec<f64> {
-        let reach = |&Spread { least, greatest, .. }: &Spread| {
+        let reach = |&Stats { least, greatest, .. }: &Stats| {
             let reach = if self.activation == Activation::Relu { greatest } else { greatest.max(-least) };
             (PROBE_HEADROOM * reach).min(self.activation.flat_beyond().unwrap_or(f64::INFINITY))
         };
@@ -239,8 +237,7 @@ impl Layer {
     /// The magnitudes that would do for the visited states alone.
     pub(super) fn visited_ranges(&self) -> Vec<f64> {
         let range =
-            |&Spread { least, greatest, .. }: &Spread| match (self.activation, self.activation.flat_beyond())
-            {
+            |&Stats { least, greatest, .. }: &Stats| match (self.activation, self.activation.flat_beyond()) {
                 // A unit that calibration never switched on may still fire in the field.
                 (Activation::Relu, _) => HEADROOM * greatest.max((greatest - least) / 4.0),
                 (_, Some(flat)) => flat.min(4.0 * HEADROOM * largest([least, greatest])),

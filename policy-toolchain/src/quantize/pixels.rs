@@ -2,7 +2,7 @@
 
 use policy_runtime::internal::{Number, PixelFormat};
 
-use super::scales::resolution;
+use super::fixed_point::resolution;
 use super::{Activations, InputRange};
 use crate::graph::FloatPolicy;
 use crate::graph::Picture;
@@ -27,16 +27,16 @@ pub(super) fn format(policy: &FloatPolicy, picture: &Picture, range: [f32; 2]) -
     }
 }
 
-pub(super) fn scale(
+pub(super) fn quantize(
     policy: &FloatPolicy,
     picture: &Picture,
     range: &InputRange,
     observations: &[Vec<f32>],
 ) -> (PixelFormat, Activations) {
     let format = format(policy, picture, [range.low, range.high]);
-    let step = picture.gain * resolution(format.fraction_bits as u8) * 65536.0
+    let scale = picture.gain * resolution(format.fraction_bits as u8) * 65536.0
         / f64::from(1u32 << format.left_shift);
     let activation = |value: f32| format.activation(value.to_fixed(format.fraction_bits.into()));
     let samples = observations.iter().map(|row| picture.arranged(row, activation)).collect();
-    (format, Activations { steps: vec![step; picture.shape().channels], samples })
+    (format, Activations { scales: vec![scale; picture.shape().channels], samples })
 }

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::InputRange;
-use super::scales::resolution;
+use super::fixed_point::resolution;
 use crate::graph::Forward;
 use crate::progress::Progress;
 

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::HEADROOM;
-use super::network::Spread;
-use super::scales::spans_that_matter;
+use super::fixed_point::spans_that_matter;
+use super::network::Stats;
 use crate::graph::FloatPolicy;
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
@@ -45,7 +45,7 @@ pub(crate) enum Source {
 }
 
 impl InputRange {
-    fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Spread) -> Self {
+    fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Stats) -> Self {
         let seen = [seen.least, seen.greatest].map(|end| (end as f32).clamp(low, high));
         Self { name: name.to_owned(), low, high, source, seen, is_cut: false }
     }
@@ -70,7 +70,7 @@ pub(crate) fn choose_ranges(
     let mut clips: Vec<_> = (0..origins.len()).map(|column| clip(policy, column)).collect();
     let choose = |(column, field): (usize, &simulator::Field)| {
         let values = calibration.iter().map(|row| row[column]).chain(padding(policy, column));
-        let seen = Spread::of(values.map(f64::from));
+        let seen = Stats::of(values.map(f64::from));
         let bounds: [f32; 2] = field.domain.bounds().into();
         let (wanted, source) = match known.get(origins[column]) {
             Some(&Some(range)) => (range, Source::User),
@@ -175,7 +175,7 @@ fn within(range: [f32; 2], [low, high]: [f32; 2]) -> [f32; 2] {
 fn of_picture(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
     let fields = &policy.encoding.spec.observations;
     let bounds = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
-    let seen = Spread::of(calibration.iter().copied().flatten().map(|&value| value.into()));
+    let seen = Stats::of(calibration.iter().copied().flatten().map(|&value| value.into()));
     let range = match known.iter().flatten().copied().reduce(hull) {
         Some(range) => (range, Source::User),
         // Whole numbers up to 255 lose nothing.
@@ -197,7 +197,7 @@ pub(super) fn tie<T: Clone>(values: &mut [T], origins: &[usize], include: impl F
 fn widest_useful(
     bounds: [f32; 2],
     clip: [f32; 2],
-    Spread { least, greatest, .. }: Spread,
+    Stats { least, greatest, .. }: Stats,
 ) -> ([f32; 2], Source) {
     let [low, high] = bounds.map(f64::from);
     // A value that never moved gives no measure of its own spread.

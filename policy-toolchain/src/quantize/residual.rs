@@ -11,17 +11,19 @@ pub(super) fn add(
     kept: Activations,
     activations: &mut Activations,
     wanted: Vec<f64>,
-    is_even: bool,
+    is_per_tensor: bool,
 ) -> Operation {
-    let pairs = || kept.steps.iter().zip(&activations.steps).map(|(&kept, &own)| [kept, own]);
+    let pairs = || kept.scales.iter().zip(&activations.scales).map(|(&kept, &own)| [kept, own]);
     // A factor is below 2.
     let finest = pairs().map(|[kept, own]| kept.max(own) * ONE / f64::from(i16::MAX));
-    let mut steps: Vec<f64> = finest.zip(wanted).map(|(finest, wanted)| finest.max(wanted)).collect();
-    if is_even {
-        steps = super::one_step(steps);
+    let mut scales: Vec<f64> = finest.zip(wanted).map(|(finest, wanted)| finest.max(wanted)).collect();
+    if is_per_tensor {
+        scales = super::per_tensor(scales);
     }
-    let factors: Vec<[i16; 2]> =
-        pairs().zip(&steps).map(|(pair, step)| pair.map(|own| (own / step * ONE).round() as i16)).collect();
+    let factors: Vec<[i16; 2]> = pairs()
+        .zip(&scales)
+        .map(|(pair, scale)| pair.map(|own| (own / scale * ONE).round() as i16))
+        .collect();
 
     for (sample, kept) in activations.samples.iter_mut().zip(kept.samples) {
         for ((value, kept), &[first, second]) in sample.iter_mut().zip(kept).zip(factors.iter().cycle()) {
@@ -30,6 +32,6 @@ pub(super) fn add(
                 as i16;
         }
     }
-    activations.steps = steps;
+    activations.scales = scales;
     Operation::Add(factors)
 }

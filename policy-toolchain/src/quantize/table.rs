@@ -3,7 +3,7 @@
 use policy_runtime::internal::{Operation, Width, interpolate};
 use rayon::prelude::*;
 
-use super::{Activations, FULL_SCALE, largest};
+use super::{Activations, MAX_ACTIVATION, largest};
 use crate::activation::Activation;
 
 const MOST_BITS: u32 = 12;
@@ -18,12 +18,12 @@ pub(super) fn apply(
     visited_share: f64,
     activations: &mut Activations,
 ) -> Operation {
-    let input_step = activations.steps[0];
-    let at = |share: f64| activation.apply((2.0 * share - 1.0) * 32768.0 * input_step);
-    let step =
-        largest((0..=1 << MOST_BITS).map(|end| at(f64::from(end) / f64::from(1 << MOST_BITS)))) / FULL_SCALE;
+    let input_scale = activations.scales[0];
+    let at = |share: f64| activation.apply((2.0 * share - 1.0) * 32768.0 * input_scale);
+    let scale = largest((0..=1 << MOST_BITS).map(|end| at(f64::from(end) / f64::from(1 << MOST_BITS))))
+        / MAX_ACTIVATION;
     let ends = |bits: u32| -> Vec<f64> {
-        (0..=1 << bits).map(|end| at(f64::from(end) / f64::from(1 << bits)) / step).collect()
+        (0..=1 << bits).map(|end| at(f64::from(end) / f64::from(1 << bits)) / scale).collect()
     };
 
     let tolerance = (visited_share * if precision == Width::Int8 { 8.0 } else { 1.0 }).max(MIN_TOLERANCE);
@@ -39,7 +39,7 @@ pub(super) fn apply(
     activations.samples.par_iter_mut().for_each(|sample| {
         interpolate(&table, 16 - bits, sample).expect("the table has both ends of every segment")
     });
-    activations.steps.fill(step);
+    activations.scales.fill(scale);
     Operation::Table(table)
 }
 
@@ -49,11 +49,11 @@ mod tests {
 
     #[test]
     fn a_bend_that_is_narrow_beside_the_range_is_not_missed() {
-        let mut activations = Activations { steps: vec![200.0 / FULL_SCALE], samples: Vec::new() };
+        let mut activations = Activations { scales: vec![200.0 / MAX_ACTIVATION], samples: Vec::new() };
         let Operation::Table(ends) = apply(Activation::Swish, Width::Int16, 1.0, &mut activations) else {
             panic!()
         };
-        let dip = f64::from(*ends.iter().min().unwrap()) * activations.steps[0];
+        let dip = f64::from(*ends.iter().min().unwrap()) * activations.scales[0];
         assert!((dip + 0.278).abs() < 0.01, "{dip} in {} ends", ends.len());
     }
 }

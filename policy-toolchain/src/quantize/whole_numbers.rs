@@ -11,16 +11,16 @@ pub(super) fn add_halves(mut policy: FloatPolicy) -> FloatPolicy {
         return policy;
     }
     // Each action is a gain times an output, plus an offset.
-    let mut lines: Vec<[f32; 2]> =
+    let mut affines: Vec<[f32; 2]> =
         fields.iter().map(|field| [1.0, 0.5 * f32::from(field.fraction_bits == 0)]).collect();
     if policy.head == Head::Tanh {
-        for ([gain, offset], field) in lines.iter_mut().zip(&fields) {
+        for ([gain, offset], field) in affines.iter_mut().zip(&fields) {
             let (low, high) = field.domain.bounds();
             (*gain, *offset) = (0.5 * (high - low), *offset + low.midpoint(high));
         }
         // Noise would now come after the tanh, so such a file gives only its likeliest action.
         policy = FloatPolicy { head: Head::Clip, deviations: None, ..policy }.activation(Activation::Tanh);
     }
-    scale_outputs(&mut policy, &lines);
+    scale_outputs(&mut policy, &affines);
     policy
 }

@@ -4,15 +4,15 @@ use anyhow::{Result, ensure};
 use policy_runtime::internal::Number;
 use simulator::Field;
 
-use super::network::Spread;
+use super::network::Stats;
 use super::ranges::{Source, tie};
 use super::{InputRange, largest};
 use crate::graph::{FloatPolicy, Head};
 
 /// A scale is fine enough if it has this many steps across the values that matter.
-const ENOUGH_STEPS: f64 = 1024.0;
+const ENOUGH_LEVELS: f64 = 1024.0;
 /// With fewer steps than this, a field's rounding alone can fail the gate.
-const TOO_FEW_STEPS: f64 = 256.0;
+const TOO_FEW_LEVELS: f64 = 256.0;
 /// The scales are far apart, so that retraining seldom changes one, and with it the fingerprint.
 const PREFERRED_BITS: [u8; 4] = [16, 24, 8, 0];
 
@@ -40,10 +40,10 @@ fn fit(field: &mut Field, Needs { reach, span }: Needs) -> bool {
     let holds = |bits: &u8| reach <= limit(*bits).into();
     if !field.is_scale_declared {
         let mut preferred = [field.fraction_bits].into_iter().chain(PREFERRED_BITS).filter(holds);
-        let fine = preferred.find(|&bits| span >= ENOUGH_STEPS * resolution(bits));
+        let fine = preferred.find(|&bits| span >= ENOUGH_LEVELS * resolution(bits));
         *field = field.clone().with_fraction_bits(fine.or((0..32).rfind(holds)).unwrap_or(0));
     }
-    field.fraction_bits > 0 && span < TOO_FEW_STEPS * resolution(field.fraction_bits)
+    field.fraction_bits > 0 && span < TOO_FEW_LEVELS * resolution(field.fraction_bits)
 }
 
 fn check_holds(field: &Field, verb: &str, reach: f64) -> Result<()> {
@@ -118,7 +118,7 @@ pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> 
 pub(super) fn fit_actions(
     policy: &mut FloatPolicy,
     ranges: &mut [InputRange],
-    visited: &[Spread],
+    visited: &[Stats],
     reach: &[f64],
 ) -> Result<Vec<String>> {
     let mut coarse = Vec::new();
