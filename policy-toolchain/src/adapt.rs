@@ -20,17 +20,17 @@ pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -
 
 fn fold_inputs(policy: &mut FloatPolicy, lines: &[Line]) {
     let inputs = policy.spec.observations.len();
-    let Normalizer { mean, deviation, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
+    let Normalizer { mean, std_dev, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
         mean: vec![0.0; inputs],
-        deviation: vec![1.0; inputs],
+        std_dev: vec![1.0; inputs],
         bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]; inputs],
     });
     for (index, line) in lines.iter().enumerate() {
         let [low, high] = bounds[index];
         bounds[index] = [line.low, line.high]
-            .map(|bound| ((f64::from(bound) - mean[index]) / deviation[index]).clamp(low, high));
+            .map(|bound| ((f64::from(bound) - mean[index]) / std_dev[index]).clamp(low, high));
         let [scale, offset] = [line.scale, line.offset].map(f64::from);
-        (mean[index], deviation[index]) = ((mean[index] - offset) / scale, deviation[index] / scale);
+        (mean[index], std_dev[index]) = ((mean[index] - offset) / scale, std_dev[index] / scale);
     }
 }
 
@@ -42,8 +42,8 @@ fn fold_actions(policy: &mut FloatPolicy, lines: &[Line]) {
     if policy.head == Head::Tanh {
         return;
     }
-    for (deviation, line) in policy.deviations.iter_mut().flatten().zip(lines) {
-        *deviation *= line.scale;
+    for (std_dev, line) in policy.std_devs.iter_mut().flatten().zip(lines) {
+        *std_dev *= line.scale;
     }
     scale_outputs(policy, &lines.iter().map(|line| [line.scale, line.offset]).collect::<Vec<_>>());
 }

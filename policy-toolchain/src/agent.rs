@@ -84,7 +84,7 @@ impl<'a> FloatAgent<'a> {
             rng: Pcg64::seed_from_u64(0),
             sampler: policy.setup.sample_actions.then(|| Sampler::new(0)),
             history: History::new(&policy.encoding),
-            memories: Memories::new(vec![0.0; policy.memory()]),
+            memories: Memories::new(vec![0.0; policy.hidden_state_len()]),
             forward: Forward::new(policy).map(Arc::new).map_err(|error| error.to_string()),
         }
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
 use crate::activation::Activation;
-use crate::graph::{FloatPolicy, Head, Layer, Normalizer, Picture};
+use crate::graph::{FloatPolicy, Head, ImageInput, Layer, Normalizer};
 
 /// Of an action's range.
 const SAME_BOUNDS: f32 = 1e-3;
@@ -13,14 +13,14 @@ const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 #[derive(Clone, Default)]
 pub(crate) struct Network {
     pub normalizer: Option<Normalizer>,
-    pub picture: Option<Picture>,
-    /// What a picture goes through first.
+    pub image: Option<ImageInput>,
+    /// What an image goes through first.
     pub trunk: Vec<Layer>,
     /// Dense and recurrent. The last is dense, and has no activation. After a trunk there may be none.
     pub layers: Vec<Layer>,
     pub ending: Ending,
     /// What the graph that it was read from remembers, while that is compared with it.
-    pub probed_memory: Vec<f32>,
+    pub probed_state: Vec<f32>,
 }
 
 /// What is done after the last layer.
@@ -46,8 +46,8 @@ impl Default for Ending {
 
 impl Network {
     pub(crate) fn inputs(&self) -> usize {
-        match self.picture {
-            Some(picture) => picture.shape().size(),
+        match self.image {
+            Some(image) => image.shape().size(),
             None => self
                 .layers
                 .first()
@@ -66,16 +66,16 @@ impl Network {
         if let Some(first) = self.layers.first_mut().and_then(Layer::weighted_mut) {
             first.weights.chunks_mut(inputs).for_each(|row| reorder(row, sources));
         }
-        if let Some(Normalizer { mean, deviation, bounds }) = &mut self.normalizer {
+        if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
             reorder(mean, sources);
-            reorder(deviation, sources);
+            reorder(std_dev, sources);
             reorder(bounds, sources);
         }
     }
 
     /// For observations of which nothing is known.
     pub(crate) fn fields(&self, count: usize) -> Vec<Field> {
-        let name = |index| match self.picture {
+        let name = |index| match self.image {
             Some(_) => format!("pixel[{index}]"),
             None => format!("observation_{index}"),
         };
@@ -84,10 +84,10 @@ impl Network {
             .collect()
     }
 
-    /// An environment's picture may have its channels on another axis than the graph's has.
-    fn picture_for(&self, spec: &Spec) -> Result<Option<Picture>> {
-        let (Some(own), Some(seen)) = (self.picture, spec.image.map(Picture::from)) else {
-            return Ok(self.picture);
+    /// An environment's image may have its channels on another axis than the graph's has.
+    fn image_for(&self, spec: &Spec) -> Result<Option<ImageInput>> {
+        let (Some(own), Some(seen)) = (self.image, spec.image.map(ImageInput::from)) else {
+            return Ok(self.image);
         };
         ensure!(
             own.shape() == seen.shape(),
@@ -96,7 +96,7 @@ impl Network {
             spec.id,
             seen.shape()
         );
-        Ok(Some(Picture { gain: own.gain, ..seen }))
+        Ok(Some(ImageInput { gain: own.gain, ..seen }))
     }
 
     /// Whether a tanh of its own would be stretched to reach the bounds of these actions.
@@ -114,9 +114,9 @@ impl Network {
     }
 
     /// The network's own head, unless it ends with bare values.
-    fn head(&self, wanted: Option<Head>, usual: Head) -> Result<Head> {
+    fn head(&self, wanted: Option<Head>, default: Head) -> Result<Head> {
         let own = match &self.ending {
-            _ if self.is_bare() => return Ok(wanted.unwrap_or(usual)),
+            _ if self.is_bare() => return Ok(wanted.unwrap_or(default)),
             Ending::Clip(_) => Head::Clip,
             Ending::Tanh { .. } => Head::Tanh,
             Ending::ArgMax(_) | Ending::Softmax(_) => Head::Argmax,
@@ -181,9 +181,9 @@ impl Network {
                 each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
             }
         };
-        let (normalizer, picture) = (self.normalizer.clone(), self.picture_for(&spec)?);
+        let (normalizer, image) = (self.normalizer.clone(), self.image_for(&spec)?);
         let layers = self.trunk.iter().cloned().chain(layers).collect();
-        let policy = FloatPolicy { normalizer, picture, layers, limits, ..FloatPolicy::new(spec, head) };
+        let policy = FloatPolicy { normalizer, image, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }
 }

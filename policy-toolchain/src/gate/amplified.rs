@@ -30,8 +30,8 @@ impl Agent for Amplified<'_> {
         self.float.reset(seed).and(self.quantized.reset(seed))
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
-        self.float.sit(seat).and(self.quantized.sit(seat))
+    fn sit(&mut self, index: usize) -> Result<()> {
+        self.float.sit(index).and(self.quantized.sit(index))
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {

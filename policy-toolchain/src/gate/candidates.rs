@@ -6,8 +6,8 @@ use super::Weights;
 use crate::graph::FloatPolicy;
 use crate::graph::Layer;
 
-/// Past this many layers, and for any picture or memory, trying every mix of widths would take too long.
-const MOST_LAYERS_TO_MIX: usize = 5;
+/// Past this many layers, and for any image or memory, trying every mix of widths would take too long.
+const MAX_LAYERS_TO_MIX: usize = 5;
 
 /// The widths to try, from the smallest file to the largest.
 pub(super) fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
@@ -20,7 +20,9 @@ pub(super) fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Widt
     let mut candidates = match weights {
         Weights::Int8 => vec![mix(&|_| false)],
         Weights::Int16 => vec![mix(&|_| true)],
-        Weights::Auto if layers <= MOST_LAYERS_TO_MIX && policy.picture.is_none() && policy.memory() == 0 => {
+        Weights::Auto
+            if layers <= MAX_LAYERS_TO_MIX && policy.image.is_none() && policy.hidden_state_len() == 0 =>
+        {
             (0..1 << layers).map(|bits| mix(&|layer| bits >> layer & 1 == 1)).collect()
         }
         Weights::Auto => {

@@ -14,10 +14,10 @@ use crate::statistics::{Estimate, FEWEST_SAMPLES};
 
 const FIRST_EPISODES: usize = 100;
 /// Fewer can show a loss, but too easily miss a rare one.
-const FEWEST_TO_PASS: usize = 30;
+const MIN_EPISODES_TO_PASS: usize = 30;
 // The caps never involve the clock, which would make the file depend on the machine's load.
-const MOST_EPISODES: usize = 3200;
-const MOST_STEPS: u64 = 1_000_000;
+const MAX_EPISODES: usize = 3200;
+const MAX_STEPS: u64 = 1_000_000;
 /// Of the float policy's lead over random play.
 const DEFAULT_LOSS_SHARE: f64 = 0.01;
 
@@ -82,7 +82,7 @@ impl<A: Agent + Clone + Sync> Side<A> {
 }
 
 /// Keeps the float policy's episodes, so that each candidate is compared with the same ones.
-pub(super) struct Referee<'a> {
+pub(super) struct PairedEvaluation<'a> {
     policy: &'a FloatPolicy,
     make: &'a EnvFactory<'a>,
     /// For each side.
@@ -96,7 +96,7 @@ pub(super) struct Referee<'a> {
     progress: &'a Progress<'a>,
 }
 
-impl<'a> Referee<'a> {
+impl<'a> PairedEvaluation<'a> {
     pub(super) fn new(
         policy: &'a FloatPolicy,
         make: &'a EnvFactory<'a>,
@@ -140,7 +140,7 @@ impl<'a> Referee<'a> {
             let mut outcome = match (self.max_loss, self.beats_random) {
                 (Some(max_loss), _) if least > max_loss => Outcome::Lost,
                 (_, Some(false)) => Outcome::NoBetterThanRandom,
-                (_, known) if known.is_none() || episodes < FEWEST_TO_PASS => Outcome::TooFewEpisodes,
+                (_, known) if known.is_none() || episodes < MIN_EPISODES_TO_PASS => Outcome::TooFewEpisodes,
                 (Some(max_loss), _) if most <= max_loss => Outcome::Kept,
                 _ => Outcome::Undecided,
             };
@@ -152,7 +152,7 @@ impl<'a> Referee<'a> {
                     .start(format!("comparing returns over {episodes} episodes with the error amplified"))?;
                 let played = side.episodes(episodes, self.make, self.steps)?;
                 let loss = lead(float, played).interval().map(|end| end / AMPLIFICATION);
-                if played.len() >= FEWEST_TO_PASS && loss[1] <= max_loss {
+                if played.len() >= MIN_EPISODES_TO_PASS && loss[1] <= max_loss {
                     outcome = Outcome::Kept;
                     shown =
                         Some(AmplifiedLoss { factor: AMPLIFICATION, mean_return: mean_return(played), loss });
@@ -161,8 +161,8 @@ impl<'a> Referee<'a> {
                     amplified = None;
                 }
             }
-            let is_spent = episodes < wanted || length(quantized) >= self.steps.unwrap_or(MOST_STEPS);
-            if outcome != Outcome::Undecided || episodes >= MOST_EPISODES || is_spent {
+            let is_spent = episodes < wanted || length(quantized) >= self.steps.unwrap_or(MAX_STEPS);
+            if outcome != Outcome::Undecided || episodes >= MAX_EPISODES || is_spent {
                 return Ok(ClosedLoop {
                     outcome,
                     episodes,

@@ -15,7 +15,7 @@ const MIN_AGREEMENT: f64 = 0.99;
 /// Past this error at the 99th percentile, a file is not the same policy.
 const FAR_OFF: f64 = 0.1;
 /// An unbounded action's range counts for at most this many times the range of all but its tails.
-const MAX_RANGE_OVER_USUAL: f32 = 4.0;
+const MAX_RANGE_OVER_TRIMMED: f32 = 4.0;
 
 /// The errors that continuous actions may have, as shares of their range.
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +57,8 @@ impl Comparison {
     /// Each error that was measured, as a share of its limit.
     pub(super) fn errors(&self) -> impl Iterator<Item = f64> + use<> {
         let disagreement = self.agreement.map(|agreement| (1.0 - agreement) / (1.0 - MIN_AGREEMENT));
-        let usual = self.error_p99.map(|error| error / self.limits.p99);
-        [disagreement, usual, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
+        let p99 = self.error_p99.map(|error| error / self.limits.p99);
+        [disagreement, p99, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
     }
 
     /// Choices never are, as those of equal worth may differ as often as they like.
@@ -75,10 +75,11 @@ impl<'a> Reference<'a> {
         progress: &Progress,
     ) -> Result<Self> {
         let policy = forward.policy();
-        let memory = vec![0.0; policy.memory()];
-        let (expected, _) = replay(policy, &episodes, memory, progress, |(inputs, mask), memory, action| {
-            forward.act(inputs, memory, mask, None, action).map(|()| Saturations::default())
-        })?;
+        let hidden_state = vec![0.0; policy.hidden_state_len()];
+        let (expected, _) =
+            replay(policy, &episodes, hidden_state, progress, |(inputs, mask), hidden_state, action| {
+                forward.act(inputs, hidden_state, mask, None, action).map(|()| Saturations::default())
+            })?;
         Ok(Self { policy, episodes, expected, limits })
     }
 
@@ -151,12 +152,12 @@ impl<'a> Reference<'a> {
         };
         let seen: Vec<Vec<f32>> = (0..fields.len()).map(sorted).collect();
         // A few wild rows must not make every other error look small.
-        let usual: Vec<[f32; 2]> = seen.iter().map(|seen| without_tails(seen)).collect();
-        let sizes: Vec<f64> = usual.iter().map(|&[low, high]| f64::from(high.max(-low))).collect();
+        let trimmed: Vec<[f32; 2]> = seen.iter().map(|seen| without_tails(seen)).collect();
+        let sizes: Vec<f64> = trimmed.iter().map(|&[low, high]| f64::from(high.max(-low))).collect();
         let range = |index: usize| {
             let (least, greatest) = (seen[index][0], seen[index][seen[index].len() - 1]);
-            let [low, high] = usual[index];
-            let spread = (greatest - least).min(MAX_RANGE_OVER_USUAL * (high - low));
+            let [low, high] = trimmed[index];
+            let spread = (greatest - least).min(MAX_RANGE_OVER_TRIMMED * (high - low));
             // An action that never moves has no range but its own size.
             let ranges =
                 [self.policy.action_span(index, &sizes) as f32, spread, greatest - least, greatest.abs()];
@@ -195,8 +196,8 @@ fn replay<T: Clone + Sync>(
 ) -> Result<(Vec<f32>, Vec<Saturations>)> {
     let outputs = policy.spec.actions.len();
     let play = |episode: &Vec<Input>| -> Result<_> {
-        let (mut memory, mut actions) = (blank.clone(), vec![0.0; episode.len() * outputs]);
-        let step = |(&input, action)| progress.tick().and_then(|()| act(input, &mut memory, action));
+        let (mut hidden_state, mut actions) = (blank.clone(), vec![0.0; episode.len() * outputs]);
+        let step = |(&input, action)| progress.tick().and_then(|()| act(input, &mut hidden_state, action));
         let saturations =
             episode.iter().zip(actions.chunks_mut(outputs)).map(step).collect::<Result<Vec<_>>>()?;
         Ok((actions, saturations))

@@ -23,13 +23,13 @@ use crate::progress::Progress;
 use crate::quantize::{Quantizer, choose_ranges, narrowed};
 pub use budget::{Budget, check_budget, hidden_that_fits};
 use causes::likely_causes;
-use closed_loop::{Outcome, Referee};
+use closed_loop::{Outcome, PairedEvaluation};
 pub use options::{QuantizeOptions, Weights};
 use report::{Attempt, Report};
-use search::{Judges, Search};
-use states::{States, most_states};
+use search::{Checks, Search};
+use states::{States, max_states};
 pub use verdict::Verdict;
-use verdict::judge;
+use verdict::decide;
 
 /// A quantized policy, and the gate's findings. It displays as a short report.
 #[derive(Debug)]
@@ -98,32 +98,32 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     progress.start("gathering states")?;
     let States { calibration, held_out, recorded_extremes } =
         States::collect(&forward, &QuantizeOptions { env, ..*options })?;
-    let steps = options.most_steps(policy);
-    let referee =
-        env.map(|make| Referee::new(policy, make, options.max_loss, steps, progress)).transpose()?;
-    let mut judges = Judges { forward: &forward, held_out: &held_out, referee, options, progress };
+    let steps = options.max_steps(policy);
+    let paired =
+        env.map(|make| PairedEvaluation::new(policy, make, options.max_loss, steps, progress)).transpose()?;
+    let mut checks = Checks { forward: &forward, held_out: &held_out, paired, options, progress };
     let calibrate = |states, ranges| {
         progress.start("calibrating")?;
-        Quantizer::new(policy, states, ranges, most_states(&forward), progress)
+        Quantizer::new(policy, states, ranges, max_states(&forward), progress)
     };
 
     let seen: Vec<&[f32]> = calibration.0.iter().chain(&recorded_extremes).map(Vec::as_slice).collect();
     let ranges = choose_ranges(policy, &seen, options.input_ranges);
     let narrower = narrowed(policy, &ranges).map(|ranges| (calibration.clone(), ranges));
-    let mut search = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
+    let mut search = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
     // Sixteen bits may not hold both a wide range and the detail of the visited states, which then come first.
     let mut is_narrowed = false;
     if let Some((calibration, ranges)) = narrower.filter(|_| !search.actions_match()) {
-        let second = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
+        let second = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
         is_narrowed = second.actions_match();
         if is_narrowed {
             search = second;
         }
     }
 
-    let (file, attempts) = search.conclude(&mut judges)?;
+    let (file, attempts) = search.conclude(&mut checks)?;
     let (Search { quantizer, over_budget, .. }, result) = (search, &attempts[attempts.len() - 1]);
-    let (verdict, mut reason) = judge(&result.open_loop, result.closed_loop.as_ref());
+    let (verdict, mut reason) = decide(&result.open_loop, result.closed_loop.as_ref());
     if !result.open_loop.passed() {
         reason = [vec![reason], likely_causes(&quantizer, &held_out)].concat().join(". ");
     }

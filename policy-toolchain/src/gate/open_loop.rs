@@ -56,7 +56,7 @@ impl<'a> References<'a> {
                 rows.chunks(EPISODE_STEPS).map(|rows| rows.iter().map(|row| (&row[..], None)).collect());
             Reference::new(forward, episodes.collect(), ELSEWHERE, progress)
         });
-        let long_run = (forward.policy().memory() > 0).then(|| {
+        let long_run = (forward.policy().hidden_state_len() > 0).then(|| {
             let longest = visited.iter().map(Vec::len).max().unwrap_or(0);
             let steps = (LONG_RUN_PRODUCTS / forward.products()).max(10 * longest).min(LONG_RUN_STEPS);
             let run = spliced(held_out).take(steps).map(input).collect();

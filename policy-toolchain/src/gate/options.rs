@@ -10,8 +10,8 @@ use crate::graph::FloatPolicy;
 use crate::observer::{Observer, Silent};
 
 /// An Atari game and its policy take about a minute of one core over them.
-const STEPS_FOR_PICTURES: u64 = 40_000;
-const FEWEST_STEPS: u64 = 16;
+const DEFAULT_IMAGE_STEPS: u64 = 40_000;
+const MIN_STEPS: u64 = 16;
 
 /// The sizes of weight that [`quantize`](crate::quantize) may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct QuantizeOptions<'a> {
     /// random play.
     pub max_loss: Option<f64>,
     /// The most steps for calibration, for the open loop, and for each side of the closed loop. By default it is
-    /// 40,000 for a policy that observes a picture, and others play at least 100 episodes, however long.
+    /// 40,000 for a policy that observes an image, and others play at least 100 episodes, however long.
     pub steps: Option<u64>,
     /// Whether to give out a file that the gate refused.
     pub force: bool,
@@ -87,15 +87,15 @@ impl<'a> QuantizeOptions<'a> {
         }
     }
 
-    pub(super) fn most_steps(&self, policy: &FloatPolicy) -> Option<u64> {
-        self.steps.or(policy.picture.map(|_| STEPS_FOR_PICTURES))
+    pub(super) fn max_steps(&self, policy: &FloatPolicy) -> Option<u64> {
+        self.steps.or(policy.image.map(|_| DEFAULT_IMAGE_STEPS))
     }
 
     pub(super) fn validate(&self, policy: &FloatPolicy) -> Result<()> {
         self.budget.validate()?;
         ensure!(
-            self.steps.is_none_or(|steps| steps >= FEWEST_STEPS),
-            "`gate_steps` must be at least {FEWEST_STEPS}"
+            self.steps.is_none_or(|steps| steps >= MIN_STEPS),
+            "`gate_steps` must be at least {MIN_STEPS}"
         );
         ensure!(
             self.max_loss.is_none_or(|loss| loss >= 0.0),

@@ -48,7 +48,7 @@ pub(super) struct FieldScale {
     fraction_bits: u8,
 }
 
-/// A picture's values share one scale, which `policy inspect` prints.
+/// An image's values share one scale, which `policy inspect` prints.
 pub(super) fn unusual_scales(spec: &Spec) -> Vec<FieldScale> {
     let observations = spec.observations.iter().filter(|field| !field.name.starts_with("pixel["));
     let continuous = observations.chain(&spec.actions).filter(|field| field.domain.choices().is_none());
@@ -148,9 +148,9 @@ impl fmt::Display for Comparison {
         if let Some(agreement) = self.agreement {
             write!(f, "{:.2}% of {} actions agree", 100.0 * agreement, self.actions)?;
         }
-        if let (Some(usual), Some(worst)) = (self.error_p99, self.error_worst) {
-            let [usual, worst] = [100.0 * usual, 100.0 * worst];
-            write!(f, "error {usual:.3}% of the range at the 99th percentile, {worst:.3}% at worst")?;
+        if let (Some(p99), Some(worst)) = (self.error_p99, self.error_worst) {
+            let [p99, worst] = [100.0 * p99, 100.0 * worst];
+            write!(f, "error {p99:.3}% of the range at the 99th percentile, {worst:.3}% at worst")?;
         }
         Ok(())
     }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::candidates::candidates;
-use super::closed_loop::{Outcome, Referee};
+use super::closed_loop::{Outcome, PairedEvaluation};
 use super::open_loop::References;
 use super::report::{Attempt, names};
-use super::states::{State, most_states};
+use super::states::{State, max_states};
 use super::{QuantizeOptions, with_advice};
 use crate::file::PolicyFile;
 use crate::graph::Forward;
@@ -14,11 +14,11 @@ use crate::progress::Progress;
 use crate::quantize::{Files, Quantizer};
 
 /// What every attempt is judged by.
-pub(super) struct Judges<'a> {
+pub(super) struct Checks<'a> {
     pub forward: &'a Forward<'a>,
     pub held_out: &'a [State],
     /// There is none without an environment.
-    pub referee: Option<Referee<'a>>,
+    pub paired: Option<PairedEvaluation<'a>>,
     pub options: &'a QuantizeOptions<'a>,
     pub progress: &'a Progress<'a>,
 }
@@ -34,22 +34,22 @@ pub(super) struct Search<'a> {
     passed_over: Option<(usize, PolicyFile)>,
 }
 
-impl Judges<'_> {
+impl Checks<'_> {
     /// An attempt plays its episodes once, if there is an environment.
     fn play(&mut self, attempt: &mut Attempt, file: &PolicyFile) -> Result<Option<Outcome>> {
-        if let (None, Some(referee)) = (&attempt.closed_loop, &mut self.referee) {
-            attempt.closed_loop = Some(referee.compare(file)?);
+        if let (None, Some(paired)) = (&attempt.closed_loop, &mut self.paired) {
+            attempt.closed_loop = Some(paired.compare(file)?);
         }
         Ok(attempt.outcome())
     }
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn run(quantizer: Quantizer<'a>, judges: &mut Judges) -> Result<Self> {
-        let &mut Judges { forward, held_out, options, progress, .. } = judges;
-        let probes = quantizer.held_out_probes(most_states(forward).div_ceil(2));
+    pub(super) fn run(quantizer: Quantizer<'a>, checks: &mut Checks) -> Result<Self> {
+        let &mut Checks { forward, held_out, options, progress, .. } = checks;
+        let probes = quantizer.held_out_probes(max_states(forward).div_ceil(2));
         let references = References::new(forward, held_out, &probes, progress)?;
-        let are_steps_capped = options.most_steps(forward.policy()).is_some();
+        let are_steps_capped = options.max_steps(forward.policy()).is_some();
         let (mut attempts, mut overruns) = (Vec::<Attempt>::new(), Vec::new());
         let (mut kept, mut passed_over) = (None::<(usize, PolicyFile)>, None);
         for widths in candidates(&quantizer.policy, options.weights) {
@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
             }
             // Actions that differ are worth playing only if nothing better turns up.
             let is_final = open_loop.is_close_everywhere()
-                && settles(judges.play(&mut attempts[index], &file)?, are_steps_capped);
+                && settles(checks.play(&mut attempts[index], &file)?, are_steps_capped);
             (kept, passed_over) = (Some((index, file)), None);
             if is_final {
                 break;
@@ -85,12 +85,12 @@ impl<'a> Search<'a> {
     }
 
     /// Plays the best attempt, and returns the chosen file with all attempts, of which the chosen one is the last.
-    pub(super) fn conclude(&mut self, judges: &mut Judges) -> Result<(PolicyFile, Vec<Attempt>)> {
+    pub(super) fn conclude(&mut self, checks: &mut Checks) -> Result<(PolicyFile, Vec<Attempt>)> {
         let (mut attempts, mut chosen) = (std::mem::take(&mut self.attempts), &self.kept);
         // Lost return is an error that the open loop can miss, so the widest weights get their chance before a refusal.
-        if judges.play(&mut attempts[chosen.0], &chosen.1)? == Some(Outcome::Lost)
+        if checks.play(&mut attempts[chosen.0], &chosen.1)? == Some(Outcome::Lost)
             && let Some(widest) = &self.passed_over
-            && judges.play(&mut attempts[widest.0], &widest.1)? != Some(Outcome::Lost)
+            && checks.play(&mut attempts[widest.0], &widest.1)? != Some(Outcome::Lost)
         {
             chosen = widest;
         }

@@ -23,13 +23,13 @@ const ENOUGH_EPISODES: usize = 64;
 const ENOUGH_STEPS: usize = 200_000;
 const STATES: usize = 16_384;
 /// Large states are kept only up to 128 MiB for each purpose.
-const MOST_VALUES: usize = 1 << 25;
+const MAX_VALUES: usize = 1 << 25;
 /// One pass over the states of a large network takes about this many multiplications.
 const MAX_PRODUCTS: usize = 1 << 32;
 /// Neighbouring states are alike, so more steps are played than kept.
 const STEPS_PER_STATE: usize = 16;
 const REPLAYED_STEPS: usize = 32;
-const FEWEST_RECORDED: usize = 16;
+const MIN_RECORDED: usize = 16;
 /// At most one recorded row in this many counts as a glitch.
 const ROWS_PER_GLITCH: usize = 100;
 
@@ -38,13 +38,13 @@ const ROWS_PER_GLITCH: usize = 100;
 pub(super) struct State {
     pub inputs: Vec<f32>,
     /// The float policy's, before it acted.
-    pub memory: Vec<f32>,
+    pub hidden_state: Vec<f32>,
     pub mask: Option<Vec<bool>>,
 }
 
 /// The stretches of some states that each start with nothing remembered. Without a memory, every state is one.
 pub(super) fn episodes(states: &[State]) -> impl Iterator<Item = &[State]> {
-    states.chunk_by(|_, next| next.memory.iter().any(|&value| value != 0.0))
+    states.chunk_by(|_, next| next.hidden_state.iter().any(|&value| value != 0.0))
 }
 
 pub(super) struct States {
@@ -58,16 +58,16 @@ pub(super) struct States {
 
 impl States {
     pub(super) fn collect(forward: &Forward, options: &QuantizeOptions) -> Result<Self> {
-        let (policy, most) = (forward.policy(), most_states(forward));
+        let (policy, max_kept) = (forward.policy(), max_states(forward));
         let (agent, [mut calibration, mut held_out]) = (FloatAgent::new(policy), [Vec::new(), Vec::new()]);
         if let Some(make) = options.env {
-            let play = |purpose| match options.most_steps(policy) {
+            let play = |purpose| match options.max_steps(policy) {
                 Some(steps) => {
-                    let kept = if policy.picture.is_some() { most } else { ENOUGH_STEPS };
-                    let enough = ENOUGH_STEPS.min(STEPS_PER_STATE * most) as u64;
+                    let kept = if policy.image.is_some() { max_kept } else { ENOUGH_STEPS };
+                    let enough = ENOUGH_STEPS.min(STEPS_PER_STATE * max_kept) as u64;
                     capped_rollouts(&agent, make, purpose, steps.min(enough), kept)
                 }
-                None => rollouts(&agent, make, purpose, most),
+                None => rollouts(&agent, make, purpose, max_kept),
             };
             (calibration, held_out) =
                 (shuffled(play(Purpose::Calibration)?), shuffled_episodes(play(Purpose::OpenLoop)?));
@@ -75,13 +75,13 @@ impl States {
         let mut recorded_extremes = Vec::new();
         if let Some(rows) = options.observations {
             ensure!(
-                rows.len() >= FEWEST_RECORDED,
-                "calibration needs {FEWEST_RECORDED} observations or more, and has {}",
+                rows.len() >= MIN_RECORDED,
+                "calibration needs {MIN_RECORDED} observations or more, and has {}",
                 rows.len()
             );
             let rows = &without_glitches(rows, options.input_ranges)[..];
-            let replayed = |rows| replayed(policy, agent.clone(), rows, most);
-            let (first, second) = if policy.memory() == 0 {
+            let replayed = |rows| replayed(policy, agent.clone(), rows, max_kept);
+            let (first, second) = if policy.hidden_state_len() == 0 {
                 let mut recorded = shuffled(replayed(rows)?);
                 let last = recorded.split_off(recorded.len() - recorded.len() / 4);
                 (recorded, last)
@@ -94,10 +94,10 @@ impl States {
             calibration.splice(..0, first);
             held_out.splice(..0, second);
         }
-        held_out.truncate(if policy.memory() > 0 { most } else { usize::MAX });
-        let [calibration, held_out] = [calibration, held_out].map(|states| thinned(policy, states, most));
+        held_out.truncate(if policy.hidden_state_len() > 0 { max_kept } else { usize::MAX });
+        let [calibration, held_out] = [calibration, held_out].map(|states| thinned(policy, states, max_kept));
         Ok(Self {
-            calibration: calibration.into_iter().map(|state| (state.inputs, state.memory)).unzip(),
+            calibration: calibration.into_iter().map(|state| (state.inputs, state.hidden_state)).unzip(),
             held_out,
             recorded_extremes,
         })
@@ -133,17 +133,17 @@ fn extremes(states: &[State]) -> Vec<Vec<f32>> {
 }
 
 /// How many states are kept for each purpose.
-pub(super) fn most_states(forward: &Forward) -> usize {
+pub(super) fn max_states(forward: &Forward) -> usize {
     // The quantizer keeps a layer's outputs in half the room.
     let widest =
         forward.shapes.iter().map(|shape| shape.size() / 2).fold(forward.shapes[0].size(), usize::max);
     let fitting =
-        MOST_VALUES / (widest + forward.policy().memory() + forward.policy().spec.mask_length() / 4);
-    // A picture's patches are thinned out later, and a large vector policy's states are now.
+        MAX_VALUES / (widest + forward.policy().hidden_state_len() + forward.policy().spec.mask_length() / 4);
+    // An image's patches are thinned out later, and a large vector policy's states are now.
     let affordable =
-        if forward.policy().picture.is_some() { STATES } else { MAX_PRODUCTS / forward.products() };
+        if forward.policy().image.is_some() { STATES } else { MAX_PRODUCTS / forward.products() };
     if forward.policy().is_large() {
-        fitting.min(affordable.max(STATES / 8)).clamp(FEWEST_RECORDED, STATES)
+        fitting.min(affordable.max(STATES / 8)).clamp(MIN_RECORDED, STATES)
     } else {
         STATES
     }
@@ -154,43 +154,43 @@ pub(super) fn most_states(forward: &Forward) -> usize {
 struct Recorder<'a> {
     agent: FloatAgent<'a>,
     /// The first that has acted in this episode, and the present one.
-    seats: Option<[usize; 2]>,
+    agents: Option<[usize; 2]>,
     states: Vec<State>,
-    most: usize,
+    max_kept: usize,
     steps: usize,
     rng: Pcg64,
 }
 
 impl<'a> Recorder<'a> {
-    fn new(agent: FloatAgent<'a>, most: usize) -> Self {
-        Self { agent, seats: None, states: Vec::new(), most, steps: 0, rng: Pcg64::seed_from_u64(0) }
+    fn new(agent: FloatAgent<'a>, max_kept: usize) -> Self {
+        Self { agent, agents: None, states: Vec::new(), max_kept, steps: 0, rng: Pcg64::seed_from_u64(0) }
     }
 }
 
 impl Agent for Recorder<'_> {
     fn reset(&mut self, seed: u64) -> Result<()> {
-        self.seats = None;
+        self.agents = None;
         self.agent.reset(seed)
     }
 
-    fn sit(&mut self, seat: usize) -> Result<()> {
-        self.seats.get_or_insert([seat; 2])[1] = seat;
-        self.agent.sit(seat)
+    fn sit(&mut self, index: usize) -> Result<()> {
+        self.agents.get_or_insert([index; 2])[1] = index;
+        self.agent.sit(index)
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         self.steps += 1;
-        self.agent.act_watched(observation, mask, action, |inputs, memory| {
+        self.agent.act_watched(observation, mask, action, |inputs, hidden_state| {
             let state = || State {
                 inputs: inputs.to_vec(),
-                memory: memory.to_vec(),
+                hidden_state: hidden_state.to_vec(),
                 mask: mask.map(<[bool]>::to_vec),
             };
-            if !memory.is_empty() {
-                let is_kept =
-                    self.seats.is_none_or(|[first, seat]| seat == first) && self.states.len() < self.most;
+            if !hidden_state.is_empty() {
+                let is_kept = self.agents.is_none_or(|[first, index]| index == first)
+                    && self.states.len() < self.max_kept;
                 self.states.extend(is_kept.then(state));
-            } else if self.steps <= self.most {
+            } else if self.steps <= self.max_kept {
                 self.states.push(state());
             } else if let Some(replaced) = self.states.get_mut(self.rng.random_range(0..self.steps)) {
                 *replaced = state();
@@ -200,24 +200,29 @@ impl Agent for Recorder<'_> {
 }
 
 /// The rows count as one episode. A history starts anew now and then, so that its padding is among the states.
-fn replayed(policy: &FloatPolicy, agent: FloatAgent, rows: &[Vec<f32>], most: usize) -> Result<Vec<State>> {
-    if policy.encoding.is_plain() && policy.memory() == 0 {
+fn replayed(
+    policy: &FloatPolicy,
+    agent: FloatAgent,
+    rows: &[Vec<f32>],
+    max_kept: usize,
+) -> Result<Vec<State>> {
+    if policy.encoding.is_plain() && policy.hidden_state_len() == 0 {
         return Ok(rows
             .iter()
-            .map(|row| State { inputs: row.clone(), memory: Vec::new(), mask: None })
+            .map(|row| State { inputs: row.clone(), hidden_state: Vec::new(), mask: None })
             .collect());
     }
-    let mut recorder = Recorder::new(agent, if policy.picture.is_some() { 2 * most } else { usize::MAX });
+    let mut recorder = Recorder::new(agent, if policy.image.is_some() { 2 * max_kept } else { usize::MAX });
     let mut action = vec![0.0; policy.spec.actions.len()];
     let steps = REPLAYED_STEPS.max(4 * policy.encoding.observations.max(policy.encoding.actions));
-    for episode in rows.chunks(if policy.memory() == 0 { steps } else { usize::MAX }) {
+    for episode in rows.chunks(if policy.hidden_state_len() == 0 { steps } else { usize::MAX }) {
         recorder.reset(0)?;
         episode.iter().try_for_each(|row| recorder.act(row, None, &mut action))?;
     }
     Ok(recorder.states)
 }
 
-fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, most: usize) -> Result<Vec<State>> {
+fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, max_kept: usize) -> Result<Vec<State>> {
     let record = |episode: usize| -> Result<_> {
         let mut recorder =
             Recorder::new(agent.disturbed(DISTURBANCES[episode % DISTURBANCES.len()]), usize::MAX);
@@ -225,7 +230,8 @@ fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, most: usize
         Ok(recorder.states)
     };
     let (mut states, mut episodes) = (Vec::new(), 0);
-    while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS * most / STATES } else { most } {
+    while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS * max_kept / STATES } else { max_kept }
+    {
         let round = (episodes..episodes + EPISODES_PER_ROUND).into_par_iter().map(record);
         states.extend(round.collect::<Result<Vec<_>>>()?.into_iter().flatten());
         episodes += EPISODES_PER_ROUND;
@@ -265,9 +271,9 @@ fn shuffled_episodes(states: Vec<State>) -> Vec<State> {
 }
 
 /// The first states, and those that hold a column's extreme, as a vector's ranges are drawn from them.
-fn thinned(policy: &FloatPolicy, states: Vec<State>, most: usize) -> Vec<State> {
-    let mut keep: Vec<bool> = (0..states.len()).map(|index| index < most).collect();
-    for column in 0..if policy.picture.is_some() { 0 } else { states[0].inputs.len() } {
+fn thinned(policy: &FloatPolicy, states: Vec<State>, max_kept: usize) -> Vec<State> {
+    let mut keep: Vec<bool> = (0..states.len()).map(|index| index < max_kept).collect();
+    for column in 0..if policy.image.is_some() { 0 } else { states[0].inputs.len() } {
         let by_value = |a: &usize, b: &usize| states[*a].inputs[column].total_cmp(&states[*b].inputs[column]);
         let extremes = [(0..states.len()).min_by(by_value), (0..states.len()).max_by(by_value)];
         extremes.into_iter().flatten().for_each(|index| keep[index] = true);

@@ -21,7 +21,7 @@ pub enum Verdict {
 }
 
 /// The verdict, and its reason.
-pub(super) fn judge(open_loop: &OpenLoop, closed_loop: Option<&ClosedLoop>) -> (Verdict, String) {
+pub(super) fn decide(open_loop: &OpenLoop, closed_loop: Option<&ClosedLoop>) -> (Verdict, String) {
     let outcome = closed_loop.map(|closed_loop| closed_loop.outcome);
     let returns = match outcome {
         None => "there is no environment to check the return in",

@@ -43,15 +43,15 @@ impl<'a> Forward<'a> {
 
     /// What the first layer reads. `clips` says whether the normaliser's bounds apply.
     pub(crate) fn inputs(&self, observation: &[f32], clips: bool) -> Vec<f64> {
-        if let Some(picture) = &self.policy.picture {
-            return picture.arranged(observation, |value| f64::from(value) * picture.gain);
+        if let Some(image) = &self.policy.image {
+            return image.arranged(observation, |value| f64::from(value) * image.gain);
         }
         let mut values: Vec<f64> = observation.iter().map(|&value| value.into()).collect();
-        if let Some(Normalizer { mean, deviation, bounds }) = &self.policy.normalizer {
-            for (((value, mean), deviation), [low, high]) in
-                values.iter_mut().zip(mean).zip(deviation).zip(bounds)
+        if let Some(Normalizer { mean, std_dev, bounds }) = &self.policy.normalizer {
+            for (((value, mean), std_dev), [low, high]) in
+                values.iter_mut().zip(mean).zip(std_dev).zip(bounds)
             {
-                *value = (*value - mean) / deviation;
+                *value = (*value - mean) / std_dev;
                 *value = if clips { value.clamp(*low, *high) } else { *value };
             }
         }
@@ -63,7 +63,7 @@ impl<'a> Forward<'a> {
     pub(crate) fn run(
         &self,
         mut values: Vec<f64>,
-        memory: &mut [f32],
+        hidden_state: &mut [f32],
         mut watch: impl FnMut(usize, &mut [f64]),
     ) -> Vec<f64> {
         let (mut kept, mut stored) = (Vec::new(), Vec::<Vec<f64>>::new());
@@ -73,7 +73,7 @@ impl<'a> Forward<'a> {
                     values = self.sums(index, &values, &dense.bias, self.shapes[index + 1].size());
                 }
                 Layer::Recurrent(_) => {
-                    values = self.recur(index, &values, memory, |_, sums| watch(index, sums));
+                    values = self.recur(index, &values, hidden_state, |_, sums| watch(index, sums));
                     continue;
                 }
                 Layer::Store => stored.push(values.clone()),
@@ -127,14 +127,17 @@ impl<'a> Forward<'a> {
         &self,
         index: usize,
         given: &[f64],
-        memory: &mut [f32],
+        hidden_state: &mut [f32],
         mut watch: impl FnMut(&[f64], &mut [f64]),
     ) -> Vec<f64> {
         let layers = &self.policy.layers;
         let Layer::Recurrent(layer) = &layers[index] else { unreachable!("the layer is recurrent") };
         let state = match layer.positions {
             Some(_) => &mut vec![0.0; layer.state_length()],
-            None => &mut memory[layers[..index].iter().map(Layer::memory).sum()..][..layer.state_length()],
+            None => {
+                &mut hidden_state[layers[..index].iter().map(Layer::hidden_state_len).sum()..]
+                    [..layer.state_length()]
+            }
         };
         let outputs =
             |state: &[f32]| state[..layer.units()].iter().map(|&value| value.into()).collect::<Vec<f64>>();
@@ -153,8 +156,8 @@ impl<'a> Forward<'a> {
             .collect()
     }
 
-    pub(crate) fn outputs(&self, observation: &[f32], memory: &mut [f32]) -> Vec<f32> {
-        let outputs = self.run(self.inputs(observation, true), memory, |_, _| {});
+    pub(crate) fn outputs(&self, observation: &[f32], hidden_state: &mut [f32]) -> Vec<f32> {
+        let outputs = self.run(self.inputs(observation, true), hidden_state, |_, _| {});
         outputs.into_iter().map(|value| value as f32).collect()
     }
 
@@ -162,12 +165,12 @@ impl<'a> Forward<'a> {
     pub(crate) fn act(
         &self,
         observation: &[f32],
-        memory: &mut [f32],
+        hidden_state: &mut [f32],
         mask: Option<&[bool]>,
         mut sampler: Option<&mut Sampler>,
         action: &mut [f32],
     ) -> Result<()> {
-        let (policy, outputs, mut start) = (self.policy(), self.outputs(observation, memory), 0);
+        let (policy, outputs, mut start) = (self.policy(), self.outputs(observation, hidden_state), 0);
         for (index, (action, field)) in action.iter_mut().zip(&policy.spec.actions).enumerate() {
             let span = start..start + field.domain.width();
             start = span.end;
@@ -180,9 +183,9 @@ impl<'a> Forward<'a> {
                     as f32;
                 continue;
             }
-            let noise = policy.deviations.as_ref().zip(sampler.as_deref_mut());
+            let noise = policy.std_devs.as_ref().zip(sampler.as_deref_mut());
             let value =
-                noise.map_or(own[0], |(deviations, sampler)| own[0] + deviations[index] * sampler.normal());
+                noise.map_or(own[0], |(std_devs, sampler)| own[0] + std_devs[index] * sampler.normal());
             let ((low, high), [least, greatest]) = (field.domain.bounds(), policy.action_limits(index));
             *action = match policy.head {
                 Head::Tanh => low.midpoint(high) + 0.5 * (high - low) * libm::tanhf(value),
@@ -199,10 +202,10 @@ fn choose(logits: &[f32], allowed: Option<&[bool]>, sampler: Option<&mut Sampler
     let choices = || (0..logits.len()).filter(|&choice| allowed.is_none_or(|allowed| allowed[choice]));
     let best = choices().reduce(|best, next| if logits[next] > logits[best] { next } else { best })?;
     let Some(sampler) = sampler else { return Some(best) };
-    let odds = |choice: usize| libm::expf(logits[choice] - logits[best]);
-    let mut left = sampler.uniform() * choices().map(odds).sum::<f32>();
+    let likelihood = |choice: usize| libm::expf(logits[choice] - logits[best]);
+    let mut left = sampler.uniform() * choices().map(likelihood).sum::<f32>();
     let drawn = choices().find(|&choice| {
-        left -= odds(choice);
+        left -= likelihood(choice);
         left < 0.0
     });
     drawn.or(Some(best))

@@ -9,7 +9,7 @@ use super::{Recurrent, Window, finite};
 use crate::activation::Activation;
 
 /// What the runtime's scratch can hold.
-const MOST_VALUES: usize = 1 << 24;
+const MAX_VALUES: usize = 1 << 24;
 
 /// Of values in the order row, column, channel. A vector is one pixel.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +57,7 @@ pub(crate) enum Layer {
     Recurrent(Recurrent),
     /// Keeps its input for later layers. These stored tensors are numbered in order.
     Store,
-    /// Goes on from some of a stored tensor's values, as a picture of this shape.
+    /// Goes on from some of a stored tensor's values, as an image of this shape.
     Fetch(StoredSlice, Shape),
     /// Multiplies each channel by a gain, and adds a shift. A stored tensor has the gains, and then the shifts.
     Modulate(StoredSlice),
@@ -88,7 +88,7 @@ impl Layer {
     }
 
     /// How many numbers it keeps from one action to the next.
-    pub(crate) fn memory(&self) -> usize {
+    pub(crate) fn hidden_state_len(&self) -> usize {
         match self {
             Self::Recurrent(recurrent @ Recurrent { positions: None, .. }) => recurrent.state_length(),
             _ => 0,
@@ -156,7 +156,7 @@ impl Layer {
                 bias.len()
             );
         }
-        ensure!(output.size() <= MOST_VALUES, "makes {output} values, and the limit is {MOST_VALUES}");
+        ensure!(output.size() <= MAX_VALUES, "makes {output} values, and the limit is {MAX_VALUES}");
         Ok(output)
     }
 

@@ -1,9 +1,9 @@
 //! The float graph: what every trainer and importer produces, and all that the quantizer knows.
 
 mod forward;
+mod image;
 mod layer;
 mod patches;
-mod picture;
 mod product;
 mod recurrent;
 mod validate;
@@ -16,14 +16,14 @@ use simulator::internal::{Encoding, Setup};
 
 use crate::activation::Activation;
 pub(crate) use forward::Forward;
+pub(crate) use image::ImageInput;
 pub(crate) use layer::{Dense, Layer, Pooling, Shape, shapes};
 pub(crate) use patches::{Matrix, Patches};
-pub(crate) use picture::Picture;
 pub(crate) use product::{Product, dot};
 pub(crate) use recurrent::Recurrent;
 pub use window::Window;
 
-/// From this many weights on, a recurrent policy is treated as one that reads a picture is.
+/// From this many weights on, a recurrent policy is treated as one that reads an image is.
 const LARGE_RECURRENT_NETWORK: usize = 100_000;
 /// The same for any other policy.
 const LARGE_NETWORK: usize = 500_000;
@@ -38,8 +38,8 @@ const MIN_SHARE_OF_BOUNDS: f64 = 1.0 / 64.0;
 /// which is 1 for the observed choice and 0 for the rest.
 ///
 /// If the observation is an [`Image`](simulator::Image), the first layer reads each value divided by the brightest,
-/// with the channels of one plane after those of the one before. A dense layer reads a later picture in the order
-/// row, column, channel, and a policy that ends in a picture gives its outputs in that order.
+/// with the channels of one plane after those of the one before. A dense layer reads a later image in the order
+/// row, column, channel, and a policy that ends in an image gives its outputs in that order.
 #[derive(Clone, Debug)]
 pub struct FloatPolicy {
     /// The network's own inputs and actions.
@@ -49,12 +49,12 @@ pub struct FloatPolicy {
     /// For the file to record.
     pub(crate) setup: Setup,
     pub(crate) normalizer: Option<Normalizer>,
-    pub(crate) picture: Option<Picture>,
+    pub(crate) image: Option<ImageInput>,
     pub(crate) layers: Vec<Layer>,
     pub(crate) head: Head,
     /// Bounds that the continuous actions keep within, besides their spaces'.
     pub(crate) limits: Vec<[f32; 2]>,
-    pub(crate) deviations: Option<Vec<f32>>,
+    pub(crate) std_devs: Option<Vec<f32>>,
 }
 
 /// How the last layer's outputs become an action.
@@ -72,7 +72,7 @@ pub enum Head {
 #[derive(Clone, Debug)]
 pub(crate) struct Normalizer {
     pub mean: Vec<f64>,
-    pub deviation: Vec<f64>,
+    pub std_dev: Vec<f64>,
     /// Of each result. They may be infinite.
     pub bounds: Vec<[f64; 2]>,
 }
@@ -83,7 +83,7 @@ impl FloatPolicy {
         let encoding = Encoding::new(spec.clone());
         spec.observations = encoding.features();
         Self {
-            picture: spec.image.map(Picture::from),
+            image: spec.image.map(ImageInput::from),
             spec,
             encoding,
             setup: Setup::default(),
@@ -91,24 +91,24 @@ impl FloatPolicy {
             layers: Vec::new(),
             head,
             limits: Vec::new(),
-            deviations: None,
+            std_devs: None,
         }
     }
 
     /// Starts with `(observation - mean) / deviation`, limited to ±`clip`, which may be infinite.
-    pub fn normalize(self, mean: Vec<f32>, deviation: Vec<f32>, clip: f32) -> Self {
+    pub fn normalize(self, mean: Vec<f32>, std_dev: Vec<f32>, clip: f32) -> Self {
         let bounds = vec![[-clip, clip].map(f64::from); mean.len()];
-        let [mean, deviation] = [mean, deviation].map(|values| values.into_iter().map(f64::from).collect());
-        Self { normalizer: Some(Normalizer { mean, deviation, bounds }), ..self }
+        let [mean, std_dev] = [mean, std_dev].map(|values| values.into_iter().map(f64::from).collect());
+        Self { normalizer: Some(Normalizer { mean, std_dev, bounds }), ..self }
     }
 
     /// Appends a layer. `weights` holds one row for each output, as PyTorch stores them.
     ///
     /// As the first layer, it reads an image in the observation's own order.
     pub fn dense(self, mut weights: Vec<f32>, bias: Vec<f32>, activation: Activation) -> Self {
-        if let Some(picture) = self.picture.filter(|_| self.layers.is_empty()) {
-            for row in weights.chunks_exact_mut(picture.shape().size().max(1)) {
-                row.copy_from_slice(&picture.arranged(row, |weight| weight));
+        if let Some(image) = self.image.filter(|_| self.layers.is_empty()) {
+            for row in weights.chunks_exact_mut(image.shape().size().max(1)) {
+                row.copy_from_slice(&image.arranged(row, |weight| weight));
             }
         }
         self.then(Layer::Dense(Dense { weights, bias, activation }))
@@ -179,7 +179,7 @@ impl FloatPolicy {
         (self.then(Layer::Store), tensor_id)
     }
 
-    /// Goes on from the values at `start` of a stored tensor, as a picture with these rows, columns and channels.
+    /// Goes on from the values at `start` of a stored tensor, as an image with these rows, columns and channels.
     #[doc(hidden)]
     pub fn fetch(self, tensor_id: usize, start: usize, [height, width, channels]: [usize; 3]) -> Self {
         let shape = Shape { height, width, channels };
@@ -198,8 +198,8 @@ impl FloatPolicy {
     }
 
     /// Sets the standard deviation of the noise that sampling adds to each continuous output.
-    pub fn noise(self, deviations: Vec<f32>) -> Self {
-        Self { deviations: Some(deviations), ..self }
+    pub fn noise(self, std_devs: Vec<f32>) -> Self {
+        Self { std_devs: Some(std_devs), ..self }
     }
 
     /// Makes the first layer take this value for an input, whatever is observed.
@@ -207,9 +207,9 @@ impl FloatPolicy {
     pub fn hold_input(&mut self, column: usize, value: f32) {
         let (inputs, mut value) = (self.spec.observations.len(), f64::from(value));
         let Some(Layer::Dense(first)) = self.layers.first_mut() else { return };
-        if let Some(Normalizer { mean, deviation, bounds }) = &mut self.normalizer {
-            value = (value - mean[column]) / deviation[column];
-            (deviation[column], bounds[column]) = (1.0, [f64::NEG_INFINITY, f64::INFINITY]);
+        if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
+            value = (value - mean[column]) / std_dev[column];
+            (std_dev[column], bounds[column]) = (1.0, [f64::NEG_INFINITY, f64::INFINITY]);
         }
         for (row, bias) in first.weights.chunks_mut(inputs).zip(&mut first.bias) {
             *bias += std::mem::take(&mut row[column]) * value as f32;
@@ -219,7 +219,7 @@ impl FloatPolicy {
     /// For each of the encoding's origins, whether any weight reads that value, at any age.
     pub(crate) fn read_origins(&self) -> Vec<bool> {
         let origins = self.encoding.origins();
-        let (Some(Layer::Dense(first)), None) = (self.layers.first(), self.picture) else {
+        let (Some(Layer::Dense(first)), None) = (self.layers.first(), self.image) else {
             return vec![true; origins.len()];
         };
         let mut is_read = vec![false; origins.len()];
@@ -253,15 +253,15 @@ impl FloatPolicy {
     }
 
     /// How many numbers its recurrent layers keep from one action to the next.
-    pub(crate) fn memory(&self) -> usize {
-        self.layers.iter().map(Layer::memory).sum()
+    pub(crate) fn hidden_state_len(&self) -> usize {
+        self.layers.iter().map(Layer::hidden_state_len).sum()
     }
 
     /// Whether it is worth giving up some exactness for speed on the host.
     pub(crate) fn is_large(&self) -> bool {
         let weights = self.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len());
-        let large = if self.memory() > 0 { LARGE_RECURRENT_NETWORK } else { LARGE_NETWORK };
-        self.picture.is_some() || weights.sum::<usize>() >= large
+        let large = if self.hidden_state_len() > 0 { LARGE_RECURRENT_NETWORK } else { LARGE_NETWORK };
+        self.image.is_some() || weights.sum::<usize>() >= large
     }
 
     /// How many of the last layer's outputs each action takes.
@@ -296,7 +296,7 @@ impl FloatPolicy {
     pub(crate) fn shapes(&self) -> Result<Vec<Shape>> {
         shapes(
             &self.layers,
-            self.picture.map_or(Shape::vector(self.spec.observations.len()), |picture| picture.shape()),
+            self.image.map_or(Shape::vector(self.spec.observations.len()), |image| image.shape()),
         )
     }
 }

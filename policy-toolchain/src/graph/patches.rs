@@ -43,9 +43,9 @@ impl Patches {
             + self.columns.target(position % self.columns.count)
     }
 
-    /// What lies outside the picture is `outside`.
+    /// What lies outside the image is `outside`.
     #[inline]
-    pub(crate) fn gather<T: Copy>(&self, picture: &[T], position: usize, outside: T, patch: &mut [T]) {
+    pub(crate) fn gather<T: Copy>(&self, image: &[T], position: usize, outside: T, patch: &mut [T]) {
         let Self { rows, columns, channels, .. } = *self;
         let ((lines, above), (pixels, before)) =
             (rows.clip(position / columns.count), columns.clip(position % columns.count));
@@ -55,7 +55,7 @@ impl Patches {
         let length = pixels.len() * channels;
         for (tap, line) in (above..).zip(lines) {
             patch[(tap * columns.taps + before) * channels..][..length]
-                .copy_from_slice(&picture[(line * columns.input + pixels.start) * channels..][..length]);
+                .copy_from_slice(&image[(line * columns.input + pixels.start) * channels..][..length]);
         }
     }
 }
@@ -113,13 +113,13 @@ impl Layer {
 }
 
 impl Pooling {
-    pub(crate) fn apply(self, geometry: &ConvGeometry, picture: &[f64]) -> Vec<f64> {
+    pub(crate) fn apply(self, geometry: &ConvGeometry, image: &[f64]) -> Vec<f64> {
         let patches = Patches::new(geometry, [geometry.rows.run(), geometry.columns.run()]);
         let outside = if self == Self::Max { f64::NEG_INFINITY } else { 0.0 };
         let (mut patch, taps) = (vec![0.0; patches.size()], (patches.size() / patches.channels) as f64);
         let mut pooled = vec![outside; patches.count() * patches.channels];
         for (position, results) in pooled.chunks_mut(patches.channels).enumerate() {
-            patches.gather(picture, position, outside, &mut patch);
+            patches.gather(image, position, outside, &mut patch);
             for pixel in patch.chunks(patches.channels) {
                 let pairs = results.iter_mut().zip(pixel);
                 match self {

@@ -2,27 +2,27 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{FloatPolicy, Head, Layer, Normalizer, Picture, Window, finite};
+use super::{FloatPolicy, Head, ImageInput, Layer, Normalizer, Window, finite};
 use crate::activation::Activation;
 
 impl FloatPolicy {
     pub(crate) fn validate(&self) -> Result<()> {
         let width = self.spec.observations.len();
         ensure!(width > 0 && !self.spec.actions.is_empty(), "a policy needs an observation and an action");
-        if let Some(Normalizer { mean, deviation, bounds }) = &self.normalizer {
+        if let Some(Normalizer { mean, std_dev, bounds }) = &self.normalizer {
             ensure!(
-                mean.len() == width && deviation.len() == width,
+                mean.len() == width && std_dev.len() == width,
                 "the normaliser must have {width} entries"
             );
-            ensure!(finite(mean) && finite(deviation), "the normaliser holds a NaN or an infinity");
+            ensure!(finite(mean) && finite(std_dev), "the normaliser holds a NaN or an infinity");
             ensure!(
-                deviation.iter().all(|&d| d > 0.0) && bounds.iter().all(|[low, high]| low < high),
+                std_dev.iter().all(|&d| d > 0.0) && bounds.iter().all(|[low, high]| low < high),
                 "the normaliser's deviations and clip must be positive"
             );
         }
         let last = self.layers.last().context("a policy needs at least one layer")?;
-        match &self.picture {
-            Some(picture) => self.validate_picture(picture)?,
+        match &self.image {
+            Some(image) => self.validate_image(image)?,
             None => ensure!(
                 matches!(self.layers[0], Layer::Dense(_)),
                 "the first layer must be dense, as the observation is not an image"
@@ -46,18 +46,15 @@ impl FloatPolicy {
         self.validate_head(last, outputs)
     }
 
-    fn validate_picture(&self, picture: &Picture) -> Result<()> {
-        let (shape, fields) = (picture.shape(), &self.encoding.spec.observations);
+    fn validate_image(&self, image: &ImageInput) -> Result<()> {
+        let (shape, fields) = (image.shape(), &self.encoding.spec.observations);
         let inputs = self.spec.observations.len();
         ensure!(self.encoding.actions == 0, "a policy that observes a picture cannot remember its actions");
         ensure!(
-            shape.size() == inputs && picture.planes.is_multiple_of(self.encoding.observations),
+            shape.size() == inputs && image.planes.is_multiple_of(self.encoding.observations),
             "the picture is {shape}, and the observation has {inputs} values"
         );
-        ensure!(
-            picture.gain.is_finite() && picture.gain > 0.0,
-            "a picture's brightest value must be above zero"
-        );
+        ensure!(image.gain.is_finite() && image.gain > 0.0, "a picture's brightest value must be above zero");
         ensure!(
             self.normalizer.is_none() && self.encoding.padding.iter().flatten().all(|&value| value == 0.0),
             "a picture is only divided by its brightest value, and cannot be normalised or rescaled"
@@ -100,20 +97,20 @@ impl FloatPolicy {
             self.limits.iter().all(|[low, high]| low <= high),
             "an action is clipped to a range that holds no value"
         );
-        if let Some(deviations) = &self.deviations {
+        if let Some(std_devs) = &self.std_devs {
             ensure!(
-                self.head != Head::Argmax && deviations.len() == outputs,
+                self.head != Head::Argmax && std_devs.len() == outputs,
                 "noise needs one deviation for each continuous action"
             );
             ensure!(
-                finite(deviations) && deviations.iter().all(|&d| d >= 0.0),
+                finite(std_devs) && std_devs.iter().all(|&d| d >= 0.0),
                 "a noise deviation is negative or not finite"
             );
         }
         ensure!(
             (matches!(last, Layer::Dense(_) | Layer::Convolution { .. })
                 && last.activation() == Activation::Identity)
-                || (self.head != Head::Tanh && self.deviations.is_none()),
+                || (self.head != Head::Tanh && self.std_devs.is_none()),
             "the layer before noise or a tanh head must have weights, and no activation"
         );
         Ok(())

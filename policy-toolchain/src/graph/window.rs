@@ -3,7 +3,7 @@ use policy_runtime::internal::{Axis, ConvGeometry};
 
 use super::Shape;
 
-/// The part of a picture that a convolution or a pooling reads at a time, and how it moves.
+/// The part of an image that a convolution or a pooling reads at a time, and how it moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Window {
@@ -11,7 +11,7 @@ pub struct Window {
     pub kernel: [usize; 2],
     /// How far it moves down, and how far across.
     pub stride: [usize; 2],
-    /// The rows above and below the picture, and then the columns to its left and its right.
+    /// The rows above and below the image, and then the columns to its left and its right.
     pub padding: [[usize; 2]; 2],
 }
 

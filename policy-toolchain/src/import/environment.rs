@@ -17,17 +17,17 @@ impl Import<'_> {
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
         let mut adapter = task.adapter().remembering(self.history)?;
         let mut network = self.network.clone();
-        match (network.picture, task.spec().image) {
+        match (network.image, task.spec().image) {
             (None, _) => adapter = adapter.flattened(),
-            (Some(picture), Some(image))
-                if picture.gain == 1.0
+            (Some(image), Some(observed))
+                if image.gain == 1.0
                     // An image with a lower maximum is a grid of counts, which networks read unscaled.
-                    && image.brightest == u8::MAX
+                    && observed.brightest == u8::MAX
                     && adapter.inputs.is_empty() =>
             {
                 self.observer.warn(format!(
                     "the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
-                    image.brightest
+                    observed.brightest
                 ))
             }
             _ => {}
@@ -111,10 +111,10 @@ pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
 /// People export a wrapper's statistics with the network, and then name the environment that still has the wrapper.
 fn check_normalizes_once(network: &Network, adapter: &Adapter, observer: &dyn Observer) -> Result<()> {
     let Some(normalizer) = &network.normalizer else { return Ok(()) };
-    let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.deviation)).all(
-        |(line, (mean, deviation))| {
-            let misses = [f64::from(line.undo(0.0)) - mean, f64::from(line.scale.recip()) - deviation];
-            misses.iter().all(|miss| miss.abs() <= SAME_STATISTICS * deviation)
+    let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.std_dev)).all(
+        |(line, (mean, std_dev))| {
+            let misses = [f64::from(line.undo(0.0)) - mean, f64::from(line.scale.recip()) - std_dev];
+            misses.iter().all(|miss| miss.abs() <= SAME_STATISTICS * std_dev)
         },
     );
     let rescales = adapter.inputs.iter().any(|line| (line.scale, line.offset) != (1.0, 0.0));

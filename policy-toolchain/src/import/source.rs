@@ -67,13 +67,13 @@ impl<'a> Import<'a> {
         if frames > 1 {
             notes.push(frame.note(frames));
         }
-        if frames > 1 && network.picture.is_none() {
+        if frames > 1 && network.image.is_none() {
             network.reorder_inputs(&sources(&frame.terms, frames));
         }
-        if let Some(Normalizer { mean, deviation, bounds }) = frame_statistics {
-            let (mean, deviation, bounds) =
-                (mean.repeat(frames), deviation.repeat(frames), bounds.repeat(frames));
-            network.normalizer = Some(Normalizer { mean, deviation, bounds });
+        if let Some(Normalizer { mean, std_dev, bounds }) = frame_statistics {
+            let (mean, std_dev, bounds) =
+                (mean.repeat(frames), std_dev.repeat(frames), bounds.repeat(frames));
+            network.normalizer = Some(Normalizer { mean, std_dev, bounds });
         }
         let history = Remembering {
             observations: frames,
@@ -143,7 +143,7 @@ impl<'a> Import<'a> {
             "the output is a softmax, whose probabilities a policy does not return: pass --head argmax for the likeliest choice"
         );
         let mut fields = self.frame.fields.clone();
-        if let Some(recording) = recording.filter(|_| network.picture.is_none()) {
+        if let Some(recording) = recording.filter(|_| network.image.is_none()) {
             recording.name(&mut fields)?;
         }
         let mut spec = Spec::new("", period, fields, network.actions(self.head)?);

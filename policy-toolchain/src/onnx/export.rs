@@ -6,7 +6,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::*;
 
-use super::recurrent::MEMORY;
+use super::recurrent::STATE_INPUT;
 use crate::activation::Activation;
 use crate::error::Result;
 use crate::graph::{FloatPolicy, Head, Normalizer};
@@ -32,14 +32,14 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     policy.validate()?;
     let mut graph = Builder::default();
     let mut wire = "observation".to_owned();
-    if let Some(Normalizer { mean, deviation, bounds }) = &policy.normalizer {
+    if let Some(Normalizer { mean, std_dev, bounds }) = &policy.normalizer {
         let narrow = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
         wire = graph.with("Sub", &wire, &narrow(mean));
-        wire = graph.with("Div", &wire, &narrow(deviation));
+        wire = graph.with("Div", &wire, &narrow(std_dev));
         wire = graph.clip(&wire, narrow(bounds.as_flattened()).as_chunks().0);
     }
-    if let Some(picture) = &policy.picture {
-        wire = graph.picture(picture, &wire);
+    if let Some(image) = &policy.image {
+        wire = graph.image(image, &wire);
     }
     let (wire, remembered) = graph.layers(policy, wire)?;
     let action = graph.head(policy, &wire);
@@ -48,8 +48,8 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     graph.0.input = vec![batch_of("observation", policy.spec.observations.len())];
     if !remembered.is_empty() {
         let joined = graph.node_with("Concat", &remembered, vec![integer("axis", 1)], 1).remove(0);
-        outputs.push(("next_memory", joined, policy.memory()));
-        graph.0.input.push(batch_of(MEMORY, policy.memory()));
+        outputs.push(("next_memory", joined, policy.hidden_state_len()));
+        graph.0.input.push(batch_of(STATE_INPUT, policy.hidden_state_len()));
     }
 
     let mut graph = graph.0;
@@ -136,8 +136,7 @@ impl Builder {
         // The cells of a grid repeat the same actions, and take the same few nodes.
         let widths: Vec<usize> = policy.head_widths().collect();
         let repeats = |&length: &usize| widths.chunks(length).all(|cell| *cell == widths[..length]);
-        let cell =
-            (1..widths.len()).filter(|_| policy.picture.is_some()).find(repeats).unwrap_or(widths.len());
+        let cell = (1..widths.len()).filter(|_| policy.image.is_some()).find(repeats).unwrap_or(widths.len());
         let is_grid = cell < widths.len();
         let (outputs, axis) = match is_grid {
             true => (self.reshape(outputs, &[widths.len() / cell, widths[..cell].iter().sum()]), 2),

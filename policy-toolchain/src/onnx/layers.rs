@@ -1,4 +1,4 @@
-//! Writes the float graph's layers. ONNX keeps a picture's channels before its rows.
+//! Writes the float graph's layers. ONNX keeps an image's channels before its rows.
 
 use anyhow::Result;
 use tract_onnx::pb::AttributeProto;
@@ -6,38 +6,38 @@ use tract_onnx::pb::attribute_proto::AttributeType;
 
 use super::export::{Builder, integer};
 use crate::graph::FloatPolicy;
-use crate::graph::{Layer, Picture, Pooling, Shape, Window};
+use crate::graph::{ImageInput, Layer, Pooling, Shape, Window};
 
 impl Builder {
     /// From a row of observed values.
-    pub(super) fn picture(&mut self, picture: &Picture, wire: &str) -> String {
-        let Shape { height, width, channels } = picture.plane;
+    pub(super) fn image(&mut self, image: &ImageInput, wire: &str) -> String {
+        let Shape { height, width, channels } = image.plane;
         let mut wire = wire.to_owned();
         if channels > 1 {
-            wire = self.reshape(&wire, &[picture.planes, height * width, channels]);
+            wire = self.reshape(&wire, &[image.planes, height * width, channels]);
             wire = self.node("Transpose", &[&wire], vec![integers("perm", &[0, 1, 3, 2])]);
         }
-        wire = self.reshape(&wire, &[picture.planes * channels, height, width]);
-        self.with("Div", &wire, &[picture.gain.recip() as f32])
+        wire = self.reshape(&wire, &[image.planes * channels, height, width]);
+        self.with("Div", &wire, &[image.gain.recip() as f32])
     }
 
     /// Returns the last layer's outputs as a row, and the parts of the next memory.
     pub(super) fn layers(&mut self, policy: &FloatPolicy, mut wire: String) -> Result<(String, Vec<String>)> {
-        let (shapes, mut is_picture, mut kept) = (policy.shapes()?, policy.picture.is_some(), Vec::new());
+        let (shapes, mut is_image, mut kept) = (policy.shapes()?, policy.image.is_some(), Vec::new());
         let (mut stored, mut remembered) = (Vec::<String>::new(), Vec::new());
         for (index, (layer, &input)) in policy.layers.iter().zip(&shapes).enumerate() {
             // It becomes a part of that operator.
             if let Some(Layer::Recurrent(_)) = policy.layers.get(index + 1) {
                 continue;
             }
-            let needs_picture = match layer {
+            let needs_image = match layer {
                 Layer::Dense(_) | Layer::Recurrent(_) | Layer::Store => false,
                 Layer::Convolution { .. } | Layer::Pool(..) | Layer::Modulate(_) => true,
-                Layer::Add => kept.last().is_some_and(|(_, was_picture)| *was_picture),
-                Layer::Activation(_) | Layer::Keep | Layer::Fetch(..) => is_picture,
+                Layer::Add => kept.last().is_some_and(|(_, was_image)| *was_image),
+                Layer::Activation(_) | Layer::Keep | Layer::Fetch(..) => is_image,
             };
             let input = if let Layer::Recurrent(_) = layer { shapes[index - 1] } else { input };
-            wire = match (std::mem::replace(&mut is_picture, needs_picture), needs_picture) {
+            wire = match (std::mem::replace(&mut is_image, needs_image), needs_image) {
                 (true, false) => self.row(&wire, input),
                 (false, true) => self.reshape(&wire, &[input.channels, 1, 1]),
                 _ => wire,
@@ -69,16 +69,16 @@ impl Builder {
                 }
                 Layer::Recurrent(recurrent) => {
                     let projection = policy.layers[index - 1].weighted().expect("the policy was validated");
-                    let start = policy.layers[..index].iter().map(Layer::memory).sum();
+                    let start = policy.layers[..index].iter().map(Layer::hidden_state_len).sum();
                     wire = self.recurrent((&wire, input), (projection, recurrent), start, &mut remembered);
-                    is_picture = recurrent.positions.is_some();
+                    is_image = recurrent.positions.is_some();
                 }
                 Layer::Store => stored.push(wire.clone()),
                 Layer::Fetch(values, Shape { height, width, channels }) => {
                     wire = self.slice(&stored[values.tensor_id], values.start, values.count, 1);
                     wire = self.reshape(&wire, &[*height, *width, *channels]);
                     wire = self.node("Transpose", &[&wire], vec![integers("perm", &[0, 3, 1, 2])]);
-                    is_picture = true;
+                    is_image = true;
                 }
                 Layer::Modulate(values) => {
                     for (operator, start) in [("Mul", values.start), ("Add", values.start + input.channels)] {
@@ -87,18 +87,18 @@ impl Builder {
                         wire = self.node(operator, &[&wire, &controls], vec![]);
                     }
                 }
-                Layer::Keep => kept.push((wire.clone(), is_picture)),
+                Layer::Keep => kept.push((wire.clone(), is_image)),
                 Layer::Add => wire = self.node("Add", &[&kept.pop().unwrap_or_default().0, &wire], vec![]),
                 Layer::Activation(_) => {}
             }
             wire = self.activation(layer.activation(), wire);
         }
-        Ok((if is_picture { self.row(&wire, shapes[policy.layers.len()]) } else { wire }, remembered))
+        Ok((if is_image { self.row(&wire, shapes[policy.layers.len()]) } else { wire }, remembered))
     }
 
     /// In the order row, column, channel.
-    fn row(&mut self, picture: &str, shape: Shape) -> String {
-        let moved = self.node("Transpose", &[picture], vec![integers("perm", &[0, 2, 3, 1])]);
+    fn row(&mut self, image: &str, shape: Shape) -> String {
+        let moved = self.node("Transpose", &[image], vec![integers("perm", &[0, 2, 3, 1])]);
         self.reshape(&moved, &[shape.size()])
     }
 }

@@ -7,7 +7,7 @@ use super::layers::integers;
 use crate::graph::{Dense, Recurrent, Shape};
 
 /// The graph's input for what the policy remembers. It is all zeros at the start of an episode.
-pub(super) const MEMORY: &str = "memory";
+pub(super) const STATE_INPUT: &str = "memory";
 
 /// The operator, and which of PyTorch's gates each of its own is.
 pub(super) fn operator(cell: Cell) -> (&'static str, &'static [usize]) {
@@ -19,7 +19,7 @@ pub(super) fn operator(cell: Cell) -> (&'static str, &'static [usize]) {
 
 impl Builder {
     /// `wire` has the shape `input`, and `projection` makes the gates' sums of it. A lasting state is at `start` of the
-    /// memory, and its next parts join `remembered`. A sequence's outputs are a picture.
+    /// memory, and its next parts join `remembered`. A sequence's outputs are an image.
     pub(super) fn recurrent(
         &mut self,
         (wire, input): (&str, Shape),
@@ -59,7 +59,7 @@ impl Builder {
         let first_axis = self.indices(&[0]);
         operands.push(String::new());
         for part in 0..layer.cell.memories() {
-            let before = self.slice(MEMORY, start + part * units, units, 1);
+            let before = self.slice(STATE_INPUT, start + part * units, units, 1);
             operands.push(self.node("Unsqueeze", &[&before, &first_axis], vec![]));
         }
         let results = self.node_with(operator, &operands, attributes, 1 + layer.cell.memories());

@@ -26,9 +26,9 @@ impl<'a> Quantizer<'a> {
     /// Calibrates on the visited inputs, each with the memory before it, and on probes of all that the policy accepts.
     pub(crate) fn new(
         policy: &FloatPolicy,
-        (mut observations, mut memories): (Vec<Vec<f32>>, Vec<Vec<f32>>),
+        (mut observations, mut hidden_states): (Vec<Vec<f32>>, Vec<Vec<f32>>),
         mut ranges: Vec<InputRange>,
-        most_states: usize,
+        max_states: usize,
         progress: &'a Progress<'a>,
     ) -> Result<Self> {
         ranges::check_holds_padding(policy, &ranges)?;
@@ -38,7 +38,7 @@ impl<'a> Quantizer<'a> {
         let forward = Forward::new(Cow::Owned(scaled.clone()))?;
         clamp(&mut observations, &ranges);
 
-        let (visited, count) = (observations.len(), most_states.div_ceil(STATES_PER_PROBE));
+        let (visited, count) = (observations.len(), max_states.div_ceil(STATES_PER_PROBE));
         let drawer = Probes::new(&forward, &ranges, &observations);
         let corners = drawer.draw(Draw::Corner, count, Seed::Corner as u64);
         let steepest = drawer.steepest_corners(&forward, &corners, progress)?;
@@ -51,10 +51,11 @@ impl<'a> Quantizer<'a> {
         .concat();
         let starts = [visited, visited + probes.len()];
         probes.extend(steepest.into_iter().step_by(spacing));
-        memories.extend(probes::memories(&forward, &probes));
+        hidden_states.extend(probes::hidden_states(&forward, &probes));
         observations.extend(probes);
 
-        let (layers, outputs) = network::calibrate(&forward, &observations, &memories, starts, progress)?;
+        let (layers, outputs) =
+            network::calibrate(&forward, &observations, &hidden_states, starts, progress)?;
         let reach = head::reach(&scaled, &outputs);
         coarse_fields.extend(fixed_point::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
         clamp(&mut observations, &ranges);
@@ -65,7 +66,7 @@ impl<'a> Quantizer<'a> {
             coarse_fields,
             observations,
             visited,
-            memories,
+            hidden_states,
             layers,
             progress,
         })

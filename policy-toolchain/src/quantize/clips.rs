@@ -15,7 +15,7 @@ pub(super) fn spell_out(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<F
     for (column, range) in ranges.iter().enumerate() {
         let [low, high] = clip(policy, column);
         let normalized =
-            |value: f32| ((f64::from(value) - normalizer.mean[column]) / normalizer.deviation[column]) as f32;
+            |value: f32| ((f64::from(value) - normalizer.mean[column]) / normalizer.std_dev[column]) as f32;
         lows.push(normalized(low.max(range.low)));
         units.push((column, lows[column], 1.0));
         units.extend((high < range.high).then(|| (column, normalized(high), -1.0)));

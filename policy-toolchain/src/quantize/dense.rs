@@ -11,8 +11,8 @@ use crate::activation::Activation;
 use crate::graph::{self, Product, dot};
 use crate::progress::Progress;
 
-const LARGEST_WEIGHT: f64 = 127.0;
-const LARGEST_SUM: f64 = i32::MAX as f64;
+const MAX_WEIGHT: f64 = 127.0;
+const MAX_SUM: f64 = i32::MAX as f64;
 
 /// How many stored weights make one unit of the sum.
 fn subdivisions(width: Width) -> f64 {
@@ -27,7 +27,7 @@ fn gains(row: &[f64], input_scales: &[f64]) -> Vec<f64> {
 /// The finest real size of a unit of the sum at which the weights, and the sum itself, should fit.
 fn finest_unit(gains: &[f64], mean: f64) -> f64 {
     let reach = MAX_ACTIVATION * gains.iter().map(|gain| gain.abs()).sum::<f64>();
-    (largest(gains.iter().copied()) / LARGEST_WEIGHT).max((reach + mean.abs()) / LARGEST_SUM).max(1e-30)
+    (largest(gains.iter().copied()) / MAX_WEIGHT).max((reach + mean.abs()) / MAX_SUM).max(1e-30)
 }
 
 /// A scale is below a half, so an output's step is coarser than its sum's unit. The margin lets
@@ -116,12 +116,12 @@ fn rows(
             let multiplier = multiplier_above(factor).context("a row's sum cannot be made to fit 32 bits")?;
             let (unit, parts) = (multiplier.factor() * scale, subdivisions(width));
             let ideal: Vec<f64> = gains.iter().map(|gain| gain / unit * parts).collect();
-            let weights = rounder.round(&ideal, LARGEST_WEIGHT * parts);
+            let weights = rounder.round(&ideal, MAX_WEIGHT * parts);
             // Chosen last, so that the mean output is the float layer's whatever went wrong before.
             // The half step turns the kernels' rounding down into rounding to nearest.
             let bias = ((mean + scale / 2.0) / unit - dot(&weights, &rounder.means) / parts).round();
             if f64::from(width.reach()) * weights.iter().map(|weight| weight.abs()).sum::<f64>() + bias.abs()
-                <= LARGEST_SUM
+                <= MAX_SUM
             {
                 return Ok(DenseRow {
                     weights: weights.iter().map(|&weight| weight as i16).collect(),

@@ -14,9 +14,9 @@ use crate::fields::stored;
 use crate::file::{PolicyFile, stored_env};
 use crate::graph::{FloatPolicy, Head, Layer, Matrix, Pooling, Shape};
 
-/// How many a policy's file has. One picture is as much of a test as many vectors, and takes more flash.
+/// How many a policy's file has. One image is as much of a test as many vectors, and takes more flash.
 pub(super) fn test_vectors(policy: &FloatPolicy) -> usize {
-    if policy.picture.is_some() { 1 } else { 8 }
+    if policy.image.is_some() { 1 } else { 8 }
 }
 
 /// How all of the network's inputs become activations.
@@ -93,8 +93,8 @@ impl Files {
             let blueprint = Blueprint {
                 env: &env,
                 period: spec.period,
-                observations: stored(&spec.observations, policy.picture.is_some()),
-                actions: stored(&spec.actions, policy.picture.is_some()),
+                observations: stored(&spec.observations, policy.image.is_some()),
+                actions: stored(&spec.actions, policy.image.is_some()),
                 operations: [&[first], &operations[..]].concat(),
                 test_observations: tests.iter().map(fixed).collect(),
             };
@@ -167,7 +167,7 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
         });
         let is_last = index + 1 == widths.len();
         operations
-            .extend((is_last && policy.deviations.is_some()).then(|| Operation::Noise(vec![0.0; outputs])));
+            .extend((is_last && policy.std_devs.is_some()).then(|| Operation::Noise(vec![0.0; outputs])));
         let activation =
             if is_last && policy.head == Head::Tanh { Activation::Tanh } else { layer.activation() };
         if let Some(range) = activation.flat_beyond() {
@@ -186,8 +186,8 @@ pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFi
         Head::Clip | Head::Tanh => operations.push(Operation::Output(vec![output; outputs])),
     }
     let input = InputScaling { low: 0, high: 0, scale, left_shift: 0, fraction_bits: 0 };
-    let first = match &policy.picture {
-        Some(picture) => Inputs::Pixels(pixels::format(policy, picture, [0.0; 2])),
+    let first = match &policy.image {
+        Some(image) => Inputs::Pixels(pixels::format(policy, image, [0.0; 2])),
         None => Inputs::Scaled(vec![input; inputs]),
     };
     Ok(Files::encode(policy, first, operations, &vec![vec![0.0; inputs]; test_vectors(policy)])?.whole)

@@ -69,18 +69,18 @@ fn width([low, high]: [f32; 2]) -> f64 {
 /// scales are too coarse.
 pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRange]) -> Result<Vec<String>> {
     let spans = spans_that_matter(policy, ranges);
-    let (mut coarse, mut origin, is_picture) = (Vec::new(), 0, policy.picture.is_some());
+    let (mut coarse, mut origin, is_image) = (Vec::new(), 0, policy.image.is_some());
     for field in &mut policy.encoding.spec.observations {
         let own = origin;
         origin += field.domain.width();
         if field.domain.choices().is_some() {
             continue;
         }
-        // A picture has one range, and the ages of any other value have equal ones.
-        let own = if is_picture { 0 } else { own };
+        // An image has one range, and the ages of any other value have equal ones.
+        let own = if is_image { 0 } else { own };
         let (range, bounds) = (&ranges[own], width(field.domain.bounds().into()));
-        let span = if bounds > 0.0 && !is_picture { spans[own].min(bounds) } else { spans[own] };
-        if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_picture {
+        let span = if bounds > 0.0 && !is_image { spans[own].min(bounds) } else { spans[own] };
+        if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_image {
             coarse.push(field.name.clone());
         }
         match range.source {
@@ -97,12 +97,12 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
 /// For each input, the change in it that moves the first layer as much as all inputs did in calibration. With a history,
 /// every frame of a field gets the least of its frames' spans.
 pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
-    let Some(first) = policy.layers[0].weighted().filter(|_| policy.picture.is_none()) else {
+    let Some(first) = policy.layers[0].weighted().filter(|_| policy.image.is_none()) else {
         return ranges.iter().map(|range| width([range.low, range.high])).collect();
     };
     let gain = |column: usize| {
         let weights = first.weights[column..].iter().step_by(ranges.len()).map(|&weight| weight.into());
-        largest(weights) / policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.deviation[column])
+        largest(weights) / policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.std_dev[column])
     };
     let gains: Vec<f64> = (0..ranges.len()).map(gain).collect();
     let squares = gains.iter().zip(ranges).map(|(gain, range)| (gain * width(range.seen)).powi(2));

@@ -11,7 +11,7 @@ use crate::graph::{FloatPolicy, Head};
 /// A mean this many deviations past a bound is clipped to it whatever the noise.
 const NOISE_REACH: f64 = 4.0;
 /// Bounds that are wider than this many times the calibrated range would waste too many bits.
-const LOOSEST_BOUNDS: f64 = 16.0;
+const MAX_BOUNDS_RATIO: f64 = 16.0;
 
 /// The greatest magnitude that each action needs room for, before its limits. A tanh can reach those.
 pub(super) fn reach(policy: &FloatPolicy, outputs: &StatsBySource) -> Vec<f64> {
@@ -30,8 +30,8 @@ fn covering(policy: &FloatPolicy, index: usize, seen: f64) -> f64 {
     // A whole number has had a half added, and is then rounded down.
     let half = if policy.spec.actions[index].fraction_bits == 0 { 0.5 } else { 0.0 };
     let bound = half + largest(policy.action_limits(index).map(f64::from));
-    let noise = policy.deviations.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
-    noise + if bound <= LOOSEST_BOUNDS * (seen + noise) { bound } else { seen }
+    let noise = policy.std_devs.as_ref().map_or(0.0, |all| NOISE_REACH * f64::from(all[index]));
+    noise + if bound <= MAX_BOUNDS_RATIO * (seen + noise) { bound } else { seen }
 }
 
 /// Makes each output reach its action's bounds, and no further, as the rest is clipped.
@@ -44,11 +44,11 @@ pub(super) fn cover_action_bounds(policy: &FloatPolicy, ranges: &mut [f64]) {
 }
 
 pub(super) fn noise(policy: &FloatPolicy, scales: &[f64]) -> Option<Operation> {
-    let quantized = |(&deviation, scale): (&f32, &f64)| {
-        (f64::from(deviation) / scale).min(MAX_ACTIVATION * MAX_ACTIVATION) as f32
+    let quantized = |(&std_dev, scale): (&f32, &f64)| {
+        (f64::from(std_dev) / scale).min(MAX_ACTIVATION * MAX_ACTIVATION) as f32
     };
     Some(Operation::Noise(
-        policy.deviations.as_ref()?.iter().zip(scales.iter().cycle()).map(quantized).collect(),
+        policy.std_devs.as_ref()?.iter().zip(scales.iter().cycle()).map(quantized).collect(),
     ))
 }
 

@@ -77,7 +77,7 @@ pub(crate) struct Quantizer<'a> {
     observations: Vec<Vec<f32>>,
     visited: usize,
     /// The float policy's, before each observation.
-    memories: Vec<Vec<f32>>,
+    hidden_states: Vec<Vec<f32>>,
     layers: Vec<Layer>,
     progress: &'a Progress<'a>,
 }
@@ -86,10 +86,10 @@ impl Quantizer<'_> {
     /// `widths` has one entry for each layer that has weights.
     pub(crate) fn quantize(&self, widths: &[Width]) -> Result<Files> {
         let (policy, widths) = (&self.policy, width_of_each(&self.policy, widths));
-        let (inputs, mut activations) = match &policy.picture {
-            Some(picture) => {
+        let (inputs, mut activations) = match &policy.image {
+            Some(image) => {
                 let (format, activations) =
-                    pixels::quantize(policy, picture, &self.ranges[0], &self.observations);
+                    pixels::quantize(policy, image, &self.ranges[0], &self.observations);
                 (Inputs::Pixels(format), activations)
             }
             None => {

@@ -79,7 +79,7 @@ impl Stats {
 pub(super) fn calibrate(
     forward: &Forward,
     observations: &[Vec<f32>],
-    memories: &[Vec<f32>],
+    hidden_states: &[Vec<f32>],
     [probed, steepest]: [usize; 2],
     progress: &Progress,
 ) -> Result<(Vec<Layer>, StatsBySource)> {
@@ -87,7 +87,7 @@ pub(super) fn calibrate(
     let centres = policy.head == Head::Argmax
         && matches!(policy.layers.last(), Some(graph::Layer::Dense(last)) if last.activation == Activation::Identity);
     let [visited, probed, steepest] = [0..probed, probed..steepest, steepest..observations.len()]
-        .map(|part| stats(forward, &observations[part.clone()], &memories[part], centres, progress));
+        .map(|part| stats(forward, &observations[part.clone()], &hidden_states[part], centres, progress));
     let all = visited?.into_iter().zip(probed?).zip(steepest?);
     let mut stats: Vec<_> =
         all.map(|((visited, probed), steepest)| StatsBySource { visited, probed, steepest }).collect();
@@ -130,7 +130,7 @@ pub(super) fn calibrate(
     // The normaliser's mean is made up for by each bias, and its clip is a part of each input's range.
     if let Some(normalizer) = &policy.normalizer {
         for row in &mut layers[0].matrices[0].weights {
-            row.iter_mut().zip(&normalizer.deviation).for_each(|(weight, deviation)| *weight /= deviation);
+            row.iter_mut().zip(&normalizer.std_dev).for_each(|(weight, std_dev)| *weight /= std_dev);
         }
     }
     let last = layers.last_mut().expect("the policy was validated");
@@ -155,7 +155,7 @@ fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
 fn stats(
     forward: &Forward,
     observations: &[Vec<f32>],
-    memories: &[Vec<f32>],
+    hidden_states: &[Vec<f32>],
     centres: bool,
     progress: &Progress,
 ) -> Result<Vec<Vec<Stats>>> {
@@ -164,28 +164,31 @@ fn stats(
         let has_sums = layer.weighted().is_some() || matches!(layer, graph::Layer::Add);
         vec![Stats::EMPTY; if has_sums { shapes_of(forward, index)[1].size() } else { 0 }]
     };
-    let part = |(observations, memories): (&[Vec<f32>], &[Vec<f32>])| {
+    let part = |(observations, hidden_states): (&[Vec<f32>], &[Vec<f32>])| {
         let mut all: Vec<_> = layers.iter().enumerate().map(sums).collect();
         all.push(vec![Stats::EMPTY; forward.shapes[layers.len()].size()]);
         let include = |stats: &mut [Stats], values: &[f64]| {
             stats.iter_mut().zip(values).for_each(|(one, value)| *one = one.with(*value));
         };
-        for (observation, memory) in observations.iter().zip(memories) {
+        for (observation, hidden_state) in observations.iter().zip(hidden_states) {
             progress.tick()?;
-            let outputs =
-                forward.run(forward.inputs(observation, false), &mut memory.clone(), |index, values| {
+            let outputs = forward.run(
+                forward.inputs(observation, false),
+                &mut hidden_state.clone(),
+                |index, values| {
                     if centres && index + 1 == layers.len() {
                         centre(values, forward.policy().head_widths());
                     }
                     include(&mut all[index], values);
-                });
+                },
+            );
             include(&mut all[layers.len()], &outputs);
         }
         Ok(all)
     };
     let size = observations.len().div_ceil(PARTS).max(1);
     let parts: Vec<_> =
-        observations.par_chunks(size).zip(memories.par_chunks(size)).map(part).collect::<Result<_>>()?;
+        observations.par_chunks(size).zip(hidden_states.par_chunks(size)).map(part).collect::<Result<_>>()?;
     let join = |mut all: Vec<Vec<Stats>>, part: Vec<Vec<Stats>>| {
         all.iter_mut()
             .flatten()

@@ -117,7 +117,7 @@ impl<'a> Probes<'a> {
     ) -> Result<Vec<Vec<f32>>> {
         let (inputs, count) = (corners[0].len(), corners.len() as f64);
         let units: usize = forward.shapes[1..].iter().map(|shape| shape.size()).sum();
-        if forward.policy().picture.is_some() || inputs * units * corners.len() > MAX_SEARCH_PRODUCTS {
+        if forward.policy().image.is_some() || inputs * units * corners.len() > MAX_SEARCH_PRODUCTS {
             return Ok(Vec::new());
         }
         let mean = |column: usize| corners.iter().map(|row| f64::from(row[column])).sum::<f64>() / count;
@@ -129,7 +129,7 @@ impl<'a> Probes<'a> {
             let mut sums = Vec::new();
             forward.run(
                 forward.inputs(row, false),
-                &mut vec![0.0; forward.policy().memory()],
+                &mut vec![0.0; forward.policy().hidden_state_len()],
                 |_, values| sums.extend_from_slice(values),
             );
             covariances.resize(sums.len(), vec![0.0; inputs]);
@@ -162,13 +162,13 @@ impl<'a> Probes<'a> {
 }
 
 /// The float policy's memory before each of these probes.
-pub(super) fn memories(forward: &Forward, probes: &[Vec<f32>]) -> Vec<Vec<f32>> {
+pub(super) fn hidden_states(forward: &Forward, probes: &[Vec<f32>]) -> Vec<Vec<f32>> {
     let episode = |probes: &[Vec<f32>]| {
-        let mut memory = vec![0.0; forward.policy().memory()];
+        let mut hidden_state = vec![0.0; forward.policy().hidden_state_len()];
         let step = |probe: &Vec<f32>| {
-            let before = memory.clone();
-            if !memory.is_empty() {
-                forward.outputs(probe, &mut memory);
+            let before = hidden_state.clone();
+            if !hidden_state.is_empty() {
+                forward.outputs(probe, &mut hidden_state);
             }
             before
         };

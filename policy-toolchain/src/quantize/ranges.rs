@@ -11,7 +11,7 @@ use super::network::Stats;
 use crate::graph::FloatPolicy;
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
-const LOOSEST_BOUNDS: f64 = 64.0;
+const MAX_BOUNDS_RATIO: f64 = 64.0;
 /// Q16.16 holds bounds below this, so the range of an input that no weight reads changes no scale.
 const MAX_UNREAD: f32 = 32768.0;
 const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
@@ -55,14 +55,14 @@ impl InputRange {
     }
 }
 
-/// `known` may give a range for each of the environment's observations. A picture gets one for all.
+/// `known` may give a range for each of the environment's observations. An image gets one for all.
 pub(crate) fn choose_ranges(
     policy: &FloatPolicy,
     calibration: &[&[f32]],
     known: &[Option<[f32; 2]>],
 ) -> Vec<InputRange> {
-    if policy.picture.is_some() {
-        return vec![of_picture(policy, calibration, known)];
+    if policy.image.is_some() {
+        return vec![of_image(policy, calibration, known)];
     }
     let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
     let known = known.iter().zip(&policy.encoding.spec.observations);
@@ -117,7 +117,7 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
         let [low, high] = clip(policy, column);
         let Some(value) = padding(policy, column).filter(|_| is_read[origins[column]]) else { continue };
         ensure!(
-            policy.picture.is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
+            policy.image.is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
             "the --input-range of `{}` must hold {value}, which pads its history at the start of an episode",
             range.name.split("[t-").next().unwrap_or_default()
         );
@@ -127,7 +127,7 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
 
 /// The same ranges with no more than headroom beyond what was seen, unless that changes none.
 ///
-/// One that the user gave stays, and so does that of a choice, a picture, or a value that is not read.
+/// One that the user gave stays, and so does that of a choice, an image, or a value that is not read.
 pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Vec<InputRange>> {
     let (spec, mut narrowed, mut is_changed) = (&policy.encoding.spec, ranges.to_vec(), false);
     let fields = spec.observations.iter().chain(&spec.actions);
@@ -149,7 +149,7 @@ pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Ve
             ([range.low, range.high], range.source, is_changed) = (ends, Source::Calibration, true);
         }
     }
-    (is_changed && policy.picture.is_none()).then_some(narrowed)
+    (is_changed && policy.image.is_none()).then_some(narrowed)
 }
 
 fn with_headroom(centre: f64, spread: f64) -> [f32; 2] {
@@ -160,7 +160,7 @@ fn with_headroom(centre: f64, spread: f64) -> [f32; 2] {
 pub(super) fn clip(policy: &FloatPolicy, column: usize) -> [f32; 2] {
     policy.normalizer.as_ref().map_or(UNCLIPPED, |normalizer| {
         normalizer.bounds[column]
-            .map(|bound| (normalizer.mean[column] + bound * normalizer.deviation[column]) as f32)
+            .map(|bound| (normalizer.mean[column] + bound * normalizer.std_dev[column]) as f32)
     })
 }
 
@@ -172,7 +172,7 @@ fn within(range: [f32; 2], [low, high]: [f32; 2]) -> [f32; 2] {
     range.map(|end| end.clamp(low, high))
 }
 
-fn of_picture(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
+fn of_image(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
     let fields = &policy.encoding.spec.observations;
     let bounds = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
     let seen = Stats::of(calibration.iter().copied().flatten().map(|&value| value.into()));
@@ -202,7 +202,7 @@ fn widest_useful(
     let [low, high] = bounds.map(f64::from);
     // A value that never moved gives no measure of its own spread.
     let spread = if greatest > least { greatest - least } else { greatest.abs().max(1.0) };
-    if low <= least && greatest <= high && high - low <= LOOSEST_BOUNDS * spread {
+    if low <= least && greatest <= high && high - low <= MAX_BOUNDS_RATIO * spread {
         (bounds, Source::Bounds)
     } else if clip.iter().all(|end| end.is_finite()) {
         (clip, Source::Clip)

@@ -51,16 +51,16 @@ impl Quantizer<'_> {
         let input_scale = activations.scales[0];
         let rounded =
             |outputs: &[f64]| outputs.iter().map(|output| (output / OUTPUT_SCALE).round() as i16).collect();
-        let simulate = |(sums, memory): (&Vec<i16>, &Vec<f32>)| -> (Vec<Vec<i16>>, Vec<i16>) {
+        let simulate = |(sums, hidden_state): (&Vec<i16>, &Vec<f32>)| -> (Vec<Vec<i16>>, Vec<i16>) {
             let (sums, mut states) =
                 (Vec::from_iter(sums.iter().map(|&sum| f64::from(sum) * input_scale)), Vec::new());
             let outputs = self
                 .forward
-                .recur(index, &sums, &mut memory.clone(), |before, _| states.push(rounded(before)));
+                .recur(index, &sums, &mut hidden_state.clone(), |before, _| states.push(rounded(before)));
             (states, rounded(&outputs))
         };
         let (states, samples): (Vec<_>, _) =
-            activations.samples.par_iter().zip(&self.memories).map(simulate).unzip();
+            activations.samples.par_iter().zip(&self.hidden_states).map(simulate).unzip();
         let states = Activations { scales: vec![OUTPUT_SCALE; recurrent.units()], samples: states.concat() };
 
         let layer = &self.layers[index];

@@ -17,10 +17,10 @@ const DAMPING: f64 = 0.003;
 /// The probes' weight beside the visited states', which have the tighter limits.
 const PROBE_SHARE: f64 = 0.01;
 // The work grows with the square of the columns that make up for each other, so a large network has limits.
-const MOST_COLUMNS: usize = 576;
-const MOST_PATCHES: usize = 4096;
+const MAX_COLUMNS: usize = 576;
+const MAX_PATCHES: usize = 4096;
 /// The work grows with the cube of a row's length.
-const WIDEST_AT_ONCE: usize = 4096;
+const MAX_UNGROUPED_COLUMNS: usize = 4096;
 
 pub(super) struct Rounder {
     /// Of each input.
@@ -37,8 +37,8 @@ impl Rounder {
         progress: &Progress,
     ) -> Result<Self> {
         let (means, size) = (means(visited, patches), patches.size());
-        let is_large = is_large || size > WIDEST_AT_ONCE;
-        let most = |share: usize| if is_large { MOST_PATCHES / share } else { usize::MAX };
+        let is_large = is_large || size > MAX_UNGROUPED_COLUMNS;
+        let most = |share: usize| if is_large { MAX_PATCHES / share } else { usize::MAX };
         let [visited, probes] = [gather(visited, patches, most(1)), gather(probes, patches, most(4))];
         let energy = |rows: &[Vec<i16>]| -> f64 {
             let values = rows.iter().flat_map(|row| row.iter().zip(&means));
@@ -49,7 +49,7 @@ impl Rounder {
             let rows = visited.iter().map(|row| (row, 1.0)).chain(probes.iter().map(|row| (row, weight)));
             rows.map(|(row, weight)| weight * (f64::from(row[column]) - means[column])).collect()
         };
-        let length = if is_large { size.div_ceil(size.div_ceil(MOST_COLUMNS)) } else { size };
+        let length = if is_large { size.div_ceil(size.div_ceil(MAX_COLUMNS)) } else { size };
         let group =
             |start: usize| Group::new((start..size.min(start + length)).map(centred).collect(), progress);
         Ok(Self { groups: (0..size).step_by(length).map(group).collect::<Result<_>>()?, means })
@@ -76,13 +76,13 @@ fn gather(samples: &[Vec<i16>], patches: &Patches, most: usize) -> Vec<Vec<i16>>
 
 /// Over every patch, as a bias is chosen from them.
 fn means(samples: &[Vec<i16>], patches: &Patches) -> Vec<f64> {
-    let mut picture = vec![0.0; samples[0].len()];
+    let mut image = vec![0.0; samples[0].len()];
     for sample in samples {
-        picture.iter_mut().zip(sample).for_each(|(total, &value)| *total += f64::from(value));
+        image.iter_mut().zip(sample).for_each(|(total, &value)| *total += f64::from(value));
     }
     let (mut totals, mut patch) = (vec![0.0; patches.size()], vec![0.0; patches.size()]);
     for position in 0..patches.count() {
-        patches.gather(&picture, position, 0.0, &mut patch);
+        patches.gather(&image, position, 0.0, &mut patch);
         totals.iter_mut().zip(&patch).for_each(|(total, value)| *total += value);
     }
     totals.iter().map(|total| total / (samples.len() * patches.count()) as f64).collect()

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::{Activations, MAX_ACTIVATION, largest};
 use crate::activation::Activation;
 
-const MOST_BITS: u32 = 12;
+const MAX_BITS: u32 = 12;
 /// In steps of the result. Rounding that leaves as much error.
 const MIN_TOLERANCE: f64 = 0.5;
 
@@ -20,7 +20,7 @@ pub(super) fn apply(
 ) -> Operation {
     let input_scale = activations.scales[0];
     let at = |share: f64| activation.apply((2.0 * share - 1.0) * 32768.0 * input_scale);
-    let scale = largest((0..=1 << MOST_BITS).map(|end| at(f64::from(end) / f64::from(1 << MOST_BITS))))
+    let scale = largest((0..=1 << MAX_BITS).map(|end| at(f64::from(end) / f64::from(1 << MAX_BITS))))
         / MAX_ACTIVATION;
     let ends = |bits: u32| -> Vec<f64> {
         (0..=1 << bits).map(|end| at(f64::from(end) / f64::from(1 << bits)) / scale).collect()
@@ -32,7 +32,7 @@ pub(super) fn apply(
         largest(ends(bits + 1).array_windows().step_by(2).map(|[a, middle, b]| a.midpoint(*b) - middle))
     };
     // From the longest, as the middles of a short table can all miss a narrow bend.
-    let bits = (1..MOST_BITS).rfind(|&bits| error(bits) > tolerance).map_or(1, |too_few| too_few + 1);
+    let bits = (1..MAX_BITS).rfind(|&bits| error(bits) > tolerance).map_or(1, |too_few| too_few + 1);
 
     // The samples go through the table itself, so that the next layer's biases make up for its mean error.
     let table: Vec<i16> = ends(bits).iter().map(|end| end.round() as i16).collect();

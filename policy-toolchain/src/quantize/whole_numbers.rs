@@ -19,7 +19,7 @@ pub(super) fn add_halves(mut policy: FloatPolicy) -> FloatPolicy {
             (*gain, *offset) = (0.5 * (high - low), *offset + low.midpoint(high));
         }
         // Noise would now come after the tanh, so such a file gives only its likeliest action.
-        policy = FloatPolicy { head: Head::Clip, deviations: None, ..policy }.activation(Activation::Tanh);
+        policy = FloatPolicy { head: Head::Clip, std_devs: None, ..policy }.activation(Activation::Tanh);
     }
     scale_outputs(&mut policy, &affines);
     policy

@@ -8,9 +8,9 @@ use zip::ZipArchive;
 use crate::foreign::MAX_FILE_BYTES;
 
 /// Of the whole archive, which also holds the optimiser's state.
-const MOST_UNPACKED: u64 = 4 * MAX_FILE_BYTES;
+const MAX_UNPACKED_BYTES: u64 = 4 * MAX_FILE_BYTES;
 const DAMAGED: &str = "its archive is damaged or cut short";
-const MOST_MEMBERS: usize = 10_000;
+const MAX_MEMBERS: usize = 10_000;
 
 pub(super) struct Archive<R> {
     zip: ZipArchive<R>,
@@ -23,15 +23,15 @@ impl<R: Read + Seek> Archive<R> {
         let mut zip = ZipArchive::new(reader).context(DAMAGED)?;
         // What is left of an archive may hold a whole one, which would be found in its place.
         ensure!(zip.offset() == 0, DAMAGED);
-        ensure!(zip.len() <= MOST_MEMBERS, "its archive is over the limit of {MOST_MEMBERS} files");
+        ensure!(zip.len() <= MAX_MEMBERS, "its archive is over the limit of {MAX_MEMBERS} files");
         let mut unpacked = 0u64;
         for index in 0..zip.len() {
             unpacked = unpacked.saturating_add(zip.by_index_raw(index)?.size());
         }
         ensure!(
-            unpacked <= MOST_UNPACKED,
+            unpacked <= MAX_UNPACKED_BYTES,
             "it unpacks to {unpacked} bytes, which is over the limit of {} MiB",
-            MOST_UNPACKED >> 20
+            MAX_UNPACKED_BYTES >> 20
         );
         Ok(Self { zip, allowance: MAX_FILE_BYTES })
     }

@@ -51,21 +51,21 @@ pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normaliz
     let chosen = saved.get("norm_obs_keys").filter(|keys| !keys.is_none()).map(Node::items);
     let is_chosen =
         |key: &str| chosen.as_ref().is_none_or(|keys| keys.iter().any(|one| one.text() == Some(key)));
-    let mut normalizer = Normalizer { mean: Vec::new(), deviation: Vec::new(), bounds: Vec::new() };
+    let mut normalizer = Normalizer { mean: Vec::new(), std_dev: Vec::new(), bounds: Vec::new() };
     for part in parts {
         let width = part.width();
-        let ([mean, deviation], clip) = if part.key.as_deref().is_none_or(is_chosen) {
+        let ([mean, std_dev], clip) = if part.key.as_deref().is_none_or(is_chosen) {
             let own = part.key.as_deref().map_or(Some(all), |key| all.get(key));
             (own.and_then(|own| moments(own, epsilon)).context("its statistics are damaged")?, clip)
         } else {
             ([vec![0.0; width], vec![1.0; width]], f64::INFINITY)
         };
         ensure!(
-            mean.len() == width && deviation.len() == width,
+            mean.len() == width && std_dev.len() == width,
             "its statistics do not match its observation space"
         );
         normalizer.mean.extend(mean);
-        normalizer.deviation.extend(deviation);
+        normalizer.std_dev.extend(std_dev);
         normalizer.bounds.extend(vec![[-clip, clip]; width]);
     }
     Ok(Some(normalizer))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
-const MOST_INSTRUCTIONS: usize = 1 << 20;
+const MAX_INSTRUCTIONS: usize = 1 << 20;
 const CUT_SHORT: &str = "its pickle is damaged or cut short";
 
 /// Objects refer to each other by their index, so that no nesting or sharing can make work of them.
@@ -53,14 +53,14 @@ impl<'a> Pickle<'a> {
     pub(super) fn read(bytes: &'a [u8]) -> Result<Self> {
         ensure!(bytes.first() == Some(&0x80), "it holds no pickle of protocol 2 or later");
         let mut machine = Machine { rest: bytes, ..Machine::default() };
-        for _ in 0..MOST_INSTRUCTIONS {
+        for _ in 0..MAX_INSTRUCTIONS {
             let code = machine.number(1).context(CUT_SHORT)? as u8;
             if code == b'.' {
                 return Ok(Self { root: machine.stack.pop().context(CUT_SHORT)?, objects: machine.objects });
             }
             machine.step(code).with_context(|| format!("{CUT_SHORT}, at the instruction {code:#04x}"))?;
         }
-        bail!("its pickle is over the limit of {MOST_INSTRUCTIONS} instructions")
+        bail!("its pickle is over the limit of {MAX_INSTRUCTIONS} instructions")
     }
 
     pub(super) fn root(&self) -> Node<'_> {

@@ -12,9 +12,9 @@ use crate::foreign::MAX_FILE_BYTES;
 use crate::onnx::run::{catching_panics, parser};
 
 /// In all the weights, and again in all that is worked out from them.
-const MOST_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
+const MAX_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
 
-pub(super) struct Calculator<'a> {
+pub(super) struct ConstantFolder<'a> {
     parser: tract_onnx::Onnx,
     /// It has the graph's operator sets, and no graph.
     empty: &'a ModelProto,
@@ -23,7 +23,7 @@ pub(super) struct Calculator<'a> {
     computed: f64,
 }
 
-impl<'a> Calculator<'a> {
+impl<'a> ConstantFolder<'a> {
     pub(super) fn new(empty: &'a ModelProto, folder: Option<&'a str>) -> Self {
         Self { parser: parser(), empty, folder, loaded: 0.0, computed: 0.0 }
     }
@@ -36,8 +36,8 @@ impl<'a> Calculator<'a> {
         let size = if shape.contains(&0) { 0.0 } else { extent };
         self.loaded += size;
         ensure!(
-            self.loaded.max(extent) <= MOST_VALUES,
-            "`{name}` declares the shape {shape:?}, and the limit is {MOST_VALUES} weights in all"
+            self.loaded.max(extent) <= MAX_VALUES,
+            "`{name}` declares the shape {shape:?}, and the limit is {MAX_VALUES} weights in all"
         );
         for entry in &proto.external_data {
             let is_inside = Path::new(&entry.value)
@@ -70,10 +70,10 @@ impl<'a> Calculator<'a> {
                 return Ok(vec![tensor]);
             }
         }
-        self.computed += most_values(node, operands)?;
+        self.computed += max_values(node, operands)?;
         ensure!(
-            self.computed <= MOST_VALUES,
-            "the graph's constants would grow past the limit of {MOST_VALUES} values"
+            self.computed <= MAX_VALUES,
+            "the graph's constants would grow past the limit of {MAX_VALUES} values"
         );
 
         let (mut node, mut graph) = (node.clone(), GraphProto::default());
@@ -131,7 +131,7 @@ fn stored(name: &str, tensor: &Tensor) -> TensorProto {
 }
 
 /// No fewer than the node can make.
-fn most_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
+fn max_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
     let tensors: Vec<&Tensor> = operands.iter().flatten().collect();
     let lengths = || tensors.iter().map(|tensor| tensor.len().max(1) as f64);
     Ok(match (node.op_type.as_str(), &tensors[..]) {

@@ -250,7 +250,7 @@ impl Layers {
             self.inputs.into_iter().map(|input| input.unwrap_or(Value::input(0))).collect();
         let normalizer = Normalizer {
             mean: inputs.iter().map(|input| -input.offset / input.scale).collect(),
-            deviation: inputs.iter().map(|input| input.scale.recip()).collect(),
+            std_dev: inputs.iter().map(|input| input.scale.recip()).collect(),
             bounds: inputs.iter().map(|input| input.bounds).collect(),
         };
         let is_needed =

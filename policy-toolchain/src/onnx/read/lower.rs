@@ -7,21 +7,21 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tract_onnx::pb::{ModelProto, NodeProto};
 use tract_onnx::prelude::{Tensor, tensor0, tensor1};
 
-use super::constants::Calculator;
-use super::cut::Cut;
+use super::constants::ConstantFolder;
 use super::formulas::{Layers, Value};
+use super::images;
 use super::operators::{self, ARITHMETIC, COPIES, MEASURES, MOVES, RECURRENT, WINDOWS, attribute, operand};
-use super::pictures;
+use super::subgraph::Subgraph;
 use super::tensors::{Element, Formulas, check_size};
 use super::trunk::{Trunk, View};
 use crate::foreign::Network;
 use crate::onnx::run::floats;
 
-pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
+pub(super) fn lower(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
     let (mut formulas, mut views, mut inputs) = (HashMap::new(), HashMap::new(), 0);
-    let (pictures, mut trunk) = (pictures::wires(cut)?, Trunk::default());
-    for input in &cut.inputs {
-        if pictures.contains(input.name.as_str()) {
+    let (images, mut trunk) = (images::wires(subgraph)?, Trunk::default());
+    for input in &subgraph.inputs {
+        if images.contains(input.name.as_str()) {
             views.insert(input.name.as_str(), View::input(&input.shape));
             trunk = Trunk::new(input.shape.iter().product());
             continue;
@@ -31,74 +31,74 @@ pub(super) fn lower(cut: &Cut, empty: &ModelProto, folder: Option<&str>) -> Resu
         let elements = indices.map(|index| Element::Value(Value::input(index))).collect();
         formulas.insert(input.name.as_str(), Rc::new(Formulas { shape: input.shape.clone(), elements }));
     }
-    let mut calculator = Calculator::new(empty, folder);
+    let mut folding = ConstantFolder::new(empty, folder);
     let weights =
-        cut.graph.initializer.iter().map(|proto| Ok((proto.name.as_str(), calculator.load(proto)?)));
+        subgraph.graph.initializer.iter().map(|proto| Ok((proto.name.as_str(), folding.load(proto)?)));
     let constants = weights.collect::<Result<_>>()?;
-    let makers = cut
+    let producers = subgraph
         .graph
         .node
         .iter()
         .flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node)))
         .collect();
     let mut reader = Reader {
-        cut,
-        makers,
-        calculator,
+        subgraph,
+        producers,
+        folding,
         constants,
         formulas,
-        stand_ins: HashMap::new(),
+        placeholders: HashMap::new(),
         layers: Layers::new(inputs),
-        pictures,
+        images,
         views,
         trunk,
-        memory: Vec::new(),
-        culprit: None,
+        hidden_state: Vec::new(),
+        failed_node: None,
     };
-    let output = reader.formulas(&cut.graph.output[0].name);
+    let output = reader.formulas(&subgraph.graph.output[0].name);
     let output = output.with_context(|| {
-        reader.culprit.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
+        reader.failed_node.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
     })?;
-    let (picture, trunk) = reader.trunk.finish();
+    let (image, trunk) = reader.trunk.finish();
     Ok(Network {
-        picture,
+        image,
         trunk,
-        probed_memory: reader.memory,
+        probed_state: reader.hidden_state,
         ..Formulas::clone(&output).into_network(reader.layers)?
     })
 }
 
 pub(super) struct Reader<'a> {
-    pub cut: &'a Cut,
-    pub makers: HashMap<&'a str, &'a NodeProto>,
-    pub calculator: Calculator<'a>,
+    pub subgraph: &'a Subgraph,
+    pub producers: HashMap<&'a str, &'a NodeProto>,
+    pub folding: ConstantFolder<'a>,
     constants: HashMap<&'a str, Tensor>,
     formulas: HashMap<&'a str, Rc<Formulas>>,
-    stand_ins: HashMap<&'a str, Tensor>,
+    placeholders: HashMap<&'a str, Tensor>,
     pub layers: Layers,
     /// The wires that have views, and need no formulas until a dense layer reads them.
-    pub pictures: HashSet<&'a str>,
+    pub images: HashSet<&'a str>,
     pub views: HashMap<&'a str, View>,
     pub trunk: Trunk,
     /// What the recurrent layers so far start from.
-    pub memory: Vec<f32>,
+    pub hidden_state: Vec<f32>,
     /// The first node that failed.
-    culprit: Option<&'a NodeProto>,
+    failed_node: Option<&'a NodeProto>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn is_live(&self, wire: &str) -> bool {
-        self.cut.live.contains(wire)
+        self.subgraph.live.contains(wire)
     }
 
     pub(super) fn blame<T>(&mut self, node: &'a NodeProto, result: Result<T>) -> Result<T> {
-        result.inspect_err(|_| self.culprit = self.culprit.or(Some(node)))
+        result.inspect_err(|_| self.failed_node = self.failed_node.or(Some(node)))
     }
 
     pub(super) fn constant(&mut self, wire: &'a str) -> Result<Tensor> {
         ensure!(!self.is_live(wire), "`{}` must be a constant", wire.escape_debug());
         if !self.constants.contains_key(wire) {
-            let node = *self.makers.get(wire).context("an operand is missing")?;
+            let node = *self.producers.get(wire).context("an operand is missing")?;
             let results = self.calculate(node);
             let results = self.blame(node, results)?;
             self.constants.extend(node.output.iter().map(String::as_str).zip(results));
@@ -110,41 +110,42 @@ impl<'a> Reader<'a> {
         ensure!(!operators::is(node, &[WINDOWS, RECURRENT]), "it does not read the input");
         let source = operand(node, 0);
         if operators::is(node, &[MEASURES]) && self.is_live(source) {
-            let stand_in = self.stand_in(source)?;
-            return self.calculator.run(node, &[stand_in]);
+            let placeholder = self.placeholder(source)?;
+            return self.folding.run(node, &[placeholder]);
         }
         if node.op_type == "CastLike" && self.is_live(operand(node, 1)) {
             return Ok(vec![self.constant(source)?.cast_to::<f32>()?.into_owned()]);
         }
         let operands = node.input.iter().map(|wire| self.optional(wire)).collect::<Result<Vec<_>>>()?;
-        self.calculator.run(node, &operands)
+        self.folding.run(node, &operands)
     }
 
     /// What a wire holds when the inputs are zeros. It has the right shape, even if it has no formulas.
-    fn stand_in(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
+    fn placeholder(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
         if !self.is_live(wire) {
             return self.optional(wire);
         }
-        if self.pictures.contains(wire) {
+        if self.images.contains(wire) {
             return Ok(Some(Tensor::zero::<f32>(&self.view(wire)?.shape)?));
         }
         if let Some(known) = self.formulas.get(wire) {
             return Ok(Some(Tensor::zero::<f32>(&known.shape)?));
         }
-        if !self.stand_ins.contains_key(wire) {
-            let node = self.makers[wire];
+        if !self.placeholders.contains_key(wire) {
+            let node = self.producers[wire];
             if operators::is(node, &[WINDOWS]) {
                 return self.blame(node, Err(misplaced_window()));
             }
             if operators::is(node, &[RECURRENT]) {
                 return Ok(Some(Tensor::zero::<f32>(&self.formulas(wire)?.shape)?));
             }
-            let operands = node.input.iter().map(|wire| self.stand_in(wire)).collect::<Result<Vec<_>>>()?;
-            let results = self.calculator.run(node, &operands);
+            let operands =
+                node.input.iter().map(|wire| self.placeholder(wire)).collect::<Result<Vec<_>>>()?;
+            let results = self.folding.run(node, &operands);
             let results = self.blame(node, results)?;
-            self.stand_ins.extend(node.output.iter().map(String::as_str).zip(results));
+            self.placeholders.extend(node.output.iter().map(String::as_str).zip(results));
         }
-        Ok(self.stand_ins.get(wire).cloned())
+        Ok(self.placeholders.get(wire).cloned())
     }
 
     pub(super) fn optional(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
@@ -155,11 +156,11 @@ impl<'a> Reader<'a> {
         if !self.is_live(wire) {
             return Formulas::constant(&self.constant(wire)?).map(Rc::new);
         }
-        if self.pictures.contains(wire) {
+        if self.images.contains(wire) {
             return self.features(wire).map(Rc::new);
         }
         if !self.formulas.contains_key(wire) {
-            let node = self.makers[wire];
+            let node = self.producers[wire];
             let results = if operators::is(node, &[MOVES]) {
                 self.moved(node)
             } else if operators::is(node, &[RECURRENT]) {
@@ -195,11 +196,11 @@ impl<'a> Reader<'a> {
             let elements = floats(numbers)?.iter().map(|&number| elements[number as usize].clone()).collect();
             Ok(Formulas { shape: numbers.shape().into(), elements })
         };
-        self.calculator.run(node, &operands)?.iter().map(result).collect()
+        self.folding.run(node, &operands)?.iter().map(result).collect()
     }
 
     fn computed(&mut self, node: &'a NodeProto) -> Result<Formulas> {
-        if let Some((base, activation, factor)) = self.spelled_activation(node)? {
+        if let Some((base, activation, factor)) = self.recognised_activation(node)? {
             return self.formulas(base)?.map(|element| {
                 Ok(Element::Value(
                     self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0),
@@ -220,7 +221,9 @@ impl<'a> Reader<'a> {
         let scalar = |value: f32| Formulas::constant(&tensor0(value));
         match operator {
             _ if operators::is(node, &[COPIES]) => Ok(Formulas::clone(&source)),
-            "Log" | "Exp" if source.elements.iter().all(|element| matches!(element, Element::Odds(..))) => {
+            "Log" | "Exp"
+                if source.elements.iter().all(|element| matches!(element, Element::Probability(..))) =>
+            {
                 Ok(Formulas::clone(&source))
             }
             "Neg" => source.with("Mul", &scalar(-1.0)?, &mut self.layers),
@@ -248,12 +251,12 @@ impl<'a> Reader<'a> {
                 },
             ),
             "Softmax" | "LogSoftmax" => {
-                let odds = |logits: Rc<[Value]>| {
-                    (0..logits.len()).map(move |index| Element::Odds(logits.clone(), index))
+                let probabilities = |logits: Rc<[Value]>| {
+                    (0..logits.len()).map(move |index| Element::Probability(logits.clone(), index))
                 };
                 Ok(Formulas {
                     shape: source.shape.clone(),
-                    elements: source.logits()?.into_iter().flat_map(odds).collect(),
+                    elements: source.logits()?.into_iter().flat_map(probabilities).collect(),
                 })
             }
             "ArgMax" => {
@@ -279,7 +282,7 @@ impl<'a> Reader<'a> {
         elements: Vec<Element>,
     ) -> Result<Formulas> {
         let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(operand(node, 1))?];
-        let shape = self.calculator.run(node, &operands)?.remove(0).shape().to_vec();
+        let shape = self.folding.run(node, &operands)?.remove(0).shape().to_vec();
         ensure!(check_size(&shape)? == elements.len(), "it does not run along the last axis");
         Ok(Formulas { shape, elements })
     }
@@ -318,11 +321,11 @@ impl<'a> Reader<'a> {
     pub(super) fn batch_normalization(&mut self, node: &'a NodeProto) -> Result<[(&'static str, Tensor); 4]> {
         let epsilon = attribute(node, "epsilon").map_or(1e-5, |epsilon| epsilon.f);
         let variances = floats(&self.constant(operand(node, 4))?)?;
-        let deviations =
+        let std_devs =
             tensor1(&variances.iter().map(|variance| (variance + epsilon).sqrt()).collect::<Vec<_>>());
         Ok([
             ("Sub", self.constant(operand(node, 3))?),
-            ("Div", deviations),
+            ("Div", std_devs),
             ("Mul", self.constant(operand(node, 1))?),
             ("Add", self.constant(operand(node, 2))?),
         ])

@@ -1,19 +1,19 @@
 //! Reads the network that leads from an ONNX graph's inputs to its action.
 //!
 //! tract works out whatever does not depend on the inputs' values, and where each value goes when a
-//! tensor is reshaped, split or joined. The values themselves are followed as formulas, and those of a picture as
+//! tensor is reshaped, split or joined. The values themselves are followed as formulas, and those of an image as
 //! whole layers.
 
 mod constants;
 mod curves;
-mod cut;
+mod decomposed;
 mod formulas;
+mod images;
 mod lower;
 mod operators;
 mod outputs;
-mod pictures;
 mod recurrent;
-mod spelling;
+mod subgraph;
 mod tensors;
 mod trunk;
 mod verify;
@@ -29,7 +29,7 @@ use super::run::{OnnxModel, catching_panics, parser};
 use crate::file::read_limited;
 use crate::foreign::{MAX_FILE_BYTES, Network};
 use crate::graph::{Head, Layer};
-use cut::Cut;
+use subgraph::Subgraph;
 
 /// Exporters add a penalty far past this to a logit that a mask forbids.
 const MAX_LOGIT: f32 = 1e5;
@@ -59,24 +59,26 @@ pub(crate) fn read(path: &Path, output: Option<&str>, head: Option<Head>) -> Res
     // Large weights may be in a file beside the graph.
     let folder = path.parent().and_then(Path::to_str);
     let squashes_samples = outputs::squashes_samples(&graph);
-    let cut = Cut::new(graph, &output, &mut notes)?;
-    let network = lower::lower(&cut, &model, folder)?;
+    let subgraph = Subgraph::new(graph, &output, &mut notes)?;
+    let network = lower::lower(&subgraph, &model, folder)?;
     ensure!(
         !(squashes_samples && network.is_bare() && head.is_none()),
         "the graph takes the tanh of its sampled action, and `{}` comes before that: pass --head tanh, \
          or --head clip if the action has no tanh",
         output.escape_debug()
     );
-    if let (Some(mask), Some(last)) = (cut.masks.first(), network.layers.last().and_then(Layer::weighted)) {
+    if let (Some(mask), Some(last)) =
+        (subgraph.masks.first(), network.layers.last().and_then(Layer::weighted))
+    {
         ensure!(
             last.bias.iter().all(|bias| bias.abs() < MAX_LOGIT),
             "ones in its input `{}` forbid choices instead of allowing them: export the graph without its mask",
             mask.escape_debug()
         );
     }
-    let shapes: Vec<_> = cut.inputs.into_iter().map(|input| input.shape).collect();
+    let shapes: Vec<_> = subgraph.inputs.into_iter().map(|input| input.shape).collect();
     let is_folded = model.producer_name == super::export::PRODUCER;
-    let model = ModelProto { graph: Some(cut.graph), ..model };
+    let model = ModelProto { graph: Some(subgraph.graph), ..model };
     let reference =
         catching_panics(|| OnnxModel::new(parser().parse(&model, folder)?.model, shapes.clone()))?;
     verify::verify(&network, &reference)?;

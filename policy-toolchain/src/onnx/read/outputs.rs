@@ -7,10 +7,10 @@ use simulator::internal::suggestion;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 
-use super::cut::{ancestors, declared, declared_shape, makes_any, true_inputs};
 use super::operators::{self, COPIES, MOVES, RECURRENT, operand};
+use super::subgraph::{ancestors, declared, declared_shape, makes_any, true_inputs};
 
-const MOST_OUTPUTS: usize = 100;
+const MAX_OUTPUTS: usize = 100;
 /// A name with one of these words is that of something else.
 const OTHER_THINGS: &[&str] = &[
     "value",
@@ -39,8 +39,8 @@ type Test<'a> = &'a dyn Fn(&ValueInfoProto) -> bool;
 pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String> {
     let names = || graph.output.iter().map(|output| output.name.as_str());
     ensure!(
-        (1..=MOST_OUTPUTS).contains(&graph.output.len()),
-        "the graph must have from 1 to {MOST_OUTPUTS} outputs"
+        (1..=MAX_OUTPUTS).contains(&graph.output.len()),
+        "the graph must have from 1 to {MAX_OUTPUTS} outputs"
     );
     if let Some(wanted) = wanted {
         ensure!(

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use policy_runtime::internal::Cell;
 use tract_onnx::pb::{GraphProto, NodeProto};
 
-use super::cut::{ancestors, makes_any};
 use super::lower::Reader;
 use super::operators::{COPIES, FIRST_STATE, MEASURES, MOVES, attribute, is, operand};
+use super::subgraph::{ancestors, makes_any};
 use super::tensors::{Element, Formulas};
 use crate::activation::Activation;
 use crate::graph::{Dense, Recurrent};
@@ -24,7 +24,7 @@ impl<'a> Reader<'a> {
     /// Every step's outputs, and the last step's, which are the same.
     pub(super) fn recurrent(&mut self, node: &'a NodeProto) -> Result<Vec<Formulas>> {
         let cell = if node.op_type == "GRU" { Cell::Gru } else { Cell::Lstm };
-        check_is_usual(node, cell)?;
+        check_is_standard(node, cell)?;
         let (order, source) = (operator(cell).1, self.formulas(operand(node, 0))?);
         let [projection, state] = [self.constant(operand(node, 1))?, self.constant(operand(node, 2))?];
         let (&[1, sums, inputs], &[1, rows, units]) = (projection.shape(), state.shape()) else {
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         let outputs = self.layers.recur(&given.collect::<Result<Vec<_>>>()?, layer)?;
         for part in 0..cell.memories() {
             let initial = self.initial_state(operand(node, FIRST_STATE + part), units)?;
-            self.memory.extend(initial);
+            self.hidden_state.extend(initial);
         }
         let elements: Vec<_> = outputs.into_iter().map(Element::Value).collect();
         Ok([vec![1, 1, 1, units], vec![1, 1, units]]
@@ -76,8 +76,9 @@ impl<'a> Reader<'a> {
         let state = self.optional(wire).context("its state must come from an input of its own")?;
         let state = state.map_or(Ok(vec![0.0; units]), |state| floats(&state))?;
         ensure!(state.len() == units, "its state has {} values, and it has {units} units", state.len());
-        let is_given =
-            ancestors(&self.cut.graph, wire, true).iter().any(|wire| self.cut.states.contains(*wire));
+        let is_given = ancestors(&self.subgraph.graph, wire, true)
+            .iter()
+            .any(|wire| self.subgraph.states.contains(*wire));
         ensure!(
             is_given || state.iter().all(|&value| value == 0.0),
             "it starts from a learned state, and a policy starts each episode from zeros"
@@ -89,7 +90,11 @@ impl<'a> Reader<'a> {
 }
 
 /// The runtime hands each state from one step to the next, so the graph must do no more than that.
-pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &HashSet<String>) -> Result<()> {
+pub(super) fn check_state_is_unchanged(
+    whole: &GraphProto,
+    node: &NodeProto,
+    states: &HashSet<String>,
+) -> Result<()> {
     let starts = node.input.iter().skip(FIRST_STATE).take(2);
     let before: HashSet<&str> = starts.flat_map(|wire| ancestors(whole, wire, true)).collect();
     let mut given: HashSet<&str> =
@@ -123,7 +128,7 @@ pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &Hash
     Ok(())
 }
 
-fn check_is_usual(node: &NodeProto, cell: Cell) -> Result<()> {
+fn check_is_standard(node: &NodeProto, cell: Cell) -> Result<()> {
     let is_set = |name| attribute(node, name).is_some_and(|flag| flag.i != 0);
     ensure!(
         attribute(node, "direction").is_none_or(|direction| direction.s == b"forward"),

@@ -15,7 +15,7 @@ pub(super) enum Element {
     Constant(f32),
     Value(Value),
     /// A probability or the like, which keeps the order of the logits that it belongs to. Its index among them follows.
-    Odds(Rc<[Value]>, usize),
+    Probability(Rc<[Value]>, usize),
     /// What is taken off each of some logits, to turn them into log-probabilities.
     Level(Rc<[Value]>),
     /// The index of the greatest of some logits.
@@ -98,7 +98,7 @@ impl Formulas {
     /// Each run along the last axis, as the logits of one choice.
     pub(super) fn logits(&self) -> Result<Vec<Rc<[Value]>>> {
         let logit = |element: &Element| match element {
-            Element::Odds(logits, index) => Ok(logits[*index].clone()),
+            Element::Probability(logits, index) => Ok(logits[*index].clone()),
             other => other.value(),
         };
         let width = self.shape.iter().rev().find(|&&size| size > 1).unwrap_or(&1);
@@ -108,7 +108,7 @@ impl Formulas {
     /// The network whose output this is.
     pub(super) fn into_network(self, mut layers: Layers) -> Result<Network> {
         let starts_choice = |element: &Element| match element {
-            Element::Choice(logits) | Element::Odds(logits, 0) => Some(logits.clone()),
+            Element::Choice(logits) | Element::Probability(logits, 0) => Some(logits.clone()),
             _ => None,
         };
         let choices: Vec<_> = self.elements.iter().filter_map(starts_choice).collect();
@@ -120,7 +120,7 @@ impl Formulas {
             () if self.elements.iter().all(|element| matches!(element, Element::Choice(_))) => {
                 Ending::ArgMax(widths)
             }
-            () if self.elements.iter().all(|element| matches!(element, Element::Odds(..))) => {
+            () if self.elements.iter().all(|element| matches!(element, Element::Probability(..))) => {
                 Ending::Softmax(widths)
             }
             () => bail!("the output mixes discrete and continuous actions"),
@@ -155,14 +155,17 @@ pub(super) fn check_size(shape: &[usize]) -> Result<usize> {
 
 /// Whatever is assumed here of odds is then checked against the graph itself.
 fn arithmetic(operator: &str, left: &Element, right: &Element, layers: &mut Layers) -> Result<Element> {
-    use Element::{Constant, Level, Odds};
+    use Element::{Constant, Level, Probability};
     let value = match (operator, left, right) {
-        (_, odds @ Odds(..), Constant(_) | Level(_)) | ("Add" | "Mul", Constant(_), odds @ Odds(..)) => {
-            return Ok(odds.clone());
+        (_, probabilities @ Probability(..), Constant(_) | Level(_))
+        | ("Add" | "Mul", Constant(_), probabilities @ Probability(..)) => {
+            return Ok(probabilities.clone());
         }
         ("Sub", Element::Value(logit), Level(logits)) => {
             let index = logits.iter().position(|known| known.is(logit));
-            return index.map(|index| Odds(logits.clone(), index)).ok_or_else(super::operators::unsupported);
+            return index
+                .map(|index| Probability(logits.clone(), index))
+                .ok_or_else(super::operators::unsupported);
         }
         ("Sub", Constant(term), value) => value.value()?.stretched(-1.0, (*term).into()),
         ("Add" | "Sub" | "Mul" | "Div" | "Min" | "Max", value, Constant(constant))

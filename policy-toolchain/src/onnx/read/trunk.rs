@@ -1,4 +1,4 @@
-//! The layers that a picture goes through before any dense one, as they are read.
+//! The layers that an image goes through before any dense one, as they are read.
 
 use std::rc::Rc;
 
@@ -6,17 +6,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::activation::Activation;
 use crate::foreign::MAX_IMAGE_VALUES;
-use crate::graph::{Dense, Layer, Picture, Shape, Window, activate};
+use crate::graph::{Dense, ImageInput, Layer, Shape, Window, activate};
 
 /// For one observation. Far beyond any microcontroller, and few enough to be checked in seconds.
-const MOST_PRODUCTS: usize = 1 << 28;
-const MOST_VALUES: usize = 1 << 25;
+const MAX_PRODUCTS: usize = 1 << 28;
+const MAX_VALUES: usize = 1 << 25;
 const BRANCHES: &str =
     "the picture goes two ways, and the only branch that can be imported is a residual block's plain input";
 
 /// `value * scale + offset`.
-pub(super) type Line = [f32; 2];
-const UNCHANGED: Line = [1.0, 0.0];
+pub(super) type Affine = [f32; 2];
+const UNCHANGED: Affine = [1.0, 0.0];
 
 /// A tensor of the graph, as an arrangement of one layer's outputs.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub(super) struct View {
     pub shape: Vec<usize>,
     /// Where each element is among those outputs.
     pub places: Rc<[u32]>,
-    /// How many layers lead to it. The input has none until it is known to be a picture.
+    /// How many layers lead to it. The input has none until it is known to be an image.
     stage: Option<usize>,
 }
 
@@ -41,7 +41,7 @@ impl View {
         Self { shape: shape.into(), places, stage: self.stage }
     }
 
-    fn picture_shape(&self) -> Result<Shape> {
+    fn image_shape(&self) -> Result<Shape> {
         match self.shape[..] {
             [1, channels, height, width] => Ok(Shape { height, width, channels }),
             _ => {
@@ -54,8 +54,8 @@ impl View {
 #[derive(Default)]
 pub(super) struct Trunk {
     /// What is done to each input before the first layer.
-    scaling: Vec<Line>,
-    picture: Option<Picture>,
+    scaling: Vec<Affine>,
+    image: Option<ImageInput>,
     layers: Vec<Layer>,
     /// What the last layer gives.
     shape: Option<Shape>,
@@ -81,7 +81,7 @@ impl Trunk {
     ) -> Result<View> {
         let (view, input) = self.latest(view)?;
         ensure!(
-            view.picture_shape()? == input && *view.places == *channels_first(input),
+            view.image_shape()? == input && *view.places == *channels_first(input),
             "it reads a picture whose values were moved about"
         );
         let output = self.push(make(input)?)?;
@@ -105,22 +105,22 @@ impl Trunk {
         Ok(View { stage: Some(self.layers.len()), ..last })
     }
 
-    /// Takes each element along the line that `line` gives for its index.
-    pub(super) fn stretch(&mut self, view: &View, line: impl Fn(usize) -> Line) -> Result<View> {
-        let follow = |lines: &mut [Line], places: &[u32]| {
+    /// Takes each element along the line that `affine` gives for its index.
+    pub(super) fn stretch(&mut self, view: &View, affine: impl Fn(usize) -> Affine) -> Result<View> {
+        let follow = |affines: &mut [Affine], places: &[u32]| {
             for (index, &place) in places.iter().enumerate() {
-                let ([scale, offset], [factor, term]) = (lines[place as usize], line(index));
-                lines[place as usize] = [scale * factor, offset * factor + term];
+                let ([scale, offset], [factor, term]) = (affines[place as usize], affine(index));
+                affines[place as usize] = [scale * factor, offset * factor + term];
             }
         };
-        if self.picture.is_none() {
+        if self.image.is_none() {
             follow(&mut self.scaling, &view.places);
             return Ok(view.clone());
         }
         let (view, shape) = self.latest(view)?;
-        let mut lines = vec![UNCHANGED; shape.size()];
-        follow(&mut lines, &view.places);
-        self.scale_channels(for_each_channel(&lines, shape)?)?;
+        let mut affines = vec![UNCHANGED; shape.size()];
+        follow(&mut affines, &view.places);
+        self.scale_channels(for_each_channel(&affines, shape)?)?;
         Ok(View { stage: Some(self.layers.len()), ..view })
     }
 
@@ -130,13 +130,13 @@ impl Trunk {
 
     /// Ends the trunk. Returns where the view's elements are among its outputs, and how many it has.
     pub(super) fn close(&mut self, view: &View) -> Result<(Rc<[u32]>, usize)> {
-        ensure!(self.picture.is_some(), BRANCHES);
+        ensure!(self.image.is_some(), BRANCHES);
         let (view, shape) = self.latest(view)?;
         self.is_closed = true;
         Ok((view.places, shape.size()))
     }
 
-    pub(super) fn finish(self) -> (Option<Picture>, Vec<Layer>) {
+    pub(super) fn finish(self) -> (Option<ImageInput>, Vec<Layer>) {
         let mut layers = Vec::new();
         for layer in self.layers {
             match layer {
@@ -144,7 +144,7 @@ impl Trunk {
                 other => layers.push(other),
             }
         }
-        (self.picture, layers)
+        (self.image, layers)
     }
 
     /// The view, if it is of the last layer's outputs, and their shape.
@@ -154,14 +154,14 @@ impl Trunk {
         Ok((view, shape))
     }
 
-    /// A view of the input becomes one of the picture that the first layer reads.
+    /// A view of the input becomes one of the image that the first layer reads.
     fn settled(&mut self, view: &View) -> Result<View> {
         if view.stage.is_some() {
             return Ok(view.clone());
         }
-        let picture = self.picture.map_or_else(|| self.open(view), Ok)?;
+        let image = self.image.map_or_else(|| self.open(view), Ok)?;
         let mut destinations = vec![0; self.scaling.len()];
-        for (destination, source) in (0..).zip(sources(&picture)) {
+        for (destination, source) in (0..).zip(sources(&image)) {
             destinations[source as usize] = destination;
         }
         let places = view.places.iter().map(|&place| destinations[place as usize]).collect();
@@ -169,40 +169,40 @@ impl Trunk {
     }
 
     /// Finds the order of the input's values from how the first layer reads them.
-    fn open(&mut self, view: &View) -> Result<Picture> {
-        let shape = view.picture_shape()?;
-        let explains_view = |picture: &Picture| {
-            let sources = sources(picture);
+    fn open(&mut self, view: &View) -> Result<ImageInput> {
+        let shape = view.image_shape()?;
+        let explains_view = |image: &ImageInput| {
+            let sources = sources(image);
             channels_first(shape).iter().map(|&place| &sources[place as usize]).eq(view.places.iter())
         };
-        let mut picture = (1..=shape.channels)
+        let mut image = (1..=shape.channels)
             .filter(|&channels| shape.channels.is_multiple_of(channels) && shape.size() == self.scaling.len())
-            .map(|channels| Picture {
+            .map(|channels| ImageInput {
                 planes: shape.channels / channels,
                 plane: Shape { channels, ..shape },
                 gain: 1.0,
             })
             .find(explains_view)
             .context("it reads only a part of the input, or one whose pixels were moved about")?;
-        let scaling = picture.arranged(&self.scaling, |line| line);
-        let lines = for_each_channel(&scaling, shape)?;
+        let scaling = image.arranged(&self.scaling, |affine| affine);
+        let affines = for_each_channel(&scaling, shape)?;
         self.shape = Some(shape);
-        match lines[0] {
-            [scale, 0.0] if scale > 0.0 && lines.iter().all(|line| *line == lines[0]) => {
-                picture.gain = scale.into()
+        match affines[0] {
+            [scale, 0.0] if scale > 0.0 && affines.iter().all(|affine| *affine == affines[0]) => {
+                image.gain = scale.into()
             }
-            _ => self.scale_channels(lines)?,
+            _ => self.scale_channels(affines)?,
         }
-        (self.picture, self.scaling_layers) = (Some(picture), self.layers.len());
-        Ok(picture)
+        (self.image, self.scaling_layers) = (Some(image), self.layers.len());
+        Ok(image)
     }
 
     /// As a part of the last convolution, or else of a new one that mixes nothing.
-    fn scale_channels(&mut self, lines: &[Line]) -> Result<()> {
-        let channels = lines.len();
+    fn scale_channels(&mut self, affines: &[Affine]) -> Result<()> {
+        let channels = affines.len();
         let is_shared = self.layers.len() <= self.shared.max(self.scaling_layers);
         if is_shared || !matches!(self.layers.last(), Some(Layer::Convolution { .. })) {
-            ensure!(channels.pow(2) <= MOST_VALUES, "it rescales too many channels: {channels}");
+            ensure!(channels.pow(2) <= MAX_VALUES, "it rescales too many channels: {channels}");
             let weights = (0..channels.pow(2)).map(|index| f32::from(index % (channels + 1) == 0)).collect();
             let filters = Dense { weights, bias: vec![0.0; channels], activation: Activation::Identity };
             self.push(Layer::Convolution { filters, window: Window::new(1, 1, 0), output_padding: None })?;
@@ -211,10 +211,14 @@ impl Trunk {
             unreachable!("there is one by now")
         };
         let run = if output_padding.is_some() { window.taps() } else { filters.weights.len() / channels };
-        for (weights, [scale, _]) in filters.weights.chunks_mut(run).zip(lines.iter().cycle()) {
+        for (weights, [scale, _]) in filters.weights.chunks_mut(run).zip(affines.iter().cycle()) {
             weights.iter_mut().for_each(|weight| *weight *= scale);
         }
-        filters.bias.iter_mut().zip(lines).for_each(|(bias, [scale, offset])| *bias = *bias * scale + offset);
+        filters
+            .bias
+            .iter_mut()
+            .zip(affines)
+            .for_each(|(bias, [scale, offset])| *bias = *bias * scale + offset);
         Ok(())
     }
 
@@ -228,8 +232,8 @@ impl Trunk {
             _ => 0,
         });
         ensure!(
-            output.size() <= MAX_IMAGE_VALUES && self.values <= MOST_VALUES && self.products <= MOST_PRODUCTS,
-            "the limits are {MAX_IMAGE_VALUES} values in a picture, {MOST_VALUES} in all of them, and {MOST_PRODUCTS} products"
+            output.size() <= MAX_IMAGE_VALUES && self.values <= MAX_VALUES && self.products <= MAX_PRODUCTS,
+            "the limits are {MAX_IMAGE_VALUES} values in a picture, {MAX_VALUES} in all of them, and {MAX_PRODUCTS} products"
         );
         self.layers.push(layer);
         self.shape = Some(output);
@@ -237,22 +241,22 @@ impl Trunk {
     }
 }
 
-/// The places of a picture's values in ONNX's order.
+/// The places of an image's values in ONNX's order.
 fn channels_first(shape: Shape) -> Rc<[u32]> {
     (0..shape.channels as u32)
         .flat_map(|channel| (channel..shape.size() as u32).step_by(shape.channels))
         .collect()
 }
 
-/// The input that each value of the picture is.
-fn sources(picture: &Picture) -> Vec<u32> {
-    picture.arranged(&(0..picture.shape().size() as u32).collect::<Vec<_>>(), |index| index)
+/// The input that each value of the image is.
+fn sources(image: &ImageInput) -> Vec<u32> {
+    image.arranged(&(0..image.shape().size() as u32).collect::<Vec<_>>(), |index| index)
 }
 
-fn for_each_channel(lines: &[Line], shape: Shape) -> Result<&[Line]> {
-    let first = &lines[..shape.channels];
+fn for_each_channel(affines: &[Affine], shape: Shape) -> Result<&[Affine]> {
+    let first = &affines[..shape.channels];
     ensure!(
-        lines.chunks(shape.channels).all(|pixel| pixel == first),
+        affines.chunks(shape.channels).all(|pixel| pixel == first),
         "the graph rescales each pixel in its own way, and only whole channels can be"
     );
     Ok(first)

@@ -29,8 +29,8 @@ pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
     let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
     let forward = Forward::new(Cow::Borrowed(&policy))?;
-    // A picture's bytes cover its whole range at once.
-    let reaches = if network.picture.is_some() { &REACHES[..1] } else { &REACHES };
+    // An image's bytes cover its whole range at once.
+    let reaches = if network.image.is_some() { &REACHES[..1] } else { &REACHES };
     for &reach in reaches {
         let mut comparisons = Vec::new();
         for _ in 0..STATES {
@@ -50,13 +50,12 @@ pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
 
 fn draw(network: &Network, reach: f64, rng: &mut Pcg64) -> Vec<f32> {
     let value = |input: usize| {
-        let draw: f64 = match network.picture {
+        let draw: f64 = match network.image {
             Some(_) => rng.random::<u8>().into(),
             None => rng.random_range(-reach..reach),
         };
         let normalizer = network.normalizer.as_ref();
-        normalizer.map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.deviation[input])
-            as f32
+        normalizer.map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.std_dev[input]) as f32
     };
     (0..network.inputs()).map(value).collect()
 }
@@ -77,7 +76,7 @@ fn compare(
 ) -> Result<Option<Comparison>> {
     let (policy, mut overflows) = (forward.policy(), false);
     let outputs =
-        forward.run(forward.inputs(state, true), &mut network.probed_memory.clone(), |layer, sums| {
+        forward.run(forward.inputs(state, true), &mut network.probed_state.clone(), |layer, sums| {
             let is_soft =
                 matches!(policy.layers[layer].activation(), Activation::Softplus | Activation::Mish);
             overflows |= is_soft && sums.iter().any(|&sum| sum > MAX_EXPONENT);
@@ -103,7 +102,7 @@ fn compare(
         return Ok(Some(Comparison { error, size: largest(outputs.iter().map(|&logit| logit as f32)) }));
     }
     let mut action = vec![0.0; expected.len()];
-    forward.act(state, &mut network.probed_memory.clone(), None, None, &mut action)?;
+    forward.act(state, &mut network.probed_state.clone(), None, None, &mut action)?;
     let error = largest(action.iter().zip(&expected).map(|(ours, theirs)| ours - theirs));
     Ok(Some(Comparison { error, size: largest(action.into_iter()) }))
 }
@@ -112,9 +111,9 @@ fn largest(values: impl Iterator<Item = f32>) -> f32 {
     values.map(f32::abs).fold(0.0, f32::max)
 }
 
-fn likeliest(mut odds: &[f32], widths: &[usize]) -> Vec<f32> {
+fn likeliest(mut probabilities: &[f32], widths: &[usize]) -> Vec<f32> {
     let best = |&width: &usize| {
-        let own = odds.split_off(..width)?;
+        let own = probabilities.split_off(..width)?;
         (0..width).rev().max_by(|&a, &b| own[a].total_cmp(&own[b])).map(|index| index as f32)
     };
     widths.iter().filter_map(best).collect()

@@ -2,9 +2,9 @@ use simulator::Image;
 
 use super::Shape;
 
-/// How a network's inputs, in the order plane, row, column, channel, become the picture that its first layer reads.
+/// How a network's inputs, in the order plane, row, column, channel, become the image that its first layer reads.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Picture {
+pub(crate) struct ImageInput {
     pub planes: usize,
     /// Of one plane.
     pub plane: Shape,
@@ -12,13 +12,13 @@ pub(crate) struct Picture {
     pub gain: f64,
 }
 
-impl From<Image> for Picture {
+impl From<Image> for ImageInput {
     fn from(Image { planes, height, width, channels, brightest, .. }: Image) -> Self {
         Self { planes, plane: Shape { height, width, channels }, gain: f64::from(brightest).recip() }
     }
 }
 
-impl Picture {
+impl ImageInput {
     /// Each pixel has the channels of every plane.
     pub(crate) fn shape(&self) -> Shape {
         Shape { channels: self.planes.saturating_mul(self.plane.channels), ..self.plane }

@@ -13,17 +13,17 @@ use crate::activation::Activation;
 use crate::onnx::run::floats;
 
 /// The most nodes in a row that an activation is spelled with.
-const LONGEST_SPELLING: usize = 12;
+const MAX_ACTIVATION_NODES: usize = 12;
 
 impl<'a> Reader<'a> {
     /// The earlier wire, the function and the factor, if the node gives a known function of each of a wire's values.
-    pub(super) fn spelled_activation(
+    pub(super) fn recognised_activation(
         &mut self,
         node: &'a NodeProto,
     ) -> Result<Option<(&'a str, Activation, f64)>> {
         let joins = node.input.iter().filter(|wire| self.is_live(wire)).count() > 1;
         let mut earlier = Some(node).filter(|_| joins || operators::is(node, &[ACTIVATIONS]));
-        for _ in 0..LONGEST_SPELLING {
+        for _ in 0..MAX_ACTIVATION_NODES {
             let Some(base) = earlier
                 .filter(|node| is_pointwise(node))
                 .and_then(|node| node.input.iter().find(|wire| self.is_live(wire)))
@@ -31,13 +31,13 @@ impl<'a> Reader<'a> {
                 break;
             };
             let mut probed = HashMap::from([(base.as_str(), Some(tensor1(&probes())))]);
-            let results = self.probe(&node.output[0], &mut probed, LONGEST_SPELLING)?;
+            let results = self.probe(&node.output[0], &mut probed, MAX_ACTIVATION_NODES)?;
             if let Some((activation, factor)) =
                 results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results))
             {
                 return Ok(Some((base, activation, factor)));
             }
-            earlier = self.makers.get(base.as_str()).copied();
+            earlier = self.producers.get(base.as_str()).copied();
         }
         Ok(None)
     }
@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
             return Ok(if constant.len() == 1 { Some(constant.into_shape(&[])?) } else { None });
         }
         if !probed.contains_key(wire) {
-            let Some(&node) = self.makers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else {
+            let Some(&node) = self.producers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else {
                 return Ok(None);
             };
             let mut operands = Vec::new();
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
             }
             let is_whole =
                 node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
-            let results = is_whole.then(|| self.calculator.run(node, &operands)).transpose()?;
+            let results = is_whole.then(|| self.folding.run(node, &operands)).transpose()?;
             probed.insert(wire, results.and_then(|results| results.into_iter().next()));
         }
         Ok(probed[wire].clone())

@@ -1,4 +1,4 @@
-//! Follows the wires that carry a picture, and turns their nodes into the trunk's layers.
+//! Follows the wires that carry an image, and turns their nodes into the trunk's layers.
 
 use std::collections::HashSet;
 
@@ -6,17 +6,17 @@ use anyhow::{Context, Result, bail, ensure};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::Tensor;
 
-use super::cut::Cut;
 use super::formulas::{Layers, Value};
 use super::lower::Reader;
 use super::operators::{self, ACTIVATIONS, COPIES, MOVES, PIECES, WINDOWS, operand};
+use super::subgraph::Subgraph;
 use super::tensors::{Element, Formulas, broadcast_index};
-use super::trunk::{Line, View};
+use super::trunk::{Affine, View};
 use super::windows;
 use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 use crate::onnx::run::floats;
 
-const ON_PICTURES: [&[&str]; 6] = [
+const ON_IMAGES: [&[&str]; 6] = [
     WINDOWS,
     ACTIVATIONS,
     PIECES,
@@ -26,19 +26,22 @@ const ON_PICTURES: [&[&str]; 6] = [
 ];
 
 /// Those that come before any dense layer or head, in a graph that has a window.
-pub(super) fn wires(cut: &Cut) -> Result<HashSet<&str>> {
-    if !operators::has_window(&cut.graph) {
+pub(super) fn wires(subgraph: &Subgraph) -> Result<HashSet<&str>> {
+    if !operators::has_window(&subgraph.graph) {
         return Ok(HashSet::new());
     }
-    let [input] = &cut.inputs[..] else {
-        bail!("it has {} inputs, and a convolutional network can have only its picture", cut.inputs.len())
+    let [input] = &subgraph.inputs[..] else {
+        bail!(
+            "it has {} inputs, and a convolutional network can have only its picture",
+            subgraph.inputs.len()
+        )
     };
     let mut wires = HashSet::from([input.name.as_str()]);
     for node in
-        cut.graph.node.iter().filter(|node| operators::is(node, &ON_PICTURES) && node.op_type != "Concat")
+        subgraph.graph.node.iter().filter(|node| operators::is(node, &ON_IMAGES) && node.op_type != "Concat")
     {
-        if node.input.iter().all(|wire| !cut.live.contains(wire) || wires.contains(wire.as_str())) {
-            wires.extend(node.output.iter().filter(|wire| cut.live.contains(*wire)).map(String::as_str));
+        if node.input.iter().all(|wire| !subgraph.live.contains(wire) || wires.contains(wire.as_str())) {
+            wires.extend(node.output.iter().filter(|wire| subgraph.live.contains(*wire)).map(String::as_str));
         }
     }
     Ok(wires)
@@ -60,12 +63,12 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn view(&mut self, wire: &'a str) -> Result<View> {
-        ensure!(self.pictures.contains(wire), "`{}` is not a picture", wire.escape_debug());
+        ensure!(self.images.contains(wire), "`{}` is not a picture", wire.escape_debug());
         if !self.views.contains_key(wire) {
-            let node = self.makers[wire];
+            let node = self.producers[wire];
             let views = match operators::is(node, &[MOVES]) {
                 true => self.rearranged(node),
-                false => self.painted(node).map(|only| vec![only]),
+                false => self.computed_view(node).map(|only| vec![only]),
             };
             let views = self.blame(node, views)?;
             if self.readers(wire) > 1 {
@@ -77,7 +80,7 @@ impl<'a> Reader<'a> {
     }
 
     fn readers(&self, wire: &str) -> usize {
-        self.cut.graph.node.iter().filter(|node| node.input.iter().any(|input| input == wire)).count()
+        self.subgraph.graph.node.iter().filter(|node| node.input.iter().any(|input| input == wire)).count()
     }
 
     fn rearranged(&mut self, node: &'a NodeProto) -> Result<Vec<View>> {
@@ -91,11 +94,11 @@ impl<'a> Reader<'a> {
             ensure!(places.len() <= MAX_IMAGE_VALUES, "the limit is {MAX_IMAGE_VALUES} values in a picture");
             Ok(source.rearranged(places.shape(), floats(places)?.iter().map(|&place| place as u32).collect()))
         };
-        self.calculator.run(node, &operands)?.iter().map(view).collect()
+        self.folding.run(node, &operands)?.iter().map(view).collect()
     }
 
-    fn painted(&mut self, node: &'a NodeProto) -> Result<View> {
-        if let Some((base, activation, factor)) = self.spelled_activation(node)? {
+    fn computed_view(&mut self, node: &'a NodeProto) -> Result<View> {
+        if let Some((base, activation, factor)) = self.recognised_activation(node)? {
             let source = self.view(base)?;
             let activated = self.trunk.activate(&source, activation)?;
             return if factor == 1.0 {
@@ -122,7 +125,7 @@ impl<'a> Reader<'a> {
             }
             "ReduceMean" => {
                 let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(second)?];
-                let means = self.calculator.run(node, &operands)?.remove(0);
+                let means = self.folding.run(node, &operands)?.remove(0);
                 let pooled = self.trunk.push_windowed(&source, |input| windows::pooling(node, input))?;
                 ensure!(
                     means.len() == pooled.places.len(),
@@ -139,7 +142,7 @@ impl<'a> Reader<'a> {
                         "it has no statistics for each channel"
                     );
                     self.trunk
-                        .stretch(&view, |index| line(operator, constants[index / pixels % constants.len()]))
+                        .stretch(&view, |index| affine(operator, constants[index / pixels % constants.len()]))
                 })
             }
             _ => Err(operators::unsupported()),
@@ -147,7 +150,7 @@ impl<'a> Reader<'a> {
     }
 
     fn combined(&mut self, operator: &str, [left, right]: [&'a str; 2]) -> Result<View> {
-        let (picture, constant) = match (operator, self.is_live(left), self.is_live(right)) {
+        let (image, constant) = match (operator, self.is_live(left), self.is_live(right)) {
             ("Add", true, true) => {
                 let terms = [self.view(left)?, self.view(right)?];
                 return self.trunk.add(terms.each_ref());
@@ -160,16 +163,16 @@ impl<'a> Reader<'a> {
             ("Add" | "Mul", false, true) => (right, left),
             _ => return Err(operators::unsupported()),
         };
-        let (source, constant) = (self.view(picture)?, self.constant(constant)?);
+        let (source, constant) = (self.view(image)?, self.constant(constant)?);
         let values = floats(&constant)?;
         ensure!(!values.is_empty(), "its constant is empty");
         self.trunk.stretch(&source, |index| {
-            line(operator, values[broadcast_index(constant.shape(), &source.shape, index)])
+            affine(operator, values[broadcast_index(constant.shape(), &source.shape, index)])
         })
     }
 }
 
-fn line(operator: &str, constant: f32) -> Line {
+fn affine(operator: &str, constant: f32) -> Affine {
     match operator {
         "Add" => [1.0, constant],
         "Sub" => [1.0, -constant],

@@ -10,9 +10,9 @@ use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_pr
 use super::operators::{self, FIRST_STATE, MEASURES, RECURRENT, WINDOWS};
 use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 
-const MOST_NODES: usize = 2000;
+const MAX_NODES: usize = 2000;
 
-pub(super) struct Cut {
+pub(super) struct Subgraph {
     /// With one output. Its nodes come after those that they read.
     pub graph: GraphProto,
     pub inputs: Vec<Input>,
@@ -68,7 +68,7 @@ pub(super) fn declared_shape(wire: &ValueInfoProto) -> Option<Vec<usize>> {
     Some((0..sizes.len()).map(size).collect())
 }
 
-impl Cut {
+impl Subgraph {
     pub(super) fn new(whole: GraphProto, output: &str, notes: &mut Vec<String>) -> Result<Self> {
         let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
         let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
@@ -77,7 +77,7 @@ impl Cut {
             whole.node.iter().filter(|node| operators::is(node, &[RECURRENT]) && makes_any(node, &needed));
         let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
         let remembered: HashSet<&str> =
-            starts.take(MOST_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
+            starts.take(MAX_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
         let (mut states, mut masks) = (HashSet::new(), Vec::new());
         for input in true_inputs(&whole) {
             let is_state = remembered.contains(input.name.as_str()) && !values.contains(input.name.as_str());
@@ -137,12 +137,12 @@ impl Cut {
             return Err(operators::unsupported().context(format!("at {}{advice}", operators::named(node))));
         }
         ensure!(
-            graph.node.len() <= MOST_NODES,
-            "it has {} nodes, and the limit is {MOST_NODES}",
+            graph.node.len() <= MAX_NODES,
+            "it has {} nodes, and the limit is {MAX_NODES}",
             graph.node.len()
         );
         for node in recurrent {
-            super::recurrent::check_hands_on(&whole, node, &states)
+            super::recurrent::check_state_is_unchanged(&whole, node, &states)
                 .with_context(|| format!("at {}", operators::named(node)))?;
         }
         graph.output = whole.output.iter().filter(|known| known.name == output).take(1).cloned().collect();
