@@ -1,26 +1,28 @@
+//! The activation functions.
+
 /// The function that follows a layer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Activation {
-    /// None.
+    /// The identity, which changes nothing.
     Identity,
-    /// `max(x, 0)`.
+    /// The rectifier, `max(x, 0)`.
     Relu,
-    /// `x`, times this slope where it is negative.
+    /// The leaky rectifier: `x`, times this slope where it is negative.
     LeakyRelu(f32),
     /// The hyperbolic tangent.
     Tanh,
-    /// `1 / (1 + exp(-x))`.
+    /// The logistic function, `1 / (1 + exp(-x))`.
     Sigmoid,
-    /// `x`, or this factor times `exp(x) - 1` where it is negative.
+    /// The exponential linear unit: `x`, or this factor times `exp(x) - 1` where `x` is negative.
     Elu(f32),
-    /// `x` times its sigmoid, also called SiLU.
+    /// SiLU, which is `x` times its sigmoid.
     Swish,
-    /// `ln(1 + exp(x))`.
+    /// The smooth rectifier, `ln(1 + exp(x))`.
     Softplus,
-    /// `x` times the tanh of its softplus.
+    /// Mish, which is `x` times the tanh of its softplus.
     Mish,
-    /// `x` times the share of a standard normal distribution that lies below it.
+    /// The exact GELU, which is `x` times the standard normal distribution's cumulative probability at `x`.
     Gelu,
 }
 
@@ -41,12 +43,12 @@ impl Activation {
         }
     }
 
-    /// The dense kernels do the others themselves.
+    /// Whether the runtime needs a lookup table for this function. The dense kernels apply the others themselves.
     pub(crate) fn needs_table(self) -> bool {
         !matches!(self, Self::Identity | Self::Relu)
     }
 
-    /// Past this magnitude the function changes by less than a 16-bit step.
+    /// Returns the magnitude past which the function changes by less than one 16-bit level, if there is one.
     pub(crate) fn flat_beyond(self) -> Option<f64> {
         match self {
             Self::Tanh => Some(6.0),

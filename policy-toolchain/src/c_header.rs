@@ -120,7 +120,7 @@ fn identifier(text: &str) -> String {
     words.collect::<Vec<_>>().join("_").to_uppercase()
 }
 
-/// Text that cannot end its comment, or its line.
+/// Escapes a text so that it cannot end a C comment, or its line.
 fn comment(text: &str) -> String {
     text.replace('*', "·").escape_debug().to_string()
 }

@@ -1,4 +1,4 @@
-//! The guard on every file that a command writes at the user's word.
+//! Writes to a path that the user chose, without destroying an input or an unrelated file.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -21,15 +21,15 @@ pub enum OutputKind {
     Policy,
     /// What `policy export --c` writes.
     Header,
-    /// A recording.
+    /// A recording of episodes, as a GIF.
     Gif,
     /// A figure, as pixels.
     Png,
     /// A figure, as shapes.
     Svg,
-    /// A sender's messages.
+    /// The messages that an agent sent.
     Corpus,
-    /// What describes a corpus.
+    /// The JSON file that describes a corpus.
     CorpusMetadata,
 }
 
@@ -116,7 +116,7 @@ impl Output {
         format!("cannot write {}", self.path.display())
     }
 
-    /// Where the path leads, or nothing if it must be written in place.
+    /// Returns the file that the path leads to, or `None` if it must be written in place, as a device is.
     fn file_to_replace(&self) -> Result<Option<PathBuf>> {
         let target = follow_links(&self.path);
         let existing = match self.path.metadata() {
@@ -151,7 +151,7 @@ pub fn check_is_no_input<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a
     Ok(())
 }
 
-/// Where a link leads, even if no file is there yet. Any other path leads to itself.
+/// Returns where a link leads, even if no file is there yet. Any other path leads to itself.
 pub fn follow_links(path: &Path) -> PathBuf {
     let next = |link: &PathBuf| Some(link.with_file_name(fs::read_link(link).ok()?));
     let paths = std::iter::successors(Some(path.to_owned()), next);
@@ -162,7 +162,7 @@ fn is_at(file: &Metadata, path: &Path) -> bool {
     path.metadata().is_ok_and(|other| (other.dev(), other.ino()) == (file.dev(), file.ino()))
 }
 
-/// A new file under a name that no other has, so that making it replaces nothing.
+/// Makes a file in the target's folder, under a name that no other has, so that it replaces nothing.
 fn temporary_beside(target: &Path) -> Result<NamedTempFile> {
     let folder = target.with_file_name(".");
     ensure!(folder.is_dir(), "its folder does not exist");

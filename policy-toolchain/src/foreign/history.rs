@@ -42,7 +42,8 @@ impl Default for HistoryOptions<'_> {
 /// One observation, and how the network reads a history of them.
 pub(crate) struct Frame {
     pub fields: Vec<Field>,
-    /// Where an agent's own observation holds each field of the latest frame. It is empty for ONNX.
+    /// The index of each field of the latest frame in a Stable-Baselines3 agent's stacked observation. It is empty for
+    /// ONNX.
     pub places: Vec<usize>,
     /// The width of each term. Whole frames are one term.
     pub terms: Vec<usize>,
@@ -60,9 +61,10 @@ impl HistoryOptions<'_> {
         Ok(())
     }
 
-    /// How many of the network's inputs hold observations, given that `remembered` of them hold actions.
+    /// Returns how many of the network's inputs hold observations, given that `remembered` of them hold actions.
     pub(crate) fn observed_inputs(&self, network: &Network, remembered: usize) -> Result<usize> {
-        let (frames, inputs) = (self.observations, network.inputs());
+        let frames = self.observations;
+        let inputs = network.inputs();
         ensure!(
             frames > 1 || (self.terms.is_none() && self.pads_with_zeros.is_none()),
             "--history-terms and --history-padding describe a history of observations: pass --observation-history too"
@@ -85,14 +87,16 @@ impl HistoryOptions<'_> {
         Ok(observed)
     }
 
-    /// One frame of a graph whose inputs have these shapes, and whose first `observed` values hold observations.
+    /// Returns one frame of a graph whose inputs have these shapes, and whose first `observed` values hold
+    /// observations.
     pub(crate) fn frame_of_graph(
         &self,
         network: &Network,
         shapes: &[Vec<usize>],
         observed: usize,
     ) -> Result<Frame> {
-        let (frames, width) = (self.observations, observed / self.observations);
+        let frames = self.observations;
+        let width = observed / self.observations;
         let sizes = shapes.iter().map(|shape| shape.iter().product::<usize>());
         let is_split = shapes.len() > 1 && sizes.take(1).sum::<usize>() < observed;
         let axes: Vec<usize> = shapes[0].iter().copied().filter(|&size| size > 1).collect();
@@ -112,7 +116,7 @@ impl HistoryOptions<'_> {
 }
 
 impl Frame {
-    /// Tells the user how a history of this many frames was read.
+    /// Returns a note that tells the user how a history of this many frames was read.
     pub(crate) fn note(&self, frames: usize) -> String {
         let order = match self.terms[..] {
             [_] => "whole observations, one after the other (--history-terms groups them by term)".into(),
@@ -125,7 +129,7 @@ impl Frame {
     }
 }
 
-/// For each value of a history of whole frames, its place in a history that is grouped by these terms.
+/// Returns, for each value of a history of whole frames, its index in a history that is grouped by these terms.
 pub(crate) fn sources(terms: &[usize], frames: usize) -> Vec<usize> {
     let mut sources = Vec::new();
     for frame in 0..frames {
@@ -138,7 +142,7 @@ pub(crate) fn sources(terms: &[usize], frames: usize) -> Vec<usize> {
     sources
 }
 
-/// The terms as `--history-terms` takes them.
+/// Returns the terms as `--history-terms` takes them.
 pub(crate) fn listed(terms: &[usize]) -> String {
     terms.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
 }

@@ -6,7 +6,7 @@ use simulator::{Field, Spec};
 use crate::activation::Activation;
 use crate::graph::{FloatPolicy, Head, ImageInput, Layer, Normalizer};
 
-/// Of an action's range.
+/// Bounds count as equal if they differ by at most this share of the action's range.
 const SAME_BOUNDS: f32 = 1e-3;
 const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 
@@ -14,22 +14,22 @@ const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 pub(crate) struct Network {
     pub normalizer: Option<Normalizer>,
     pub image: Option<ImageInput>,
-    /// What an image goes through first.
+    /// The convolutional layers that an image goes through before `layers`.
     pub trunk: Vec<Layer>,
-    /// Dense and recurrent. The last is dense, and has no activation. After a trunk there may be none.
+    /// The dense and recurrent layers. The last is dense, and has no activation. After a trunk there may be none.
     pub layers: Vec<Layer>,
     pub ending: Ending,
-    /// What the graph that it was read from remembers, while that is compared with it.
+    /// The hidden state that the ONNX graph starts from while this network is verified against it.
     pub probed_state: Vec<f32>,
 }
 
-/// What is done after the last layer.
+/// The head that the file puts after the last layer.
 #[derive(Clone)]
 pub(crate) enum Ending {
-    /// Each action's number of choices.
+    /// An argmax picks each action. This holds each action's number of choices, as `Softmax` does.
     ArgMax(Vec<usize>),
     Softmax(Vec<usize>),
-    /// Each action's bounds, which may be infinite.
+    /// Each action is clipped to these bounds, which may be infinite.
     Clip(Vec<[f32; 2]>),
     /// Each tanh is kept within its limits, and then stretched so that ±1 becomes its span.
     Tanh {
@@ -73,7 +73,7 @@ impl Network {
         }
     }
 
-    /// For observations of which nothing is known.
+    /// Returns unnamed, unbounded fields, for observations of which nothing is known.
     pub(crate) fn fields(&self, count: usize) -> Vec<Field> {
         let name = |index| match self.image {
             Some(_) => format!("pixel[{index}]"),
@@ -84,7 +84,7 @@ impl Network {
             .collect()
     }
 
-    /// An environment's image may have its channels on another axis than the graph's has.
+    /// Returns how the network reads this environment's image, whose channels may be on another axis than the graph's.
     fn image_for(&self, spec: &Spec) -> Result<Option<ImageInput>> {
         let (Some(own), Some(seen)) = (self.image, spec.image.map(ImageInput::from)) else {
             return Ok(self.image);
@@ -113,7 +113,7 @@ impl Network {
         matches!(&self.ending, Ending::Clip(bounds) if bounds.as_flattened().iter().all(|bound| bound.is_infinite()))
     }
 
-    /// The network's own head, unless it ends with bare values.
+    /// Returns the network's own head, unless it ends with bare values.
     fn head(&self, wanted: Option<Head>, default: Head) -> Result<Head> {
         let own = match &self.ending {
             _ if self.is_bare() => return Ok(wanted.unwrap_or(default)),
@@ -128,7 +128,7 @@ impl Network {
         Ok(own)
     }
 
-    /// The actions that the network and `head` imply. A head that is added to bare values spans ±1.
+    /// Returns the actions that the network and `head` imply. A head that is added to bare values spans ±1.
     pub(crate) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
         let name = |index: usize| format!("action_{index}");
         let discrete = |widths: &[usize]| {
@@ -150,10 +150,11 @@ impl Network {
         })
     }
 
-    /// The policy for these inputs and actions, whose bounds its head clips or stretches to.
+    /// Returns the policy for these inputs and actions, whose bounds its head clips or stretches to.
     pub(crate) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
         let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
-        let (keeps_span, mut layers) = (head == Some(Head::Clip), self.layers.clone());
+        let keeps_span = head == Some(Head::Clip);
+        let mut layers = self.layers.clone();
         let mut head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
         let limits = match &self.ending {
             Ending::ArgMax(widths) | Ending::Softmax(widths) => {
@@ -181,7 +182,8 @@ impl Network {
                 each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
             }
         };
-        let (normalizer, image) = (self.normalizer.clone(), self.image_for(&spec)?);
+        let normalizer = self.normalizer.clone();
+        let image = self.image_for(&spec)?;
         let layers = self.trunk.iter().cloned().chain(layers).collect();
         let policy = FloatPolicy { normalizer, image, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
@@ -196,7 +198,7 @@ pub(crate) fn has_bounds(field: &Field, bounds: [f32; 2]) -> bool {
         || (slack.is_finite() && (bounds[0] - low).abs() + (bounds[1] - high).abs() <= slack)
 }
 
-/// The limits of a tanh, once that spans the field's bounds. One that spans ±1 is waiting to be stretched.
+/// Returns the limits of a tanh in the field's units. A tanh that spans ±1 is stretched to the field's bounds.
 fn stretched(span: [f32; 2], limits: [f32; 2], field: &Field) -> Result<[f32; 2]> {
     let (low, high) = field.domain.bounds();
     if span != UNIT_SPAN && !has_bounds(field, span) {

@@ -5,7 +5,7 @@ use simulator::Field;
 
 use crate::agent::{Agent, FloatAgent, HostAgent};
 
-/// How many times the file's error it has.
+/// The amplified policy has this many times the quantized file's error.
 pub(super) const AMPLIFICATION: f64 = 10.0;
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub(super) struct Amplified<'a> {
 }
 
 impl<'a> Amplified<'a> {
-    /// There is none for actions that are choices or whole numbers, as their errors have no multiples.
+    /// Returns `None` if an action is discrete or a whole number, as such an error cannot be multiplied.
     pub(super) fn new(float: FloatAgent<'a>, quantized: HostAgent<'a>, fields: &'a [Field]) -> Option<Self> {
         fields
             .iter()

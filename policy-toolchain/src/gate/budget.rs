@@ -103,9 +103,9 @@ pub fn check_budget(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<(
     if is_close && candidates[1..].iter().any(fits) { Ok(()) } else { Err(error) }
 }
 
-/// The `--hidden` flag to suggest in place of these widths, if any would `fit` with some size of weights.
-///
-/// Where the gate is free to choose the size, the flag leaves room for either, so that the choice cannot end in a refusal.
+/// Returns the `--hidden` flag to suggest in place of these widths, if any would `fit` with some size of weights.
+/// Where the gate is free to choose the size, the flag leaves room for either, so that the choice cannot end in a
+/// refusal.
 pub fn hidden_that_fits(
     hidden: &[usize],
     weights: Weights,
@@ -124,13 +124,14 @@ pub fn hidden_that_fits(
     })
 }
 
-/// The widest layers in the proportions of `hidden` that `fit`, separated by commas.
+/// Returns the widest layers in the proportions of `hidden` that `fit`, separated by commas.
 fn widths_that_fit(hidden: &[usize], fit: impl Fn(&[usize]) -> bool) -> Option<String> {
     let widest = *hidden.iter().max()?;
     let scaled = |steps: usize| -> Vec<usize> {
         hidden.iter().map(|&width| width.min((width * steps / widest).max(1) * WIDTH_STEP)).collect()
     };
-    let (mut fitting, mut too_many) = (0, widest.div_ceil(WIDTH_STEP));
+    let mut fitting = 0;
+    let mut too_many = widest.div_ceil(WIDTH_STEP);
     while fitting + 1 < too_many {
         let steps = fitting.midpoint(too_many);
         if fit(&scaled(steps)) { fitting = steps } else { too_many = steps }
@@ -148,7 +149,8 @@ pub(super) fn dense_hidden_that_fits(policy: &FloatPolicy, options: &QuantizeOpt
     hidden_that_fits(hidden, options.weights, |hidden, weights| {
         let sizes = [&[policy.spec.observations.len()], hidden, &[*outputs]].concat();
         let resized = |(layer, &[inputs, outputs]): (&&Dense, &[usize; 2])| {
-            let (weights, bias) = (vec![0.0; inputs * outputs], vec![0.0; outputs]);
+            let weights = vec![0.0; inputs * outputs];
+            let bias = vec![0.0; outputs];
             Layer::Dense(Dense { weights, bias, activation: layer.activation })
         };
         let layers = dense.iter().zip(sizes.array_windows()).map(resized).collect();

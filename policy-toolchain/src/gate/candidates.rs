@@ -6,10 +6,11 @@ use super::Weights;
 use crate::graph::FloatPolicy;
 use crate::graph::Layer;
 
-/// Past this many layers, and for any image or memory, trying every mix of widths would take too long.
+/// Past this many layers, and for any convolutional or recurrent policy, trying every mix of widths would take too
+/// long.
 const MAX_LAYERS_TO_MIX: usize = 5;
 
-/// The widths to try, from the smallest file to the largest.
+/// Returns the widths to try, from the smallest file to the largest.
 pub(super) fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
     let sizes: Vec<usize> =
         policy.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len()).collect();

@@ -5,10 +5,10 @@ use crate::quantize::{InputRange, Quantizer, Source};
 
 /// A value is an outlier if it lies this many interquartile ranges from the median.
 const OUTLIER_DISTANCE: f32 = 100.0;
-/// A policy may have thousands of inputs, and a reason is one line.
+/// At most this many inputs are named, as a policy may have thousands and a reason is one line.
 const MAX_NAMED: usize = 3;
 
-/// A sentence for each likely cause, with its remedy.
+/// Returns a sentence for each likely cause, with its remedy.
 pub(super) fn likely_causes(quantizer: &Quantizer, held_out: &[State]) -> Vec<String> {
     let cause =
         |(column, range)| of_input(range, held_out.iter().map(|state| state.inputs[column]).collect());
@@ -24,7 +24,8 @@ pub(super) fn likely_causes(quantizer: &Quantizer, held_out: &[State]) -> Vec<St
 }
 
 fn of_input(range: &InputRange, mut values: Vec<f32>) -> Option<String> {
-    let (name, states) = (&range.name, values.len());
+    let name = &range.name;
+    let states = values.len();
     if range.source == Source::User {
         let outside = values.iter().filter(|&value| !(range.low..=range.high).contains(value)).count();
         return (outside > 0).then(|| {

@@ -13,12 +13,12 @@ use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES};
 
 const FIRST_EPISODES: usize = 100;
-/// Fewer can show a loss, but too easily miss a rare one.
+/// A file needs this many episodes to pass. Fewer can show a loss, but too easily miss a rare one.
 const MIN_EPISODES_TO_PASS: usize = 30;
 // The caps never involve the clock, which would make the file depend on the machine's load.
 const MAX_EPISODES: usize = 3200;
 const MAX_STEPS: u64 = 1_000_000;
-/// Of the float policy's lead over random play.
+/// By default, a file may lose this share of the float policy's lead over random play.
 const DEFAULT_LOSS_SHARE: f64 = 0.01;
 
 #[derive(Serialize, Debug, Clone, Copy, PartialEq)]
@@ -41,7 +41,7 @@ pub(super) struct ClosedLoop {
     /// The 95% interval of the paired loss of return.
     pub loss: [f64; 2],
     pub max_loss: Option<f64>,
-    /// It is there if it decided the outcome.
+    /// The result with amplified error, if that decided the outcome.
     pub amplified: Option<AmplifiedLoss>,
 }
 
@@ -67,7 +67,7 @@ impl<A: Agent + Clone + Sync> Side<A> {
         Self { agent, played: Vec::new(), is_spent: false }
     }
 
-    /// The first `wanted` episodes, or as many of them as fit within `steps`.
+    /// Returns the first `wanted` episodes, or as many of them as fit within `steps`.
     fn episodes(&mut self, wanted: usize, make: &EnvFactory, steps: Option<u64>) -> Result<&[Episode]> {
         if !self.is_spent {
             let seeds = (self.played.len()..wanted).map(|index| Purpose::ClosedLoop.seed(index));
@@ -85,13 +85,13 @@ impl<A: Agent + Clone + Sync> Side<A> {
 pub(super) struct PairedEvaluation<'a> {
     policy: &'a FloatPolicy,
     make: &'a EnvFactory<'a>,
-    /// For each side.
+    /// The most environment steps that each policy may take.
     steps: Option<u64>,
     float: Side<FloatAgent<'a>>,
-    /// None if there are too few episodes to tell.
+    /// Whether the float policy clearly beats random play, or `None` if there are too few episodes to tell.
     beats_random: Option<bool>,
     random_mean_return: f64,
-    /// Has no default without a lead over random play.
+    /// The accepted loss of return. It has no default if the float policy has no lead over random play.
     max_loss: Option<f64>,
     progress: &'a Progress<'a>,
 }
@@ -126,8 +126,8 @@ impl<'a> PairedEvaluation<'a> {
 
     /// Doubles the episodes until the loss is shown to be small, or to be real, or a cap is met.
     pub(super) fn compare(&mut self, file: &PolicyFile) -> Result<ClosedLoop> {
-        let (mut side, mut wanted) =
-            (Side::new(HostAgent::set_up(file.model(), &self.policy.setup)), FIRST_EPISODES);
+        let mut side = Side::new(HostAgent::set_up(file.model(), &self.policy.setup));
+        let mut wanted = FIRST_EPISODES;
         let mut amplified =
             Amplified::new(self.float.agent.clone(), side.agent.clone(), &self.policy.spec.actions)
                 .map(Side::new);
@@ -192,7 +192,7 @@ fn length(episodes: &[Episode]) -> u64 {
     episodes.iter().map(|episode| episode.length).sum()
 }
 
-/// How much more `first` earns, episode by episode.
+/// Returns how much more `first` earns, episode by episode.
 fn lead(first: &[Episode], second: &[Episode]) -> Estimate {
     Estimate::new(first.iter().zip(second).map(|(first, second)| first.total_reward - second.total_reward))
 }

@@ -30,7 +30,7 @@ pub(super) type Input<'a> = (&'a [f32], Option<&'a [bool]>);
 /// Some inputs, with the float policy's actions on them.
 pub(super) struct Reference<'a> {
     policy: &'a FloatPolicy,
-    /// Each starts with nothing remembered.
+    /// The inputs, by episode. Each episode starts from a hidden state of zeros.
     episodes: Vec<Vec<Input<'a>>>,
     expected: Vec<f32>,
     limits: Limits,
@@ -40,11 +40,11 @@ pub(super) struct Reference<'a> {
 pub(super) struct Comparison {
     pub passed: bool,
     pub states: usize,
-    /// How many were compared.
+    /// How many actions were compared.
     pub actions: usize,
     /// The share of discrete actions that are the same.
     pub agreement: Option<f64>,
-    /// Of continuous actions, as a share of their range.
+    /// The 99th percentile of the continuous actions' errors, as a share of their range.
     pub error_p99: Option<f64>,
     pub error_worst: Option<f64>,
     #[serde(flatten)]
@@ -54,14 +54,15 @@ pub(super) struct Comparison {
 }
 
 impl Comparison {
-    /// Each error that was measured, as a share of its limit.
+    /// Returns each error that was measured, as a share of its limit.
     pub(super) fn errors(&self) -> impl Iterator<Item = f64> + use<> {
         let disagreement = self.agreement.map(|agreement| (1.0 - agreement) / (1.0 - MIN_AGREEMENT));
         let p99 = self.error_p99.map(|error| error / self.limits.p99);
         [disagreement, p99, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
     }
 
-    /// Choices never are, as those of equal worth may differ as often as they like.
+    /// Whether continuous actions are too far off for any return to excuse. Discrete ones never are, as choices of
+    /// equal value may differ freely.
     pub(super) fn is_far_off(&self) -> bool {
         self.error_p99.is_some_and(|error| error > FAR_OFF)
     }
@@ -83,9 +84,11 @@ impl<'a> Reference<'a> {
         Ok(Self { policy, episodes, expected, limits })
     }
 
-    /// `file` must take the network's inputs as they are.
+    /// Compares a file's actions with the float policy's. The file must take the network's inputs, with no history or
+    /// one-hot encoding before them.
     pub(super) fn compare(&self, file: &PolicyFile, progress: &Progress) -> Result<Comparison> {
-        let (model, limits) = (file.model(), self.limits);
+        let model = file.model();
+        let limits = self.limits;
         let scratch = vec![Quad::default(); model.scratch_quads()];
         let (found, saturations) =
             replay(self.policy, &self.episodes, scratch, progress, |(inputs, mask), scratch, action| {
@@ -94,8 +97,11 @@ impl<'a> Reference<'a> {
 
         let mut saturated = Saturated::default();
         saturations.iter().for_each(|&counts| saturated.add(counts));
-        let (states, mut actions) = (saturations.len(), saturations.len());
-        let (mut agreement, mut error_p99, mut error_worst) = (None, None, None);
+        let states = saturations.len();
+        let mut actions = saturations.len();
+        let mut agreement = None;
+        let mut error_p99 = None;
+        let mut error_worst = None;
         if self.policy.head == Head::Argmax {
             let same = self.agreements(&found);
             actions = same.len();
@@ -120,11 +126,11 @@ impl<'a> Reference<'a> {
         })
     }
 
-    /// Whether the two chose the same, each time that there was a choice.
-    ///
-    /// A grid has thousands of actions in a state, of which a mask leaves a few open, so those count one by one.
+    /// Returns whether the two policies agreed, for each action that had more than one allowed choice. A grid has
+    /// thousands of actions in a state, of which a mask leaves a few open, so those count one by one.
     fn agreements(&self, found: &[f32]) -> Vec<bool> {
-        let (policy, outputs) = (self.policy, self.policy.spec.actions.len());
+        let policy = self.policy;
+        let outputs = self.policy.spec.actions.len();
         let pairs = self.expected.chunks(outputs).zip(found.chunks(outputs));
         if !policy.spec.is_masked && !policy.is_large() {
             return pairs.map(|(expected, found)| expected == found).collect();
@@ -141,7 +147,7 @@ impl<'a> Reference<'a> {
         same
     }
 
-    /// The error of each state's worst action.
+    /// Returns the error of each state's worst action.
     fn sorted_errors(&self, found: &[f32]) -> Vec<f64> {
         let fields = &self.policy.spec.actions;
         let sorted = |index: usize| {
@@ -155,7 +161,8 @@ impl<'a> Reference<'a> {
         let trimmed: Vec<[f32; 2]> = seen.iter().map(|seen| without_tails(seen)).collect();
         let sizes: Vec<f64> = trimmed.iter().map(|&[low, high]| f64::from(high.max(-low))).collect();
         let range = |index: usize| {
-            let (least, greatest) = (seen[index][0], seen[index][seen[index].len() - 1]);
+            let least = seen[index][0];
+            let greatest = seen[index][seen[index].len() - 1];
             let [low, high] = trimmed[index];
             let spread = (greatest - least).min(MAX_RANGE_OVER_TRIMMED * (high - low));
             // An action that never moves has no range but its own size.
@@ -179,14 +186,14 @@ impl<'a> Reference<'a> {
     }
 }
 
-/// The ends of some sorted values, without a hundredth of them on each side, and at least one.
+/// Returns the ends of some sorted values, without a hundredth of them on each side, and at least one.
 fn without_tails(sorted: &[f32]) -> [f32; 2] {
     let last = sorted.len() - 1;
     let tail = (sorted.len() / 100).max(1).min(last / 2);
     [sorted[tail], sorted[last - tail]]
 }
 
-/// Every action that `act` gives, and what saturated for each. An episode starts from a copy of `blank`.
+/// Returns every action that `act` gives, and what saturated for each. An episode starts from a copy of `blank`.
 fn replay<T: Clone + Sync>(
     policy: &FloatPolicy,
     episodes: &[Vec<Input>],
@@ -196,7 +203,8 @@ fn replay<T: Clone + Sync>(
 ) -> Result<(Vec<f32>, Vec<Saturations>)> {
     let outputs = policy.spec.actions.len();
     let play = |episode: &Vec<Input>| -> Result<_> {
-        let (mut hidden_state, mut actions) = (blank.clone(), vec![0.0; episode.len() * outputs]);
+        let mut hidden_state = blank.clone();
+        let mut actions = vec![0.0; episode.len() * outputs];
         let step = |(&input, action)| progress.tick().and_then(|()| act(input, &mut hidden_state, action));
         let saturations =
             episode.iter().zip(actions.chunks_mut(outputs)).map(step).collect::<Result<Vec<_>>>()?;

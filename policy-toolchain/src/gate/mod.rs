@@ -40,17 +40,18 @@ pub struct Quantized {
 }
 
 impl Quantized {
-    /// What the gate concluded.
+    /// Returns what the gate concluded.
     pub fn verdict(&self) -> Verdict {
         self.report.verdict
     }
 
-    /// The bytes of the `.policy` file. Fails as [`ErrorKind::Refused`] if the gate refused it, unless it was forced.
+    /// Returns the bytes of the `.policy` file. Fails as [`ErrorKind::Refused`] if the gate refused it, unless it was
+    /// forced.
     pub fn file(&self) -> Result<&[u8]> {
         Ok(self.policy_file()?.bytes())
     }
 
-    /// The findings as JSON, as in a run's `quantization.json`.
+    /// Returns the findings as JSON, as in a run's `quantization.json`.
     pub fn report_json(&self) -> String {
         serde_json::to_string_pretty(&self.report).expect("a report holds only numbers and text") + "\n"
     }
@@ -122,7 +123,8 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     }
 
     let (file, attempts) = search.conclude(&mut checks)?;
-    let (Search { quantizer, over_budget, .. }, result) = (search, &attempts[attempts.len() - 1]);
+    let Search { quantizer, over_budget, .. } = search;
+    let result = &attempts[attempts.len() - 1];
     let (verdict, mut reason) = decide(&result.open_loop, result.closed_loop.as_ref());
     if !result.open_loop.passed() {
         reason = [vec![reason], likely_causes(&quantizer, &held_out)].concat().join(". ");

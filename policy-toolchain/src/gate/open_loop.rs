@@ -13,12 +13,14 @@ use crate::progress::Progress;
 use crate::quantize::EPISODE_STEPS;
 
 const VISITED: Limits = Limits { p99: 0.005, worst: 0.02 };
-/// Somewhere in a wide range a policy may be too steep for any weights, so the worst error there does not fail a file.
+/// The limits on inputs that the policy did not visit. Somewhere in a wide range a policy may be too steep for any
+/// weights, so the worst error there does not fail a file.
 const ELSEWHERE: Limits = Limits { p99: 0.01, worst: f64::INFINITY };
 /// Past this worst error, wider weights are tried though the file passes. Where most probes saturate an action, the few
 /// at which it responds hardly reach the 99th percentile.
 const LARGE_ERROR: f64 = 0.03;
-/// Wider weights must leave at most this share of an error. Rounding the same weights differently moves it less.
+/// Wider weights count as better only if they leave at most this share of an error. A smaller gain may be luck in the
+/// rounding.
 const CLEARLY_LESS: f64 = 0.8;
 const LONG_RUN_STEPS: usize = 100_000;
 /// A large network's long run stops after this many multiplications, once it is ten times the longest episode.
@@ -72,7 +74,8 @@ impl<'a> References<'a> {
     pub(super) fn measure(&self, file: &PolicyFile, progress: &Progress) -> Result<OpenLoop> {
         let [uniform, nearby] =
             self.whole_range.each_ref().map(|reference| reference.compare(file, progress));
-        let (uniform, nearby) = (uniform?, nearby?);
+        let uniform = uniform?;
+        let nearby = nearby?;
         let error = |comparison: &Comparison| comparison.errors().fold(0.0, f64::max);
         let error_worst = uniform.error_worst.zip(nearby.error_worst).map(|(a, b)| a.max(b));
         let mut whole_range = if error(&nearby) > error(&uniform) { nearby } else { uniform };
@@ -89,7 +92,8 @@ impl<'a> References<'a> {
     }
 }
 
-/// Short stretches of the states in random order, without end. In a fixed cycle a memory would settle, and hide its drift.
+/// Returns short stretches of the states in random order, without end. In a fixed cycle a hidden state would settle,
+/// and hide its drift.
 fn spliced(states: &[State]) -> impl Iterator<Item = &State> {
     let mut rng = Pcg64::seed_from_u64(0);
     let stretch = move || {
@@ -100,19 +104,19 @@ fn spliced(states: &[State]) -> impl Iterator<Item = &State> {
 }
 
 impl OpenLoop {
-    /// Each comparison, with the words for where it was made.
+    /// Returns each comparison, with the words for where it was made.
     fn all(&self) -> impl Iterator<Item = (&Comparison, &'static str)> {
         let always =
             [(&self.visited, "on the visited states"), (&self.whole_range, "within its input range")];
         always.into_iter().chain(self.long_run.iter().map(|comparison| (comparison, "over a long run")))
     }
 
-    /// Where the actions first missed their limits.
+    /// Returns where the actions first missed their limits.
     pub(super) fn failure(&self) -> Option<&'static str> {
         self.all().find(|(comparison, _)| !comparison.passed).map(|(_, place)| place)
     }
 
-    /// Where they first were too far off for any return to make up for it.
+    /// Returns where the actions were first too far off for any return to make up for it.
     pub(super) fn far_off(&self) -> Option<&'static str> {
         self.all().find(|(comparison, _)| comparison.is_far_off()).map(|(_, place)| place)
     }

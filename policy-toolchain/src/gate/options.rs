@@ -9,7 +9,8 @@ use super::Budget;
 use crate::graph::FloatPolicy;
 use crate::observer::{Observer, Silent};
 
-/// An Atari game and its policy take about a minute of one core over them.
+/// The default step limit for a policy that observes an image. An Atari game takes about a minute of one core for this
+/// many.
 const DEFAULT_IMAGE_STEPS: u64 = 40_000;
 const MIN_STEPS: u64 = 16;
 
@@ -18,12 +19,12 @@ const MIN_STEPS: u64 = 16;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Weights {
-    /// Layer by layer, whatever makes the smallest file that passes the gate.
+    /// Each layer gets the size that makes the smallest file that passes the gate.
     #[default]
     Auto,
-    /// One byte each.
+    /// Every weight has one byte.
     Int8,
-    /// Two bytes each.
+    /// Every weight has two bytes.
     Int16,
 }
 
@@ -57,7 +58,7 @@ pub struct QuantizeOptions<'a> {
     pub budget: Budget<'a>,
     /// Receives the progress, and may stop the work.
     pub observer: &'a dyn Observer,
-    // At least one of these two is given.
+    // At least one of `env` and `observations` is given.
     pub(crate) env: Option<&'a EnvFactory<'a>>,
     pub(crate) observations: Option<&'a [Vec<f32>]>,
 }

@@ -35,7 +35,7 @@ pub(super) struct Attempt {
     weights: Vec<String>,
     #[serde(flatten)]
     cost: Cost,
-    /// As `policy inspect` prints it, which ties the report to its file.
+    /// The file's checksum as `policy inspect` prints it, which ties the report to its file.
     crc: String,
     #[serde(flatten)]
     pub open_loop: OpenLoop,
@@ -48,7 +48,8 @@ pub(super) struct FieldScale {
     fraction_bits: u8,
 }
 
-/// An image's values share one scale, which `policy inspect` prints.
+/// Lists the continuous fields that are not Q16.16. Pixels are left out, as they share one scale, which `policy
+/// inspect` prints.
 pub(super) fn unusual_scales(spec: &Spec) -> Vec<FieldScale> {
     let observations = spec.observations.iter().filter(|field| !field.name.starts_with("pixel["));
     let continuous = observations.chain(&spec.actions).filter(|field| field.domain.choices().is_none());
@@ -66,7 +67,7 @@ impl Attempt {
         Self { weights: names(widths), cost: Cost::of(file), crc, open_loop, closed_loop: None }
     }
 
-    /// What its episodes showed, if it played any.
+    /// Returns what its episodes showed, if it played any.
     pub(super) fn outcome(&self) -> Option<Outcome> {
         self.closed_loop.as_ref().map(|closed_loop| closed_loop.outcome)
     }

@@ -17,7 +17,7 @@ use crate::quantize::{Files, Quantizer};
 pub(super) struct Checks<'a> {
     pub forward: &'a Forward<'a>,
     pub held_out: &'a [State],
-    /// There is none without an environment.
+    /// The paired evaluation of returns, if there is an environment.
     pub paired: Option<PairedEvaluation<'a>>,
     pub options: &'a QuantizeOptions<'a>,
     pub progress: &'a Progress<'a>,
@@ -29,13 +29,14 @@ pub(super) struct Search<'a> {
     attempts: Vec<Attempt>,
     /// How many mixes were skipped, as they exceed the budget.
     pub over_budget: usize,
-    /// Each of these two is an attempt's index, with its file.
+    /// The best attempt so far, as its index and its file. `passed_over` is the widest later attempt that did not
+    /// improve on it.
     kept: (usize, PolicyFile),
     passed_over: Option<(usize, PolicyFile)>,
 }
 
 impl Checks<'_> {
-    /// An attempt plays its episodes once, if there is an environment.
+    /// Compares an attempt's return with the float policy's, if there is an environment and that has not been done yet.
     fn play(&mut self, attempt: &mut Attempt, file: &PolicyFile) -> Result<Option<Outcome>> {
         if let (None, Some(paired)) = (&attempt.closed_loop, &mut self.paired) {
             attempt.closed_loop = Some(paired.compare(file)?);
@@ -50,8 +51,10 @@ impl<'a> Search<'a> {
         let probes = quantizer.held_out_probes(max_states(forward).div_ceil(2));
         let references = References::new(forward, held_out, &probes, progress)?;
         let are_steps_capped = options.max_steps(forward.policy()).is_some();
-        let (mut attempts, mut overruns) = (Vec::<Attempt>::new(), Vec::new());
-        let (mut kept, mut passed_over) = (None::<(usize, PolicyFile)>, None);
+        let mut attempts = Vec::<Attempt>::new();
+        let mut overruns = Vec::new();
+        let mut kept = None::<(usize, PolicyFile)>;
+        let mut passed_over = None;
         for widths in candidates(&quantizer.policy, options.weights) {
             progress.start(format!("rounding to {}, and comparing actions", names(&widths).join(" ")))?;
             let Files { whole: file, network } = quantizer.quantize(&widths)?;
@@ -86,7 +89,8 @@ impl<'a> Search<'a> {
 
     /// Plays the best attempt, and returns the chosen file with all attempts, of which the chosen one is the last.
     pub(super) fn conclude(&mut self, checks: &mut Checks) -> Result<(PolicyFile, Vec<Attempt>)> {
-        let (mut attempts, mut chosen) = (std::mem::take(&mut self.attempts), &self.kept);
+        let mut attempts = std::mem::take(&mut self.attempts);
+        let mut chosen = &self.kept;
         // Lost return is an error that the open loop can miss, so the widest weights get their chance before a refusal.
         if checks.play(&mut attempts[chosen.0], &chosen.1)? == Some(Outcome::Lost)
             && let Some(widest) = &self.passed_over
@@ -105,7 +109,7 @@ fn settles(outcome: Option<Outcome>, are_steps_capped: bool) -> bool {
         None | Some(Outcome::Kept) => true,
         // This is a finding about the float policy, which no weights change.
         Some(Outcome::NoBetterThanRandom) => true,
-        // Where steps are dear, wider weights are not tried on the chance that they settle a doubt.
+        // Where steps are limited, wider weights are not tried on the chance that they settle a doubt.
         Some(Outcome::Undecided | Outcome::TooFewEpisodes) => are_steps_capped,
         Some(Outcome::Lost) => false,
     }

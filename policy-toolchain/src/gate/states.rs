@@ -19,14 +19,14 @@ use crate::graph::{FloatPolicy, Forward};
 const DISTURBANCES: [f64; 4] = [0.0, 0.1, 0.25, 0.5];
 const EPISODES_PER_ROUND: usize = 16;
 const ENOUGH_EPISODES: usize = 64;
-/// Long episodes give variety enough in fewer of them.
+/// Rollouts stop at this many steps even before `ENOUGH_EPISODES`, as long episodes give enough variety.
 const ENOUGH_STEPS: usize = 200_000;
 const STATES: usize = 16_384;
 /// Large states are kept only up to 128 MiB for each purpose.
 const MAX_VALUES: usize = 1 << 25;
 /// One pass over the states of a large network takes about this many multiplications.
 const MAX_PRODUCTS: usize = 1 << 32;
-/// Neighbouring states are alike, so more steps are played than kept.
+/// This many steps are played for each state that is kept, as neighbouring states are alike.
 const STEPS_PER_STATE: usize = 16;
 const REPLAYED_STEPS: usize = 32;
 const MIN_RECORDED: usize = 16;
@@ -37,20 +37,22 @@ const ROWS_PER_GLITCH: usize = 100;
 #[derive(Clone)]
 pub(super) struct State {
     pub inputs: Vec<f32>,
-    /// The float policy's, before it acted.
+    /// The float policy's hidden state before it acted.
     pub hidden_state: Vec<f32>,
     pub mask: Option<Vec<bool>>,
 }
 
-/// The stretches of some states that each start with nothing remembered. Without a memory, every state is one.
+/// Splits states into the stretches that start from a hidden state of zeros. For a feed-forward policy, every state is
+/// one.
 pub(super) fn episodes(states: &[State]) -> impl Iterator<Item = &[State]> {
     states.chunk_by(|_, next| next.hidden_state.iter().any(|&value| value != 0.0))
 }
 
 pub(super) struct States {
-    /// The inputs, and the memories.
+    /// The inputs to calibrate on, and the hidden state before each.
     pub calibration: (Vec<Vec<f32>>, Vec<Vec<f32>>),
-    /// Those of a recurrent policy are whole episodes, so that any drift of its memory shows.
+    /// The states that the gate tests on. Those of a recurrent policy are whole episodes, so that any drift of its
+    /// hidden state shows.
     pub held_out: Vec<State>,
     /// Each input's least and greatest value among the recorded rows that are held out, as the ranges must hold every row.
     pub recorded_extremes: Vec<Vec<f32>>,
@@ -58,8 +60,10 @@ pub(super) struct States {
 
 impl States {
     pub(super) fn collect(forward: &Forward, options: &QuantizeOptions) -> Result<Self> {
-        let (policy, max_kept) = (forward.policy(), max_states(forward));
-        let (agent, [mut calibration, mut held_out]) = (FloatAgent::new(policy), [Vec::new(), Vec::new()]);
+        let policy = forward.policy();
+        let max_kept = max_states(forward);
+        let agent = FloatAgent::new(policy);
+        let [mut calibration, mut held_out] = [Vec::new(), Vec::new()];
         if let Some(make) = options.env {
             let play = |purpose| match options.max_steps(policy) {
                 Some(steps) => {
@@ -90,7 +94,7 @@ impl States {
                 (shuffled(replayed(first)?), replayed(second)?)
             };
             recorded_extremes = extremes(&second);
-            // First, as it is the first that are kept.
+            // Recorded rows go first, as thinning keeps the first states.
             calibration.splice(..0, first);
             held_out.splice(..0, second);
         }
@@ -121,7 +125,7 @@ fn without_glitches<'a>(rows: &'a [Vec<f32>], ranges: &[Option<[f32; 2]>]) -> Co
     }
 }
 
-/// A row of each input's least value, and one of its greatest.
+/// Returns a row of each input's least value, and one of its greatest.
 fn extremes(states: &[State]) -> Vec<Vec<f32>> {
     let extreme = |choose: fn(f32, f32) -> f32| {
         let merge = |own: Vec<f32>, state: &State| {
@@ -132,14 +136,15 @@ fn extremes(states: &[State]) -> Vec<Vec<f32>> {
     vec![extreme(f32::min), extreme(f32::max)]
 }
 
-/// How many states are kept for each purpose.
+/// Returns how many states are kept for each purpose.
 pub(super) fn max_states(forward: &Forward) -> usize {
-    // The quantizer keeps a layer's outputs in half the room.
+    // The quantizer stores a layer's outputs in 16 bits, which is half the size of an input.
     let widest =
         forward.shapes.iter().map(|shape| shape.size() / 2).fold(forward.shapes[0].size(), usize::max);
     let fitting =
         MAX_VALUES / (widest + forward.policy().hidden_state_len() + forward.policy().spec.mask_length() / 4);
-    // An image's patches are thinned out later, and a large vector policy's states are now.
+    // A convolution's patches are sampled during rounding. A large dense policy has no such step, so it gets fewer
+    // states.
     let affordable =
         if forward.policy().image.is_some() { STATES } else { MAX_PRODUCTS / forward.products() };
     if forward.policy().is_large() {
@@ -149,11 +154,11 @@ pub(super) fn max_states(forward: &Forward) -> usize {
     }
 }
 
-/// Keeps what the network was given: all of it, or else a fair sample. Of a recurrent policy it keeps the
-/// first states of one seat, in order.
+/// Records the network's inputs: all of them, or else a reservoir sample. For a recurrent policy it records the first
+/// states of one agent, in order.
 struct Recorder<'a> {
     agent: FloatAgent<'a>,
-    /// The first that has acted in this episode, and the present one.
+    /// The indices of the first agent that acted in this episode, and of the one that is acting.
     agents: Option<[usize; 2]>,
     states: Vec<State>,
     max_kept: usize,
@@ -199,7 +204,8 @@ impl Agent for Recorder<'_> {
     }
 }
 
-/// The rows count as one episode. A history starts anew now and then, so that its padding is among the states.
+/// Feeds recorded rows to the policy as one episode, and returns the network's inputs. A history starts anew now and
+/// then, so that its padding is among them.
 fn replayed(
     policy: &FloatPolicy,
     agent: FloatAgent,
@@ -229,7 +235,8 @@ fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, max_kept: u
         play(make()?.as_mut(), &mut recorder, purpose.seed(episode))?;
         Ok(recorder.states)
     };
-    let (mut states, mut episodes) = (Vec::new(), 0);
+    let mut states = Vec::new();
+    let mut episodes = 0;
     while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS * max_kept / STATES } else { max_kept }
     {
         let round = (episodes..episodes + EPISODES_PER_ROUND).into_par_iter().map(record);
@@ -239,7 +246,7 @@ fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, max_kept: u
     Ok(states)
 }
 
-/// Each disturbance gets an equal share of the steps, and stops where those run out.
+/// Gathers states within a step limit, of which each level of disturbance gets an equal share.
 fn capped_rollouts(
     agent: &FloatAgent,
     make: &EnvFactory,
@@ -249,8 +256,8 @@ fn capped_rollouts(
 ) -> Result<Vec<State>> {
     let shares = DISTURBANCES.len();
     let record = |(mut episode, &disturbance): (usize, &f64)| -> Result<_> {
-        let (mut recorder, steps) =
-            (Recorder::new(agent.disturbed(disturbance), kept / shares), steps / shares as u64);
+        let mut recorder = Recorder::new(agent.disturbed(disturbance), kept / shares);
+        let steps = steps / shares as u64;
         while let left @ 1.. = steps.saturating_sub(recorder.steps as u64) {
             play_within(make()?.as_mut(), &mut recorder, purpose.seed(episode), left)?;
             episode += shares;
@@ -270,7 +277,8 @@ fn shuffled_episodes(states: Vec<State>) -> Vec<State> {
     shuffled(episodes(&states).collect()).concat()
 }
 
-/// The first states, and those that hold a column's extreme, as a vector's ranges are drawn from them.
+/// Keeps the first states, and also those that hold an input's least or greatest value, as the input ranges are drawn
+/// from them.
 fn thinned(policy: &FloatPolicy, states: Vec<State>, max_kept: usize) -> Vec<State> {
     let mut keep: Vec<bool> = (0..states.len()).map(|index| index < max_kept).collect();
     for column in 0..if policy.image.is_some() { 0 } else { states[0].inputs.len() } {

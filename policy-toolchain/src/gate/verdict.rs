@@ -10,17 +10,19 @@ use super::open_loop::OpenLoop;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It passed every check that could be run.
+    /// The quantized policy passed every check that could be run.
     Passed,
-    /// It keeps the return, but its actions are further from the float policy's than the gate's limits.
+    /// The quantized policy keeps the return, but its actions are further from the float policy's than the gate's
+    /// limits.
     ActionsDiffer,
-    /// Its actions match, but a loss of return was neither shown nor ruled out.
+    /// The actions match, but a loss of return was neither shown nor ruled out.
     Inconclusive,
-    /// It loses return, or its actions are far off, or they differ and the return was not shown to be kept.
+    /// The quantized policy loses return, or its actions are far off, or they differ and the return was not shown to be
+    /// kept.
     Refused,
 }
 
-/// The verdict, and its reason.
+/// Returns the verdict, and its reason.
 pub(super) fn decide(open_loop: &OpenLoop, closed_loop: Option<&ClosedLoop>) -> (Verdict, String) {
     let outcome = closed_loop.map(|closed_loop| closed_loop.outcome);
     let returns = match outcome {

@@ -15,14 +15,15 @@ use crate::activation::Activation;
 /// bit can decide an episode. Only a large network's millions of products are summed in floats.
 pub(crate) struct Forward<'a> {
     policy: Cow<'a, FloatPolicy>,
-    /// What each layer reads, and then what the last one writes.
+    /// The input shape of each layer, followed by the output shape of the last.
     pub shapes: Vec<Shape>,
     products: Vec<Vec<Product>>,
 }
 
 impl<'a> Forward<'a> {
     pub(crate) fn new(policy: Cow<'a, FloatPolicy>) -> Result<Self> {
-        let (shapes, is_large) = (policy.shapes()?, policy.is_large());
+        let shapes = policy.shapes()?;
+        let is_large = policy.is_large();
         let products = |(layer, &input): (&Layer, &Shape)| {
             layer.matrices(input).into_iter().map(|matrix| Product::new(matrix, is_large)).collect()
         };
@@ -33,7 +34,7 @@ impl<'a> Forward<'a> {
         &self.policy
     }
 
-    /// The number of multiplications in one action.
+    /// Returns the number of multiplications in one action.
     pub(crate) fn products(&self) -> usize {
         let own = |(layer, shape): (&Layer, &Shape)| {
             layer.weighted().map_or(0, |own| own.weights.len()) * shape.pixels()
@@ -41,7 +42,7 @@ impl<'a> Forward<'a> {
         self.policy.layers.iter().zip(&self.shapes[1..]).map(own).sum()
     }
 
-    /// What the first layer reads. `clips` says whether the normaliser's bounds apply.
+    /// Returns what the first layer reads. `clips` says whether the normaliser's bounds apply.
     pub(crate) fn inputs(&self, observation: &[f32], clips: bool) -> Vec<f64> {
         if let Some(image) = &self.policy.image {
             return image.arranged(observation, |value| f64::from(value) * image.gain);
@@ -58,8 +59,8 @@ impl<'a> Forward<'a> {
         values
     }
 
-    /// The last layer's outputs. `watch` is shown each layer's index, and its values before the activation.
-    /// For a recurrent layer, those are the sums of its state.
+    /// Runs the layers, and returns the last one's outputs. `watch` is shown each layer's index and its
+    /// pre-activations. For a recurrent layer, those are the gate sums of its hidden state.
     pub(crate) fn run(
         &self,
         mut values: Vec<f64>,
@@ -102,7 +103,7 @@ impl<'a> Forward<'a> {
             watch(index, &mut values);
             match layer.activation() {
                 Activation::Identity => {}
-                // On its own, so that it has no branch.
+                // ReLU has a loop of its own, which compiles without a branch.
                 Activation::Relu => {
                     values.iter_mut().for_each(|value| *value = Activation::Relu.apply(*value))
                 }
@@ -121,8 +122,8 @@ impl<'a> Forward<'a> {
         sums
     }
 
-    /// The outputs of the recurrent layer with this index. `memory` is the whole policy's. At each step, `watch` is
-    /// shown the outputs before it, and their sums.
+    /// Runs the recurrent layer with this index, and returns its outputs. `hidden_state` is the whole policy's. At each
+    /// time step, `watch` is shown the previous outputs and the gate sums made of them.
     pub(crate) fn recur(
         &self,
         index: usize,
@@ -161,7 +162,8 @@ impl<'a> Forward<'a> {
         outputs.into_iter().map(|value| value as f32).collect()
     }
 
-    /// A `sampler` is drawn from just as the runtime draws, so that the two policies meet the same luck.
+    /// Computes one action. A `sampler` is drawn from just as the runtime draws, so that the two policies get the same
+    /// random numbers.
     pub(crate) fn act(
         &self,
         observation: &[f32],
@@ -170,7 +172,9 @@ impl<'a> Forward<'a> {
         mut sampler: Option<&mut Sampler>,
         action: &mut [f32],
     ) -> Result<()> {
-        let (policy, outputs, mut start) = (self.policy(), self.outputs(observation, hidden_state), 0);
+        let policy = self.policy();
+        let outputs = self.outputs(observation, hidden_state);
+        let mut start = 0;
         for (index, (action, field)) in action.iter_mut().zip(&policy.spec.actions).enumerate() {
             let span = start..start + field.domain.width();
             start = span.end;
@@ -186,7 +190,8 @@ impl<'a> Forward<'a> {
             let noise = policy.std_devs.as_ref().zip(sampler.as_deref_mut());
             let value =
                 noise.map_or(own[0], |(std_devs, sampler)| own[0] + std_devs[index] * sampler.normal());
-            let ((low, high), [least, greatest]) = (field.domain.bounds(), policy.action_limits(index));
+            let (low, high) = field.domain.bounds();
+            let [least, greatest] = policy.action_limits(index);
             *action = match policy.head {
                 Head::Tanh => low.midpoint(high) + 0.5 * (high - low) * libm::tanhf(value),
                 _ => value,
@@ -197,7 +202,7 @@ impl<'a> Forward<'a> {
     }
 }
 
-/// The first greatest of the allowed logits, or a draw from their softmax.
+/// Returns the first greatest of the allowed logits, or a draw from their softmax.
 fn choose(logits: &[f32], allowed: Option<&[bool]>, sampler: Option<&mut Sampler>) -> Option<usize> {
     let choices = || (0..logits.len()).filter(|&choice| allowed.is_none_or(|allowed| allowed[choice]));
     let best = choices().reduce(|best, next| if logits[next] > logits[best] { next } else { best })?;

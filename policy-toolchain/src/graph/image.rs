@@ -1,3 +1,5 @@
+//! How a policy's inputs become the image that its first layer reads.
+
 use simulator::Image;
 
 use super::Shape;
@@ -6,7 +8,7 @@ use super::Shape;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ImageInput {
     pub planes: usize,
-    /// Of one plane.
+    /// The shape of one plane, such as one frame of a stack.
     pub plane: Shape,
     /// What each value is multiplied by.
     pub gain: f64,
@@ -19,18 +21,19 @@ impl From<Image> for ImageInput {
 }
 
 impl ImageInput {
-    /// Each pixel has the channels of every plane.
+    /// Returns the shape that the first layer reads, in which each pixel has the channels of every plane.
     pub(crate) fn shape(&self) -> Shape {
         Shape { channels: self.planes.saturating_mul(self.plane.channels), ..self.plane }
     }
 
-    /// Puts something for each input in the order of [`Self::shape`].
+    /// Converts each input, and reorders the results to match [`Self::shape`].
     pub(crate) fn arranged<T: Copy, U: Copy + Default>(
         &self,
         inputs: &[T],
         convert: impl Fn(T) -> U,
     ) -> Vec<U> {
-        let (channels, mut arranged) = (self.plane.channels, vec![U::default(); inputs.len()]);
+        let channels = self.plane.channels;
+        let mut arranged = vec![U::default(); inputs.len()];
         for (index, plane) in inputs.chunks(self.plane.size()).enumerate() {
             for channel in 0..channels {
                 let targets =

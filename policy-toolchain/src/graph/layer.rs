@@ -8,10 +8,10 @@ use policy_runtime::internal::{ConvGeometry, StoredSlice};
 use super::{Recurrent, Window, finite};
 use crate::activation::Activation;
 
-/// What the runtime's scratch can hold.
+/// A layer may have at most this many outputs, which is what the runtime's scratch can hold.
 const MAX_VALUES: usize = 1 << 24;
 
-/// Of values in the order row, column, channel. A vector is one pixel.
+/// The shape of a tensor whose values are in the order row, column, channel. A vector is one pixel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Shape {
     pub height: usize,
@@ -52,20 +52,21 @@ pub(crate) enum Layer {
     Activation(Activation),
     /// Opens a residual block.
     Keep,
-    /// Closes one, by adding its input to its output.
+    /// Closes a residual block, by adding the block's input to its output.
     Add,
     Recurrent(Recurrent),
-    /// Keeps its input for later layers. These stored tensors are numbered in order.
+    /// Keeps its input for later layers. Tensor ids count these layers, from zero.
     Store,
-    /// Goes on from some of a stored tensor's values, as an image of this shape.
+    /// Continues from a slice of a stored tensor, as an image of this shape.
     Fetch(StoredSlice, Shape),
-    /// Multiplies each channel by a gain, and adds a shift. A stored tensor has the gains, and then the shifts.
+    /// Applies FiLM: multiplies each channel by a gain, and adds a shift. The slice holds the gains, and then the
+    /// shifts.
     Modulate(StoredSlice),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Dense {
-    /// One row for each output.
+    /// The weights, with one row for each output.
     pub weights: Vec<f32>,
     pub bias: Vec<f32>,
     pub activation: Activation,
@@ -74,7 +75,7 @@ pub(crate) struct Dense {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Pooling {
     Max,
-    /// Padding counts, as zeros.
+    /// The mean of the window, in which padding counts as zeros.
     Average,
 }
 
@@ -87,7 +88,7 @@ impl Layer {
         }
     }
 
-    /// How many numbers it keeps from one action to the next.
+    /// Returns how many numbers it keeps from one action to the next.
     pub(crate) fn hidden_state_len(&self) -> usize {
         match self {
             Self::Recurrent(recurrent @ Recurrent { positions: None, .. }) => recurrent.state_length(),
@@ -95,7 +96,7 @@ impl Layer {
         }
     }
 
-    /// The weights that make its outputs directly.
+    /// Returns the weights that make its outputs directly.
     pub(crate) fn weighted_mut(&mut self) -> Option<&mut Dense> {
         match self {
             Self::Dense(dense) | Self::Convolution { filters: dense, .. } => Some(dense),
@@ -103,7 +104,7 @@ impl Layer {
         }
     }
 
-    /// The function that it ends with.
+    /// Returns the function that it ends with.
     pub(crate) fn activation(&self) -> Activation {
         match self {
             Self::Activation(activation) => *activation,
@@ -115,7 +116,7 @@ impl Layer {
         matches!(self, Self::Convolution { output_padding: Some(_), .. })
     }
 
-    /// Of a convolution or a pooling.
+    /// Returns the geometry of a convolution or a pooling on this input. Panics for any other layer.
     pub(crate) fn geometry(&self, input: Shape) -> Result<ConvGeometry> {
         match self {
             Self::Convolution { window, output_padding, .. } => window.geometry(input, *output_padding),
@@ -124,7 +125,7 @@ impl Layer {
         }
     }
 
-    /// Fails with the rest of a sentence that starts with the layer's name.
+    /// Returns the output shape for this input. An error's text continues a sentence that starts with the layer's name.
     pub(crate) fn output(&self, input: Shape) -> Result<Shape> {
         let windowed = |channels| -> Result<_> {
             let geometry = self.geometry(input).map_err(|error| anyhow!("is not valid: {error}"))?;
@@ -166,9 +167,11 @@ impl Layer {
     }
 }
 
-/// What each layer reads, and then what the last one writes.
+/// Returns what each layer reads, and then what the last one writes.
 pub(crate) fn shapes(layers: &[Layer], mut shape: Shape) -> Result<Vec<Shape>> {
-    let (mut shapes, mut kept, mut stored) = (vec![shape], Vec::new(), Vec::new());
+    let mut shapes = vec![shape];
+    let mut kept = Vec::new();
+    let mut stored = Vec::new();
     for (index, layer) in layers.iter().enumerate() {
         if let Layer::Fetch(values, _) | Layer::Modulate(values) = layer {
             let is_stored =

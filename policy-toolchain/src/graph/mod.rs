@@ -23,9 +23,9 @@ pub(crate) use product::{Product, dot};
 pub(crate) use recurrent::Recurrent;
 pub use window::Window;
 
-/// From this many weights on, a recurrent policy is treated as one that reads an image is.
+/// A recurrent policy with this many weights counts as large. See [`FloatPolicy::is_large`].
 const LARGE_RECURRENT_NETWORK: usize = 100_000;
-/// The same for any other policy.
+/// A feed-forward policy with this many weights counts as large.
 const LARGE_NETWORK: usize = 500_000;
 /// An action's error is measured against at most this many times the size of the actions, however wide its bounds.
 const MAX_SPAN_OVER_SIZE: f64 = 8.0;
@@ -40,13 +40,24 @@ const MIN_SHARE_OF_BOUNDS: f64 = 1.0 / 64.0;
 /// If the observation is an [`Image`](simulator::Image), the first layer reads each value divided by the brightest,
 /// with the channels of one plane after those of the one before. A dense layer reads a later image in the order
 /// row, column, channel, and a policy that ends in an image gives its outputs in that order.
+///
+/// ```
+/// use policy_toolchain::{Activation, FloatPolicy, Head};
+///
+/// // Three observations, eight hidden units, and one action within the environment's bounds.
+/// let policy = FloatPolicy::new(simulator::make("Pendulum-v1")?.spec(), Head::Tanh)
+///     .normalize(vec![0.0; 3], vec![1.0, 1.0, 4.0], 10.0)
+///     .dense(vec![0.1; 8 * 3], vec![0.0; 8], Activation::Relu)
+///     .dense(vec![0.1; 8], vec![0.0], Activation::Identity);
+/// # Ok::<(), simulator::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct FloatPolicy {
     /// The network's own inputs and actions.
     pub(crate) spec: Spec,
     /// How those inputs come from the environment's observations.
     pub(crate) encoding: Encoding,
-    /// For the file to record.
+    /// How the environment was set up, which the policy's file records.
     pub(crate) setup: Setup,
     pub(crate) normalizer: Option<Normalizer>,
     pub(crate) image: Option<ImageInput>,
@@ -73,12 +84,12 @@ pub enum Head {
 pub(crate) struct Normalizer {
     pub mean: Vec<f64>,
     pub std_dev: Vec<f64>,
-    /// Of each result. They may be infinite.
+    /// The bounds that each normalised value is clipped to. They may be infinite.
     pub bounds: Vec<[f64; 2]>,
 }
 
 impl FloatPolicy {
-    /// A policy with no layers yet. [`quantize`](crate::quantize) checks that the parts fit together.
+    /// Makes a policy with no layers yet. [`quantize`](crate::quantize()) checks that the parts fit together.
     pub fn new(mut spec: Spec, head: Head) -> Self {
         let encoding = Encoding::new(spec.clone());
         spec.observations = encoding.features();
@@ -95,7 +106,7 @@ impl FloatPolicy {
         }
     }
 
-    /// Starts with `(observation - mean) / deviation`, limited to ±`clip`, which may be infinite.
+    /// Normalises the inputs as `(observation - mean) / std_dev`, clipped to ±`clip`, which may be infinite.
     pub fn normalize(self, mean: Vec<f32>, std_dev: Vec<f32>, clip: f32) -> Self {
         let bounds = vec![[-clip, clip].map(f64::from); mean.len()];
         let [mean, std_dev] = [mean, std_dev].map(|values| values.into_iter().map(f64::from).collect());
@@ -143,12 +154,12 @@ impl FloatPolicy {
         self.then(Layer::Convolution { filters, window, output_padding: Some([output_padding; 2]) })
     }
 
-    /// Appends the greatest value of each channel in each window.
+    /// Appends max pooling.
     pub fn max_pool(self, window: Window) -> Self {
         self.then(Layer::Pool(Pooling::Max, window))
     }
 
-    /// Appends the mean of each channel in each window. Padding counts as zeros.
+    /// Appends average pooling, in which padding counts as zeros.
     pub fn average_pool(self, window: Window) -> Self {
         self.then(Layer::Pool(Pooling::Average, window))
     }
@@ -164,22 +175,22 @@ impl FloatPolicy {
         block(self.then(Layer::Keep)).then(Layer::Add)
     }
 
-    /// Appends a recurrent layer, after the dense layer or the convolution of one pixel that makes its gates' sums of
-    /// the input. These weights make those of the state. With `positions`, it reads a sequence within each action.
+    /// Appends a recurrent layer. The layer before it, a dense one or a 1x1 convolution, is its input projection, and
+    /// these are its hidden-to-hidden weights. With `positions`, it reads a sequence of that length within each action.
     #[doc(hidden)]
     pub fn recurrent(self, cell: Cell, weights: Vec<f32>, bias: Vec<f32>, positions: Option<usize>) -> Self {
         let state = Dense { weights, bias, activation: Activation::Identity };
         self.then(Layer::Recurrent(Recurrent { cell, state, positions }))
     }
 
-    /// Keeps the latest outputs. Returns the number of their stored tensor.
+    /// Stores the latest outputs for later layers, and returns their tensor id.
     #[doc(hidden)]
     pub fn store(self) -> (Self, usize) {
         let tensor_id = self.layers.iter().filter(|layer| matches!(layer, Layer::Store)).count();
         (self.then(Layer::Store), tensor_id)
     }
 
-    /// Goes on from the values at `start` of a stored tensor, as an image with these rows, columns and channels.
+    /// Continues from the values at `start` of a stored tensor, as an image with these rows, columns and channels.
     #[doc(hidden)]
     pub fn fetch(self, tensor_id: usize, start: usize, [height, width, channels]: [usize; 3]) -> Self {
         let shape = Shape { height, width, channels };
@@ -205,7 +216,8 @@ impl FloatPolicy {
     /// Makes the first layer take this value for an input, whatever is observed.
     #[doc(hidden)]
     pub fn hold_input(&mut self, column: usize, value: f32) {
-        let (inputs, mut value) = (self.spec.observations.len(), f64::from(value));
+        let inputs = self.spec.observations.len();
+        let mut value = f64::from(value);
         let Some(Layer::Dense(first)) = self.layers.first_mut() else { return };
         if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
             value = (value - mean[column]) / std_dev[column];
@@ -216,7 +228,7 @@ impl FloatPolicy {
         }
     }
 
-    /// For each of the encoding's origins, whether any weight reads that value, at any age.
+    /// Returns, for each value of an observation or an action, whether any weight reads it in any frame of the history.
     pub(crate) fn read_origins(&self) -> Vec<bool> {
         let origins = self.encoding.origins();
         let (Some(Layer::Dense(first)), None) = (self.layers.first(), self.image) else {
@@ -229,10 +241,11 @@ impl FloatPolicy {
         is_read
     }
 
-    /// The names of the continuous observations that no weight reads.
+    /// Returns the names of the continuous observations that no weight reads.
     #[doc(hidden)]
     pub fn ignored_fields(&self) -> Vec<&str> {
-        let (is_read, mut origin) = (self.read_origins(), 0);
+        let is_read = self.read_origins();
+        let mut origin = 0;
         let ignored = self.encoding.spec.observations.iter().filter(|field| {
             origin += field.domain.width();
             field.domain.choices().is_none() && !is_read[origin - 1]
@@ -240,19 +253,19 @@ impl FloatPolicy {
         ignored.map(|field| field.name.as_str()).collect()
     }
 
-    /// With the setup that its file records, and that it is judged by.
+    /// Sets the environment's set-up, which the policy's file records and the gate plays with.
     #[doc(hidden)]
     pub fn set_up(self, setup: Setup) -> Self {
         Self { setup, ..self }
     }
 
-    /// The environment's side of the policy.
+    /// Returns the observations and the actions as the environment has them, before any history or encoding.
     #[doc(hidden)]
     pub fn interface(&self) -> &Spec {
         &self.encoding.spec
     }
 
-    /// How many numbers its recurrent layers keep from one action to the next.
+    /// Returns how many numbers its recurrent layers keep from one action to the next.
     pub(crate) fn hidden_state_len(&self) -> usize {
         self.layers.iter().map(Layer::hidden_state_len).sum()
     }
@@ -264,12 +277,12 @@ impl FloatPolicy {
         self.image.is_some() || weights.sum::<usize>() >= large
     }
 
-    /// How many of the last layer's outputs each action takes.
+    /// Returns how many of the last layer's outputs each action takes.
     pub(crate) fn head_widths(&self) -> impl Iterator<Item = usize> {
         self.spec.actions.iter().map(|field| field.domain.width())
     }
 
-    /// The least and the greatest that the action with this index can be.
+    /// Returns the least and the greatest that the action with this index can be.
     pub(crate) fn action_limits(&self, index: usize) -> [f32; 2] {
         let (low, high) = self.spec.actions[index].domain.bounds();
         self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
@@ -280,19 +293,19 @@ impl FloatPolicy {
         !self.spec.id.is_empty()
     }
 
-    /// The width that an action's error is measured against, if the actions have these sizes on the visited states.
-    ///
-    /// It is that of its bounds, unless they are far wider than all actions with those bounds, as a safety clip is. An
-    /// environment's bounds are an actuator's, so they count for at least a share.
+    /// Returns the width that an action's error is measured against, if the actions have these sizes on the visited
+    /// states. It is that of its bounds, unless they are far wider than all actions with those bounds, as a safety clip
+    /// is. An environment's bounds are an actuator's, so they count for at least a share.
     pub(crate) fn action_span(&self, index: usize, sizes: &[f64]) -> f64 {
-        let (fields, (low, high)) = (&self.spec.actions, self.spec.actions[index].domain.bounds());
+        let fields = &self.spec.actions;
+        let (low, high) = self.spec.actions[index].domain.bounds();
         let alike = fields.iter().zip(sizes).filter(|(field, _)| field.domain == fields[index].domain);
         let (size, span) = (alike.map(|(_, size)| *size).fold(0.0, f64::max), f64::from(high - low));
         let least = if self.has_environment() { span.max(1.0) * MIN_SHARE_OF_BOUNDS } else { 0.0 };
         if size > 0.0 && span.is_finite() { span.min(least.max(MAX_SPAN_OVER_SIZE * size)) } else { span }
     }
 
-    /// What each layer reads, and then what the last one writes.
+    /// Returns what each layer reads, and then what the last one writes.
     pub(crate) fn shapes(&self) -> Result<Vec<Shape>> {
         shapes(
             &self.layers,
@@ -301,7 +314,7 @@ impl FloatPolicy {
     }
 }
 
-/// Makes the activation a part of the last layer, if that has room for one.
+/// Fuses the activation into the last layer if that has weights and no activation, and otherwise appends it.
 pub(crate) fn activate(layers: &mut Vec<Layer>, activation: Activation) {
     match layers.last_mut().and_then(Layer::weighted_mut) {
         _ if activation == Activation::Identity => {}

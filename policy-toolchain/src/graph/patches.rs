@@ -1,10 +1,10 @@
-//! Every layer with weights as one or more matrices, each applied to patches of the layer's input.
+//! Im2col: expresses every layer with weights as one or more matrices, each applied to patches of the layer's input.
 
 use policy_runtime::internal::{Axis, ConvGeometry, Run};
 
 use super::{Layer, Pooling, Shape};
 
-/// The windows that one matrix reads, in the order row, column, channel. A dense layer has one: its whole input.
+/// The im2col patches that one matrix reads, in the order row, column, channel. A dense layer has one: its whole input.
 #[derive(Clone, Copy)]
 pub(crate) struct Patches {
     rows: Run,
@@ -32,23 +32,23 @@ impl Patches {
         self.rows.count * self.columns.count
     }
 
-    /// The values in one.
+    /// Returns the number of values in one patch.
     pub(crate) fn size(&self) -> usize {
         self.rows.taps * self.columns.taps * self.channels
     }
 
-    /// The pixel that a patch's outputs make.
+    /// Returns the pixel that a patch's outputs make.
     pub(crate) fn target(&self, position: usize) -> usize {
         self.rows.target(position / self.columns.count) * self.output_width
             + self.columns.target(position % self.columns.count)
     }
 
-    /// What lies outside the image is `outside`.
+    /// Copies the patch at this position out of the image. Padding gets the value `outside`.
     #[inline]
     pub(crate) fn gather<T: Copy>(&self, image: &[T], position: usize, outside: T, patch: &mut [T]) {
         let Self { rows, columns, channels, .. } = *self;
-        let ((lines, above), (pixels, before)) =
-            (rows.clip(position / columns.count), columns.clip(position % columns.count));
+        let (lines, above) = rows.clip(position / columns.count);
+        let (pixels, before) = columns.clip(position % columns.count);
         if (lines.len(), pixels.len()) != (rows.taps, columns.taps) {
             patch.fill(outside);
         }
@@ -60,14 +60,15 @@ impl Patches {
     }
 }
 
-/// One row of weights for each channel written.
+/// A matrix with one row of weights for each output channel, and the patches that it multiplies.
 pub(crate) struct Matrix {
     pub patches: Patches,
     pub weights: Vec<f32>,
 }
 
 impl Layer {
-    /// In the order that the runtime keeps them in. The layer must suit `input`.
+    /// Returns the layer's matrices in the runtime's order. A transposed convolution has one for each phase of its
+    /// stride. The layer must suit `input`.
     pub(crate) fn matrices(&self, input: Shape) -> Vec<Matrix> {
         let filters = match self {
             Self::Dense(dense) => {
@@ -83,20 +84,21 @@ impl Layer {
             Self::Convolution { filters, .. } => filters,
             _ => return Vec::new(),
         };
-        let (geometry, is_transposed) =
-            (self.geometry(input).expect("the layer was validated"), self.is_transposed());
-        // Which of the kernel's rows or columns a run's tap is.
+        let geometry = self.geometry(input).expect("the layer was validated");
+        let is_transposed = self.is_transposed();
+        // This maps a run's tap to a row or a column of the kernel.
         let place = |axis: Axis, run: Run, tap: usize| {
             let mirrored =
                 (run.first + usize::from(axis.padding)) % run.step + (run.taps - 1 - tap) * run.step;
             Some(if is_transposed { mirrored } else { tap }).filter(|&place| place < axis.kernel.into())
         };
-        let ([height, width], count) =
-            ([geometry.rows.kernel, geometry.columns.kernel].map(usize::from), filters.bias.len());
+        let [height, width] = [geometry.rows.kernel, geometry.columns.kernel].map(usize::from);
+        let count = filters.bias.len();
         let matrix = |runs @ [rows, columns]: [Run; 2]| {
             let patches = Patches::new(&geometry, runs);
             let weight = |index: usize| {
-                let (filter, tap) = (index / patches.size(), index % patches.size() / input.channels);
+                let filter = index / patches.size();
+                let tap = index % patches.size() / input.channels;
                 let channel = index % input.channels;
                 let plane =
                     if is_transposed { channel * count + filter } else { filter * input.channels + channel };
@@ -116,7 +118,8 @@ impl Pooling {
     pub(crate) fn apply(self, geometry: &ConvGeometry, image: &[f64]) -> Vec<f64> {
         let patches = Patches::new(geometry, [geometry.rows.run(), geometry.columns.run()]);
         let outside = if self == Self::Max { f64::NEG_INFINITY } else { 0.0 };
-        let (mut patch, taps) = (vec![0.0; patches.size()], (patches.size() / patches.channels) as f64);
+        let mut patch = vec![0.0; patches.size()];
+        let taps = (patches.size() / patches.channels) as f64;
         let mut pooled = vec![outside; patches.count() * patches.channels];
         for (position, results) in pooled.chunks_mut(patches.channels).enumerate() {
             patches.gather(image, position, outside, &mut patch);

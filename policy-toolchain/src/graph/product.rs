@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 use super::{Matrix, Patches};
 
 const LANES: usize = 16;
-/// Patches that share each load of a weight.
+/// This many patches share each load of a weight.
 const TOGETHER: usize = 6;
 
 pub(crate) struct Product {
@@ -15,18 +15,19 @@ pub(crate) struct Product {
 }
 
 enum Weights {
-    /// For sums in doubles.
+    /// The weights row by row, for sums in doubles.
     Rows(Vec<f32>),
-    /// For sums in floats over one patch: the weights column by column.
+    /// The weights column by column, for sums in floats over one patch.
     Columns(Vec<f32>),
-    /// For sums in floats: for every `LANES` rows, their weights column by column.
+    /// The weights of every `LANES` rows, column by column, for sums in floats over many patches.
     Tiles(Vec<[f32; LANES]>),
 }
 
 impl Product {
-    /// `is_large` trades doubles for speed.
+    /// Lays a matrix out for multiplying. With `is_large`, sums are in floats and not in doubles, for speed.
     pub(crate) fn new(Matrix { patches, weights }: Matrix, is_large: bool) -> Self {
-        let (size, outputs) = (patches.size(), weights.len() / patches.size());
+        let size = patches.size();
+        let outputs = weights.len() / patches.size();
         if !is_large && patches.count() == 1 {
             return Self { patches, outputs, weights: Weights::Rows(weights) };
         }
@@ -53,7 +54,8 @@ impl Product {
                     .for_each(|(sum, row)| *sum = dot(row, input));
             }
             Weights::Columns(columns) => {
-                let (mut patch, mut totals) = (vec![0.0; self.patches.size()], vec![0.0f32; self.outputs]);
+                let mut patch = vec![0.0; self.patches.size()];
+                let mut totals = vec![0.0f32; self.outputs];
                 self.patches.gather(input, 0, 0.0, &mut patch);
                 pulp::Arch::new().dispatch(ColumnsJob { columns, patch: &patch, totals: &mut totals });
                 let own = &mut sums[self.patches.target(0) * self.outputs..];
@@ -81,7 +83,8 @@ impl WithSimd for ColumnsJob<'_> {
     fn with_simd<S: Simd>(self, _: S) {
         let Self { columns, patch, totals } = self;
         // Half of a ReLU's outputs are zero, so their columns are skipped. A branch on each would often be mispredicted.
-        let (mut nonzero, mut count) = (vec![0; patch.len()], 0);
+        let mut nonzero = vec![0; patch.len()];
+        let mut count = 0;
         for (index, &value) in patch.iter().enumerate() {
             nonzero[count] = index;
             count += usize::from(value != 0.0);
@@ -143,7 +146,8 @@ impl TilesJob<'_> {
     }
 }
 
-/// A fused multiply-add would round otherwise than a machine without one.
+/// Multiplies `N` patches by one tile. It avoids fused multiply-adds, which would round differently from a machine
+/// without them.
 #[inline(always)]
 fn totals<S: Simd, const N: usize>(simd: S, tile: &[[f32; LANES]], patches: &[f32]) -> [[f32; LANES]; N] {
     let patches: [&[f32]; N] = std::array::from_fn(|index| &patches[index * tile.len()..][..tile.len()]);
@@ -159,9 +163,10 @@ fn totals<S: Simd, const N: usize>(simd: S, tile: &[[f32; LANES]], patches: &[f3
     totals
 }
 
-/// Eight running sums let the compiler use SIMD.
+/// Returns the dot product. Eight running sums let the compiler use SIMD.
 pub(crate) fn dot<T: Copy + Into<f64>>(left: &[T], right: &[f64]) -> f64 {
-    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
+    let (left, left_rest) = left.as_chunks::<8>();
+    let (right, right_rest) = right.as_chunks::<8>();
     let mut sums = [0.0; 8];
     for (left, right) in left.iter().zip(right) {
         sums = std::array::from_fn(|lane| sums[lane] + left[lane].into() * right[lane]);

@@ -1,4 +1,4 @@
-//! A GRU or an LSTM, as PyTorch defines them. The layer before it has made each gate's sums of the input.
+//! A GRU or an LSTM, as PyTorch defines them. The layer before it is its input projection.
 
 use anyhow::{Result, ensure};
 use policy_runtime::internal::Cell;
@@ -9,10 +9,11 @@ use crate::activation::Activation;
 #[derive(Clone, Debug)]
 pub(crate) struct Recurrent {
     pub cell: Cell,
-    /// What makes each gate's sums of the state.
+    /// The hidden-to-hidden weights and biases of all gates.
     pub state: Dense,
-    /// The steps that it takes within one action, from a state of zeros. They read a row of pixels in turn, or all
-    /// the same one, and give a row of pixels. Without this, it takes one step, and its state lasts for the episode.
+    /// The length of the sequence that the layer reads within one action, from a hidden state of zeros. It reads a row
+    /// of pixels in turn, or one pixel repeatedly, and gives a row of pixels. With `None`, it takes one step for each
+    /// action, and its hidden state lasts for the episode.
     pub positions: Option<usize>,
 }
 
@@ -21,14 +22,15 @@ impl Recurrent {
         self.state.bias.len() / self.cell.gates()
     }
 
-    /// The outputs, and then any cells.
+    /// Returns the length of the hidden state, which holds the outputs and then an LSTM's cells.
     pub(crate) fn state_length(&self) -> usize {
         self.cell.memories() * self.units()
     }
 
-    /// Fails with the rest of a sentence that starts with the layer's name.
+    /// Returns the output shape for this input. An error's text continues a sentence that starts with the layer's name.
     pub(super) fn output(&self, input: Shape) -> Result<Shape> {
-        let (sums, width) = (self.cell.gates() * self.units(), self.positions.unwrap_or(1));
+        let sums = self.cell.gates() * self.units();
+        let width = self.positions.unwrap_or(1);
         ensure!(
             (input.height, input.channels, self.state.bias.len()) == (1, sums, sums)
                 && width > 0

@@ -47,7 +47,8 @@ impl FloatPolicy {
     }
 
     fn validate_image(&self, image: &ImageInput) -> Result<()> {
-        let (shape, fields) = (image.shape(), &self.encoding.spec.observations);
+        let shape = image.shape();
+        let fields = &self.encoding.spec.observations;
         let inputs = self.spec.observations.len();
         ensure!(self.encoding.actions == 0, "a policy that observes a picture cannot remember its actions");
         ensure!(
@@ -80,7 +81,8 @@ impl FloatPolicy {
             ensure!(field.fraction_bits < 32, "`{}` has more than 31 fraction bits", field.name);
         }
         for field in &self.spec.actions {
-            let (is_discrete, (low, high)) = (field.domain.choices().is_some(), field.domain.bounds());
+            let is_discrete = field.domain.choices().is_some();
+            let (low, high) = field.domain.bounds();
             ensure!(
                 is_discrete == (self.head == Head::Argmax),
                 "the {:?} head does not suit the action `{}`",

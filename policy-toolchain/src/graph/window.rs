@@ -1,22 +1,30 @@
+//! The kernel, the stride and the padding of a convolution or a pooling.
+
 use anyhow::{Context, Result, ensure};
 use policy_runtime::internal::{Axis, ConvGeometry};
 
 use super::Shape;
 
 /// The part of an image that a convolution or a pooling reads at a time, and how it moves.
+///
+/// ```
+/// // As `nn.Conv2d(.., kernel_size=3, stride=2, padding=1)` has it.
+/// let window = policy_toolchain::Window::new(3, 2, 1);
+/// assert_eq!(window.kernel, [3, 3]);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Window {
-    /// Its height and its width.
+    /// The kernel's height and width.
     pub kernel: [usize; 2],
-    /// How far it moves down, and how far across.
+    /// The vertical and the horizontal stride.
     pub stride: [usize; 2],
-    /// The rows above and below the image, and then the columns to its left and its right.
+    /// The rows of padding above and below the image, and then the columns to its left and its right.
     pub padding: [[usize; 2]; 2],
 }
 
 impl Window {
-    /// A square, with the arguments that PyTorch's layers take.
+    /// Makes a square window, from the arguments that PyTorch's layers take.
     pub fn new(kernel: usize, stride: usize, padding: usize) -> Self {
         Self { kernel: [kernel; 2], stride: [stride; 2], padding: [[padding; 2]; 2] }
     }
@@ -25,11 +33,12 @@ impl Window {
         self.kernel[0] * self.kernel[1]
     }
 
-    /// `output_padding` is given for a transposed convolution.
+    /// Returns the geometry of this window on an input. `output_padding` is given only for a transposed convolution.
     pub(crate) fn geometry(&self, input: Shape, output_padding: Option<[usize; 2]>) -> Result<ConvGeometry> {
         let axis = |side: usize, size: usize| -> Result<Axis> {
-            let (kernel, stride, [before, after]) =
-                (self.kernel[side], self.stride[side], self.padding[side]);
+            let kernel = self.kernel[side];
+            let stride = self.stride[side];
+            let [before, after] = self.padding[side];
             let extra = output_padding.map_or(0, |padding| padding[side]);
             ensure!(kernel.min(stride) > 0, "its window has no size, or does not move");
             ensure!(

@@ -9,11 +9,11 @@ use crate::foreign::Network;
 use crate::graph::{FloatPolicy, Head};
 use crate::observer::Observer;
 
-/// Two normalisers whose means and deviations are this close, as a share of the deviation, are the same one.
+/// Two normalisers count as the same if their statistics differ by at most this share of the standard deviation.
 const SAME_STATISTICS: f64 = 1e-2;
 
 impl Import<'_> {
-    /// The policy for an environment, with its wrappers folded in.
+    /// Returns the policy for an environment, with its wrappers folded in.
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
         let mut adapter = task.adapter().remembering(self.history)?;
         let mut network = self.network.clone();
@@ -64,10 +64,11 @@ impl Import<'_> {
         Ok(policy)
     }
 
-    /// For each of the environment's features, the input of the agent that has its name.
-    /// `VecFrameStack` sorts a dictionary's keys, so the agent may have them in another order than its environment.
+    /// Returns, for each of the environment's features, the input of the agent that has its name. `VecFrameStack` sorts
+    /// a dictionary's keys, so the agent may have them in another order than its environment.
     fn sources_by_name(&self, theirs: &[Field]) -> Result<Vec<usize>> {
-        let (own, frames) = (&self.frame.fields, self.history.observations);
+        let own = &self.frame.fields;
+        let frames = self.history.observations;
         let place = |field: &Field| {
             own.iter().position(|own| own.name == field.name && own.domain.width() == field.domain.width())
         };
@@ -98,7 +99,8 @@ impl Import<'_> {
 /// Fails unless the network has an input for each of the features.
 pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
     let spec = adapter.spec();
-    let (inputs, given) = (network.inputs(), spec.observations.len());
+    let inputs = network.inputs();
+    let given = spec.observations.len();
     let stacked = if given > 0 && inputs.is_multiple_of(given) {
         ". If it stacks frames, pass --observation-history"
     } else {
@@ -108,7 +110,8 @@ pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
     Ok(())
 }
 
-/// People export a wrapper's statistics with the network, and then name the environment that still has the wrapper.
+/// Fails if the network repeats the environment's own normalisation, as when a wrapper's statistics were exported with
+/// it and the environment still has the wrapper.
 fn check_normalizes_once(network: &Network, adapter: &Adapter, observer: &dyn Observer) -> Result<()> {
     let Some(normalizer) = &network.normalizer else { return Ok(()) };
     let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.std_dev)).all(

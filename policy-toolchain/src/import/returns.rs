@@ -14,7 +14,7 @@ use crate::observer::Observer;
 use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES, decimals};
 
-/// A first look settles most policies, and only a doubtful one plays more.
+/// The episodes of the first look, which settles most policies, and of the second, which only a doubtful one gets.
 const EPISODES: [usize; 2] = [10, 100];
 const MAX_STEPS: u64 = 200_000;
 /// The share of training's lead over random play that a policy may lose. Exploration, luck and a later checkpoint cost less.
@@ -77,7 +77,8 @@ fn compare(
         return unchecked("the file records too few returns");
     }
     let training = Estimate::new(recorded.iter().copied());
-    let (agent, digits) = (FloatAgent::new(policy), decimals(training.mean));
+    let agent = FloatAgent::new(policy);
+    let digits = decimals(training.mean);
     let mut finding = String::new();
     let mut threshold = f64::NEG_INFINITY;
     for episodes in EPISODES {
@@ -115,7 +116,7 @@ fn compare(
     Ok(ReturnCheck::FarBelow(finding))
 }
 
-/// Gives nothing if too few episodes end to estimate a return.
+/// Estimates an agent's mean return, or returns `None` if too few episodes end.
 fn play(make: &EnvFactory, agent: &FloatAgent, episodes: usize) -> Result<Option<Estimate>> {
     let seeds = (0..episodes).map(|index| Purpose::Selection.seed(index));
     let played = play_while_fitting(make, agent, seeds, MAX_STEPS)?;

@@ -71,8 +71,9 @@ impl<'a> Import<'a> {
             network.reorder_inputs(&sources(&frame.terms, frames));
         }
         if let Some(Normalizer { mean, std_dev, bounds }) = frame_statistics {
-            let (mean, std_dev, bounds) =
-                (mean.repeat(frames), std_dev.repeat(frames), bounds.repeat(frames));
+            let mean = mean.repeat(frames);
+            let std_dev = std_dev.repeat(frames);
+            let bounds = bounds.repeat(frames);
             network.normalizer = Some(Normalizer { mean, std_dev, bounds });
         }
         let history = Remembering {
@@ -160,8 +161,8 @@ impl<'a> Import<'a> {
     pub(super) fn check_recording(&self, rows: &[Vec<f32>]) -> Result<()> {
         self.check_needs_no_normalizer("the recorded ones", |field| {
             let values = || rows.iter().filter_map(|row| row.get(field)).map(|&value| f64::from(value));
-            let (low, high) =
-                (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
+            let low = values().fold(f64::INFINITY, f64::min);
+            let high = values().fold(f64::NEG_INFINITY, f64::max);
             // A column that never moved says nothing of how far it can.
             ([low, high], if high > low { high - low } else { f64::INFINITY })
         })?;
@@ -260,7 +261,8 @@ fn take_statistics(
     let statistics =
         sb3::read_normalizer(path, agent).with_context(|| format!("cannot use {}", path.display()))?;
     let Some(statistics) = statistics else { return Ok(None) };
-    let (columns, inputs) = (statistics.mean.len(), network.inputs());
+    let columns = statistics.mean.len();
+    let inputs = network.inputs();
     if columns == inputs {
         network.normalizer = Some(statistics);
         return Ok(None);

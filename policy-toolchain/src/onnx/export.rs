@@ -73,7 +73,7 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     Ok(model.encode_to_vec())
 }
 
-/// Each method returns the name of the value that it made.
+/// Builds an ONNX graph. Each method adds nodes, and returns the name of the value that they make.
 #[derive(Default)]
 pub(super) struct Builder(GraphProto);
 
@@ -142,7 +142,8 @@ impl Builder {
             true => (self.reshape(outputs, &[widths.len() / cell, widths[..cell].iter().sum()]), 2),
             false => (outputs.to_owned(), 1),
         };
-        let (mut start, mut choices) = (0, Vec::new());
+        let mut start = 0;
+        let mut choices = Vec::new();
         for width in &widths[..cell] {
             let logits = self.slice(&outputs, start, *width, axis);
             choices.push(self.node("ArgMax", &[&logits], vec![integer("axis", axis as i64)]));

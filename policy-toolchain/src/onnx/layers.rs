@@ -9,7 +9,7 @@ use crate::graph::FloatPolicy;
 use crate::graph::{ImageInput, Layer, Pooling, Shape, Window};
 
 impl Builder {
-    /// From a row of observed values.
+    /// Turns a row of observed values into the scaled image that the first layer reads.
     pub(super) fn image(&mut self, image: &ImageInput, wire: &str) -> String {
         let Shape { height, width, channels } = image.plane;
         let mut wire = wire.to_owned();
@@ -21,12 +21,15 @@ impl Builder {
         self.with("Div", &wire, &[image.gain.recip() as f32])
     }
 
-    /// Returns the last layer's outputs as a row, and the parts of the next memory.
+    /// Adds the policy's layers. Returns the last one's outputs as a row, and the parts of the next hidden state.
     pub(super) fn layers(&mut self, policy: &FloatPolicy, mut wire: String) -> Result<(String, Vec<String>)> {
-        let (shapes, mut is_image, mut kept) = (policy.shapes()?, policy.image.is_some(), Vec::new());
-        let (mut stored, mut remembered) = (Vec::<String>::new(), Vec::new());
+        let shapes = policy.shapes()?;
+        let mut is_image = policy.image.is_some();
+        let mut kept = Vec::new();
+        let mut stored = Vec::<String>::new();
+        let mut remembered = Vec::new();
         for (index, (layer, &input)) in policy.layers.iter().zip(&shapes).enumerate() {
-            // It becomes a part of that operator.
+            // A recurrent layer's input projection becomes a part of the GRU or LSTM operator.
             if let Some(Layer::Recurrent(_)) = policy.layers.get(index + 1) {
                 continue;
             }
@@ -49,8 +52,8 @@ impl Builder {
                     wire = self.node("Gemm", &[&wire, &weights, &bias], vec![integer("transB", 1)]);
                 }
                 Layer::Convolution { filters, window, output_padding } => {
-                    let (mut channels, mut attributes) =
-                        ([filters.bias.len(), input.channels], attributes(window));
+                    let mut channels = [filters.bias.len(), input.channels];
+                    let mut attributes = attributes(window);
                     if let Some(padding) = output_padding {
                         channels.reverse();
                         attributes.push(integers("output_padding", padding));
@@ -96,7 +99,7 @@ impl Builder {
         Ok((if is_image { self.row(&wire, shapes[policy.layers.len()]) } else { wire }, remembered))
     }
 
-    /// In the order row, column, channel.
+    /// Flattens an image in the order row, column, channel.
     fn row(&mut self, image: &str, shape: Shape) -> String {
         let moved = self.node("Transpose", &[image], vec![integers("perm", &[0, 2, 3, 1])]);
         self.reshape(&moved, &[shape.size()])

@@ -6,10 +6,10 @@ use super::export::{Builder, integer};
 use super::layers::integers;
 use crate::graph::{Dense, Recurrent, Shape};
 
-/// The graph's input for what the policy remembers. It is all zeros at the start of an episode.
+/// The name of the graph's input for the hidden state, which is all zeros at the start of an episode.
 pub(super) const STATE_INPUT: &str = "memory";
 
-/// The operator, and which of PyTorch's gates each of its own is.
+/// Returns the operator, and which of PyTorch's gates each of its own is.
 pub(super) fn operator(cell: Cell) -> (&'static str, &'static [usize]) {
     match cell {
         Cell::Gru => ("GRU", &[1, 0, 2]),
@@ -18,8 +18,9 @@ pub(super) fn operator(cell: Cell) -> (&'static str, &'static [usize]) {
 }
 
 impl Builder {
-    /// `wire` has the shape `input`, and `projection` makes the gates' sums of it. A lasting state is at `start` of the
-    /// memory, and its next parts join `remembered`. A sequence's outputs are an image.
+    /// Adds a GRU or an LSTM. `wire` has the shape `input`, and `projection` is the layer's input projection. A hidden
+    /// state that lasts is read from `start` of the state input, and its next parts join `remembered`. A sequence's
+    /// outputs are an image.
     pub(super) fn recurrent(
         &mut self,
         (wire, input): (&str, Shape),
@@ -27,7 +28,8 @@ impl Builder {
         start: usize,
         remembered: &mut Vec<String>,
     ) -> String {
-        let ((operator, order), units) = (operator(layer.cell), layer.units());
+        let (operator, order) = operator(layer.cell);
+        let units = layer.units();
         let reordered = |values: &[f32]| {
             let gates: Vec<_> = values.chunks(values.len() / order.len()).collect();
             order.iter().flat_map(|&gate| gates[gate]).copied().collect::<Vec<_>>()

@@ -11,12 +11,12 @@ use crate::stopwatch::nanoseconds_per_call;
 /// An ONNX file that tract runs on one observation at a time.
 pub struct OnnxModel {
     plan: Arc<TypedRunnableModel>,
-    /// They take the observation's values in turn.
+    /// The type and the shape of each input. The inputs take the observation's values in turn.
     inputs: Vec<(DatumType, Vec<usize>)>,
 }
 
 impl OnnxModel {
-    /// The graph's input must be a batch of rows of `inputs` floats.
+    /// Loads a graph whose input is a batch of rows of `inputs` floats.
     pub fn load(mut bytes: &[u8], inputs: usize) -> Result<Self> {
         Self::new(parser().model_for_read(&mut bytes)?, vec![vec![1, inputs]])
     }
@@ -40,7 +40,7 @@ impl OnnxModel {
         self.inputs.iter().map(tensor).collect()
     }
 
-    /// Each of the graph's outputs.
+    /// Returns each of the graph's outputs.
     pub fn run(&self, observation: &[f32]) -> Result<Vec<Vec<f32>>> {
         catching_panics(|| self.plan.run(self.tensors(observation)?))?
             .iter()
@@ -48,14 +48,16 @@ impl OnnxModel {
             .collect()
     }
 
-    /// tract at its fastest, with its state and its input made once.
+    /// Times tract at its fastest, with its state and its input made once.
     pub fn nanoseconds_per_run(&self, observation: &[f32]) -> Result<f64> {
-        let (mut state, inputs) = (self.plan.spawn()?, self.tensors(observation)?);
+        let mut state = self.plan.spawn()?;
+        let inputs = self.tensors(observation)?;
         nanoseconds_per_call(|| state.run(inputs.clone()).map(drop))
     }
 }
 
-/// The declared shapes name a batch of any size, and the runs here have one row.
+/// Returns a parser that ignores the declared shapes, as those name a batch of any size, and the runs here have one
+/// row.
 pub(super) fn parser() -> tract_onnx::Onnx {
     tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true)
 }

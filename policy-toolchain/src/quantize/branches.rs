@@ -1,10 +1,10 @@
-//! Values that one branch of a network keeps for another.
+//! Quantizes the layers that read a stored tensor: slices, and FiLM modulation.
 
 use policy_runtime::internal::{SHIFT_BITS, Scale, StoredSlice};
 
 use super::{Activations, HEADROOM, MAX_ACTIVATION, largest, multiplier_above, per_tensor};
 
-/// All of a stored tensor's values have one step.
+/// Returns a slice of a stored tensor. Such a tensor has one scale for all its channels.
 pub(super) fn fetch(
     stored: &[Activations],
     StoredSlice { tensor_id, start, count }: StoredSlice,
@@ -15,14 +15,15 @@ pub(super) fn fetch(
     Activations { scales: vec![scales[0]; channels], samples }
 }
 
-/// Applies the gains and the shifts in `controls`, and returns each channel's scales for the two terms.
+/// Applies the gains and the shifts in `controls`, and returns each channel's fixed-point multipliers for the two
+/// terms.
 pub(super) fn modulate(
     controls: &Activations,
     activations: &mut Activations,
     is_per_tensor: bool,
 ) -> Vec<[Scale; 2]> {
     let channels = activations.scales.len();
-    // What one step of each term stands for.
+    // These are the scales of the two terms: the product and the shift.
     let units: Vec<[f64; 2]> = activations
         .scales
         .iter()
@@ -32,7 +33,7 @@ pub(super) fn modulate(
         let [gain, shift] = [channel, channels + channel].map(|place| f64::from(controls[place]));
         [f64::from(value) * gain * units[channel][0], shift * units[channel][1]]
     };
-    // A scale is below a half.
+    // A fixed-point multiplier must be below a half, which limits how fine the output's scale can be.
     let mut scales: Vec<f64> =
         units.iter().map(|&[product, shift]| 4.0 * product.max(shift / MAX_ACTIVATION)).collect();
     for (sample, controls) in activations.samples.iter().zip(&controls.samples) {

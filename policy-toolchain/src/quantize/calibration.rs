@@ -1,4 +1,4 @@
-//! All that is learned about a policy once, whatever widths its weights then get.
+//! Calibration: the ranges and the statistics that are gathered once, whatever sizes the weights then get.
 
 use std::borrow::Cow;
 
@@ -23,7 +23,8 @@ enum Seed {
 }
 
 impl<'a> Quantizer<'a> {
-    /// Calibrates on the visited inputs, each with the memory before it, and on probes of all that the policy accepts.
+    /// Calibrates on the visited inputs, each with the hidden state before it, and on probes drawn from the whole
+    /// accepted range.
     pub(crate) fn new(
         policy: &FloatPolicy,
         (mut observations, mut hidden_states): (Vec<Vec<f32>>, Vec<Vec<f32>>),
@@ -38,7 +39,8 @@ impl<'a> Quantizer<'a> {
         let forward = Forward::new(Cow::Owned(scaled.clone()))?;
         clamp(&mut observations, &ranges);
 
-        let (visited, count) = (observations.len(), max_states.div_ceil(STATES_PER_PROBE));
+        let visited = observations.len();
+        let count = max_states.div_ceil(STATES_PER_PROBE);
         let drawer = Probes::new(&forward, &ranges, &observations);
         let corners = drawer.draw(Draw::Corner, count, Seed::Corner as u64);
         let steepest = drawer.steepest_corners(&forward, &corners, progress)?;

@@ -1,17 +1,19 @@
-//! Clips the frames of a history at values of their own, where one range for all ages cannot.
+//! Clips each frame of a history at its own normaliser's bounds, where one input range for all frames cannot.
 
 use super::InputRange;
 use super::ranges::clip;
 use crate::activation::Activation;
 use crate::graph::{Dense, FloatPolicy, Layer};
 
-/// The same policy, with no clip left inside an input's range. It is `None` if there was none.
-///
-/// A new first layer of ReLUs does the clipping, as `clip(x) = low + relu(x - low) - relu(x - high)`.
+/// Returns an equivalent policy in which no normaliser's clip lies inside an input's range, or `None` if none did. A
+/// new first layer of ReLUs does the clipping, as `clip(x) = low + relu(x - low) - relu(x - high)`.
 pub(super) fn spell_out(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<FloatPolicy> {
-    let (normalizer, inputs) = (policy.normalizer.as_ref()?, ranges.len());
+    let normalizer = policy.normalizer.as_ref()?;
+    let inputs = ranges.len();
     // Each unit is a column, the normalised value at which it bends, and its sign in the column's sum.
-    let (mut units, mut lows, mut is_needed) = (Vec::new(), Vec::new(), false);
+    let mut units = Vec::new();
+    let mut lows = Vec::new();
+    let mut is_needed = false;
     for (column, range) in ranges.iter().enumerate() {
         let [low, high] = clip(policy, column);
         let normalized =

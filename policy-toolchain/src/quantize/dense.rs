@@ -14,24 +14,24 @@ use crate::progress::Progress;
 const MAX_WEIGHT: f64 = 127.0;
 const MAX_SUM: f64 = i32::MAX as f64;
 
-/// How many stored weights make one unit of the sum.
+/// Returns how many stored weights make one unit of the accumulator.
 fn subdivisions(width: Width) -> f64 {
     f64::from(Width::Int8.reach() / width.reach())
 }
 
-/// What one step of each input adds to a row.
+/// Returns what an input of 1, as an integer, adds to a row's real sum, for each input.
 fn gains(row: &[f64], input_scales: &[f64]) -> Vec<f64> {
     row.iter().zip(input_scales.iter().cycle()).map(|(weight, scale)| weight * scale).collect()
 }
 
-/// The finest real size of a unit of the sum at which the weights, and the sum itself, should fit.
+/// Returns the finest scale of the accumulator at which the weights, and the accumulator itself, should fit.
 fn finest_unit(gains: &[f64], mean: f64) -> f64 {
     let reach = MAX_ACTIVATION * gains.iter().map(|gain| gain.abs()).sum::<f64>();
     (largest(gains.iter().copied()) / MAX_WEIGHT).max((reach + mean.abs()) / MAX_SUM).max(1e-30)
 }
 
-/// A scale is below a half, so an output's step is coarser than its sum's unit. The margin lets
-/// [`quantize`] coarsen the unit when a sum turns out not to fit.
+/// Returns the finest scale that each output channel can have. A fixed-point multiplier is below a half, so that is
+/// coarser than the accumulator's. The margin lets [`rows`] coarsen the accumulator when a sum turns out not to fit.
 pub(super) fn finest_scales(layer: &Layer, input_scales: &[f64]) -> Vec<f64> {
     let finest = |row: usize| {
         largest(
@@ -45,7 +45,7 @@ pub(super) fn finest_scales(layer: &Layer, input_scales: &[f64]) -> Vec<f64> {
 }
 
 impl Quantizer<'_> {
-    /// The rows of each of the layer's matrices.
+    /// Rounds the weights, and returns the integer rows of each of the layer's matrices.
     pub(super) fn round(
         &self,
         layer: &Layer,
@@ -63,7 +63,7 @@ impl Quantizer<'_> {
         layer.matrices.iter().map(rows).collect()
     }
 
-    /// What the kernels make of each sample.
+    /// Returns what the runtime's kernels would output for each sample.
     pub(super) fn simulate(
         &self,
         layer: &Layer,
@@ -81,8 +81,10 @@ impl Quantizer<'_> {
             (layer.matrices.iter().zip(passes).map(prepare).collect(), subdivisions(width).recip());
         let outputs = |sample: &Vec<i16>| {
             self.progress.tick()?;
-            let (input, size) = (widened(sample), layer.output.size());
-            let (mut products, mut outputs) = (vec![0.0; size], vec![0; size]);
+            let input = widened(sample);
+            let size = layer.output.size();
+            let mut products = vec![0.0; size];
+            let mut outputs = vec![0; size];
             for (product, patches, affines) in &passes {
                 product.apply(&input, &mut products);
                 for start in (0..patches.count()).map(|position| patches.target(position) * affines.len()) {
@@ -108,17 +110,19 @@ fn rows(
     progress: &Progress,
 ) -> Result<Vec<DenseRow>> {
     let quantize_row = |row: usize| {
-        let (gains, mean, scale) =
-            (gains(&matrix.weights[row], &input.scales), matrix.means[row], scales[row]);
+        let gains = gains(&matrix.weights[row], &input.scales);
+        let mean = matrix.means[row];
+        let scale = scales[row];
         let mut factor = finest_unit(&gains, mean) / scale;
         loop {
             progress.tick()?;
             let multiplier = multiplier_above(factor).context("a row's sum cannot be made to fit 32 bits")?;
-            let (unit, parts) = (multiplier.factor() * scale, subdivisions(width));
+            let unit = multiplier.factor() * scale;
+            let parts = subdivisions(width);
             let ideal: Vec<f64> = gains.iter().map(|gain| gain / unit * parts).collect();
             let weights = rounder.round(&ideal, MAX_WEIGHT * parts);
-            // Chosen last, so that the mean output is the float layer's whatever went wrong before.
-            // The half step turns the kernels' rounding down into rounding to nearest.
+            // The bias is chosen last, so that the mean output is the float layer's whatever went wrong before. Adding
+            // half the scale turns the kernels' rounding down into rounding to nearest.
             let bias = ((mean + scale / 2.0) / unit - dot(&weights, &rounder.means) / parts).round();
             if f64::from(width.reach()) * weights.iter().map(|weight| weight.abs()).sum::<f64>() + bias.abs()
                 <= MAX_SUM

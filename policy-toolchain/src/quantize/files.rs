@@ -14,7 +14,8 @@ use crate::fields::stored;
 use crate::file::{PolicyFile, stored_env};
 use crate::graph::{FloatPolicy, Head, Layer, Matrix, Pooling, Shape};
 
-/// How many a policy's file has. One image is as much of a test as many vectors, and takes more flash.
+/// Returns how many self-test vectors a policy's file has. One image is as much of a test as many vectors, and takes
+/// more flash.
 pub(super) fn test_vectors(policy: &FloatPolicy) -> usize {
     if policy.image.is_some() { 1 } else { 8 }
 }
@@ -26,7 +27,7 @@ pub(super) enum Inputs {
 }
 
 impl Inputs {
-    /// For a file that is given them all at once.
+    /// Returns the input layer of a file that is given all of the network's inputs at once.
     fn at_once(&self) -> Operation {
         match self {
             Self::Scaled(scalings) => Operation::Input(scalings.clone()),
@@ -34,7 +35,7 @@ impl Inputs {
         }
     }
 
-    /// For one that makes them from the environment's observations.
+    /// Returns the input layer of a file that builds the network's inputs from the environment's observations.
     fn encoded(&self, encoding: &Encoding) -> Operation {
         match self {
             Self::Scaled(scalings) => streams(encoding, scalings),
@@ -47,14 +48,15 @@ impl Inputs {
     }
 }
 
-/// A dense layer or a convolution, with the rows of each of its matrices.
+/// Returns the operation for a dense layer or a convolution, given the rows of each of its matrices.
 pub(super) fn weighted(
     layer: &Layer,
     input: Shape,
     width: Width,
     mut passes: Vec<Vec<DenseRow>>,
 ) -> Result<Operation> {
-    let (relu, is_transposed) = (layer.activation() == Activation::Relu, layer.is_transposed());
+    let relu = layer.activation() == Activation::Relu;
+    let is_transposed = layer.is_transposed();
     Ok(match layer {
         Layer::Dense(_) => Operation::Dense { width, rows: passes.remove(0), relu },
         _ => Operation::Convolution { width, geometry: layer.geometry(input)?, is_transposed, passes, relu },
@@ -68,16 +70,16 @@ pub(super) fn pooled(pooling: Pooling, geometry: ConvGeometry) -> Operation {
     }
 }
 
-/// They are the same, unless the policy has a history or a discrete observation.
+/// Two encodings of a quantized policy. They are the same, unless it has a history or a discrete observation.
 pub(crate) struct Files {
-    /// What goes on a chip.
+    /// The whole policy, which goes on a chip.
     pub whole: PolicyFile,
     /// The network alone, which can be given any inputs in any order.
     pub network: PolicyFile,
 }
 
 impl Files {
-    /// Each of `tests` has an entry for each of the network's inputs.
+    /// Encodes both files. Each of `tests` is a self-test vector, with an entry for each of the network's inputs.
     pub(super) fn encode(
         policy: &FloatPolicy,
         inputs: Inputs,
@@ -100,7 +102,8 @@ impl Files {
             };
             Ok(PolicyFile::encoded(blueprint.encode()?))
         };
-        let (encoding, network) = (&policy.encoding, file(&policy.spec, inputs.at_once(), tests)?);
+        let encoding = &policy.encoding;
+        let network = file(&policy.spec, inputs.at_once(), tests)?;
         if encoding.is_plain() {
             return Ok(Self { whole: network.clone(), network });
         }
@@ -109,7 +112,8 @@ impl Files {
     }
 }
 
-/// A value has the same scaling at every age, so those of the oldest frame serve for all.
+/// Returns the input layer that keeps a history. A value has the same scaling in every frame, so those of the oldest
+/// serve for all.
 fn streams(encoding: &Encoding, scalings: &[InputScaling]) -> Operation {
     let Encoding { spec, observations, actions, padding } = encoding;
     let (seen, done) = scalings.split_at(observations * encoding.widths()[0]);
@@ -120,7 +124,8 @@ fn streams(encoding: &Encoding, scalings: &[InputScaling]) -> Operation {
 }
 
 fn stream(fields: &[Field], scalings: &[InputScaling], frames: usize, padding: &[f32]) -> Stream {
-    let (mut parts, mut rest) = (Vec::new(), scalings);
+    let mut parts = Vec::new();
+    let mut rest = scalings;
     for field in fields {
         let own = rest.split_off(..field.domain.width()).expect("each input has a scaling");
         let cold_and_hot = |scaling: &InputScaling| [0.0, 1.0].map(|value| scaling.activation(value));
@@ -134,13 +139,16 @@ fn stream(fields: &[Field], scalings: &[InputScaling], frames: usize, padding: &
     Stream { parts, frames, padding: padding.collect() }
 }
 
-/// A file of the size and the speed that the policy's will have, with every weight zero.
+/// Returns a file with the size and the speed that the policy's will have, but with every weight zero.
 pub(crate) fn mock_up(policy: &FloatPolicy, widths: &[Width]) -> Result<PolicyFile> {
-    let (inputs, scale) = (policy.spec.observations.len(), Scale::new(0, 0));
-    let (mut operations, outputs) = (Vec::new(), policy.spec.actions.len());
-    let (shapes, widths) = (policy.shapes()?, width_of_each(policy, widths));
+    let inputs = policy.spec.observations.len();
+    let scale = Scale::new(0, 0);
+    let mut operations = Vec::new();
+    let outputs = policy.spec.actions.len();
+    let shapes = policy.shapes()?;
+    let widths = width_of_each(policy, widths);
     for (index, (layer, &width)) in policy.layers.iter().zip(&widths).enumerate() {
-        // Two layers with equal parameters would share them.
+        // Each layer gets its own bias, as two layers with equal parameters would share them.
         let rows = |Matrix { patches, weights }| {
             vec![
                 DenseRow { weights: vec![0; patches.size()], bias: index as i32, scale };

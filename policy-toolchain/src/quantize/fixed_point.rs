@@ -9,19 +9,20 @@ use super::ranges::{Source, tie};
 use super::{InputRange, largest};
 use crate::graph::{FloatPolicy, Head};
 
-/// A scale is fine enough if it has this many steps across the values that matter.
+/// A fixed-point format is fine enough if it has this many levels across the values that matter.
 const ENOUGH_LEVELS: f64 = 1024.0;
-/// With fewer steps than this, a field's rounding alone can fail the gate.
+/// With fewer levels than this, a field's rounding alone can fail the gate.
 const TOO_FEW_LEVELS: f64 = 256.0;
-/// The scales are far apart, so that retraining seldom changes one, and with it the fingerprint.
+/// The fraction bits to try, in order. They are far apart, so that retraining seldom changes a field's, and with it the
+/// fingerprint.
 const PREFERRED_BITS: [u8; 4] = [16, 24, 8, 0];
 
-/// The real size of one fixed-point step.
+/// Returns the real value of the least significant bit.
 pub(super) fn resolution(fraction_bits: u8) -> f64 {
     1.0 / (1u64 << fraction_bits) as f64
 }
 
-/// The greatest `f32` magnitude that a fixed-point scale holds.
+/// Returns the greatest `f32` magnitude that a fixed-point scale holds.
 fn limit(fraction_bits: u8) -> f32 {
     f32::from_fixed(i32::MAX, fraction_bits.into()).next_down()
 }
@@ -47,7 +48,8 @@ fn fit(field: &mut Field, Needs { reach, span }: Needs) -> bool {
 }
 
 fn check_holds(field: &Field, verb: &str, reach: f64) -> Result<()> {
-    let (name, limit) = (&field.name, limit(field.fraction_bits));
+    let name = &field.name;
+    let limit = limit(field.fraction_bits);
     let advice =
         if field.fraction_bits > 0 { "declare fewer fraction bits for it" } else { "give it a larger unit" };
     ensure!(
@@ -69,16 +71,19 @@ fn width([low, high]: [f32; 2]) -> f64 {
 /// scales are too coarse.
 pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRange]) -> Result<Vec<String>> {
     let spans = spans_that_matter(policy, ranges);
-    let (mut coarse, mut origin, is_image) = (Vec::new(), 0, policy.image.is_some());
+    let mut coarse = Vec::new();
+    let mut origin = 0;
+    let is_image = policy.image.is_some();
     for field in &mut policy.encoding.spec.observations {
         let own = origin;
         origin += field.domain.width();
         if field.domain.choices().is_some() {
             continue;
         }
-        // An image has one range, and the ages of any other value have equal ones.
+        // An image has one range, and any other value has the same range in every frame of a history.
         let own = if is_image { 0 } else { own };
-        let (range, bounds) = (&ranges[own], width(field.domain.bounds().into()));
+        let range = &ranges[own];
+        let bounds = width(field.domain.bounds().into());
         let span = if bounds > 0.0 && !is_image { spans[own].min(bounds) } else { spans[own] };
         if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_image {
             coarse.push(field.name.clone());
@@ -94,8 +99,8 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
     Ok(coarse)
 }
 
-/// For each input, the change in it that moves the first layer as much as all inputs did in calibration. With a history,
-/// every frame of a field gets the least of its frames' spans.
+/// Returns, for each input, the change in it that moves the first layer as much as all inputs did in calibration. With
+/// a history, every frame of a field gets the least of its frames' spans.
 pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
     let Some(first) = policy.layers[0].weighted().filter(|_| policy.image.is_none()) else {
         return ranges.iter().map(|range| width([range.low, range.high])).collect();
@@ -113,8 +118,8 @@ pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> 
     spans
 }
 
-/// Does the same for the actions. For each one, `visited` is the last layer's output in calibration, and `reach`
-/// is its greatest magnitude anywhere.
+/// Gives the actions their scales, and returns the names of those whose scales are too coarse. For each action,
+/// `visited` is the last layer's output in calibration, and `reach` is its greatest magnitude anywhere.
 pub(super) fn fit_actions(
     policy: &mut FloatPolicy,
     ranges: &mut [InputRange],

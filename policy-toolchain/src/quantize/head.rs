@@ -8,12 +8,12 @@ use super::network::{Stats, StatsBySource};
 use super::{HEADROOM, MAX_ACTIVATION, PROBE_HEADROOM, largest};
 use crate::graph::{FloatPolicy, Head};
 
-/// A mean this many deviations past a bound is clipped to it whatever the noise.
+/// A mean that is this many standard deviations past a bound is clipped to it whatever the noise.
 const NOISE_REACH: f64 = 4.0;
 /// Bounds that are wider than this many times the calibrated range would waste too many bits.
 const MAX_BOUNDS_RATIO: f64 = 16.0;
 
-/// The greatest magnitude that each action needs room for, before its limits. A tanh can reach those.
+/// Returns the greatest magnitude that each action needs room for, before its limits. A tanh can reach those.
 pub(super) fn reach(policy: &FloatPolicy, outputs: &StatsBySource) -> Vec<f64> {
     let reach = |(index, (visited, probed)): (usize, (&Stats, &Stats))| {
         let seen = [
@@ -25,7 +25,7 @@ pub(super) fn reach(policy: &FloatPolicy, outputs: &StatsBySource) -> Vec<f64> {
     outputs.visited.iter().zip(&outputs.probed).enumerate().map(reach).collect()
 }
 
-/// The range that an output needs for the action with this index, if calibration asks for `seen`.
+/// Returns the range that an output needs for the action with this index, if calibration asks for `seen`.
 fn covering(policy: &FloatPolicy, index: usize, seen: f64) -> f64 {
     // A whole number has had a half added, and is then rounded down.
     let half = if policy.spec.actions[index].fraction_bits == 0 { 0.5 } else { 0.0 };
@@ -75,7 +75,8 @@ fn scaling(head: Head, field: &Field, [least, greatest]: [f32; 2], scale: f64) -
     let shift = (0..32).rfind(|&shift| multiplier(shift) <= i32::MAX.into()).unwrap_or(0);
     // Rounded inwards, so that no action lies outside the space.
     let fixed = |value: f32| f64::from(value) / resolution(field.fraction_bits);
-    let (low, high) = (fixed(least).ceil() as i32, fixed(greatest).floor() as i32);
+    let low = fixed(least).ceil() as i32;
+    let high = fixed(greatest).floor() as i32;
     ActionScaling {
         low: low.min(high),
         high,

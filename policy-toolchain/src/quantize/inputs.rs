@@ -16,7 +16,7 @@ pub(super) fn quantize(
 ) -> (Vec<InputScaling>, Activations) {
     let spec = &policy.spec;
     let fields = || spec.observations.iter().zip(ranges);
-    // A range that is narrower than one fixed-point step still needs a step of its own.
+    // A range that is narrower than the field's resolution still needs a scale above zero.
     let finest = fields().map(|(field, range)| {
         (f64::from(range.high) - f64::from(range.low) + 4.0 * resolution(field.fraction_bits))
             / (2.0 * (MAX_ACTIVATION - 4.0))

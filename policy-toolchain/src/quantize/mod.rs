@@ -33,33 +33,35 @@ use network::Layer;
 pub(crate) use probes::EPISODE_STEPS;
 pub(crate) use ranges::{InputRange, Source, choose_ranges, narrowed};
 
-/// The greatest activation.
+/// The greatest value of a 16-bit activation.
 const MAX_ACTIVATION: f64 = i16::MAX as f64;
-/// How much wider than anything seen in calibration a range is made.
+/// A range is made this many times as wide as what calibration saw on the visited states.
 const HEADROOM: f64 = 2.0;
-/// The same for the probes, which come near a value's extremes.
+/// A range is made this many times as wide as what the probes reached. They come near a value's extremes already.
 const PROBE_HEADROOM: f64 = 1.5;
-/// A visited value has about this many times as many steps as an 8-bit weight.
+/// An activation on the visited states has about this many times as many levels as an 8-bit weight.
 const SPARE_LEVELS: f64 = 32.0;
-/// The most that a step is coarsened, which is what one that no weight reads gets.
+/// Equalisation coarsens a scale by at most this factor, which is what a channel that no weight reads gets.
 const MAX_COARSENING: f64 = 256.0;
 
 /// A layer's integer outputs on the calibration set, and what they stand for.
 #[derive(Clone)]
 struct Activations {
-    /// The real size of one step of each channel. A vector's features are its channels.
+    /// The quantization scale of each channel: the real value that an activation of 1 stands for. A vector's features
+    /// are its channels.
     scales: Vec<f64>,
-    /// One row for each observation.
+    /// The activations, with one row for each observation.
     samples: Vec<Vec<i16>>,
 }
 
-/// What next reads some activations, apart from the layers that keep their steps.
+/// The next layer that constrains the scales of some activations. Layers that pass scales through, such as pooling, are
+/// skipped.
 #[derive(Clone, Copy)]
 enum Consumer<'a> {
     Weights(&'a Layer, Width),
-    /// Or a stored tensor: both take one step for all channels.
+    /// A lookup table or a stored tensor, each of which needs one scale for the whole tensor.
     Table,
-    /// Of a recurrent layer, which takes one step that is a power of two.
+    /// A recurrent layer's gates, which need one scale that is a power of two.
     Gates,
     Add,
     Head,
@@ -67,25 +69,27 @@ enum Consumer<'a> {
 
 /// A calibrated policy.
 pub(crate) struct Quantizer<'a> {
-    /// It acts as the original does within the ranges, and each of its fields has a scale.
+    /// The policy to quantize. It acts as the original does within the ranges, and each of its fields has a fixed-point
+    /// scale.
     pub policy: FloatPolicy,
     forward: Forward<'a>,
     pub ranges: Vec<InputRange>,
-    /// The names of the fields whose scales have too few steps for them.
+    /// The names of the fields whose fixed-point scales are too coarse for them.
     pub coarse_fields: Vec<String>,
-    /// These lie within the ranges. The visited ones come first, and then the probes.
+    /// The calibration inputs, clamped to the ranges. The visited ones come first, and then the probes.
     observations: Vec<Vec<f32>>,
     visited: usize,
-    /// The float policy's, before each observation.
+    /// The float policy's hidden state before each observation.
     hidden_states: Vec<Vec<f32>>,
     layers: Vec<Layer>,
     progress: &'a Progress<'a>,
 }
 
 impl Quantizer<'_> {
-    /// `widths` has one entry for each layer that has weights.
+    /// Quantizes the policy with these sizes of weight, one for each layer that has weights.
     pub(crate) fn quantize(&self, widths: &[Width]) -> Result<Files> {
-        let (policy, widths) = (&self.policy, width_of_each(&self.policy, widths));
+        let policy = &self.policy;
+        let widths = width_of_each(&self.policy, widths);
         let (inputs, mut activations) = match &policy.image {
             Some(image) => {
                 let (format, activations) =
@@ -99,9 +103,12 @@ impl Quantizer<'_> {
                 (Inputs::Scaled(scalings), activations)
             }
         };
-        let (mut operations, mut kept, mut stored) = (Vec::new(), Vec::new(), Vec::new());
+        let mut operations = Vec::new();
+        let mut kept = Vec::new();
+        let mut stored = Vec::new();
         for (index, (layer, &width)) in self.layers.iter().zip(&widths).enumerate() {
-            let (source, next) = (&policy.layers[index], self.consumer(index + 1, &widths));
+            let source = &policy.layers[index];
+            let next = self.consumer(index + 1, &widths);
             let is_last = index + 1 == widths.len();
             match source {
                 graph::Layer::Dense(_) | graph::Layer::Convolution { .. } => {
@@ -175,7 +182,7 @@ impl Quantizer<'_> {
         Files::encode(policy, inputs, operations, &tests)
     }
 
-    /// Of what the layer with this index is given.
+    /// Returns the consumer of the activations that enter the layer with this index.
     fn consumer(&self, index: usize, widths: &[Width]) -> Consumer<'_> {
         let consumer = |index: usize| match &self.policy.layers[index] {
             graph::Layer::Recurrent(_) => Some(Consumer::Gates),
@@ -189,15 +196,17 @@ impl Quantizer<'_> {
         (index..self.layers.len()).find_map(consumer).unwrap_or(Consumer::Head)
     }
 
-    /// One table serves all of a layer's outputs, and logits are compared with each other.
+    /// Whether a layer's outputs need a per-tensor scale, as one table serves them all, or as they are logits to
+    /// compare.
     fn needs_one_scale(&self, layer: &Layer, next: Consumer) -> bool {
         layer.activation.needs_table()
             || matches!((next, self.policy.head), (Consumer::Table, _) | (Consumer::Head, Head::Argmax))
     }
 
-    /// The step of each of a layer's channels, which is no finer than `finest`.
+    /// Chooses the scale of each of a layer's output channels, no finer than `finest`.
     fn output_scales(&self, layer: &Layer, finest: Vec<f64>, next: Consumer) -> Vec<f64> {
-        let (visited, mut ranges) = (layer.visited_ranges(), layer.output_ranges());
+        let visited = layer.visited_ranges();
+        let mut ranges = layer.output_ranges();
         if matches!((next, self.policy.head), (Consumer::Head, Head::Clip)) && !layer.activation.needs_table()
         {
             head::cover_action_bounds(&self.policy, &mut ranges);
@@ -213,9 +222,10 @@ impl Quantizer<'_> {
     }
 }
 
-/// Gives every layer a width. One without weights has that of the last before it that has them.
+/// Gives every layer a size of weight. A layer without weights takes that of the last layer before it that has them.
 fn width_of_each(policy: &FloatPolicy, widths: &[Width]) -> Vec<Width> {
-    let (mut rest, mut width) = (widths.iter(), widths.first().copied().unwrap_or(Width::Int8));
+    let mut rest = widths.iter();
+    let mut width = widths.first().copied().unwrap_or(Width::Int8);
     let next = |layer: &graph::Layer| {
         width = layer.weighted().and_then(|_| rest.next().copied()).unwrap_or(width);
         width
@@ -239,29 +249,28 @@ fn per_tensor(scales: Vec<f64>) -> Vec<f64> {
     vec![scales.iter().copied().fold(0.0, f64::max); scales.len()]
 }
 
-/// Coarsens each channel's step until its columns of 8-bit weights are as large as the others.
-///
-/// A row of weights shares one scale, so a column that is small beside the rest keeps few bits.
-/// Activations have bits to spare, which `visited`, the steps that would hold the visited states, tells.
+/// Equalises channels: coarsens each channel's scale until its columns of 8-bit weights are as large as the others. A
+/// row of weights shares one scale, so a column that is small beside the rest keeps few bits. Activations have bits to
+/// spare. `visited`, the scales that would just hold the visited states, says how many.
 fn equalize(scales: &[f64], visited: &[f64], consumer: Consumer) -> Vec<f64> {
     let Consumer::Weights(consumer, Width::Int8) = consumer else { return scales.to_vec() };
     let sizes = consumer.column_sizes(scales.len());
     let widest = largest(sizes.iter().zip(scales).map(|(size, scale)| scale * size));
     let coarsened = |((&scale, visited), size): ((&f64, &f64), f64)| {
         let even = (widest / size).min(MAX_COARSENING * scale);
-        // At this step, rounding the activation costs as much as rounding its weights.
+        // At this scale, rounding the activation costs as much as rounding its weights.
         let balanced = (SPARE_LEVELS * visited * even).sqrt();
         even.min(balanced).max(scale)
     };
     scales.iter().zip(visited).zip(sizes).map(coarsened).collect()
 }
 
-/// The greatest magnitude.
+/// Returns the greatest magnitude.
 fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().map(f64::abs).fold(0.0, f64::max)
 }
 
-/// The least scale that is not below `factor`. There is none for a half or more.
+/// Returns the least fixed-point multiplier that is not below `factor`, or `None` if that is a half or more.
 fn multiplier_above(factor: f64) -> Option<Scale> {
     (0..32).rev().find_map(|shift| {
         let multiplier = (factor * (1u64 << (16 + shift)) as f64).ceil().max(1.0);

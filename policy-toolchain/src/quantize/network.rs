@@ -13,17 +13,17 @@ const PARTS: usize = 16;
 
 /// A range grows to this many times what the visited states need, at most, to hold the steepest corners as well.
 const MAX_GROWTH: f64 = 8.0;
-/// The same for a table, whose channels share one step, and whose segments widen with it.
+/// The growth limit before a lookup table, whose channels share one scale, and whose segments widen with it.
 const MAX_TABLE_GROWTH: f64 = 2.0;
 
-/// One for each of the policy's.
+/// One of the policy's layers, with its calibration statistics.
 pub(super) struct Layer {
     pub input: Shape,
     pub output: Shape,
-    /// None, unless the layer has weights.
+    /// The layer's weights. This is empty if it has none.
     pub matrices: Vec<Matrix>,
     pub activation: Activation,
-    /// Of each channel's sum, before the activation.
+    /// The statistics of each channel's pre-activation.
     pub sums: StatsBySource,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct StatsBySource {
 pub(super) struct Matrix {
     pub patches: Patches,
     pub weights: Vec<Vec<f64>>,
-    /// Of each row's sum on the visited states.
+    /// The mean of each row's pre-activation on the visited states.
     pub means: Vec<f64>,
 }
 
@@ -143,7 +143,7 @@ pub(super) fn calibrate(
     Ok((layers, outputs))
 }
 
-/// What a layer's weights read and write.
+/// Returns what a layer's weights read and write.
 fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
     match &forward.policy().layers[index] {
         graph::Layer::Recurrent(layer) => [layer.units(), layer.state.bias.len()].map(Shape::vector),
@@ -151,7 +151,7 @@ fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
     }
 }
 
-/// Of each value that a layer's sums make, and then of the outputs.
+/// Gathers the statistics of each layer's pre-activations, and lastly those of the network's outputs.
 fn stats(
     forward: &Forward,
     observations: &[Vec<f32>],
@@ -210,7 +210,7 @@ fn centre_rows(mut weights: &mut [Vec<f64>], widths: impl Iterator<Item = usize>
     }
 }
 
-/// What [`centre_rows`] does to the logits.
+/// Subtracts each action's mean logit from its logits, as [`centre_rows`] does through the weights.
 fn centre(mut logits: &mut [f64], widths: impl Iterator<Item = usize>) {
     for own in widths.map_while(|width| logits.split_off_mut(..width)) {
         let mean = own.iter().sum::<f64>() / own.len() as f64;
@@ -219,7 +219,7 @@ fn centre(mut logits: &mut [f64], widths: impl Iterator<Item = usize>) {
 }
 
 impl Layer {
-    /// The magnitude that each channel's sum must be able to reach without saturating.
+    /// Returns the magnitude that each channel's sum must be able to reach without saturating.
     pub(super) fn output_ranges(&self) -> Vec<f64> {
         let reach = |&Stats { least, greatest, .. }: &Stats| {
             let reach = if self.activation == Activation::Relu { greatest } else { greatest.max(-least) };
@@ -232,12 +232,12 @@ impl Layer {
         self.visited_ranges().into_iter().zip(&self.sums.probed).zip(&self.sums.steepest).map(range).collect()
     }
 
-    /// The share of the widest of those that the visited states need.
+    /// Returns the share of the widest output range that the visited states need.
     pub(super) fn visited_share(&self) -> f64 {
         (largest(self.visited_ranges()) / largest(self.output_ranges())).min(1.0)
     }
 
-    /// The magnitudes that would do for the visited states alone.
+    /// Returns the magnitudes that would do for the visited states alone.
     pub(super) fn visited_ranges(&self) -> Vec<f64> {
         let range =
             |&Stats { least, greatest, .. }: &Stats| match (self.activation, self.activation.flat_beyond()) {
@@ -249,7 +249,7 @@ impl Layer {
         self.sums.visited.iter().map(range).collect()
     }
 
-    /// The greatest weight on each of `channels` channels of its input.
+    /// Returns the greatest weight on each of `channels` channels of its input.
     pub(super) fn column_sizes(&self, channels: usize) -> Vec<f64> {
         let mut sizes = vec![0.0f64; channels];
         for pixel in

@@ -7,7 +7,7 @@ use super::{Activations, InputRange};
 use crate::graph::FloatPolicy;
 use crate::graph::ImageInput;
 
-/// For every plane that the network reads.
+/// Returns the input format of an image with this range, for all the planes that the network reads.
 pub(super) fn format(policy: &FloatPolicy, image: &ImageInput, range: [f32; 2]) -> PixelFormat {
     let fraction_bits = policy.spec.observations[0].fraction_bits;
     let [low, high] = range.map(|end| end.to_fixed(fraction_bits.into()).max(-i32::MAX));

@@ -1,4 +1,4 @@
-//! Draws inputs from the whole range that a policy accepts, which is far wider than the states that it visits.
+//! Draws probes: synthetic inputs from the whole range that a policy accepts, far wider than the states that it visits.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::progress::Progress;
 
 /// A recurrent policy is given its probes in episodes of this many steps.
 pub(crate) const EPISODE_STEPS: usize = 32;
-/// Past this many products, the steepest corners are not looked for.
+/// The search for the steepest corners is skipped if it would take more than this many multiplications.
 const MAX_SEARCH_PRODUCTS: usize = 1 << 31;
 
 /// A way to draw inputs.
@@ -28,9 +28,9 @@ pub(super) enum Draw {
     Corner,
 }
 
-/// The inputs that one field has at one age.
+/// The inputs that one field has in one frame of a history.
 enum Part {
-    /// The second number is the step of its values, or zero if it takes any.
+    /// A continuous field's column, and its fixed-point resolution, which is zero if it may take any value.
     Continuous(usize, f64),
     OneHot(Range<usize>),
 }
@@ -106,16 +106,17 @@ impl<'a> Probes<'a> {
         }
     }
 
-    /// The corners towards which each hidden value rises, and falls, as it did over these random ones.
-    ///
-    /// With many inputs, random corners alone stay far short of a value's extremes.
+    /// Returns the corners of the input range that maximise and minimise each hidden value, going by its covariance
+    /// with the inputs over these random corners. With many inputs, random corners alone stay far short of a value's
+    /// extremes.
     pub(super) fn steepest_corners(
         &self,
         forward: &Forward,
         corners: &[Vec<f32>],
         progress: &Progress,
     ) -> Result<Vec<Vec<f32>>> {
-        let (inputs, count) = (corners[0].len(), corners.len() as f64);
+        let inputs = corners[0].len();
+        let count = corners.len() as f64;
         let units: usize = forward.shapes[1..].iter().map(|shape| shape.size()).sum();
         if forward.policy().image.is_some() || inputs * units * corners.len() > MAX_SEARCH_PRODUCTS {
             return Ok(Vec::new());
@@ -161,7 +162,7 @@ impl<'a> Probes<'a> {
     }
 }
 
-/// The float policy's memory before each of these probes.
+/// Returns the float policy's hidden state before each of these probes.
 pub(super) fn hidden_states(forward: &Forward, probes: &[Vec<f32>]) -> Vec<Vec<f32>> {
     let episode = |probes: &[Vec<f32>]| {
         let mut hidden_state = vec![0.0; forward.policy().hidden_state_len()];

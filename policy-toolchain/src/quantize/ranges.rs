@@ -16,7 +16,7 @@ const MAX_BOUNDS_RATIO: f64 = 64.0;
 const MAX_UNREAD: f32 = 32768.0;
 const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
-/// Outside its range an observation saturates.
+/// The range of one input, outside which it saturates.
 #[derive(Serialize, Debug, Clone)]
 pub(crate) struct InputRange {
     pub name: String,
@@ -55,7 +55,8 @@ impl InputRange {
     }
 }
 
-/// `known` may give a range for each of the environment's observations. An image gets one for all.
+/// Chooses each input's range. `known` may give a range for each of the environment's observations. An image gets one
+/// for all its values.
 pub(crate) fn choose_ranges(
     policy: &FloatPolicy,
     calibration: &[&[f32]],
@@ -64,7 +65,8 @@ pub(crate) fn choose_ranges(
     if policy.image.is_some() {
         return vec![of_image(policy, calibration, known)];
     }
-    let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
+    let origins = policy.encoding.origins();
+    let is_read = policy.read_origins();
     let known = known.iter().zip(&policy.encoding.spec.observations);
     let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
     let mut clips: Vec<_> = (0..origins.len()).map(|column| clip(policy, column)).collect();
@@ -103,16 +105,18 @@ pub(crate) fn choose_ranges(
     ranges
 }
 
-/// What an input holds before an episode has filled its history, if that is not an observation.
+/// Returns what an input holds before an episode has filled its history, if that is not an observation.
 fn padding(policy: &FloatPolicy, column: usize) -> Option<f32> {
-    let (encoding, [width, _]) = (&policy.encoding, policy.encoding.widths());
+    let encoding = &policy.encoding;
+    let [width, _] = policy.encoding.widths();
     let padding = encoding.padding.as_ref().filter(|_| column < (encoding.observations - 1) * width)?;
     padding.get(column % width).copied()
 }
 
 /// Fails if a range that the user gave would clamp the padding of a history, which the float policy reads whole.
 pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -> Result<()> {
-    let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
+    let origins = policy.encoding.origins();
+    let is_read = policy.read_origins();
     for (column, range) in ranges.iter().enumerate().filter(|(_, range)| range.source == Source::User) {
         let [low, high] = clip(policy, column);
         let Some(value) = padding(policy, column).filter(|_| is_read[origins[column]]) else { continue };
@@ -125,11 +129,12 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
     Ok(())
 }
 
-/// The same ranges with no more than headroom beyond what was seen, unless that changes none.
-///
-/// One that the user gave stays, and so does that of a choice, an image, or a value that is not read.
+/// Returns the ranges cut down to what calibration saw plus headroom, or `None` if that changes none. A range that the
+/// user gave stays, and so does that of a discrete field, an image, or a value that is not read.
 pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Vec<InputRange>> {
-    let (spec, mut narrowed, mut is_changed) = (&policy.encoding.spec, ranges.to_vec(), false);
+    let spec = &policy.encoding.spec;
+    let mut narrowed = ranges.to_vec();
+    let mut is_changed = false;
     let fields = spec.observations.iter().chain(&spec.actions);
     let is_continuous: Vec<bool> =
         fields.flat_map(|field| vec![field.domain.choices().is_none(); field.domain.width()]).collect();
@@ -156,7 +161,7 @@ fn with_headroom(centre: f64, spread: f64) -> [f32; 2] {
     [-0.5, 0.5].map(|side| (centre + side * HEADROOM * spread) as f32)
 }
 
-/// The values at which the normaliser clips an input.
+/// Returns the values at which the normaliser clips an input.
 pub(super) fn clip(policy: &FloatPolicy, column: usize) -> [f32; 2] {
     policy.normalizer.as_ref().map_or(UNCLIPPED, |normalizer| {
         normalizer.bounds[column]
@@ -185,7 +190,8 @@ fn of_image(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 
     InputRange::new("pixel", range, seen)
 }
 
-/// A value is scaled once, as it joins a history, so all its ages must agree.
+/// Merges the entries that belong to one value in different frames of a history. A value is scaled once, as it joins
+/// the history, so they must agree.
 pub(super) fn tie<T: Clone>(values: &mut [T], origins: &[usize], include: impl Fn(&mut T, &T)) {
     let mut merged = HashMap::new();
     for (value, origin) in values.iter().zip(origins) {

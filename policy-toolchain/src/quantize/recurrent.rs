@@ -7,16 +7,17 @@ use rayon::prelude::*;
 use super::{Activations, Consumer, Quantizer, dense, largest};
 use crate::graph::Recurrent;
 
-/// Of the state's outputs, which lie within ±1.
+/// The scale of the hidden state's outputs, which lie within ±1.
 const OUTPUT_SCALE: f64 = 1.0 / 32768.0;
-/// Of the sums, as the gates add them.
+/// The scale at which the gates add their sums, which is Q16.16.
 const SUM_SCALE: f64 = 1.0 / 65536.0;
 
 fn left_shift(scale: f64) -> u32 {
     ((scale / SUM_SCALE).ceil() as u32).min(1 << 31).next_power_of_two().ilog2()
 }
 
-/// The finest step that is at least all of these, and that a shift takes to the gates' own.
+/// Returns one scale for all channels: the finest that is at least each of these, and that a left shift turns into the
+/// gates' own.
 pub(super) fn power_of_two_scales(scales: Vec<f64>) -> Vec<f64> {
     vec![SUM_SCALE * f64::from(1u32 << left_shift(largest(scales.iter().copied()))); scales.len()]
 }
@@ -40,7 +41,7 @@ pub(super) fn operation(
 }
 
 impl Quantizer<'_> {
-    /// Each sample steps from the state that the float policy had there.
+    /// Quantizes a recurrent layer. Each sample steps from the hidden state that the float policy had there.
     pub(super) fn recur(
         &self,
         index: usize,

@@ -6,7 +6,7 @@ use super::Activations;
 
 const ONE: f64 = (1 << FACTOR_BITS) as f64;
 
-/// Adds `kept` to `activations`, in steps that are no finer than `wanted`.
+/// Adds `kept` to `activations`, with output scales that are no finer than `wanted`.
 pub(super) fn add(
     kept: Activations,
     activations: &mut Activations,
@@ -14,7 +14,7 @@ pub(super) fn add(
     is_per_tensor: bool,
 ) -> Operation {
     let pairs = || kept.scales.iter().zip(&activations.scales).map(|(&kept, &own)| [kept, own]);
-    // A factor is below 2.
+    // Each term's fixed-point factor must be below 2.
     let finest = pairs().map(|[kept, own]| kept.max(own) * ONE / f64::from(i16::MAX));
     let mut scales: Vec<f64> = finest.zip(wanted).map(|(finest, wanted)| finest.max(wanted)).collect();
     if is_per_tensor {

@@ -14,29 +14,31 @@ use crate::progress::Progress;
 
 /// Keeps the weights from leaning on correlations that may be accidents of the calibration set.
 const DAMPING: f64 = 0.003;
-/// The probes' weight beside the visited states', which have the tighter limits.
+/// The probes get this share of the visited states' weight in the covariance, as the visited states have the tighter
+/// limits.
 const PROBE_SHARE: f64 = 0.01;
 // The work grows with the square of the columns that make up for each other, so a large network has limits.
 const MAX_COLUMNS: usize = 576;
 const MAX_PATCHES: usize = 4096;
-/// The work grows with the cube of a row's length.
+/// A row that is longer than this is rounded in groups, as the work grows with the cube of its length.
 const MAX_UNGROUPED_COLUMNS: usize = 4096;
 
 pub(super) struct Rounder {
-    /// Of each input.
+    /// The mean of each input on the visited samples.
     pub means: Vec<f64>,
     groups: Vec<Group>,
 }
 
 impl Rounder {
-    /// For a matrix that reads these patches of the visited samples and of the probes.
+    /// Prepares to round a matrix that reads these patches of the visited samples and of the probes.
     pub(super) fn new(
         [visited, probes]: [&[Vec<i16>]; 2],
         patches: &Patches,
         is_large: bool,
         progress: &Progress,
     ) -> Result<Self> {
-        let (means, size) = (means(visited, patches), patches.size());
+        let means = means(visited, patches);
+        let size = patches.size();
         let is_large = is_large || size > MAX_UNGROUPED_COLUMNS;
         let most = |share: usize| if is_large { MAX_PATCHES / share } else { usize::MAX };
         let [visited, probes] = [gather(visited, patches, most(1)), gather(probes, patches, most(4))];
@@ -55,16 +57,17 @@ impl Rounder {
         Ok(Self { groups: (0..size).step_by(length).map(group).collect::<Result<_>>()?, means })
     }
 
-    /// Whole numbers within ±`limit`.
+    /// Rounds one row of weights to whole numbers within ±`limit`.
     pub(super) fn round(&self, ideal: &[f64], limit: f64) -> Vec<f64> {
         let parts = ideal.chunks(self.groups[0].order.len());
         self.groups.iter().zip(parts).flat_map(|(group, ideal)| group.round(ideal, limit)).collect()
     }
 }
 
-/// Every patch of the samples, or else a draw of `most` of them.
+/// Returns every patch of the samples, or else a draw of `most` of them.
 fn gather(samples: &[Vec<i16>], patches: &Patches, most: usize) -> Vec<Vec<i16>> {
-    let (mut rng, available) = (Pcg64::seed_from_u64(0), samples.len() * patches.count());
+    let mut rng = Pcg64::seed_from_u64(0);
+    let available = samples.len() * patches.count();
     let patch = |index: usize| {
         let index = if available > most { rng.random_range(0..available) } else { index };
         let mut patch = vec![0; patches.size()];
@@ -74,13 +77,14 @@ fn gather(samples: &[Vec<i16>], patches: &Patches, most: usize) -> Vec<Vec<i16>>
     (0..available.min(most)).map(patch).collect()
 }
 
-/// Over every patch, as a bias is chosen from them.
+/// Returns each input's mean. It covers every patch and not a sample, as the biases are chosen from it.
 fn means(samples: &[Vec<i16>], patches: &Patches) -> Vec<f64> {
     let mut image = vec![0.0; samples[0].len()];
     for sample in samples {
         image.iter_mut().zip(sample).for_each(|(total, &value)| *total += f64::from(value));
     }
-    let (mut totals, mut patch) = (vec![0.0; patches.size()], vec![0.0; patches.size()]);
+    let mut totals = vec![0.0; patches.size()];
+    let mut patch = vec![0.0; patches.size()];
     for position in 0..patches.count() {
         patches.gather(&image, position, 0.0, &mut patch);
         totals.iter_mut().zip(&patch).for_each(|(total, value)| *total += value);
@@ -97,7 +101,7 @@ struct Group {
 }
 
 impl Group {
-    /// Each column holds an input's samples, less their mean.
+    /// Factorises the covariance of these columns. Each holds an input's samples, less their mean.
     fn new(columns: Vec<Vec<f64>>, progress: &Progress) -> Result<Self> {
         let variances: Vec<f64> = columns.iter().map(|column| dot(column, column)).collect();
         let mut order: Vec<usize> = (0..columns.len()).collect();
@@ -153,7 +157,8 @@ mod tests {
         let integers: Vec<Vec<i16>> = samples.iter().map(|x| x.iter().map(|&x| x as i16).collect()).collect();
         let rounder =
             Rounder::new([&integers, &[]], &Patches::whole(32), false, &Progress::default()).unwrap();
-        let (mut fed_back, mut plain) = (0.0, 0.0);
+        let mut fed_back = 0.0;
+        let mut plain = 0.0;
         for ideal in (0..20).map(|_| draws(32, 100.0)) {
             let error = |weights: &[f64]| {
                 samples.iter().map(|x| (dot(weights, x) - dot(&ideal, x)).powi(2)).sum::<f64>()

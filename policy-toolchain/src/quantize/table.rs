@@ -7,11 +7,11 @@ use super::{Activations, MAX_ACTIVATION, largest};
 use crate::activation::Activation;
 
 const MAX_BITS: u32 = 12;
-/// In steps of the result. Rounding that leaves as much error.
+/// A table's error need never be below this, in output levels, as rounding its result leaves as much.
 const MIN_TOLERANCE: f64 = 0.5;
 
-/// The shortest table that is about as exact as weights of this `precision`. `activations` must
-/// share one step, and are passed through the function. The visited states need only this share of their range.
+/// Returns the shortest lookup table that is about as exact as weights of this `precision`, and passes `activations`
+/// through it. They must share one scale. The visited states need only `visited_share` of their range.
 pub(super) fn apply(
     activation: Activation,
     precision: Width,
@@ -31,7 +31,7 @@ pub(super) fn apply(
     let error = |bits| {
         largest(ends(bits + 1).array_windows().step_by(2).map(|[a, middle, b]| a.midpoint(*b) - middle))
     };
-    // From the longest, as the middles of a short table can all miss a narrow bend.
+    // The search starts from the longest table, as the middles of a short one can all miss a narrow bend.
     let bits = (1..MAX_BITS).rfind(|&bits| error(bits) > tolerance).map_or(1, |too_few| too_few + 1);
 
     // The samples go through the table itself, so that the next layer's biases make up for its mean error.

@@ -4,7 +4,8 @@ use crate::activation::Activation;
 use crate::adapt::scale_outputs;
 use crate::graph::{FloatPolicy, Head};
 
-/// Adds a half to each such action. A tanh head first becomes layers, as the half must come after it.
+/// Adds a half to each action that has no fraction bits. A tanh head first becomes layers, as the half must come after
+/// it.
 pub(super) fn add_halves(mut policy: FloatPolicy) -> FloatPolicy {
     let fields = policy.spec.actions.clone();
     if policy.head == Head::Argmax || fields.iter().all(|field| field.fraction_bits > 0) {

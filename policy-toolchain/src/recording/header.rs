@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use simulator::Field;
 use simulator::internal::suggestion;
 
-/// Such a column tells when a row was logged, and is no observation.
+/// A column with one of these names tells when a row was logged, and is no observation.
 const BOOKKEEPING: [&str; 16] = [
     "",
     "t",
@@ -24,7 +24,7 @@ const BOOKKEEPING: [&str; 16] = [
     "episode",
 ];
 
-/// Numbered columns with such a name are the observation, whatever stands beside them.
+/// Numbered columns with one of these names are the observation, whatever stands beside them.
 const STEMS: [&str; 6] = ["obs", "observation", "observations", "input", "state", "x"];
 
 /// A column's title, which may end with a unit in brackets.
@@ -42,7 +42,7 @@ impl<'a> Title<'a> {
         Self { whole, name: name.trim(), unit: unit.trim() }
     }
 
-    /// Zero for the same spelling, and more for a looser one.
+    /// Returns how loosely this title names the field, which is zero for the same spelling, or `None` if it does not.
     pub(super) fn distance(&self, field: &Field) -> Option<usize> {
         let wanted = plain(&field.name);
         let with_unit = wanted.clone() + &plain(&field.unit);
@@ -58,12 +58,12 @@ impl<'a> Title<'a> {
         .position(|&matches| matches && !wanted.is_empty() || self.whole == field.name)
     }
 
-    /// The unit in brackets, unless those brackets belong to the field's own name, as in `position[x]`.
+    /// Returns the unit in brackets, unless those brackets belong to the field's own name, as in `position[x]`.
     pub(super) fn unit_for(&self, field: &Field) -> &'a str {
         if plain(self.whole) == plain(&field.name) { "" } else { self.unit }
     }
 
-    /// The text and the number of a title such as `obs_3`.
+    /// Returns the text and the number of a title such as `obs_3`.
     fn numbered(&self) -> Option<(String, usize)> {
         let plain = plain(self.name);
         let stem = plain.trim_end_matches(|letter: char| letter.is_ascii_digit());
@@ -71,12 +71,12 @@ impl<'a> Title<'a> {
     }
 }
 
-/// `Angular Velocity` is `angular_velocity`.
+/// Keeps a name's letters and digits, in lower case, so that `Angular Velocity` matches `angular_velocity`.
 fn plain(name: &str) -> String {
     name.to_lowercase().chars().filter(|letter| letter.is_alphanumeric()).collect()
 }
 
-/// Each field's column, by its name. Fields that have none take the columns in order.
+/// Returns each field's column, by its name. Fields that have none take the columns in order.
 pub(super) fn columns(header: &[String], fields: &[Field]) -> Result<Vec<usize>> {
     let titles: Vec<Title> = header.iter().map(|cell| Title::new(cell)).collect();
     if fields.iter().all(Field::is_unnamed) {
@@ -102,7 +102,8 @@ pub(super) fn columns(header: &[String], fields: &[Field]) -> Result<Vec<usize>>
     fields.iter().map(column).collect()
 }
 
-/// The one family of numbered titles that is as large as the observation, or else all that are no bookkeeping.
+/// Returns the columns for unnamed fields: the one family of numbered titles that is as large as the observation, or
+/// else all that are no bookkeeping.
 fn in_order(titles: &[Title], count: usize) -> Result<Vec<usize>> {
     let mut numbered: Vec<_> =
         titles.iter().enumerate().filter_map(|(column, title)| Some((title.numbered()?, column))).collect();

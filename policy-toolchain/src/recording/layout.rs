@@ -8,7 +8,7 @@ use crate::table::Line;
 
 const MAX_TITLE_LINES: usize = 200;
 
-/// Where the fields are.
+/// Where a table's header, rows and fields are.
 pub(super) struct Layout {
     pub header: Option<Line>,
     pub columns: Vec<usize>,
@@ -32,7 +32,8 @@ impl Layout {
             !line.is_comment && (2 * line.numbers() > usual || line.numbers() == line.cells.len())
         };
         let first_row = lines.iter().position(is_row).unwrap_or_default();
-        let (above, width) = (&lines[..first_row.min(MAX_TITLE_LINES)], lines[first_row].cells.len());
+        let above = &lines[..first_row.min(MAX_TITLE_LINES)];
+        let width = lines[first_row].cells.len();
 
         let named = |line: &Line| {
             let titles: Vec<Title> = line.cells.iter().map(|cell| Title::new(cell)).collect();

@@ -82,7 +82,7 @@ impl<'a> Recording<'a> {
         Rows::new(self, fields, false)
     }
 
-    /// [`Self::rows`], with a NaN for each reading that is missing or not finite.
+    /// Reads the observations as [`Self::rows`] does, but with a NaN for each reading that is missing or not finite.
     pub(crate) fn rows_with_gaps(
         self,
         fields: &'a [Field],

@@ -13,7 +13,8 @@ use crate::table::{Line, Table};
 const LOW: [&str; 3] = ["low", "min", "minimum"];
 const HIGH: [&str; 3] = ["high", "max", "maximum"];
 
-/// Each row is a field's name and its two bounds. Without names, there is a row for each field in turn.
+/// Reads a range for some fields. Each row is a field's name and its two bounds. Without names, there is a row for each
+/// field in turn.
 pub(crate) fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f32; 2]>>> {
     let read = || {
         let table = Table::open(path)?;
@@ -78,7 +79,7 @@ pub(crate) fn read_ranges(path: &Path, fields: &[Field]) -> Result<Vec<Option<[f
     read().with_context(|| format!("cannot read ranges from {}", path.display()))
 }
 
-/// Where the name and the two bounds are, if the line is a header that tells.
+/// Returns where the name and the two bounds are, if the line is a header that tells.
 fn named_columns(line: &Line) -> Option<[usize; 3]> {
     Some([column(line, &["name", "field", "input"])?, column(line, &LOW)?, column(line, &HIGH)?])
 }

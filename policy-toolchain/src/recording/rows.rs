@@ -23,7 +23,7 @@ pub(super) struct Rows<'a> {
     table: Table,
     observer: &'a dyn Observer,
     numbers: Numbers,
-    /// A row of units may come next.
+    /// Whether the last line was a header, so that a row of units may come next.
     follows_header: bool,
     has_rows: bool,
 }
@@ -175,12 +175,12 @@ impl<'a> Rows<'a> {
         self.layout.columns.iter().copied().zip(self.fields)
     }
 
-    /// The most cells that a row may have.
+    /// Returns the most cells that a row may have.
     fn width(&self) -> usize {
         self.layout.header.as_ref().map_or(self.fields.len(), |header| header.cells.len())
     }
 
-    /// The fewest cells that hold every field.
+    /// Returns the fewest cells that hold every field.
     fn needed(&self) -> usize {
         self.layout.columns.iter().max().map_or(0, |last| last + 1)
     }

@@ -79,7 +79,7 @@ impl Sample {
         }
     }
 
-    /// How many rows were added.
+    /// Returns how many rows were added.
     pub(super) fn seen(&self) -> usize {
         self.seen
     }

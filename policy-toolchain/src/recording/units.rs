@@ -32,7 +32,7 @@ pub(super) fn is_same_unit(left: &str, right: &str) -> bool {
     symbol(left) == symbol(right)
 }
 
-/// `Radians / sec` is `rad/s`, and `m/s²` is `m/s2`.
+/// Normalises a unit's spelling, so that `Radians / sec` becomes `rad/s`, and `m/s²` becomes `m/s2`.
 fn symbol(unit: &str) -> String {
     let unit = unit.to_lowercase().replace(" per ", "/").replace('²', "2").replace(['µ', 'μ'], "u");
     let unit = unit.replace([' ', '^', '*', '·'], "").replace(',', ".");

@@ -13,7 +13,7 @@ use crate::graph::{Dense, Layer};
 const DEFAULT_CLIP_MEAN: f64 = 2.0;
 const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
-/// The classes of one family build the same actor.
+/// A family of policy classes that build the same actor.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Family {
     ActorCritic,
@@ -26,7 +26,7 @@ pub(super) enum Family {
 }
 
 impl Family {
-    /// A subclass may change anything, and the file holds only its code, so none is taken for its parent.
+    /// Finds the family of a class. A subclass is refused, as it may change anything, and the file holds only its code.
     pub(super) fn of(class: &str) -> Result<Self> {
         Ok(match class.rsplit_once(".policies.") {
             Some(("stable_baselines3.common", "ActorCriticPolicy" | "MultiInputActorCriticPolicy")) => {
@@ -52,7 +52,7 @@ impl Family {
         })
     }
 
-    /// The modules that the observation goes through, in order.
+    /// Returns the modules that the observation goes through, in order.
     fn modules(self) -> &'static [&'static str] {
         match self {
             Self::ActorCritic | Self::Maskable => {
@@ -65,7 +65,7 @@ impl Family {
         }
     }
 
-    /// How the names start of the weights that play no part in a deterministic action.
+    /// Returns the name prefixes of the weights that play no part in a deterministic action.
     fn unused(self) -> &'static [&'static str] {
         match self {
             Self::ActorCritic | Self::Maskable => &["log_std", "value_net.", "mlp_extractor.value_net."],
@@ -83,7 +83,7 @@ impl Family {
         }
     }
 
-    /// The limits of the tanh that a continuous action goes through, if it goes through one.
+    /// Returns the limits of the tanh that a continuous action goes through, if it goes through one.
     fn squash(self, settings: &Settings, weights: &Weights) -> Result<Option<[f32; 2]>> {
         let asked = settings.option("squash_output");
         let asked = asked.as_bool().or(asked.as_f64().map(|number| number != 0.0));
@@ -96,7 +96,7 @@ impl Family {
                 Some(UNLIMITED)
             }
             Self::ActorCritic | Self::Maskable | Self::Dqn => None,
-            // The clip makes `mu` a sequence.
+            // With `clip_mean`, `mu` is a `Sequential`, so its weights have an index in their names.
             Self::Sac if weights.has("actor.mu.0.") => {
                 let limit = settings.option("clip_mean").as_f64().unwrap_or(DEFAULT_CLIP_MEAN).tanh() as f32;
                 Some([-limit, limit])
@@ -152,7 +152,7 @@ pub(super) fn actor(
     Ok(Network { layers: layers.into_iter().map(Layer::Dense).collect(), ending, ..Network::default() })
 }
 
-/// A switch is on where its logit is above zero, which is a choice between zero and that.
+/// Gives each switch two logits, zero and its own, as a MultiBinary switch is on where its logit is above zero.
 fn against_zero(layer: &Dense) -> Dense {
     Dense {
         weights: layer

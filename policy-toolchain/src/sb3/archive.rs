@@ -7,7 +7,7 @@ use zip::ZipArchive;
 
 use crate::foreign::MAX_FILE_BYTES;
 
-/// Of the whole archive, which also holds the optimiser's state.
+/// The whole archive, which also holds the optimiser's state, may unpack to this many bytes.
 const MAX_UNPACKED_BYTES: u64 = 4 * MAX_FILE_BYTES;
 const DAMAGED: &str = "its archive is damaged or cut short";
 const MAX_MEMBERS: usize = 10_000;
@@ -21,7 +21,8 @@ pub(super) struct Archive<R> {
 impl<R: Read + Seek> Archive<R> {
     pub(super) fn open(reader: R) -> Result<Self> {
         let mut zip = ZipArchive::new(reader).context(DAMAGED)?;
-        // What is left of an archive may hold a whole one, which would be found in its place.
+        // A truncated archive may still hold a nested one, such as `policy.pth`, which the zip reader would open in its
+        // place.
         ensure!(zip.offset() == 0, DAMAGED);
         ensure!(zip.len() <= MAX_MEMBERS, "its archive is over the limit of {MAX_MEMBERS} files");
         let mut unpacked = 0u64;
@@ -36,7 +37,7 @@ impl<R: Read + Seek> Archive<R> {
         Ok(Self { zip, allowance: MAX_FILE_BYTES })
     }
 
-    /// The file with this name, in whatever folder it is.
+    /// Unpacks the file with this name, in whatever folder it is.
     pub(super) fn read(&mut self, name: &str) -> Result<Vec<u8>> {
         let is_wanted = |index: &usize| {
             let path = self.zip.name_for_index(*index).and_then(Result::ok);
@@ -46,7 +47,8 @@ impl<R: Read + Seek> Archive<R> {
         };
         let index = (0..self.zip.len()).find(is_wanted).with_context(|| format!("it holds no `{name}`"))?;
         let member = self.zip.by_index(index)?;
-        let (size, mut bytes) = (member.size(), Vec::new());
+        let size = member.size();
+        let mut bytes = Vec::new();
         self.allowance = self.allowance.checked_sub(size).with_context(|| {
             format!(
                 "with `{name}` it unpacks past the limit of {} MiB for what is read",

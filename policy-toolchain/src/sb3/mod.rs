@@ -81,7 +81,8 @@ impl Agent {
     /// Fails unless the environment's continuous actions have the bounds that the agent learned with.
     pub(crate) fn check_actions(&self, spec: &Spec) -> Result<()> {
         for (own, field) in self.actions.fields.iter().zip(&spec.actions) {
-            let ((low, high), (least, greatest)) = (own.domain.bounds(), field.domain.bounds());
+            let (low, high) = own.domain.bounds();
+            let (least, greatest) = field.domain.bounds();
             ensure!(
                 self.actions.kind != Kind::Box
                     || field.domain.choices().is_some()

@@ -14,7 +14,8 @@ use crate::graph::Normalizer;
 
 const CLASS: &str = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize";
 
-/// There is none if only rewards were normalised. A dictionary's keys come in the order of `agent`'s, if there is one.
+/// Reads the observation statistics, or returns `None` if only rewards were normalised. A dictionary's keys come in the
+/// order of `agent`'s, if there is one.
 pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normalizer>> {
     let bytes = read_limited(path, MAX_FILE_BYTES)?;
     let pickle = Pickle::read(&bytes)?;
@@ -71,8 +72,9 @@ pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normaliz
     Ok(Some(normalizer))
 }
 
-/// The means and the deviations.
+/// Returns the means and the standard deviations of a `RunningMeanStd`.
 fn moments(running: Node, epsilon: f64) -> Option<[Vec<f64>; 2]> {
-    let (means, variances) = (numbers(running.get("mean")?)?, numbers(running.get("var")?)?);
+    let means = numbers(running.get("mean")?)?;
+    let variances = numbers(running.get("var")?)?;
     Some([means, variances.iter().map(|variance| (variance + epsilon).sqrt()).collect()])
 }

@@ -6,21 +6,22 @@ use crate::foreign::MAX_LAYER_WIDTH;
 pub(super) struct Array {
     /// NumPy's code for its type, such as `f4`.
     pub kind: String,
-    /// In row-major order. A very long array is cut short, though not to within the limit of a layer.
+    /// The values in row-major order. A very long array is cut to one value more than a layer may have, so it still
+    /// fails that limit.
     pub values: Vec<f64>,
 }
 
-/// The values of an array, of a NumPy scalar, or of a plain number.
+/// Returns the values of an array, of a NumPy scalar, or of a plain number.
 pub(super) fn numbers(node: Node) -> Option<Vec<f64>> {
     Some(array(node)?.values)
 }
 
-/// The value of a NumPy scalar or of a plain number.
+/// Returns the value of a NumPy scalar or of a plain number.
 pub(super) fn number(node: Node) -> Option<f64> {
     numbers(node)?.first().copied()
 }
 
-/// The sizes in a tuple.
+/// Returns the sizes in a tuple.
 pub(super) fn shape(tuple: Node) -> Vec<usize> {
     tuple.items().into_iter().filter_map(number).map(|size| size as usize).collect()
 }
@@ -40,7 +41,8 @@ pub(super) fn array(node: Node) -> Option<Array> {
         ("scalar", &[dtype, data], _) => (dtype, data, None),
         _ => return None,
     };
-    let (kind, bytes) = (dtype.call()?.1.first()?.text()?, data.bytes()?);
+    let kind = dtype.call()?.1.first()?.text()?;
+    let bytes = data.bytes()?;
     if dtype.state()?.items().get(1)?.text()? == ">" {
         return None;
     }

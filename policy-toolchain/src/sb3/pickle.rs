@@ -7,11 +7,12 @@ use anyhow::{Context, Result, bail, ensure};
 const MAX_INSTRUCTIONS: usize = 1 << 20;
 const CUT_SHORT: &str = "its pickle is damaged or cut short";
 
-/// Objects refer to each other by their index, so that no nesting or sharing can make work of them.
+/// An unpickled object. Objects refer to each other by index, so that deep nesting or sharing cannot exhaust the stack
+/// or the memory.
 enum Object<'a> {
     Nothing,
     Number(f64),
-    /// Text too.
+    /// A byte string or a text.
     Bytes(&'a [u8]),
     /// A class or a function.
     Name {
@@ -77,7 +78,7 @@ impl<'a> Machine<'a> {
         Some(self.take(bytes)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
-    /// Bytes that follow their length.
+    /// Reads a length of `length_bytes` bytes, and then that many bytes.
     fn counted(&mut self, length_bytes: u64) -> Option<&'a [u8]> {
         self.number(length_bytes).and_then(|length| self.take(length))
     }
@@ -96,7 +97,7 @@ impl<'a> Machine<'a> {
         self.pop(self.stack.len().checked_sub(mark)?)
     }
 
-    /// The codes are those of Python's `pickletools`.
+    /// Runs one instruction, or returns `None` if it is damaged. The codes are those of Python's `pickletools`.
     fn step(&mut self, code: u8) -> Option<()> {
         let object = match code {
             b'N' => Object::Nothing,
@@ -134,11 +135,11 @@ impl<'a> Machine<'a> {
         Some(())
     }
 
-    /// The instructions that make no object.
+    /// Runs an instruction that makes no object.
     fn rearrange(&mut self, code: u8) -> Option<()> {
         match code {
             0x80 | 0x95 => drop(self.take(if code == 0x80 { 1 } else { 8 })?),
-            // A persistent id stands for itself, and a buffer is as good read-only.
+            // A persistent id is left as it is, and so is a buffer that is marked read-only.
             b'Q' | 0x98 => {}
             b'(' => self.marks.push(self.stack.len()),
             b'0' => drop(self.pop(1)?),
@@ -205,7 +206,7 @@ impl<'a> Node<'a> {
         str::from_utf8(self.bytes()?).ok()
     }
 
-    /// The module and the name of a class, or of an instance's class, joined by a dot.
+    /// Returns the module and the name of a class, or of an instance's class, joined by a dot.
     pub(super) fn class(self) -> Option<String> {
         let index = match self.objects[self.index] {
             Object::Call { callee, .. } => callee,
@@ -224,12 +225,12 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// A dictionary's.
+    /// Returns a dictionary's entries that have texts as their keys.
     pub(super) fn entries(self) -> Vec<(&'a str, Self)> {
         self.items().as_chunks().0.iter().filter_map(|[key, value]| Some((key.text()?, *value))).collect()
     }
 
-    /// The name of what was to be called, and its arguments.
+    /// Returns the name of what was to be called, and its arguments.
     pub(super) fn call(self) -> Option<(&'a str, Vec<Self>)> {
         let Object::Call { callee, arguments, .. } = self.objects[self.index] else { return None };
         Some((self.at(callee).text()?, self.at(arguments).items()))
@@ -240,7 +241,7 @@ impl<'a> Node<'a> {
         state.map(|state| self.at(state))
     }
 
-    /// A dictionary's entry, or an instance's attribute.
+    /// Looks up a dictionary's entry, or an instance's attribute.
     pub(super) fn get(self, key: &str) -> Option<Self> {
         let mut entries = self.entries().into_iter().chain(self.state().into_iter().flat_map(Self::entries));
         entries.find(|(known, _)| *known == key).map(|(_, value)| value)

@@ -37,7 +37,7 @@ const KNOWN_OPTIONS: [&str; 25] = [
     "use_sde",
     "with_bias",
 ];
-/// They only join the observation's values.
+/// These features extractors only flatten and join the observation's values.
 const PLAIN_EXTRACTORS: [&str; 2] = [
     "stable_baselines3.common.torch_layers.FlattenExtractor",
     "stable_baselines3.common.torch_layers.CombinedExtractor",
@@ -69,12 +69,12 @@ pub(super) struct Settings {
     pub last_observation: Option<Pickled>,
     #[serde(rename = "_last_original_obs")]
     pub last_raw_observation: Option<Pickled>,
-    /// It is a pickled deque, or a plain list for ARS.
+    /// The latest training episodes, as a pickled deque, or as a plain list for ARS.
     #[serde(default)]
     pub ep_info_buffer: Value,
     #[serde(default, rename = "_n_updates")]
     pub updates: Value,
-    /// Only the algorithms that learn off policy have it.
+    /// The replay buffer's size, which only off-policy algorithms have.
     pub buffer_size: Option<Value>,
 }
 
@@ -100,7 +100,7 @@ impl Settings {
         Ok(serde_json::from_str(&text)?)
     }
 
-    /// The policy's class, with its module.
+    /// Returns the policy's class, with its module.
     pub(super) fn policy_class(&self) -> Result<String> {
         self.policy_class.read(|class| {
             let name = match class.call() {
@@ -112,7 +112,7 @@ impl Settings {
         })
     }
 
-    /// One of `policy_kwargs`, or null.
+    /// Returns one of `policy_kwargs`, or null.
     pub(super) fn option(&self, key: &str) -> &Value {
         self.policy_kwargs.get(key).unwrap_or(&Value::Null)
     }
@@ -136,7 +136,7 @@ impl Settings {
         Ok(())
     }
 
-    /// The activation that `policy_kwargs` names, if it names one.
+    /// Returns the activation that `policy_kwargs` names, if it names one.
     pub(super) fn activation(&self) -> Result<Option<Activation>> {
         let Some(class) = self.class_option("activation_fn") else { return Ok(None) };
         let found =
@@ -152,7 +152,8 @@ impl Settings {
         Ok(Some(*activation))
     }
 
-    /// The file shows a class as `<class 'module.Name'>`. Anything else is returned whole.
+    /// Returns the class that an option names, which the file shows as `<class 'module.Name'>`. Any other text is
+    /// returned whole.
     fn class_option(&self, key: &str) -> Option<String> {
         let shown = self.policy_kwargs.get(key)?;
         let text = shown.as_str().map_or(shown.to_string(), str::to_owned);

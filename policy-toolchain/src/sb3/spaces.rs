@@ -16,7 +16,7 @@ pub(super) struct Part {
     pub key: Option<String>,
     pub kind: Kind,
     pub shape: Vec<usize>,
-    /// They have no names yet.
+    /// One field for each of its values. They have no names yet.
     pub fields: Vec<Field>,
 }
 
@@ -24,7 +24,7 @@ pub(super) struct Part {
 pub(super) enum Kind {
     Box,
     IntegerBox,
-    /// `Discrete` or `MultiDiscrete`.
+    /// The space is `Discrete` or `MultiDiscrete`.
     Choices {
         starts_at_zero: bool,
     },
@@ -32,7 +32,7 @@ pub(super) enum Kind {
 }
 
 impl Part {
-    /// How many of the network's inputs stand for it.
+    /// Returns how many of the network's inputs stand for it.
     pub(super) fn width(&self) -> usize {
         width(&self.fields)
     }
@@ -54,7 +54,7 @@ pub(super) fn named(mut fields: Vec<Field>, key: Option<&str>, side: &str) -> Ve
     fields
 }
 
-/// `side` is "observation" or "action".
+/// Reads a space as its parts, one for each key of a dictionary. `side` is "observation" or "action", for messages.
 pub(super) fn space(node: Node, side: &str) -> Result<Vec<Part>> {
     let members = match node.call() {
         Some(("Dict", _)) => node
@@ -86,7 +86,8 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
     };
     let (kind, fields): (_, Vec<_>) = match class {
         "Box" => {
-            let (lows, highs) = (values("low")?, values("high")?);
+            let lows = values("low")?;
+            let highs = values("high")?;
             ensure!(
                 shape.len() != 3 || highs.values.iter().any(|&high| high != 255.0),
                 "it is an image, which cannot be imported from this file: export the agent to ONNX"

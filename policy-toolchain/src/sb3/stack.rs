@@ -33,8 +33,8 @@ struct Reading {
 }
 
 impl Agent {
-    /// One frame of the observation, whose history fills the network's first `inputs`.
-    /// `is_vec_stack` says that `VecFrameStack` is already known to have made it.
+    /// Returns one frame of the observation, whose history fills the network's first `inputs`. `is_vec_stack` says that
+    /// `VecFrameStack` is already known to have made it.
     pub(crate) fn frame(&self, inputs: usize, history: &HistoryOptions, is_vec_stack: bool) -> Result<Frame> {
         let frames = history.observations;
         let stacks = self.stacks(inputs, frames)?;
@@ -80,7 +80,9 @@ impl Agent {
                 listed(&terms(other))
             );
         }
-        let (mut fields, mut places, mut start) = (Vec::new(), Vec::new(), 0);
+        let mut fields = Vec::new();
+        let mut places = Vec::new();
+        let mut start = 0;
         for (index, stack) in stacks.iter().enumerate() {
             // Where the bounds fit several stackers, they are taken wide enough for all.
             let own = (0..first[index].fields.len())
@@ -133,9 +135,10 @@ fn frame_by_terms(stacks: &[Stack], history: &HistoryOptions, pads_with_zeros: b
 }
 
 impl Stack<'_> {
-    /// Gives nothing if `stacker` could not have made this space.
+    /// Reads this part as `stacker` would have stacked it, or returns `None` if that could not have made this space.
     fn read(&self, stacker: Stacker) -> Option<Reading> {
-        let (frames, shape) = (self.frames, &self.part.shape[..]);
+        let frames = self.frames;
+        let shape = &self.part.shape[..];
         let count = self.fields.len().is_multiple_of(frames).then_some(self.fields.len() / frames)?;
         let is_box = matches!(self.part.kind, Kind::Box | Kind::IntegerBox);
         // VecFrameStack repeats each bound in place, so the bounds are not where their values are.
@@ -159,7 +162,7 @@ impl Stack<'_> {
         }
     }
 
-    /// Gives nothing unless all the copies of each field have the same bounds.
+    /// Reads the fields of one frame, or returns `None` unless all the copies of each field have the same bounds.
     fn with_bounds(&self, term: usize, place: impl Fn(usize, usize) -> usize) -> Option<Reading> {
         let field = |index| {
             let first = &self.fields[place(index, 0)];
@@ -171,21 +174,22 @@ impl Stack<'_> {
         })
     }
 
-    /// Where a field of one frame is, if each run of `term` fields has all its frames together.
+    /// Returns where a field of one frame is, if each run of `term` fields has all its frames together.
     fn place(&self, term: usize, field: usize, frame: usize) -> usize {
         (field / term * self.frames + frame) * term + field % term
     }
 }
 
-/// The width of each term, in the network's inputs.
+/// Returns the width of each term, in the network's inputs.
 fn terms(parts: &[Reading]) -> Vec<usize> {
     parts.iter().flat_map(|part| part.fields.chunks(part.term).map(width)).collect()
 }
 
-/// A field whose bounds hold those of all these, of which there must be one.
+/// Returns a field whose bounds hold those of all these fields. There must be at least one.
 fn hull<'a>(fields: impl Iterator<Item = &'a Field>) -> Field {
     let wider = |one: Field, other: Field| {
-        let ((low, high), (least, greatest)) = (one.domain.bounds(), other.domain.bounds());
+        let (low, high) = one.domain.bounds();
+        let (least, greatest) = other.domain.bounds();
         if one == other { one } else { Field::continuous("", "", low.min(least), high.max(greatest)) }
     };
     fields.cloned().reduce(wider).expect("there is a field")

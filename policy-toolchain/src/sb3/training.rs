@@ -57,7 +57,7 @@ impl Training {
         }
     }
 
-    /// What shows that the agent learned behind `VecNormalize`, whatever its observations are.
+    /// Returns what shows that the agent learned behind `VecNormalize`, whatever its observations are.
     pub(crate) fn normalizer_sign(&self) -> Option<&str> {
         self.plain_sign.as_deref()
     }

@@ -13,7 +13,7 @@ use crate::graph::Dense;
 
 pub(super) struct Weights {
     archive: Archive<Cursor<Vec<u8>>>,
-    /// Those that have not been taken.
+    /// The tensors that have not been taken yet, by name.
     tensors: BTreeMap<String, Option<Stored>>,
 }
 
@@ -51,7 +51,7 @@ impl Weights {
         self.names().any(|name| name.starts_with(prefix))
     }
 
-    /// The linear layer with this name, or else those of the sequence with this name.
+    /// Takes the linear layer with this name, or else those of the `Sequential` with this name.
     pub(super) fn take_layers(&mut self, name: &str, activation: Activation) -> Result<Vec<Dense>> {
         let place = |key: &str| match key.strip_prefix(name)?.strip_suffix(".weight")? {
             "" => Some((0, name.to_owned())),
@@ -81,7 +81,7 @@ impl Weights {
         Ok(Dense { weights, bias, activation })
     }
 
-    /// The values row by row, and the shape.
+    /// Takes a tensor, and returns its values row by row, and its shape.
     pub(super) fn take(&mut self, name: &str) -> Result<(Vec<f32>, Vec<usize>)> {
         let shown = name.escape_debug();
         let Stored { kind, storage, offset, shape, strides } =
@@ -93,7 +93,8 @@ impl Weights {
             fits && shape.iter().product::<usize>() as u64 <= MAX_FILE_BYTES / 4,
             "`{shown}` declares the shape {shape:?}: only linear layers within the limit of {MAX_LAYER_WIDTH} units can be imported"
         );
-        let (bytes, count) = (self.archive.read(&format!("data/{storage}"))?, shape.iter().product());
+        let bytes = self.archive.read(&format!("data/{storage}"))?;
+        let count = shape.iter().product();
         let value = |mut index: usize| {
             let mut place = offset;
             for (size, stride) in shape.iter().zip(&strides).rev() {

@@ -4,17 +4,17 @@ use anyhow::{Context, Result, ensure};
 
 /// Reads the numbers of one file, which must all have the same decimal mark.
 pub struct Numbers {
-    /// Known from the delimiter, or from the first number that has one.
+    /// The decimal mark, once it is known from the delimiter or from the first number that has one.
     mark: Option<char>,
 }
 
 impl Numbers {
-    /// For a file whose cells have this between them.
+    /// Makes a reader for a file whose cells are separated by `delimiter`.
     pub(super) fn between(delimiter: u8) -> Self {
         Self { mark: (delimiter == b',').then_some('.') }
     }
 
-    /// `name` is the cell's column. The number is finite, even as an `f32`.
+    /// Reads a number that is finite even as an `f32`. `name` is the cell's column, for messages.
     pub fn read(&mut self, text: &str, name: &str) -> Result<f64> {
         let number = any_number(text).filter(|number| number.abs() <= f32::MAX.into());
         let number =
@@ -30,7 +30,7 @@ impl Numbers {
     }
 }
 
-/// With either decimal mark. It may be NaN or infinite.
+/// Parses a number with either decimal mark. It may be NaN or infinite.
 pub(crate) fn any_number(text: &str) -> Option<f64> {
     let switch =
         || ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|on| on as f64);

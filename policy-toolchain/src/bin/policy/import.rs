@@ -24,7 +24,7 @@ pub struct Arguments {
     /// Calibrate on these observations, one in each row. Without --env, a header names the fields
     #[arg(long, value_name = "CSV", group = "states")]
     calibration: Option<PathBuf>,
-    /// Rows of NAME,LOW,HIGH: the range beyond which an input saturates
+    /// A file with rows of NAME,LOW,HIGH, each giving the range beyond which an input saturates
     #[arg(long, value_name = "CSV")]
     input_range: Option<PathBuf>,
     /// The fraction bits of every fixed-point observation, and then of every action [default: 16, or what a field needs]

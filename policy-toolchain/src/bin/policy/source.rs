@@ -9,16 +9,16 @@ use policy_toolchain::{Head, Normalize, PrintMessages, ReadOptions};
 #[derive(clap::Args)]
 #[command(next_help_heading = "ONNX and Stable-Baselines3 files")]
 pub struct SourceFlags {
-    /// The statistics that VecNormalize saved, or none for an agent that learned on raw observations
+    /// The file of observation statistics that VecNormalize saved, or none for an agent that learned on raw observations
     #[arg(long, value_name = "FILE|none")]
     normalize: Option<PathBuf>,
-    /// Which of the graph's outputs to take [default: the deterministic action]
+    /// The name of the ONNX graph's output that is the action [default: the deterministic action]
     #[arg(long, value_name = "NAME")]
     output: Option<String>,
     /// How the last layer becomes an action [default: as the file or the environment has it]
     #[arg(long)]
     head: Option<HeadName>,
-    /// The width of each term, if the network reads each term's history in turn [default: as a .zip has it, or whole observations]
+    /// The width of each observation term, if the network reads one term's whole history before the next's [default: as a .zip has it, or whole observations]
     #[arg(long, value_name = "N,...", value_delimiter = ',', hide_short_help = true)]
     history_terms: Option<Vec<usize>>,
     #[command(flatten)]

@@ -11,12 +11,13 @@ use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
 use crate::foreign::MAX_FILE_BYTES;
 use crate::onnx::run::{catching_panics, parser};
 
-/// In all the weights, and again in all that is worked out from them.
+/// The weights may hold this many values in all, and so may the constants that are computed from them.
 const MAX_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
 
+/// Computes the parts of a graph that do not depend on its inputs, within a limit on their size.
 pub(super) struct ConstantFolder<'a> {
     parser: tract_onnx::Onnx,
-    /// It has the graph's operator sets, and no graph.
+    /// A model with the graph's operator sets and no graph, to wrap single nodes in.
     empty: &'a ModelProto,
     folder: Option<&'a str>,
     loaded: f64,
@@ -62,7 +63,8 @@ impl<'a> ConstantFolder<'a> {
             .with_context(|| format!("cannot read `{name}`"))
     }
 
-    /// `operands` has an entry for each of the node's inputs, and the result one for each of its outputs.
+    /// Runs one node in tract. `operands` has an entry for each of its inputs, and the result one for each of its
+    /// outputs.
     pub(super) fn run(&mut self, node: &NodeProto, operands: &[Option<Tensor>]) -> Result<Vec<Tensor>> {
         if let Some(proto) = node.attribute.iter().find_map(|attribute| attribute.t.as_ref()) {
             let tensor = self.load(proto)?;
@@ -76,7 +78,8 @@ impl<'a> ConstantFolder<'a> {
             "the graph's constants would grow past the limit of {MAX_VALUES} values"
         );
 
-        let (mut node, mut graph) = (node.clone(), GraphProto::default());
+        let mut node = node.clone();
+        let mut graph = GraphProto::default();
         for (index, (wire, tensor)) in node.input.iter_mut().zip(operands).enumerate() {
             *wire = tensor.as_ref().map_or(String::new(), |_| format!("operand {index}"));
             graph.initializer.extend(tensor.as_ref().map(|tensor| stored(wire, tensor)));
@@ -104,7 +107,7 @@ fn bytes_of(data_type: i32) -> usize {
     }
 }
 
-/// As `f32`, `i64` or `bool`.
+/// Casts a tensor to `f32`, `i64` or `bool`.
 fn plain(tensor: &Tensor) -> Result<Tensor> {
     let kind = match tensor.datum_type() {
         DatumType::Bool => DatumType::Bool,
@@ -130,7 +133,7 @@ fn stored(name: &str, tensor: &Tensor) -> TensorProto {
     }
 }
 
-/// No fewer than the node can make.
+/// Returns an upper bound on the number of values that the node makes.
 fn max_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
     let tensors: Vec<&Tensor> = operands.iter().flatten().collect();
     let lengths = || tensors.iter().map(|tensor| tensor.len().max(1) as f64);
@@ -152,7 +155,7 @@ fn max_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
     })
 }
 
-/// The shape that these come to together, if they fit each other.
+/// Returns the shape that these come to together, if they fit each other.
 pub(super) fn broadcast<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> Vec<usize> {
     let mut reversed = Vec::new();
     for shape in shapes {

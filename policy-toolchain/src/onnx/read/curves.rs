@@ -1,15 +1,15 @@
-//! Recognises an activation by its values, however many nodes an exporter has spelled it with.
+//! Recognises an activation by its values, however many nodes an exporter has decomposed it into.
 
 use crate::activation::Activation;
 
-/// GELU's usual approximation is this close to it.
+/// A function matches an activation within this error, which GELU's tanh approximation stays within.
 const TOLERANCE: f64 = 1e-3;
-/// From these the parameters are read: the gain, the slope below zero, and the floor.
+/// The values at these inputs give an activation's parameters: its gain, its slope below zero, and its floor.
 const LANDMARKS: [f32; 3] = [1.0, -1.0, -30.0];
 /// From here on an exponential may overflow a float, and a gate's rounding error grows with the value that it gates.
 const FAR: f32 = 40.0;
 
-/// Where to evaluate the function.
+/// Returns where to evaluate the function.
 pub(super) fn probes() -> Vec<f32> {
     let near = (-32..=32).map(|step| step as f32 / 4.0);
     // A ReLU that is capped at 20 differs from a plain one only far from zero.
@@ -17,7 +17,7 @@ pub(super) fn probes() -> Vec<f32> {
     LANDMARKS.into_iter().chain(near).chain(far).collect()
 }
 
-/// The activation that gives `results` at the probes, and the factor on it.
+/// Returns the activation that gives `results` at the probes, and the factor on it.
 pub(super) fn recognise(results: &[f32]) -> Option<(Activation, f64)> {
     use Activation::*;
     let &[above, below, floor] = results.first_chunk()?;

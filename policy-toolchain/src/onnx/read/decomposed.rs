@@ -1,4 +1,4 @@
-//! Finds an activation, however many nodes spell it, by what they do to some probes.
+//! Finds an activation, however many nodes an exporter has decomposed it into, by what they do to some test inputs.
 
 use std::collections::HashMap;
 
@@ -12,11 +12,12 @@ use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
 use crate::activation::Activation;
 use crate::onnx::run::floats;
 
-/// The most nodes in a row that an activation is spelled with.
+/// An exporter may decompose an activation into at most this many nodes in a row.
 const MAX_ACTIVATION_NODES: usize = 12;
 
 impl<'a> Reader<'a> {
-    /// The earlier wire, the function and the factor, if the node gives a known function of each of a wire's values.
+    /// Recognises a node as the end of a known elementwise activation. Returns that activation's input wire, its
+    /// function, and the factor on its result.
     pub(super) fn recognised_activation(
         &mut self,
         node: &'a NodeProto,
@@ -42,7 +43,7 @@ impl<'a> Reader<'a> {
         Ok(None)
     }
 
-    /// What `wire` holds for the probes, if it is a function of the wires in `probed` and of single constants.
+    /// Computes what `wire` holds for the probes, if it is a function of the wires in `probed` and of scalar constants.
     fn probe(
         &mut self,
         wire: &'a str,

@@ -11,7 +11,7 @@ use crate::graph::{Dense, Layer, Normalizer, Recurrent};
 
 const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
-/// `origin * scale + offset`, kept within bounds.
+/// A value of the form `origin * scale + offset`, clipped to bounds.
 #[derive(Clone)]
 pub(super) struct Value {
     origin: Origin,
@@ -26,7 +26,7 @@ enum Origin {
     Sum(Rc<Sum>, Activation),
 }
 
-/// Of the units at one depth. At depth zero they are the normalised inputs.
+/// A weighted sum of the units at one depth. The units at depth zero are the normalised inputs.
 #[derive(Clone, Default)]
 pub(super) struct Sum {
     depth: usize,
@@ -39,7 +39,7 @@ impl Value {
         Self { origin: Origin::Input(index), scale: 1.0, offset: 0.0, bounds: UNBOUNDED }
     }
 
-    /// One of a trunk's outputs, which are the units at depth zero and have no normaliser.
+    /// Makes one of a trunk's outputs, which are the units at depth zero and have no normaliser.
     pub(super) fn feature(index: usize) -> Self {
         Self::of(Sum { terms: vec![(index, 1.0)], ..Sum::default() }, Activation::Identity)
     }
@@ -71,7 +71,7 @@ impl Value {
         Self { bounds: self.bounds.map(|bound| bound.max(real(low)).min(real(high))), ..self }
     }
 
-    /// Whether both have one origin.
+    /// Whether both values come from the same sum.
     pub(super) fn is(&self, other: &Self) -> bool {
         matches!((&self.origin, &other.origin), (Origin::Sum(own, _), Origin::Sum(theirs, _)) if Rc::ptr_eq(own, theirs))
     }
@@ -80,16 +80,18 @@ impl Value {
         Self { bounds: UNBOUNDED, ..self.clone() }
     }
 
-    /// The bounds of its origin that have the same effect as its own.
+    /// Returns the bounds of its origin that have the same effect as its own.
     fn origin_bounds(&self) -> [f64; 2] {
         let [low, high] = self.bounds.map(|bound| (bound - self.offset) / self.scale);
         [low.min(high), low.max(high)]
     }
 }
 
-/// A weighted sum of sums, which must all be at one depth.
+/// Adds up sums, each times its factor. They must all be at one depth.
 pub(super) fn combine<'a>(parts: impl Iterator<Item = (&'a Sum, f64)>, bias: f64) -> Result<Value> {
-    let (mut depth, mut weights, mut bias) = (None, Vec::new(), bias);
+    let mut depth = None;
+    let mut weights = Vec::new();
+    let mut bias = bias;
     for (sum, factor) in parts {
         ensure!(
             sum.terms.is_empty() || *depth.get_or_insert(sum.depth) == sum.depth,
@@ -112,7 +114,7 @@ pub(super) struct Layers {
     hidden: Vec<(Activation, Vec<Rc<Sum>>)>,
     /// The place of each of those sums in its layer.
     places: HashMap<*const Sum, usize>,
-    /// By the depth of the layer that makes its sums.
+    /// The recurrent layers, keyed by the depth of their input projection.
     recurrent: HashMap<usize, Recurrent>,
 }
 
@@ -130,7 +132,7 @@ impl Layers {
         self.inputs.len()
     }
 
-    /// The value as something that a layer can read.
+    /// Returns the value as something that a layer can read.
     pub(super) fn sum(&mut self, value: &Value) -> Result<Sum> {
         let &Value { scale, offset, bounds, .. } = value;
         let (depth, unit, scale, offset) = match &value.origin {
@@ -176,7 +178,7 @@ impl Layers {
         Ok(place)
     }
 
-    /// The outputs of a recurrent layer whose gates are `given` these sums.
+    /// Returns the outputs of a recurrent layer whose gates are `given` these sums.
     pub(super) fn recur(&mut self, given: &[Value], layer: Recurrent) -> Result<Vec<Value>> {
         let sums = given.iter().map(|value| self.sum(value).map(Rc::new)).collect::<Result<Vec<_>>>()?;
         let depth = self.hidden.len();
@@ -191,7 +193,7 @@ impl Layers {
     }
 
     pub(super) fn activate(&mut self, value: &Value, activation: Activation) -> Result<Value> {
-        // A function that only rises turns a clip before it into one after it.
+        // A monotonic function turns a clip before it into one after it.
         if let (Origin::Sum(..), Activation::Tanh | Activation::Sigmoid) = (&value.origin, activation) {
             let bounds =
                 value.bounds.map(|bound| if bound.is_finite() { activation.apply(bound) } else { bound });
@@ -200,7 +202,7 @@ impl Layers {
         Ok(Value::of(self.sum(value)?, activation))
     }
 
-    /// The network whose outputs are these continuous actions.
+    /// Returns the network whose outputs are these continuous actions.
     pub(super) fn finish(mut self, actions: &[Value]) -> Result<Network> {
         let narrow = |bounds: [f64; 2]| bounds.map(|bound| bound as f32);
         let squashed = actions.iter().map(|action| match &action.origin {
@@ -221,7 +223,7 @@ impl Layers {
         self.network(&sums, Ending::Clip(actions.iter().map(|action| narrow(action.bounds)).collect()))
     }
 
-    /// The network whose last layer gives these sums.
+    /// Returns the network whose last layer gives these sums.
     pub(super) fn network(mut self, outputs: &[Sum], ending: Ending) -> Result<Network> {
         let depth = outputs.iter().map(|sum| sum.depth).max().context("the output is empty")?;
         let is_handed_on = |(index, sum): (usize, &Sum)| sum.terms == [(index, 1.0)] && sum.bias == 0.0;
@@ -237,7 +239,8 @@ impl Layers {
             outputs.iter().all(|sum| sum.depth == depth || sum.terms.is_empty()),
             "the outputs come from different layers, or only some of them have an activation"
         );
-        let (mut layers, mut width) = (Vec::new(), self.inputs.len());
+        let mut layers = Vec::new();
+        let mut width = self.inputs.len();
         for (depth, (activation, units)) in self.hidden[..depth].iter().enumerate() {
             layers.push(dense(units.iter().map(Rc::as_ref), width, *activation));
             let recurrent = self.recurrent.remove(&depth);

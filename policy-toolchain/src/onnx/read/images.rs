@@ -25,7 +25,8 @@ const ON_IMAGES: [&[&str]; 6] = [
     &["Add", "Sub", "Mul", "Div", "BatchNormalization", "ReduceMean"],
 ];
 
-/// Those that come before any dense layer or head, in a graph that has a window.
+/// Returns the wires that carry an image: in a graph with a convolution or a pooling, those before any dense layer or
+/// head.
 pub(super) fn wires(subgraph: &Subgraph) -> Result<HashSet<&str>> {
     if !operators::has_window(&subgraph.graph) {
         return Ok(HashSet::new());
@@ -48,7 +49,7 @@ pub(super) fn wires(subgraph: &Subgraph) -> Result<HashSet<&str>> {
 }
 
 impl<'a> Reader<'a> {
-    /// The trunk's outputs, as something that dense layers can read.
+    /// Ends the trunk, and returns its outputs as formulas that dense layers can read.
     pub(super) fn features(&mut self, wire: &'a str) -> Result<Formulas> {
         let view = self.view(wire)?;
         let (places, count) = self.trunk.close(&view)?;
@@ -115,7 +116,8 @@ impl<'a> Reader<'a> {
         match operator {
             _ if operators::is(node, &[COPIES]) => Ok(source),
             "Conv" | "ConvTranspose" => {
-                let (weights, bias) = (self.constant(second)?, self.optional(operand(node, 2))?);
+                let weights = self.constant(second)?;
+                let bias = self.optional(operand(node, 2))?;
                 self.trunk.push_windowed(&source, |input| {
                     windows::convolution(node, &weights, bias.as_ref(), input)
                 })
@@ -163,7 +165,8 @@ impl<'a> Reader<'a> {
             ("Add" | "Mul", false, true) => (right, left),
             _ => return Err(operators::unsupported()),
         };
-        let (source, constant) = (self.view(image)?, self.constant(constant)?);
+        let source = self.view(image)?;
+        let constant = self.constant(constant)?;
         let values = floats(&constant)?;
         ensure!(!values.is_empty(), "its constant is empty");
         self.trunk.stretch(&source, |index| {

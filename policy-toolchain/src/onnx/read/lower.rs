@@ -18,8 +18,11 @@ use crate::foreign::Network;
 use crate::onnx::run::floats;
 
 pub(super) fn lower(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
-    let (mut formulas, mut views, mut inputs) = (HashMap::new(), HashMap::new(), 0);
-    let (images, mut trunk) = (images::wires(subgraph)?, Trunk::default());
+    let mut formulas = HashMap::new();
+    let mut views = HashMap::new();
+    let mut inputs = 0;
+    let images = images::wires(subgraph)?;
+    let mut trunk = Trunk::default();
     for input in &subgraph.inputs {
         if images.contains(input.name.as_str()) {
             views.insert(input.name.as_str(), View::input(&input.shape));
@@ -68,6 +71,7 @@ pub(super) fn lower(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str
     })
 }
 
+/// The state of reading one graph. A wire is a named value of the graph, and it is live if it depends on the inputs.
 pub(super) struct Reader<'a> {
     pub subgraph: &'a Subgraph,
     pub producers: HashMap<&'a str, &'a NodeProto>,
@@ -80,7 +84,7 @@ pub(super) struct Reader<'a> {
     pub images: HashSet<&'a str>,
     pub views: HashMap<&'a str, View>,
     pub trunk: Trunk,
-    /// What the recurrent layers so far start from.
+    /// The initial hidden state of the recurrent layers that have been read so far.
     pub hidden_state: Vec<f32>,
     /// The first node that failed.
     failed_node: Option<&'a NodeProto>,
@@ -120,7 +124,7 @@ impl<'a> Reader<'a> {
         self.folding.run(node, &operands)
     }
 
-    /// What a wire holds when the inputs are zeros. It has the right shape, even if it has no formulas.
+    /// Returns what a wire holds when the inputs are zeros. It has the right shape, even if it has no formulas.
     fn placeholder(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
         if !self.is_live(wire) {
             return self.optional(wire);
@@ -175,9 +179,10 @@ impl<'a> Reader<'a> {
         self.formulas.get(wire).cloned().context("only the first result of a node can be used")
     }
 
-    /// tract moves numbers that stand for the elements.
+    /// Follows a node that only rearranges values, by having tract run it on the elements' indices.
     fn moved(&mut self, node: &'a NodeProto) -> Result<Vec<Formulas>> {
-        let (mut elements, mut operands) = (Vec::new(), Vec::new());
+        let mut elements = Vec::new();
+        let mut operands = Vec::new();
         for (index, wire) in node.input.iter().enumerate() {
             operands.push(if index == 0 || node.op_type == "Concat" {
                 let moved = self.formulas(wire)?;
@@ -210,7 +215,8 @@ impl<'a> Reader<'a> {
         if operators::is(node, &[WINDOWS]) {
             return Err(misplaced_window());
         }
-        let (operator, first) = (node.op_type.as_str(), operand(node, 0));
+        let operator = node.op_type.as_str();
+        let first = operand(node, 0);
         if ["Gemm", "MatMul"].contains(&operator) {
             return self.dense(node);
         }
@@ -293,13 +299,15 @@ impl<'a> Reader<'a> {
             true => (operand(node, 0), operand(node, 1), is_set("transB")),
             false => (operand(node, 1), operand(node, 0), !is_set("transA")),
         };
-        let (values, weights) = (self.formulas(values)?, self.constant(weights)?);
+        let values = self.formulas(values)?;
+        let weights = self.constant(weights)?;
         let &[rows, columns] = weights.shape() else {
             bail!("its weights have the shape {:?}, and are no matrix", weights.shape())
         };
         let [alpha, beta] =
             ["alpha", "beta"].map(|name| attribute(node, name).map_or(1.0, |factor| factor.f));
-        let (weights, layers) = (floats(&weights)?, &mut self.layers);
+        let weights = floats(&weights)?;
+        let layers = &mut self.layers;
         let products = match has_row_for_each_output {
             true => values.times(
                 [rows, columns],
@@ -317,7 +325,7 @@ impl<'a> Reader<'a> {
         products.with("Add", &Formulas::constant(&tensor1(&bias))?, &mut self.layers)
     }
 
-    /// As arithmetic with constants.
+    /// Returns a batch normalisation as four arithmetic operations with constants.
     pub(super) fn batch_normalization(&mut self, node: &'a NodeProto) -> Result<[(&'static str, Tensor); 4]> {
         let epsilon = attribute(node, "epsilon").map_or(1e-5, |epsilon| epsilon.f);
         let variances = floats(&self.constant(operand(node, 4))?)?;

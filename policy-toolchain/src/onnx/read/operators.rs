@@ -7,7 +7,7 @@ pub(super) const LAYERS: &[&str] = &["Gemm", "MatMul", "BatchNormalization", "Re
 pub(super) const WINDOWS: &[&str] =
     &["Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"];
 pub(super) const RECURRENT: &[&str] = &["GRU", "LSTM"];
-/// Among such a node's operands. The lengths of the sequences come just before it.
+/// The index of the initial hidden state among a GRU's or an LSTM's operands. The sequence lengths come just before it.
 pub(super) const FIRST_STATE: usize = 5;
 pub(super) const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max", "Clip"];
 pub(super) const ACTIVATIONS: &[&str] =
@@ -26,10 +26,10 @@ pub(super) const MOVES: &[&str] = &[
     "Transpose",
     "Unsqueeze",
 ];
-/// They give the same result for any values of their operand.
+/// These operators read only their operand's shape.
 pub(super) const MEASURES: &[&str] = &["Shape", "Size"];
 const SOURCES: &[&str] = &["Constant", "ConstantOfShape"];
-/// They serve only on constants, or as the pieces of an activation.
+/// These operators are supported only on constants, or as the pieces of an activation.
 pub(super) const PIECES: &[&str] = &[
     "Abs",
     "Equal",
@@ -58,9 +58,10 @@ pub(super) fn is_known(node: &NodeProto) -> bool {
     ["", "ai.onnx"].contains(&node.domain.as_str()) && (is(node, &ON_VALUES) || is(node, &[PIECES]))
 }
 
-/// Many exporters leave nodes without a name.
+/// Describes a node for a message. Many exporters leave nodes without a name, so it may use the node's output.
 pub(super) fn named(node: &NodeProto) -> String {
-    let (operator, output) = (node.op_type.escape_debug(), node.output.first().map_or("", String::as_str));
+    let operator = node.op_type.escape_debug();
+    let output = node.output.first().map_or("", String::as_str);
     match node.name.is_empty() {
         true => format!("the {operator} node that makes `{}`", output.escape_debug()),
         false => format!("the {operator} node `{}`", node.name.escape_debug()),
@@ -77,7 +78,7 @@ pub(super) fn unsupported() -> Error {
     )
 }
 
-/// ONNX writes an operand that is left out as an empty name.
+/// Returns the name of an operand, which is empty if that is left out, as ONNX itself writes it.
 pub(super) fn operand(node: &NodeProto, index: usize) -> &str {
     node.input.get(index).map_or("", String::as_str)
 }

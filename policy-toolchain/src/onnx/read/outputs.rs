@@ -11,7 +11,7 @@ use super::operators::{self, COPIES, MOVES, RECURRENT, operand};
 use super::subgraph::{ancestors, declared, declared_shape, makes_any, true_inputs};
 
 const MAX_OUTPUTS: usize = 100;
-/// A name with one of these words is that of something else.
+/// An output with one of these words in its name is not the action.
 const OTHER_THINGS: &[&str] = &[
     "value",
     "values",
@@ -107,7 +107,7 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
     Ok(only.name.clone())
 }
 
-/// Each test drops the outputs that fail it, unless all do.
+/// Applies the tests in turn. Each drops the outputs that fail it, unless all do.
 fn narrowed<'a>(mut candidates: Vec<&'a ValueInfoProto>, tests: &[Test]) -> Vec<&'a ValueInfoProto> {
     for test in tests {
         if candidates.iter().any(|output| test(output)) {
@@ -129,14 +129,14 @@ fn is_q_value(output: &ValueInfoProto) -> bool {
     has_word(output, &["q"])
 }
 
-/// Not a constant, such as a version, nor an input that is only handed on.
+/// Whether an output is computed from the inputs, and is neither a constant, such as a version, nor a copy of an input.
 fn is_computed(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let needed = ancestors(graph, &output.name, true);
     true_inputs(graph).iter().any(|input| needed.contains(input.name.as_str()))
         && passes_through(graph, output, |node| !operators::is(node, &[COPIES, MOVES, &["Constant"]]))
 }
 
-/// What a recurrent layer gave, and no other layer has read.
+/// Whether an output is a hidden state: what a recurrent layer gave, and no other layer has read.
 fn is_state(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let mut wire = output.name.as_str();
     for node in graph.node.iter().rev() {

@@ -21,11 +21,13 @@ const BIASES: usize = 3;
 const PEEPHOLES: usize = 7;
 
 impl<'a> Reader<'a> {
-    /// Every step's outputs, and the last step's, which are the same.
+    /// Reads a GRU or an LSTM node. Returns its two results, the sequence of outputs and the last output, which hold
+    /// the same values.
     pub(super) fn recurrent(&mut self, node: &'a NodeProto) -> Result<Vec<Formulas>> {
         let cell = if node.op_type == "GRU" { Cell::Gru } else { Cell::Lstm };
         check_is_standard(node, cell)?;
-        let (order, source) = (operator(cell).1, self.formulas(operand(node, 0))?);
+        let order = operator(cell).1;
+        let source = self.formulas(operand(node, 0))?;
         let [projection, state] = [self.constant(operand(node, 1))?, self.constant(operand(node, 2))?];
         let (&[1, sums, inputs], &[1, rows, units]) = (projection.shape(), state.shape()) else {
             anyhow::bail!("its weights have the shapes {:?} and {:?}", projection.shape(), state.shape())
@@ -54,7 +56,8 @@ impl<'a> Reader<'a> {
             source.times([sums, inputs], |sum, input| weights[sum * inputs + input], &mut self.layers)?;
         let given = products.elements.iter().zip(reordered(&biases[..sums]));
         let given = given.map(|(product, bias)| Ok(product.value()?.stretched(1.0, bias.into())));
-        let (weights, bias) = (reordered(&floats(&state)?), reordered(&biases[sums..]));
+        let weights = reordered(&floats(&state)?);
+        let bias = reordered(&biases[sums..]);
         let layer = Recurrent {
             cell,
             state: Dense { weights, bias, activation: Activation::Identity },
@@ -71,7 +74,7 @@ impl<'a> Reader<'a> {
             .into())
     }
 
-    /// As the graph has it when its other inputs are ones.
+    /// Returns the initial hidden state that the graph computes when its state and mask inputs are ones.
     fn initial_state(&mut self, wire: &'a str, units: usize) -> Result<Vec<f32>> {
         let state = self.optional(wire).context("its state must come from an input of its own")?;
         let state = state.map_or(Ok(vec![0.0; units]), |state| floats(&state))?;
@@ -83,13 +86,13 @@ impl<'a> Reader<'a> {
             is_given || state.iter().all(|&value| value == 0.0),
             "it starts from a learned state, and a policy starts each episode from zeros"
         );
-        // A mask may clear it.
+        // An episode mask may clear the state.
         ensure!(state.iter().all(|value| [0.0, 1.0].contains(value)), CHANGED);
         Ok(state)
     }
 }
 
-/// The runtime hands each state from one step to the next, so the graph must do no more than that.
+/// Fails unless the graph passes each hidden state from one step to the next unchanged, as the runtime does.
 pub(super) fn check_state_is_unchanged(
     whole: &GraphProto,
     node: &NodeProto,

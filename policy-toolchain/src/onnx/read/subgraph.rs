@@ -1,4 +1,4 @@
-//! The part of a graph that one output needs.
+//! Cuts out the part of a graph that one output needs.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 const MAX_NODES: usize = 2000;
 
 pub(super) struct Subgraph {
-    /// With one output. Its nodes come after those that they read.
+    /// The graph, with one output. Its nodes are in topological order.
     pub graph: GraphProto,
     pub inputs: Vec<Input>,
     /// The wires that depend on the inputs' values.
@@ -26,11 +26,11 @@ pub(super) struct Subgraph {
 
 pub(super) struct Input {
     pub name: String,
-    /// For one observation.
+    /// The input's shape for one observation.
     pub shape: Vec<usize>,
 }
 
-/// The wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape,
+/// Returns the wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape,
 /// and the states that recurrent layers start from.
 pub(super) fn ancestors<'a>(graph: &'a GraphProto, output: &'a str, for_values: bool) -> HashSet<&'a str> {
     let mut needed = HashSet::from([output]);
@@ -48,7 +48,7 @@ pub(super) fn makes_any(node: &NodeProto, wires: &HashSet<&str>) -> bool {
     node.output.iter().any(|wire| wires.contains(wire.as_str()))
 }
 
-/// Old exporters list the weights as inputs too.
+/// Returns the graph's inputs without its weights, which old exporters list as inputs too.
 pub(super) fn true_inputs(graph: &GraphProto) -> Vec<&ValueInfoProto> {
     let weights: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).collect();
     graph.input.iter().filter(|input| !weights.contains(input.name.as_str())).collect()
@@ -58,7 +58,7 @@ pub(super) fn declared(wire: &ValueInfoProto) -> Option<&type_proto::Tensor> {
     wire.r#type.as_ref()?.value.as_ref().map(|type_proto::Value::TensorType(tensor)| tensor)
 }
 
-/// For a batch of one. A size that is left open counts as a batch's.
+/// Returns a wire's declared shape for a batch of one. A dynamic axis counts as the batch's.
 pub(super) fn declared_shape(wire: &ValueInfoProto) -> Option<Vec<usize>> {
     let sizes = &declared(wire)?.shape.as_ref()?.dim;
     let size = |axis: usize| match sizes[axis].value {
@@ -70,15 +70,18 @@ pub(super) fn declared_shape(wire: &ValueInfoProto) -> Option<Vec<usize>> {
 
 impl Subgraph {
     pub(super) fn new(whole: GraphProto, output: &str, notes: &mut Vec<String>) -> Result<Self> {
-        let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
-        let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
+        let needed = ancestors(&whole, output, false);
+        let values = ancestors(&whole, output, true);
+        let mut graph = GraphProto::default();
+        let mut inputs = Vec::new();
         let most = if operators::has_window(&whole) { MAX_IMAGE_VALUES } else { MAX_LAYER_WIDTH };
         let recurrent =
             whole.node.iter().filter(|node| operators::is(node, &[RECURRENT]) && makes_any(node, &needed));
         let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
         let remembered: HashSet<&str> =
             starts.take(MAX_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
-        let (mut states, mut masks) = (HashSet::new(), Vec::new());
+        let mut states = HashSet::new();
+        let mut masks = Vec::new();
         for input in true_inputs(&whole) {
             let is_state = remembered.contains(input.name.as_str()) && !values.contains(input.name.as_str());
             let name = input.name.escape_debug();
@@ -103,7 +106,7 @@ impl Subgraph {
             let mut shape =
                 declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
             if is_state && shape.len() == 3 {
-                // Its first axis counts layers, and its second is the batch's.
+                // A hidden state's first axis counts layers, and its second is the batch's.
                 let layers = declared(input).and_then(|tensor| tensor.shape.as_ref()?.dim[0].value.clone());
                 shape[0] = if let Some(DimValue(layers)) = layers { layers.max(1) as usize } else { 1 };
             }
@@ -185,7 +188,8 @@ fn ones(input: &ValueInfoProto, shape: &[usize], size: usize) -> TensorProto {
     }
 }
 
-/// Also shows that each wire is made once, before it is read, so that no walk can go round in a loop.
+/// Returns the wires that depend on the inputs' values. Fails unless each wire is made once, before it is read, so that
+/// no walk can loop.
 fn live_wires(graph: &GraphProto) -> Result<HashSet<String>> {
     let mut live: HashSet<String> = graph.input.iter().map(|input| input.name.clone()).collect();
     let inputs = graph.input.iter().map(|input| input.name.as_str());

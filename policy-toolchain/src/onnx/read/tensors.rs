@@ -14,9 +14,10 @@ use crate::onnx::run::floats;
 pub(super) enum Element {
     Constant(f32),
     Value(Value),
-    /// A probability or the like, which keeps the order of the logits that it belongs to. Its index among them follows.
+    /// A probability or a log-probability, which keeps the order of its logits. It holds those logits, and its index
+    /// among them.
     Probability(Rc<[Value]>, usize),
-    /// What is taken off each of some logits, to turn them into log-probabilities.
+    /// What is subtracted from each of these logits to normalise them, such as their log-sum-exp.
     Level(Rc<[Value]>),
     /// The index of the greatest of some logits.
     Choice(Rc<[Value]>),
@@ -58,7 +59,7 @@ impl Formulas {
         &self.elements[broadcast_index(&self.shape, shape, index)]
     }
 
-    /// `operator` is Add, Sub, Mul, Div, Min or Max.
+    /// Applies an elementwise operator with broadcasting. `operator` is Add, Sub, Mul, Div, Min or Max.
     pub(super) fn with(&self, operator: &str, other: &Self, layers: &mut Layers) -> Result<Self> {
         let shape = broadcast([&self.shape[..], &other.shape].into_iter());
         let each = |index| arithmetic(operator, self.at(&shape, index), other.at(&shape, index), layers);
@@ -66,7 +67,7 @@ impl Formulas {
         Ok(Self { shape, elements })
     }
 
-    /// `weight` is given an output's index and an input's.
+    /// Multiplies these values by a matrix. `weight` is given an output's index and an input's.
     pub(super) fn times(
         &self,
         [outputs, inputs]: [usize; 2],
@@ -95,7 +96,7 @@ impl Formulas {
         self.elements.iter().map(|element| layers.sum(&element.value()?)).collect()
     }
 
-    /// Each run along the last axis, as the logits of one choice.
+    /// Returns each run along the last axis, as the logits of one discrete action.
     pub(super) fn logits(&self) -> Result<Vec<Rc<[Value]>>> {
         let logit = |element: &Element| match element {
             Element::Probability(logits, index) => Ok(logits[*index].clone()),
@@ -105,7 +106,7 @@ impl Formulas {
         self.elements.chunks(*width).map(|run| run.iter().map(logit).collect()).collect()
     }
 
-    /// The network whose output this is.
+    /// Returns the network whose output this is.
     pub(super) fn into_network(self, mut layers: Layers) -> Result<Network> {
         let starts_choice = |element: &Element| match element {
             Element::Choice(logits) | Element::Probability(logits, 0) => Some(logits.clone()),
@@ -134,9 +135,10 @@ impl Formulas {
     }
 }
 
-/// Which element of a tensor broadcasting puts at `index` of `shape`.
+/// Returns which element of a tensor broadcasting puts at `index` of `shape`.
 pub(super) fn broadcast_index(own_shape: &[usize], shape: &[usize], mut index: usize) -> usize {
-    let (mut own, mut stride) = (0, 1);
+    let mut own = 0;
+    let mut stride = 1;
     for (size, own_size) in shape.iter().rev().zip(own_shape.iter().rev()) {
         own += index % size % own_size * stride;
         (index, stride) = (index / size, stride * own_size);
@@ -153,7 +155,8 @@ pub(super) fn check_size(shape: &[usize]) -> Result<usize> {
     Ok(size)
 }
 
-/// Whatever is assumed here of odds is then checked against the graph itself.
+/// Applies an operator to two elements. What is assumed here of probabilities is later verified against the graph
+/// itself.
 fn arithmetic(operator: &str, left: &Element, right: &Element, layers: &mut Layers) -> Result<Element> {
     use Element::{Constant, Level, Probability};
     let value = match (operator, left, right) {
@@ -170,7 +173,8 @@ fn arithmetic(operator: &str, left: &Element, right: &Element, layers: &mut Laye
         ("Sub", Constant(term), value) => value.value()?.stretched(-1.0, (*term).into()),
         ("Add" | "Sub" | "Mul" | "Div" | "Min" | "Max", value, Constant(constant))
         | ("Add" | "Mul" | "Min" | "Max", Constant(constant), value) => {
-            let (value, constant) = (value.value()?, f64::from(*constant));
+            let value = value.value()?;
+            let constant = f64::from(*constant);
             match operator {
                 "Add" => value.stretched(1.0, constant),
                 "Sub" => value.stretched(1.0, -constant),

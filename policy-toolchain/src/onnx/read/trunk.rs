@@ -8,13 +8,14 @@ use crate::activation::Activation;
 use crate::foreign::MAX_IMAGE_VALUES;
 use crate::graph::{Dense, ImageInput, Layer, Shape, Window, activate};
 
-/// For one observation. Far beyond any microcontroller, and few enough to be checked in seconds.
+/// The trunk may take this many multiplications for one observation. That is far beyond any microcontroller, and can be
+/// verified in seconds.
 const MAX_PRODUCTS: usize = 1 << 28;
 const MAX_VALUES: usize = 1 << 25;
 const BRANCHES: &str =
     "the picture goes two ways, and the only branch that can be imported is a residual block's plain input";
 
-/// `value * scale + offset`.
+/// The scale and the offset of `value * scale + offset`.
 pub(super) type Affine = [f32; 2];
 const UNCHANGED: Affine = [1.0, 0.0];
 
@@ -73,7 +74,7 @@ impl Trunk {
         Self { scaling: vec![UNCHANGED; inputs], ..Self::default() }
     }
 
-    /// A layer with a window, which `make` gives for the shape that it reads.
+    /// Appends a convolution or a pooling, which `make` builds for its input shape.
     pub(super) fn push_windowed(
         &mut self,
         view: &View,
@@ -98,18 +99,20 @@ impl Trunk {
     pub(super) fn add(&mut self, terms: [&View; 2]) -> Result<View> {
         let mut terms = [self.settled(terms[0])?, self.settled(terms[1])?];
         terms.sort_by_key(|term| term.stage);
-        let ([skipped, _], (last, _)) = (&terms, self.latest(&terms[1])?);
+        let [skipped, _] = &terms;
+        let (last, _) = self.latest(&terms[1])?;
         ensure!(skipped.places == last.places, "it adds pictures that are not arranged alike");
         self.layers.insert(skipped.stage.unwrap_or_default(), Layer::Keep);
         self.push(Layer::Add)?;
         Ok(View { stage: Some(self.layers.len()), ..last })
     }
 
-    /// Takes each element along the line that `affine` gives for its index.
+    /// Applies to each element the affine map that `affine` gives for its index.
     pub(super) fn stretch(&mut self, view: &View, affine: impl Fn(usize) -> Affine) -> Result<View> {
         let follow = |affines: &mut [Affine], places: &[u32]| {
             for (index, &place) in places.iter().enumerate() {
-                let ([scale, offset], [factor, term]) = (affines[place as usize], affine(index));
+                let [scale, offset] = affines[place as usize];
+                let [factor, term] = affine(index);
                 affines[place as usize] = [scale * factor, offset * factor + term];
             }
         };
@@ -147,14 +150,15 @@ impl Trunk {
         (self.image, layers)
     }
 
-    /// The view, if it is of the last layer's outputs, and their shape.
+    /// Returns the view and its shape. Fails unless it is a view of the last layer's outputs.
     fn latest(&mut self, view: &View) -> Result<(View, Shape)> {
         let view = self.settled(view)?;
         let shape = self.shape.filter(|_| view.stage == Some(self.layers.len())).context(BRANCHES)?;
         Ok((view, shape))
     }
 
-    /// A view of the input becomes one of the image that the first layer reads.
+    /// Turns a view of the graph's input into one of the image that the first layer reads. Other views stay as they
+    /// are.
     fn settled(&mut self, view: &View) -> Result<View> {
         if view.stage.is_some() {
             return Ok(view.clone());
@@ -197,7 +201,7 @@ impl Trunk {
         Ok(image)
     }
 
-    /// As a part of the last convolution, or else of a new one that mixes nothing.
+    /// Applies an affine map to each channel, by folding it into the last convolution or else by adding a 1x1 one.
     fn scale_channels(&mut self, affines: &[Affine]) -> Result<()> {
         let channels = affines.len();
         let is_shared = self.layers.len() <= self.shared.max(self.scaling_layers);
@@ -241,14 +245,14 @@ impl Trunk {
     }
 }
 
-/// The places of an image's values in ONNX's order.
+/// Returns the indices of an image's values in ONNX's order, which has the channels first.
 fn channels_first(shape: Shape) -> Rc<[u32]> {
     (0..shape.channels as u32)
         .flat_map(|channel| (channel..shape.size() as u32).step_by(shape.channels))
         .collect()
 }
 
-/// The input that each value of the image is.
+/// Returns, for each value of the image, the index of the input that it comes from.
 fn sources(image: &ImageInput) -> Vec<u32> {
     image.arranged(&(0..image.shape().size() as u32).collect::<Vec<_>>(), |index| index)
 }

@@ -13,13 +13,16 @@ use crate::foreign::{Ending, Network};
 use crate::graph::{Forward, Head};
 use crate::onnx::run::OnnxModel;
 
-/// How far the inputs go, in the normaliser's units if there is one. A policy's range is chosen later, and may be any.
+/// The magnitudes of the test inputs, in the normaliser's units if there is one. A policy's range is chosen later, and
+/// may be any.
 const REACHES: [f64; 6] = [2.0, 32.0, 512.0, 8192.0, 131_072.0, 2_097_152.0];
-/// For each reach.
+/// This many inputs are drawn for each magnitude.
 const STATES: usize = 200;
-/// Of the largest output. Reading changes the order of roundings, and makes GELU's approximation exact.
+/// The error allowed, as a share of the largest output. Reading changes the order of roundings, and makes GELU's
+/// approximation exact.
 const TOLERANCE: f32 = 5e-3;
-/// Large terms sometimes cancel, and leave little more than their rounding errors.
+/// This many inputs may miss the tolerance, as large terms sometimes cancel and leave little more than their rounding
+/// errors.
 const MAX_MISSES: usize = STATES / 50;
 /// Past this, the exponential inside tract's softplus overflows.
 const MAX_EXPONENT: f64 = 80.0;
@@ -27,7 +30,8 @@ const MAX_EXPONENT: f64 = 80.0;
 /// Fails unless the network gives what tract computes from the graph, on random inputs of every size.
 pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
-    let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
+    let policy = network.policy(spec, None)?;
+    let mut rng = Pcg64::seed_from_u64(0);
     let forward = Forward::new(Cow::Borrowed(&policy))?;
     // An image's bytes cover its whole range at once.
     let reaches = if network.image.is_some() { &REACHES[..1] } else { &REACHES };
@@ -61,20 +65,22 @@ fn draw(network: &Network, reach: f64, rng: &mut Pcg64) -> Vec<f32> {
 }
 
 struct Comparison {
-    /// Between the two actions. For a choice, it is how far the graph's is below our best, so that a tie is no error.
+    /// The difference between the two actions. For a discrete one, it is how far the graph's choice is below our best
+    /// logit, so that a tie is no error.
     error: f32,
     /// The largest magnitude among the values that were compared.
     size: f32,
 }
 
-/// Gives nothing for a state on which the graph's own floats overflow.
+/// Compares the two actions for one state. Returns `None` if the graph's own floats overflow there.
 fn compare(
     network: &Network,
     forward: &Forward,
     reference: &OnnxModel,
     state: &[f32],
 ) -> Result<Option<Comparison>> {
-    let (policy, mut overflows) = (forward.policy(), false);
+    let policy = forward.policy();
+    let mut overflows = false;
     let outputs =
         forward.run(forward.inputs(state, true), &mut network.probed_state.clone(), |layer, sums| {
             let is_soft =

@@ -30,7 +30,7 @@ pub(super) fn convolution(
     Ok(Layer::Convolution { filters, window: window(node, [height, width], input)?, output_padding })
 }
 
-/// One with no window of its own covers the whole image.
+/// Reads a pooling node. One with no kernel of its own covers the whole image.
 pub(super) fn pooling(node: &NodeProto, input: Shape) -> Result<Layer> {
     let window = window(node, sizes(node, "kernel_shape")?.unwrap_or([input.height, input.width]), input)?;
     if node.op_type.contains("Max") {
