@@ -10,7 +10,7 @@ use policy_toolchain::{Activation, FloatPolicy, Head, ReadOptions, Silent, Windo
 use prost::Message;
 use serde_json::{Value, json};
 use simulator::{Field, Image, Spec};
-use tract_onnx::pb::{GraphProto, ModelProto};
+use tract_onnx::pb::{GraphProto, ModelProto, NodeProto};
 use zip::write::SimpleFileOptions;
 
 const EXTREMES: [i64; 6] = [0, -1, 1 << 20, 1 << 32, i64::MAX, i64::MIN];
@@ -71,6 +71,31 @@ fn no_size_or_index_in_a_graph_causes_a_panic() {
             }
         }
     }
+}
+
+#[test]
+fn a_transpose_that_repeats_an_axis_is_refused() {
+    let [mut model, _] = graphs();
+    let nodes = &mut model.graph.as_mut().unwrap().node;
+    nodes.iter_mut().find(|node| node.op_type == "Transpose").unwrap().attribute[0].ints = vec![0, 0, 2];
+    assert_refused(&model.encode_to_vec(), "no order of axes");
+}
+
+#[test]
+fn the_deepest_graph_is_read_on_a_thread_with_a_small_stack() {
+    let [mut model, _] = graphs();
+    let nodes = &mut model.graph.as_mut().unwrap().node;
+    let wire = |index: usize| if index == 0 { "observation".into() } else { format!("negated_{index}") };
+    let negation = |index| NodeProto {
+        op_type: "Neg".into(),
+        input: vec![wire(index)],
+        output: vec![wire(index + 1)],
+        ..NodeProto::default()
+    };
+    nodes[0].input[0] = wire(1900);
+    nodes.splice(..0, (0..1900).map(negation));
+    let reading = std::thread::Builder::new().stack_size(1 << 20).spawn(move || read(&model.encode_to_vec()));
+    assert_eq!(reading.unwrap().join().unwrap(), Ok(()));
 }
 
 #[test]

@@ -108,7 +108,8 @@ impl States {
     }
 }
 
-/// Clamps the rows to the user's ranges, if only a few lie outside. With more, the ranges are too narrow, and the gate is to see that.
+/// Clamps the rows to the user's ranges, if only a few lie outside. With more, the ranges are too narrow,
+/// and the gate is to see that.
 fn without_glitches<'a>(rows: &'a [Vec<f32>], ranges: &[Option<[f32; 2]>]) -> Cow<'a, [Vec<f32>]> {
     let clamped = |row: &Vec<f32>| -> Vec<f32> {
         let clamp = |(field, &value): (usize, &f32)| match ranges.get(field) {

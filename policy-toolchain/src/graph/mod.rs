@@ -288,7 +288,8 @@ impl FloatPolicy {
         self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
     }
 
-    /// Whether an environment gave the fields. A file that is imported without one has no id, and only the bounds in its graph.
+    /// Whether an environment gave the fields. A file that is imported without one has no id, and only
+    /// the bounds in its graph.
     pub(crate) fn has_environment(&self) -> bool {
         !self.spec.id.is_empty()
     }

@@ -18,7 +18,8 @@ pub struct SourceFlags {
     /// How the last layer becomes an action [default: as the file or the environment has it]
     #[arg(long)]
     head: Option<HeadName>,
-    /// The width of each observation term, if the network reads one term's whole history before the next's [default: as a .zip has it, or whole observations]
+    /// The width of each observation term, if the network reads one term's whole history before the next's
+    /// [default: as a .zip has it, or whole observations]
     #[arg(long, value_name = "N,...", value_delimiter = ',', hide_short_help = true)]
     history_terms: Option<Vec<usize>>,
     #[command(flatten)]

@@ -7,6 +7,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use tract_onnx::prelude::*;
 
+use super::indices::check_indices;
 use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
 use crate::foreign::MAX_FILE_BYTES;
 use crate::onnx::run::{catching_panics, parser};
@@ -72,6 +73,7 @@ impl<'a> ConstantFolder<'a> {
                 return Ok(vec![tensor]);
             }
         }
+        check_indices(node, operands)?;
         self.computed += max_values(node, operands)?;
         ensure!(
             self.computed <= MAX_VALUES,

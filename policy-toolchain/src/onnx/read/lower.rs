@@ -17,7 +17,25 @@ use super::trunk::{Trunk, View};
 use crate::foreign::Network;
 use crate::onnx::run::floats;
 
+/// Reading recurses once for each node on a path, and takes at most this much stack for each.
+const STACK_BYTES_PER_NODE: usize = 32 << 10;
+/// Any thread has the stack to read a graph of this many nodes.
+const MAX_SHALLOW_NODES: usize = 64;
+
+/// Reads the network that the subgraph computes. `empty` has the model's operator sets, and `folder` any external weights.
 pub(super) fn lower(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
+    let nodes = subgraph.graph.node.len();
+    if nodes <= MAX_SHALLOW_NODES {
+        return follow(subgraph, empty, folder);
+    }
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(nodes * STACK_BYTES_PER_NODE);
+        let reading = builder.spawn_scoped(scope, || follow(subgraph, empty, folder))?;
+        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn follow(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
     let mut formulas = HashMap::new();
     let mut views = HashMap::new();
     let mut inputs = 0;

@@ -9,6 +9,7 @@ mod curves;
 mod decomposed;
 mod formulas;
 mod images;
+mod indices;
 mod lower;
 mod operators;
 mod outputs;

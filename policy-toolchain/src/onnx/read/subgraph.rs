@@ -144,6 +144,10 @@ impl Subgraph {
             "it has {} nodes, and the limit is {MAX_NODES}",
             graph.node.len()
         );
+        for node in &graph.node {
+            super::indices::check_permutation(node)
+                .with_context(|| format!("at {}", operators::named(node)))?;
+        }
         for node in recurrent {
             super::recurrent::check_state_is_unchanged(&whole, node, &states)
                 .with_context(|| format!("at {}", operators::named(node)))?;
