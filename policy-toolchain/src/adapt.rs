@@ -20,17 +20,17 @@ pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -
 
 fn fold_inputs(policy: &mut FloatPolicy, affines: &[Affine]) {
     let inputs = policy.spec.observations.len();
-    let Normalizer { mean, deviation, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
+    let Normalizer { mean, std_dev, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
         mean: vec![0.0; inputs],
-        deviation: vec![1.0; inputs],
+        std_dev: vec![1.0; inputs],
         bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]; inputs],
     });
     for (index, affine) in affines.iter().enumerate() {
         let [low, high] = bounds[index];
         bounds[index] = [affine.low, affine.high]
-            .map(|bound| ((f64::from(bound) - mean[index]) / deviation[index]).clamp(low, high));
+            .map(|bound| ((f64::from(bound) - mean[index]) / std_dev[index]).clamp(low, high));
         let [scale, offset] = [affine.scale, affine.offset].map(f64::from);
-        (mean[index], deviation[index]) = ((mean[index] - offset) / scale, deviation[index] / scale);
+        (mean[index], std_dev[index]) = ((mean[index] - offset) / scale, std_dev[index] / scale);
     }
 }
 
@@ -42,8 +42,8 @@ fn fold_actions(policy: &mut FloatPolicy, affines: &[Affine]) {
     if policy.head == Head::Tanh {
         return;
     }
-    for (deviation, affine) in policy.deviations.iter_mut().flatten().zip(affines) {
-        *deviation *= affine.scale;
+    for (std_dev, affine) in policy.std_devs.iter_mut().flatten().zip(affines) {
+        *std_dev *= affine.scale;
     }
     scale_outputs(policy, &affines.iter().map(|affine| [affine.scale, affine.offset]).collect::<Vec<_>>());
 }

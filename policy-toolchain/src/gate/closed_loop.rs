@@ -5,20 +5,20 @@ use serde::Serialize;
 use simulator::internal::EnvFactory;
 
 use super::amplified::{AMPLIFICATION, Amplified};
-use crate::FloatPolicy;
 use crate::agent::{Agent, FloatAgent, HostAgent};
 use crate::episode::{Episode, Purpose, play_all, play_while_fitting};
 use crate::file::PolicyFile;
+use crate::graph::FloatPolicy;
 use crate::progress::Progress;
 use crate::statistics::{Estimate, FEWEST_SAMPLES};
 
 const FIRST_EPISODES: usize = 100;
-/// Fewer can show a loss, but too easily miss a rare one.
-const FEWEST_TO_PASS: usize = 30;
+/// A file needs this many episodes to pass. Fewer can show a loss, but too easily miss a rare one.
+const MIN_EPISODES_TO_PASS: usize = 30;
 // The caps never involve the clock, which would make the file depend on the machine's load.
-const MOST_EPISODES: usize = 3200;
-const MOST_STEPS: u64 = 1_000_000;
-/// Of the float policy's lead over random play.
+const MAX_EPISODES: usize = 3200;
+const MAX_STEPS: u64 = 1_000_000;
+/// By default, a file may lose this share of the float policy's lead over random play.
 const DEFAULT_LOSS_SHARE: f64 = 0.01;
 
 #[derive(Serialize, Debug, Clone, Copy, PartialEq)]
@@ -41,7 +41,7 @@ pub(super) struct ClosedLoop {
     /// The 95% interval of the paired loss of return.
     pub loss: [f64; 2],
     pub max_loss: Option<f64>,
-    /// It is there if it decided the outcome.
+    /// The result with amplified error, if that decided the outcome.
     pub amplified: Option<AmplifiedLoss>,
 }
 
@@ -67,7 +67,7 @@ impl<A: Agent + Clone + Sync> Side<A> {
         Self { agent, played: Vec::new(), is_spent: false }
     }
 
-    /// The first `wanted` episodes, or as many of them as fit within `steps`.
+    /// Returns the first `wanted` episodes, or as many of them as fit within `steps`.
     fn episodes(&mut self, wanted: usize, make: &EnvFactory, steps: Option<u64>) -> Result<&[Episode]> {
         if !self.is_spent {
             let seeds = (self.played.len()..wanted).map(|index| Purpose::ClosedLoop.seed(index));
@@ -82,21 +82,21 @@ impl<A: Agent + Clone + Sync> Side<A> {
 }
 
 /// Keeps the float policy's episodes, so that each candidate is compared with the same ones.
-pub(super) struct Referee<'a> {
+pub(super) struct PairedEvaluation<'a> {
     policy: &'a FloatPolicy,
     make: &'a EnvFactory<'a>,
-    /// For each side.
+    /// The most environment steps that each policy may take.
     steps: Option<u64>,
     float: Side<FloatAgent<'a>>,
-    /// None if there are too few episodes to tell.
+    /// Whether the float policy clearly beats random play, or `None` if there are too few episodes to tell.
     beats_random: Option<bool>,
     random_mean_return: f64,
-    /// Has no default without a lead over random play.
+    /// The accepted loss of return. It has no default if the float policy has no lead over random play.
     max_loss: Option<f64>,
     progress: &'a Progress<'a>,
 }
 
-impl<'a> Referee<'a> {
+impl<'a> PairedEvaluation<'a> {
     pub(super) fn new(
         policy: &'a FloatPolicy,
         make: &'a EnvFactory<'a>,
@@ -126,8 +126,8 @@ impl<'a> Referee<'a> {
 
     /// Doubles the episodes until the loss is shown to be small, or to be real, or a cap is met.
     pub(super) fn compare(&mut self, file: &PolicyFile) -> Result<ClosedLoop> {
-        let (mut side, mut wanted) =
-            (Side::new(HostAgent::set_up(file.model(), &self.policy.setup)), FIRST_EPISODES);
+        let mut side = Side::new(HostAgent::set_up(file.model(), &self.policy.setup));
+        let mut wanted = FIRST_EPISODES;
         let mut amplified =
             Amplified::new(self.float.agent.clone(), side.agent.clone(), &self.policy.spec.actions)
                 .map(Side::new);
@@ -140,7 +140,7 @@ impl<'a> Referee<'a> {
             let mut outcome = match (self.max_loss, self.beats_random) {
                 (Some(max_loss), _) if least > max_loss => Outcome::Lost,
                 (_, Some(false)) => Outcome::NoBetterThanRandom,
-                (_, known) if known.is_none() || episodes < FEWEST_TO_PASS => Outcome::TooFewEpisodes,
+                (_, known) if known.is_none() || episodes < MIN_EPISODES_TO_PASS => Outcome::TooFewEpisodes,
                 (Some(max_loss), _) if most <= max_loss => Outcome::Kept,
                 _ => Outcome::Undecided,
             };
@@ -152,7 +152,7 @@ impl<'a> Referee<'a> {
                     .start(format!("comparing returns over {episodes} episodes with the error amplified"))?;
                 let played = side.episodes(episodes, self.make, self.steps)?;
                 let loss = lead(float, played).interval().map(|end| end / AMPLIFICATION);
-                if played.len() >= FEWEST_TO_PASS && loss[1] <= max_loss {
+                if played.len() >= MIN_EPISODES_TO_PASS && loss[1] <= max_loss {
                     outcome = Outcome::Kept;
                     shown =
                         Some(AmplifiedLoss { factor: AMPLIFICATION, mean_return: mean_return(played), loss });
@@ -161,8 +161,8 @@ impl<'a> Referee<'a> {
                     amplified = None;
                 }
             }
-            let is_spent = episodes < wanted || length(quantized) >= self.steps.unwrap_or(MOST_STEPS);
-            if outcome != Outcome::Undecided || episodes >= MOST_EPISODES || is_spent {
+            let is_spent = episodes < wanted || length(quantized) >= self.steps.unwrap_or(MAX_STEPS);
+            if outcome != Outcome::Undecided || episodes >= MAX_EPISODES || is_spent {
                 return Ok(ClosedLoop {
                     outcome,
                     episodes,
@@ -192,7 +192,7 @@ fn length(episodes: &[Episode]) -> u64 {
     episodes.iter().map(|episode| episode.length).sum()
 }
 
-/// How much more `first` earns, episode by episode.
+/// Returns how much more `first` earns, episode by episode.
 fn lead(first: &[Episode], second: &[Episode]) -> Estimate {
     Estimate::new(first.iter().zip(second).map(|(first, second)| first.total_reward - second.total_reward))
 }

@@ -16,23 +16,20 @@ mod verdict;
 use std::borrow::Cow;
 use std::fmt;
 
-use anyhow::{Result, anyhow, ensure};
-
-use crate::FloatPolicy;
+use crate::error::{Error, ErrorKind, Result};
 use crate::file::PolicyFile;
-use crate::graph::Forward;
+use crate::graph::{FloatPolicy, Forward};
 use crate::progress::Progress;
 use crate::quantize::{Quantizer, choose_ranges, narrowed};
-pub(crate) use budget::Budget;
-pub use budget::{check_budget, hidden_that_fits};
+pub use budget::{Budget, check_budget, hidden_that_fits};
 use causes::likely_causes;
-use closed_loop::{Outcome, Referee};
+use closed_loop::{Outcome, PairedEvaluation};
 pub use options::{QuantizeOptions, Weights};
 use report::{Attempt, Report};
-use search::{Judges, Search};
-use states::{States, most_states};
+use search::{Checks, Search};
+use states::{States, max_states};
 pub use verdict::Verdict;
-use verdict::judge;
+use verdict::decide;
 
 /// A quantized policy, and the gate's findings. It displays as a short report.
 #[derive(Debug)]
@@ -43,33 +40,33 @@ pub struct Quantized {
 }
 
 impl Quantized {
-    /// What the gate concluded.
+    /// Returns what the gate concluded.
     pub fn verdict(&self) -> Verdict {
         self.report.verdict
     }
 
-    /// The bytes of the `.policy` file. Fails if the gate refused it, unless it was forced.
+    /// Returns the bytes of the `.policy` file. Fails as [`ErrorKind::Refused`] if the gate refused it, unless it was
+    /// forced.
     pub fn file(&self) -> Result<&[u8]> {
         Ok(self.policy_file()?.bytes())
     }
 
-    /// The findings as JSON, as in a run's `quantization.json`.
+    /// Returns the findings as JSON, as in a run's `quantization.json`.
     pub fn report_json(&self) -> String {
         serde_json::to_string_pretty(&self.report).expect("a report holds only numbers and text") + "\n"
     }
 
-    #[doc(hidden)]
-    pub fn is_no_better_than_random(&self) -> bool {
+    /// Whether the gate found that the float policy plays no better than random actions do.
+    pub(crate) fn is_no_better_than_random(&self) -> bool {
         self.report.attempts.last().and_then(Attempt::outcome) == Some(Outcome::NoBetterThanRandom)
     }
 
-    #[doc(hidden)]
+    /// Returns the file, ready to evaluate, inspect or export. Fails as [`Self::file`] does.
     pub fn policy_file(&self) -> Result<&PolicyFile> {
-        ensure!(
-            self.force || self.verdict() != Verdict::Refused,
-            "the gate refused the quantized policy: {}",
-            self.report.reason
-        );
+        if self.verdict() == Verdict::Refused && !self.force {
+            let refusal = format!("the gate refused the quantized policy: {}", self.report.reason);
+            return Err(Error::message(ErrorKind::Refused, refusal));
+        }
         Ok(&self.file)
     }
 }
@@ -83,47 +80,52 @@ impl fmt::Display for Quantized {
 /// Makes the smallest `.policy` file that acts and performs as `policy` does. If there is none, it makes the
 /// smallest that wider weights would not clearly improve.
 ///
-/// The result depends on the arguments alone: not on the machine, its load or its threads. Fails if
-/// the policy's parts do not fit together, or the environment fails. A refusal is a [`Verdict`].
+/// The result depends on the arguments alone: not on the machine, its load or its threads. The [crate's
+/// documentation](crate) has an example.
+///
+/// # Errors
+///
+/// Fails if the policy's parts do not fit together, the environment fails, no file fits the [`Budget`], or the
+/// observer stops the work. A refusal is no error here, but a [`Verdict`].
 pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quantized> {
     policy.validate()?;
     options.validate(policy)?;
     check_budget(policy, options).map_err(|error| with_advice(error, policy, options))?;
     let forward = Forward::new(Cow::Borrowed(policy))?;
-    let silent = Progress::default();
-    let progress = options.progress.unwrap_or(&silent);
+    let progress = &Progress::new(options.observer);
     let counted = options.env.map(|make| progress.counting(make));
     let env = counted.as_deref();
 
     progress.start("gathering states")?;
     let States { calibration, held_out, recorded_extremes } =
         States::collect(&forward, &QuantizeOptions { env, ..*options })?;
-    let steps = options.most_steps(policy);
-    let referee =
-        env.map(|make| Referee::new(policy, make, options.max_loss, steps, progress)).transpose()?;
-    let mut judges = Judges { forward: &forward, held_out: &held_out, referee, options, progress };
+    let steps = options.max_steps(policy);
+    let paired =
+        env.map(|make| PairedEvaluation::new(policy, make, options.max_loss, steps, progress)).transpose()?;
+    let mut checks = Checks { forward: &forward, held_out: &held_out, paired, options, progress };
     let calibrate = |states, ranges| {
         progress.start("calibrating")?;
-        Quantizer::new(policy, states, ranges, most_states(&forward), progress)
+        Quantizer::new(policy, states, ranges, max_states(&forward), progress)
     };
 
     let seen: Vec<&[f32]> = calibration.0.iter().chain(&recorded_extremes).map(Vec::as_slice).collect();
     let ranges = choose_ranges(policy, &seen, options.input_ranges);
     let narrower = narrowed(policy, &ranges).map(|ranges| (calibration.clone(), ranges));
-    let mut search = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
+    let mut search = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
     // Sixteen bits may not hold both a wide range and the detail of the visited states, which then come first.
     let mut is_narrowed = false;
     if let Some((calibration, ranges)) = narrower.filter(|_| !search.actions_match()) {
-        let second = Search::run(calibrate(calibration, ranges)?, &mut judges)?;
+        let second = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
         is_narrowed = second.actions_match();
         if is_narrowed {
             search = second;
         }
     }
 
-    let (file, attempts) = search.conclude(&mut judges)?;
-    let (Search { quantizer, over_budget, .. }, result) = (search, &attempts[attempts.len() - 1]);
-    let (verdict, mut reason) = judge(&result.open_loop, result.closed_loop.as_ref());
+    let (file, attempts) = search.conclude(&mut checks)?;
+    let Search { quantizer, over_budget, .. } = search;
+    let result = &attempts[attempts.len() - 1];
+    let (verdict, mut reason) = decide(&result.open_loop, result.closed_loop.as_ref());
     if !result.open_loop.passed() {
         reason = [vec![reason], likely_causes(&quantizer, &held_out)].concat().join(". ");
     }
@@ -134,12 +136,11 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
 }
 
 /// Adds the widths that would fit to a budget's refusal.
-fn with_advice(error: anyhow::Error, policy: &FloatPolicy, options: &QuantizeOptions) -> anyhow::Error {
-    match budget::dense_hidden_that_fits(policy, options) {
-        Some(hidden) => anyhow!(
-            "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
-             `trainer distill`. One would fit with {hidden}"
-        ),
-        None => error,
-    }
+fn with_advice(error: Error, policy: &FloatPolicy, options: &QuantizeOptions) -> Error {
+    let Some(hidden) = budget::dense_hidden_that_fits(policy, options) else { return error };
+    let advised = format!(
+        "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
+         `trainer distill`. One would fit with {hidden}"
+    );
+    Error::message(error.kind(), advised)
 }

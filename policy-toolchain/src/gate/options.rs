@@ -1,31 +1,45 @@
+//! The options of [`quantize`](crate::quantize()).
+
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use simulator::internal::EnvFactory;
 use simulator::{Env, Error};
 
 use super::Budget;
-use crate::FloatPolicy;
-use crate::progress::Progress;
+use crate::graph::FloatPolicy;
+use crate::observer::{Observer, Silent};
 
-/// An Atari game and its policy take about a minute of one core over them.
-const STEPS_FOR_PICTURES: u64 = 40_000;
-const FEWEST_STEPS: u64 = 16;
+/// The default step limit for a policy that observes an image. An Atari game takes about a minute of one core for this
+/// many.
+const DEFAULT_IMAGE_STEPS: u64 = 40_000;
+const MIN_STEPS: u64 = 16;
 
 /// The sizes of weight that [`quantize`](crate::quantize) may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Weights {
-    /// Layer by layer, whatever makes the smallest file that passes the gate.
+    /// Each layer gets the size that makes the smallest file that passes the gate.
     #[default]
     Auto,
-    /// One byte each.
+    /// Every weight has one byte.
     Int8,
-    /// Two bytes each.
+    /// Every weight has two bytes.
     Int16,
 }
 
 /// How [`quantize`](crate::quantize) calibrates a policy and judges the result.
+///
+/// ```
+/// use policy_toolchain::{PrintMessages, QuantizeOptions, Weights};
+///
+/// let make = || simulator::make("CartPole-v1");
+/// let mut options = QuantizeOptions::with_env(&make);
+/// options.weights = Weights::Int8;
+/// options.budget.flash = Some(16 * 1024);
+/// options.observer = &PrintMessages;
+/// ```
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct QuantizeOptions<'a> {
     /// The sizes of weight to try.
@@ -34,18 +48,19 @@ pub struct QuantizeOptions<'a> {
     /// random play.
     pub max_loss: Option<f64>,
     /// The most steps for calibration, for the open loop, and for each side of the closed loop. By default it is
-    /// 40,000 for a policy that observes a picture, and others play at least 100 episodes, however long.
+    /// 40,000 for a policy that observes an image, and others play at least 100 episodes, however long.
     pub steps: Option<u64>,
     /// Whether to give out a file that the gate refused.
     pub force: bool,
-    // At least one of these two is given.
+    /// For each observation, the range beyond which it saturates, or `None` to let calibration choose. It may be empty.
+    pub input_ranges: &'a [Option<[f32; 2]>],
+    /// The memory and the time that the policy may take.
+    pub budget: Budget<'a>,
+    /// Receives the progress, and may stop the work.
+    pub observer: &'a dyn Observer,
+    // At least one of `env` and `observations` is given.
     pub(crate) env: Option<&'a EnvFactory<'a>>,
     pub(crate) observations: Option<&'a [Vec<f32>]>,
-    /// The range of each of the environment's observations, where the user knows it.
-    pub(crate) input_ranges: &'a [Option<[f32; 2]>],
-    pub(crate) budget: Budget,
-    #[doc(hidden)]
-    pub progress: Option<&'a Progress<'a>>,
 }
 
 impl<'a> QuantizeOptions<'a> {
@@ -68,20 +83,20 @@ impl<'a> QuantizeOptions<'a> {
             env: None,
             observations: None,
             input_ranges: &[],
-            budget: Budget::NONE,
-            progress: None,
+            budget: Budget::default(),
+            observer: &Silent,
         }
     }
 
-    pub(super) fn most_steps(&self, policy: &FloatPolicy) -> Option<u64> {
-        self.steps.or(policy.picture.map(|_| STEPS_FOR_PICTURES))
+    pub(super) fn max_steps(&self, policy: &FloatPolicy) -> Option<u64> {
+        self.steps.or(policy.image.map(|_| DEFAULT_IMAGE_STEPS))
     }
 
     pub(super) fn validate(&self, policy: &FloatPolicy) -> Result<()> {
         self.budget.validate()?;
         ensure!(
-            self.steps.is_none_or(|steps| steps >= FEWEST_STEPS),
-            "`gate_steps` must be at least {FEWEST_STEPS}"
+            self.steps.is_none_or(|steps| steps >= MIN_STEPS),
+            "`gate_steps` must be at least {MIN_STEPS}"
         );
         ensure!(
             self.max_loss.is_none_or(|loss| loss >= 0.0),
@@ -92,6 +107,20 @@ impl<'a> QuantizeOptions<'a> {
             spec.check_interface(&make()?.spec())?;
         }
         let inputs = spec.observations.len();
+        ensure!(
+            [0, inputs].contains(&self.input_ranges.len()),
+            "there are {} input ranges, and the policy has {inputs} observations",
+            self.input_ranges.len()
+        );
+        for (range, field) in self.input_ranges.iter().zip(&spec.observations) {
+            let Some([low, high]) = *range else { continue };
+            let name = &field.name;
+            ensure!(field.domain.choices().is_none(), "`{name}` is discrete, and has no range to choose");
+            ensure!(
+                low < high && low.is_finite() && high.is_finite(),
+                "the range of `{name}` must be finite, with its low bound first"
+            );
+        }
         let is_valid = |row: &Vec<f32>| row.len() == inputs && row.iter().all(|value| value.is_finite());
         ensure!(
             self.observations.unwrap_or_default().iter().all(is_valid),

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::candidates::candidates;
-use super::closed_loop::{Outcome, Referee};
+use super::closed_loop::{Outcome, PairedEvaluation};
 use super::open_loop::References;
 use super::report::{Attempt, names};
-use super::states::{State, most_states};
+use super::states::{State, max_states};
 use super::{QuantizeOptions, with_advice};
 use crate::file::PolicyFile;
 use crate::graph::Forward;
@@ -14,11 +14,11 @@ use crate::progress::Progress;
 use crate::quantize::{Files, Quantizer};
 
 /// What every attempt is judged by.
-pub(super) struct Judges<'a> {
+pub(super) struct Checks<'a> {
     pub forward: &'a Forward<'a>,
     pub held_out: &'a [State],
-    /// There is none without an environment.
-    pub referee: Option<Referee<'a>>,
+    /// The paired evaluation of returns, if there is an environment.
+    pub paired: Option<PairedEvaluation<'a>>,
     pub options: &'a QuantizeOptions<'a>,
     pub progress: &'a Progress<'a>,
 }
@@ -29,29 +29,32 @@ pub(super) struct Search<'a> {
     attempts: Vec<Attempt>,
     /// How many mixes were skipped, as they exceed the budget.
     pub over_budget: usize,
-    /// Each of these two is an attempt's index, with its file.
+    /// The best attempt so far, as its index and its file. `passed_over` is the widest later attempt that did not
+    /// improve on it.
     kept: (usize, PolicyFile),
     passed_over: Option<(usize, PolicyFile)>,
 }
 
-impl Judges<'_> {
-    /// An attempt plays its episodes once, if there is an environment.
+impl Checks<'_> {
+    /// Compares an attempt's return with the float policy's, if there is an environment and that has not been done yet.
     fn play(&mut self, attempt: &mut Attempt, file: &PolicyFile) -> Result<Option<Outcome>> {
-        if let (None, Some(referee)) = (&attempt.closed_loop, &mut self.referee) {
-            attempt.closed_loop = Some(referee.compare(file)?);
+        if let (None, Some(paired)) = (&attempt.closed_loop, &mut self.paired) {
+            attempt.closed_loop = Some(paired.compare(file)?);
         }
         Ok(attempt.outcome())
     }
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn run(quantizer: Quantizer<'a>, judges: &mut Judges) -> Result<Self> {
-        let &mut Judges { forward, held_out, options, progress, .. } = judges;
-        let probes = quantizer.held_out_probes(most_states(forward).div_ceil(2));
+    pub(super) fn run(quantizer: Quantizer<'a>, checks: &mut Checks) -> Result<Self> {
+        let &mut Checks { forward, held_out, options, progress, .. } = checks;
+        let probes = quantizer.held_out_probes(max_states(forward).div_ceil(2));
         let references = References::new(forward, held_out, &probes, progress)?;
-        let are_steps_capped = options.most_steps(forward.policy()).is_some();
-        let (mut attempts, mut overruns) = (Vec::<Attempt>::new(), Vec::new());
-        let (mut kept, mut passed_over) = (None::<(usize, PolicyFile)>, None);
+        let are_steps_capped = options.max_steps(forward.policy()).is_some();
+        let mut attempts = Vec::<Attempt>::new();
+        let mut overruns = Vec::new();
+        let mut kept = None::<(usize, PolicyFile)>;
+        let mut passed_over = None;
         for widths in candidates(&quantizer.policy, options.weights) {
             progress.start(format!("rounding to {}, and comparing actions", names(&widths).join(" ")))?;
             let Files { whole: file, network } = quantizer.quantize(&widths)?;
@@ -68,7 +71,7 @@ impl<'a> Search<'a> {
             }
             // Actions that differ are worth playing only if nothing better turns up.
             let is_final = open_loop.is_close_everywhere()
-                && settles(judges.play(&mut attempts[index], &file)?, are_steps_capped);
+                && settles(checks.play(&mut attempts[index], &file)?, are_steps_capped);
             (kept, passed_over) = (Some((index, file)), None);
             if is_final {
                 break;
@@ -85,12 +88,13 @@ impl<'a> Search<'a> {
     }
 
     /// Plays the best attempt, and returns the chosen file with all attempts, of which the chosen one is the last.
-    pub(super) fn conclude(&mut self, judges: &mut Judges) -> Result<(PolicyFile, Vec<Attempt>)> {
-        let (mut attempts, mut chosen) = (std::mem::take(&mut self.attempts), &self.kept);
+    pub(super) fn conclude(&mut self, checks: &mut Checks) -> Result<(PolicyFile, Vec<Attempt>)> {
+        let mut attempts = std::mem::take(&mut self.attempts);
+        let mut chosen = &self.kept;
         // Lost return is an error that the open loop can miss, so the widest weights get their chance before a refusal.
-        if judges.play(&mut attempts[chosen.0], &chosen.1)? == Some(Outcome::Lost)
+        if checks.play(&mut attempts[chosen.0], &chosen.1)? == Some(Outcome::Lost)
             && let Some(widest) = &self.passed_over
-            && judges.play(&mut attempts[widest.0], &widest.1)? != Some(Outcome::Lost)
+            && checks.play(&mut attempts[widest.0], &widest.1)? != Some(Outcome::Lost)
         {
             chosen = widest;
         }
@@ -105,7 +109,7 @@ fn settles(outcome: Option<Outcome>, are_steps_capped: bool) -> bool {
         None | Some(Outcome::Kept) => true,
         // This is a finding about the float policy, which no weights change.
         Some(Outcome::NoBetterThanRandom) => true,
-        // Where steps are dear, wider weights are not tried on the chance that they settle a doubt.
+        // Where steps are limited, wider weights are not tried on the chance that they settle a doubt.
         Some(Outcome::Undecided | Outcome::TooFewEpisodes) => are_steps_capped,
         Some(Outcome::Lost) => false,
     }

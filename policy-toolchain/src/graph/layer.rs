@@ -3,15 +3,15 @@
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use policy_runtime::internal::{Shelved, Sweep};
+use policy_runtime::internal::{ConvGeometry, StoredSlice};
 
 use super::{Recurrent, Window, finite};
-use crate::Activation;
+use crate::activation::Activation;
 
-/// What the runtime's scratch can hold.
-const MOST_VALUES: usize = 1 << 24;
+/// A layer may have at most this many outputs, which is what the runtime's scratch can hold.
+const MAX_VALUES: usize = 1 << 24;
 
-/// Of values in the order row, column, channel. A vector is one pixel.
+/// The shape of a tensor whose values are in the order row, column, channel. A vector is one pixel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Shape {
     pub height: usize,
@@ -52,20 +52,21 @@ pub(crate) enum Layer {
     Activation(Activation),
     /// Opens a residual block.
     Keep,
-    /// Closes one, by adding its input to its output.
+    /// Closes a residual block, by adding the block's input to its output.
     Add,
     Recurrent(Recurrent),
-    /// Keeps its input for later layers. These shelves are numbered in order.
+    /// Keeps its input for later layers. Tensor ids count these layers, from zero.
     Store,
-    /// Goes on from some of a shelf's values, as a picture of this shape.
-    Fetch(Shelved, Shape),
-    /// Multiplies each channel by a gain, and adds a shift. A shelf has the gains, and then the shifts.
-    Modulate(Shelved),
+    /// Continues from a slice of a stored tensor, as an image of this shape.
+    Fetch(StoredSlice, Shape),
+    /// Applies FiLM: multiplies each channel by a gain, and adds a shift. The slice holds the gains, and then the
+    /// shifts.
+    Modulate(StoredSlice),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Dense {
-    /// One row for each output.
+    /// The weights, with one row for each output.
     pub weights: Vec<f32>,
     pub bias: Vec<f32>,
     pub activation: Activation,
@@ -74,7 +75,7 @@ pub(crate) struct Dense {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Pooling {
     Max,
-    /// Padding counts, as zeros.
+    /// The mean of the window, in which padding counts as zeros.
     Average,
 }
 
@@ -87,15 +88,15 @@ impl Layer {
         }
     }
 
-    /// How many numbers it keeps from one action to the next.
-    pub(crate) fn memory(&self) -> usize {
+    /// Returns how many numbers it keeps from one action to the next.
+    pub(crate) fn hidden_state_len(&self) -> usize {
         match self {
             Self::Recurrent(recurrent @ Recurrent { positions: None, .. }) => recurrent.state_length(),
             _ => 0,
         }
     }
 
-    /// The weights that make its outputs directly.
+    /// Returns the weights that make its outputs directly.
     pub(crate) fn weighted_mut(&mut self) -> Option<&mut Dense> {
         match self {
             Self::Dense(dense) | Self::Convolution { filters: dense, .. } => Some(dense),
@@ -103,7 +104,7 @@ impl Layer {
         }
     }
 
-    /// The function that it ends with.
+    /// Returns the function that it ends with.
     pub(crate) fn activation(&self) -> Activation {
         match self {
             Self::Activation(activation) => *activation,
@@ -115,30 +116,30 @@ impl Layer {
         matches!(self, Self::Convolution { output_padding: Some(_), .. })
     }
 
-    /// Of a convolution or a pooling.
-    pub(crate) fn sweep(&self, input: Shape) -> Result<Sweep> {
+    /// Returns the geometry of a convolution or a pooling on this input. Panics for any other layer.
+    pub(crate) fn geometry(&self, input: Shape) -> Result<ConvGeometry> {
         match self {
-            Self::Convolution { window, output_padding, .. } => window.sweep(input, *output_padding),
-            Self::Pool(_, window) => window.sweep(input, None),
+            Self::Convolution { window, output_padding, .. } => window.geometry(input, *output_padding),
+            Self::Pool(_, window) => window.geometry(input, None),
             _ => unreachable!("this layer has no window"),
         }
     }
 
-    /// Fails with the rest of a sentence that starts with the layer's name.
+    /// Returns the output shape for this input. An error's text continues a sentence that starts with the layer's name.
     pub(crate) fn output(&self, input: Shape) -> Result<Shape> {
-        let swept = |channels| -> Result<_> {
-            let sweep = self.sweep(input).map_err(|error| anyhow!("is not valid: {error}"))?;
-            Ok(Shape { height: sweep.rows.output.into(), width: sweep.columns.output.into(), channels })
+        let windowed = |channels| -> Result<_> {
+            let geometry = self.geometry(input).map_err(|error| anyhow!("is not valid: {error}"))?;
+            Ok(Shape { height: geometry.rows.output.into(), width: geometry.columns.output.into(), channels })
         };
         let (output, inputs) = match self {
             Self::Dense(dense) => (Shape::vector(dense.bias.len()), input.size()),
             Self::Convolution { filters, window, .. } => {
-                (swept(filters.bias.len())?, window.taps() * input.channels)
+                (windowed(filters.bias.len())?, window.taps() * input.channels)
             }
             Self::Pool(_, Window { kernel, padding, .. }) => {
                 let is_met = (0..2).all(|side| padding[side].iter().all(|&padding| padding < kernel[side]));
                 ensure!(is_met, "has windows that hold only padding");
-                (swept(input.channels)?, 0)
+                (windowed(input.channels)?, 0)
             }
             Self::Recurrent(recurrent) => (recurrent.output(input)?, recurrent.units()),
             Self::Fetch(_, shape) => (*shape, 0),
@@ -156,7 +157,7 @@ impl Layer {
                 bias.len()
             );
         }
-        ensure!(output.size() <= MOST_VALUES, "makes {output} values, and the limit is {MOST_VALUES}");
+        ensure!(output.size() <= MAX_VALUES, "makes {output} values, and the limit is {MAX_VALUES}");
         Ok(output)
     }
 
@@ -166,17 +167,19 @@ impl Layer {
     }
 }
 
-/// What each layer reads, and then what the last one writes.
+/// Returns what each layer reads, and then what the last one writes.
 pub(crate) fn shapes(layers: &[Layer], mut shape: Shape) -> Result<Vec<Shape>> {
-    let (mut shapes, mut kept, mut shelves) = (vec![shape], Vec::new(), Vec::new());
+    let mut shapes = vec![shape];
+    let mut kept = Vec::new();
+    let mut stored = Vec::new();
     for (index, layer) in layers.iter().enumerate() {
         if let Layer::Fetch(values, _) | Layer::Modulate(values) = layer {
             let is_stored =
-                shelves.get(values.shelf).is_some_and(|&size| values.start + values.count <= size);
+                stored.get(values.tensor_id).is_some_and(|&size| values.start + values.count <= size);
             ensure!(is_stored, "layer {index} reads values that were not stored");
         }
         match layer {
-            Layer::Store => shelves.push(shape.size()),
+            Layer::Store => stored.push(shape.size()),
             Layer::Keep => kept.push(shape),
             Layer::Add => {
                 let input = kept.pop().context("a residual block was never opened")?;

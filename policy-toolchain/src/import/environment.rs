@@ -4,29 +4,31 @@ use anyhow::{Result, bail, ensure};
 use simulator::Field;
 use simulator::internal::{Adapter, Task};
 
-use super::{Import, Network, Origin, ReturnCheck, returns};
-use crate::{FloatPolicy, Head};
+use super::source::{Import, Origin};
+use crate::foreign::Network;
+use crate::graph::{FloatPolicy, Head};
+use crate::observer::Observer;
 
-/// Two normalisers whose means and deviations are this close, as a share of the deviation, are the same one.
+/// Two normalisers count as the same if their statistics differ by at most this share of the standard deviation.
 const SAME_STATISTICS: f64 = 1e-2;
 
-impl Import {
-    /// The policy for an environment, with its wrappers folded in.
+impl Import<'_> {
+    /// Returns the policy for an environment, with its wrappers folded in.
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
         let mut adapter = task.adapter().with_history(self.history)?;
         let mut network = self.network.clone();
-        match (network.picture, task.spec().image) {
+        match (network.image, task.spec().image) {
             (None, _) => adapter = adapter.flattened(),
-            (Some(picture), Some(image))
-                if picture.gain == 1.0
-                    && image.brightest > 1
+            (Some(image), Some(observed))
+                if image.gain == 1.0
+                    && observed.brightest > 1
                     && adapter.inputs.is_empty()
                     && !task.image_holds_counts() =>
             {
-                eprintln!(
-                    "warning: the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
-                    image.brightest
-                )
+                self.observer.warn(format!(
+                    "the graph does not rescale its pixels, so it gets them from 0 to {}. If it learned on 0 to 1, export it with the division",
+                    observed.brightest
+                ))
             }
             _ => {}
         }
@@ -35,7 +37,7 @@ impl Import {
                 adapter =
                     Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
             }
-            Origin::Onnx { .. } => check_normalizes_once(&network, &adapter)?,
+            Origin::Onnx { .. } => check_normalizes_once(&network, &adapter, self.observer)?,
             Origin::Sb3(agent) => {
                 check_inputs(&network, &adapter)?;
                 agent.check_actions(&adapter.spec())?;
@@ -50,8 +52,8 @@ impl Import {
              Load them into it and set its update_running_mean to False, or pass --normalize"
         );
         if self.head.is_none() && network.is_stretched_for(&adapter.spec().actions) {
-            eprintln!(
-                "note: the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1"
+            self.observer.note(
+                "the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1",
             );
         }
         let policy = self.adapted(&network, adapter, task.setup())?;
@@ -62,16 +64,11 @@ impl Import {
         Ok(policy)
     }
 
-    /// Compares the return of `policy`, which is [`Self::for_task`]'s, with any that the file records.
-    pub fn check_return(&self, policy: &FloatPolicy, task: &Task) -> Result<Option<ReturnCheck>> {
-        let Origin::Sb3(agent) = &self.origin else { return Ok(None) };
-        returns::compare(policy, &|| task.make(), &agent.training.returns).map(Some)
-    }
-
-    /// For each of the environment's features, the input of the agent that has its name.
-    /// `VecFrameStack` sorts a dictionary's keys, so the agent may have them in another order than its environment.
+    /// Returns, for each of the environment's features, the input of the agent that has its name. `VecFrameStack` sorts
+    /// a dictionary's keys, so the agent may have them in another order than its environment.
     fn sources_by_name(&self, theirs: &[Field]) -> Result<Vec<usize>> {
-        let (own, frames) = (&self.frame.fields, self.history.observations);
+        let own = &self.frame.fields;
+        let frames = self.history.observations;
         let place = |field: &Field| {
             own.iter().position(|own| own.name == field.name && own.domain.width() == field.domain.width())
         };
@@ -102,7 +99,8 @@ impl Import {
 /// Fails unless the network has an input for each of the features.
 pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
     let spec = adapter.spec();
-    let (inputs, given) = (network.inputs(), spec.observations.len());
+    let inputs = network.inputs();
+    let given = spec.observations.len();
     let stacked = if given > 0 && inputs.is_multiple_of(given) {
         ". If it stacks frames, pass --observation-history"
     } else {
@@ -112,13 +110,14 @@ pub(super) fn check_inputs(network: &Network, adapter: &Adapter) -> Result<()> {
     Ok(())
 }
 
-/// People export a wrapper's statistics with the network, and then name the environment that still has the wrapper.
-fn check_normalizes_once(network: &Network, adapter: &Adapter) -> Result<()> {
+/// Fails if the network repeats the environment's own normalisation, as when a wrapper's statistics were exported with
+/// it and the environment still has the wrapper.
+fn check_normalizes_once(network: &Network, adapter: &Adapter, observer: &dyn Observer) -> Result<()> {
     let Some(normalizer) = &network.normalizer else { return Ok(()) };
-    let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.deviation)).all(
-        |(line, (mean, deviation))| {
-            let misses = [f64::from(line.undo(0.0)) - mean, f64::from(line.scale.recip()) - deviation];
-            misses.iter().all(|miss| miss.abs() <= SAME_STATISTICS * deviation)
+    let is_same = adapter.inputs.iter().zip(normalizer.mean.iter().zip(&normalizer.std_dev)).all(
+        |(line, (mean, std_dev))| {
+            let misses = [f64::from(line.undo(0.0)) - mean, f64::from(line.scale.recip()) - std_dev];
+            misses.iter().all(|miss| miss.abs() <= SAME_STATISTICS * std_dev)
         },
     );
     let rescales = adapter.inputs.iter().any(|line| (line.scale, line.offset) != (1.0, 0.0));
@@ -128,8 +127,8 @@ fn check_normalizes_once(network: &Network, adapter: &Adapter) -> Result<()> {
          name the environment without those wrappers"
     );
     if rescales {
-        eprintln!(
-            "note: the environment's wrappers rescale observations, and the network's own normaliser follows them"
+        observer.note(
+            "the environment's wrappers rescale observations, and the network's own normaliser follows them",
         );
     }
     Ok(())

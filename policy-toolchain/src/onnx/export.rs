@@ -1,34 +1,45 @@
 //! Writes the float graph as ONNX, normaliser and head included.
 
-use anyhow::Result;
 use prost::Message;
 use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::*;
 
-use super::recurrent::MEMORY;
-use crate::graph::Normalizer;
-use crate::{Activation, FloatPolicy, Head};
+use super::recurrent::STATE_INPUT;
+use crate::activation::Activation;
+use crate::error::Result;
+use crate::graph::{FloatPolicy, Head, Normalizer};
 
 pub(super) const PRODUCER: &str = env!("CARGO_PKG_NAME");
 const IR_VERSION: i64 = 7;
 const OPSET: i64 = 13;
 
-/// A graph from `observation` to `action`, and to `output`, which is what the last layer gives.
-/// A recurrent policy also takes `memory`, and gives `next_memory`.
+/// Returns the bytes of an ONNX file that computes the float policy, with its normaliser and its head.
+///
+/// The graph maps `observation` to `action`, and to `output`, which is what the last layer gives. A recurrent policy
+/// also takes its hidden state as `memory`, and gives `next_memory`. Fails if the policy's parts do not fit together.
+///
+/// ```
+/// use policy_toolchain::{Activation, FloatPolicy, Head, export_onnx};
+///
+/// let spec = simulator::make("Pendulum-v1")?.spec();
+/// let policy = FloatPolicy::new(spec, Head::Tanh).dense(vec![0.0, -2.0, -0.5], vec![0.0], Activation::Identity);
+/// let bytes: Vec<u8> = export_onnx(&policy)?;
+/// # Ok::<(), anyhow::Error>(())
+/// ```
 pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     policy.validate()?;
     let mut graph = Builder::default();
     let mut wire = "observation".to_owned();
-    if let Some(Normalizer { mean, deviation, bounds }) = &policy.normalizer {
+    if let Some(Normalizer { mean, std_dev, bounds }) = &policy.normalizer {
         let narrow = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
         wire = graph.with("Sub", &wire, &narrow(mean));
-        wire = graph.with("Div", &wire, &narrow(deviation));
+        wire = graph.with("Div", &wire, &narrow(std_dev));
         wire = graph.clip(&wire, narrow(bounds.as_flattened()).as_chunks().0);
     }
-    if let Some(picture) = &policy.picture {
-        wire = graph.picture(picture, &wire);
+    if let Some(image) = &policy.image {
+        wire = graph.image(image, &wire);
     }
     let (wire, remembered) = graph.layers(policy, wire)?;
     let action = graph.head(policy, &wire);
@@ -37,8 +48,8 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     graph.0.input = vec![batch_of("observation", policy.spec.observations.len())];
     if !remembered.is_empty() {
         let joined = graph.node_with("Concat", &remembered, vec![integer("axis", 1)], 1).remove(0);
-        outputs.push(("next_memory", joined, policy.memory()));
-        graph.0.input.push(batch_of(MEMORY, policy.memory()));
+        outputs.push(("next_memory", joined, policy.hidden_state_len()));
+        graph.0.input.push(batch_of(STATE_INPUT, policy.hidden_state_len()));
     }
 
     let mut graph = graph.0;
@@ -62,7 +73,7 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     Ok(model.encode_to_vec())
 }
 
-/// Each method returns the name of the value that it made.
+/// Builds an ONNX graph. Each method adds nodes, and returns the name of the value that they make.
 #[derive(Default)]
 pub(super) struct Builder(GraphProto);
 
@@ -125,14 +136,14 @@ impl Builder {
         // The cells of a grid repeat the same actions, and take the same few nodes.
         let widths: Vec<usize> = policy.head_widths().collect();
         let repeats = |&length: &usize| widths.chunks(length).all(|cell| *cell == widths[..length]);
-        let cell =
-            (1..widths.len()).filter(|_| policy.picture.is_some()).find(repeats).unwrap_or(widths.len());
+        let cell = (1..widths.len()).filter(|_| policy.image.is_some()).find(repeats).unwrap_or(widths.len());
         let is_grid = cell < widths.len();
         let (outputs, axis) = match is_grid {
             true => (self.reshape(outputs, &[widths.len() / cell, widths[..cell].iter().sum()]), 2),
             false => (outputs.to_owned(), 1),
         };
-        let (mut start, mut choices) = (0, Vec::new());
+        let mut start = 0;
+        let mut choices = Vec::new();
         for width in &widths[..cell] {
             let logits = self.slice(&outputs, start, *width, axis);
             choices.push(self.node("ArgMax", &[&logits], vec![integer("axis", axis as i64)]));

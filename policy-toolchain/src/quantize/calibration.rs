@@ -1,12 +1,12 @@
-//! All that is learned about a policy once, whatever widths its weights then get.
+//! Calibration: the ranges and the statistics that are gathered once, whatever sizes the weights then get.
 
 use std::borrow::Cow;
 
 use anyhow::Result;
 
 use super::probes::{self, Draw, Probes};
-use super::{InputRange, Quantizer, clips, head, network, ranges, scales, whole_numbers};
-use crate::FloatPolicy;
+use super::{InputRange, Quantizer, clips, fixed_point, head, network, ranges, whole_numbers};
+use crate::graph::FloatPolicy;
 use crate::graph::Forward;
 use crate::progress::Progress;
 
@@ -23,22 +23,24 @@ enum Seed {
 }
 
 impl<'a> Quantizer<'a> {
-    /// Calibrates on the visited inputs, each with the memory before it, and on probes of all that the policy accepts.
+    /// Calibrates on the visited inputs, each with the hidden state before it, and on probes drawn from the whole
+    /// accepted range.
     pub(crate) fn new(
         policy: &FloatPolicy,
-        (mut observations, mut memories): (Vec<Vec<f32>>, Vec<Vec<f32>>),
+        (mut observations, mut hidden_states): (Vec<Vec<f32>>, Vec<Vec<f32>>),
         mut ranges: Vec<InputRange>,
-        most_states: usize,
+        max_states: usize,
         progress: &'a Progress<'a>,
     ) -> Result<Self> {
         ranges::check_holds_padding(policy, &ranges)?;
         let mut scaled = policy.clone();
-        let mut coarse_fields = scales::fit_observations(&mut scaled, &mut ranges)?;
+        let mut coarse_fields = fixed_point::fit_observations(&mut scaled, &mut ranges)?;
         let mut scaled = whole_numbers::add_halves(clips::spell_out(&scaled, &ranges).unwrap_or(scaled));
         let forward = Forward::new(Cow::Owned(scaled.clone()))?;
         clamp(&mut observations, &ranges);
 
-        let (visited, count) = (observations.len(), most_states.div_ceil(STATES_PER_PROBE));
+        let visited = observations.len();
+        let count = max_states.div_ceil(STATES_PER_PROBE);
         let drawer = Probes::new(&forward, &ranges, &observations);
         let corners = drawer.draw(Draw::Corner, count, Seed::Corner as u64);
         let steepest = drawer.steepest_corners(&forward, &corners, progress)?;
@@ -51,12 +53,13 @@ impl<'a> Quantizer<'a> {
         .concat();
         let starts = [visited, visited + probes.len()];
         probes.extend(steepest.into_iter().step_by(spacing));
-        memories.extend(probes::memories(&forward, &probes));
+        hidden_states.extend(probes::hidden_states(&forward, &probes));
         observations.extend(probes);
 
-        let (layers, outputs) = network::calibrate(&forward, &observations, &memories, starts, progress)?;
+        let (layers, outputs) =
+            network::calibrate(&forward, &observations, &hidden_states, starts, progress)?;
         let reach = head::reach(&scaled, &outputs);
-        coarse_fields.extend(scales::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
+        coarse_fields.extend(fixed_point::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
         clamp(&mut observations, &ranges);
         Ok(Self {
             policy: scaled,
@@ -65,7 +68,7 @@ impl<'a> Quantizer<'a> {
             coarse_fields,
             observations,
             visited,
-            memories,
+            hidden_states,
             layers,
             progress,
         })

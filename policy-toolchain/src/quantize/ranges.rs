@@ -6,17 +6,17 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::HEADROOM;
-use super::network::Spread;
-use super::scales::spans_that_matter;
-use crate::FloatPolicy;
+use super::fixed_point::spans_that_matter;
+use super::network::Stats;
+use crate::graph::FloatPolicy;
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
-const LOOSEST_BOUNDS: f64 = 64.0;
+const MAX_BOUNDS_RATIO: f64 = 64.0;
 /// Q16.16 holds bounds below this, so the range of an input that no weight reads changes no scale.
 const MAX_UNREAD: f32 = 32768.0;
 const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
-/// Outside its range an observation saturates.
+/// The range of one input, outside which it saturates.
 #[derive(Serialize, Debug, Clone)]
 pub(crate) struct InputRange {
     pub name: String,
@@ -45,7 +45,7 @@ pub(crate) enum Source {
 }
 
 impl InputRange {
-    fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Spread) -> Self {
+    fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Stats) -> Self {
         let seen = [seen.least, seen.greatest].map(|end| (end as f32).clamp(low, high));
         Self { name: name.to_owned(), low, high, source, seen, is_cut: false }
     }
@@ -55,22 +55,24 @@ impl InputRange {
     }
 }
 
-/// `known` may give a range for each of the environment's observations. A picture gets one for all.
+/// Chooses each input's range. `known` may give a range for each of the environment's observations. An image gets one
+/// for all its values.
 pub(crate) fn choose_ranges(
     policy: &FloatPolicy,
     calibration: &[&[f32]],
     known: &[Option<[f32; 2]>],
 ) -> Vec<InputRange> {
-    if policy.picture.is_some() {
-        return vec![of_picture(policy, calibration, known)];
+    if policy.image.is_some() {
+        return vec![of_image(policy, calibration, known)];
     }
-    let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
+    let origins = policy.encoding.origins();
+    let is_read = policy.read_origins();
     let known = known.iter().zip(&policy.encoding.spec.observations);
     let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
     let mut clips: Vec<_> = (0..origins.len()).map(|column| clip(policy, column)).collect();
     let choose = |(column, field): (usize, &simulator::Field)| {
         let values = calibration.iter().map(|row| row[column]).chain(padding(policy, column));
-        let seen = Spread::of(values.map(f64::from));
+        let seen = Stats::of(values.map(f64::from));
         let bounds: [f32; 2] = field.domain.bounds().into();
         let (wanted, source) = match known.get(origins[column]) {
             Some(&Some(range)) => (range, Source::User),
@@ -103,21 +105,23 @@ pub(crate) fn choose_ranges(
     ranges
 }
 
-/// What an input holds before an episode has filled its history, if that is not an observation.
+/// Returns what an input holds before an episode has filled its history, if that is not an observation.
 fn padding(policy: &FloatPolicy, column: usize) -> Option<f32> {
-    let (encoding, [width, _]) = (&policy.encoding, policy.encoding.widths());
+    let encoding = &policy.encoding;
+    let [width, _] = policy.encoding.widths();
     let padding = encoding.padding.as_ref().filter(|_| column < (encoding.observations - 1) * width)?;
     padding.get(column % width).copied()
 }
 
 /// Fails if a range that the user gave would clamp the padding of a history, which the float policy reads whole.
 pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -> Result<()> {
-    let (origins, is_read) = (policy.encoding.origins(), policy.read_origins());
+    let origins = policy.encoding.origins();
+    let is_read = policy.read_origins();
     for (column, range) in ranges.iter().enumerate().filter(|(_, range)| range.source == Source::User) {
         let [low, high] = clip(policy, column);
         let Some(value) = padding(policy, column).filter(|_| is_read[origins[column]]) else { continue };
         ensure!(
-            policy.picture.is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
+            policy.image.is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
             "the --input-range of `{}` must hold {value}, which pads its history at the start of an episode",
             range.name.split("[t-").next().unwrap_or_default()
         );
@@ -125,11 +129,12 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
     Ok(())
 }
 
-/// The same ranges with no more than headroom beyond what was seen, unless that changes none.
-///
-/// One that the user gave stays, and so does that of a choice, a picture, or a value that is not read.
+/// Returns the ranges cut down to what calibration saw plus headroom, or `None` if that changes none. A range that the
+/// user gave stays, and so does that of a discrete field, an image, or a value that is not read.
 pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Vec<InputRange>> {
-    let (spec, mut narrowed, mut is_changed) = (&policy.encoding.spec, ranges.to_vec(), false);
+    let spec = &policy.encoding.spec;
+    let mut narrowed = ranges.to_vec();
+    let mut is_changed = false;
     let fields = spec.observations.iter().chain(&spec.actions);
     let is_continuous: Vec<bool> =
         fields.flat_map(|field| vec![field.domain.choices().is_none(); field.domain.width()]).collect();
@@ -149,18 +154,18 @@ pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Ve
             ([range.low, range.high], range.source, is_changed) = (ends, Source::Calibration, true);
         }
     }
-    (is_changed && policy.picture.is_none()).then_some(narrowed)
+    (is_changed && policy.image.is_none()).then_some(narrowed)
 }
 
 fn with_headroom(centre: f64, spread: f64) -> [f32; 2] {
     [-0.5, 0.5].map(|side| (centre + side * HEADROOM * spread) as f32)
 }
 
-/// The values at which the normaliser clips an input.
+/// Returns the values at which the normaliser clips an input.
 pub(super) fn clip(policy: &FloatPolicy, column: usize) -> [f32; 2] {
     policy.normalizer.as_ref().map_or(UNCLIPPED, |normalizer| {
         normalizer.bounds[column]
-            .map(|bound| (normalizer.mean[column] + bound * normalizer.deviation[column]) as f32)
+            .map(|bound| (normalizer.mean[column] + bound * normalizer.std_dev[column]) as f32)
     })
 }
 
@@ -172,10 +177,10 @@ fn within(range: [f32; 2], [low, high]: [f32; 2]) -> [f32; 2] {
     range.map(|end| end.clamp(low, high))
 }
 
-fn of_picture(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
+fn of_image(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
     let fields = &policy.encoding.spec.observations;
     let bounds = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
-    let seen = Spread::of(calibration.iter().copied().flatten().map(|&value| value.into()));
+    let seen = Stats::of(calibration.iter().copied().flatten().map(|&value| value.into()));
     let range = match known.iter().flatten().copied().reduce(hull) {
         Some(range) => (range, Source::User),
         // Whole numbers up to 255 lose nothing.
@@ -185,7 +190,8 @@ fn of_picture(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32
     InputRange::new("pixel", range, seen)
 }
 
-/// A value is scaled once, as it joins a history, so all its ages must agree.
+/// Merges the entries that belong to one value in different frames of a history. A value is scaled once, as it joins
+/// the history, so they must agree.
 pub(super) fn tie<T: Clone>(values: &mut [T], origins: &[usize], include: impl Fn(&mut T, &T)) {
     let mut merged = HashMap::new();
     for (value, origin) in values.iter().zip(origins) {
@@ -197,12 +203,12 @@ pub(super) fn tie<T: Clone>(values: &mut [T], origins: &[usize], include: impl F
 fn widest_useful(
     bounds: [f32; 2],
     clip: [f32; 2],
-    Spread { least, greatest, .. }: Spread,
+    Stats { least, greatest, .. }: Stats,
 ) -> ([f32; 2], Source) {
     let [low, high] = bounds.map(f64::from);
     // A value that never moved gives no measure of its own spread.
     let spread = if greatest > least { greatest - least } else { greatest.abs().max(1.0) };
-    if low <= least && greatest <= high && high - low <= LOOSEST_BOUNDS * spread {
+    if low <= least && greatest <= high && high - low <= MAX_BOUNDS_RATIO * spread {
         (bounds, Source::Bounds)
     } else if clip.iter().all(|end| end.is_finite()) {
         (clip, Source::Clip)

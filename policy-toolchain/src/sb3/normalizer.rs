@@ -9,14 +9,15 @@ use super::numpy::{number, numbers};
 use super::pickle::{Node, Pickle};
 use super::spaces::space;
 use crate::file::read_limited;
+use crate::foreign::MAX_FILE_BYTES;
 use crate::graph::Normalizer;
-use crate::import::LARGEST_FILE;
 
 const CLASS: &str = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize";
 
-/// There is none if only rewards were normalised. A dictionary's keys come in the order of `agent`'s, if there is one.
+/// Reads the observation statistics, or returns `None` if only rewards were normalised. A dictionary's keys come in the
+/// order of `agent`'s, if there is one.
 pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normalizer>> {
-    let bytes = read_limited(path, LARGEST_FILE)?;
+    let bytes = read_limited(path, MAX_FILE_BYTES)?;
     let pickle = Pickle::read(&bytes)?;
     let saved = pickle.root();
     let setting = |name| saved.get(name).and_then(number);
@@ -51,28 +52,29 @@ pub(crate) fn read(path: &Path, agent: Option<&Agent>) -> Result<Option<Normaliz
     let chosen = saved.get("norm_obs_keys").filter(|keys| !keys.is_none()).map(Node::items);
     let is_chosen =
         |key: &str| chosen.as_ref().is_none_or(|keys| keys.iter().any(|one| one.text() == Some(key)));
-    let mut normalizer = Normalizer { mean: Vec::new(), deviation: Vec::new(), bounds: Vec::new() };
+    let mut normalizer = Normalizer { mean: Vec::new(), std_dev: Vec::new(), bounds: Vec::new() };
     for part in parts {
         let width = part.width();
-        let ([mean, deviation], clip) = if part.key.as_deref().is_none_or(is_chosen) {
+        let ([mean, std_dev], clip) = if part.key.as_deref().is_none_or(is_chosen) {
             let own = part.key.as_deref().map_or(Some(all), |key| all.get(key));
             (own.and_then(|own| moments(own, epsilon)).context("its statistics are damaged")?, clip)
         } else {
             ([vec![0.0; width], vec![1.0; width]], f64::INFINITY)
         };
         ensure!(
-            mean.len() == width && deviation.len() == width,
+            mean.len() == width && std_dev.len() == width,
             "its statistics do not match its observation space"
         );
         normalizer.mean.extend(mean);
-        normalizer.deviation.extend(deviation);
+        normalizer.std_dev.extend(std_dev);
         normalizer.bounds.extend(vec![[-clip, clip]; width]);
     }
     Ok(Some(normalizer))
 }
 
-/// The means and the deviations.
+/// Returns the means and the standard deviations of a `RunningMeanStd`.
 fn moments(running: Node, epsilon: f64) -> Option<[Vec<f64>; 2]> {
-    let (means, variances) = (numbers(running.get("mean")?)?, numbers(running.get("var")?)?);
+    let means = numbers(running.get("mean")?)?;
+    let variances = numbers(running.get("var")?)?;
     Some([means, variances.iter().map(|variance| (variance + epsilon).sqrt()).collect()])
 }

@@ -5,7 +5,7 @@ use simulator::Field;
 
 use super::numpy::{array, numbers, shape};
 use super::pickle::Node;
-use crate::import::WIDEST_LAYER;
+use crate::foreign::MAX_LAYER_WIDTH;
 
 /// Many spaces write the largest float for a bound that is missing.
 const UNBOUNDED: f64 = 1e30;
@@ -16,7 +16,7 @@ pub(super) struct Part {
     pub key: Option<String>,
     pub kind: Kind,
     pub shape: Vec<usize>,
-    /// They have no names yet.
+    /// One field for each of its values. They have no names yet.
     pub fields: Vec<Field>,
 }
 
@@ -24,7 +24,7 @@ pub(super) struct Part {
 pub(super) enum Kind {
     Box,
     IntegerBox,
-    /// `Discrete` or `MultiDiscrete`.
+    /// The space is `Discrete` or `MultiDiscrete`.
     Choices {
         starts_at_zero: bool,
     },
@@ -32,7 +32,7 @@ pub(super) enum Kind {
 }
 
 impl Part {
-    /// How many of the network's inputs stand for it.
+    /// Returns how many of the network's inputs stand for it.
     pub(super) fn width(&self) -> usize {
         width(&self.fields)
     }
@@ -54,7 +54,7 @@ pub(super) fn named(mut fields: Vec<Field>, key: Option<&str>, side: &str) -> Ve
     fields
 }
 
-/// `side` is "observation" or "action".
+/// Reads a space as its parts, one for each key of a dictionary. `side` is "observation" or "action", for messages.
 pub(super) fn space(node: Node, side: &str) -> Result<Vec<Part>> {
     let members = match node.call() {
         Some(("Dict", _)) => node
@@ -70,7 +70,7 @@ pub(super) fn space(node: Node, side: &str) -> Result<Vec<Part>> {
     let part = |(key, space): (Option<&str>, Node)| {
         let part = part(space, key).with_context(|| format!("cannot read its {side} space"))?;
         total += part.width();
-        ensure!(total <= WIDEST_LAYER, "its {side} space is over the limit of {WIDEST_LAYER} values");
+        ensure!(total <= MAX_LAYER_WIDTH, "its {side} space is over the limit of {MAX_LAYER_WIDTH} values");
         Ok(part)
     };
     members.into_iter().map(part).collect()
@@ -80,13 +80,14 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
     let (class, _) = space.call().context("it is no space")?;
     let values = |name| space.get(name).and_then(array).with_context(|| format!("it has no `{name}`"));
     let shape = space.get("_shape").or(space.get("shape")).map(shape).unwrap_or_default();
-    let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size)).min(WIDEST_LAYER + 1);
+    let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size)).min(MAX_LAYER_WIDTH + 1);
     let bound = |value: f64| {
         if value.abs() < UNBOUNDED { value as f32 } else { f64::INFINITY.copysign(value) as f32 }
     };
     let (kind, fields): (_, Vec<_>) = match class {
         "Box" => {
-            let (lows, highs) = (values("low")?, values("high")?);
+            let lows = values("low")?;
+            let highs = values("high")?;
             ensure!(
                 shape.len() != 3 || highs.values.iter().any(|&high| high != 255.0),
                 "it is an image, which cannot be imported from this file: export the agent to ONNX"
@@ -97,6 +98,10 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
         }
         "Discrete" | "MultiDiscrete" => {
             let counts = values(if class == "Discrete" { "n" } else { "nvec" })?.values;
+            ensure!(
+                counts.iter().all(|count| (1.0..=MAX_LAYER_WIDTH as f64).contains(count)),
+                "it must have from 1 to {MAX_LAYER_WIDTH} choices"
+            );
             let starts = space.get("start").and_then(numbers).unwrap_or_default();
             let kind = Kind::Choices { starts_at_zero: starts.iter().all(|&start| start == 0.0) };
             (kind, counts.into_iter().map(|choices| Field::discrete("", choices as u32)).collect())

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::archive::Archive;
 use super::pickle::{Node, Pickle};
-use crate::Activation;
+use crate::activation::Activation;
+use crate::foreign::{MAX_FILE_BYTES, MAX_LAYER_WIDTH};
 use crate::graph::Dense;
-use crate::import::{LARGEST_FILE, WIDEST_LAYER};
 
 pub(super) struct Weights {
     archive: Archive<Cursor<Vec<u8>>>,
-    /// Those that have not been taken.
+    /// The tensors that have not been taken yet, by name.
     tensors: BTreeMap<String, Option<Stored>>,
 }
 
@@ -51,7 +51,7 @@ impl Weights {
         self.names().any(|name| name.starts_with(prefix))
     }
 
-    /// The linear layer with this name, or else those of the sequence with this name.
+    /// Takes the linear layer with this name, or else those of the `Sequential` with this name.
     pub(super) fn take_layers(&mut self, name: &str, activation: Activation) -> Result<Vec<Dense>> {
         let place = |key: &str| match key.strip_prefix(name)?.strip_suffix(".weight")? {
             "" => Some((0, name.to_owned())),
@@ -68,7 +68,7 @@ impl Weights {
 
     fn take_layer(&mut self, name: &str, activation: Activation) -> Result<Dense> {
         let (weights, shape) = self.take(&format!("{name}.weight"))?;
-        let [rows, 1..=WIDEST_LAYER] = shape[..] else {
+        let [rows, 1..=MAX_LAYER_WIDTH] = shape[..] else {
             bail!("`{}` is not a linear layer", name.escape_debug())
         };
         let bias = format!("{name}.bias");
@@ -81,19 +81,20 @@ impl Weights {
         Ok(Dense { weights, bias, activation })
     }
 
-    /// The values row by row, and the shape.
+    /// Takes a tensor, and returns its values row by row, and its shape.
     pub(super) fn take(&mut self, name: &str) -> Result<(Vec<f32>, Vec<usize>)> {
         let shown = name.escape_debug();
         let Stored { kind, storage, offset, shape, strides } =
             self.tensors.remove(name).flatten().with_context(|| format!("`{shown}` is not a tensor"))?;
         let fits = shape.len() <= 2
             && shape.len() == strides.len()
-            && shape.iter().all(|&size| size <= WIDEST_LAYER);
+            && shape.iter().all(|&size| size <= MAX_LAYER_WIDTH);
         ensure!(
-            fits && shape.iter().product::<usize>() as u64 <= LARGEST_FILE / 4,
-            "`{shown}` declares the shape {shape:?}: only linear layers within the limit of {WIDEST_LAYER} units can be imported"
+            fits && shape.iter().product::<usize>() as u64 <= MAX_FILE_BYTES / 4,
+            "`{shown}` declares the shape {shape:?}: only linear layers within the limit of {MAX_LAYER_WIDTH} units can be imported"
         );
-        let (bytes, count) = (self.archive.read(&format!("data/{storage}"))?, shape.iter().product());
+        let bytes = self.archive.read(&format!("data/{storage}"))?;
+        let count = shape.iter().product();
         let value = |mut index: usize| {
             let mut place = offset;
             for (size, stride) in shape.iter().zip(&strides).rev() {

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    self, Agent, Cost, FloatAgent, HostAgent, Purpose, Score, export_onnx, play_all, write_atomically,
+    self, Agent, FloatAgent, HostAgent, Purpose, Score, play_all, write_atomically,
 };
 use policy_toolchain::tasks::babyai::quantized_partner;
+use policy_toolchain::{Cost, export_onnx};
 use policy_toolchain::{FloatPolicy, PolicyFile, QuantizeOptions, Verdict, quantize};
 use simulator::internal::{EnvFactory, Setup};
 use simulator::tasks::babyai::{Options, Origin, Role};
@@ -142,11 +143,12 @@ impl Exporter<'_> {
             ));
         }
         progress.say(format!("quantizing {whom}, and checking the result against the floats"));
-        let quantized = self.reporting(|progress| {
+        let quantized = self.reporting(|_| {
+            let relay = Relay(self.progress, self.interrupt);
             let mut options = QuantizeOptions::with_env(&make);
             gate.apply(&mut options);
-            options.progress = Some(progress);
-            quantize(policy, &options)
+            options.observer = &relay;
+            Ok(quantize(policy, &options)?)
         })?;
         progress.say(&quantized);
         write_atomically(&files.report, quantized.report_json().as_bytes())?;

@@ -77,6 +77,6 @@ fn import_and_play(path: &Path, source: &SourceFlags, options: &EvaluateOptions)
     let policy = import.for_task(&task)?;
     // Other conditions or another partner than in training are what the user is here to measure.
     let is_experiment = task.setup().conditions != Conditions::default() || options.partner.is_some();
-    source.check_return(&import, &policy, &task, is_experiment || source.statistics().is_some())?;
+    import.check_return(&policy, &task, is_experiment || source.statistics().is_some())?;
     Ok(options.play_float(&policy, &task)?)
 }

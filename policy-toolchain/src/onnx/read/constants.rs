@@ -7,34 +7,39 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use tract_onnx::prelude::*;
 
+use super::indices::check_indices;
 use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
-use crate::import::LARGEST_FILE;
-use crate::onnx::run::parser;
+use crate::foreign::MAX_FILE_BYTES;
+use crate::onnx::run::{catching_panics, parser};
 
-/// In all the weights, and again in all that is worked out from them.
-const MOST_VALUES: f64 = (LARGEST_FILE / 4) as f64;
+/// The weights may hold this many values in all, and so may the constants that are computed from them.
+const MAX_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
 
-pub(super) struct Calculator<'a> {
+/// Computes the parts of a graph that do not depend on its inputs, within a limit on their size.
+pub(super) struct ConstantFolder<'a> {
     parser: tract_onnx::Onnx,
-    /// It has the graph's operator sets, and no graph.
+    /// A model with the graph's operator sets and no graph, to wrap single nodes in.
     empty: &'a ModelProto,
     folder: Option<&'a str>,
     loaded: f64,
     computed: f64,
 }
 
-impl<'a> Calculator<'a> {
+impl<'a> ConstantFolder<'a> {
     pub(super) fn new(empty: &'a ModelProto, folder: Option<&'a str>) -> Self {
         Self { parser: parser(), empty, folder, loaded: 0.0, computed: 0.0 }
     }
 
     pub(super) fn load(&mut self, proto: &TensorProto) -> Result<Tensor> {
-        let (name, shape) = (proto.name.escape_debug(), &proto.dims);
-        let size: f64 = shape.iter().map(|&size| size as u64 as f64).product();
+        let name = proto.name.escape_debug();
+        let shape = &proto.dims;
+        // A negative size counts as a huge one. An axis of size zero must not hide the sizes of the others.
+        let extent: f64 = shape.iter().map(|&size| (size as u64).max(1) as f64).product();
+        let size = if shape.contains(&0) { 0.0 } else { extent };
         self.loaded += size;
         ensure!(
-            self.loaded <= MOST_VALUES,
-            "`{name}` declares the shape {shape:?}, and the limit is {MOST_VALUES} weights in all"
+            self.loaded.max(extent) <= MAX_VALUES,
+            "`{name}` declares the shape {shape:?}, and the limit is {MAX_VALUES} weights in all"
         );
         for entry in &proto.external_data {
             let is_inside = Path::new(&entry.value)
@@ -54,12 +59,13 @@ impl<'a> Calculator<'a> {
             bytes == size as usize * bytes_of(proto.data_type),
             "`{name}` declares the shape {shape:?}, and holds {bytes} bytes"
         );
-        let tensor =
-            tract_onnx::tensor::load_tensor(&*tract_onnx::data_resolver::default(), proto, self.folder);
-        plain(&tensor.with_context(|| format!("cannot read `{name}`"))?)
+        let resolver = tract_onnx::data_resolver::default();
+        catching_panics(|| plain(&tract_onnx::tensor::load_tensor(&*resolver, proto, self.folder)?))
+            .with_context(|| format!("cannot read `{name}`"))
     }
 
-    /// `operands` has an entry for each of the node's inputs, and the result one for each of its outputs.
+    /// Runs one node in tract. `operands` has an entry for each of its inputs, and the result one for each of its
+    /// outputs.
     pub(super) fn run(&mut self, node: &NodeProto, operands: &[Option<Tensor>]) -> Result<Vec<Tensor>> {
         if let Some(proto) = node.attribute.iter().find_map(|attribute| attribute.t.as_ref()) {
             let tensor = self.load(proto)?;
@@ -67,13 +73,15 @@ impl<'a> Calculator<'a> {
                 return Ok(vec![tensor]);
             }
         }
-        self.computed += most_values(node, operands)?;
+        check_indices(node, operands)?;
+        self.computed += max_values(node, operands)?;
         ensure!(
-            self.computed <= MOST_VALUES,
-            "the graph's constants would grow past the limit of {MOST_VALUES} values"
+            self.computed <= MAX_VALUES,
+            "the graph's constants would grow past the limit of {MAX_VALUES} values"
         );
 
-        let (mut node, mut graph) = (node.clone(), GraphProto::default());
+        let mut node = node.clone();
+        let mut graph = GraphProto::default();
         for (index, (wire, tensor)) in node.input.iter_mut().zip(operands).enumerate() {
             *wire = tensor.as_ref().map_or(String::new(), |_| format!("operand {index}"));
             graph.initializer.extend(tensor.as_ref().map(|tensor| stored(wire, tensor)));
@@ -84,8 +92,11 @@ impl<'a> Calculator<'a> {
             .map(|name| ValueInfoProto { name: name.clone(), ..Default::default() })
             .collect();
         graph.node.push(node);
-        let model = self.parser.parse(&ModelProto { graph: Some(graph), ..self.empty.clone() }, None)?.model;
-        model.into_typed()?.into_runnable()?.run(tvec![])?.iter().map(|tensor| plain(tensor)).collect()
+        catching_panics(|| {
+            let model =
+                self.parser.parse(&ModelProto { graph: Some(graph), ..self.empty.clone() }, None)?.model;
+            model.into_typed()?.into_runnable()?.run(tvec![])?.iter().map(|tensor| plain(tensor)).collect()
+        })
     }
 }
 
@@ -98,7 +109,7 @@ fn bytes_of(data_type: i32) -> usize {
     }
 }
 
-/// As `f32`, `i64` or `bool`.
+/// Casts a tensor to `f32`, `i64` or `bool`.
 fn plain(tensor: &Tensor) -> Result<Tensor> {
     let kind = match tensor.datum_type() {
         DatumType::Bool => DatumType::Bool,
@@ -124,8 +135,8 @@ fn stored(name: &str, tensor: &Tensor) -> TensorProto {
     }
 }
 
-/// No fewer than the node can make.
-fn most_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
+/// Returns an upper bound on the number of values that the node makes.
+fn max_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
     let tensors: Vec<&Tensor> = operands.iter().flatten().collect();
     let lengths = || tensors.iter().map(|tensor| tensor.len().max(1) as f64);
     Ok(match (node.op_type.as_str(), &tensors[..]) {
@@ -146,7 +157,7 @@ fn most_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
     })
 }
 
-/// The shape that these come to together, if they fit each other.
+/// Returns the shape that these come to together, if they fit each other.
 pub(super) fn broadcast<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> Vec<usize> {
     let mut reversed = Vec::new();
     for shape in shapes {

@@ -7,11 +7,11 @@ use simulator::internal::suggestion;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 
-use super::cut::{ancestors, declared, declared_shape, makes_any, true_inputs};
 use super::operators::{self, COPIES, MOVES, RECURRENT, operand};
+use super::subgraph::{ancestors, declared, declared_shape, makes_any, true_inputs};
 
-const MOST_OUTPUTS: usize = 100;
-/// A name with one of these words is that of something else.
+const MAX_OUTPUTS: usize = 100;
+/// An output with one of these words in its name is not the action.
 const OTHER_THINGS: &[&str] = &[
     "value",
     "values",
@@ -39,8 +39,8 @@ type Test<'a> = &'a dyn Fn(&ValueInfoProto) -> bool;
 pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String> {
     let names = || graph.output.iter().map(|output| output.name.as_str());
     ensure!(
-        (1..=MOST_OUTPUTS).contains(&graph.output.len()),
-        "the graph must have from 1 to {MOST_OUTPUTS} outputs"
+        (1..=MAX_OUTPUTS).contains(&graph.output.len()),
+        "the graph must have from 1 to {MAX_OUTPUTS} outputs"
     );
     if let Some(wanted) = wanted {
         ensure!(
@@ -107,7 +107,7 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
     Ok(only.name.clone())
 }
 
-/// Each test drops the outputs that fail it, unless all do.
+/// Applies the tests in turn. Each drops the outputs that fail it, unless all do.
 fn narrowed<'a>(mut candidates: Vec<&'a ValueInfoProto>, tests: &[Test]) -> Vec<&'a ValueInfoProto> {
     for test in tests {
         if candidates.iter().any(|output| test(output)) {
@@ -129,14 +129,14 @@ fn is_q_value(output: &ValueInfoProto) -> bool {
     has_word(output, &["q"])
 }
 
-/// Not a constant, such as a version, nor an input that is only handed on.
+/// Whether an output is computed from the inputs, and is neither a constant, such as a version, nor a copy of an input.
 fn is_computed(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let needed = ancestors(graph, &output.name, true);
     true_inputs(graph).iter().any(|input| needed.contains(input.name.as_str()))
         && passes_through(graph, output, |node| !operators::is(node, &[COPIES, MOVES, &["Constant"]]))
 }
 
-/// What a recurrent layer gave, and no other layer has read.
+/// Whether an output is a hidden state: what a recurrent layer gave, and no other layer has read.
 fn is_state(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let mut wire = output.name.as_str();
     for node in graph.node.iter().rev() {

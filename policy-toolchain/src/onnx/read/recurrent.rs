@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use policy_runtime::internal::Cell;
 use tract_onnx::pb::{GraphProto, NodeProto};
 
-use super::cut::{ancestors, makes_any};
 use super::lower::Reader;
 use super::operators::{COPIES, FIRST_STATE, MEASURES, MOVES, attribute, is, operand};
+use super::subgraph::{ancestors, makes_any};
 use super::tensors::{Element, Formulas};
-use crate::Activation;
+use crate::activation::Activation;
 use crate::graph::{Dense, Recurrent};
 use crate::onnx::recurrent::operator;
 use crate::onnx::run::floats;
@@ -21,17 +21,19 @@ const BIASES: usize = 3;
 const PEEPHOLES: usize = 7;
 
 impl<'a> Reader<'a> {
-    /// Every step's outputs, and the last step's, which are the same.
+    /// Reads a GRU or an LSTM node. Returns its two results, the sequence of outputs and the last output, which hold
+    /// the same values.
     pub(super) fn recurrent(&mut self, node: &'a NodeProto) -> Result<Vec<Formulas>> {
         let cell = if node.op_type == "GRU" { Cell::Gru } else { Cell::Lstm };
-        check_is_usual(node, cell)?;
-        let (order, source) = (operator(cell).1, self.formulas(operand(node, 0))?);
+        check_is_standard(node, cell)?;
+        let order = operator(cell).1;
+        let source = self.formulas(operand(node, 0))?;
         let [projection, state] = [self.constant(operand(node, 1))?, self.constant(operand(node, 2))?];
         let (&[1, sums, inputs], &[1, rows, units]) = (projection.shape(), state.shape()) else {
             anyhow::bail!("its weights have the shapes {:?} and {:?}", projection.shape(), state.shape())
         };
         ensure!(
-            units > 0 && [sums, rows] == [order.len() * units; 2],
+            units > 0 && inputs > 0 && [sums, rows] == [order.len() * units; 2],
             "its weights do not have a row for each gate"
         );
         ensure!(
@@ -54,7 +56,8 @@ impl<'a> Reader<'a> {
             source.times([sums, inputs], |sum, input| weights[sum * inputs + input], &mut self.layers)?;
         let given = products.elements.iter().zip(reordered(&biases[..sums]));
         let given = given.map(|(product, bias)| Ok(product.value()?.stretched(1.0, bias.into())));
-        let (weights, bias) = (reordered(&floats(&state)?), reordered(&biases[sums..]));
+        let weights = reordered(&floats(&state)?);
+        let bias = reordered(&biases[sums..]);
         let layer = Recurrent {
             cell,
             state: Dense { weights, bias, activation: Activation::Identity },
@@ -63,7 +66,7 @@ impl<'a> Reader<'a> {
         let outputs = self.layers.recur(&given.collect::<Result<Vec<_>>>()?, layer)?;
         for part in 0..cell.memories() {
             let initial = self.initial_state(operand(node, FIRST_STATE + part), units)?;
-            self.memory.extend(initial);
+            self.hidden_state.extend(initial);
         }
         let elements: Vec<_> = outputs.into_iter().map(Element::Value).collect();
         Ok([vec![1, 1, 1, units], vec![1, 1, units]]
@@ -71,25 +74,30 @@ impl<'a> Reader<'a> {
             .into())
     }
 
-    /// As the graph has it when its other inputs are ones.
+    /// Returns the initial hidden state that the graph computes when its state and mask inputs are ones.
     fn initial_state(&mut self, wire: &'a str, units: usize) -> Result<Vec<f32>> {
         let state = self.optional(wire).context("its state must come from an input of its own")?;
         let state = state.map_or(Ok(vec![0.0; units]), |state| floats(&state))?;
         ensure!(state.len() == units, "its state has {} values, and it has {units} units", state.len());
-        let is_given =
-            ancestors(&self.cut.graph, wire, true).iter().any(|wire| self.cut.states.contains(*wire));
+        let is_given = ancestors(&self.subgraph.graph, wire, true)
+            .iter()
+            .any(|wire| self.subgraph.states.contains(*wire));
         ensure!(
             is_given || state.iter().all(|&value| value == 0.0),
             "it starts from a learned state, and a policy starts each episode from zeros"
         );
-        // A mask may clear it.
+        // An episode mask may clear the state.
         ensure!(state.iter().all(|value| [0.0, 1.0].contains(value)), CHANGED);
         Ok(state)
     }
 }
 
-/// The runtime hands each state from one step to the next, so the graph must do no more than that.
-pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &HashSet<String>) -> Result<()> {
+/// Fails unless the graph passes each hidden state from one step to the next unchanged, as the runtime does.
+pub(super) fn check_state_is_unchanged(
+    whole: &GraphProto,
+    node: &NodeProto,
+    states: &HashSet<String>,
+) -> Result<()> {
     let starts = node.input.iter().skip(FIRST_STATE).take(2);
     let before: HashSet<&str> = starts.flat_map(|wire| ancestors(whole, wire, true)).collect();
     let mut given: HashSet<&str> =
@@ -123,7 +131,7 @@ pub(super) fn check_hands_on(whole: &GraphProto, node: &NodeProto, states: &Hash
     Ok(())
 }
 
-fn check_is_usual(node: &NodeProto, cell: Cell) -> Result<()> {
+fn check_is_standard(node: &NodeProto, cell: Cell) -> Result<()> {
     let is_set = |name| attribute(node, name).is_some_and(|flag| flag.i != 0);
     ensure!(
         attribute(node, "direction").is_none_or(|direction| direction.s == b"forward"),

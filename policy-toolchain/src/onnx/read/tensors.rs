@@ -7,16 +7,17 @@ use tract_onnx::prelude::Tensor;
 
 use super::constants::broadcast;
 use super::formulas::{Layers, Sum, Value, combine};
-use crate::import::{Ending, Network, WIDEST_LAYER};
+use crate::foreign::{Ending, MAX_LAYER_WIDTH, Network};
 use crate::onnx::run::floats;
 
 #[derive(Clone)]
 pub(super) enum Element {
     Constant(f32),
     Value(Value),
-    /// A probability or the like, which keeps the order of the logits that it belongs to. Its index among them follows.
-    Odds(Rc<[Value]>, usize),
-    /// What is taken off each of some logits, to turn them into log-probabilities.
+    /// A probability or a log-probability, which keeps the order of its logits. It holds those logits, and its index
+    /// among them.
+    Probability(Rc<[Value]>, usize),
+    /// What is subtracted from each of these logits to normalise them, such as their log-sum-exp.
     Level(Rc<[Value]>),
     /// The index of the greatest of some logits.
     Choice(Rc<[Value]>),
@@ -58,7 +59,7 @@ impl Formulas {
         &self.elements[broadcast_index(&self.shape, shape, index)]
     }
 
-    /// `operator` is Add, Sub, Mul, Div, Min or Max.
+    /// Applies an elementwise operator with broadcasting. `operator` is Add, Sub, Mul, Div, Min or Max.
     pub(super) fn with(&self, operator: &str, other: &Self, layers: &mut Layers) -> Result<Self> {
         let shape = broadcast([&self.shape[..], &other.shape].into_iter());
         let each = |index| arithmetic(operator, self.at(&shape, index), other.at(&shape, index), layers);
@@ -66,7 +67,7 @@ impl Formulas {
         Ok(Self { shape, elements })
     }
 
-    /// `weight` is given an output's index and an input's.
+    /// Multiplies these values by a matrix. `weight` is given an output's index and an input's.
     pub(super) fn times(
         &self,
         [outputs, inputs]: [usize; 2],
@@ -95,20 +96,20 @@ impl Formulas {
         self.elements.iter().map(|element| layers.sum(&element.value()?)).collect()
     }
 
-    /// Each run along the last axis, as the logits of one choice.
+    /// Returns each run along the last axis, as the logits of one discrete action.
     pub(super) fn logits(&self) -> Result<Vec<Rc<[Value]>>> {
         let logit = |element: &Element| match element {
-            Element::Odds(logits, index) => Ok(logits[*index].clone()),
+            Element::Probability(logits, index) => Ok(logits[*index].clone()),
             other => other.value(),
         };
         let width = self.shape.iter().rev().find(|&&size| size > 1).unwrap_or(&1);
         self.elements.chunks(*width).map(|run| run.iter().map(logit).collect()).collect()
     }
 
-    /// The network whose output this is.
+    /// Returns the network whose output this is.
     pub(super) fn into_network(self, mut layers: Layers) -> Result<Network> {
         let starts_choice = |element: &Element| match element {
-            Element::Choice(logits) | Element::Odds(logits, 0) => Some(logits.clone()),
+            Element::Choice(logits) | Element::Probability(logits, 0) => Some(logits.clone()),
             _ => None,
         };
         let choices: Vec<_> = self.elements.iter().filter_map(starts_choice).collect();
@@ -120,7 +121,7 @@ impl Formulas {
             () if self.elements.iter().all(|element| matches!(element, Element::Choice(_))) => {
                 Ending::ArgMax(widths)
             }
-            () if self.elements.iter().all(|element| matches!(element, Element::Odds(..))) => {
+            () if self.elements.iter().all(|element| matches!(element, Element::Probability(..))) => {
                 Ending::Softmax(widths)
             }
             () => bail!("the output mixes discrete and continuous actions"),
@@ -134,9 +135,10 @@ impl Formulas {
     }
 }
 
-/// Which element of a tensor broadcasting puts at `index` of `shape`.
+/// Returns which element of a tensor broadcasting puts at `index` of `shape`.
 pub(super) fn broadcast_index(own_shape: &[usize], shape: &[usize], mut index: usize) -> usize {
-    let (mut own, mut stride) = (0, 1);
+    let mut own = 0;
+    let mut stride = 1;
     for (size, own_size) in shape.iter().rev().zip(own_shape.iter().rev()) {
         own += index % size % own_size * stride;
         (index, stride) = (index / size, stride * own_size);
@@ -147,27 +149,32 @@ pub(super) fn broadcast_index(own_shape: &[usize], shape: &[usize], mut index: u
 pub(super) fn check_size(shape: &[usize]) -> Result<usize> {
     let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
     ensure!(
-        (1..=WIDEST_LAYER).contains(&size),
-        "it has values of the shape {shape:?}, and the limit is from 1 to {WIDEST_LAYER}"
+        (1..=MAX_LAYER_WIDTH).contains(&size),
+        "it has values of the shape {shape:?}, and the limit is from 1 to {MAX_LAYER_WIDTH}"
     );
     Ok(size)
 }
 
-/// Whatever is assumed here of odds is then checked against the graph itself.
+/// Applies an operator to two elements. What is assumed here of probabilities is later verified against the graph
+/// itself.
 fn arithmetic(operator: &str, left: &Element, right: &Element, layers: &mut Layers) -> Result<Element> {
-    use Element::{Constant, Level, Odds};
+    use Element::{Constant, Level, Probability};
     let value = match (operator, left, right) {
-        (_, odds @ Odds(..), Constant(_) | Level(_)) | ("Add" | "Mul", Constant(_), odds @ Odds(..)) => {
-            return Ok(odds.clone());
+        (_, probabilities @ Probability(..), Constant(_) | Level(_))
+        | ("Add" | "Mul", Constant(_), probabilities @ Probability(..)) => {
+            return Ok(probabilities.clone());
         }
         ("Sub", Element::Value(logit), Level(logits)) => {
             let index = logits.iter().position(|known| known.is(logit));
-            return index.map(|index| Odds(logits.clone(), index)).ok_or_else(super::operators::unsupported);
+            return index
+                .map(|index| Probability(logits.clone(), index))
+                .ok_or_else(super::operators::unsupported);
         }
         ("Sub", Constant(term), value) => value.value()?.stretched(-1.0, (*term).into()),
         ("Add" | "Sub" | "Mul" | "Div" | "Min" | "Max", value, Constant(constant))
         | ("Add" | "Mul" | "Min" | "Max", Constant(constant), value) => {
-            let (value, constant) = (value.value()?, f64::from(*constant));
+            let value = value.value()?;
+            let constant = f64::from(*constant);
             match operator {
                 "Add" => value.stretched(1.0, constant),
                 "Sub" => value.stretched(1.0, -constant),

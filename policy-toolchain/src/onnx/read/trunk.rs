@@ -1,22 +1,23 @@
-//! The layers that a picture goes through before any dense one, as they are read.
+//! The layers that an image goes through before any dense one, as they are read.
 
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::graph::{Dense, Layer, Picture, Shape, activate};
-use crate::import::LARGEST_PICTURE;
-use crate::{Activation, Window};
+use crate::activation::Activation;
+use crate::foreign::MAX_IMAGE_VALUES;
+use crate::graph::{Dense, ImageInput, Layer, Shape, Window, activate};
 
-/// For one observation. Far beyond any microcontroller, and few enough to be checked in seconds.
-const MOST_PRODUCTS: usize = 1 << 28;
-const MOST_VALUES: usize = 1 << 25;
+/// The trunk may take this many multiplications for one observation. That is far beyond any microcontroller, and can be
+/// verified in seconds.
+const MAX_PRODUCTS: usize = 1 << 28;
+const MAX_VALUES: usize = 1 << 25;
 const BRANCHES: &str =
     "the picture goes two ways, and the only branch that can be imported is a residual block's plain input";
 
-/// `value * scale + offset`.
-pub(super) type Line = [f32; 2];
-const UNCHANGED: Line = [1.0, 0.0];
+/// The scale and the offset of `value * scale + offset`.
+pub(super) type Affine = [f32; 2];
+const UNCHANGED: Affine = [1.0, 0.0];
 
 /// A tensor of the graph, as an arrangement of one layer's outputs.
 #[derive(Clone)]
@@ -24,7 +25,7 @@ pub(super) struct View {
     pub shape: Vec<usize>,
     /// Where each element is among those outputs.
     pub places: Rc<[u32]>,
-    /// How many layers lead to it. The input has none until it is known to be a picture.
+    /// How many layers lead to it. The input has none until it is known to be an image.
     stage: Option<usize>,
 }
 
@@ -41,7 +42,7 @@ impl View {
         Self { shape: shape.into(), places, stage: self.stage }
     }
 
-    fn picture_shape(&self) -> Result<Shape> {
+    fn image_shape(&self) -> Result<Shape> {
         match self.shape[..] {
             [1, channels, height, width] => Ok(Shape { height, width, channels }),
             _ => {
@@ -54,8 +55,8 @@ impl View {
 #[derive(Default)]
 pub(super) struct Trunk {
     /// What is done to each input before the first layer.
-    scaling: Vec<Line>,
-    picture: Option<Picture>,
+    scaling: Vec<Affine>,
+    image: Option<ImageInput>,
     layers: Vec<Layer>,
     /// What the last layer gives.
     shape: Option<Shape>,
@@ -73,11 +74,15 @@ impl Trunk {
         Self { scaling: vec![UNCHANGED; inputs], ..Self::default() }
     }
 
-    /// A layer with a window, which `make` gives for the shape that it reads.
-    pub(super) fn sweep(&mut self, view: &View, make: impl FnOnce(Shape) -> Result<Layer>) -> Result<View> {
+    /// Appends a convolution or a pooling, which `make` builds for its input shape.
+    pub(super) fn push_windowed(
+        &mut self,
+        view: &View,
+        make: impl FnOnce(Shape) -> Result<Layer>,
+    ) -> Result<View> {
         let (view, input) = self.latest(view)?;
         ensure!(
-            view.picture_shape()? == input && *view.places == *channels_first(input),
+            view.image_shape()? == input && *view.places == *channels_first(input),
             "it reads a picture whose values were moved about"
         );
         let output = self.push(make(input)?)?;
@@ -94,29 +99,31 @@ impl Trunk {
     pub(super) fn add(&mut self, terms: [&View; 2]) -> Result<View> {
         let mut terms = [self.settled(terms[0])?, self.settled(terms[1])?];
         terms.sort_by_key(|term| term.stage);
-        let ([skipped, _], (last, _)) = (&terms, self.latest(&terms[1])?);
+        let [skipped, _] = &terms;
+        let (last, _) = self.latest(&terms[1])?;
         ensure!(skipped.places == last.places, "it adds pictures that are not arranged alike");
         self.layers.insert(skipped.stage.unwrap_or_default(), Layer::Keep);
         self.push(Layer::Add)?;
         Ok(View { stage: Some(self.layers.len()), ..last })
     }
 
-    /// Takes each element along the line that `line` gives for its index.
-    pub(super) fn stretch(&mut self, view: &View, line: impl Fn(usize) -> Line) -> Result<View> {
-        let follow = |lines: &mut [Line], places: &[u32]| {
+    /// Applies to each element the affine map that `affine` gives for its index.
+    pub(super) fn stretch(&mut self, view: &View, affine: impl Fn(usize) -> Affine) -> Result<View> {
+        let follow = |affines: &mut [Affine], places: &[u32]| {
             for (index, &place) in places.iter().enumerate() {
-                let ([scale, offset], [factor, term]) = (lines[place as usize], line(index));
-                lines[place as usize] = [scale * factor, offset * factor + term];
+                let [scale, offset] = affines[place as usize];
+                let [factor, term] = affine(index);
+                affines[place as usize] = [scale * factor, offset * factor + term];
             }
         };
-        if self.picture.is_none() {
+        if self.image.is_none() {
             follow(&mut self.scaling, &view.places);
             return Ok(view.clone());
         }
         let (view, shape) = self.latest(view)?;
-        let mut lines = vec![UNCHANGED; shape.size()];
-        follow(&mut lines, &view.places);
-        self.scale_channels(for_each_channel(&lines, shape)?)?;
+        let mut affines = vec![UNCHANGED; shape.size()];
+        follow(&mut affines, &view.places);
+        self.scale_channels(for_each_channel(&affines, shape)?)?;
         Ok(View { stage: Some(self.layers.len()), ..view })
     }
 
@@ -126,13 +133,13 @@ impl Trunk {
 
     /// Ends the trunk. Returns where the view's elements are among its outputs, and how many it has.
     pub(super) fn close(&mut self, view: &View) -> Result<(Rc<[u32]>, usize)> {
-        ensure!(self.picture.is_some(), BRANCHES);
+        ensure!(self.image.is_some(), BRANCHES);
         let (view, shape) = self.latest(view)?;
         self.is_closed = true;
         Ok((view.places, shape.size()))
     }
 
-    pub(super) fn finish(self) -> (Option<Picture>, Vec<Layer>) {
+    pub(super) fn finish(self) -> (Option<ImageInput>, Vec<Layer>) {
         let mut layers = Vec::new();
         for layer in self.layers {
             match layer {
@@ -140,24 +147,25 @@ impl Trunk {
                 other => layers.push(other),
             }
         }
-        (self.picture, layers)
+        (self.image, layers)
     }
 
-    /// The view, if it is of the last layer's outputs, and their shape.
+    /// Returns the view and its shape. Fails unless it is a view of the last layer's outputs.
     fn latest(&mut self, view: &View) -> Result<(View, Shape)> {
         let view = self.settled(view)?;
         let shape = self.shape.filter(|_| view.stage == Some(self.layers.len())).context(BRANCHES)?;
         Ok((view, shape))
     }
 
-    /// A view of the input becomes one of the picture that the first layer reads.
+    /// Turns a view of the graph's input into one of the image that the first layer reads. Other views stay as they
+    /// are.
     fn settled(&mut self, view: &View) -> Result<View> {
         if view.stage.is_some() {
             return Ok(view.clone());
         }
-        let picture = self.picture.map_or_else(|| self.open(view), Ok)?;
+        let image = self.image.map_or_else(|| self.open(view), Ok)?;
         let mut destinations = vec![0; self.scaling.len()];
-        for (destination, source) in (0..).zip(sources(&picture)) {
+        for (destination, source) in (0..).zip(sources(&image)) {
             destinations[source as usize] = destination;
         }
         let places = view.places.iter().map(|&place| destinations[place as usize]).collect();
@@ -165,40 +173,40 @@ impl Trunk {
     }
 
     /// Finds the order of the input's values from how the first layer reads them.
-    fn open(&mut self, view: &View) -> Result<Picture> {
-        let shape = view.picture_shape()?;
-        let explains_view = |picture: &Picture| {
-            let sources = sources(picture);
+    fn open(&mut self, view: &View) -> Result<ImageInput> {
+        let shape = view.image_shape()?;
+        let explains_view = |image: &ImageInput| {
+            let sources = sources(image);
             channels_first(shape).iter().map(|&place| &sources[place as usize]).eq(view.places.iter())
         };
-        let mut picture = (1..=shape.channels)
+        let mut image = (1..=shape.channels)
             .filter(|&channels| shape.channels.is_multiple_of(channels) && shape.size() == self.scaling.len())
-            .map(|channels| Picture {
+            .map(|channels| ImageInput {
                 planes: shape.channels / channels,
                 plane: Shape { channels, ..shape },
                 gain: 1.0,
             })
             .find(explains_view)
             .context("it reads only a part of the input, or one whose pixels were moved about")?;
-        let scaling = picture.arranged(&self.scaling, |line| line);
-        let lines = for_each_channel(&scaling, shape)?;
+        let scaling = image.arranged(&self.scaling, |affine| affine);
+        let affines = for_each_channel(&scaling, shape)?;
         self.shape = Some(shape);
-        match lines[0] {
-            [scale, 0.0] if scale > 0.0 && lines.iter().all(|line| *line == lines[0]) => {
-                picture.gain = scale.into()
+        match affines[0] {
+            [scale, 0.0] if scale > 0.0 && affines.iter().all(|affine| *affine == affines[0]) => {
+                image.gain = scale.into()
             }
-            _ => self.scale_channels(lines)?,
+            _ => self.scale_channels(affines)?,
         }
-        (self.picture, self.scaling_layers) = (Some(picture), self.layers.len());
-        Ok(picture)
+        (self.image, self.scaling_layers) = (Some(image), self.layers.len());
+        Ok(image)
     }
 
-    /// As a part of the last convolution, or else of a new one that mixes nothing.
-    fn scale_channels(&mut self, lines: &[Line]) -> Result<()> {
-        let channels = lines.len();
+    /// Applies an affine map to each channel, by folding it into the last convolution or else by adding a 1x1 one.
+    fn scale_channels(&mut self, affines: &[Affine]) -> Result<()> {
+        let channels = affines.len();
         let is_shared = self.layers.len() <= self.shared.max(self.scaling_layers);
         if is_shared || !matches!(self.layers.last(), Some(Layer::Convolution { .. })) {
-            ensure!(channels.pow(2) <= MOST_VALUES, "it rescales too many channels: {channels}");
+            ensure!(channels.pow(2) <= MAX_VALUES, "it rescales too many channels: {channels}");
             let weights = (0..channels.pow(2)).map(|index| f32::from(index % (channels + 1) == 0)).collect();
             let filters = Dense { weights, bias: vec![0.0; channels], activation: Activation::Identity };
             self.push(Layer::Convolution { filters, window: Window::new(1, 1, 0), output_padding: None })?;
@@ -207,10 +215,14 @@ impl Trunk {
             unreachable!("there is one by now")
         };
         let run = if output_padding.is_some() { window.taps() } else { filters.weights.len() / channels };
-        for (weights, [scale, _]) in filters.weights.chunks_mut(run).zip(lines.iter().cycle()) {
+        for (weights, [scale, _]) in filters.weights.chunks_mut(run).zip(affines.iter().cycle()) {
             weights.iter_mut().for_each(|weight| *weight *= scale);
         }
-        filters.bias.iter_mut().zip(lines).for_each(|(bias, [scale, offset])| *bias = *bias * scale + offset);
+        filters
+            .bias
+            .iter_mut()
+            .zip(affines)
+            .for_each(|(bias, [scale, offset])| *bias = *bias * scale + offset);
         Ok(())
     }
 
@@ -224,8 +236,8 @@ impl Trunk {
             _ => 0,
         });
         ensure!(
-            output.size() <= LARGEST_PICTURE && self.values <= MOST_VALUES && self.products <= MOST_PRODUCTS,
-            "the limits are {LARGEST_PICTURE} values in a picture, {MOST_VALUES} in all of them, and {MOST_PRODUCTS} products"
+            output.size() <= MAX_IMAGE_VALUES && self.values <= MAX_VALUES && self.products <= MAX_PRODUCTS,
+            "the limits are {MAX_IMAGE_VALUES} values in a picture, {MAX_VALUES} in all of them, and {MAX_PRODUCTS} products"
         );
         self.layers.push(layer);
         self.shape = Some(output);
@@ -233,22 +245,22 @@ impl Trunk {
     }
 }
 
-/// The places of a picture's values in ONNX's order.
+/// Returns the indices of an image's values in ONNX's order, which has the channels first.
 fn channels_first(shape: Shape) -> Rc<[u32]> {
     (0..shape.channels as u32)
         .flat_map(|channel| (channel..shape.size() as u32).step_by(shape.channels))
         .collect()
 }
 
-/// The input that each value of the picture is.
-fn sources(picture: &Picture) -> Vec<u32> {
-    picture.arranged(&(0..picture.shape().size() as u32).collect::<Vec<_>>(), |index| index)
+/// Returns, for each value of the image, the index of the input that it comes from.
+fn sources(image: &ImageInput) -> Vec<u32> {
+    image.arranged(&(0..image.shape().size() as u32).collect::<Vec<_>>(), |index| index)
 }
 
-fn for_each_channel(lines: &[Line], shape: Shape) -> Result<&[Line]> {
-    let first = &lines[..shape.channels];
+fn for_each_channel(affines: &[Affine], shape: Shape) -> Result<&[Affine]> {
+    let first = &affines[..shape.channels];
     ensure!(
-        lines.chunks(shape.channels).all(|pixel| pixel == first),
+        affines.chunks(shape.channels).all(|pixel| pixel == first),
         "the graph rescales each pixel in its own way, and only whole channels can be"
     );
     Ok(first)

@@ -4,24 +4,25 @@ use anyhow::{Result, ensure};
 use policy_runtime::internal::Number;
 use simulator::Field;
 
-use super::network::Spread;
+use super::network::Stats;
 use super::ranges::{Source, tie};
 use super::{InputRange, largest};
-use crate::FloatPolicy;
+use crate::graph::{FloatPolicy, Head};
 
-/// A scale is fine enough if it has this many steps across the values that matter.
-const ENOUGH_STEPS: f64 = 1024.0;
-/// With fewer steps than this, a field's rounding alone can fail the gate.
-const TOO_FEW_STEPS: f64 = 256.0;
-/// The scales are far apart, so that retraining seldom changes one, and with it the fingerprint.
+/// A fixed-point format is fine enough if it has this many levels across the values that matter.
+const ENOUGH_LEVELS: f64 = 1024.0;
+/// With fewer levels than this, a field's rounding alone can fail the gate.
+const TOO_FEW_LEVELS: f64 = 256.0;
+/// The fraction bits to try, in order. They are far apart, so that retraining seldom changes a field's, and with it the
+/// fingerprint.
 const PREFERRED_BITS: [u8; 4] = [16, 24, 8, 0];
 
-/// The real size of one fixed-point step.
+/// Returns the real value of the least significant bit.
 pub(super) fn resolution(fraction_bits: u8) -> f64 {
     1.0 / (1u64 << fraction_bits) as f64
 }
 
-/// The greatest `f32` magnitude that a fixed-point scale holds.
+/// Returns the greatest `f32` magnitude that a fixed-point scale holds.
 fn limit(fraction_bits: u8) -> f32 {
     f32::from_fixed(i32::MAX, fraction_bits.into()).next_down()
 }
@@ -40,14 +41,15 @@ fn fit(field: &mut Field, Needs { reach, span }: Needs) -> bool {
     let holds = |bits: &u8| reach <= limit(*bits).into();
     if !field.is_scale_declared {
         let mut preferred = [field.fraction_bits].into_iter().chain(PREFERRED_BITS).filter(holds);
-        let fine = preferred.find(|&bits| span >= ENOUGH_STEPS * resolution(bits));
+        let fine = preferred.find(|&bits| span >= ENOUGH_LEVELS * resolution(bits));
         *field = field.clone().with_fraction_bits(fine.or((0..32).rfind(holds)).unwrap_or(0));
     }
-    field.fraction_bits > 0 && span < TOO_FEW_STEPS * resolution(field.fraction_bits)
+    field.fraction_bits > 0 && span < TOO_FEW_LEVELS * resolution(field.fraction_bits)
 }
 
 fn check_holds(field: &Field, verb: &str, reach: f64) -> Result<()> {
-    let (name, limit) = (&field.name, limit(field.fraction_bits));
+    let name = &field.name;
+    let limit = limit(field.fraction_bits);
     let advice =
         if field.fraction_bits > 0 { "declare fewer fraction bits for it" } else { "give it a larger unit" };
     ensure!(
@@ -69,18 +71,21 @@ fn width([low, high]: [f32; 2]) -> f64 {
 /// scales are too coarse.
 pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRange]) -> Result<Vec<String>> {
     let spans = spans_that_matter(policy, ranges);
-    let (mut coarse, mut origin, is_picture) = (Vec::new(), 0, policy.picture.is_some());
+    let mut coarse = Vec::new();
+    let mut origin = 0;
+    let is_image = policy.image.is_some();
     for field in &mut policy.encoding.spec.observations {
         let own = origin;
         origin += field.domain.width();
         if field.domain.choices().is_some() {
             continue;
         }
-        // A picture has one range, and the ages of any other value have equal ones.
-        let own = if is_picture { 0 } else { own };
-        let (range, bounds) = (&ranges[own], width(field.domain.bounds().into()));
-        let span = if bounds > 0.0 && !is_picture { spans[own].min(bounds) } else { spans[own] };
-        if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_picture {
+        // An image has one range, and any other value has the same range in every frame of a history.
+        let own = if is_image { 0 } else { own };
+        let range = &ranges[own];
+        let bounds = width(field.domain.bounds().into());
+        let span = if bounds > 0.0 && !is_image { spans[own].min(bounds) } else { spans[own] };
+        if fit(field, Needs { reach: magnitude([range.low, range.high]), span }) && !is_image {
             coarse.push(field.name.clone());
         }
         match range.source {
@@ -94,15 +99,15 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
     Ok(coarse)
 }
 
-/// For each input, the change in it that moves the first layer as much as all inputs did in calibration. With a history,
-/// every frame of a field gets the least of its frames' spans.
+/// Returns, for each input, the change in it that moves the first layer as much as all inputs did in calibration. With
+/// a history, every frame of a field gets the least of its frames' spans.
 pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
-    let Some(first) = policy.layers[0].weighted().filter(|_| policy.picture.is_none()) else {
+    let Some(first) = policy.layers[0].weighted().filter(|_| policy.image.is_none()) else {
         return ranges.iter().map(|range| width([range.low, range.high])).collect();
     };
     let gain = |column: usize| {
         let weights = first.weights[column..].iter().step_by(ranges.len()).map(|&weight| weight.into());
-        largest(weights) / policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.deviation[column])
+        largest(weights) / policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.std_dev[column])
     };
     let gains: Vec<f64> = (0..ranges.len()).map(gain).collect();
     let squares = gains.iter().zip(ranges).map(|(gain, range)| (gain * width(range.seen)).powi(2));
@@ -113,19 +118,19 @@ pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> 
     spans
 }
 
-/// Does the same for the actions. For each one, `visited` is the last layer's output in calibration, and `reach`
-/// is its greatest magnitude anywhere.
+/// Gives the actions their scales, and returns the names of those whose scales are too coarse. For each action,
+/// `visited` is the last layer's output in calibration, and `reach` is its greatest magnitude anywhere.
 pub(super) fn fit_actions(
     policy: &mut FloatPolicy,
     ranges: &mut [InputRange],
-    visited: &[Spread],
+    visited: &[Stats],
     reach: &[f64],
 ) -> Result<Vec<String>> {
     let mut coarse = Vec::new();
     let sizes: Vec<f64> = visited.iter().map(|spread| largest([spread.least, spread.greatest])).collect();
     // An environment's bounds alone set the scale, so that it stays the same however little a policy has learned.
-    let are_bounds_loose = !policy.has_environment() && policy.head == crate::Head::Clip;
-    for index in (0..policy.spec.actions.len()).filter(|_| policy.head != crate::Head::Argmax) {
+    let are_bounds_loose = !policy.has_environment() && policy.head == Head::Clip;
+    for index in (0..policy.spec.actions.len()).filter(|_| policy.head != Head::Argmax) {
         let limits = policy.action_limits(index);
         let seen = visited[index].greatest - visited[index].least;
         let bounds = if are_bounds_loose { policy.action_span(index, &sizes) } else { f64::INFINITY };

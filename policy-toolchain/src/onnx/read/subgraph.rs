@@ -1,4 +1,4 @@
-//! The part of a graph that one output needs.
+//! Cuts out the part of a graph that one output needs.
 
 use std::collections::HashSet;
 
@@ -8,12 +8,12 @@ use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 
 use super::operators::{self, FIRST_STATE, MEASURES, RECURRENT, WINDOWS};
-use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
+use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 
-const MOST_NODES: usize = 2000;
+const MAX_NODES: usize = 2000;
 
-pub(super) struct Cut {
-    /// With one output. Its nodes come after those that they read.
+pub(super) struct Subgraph {
+    /// The graph, with one output. Its nodes are in topological order.
     pub graph: GraphProto,
     pub inputs: Vec<Input>,
     /// The wires that depend on the inputs' values.
@@ -26,11 +26,11 @@ pub(super) struct Cut {
 
 pub(super) struct Input {
     pub name: String,
-    /// For one observation.
+    /// The input's shape for one observation.
     pub shape: Vec<usize>,
 }
 
-/// The wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape,
+/// Returns the wires that `output` needs. With `for_values`, that leaves out those of which it needs only the shape,
 /// and the states that recurrent layers start from.
 pub(super) fn ancestors<'a>(graph: &'a GraphProto, output: &'a str, for_values: bool) -> HashSet<&'a str> {
     let mut needed = HashSet::from([output]);
@@ -48,7 +48,7 @@ pub(super) fn makes_any(node: &NodeProto, wires: &HashSet<&str>) -> bool {
     node.output.iter().any(|wire| wires.contains(wire.as_str()))
 }
 
-/// Old exporters list the weights as inputs too.
+/// Returns the graph's inputs without its weights, which old exporters list as inputs too.
 pub(super) fn true_inputs(graph: &GraphProto) -> Vec<&ValueInfoProto> {
     let weights: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).collect();
     graph.input.iter().filter(|input| !weights.contains(input.name.as_str())).collect()
@@ -58,7 +58,7 @@ pub(super) fn declared(wire: &ValueInfoProto) -> Option<&type_proto::Tensor> {
     wire.r#type.as_ref()?.value.as_ref().map(|type_proto::Value::TensorType(tensor)| tensor)
 }
 
-/// For a batch of one. A size that is left open counts as a batch's.
+/// Returns a wire's declared shape for a batch of one. A dynamic axis counts as the batch's.
 pub(super) fn declared_shape(wire: &ValueInfoProto) -> Option<Vec<usize>> {
     let sizes = &declared(wire)?.shape.as_ref()?.dim;
     let size = |axis: usize| match sizes[axis].value {
@@ -68,17 +68,20 @@ pub(super) fn declared_shape(wire: &ValueInfoProto) -> Option<Vec<usize>> {
     Some((0..sizes.len()).map(size).collect())
 }
 
-impl Cut {
+impl Subgraph {
     pub(super) fn new(whole: GraphProto, output: &str, notes: &mut Vec<String>) -> Result<Self> {
-        let (needed, values) = (ancestors(&whole, output, false), ancestors(&whole, output, true));
-        let (mut graph, mut inputs) = (GraphProto::default(), Vec::new());
-        let most = if operators::has_window(&whole) { LARGEST_PICTURE } else { WIDEST_LAYER };
+        let needed = ancestors(&whole, output, false);
+        let values = ancestors(&whole, output, true);
+        let mut graph = GraphProto::default();
+        let mut inputs = Vec::new();
+        let most = if operators::has_window(&whole) { MAX_IMAGE_VALUES } else { MAX_LAYER_WIDTH };
         let recurrent =
             whole.node.iter().filter(|node| operators::is(node, &[RECURRENT]) && makes_any(node, &needed));
         let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
         let remembered: HashSet<&str> =
-            starts.take(MOST_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
-        let (mut states, mut masks) = (HashSet::new(), Vec::new());
+            starts.take(MAX_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
+        let mut states = HashSet::new();
+        let mut masks = Vec::new();
         for input in true_inputs(&whole) {
             let is_state = remembered.contains(input.name.as_str()) && !values.contains(input.name.as_str());
             let name = input.name.escape_debug();
@@ -88,15 +91,14 @@ impl Cut {
                     && !reaches_weights(&whole, &input.name, &values)
             };
             if is_state {
-                notes.push(format!("note: dropping the input `{name}`, as the runtime takes over the state, which starts each episode as zeros"));
+                notes.push(format!("dropping the input `{name}`, as the runtime takes over the state, which starts each episode as zeros"));
                 states.insert(input.name.clone());
             } else if !values.contains(input.name.as_str()) {
-                notes.push(format!("note: dropping the input `{name}`, on which the output does not depend"));
+                notes.push(format!("dropping the input `{name}`, on which the output does not depend"));
             } else if is_mask {
                 masks.push(input.name.clone());
-                notes.push(format!(
-                    "note: taking `{name}` to allow every choice; the runtime has masks of its own"
-                ));
+                notes
+                    .push(format!("taking `{name}` to allow every choice; the runtime has masks of its own"));
             }
             if !needed.contains(input.name.as_str()) {
                 continue;
@@ -104,7 +106,7 @@ impl Cut {
             let mut shape =
                 declared_shape(input).with_context(|| format!("its input `{name}` declares no shape"))?;
             if is_state && shape.len() == 3 {
-                // Its first axis counts layers, and its second is the batch's.
+                // A hidden state's first axis counts layers, and its second is the batch's.
                 let layers = declared(input).and_then(|tensor| tensor.shape.as_ref()?.dim[0].value.clone());
                 shape[0] = if let Some(DimValue(layers)) = layers { layers.max(1) as usize } else { 1 };
             }
@@ -125,7 +127,7 @@ impl Cut {
         if inputs.len() > 1 {
             let each =
                 inputs.iter().map(|input| format!("`{}` {:?}", input.name.escape_debug(), input.shape));
-            notes.push(format!("note: the observation is {}", each.collect::<Vec<_>>().join(", then ")));
+            notes.push(format!("the observation is {}", each.collect::<Vec<_>>().join(", then ")));
         }
 
         graph.node = whole.node.iter().filter(|node| makes_any(node, &needed)).cloned().collect();
@@ -138,12 +140,16 @@ impl Cut {
             return Err(operators::unsupported().context(format!("at {}{advice}", operators::named(node))));
         }
         ensure!(
-            graph.node.len() <= MOST_NODES,
-            "it has {} nodes, and the limit is {MOST_NODES}",
+            graph.node.len() <= MAX_NODES,
+            "it has {} nodes, and the limit is {MAX_NODES}",
             graph.node.len()
         );
+        for node in &graph.node {
+            super::indices::check_permutation(node)
+                .with_context(|| format!("at {}", operators::named(node)))?;
+        }
         for node in recurrent {
-            super::recurrent::check_hands_on(&whole, node, &states)
+            super::recurrent::check_state_is_unchanged(&whole, node, &states)
                 .with_context(|| format!("at {}", operators::named(node)))?;
         }
         graph.output = whole.output.iter().filter(|known| known.name == output).take(1).cloned().collect();
@@ -186,7 +192,8 @@ fn ones(input: &ValueInfoProto, shape: &[usize], size: usize) -> TensorProto {
     }
 }
 
-/// Also shows that each wire is made once, before it is read, so that no walk can go round in a loop.
+/// Returns the wires that depend on the inputs' values. Fails unless each wire is made once, before it is read, so that
+/// no walk can loop.
 fn live_wires(graph: &GraphProto) -> Result<HashSet<String>> {
     let mut live: HashSet<String> = graph.input.iter().map(|input| input.name.clone()).collect();
     let inputs = graph.input.iter().map(|input| input.name.as_str());

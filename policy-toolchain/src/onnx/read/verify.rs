@@ -8,28 +8,33 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use simulator::Spec;
 
-use super::{Ending, Network};
-use crate::graph::Forward;
-use crate::onnx::OnnxModel;
-use crate::{Activation, Head};
+use crate::activation::Activation;
+use crate::foreign::{Ending, Network};
+use crate::graph::{Forward, Head};
+use crate::onnx::run::OnnxModel;
 
-/// How far the inputs go, in the normaliser's units if there is one. A policy's range is chosen later, and may be any.
+/// The magnitudes of the test inputs, in the normaliser's units if there is one. A policy's range is chosen later, and
+/// may be any.
 const REACHES: [f64; 6] = [2.0, 32.0, 512.0, 8192.0, 131_072.0, 2_097_152.0];
-/// For each reach.
+/// This many inputs are drawn for each magnitude.
 const STATES: usize = 200;
-/// Of the largest output. Reading changes the order of roundings, and makes GELU's approximation exact.
+/// The error allowed, as a share of the largest output. Reading changes the order of roundings, and makes GELU's
+/// approximation exact.
 const TOLERANCE: f32 = 5e-3;
-/// Large terms sometimes cancel, and leave little more than their rounding errors.
+/// This many inputs may miss the tolerance, as large terms sometimes cancel and leave little more than their rounding
+/// errors.
 const MAX_MISSES: usize = STATES / 50;
 /// Past this, the exponential inside tract's softplus overflows.
 const MAX_EXPONENT: f64 = 80.0;
 
-pub(crate) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
+/// Fails unless the network gives what tract computes from the graph, on random inputs of every size.
+pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
-    let (policy, mut rng) = (network.policy(spec, None)?, Pcg64::seed_from_u64(0));
+    let policy = network.policy(spec, None)?;
+    let mut rng = Pcg64::seed_from_u64(0);
     let forward = Forward::new(Cow::Borrowed(&policy))?;
-    // A picture's bytes cover its whole range at once.
-    let reaches = if network.picture.is_some() { &REACHES[..1] } else { &REACHES };
+    // An image's bytes cover its whole range at once.
+    let reaches = if network.image.is_some() { &REACHES[..1] } else { &REACHES };
     for &reach in reaches {
         let mut comparisons = Vec::new();
         for _ in 0..STATES {
@@ -49,34 +54,35 @@ pub(crate) fn check(network: &Network, reference: &OnnxModel) -> Result<()> {
 
 fn draw(network: &Network, reach: f64, rng: &mut Pcg64) -> Vec<f32> {
     let value = |input: usize| {
-        let draw: f64 = match network.picture {
+        let draw: f64 = match network.image {
             Some(_) => rng.random::<u8>().into(),
             None => rng.random_range(-reach..reach),
         };
         let normalizer = network.normalizer.as_ref();
-        normalizer.map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.deviation[input])
-            as f32
+        normalizer.map_or(draw, |normalizer| normalizer.mean[input] + draw * normalizer.std_dev[input]) as f32
     };
     (0..network.inputs()).map(value).collect()
 }
 
 struct Comparison {
-    /// Between the two actions. For a choice, it is how far the graph's is below our best, so that a tie is no error.
+    /// The difference between the two actions. For a discrete one, it is how far the graph's choice is below our best
+    /// logit, so that a tie is no error.
     error: f32,
     /// The largest magnitude among the values that were compared.
     size: f32,
 }
 
-/// Gives nothing for a state on which the graph's own floats overflow.
+/// Compares the two actions for one state. Returns `None` if the graph's own floats overflow there.
 fn compare(
     network: &Network,
     forward: &Forward,
     reference: &OnnxModel,
     state: &[f32],
 ) -> Result<Option<Comparison>> {
-    let (policy, mut overflows) = (forward.policy(), false);
+    let policy = forward.policy();
+    let mut overflows = false;
     let outputs =
-        forward.run(forward.inputs(state, true), &mut network.probed_memory.clone(), |layer, sums| {
+        forward.run(forward.inputs(state, true), &mut network.probed_state.clone(), |layer, sums| {
             let is_soft =
                 matches!(policy.layers[layer].activation(), Activation::Softplus | Activation::Mish);
             overflows |= is_soft && sums.iter().any(|&sum| sum > MAX_EXPONENT);
@@ -102,7 +108,7 @@ fn compare(
         return Ok(Some(Comparison { error, size: largest(outputs.iter().map(|&logit| logit as f32)) }));
     }
     let mut action = vec![0.0; expected.len()];
-    forward.act(state, &mut network.probed_memory.clone(), None, None, &mut action)?;
+    forward.act(state, &mut network.probed_state.clone(), None, None, &mut action)?;
     let error = largest(action.iter().zip(&expected).map(|(ours, theirs)| ours - theirs));
     Ok(Some(Comparison { error, size: largest(action.into_iter()) }))
 }
@@ -111,9 +117,9 @@ fn largest(values: impl Iterator<Item = f32>) -> f32 {
     values.map(f32::abs).fold(0.0, f32::max)
 }
 
-fn likeliest(mut odds: &[f32], widths: &[usize]) -> Vec<f32> {
+fn likeliest(mut probabilities: &[f32], widths: &[usize]) -> Vec<f32> {
     let best = |&width: &usize| {
-        let own = odds.split_off(..width)?;
+        let own = probabilities.split_off(..width)?;
         (0..width).rev().max_by(|&a, &b| own[a].total_cmp(&own[b])).map(|index| index as f32)
     };
     widths.iter().filter_map(best).collect()

@@ -3,33 +3,33 @@
 use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
-use crate::graph::{Layer, Normalizer, Picture};
-use crate::{Activation, FloatPolicy, Head};
+use crate::activation::Activation;
+use crate::graph::{FloatPolicy, Head, ImageInput, Layer, Normalizer};
 
-/// Of an action's range.
+/// Bounds count as equal if they differ by at most this share of the action's range.
 const SAME_BOUNDS: f32 = 1e-3;
 const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 
 #[derive(Clone, Default)]
 pub(crate) struct Network {
     pub normalizer: Option<Normalizer>,
-    pub picture: Option<Picture>,
-    /// What a picture goes through first.
+    pub image: Option<ImageInput>,
+    /// The convolutional layers that an image goes through before `layers`.
     pub trunk: Vec<Layer>,
-    /// Dense and recurrent. The last is dense, and has no activation. After a trunk there may be none.
+    /// The dense and recurrent layers. The last is dense, and has no activation. After a trunk there may be none.
     pub layers: Vec<Layer>,
     pub ending: Ending,
-    /// What the graph that it was read from remembers, while that is compared with it.
-    pub probed_memory: Vec<f32>,
+    /// The hidden state that the ONNX graph starts from while this network is verified against it.
+    pub probed_state: Vec<f32>,
 }
 
-/// What is done after the last layer.
+/// The head that the file puts after the last layer.
 #[derive(Clone)]
 pub(crate) enum Ending {
-    /// Each action's number of choices.
+    /// An argmax picks each action. This holds each action's number of choices, as `Softmax` does.
     ArgMax(Vec<usize>),
     Softmax(Vec<usize>),
-    /// Each action's bounds, which may be infinite.
+    /// Each action is clipped to these bounds, which may be infinite.
     Clip(Vec<[f32; 2]>),
     /// Each tanh is kept within its limits, and then stretched so that ±1 becomes its span.
     Tanh {
@@ -46,8 +46,8 @@ impl Default for Ending {
 
 impl Network {
     pub(crate) fn inputs(&self) -> usize {
-        match self.picture {
-            Some(picture) => picture.shape().size(),
+        match self.image {
+            Some(image) => image.shape().size(),
             None => self
                 .layers
                 .first()
@@ -57,7 +57,7 @@ impl Network {
     }
 
     /// Makes input `i` the one that was `sources[i]`. Inputs past the end of `sources` stay where they are.
-    pub(super) fn reorder_inputs(&mut self, sources: &[usize]) {
+    pub(crate) fn reorder_inputs(&mut self, sources: &[usize]) {
         fn reorder<T: Copy>(values: &mut [T], sources: &[usize]) {
             let reordered: Vec<T> = sources.iter().map(|&source| values[source]).collect();
             values[..sources.len()].copy_from_slice(&reordered);
@@ -66,16 +66,16 @@ impl Network {
         if let Some(first) = self.layers.first_mut().and_then(Layer::weighted_mut) {
             first.weights.chunks_mut(inputs).for_each(|row| reorder(row, sources));
         }
-        if let Some(Normalizer { mean, deviation, bounds }) = &mut self.normalizer {
+        if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
             reorder(mean, sources);
-            reorder(deviation, sources);
+            reorder(std_dev, sources);
             reorder(bounds, sources);
         }
     }
 
-    /// For observations of which nothing is known.
-    pub(super) fn fields(&self, count: usize) -> Vec<Field> {
-        let name = |index| match self.picture {
+    /// Returns unnamed, unbounded fields, for observations of which nothing is known.
+    pub(crate) fn fields(&self, count: usize) -> Vec<Field> {
+        let name = |index| match self.image {
             Some(_) => format!("pixel[{index}]"),
             None => format!("observation_{index}"),
         };
@@ -84,10 +84,10 @@ impl Network {
             .collect()
     }
 
-    /// An environment's picture may have its channels on another axis than the graph's has.
-    fn picture_for(&self, spec: &Spec) -> Result<Option<Picture>> {
-        let (Some(own), Some(seen)) = (self.picture, spec.image.map(Picture::from)) else {
-            return Ok(self.picture);
+    /// Returns how the network reads this environment's image, whose channels may be on another axis than the graph's.
+    fn image_for(&self, spec: &Spec) -> Result<Option<ImageInput>> {
+        let (Some(own), Some(seen)) = (self.image, spec.image.map(ImageInput::from)) else {
+            return Ok(self.image);
         };
         ensure!(
             own.shape() == seen.shape(),
@@ -96,11 +96,11 @@ impl Network {
             spec.id,
             seen.shape()
         );
-        Ok(Some(Picture { gain: own.gain, ..seen }))
+        Ok(Some(ImageInput { gain: own.gain, ..seen }))
     }
 
     /// Whether a tanh of its own would be stretched to reach the bounds of these actions.
-    pub(super) fn is_stretched_for(&self, actions: &[Field]) -> bool {
+    pub(crate) fn is_stretched_for(&self, actions: &[Field]) -> bool {
         let Ending::Tanh { spans, .. } = &self.ending else { return false };
         spans
             .iter()
@@ -113,10 +113,10 @@ impl Network {
         matches!(&self.ending, Ending::Clip(bounds) if bounds.as_flattened().iter().all(|bound| bound.is_infinite()))
     }
 
-    /// The network's own head, unless it ends with bare values.
-    fn head(&self, wanted: Option<Head>, usual: Head) -> Result<Head> {
+    /// Returns the network's own head, unless it ends with bare values.
+    fn head(&self, wanted: Option<Head>, default: Head) -> Result<Head> {
         let own = match &self.ending {
-            _ if self.is_bare() => return Ok(wanted.unwrap_or(usual)),
+            _ if self.is_bare() => return Ok(wanted.unwrap_or(default)),
             Ending::Clip(_) => Head::Clip,
             Ending::Tanh { .. } => Head::Tanh,
             Ending::ArgMax(_) | Ending::Softmax(_) => Head::Argmax,
@@ -128,8 +128,8 @@ impl Network {
         Ok(own)
     }
 
-    /// The actions that the network and `head` imply. A head that is added to bare values spans ±1.
-    pub(super) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
+    /// Returns the actions that the network and `head` imply. A head that is added to bare values spans ±1.
+    pub(crate) fn actions(&self, head: Option<Head>) -> Result<Vec<Field>> {
         let name = |index: usize| format!("action_{index}");
         let discrete = |widths: &[usize]| {
             (0..).zip(widths).map(|(index, &width)| Field::discrete(&name(index), width as u32)).collect()
@@ -150,10 +150,11 @@ impl Network {
         })
     }
 
-    /// The policy for these inputs and actions, whose bounds its head clips or stretches to.
-    pub(super) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
+    /// Returns the policy for these inputs and actions, whose bounds its head clips or stretches to.
+    pub(crate) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
         let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
-        let (keeps_span, mut layers) = (head == Some(Head::Clip), self.layers.clone());
+        let keeps_span = head == Some(Head::Clip);
+        let mut layers = self.layers.clone();
         let mut head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
         let limits = match &self.ending {
             Ending::ArgMax(widths) | Ending::Softmax(widths) => {
@@ -181,9 +182,10 @@ impl Network {
                 each.map(|((span, limits), field)| stretched(*span, *limits, field)).collect::<Result<_>>()?
             }
         };
-        let (normalizer, picture) = (self.normalizer.clone(), self.picture_for(&spec)?);
+        let normalizer = self.normalizer.clone();
+        let image = self.image_for(&spec)?;
         let layers = self.trunk.iter().cloned().chain(layers).collect();
-        let policy = FloatPolicy { normalizer, picture, layers, limits, ..FloatPolicy::new(spec, head) };
+        let policy = FloatPolicy { normalizer, image, layers, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }
 }
@@ -196,7 +198,7 @@ pub(crate) fn has_bounds(field: &Field, bounds: [f32; 2]) -> bool {
         || (slack.is_finite() && (bounds[0] - low).abs() + (bounds[1] - high).abs() <= slack)
 }
 
-/// The limits of a tanh, once that spans the field's bounds. One that spans ±1 is waiting to be stretched.
+/// Returns the limits of a tanh in the field's units. A tanh that spans ±1 is stretched to the field's bounds.
 fn stretched(span: [f32; 2], limits: [f32; 2], field: &Field) -> Result<[f32; 2]> {
     let (low, high) = field.domain.bounds();
     if span != UNIT_SPAN && !has_bounds(field, span) {

@@ -1,4 +1,4 @@
-//! Follows the wires that carry a picture, and turns their nodes into the trunk's layers.
+//! Follows the wires that carry an image, and turns their nodes into the trunk's layers.
 
 use std::collections::HashSet;
 
@@ -6,17 +6,17 @@ use anyhow::{Context, Result, bail, ensure};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::Tensor;
 
-use super::cut::Cut;
 use super::formulas::{Layers, Value};
 use super::lower::Reader;
 use super::operators::{self, ACTIVATIONS, COPIES, MOVES, PIECES, WINDOWS, operand};
+use super::subgraph::Subgraph;
 use super::tensors::{Element, Formulas, broadcast_index};
-use super::trunk::{Line, View};
+use super::trunk::{Affine, View};
 use super::windows;
-use crate::import::{LARGEST_PICTURE, WIDEST_LAYER};
+use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 use crate::onnx::run::floats;
 
-const ON_PICTURES: [&[&str]; 6] = [
+const ON_IMAGES: [&[&str]; 6] = [
     WINDOWS,
     ACTIVATIONS,
     PIECES,
@@ -25,32 +25,36 @@ const ON_PICTURES: [&[&str]; 6] = [
     &["Add", "Sub", "Mul", "Div", "BatchNormalization", "ReduceMean"],
 ];
 
-/// Those that come before any dense layer or head, in a graph that has a window.
-pub(super) fn wires(cut: &Cut) -> Result<HashSet<&str>> {
-    if !operators::has_window(&cut.graph) {
+/// Returns the wires that carry an image: in a graph with a convolution or a pooling, those before any dense layer or
+/// head.
+pub(super) fn wires(subgraph: &Subgraph) -> Result<HashSet<&str>> {
+    if !operators::has_window(&subgraph.graph) {
         return Ok(HashSet::new());
     }
-    let [input] = &cut.inputs[..] else {
-        bail!("it has {} inputs, and a convolutional network can have only its picture", cut.inputs.len())
+    let [input] = &subgraph.inputs[..] else {
+        bail!(
+            "it has {} inputs, and a convolutional network can have only its picture",
+            subgraph.inputs.len()
+        )
     };
     let mut wires = HashSet::from([input.name.as_str()]);
     for node in
-        cut.graph.node.iter().filter(|node| operators::is(node, &ON_PICTURES) && node.op_type != "Concat")
+        subgraph.graph.node.iter().filter(|node| operators::is(node, &ON_IMAGES) && node.op_type != "Concat")
     {
-        if node.input.iter().all(|wire| !cut.live.contains(wire) || wires.contains(wire.as_str())) {
-            wires.extend(node.output.iter().filter(|wire| cut.live.contains(*wire)).map(String::as_str));
+        if node.input.iter().all(|wire| !subgraph.live.contains(wire) || wires.contains(wire.as_str())) {
+            wires.extend(node.output.iter().filter(|wire| subgraph.live.contains(*wire)).map(String::as_str));
         }
     }
     Ok(wires)
 }
 
 impl<'a> Reader<'a> {
-    /// The trunk's outputs, as something that dense layers can read.
+    /// Ends the trunk, and returns its outputs as formulas that dense layers can read.
     pub(super) fn features(&mut self, wire: &'a str) -> Result<Formulas> {
         let view = self.view(wire)?;
         let (places, count) = self.trunk.close(&view)?;
         // A grid's logits are many more than a dense layer may read.
-        let most = 8 * WIDEST_LAYER;
+        let most = 8 * MAX_LAYER_WIDTH;
         ensure!(count <= most, "its last picture has {count} values, and the limit is {most}");
         if self.layers.inputs() != count {
             self.layers = Layers::new(count);
@@ -60,12 +64,12 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn view(&mut self, wire: &'a str) -> Result<View> {
-        ensure!(self.pictures.contains(wire), "`{}` is not a picture", wire.escape_debug());
+        ensure!(self.images.contains(wire), "`{}` is not a picture", wire.escape_debug());
         if !self.views.contains_key(wire) {
-            let node = self.makers[wire];
+            let node = self.producers[wire];
             let views = match operators::is(node, &[MOVES]) {
                 true => self.rearranged(node),
-                false => self.painted(node).map(|only| vec![only]),
+                false => self.computed_view(node).map(|only| vec![only]),
             };
             let views = self.blame(node, views)?;
             if self.readers(wire) > 1 {
@@ -77,7 +81,7 @@ impl<'a> Reader<'a> {
     }
 
     fn readers(&self, wire: &str) -> usize {
-        self.cut.graph.node.iter().filter(|node| node.input.iter().any(|input| input == wire)).count()
+        self.subgraph.graph.node.iter().filter(|node| node.input.iter().any(|input| input == wire)).count()
     }
 
     fn rearranged(&mut self, node: &'a NodeProto) -> Result<Vec<View>> {
@@ -88,14 +92,14 @@ impl<'a> Reader<'a> {
             operands.push(self.optional(wire)?);
         }
         let view = |places: &Tensor| {
-            ensure!(places.len() <= LARGEST_PICTURE, "the limit is {LARGEST_PICTURE} values in a picture");
+            ensure!(places.len() <= MAX_IMAGE_VALUES, "the limit is {MAX_IMAGE_VALUES} values in a picture");
             Ok(source.rearranged(places.shape(), floats(places)?.iter().map(|&place| place as u32).collect()))
         };
-        self.calculator.run(node, &operands)?.iter().map(view).collect()
+        self.folding.run(node, &operands)?.iter().map(view).collect()
     }
 
-    fn painted(&mut self, node: &'a NodeProto) -> Result<View> {
-        if let Some((base, activation, factor)) = self.spelled_activation(node)? {
+    fn computed_view(&mut self, node: &'a NodeProto) -> Result<View> {
+        if let Some((base, activation, factor)) = self.recognised_activation(node)? {
             let source = self.view(base)?;
             let activated = self.trunk.activate(&source, activation)?;
             return if factor == 1.0 {
@@ -112,16 +116,19 @@ impl<'a> Reader<'a> {
         match operator {
             _ if operators::is(node, &[COPIES]) => Ok(source),
             "Conv" | "ConvTranspose" => {
-                let (weights, bias) = (self.constant(second)?, self.optional(operand(node, 2))?);
-                self.trunk.sweep(&source, |input| windows::convolution(node, &weights, bias.as_ref(), input))
+                let weights = self.constant(second)?;
+                let bias = self.optional(operand(node, 2))?;
+                self.trunk.push_windowed(&source, |input| {
+                    windows::convolution(node, &weights, bias.as_ref(), input)
+                })
             }
             _ if operators::is(node, &[WINDOWS]) => {
-                self.trunk.sweep(&source, |input| windows::pooling(node, input))
+                self.trunk.push_windowed(&source, |input| windows::pooling(node, input))
             }
             "ReduceMean" => {
                 let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(second)?];
-                let means = self.calculator.run(node, &operands)?.remove(0);
-                let pooled = self.trunk.sweep(&source, |input| windows::pooling(node, input))?;
+                let means = self.folding.run(node, &operands)?.remove(0);
+                let pooled = self.trunk.push_windowed(&source, |input| windows::pooling(node, input))?;
                 ensure!(
                     means.len() == pooled.places.len(),
                     "it does not run over a picture's rows and columns"
@@ -136,7 +143,8 @@ impl<'a> Reader<'a> {
                         view.shape.get(1) == Some(&constants.len()),
                         "it has no statistics for each channel"
                     );
-                    self.trunk.stretch(&view, |index| line(operator, constants[index / pixels]))
+                    self.trunk
+                        .stretch(&view, |index| affine(operator, constants[index / pixels % constants.len()]))
                 })
             }
             _ => Err(operators::unsupported()),
@@ -144,7 +152,7 @@ impl<'a> Reader<'a> {
     }
 
     fn combined(&mut self, operator: &str, [left, right]: [&'a str; 2]) -> Result<View> {
-        let (picture, constant) = match (operator, self.is_live(left), self.is_live(right)) {
+        let (image, constant) = match (operator, self.is_live(left), self.is_live(right)) {
             ("Add", true, true) => {
                 let terms = [self.view(left)?, self.view(right)?];
                 return self.trunk.add(terms.each_ref());
@@ -157,16 +165,17 @@ impl<'a> Reader<'a> {
             ("Add" | "Mul", false, true) => (right, left),
             _ => return Err(operators::unsupported()),
         };
-        let (source, constant) = (self.view(picture)?, self.constant(constant)?);
+        let source = self.view(image)?;
+        let constant = self.constant(constant)?;
         let values = floats(&constant)?;
         ensure!(!values.is_empty(), "its constant is empty");
         self.trunk.stretch(&source, |index| {
-            line(operator, values[broadcast_index(constant.shape(), &source.shape, index)])
+            affine(operator, values[broadcast_index(constant.shape(), &source.shape, index)])
         })
     }
 }
 
-fn line(operator: &str, constant: f32) -> Line {
+fn affine(operator: &str, constant: f32) -> Affine {
     match operator {
         "Add" => [1.0, constant],
         "Sub" => [1.0, -constant],
