@@ -10,7 +10,7 @@ use crate::algorithms::AlgorithmChoice;
 use crate::config::{Config, Export, count};
 use crate::engine::Memory;
 
-const MOST_TRIALS: u64 = 1000;
+const MAX_TRIALS: u64 = 1000;
 const USUAL: Protocol = Protocol { trials: 10, episodes: 200, test_every: 10 };
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -74,8 +74,8 @@ pub(crate) fn settle(mut config: Config, spec: &Spec) -> Result<Config> {
     let Trials { exp_name, trials, episodes, test_every } = &mut config.trials;
     exp_name.iter().try_for_each(|name| check_is_plain(name).context("`exp_name` cannot name a folder"))?;
     ensure!(
-        (1..=MOST_TRIALS).contains(trials.get_or_insert(USUAL.trials)),
-        "`trials` must be from 1 to {MOST_TRIALS}"
+        (1..=MAX_TRIALS).contains(trials.get_or_insert(USUAL.trials)),
+        "`trials` must be from 1 to {MAX_TRIALS}"
     );
     ensure!(*test_every.get_or_insert(USUAL.test_every) > 0, "`test_every` must be at least 1");
     let episodes = *episodes.get_or_insert(USUAL.episodes);

@@ -16,8 +16,8 @@ use crate::run::output_with_folders;
 const VERSION: u32 = 1;
 const CORPUS: &str = "corpus.jsonl";
 const METADATA: &str = "metadata.json";
-const MOST_EPISODES: u64 = 1_000_000;
-pub(crate) const USUAL_EPISODES: u64 = 5000;
+const MAX_EPISODES: u64 = 1_000_000;
+pub(crate) const DEFAULT_EPISODES: u64 = 5000;
 const CHECKED: &str = "Checked against the files, like the rest";
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     receiver: PathBuf,
     /// How many episodes to play, each of which is one line, up to a million
-    #[arg(long, value_name = "N", default_value_t = USUAL_EPISODES, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_EPISODES, value_parser = count)]
     episodes: u64,
     /// The folder for corpus.jsonl and metadata.json
     #[arg(long, value_name = "DIR")]
@@ -86,7 +86,7 @@ pub(crate) struct Metadata {
 
 pub(crate) fn run(arguments: Arguments) -> Result<Metadata> {
     let Arguments { out, episodes, name, seed, frames, .. } = arguments;
-    ensure!((1..=MOST_EPISODES).contains(&episodes), "--episodes must be from 1 to {MOST_EPISODES}");
+    ensure!((1..=MAX_EPISODES).contains(&episodes), "--episodes must be from 1 to {MAX_EPISODES}");
     let pair = Pair::read(&arguments.sender, &arguments.receiver)?;
     let own = pair.origin.clone();
     let given = Origin {

@@ -9,7 +9,9 @@ use simulator::internal::Frame;
 use simulator::{Field, Image, Spec};
 
 use crate::config::{HiddenActivation, Layers};
-use crate::engine::{Descent, DeviceChoice, Engine, EngineChoice, Mlp, Network, NetworkState, Shape};
+use crate::engine::{
+    DeviceChoice, Engine, EngineChoice, Mlp, Network, NetworkState, OptimizerSettings, Shape,
+};
 use crate::observations::Rows;
 use crate::{TrainOptions, train};
 
@@ -77,7 +79,7 @@ fn nature(device: DeviceChoice) -> Result<(Box<dyn Network>, Vec<Frame>)> {
 fn pull_towards_zero(network: &mut dyn Network, inputs: Rows, steps: usize) -> Result<()> {
     for _ in 0..steps {
         let gradient = network.forward(inputs)?.to_vec();
-        network.descend(&gradient, Descent::adam(1e-3, 0.5))?;
+        network.optimizer_step(&gradient, OptimizerSettings::adam(1e-3, 0.5))?;
     }
     Ok(())
 }

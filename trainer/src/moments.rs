@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Keeps a value that has never moved from being divided by zero.
-const LEAST_VARIANCE: f64 = 1e-8;
+const MIN_VARIANCE: f64 = 1e-8;
 /// In deviations. A wild value must not throw the network far from all that it has seen.
 pub(crate) const CLIP: f32 = 10.0;
 
@@ -76,11 +76,7 @@ impl Moments {
     pub(crate) fn normalizer(&self) -> Normalizer {
         Normalizer {
             mean: self.mean.iter().map(|&mean| mean as f32).collect(),
-            deviation: self
-                .variance
-                .iter()
-                .map(|variance| (variance + LEAST_VARIANCE).sqrt() as f32)
-                .collect(),
+            deviation: self.variance.iter().map(|variance| (variance + MIN_VARIANCE).sqrt() as f32).collect(),
             ignored: Vec::new(),
         }
     }
@@ -107,7 +103,7 @@ impl Normalizer {
 
     /// The columns that a network has only ever seen as zero.
     pub(crate) fn zeroed(&self) -> impl Iterator<Item = usize> {
-        let is_constant = |column: usize| self.deviation[column] <= LEAST_VARIANCE.sqrt() as f32;
+        let is_constant = |column: usize| self.deviation[column] <= MIN_VARIANCE.sqrt() as f32;
         (0..self.mean.len()).filter(move |&column| is_constant(column) || self.ignored.contains(&column))
     }
 }

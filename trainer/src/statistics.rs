@@ -13,7 +13,7 @@ const MIN_SIZE: f64 = 0.1;
 
 #[derive(Serialize, Deserialize, Clone)]
 #[serde(from = "Stored", into = "Stored")]
-pub(crate) struct Statistics {
+pub(crate) struct ObservationStatistics {
     moments: Moments,
     /// For each column, that of the newest frame with the same field.
     newest: Vec<usize>,
@@ -30,19 +30,21 @@ struct Stored {
     newest: Vec<usize>,
 }
 
-impl From<Stored> for Statistics {
+impl From<Stored> for ObservationStatistics {
     fn from(Stored { count, mean, variance, newest }: Stored) -> Self {
         Self { moments: Moments { count, mean, variance }, newest }
     }
 }
 
-impl From<Statistics> for Stored {
-    fn from(Statistics { moments: Moments { count, mean, variance }, newest }: Statistics) -> Self {
+impl From<ObservationStatistics> for Stored {
+    fn from(
+        ObservationStatistics { moments: Moments { count, mean, variance }, newest }: ObservationStatistics,
+    ) -> Self {
         Self { count, mean, variance, newest }
     }
 }
 
-impl Statistics {
+impl ObservationStatistics {
     /// For the first `columns` of the spec's observations, which are all of them or none.
     pub(crate) fn new(spec: &Spec, columns: usize) -> Self {
         let origin = |column: usize| spec.origins.get(column).copied().unwrap_or(column);
@@ -126,8 +128,8 @@ mod tests {
         Spec::new("", Default::default(), fields.collect(), Vec::new())
     }
 
-    fn learned(spec: &Spec, rows: &[f32]) -> Statistics {
-        let mut statistics = Statistics::new(spec, spec.observations.len());
+    fn learned(spec: &Spec, rows: &[f32]) -> ObservationStatistics {
+        let mut statistics = ObservationStatistics::new(spec, spec.observations.len());
         statistics.add(rows);
         statistics
     }

@@ -9,16 +9,16 @@ use serde::{Deserialize, Serialize};
 use simulator::Spec;
 use simulator::tasks::overcooked::Split;
 
-use super::steps::Steps;
+use super::steps::GradientSteps;
 use super::{Algorithm, Metrics, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::distribution::{Categorical, Distribution};
 use crate::engine::{Engine, Network, Shape};
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 use crate::moments::Normalizer;
 use crate::observations::Observations;
-use crate::statistics::Statistics;
+use crate::statistics::ObservationStatistics;
 
 /// The last examples are never learned from, and show how well the clone does on others.
 const VALIDATION_SHARE: f64 = 0.15;
@@ -41,14 +41,14 @@ pub(crate) struct Examples {
     pub actions: Vec<f32>,
 }
 
-pub(super) struct Cloning {
+pub(super) struct BehaviourCloning {
     config: Config,
     spec: Spec,
     engine: Engine,
     distribution: Distribution,
     shape: Shape,
     actor: Box<dyn Network>,
-    statistics: Statistics,
+    statistics: ObservationStatistics,
     normalizer: Option<Normalizer>,
     /// Normalised.
     observations: Observations,
@@ -65,10 +65,10 @@ struct State {
     share: f32,
 }
 
-impl Cloning {
+impl BehaviourCloning {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
         let Examples { mut observations, actions } = crate::overcooked::human_examples(config, spec)?;
-        let mut statistics = Statistics::new(spec, spec.observations.len());
+        let mut statistics = ObservationStatistics::new(spec, spec.observations.len());
         statistics.add(&observations);
         let normalizer = config.learning.normalize_observations.then(|| statistics.normalizer());
         normalizer.iter().for_each(|normalizer| normalizer.apply(&mut observations));
@@ -95,9 +95,9 @@ impl Cloning {
     }
 }
 
-impl Algorithm for Cloning {
+impl Algorithm for BehaviourCloning {
     /// One epoch.
-    fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
+    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
         let (count, outputs, width) =
             (self.observations.len(), self.spec.actions.len(), self.shape.outputs());
         let loss = |example: usize, row: &[f32], gradient: &mut [f32]| {
@@ -108,9 +108,9 @@ impl Algorithm for Cloning {
         epoch.shuffle(&mut self.state.rng);
         epoch.truncate((self.config.steps - episodes.steps()) as usize);
 
-        let mut descent = self.config.descent(self.config.progress(episodes.steps()));
-        descent.learning_rate *= self.state.share;
-        let mut steps = Steps::new(&self.observations, self.actor.as_mut(), descent);
+        let mut optimizer = self.config.optimizer(self.config.progress(episodes.steps()));
+        optimizer.learning_rate *= self.state.share;
+        let mut steps = GradientSteps::new(&self.observations, self.actor.as_mut(), optimizer);
         for batch in epoch.chunks(self.config.minibatches.batch_size) {
             steps.take(batch, |place, row, gradient| [loss(batch[place] as usize, row, gradient)])?;
         }

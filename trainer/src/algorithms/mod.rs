@@ -26,7 +26,7 @@ use crate::checkpoint::Checkpoint;
 use crate::chemistry::Trials;
 use crate::config::{Config, Learning, Minibatches, name_of};
 use crate::engine::{Engine, Network, Shape};
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 use crate::moments::Normalizer;
 use crate::observations::{Observations, Rows};
 use grader::Grader;
@@ -110,7 +110,7 @@ pub(crate) type Metrics = Vec<(&'static str, f32)>;
 
 pub(crate) trait Algorithm {
     /// Gathers some experience and learns from it. A run can be stored between any two calls.
-    fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics>;
+    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics>;
 
     /// The policy as it stands, with its normaliser. Of a pair, it is the receiver.
     fn policy(&self) -> Result<FloatPolicy>;
@@ -157,7 +157,7 @@ pub(crate) fn start(config: &Config, spec: &Spec, engine: Engine, rng: Pcg64) ->
         AlgorithmChoice::Dqn => Box::new(OffPolicy::<dqn::Dqn>::new(config, spec, engine, rng)?),
         AlgorithmChoice::Vpg => Box::new(OnPolicy::<vpg::Vpg>::new(config, spec, engine, rng)?),
         AlgorithmChoice::Sac => Box::new(OffPolicy::<sac::Sac>::new(config, spec, engine, rng)?),
-        AlgorithmChoice::Bc => Box::new(bc::Cloning::new(config, spec, engine, rng)?),
+        AlgorithmChoice::Bc => Box::new(bc::BehaviourCloning::new(config, spec, engine, rng)?),
         AlgorithmChoice::Grader => Box::new(Grader::new(config, spec, engine, rng)?),
         AlgorithmChoice::Distill => distill::student(config, spec, engine, rng)?,
     })
@@ -176,19 +176,23 @@ fn exported_outputs(
     columns: usize,
 ) -> Result<Vec<f32>> {
     let mut rows = vec![0.0; observations.len() * shape.outputs()];
-    actor.infer(as_seen(observations.all(), normalizer, &mut Vec::new()), &mut rows)?;
+    actor.infer(normalized_inputs(observations.all(), normalizer, &mut Vec::new()), &mut rows)?;
     Ok(rows.chunks(shape.outputs()).flat_map(|row| &row[..columns]).copied().collect())
 }
 
 /// Raw observations as the networks are to see them, with their numbers in `buffer`.
-fn as_seen<'a>(rows: Rows<'a>, normalizer: Option<&Normalizer>, buffer: &'a mut Vec<f32>) -> Rows<'a> {
+fn normalized_inputs<'a>(
+    rows: Rows<'a>,
+    normalizer: Option<&Normalizer>,
+    buffer: &'a mut Vec<f32>,
+) -> Rows<'a> {
     rows.values.clone_into(buffer);
     normalizer.inspect(|normalizer| normalizer.apply(buffer));
     Rows { values: buffer, ..rows }
 }
 
 /// A step as it is learned from.
-fn as_learned(mut step: Step, learning: &Learning) -> Step {
+fn training_step(mut step: Step, learning: &Learning) -> Step {
     step.terminated |= step.lost_life && learning.episodic_life;
     if learning.clip_rewards && step.reward != 0.0 {
         step.reward = step.reward.signum();

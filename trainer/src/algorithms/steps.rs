@@ -3,34 +3,34 @@
 use anyhow::Result;
 
 use crate::algorithms::check_finite;
-use crate::engine::{Descent, Network};
+use crate::engine::{Network, OptimizerSettings};
 use crate::observations::Observations;
 
-pub(super) struct Steps<'a, const FIGURES: usize> {
+pub(super) struct GradientSteps<'a, const METRICS: usize> {
     observations: &'a Observations,
     network: &'a mut dyn Network,
-    descent: Descent,
+    optimizer: OptimizerSettings,
     batch: Observations,
     gradient: Vec<f32>,
-    totals: [f64; FIGURES],
+    totals: [f64; METRICS],
     samples: usize,
 }
 
-impl<'a, const FIGURES: usize> Steps<'a, FIGURES> {
+impl<'a, const METRICS: usize> GradientSteps<'a, METRICS> {
     pub(super) fn new(
         observations: &'a Observations,
         network: &'a mut dyn Network,
-        descent: Descent,
+        optimizer: OptimizerSettings,
     ) -> Self {
         let (batch, gradient) = Default::default();
-        Self { observations, network, descent, batch, gradient, totals: [0.0; FIGURES], samples: 0 }
+        Self { observations, network, optimizer, batch, gradient, totals: [0.0; METRICS], samples: 0 }
     }
 
     /// `loss` is given a sample's place in the batch and its row, and writes the gradient there.
     pub(super) fn take(
         &mut self,
         batch: &[u32],
-        mut loss: impl FnMut(usize, &[f32], &mut [f32]) -> [f32; FIGURES],
+        mut loss: impl FnMut(usize, &[f32], &mut [f32]) -> [f32; METRICS],
     ) -> Result<()> {
         self.batch.clear_for(self.observations);
         batch.iter().for_each(|&index| self.batch.push(self.observations.row(index as usize)));
@@ -44,12 +44,12 @@ impl<'a, const FIGURES: usize> Steps<'a, FIGURES> {
         let width = rows.len() / batch.len();
         self.gradient.resize(rows.len(), 0.0);
         for (place, (row, gradient)) in rows.chunks(width).zip(self.gradient.chunks_mut(width)).enumerate() {
-            let figures = loss(place, row, gradient);
-            self.totals.iter_mut().zip(figures).for_each(|(total, figure)| *total += f64::from(figure));
+            let metrics = loss(place, row, gradient);
+            self.totals.iter_mut().zip(metrics).for_each(|(total, figure)| *total += f64::from(figure));
         }
         self.gradient.iter_mut().for_each(|gradient| *gradient /= batch.len() as f32);
         self.samples += batch.len();
-        check_finite(&[self.network.descend(&self.gradient, self.descent)?], "a gradient")
+        check_finite(&[self.network.optimizer_step(&self.gradient, self.optimizer)?], "a gradient")
     }
 
     /// Over every sample so far.
@@ -57,7 +57,7 @@ impl<'a, const FIGURES: usize> Steps<'a, FIGURES> {
         (total / self.samples as f64) as f32
     }
 
-    pub(super) fn means(&self) -> [f32; FIGURES] {
+    pub(super) fn means(&self) -> [f32; METRICS] {
         self.totals.map(|total| self.mean(total))
     }
 }

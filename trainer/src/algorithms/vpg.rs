@@ -5,11 +5,11 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use super::Metrics;
-use super::on_policy::{Lesson, Rule};
+use super::on_policy::{OnPolicyUpdate, RolloutBatch};
 use crate::config::Config;
 use crate::engine::Network;
 
-const MOST_VALUE_STEPS: usize = 1000;
+const MAX_VALUE_STEPS: usize = 1000;
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "VPG")]
@@ -23,8 +23,8 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(
-            (1..=MOST_VALUE_STEPS).contains(&self.value_steps),
-            "`value_steps` must be from 1 to {MOST_VALUE_STEPS}"
+            (1..=MAX_VALUE_STEPS).contains(&self.value_steps),
+            "`value_steps` must be from 1 to {MAX_VALUE_STEPS}"
         );
         Ok(())
     }
@@ -33,7 +33,7 @@ impl Settings {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Vpg;
 
-impl Rule for Vpg {
+impl OnPolicyUpdate for Vpg {
     const CAN_SHARE: bool = false;
 
     fn new(_: &Config) -> Self {
@@ -42,11 +42,11 @@ impl Rule for Vpg {
 
     fn update(
         &mut self,
-        lesson: &Lesson,
+        rollout_batch: &RolloutBatch,
         actor: &mut dyn Network,
         critic: Option<&mut dyn Network>,
         _: &mut Pcg64,
     ) -> Result<Metrics> {
-        lesson.one_policy_step(actor, critic, lesson.config.vpg.value_steps)
+        rollout_batch.one_policy_step(actor, critic, rollout_batch.config.vpg.value_steps)
     }
 }

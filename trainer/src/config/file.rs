@@ -11,7 +11,7 @@ use toml::Value;
 
 use super::keys::UNSET;
 
-const LARGEST_FILE: u64 = 1 << 20;
+const MAX_FILE: u64 = 1 << 20;
 
 pub(super) struct Entry {
     pub line: u64,
@@ -36,7 +36,7 @@ struct Study {
 
 /// `wanted` picks one of the study's sections, if the file has any.
 pub(super) fn read(path: &Path, wanted: Option<&str>) -> Result<ConfigFile> {
-    ensure!(path.metadata()?.len() <= LARGEST_FILE, "it is over the limit of {} MiB", LARGEST_FILE >> 20);
+    ensure!(path.metadata()?.len() <= MAX_FILE, "it is over the limit of {} MiB", MAX_FILE >> 20);
     let text = read_text(path)?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let (section, mut entries) = match extension == "yaml" || extension == "yml" {

@@ -19,18 +19,20 @@ use simulator::tasks::babyai::Dialogue;
 use simulator::tasks::chemistry::World;
 
 use crate::algorithms::{AlgorithmChoice, bc, distill, dqn, grader, off_policy, on_policy, ppo, sac, vpg};
-use crate::engine::{Architecture, DEFAULT_EPSILON, Descent, DeviceChoice, EngineChoice, Memory, Optimizer};
+use crate::engine::{
+    Architecture, DEFAULT_EPSILON, DeviceChoice, EngineChoice, Memory, Optimizer, OptimizerSettings,
+};
 pub(crate) use idle::Idle;
 pub(crate) use layers::{Layers, flags_given};
 pub(crate) use schedule::Schedule;
 
-const MOST_THREADS: usize = 1024;
-const MOST_ENVS: usize = 65_536;
-const MOST_EVALUATION_EPISODES: usize = 10_000;
-const MOST_NOISE_STEPS: usize = 1 << 22;
-const MOST_HIDDEN_LAYERS: usize = 16;
-const WIDEST_LAYER: usize = 4096;
-const LARGEST_MEMORY: usize = 2048;
+const MAX_THREADS: usize = 1024;
+const MAX_ENVS: usize = 65_536;
+const MAX_EVALUATION_EPISODES: usize = 10_000;
+const MAX_NOISE_STEPS: usize = 1 << 22;
+const MAX_HIDDEN_LAYERS: usize = 16;
+const MAX_WIDTH: usize = 4096;
+const MAX_MEMORY: usize = 2048;
 
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_display_order = 0)]
@@ -261,14 +263,14 @@ pub(crate) enum HiddenActivation {
 }
 
 /// The slope of a leaky ReLU below zero.
-pub(crate) const LEAK: f32 = 0.2;
+pub(crate) const LEAKY_RELU_SLOPE: f32 = 0.2;
 
 impl From<HiddenActivation> for Activation {
     fn from(activation: HiddenActivation) -> Self {
         match activation {
             HiddenActivation::Relu => Self::Relu,
             HiddenActivation::Tanh => Self::Tanh,
-            HiddenActivation::LeakyRelu => Self::LeakyRelu(LEAK),
+            HiddenActivation::LeakyRelu => Self::LeakyRelu(LEAKY_RELU_SLOPE),
         }
     }
 }
@@ -298,7 +300,7 @@ impl Config {
         let Learning { hidden, envs, learning_rate, gamma, .. } = &self.learning;
         ensure!(self.steps > 0, "`steps` must be at least 1");
         ensure!(self.stop_at_return.is_none_or(f64::is_finite), "`stop_at_return` must be finite");
-        ensure!(self.threads <= MOST_THREADS, "`threads` must be at most {MOST_THREADS}");
+        ensure!(self.threads <= MAX_THREADS, "`threads` must be at most {MAX_THREADS}");
         ensure!(self.checkpoint_seconds >= 0.0, "`checkpoint_seconds` must not be negative");
         ensure!(
             (0.0..f64::INFINITY).contains(&self.jerk_penalty),
@@ -311,16 +313,15 @@ impl Config {
             [("evaluation_episodes", evaluation_episodes), ("scored_episodes", scored_episodes)]
         {
             ensure!(
-                (1..=MOST_EVALUATION_EPISODES).contains(&episodes),
-                "`{key}` must be from 1 to {MOST_EVALUATION_EPISODES}"
+                (1..=MAX_EVALUATION_EPISODES).contains(&episodes),
+                "`{key}` must be from 1 to {MAX_EVALUATION_EPISODES}"
             );
         }
         ensure!(
-            hidden.len() <= MOST_HIDDEN_LAYERS
-                && hidden.iter().all(|width| (1..=WIDEST_LAYER).contains(width)),
-            "`hidden` must list at most {MOST_HIDDEN_LAYERS} widths, each from 1 to {WIDEST_LAYER}"
+            hidden.len() <= MAX_HIDDEN_LAYERS && hidden.iter().all(|width| (1..=MAX_WIDTH).contains(width)),
+            "`hidden` must list at most {MAX_HIDDEN_LAYERS} widths, each from 1 to {MAX_WIDTH}"
         );
-        ensure!((1..=MOST_ENVS).contains(envs), "`envs` must be from 1 to {MOST_ENVS}");
+        ensure!((1..=MAX_ENVS).contains(envs), "`envs` must be from 1 to {MAX_ENVS}");
         ensure!(
             self.learning.contrast.is_none_or(|gain| gain > 0.0 && gain.is_finite()),
             "`contrast` must be positive and finite"
@@ -329,8 +330,8 @@ impl Config {
         ensure!(self.learning.optimizer_epsilon > 0.0, "`optimizer_epsilon` must be positive");
         ensure!(self.learning.max_gradient_norm > 0.0, "`max_gradient_norm` must be positive");
         ensure!(
-            self.learning.noise_steps.is_none_or(|steps| (1..=MOST_NOISE_STEPS).contains(&steps)),
-            "`noise_steps` must be from 1 to {MOST_NOISE_STEPS}"
+            self.learning.noise_steps.is_none_or(|steps| (1..=MAX_NOISE_STEPS).contains(&steps)),
+            "`noise_steps` must be from 1 to {MAX_NOISE_STEPS}"
         );
         ensure!(
             *learning_rate > 0.0 && learning_rate.is_finite(),
@@ -339,8 +340,8 @@ impl Config {
         ensure!((0.0..=1.0).contains(gamma), "`gamma` must be from 0 to 1");
         ensure!(self.gate.max_loss.is_none_or(|loss| loss >= 0.0), "`max_loss` must not be negative");
         ensure!(
-            (1..=LARGEST_MEMORY).contains(&self.learning.memory_size),
-            "`memory_size` must be from 1 to {LARGEST_MEMORY}"
+            (1..=MAX_MEMORY).contains(&self.learning.memory_size),
+            "`memory_size` must be from 1 to {MAX_MEMORY}"
         );
         ensure!(
             self.learning.memory == Memory::None
@@ -377,9 +378,9 @@ impl Config {
         steps as f64 / self.steps as f64
     }
 
-    pub(crate) fn descent(&self, progress: f64) -> Descent {
+    pub(crate) fn optimizer(&self, progress: f64) -> OptimizerSettings {
         let learning = &self.learning;
-        Descent {
+        OptimizerSettings {
             optimizer: learning.optimizer,
             learning_rate: learning.learning_rate_schedule.at(learning.learning_rate, progress),
             epsilon: learning.optimizer_epsilon,

@@ -14,7 +14,7 @@ const NEGLIGIBLE_LOG_ODDS: f32 = -30.0;
 const FORBIDDEN: f32 = f32::NEG_INFINITY;
 
 /// Applies a mask, which may be empty, to the logits that it stands for.
-pub(crate) fn forbid(row: &mut [f32], allowed: &[bool]) {
+pub(crate) fn mask_logits(row: &mut [f32], allowed: &[bool]) {
     row.iter_mut()
         .zip(allowed)
         .for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
@@ -78,16 +78,16 @@ impl Categorical {
             density.log_probability += logits[choice as usize] - log_total;
             density.entropy += log_total - mean_logit(logits, probabilities);
         }
-        let slopes = loss(density);
+        let grads = loss(density);
         for (&choice, span) in action.iter().zip(self.spans()) {
             let (logits, gradient) = (&row[span.clone()], &mut gradient[span]);
             let mean_logit = mean_logit(logits, gradient);
             for (probability, logit) in
                 gradient.iter_mut().zip(logits).filter(|(_, logit)| **logit != FORBIDDEN)
             {
-                *probability *= -slopes.log_probability - slopes.entropy * (logit - mean_logit);
+                *probability *= -grads.log_probability - grads.entropy * (logit - mean_logit);
             }
-            gradient[choice as usize] += slopes.log_probability;
+            gradient[choice as usize] += grads.log_probability;
         }
     }
 
@@ -110,7 +110,7 @@ fn odds(log_odds: f32) -> f32 {
 }
 
 /// The index of the first of the greatest.
-pub(crate) fn best(values: &[f32]) -> usize {
+pub(crate) fn argmax(values: &[f32]) -> usize {
     (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }
 

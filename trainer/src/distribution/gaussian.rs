@@ -10,7 +10,7 @@ use super::Density;
 /// Half the logarithm of 2π.
 pub(crate) const LOG_ROOT_TAU: f32 = 0.918_938_5;
 /// Keeps the density finite where every feature is zero.
-const LEAST_VARIANCE: f32 = 1e-6;
+const MIN_VARIANCE: f32 = 1e-6;
 
 /// A row holds the means, the features, and each action's log deviations.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub(crate) struct Gaussian {
 }
 
 impl Gaussian {
-    pub(crate) fn log_deviations(&self) -> usize {
+    pub(crate) fn log_stds(&self) -> usize {
         self.actions * self.features.max(1)
     }
 
@@ -39,24 +39,24 @@ impl Gaussian {
     }
 
     #[inline]
-    fn log_deviation(&self, row: &[f32], action: usize) -> f32 {
+    fn log_std(&self, row: &[f32], action: usize) -> f32 {
         match self.features {
             0 => row[self.actions + action],
             _ => {
-                0.5 * (LEAST_VARIANCE + self.contributions(row, action).map(|part| part * part).sum::<f32>())
+                0.5 * (MIN_VARIANCE + self.contributions(row, action).map(|part| part * part).sum::<f32>())
                     .ln()
             }
         }
     }
 
-    /// Takes a loss's slope at [`Self::log_deviation`] back to the row, and adds it to `gradient`.
+    /// Takes a loss's slope at [`Self::log_std`] back to the row, and adds it to `gradient`.
     #[inline]
-    fn add_slope(&self, row: &[f32], action: usize, slope: f32, gradient: &mut [f32]) {
+    fn add_grad(&self, row: &[f32], action: usize, grad: f32, gradient: &mut [f32]) {
         if self.features == 0 {
-            gradient[self.actions + action] += slope;
+            gradient[self.actions + action] += grad;
             return;
         }
-        let scale = slope * (-2.0 * self.log_deviation(row, action)).exp();
+        let scale = grad * (-2.0 * self.log_std(row, action)).exp();
         for (gradient, part) in gradient[self.span(action)].iter_mut().zip(self.contributions(row, action)) {
             *gradient += scale * part * part;
         }
@@ -65,14 +65,14 @@ impl Gaussian {
     pub(super) fn sample(&self, row: &[f32], rng: &mut impl Rng, action: &mut [f32]) -> f32 {
         let (mut log_probability, mut normal) = (0.0, || rng.sample::<f32, _>(StandardNormal));
         for (index, action) in action.iter_mut().enumerate() {
-            let log_deviation = self.log_deviation(row, index);
-            let deviation = log_deviation.exp();
+            let log_std = self.log_std(row, index);
+            let deviation = log_std.exp();
             let score = match self.features {
                 0 => normal(),
                 _ => self.contributions(row, index).map(|part| part * normal()).sum::<f32>() / deviation,
             };
             *action = row[index] + deviation * score;
-            log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_deviation;
+            log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std;
         }
         log_probability
     }
@@ -87,21 +87,21 @@ impl Gaussian {
         let mut density = Density::default();
         gradient.fill(0.0);
         for (index, action) in action.iter().enumerate() {
-            let log_deviation = self.log_deviation(row, index);
-            let precision = (-log_deviation).exp();
+            let log_std = self.log_std(row, index);
+            let precision = (-log_std).exp();
             let score = (action - row[index]) * precision;
-            density.log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_deviation;
-            density.entropy += 0.5 + LOG_ROOT_TAU + log_deviation;
+            density.log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std;
+            density.entropy += 0.5 + LOG_ROOT_TAU + log_std;
             gradient[index] = score * precision;
         }
-        let slopes = loss(density);
+        let grads = loss(density);
         for (index, action) in action.iter().enumerate() {
             let squared_score = gradient[index] * (action - row[index]);
-            gradient[index] *= slopes.log_probability;
-            self.add_slope(
+            gradient[index] *= grads.log_probability;
+            self.add_grad(
                 row,
                 index,
-                slopes.log_probability * (squared_score - 1.0) + slopes.entropy,
+                grads.log_probability * (squared_score - 1.0) + grads.entropy,
                 gradient,
             );
         }
@@ -110,12 +110,12 @@ impl Gaussian {
     pub(super) fn divergence(&self, old: &[f32], row: &[f32], weight: f32, gradient: &mut [f32]) -> f32 {
         let mut divergence = 0.0;
         for index in 0..self.actions {
-            let [log_before, log_now] = [old, row].map(|row| self.log_deviation(row, index));
+            let [log_before, log_now] = [old, row].map(|row| self.log_std(row, index));
             let (shift, variance) = (row[index] - old[index], (2.0 * log_now).exp());
             let spread = ((2.0 * log_before).exp() + shift * shift) / variance;
             divergence += log_now - log_before + 0.5 * (spread - 1.0);
             gradient[index] += weight * shift / variance;
-            self.add_slope(row, index, weight * (1.0 - spread), gradient);
+            self.add_grad(row, index, weight * (1.0 - spread), gradient);
         }
         divergence
     }

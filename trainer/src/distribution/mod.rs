@@ -7,7 +7,7 @@ pub(crate) mod tests;
 
 use rand::Rng;
 
-pub(crate) use categorical::{Categorical, best, forbid, softmax};
+pub(crate) use categorical::{Categorical, argmax, mask_logits, softmax};
 pub(crate) use gaussian::{Gaussian, LOG_ROOT_TAU};
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ impl Distribution {
     pub(crate) fn width(&self) -> usize {
         match self {
             Self::Categorical(categorical) => categorical.choices.iter().sum(),
-            Self::Gaussian(gaussian) => gaussian.actions + gaussian.features + gaussian.log_deviations(),
+            Self::Gaussian(gaussian) => gaussian.actions + gaussian.features + gaussian.log_stds(),
         }
     }
 

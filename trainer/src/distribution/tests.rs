@@ -25,9 +25,9 @@ fn log_probabilities(categorical: &Categorical, row: &Tensor) -> Vec<Tensor> {
 }
 
 fn mean_and_variance(gaussian: &Gaussian, row: &Tensor) -> (Tensor, Tensor) {
-    let widths = [gaussian.actions, gaussian.features, gaussian.log_deviations()].map(|width| width as i64);
-    let [mean, features, log_deviations] = row.split_with_sizes(widths, 0).try_into().unwrap();
-    let variances = Tensor::exp(&log_deviations).square();
+    let widths = [gaussian.actions, gaussian.features, gaussian.log_stds()].map(|width| width as i64);
+    let [mean, features, log_stds] = row.split_with_sizes(widths, 0).try_into().unwrap();
+    let variances = Tensor::exp(&log_stds).square();
     match gaussian.features {
         0 => (mean, variances),
         _ => (mean, variances.view([widths[0], -1]).matmul(&features.detach().square()) + 1e-6),
@@ -104,7 +104,7 @@ fn draws_have_the_entropy_and_the_divergence_that_are_claimed() {
 fn a_forbidden_choice_adds_nothing_to_a_divergence() {
     let kinds = [4, 3].map(|choices| Distribution::Categorical(Categorical { choices: vec![choices] }));
     let (mut old, mut new, mut gradient) = ([0.3, 9.0, -1.0, 0.5], [-0.2, -7.0, 0.4, 0.1], [0.0; 4]);
-    [&mut old, &mut new].into_iter().for_each(|row| forbid(row, &[true, false, true, true]));
+    [&mut old, &mut new].into_iter().for_each(|row| mask_logits(row, &[true, false, true, true]));
     let found = kinds[0].divergence(&old, &new, 1.0, &mut gradient);
     let mut expected = [0.0; 3];
     assert_eq!(found, kinds[1].divergence(&[0.3, -1.0, 0.5], &[-0.2, 0.4, 0.1], 1.0, &mut expected));

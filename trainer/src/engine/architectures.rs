@@ -6,12 +6,12 @@ use simulator::tasks::babyai::Level;
 use simulator::tasks::overcooked;
 use simulator::{Image, Spec};
 
-use super::conv_net::{ConvNet, Layer, POOLING, Product, Slide, Start, Weighted};
+use super::conv_net::{ConvGeometry, ConvNet, Layer, POOLING, Product, Start, Weighted};
 use crate::config::{Learning, name_of};
 
 /// The least that the Nature network's three convolutions leave anything of.
-const SMALLEST_SIDE_FOR_NATURE: usize = 36;
-const SAME_SIZE: Slide = Slide { kernel: 3, stride: 1, padding: 1 };
+const MIN_SIDE_FOR_NATURE: usize = 36;
+const SAME_SIZE: ConvGeometry = ConvGeometry { kernel: 3, stride: 1, padding: 1 };
 
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -41,7 +41,7 @@ impl Architecture {
             (Self::Film, _) if Level::named(&spec.id).is_some() => self,
             (Self::Film, _) => bail!("`network` cannot be film, which is for BabyAI"),
             (Self::Auto, Some(_)) if spec.id.starts_with(overcooked::PREFIX) => Self::Overcooked,
-            (Self::Auto, Some(image)) if image.height.min(image.width) < SMALLEST_SIDE_FOR_NATURE => {
+            (Self::Auto, Some(image)) if image.height.min(image.width) < MIN_SIDE_FOR_NATURE => {
                 Self::Microrts
             }
             (Self::Auto, Some(_)) => Self::Nature,
@@ -116,7 +116,7 @@ impl Builder {
         let plain = |builder: &mut Self, layers: &[[usize; 3]]| {
             let each = |&[channels, kernel, stride]: &[usize; 3]| {
                 builder.layer(
-                    Product::Convolution(Slide { kernel, stride, padding: 0 }),
+                    Product::Convolution(ConvGeometry { kernel, stride, padding: 0 }),
                     channels,
                     true,
                     Start::Hidden,
@@ -130,9 +130,14 @@ impl Builder {
             Architecture::Small => plain(self, &[[16, 8, 4], [32, 4, 2]]),
             Architecture::Microrts => plain(self, &[[16, 3, 2], [32, 2, 1]]),
             Architecture::Overcooked => {
-                let slides =
-                    [(5, 2), (3, 1), (3, 0)].map(|(kernel, padding)| Slide { kernel, stride: 1, padding });
-                slides.map(|slide| self.layer(Product::Convolution(slide), 25, true, Start::Hidden)).into()
+                let geometries = [(5, 2), (3, 1), (3, 0)].map(|(kernel, padding)| ConvGeometry {
+                    kernel,
+                    stride: 1,
+                    padding,
+                });
+                geometries
+                    .map(|geometry| self.layer(Product::Convolution(geometry), 25, true, Start::Hidden))
+                    .into()
             }
             Architecture::Impala => {
                 let stage = |channels| {
@@ -199,8 +204,12 @@ impl Builder {
         let [rows, columns, channels] = self.size;
         let (inputs, size) = match product {
             Product::Dense => (self.width(), [1, 1, outputs]),
-            Product::Convolution(slide) => (channels, [shrunk(rows, slide), shrunk(columns, slide), outputs]),
-            Product::Transposed(slide) => (channels, [rows * slide.stride, columns * slide.stride, outputs]),
+            Product::Convolution(geometry) => {
+                (channels, [shrunk(rows, geometry), shrunk(columns, geometry), outputs])
+            }
+            Product::Transposed(geometry) => {
+                (channels, [rows * geometry.stride, columns * geometry.stride, outputs])
+            }
         };
         let layer = Weighted { product, inputs, outputs, is_activated, start, offset: self.weights };
         (self.size, self.weights) = (size, layer.biases().end);
@@ -214,6 +223,6 @@ impl Builder {
 }
 
 /// Zero if the window does not fit.
-fn shrunk(side: usize, Slide { kernel, stride, padding }: Slide) -> usize {
+fn shrunk(side: usize, ConvGeometry { kernel, stride, padding }: ConvGeometry) -> usize {
     (side + 2 * padding + stride).saturating_sub(kernel) / stride
 }

@@ -10,7 +10,7 @@ use super::mlp::orthogonal;
 use crate::config::HiddenActivation;
 
 /// Every pooling takes the greatest of 3 by 3, two apart.
-pub(super) const POOLING: Slide = Slide { kernel: 3, stride: 2, padding: 1 };
+pub(super) const POOLING: ConvGeometry = ConvGeometry { kernel: 3, stride: 2, padding: 1 };
 /// What makes a transposed convolution with that window double its input exactly.
 pub(super) const OUTPUT_PADDING: usize = 1;
 
@@ -41,7 +41,7 @@ pub(crate) struct ConvNet {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Slide {
+pub(super) struct ConvGeometry {
     pub kernel: usize,
     pub stride: usize,
     pub padding: usize,
@@ -60,8 +60,8 @@ pub(super) enum Layer {
 pub(super) enum Product {
     /// It reads a picture by row, column and channel.
     Dense,
-    Convolution(Slide),
-    Transposed(Slide),
+    Convolution(ConvGeometry),
+    Transposed(ConvGeometry),
 }
 
 #[derive(Clone, Copy)]
@@ -92,8 +92,8 @@ impl Weighted {
     pub(super) fn axes(&self) -> [usize; 4] {
         match self.product {
             Product::Dense => [self.outputs, 1, 1, self.inputs],
-            Product::Convolution(Slide { kernel, .. }) => [self.outputs, kernel, kernel, self.inputs],
-            Product::Transposed(Slide { kernel, .. }) => [self.inputs, kernel, kernel, self.outputs],
+            Product::Convolution(ConvGeometry { kernel, .. }) => [self.outputs, kernel, kernel, self.inputs],
+            Product::Transposed(ConvGeometry { kernel, .. }) => [self.inputs, kernel, kernel, self.outputs],
         }
     }
 
@@ -118,15 +118,17 @@ impl Weighted {
         let activation = if self.is_activated { activation } else { Activation::Identity };
         match self.product {
             Product::Dense => policy.dense(weights, biases, activation),
-            Product::Convolution(slide) => policy.convolution(slide.window(), weights, biases, activation),
-            Product::Transposed(slide) => {
-                policy.transposed_convolution(slide.window(), OUTPUT_PADDING, weights, biases, activation)
+            Product::Convolution(geometry) => {
+                policy.convolution(geometry.window(), weights, biases, activation)
+            }
+            Product::Transposed(geometry) => {
+                policy.transposed_convolution(geometry.window(), OUTPUT_PADDING, weights, biases, activation)
             }
         }
     }
 }
 
-impl Slide {
+impl ConvGeometry {
     fn window(self) -> Window {
         Window::new(self.kernel, self.stride, self.padding)
     }

@@ -25,8 +25,8 @@ pub(crate) fn convolved(shape: &Shape, parameters: &Tensor, frames: &[Frame]) ->
     let Image { planes, height, width, channels, brightest, .. } = net.image;
     let [planes, height, width, channels] = [planes, height, width, channels].map(|size| size as i64);
     let bytes = Tensor::from_slice(&frames.concat()).view([-1, planes, height, width, channels]);
-    let pictures = bytes.permute([0, 1, 4, 2, 3]).flatten(1, 2).to_kind(Kind::Double) / f64::from(brightest);
-    let features = through(net, &net.trunk, parameters, pictures * f64::from(net.pixel_range));
+    let images = bytes.permute([0, 1, 4, 2, 3]).flatten(1, 2).to_kind(Kind::Double) / f64::from(brightest);
+    let features = through(net, &net.trunk, parameters, images * f64::from(net.pixel_range));
     let head = |layers: &[Layer]| {
         (!layers.is_empty()).then(|| flat(through(net, layers, parameters, features.shallow_clone())))
     };
@@ -55,9 +55,14 @@ fn through(net: &ConvNet, layers: &[Layer], parameters: &Tensor, inputs: Tensor)
             }
             let results = match layer.product {
                 Product::Dense => flat(values).linear(&filters.flatten(1, -1), Some(biases)),
-                Product::Convolution(slide) => {
-                    values.conv2d(&filters, Some(biases), slide.stride as i64, slide.padding as i64, 1, 1)
-                }
+                Product::Convolution(geometry) => values.conv2d(
+                    &filters,
+                    Some(biases),
+                    geometry.stride as i64,
+                    geometry.padding as i64,
+                    1,
+                    1,
+                ),
                 Product::Transposed(_) => values.conv_transpose2d(&filters, Some(biases), 2, 1, 1, 1, 1),
             };
             if layer.is_activated { activate(results) } else { results }
@@ -104,18 +109,18 @@ fn outputs_and_gradients_are_autograds_on_any_number_of_threads() {
             (doubles(&state.parameters).set_requires_grad(true), Pcg64::seed_from_u64(2));
         let (expected, inputs) =
             (convolved(&shape, &parameters, &frames), Rows { frames: &frames, ..Rows::default() });
-        let slopes: Vec<f32> = (0..expected.numel()).map(|_| rng.random_range(-1.0..1.0)).collect();
+        let grads: Vec<f32> = (0..expected.numel()).map(|_| rng.random_range(-1.0..1.0)).collect();
         let step = || {
             let mut network = shape.network(ENGINE, &state).unwrap();
             let outputs = network.forward(inputs).unwrap().to_vec();
-            network.descend(&slopes, Descent::adam(1e-3, f32::INFINITY)).unwrap();
+            network.optimizer_step(&grads, OptimizerSettings::adam(1e-3, f32::INFINITY)).unwrap();
             (outputs, network)
         };
         let [(outputs, alone), (_, shared)] = [1, 3].map(|threads| {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(step)
         });
         assert_close(&outputs, &expected, name);
-        assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&slopes)), &parameters, name);
+        assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, name);
         assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
     }
 }

@@ -37,14 +37,14 @@ pub(crate) use device::DeviceChoice;
 pub(crate) use graph_net::GraphNet;
 pub(crate) use mlp::Mlp;
 use native::InstructionSet;
-pub(crate) use optimizer::{DEFAULT_EPSILON, Descent, Optimizer, Scalar};
+pub(crate) use optimizer::{DEFAULT_EPSILON, Optimizer, OptimizerSettings, Scalar};
 pub(crate) use recurrent::Memory;
 pub(crate) use shape::Shape;
 
 /// From this many parameters on, libtorch's products make up for the cost of calling it.
-const SMALLEST_NETWORK_FOR_TORCH: usize = 200_000;
+const MIN_NETWORK_FOR_TORCH: usize = 200_000;
 /// Enough rows to keep the vector units busy, and few enough for the work to be shared out evenly.
-const LARGEST_NATIVE_GROUP: usize = 4;
+const MAX_NATIVE_GROUP: usize = 4;
 
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -64,12 +64,12 @@ pub(crate) trait Network: Any + Send + Sync {
         self.infer(inputs, outputs)
     }
 
-    /// [`Self::infer`], keeping what one [`Self::descend`] or [`Self::input_gradient`] needs.
+    /// [`Self::infer`], keeping what one [`Self::optimizer_step`] or [`Self::input_gradient`] needs.
     fn forward(&mut self, inputs: Rows) -> Result<&[f32]>;
 
     /// One step on the loss that has this gradient at the outputs of the last `forward`. Returns the
     /// norm of the parameters' gradient.
-    fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32>;
+    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32>;
 
     /// The same loss's gradient at these columns of the inputs. The network does not change.
     fn input_gradient(&mut self, _output_gradient: &[f32], _columns: Range<usize>) -> Result<&[f32]> {
@@ -77,7 +77,7 @@ pub(crate) trait Network: Any + Send + Sync {
     }
 
     /// Moves the parameters the share `rate` of the way to those of a network of the same shape.
-    fn follow(&mut self, _leader: &dyn Network, _rate: f32) -> Result<()> {
+    fn soft_update(&mut self, _leader: &dyn Network, _rate: f32) -> Result<()> {
         bail!("this kind of network cannot follow another")
     }
 
@@ -118,7 +118,7 @@ impl Engine {
             }
             EngineChoice::Torch => true,
             EngineChoice::Auto => {
-                wants_cuda || (cfg!(feature = "torch") && parameters >= SMALLEST_NETWORK_FOR_TORCH)
+                wants_cuda || (cfg!(feature = "torch") && parameters >= MIN_NETWORK_FOR_TORCH)
             }
         };
         match wants_torch {
@@ -165,7 +165,7 @@ impl Engine {
             #[cfg(feature = "torch")]
             Self::Torch(_) => envs,
             Self::Native(_) if is_dear => envs.div_ceil(rayon::current_num_threads()),
-            Self::Native(_) => (envs / rayon::current_num_threads()).clamp(1, LARGEST_NATIVE_GROUP),
+            Self::Native(_) => (envs / rayon::current_num_threads()).clamp(1, MAX_NATIVE_GROUP),
         }
     }
 

@@ -15,7 +15,7 @@ pub(crate) enum Optimizer {
 
 /// How to take one step down a gradient.
 #[derive(Clone, Copy)]
-pub(crate) struct Descent {
+pub(crate) struct OptimizerSettings {
     pub optimizer: Optimizer,
     pub learning_rate: f32,
     pub epsilon: f64,
@@ -23,52 +23,52 @@ pub(crate) struct Descent {
     pub max_norm: f32,
 }
 
-impl Descent {
+impl OptimizerSettings {
     pub(crate) const fn adam(learning_rate: f32, max_norm: f32) -> Self {
         Self { optimizer: Optimizer::Adam, learning_rate, epsilon: DEFAULT_EPSILON, max_norm }
     }
 
     /// `steps` counts this one, and `norm` is the gradient's.
-    pub(super) fn step(self, steps: u64, norm: f32) -> DescentStep {
+    pub(super) fn step(self, steps: u64, norm: f32) -> OptimizerStep {
         // RMSprop is Adam with no momentum, and no correction for the moments having started at zero.
         let (betas, age) = match self.optimizer {
             Optimizer::Adam => ([0.9, 0.999], steps as f64),
             Optimizer::Rmsprop => ([0.0, 0.99], f64::INFINITY),
         };
         let [first, second] = betas.map(|beta| 1.0 - libm::pow(beta, age));
-        DescentStep {
+        OptimizerStep {
             rate: (f64::from(self.learning_rate) * second.sqrt() / first) as f32,
             epsilon: (self.epsilon * second.sqrt()) as f32,
             shrink: if norm > self.max_norm { self.max_norm / norm } else { 1.0 },
-            renewals: betas.map(|beta| (1.0 - beta) as f32),
+            one_minus_betas: betas.map(|beta| (1.0 - beta) as f32),
         }
     }
 }
 
 /// One step's constants, with the corrections folded in.
 #[derive(Clone, Copy)]
-pub(super) struct DescentStep {
+pub(super) struct OptimizerStep {
     pub rate: f32,
     pub epsilon: f32,
     /// What the gradient is first multiplied by.
     pub shrink: f32,
     /// The share of each moment that this gradient replaces.
-    pub renewals: [f32; 2],
+    pub one_minus_betas: [f32; 2],
 }
 
-impl DescentStep {
+impl OptimizerStep {
     #[inline(always)]
     pub(super) fn apply(self, parameter: &mut f32, gradient: f32, [mean, square]: [&mut f32; 2]) {
         let gradient = gradient * self.shrink;
-        *mean = blend(*mean, gradient, self.renewals[0]);
-        *square = blend(*square, gradient * gradient, self.renewals[1]);
+        *mean = blend(*mean, gradient, self.one_minus_betas[0]);
+        *square = blend(*square, gradient * gradient, self.one_minus_betas[1]);
         *parameter -= self.rate * *mean / (square.sqrt() + self.epsilon);
     }
 }
 
 #[inline(always)]
-fn blend(old: f32, new: f32, renewal: f32) -> f32 {
-    let blended = old + renewal * (new - old);
+fn blend(old: f32, new: f32, one_minus_beta: f32) -> f32 {
+    let blended = old + one_minus_beta * (new - old);
     if blended.abs() < NEGLIGIBLE { 0.0 } else { blended }
 }
 
@@ -85,8 +85,8 @@ impl Scalar {
         Self { value, moments: [0.0; 2], steps: 0 }
     }
 
-    pub(crate) fn descend(&mut self, gradient: f32, descent: Descent) {
+    pub(crate) fn optimizer_step(&mut self, gradient: f32, optimizer: OptimizerSettings) {
         self.steps += 1;
-        descent.step(self.steps, gradient.abs()).apply(&mut self.value, gradient, self.moments.each_mut());
+        optimizer.step(self.steps, gradient.abs()).apply(&mut self.value, gradient, self.moments.each_mut());
     }
 }

@@ -15,14 +15,14 @@ use super::conv_tests::convolved;
 use super::recurrent::RecurrentNet;
 use super::*;
 use crate::config::Config;
-use crate::distribution::forbid;
+use crate::distribution::mask_logits;
 use crate::oracle::{assert_close, assert_descended, doubles, outputs_of};
 
 const TORCH: Engine = Engine::Torch(Device::Cpu);
 /// More than one shard's.
 const BATCH: usize = 150;
 const OUTPUTS: usize = 2;
-const DESCENT: Descent = Descent::adam(1e-3, f32::INFINITY);
+const DESCENT: OptimizerSettings = OptimizerSettings::adam(1e-3, f32::INFINITY);
 
 struct Case {
     name: &'static str,
@@ -96,7 +96,7 @@ impl Case {
             (parameters.split_with_sizes(net.sizes().map(|size| size as i64), 0), net.units() as i64);
         let given = match &**front {
             Shape::Dense(mlp) => outputs_of(mlp, &parts[0], &doubles(&self.values)),
-            pictures => convolved(pictures, &parts[0], &self.frames),
+            images => convolved(images, &parts[0], &self.frames),
         };
         let sums = given.size()[1];
         let (weights, biases) =
@@ -135,12 +135,12 @@ fn outputs_and_gradients_through_time_are_autograds_on_any_number_of_threads() {
     for case in cases() {
         let parameters = doubles(&case.state.parameters).set_requires_grad(true);
         let expected = case.expected(&parameters);
-        let slopes = draws(expected.numel(), &mut Pcg64::seed_from_u64(2));
+        let grads = draws(expected.numel(), &mut Pcg64::seed_from_u64(2));
         for engine in case.engines() {
             let step = || {
                 let mut network = case.shape.network(engine, &case.state).unwrap();
                 let outputs = network.forward(case.rows()).unwrap().to_vec();
-                network.descend(&slopes, DESCENT).unwrap();
+                network.optimizer_step(&grads, DESCENT).unwrap();
                 (outputs, network)
             };
             let [(outputs, alone), (_, shared)] = [1, 3].map(|threads| {
@@ -148,7 +148,7 @@ fn outputs_and_gradients_through_time_are_autograds_on_any_number_of_threads() {
             });
             let name = format!("{} with {engine}", case.name);
             assert_close(&outputs, &expected, &name);
-            assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&slopes)), &parameters, &name);
+            assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, &name);
             assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
         }
     }
@@ -222,7 +222,7 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
             played.extend(&row);
 
             env.mask(&mut mask);
-            forbid(&mut row, &mask);
+            mask_logits(&mut row, &mask);
             let (mut rest, role) = (&row[..], Role::BOTH[observation[0] as usize]);
             let best = spec
                 .actions

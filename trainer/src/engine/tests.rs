@@ -51,16 +51,16 @@ fn outputs_and_gradients_are_autograds() {
     let mut rng = Pcg64::seed_from_u64(1);
     for (shape, batch) in cases() {
         let state = random_state(&shape, &mut rng);
-        let [inputs, slopes] = [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
+        let [inputs, grads] = [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
         let [parameters, traced] =
             [&state.parameters, &inputs].map(|values| doubles(values).set_requires_grad(true));
         let expected = outputs_of(&shape, &parameters, &traced);
-        (expected.view(-1) * doubles(&slopes)).sum(Kind::Double).backward();
+        (expected.view(-1) * doubles(&grads)).sum(Kind::Double).backward();
 
         for engine in engines() {
             let case = format!("{:?} {:?} with {engine}", shape.widths, shape.activation);
             let mut network = engine.network(&shape, &state).unwrap();
-            let mut inferred = vec![0.0; slopes.len()];
+            let mut inferred = vec![0.0; grads.len()];
             network.infer(Rows::of(&inputs), &mut inferred).unwrap();
             assert_close(&inferred, &expected, &case);
             for columns in [0..shape.inputs(), shape.inputs() - 1..shape.inputs()] {
@@ -70,10 +70,12 @@ fn outputs_and_gradients_are_autograds() {
                     columns.start as i64,
                     columns.len() as i64,
                 );
-                assert_close(network.input_gradient(&slopes, columns).unwrap(), &expected, &case);
+                assert_close(network.input_gradient(&grads, columns).unwrap(), &expected, &case);
             }
             network.forward(Rows::of(&inputs)).unwrap();
-            let norm = network.descend(&slopes, Descent::adam(LEARNING_RATE, f32::INFINITY)).unwrap();
+            let norm = network
+                .optimizer_step(&grads, OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY))
+                .unwrap();
             assert_close(&[norm], &parameters.grad().norm(), &case);
             // After one step, Adam's first moment is a tenth of the gradient.
             assert_close(&network.state().unwrap().moments[0], &(parameters.grad() * 0.1), &case);
@@ -87,12 +89,12 @@ fn change_in_ten_steps(
     shape: &Mlp,
     state: &NetworkState,
     inputs: &[f32],
-    descent: Descent,
+    optimizer: OptimizerSettings,
 ) -> Vec<f32> {
     let mut network = engine.network(shape, state).unwrap();
     for _ in 0..10 {
         let gradient = network.forward(Rows::of(inputs)).unwrap().to_vec();
-        network.descend(&gradient, descent).unwrap();
+        network.optimizer_step(&gradient, optimizer).unwrap();
     }
     network
         .state()
@@ -120,17 +122,20 @@ fn reference(optimizer: Optimizer, start: &[f32]) -> (Tensor, tch::nn::Optimizer
 #[test]
 fn ten_steps_are_those_of_tchs_optimizers_and_of_the_portable_kernels() {
     let mut rng = Pcg64::seed_from_u64(2);
-    let rmsprop = Descent { optimizer: Optimizer::Rmsprop, ..Descent::adam(RMSPROP_RATE, 0.5) };
-    let descents = [Descent::adam(LEARNING_RATE, 0.5), Descent::adam(LEARNING_RATE, 1e9), rmsprop];
-    for ((shape, batch), descent) in cases().flat_map(|case| descents.map(|descent| (case.clone(), descent)))
+    let rmsprop =
+        OptimizerSettings { optimizer: Optimizer::Rmsprop, ..OptimizerSettings::adam(RMSPROP_RATE, 0.5) };
+    let optimizers =
+        [OptimizerSettings::adam(LEARNING_RATE, 0.5), OptimizerSettings::adam(LEARNING_RATE, 1e9), rmsprop];
+    for ((shape, batch), settings) in
+        cases().flat_map(|case| optimizers.map(|settings| (case.clone(), settings)))
     {
         let (state, inputs) = (random_state(&shape, &mut rng), random(batch * shape.inputs(), &mut rng));
-        let (parameters, mut optimizer) = reference(descent.optimizer, &state.parameters);
+        let (parameters, mut optimizer) = reference(settings.optimizer, &state.parameters);
         for _ in 0..10 {
             let loss = outputs_of(&shape, &parameters, &doubles(&inputs)).square().sum(Kind::Double) / 2.0;
-            optimizer.backward_step_clip_norm(&loss, descent.max_norm.into());
+            optimizer.backward_step_clip_norm(&loss, settings.max_norm.into());
         }
-        let change = |engine| change_in_ten_steps(engine, &shape, &state, &inputs, descent);
+        let change = |engine| change_in_ten_steps(engine, &shape, &state, &inputs, settings);
         let portable = doubles(&change(Engine::Native(InstructionSet::Portable)));
         for engine in engines() {
             let case = format!("{:?} {:?} with {engine}", shape.widths, shape.activation);
@@ -144,7 +149,7 @@ fn ten_steps_are_those_of_tchs_optimizers_and_of_the_portable_kernels() {
 fn a_scalar_takes_the_steps_of_tchs_adam() {
     let (mut scalar, (parameter, mut optimizer)) = (Scalar::new(0.05), reference(Optimizer::Adam, &[0.05]));
     for _ in 0..10 {
-        scalar.descend(2.0 * scalar.value, Descent::adam(LEARNING_RATE, f32::INFINITY));
+        scalar.optimizer_step(2.0 * scalar.value, OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY));
         optimizer.backward_step(&parameter.square().sum(Kind::Double));
     }
     assert_close(&[scalar.value], &parameter, "a scalar");
@@ -154,11 +159,11 @@ fn a_scalar_takes_the_steps_of_tchs_adam() {
 fn a_follower_moves_part_of_the_way() {
     let mut rng = Pcg64::seed_from_u64(3);
     let (shape, _) = cases().nth(2).unwrap();
-    let [follower, leader] = [(); 2].map(|()| random_state(&shape, &mut rng));
-    let expected = doubles(&follower.parameters) * 0.75 + doubles(&leader.parameters) * 0.25;
+    let [follower, online] = [(); 2].map(|()| random_state(&shape, &mut rng));
+    let expected = doubles(&follower.parameters) * 0.75 + doubles(&online.parameters) * 0.25;
     for engine in engines() {
         let mut network = engine.network(&shape, &follower).unwrap();
-        network.follow(engine.network(&shape, &leader).unwrap().as_ref(), 0.25).unwrap();
+        network.soft_update(engine.network(&shape, &online).unwrap().as_ref(), 0.25).unwrap();
         assert_close(&network.state().unwrap().parameters, &expected, &engine.to_string());
     }
 }
@@ -193,8 +198,8 @@ fn a_native_step_allocates_nothing() {
             network.forward(Rows::of(&inputs)).unwrap();
             network.input_gradient(&outputs, 0..1).unwrap();
             network.forward(Rows::of(&inputs)).unwrap();
-            network.descend(&outputs, Descent::adam(LEARNING_RATE, 0.5)).unwrap();
-            follower.follow(network.as_ref(), 0.1).unwrap();
+            network.optimizer_step(&outputs, OptimizerSettings::adam(LEARNING_RATE, 0.5)).unwrap();
+            follower.soft_update(network.as_ref(), 0.1).unwrap();
         };
         assert!(allocation_counter::measure(&mut step).count_total > 0, "the first step grows the buffers");
         assert_eq!(allocation_counter::measure(step).count_total, 0);

@@ -12,7 +12,7 @@ use simulator::internal::Adapter;
 use simulator::tasks::babyai::{Dialogue, Role};
 
 use super::film::FilmNet;
-use super::{Architecture, Descent, Engine, Network, NetworkState, Shape};
+use super::{Architecture, Engine, Network, NetworkState, OptimizerSettings, Shape};
 use crate::config::Learning;
 use crate::observations::Rows;
 
@@ -186,7 +186,7 @@ impl Network for TurnsNetwork {
         Ok(&self.results)
     }
 
-    fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32> {
+    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
         let (width, mut norm) = (self.turns.outputs(), 0.0);
         for ((part, network), places) in self.turns.parts.iter().zip(&mut self.networks).zip(&self.traced) {
             let mut gradient = Vec::new();
@@ -195,7 +195,7 @@ impl Network for TurnsNetwork {
                 gradient.push(row[width - 1]);
             }
             gradient.resize(places.len().max(1) * part.shape.outputs(), 0.0);
-            norm = f32::hypot(norm, network.descend(&gradient, descent)?);
+            norm = f32::hypot(norm, network.optimizer_step(&gradient, optimizer)?);
         }
         Ok(norm)
     }

@@ -14,7 +14,7 @@ const TRAINING_SEED_BIT: u64 = 1 << 63;
 
 /// Aligned so that two threads' groups share no cache line.
 #[repr(align(128))]
-pub(crate) struct Group {
+pub(crate) struct EnvGroup {
     batch: Batch,
     /// Then the other groups keep the other threads busy.
     is_one_of_many: bool,
@@ -55,7 +55,7 @@ pub(super) struct Ending {
     pub return_and_length: [f64; 2],
 }
 
-impl Group {
+impl EnvGroup {
     pub(super) fn new(envs: Vec<Box<dyn Env>>, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
         let (copies, mut batch) = (envs.len(), Batch::new(envs));
         let slot = |_| {

@@ -12,14 +12,14 @@ use xxhash_rust::xxh64::xxh64;
 
 use crate::checkpoint::Checkpoint;
 use crate::observations::Observations;
-pub(crate) use group::Group;
+pub(crate) use group::EnvGroup;
 use group::Slot;
 
 const RECENT_EPISODES: usize = 100;
 const MEMORY: &str = "episodes.memory";
 
-pub(crate) struct Episodes {
-    groups: Vec<Group>,
+pub(crate) struct VecEnv {
+    groups: Vec<EnvGroup>,
     totals: Totals,
 }
 
@@ -45,7 +45,7 @@ struct Stored {
     totals: Totals,
 }
 
-impl Episodes {
+impl VecEnv {
     /// `make` is asked for the copies of each group in turn.
     pub(crate) fn new(
         make: impl Fn(usize) -> Result<Vec<Box<dyn Env>>, Error>,
@@ -53,7 +53,7 @@ impl Episodes {
         group_size: usize,
         rng: &mut impl Rng,
     ) -> Result<Self> {
-        let group = |first| Group::new(make(group_size.min(copies - first))?, group_size < copies, rng);
+        let group = |first| EnvGroup::new(make(group_size.min(copies - first))?, group_size < copies, rng);
         let groups = (0..copies).step_by(group_size).map(group).collect::<Result<_>>()?;
         Ok(Self { groups, totals: Totals::default() })
     }
@@ -116,7 +116,7 @@ impl Episodes {
 
     /// Lets `play` step the groups, each as often as the others, and then counts what they did.
     /// Only the last group can be smaller than the first.
-    pub(crate) fn play<T>(&mut self, play: impl FnOnce(&mut [Group]) -> Result<T>) -> Result<T> {
+    pub(crate) fn play<T>(&mut self, play: impl FnOnce(&mut [EnvGroup]) -> Result<T>) -> Result<T> {
         let result = play(&mut self.groups)?;
         let mut endings = Vec::new();
         for group in &mut self.groups {
@@ -131,7 +131,7 @@ impl Episodes {
     }
 
     pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        let mut slots: Vec<Slot> = self.groups.iter().flat_map(Group::slots).cloned().collect();
+        let mut slots: Vec<Slot> = self.groups.iter().flat_map(EnvGroup::slots).cloned().collect();
         let action_counts = slots.iter().map(|slot| slot.actions.len()).collect();
         let actions = slots.iter_mut().flat_map(|slot| std::mem::take(&mut slot.actions));
         checkpoint.put_tensor("episodes.actions", actions.collect())?;
@@ -155,7 +155,7 @@ impl Episodes {
             }
         }
         ensure!(
-            slots.len() == self.groups.iter().map(Group::copies).sum::<usize>(),
+            slots.len() == self.groups.iter().map(EnvGroup::copies).sum::<usize>(),
             "it has another number of environments than the config"
         );
         let memory = match self.observations().memory.len() {

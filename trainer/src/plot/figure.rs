@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::run::write_with_folders;
 
 const PANEL: (u32, u32) = (560, 380);
-const MOST_PANELS: usize = 60;
+const MAX_PANELS: usize = 60;
 /// As a share of the height that the lines take.
 const LEGEND_ROW: f64 = 0.11;
 /// As a share of their width.
@@ -81,7 +81,7 @@ pub(super) fn kind_of(path: &Path) -> Result<OutputKind> {
 }
 
 pub(super) fn render(panels: &[Panel], axes: Axes, kind: OutputKind) -> Result<Vec<u8>> {
-    ensure!(panels.len() <= MOST_PANELS, "{} environments are over the limit of {MOST_PANELS}", panels.len());
+    ensure!(panels.len() <= MAX_PANELS, "{} environments are over the limit of {MAX_PANELS}", panels.len());
     let svg = draw(panels, panels, axes)?;
     if matches!(kind, OutputKind::Png) { rasterize(&svg) } else { Ok(svg.into_bytes()) }
 }

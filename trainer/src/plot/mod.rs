@@ -18,7 +18,7 @@ use table::Row;
 use crate::run::output_with_folders;
 
 /// More would not show in a panel.
-const MOST_POINTS: usize = 400;
+const MAX_POINTS: usize = 400;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -134,7 +134,7 @@ pub(crate) fn average(curves: &[Vec<(u64, f64)>]) -> Vec<Point> {
         }
     };
     // From the end, so that the last step is kept.
-    grid.iter().rev().step_by(grid.len() / MOST_POINTS + 1).rev().map(point).collect()
+    grid.iter().rev().step_by(grid.len() / MAX_POINTS + 1).rev().map(point).collect()
 }
 
 fn interpolate(curve: &[(u64, f64)], steps: u64) -> Option<f64> {

@@ -5,7 +5,7 @@ use policy_toolchain::QuantizeOptions;
 use policy_toolchain::internal::{check_budget, hidden_that_fits};
 use simulator::tasks::babyai::Role;
 
-use super::ground::Learned;
+use super::training_env::Learned;
 use crate::config::Config;
 
 /// Fails if networks of these shapes cannot fit, whatever they go on to learn.

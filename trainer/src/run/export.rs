@@ -13,9 +13,9 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::Interrupt;
 use super::folder::{Exports, Folder};
-use super::ground::{Ground, Learned};
 use super::progress::Progress;
 use super::quiet_fields::hold_unneeded;
+use super::training_env::{Learned, TrainingEnv};
 use crate::babyai;
 use crate::config::Config;
 
@@ -32,7 +32,7 @@ pub(super) struct Exported {
 
 pub(super) struct Exporter<'a> {
     pub config: &'a Config,
-    pub ground: &'a Ground<'a>,
+    pub env: &'a TrainingEnv<'a>,
     pub folder: &'a Folder,
     pub progress: &'a Progress,
     pub interrupt: &'a Interrupt<'a>,
@@ -53,7 +53,7 @@ impl policy_toolchain::Observer for Relay<'_> {
 
 impl Exporter<'_> {
     pub(super) fn export(&self, mut learned: Learned) -> Result<Exported> {
-        let (files, in_floats) = (self.folder.exports(self.config), self.ground.court(&learned));
+        let (files, in_floats) = (self.folder.exports(self.config), self.env.evaluation_envs(&learned));
         learned.policy = self.reporting(|progress| {
             hold_unneeded(learned.policy, &learned.quiet_fields, &in_floats, progress)
         })?;
@@ -86,7 +86,7 @@ impl Exporter<'_> {
                 };
                 setup
             };
-            policy = policy.set_up(setup(Role::Receiver, self.ground.task.setup().sample_actions));
+            policy = policy.set_up(setup(Role::Receiver, self.env.task.setup().sample_actions));
             let with_receiver = babyai::beside(dialogue, Role::Sender, babyai::in_floats(policy.clone()));
             let file;
             (file, senders_verdict) = self.gate(
@@ -102,11 +102,8 @@ impl Exporter<'_> {
         }
         let (file, verdict) =
             self.gate(&policy, if files.len() > 1 { "the receiver" } else { "the policy" }, make, &files[0])?;
-        let teacher = self
-            .ground
-            .teacher
-            .as_ref()
-            .map(|file| HostAgent::set_up(file.model(), self.ground.task.setup()));
+        let teacher =
+            self.env.teacher.as_ref().map(|file| HostAgent::set_up(file.model(), self.env.task.setup()));
         let teachers_score = teacher.map(|teacher| self.score(make, &teacher));
         Ok(Exported {
             verdict: if senders_verdict == Verdict::Passed || verdict == Verdict::Refused {

@@ -10,7 +10,7 @@ use policy_toolchain::internal::{MODEL, Output, OutputKind, PARTNER, write_atomi
 use policy_toolchain::tasks::overcooked::Partner;
 use simulator::tasks::babyai::Role;
 
-use super::ground::Ground;
+use super::training_env::TrainingEnv;
 use super::{teacher, trials};
 use crate::babyai;
 use crate::checkpoint::Checkpoint;
@@ -184,13 +184,10 @@ impl Folder {
     }
 
     /// So that the run goes on with the same partner and teacher, whatever becomes of the originals.
-    pub(super) fn keep_company(&self, ground: &Ground) -> Result<()> {
-        let partner = ground
-            .partner
-            .as_ref()
-            .and_then(Partner::file)
-            .map(|file| (Path::new(PARTNER).join(MODEL), file));
-        let teacher = ground.teacher.as_deref().map(|file| (teacher::COPY.into(), file));
+    pub(super) fn keep_company(&self, env: &TrainingEnv) -> Result<()> {
+        let partner =
+            env.partner.as_ref().and_then(Partner::file).map(|file| (Path::new(PARTNER).join(MODEL), file));
+        let teacher = env.teacher.as_deref().map(|file| (teacher::COPY.into(), file));
         partner
             .into_iter()
             .chain(teacher)

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::internal::{MODEL, PARTNER, TrustedCode};
 
 use super::folder::{Folder, write_with_folders};
-use super::{Exporter, Ground, Interrupt, Progress, Session, interface, open_task, teacher};
+use super::{Exporter, Interrupt, Progress, Session, TrainingEnv, interface, open_task, teacher};
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
 
@@ -40,18 +40,18 @@ pub(crate) fn run(Arguments { checkpoint: path, out, named }: &Arguments) -> Res
     if let Ok(partner) = checkpoint.blob(PARTNER) {
         write_with_folders(&unpacked.path().join(PARTNER).join(MODEL), partner)?;
     }
-    let ground = Ground::new(task, teacher, &config, Some(unpacked.path()))?;
+    let env = TrainingEnv::new(task, teacher, &config, Some(unpacked.path()))?;
     let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
     let (progress, interrupt) = (&Progress::new(false), &interrupt);
-    interface::check(&ground, &checkpoint, None, progress)
+    interface::check(&env, &checkpoint, None, progress)
         .context("the environment has changed since the checkpoint")?;
-    let mut session = Session::new(&config, ground.engine(&config)?, &ground)?;
+    let mut session = Session::new(&config, env.engine(&config)?, &env)?;
     session.restore_use(&checkpoint)?;
     let policy = session.policy_in(Some(&checkpoint), progress, interrupt)?;
 
     let folder = Folder::create(Some(out), out, &config)?;
     folder.write_config(&config)?;
-    folder.keep_company(&ground)?;
-    let exporter = Exporter { config: &config, ground: &ground, folder: &folder, progress, interrupt };
-    ground.used.in_order(|| exporter.export(policy)).map(drop)
+    folder.keep_company(&env)?;
+    let exporter = Exporter { config: &config, env: &env, folder: &folder, progress, interrupt };
+    env.used.in_order(|| exporter.export(policy)).map(drop)
 }

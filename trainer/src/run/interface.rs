@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use simulator::Spec;
 use simulator::internal::Task;
 
-use super::ground::Ground;
 use super::progress::Progress;
+use super::training_env::TrainingEnv;
 use crate::checkpoint::Checkpoint;
 
 const INTERFACE: &str = "interface";
@@ -35,21 +35,21 @@ struct Field {
     bounds: [u32; 2],
 }
 
-pub(super) fn save(ground: &Ground, checkpoint: &mut Checkpoint) -> Result<()> {
-    checkpoint.put(INTERFACE, &Interface::new(ground.task.spec(), &ground.task))?;
-    checkpoint.put(MEANINGS, &ground.meanings())
+pub(super) fn save(env: &TrainingEnv, checkpoint: &mut Checkpoint) -> Result<()> {
+    checkpoint.put(INTERFACE, &Interface::new(env.task.spec(), &env.task))?;
+    checkpoint.put(MEANINGS, &env.meanings())
 }
 
 /// Fails if the environment has been edited since the checkpoint, and names the difference.
 ///
 /// A checkpoint need not record its interface. `exported` is the run's policy, which then stands in.
 pub(super) fn check(
-    ground: &Ground,
+    env: &TrainingEnv,
     checkpoint: &Checkpoint,
     exported: Option<&PolicyFile>,
     progress: &Progress,
 ) -> Result<()> {
-    let task = &ground.task;
+    let task = &env.task;
     let present = Interface::new(task.spec(), task);
     if let Ok(stored) = checkpoint.get::<Interface>(INTERFACE) {
         stored.check_fields(&present)?;
@@ -63,7 +63,7 @@ pub(super) fn check(
         check_exported_period(stored.period, task, progress)?;
     }
     let stored = checkpoint.get::<Vec<[String; 2]>>(MEANINGS).unwrap_or_default();
-    for (before, now) in stored.as_flattened().iter().zip(ground.meanings().as_flattened()) {
+    for (before, now) in stored.as_flattened().iter().zip(env.meanings().as_flattened()) {
         let [before, now] =
             [before, now].map(|text| if text.is_empty() { "a field with no name" } else { text });
         ensure!(before == now, "the run learned on {before} where the environment now has {now}");

@@ -10,7 +10,7 @@ use super::events;
 use super::folder::{Folder, LOG};
 use super::growing::GrowingFile;
 use crate::algorithms::Metrics;
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 
 /// Of each file, in bytes.
 #[derive(Serialize, Deserialize, Default)]
@@ -42,7 +42,7 @@ impl Log {
 
     pub(super) fn add_update(
         &mut self,
-        episodes: &Episodes,
+        episodes: &VecEnv,
         train_seconds: f64,
         metrics: &Metrics,
     ) -> Result<()> {

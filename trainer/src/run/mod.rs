@@ -8,7 +8,6 @@ mod extras;
 mod fine_tuning;
 mod folder;
 pub(crate) mod from_checkpoint;
-mod ground;
 mod growing;
 mod interface;
 mod log;
@@ -20,6 +19,7 @@ mod selection;
 mod session;
 mod shared_log;
 mod teacher;
+mod training_env;
 pub(crate) mod trials;
 
 use std::path::{Path, PathBuf};
@@ -42,13 +42,13 @@ use export::Exporter;
 pub(crate) use extras::Extras;
 use folder::Folder;
 pub(crate) use folder::{holds_run, output_with_folders, write_with_folders};
-use ground::Ground;
 pub(crate) use log::returns_in;
 pub(crate) use named::named_by;
 pub use outcome::Outcome;
 use progress::Progress;
 use session::Session;
 pub(crate) use shared_log::inert;
+use training_env::TrainingEnv;
 
 /// What to train with, and where to put the result. The fields are the command's flags.
 #[derive(Debug, Clone, Default)]
@@ -148,13 +148,13 @@ pub(crate) fn train_with_flags(
         chosen.check_none_is_idle(&config, task.spec())?;
     }
     config.setup.tasks.chemistry = task.setup().tasks.chemistry.world.map(Into::into).unwrap_or_default();
-    let ground = Ground::new(task, teacher, &config, run_dir)?;
-    config.learning.normalize_observations |= ground.wants_normalizer();
-    let engine = ground.engine(&config)?;
+    let env = TrainingEnv::new(task, teacher, &config, run_dir)?;
+    config.learning.normalize_observations |= env.wants_normalizer();
+    let engine = env.engine(&config)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(config.threads).build()?;
     pool.install(|| {
         // Whatever can be wrong with the settings shows before a folder is made or changed.
-        let mut session = Session::new(&config, engine, &ground)?;
+        let mut session = Session::new(&config, engine, &env)?;
         start
             .map(|start| session.adopt(&start))
             .transpose()
@@ -202,9 +202,9 @@ fn run(
     extras: &Extras,
     copy: Option<Output>,
 ) -> Result<Outcome> {
-    let (config, ground) = (session.config, session.ground);
+    let (config, env) = (session.config, session.env);
     ensure!(
-        !(extras.render && ground.task.is_remote()),
+        !(extras.render && env.task.is_remote()),
         "only native environments can be shown: leave out --render"
     );
     ensure!(
@@ -227,18 +227,18 @@ fn run(
     };
     extras.check_beside(&folder, config)?;
     folder.write_config(config)?;
-    folder.keep_company(ground)?;
+    folder.keep_company(env)?;
     let (engine_name, device) = (engine.name().to_owned(), engine.device_name());
     progress.say(format!("training in {}, with {engine}", folder.path().display()));
     if let Some(warning) = config.too_few_updates().filter(|_| session.steps() < config.steps) {
         progress.say(warning);
     }
-    if ground.teacher.is_some() && config.learning.memory != Memory::None {
+    if env.teacher.is_some() && config.learning.memory != Memory::None {
         let (memory, size) = (name_of(&config.learning.memory), config.learning.memory_size);
         progress.say(format!("the student remembers with a {memory} of {size} units"));
     }
-    if let Some(image) = ground.task.spec().image {
-        let reading = match config.learning.network.for_task(ground.task.spec())? {
+    if let Some(image) = env.task.spec().image {
+        let reading = match config.learning.network.for_task(env.task.spec())? {
             Architecture::Mlp => "as plain numbers, with no convolutions".into(),
             network => format!("by the {} network", name_of(&network)),
         };
@@ -262,8 +262,8 @@ fn run(
     }
     let (steps, train_seconds) = (session.steps(), session.train_seconds());
     let learned = session.into_policy(&folder, &progress, &interrupt)?;
-    let exporter = Exporter { config, ground, folder: &folder, progress: &progress, interrupt: &interrupt };
-    let exported = ground.used.in_order(|| exporter.export(learned))?;
+    let exporter = Exporter { config, env, folder: &folder, progress: &progress, interrupt: &interrupt };
+    let exported = env.used.in_order(|| exporter.export(learned))?;
     let mut files = folder.exports(config).into_iter().map(|files| files.policy);
     let (policy, sender) = (files.next().expect("there is a policy"), files.next());
     if let Some(copy) = copy {

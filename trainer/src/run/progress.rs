@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar};
 
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 use crate::watch::{Screen, style};
 
 const BAR: &str = "{wide_bar} {percent:>3}%  {msg}";
@@ -46,7 +46,7 @@ impl Progress {
         screen
     }
 
-    pub(super) fn update(&mut self, episodes: &Episodes) {
+    pub(super) fn update(&mut self, episodes: &VecEnv) {
         self.bar.set_position(episodes.steps());
         let mean_return =
             episodes.recent_means().map_or("-".into(), |[mean_return, _]| format!("{mean_return:.1}"));

@@ -10,10 +10,10 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
-use super::ground::{Ground, Learned};
 use super::log::{self, Lengths, Log};
 use super::progress::Progress;
 use super::selection::{self, Selection, merit};
+use super::training_env::{Learned, TrainingEnv};
 use super::trials::Test;
 use super::{Interrupt, budget, interface};
 use crate::algorithms::grader::Grader;
@@ -21,7 +21,7 @@ use crate::algorithms::{self, Algorithm};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Export};
 use crate::engine::Engine;
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 use crate::plot::draw_run;
 use crate::watch::Spectator;
 
@@ -29,8 +29,8 @@ const UNSTORED_USE: &str = "episodes.unstored_use";
 
 pub(super) struct Session<'a> {
     pub config: &'a Config,
-    pub ground: &'a Ground<'a>,
-    episodes: Episodes,
+    pub env: &'a TrainingEnv<'a>,
+    episodes: VecEnv,
     algorithm: Box<dyn Algorithm>,
     state: State,
     /// That of the best checkpoint, whose file is the record of it.
@@ -53,14 +53,14 @@ struct State {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(config: &'a Config, engine: Engine, ground: &'a Ground<'a>) -> Result<Self> {
+    pub(super) fn new(config: &'a Config, engine: Engine, env: &'a TrainingEnv<'a>) -> Result<Self> {
         let mut rng = Pcg64::seed_from_u64(config.seed);
-        let mut episodes = ground.episodes(config, engine, &mut rng)?;
+        let mut episodes = env.episodes(config, engine, &mut rng)?;
         let algorithm = algorithms::start(config, episodes.spec(), engine, rng)?;
         episodes.add_memory(algorithm.memory());
         Ok(Self {
             config,
-            ground,
+            env,
             episodes,
             algorithm,
             state: State::default(),
@@ -75,7 +75,7 @@ impl<'a> Session<'a> {
         self.algorithm.adopt(checkpoint).context("it was trained for other spaces")?;
         // A checkpoint need not have them.
         let (stored, own) =
-            (checkpoint.get::<Vec<[String; 2]>>("meanings").unwrap_or_default(), self.ground.meanings());
+            (checkpoint.get::<Vec<[String; 2]>>("meanings").unwrap_or_default(), self.env.meanings());
         for (theirs, ours) in stored.as_flattened().iter().zip(own.as_flattened()) {
             ensure!(
                 theirs == ours || theirs.is_empty() || ours.is_empty(),
@@ -92,12 +92,12 @@ impl<'a> Session<'a> {
         Err(budget::with_advice(error, self.config, |narrower| {
             let algorithm =
                 algorithms::start(narrower, self.episodes.spec(), engine, Pcg64::seed_from_u64(0))?;
-            self.ground.learned(algorithm.as_ref(), narrower)
+            self.env.learned(algorithm.as_ref(), narrower)
         }))
     }
 
     pub(super) fn learned(&self) -> Result<Learned> {
-        self.ground.learned(self.algorithm.as_ref(), self.config)
+        self.env.learned(self.algorithm.as_ref(), self.config)
     }
 
     pub(super) fn steps(&self) -> u64 {
@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
         let checkpoint = read().with_context(unusable)?;
         self.config.check_resumes(&checkpoint.get::<String>("config")?)?;
         let exported = PolicyFile::read(&folder.exports(self.config)[0].policy).ok();
-        interface::check(self.ground, &checkpoint, exported.as_ref(), progress).with_context(|| {
+        interface::check(self.env, &checkpoint, exported.as_ref(), progress).with_context(|| {
             format!(
                 "cannot resume {}, as its environment has changed (undo that, or start a new run)",
                 folder.path().display()
@@ -158,7 +158,7 @@ impl<'a> Session<'a> {
             self.config.steps
         );
         progress.say(match () {
-            () if self.has_arrived() => {
+            () if self.has_met_goal() => {
                 format!("the run met `stop_at_return` at step {done}; --set stop_at_return=none trains on")
             }
             () if self.is_finished() && self.config.trials.protocol().is_some() => {
@@ -178,7 +178,7 @@ impl<'a> Session<'a> {
     /// Restores what training did to the copies of the environment.
     pub(super) fn restore_use(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.unstored_use = checkpoint.get(UNSTORED_USE).unwrap_or(0);
-        self.ground.used.restore(checkpoint)
+        self.env.used.restore(checkpoint)
     }
 
     pub(super) fn train(
@@ -190,18 +190,18 @@ impl<'a> Session<'a> {
     ) -> Result<()> {
         progress.start(self.steps(), self.config.steps);
         match render.then(|| progress.screen()).flatten() {
-            Some(screen) => Spectator::new(self.algorithm.policy()?).watch(
-                self.ground.adapted()?,
-                screen,
-                |spectator| self.update_until_finished(folder, progress, Some(spectator), interrupt),
-            )?,
+            Some(screen) => {
+                Spectator::new(self.algorithm.policy()?).watch(self.env.adapted()?, screen, |spectator| {
+                    self.update_until_finished(folder, progress, Some(spectator), interrupt)
+                })?
+            }
             None => self.update_until_finished(folder, progress, None, interrupt)?,
         }
         progress.finish();
         if self.algorithm.replay().is_some() && self.steps() <= self.config.off_policy.warmup_steps {
             progress.say("warning: the run ended within `warmup_steps`, so the policy has learned nothing");
         }
-        if let Some(goal) = self.config.stop_at_return.filter(|_| !self.has_arrived()) {
+        if let Some(goal) = self.config.stop_at_return.filter(|_| !self.has_met_goal()) {
             progress.say(format!("warning: the steps ran out before the return was shown to reach {goal}"));
         }
         Ok(())
@@ -283,10 +283,10 @@ impl<'a> Session<'a> {
 
     fn evaluate(&mut self) -> Result<Score> {
         let (learned, selection) = (self.learned()?, &mut self.state.selection);
-        let court = self.ground.court(&learned);
-        let score = self.ground.used.evaluate(|| match self.algorithm.grader() {
-            Some(grader) => selection.evaluate(&grader.planner(), self.config, &court),
-            None => selection.evaluate(&FloatAgent::new(&learned.policy), self.config, &court),
+        let evaluation_envs = self.env.evaluation_envs(&learned);
+        let score = self.env.used.evaluate(|| match self.algorithm.grader() {
+            Some(grader) => selection.evaluate(&grader.planner(), self.config, &evaluation_envs),
+            None => selection.evaluate(&FloatAgent::new(&learned.policy), self.config, &evaluation_envs),
         })?;
         let test = Test { episodes: self.episodes.finished(), mean_return: score.mean_return };
         self.state.tests.extend(self.config.trials.protocol().map(|_| test));
@@ -301,28 +301,28 @@ impl<'a> Session<'a> {
         interrupt: &Interrupt,
     ) -> Result<Learned> {
         let mut best = None;
-        if self.config.monitoring.export == Export::Best && !self.has_arrived() {
+        if self.config.monitoring.export == Export::Best && !self.has_met_goal() {
             let missing = || format!("{} is gone: resume with --export last", folder.best().display());
             let best = best.insert(read_best(folder)?.with_context(missing)?);
             progress.say(format!("exporting the best checkpoint, from step {}", best.get::<u64>("steps")?));
         }
-        let (ground, steps_each) = (self.ground, self.steps_in_each_copy());
+        let (env, steps_each) = (self.env, self.steps_in_each_copy());
         let (config, last) = (self.config, best.as_ref().map(|_| self.learned()).transpose()?);
         let mut learned = self.policy_in(best.as_ref(), progress, interrupt)?;
         // The best checkpoint may owe its score to an easy level of a curriculum.
-        if let Some(last) = last.filter(|_| !ground.used.are_like_new()) {
+        if let Some(last) = last.filter(|_| !env.used.are_like_new()) {
             let merit_of = |learned: &Learned| -> Result<f64> {
                 let (agent, episodes) =
                     (FloatAgent::new(&learned.policy), 0..config.monitoring.evaluation_episodes);
-                let score = selection::play(&agent, config, &ground.court(learned), episodes)?;
+                let score = selection::play(&agent, config, &env.evaluation_envs(learned), episodes)?;
                 Ok(merit(score.mean_return, score.std_return))
             };
-            if ground.used.in_order(|| Ok(merit_of(&last)? > merit_of(&learned)?))? {
+            if env.used.in_order(|| Ok(merit_of(&last)? > merit_of(&learned)?))? {
                 progress.say("the last checkpoint does better in the used copies, so it is exported instead");
                 learned = last;
             }
         }
-        if ground.used.are_judges() && steps_each > 0 {
+        if env.used.are_evaluated_in() && steps_each > 0 {
             folder.amend_checkpoints(|checkpoint| checkpoint.put(UNSTORED_USE, &steps_each))?;
         }
         Ok(learned)
@@ -340,16 +340,16 @@ impl<'a> Session<'a> {
             progress.say("the planner is teaching a network, within its model");
             grader.teach(|| interrupt.check())?;
         }
-        let (learned, ground, steps_each) = (self.learned()?, self.ground, self.steps_in_each_copy());
+        let (learned, env, steps_each) = (self.learned()?, self.env, self.steps_in_each_copy());
         drop(self.episodes);
         if steps_each == 0 && self.unstored_use > 0 {
             progress.say(format!(
                 "playing {} steps in each copy of the environment, as training did",
                 self.unstored_use
             ));
-            ground.used.wear_in(&learned.policy, self.unstored_use, interrupt)?;
+            env.used.replay_use(&learned.policy, self.unstored_use, interrupt)?;
         }
-        ground.used.choose_judges(&ground.task, &learned.policy, progress, interrupt)?;
+        env.used.choose_evaluation_copies(&env.task, &learned.policy, progress, interrupt)?;
         Ok(learned)
     }
 
@@ -357,7 +357,7 @@ impl<'a> Session<'a> {
         (self.steps() - self.first_step) / self.config.learning.envs as u64
     }
 
-    fn has_arrived(&self) -> bool {
+    fn has_met_goal(&self) -> bool {
         self.state
             .selection
             .proven_return
@@ -371,7 +371,7 @@ impl<'a> Session<'a> {
             .trials
             .protocol()
             .is_some_and(|protocol| self.episodes.finished() >= protocol.episodes);
-        has_played_all || self.has_arrived() || self.steps() >= self.config.steps
+        has_played_all || self.has_met_goal() || self.steps() >= self.config.steps
     }
 
     /// Without the replay buffer.
@@ -379,9 +379,9 @@ impl<'a> Session<'a> {
         let mut checkpoint = Checkpoint::default();
         checkpoint.put("config", &self.config.to_toml()?)?;
         checkpoint.put("run", &self.state)?;
-        interface::save(self.ground, &mut checkpoint)?;
-        self.ground.used.save(&mut checkpoint)?;
-        crate::overcooked::save(&self.ground.task, self.ground.partner.as_ref(), &mut checkpoint)?;
+        interface::save(self.env, &mut checkpoint)?;
+        self.env.used.save(&mut checkpoint)?;
+        crate::overcooked::save(&self.env.task, self.env.partner.as_ref(), &mut checkpoint)?;
         self.episodes.save(&mut checkpoint)?;
         self.algorithm.save(&mut checkpoint)?;
         let observations = self.episodes.observations();

@@ -117,7 +117,7 @@ pub(super) fn complete(
     progress: &mut Progress,
     interrupt: &Interrupt,
 ) -> Result<Vec<Trial>> {
-    let (config, ground, mut trials) = (first.config, first.ground, Vec::new());
+    let (config, env, mut trials) = (first.config, first.env, Vec::new());
     let Some(protocol) = config.trials.protocol() else { return Ok(trials) };
     for number in 0..protocol.trials {
         let trial = if number == 0 {
@@ -126,7 +126,7 @@ pub(super) fn complete(
             let (mut config, path) = (config.clone(), folder.path().join(FURTHER).join(number.to_string()));
             // Not the next seed, which is the first trial of another run.
             (config.seed, config.trials.trials) = (xxh64(&number.to_le_bytes(), config.seed) >> 1, Some(1));
-            let mut session = Session::new(&config, engine, ground)?;
+            let mut session = Session::new(&config, engine, env)?;
             let folder = match holds_run(&path) {
                 true => Folder::open(&path).and_then(|own| session.restore(&own, progress).map(|()| own))?,
                 false => Folder::create(Some(&path), &path, &config)?,
@@ -158,7 +158,7 @@ pub(super) fn complete(
 
 /// Judges a finished trial's graph, which is the one use that is made of the true one.
 fn conclude(session: &mut Session, folder: &Folder) -> Result<Trial> {
-    let (config, ground, mut wrong_edges) = (session.config, session.ground, None);
+    let (config, env, mut wrong_edges) = (session.config, session.env, None);
     if let Some(grader) = session.grader().filter(|_| config.grader.grader_model != ModelKind::Mlp) {
         let ((found, tests), truth) = (grader.graph(), config.world().edges());
         let is_discovered = config.grader.grader_model == ModelKind::Causal;
@@ -171,7 +171,7 @@ fn conclude(session: &mut Session, folder: &Folder) -> Result<Trial> {
     }
     let (learned, episodes) = (session.learned()?, 0..config.monitoring.evaluation_episodes);
     let random = FloatAgent::new(&learned.policy).disturbed(1.0);
-    let random_return = selection::play(&random, config, &|| ground.task.make(), episodes)?.mean_return;
+    let random_return = selection::play(&random, config, &|| env.task.make(), episodes)?.mean_return;
     Ok(Trial { tests: session.tests().into(), random_return, wrong_edges })
 }
 

@@ -8,7 +8,7 @@ use toml::Value;
 use crate::algorithms::AlgorithmChoice;
 use crate::config::keys::{canonical, foreign_keys};
 
-const MOST_POINTS: usize = 10_000;
+const MAX_POINTS: usize = 10_000;
 /// The keys that a sweep sets itself, and the flags that steer it.
 const RESERVED: [(&str, &str); 4] = [("env", "-e"), ("algo", "-a"), ("seed", "-s"), ("threads", "--threads")];
 
@@ -76,7 +76,7 @@ impl Grid {
     ) -> Result<Vec<Point>> {
         let (foreign, mut points) = (foreign_keys(algorithm), vec![Point::default()]);
         for (key, values) in self.0.iter().filter(|(key, _)| !foreign.contains(key)) {
-            ensure!(points.len() * values.len() <= MOST_POINTS, "the grid has over {MOST_POINTS} points");
+            ensure!(points.len() * values.len() <= MAX_POINTS, "the grid has over {MAX_POINTS} points");
             let extend = |point: &Point, (text, value): &(String, Value)| {
                 let mut point = point.clone();
                 point.settings.push(format!("{key}={text}"));

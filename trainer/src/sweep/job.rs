@@ -19,7 +19,7 @@ const VERSION: u64 = 1;
 const JOB: &str = "job.json";
 const RESULT: &str = "result.json";
 pub(super) const OUTPUT: &str = "output.log";
-const LONGEST_NAME: usize = 120;
+const MAX_NAME: usize = 120;
 /// They say where and how a job runs, and not what it learns. The last two are in its name.
 const FREE: &[&str] = &[
     "engine",
@@ -92,11 +92,8 @@ impl Job {
         let words = [self.env.as_str(), &self.algo].into_iter().chain(self.variant.split_terminator(' '));
         let whole = words.collect::<Vec<_>>().join("-");
         let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "._=,-".contains(letter);
-        let mut name: String = whole
-            .chars()
-            .take(LONGEST_NAME)
-            .map(|letter| if is_safe(letter) { letter } else { '_' })
-            .collect();
+        let mut name: String =
+            whole.chars().take(MAX_NAME).map(|letter| if is_safe(letter) { letter } else { '_' }).collect();
         // A space within a value would pass for a hyphen.
         if name != whole || self.variant.split_terminator(' ').any(|word| !word.contains('=')) {
             let hash = xxh64(format!("{}\n{}", self.env, self.variant).as_bytes(), 0);

@@ -4,12 +4,12 @@ use crate::algorithms::AlgorithmChoice::{self, A2c, Dqn, Ppo, Vpg};
 
 pub(super) const ALGORITHMS: [AlgorithmChoice; 4] = [Ppo, A2c, Dqn, Vpg];
 /// For a task from outside the matrix.
-pub(super) const USUAL_MEBIBYTES: u64 = 1024;
+pub(super) const DEFAULT_MEBIBYTES: u64 = 1024;
 
 pub(super) struct Group {
     pub tasks: &'static [&'static str],
     pub actions: Actions,
-    pub has_pictures: bool,
+    pub has_images: bool,
     /// Those that the suite has settings for.
     pub algorithms: &'static [AlgorithmChoice],
     /// A generous guess at a job's memory, with its workers.
@@ -26,7 +26,7 @@ pub(super) enum Actions {
 const BASIC: Group = Group {
     tasks: &["CartPole-v1", "MountainCar-v0", "Acrobot-v1", "LunarLander-v2"],
     actions: Actions::Discrete,
-    has_pictures: false,
+    has_images: false,
     algorithms: &ALGORITHMS,
     mebibytes: 512,
 };
@@ -40,12 +40,11 @@ const CONTINUOUS: Group = Group {
         "Walker2DBulletEnv-v0",
     ],
     actions: Actions::Continuous,
-    has_pictures: false,
+    has_images: false,
     algorithms: &[Ppo, A2c, Vpg],
     mebibytes: 1536,
 };
-const CAR_RACING: Group =
-    Group { tasks: &["CarRacing-v0"], has_pictures: true, mebibytes: 3072, ..CONTINUOUS };
+const CAR_RACING: Group = Group { tasks: &["CarRacing-v0"], has_images: true, mebibytes: 3072, ..CONTINUOUS };
 const ATARI: Group = Group {
     tasks: &[
         "PongNoFrameskip-v4",
@@ -54,7 +53,7 @@ const ATARI: Group = Group {
         "QbertNoFrameskip-v4",
     ],
     actions: Actions::Discrete,
-    has_pictures: true,
+    has_images: true,
     algorithms: &[Ppo, A2c, Dqn],
     mebibytes: 3072,
 };
@@ -66,14 +65,14 @@ pub(super) const PROCGEN: Group = Group {
         "procgen-bigfish-easy",
     ],
     actions: Actions::Discrete,
-    has_pictures: true,
+    has_images: true,
     algorithms: &[Ppo],
     mebibytes: 8192,
 };
 pub(super) const MICRORTS: Group = Group {
     tasks: &["MicrortsMining-v1", "MicrortsAttackShapedReward-v1", "MicrortsRandomEnemyShapedReward3-v1"],
     actions: Actions::MultiDiscrete,
-    has_pictures: true,
+    has_images: true,
     algorithms: &[Ppo],
     mebibytes: 2048,
 };

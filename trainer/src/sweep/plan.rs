@@ -160,13 +160,13 @@ impl Planner<'_> {
         untuned.setup.trust(named_by(&given, &toml::Table::new())?);
         untuned.setup.options().admit(env, &policy_toolchain::PrintMessages)?;
         let spec = match group {
-            Some(group) => outline(env, group.actions, group.has_pictures),
+            Some(group) => outline(env, group.actions, group.has_images),
             None => self.open(env, &untuned)?,
         };
         if algo.check_suits(&spec).is_err() {
             return Ok(Err(UNSUITABLE));
         }
-        let is_convolved = group.is_some_and(|group| group.has_pictures)
+        let is_convolved = group.is_some_and(|group| group.has_images)
             && layers.untuned()?.learning.network != Architecture::Mlp;
         if !algo.can_convolve(&spec) && is_convolved {
             return Ok(Err(NO_CONVOLUTIONS));
@@ -202,7 +202,7 @@ impl Planner<'_> {
             changed: changed.map(|(key, _)| key.clone()).collect(),
             resolved: resolved.iter().map(|(key, value)| (key.clone(), plain(value))).collect(),
             full_steps: unchanged.steps,
-            mebibytes: group.map_or(matrix::USUAL_MEBIBYTES, |group| group.mebibytes),
+            mebibytes: group.map_or(matrix::DEFAULT_MEBIBYTES, |group| group.mebibytes),
             idle: if is_known { layers.idle(&config, &spec)? } else { Vec::new() },
             warning: config.too_few_updates(),
         }))
@@ -239,20 +239,20 @@ impl Planner<'_> {
         }
         let suitable =
             if config.algo == AlgorithmChoice::Sac { Actions::Continuous } else { Actions::Discrete };
-        let needs_pictures =
+        let needs_images =
             ![Architecture::Auto, Architecture::Mlp, Architecture::Film].contains(&config.learning.network);
-        Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable, needs_pictures)))
+        Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable, needs_images)))
     }
 }
 
 /// As much of a task as its settings depend on.
-fn outline(env: &str, actions: Actions, has_pictures: bool) -> Spec {
+fn outline(env: &str, actions: Actions, has_images: bool) -> Spec {
     let actions = match actions {
         Actions::Discrete => vec![Field::discrete("", 2)],
         Actions::MultiDiscrete => vec![Field::discrete("", 2); 2],
         Actions::Continuous => vec![Field::continuous("", "", -1.0, 1.0)],
     };
     let mut spec = Spec::new(env, Duration::ZERO, Vec::new(), actions);
-    spec.image = has_pictures.then(|| Image::new(1, 1, 1));
+    spec.image = has_images.then(|| Image::new(1, 1, 1));
     spec
 }

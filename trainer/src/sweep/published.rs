@@ -17,7 +17,7 @@ pub(super) struct Published {
 type Figure = (&'static str, f64, f64, u64);
 
 #[rustfmt::skip]
-const FIGURES: &[(&str, &str, &[Figure])] = &[
+const METRICS: &[(&str, &str, &[Figure])] = &[
     (ZOO, "CartPole-v1", &[("a2c", 500.0, 0.0, 500), ("dqn", 500.0, 0.0, 50), ("ppo", 500.0, 0.0, 100)]),
     (ZOO, "MountainCar-v0", &[("a2c", -111.3, 24.1, 1000), ("dqn", -100.8, 9.9, 120), ("ppo", -110.4, 19.5, 1000)]),
     (ZOO, "Acrobot-v1", &[("a2c", -83.4, 17.2, 500), ("dqn", -76.6, 11.8, 100), ("ppo", -73.5, 18.2, 1000)]),
@@ -40,7 +40,7 @@ const FIGURES: &[(&str, &str, &[Figure])] = &[
 ];
 
 pub(super) fn find(env: &str, algo: &str) -> Option<Published> {
-    let &(source, _, figures) = FIGURES.iter().find(|(_, task, _)| *task == env)?;
-    let &(_, mean_return, std_return, thousands) = figures.iter().find(|figure| figure.0 == algo)?;
+    let &(source, _, metrics) = METRICS.iter().find(|(_, task, _)| *task == env)?;
+    let &(_, mean_return, std_return, thousands) = metrics.iter().find(|figure| figure.0 == algo)?;
     Some(Published { mean_return, std_return, steps: 1000 * thousands, source })
 }

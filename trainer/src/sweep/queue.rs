@@ -21,9 +21,9 @@ const CLUSTERS: &str = "slurm-clusters.txt";
 const DEFAULT_MAX_ARRAY_SIZE: usize = 1001;
 /// The queue is asked less often as the wait grows, to spare the controller.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// Long enough for a controller to restart.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+const MAX_SILENCE: Duration = Duration::from_secs(600);
 
 pub(super) struct Queue {
     /// By this alone the project's jobs are found, so no moment exists at which they could be lost.
@@ -82,7 +82,7 @@ impl Queue {
     }
 
     /// Waits until none of the jobs is in the queue. An interrupt cancels them.
-    pub(super) fn follow(&self, interrupt: &AtomicBool) -> Result<()> {
+    pub(super) fn soft_update(&self, interrupt: &AtomicBool) -> Result<()> {
         let (mut start, mut last_answer) = (Instant::now(), Instant::now());
         let (mut shown, mut is_cancelled) = (String::new(), false);
         loop {
@@ -97,7 +97,7 @@ impl Queue {
                     last_answer = Instant::now();
                     jobs
                 }
-                Err(error) if last_answer.elapsed() < LONGEST_SILENCE => format!("{error:#}"),
+                Err(error) if last_answer.elapsed() < MAX_SILENCE => format!("{error:#}"),
                 Err(error) => {
                     return Err(error.context("the jobs may still be running; a rerun waits for them"));
                 }
@@ -106,7 +106,7 @@ impl Queue {
                 say(format!("slurm: {news}"));
                 shown = news;
             }
-            let next = Instant::now() + (start.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let next = Instant::now() + (start.elapsed() / 20).clamp(SHORTEST_PAUSE, MAX_PAUSE);
             while Instant::now() < next && !is_due(is_cancelled) {
                 std::thread::sleep(SHORTEST_PAUSE / 10);
             }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::arguments::Limits;
 use crate::memory;
 
-pub(super) const USUAL_JOBS: usize = 6;
+pub(super) const DEFAULT_JOBS: usize = 6;
 pub(super) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 
 pub(super) struct Machine {
@@ -41,7 +41,7 @@ impl Machine {
     pub(super) fn shares(&self, jobs: usize, mebibytes: u64, limits: &Limits) -> Vec<Share> {
         let threads = limits.threads.map(NonZeroUsize::get);
         let room = (self.cores / threads.unwrap_or(1)).min((self.free_mebibytes / mebibytes.max(1)) as usize);
-        let count = limits.jobs.map_or(room.clamp(1, USUAL_JOBS), NonZeroUsize::get).min(jobs);
+        let count = limits.jobs.map_or(room.clamp(1, DEFAULT_JOBS), NonZeroUsize::get).min(jobs);
         let share = |index: usize| Share {
             threads: threads.unwrap_or((self.cores / count + usize::from(index < self.cores % count)).max(1)),
             gpu: self.gpus.iter().cycle().nth(index).cloned(),

@@ -11,9 +11,9 @@ use policy_toolchain::internal::write_atomically;
 
 use super::arguments::Limits;
 use super::job::OUTPUT;
-use super::matrix::USUAL_MEBIBYTES;
+use super::matrix::DEFAULT_MEBIBYTES;
 use super::queue::Queue;
-use super::shares::USUAL_JOBS;
+use super::shares::DEFAULT_JOBS;
 use super::{Job, Project, say, worker};
 
 const SCRIPT: &str = "jobs.sbatch";
@@ -27,7 +27,7 @@ pub(super) fn await_earlier(project: &Project, options: &[String], interrupt: &A
         return Ok(());
     }
     say(format!("waiting for the jobs that an earlier sweep submitted as {}", queue.name));
-    queue.follow(interrupt)
+    queue.soft_update(interrupt)
 }
 
 pub(super) fn run(
@@ -46,7 +46,7 @@ pub(super) fn run(
         format!("--output={}", literal_pattern(text(&absolute(project.folder().join(MESSAGES))?)?)),
     ];
     defaults.extend(jobs.iter().any(|job| job.gpu().is_some()).then(|| "--gres=gpu:1".into()));
-    let at_once = limits.jobs.map_or(USUAL_JOBS, NonZeroUsize::get);
+    let at_once = limits.jobs.map_or(DEFAULT_JOBS, NonZeroUsize::get);
 
     let mut queue = Queue::requested(project, options)?;
     let size = queue.max_array_size();
@@ -71,7 +71,7 @@ pub(super) fn run(
             // A cluster may also limit the jobs that one user has in the queue.
             Err(error) if previous.take().is_some() => {
                 say(format!("the next array is submitted once these have ended, as {error:#}"));
-                queue.follow(interrupt)?;
+                queue.soft_update(interrupt)?;
             }
             Err(error) => return Err(error),
         }
@@ -79,10 +79,10 @@ pub(super) fn run(
 
     // It is not asked for, as a cluster that does not count memory would refuse the array.
     let mebibytes = jobs.iter().map(|job| job.mebibytes).max().unwrap_or_default();
-    if mebibytes > USUAL_MEBIBYTES && !options.iter().any(|option| option.starts_with("--mem")) {
+    if mebibytes > DEFAULT_MEBIBYTES && !options.iter().any(|option| option.starts_with("--mem")) {
         say(format!("note: a job may need {mebibytes} MiB; --sbatch --mem={mebibytes}M asks for that"));
     }
-    queue.follow(interrupt)
+    queue.soft_update(interrupt)
 }
 
 /// The script's argument is the index of its array's first job.

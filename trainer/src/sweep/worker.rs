@@ -82,7 +82,13 @@ fn train(folder: &Path, threads: usize, interrupt: &Arc<AtomicBool>) -> Result<S
     let outcome = train_with_flags(None, &options, toml::Table::new(), &Extras::of_stored_job())?;
     say(&outcome);
     if let Some(sender) = &outcome.sender {
-        say(corpus::write(&Pair::read(sender, &outcome.policy)?, 0, corpus::USUAL_EPISODES, false, folder)?);
+        say(corpus::write(
+            &Pair::read(sender, &outcome.policy)?,
+            0,
+            corpus::DEFAULT_EPISODES,
+            false,
+            folder,
+        )?);
     }
     State::finished(&outcome)
 }

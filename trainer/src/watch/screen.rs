@@ -11,7 +11,7 @@ use super::paint::paint;
 
 /// For the line below the picture, and the one with the cursor.
 const SPARE_ROWS: u16 = 3;
-const MOST_COLUMNS: u16 = 160;
+const MAX_COLUMNS: u16 = 160;
 
 pub(crate) fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the template is valid")
@@ -37,7 +37,7 @@ impl Screen {
     pub(crate) fn show(&mut self, scene: &Scene, frame_time: Duration) {
         let (rows, columns) = Term::stderr().size();
         let pixmap =
-            paint(scene, [columns.min(MOST_COLUMNS).into(), 2 * u32::from(rows.saturating_sub(SPARE_ROWS))]);
+            paint(scene, [columns.min(MAX_COLUMNS).into(), 2 * u32::from(rows.saturating_sub(SPARE_ROWS))]);
         let mut lines = Vec::new();
         for pair in pixmap.pixels().chunks_exact(2 * pixmap.width() as usize) {
             let (upper, lower) = pair.split_at(pair.len() / 2);

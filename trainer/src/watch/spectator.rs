@@ -17,9 +17,9 @@ pub(crate) struct Spectator {
 }
 
 /// Ends the show however the training ends.
-struct Curtain<'a>(&'a AtomicBool);
+struct StopOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Curtain<'_> {
+impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -46,7 +46,7 @@ impl Spectator {
         };
         let mut env = Watched { env, show };
         std::thread::scope(|scope| {
-            let _curtain = Curtain(&is_over);
+            let _stop = StopOnDrop(&is_over);
             // Whatever else can go wrong in these episodes also does in the run's own, which report it.
             scope.spawn(|| (0..).find(|&seed| play(&mut env, &mut &*self, seed).is_err()));
             train(self)

@@ -2,7 +2,7 @@
 //!
 //! So it also learns to recover from its own mistakes, which the teacher's own episodes would never show.
 
-mod tutored;
+mod teacher_wrapper;
 
 use std::iter::empty;
 use std::path::PathBuf;
@@ -12,11 +12,11 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 
-use super::on_policy::{Lesson, OnPolicy, Rule};
+use super::on_policy::{OnPolicy, OnPolicyUpdate, RolloutBatch};
 use super::{Algorithm, Metrics};
 use crate::config::Config;
 use crate::engine::{Engine, Network};
-pub(crate) use tutored::tutored;
+pub(crate) use teacher_wrapper::teacher_wrapper;
 
 const EPOCHS: usize = 4;
 
@@ -29,7 +29,7 @@ pub(crate) struct Settings {
     pub teacher: Option<PathBuf>,
 }
 
-/// It must learn in environments that are [`tutored`].
+/// It must learn in environments that are [`teacher_wrapper`].
 pub(super) fn student(
     config: &Config,
     spec: &Spec,
@@ -45,7 +45,7 @@ pub(super) fn student(
 #[derive(Serialize, Deserialize)]
 struct Imitation;
 
-impl Rule for Imitation {
+impl OnPolicyUpdate for Imitation {
     fn new(_: &Config) -> Self {
         Self
     }
@@ -56,16 +56,18 @@ impl Rule for Imitation {
 
     fn update(
         &mut self,
-        lesson: &Lesson,
+        rollout_batch: &RolloutBatch,
         actor: &mut dyn Network,
         _: Option<&mut dyn Network>,
         rng: &mut Pcg64,
     ) -> Result<Metrics> {
-        let epochs = [(); EPOCHS].map(|()| lesson.shuffled(rng));
-        let batches = epochs.iter().flat_map(|epoch| epoch.chunks(lesson.config.minibatches.batch_size));
-        let ([loss], _) = lesson.train((actor, batches), (None, empty()), |sample, row, gradient| {
-            [lesson.distribution.cross_entropy(row, sample.action, gradient)]
-        })?;
+        let epochs = [(); EPOCHS].map(|()| rollout_batch.shuffled(rng));
+        let batches =
+            epochs.iter().flat_map(|epoch| epoch.chunks(rollout_batch.config.minibatches.batch_size));
+        let ([loss], _) =
+            rollout_batch.train((actor, batches), (None, empty()), |sample, row, gradient| {
+                [rollout_batch.distribution.cross_entropy(row, sample.action, gradient)]
+            })?;
         Ok(vec![("policy_loss", loss)])
     }
 }

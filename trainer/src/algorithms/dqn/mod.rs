@@ -10,10 +10,10 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 
-use super::off_policy::{Learner, Transitions, random_choice};
+use super::off_policy::{OffPolicyUpdate, Transitions, random_choice};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count};
-use crate::distribution::{best, forbid};
+use crate::distribution::{argmax, mask_logits};
 use crate::engine::{Engine, Network, NetworkState, Shape};
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
@@ -70,7 +70,7 @@ pub(super) struct Dqn {
 
 impl Dqn {
     /// The reward, and the discounted value of the best next action.
-    fn work_out_targets(&mut self, batch: &Transitions, is_double: bool) -> Result<()> {
+    fn compute_targets(&mut self, batch: &Transitions, is_double: bool) -> Result<()> {
         let width = self.shape.outputs();
         [&mut self.next_values, &mut self.rows]
             .into_iter()
@@ -79,19 +79,19 @@ impl Dqn {
         let choose = || if is_double { self.network.infer(batch.after(), &mut self.rows) } else { Ok(()) };
         let (valued, chosen) = rayon::join(value, choose);
         valued.and(chosen)?;
-        forbid(if is_double { &mut self.rows } else { &mut self.next_values }, &batch.next_masks);
+        mask_logits(if is_double { &mut self.rows } else { &mut self.next_values }, &batch.next_masks);
         let choosers = if is_double { &self.rows } else { &self.next_values };
         let next = self.next_values.chunks(width).zip(choosers.chunks(width));
         self.targets.clear();
         self.targets.extend(next.enumerate().map(|(sample, (values, chooser))| {
-            batch.rewards[sample] + batch.discounts[sample] * values[best(chooser)]
+            batch.rewards[sample] + batch.discounts[sample] * values[argmax(chooser)]
         }));
         Ok(())
     }
 }
 
-impl Learner for Dqn {
-    const FIGURES: [&'static str; 4] = ["value_loss", "mean_value", "gradient_norm", "epsilon"];
+impl OffPolicyUpdate for Dqn {
+    const METRICS: [&'static str; 4] = ["value_loss", "mean_value", "gradient_norm", "epsilon"];
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
         let choices = spec.actions[0].domain.choices().unwrap_or_default() as usize;
@@ -113,17 +113,17 @@ impl Learner for Dqn {
     fn explore(&mut self, config: &Config, steps: u64, row: &[f32], noise: &mut Pcg64, action: &mut [f32]) {
         let is_random = noise.random::<f64>() < epsilon(config, steps);
         let random = random_choice(row.len(), |choice| row[choice].is_finite(), noise);
-        action[0] = if is_random { random } else { best(row) } as f32;
+        action[0] = if is_random { random } else { argmax(row) } as f32;
     }
 
     /// The loss is Huber's: half the squared error up to 1, and linear beyond.
     fn learn(&mut self, config: &Config, steps: u64, batch: &Transitions, _: &mut Pcg64) -> Result<[f32; 4]> {
         // In a run that is fine-tuned, the last copy may date from a later step.
         if steps / config.dqn.target_every != self.copied_at / config.dqn.target_every {
-            self.target.follow(self.network.as_ref(), 1.0)?;
+            self.target.soft_update(self.network.as_ref(), 1.0)?;
             self.copied_at = steps;
         }
-        self.work_out_targets(batch, config.dqn.double_q)?;
+        self.compute_targets(batch, config.dqn.double_q)?;
 
         let (values, share) = (self.network.forward(batch.before())?, 1.0 / self.targets.len() as f32);
         let (gradient, mut loss, mut mean_value) = (&mut self.rows, 0.0, 0.0);
@@ -131,12 +131,12 @@ impl Learner for Dqn {
         for (sample, (&action, target)) in batch.actions.iter().zip(&self.targets).enumerate() {
             let taken = sample * self.shape.outputs() + action as usize;
             let error = values[taken] - target;
-            let slope = error.clamp(-1.0, 1.0);
-            gradient[taken] = share * slope;
-            loss += share * slope * (error - 0.5 * slope);
+            let grad = error.clamp(-1.0, 1.0);
+            gradient[taken] = share * grad;
+            loss += share * grad * (error - 0.5 * grad);
             mean_value += share * values[taken];
         }
-        let norm = self.network.descend(gradient, config.descent(config.progress(steps)))?;
+        let norm = self.network.optimizer_step(gradient, config.optimizer(config.progress(steps)))?;
         Ok([loss, mean_value, norm, epsilon(config, steps) as f32])
     }
 

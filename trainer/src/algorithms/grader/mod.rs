@@ -4,8 +4,8 @@
 
 mod chi_square;
 mod discovery;
-mod dream;
 mod model;
+mod model_env;
 mod part;
 mod planner;
 mod settings;
@@ -28,20 +28,20 @@ use super::{Algorithm, Metrics, distill};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Layers, Learning};
 use crate::engine::Engine;
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 use crate::observations::Observations;
 use discovery::Structure;
 pub(crate) use discovery::Test;
-use dream::Dream;
 use model::{Model, colours_in};
+use model_env::ModelEnv;
 use planner::Planner;
 use settings::{Discovery, Search};
 pub(crate) use settings::{ModelKind, Settings};
 
 /// Until it has this many steps, the agent acts at random.
-const FEWEST_STEPS: usize = 50;
+const MIN_STEPS: usize = 50;
 /// Beyond this many, a new step takes the place of a random one.
-const MOST_STEPS: usize = 4000;
+const MAX_STEPS: usize = 4000;
 /// The episodes between the paper's rounds of tests.
 const MARGINAL_INTERVAL: u64 = 10;
 /// Of the beam that teaches for an agent that shoots, which would take hours over it.
@@ -118,7 +118,7 @@ impl Grader {
     }
 
     fn exploring(&self, chance: f64) -> Planner {
-        let chance = if self.steps.len() < FEWEST_STEPS { 1.0 } else { chance };
+        let chance = if self.steps.len() < MIN_STEPS { 1.0 } else { chance };
         Planner::new(self.model.clone(), self.config.grader.clone(), chance)
     }
 
@@ -127,7 +127,7 @@ impl Grader {
         (&self.model.structure.edges, &self.state.tests)
     }
 
-    fn play_episode(&mut self, episodes: &mut Episodes) -> Result<()> {
+    fn play_episode(&mut self, episodes: &mut VecEnv) -> Result<()> {
         let (size, mut planner) = (self.model.size, self.exploring(self.config.grader.exploration));
         planner.reset(self.state.rng.random())?;
         let halves = |features: &[f32]| {
@@ -151,7 +151,7 @@ impl Grader {
 
     fn keep(&mut self, step: Transition) {
         match self.steps.len() {
-            MOST_STEPS => self.steps[self.state.rng.random_range(0..MOST_STEPS)] = step,
+            MAX_STEPS => self.steps[self.state.rng.random_range(0..MAX_STEPS)] = step,
             _ => self.steps.push(step),
         }
     }
@@ -187,18 +187,18 @@ impl Grader {
             (Planner::new(self.model.clone(), teacher, 0.0), Adapter::new(self.model.size.spec()));
         let seen: Arc<[Colours]> = self.steps.iter().map(|step| step.after).collect();
         let make = |_| {
-            adapter.adapt(distill::tutored(
-                Dream::boxed(self.model.clone(), seen.clone()),
+            adapter.adapt(distill::teacher_wrapper(
+                ModelEnv::boxed(self.model.clone(), seen.clone()),
                 teacher.clone(),
                 &[],
             ))
         };
         let envs = self.students_config.learning.envs;
-        let mut dreams =
-            Episodes::new(|copies| Ok((0..copies).map(make).collect()), envs, envs / 2, &mut self.state.rng)?;
-        while dreams.steps() < self.students_config.steps {
+        let mut model_envs =
+            VecEnv::new(|copies| Ok((0..copies).map(make).collect()), envs, envs / 2, &mut self.state.rng)?;
+        while model_envs.steps() < self.students_config.steps {
             check()?;
-            self.student.iterate(&mut dreams)?;
+            self.student.iterate(&mut model_envs)?;
         }
         Ok(())
     }
@@ -206,12 +206,12 @@ impl Grader {
 
 impl Algorithm for Grader {
     /// One episode, and the tests and the fit that follow it.
-    fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
+    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
         self.play_episode(episodes)?;
         let (found, mut loss) = (self.discover(episodes.finished()), f32::NAN);
         let model = Self::model_mut(&mut self.model);
         found.map(|structure| model.restructure(structure)).transpose()?;
-        if self.steps.len() >= FEWEST_STEPS {
+        if self.steps.len() >= MIN_STEPS {
             loss = model.fit(
                 &self.steps,
                 &self.config,

@@ -16,11 +16,11 @@ use super::part::{Layout, Part};
 use super::settings::{ModelKind, NodeNetwork, Prediction, Settings};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
-use crate::distribution::best;
+use crate::distribution::argmax;
 use crate::engine::{Engine, GraphNet};
 
 /// More states than this are not remembered at once.
-const MOST_REMEMBERED: usize = 1 << 16;
+const MAX_REMEMBERED: usize = 1 << 16;
 
 pub(super) struct Model {
     pub size: Size,
@@ -74,7 +74,7 @@ pub(super) fn hot(choices: usize, choice: usize) -> impl Iterator<Item = f32> {
 /// The colours that are hottest.
 pub(super) fn colours_in(size: Size, values: &[f32]) -> Colours {
     let mut state = Colours::default();
-    state.iter_mut().zip(values.chunks(size.colours)).for_each(|(colour, own)| *colour = best(own) as u8);
+    state.iter_mut().zip(values.chunks(size.colours)).for_each(|(colour, own)| *colour = argmax(own) as u8);
     state
 }
 
@@ -112,7 +112,7 @@ impl Model {
         self.parts.iter().try_for_each(|part| part.predict(rows, &mut states))?;
         match self.settings.prediction {
             Prediction::Colour => states.chunks_mut(colours).for_each(|own| {
-                hot(colours, best(own)).zip(own).for_each(|(value, logit)| *logit = value);
+                hot(colours, argmax(own)).zip(own).for_each(|(value, logit)| *logit = value);
             }),
             Prediction::Change => {
                 let before = rows.chunks(2 * width).flat_map(|row| &row[..width]);
@@ -133,7 +133,7 @@ impl Model {
         let all: Arc<[_]> =
             self.predict(&rows)?.chunks(actions).map(|next| colours_in(self.size, next)).collect();
         let mut remembered = remembered();
-        if remembered.len() == MOST_REMEMBERED {
+        if remembered.len() == MAX_REMEMBERED {
             remembered.clear();
         }
         remembered.insert(*state, all.clone());
@@ -159,8 +159,9 @@ impl Model {
         let epochs: Vec<_> = (0..self.settings.fit_epochs).map(epoch).collect();
         let rows: Vec<f32> =
             steps.iter().flat_map(|step| self.row(&step.before, step.action.into())).collect();
-        let descent = (config.descent(progress), config.minibatches.batch_size);
-        let fits = self.parts.par_iter_mut().map(|part| part.fit((steps, &rows), &epochs, held_out, descent));
+        let optimizer = (config.optimizer(progress), config.minibatches.batch_size);
+        let fits =
+            self.parts.par_iter_mut().map(|part| part.fit((steps, &rows), &epochs, held_out, optimizer));
         let losses = fits.collect::<Result<Vec<_>>>()?;
         self.remembered = Mutex::default();
         Ok(losses.iter().sum::<f32>() / self.size.objects as f32)

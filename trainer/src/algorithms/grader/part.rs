@@ -9,11 +9,11 @@ use simulator::tasks::chemistry::{Colours, Size};
 use super::Transition;
 use super::model::hot;
 use super::settings::Prediction;
-use crate::algorithms::steps::Steps;
+use crate::algorithms::steps::GradientSteps;
 use crate::checkpoint::Checkpoint;
 use crate::config::HiddenActivation;
-use crate::distribution::{Categorical, Distribution, best};
-use crate::engine::{Descent, Engine, GraphNet, Mlp, Network, NetworkState};
+use crate::distribution::{Categorical, Distribution, argmax};
+use crate::engine::{Engine, GraphNet, Mlp, Network, NetworkState, OptimizerSettings};
 use crate::observations::{Observations, Rows};
 
 const HIDDEN: usize = 64;
@@ -41,11 +41,11 @@ impl Layout {
         }
     }
 
-    fn as_seen(&self, rows: &[f32]) -> Vec<f32> {
+    fn normalized_inputs(&self, rows: &[f32]) -> Vec<f32> {
         let mut seen = rows.to_vec();
         if let Self::Dense(mlp, masks) = self {
             for row in seen.chunks_mut(mlp.inputs()) {
-                let mask = &masks[best(&row[row.len() / 2..]) * row.len()..];
+                let mask = &masks[argmax(&row[row.len() / 2..]) * row.len()..];
                 row.iter_mut().zip(mask).for_each(|(value, mask)| *value *= mask);
             }
         }
@@ -57,18 +57,18 @@ pub(super) struct Part {
     layout: Layout,
     engine: Engine,
     network: Box<dyn Network>,
-    aim: Aim,
+    target: Target,
 }
 
 /// What the outputs stand for.
-struct Aim {
+struct Target {
     objects: Range<usize>,
     size: Size,
     prediction: Prediction,
     distribution: Distribution,
 }
 
-impl Aim {
+impl Target {
     fn width(&self) -> usize {
         self.objects.len() * self.size.colours
     }
@@ -90,8 +90,8 @@ impl Aim {
             .iter_mut()
             .zip(row)
             .zip(changes)
-            .for_each(|((slope, output), change)| *slope = 2.0 * (output - change));
-        gradient.iter().map(|slope| slope * slope / 4.0).sum()
+            .for_each(|((grad, output), change)| *grad = 2.0 * (output - change));
+        gradient.iter().map(|grad| grad * grad / 4.0).sum()
     }
 }
 
@@ -109,8 +109,8 @@ impl Part {
         });
         let distribution =
             Distribution::Categorical(Categorical { choices: vec![size.colours; objects.len()] });
-        let aim = Aim { objects, size, prediction, distribution };
-        Ok(Self { network: layout.network(engine, &state)?, layout, engine, aim })
+        let target = Target { objects, size, prediction, distribution };
+        Ok(Self { network: layout.network(engine, &state)?, layout, engine, target })
     }
 
     pub(super) fn lay_out(&mut self, layout: Layout) -> Result<()> {
@@ -120,11 +120,11 @@ impl Part {
 
     /// Writes its own objects' outputs into a whole state for each row.
     pub(super) fn predict(&self, rows: &[f32], states: &mut [f32]) -> Result<()> {
-        let (whole, width) = (self.aim.size.actions(), self.aim.width());
+        let (whole, width) = (self.target.size.actions(), self.target.width());
         let mut outputs = vec![0.0; states.len() / whole * width];
-        self.network.infer(Rows::of(&self.layout.as_seen(rows)), &mut outputs)?;
+        self.network.infer(Rows::of(&self.layout.normalized_inputs(rows)), &mut outputs)?;
         for (state, own) in states.chunks_mut(whole).zip(outputs.chunks(width)) {
-            state[self.aim.objects.start * self.aim.size.colours..][..width].copy_from_slice(own);
+            state[self.target.objects.start * self.target.size.colours..][..width].copy_from_slice(own);
         }
         Ok(())
     }
@@ -135,27 +135,28 @@ impl Part {
         (steps, rows): (&[Transition], &[f32]),
         epochs: &[Vec<u32>],
         held_out: &[u32],
-        (descent, batch_size): (Descent, usize),
+        (optimizer, batch_size): (OptimizerSettings, usize),
     ) -> Result<f32> {
-        let (inputs, aim) =
-            (Observations::of(self.layout.as_seen(rows), rows.len() / steps.len()), &self.aim);
+        let (inputs, target) =
+            (Observations::of(self.layout.normalized_inputs(rows), rows.len() / steps.len()), &self.target);
         let checks: Vec<f32> =
             held_out.iter().flat_map(|&index| inputs.row(index as usize).values).copied().collect();
         let (mut loss, mut least, mut kept) = (f32::NAN, f32::INFINITY, None);
         for epoch in epochs {
-            let mut taken = Steps::new(&inputs, self.network.as_mut(), descent);
+            let mut taken = GradientSteps::new(&inputs, self.network.as_mut(), optimizer);
             for batch in epoch.chunks(batch_size) {
                 taken.take(batch, |place, row, gradient| {
-                    [aim.loss(&steps[batch[place] as usize], row, gradient)]
+                    [target.loss(&steps[batch[place] as usize], row, gradient)]
                 })?;
             }
             [loss] = taken.means();
             if !held_out.is_empty() {
-                let [mut outputs, mut unused] = [held_out.len(), 1].map(|rows| vec![0.0; rows * aim.width()]);
+                let [mut outputs, mut unused] =
+                    [held_out.len(), 1].map(|rows| vec![0.0; rows * target.width()]);
                 self.network.infer(Rows::of(&checks), &mut outputs)?;
-                let each = held_out.iter().zip(outputs.chunks(aim.width()));
+                let each = held_out.iter().zip(outputs.chunks(target.width()));
                 let total: f32 =
-                    each.map(|(&index, row)| aim.loss(&steps[index as usize], row, &mut unused)).sum();
+                    each.map(|(&index, row)| target.loss(&steps[index as usize], row, &mut unused)).sum();
                 if total < least {
                     (least, kept) = (total, Some(self.network.state()?));
                 }

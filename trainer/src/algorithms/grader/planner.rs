@@ -10,7 +10,7 @@ use simulator::tasks::chemistry::Colours;
 
 use super::model::{Model, hot, one_hot};
 use super::settings::{Search, Settings};
-use crate::distribution::best;
+use crate::distribution::argmax;
 
 /// A one-hot state that is this near its goal has reached it.
 const ARRIVAL: f32 = 0.1;
@@ -110,7 +110,7 @@ impl Planner {
         let (size, plans) = (self.model.size, self.settings.candidates);
         let [start, goal] = [state, goal].map(|colours| one_hot(size, &colours).collect::<Vec<_>>());
         let (mut states, mut first_actions) = (start.repeat(plans), None);
-        let (mut merits, mut has_arrived) = (vec![0.0; plans], vec![false; plans]);
+        let (mut merits, mut has_met_goal) = (vec![0.0; plans], vec![false; plans]);
         for _ in 0..self.settings.plan_steps {
             let actions: Vec<usize> = (0..plans).map(|_| self.rng.random_range(0..size.actions())).collect();
             let steps = states.chunks(goal.len()).zip(&actions);
@@ -121,12 +121,12 @@ impl Planner {
             for (plan, state) in states.chunks(goal.len()).enumerate() {
                 let distance =
                     state.iter().zip(&goal).map(|(value, goal)| (value - goal).powi(2)).sum::<f32>().sqrt();
-                has_arrived[plan] |= distance < ARRIVAL;
-                merits[plan] -= if has_arrived[plan] { 0.0 } else { distance };
+                has_met_goal[plan] |= distance < ARRIVAL;
+                merits[plan] -= if has_met_goal[plan] { 0.0 } else { distance };
             }
             first_actions.get_or_insert(actions);
         }
-        Ok(first_actions.expect("a plan has a step")[best(&merits)])
+        Ok(first_actions.expect("a plan has a step")[argmax(&merits)])
     }
 }
 

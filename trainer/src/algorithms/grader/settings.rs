@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{count, size};
 
-const MOST_EPOCHS: usize = 1000;
-const LONGEST_PLAN: usize = 100;
-const MOST_CANDIDATES: usize = 10_000;
+const MAX_EPOCHS: usize = 1000;
+const MAX_PLAN: usize = 100;
+const MAX_CANDIDATES: usize = 10_000;
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "GRADER")]
@@ -101,9 +101,9 @@ pub(crate) enum Search {
 impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         for (key, value, most) in [
-            ("fit_epochs", self.fit_epochs, MOST_EPOCHS),
-            ("plan_steps", self.plan_steps, LONGEST_PLAN),
-            ("candidates", self.candidates, MOST_CANDIDATES),
+            ("fit_epochs", self.fit_epochs, MAX_EPOCHS),
+            ("plan_steps", self.plan_steps, MAX_PLAN),
+            ("candidates", self.candidates, MAX_CANDIDATES),
         ] {
             ensure!((1..=most).contains(&value), "`{key}` must be from 1 to {most}");
         }

@@ -13,7 +13,7 @@ fn after(episodes: u64, settings: &str) -> (Grader, Task<'static>) {
     let task = layers.untuned().unwrap().setup.options().open(ID.into(), &policy_toolchain::Silent).unwrap();
     let (config, mut rng) = (layers.resolve(task.spec()).unwrap(), Pcg64::seed_from_u64(1));
     let make = |_| Ok(vec![task.adapter().adapt(task.make()?)]);
-    let mut played = Episodes::new(make, 1, 1, &mut rng).unwrap();
+    let mut played = VecEnv::new(make, 1, 1, &mut rng).unwrap();
     let engine = Engine::choose(config.engine, config.device, 0).unwrap();
     let mut grader = Grader::new(&config, played.spec(), engine, rng).unwrap();
     while played.finished() < episodes {

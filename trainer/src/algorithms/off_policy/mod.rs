@@ -1,6 +1,6 @@
 //! What DQN and SAC share: every step goes into a buffer, and the networks learn from draws of it.
 
-mod album;
+mod frame_store;
 mod replay;
 #[cfg(test)]
 mod tests;
@@ -12,24 +12,26 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::{Field, Spec, Step};
 
-use super::{Algorithm, Metrics, as_learned, as_seen, check_finite, exported_columns, exported_outputs};
+use super::{
+    Algorithm, Metrics, check_finite, exported_columns, exported_outputs, normalized_inputs, training_step,
+};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, count, size};
-use crate::distribution::forbid;
+use crate::distribution::mask_logits;
 use crate::engine::{Engine, Network, Shape};
-use crate::episodes::{Episodes, Group};
+use crate::episodes::{EnvGroup, VecEnv};
 use crate::memory::check_fits;
 use crate::moments::Normalizer;
 use crate::observations::{Observations, values_in};
-use crate::statistics::Statistics;
+use crate::statistics::ObservationStatistics;
 use replay::Lookahead;
 pub(crate) use replay::Replay;
 pub(super) use replay::Transitions;
 
 /// About this many steps count as one update in the log.
 const STEPS_PER_ITERATION: u64 = 100;
-const MOST_RETURN_STEPS: usize = 1000;
-const MOST_UPDATES_PER_STEP: f64 = 100.0;
+const MAX_RETURN_STEPS: usize = 1000;
+const MAX_UPDATES_PER_STEP: f64 = 100.0;
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "DQN and SAC")]
@@ -57,13 +59,13 @@ impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(self.buffer_size > 0, "`buffer_size` must be at least 1");
         ensure!(
-            (1..=MOST_RETURN_STEPS).contains(&self.n_step),
-            "`n_step` must be from 1 to {MOST_RETURN_STEPS}"
+            (1..=MAX_RETURN_STEPS).contains(&self.n_step),
+            "`n_step` must be from 1 to {MAX_RETURN_STEPS}"
         );
         ensure!(self.train_every > 0, "`train_every` must be at least 1");
         ensure!(
-            self.updates_per_step > 0.0 && self.updates_per_step <= MOST_UPDATES_PER_STEP,
-            "`updates_per_step` must be positive, and at most {MOST_UPDATES_PER_STEP}"
+            self.updates_per_step > 0.0 && self.updates_per_step <= MAX_UPDATES_PER_STEP,
+            "`updates_per_step` must be positive, and at most {MAX_UPDATES_PER_STEP}"
         );
         Ok(())
     }
@@ -76,8 +78,8 @@ impl Settings {
 }
 
 /// An algorithm's networks. They, and the buffer, see continuous actions scaled to ±1.
-pub(super) trait Learner: Sized {
-    const FIGURES: [&'static str; 4];
+pub(super) trait OffPolicyUpdate: Sized {
+    const METRICS: [&'static str; 4];
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self>;
 
@@ -115,11 +117,12 @@ pub(super) struct OffPolicy<L> {
 #[derive(Serialize, Deserialize)]
 struct State {
     rng: Pcg64,
-    observations: Statistics,
+    observations: ObservationStatistics,
     /// Fixed for an iteration, so the last updates see the one that is exported.
     normalizer: Option<Normalizer>,
     /// The means over the latest iteration that had an update.
-    figures: Option<[f32; 4]>,
+    #[serde(rename = "figures")]
+    metrics: Option<[f32; 4]>,
 }
 
 #[derive(Default)]
@@ -133,7 +136,7 @@ struct Buffers {
     batch: Transitions,
 }
 
-impl<L: Learner> OffPolicy<L> {
+impl<L: OffPolicyUpdate> OffPolicy<L> {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
         let (inputs, actions, learning) = (values_in(spec), spec.actions.len(), &config.learning);
         let replay = Replay::new(inputs, actions, learning.envs, config.off_policy.buffer_size as usize)?;
@@ -156,16 +159,16 @@ impl<L: Learner> OffPolicy<L> {
             replay,
             state: State {
                 rng,
-                observations: Statistics::new(spec, inputs),
+                observations: ObservationStatistics::new(spec, inputs),
                 normalizer: None,
-                figures: None,
+                metrics: None,
             },
             buffers: Buffers::default(),
         })
     }
 
     /// One step of each copy, into the replay buffer.
-    fn explore(&mut self, group: &mut Group, done: u64) -> Result<()> {
+    fn explore(&mut self, group: &mut EnvGroup, done: u64) -> Result<()> {
         let Buffers { observations, seen, rows, actions, applied, steps, .. } = &mut self.buffers;
         let (fields, copies) = (&self.spec.actions, group.copies());
         observations.clear_for(group.observations());
@@ -189,9 +192,9 @@ impl<L: Learner> OffPolicy<L> {
             let (actor, shape) = self.learner.actor();
             let width = shape.outputs();
             rows.resize(copies * width, 0.0);
-            actor.infer(as_seen(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
+            actor.infer(normalized_inputs(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
             check_finite(rows, "the policy's outputs")?;
-            forbid(rows, observations.all().masks);
+            mask_logits(rows, observations.all().masks);
             for (row, (action, noise)) in rows.chunks(width).zip(choices) {
                 self.learner.explore(&self.config, done, row, noise, action);
             }
@@ -199,12 +202,12 @@ impl<L: Learner> OffPolicy<L> {
 
         applied.clear();
         applied.extend(
-            actions.iter().zip(fields.iter().cycle()).map(|(&action, field)| stretched(action, field)),
+            actions.iter().zip(fields.iter().cycle()).map(|(&action, field)| rescaled(action, field)),
         );
         steps.resize(copies, Step::default());
         group.step(applied, steps, |copy, step, next| {
             let action = &actions[copy * fields.len()..][..fields.len()];
-            self.replay.add(observations.row(copy), action, as_learned(step, &self.config.learning), next);
+            self.replay.add(observations.row(copy), action, training_step(step, &self.config.learning), next);
         })
     }
 
@@ -216,8 +219,8 @@ impl<L: Learner> OffPolicy<L> {
             normalizer.apply(&mut batch.observations);
             normalizer.apply(&mut batch.next_observations);
         }
-        let figures = self.learner.learn(config, done, batch, &mut self.state.rng)?;
-        check_finite(&figures, "a loss").map(|()| figures)
+        let metrics = self.learner.learn(config, done, batch, &mut self.state.rng)?;
+        check_finite(&metrics, "a loss").map(|()| metrics)
     }
 }
 
@@ -237,13 +240,13 @@ pub(super) fn random_choice(choices: usize, is_allowed: impl Fn(usize) -> bool, 
 }
 
 /// The action in the environment's units.
-fn stretched(action: f32, field: &Field) -> f32 {
+fn rescaled(action: f32, field: &Field) -> f32 {
     let (low, high) = field.domain.bounds();
     if field.domain.choices().is_some() { action } else { low.midpoint(high) + 0.5 * (high - low) * action }
 }
 
-impl<L: Learner> Algorithm for OffPolicy<L> {
-    fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
+impl<L: OffPolicyUpdate> Algorithm for OffPolicy<L> {
+    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
         let (envs, first) = (self.config.learning.envs as u64, episodes.steps());
         if self.config.learning.normalize_observations {
             self.state.normalizer = Some(self.state.observations.normalizer());
@@ -264,9 +267,9 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
             Ok(())
         })?;
         if updates > 0 {
-            self.state.figures = Some(totals.map(|total| total / updates as f32));
+            self.state.metrics = Some(totals.map(|total| total / updates as f32));
         }
-        Ok(L::FIGURES.into_iter().zip(self.state.figures.unwrap_or([f32::NAN; 4])).collect())
+        Ok(L::METRICS.into_iter().zip(self.state.metrics.unwrap_or([f32::NAN; 4])).collect())
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
@@ -312,7 +315,7 @@ impl<L: Learner> Algorithm for OffPolicy<L> {
     fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let rng = self.state.rng.clone();
         self.restore(checkpoint)?;
-        (self.state.rng, self.state.figures) = (rng, None);
+        (self.state.rng, self.state.metrics) = (rng, None);
         Ok(())
     }
 }

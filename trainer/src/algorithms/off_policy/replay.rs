@@ -5,7 +5,7 @@ use rand::{Rng, RngExt};
 use simulator::Step;
 use simulator::internal::Frame;
 
-use super::album::Album;
+use super::frame_store::FrameStore;
 use crate::checkpoint::Checkpoint;
 use crate::memory::check_fits;
 use crate::observations::Rows;
@@ -25,7 +25,7 @@ pub(crate) struct Replay {
     /// Each holds an observation, an action, the next observation, the reward, and how the step ended.
     rows: Vec<f32>,
     /// Observations that are pictures, and so no part of a row.
-    album: Album,
+    frame_store: FrameStore,
     /// The mask of each observation, and of each next one, if the task has masks.
     masks: [Vec<bool>; 2],
     /// How many have ever been added. The oldest are overwritten.
@@ -74,7 +74,7 @@ impl Replay {
             copies: copies as u64,
             capacity,
             rows: Vec::new(),
-            album: Album::default(),
+            frame_store: FrameStore::default(),
             masks: Default::default(),
             added: 0,
         };
@@ -100,7 +100,11 @@ impl Replay {
     pub(super) fn add(&mut self, observation: Rows, action: &[f32], step: Step, next: Rows) {
         let (width, place) = (self.width(), self.place(self.added));
         if !observation.frames.is_empty() {
-            self.album.set(place, (self.added % self.copies) as usize, [observation.frames, next.frames]);
+            self.frame_store.set(
+                place,
+                (self.added % self.copies) as usize,
+                [observation.frames, next.frames],
+            );
         }
         self.added += 1;
         self.rows.resize(self.len() * width, 0.0);
@@ -173,14 +177,14 @@ impl Replay {
                 let choices = stored.len() / self.len();
                 drawn.extend_from_slice(&stored[place * choices..][..choices]);
             }
-            self.album.unpack(places, frames.each_mut())?;
+            self.frame_store.unpack(places, frames.each_mut())?;
         }
         Ok(())
     }
 
     pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put("replay.added", &self.added)?;
-        self.album.save(checkpoint);
+        self.frame_store.save(checkpoint);
         for (name, masks) in MASKS.iter().zip(&self.masks).filter(|(_, masks)| !masks.is_empty()) {
             checkpoint.put_blob(name, bytemuck::cast_slice(masks).into());
         }
@@ -195,7 +199,7 @@ impl Replay {
         self.masks = MASKS
             .map(|name| checkpoint.blob(name).unwrap_or_default().iter().map(|&byte| byte != 0).collect());
         if self.inputs == 0 {
-            self.album = Album::restore(checkpoint, self.len())?;
+            self.frame_store = FrameStore::restore(checkpoint, self.len())?;
         }
         Ok(())
     }

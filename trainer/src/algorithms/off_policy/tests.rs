@@ -9,7 +9,7 @@ use crate::oracle::both_engines;
 /// Transitions from a warm-up of three whole episodes of the pendulum, whose torque is within ±2.
 fn warm_up() -> Transitions {
     let (make, mut rng) = (|| simulator::make("Pendulum-v1"), Pcg64::seed_from_u64(1));
-    let mut episodes = Episodes::new(|copies| (0..copies).map(|_| make()).collect(), 1, 1, &mut rng).unwrap();
+    let mut episodes = VecEnv::new(|copies| (0..copies).map(|_| make()).collect(), 1, 1, &mut rng).unwrap();
     let config = Config::of(episodes.spec(), "algo=sac envs=1 warmup_steps=600");
     let mut sac = OffPolicy::<Sac>::new(&config, episodes.spec(), both_engines()[0], rng.clone()).unwrap();
     while episodes.steps() < 600 {

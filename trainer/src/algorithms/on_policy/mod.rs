@@ -1,6 +1,6 @@
 //! What PPO, A2C, VPG and distillation share: an actor and a critic, which play a rollout and then learn from it.
 
-mod lesson;
+mod batch;
 mod rollout;
 mod settings;
 #[cfg(test)]
@@ -20,20 +20,20 @@ use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::distribution::{Categorical, Distribution, Gaussian};
 use crate::engine::{Engine, Memory, Network, Shape};
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 use crate::memory::check_fits;
 use crate::moments::{Moments, Normalizer};
 use crate::observations::{Observations, values_in};
-use crate::statistics::Statistics;
-pub(super) use lesson::{Lesson, Sample};
-use rollout::{Player, Rollout};
+use crate::statistics::ObservationStatistics;
+pub(super) use batch::{RolloutBatch, Sample};
+use rollout::{Collector, Rollout};
 pub(crate) use settings::Settings;
 
 /// Each sample's step, log-probability, value, return, advantage, target and place in an epoch.
 const BOOKKEEPING_FLOATS: usize = 10;
 
 /// How an algorithm learns from a rollout. What it holds is stored in checkpoints.
-pub(super) trait Rule: Serialize + DeserializeOwned {
+pub(super) trait OnPolicyUpdate: Serialize + DeserializeOwned {
     /// Whether the actor and the critic take their steps together, and so can be one network.
     const CAN_SHARE: bool = true;
 
@@ -46,7 +46,7 @@ pub(super) trait Rule: Serialize + DeserializeOwned {
 
     fn update(
         &mut self,
-        lesson: &Lesson,
+        rollout_batch: &RolloutBatch,
         actor: &mut dyn Network,
         critic: Option<&mut dyn Network>,
         rng: &mut Pcg64,
@@ -69,7 +69,7 @@ pub(super) struct OnPolicy<R> {
 #[derive(Serialize, Deserialize)]
 struct State<R> {
     rng: Pcg64,
-    observations: Statistics,
+    observations: ObservationStatistics,
     returns: Moments,
     /// Each agent's discounted return so far.
     running_returns: Vec<f32>,
@@ -94,11 +94,11 @@ fn actor_for(config: &Config, spec: &Spec, has_value: bool) -> Result<(Distribut
     }
     let gaussian = |features| Gaussian { actions: spec.actions.len(), features };
     let shape = shape(spec.actions.len())?
-        .with_constants(config.on_policy.gsde, |features| gaussian(features).log_deviations());
+        .with_constants(config.on_policy.gsde, |features| gaussian(features).log_stds());
     Ok((Distribution::Gaussian(gaussian(shape.features())), shape))
 }
 
-impl<R: Rule> OnPolicy<R> {
+impl<R: OnPolicyUpdate> OnPolicy<R> {
     pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
         let must_share = config.learning.memory != Memory::None || config.dialogue().is_some();
         ensure!(
@@ -129,8 +129,8 @@ impl<R: Rule> OnPolicy<R> {
             "the networks",
             "`hidden`, or the size of a batch",
         )?;
-        let log_deviation = libm::log(config.on_policy.initial_deviation) as f32;
-        let actor = actor_shape.network(engine, &actor_shape.untrained(0.01, log_deviation, &mut rng))?;
+        let log_std = libm::log(config.on_policy.initial_deviation) as f32;
+        let actor = actor_shape.network(engine, &actor_shape.untrained(0.01, log_std, &mut rng))?;
         let separate = || -> Result<_> {
             let shape = Shape::new(spec, &config.learning, 0, true)?;
             let network = shape.network(engine, &shape.untrained(1.0, 0.0, &mut rng))?;
@@ -147,7 +147,7 @@ impl<R: Rule> OnPolicy<R> {
             critic,
             state: State {
                 rng,
-                observations: Statistics::new(spec, inputs),
+                observations: ObservationStatistics::new(spec, inputs),
                 returns: Moments::new(1),
                 running_returns: vec![0.0; config.learning.envs * spec.agents],
                 rule: R::new(config),
@@ -160,11 +160,11 @@ impl<R: Rule> OnPolicy<R> {
         self.config.learning.normalize_observations.then(|| self.state.observations.normalizer())
     }
 
-    fn collect(&mut self, episodes: &mut Episodes) -> Result<()> {
+    fn collect(&mut self, episodes: &mut VecEnv) -> Result<()> {
         let (Config { steps, learning, on_policy, .. }, normalizer) = (&self.config, self.normalizer());
         let length =
             (steps - episodes.steps()).div_ceil(learning.envs as u64).min(on_policy.rollout_steps as u64);
-        let player = Player {
+        let collector = Collector {
             actor: self.actor.as_ref(),
             distribution: &self.distribution,
             has_value: self.critic.is_none(),
@@ -177,7 +177,7 @@ impl<R: Rule> OnPolicy<R> {
                 1
             }),
         };
-        self.rollout.collect(episodes, length as usize, &player)
+        self.rollout.collect(episodes, length as usize, &collector)
     }
 
     /// Brings the critic's targets to a size of about one, whatever the task pays.
@@ -202,20 +202,20 @@ impl<R: Rule> OnPolicy<R> {
     }
 }
 
-impl<R: Rule> Algorithm for OnPolicy<R> {
-    fn iterate(&mut self, episodes: &mut Episodes) -> Result<Metrics> {
+impl<R: OnPolicyUpdate> Algorithm for OnPolicy<R> {
+    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
         let (progress, inputs) = (self.config.progress(episodes.steps()), values_in(&self.spec));
         episodes.set_progress(progress);
         self.collect(episodes)?;
         // The normaliser learns before the networks do, so the last update sees the one that is exported.
         self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
         if let Some(normalizer) = self.normalizer() {
-            let batches = self.rollout.observations.values.par_chunks_mut(lesson::INFERENCE_BATCH * inputs);
+            let batches = self.rollout.observations.values.par_chunks_mut(batch::INFERENCE_BATCH * inputs);
             batches.for_each(|observations| normalizer.apply(observations));
         }
         let reward_scale = self.reward_scale();
         let valuer = self.critic.as_ref().map_or(&self.actor, |(_, critic)| critic);
-        let lesson = Lesson::new(
+        let rollout_batch = RolloutBatch::new(
             &self.config,
             &self.distribution,
             &self.rollout,
@@ -225,7 +225,7 @@ impl<R: Rule> Algorithm for OnPolicy<R> {
         )?;
         let critic = self.critic.as_mut().map(|(_, critic)| critic.as_mut());
         let mut metrics =
-            self.state.rule.update(&lesson, self.actor.as_mut(), critic, &mut self.state.rng)?;
+            self.state.rule.update(&rollout_batch, self.actor.as_mut(), critic, &mut self.state.rng)?;
         if let Shape::Turns(_) = self.actor_shape {
             metrics.extend([
                 ("sender_entropy", self.rollout.entropy(1)),

@@ -4,11 +4,11 @@ use anyhow::Result;
 use rayon::prelude::*;
 use simulator::Step;
 
-use crate::algorithms::{as_learned, as_seen, check_finite};
+use crate::algorithms::{check_finite, normalized_inputs, training_step};
 use crate::config::Learning;
-use crate::distribution::{Distribution, forbid};
+use crate::distribution::{Distribution, mask_logits};
 use crate::engine::Network;
-use crate::episodes::{Episodes, Group};
+use crate::episodes::{EnvGroup, VecEnv};
 use crate::moments::Normalizer;
 use crate::observations::Observations;
 
@@ -30,7 +30,7 @@ pub(super) struct Rollout {
 }
 
 /// What chooses the actions.
-pub(super) struct Player<'a> {
+pub(super) struct Collector<'a> {
     pub actor: &'a dyn Network,
     pub distribution: &'a Distribution,
     /// Whether each of the actor's rows ends with a value.
@@ -54,10 +54,15 @@ struct Seen {
 
 impl Rollout {
     /// Each group plays its whole stretch without waiting for the others.
-    pub(super) fn collect(&mut self, episodes: &mut Episodes, length: usize, player: &Player) -> Result<()> {
+    pub(super) fn collect(
+        &mut self,
+        episodes: &mut VecEnv,
+        length: usize,
+        collector: &Collector,
+    ) -> Result<()> {
         let (outputs, agents) = (episodes.spec().actions.len(), episodes.spec().agents);
         let groups = episodes.play(|groups| {
-            let samples = length * agents * groups.iter().map(Group::copies).sum::<usize>();
+            let samples = length * agents * groups.iter().map(EnvGroup::copies).sum::<usize>();
             self.length = length;
             self.observations.clear_for(groups[0].observations());
             self.actions.resize(samples * outputs, 0.0);
@@ -71,7 +76,7 @@ impl Rollout {
                 self.steps.par_chunks_mut(share),
             );
             let jobs = groups.par_iter_mut().zip(shares).with_max_len(1);
-            jobs.map(|(group, share)| player.play(group, share)).collect::<Result<Vec<_>>>()
+            jobs.map(|(group, share)| collector.play(group, share)).collect::<Result<Vec<_>>>()
         })?;
         let copies = || groups.iter().flatten();
         self.values = copies().flat_map(|copy| &copy.values).copied().collect();
@@ -79,7 +84,7 @@ impl Rollout {
         parts.for_each(|part| self.observations.push(part.all()));
         if !self.observations.memory.is_empty() {
             let follows = |index: usize| {
-                !(index % length).is_multiple_of(player.sequence_steps)
+                !(index % length).is_multiple_of(collector.sequence_steps)
                     && self.steps[index - 1].is_some_and(|before| !before.is_last())
             };
             self.observations.follows = (0..self.steps.len()).map(follows).collect();
@@ -134,8 +139,8 @@ impl Rollout {
     }
 }
 
-impl Player<'_> {
-    fn play(&self, group: &mut Group, (actions, log_probabilities, steps): Share) -> Result<Vec<Seen>> {
+impl Collector<'_> {
+    fn play(&self, group: &mut EnvGroup, (actions, log_probabilities, steps): Share) -> Result<Vec<Seen>> {
         let (agents, width) = (group.spec().agents, self.distribution.width());
         let seats = agents * group.copies();
         let (length, stride, outputs) =
@@ -150,14 +155,14 @@ impl Player<'_> {
         let mut memory = group.observations().memory.clone();
         for time in 0..length {
             let observations = group.observations();
-            let inputs = as_seen(observations.all(), self.normalizer, &mut normalized);
+            let inputs = normalized_inputs(observations.all(), self.normalizer, &mut normalized);
             self.actor.advance(inputs, &mut rows, &mut memory)?;
             check_finite(&rows, "the policy's outputs")?;
             for (seat, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
                 let observation = observations.row(seat);
                 seen.acted_on.push(observation);
                 seen.values.extend(row.get(width));
-                forbid(row, observation.masks);
+                mask_logits(row, observation.masks);
             }
             for (copy, rng) in group.noise(self.noise_steps).enumerate() {
                 for seat in copy * agents..(copy + 1) * agents {
@@ -172,7 +177,7 @@ impl Player<'_> {
             }
             group.remember(&memory);
             group.step(&drawn, &mut latest, |seat, step, next| {
-                let step = as_learned(step, self.learning);
+                let step = training_step(step, self.learning);
                 steps[seat * length + time] = Some(step);
                 if !step.terminated && (step.truncated || time + 1 == length) {
                     seen[seat].cut_off.push(next);

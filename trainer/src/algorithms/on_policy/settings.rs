@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Schedule, size};
 
-const LARGEST_ROLLOUT: usize = 1 << 22;
+const MAX_ROLLOUT: usize = 1 << 22;
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "PPO, A2C and VPG")]
@@ -22,7 +22,7 @@ pub(crate) struct Settings {
     pub gae_lambda: f64,
     /// Which advantages are standardised together
     #[arg(long, default_value = "rollout", hide_short_help = true)]
-    pub normalize_advantages: Standardizing,
+    pub normalize_advantages: AdvantageNormalization,
     /// Scale rewards by the running deviation of the discounted return
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = true, hide_short_help = true)]
     pub normalize_rewards: bool,
@@ -57,7 +57,7 @@ pub(crate) struct Settings {
 
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Standardizing {
+pub(crate) enum AdvantageNormalization {
     None,
     Rollout,
     Minibatch,
@@ -66,8 +66,8 @@ pub(crate) enum Standardizing {
 impl Settings {
     pub(crate) fn validate(&self, envs: usize) -> Result<()> {
         ensure!(
-            (1..=LARGEST_ROLLOUT).contains(&self.rollout_steps.saturating_mul(envs)),
-            "`rollout_steps` times `envs` must be from 1 to {LARGEST_ROLLOUT}"
+            (1..=MAX_ROLLOUT).contains(&self.rollout_steps.saturating_mul(envs)),
+            "`rollout_steps` times `envs` must be from 1 to {MAX_ROLLOUT}"
         );
         ensure!(self.sequence_steps > 0, "`sequence_steps` must be at least 1");
         ensure!(self.entropy_bonus.is_finite(), "`entropy_bonus` must be finite");

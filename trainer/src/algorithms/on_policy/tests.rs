@@ -14,7 +14,7 @@ use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outpu
 const SMALL: &str = "algo=a2c optimizer=adam hidden=19,13 envs=3 rollout_steps=7 max_gradient_norm=inf gamma=0.9 \
     gae_lambda=0.8 normalize_rewards=false normalize_advantages=none entropy_bonus=0.05 value_coefficient=0.3";
 
-fn start(env: &str, settings: &str, engine: Engine) -> (OnPolicy<A2c>, Episodes) {
+fn start(env: &str, settings: &str, engine: Engine) -> (OnPolicy<A2c>, VecEnv) {
     start_in(|| simulator::make(env), settings, engine)
 }
 
@@ -22,9 +22,9 @@ fn start_in(
     make: impl Fn() -> Result<Box<dyn Env>, Error>,
     settings: &str,
     engine: Engine,
-) -> (OnPolicy<A2c>, Episodes) {
+) -> (OnPolicy<A2c>, VecEnv) {
     let mut rng = Pcg64::seed_from_u64(1);
-    let episodes = Episodes::new(|copies| (0..copies).map(|_| make()).collect(), 3, 3, &mut rng).unwrap();
+    let episodes = VecEnv::new(|copies| (0..copies).map(|_| make()).collect(), 3, 3, &mut rng).unwrap();
     let config = Config::of(episodes.spec(), &format!("{SMALL} {settings}"));
     (OnPolicy::new(&config, episodes.spec(), engine, rng).unwrap(), episodes)
 }
@@ -139,7 +139,7 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
         let (shape, mut rng) = (&learner.critic.as_ref().unwrap().0, Pcg64::seed_from_u64(2));
         let mut moved = shape.network(engine, &shape.untrained(3.0, 0.0, &mut rng)).unwrap();
         let [before, after] = [critic_of(&learner), moved.as_ref()].map(traced);
-        let lesson = Lesson::new(
+        let rollout_batch = RolloutBatch::new(
             &learner.config,
             &learner.distribution,
             &learner.rollout,
@@ -148,7 +148,8 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
             0.0,
         )
         .unwrap();
-        let found = lesson.train_critic(moved.as_mut(), [&lesson.indices()[..]].into_iter()).unwrap();
+        let found =
+            rollout_batch.train_critic(moved.as_mut(), [&rollout_batch.indices()[..]].into_iter()).unwrap();
 
         let [old, new] = [&before, &after].map(|parameters| rows(&learner, 1, parameters).view(-1));
         let advantages = advantages(&learner, &old, 0.8);

@@ -8,12 +8,12 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use super::Metrics;
-use super::on_policy::{Lesson, Rule, Sample};
+use super::on_policy::{OnPolicyUpdate, RolloutBatch, Sample};
 use crate::config::{Config, Schedule};
 use crate::distribution::{Density, Distribution};
 use crate::engine::Network;
 
-const MOST_EPOCHS: usize = 100;
+const MAX_EPOCHS: usize = 100;
 /// The adaptive penalty stays as it is while the divergence is within this factor of its target.
 const KL_TOLERANCE: f64 = 1.5;
 /// It could not come back from zero or from infinity.
@@ -54,7 +54,7 @@ pub(crate) enum Surrogate {
 
 impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
-        ensure!((1..=MOST_EPOCHS).contains(&self.epochs), "`epochs` must be from 1 to {MOST_EPOCHS}");
+        ensure!((1..=MAX_EPOCHS).contains(&self.epochs), "`epochs` must be from 1 to {MAX_EPOCHS}");
         ensure!(self.clip_range > 0.0, "`clip_range` must be positive");
         ensure!(self.kl_target > 0.0, "`kl_target` must be positive");
         ensure!(
@@ -84,7 +84,7 @@ impl Ppo {
     }
 }
 
-impl Rule for Ppo {
+impl OnPolicyUpdate for Ppo {
     fn new(config: &Config) -> Self {
         Self { kl_coefficient: config.ppo.kl_coefficient }
     }
@@ -96,26 +96,27 @@ impl Rule for Ppo {
 
     fn update(
         &mut self,
-        lesson: &Lesson,
+        rollout_batch: &RolloutBatch,
         actor: &mut dyn Network,
         critic: Option<&mut dyn Network>,
         rng: &mut Pcg64,
     ) -> Result<Metrics> {
-        let settings = &lesson.config.ppo;
-        let epochs: Vec<_> = (0..settings.epochs).map(|_| lesson.shuffled(rng)).collect();
-        let batches = || epochs.iter().flat_map(|epoch| epoch.chunks(lesson.config.minibatches.batch_size));
-        let old_rows = settings.is_penalized().then(|| lesson.rows(actor)).transpose()?;
+        let settings = &rollout_batch.config.ppo;
+        let epochs: Vec<_> = (0..settings.epochs).map(|_| rollout_batch.shuffled(rng)).collect();
+        let batches =
+            || epochs.iter().flat_map(|epoch| epoch.chunks(rollout_batch.config.minibatches.batch_size));
+        let old_rows = settings.is_penalized().then(|| rollout_batch.rows(actor)).transpose()?;
         let objective = Objective {
-            distribution: lesson.distribution,
+            distribution: rollout_batch.distribution,
             clip_range: match settings.surrogate_objective {
-                Surrogate::Clipping => settings.clip_schedule.at(settings.clip_range, lesson.progress),
+                Surrogate::Clipping => settings.clip_schedule.at(settings.clip_range, rollout_batch.progress),
                 _ => f32::INFINITY,
             },
             penalty: old_rows.as_deref().map(|rows| (self.kl_coefficient as f32, rows)),
-            entropy_bonus: lesson.entropy_bonus(),
+            entropy_bonus: rollout_batch.entropy_bonus(),
         };
         let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) =
-            lesson.train((actor, batches()), (critic, batches()), |sample, row, gradient| {
+            rollout_batch.train((actor, batches()), (critic, batches()), |sample, row, gradient| {
                 objective.loss(sample, row, gradient)
             })?;
         let mut metrics = vec![
@@ -126,7 +127,8 @@ impl Rule for Ppo {
             ("clip_fraction", clip_fraction),
         ];
         if let Some(old_rows) = old_rows {
-            let divergence = mean_divergence(lesson.distribution, &old_rows, &lesson.rows(actor)?);
+            let divergence =
+                mean_divergence(rollout_batch.distribution, &old_rows, &rollout_batch.rows(actor)?);
             metrics.extend([("kl", divergence), ("kl_coefficient", self.kl_coefficient as f32)]);
             if settings.surrogate_objective == Surrogate::KlPenalty {
                 self.adapt(divergence.into(), settings.kl_target);
@@ -157,7 +159,7 @@ impl Objective<'_> {
     /// Writes one sample's gradient. Returns its loss without the bonus, the entropy, an estimate of the
     /// divergence, and whether it was clipped.
     fn loss(&self, sample: Sample, row: &[f32], gradient: &mut [f32]) -> [f32; 4] {
-        let (mut figures, advantage) = ([0.0; 4], sample.advantage);
+        let (mut metrics, advantage) = ([0.0; 4], sample.advantage);
         self.distribution.differentiate(
             row,
             sample.action,
@@ -167,15 +169,15 @@ impl Objective<'_> {
                 let ratio = log_ratio.exp();
                 let clipped = ratio.clamp(1.0 - self.clip_range, 1.0 + self.clip_range);
                 let surrogate = (ratio * advantage).min(clipped * advantage);
-                figures = [-surrogate, entropy, ratio - 1.0 - log_ratio, f32::from(clipped != ratio)];
-                let slope = if surrogate < ratio * advantage { 0.0 } else { -ratio * advantage };
-                Density { log_probability: slope, entropy: -self.entropy_bonus }
+                metrics = [-surrogate, entropy, ratio - 1.0 - log_ratio, f32::from(clipped != ratio)];
+                let grad = if surrogate < ratio * advantage { 0.0 } else { -ratio * advantage };
+                Density { log_probability: grad, entropy: -self.entropy_bonus }
             },
         );
         if let Some((weight, old_rows)) = self.penalty {
             let old = &old_rows[sample.index * row.len()..][..row.len()];
-            figures[0] += weight * self.distribution.divergence(old, row, weight, gradient);
+            metrics[0] += weight * self.distribution.divergence(old, row, weight, gradient);
         }
-        figures
+        metrics
     }
 }

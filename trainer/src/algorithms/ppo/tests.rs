@@ -26,8 +26,8 @@ fn the_actor_gradient_is_that_of_each_objective() {
             let penalty = (beta > 0.0).then_some((beta, &old_row[..]));
             let objective = Objective { distribution, clip_range, penalty, entropy_bonus: ENTROPY_BONUS };
             let sample = Sample { index: 0, action: &action, log_probability: old, advantage };
-            let figures = objective.loss(sample, &row, &mut gradient);
-            clipped += figures[3];
+            let metrics = objective.loss(sample, &row, &mut gradient);
+            clipped += metrics[3];
 
             let [old, advantage, clip_range, beta] = [old, advantage, clip_range, beta].map(f64::from);
             let traced = doubles(&row).set_requires_grad(true);
@@ -39,7 +39,7 @@ fn the_actor_gradient_is_that_of_each_objective() {
             (-&surrogate - &entropy * f64::from(ENTROPY_BONUS)).backward();
             assert_close(&gradient, &traced.grad(), "the gradient");
             let expected = Tensor::hstack(&[log_probability, surrogate, entropy]);
-            assert_close(&[drawn, -figures[0], figures[1]], &expected, "the figures");
+            assert_close(&[drawn, -metrics[0], metrics[1]], &expected, "the figures");
         }
         assert_eq!(
             (25.0..75.0).contains(&clipped),

@@ -6,7 +6,7 @@ use rand::Rng;
 use super::{Critic, Sac, Update, mean, on_both};
 use crate::algorithms::off_policy::Transitions;
 use crate::config::Config;
-use crate::engine::Descent;
+use crate::engine::OptimizerSettings;
 use crate::observations::Rows;
 
 impl Sac {
@@ -14,11 +14,11 @@ impl Sac {
         &mut self,
         config: &Config,
         batch: &Transitions,
-        (temperature, descent): (f32, Descent),
+        (temperature, optimizer): (f32, OptimizerSettings),
         rng: &mut impl Rng,
     ) -> Result<Update> {
-        let value_loss = self.update_critics(batch, temperature, descent, config.sac.tau as f32, rng)?;
-        let policy_loss = self.update_actor(&batch.observations, temperature, descent, rng)?;
+        let value_loss = self.update_critics(batch, temperature, optimizer, config.sac.tau as f32, rng)?;
+        let policy_loss = self.update_actor(&batch.observations, temperature, optimizer, rng)?;
         let entropy = -mean(self.draws.log_probabilities.iter().copied());
         let target_entropy = config.sac.target_entropy as f32 * (self.actor_shape.outputs() / 2) as f32;
         Ok(Update { policy_loss, value_loss, entropy, target_entropy })
@@ -29,7 +29,7 @@ impl Sac {
         &mut self,
         batch: &Transitions,
         temperature: f32,
-        descent: Descent,
+        optimizer: OptimizerSettings,
         tau: f32,
         rng: &mut impl Rng,
     ) -> Result<f32> {
@@ -56,9 +56,9 @@ impl Sac {
                 .zip(&self.targets)
                 .map(|(value, target)| value - target);
             let loss = 0.5 * mean(errors.clone().map(|error| error * error));
-            critic.slopes.clear();
-            critic.slopes.extend(errors.map(|error| error / samples as f32));
-            critic.learn(descent, tau).map(|()| loss)
+            critic.grads.clear();
+            critic.grads.extend(errors.map(|error| error / samples as f32));
+            critic.learn(optimizer, tau).map(|()| loss)
         })?;
         Ok(mean(losses.into_iter()))
     }
@@ -68,7 +68,7 @@ impl Sac {
         &mut self,
         observations: &[f32],
         temperature: f32,
-        descent: Descent,
+        optimizer: OptimizerSettings,
         rng: &mut impl Rng,
     ) -> Result<f32> {
         self.rows.copy_from_slice(self.actor.forward(Rows::of(observations))?);
@@ -84,18 +84,18 @@ impl Sac {
         let [first, second] = &mut self.critics;
         for sample in 0..first.values.len() {
             let is_first_lower = first.values[sample] <= second.values[sample];
-            (first.slopes[sample], second.slopes[sample]) =
+            (first.grads[sample], second.grads[sample]) =
                 if is_first_lower { (-share, 0.0) } else { (0.0, -share) };
         }
         let samples = self.draws.log_probabilities.len();
         let actions = observations.len() / samples..self.pairs.len() / samples;
         let [first, second] = on_both(&mut self.critics, |critic| {
-            critic.network.input_gradient(&critic.slopes, actions.clone())
+            critic.network.input_gradient(&critic.grads, actions.clone())
         })?;
-        self.action_slopes.clear();
-        self.action_slopes.extend(first.iter().zip(second).map(|(first, second)| first + second));
-        self.draws.differentiate(&mut self.rows, &self.action_slopes, temperature * share);
-        self.actor.descend(&self.rows, descent).map(|_| loss)
+        self.action_grads.clear();
+        self.action_grads.extend(first.iter().zip(second).map(|(first, second)| first + second));
+        self.draws.differentiate(&mut self.rows, &self.action_grads, temperature * share);
+        self.actor.optimizer_step(&self.rows, optimizer).map(|_| loss)
     }
 
     /// Draws an action from each of `rows`, and pairs it with its observation for the critics.

@@ -7,12 +7,12 @@ use anyhow::Result;
 use super::{Critic, Sac, Update, mean, on_both};
 use crate::algorithms::off_policy::Transitions;
 use crate::config::Config;
-use crate::distribution::{Categorical, forbid, softmax};
-use crate::engine::Descent;
+use crate::distribution::{Categorical, mask_logits, softmax};
+use crate::engine::OptimizerSettings;
 
 /// What the policy makes of one observation.
 #[derive(Default)]
-struct Prospect {
+struct StateValue {
     /// By the lower critic.
     value: f32,
     entropy: f32,
@@ -24,14 +24,14 @@ impl Sac {
         &mut self,
         config: &Config,
         batch: &Transitions,
-        (temperature, descent): (f32, Descent),
+        (temperature, optimizer): (f32, OptimizerSettings),
     ) -> Result<Update> {
         let (samples, width) = (batch.rewards.len(), self.actor_shape.outputs());
-        [&mut self.rows, &mut self.action_slopes]
+        [&mut self.rows, &mut self.action_grads]
             .into_iter()
             .for_each(|rows| rows.resize(samples * width, 0.0));
         self.actor.infer(batch.after(), &mut self.rows)?;
-        forbid(&mut self.rows, &batch.next_masks);
+        mask_logits(&mut self.rows, &batch.next_masks);
         on_both(&mut self.critics, |critic| {
             critic.values.resize(samples * width, 0.0);
             critic.target.infer(batch.after(), &mut critic.values)
@@ -39,34 +39,34 @@ impl Sac {
         self.targets.clone_from(&batch.rewards);
         // The mask after a last step may allow nothing.
         for sample in (0..samples).filter(|&sample| batch.discounts[sample] > 0.0) {
-            let Prospect { value, entropy, .. } = self.weigh(sample, temperature);
+            let StateValue { value, entropy, .. } = self.evaluate_state(sample, temperature);
             self.targets[sample] += batch.discounts[sample] * (value + temperature * entropy);
         }
         let losses = on_both(&mut self.critics, |critic| {
             let loss = critic.regress(&self.choices, batch, &self.targets)?;
-            critic.learn(descent, config.sac.tau as f32)?;
+            critic.learn(optimizer, config.sac.tau as f32)?;
             critic.network.infer(batch.before(), &mut critic.values).map(|()| loss)
         })?;
 
         self.rows.copy_from_slice(self.actor.forward(batch.before())?);
-        forbid(&mut self.rows, &batch.masks);
+        mask_logits(&mut self.rows, &batch.masks);
         let (mut update, share) =
             (Update { value_loss: mean(losses.into_iter()), ..Update::default() }, 1.0 / samples as f32);
         for sample in 0..samples {
-            let Prospect { value, entropy, greatest_entropy } = self.weigh(sample, temperature);
+            let StateValue { value, entropy, greatest_entropy } = self.evaluate_state(sample, temperature);
             update.policy_loss -= share * (value + temperature * entropy);
             update.entropy += share * entropy;
             update.target_entropy += share * config.sac.entropy_share as f32 * greatest_entropy;
         }
-        self.action_slopes.iter_mut().for_each(|slope| *slope *= share);
-        self.actor.descend(&self.action_slopes, descent).map(|_| update)
+        self.action_grads.iter_mut().for_each(|grad| *grad *= share);
+        self.actor.optimizer_step(&self.action_grads, optimizer).map(|_| update)
     }
 
     /// From a sample's logits and its critics' values. Also writes the gradient of the actor's loss, which is the
     /// mean over its choices of the temperature times the log-probability, less the lower value.
-    fn weigh(&mut self, sample: usize, temperature: f32) -> Prospect {
+    fn evaluate_state(&mut self, sample: usize, temperature: f32) -> StateValue {
         let row = sample * self.actor_shape.outputs()..(sample + 1) * self.actor_shape.outputs();
-        let (logits, shares) = (&mut self.rows[row.clone()], &mut self.action_slopes[row.clone()]);
+        let (logits, shares) = (&mut self.rows[row.clone()], &mut self.action_grads[row.clone()]);
         let values = self.critics.each_ref().map(|critic| &critic.values[row.clone()]);
         for span in self.choices.spans() {
             let log_total = softmax(&logits[span.clone()], &mut shares[span.clone()]);
@@ -74,7 +74,8 @@ impl Sac {
         }
         let expected =
             |shares: &[f32], values: &[f32]| shares.iter().zip(values).map(|(a, b)| a * b).sum::<f32>();
-        let (totals, mut prospect) = (values.map(|values| expected(shares, values)), Prospect::default());
+        let (totals, mut state_value) =
+            (values.map(|values| expected(shares, values)), StateValue::default());
         for span in self.choices.spans() {
             // What the other actions add. Only with it can two critics be compared.
             let rest = [0, 1].map(|critic| {
@@ -87,11 +88,11 @@ impl Sac {
             for choice in allowed() {
                 shares[choice] *= temperature * (logits[choice] + entropy) - (lower(choice) - value);
             }
-            prospect.value += value / self.choices.choices.len() as f32;
-            prospect.entropy += entropy;
-            prospect.greatest_entropy += (allowed().count() as f32).ln();
+            state_value.value += value / self.choices.choices.len() as f32;
+            state_value.entropy += entropy;
+            state_value.greatest_entropy += (allowed().count() as f32).ln();
         }
-        prospect
+        state_value
     }
 }
 
@@ -100,14 +101,14 @@ impl Critic {
     fn regress(&mut self, choices: &Categorical, batch: &Transitions, targets: &[f32]) -> Result<f32> {
         let values = self.network.forward(batch.before())?;
         let (samples, mut loss) = (targets.len(), 0.0);
-        self.slopes.clear();
-        self.slopes.resize(values.len(), 0.0);
+        self.grads.clear();
+        self.grads.resize(values.len(), 0.0);
         for (sample, action) in batch.actions.chunks(choices.choices.len()).enumerate() {
             let first = sample * (values.len() / samples);
             let taken =
                 || choices.spans().zip(action).map(|(span, &choice)| first + span.start + choice as usize);
             let error = taken().map(|place| values[place]).sum::<f32>() - targets[sample];
-            taken().for_each(|place| self.slopes[place] = error / samples as f32);
+            taken().for_each(|place| self.grads[place] = error / samples as f32);
             loss += 0.5 * error * error / samples as f32;
         }
         Ok(loss)

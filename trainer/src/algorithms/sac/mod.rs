@@ -12,13 +12,13 @@ use policy_toolchain::Head;
 use rand_pcg::Pcg64;
 use simulator::Spec;
 
-use super::off_policy::{Learner, Transitions};
+use super::off_policy::{OffPolicyUpdate, Transitions};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::distribution::Categorical;
-use crate::engine::{Descent, Engine, Mlp, Network, NetworkState, Scalar, Shape};
+use crate::engine::{Engine, Mlp, Network, NetworkState, OptimizerSettings, Scalar, Shape};
 pub(crate) use settings::Settings;
-use squashed::Draws;
+use squashed::SquashedSamples;
 
 /// A small last layer starts the policy off undecided.
 const ACTOR_GAIN: f32 = 0.01;
@@ -34,10 +34,10 @@ pub(super) struct Sac {
     log_temperature: Scalar,
     // Buffers that each update reuses.
     rows: Vec<f32>,
-    draws: Draws,
+    draws: SquashedSamples,
     pairs: Vec<f32>,
     targets: Vec<f32>,
-    action_slopes: Vec<f32>,
+    action_grads: Vec<f32>,
 }
 
 /// Aligned so that two threads' critics share no cache line.
@@ -47,7 +47,7 @@ struct Critic {
     /// A slow copy, which values the next step.
     target: Box<dyn Network>,
     values: Vec<f32>,
-    slopes: Vec<f32>,
+    grads: Vec<f32>,
 }
 
 /// Means over one batch.
@@ -59,8 +59,8 @@ struct Update {
     target_entropy: f32,
 }
 
-impl Learner for Sac {
-    const FIGURES: [&'static str; 4] = ["policy_loss", "value_loss", "entropy", "temperature"];
+impl OffPolicyUpdate for Sac {
+    const METRICS: [&'static str; 4] = ["policy_loss", "value_loss", "entropy", "temperature"];
 
     fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
         let (inputs, actions) = (spec.observations.len(), spec.actions.len());
@@ -77,7 +77,7 @@ impl Learner for Sac {
             let state = critic_shape.untrained(1.0, 0.0, rng);
             let (network, target) =
                 (critic_shape.network(engine, &state)?, critic_shape.network(engine, &state)?);
-            Ok(Critic { network, target, values: Vec::new(), slopes: Vec::new() })
+            Ok(Critic { network, target, values: Vec::new(), grads: Vec::new() })
         };
         Ok(Self {
             engine,
@@ -88,10 +88,10 @@ impl Learner for Sac {
             critic_shape,
             choices,
             rows: Vec::new(),
-            draws: Draws::default(),
+            draws: SquashedSamples::default(),
             pairs: Vec::new(),
             targets: Vec::new(),
-            action_slopes: Vec::new(),
+            action_grads: Vec::new(),
         })
     }
 
@@ -121,14 +121,14 @@ impl Learner for Sac {
         batch: &Transitions,
         rng: &mut Pcg64,
     ) -> Result<[f32; 4]> {
-        let (temperature, descent) =
-            (self.log_temperature.value.exp(), config.descent(config.progress(steps)));
+        let (temperature, optimizer) =
+            (self.log_temperature.value.exp(), config.optimizer(config.progress(steps)));
         let Update { policy_loss, value_loss, entropy, target_entropy } = match self.head() {
-            Head::Argmax => self.update_discrete(config, batch, (temperature, descent))?,
-            _ => self.update_continuous(config, batch, (temperature, descent), rng)?,
+            Head::Argmax => self.update_discrete(config, batch, (temperature, optimizer))?,
+            _ => self.update_continuous(config, batch, (temperature, optimizer), rng)?,
         };
         if config.sac.learn_temperature {
-            self.log_temperature.descend(temperature * (entropy - target_entropy), descent);
+            self.log_temperature.optimizer_step(temperature * (entropy - target_entropy), optimizer);
         }
         Ok([policy_loss, value_loss, entropy, temperature])
     }
@@ -158,10 +158,10 @@ impl Learner for Sac {
 }
 
 impl Critic {
-    /// A step down `slopes`, which the target then follows.
-    fn learn(&mut self, descent: Descent, tau: f32) -> Result<()> {
-        self.network.descend(&self.slopes, descent)?;
-        self.target.follow(self.network.as_ref(), tau)
+    /// A step down `grads`, which the target then follows.
+    fn learn(&mut self, optimizer: OptimizerSettings, tau: f32) -> Result<()> {
+        self.network.optimizer_step(&self.grads, optimizer)?;
+        self.target.soft_update(self.network.as_ref(), tau)
     }
 }
 

@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 use simulator::Field;
 use tch::{Kind, Tensor};
 
-use super::squashed::LOG_DEVIATIONS;
+use super::squashed::LOG_STD_RANGE;
 use super::*;
 use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outputs_of, traced};
 
@@ -18,14 +18,13 @@ const TAU: f64 = 0.25;
 /// An action for each row, and its log-probability.
 fn draw(rows: &Tensor, rng: &mut Pcg64) -> (Tensor, Tensor) {
     let noise: Vec<f32> = (0..SAMPLES * ACTIONS).map(|_| rng.sample(StandardNormal)).collect();
-    let [mean, log_deviation] = [0, ACTIONS].map(|start| rows.narrow(1, start as i64, ACTIONS as i64));
-    let deviation =
-        log_deviation.clamp(f64::from(*LOG_DEVIATIONS.start()), f64::from(*LOG_DEVIATIONS.end())).exp();
+    let [mean, log_std] = [0, ACTIONS].map(|start| rows.narrow(1, start as i64, ACTIONS as i64));
+    let deviation = log_std.clamp(f64::from(*LOG_STD_RANGE.start()), f64::from(*LOG_STD_RANGE.end())).exp();
     let unsquashed = &mean + &deviation * doubles(&noise).view_as(&mean);
     let density = (-((&unsquashed - mean) / &deviation).square() / 2.0).exp()
         / (deviation * std::f64::consts::TAU.sqrt());
-    let slope = unsquashed.cosh().square().reciprocal();
-    (unsquashed.tanh(), (density / slope).log().sum_dim_intlist(1, false, Kind::Double))
+    let grad = unsquashed.cosh().square().reciprocal();
+    (unsquashed.tanh(), (density / grad).log().sum_dim_intlist(1, false, Kind::Double))
 }
 
 #[test]
@@ -46,7 +45,7 @@ fn an_update_descends_the_papers_three_losses() {
             (learner.actor_shape.dense().clone(), learner.critic_shape.dense().clone());
         // Targets that differ from their critics, and one log deviation on both sides of its limit.
         let mut bold = actor_shape.initial_parameters(1.0, 0.0, &mut rng);
-        *bold.last_mut().unwrap() = *LOG_DEVIATIONS.end();
+        *bold.last_mut().unwrap() = *LOG_STD_RANGE.end();
         learner.actor = engine.network(&actor_shape, &NetworkState::untrained(bold)).unwrap();
         for critic in &mut learner.critics {
             let other = NetworkState::untrained(critic_shape.initial_parameters(1.0, 0.0, &mut rng));

@@ -85,8 +85,8 @@ impl FilmNet {
         let (values, [weights, biases], pooling) =
             (Values { net: self, parameters }, (*self.stem).clone(), Window::new(2, 2, 0));
         let (policy, inputs) = policy.dense(weights, biases, Activation::Identity).store();
-        let [picture, words, symbols] = self.shapes;
-        let [pixels, mission] = [picture, words].map(|shape| shape.iter().product::<usize>());
+        let [image, words, symbols] = self.shapes;
+        let [pixels, mission] = [image, words].map(|shape| shape.iter().product::<usize>());
 
         let embedded =
             values.linear(policy.fetch(inputs, pixels, words), self.embedding, Activation::Identity);
@@ -95,8 +95,8 @@ impl FilmNet {
         };
         let (policy, controls) = values.controls(embedded, 0, words[1]).residual(from_message).store();
 
-        let see = |policy, &eye| values.normalized(policy, eye).max_pool(pooling);
-        let (mut policy, mut start) = (self.eyes.iter().fold(policy.fetch(inputs, 0, picture), see), 0);
+        let see = |policy, &convolution| values.normalized(policy, convolution).max_pool(pooling);
+        let (mut policy, mut start) = (self.encoder.iter().fold(policy.fetch(inputs, 0, image), see), 0);
         for [first, second] in self.films.map(|film| film.convolutions) {
             let (weights, biases) = values.of(second.filters);
             policy = values

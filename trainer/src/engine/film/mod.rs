@@ -27,7 +27,7 @@ pub(crate) struct FilmNet {
     /// The fixed weights and biases that make those of the features.
     pub(super) stem: Arc<[Vec<f32>; 2]>,
     /// Each is followed by a pooling.
-    pub(super) eyes: [Convolution; 2],
+    pub(super) encoder: [Convolution; 2],
     pub(super) embedding: Block,
     /// Of the words, and of the symbols.
     pub(super) readers: [Recurrence; 2],
@@ -154,7 +154,7 @@ impl FilmNet {
         Ok(Self {
             shapes,
             stem: Arc::new(stem(dialogue, role)),
-            eyes: [builder.convolution(2, channels, narrow), builder.convolution(3, narrow, narrow)],
+            encoder: [builder.convolution(2, channels, narrow), builder.convolution(3, narrow, narrow)],
             embedding: builder.block(words, wide, Start::Normal),
             readers: [
                 builder.recurrence(Cell::Gru, wide, wide),
@@ -214,7 +214,7 @@ impl FilmNet {
             }
             parameters.resize(block.biases().end, 0.0);
         }
-        for convolution in self.eyes.iter().chain(self.films.iter().flat_map(|film| &film.convolutions)) {
+        for convolution in self.encoder.iter().chain(self.films.iter().flat_map(|film| &film.convolutions)) {
             parameters.extend([0.0, 1.0].map(|value| vec![value; convolution.norm.outputs]).concat());
         }
         parameters

@@ -37,22 +37,22 @@ kernels! {
         }
     }
 
-    /// `slopes` is the loss's at the outputs. It writes that at the input's sums, at the state's, and at what was carried.
-    ThroughGru(gates: &'a [f32], recalled: &'a [f32], carried: &'a [f32], slopes: &'a [f32], results: [&'a mut [f32]; 3]) -> () {
-        let (units, [at_given, at_recalled, at_carried]) = (slopes.len(), results);
+    /// `grads` is the loss's at the outputs. It writes that at the input's sums, at the state's, and at what was carried.
+    GruBackward(gates: &'a [f32], recalled: &'a [f32], carried: &'a [f32], grads: &'a [f32], results: [&'a mut [f32]; 3]) -> () {
+        let (units, [at_given, at_recalled, at_carried]) = (grads.len(), results);
         let ([reset, update, candidate], [.., recalled]) = (split(gates, units), split::<3>(recalled, units));
         let ([at_reset, at_update, at_candidate], carried, at_carried) =
             (split_mut(at_given, units), &carried[..units], &mut at_carried[..units]);
         for unit in 0..units {
-            at_carried[unit] = slopes[unit] * update[unit];
-            let renewed = slopes[unit] - at_carried[unit];
+            at_carried[unit] = grads[unit] * update[unit];
+            let renewed = grads[unit] - at_carried[unit];
             at_candidate[unit] = renewed * (1.0 - candidate[unit] * candidate[unit]);
             at_update[unit] = renewed * update[unit] * (carried[unit] - candidate[unit]);
             at_reset[unit] = at_candidate[unit] * recalled[unit] * reset[unit] * (1.0 - reset[unit]);
         }
         at_recalled[..3 * units].copy_from_slice(&at_given[..3 * units]);
-        for (slope, reset) in at_recalled[2 * units..].iter_mut().zip(reset) {
-            *slope *= reset;
+        for (grad, reset) in at_recalled[2 * units..].iter_mut().zip(reset) {
+            *grad *= reset;
         }
     }
 
@@ -73,17 +73,17 @@ kernels! {
     }
 
     /// `cells` are those before and after. It writes the loss's slopes at the sums, and takes those at the cells one step back.
-    ThroughLstm(gates: &'a [f32], cells: [&'a [f32]; 2], slopes: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
-        let (units, [at_sums, at_cells]) = (slopes.len(), results);
+    LstmBackward(gates: &'a [f32], cells: [&'a [f32]; 2], grads: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
+        let (units, [at_sums, at_cells]) = (grads.len(), results);
         let ([input, forget, candidate, output], [before, after]) = (split(gates, units), cells.map(|cells| &cells[..units]));
         let ([at_input, at_forget, at_candidate, at_output], at_cells) = (split_mut(at_sums, units), &mut at_cells[..units]);
         for unit in 0..units {
             let squashed = tanh(after[unit]);
-            let at_cell = at_cells[unit] + slopes[unit] * output[unit] * (1.0 - squashed * squashed);
+            let at_cell = at_cells[unit] + grads[unit] * output[unit] * (1.0 - squashed * squashed);
             at_input[unit] = at_cell * candidate[unit] * input[unit] * (1.0 - input[unit]);
             at_forget[unit] = at_cell * before[unit] * forget[unit] * (1.0 - forget[unit]);
             at_candidate[unit] = at_cell * input[unit] * (1.0 - candidate[unit] * candidate[unit]);
-            at_output[unit] = slopes[unit] * squashed * output[unit] * (1.0 - output[unit]);
+            at_output[unit] = grads[unit] * squashed * output[unit] * (1.0 - output[unit]);
             at_cells[unit] = at_cell * forget[unit];
         }
     }

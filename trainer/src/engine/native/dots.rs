@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 use super::matrix::padded;
 
 /// With more columns than this, a [`Product`](super::product::Product) is faster.
-pub(super) const MOST_DOTS: usize = 4;
+pub(super) const MAX_DOTS: usize = 4;
 
 /// Each row of `left` against each row of `right`. Both have padded rows of `depth`.
 pub(super) struct Dots<'a> {

@@ -3,8 +3,8 @@
 use pulp::{Simd, WithSimd};
 
 use super::matrix::LINE;
-use crate::config::LEAK;
-use crate::engine::optimizer::DescentStep;
+use crate::config::LEAKY_RELU_SLOPE;
+use crate::engine::optimizer::OptimizerStep;
 
 macro_rules! kernels {
     ($($(#[$doc:meta])* $name:ident($($field:ident: $type:ty),*) -> $output:ty $body:block)*) => {$(
@@ -32,16 +32,16 @@ kernels! {
     }
 
     /// Takes a gradient back through the tanh that gave `outputs`.
-    ThroughTanh(gradient: &'a mut [f32], outputs: &'a [f32]) -> () {
+    TanhBackward(gradient: &'a mut [f32], outputs: &'a [f32]) -> () {
         for (gradient, output) in gradient.iter_mut().zip(outputs) {
             *gradient *= 1.0 - output * output;
         }
     }
 
     /// Shrinks each value whose input is negative: a leaky ReLU, or a gradient's way back through one.
-    Leak(values: &'a mut [f32], inputs: Option<&'a [f32]>) -> () {
+    LeakyRelu(values: &'a mut [f32], inputs: Option<&'a [f32]>) -> () {
         for (index, value) in values.iter_mut().enumerate() {
-            *value *= if inputs.map_or(*value, |inputs| inputs[index]) < 0.0 { LEAK } else { 1.0 };
+            *value *= if inputs.map_or(*value, |inputs| inputs[index]) < 0.0 { LEAKY_RELU_SLOPE } else { 1.0 };
         }
     }
 
@@ -70,7 +70,7 @@ kernels! {
         sums.iter().sum::<f32>().sqrt()
     }
 
-    Descend(step: DescentStep, parameters: &'a mut [f32], gradient: &'a [f32], moments: [&'a mut [f32]; 2]) -> () {
+    ApplyStep(step: OptimizerStep, parameters: &'a mut [f32], gradient: &'a [f32], moments: [&'a mut [f32]; 2]) -> () {
         let [means, squares] = moments;
         for (((parameter, gradient), mean), square) in parameters.iter_mut().zip(gradient).zip(means).zip(squares) {
             step.apply(parameter, *gradient, [mean, square]);
@@ -78,7 +78,7 @@ kernels! {
     }
 
     /// Moves each value the share `rate` of the way to its goal.
-    Approach(values: &'a mut [f32], goals: &'a [f32], rate: f32) -> () {
+    Lerp(values: &'a mut [f32], goals: &'a [f32], rate: f32) -> () {
         for (value, goal) in values.iter_mut().zip(goals) {
             *value += rate * (goal - *value);
         }

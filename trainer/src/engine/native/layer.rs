@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::dots::{Dots, MOST_DOTS};
-use super::elementwise::{AddRows, Leak, Tanh, ThroughTanh};
+use super::dots::{Dots, MAX_DOTS};
+use super::elementwise::{AddRows, LeakyRelu, Tanh, TanhBackward};
 use super::instructions::InstructionSet;
 use super::matrix::{Floats, padded, span, transpose};
 use super::product::{Finish, Product, Start, Strided};
@@ -33,7 +33,7 @@ impl Layer {
         start: usize,
         instructions: InstructionSet,
     ) -> Self {
-        let is_narrow = activation.is_none() && outputs <= MOST_DOTS;
+        let is_narrow = activation.is_none() && outputs <= MAX_DOTS;
         let length = if is_narrow { outputs * padded(inputs) } else { inputs * padded(outputs) };
         Self {
             inputs,
@@ -90,14 +90,14 @@ impl Layer {
         });
         match self.activation {
             Some(HiddenActivation::Tanh) => self.instructions.run(Tanh(outputs)),
-            Some(HiddenActivation::LeakyRelu) => self.instructions.run(Leak(outputs, None)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(outputs, None)),
             Some(HiddenActivation::Relu) | None => {}
         }
     }
 
-    /// Adds these samples' share to the parameters' gradient. `slopes` is the loss's at the layer's sums.
-    pub(super) fn accumulate(&self, inputs: &[f32], slopes: &[f32], gradient: &mut [f32]) {
-        let mut sides = [(inputs, self.inputs), (slopes, self.outputs)];
+    /// Adds these samples' share to the parameters' gradient. `grads` is the loss's at the layer's sums.
+    pub(super) fn accumulate(&self, inputs: &[f32], grads: &[f32], gradient: &mut [f32]) {
+        let mut sides = [(inputs, self.inputs), (grads, self.outputs)];
         if self.is_narrow {
             sides.reverse();
         }
@@ -112,7 +112,7 @@ impl Layer {
             finish: Finish::Keep,
             result: &mut gradient[self.weights.clone()],
         });
-        self.instructions.run(AddRows(slopes, &mut gradient[self.biases.clone()]));
+        self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
     }
 
     /// Must come between a change of the weights and [`Self::backward`].
@@ -123,20 +123,20 @@ impl Layer {
         }
     }
 
-    /// Takes `slopes` back through the weights, and through any `activation` that gave `inputs`.
+    /// Takes `grads` back through the weights, and through any `activation` that gave `inputs`.
     pub(super) fn backward(
         &self,
         parameters: &[f32],
-        slopes: &[f32],
+        grads: &[f32],
         (inputs, activation): (&[f32], Option<HiddenActivation>),
         result: &mut [f32],
     ) {
         let weights = &parameters[self.weights.clone()];
         self.instructions.run(Product {
-            rows: slopes.len() / padded(self.outputs),
+            rows: grads.len() / padded(self.outputs),
             depth: self.outputs,
             columns: self.inputs,
-            left: Strided::new(slopes, self.outputs),
+            left: Strided::new(grads, self.outputs),
             right: if self.is_narrow { weights } else { &self.transposed },
             start: Start::Zero,
             finish: if activation == Some(HiddenActivation::Relu) {
@@ -147,18 +147,18 @@ impl Layer {
             result,
         });
         match activation {
-            Some(HiddenActivation::Tanh) => self.instructions.run(ThroughTanh(result, inputs)),
-            Some(HiddenActivation::LeakyRelu) => self.instructions.run(Leak(result, Some(inputs))),
+            Some(HiddenActivation::Tanh) => self.instructions.run(TanhBackward(result, inputs)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(result, Some(inputs))),
             Some(HiddenActivation::Relu) | None => {}
         }
     }
 
-    /// Takes `slopes` back through the weights to some of the inputs, into rows with no padding.
+    /// Takes `grads` back through the weights to some of the inputs, into rows with no padding.
     pub(super) fn backward_to(
         &self,
         columns: &Range<usize>,
         parameters: &[f32],
-        slopes: &[f32],
+        grads: &[f32],
         result: &mut [f32],
     ) {
         let weights = &parameters[self.weights.clone()];
@@ -167,7 +167,7 @@ impl Layer {
             let (depth, result_stride) = (self.outputs, columns.len());
             return self.instructions.run(Dots {
                 depth,
-                left: slopes,
+                left: grads,
                 right,
                 bias: &[],
                 result,
@@ -175,10 +175,10 @@ impl Layer {
             });
         }
         // Only a network with no hidden layer comes here.
-        for (slopes, result) in slopes.chunks(padded(self.outputs)).zip(result.chunks_mut(columns.len())) {
+        for (grads, result) in grads.chunks(padded(self.outputs)).zip(result.chunks_mut(columns.len())) {
             for (result, column) in result.iter_mut().zip(columns.clone()) {
-                let terms = weights.chunks(padded(self.inputs)).zip(slopes);
-                *result = terms.map(|(row, slope)| row[column] * slope).sum();
+                let terms = weights.chunks(padded(self.inputs)).zip(grads);
+                *result = terms.map(|(row, grad)| row[column] * grad).sum();
             }
         }
     }

@@ -17,9 +17,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Descent, Mlp, Network, NetworkState};
+use super::{Mlp, Network, NetworkState, OptimizerSettings};
 use crate::observations::Rows;
-use elementwise::Approach;
+use elementwise::Lerp;
 pub(crate) use instructions::InstructionSet;
 use matrix::{Floats, copy_rows, padded, span};
 pub(super) use recurrent::NativeRecurrent;
@@ -37,7 +37,7 @@ pub(super) struct NativeNetwork {
     /// That batch at each of the shape's widths, from the inputs on.
     activations: Vec<Floats>,
     /// The loss's gradient at each layer's sums, for one block.
-    slopes: Vec<Floats>,
+    grads: Vec<Floats>,
     /// What was last returned.
     results: Vec<f32>,
 }
@@ -50,7 +50,7 @@ impl NativeNetwork {
             gradient: Floats::zeros(weights.parameters.len()),
             traced: None,
             activations: vec![Floats::default(); shape.widths.len()],
-            slopes: weights.layers.iter().map(|layer| Floats::zeros(BLOCK * padded(layer.outputs))).collect(),
+            grads: weights.layers.iter().map(|layer| Floats::zeros(BLOCK * padded(layer.outputs))).collect(),
             results: Vec::new(),
             weights,
         }
@@ -78,19 +78,19 @@ impl NativeNetwork {
         Ok(samples)
     }
 
-    /// Fills `slopes` for one block of the traced samples.
+    /// Fills `grads` for one block of the traced samples.
     fn backward(&mut self, block: &Range<usize>, output_gradient: &[f32]) {
         let (computed, width, last) =
             (self.shape.computed(), self.shape.outputs(), self.weights.layers.len() - 1);
         let given = &output_gradient[span(block, width)];
-        copy_rows((given, width), (&mut self.slopes[last], padded(computed)), computed);
+        copy_rows((given, width), (&mut self.grads[last], padded(computed)), computed);
         for (index, layer) in self.weights.layers.iter_mut().enumerate().skip(1).rev() {
             layer.prepare_backward(&self.weights.parameters);
-            let (earlier, later) = self.slopes.split_at_mut(index);
-            let slopes = &later[0][..block.len() * padded(layer.outputs)];
+            let (earlier, later) = self.grads.split_at_mut(index);
+            let grads = &later[0][..block.len() * padded(layer.outputs)];
             let inputs = &self.activations[index][span(block, padded(layer.inputs))];
             let result = &mut earlier[index - 1][..inputs.len()];
-            layer.backward(&self.weights.parameters, slopes, (inputs, Some(self.shape.activation)), result);
+            layer.backward(&self.weights.parameters, grads, (inputs, Some(self.shape.activation)), result);
         }
     }
 }
@@ -141,15 +141,14 @@ impl Network for NativeNetwork {
         Ok(&self.results)
     }
 
-    fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32> {
+    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
         self.gradient.fill(0.0);
         for block in blocks(self.take_traced(output_gradient)?) {
             self.backward(&block, output_gradient);
-            for ((layer, inputs), slopes) in
-                self.weights.layers.iter().zip(&self.activations).zip(&self.slopes)
+            for ((layer, inputs), grads) in self.weights.layers.iter().zip(&self.activations).zip(&self.grads)
             {
                 let inputs = &inputs[span(&block, padded(layer.inputs))];
-                layer.accumulate(inputs, &slopes[..block.len() * padded(layer.outputs)], &mut self.gradient);
+                layer.accumulate(inputs, &grads[..block.len() * padded(layer.outputs)], &mut self.gradient);
             }
         }
         for (position, column) in
@@ -159,7 +158,7 @@ impl Network for NativeNetwork {
                 output_gradient.chunks_exact(self.shape.outputs()).map(|row| row[column]).sum();
         }
 
-        Ok(self.weights.descend(&self.gradient, descent))
+        Ok(self.weights.optimizer_step(&self.gradient, optimizer))
     }
 
     fn input_gradient(&mut self, output_gradient: &[f32], columns: Range<usize>) -> Result<&[f32]> {
@@ -171,21 +170,17 @@ impl Network for NativeNetwork {
             first.backward_to(
                 &columns,
                 &self.weights.parameters,
-                &self.slopes[0][..block.len() * padded(first.outputs)],
+                &self.grads[0][..block.len() * padded(first.outputs)],
                 result,
             );
         }
         Ok(&self.results)
     }
 
-    fn follow(&mut self, leader: &dyn Network, rate: f32) -> Result<()> {
-        let leader: &Self =
-            (leader as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
-        self.weights.instructions.run(Approach(
-            &mut self.weights.parameters,
-            &leader.weights.parameters,
-            rate,
-        ));
+    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+        let online: &Self =
+            (online as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
+        self.weights.instructions.run(Lerp(&mut self.weights.parameters, &online.weights.parameters, rate));
         self.weights.note_change();
         Ok(())
     }

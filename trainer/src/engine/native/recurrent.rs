@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use policy_toolchain::internal::Cell;
 use rayon::prelude::*;
 
-use super::cell::{Gru, Lstm, ThroughGru, ThroughLstm};
+use super::cell::{Gru, GruBackward, Lstm, LstmBackward};
 use super::elementwise::AddRows;
 use super::instructions::InstructionSet;
 use super::layer::Layer;
@@ -18,12 +18,12 @@ use super::matrix::{Floats, Matrix};
 use super::weights::Weights;
 use crate::engine::recurrent::RecurrentNet;
 use crate::engine::sequences::{Packing, shards};
-use crate::engine::{Descent, Mlp, Network, NetworkState};
+use crate::engine::{Mlp, Network, NetworkState, OptimizerSettings};
 use crate::observations::Rows;
 
-const USUAL_SHARDS: usize = 4;
+const DEFAULT_SHARDS: usize = 4;
 /// In rows. Each shard has a gradient of its own to be added up.
-const SMALLEST_SHARD: usize = 64;
+const MIN_SHARD: usize = 64;
 
 pub(crate) struct NativeRecurrent {
     net: Net,
@@ -45,7 +45,7 @@ struct Net {
 /// The values at each of some layers' widths, and the loss's slopes there.
 struct Stage {
     values: Vec<Matrix>,
-    slopes: Vec<Matrix>,
+    grads: Vec<Matrix>,
 }
 
 /// Some sequences on their way through the network. Every matrix has their rows in the packing's order.
@@ -66,8 +66,8 @@ struct Pass {
 
 impl Stage {
     fn new(shape: &Mlp) -> Self {
-        let [values, slopes] = [(); 2].map(|()| shape.widths.iter().copied().map(Matrix::new).collect());
-        Self { values, slopes }
+        let [values, grads] = [(); 2].map(|()| shape.widths.iter().copied().map(Matrix::new).collect());
+        Self { values, grads }
     }
 
     fn forward(&mut self, layers: &[Layer], parameters: &[f32], rows: &Range<usize>) {
@@ -80,7 +80,7 @@ impl Stage {
     /// From the last slopes back to those with the index `first`.
     fn backward(&mut self, layers: &[Layer], parameters: &[f32], rows: &Range<usize>, first: usize) {
         for (index, layer) in layers.iter().enumerate().skip(first).rev() {
-            let (earlier, later) = self.slopes.split_at_mut(index + 1);
+            let (earlier, later) = self.grads.split_at_mut(index + 1);
             let activation = index.checked_sub(1).and_then(|before| layers[before].activation);
             let inputs = (self.values[index].rows(rows), activation);
             layer.backward(parameters, later[0].rows(rows), inputs, earlier[index].rows_mut(rows));
@@ -89,7 +89,7 @@ impl Stage {
 
     fn accumulate(&self, layers: &[Layer], rows: &Range<usize>, gradient: &mut [f32]) {
         for (index, layer) in layers.iter().enumerate() {
-            layer.accumulate(self.values[index].rows(rows), self.slopes[index + 1].rows(rows), gradient);
+            layer.accumulate(self.values[index].rows(rows), self.grads[index + 1].rows(rows), gradient);
         }
     }
 }
@@ -182,9 +182,8 @@ impl Net {
         let ([front_layers, state_layers, back_layers], all) = (self.layers(), 0..order.len());
         let (Weights { instructions, parameters, constants, .. }, width) =
             (&self.weights, self.shape.back.outputs());
-        let slopes =
-            [&mut front.slopes[1..], &mut state.slopes, &mut back.slopes, std::slice::from_mut(carried)];
-        slopes.into_iter().flatten().for_each(|matrix| matrix.make_room(order.len()));
+        let grads = [&mut front.grads[1..], &mut state.grads, &mut back.grads, std::slice::from_mut(carried)];
+        grads.into_iter().flatten().for_each(|matrix| matrix.make_room(order.len()));
         gradient.grow(parameters.len());
         gradient.fill(0.0);
         carried.rows_mut(&times[0]).fill(0.0);
@@ -193,7 +192,7 @@ impl Net {
             let (value, given) =
                 output_gradient[row * width..][..width].split_last().expect("there is a value");
             let (at_value, at_policy) =
-                last(&mut back.slopes).row_mut(place).split_last_mut().expect("it has room");
+                last(&mut back.grads).row_mut(place).split_last_mut().expect("it has room");
             at_policy.copy_from_slice(&given[..at_policy.len()]);
             *at_value = *value;
             add(&mut gradient[constants.clone()], &given[given.len() - constants.len()..]);
@@ -201,28 +200,28 @@ impl Net {
         back.backward(back_layers, parameters, &all, 0);
         for (time, places) in times.iter().enumerate().rev() {
             for (sequence, place) in places.clone().enumerate() {
-                let (slopes, carried) = (back.slopes[0].row_mut(place), carried.row_mut(sequence));
+                let (grads, carried) = (back.grads[0].row_mut(place), carried.row_mut(sequence));
                 if let Some(next) = times.get(time + 1).and_then(|next| next.clone().nth(sequence)) {
-                    add(slopes, state.slopes[0].row(next));
+                    add(grads, state.grads[0].row(next));
                 }
                 let gates = last(&mut front.values).row(place);
                 let (at_given, at_recalled) =
-                    (last(&mut front.slopes).row_mut(place), state.slopes[1].row_mut(place));
+                    (last(&mut front.grads).row_mut(place), state.grads[1].row_mut(place));
                 if self.shape.cell == Cell::Gru {
-                    add(slopes, carried);
+                    add(grads, carried);
                     let [before, recalled] = [0, 1].map(|side| state.values[side].row(place));
-                    instructions.run(ThroughGru(
+                    instructions.run(GruBackward(
                         gates,
                         recalled,
                         before,
-                        slopes,
+                        grads,
                         [at_given, at_recalled, carried],
                     ));
                 } else {
-                    instructions.run(ThroughLstm(
+                    instructions.run(LstmBackward(
                         gates,
                         cells.each_ref().map(|cells| cells.row(place)),
-                        slopes,
+                        grads,
                         [at_given, carried],
                     ));
                     at_recalled.copy_from_slice(at_given);
@@ -277,7 +276,7 @@ impl Network for NativeRecurrent {
 
     fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
         let (net, samples) = (&self.net, inputs.memory.len() / self.net.shape.memory());
-        let shards = shards(samples, samples.div_ceil(USUAL_SHARDS).max(SMALLEST_SHARD), inputs.follows);
+        let shards = shards(samples, samples.div_ceil(DEFAULT_SHARDS).max(MIN_SHARD), inputs.follows);
         self.traced = shards.len();
         self.passes.resize_with(self.passes.len().max(self.traced), || net.pass());
         self.passes
@@ -290,7 +289,7 @@ impl Network for NativeRecurrent {
         Ok(&self.results)
     }
 
-    fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32> {
+    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
         let passes = &mut self.passes[..std::mem::take(&mut self.traced)];
         ensure!(!passes.is_empty(), "a gradient needs a `forward` before it");
         ensure!(output_gradient.len() == self.results.len(), "a gradient has the wrong size");
@@ -301,7 +300,7 @@ impl Network for NativeRecurrent {
         others.iter().for_each(|other| {
             self.net.weights.instructions.run(AddRows(&other.gradient, &mut first.gradient))
         });
-        Ok(self.net.weights.descend(&first.gradient, descent))
+        Ok(self.net.weights.optimizer_step(&first.gradient, optimizer))
     }
 
     fn state(&self) -> Result<NetworkState> {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::elementwise::{Descend, Norm};
+use super::elementwise::{ApplyStep, Norm};
 use super::instructions::InstructionSet;
 use super::layer::Layer;
 use super::matrix::Floats;
-use crate::engine::{Descent, Mlp, NetworkState};
+use crate::engine::{Mlp, NetworkState, OptimizerSettings};
 
 pub(super) struct Weights {
     pub instructions: InstructionSet,
@@ -43,12 +43,12 @@ impl Weights {
     }
 
     /// Returns the gradient's norm.
-    pub(super) fn descend(&mut self, gradient: &[f32], descent: Descent) -> f32 {
+    pub(super) fn optimizer_step(&mut self, gradient: &[f32], optimizer: OptimizerSettings) -> f32 {
         let norm = self.instructions.run(Norm(gradient));
         self.steps += 1;
         let [means, squares] = &mut self.moments;
-        self.instructions.run(Descend(
-            descent.step(self.steps, norm),
+        self.instructions.run(ApplyStep(
+            optimizer.step(self.steps, norm),
             &mut self.parameters,
             gradient,
             [means, squares],

@@ -7,11 +7,11 @@ use super::leaky_relu;
 use super::parameters::part;
 use super::sharded::Trace;
 use crate::config::HiddenActivation;
-use crate::engine::conv_net::{ConvNet, Layer, OUTPUT_PADDING, POOLING, Product, Slide, Weighted};
+use crate::engine::conv_net::{ConvGeometry, ConvNet, Layer, OUTPUT_PADDING, POOLING, Product, Weighted};
 
 pub(super) fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace, TchError> {
     let mut pass = Pass { shape, parameters, parts: Vec::new() };
-    let features = pass.through(&shape.trunk, &pictures(shape, frames, parameters.device())?)?;
+    let features = pass.through(&shape.trunk, &images(shape, frames, parameters.device())?)?;
     let [policy, value] = [&shape.policy, &shape.value]
         .map(|head| (!head.is_empty()).then(|| flat(&pass.through(head, &features)?)));
     let mut columns = Vec::from_iter(policy.transpose()?);
@@ -28,7 +28,7 @@ pub(super) fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> R
 }
 
 /// As floats from 0 to the brightest, in PyTorch's axes but with the channels last in memory.
-fn pictures(shape: &ConvNet, frames: &[Frame], device: Device) -> Result<Tensor, TchError> {
+fn images(shape: &ConvNet, frames: &[Frame], device: Device) -> Result<Tensor, TchError> {
     let image = shape.image;
     let [planes, height, width, channels] =
         [image.planes, image.height, image.width, image.channels].map(|size| size as i64);
@@ -101,12 +101,12 @@ impl Pass<'_> {
         let filters = || weights.f_permute([0, 3, 1, 2]);
         let results = match layer.product {
             Product::Dense => flat(values)?.f_linear(&weights, Some(&biases)),
-            Product::Convolution(slide) => {
-                let [_, stride, padding] = pairs(slide);
+            Product::Convolution(geometry) => {
+                let [_, stride, padding] = pairs(geometry);
                 values.f_conv2d(&filters()?, Some(&biases), stride, padding, [1, 1], 1)
             }
-            Product::Transposed(slide) => {
-                let ([_, stride, padding], extra) = (pairs(slide), [OUTPUT_PADDING as i64; 2]);
+            Product::Transposed(geometry) => {
+                let ([_, stride, padding], extra) = (pairs(geometry), [OUTPUT_PADDING as i64; 2]);
                 values.f_conv_transpose2d(&filters()?, Some(&biases), stride, padding, extra, 1, [1, 1])
             }
         };
@@ -115,6 +115,6 @@ impl Pass<'_> {
     }
 }
 
-fn pairs(Slide { kernel, stride, padding }: Slide) -> [[i64; 2]; 3] {
+fn pairs(ConvGeometry { kernel, stride, padding }: ConvGeometry) -> [[i64; 2]; 3] {
     [kernel, stride, padding].map(|size| [size as i64; 2])
 }

@@ -11,7 +11,7 @@ use super::parameters::{Parameters, gradient, part};
 use super::sharded::Trace;
 use super::{brief, lock, loss_with, upload};
 use crate::config::HiddenActivation;
-use crate::engine::{Descent, Mlp, Network, NetworkState};
+use crate::engine::{Mlp, Network, NetworkState, OptimizerSettings};
 use crate::observations::Rows;
 
 pub(crate) trait Function: Send + 'static {
@@ -144,11 +144,11 @@ impl Network for DenseNetwork {
         self.deliver(&outputs)
     }
 
-    fn descend(&mut self, output_gradient: &[f32], descent: Descent) -> Result<f32> {
+    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
         let mut tensors = lock(&self.tensors);
         let [_, loss] = tensors.take_loss(output_gradient)?;
         let gradient = gradient(&loss, &tensors.parts).map_err(brief)?;
-        tensors.parameters.descend(vec![gradient], descent).map_err(brief)
+        tensors.parameters.optimizer_step(vec![gradient], optimizer).map_err(brief)
     }
 
     fn input_gradient(&mut self, output_gradient: &[f32], columns: Range<usize>) -> Result<&[f32]> {
@@ -160,10 +160,10 @@ impl Network for DenseNetwork {
         self.deliver(&gradient().map_err(brief)?)
     }
 
-    fn follow(&mut self, leader: &dyn Network, rate: f32) -> Result<()> {
-        let leader: &Self =
-            (leader as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
-        lock(&self.tensors).parameters.follow(&lock(&leader.tensors).parameters, rate)
+    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+        let online: &Self =
+            (online as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
+        lock(&self.tensors).parameters.soft_update(&lock(&online.tensors).parameters, rate)
     }
 
     fn state(&self) -> Result<NetworkState> {

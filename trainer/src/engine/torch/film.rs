@@ -19,16 +19,16 @@ pub(super) fn trace(net: &FilmNet, parameters: &Tensor, inputs: Rows) -> Result<
     }
     let running = parameters.f_slice(0, -(net.statistics as i64), None, 1)?;
     let mut pass = Pass { parts: &parts, running, statistics: Vec::new() };
-    let [picture, words, symbols] = originals(net, inputs.values, parameters)?;
+    let [image, words, symbols] = originals(net, inputs.values, parameters)?;
 
     let mut read = Vec::new();
     for (reader, sequence) in net.readers.iter().zip([pass.linear(net.embedding, &words)?, symbols]) {
         read.extend(pass.scan(reader, &pass.linear(reader.input, &sequence)?.f_unbind(1)?)?.pop());
     }
     let (read, pool) = (Tensor::f_cat(&read, 1)?, |values: Tensor| values.f_max_pool2d(2, 2, 0, 1, false));
-    let mut values = picture.f_permute([0, 3, 1, 2])?;
-    for eye in &net.eyes {
-        values = pool(pass.normalized(eye, &pass.convolved(eye, &values)?)?)?;
+    let mut values = image.f_permute([0, 3, 1, 2])?;
+    for convolution in &net.encoder {
+        values = pool(pass.normalized(convolution, &pass.convolved(convolution, &values)?)?)?;
     }
     for film in &net.films {
         let [first, second] = &film.convolutions;

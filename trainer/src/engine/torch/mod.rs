@@ -46,5 +46,5 @@ fn brief(error: TchError) -> anyhow::Error {
 
 /// tch's own has a fixed slope.
 fn leaky_relu(values: &Tensor) -> Result<Tensor, TchError> {
-    values.f_maximum(&values.f_mul_scalar(f64::from(crate::config::LEAK))?)
+    values.f_maximum(&values.f_mul_scalar(f64::from(crate::config::LEAKY_RELU_SLOPE))?)
 }

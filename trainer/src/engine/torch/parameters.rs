@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use tch::{Device, TchError, Tensor};
 
 use super::{brief, upload, use_one_thread};
-use crate::engine::optimizer::DescentStep;
-use crate::engine::{Descent, NetworkState};
+use crate::engine::optimizer::OptimizerStep;
+use crate::engine::{NetworkState, OptimizerSettings};
 
 /// Parameters that a core updates at a time, which stay in its cache between the passes.
 const CPU_STRETCH: i64 = 1 << 15;
@@ -32,13 +32,17 @@ impl Parameters {
         Ok(NetworkState { parameters: download(&self.values)?, moments, steps: self.steps })
     }
 
-    pub(super) fn follow(&mut self, leader: &Self, rate: f32) -> Result<()> {
+    pub(super) fn soft_update(&mut self, online: &Self, rate: f32) -> Result<()> {
         use_one_thread();
-        self.values.f_lerp_(&leader.values, f64::from(rate)).map(drop).map_err(brief)
+        self.values.f_lerp_(&online.values, f64::from(rate)).map(drop).map_err(brief)
     }
 
     /// One step down the sum of these gradients. Returns its norm.
-    pub(super) fn descend(&mut self, gradients: Vec<Tensor>, descent: Descent) -> Result<f32, TchError> {
+    pub(super) fn optimizer_step(
+        &mut self,
+        gradients: Vec<Tensor>,
+        optimizer: OptimizerSettings,
+    ) -> Result<f32, TchError> {
         let stretch = if self.values.device() == Device::Cpu { CPU_STRETCH } else { self.values.size1()? };
         let side_by_side = |tensors: &[&Tensor]| -> Result<Vec<Vec<Tensor>>, TchError> {
             let mut stretches: Vec<Vec<_>> = Vec::new();
@@ -60,21 +64,21 @@ impl Parameters {
         let norm = squares.iter().sum::<f64>().sqrt() as f32;
 
         self.steps += 1;
-        let step = descent.step(self.steps, norm);
+        let step = optimizer.step(self.steps, norm);
         let stretches = side_by_side(&[&self.values, &gradients[0], &self.moments[0], &self.moments[1]])?;
         stretches.into_par_iter().try_for_each(|mut stretch| apply(step, &mut stretch)).map(|()| norm)
     }
 }
 
 fn apply(
-    DescentStep { rate, epsilon, shrink, renewals }: DescentStep,
+    OptimizerStep { rate, epsilon, shrink, one_minus_betas }: OptimizerStep,
     stretch: &mut [Tensor],
 ) -> Result<(), TchError> {
     let [values, gradient, mean, square] = stretch else { unreachable!("these four were put side by side") };
     use_one_thread();
     let mut gradient = gradient.f_mul_scalar_(f64::from(shrink))?;
-    let mean = mean.f_lerp_(&gradient, f64::from(renewals[0]))?;
-    let square = square.f_lerp_(&gradient.f_square_()?, f64::from(renewals[1]))?;
+    let mean = mean.f_lerp_(&gradient, f64::from(one_minus_betas[0]))?;
+    let square = square.f_lerp_(&gradient.f_square_()?, f64::from(one_minus_betas[1]))?;
     let spread = square.f_sqrt()?.f_add_scalar_(f64::from(epsilon))?.f_div_scalar_(-f64::from(rate))?;
     values.f_addcdiv_(&mean, &spread).map(drop)
 }

@@ -13,15 +13,15 @@ use tch::{Device, Kind, TchError, Tensor};
 use super::parameters::{Parameters, gradient};
 use super::{brief, convolutional, dense, film, lock, loss_with, recurrent, use_one_thread};
 use crate::engine::sequences::shards;
-use crate::engine::{Descent, Network, NetworkState, Shape};
+use crate::engine::{Network, NetworkState, OptimizerSettings, Shape};
 use crate::observations::Rows;
 
 /// Each has a gradient of its own to be added up, so a batch has only this many unless it is large.
-const USUAL_SHARDS: usize = 4;
+const DEFAULT_SHARDS: usize = 4;
 /// In samples.
 const SHARD_SIZES: [usize; 2] = [16, 128];
 /// The share of the running statistics that a batch's replace.
-const RENEWAL: f64 = 0.1;
+const BATCH_NORM_MOMENTUM: f64 = 0.1;
 
 pub(crate) struct ShardedNetwork {
     shape: Shape,
@@ -83,8 +83,8 @@ impl ShardedNetwork {
         let samples = self.samples(inputs);
         let size = match lock(&self.parameters).values.device() {
             // Each step of a sequence costs a call, however few rows it has.
-            Device::Cpu if !inputs.follows.is_empty() => samples.div_ceil(USUAL_SHARDS),
-            Device::Cpu => samples.div_ceil(USUAL_SHARDS).clamp(SHARD_SIZES[0], SHARD_SIZES[1]),
+            Device::Cpu if !inputs.follows.is_empty() => samples.div_ceil(DEFAULT_SHARDS),
+            Device::Cpu => samples.div_ceil(DEFAULT_SHARDS).clamp(SHARD_SIZES[0], SHARD_SIZES[1]),
             _ => samples,
         };
         let widths = [outputs.len(), memory.len()].map(|length| length / samples);
@@ -131,16 +131,16 @@ impl Network for ShardedNetwork {
         Ok(&self.results)
     }
 
-    fn descend(&mut self, mut output_gradient: &[f32], descent: Descent) -> Result<f32> {
+    fn optimizer_step(&mut self, mut output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
         let traced = std::mem::take(&mut *lock(&self.traced));
         ensure!(!traced.is_empty(), "a gradient needs a `forward` before it");
         ensure!(output_gradient.len() == self.results.len(), "a gradient has the wrong size");
-        let slopes: Vec<_> =
+        let grads: Vec<_> =
             traced.iter().filter_map(|trace| output_gradient.split_off(..trace.outputs.numel())).collect();
         let statistics: Vec<_> =
             traced.iter().filter_map(|trace| Some(trace.statistics.as_ref()?.shallow_clone())).collect();
-        let each = |(Trace { parts, outputs, statistics, .. }, slopes): (Trace, &[f32])| {
-            let gradient = gradient(&loss_with(slopes, &outputs)?, &parts)?;
+        let each = |(Trace { parts, outputs, statistics, .. }, grads): (Trace, &[f32])| {
+            let gradient = gradient(&loss_with(grads, &outputs)?, &parts)?;
             match statistics {
                 Some(statistics) => Tensor::f_cat(&[gradient, statistics.f_zeros_like()?], 0),
                 None => Ok(gradient),
@@ -148,22 +148,25 @@ impl Network for ShardedNetwork {
         };
         let step = || {
             let gradients =
-                traced.into_par_iter().zip(slopes).with_max_len(1).map(each).collect::<Result<_, _>>()?;
+                traced.into_par_iter().zip(grads).with_max_len(1).map(each).collect::<Result<_, _>>()?;
             let mut parameters = lock(&self.parameters);
-            let norm = parameters.descend(gradients, descent)?;
+            let norm = parameters.optimizer_step(gradients, optimizer)?;
             if !statistics.is_empty() {
                 let means = Tensor::f_stack(&statistics, 0)?.f_mean_dim(0, false, Kind::Float)?;
-                _ = parameters.values.f_slice(0, -means.size1()?, None, 1)?.f_lerp_(&means, RENEWAL)?;
+                _ = parameters
+                    .values
+                    .f_slice(0, -means.size1()?, None, 1)?
+                    .f_lerp_(&means, BATCH_NORM_MOMENTUM)?;
             }
             Ok(norm)
         };
         step().map_err(brief)
     }
 
-    fn follow(&mut self, leader: &dyn Network, rate: f32) -> Result<()> {
-        let leader: &Self =
-            (leader as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
-        lock(&self.parameters).follow(&lock(&leader.parameters), rate)
+    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+        let online: &Self =
+            (online as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
+        lock(&self.parameters).soft_update(&lock(&online.parameters), rate)
     }
 
     fn state(&self) -> Result<NetworkState> {

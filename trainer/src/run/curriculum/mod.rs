@@ -32,7 +32,7 @@ const FIRST_EPISODE: usize = 1 << 28;
 
 /// Which copies judge a policy.
 #[derive(Clone, Default)]
-enum Judges {
+enum EvaluationCopies {
     #[default]
     New,
     /// New ones, each given the attributes of a used one.
@@ -47,7 +47,7 @@ pub(super) struct UsedCopies {
     /// An entry for each copy, which has attributes if it is a Python one.
     attributes: Mutex<Vec<Option<Attributes>>>,
     idle: Idle,
-    judges: Mutex<Judges>,
+    evaluators: Mutex<EvaluationCopies>,
 }
 
 impl UsedCopies {
@@ -70,12 +70,12 @@ impl UsedCopies {
     }
 
     /// Makes a copy to judge a policy in.
-    pub(super) fn judge(&self, task: &Task) -> Result<Box<dyn Env>, Error> {
-        let judges = lock(&self.judges).clone();
-        match judges {
-            Judges::New => task.make(),
-            Judges::Rebuilt(attributes) => task.make_with(attributes),
-            Judges::Used => Ok(Box::new(self.borrow()?)),
+    pub(super) fn make_for_evaluation(&self, task: &Task) -> Result<Box<dyn Env>, Error> {
+        let evaluators = lock(&self.evaluators).clone();
+        match evaluators {
+            EvaluationCopies::New => task.make(),
+            EvaluationCopies::Rebuilt(attributes) => task.make_with(attributes),
+            EvaluationCopies::Used => Ok(Box::new(self.borrow()?)),
         }
     }
 
@@ -93,7 +93,7 @@ impl UsedCopies {
         for (attributes, stored) in lock(&self.attributes).iter().flatten().zip(&stored) {
             attributes.write(stored)?;
         }
-        self.judge_with((!stored.is_empty()).then(|| stored.into_iter().take(MAX_COPIES).collect()));
+        self.evaluate_with((!stored.is_empty()).then(|| stored.into_iter().take(MAX_COPIES).collect()));
         Ok(())
     }
 
@@ -101,11 +101,11 @@ impl UsedCopies {
     pub(super) fn evaluate<T>(&self, mut evaluate: impl FnMut() -> Result<T>) -> Result<T> {
         let attributes = self.read(MAX_COPIES)?;
         let are_rebuilt = attributes.is_some();
-        self.judge_with(attributes);
+        self.evaluate_with(attributes);
         match evaluate() {
             // Some attributes, such as handles, are of no use to another copy. Any other fault shows again.
             Err(_) if are_rebuilt => {
-                self.judge_with(None);
+                self.evaluate_with(None);
                 evaluate()
             }
             result => result,
@@ -113,7 +113,7 @@ impl UsedCopies {
     }
 
     /// Plays about this many steps in each copy, to stand in for use that a checkpoint could not store.
-    pub(super) fn wear_in(&self, policy: &FloatPolicy, steps: u64, interrupt: &Interrupt) -> Result<()> {
+    pub(super) fn replay_use(&self, policy: &FloatPolicy, steps: u64, interrupt: &Interrupt) -> Result<()> {
         let mut seeds = (FIRST_EPISODE + COMPARED_EPISODES..).map(|index| Purpose::Selection.seed(index));
         for env in lock(&self.idle).values_mut().take(MAX_COPIES) {
             let (mut agent, mut played) = (FloatAgent::new(policy), 0);
@@ -126,7 +126,7 @@ impl UsedCopies {
     }
 
     /// Compares the used copies with new ones once training has let go of them, and settles which are to judge.
-    pub(super) fn choose_judges(
+    pub(super) fn choose_evaluation_copies(
         &self,
         task: &Task,
         policy: &FloatPolicy,
@@ -136,28 +136,29 @@ impl UsedCopies {
         if !task.is_users_own() {
             return Ok(());
         }
-        let judges = self.compare(task, &FloatAgent::new(policy), progress, interrupt);
-        let judges = judges.context("cannot compare the used copies of the environment with new ones")?;
-        if !matches!(judges, Judges::Used) {
+        let evaluators = self.compare(task, &FloatAgent::new(policy), progress, interrupt);
+        let evaluators =
+            evaluators.context("cannot compare the used copies of the environment with new ones")?;
+        if !matches!(evaluators, EvaluationCopies::Used) {
             lock(&self.idle).clear();
         }
-        *lock(&self.judges) = judges;
+        *lock(&self.evaluators) = evaluators;
         Ok(())
     }
 
     /// Whether new copies can judge, as use has made no difference.
     pub(super) fn are_like_new(&self) -> bool {
-        matches!(*lock(&self.judges), Judges::New)
+        matches!(*lock(&self.evaluators), EvaluationCopies::New)
     }
 
     /// Whether the training copies themselves judge. Nothing could then be stored of what use has done to them.
-    pub(super) fn are_judges(&self) -> bool {
-        matches!(*lock(&self.judges), Judges::Used)
+    pub(super) fn are_evaluated_in(&self) -> bool {
+        matches!(*lock(&self.evaluators), EvaluationCopies::Used)
     }
 
     /// Runs `work`. The used copies change as they play, so if they judge, one thread keeps their order fixed.
     pub(super) fn in_order<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        match self.are_judges() {
+        match self.are_evaluated_in() {
             true => rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(work),
             false => work(),
         }
@@ -169,11 +170,11 @@ impl UsedCopies {
         agent: &FloatAgent,
         progress: &Progress,
         interrupt: &Interrupt,
-    ) -> Result<Judges> {
+    ) -> Result<EvaluationCopies> {
         let rebuilt = match self.read(MAX_COPIES)? {
-            Some(attributes) => Judges::Rebuilt(attributes.into()),
+            Some(attributes) => EvaluationCopies::Rebuilt(attributes.into()),
             // Attributes that were restored show only after a reset.
-            None => lock(&self.judges).clone(),
+            None => lock(&self.evaluators).clone(),
         };
         let sample = |env: &mut dyn Env, episode| {
             interrupt.check()?;
@@ -191,7 +192,7 @@ impl UsedCopies {
             let in_new_copy = |episode| sample(task.make()?.as_mut(), episode);
             new.extend(episodes.into_par_iter().map(in_new_copy).collect::<Result<Vec<_>>>()?);
             if used.iter().zip(&new).all(|(used, new)| used.hash == new.hash) {
-                return Ok(Judges::New);
+                return Ok(EvaluationCopies::New);
             }
         }
 
@@ -199,10 +200,10 @@ impl UsedCopies {
             |(episode, start): (usize, String)| sample(task.make_with([start].into())?.as_mut(), episode);
         let again: Result<Vec<_>> = starts.into_par_iter().enumerate().map(in_rebuilt_copy).collect();
         interrupt.check()?;
-        let can_rebuild =
-            matches!(rebuilt, Judges::Rebuilt(_)) && again.is_ok_and(|again| !differ(&used, &again));
+        let can_rebuild = matches!(rebuilt, EvaluationCopies::Rebuilt(_))
+            && again.is_ok_and(|again| !differ(&used, &again));
         if !differ(&used, &new) {
-            return Ok(if can_rebuild { rebuilt } else { Judges::New });
+            return Ok(if can_rebuild { rebuilt } else { EvaluationCopies::New });
         }
         let (in_used, in_new) = (mean_return(&used), mean_return(&new));
         let digits = decimals(in_used);
@@ -216,15 +217,16 @@ impl UsedCopies {
         progress.say(
             "note: that difference is not in plain Python attributes, so checkpoints and the evaluations during training lack it",
         );
-        Ok(Judges::Used)
+        Ok(EvaluationCopies::Used)
     }
 
     fn borrow(&self) -> Result<Loan, Error> {
         Loan::for_evaluation(&self.idle, lock(&self.attributes).len().min(MAX_COPIES))
     }
 
-    fn judge_with(&self, attributes: Option<Vec<String>>) {
-        *lock(&self.judges) = attributes.map_or(Judges::New, |attributes| Judges::Rebuilt(attributes.into()));
+    fn evaluate_with(&self, attributes: Option<Vec<String>>) {
+        *lock(&self.evaluators) = attributes
+            .map_or(EvaluationCopies::New, |attributes| EvaluationCopies::Rebuilt(attributes.into()));
     }
 
     /// The changed attributes of the first copies, unless none has any.

@@ -28,7 +28,7 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
         left => Serde(jobs().filter(|job| !job.is_finished()).collect::<Vec<_>>()),
         reduced => cells.iter().filter(|cell| cell.is_reduced).count(),
         sources => Serde(sources),
-        figures => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
+        metrics => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
     };
     let mut templates = Environment::new();
     templates.add_filter("places", |value: f64, places: usize| format!("{value:.places$}"));

@@ -9,19 +9,19 @@ use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
 use super::rollout::Rollout;
-use super::settings::Standardizing;
+use super::settings::AdvantageNormalization;
 use crate::algorithms::Metrics;
-use crate::algorithms::steps::Steps;
+use crate::algorithms::steps::GradientSteps;
 use crate::config::Config;
-use crate::distribution::{Density, Distribution, forbid};
-use crate::engine::{Descent, Network};
+use crate::distribution::{Density, Distribution, mask_logits};
+use crate::engine::{Network, OptimizerSettings};
 use crate::moments::{Moments, Normalizer};
 use crate::observations::Observations;
 
 /// Rows that are inferred at a time, which bounds the memory that hidden layers take.
 pub(super) const INFERENCE_BATCH: usize = 960;
 
-pub(crate) struct Lesson<'a> {
+pub(crate) struct RolloutBatch<'a> {
     pub config: &'a Config,
     pub distribution: &'a Distribution,
     /// The share of the run's steps that came before the rollout.
@@ -42,7 +42,7 @@ pub(crate) struct Sample<'a> {
     pub advantage: f32,
 }
 
-impl<'a> Lesson<'a> {
+impl<'a> RolloutBatch<'a> {
     /// The last of `critic`'s outputs is the value. It may be the actor.
     pub(super) fn new(
         config: &'a Config,
@@ -66,13 +66,16 @@ impl<'a> Lesson<'a> {
         let advantages = estimate(settings.gae_lambda);
         let mut targets = settings.value_lambda.map_or_else(|| advantages.clone(), estimate);
         targets.iter_mut().zip(&values).for_each(|(target, value)| *target += value);
-        let mut lesson = Self { config, distribution, progress, rollout, values, advantages, targets };
-        if settings.normalize_advantages == Standardizing::Rollout {
-            let own: Vec<f32> =
-                lesson.indices().iter().map(|&index| lesson.advantages[index as usize]).collect();
-            normalizer_of(&own).apply(&mut lesson.advantages);
+        let mut rollout_batch = Self { config, distribution, progress, rollout, values, advantages, targets };
+        if settings.normalize_advantages == AdvantageNormalization::Rollout {
+            let own: Vec<f32> = rollout_batch
+                .indices()
+                .iter()
+                .map(|&index| rollout_batch.advantages[index as usize])
+                .collect();
+            normalizer_of(&own).apply(&mut rollout_batch.advantages);
         }
-        Ok(lesson)
+        Ok(rollout_batch)
     }
 
     /// The index of every sample that the actor played, in order.
@@ -104,7 +107,7 @@ impl<'a> Lesson<'a> {
         let mut rows = infer(actor, observations, 0..self.advantages.len(), stride)?;
         for sample in 0..self.advantages.len() {
             rows.copy_within(sample * stride..sample * stride + width, sample * width);
-            forbid(&mut rows[sample * width..], observations.row(sample).masks);
+            mask_logits(&mut rows[sample * width..], observations.row(sample).masks);
         }
         rows.truncate(self.advantages.len() * width);
         Ok(rows)
@@ -114,12 +117,12 @@ impl<'a> Lesson<'a> {
     ///
     /// `loss` is the actor's. It is given a sample and its row, writes the gradient there, and returns
     /// figures. Their means come back, with that of the critic's loss.
-    pub(crate) fn train<'b, const FIGURES: usize>(
+    pub(crate) fn train<'b, const METRICS: usize>(
         &self,
         (actor, actor_batches): (&mut dyn Network, impl Iterator<Item = &'b [u32]> + Send),
         (critic, critic_batches): (Option<&mut dyn Network>, impl Iterator<Item = &'b [u32]> + Send),
-        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; FIGURES] + Send,
-    ) -> Result<([f32; FIGURES], f32)> {
+        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; METRICS] + Send,
+    ) -> Result<([f32; METRICS], f32)> {
         let Some(critic) = critic else { return self.train_actor(actor, actor_batches, loss) };
         // The two share nothing, so each can have a core.
         let (actor, value_loss) = rayon::join(
@@ -129,32 +132,33 @@ impl<'a> Lesson<'a> {
         Ok((actor?.0, value_loss?))
     }
 
-    fn train_actor<'b, const FIGURES: usize>(
+    fn train_actor<'b, const METRICS: usize>(
         &self,
         actor: &mut dyn Network,
         batches: impl Iterator<Item = &'b [u32]>,
-        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; FIGURES],
-    ) -> Result<([f32; FIGURES], f32)> {
+        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; METRICS],
+    ) -> Result<([f32; METRICS], f32)> {
         let (actions, width) =
             (self.rollout.actions.len() / self.advantages.len(), self.distribution.width());
-        let mut steps = Steps::new(&self.rollout.observations, actor, self.config.descent(self.progress));
+        let mut steps =
+            GradientSteps::new(&self.rollout.observations, actor, self.config.optimizer(self.progress));
         let (mut advantages, mut masked, mut value_loss) = (Vec::new(), Vec::new(), 0.0);
         for batch in batches {
             advantages.clear();
             advantages.extend(batch.iter().map(|&index| self.advantages[index as usize]));
-            if self.config.on_policy.normalize_advantages == Standardizing::Minibatch {
+            if self.config.on_policy.normalize_advantages == AdvantageNormalization::Minibatch {
                 normalizer_of(&advantages).apply(&mut advantages);
             }
             steps.take(batch, |place, row, gradient| {
                 let index = batch[place] as usize;
-                if let (Some(&value), Some(slope)) = (row.get(width), gradient.get_mut(width)) {
-                    value_loss += f64::from(self.value_loss(index, value, slope));
+                if let (Some(&value), Some(grad)) = (row.get(width), gradient.get_mut(width)) {
+                    value_loss += f64::from(self.value_loss(index, value, grad));
                 }
                 let row = match self.rollout.observations.row(index).masks {
                     [] => row,
                     mask => {
                         row.clone_into(&mut masked);
-                        forbid(&mut masked, mask);
+                        mask_logits(&mut masked, mask);
                         &masked
                     }
                 };
@@ -179,12 +183,12 @@ impl<'a> Lesson<'a> {
     ) -> Result<Metrics> {
         let (entropy_bonus, whole) = (self.entropy_bonus(), self.indices());
         let loss = |sample: Sample, row: &[f32], gradient: &mut [f32]| {
-            let mut figures = [0.0; 2];
+            let mut metrics = [0.0; 2];
             self.distribution.differentiate(row, sample.action, gradient, |density| {
-                figures = [-sample.advantage * density.log_probability, density.entropy];
+                metrics = [-sample.advantage * density.log_probability, density.entropy];
                 Density { log_probability: -sample.advantage, entropy: -entropy_bonus }
             });
-            figures
+            metrics
         };
         let ([policy_loss, entropy], value_loss) =
             self.train((actor, repeat_n(&whole[..], 1)), (critic, repeat_n(&whole[..], value_steps)), loss)?;
@@ -200,8 +204,8 @@ impl<'a> Lesson<'a> {
         let (settings, learning) = (&self.config.on_policy, &self.config.learning);
         let rate = settings.value_learning_rate.unwrap_or(learning.learning_rate);
         let learning_rate = learning.learning_rate_schedule.at(rate, self.progress);
-        let descent = Descent { learning_rate, ..self.config.descent(self.progress) };
-        let mut steps = Steps::new(&self.rollout.observations, critic, descent);
+        let optimizer = OptimizerSettings { learning_rate, ..self.config.optimizer(self.progress) };
+        let mut steps = GradientSteps::new(&self.rollout.observations, critic, optimizer);
         for batch in batches {
             steps.take(batch, |place, row, gradient| {
                 [self.value_loss(batch[place] as usize, row[0], &mut gradient[0])]
@@ -212,13 +216,13 @@ impl<'a> Lesson<'a> {
 
     /// Of one sample. Also writes its slope.
     #[inline]
-    fn value_loss(&self, index: usize, value: f32, slope: &mut f32) -> f32 {
+    fn value_loss(&self, index: usize, value: f32, grad: &mut f32) -> f32 {
         let settings = &self.config.on_policy;
         let (weight, clip) = (settings.value_coefficient as f32, settings.value_clip.map(|clip| clip as f32));
         let (old, target) = (self.values[index], self.targets[index]);
         let clipped = clip.map_or(value, |clip| value.max(old - clip).min(old + clip));
         let [plain, limited] = [value, clipped].map(|value| (value - target) * (value - target));
-        *slope = if limited > plain { 0.0 } else { 2.0 * weight * (value - target) };
+        *grad = if limited > plain { 0.0 } else { 2.0 * weight * (value - target) };
         weight * plain.max(limited)
     }
 }

@@ -14,14 +14,14 @@ use simulator::{Env, Error, Field};
 
 use super::curriculum::UsedCopies;
 use super::quiet_fields::QuietField;
-use crate::algorithms::distill::tutored;
+use crate::algorithms::distill::teacher_wrapper;
 use crate::algorithms::{Algorithm, AlgorithmChoice};
 use crate::babyai;
 use crate::config::Config;
 use crate::engine::{Architecture, Engine, EngineChoice, Memory, Shape};
-use crate::episodes::Episodes;
+use crate::episodes::VecEnv;
 
-pub(super) struct Ground<'a> {
+pub(super) struct TrainingEnv<'a> {
     /// What the policy file acts in.
     pub task: Task<'a>,
     adapter: Adapter,
@@ -32,7 +32,7 @@ pub(super) struct Ground<'a> {
     pub used: UsedCopies,
 }
 
-impl<'a> Ground<'a> {
+impl<'a> TrainingEnv<'a> {
     /// `run` is the folder of a run that has started.
     pub(super) fn new(
         mut task: Task<'a>,
@@ -106,7 +106,7 @@ impl<'a> Ground<'a> {
     }
 
     /// The copies that they learn in.
-    pub(super) fn episodes(&self, config: &Config, engine: Engine, rng: &mut impl Rng) -> Result<Episodes> {
+    pub(super) fn episodes(&self, config: &Config, engine: Engine, rng: &mut impl Rng) -> Result<VecEnv> {
         let envs = config.learning.envs;
         // While one half's pictures go through the network, the other half's games step. It is a
         // fixed share, as libtorch's sums depend on the size of a batch.
@@ -119,14 +119,14 @@ impl<'a> Ground<'a> {
             let env = with_jerk_penalty(env, config.jerk_penalty);
             self.adapter.adapt_as_bytes(match self.teacher.clone() {
                 Some(file) => {
-                    tutored(env, OwnedAgent::set_up(file, self.task.setup()), &self.adapter.actions)
+                    teacher_wrapper(env, OwnedAgent::set_up(file, self.task.setup()), &self.adapter.actions)
                 }
                 None => env,
             })
         };
         let make =
             |copies| Ok(self.used.make(&self.task, copies, processes)?.into_iter().map(prepare).collect());
-        Episodes::new(make, envs, group_size, rng)
+        VecEnv::new(make, envs, group_size, rng)
     }
 
     /// What the networks have learned, as policies for the task itself.
@@ -159,12 +159,12 @@ impl<'a> Ground<'a> {
     }
 
     /// Makes the environments that judge a float policy.
-    pub(super) fn court(&self, learned: &Learned) -> Box<EnvFactory<'_>> {
+    pub(super) fn evaluation_envs(&self, learned: &Learned) -> Box<EnvFactory<'_>> {
         match learned.sender.clone() {
             Some((dialogue, sender)) => {
                 Box::new(babyai::beside(dialogue, Role::Receiver, babyai::in_floats(sender)))
             }
-            None => Box::new(|| self.used.judge(&self.task)),
+            None => Box::new(|| self.used.make_for_evaluation(&self.task)),
         }
     }
 }

@@ -5,7 +5,7 @@ use simulator::internal::Affine;
 use simulator::{Env, Error, Step};
 
 /// `lines` lead from the student's actions to the environment's.
-pub(crate) fn tutored(
+pub(crate) fn teacher_wrapper(
     env: Box<dyn Env>,
     teacher: impl Agent + Send + 'static,
     lines: &[Affine],
@@ -14,10 +14,18 @@ pub(crate) fn tutored(
     let [observation, advice] =
         [&spec.observations, &spec.actions].map(|fields| vec![0.0; spec.agents * fields.len()]);
     let mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
-    Box::new(Tutored { env, teacher, lines: lines.into(), agents: spec.agents, observation, mask, advice })
+    Box::new(TeacherWrapper {
+        env,
+        teacher,
+        lines: lines.into(),
+        agents: spec.agents,
+        observation,
+        mask,
+        advice,
+    })
 }
 
-struct Tutored<T> {
+struct TeacherWrapper<T> {
     env: Box<dyn Env>,
     teacher: T,
     lines: Vec<Affine>,
@@ -28,7 +36,7 @@ struct Tutored<T> {
     advice: Vec<f32>,
 }
 
-impl<T: Agent> Tutored<T> {
+impl<T: Agent> TeacherWrapper<T> {
     fn consult(&mut self) -> anyhow::Result<()> {
         self.mask.iter_mut().for_each(|mask| self.env.mask(mask));
         let [seen, done] = [self.observation.len(), self.advice.len()].map(|length| length / self.agents);
@@ -48,7 +56,7 @@ fn failure(error: anyhow::Error) -> Error {
 }
 
 #[warn(clippy::missing_trait_methods)]
-impl<T: Agent + Send> Env for Tutored<T> {
+impl<T: Agent + Send> Env for TeacherWrapper<T> {
     simulator::forward_to_env!(
         spec,
         mask,

@@ -10,7 +10,7 @@ use simulator::{Env, Error, Spec, Step};
 
 use super::model::Model;
 
-pub(super) struct Dream {
+pub(super) struct ModelEnv {
     model: Arc<Model>,
     /// The states that real episodes came to.
     seen: Arc<[Colours]>,
@@ -19,13 +19,13 @@ pub(super) struct Dream {
     steps: usize,
 }
 
-impl Dream {
+impl ModelEnv {
     pub(super) fn boxed(model: Arc<Model>, seen: Arc<[Colours]>) -> Box<dyn Env> {
         Box::new(Self { model, seen, halves: Default::default(), steps: 0 })
     }
 }
 
-impl Env for Dream {
+impl Env for ModelEnv {
     fn spec(&self) -> Spec {
         self.model.size.spec()
     }
@@ -47,7 +47,7 @@ impl Env for Dream {
             self.model.successors(&self.halves[0]).map_err(|error| Error::Other(error.into()))?;
         (self.halves[0], self.steps) = (successors[action[0] as usize], self.steps + 1);
         self.model.size.observe(self.halves, observation);
-        let has_arrived = self.halves[0] == self.halves[1];
-        Ok(Step::new(f64::from(has_arrived), has_arrived, self.steps > self.model.size.walk()))
+        let has_met_goal = self.halves[0] == self.halves[1];
+        Ok(Step::new(f64::from(has_met_goal), has_met_goal, self.steps > self.model.size.walk()))
     }
 }

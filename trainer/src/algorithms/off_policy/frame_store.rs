@@ -12,14 +12,14 @@ use crate::checkpoint::Checkpoint;
 type Packed = Arc<[u8]>;
 
 #[derive(Default)]
-pub(super) struct Album {
+pub(super) struct FrameStore {
     /// For each of the buffer's places, the frames of its observation and then those of the next.
     pages: Vec<Box<[Packed]>>,
     /// The frames that each copy observed last, most of which it is about to observe again.
     latest: Vec<Vec<(Frame, Packed)>>,
 }
 
-impl Album {
+impl FrameStore {
     /// `place` is at most one past the last.
     pub(super) fn set(&mut self, place: usize, copy: usize, stacks: [&[Frame]; 2]) {
         self.latest.resize(self.latest.len().max(copy + 1), Vec::new());
@@ -98,22 +98,22 @@ mod tests {
     fn a_frame_of_noise_takes_its_own_size_once_and_comes_back_whole() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
         let mut film = || (0..104).map(|_| (0..FRAME_BYTES).map(|_| rng.random::<u8>()).collect()).collect();
-        let (films, mut album): ([Vec<Frame>; 2], _) = ([film(), film()], Album::default());
+        let (films, mut frame_store): ([Vec<Frame>; 2], _) = ([film(), film()], FrameStore::default());
         // Two copies for 100 steps, in a buffer that keeps the last 50 of each.
         for (time, copy) in (0..100).flat_map(|time| [(time, 0), (time, 1)]) {
-            album.set(
+            frame_store.set(
                 (2 * time + copy) % 100,
                 copy,
                 [&films[copy][time..][..4], &films[copy][time + 1..][..4]],
             );
         }
         let mut checkpoint = Checkpoint::default();
-        album.save(&mut checkpoint);
+        frame_store.save(&mut checkpoint);
         let stored = checkpoint.blob("replay.frames").unwrap().len() as f64;
         assert!((1.0..1.01).contains(&(stored / (2 * 54 * FRAME_BYTES) as f64)), "{stored}");
 
         let (mut first, mut last) = (Vec::new(), Vec::new());
-        Album::restore(&checkpoint, 100).unwrap().unpack([1, 5], [&mut first, &mut last]).unwrap();
+        FrameStore::restore(&checkpoint, 100).unwrap().unpack([1, 5], [&mut first, &mut last]).unwrap();
         assert_eq!([first, last], [&films[1][50..54], &films[1][53..57]]);
     }
 }
