@@ -14,6 +14,11 @@ pub struct DefinesNetwork;
 #[derive(Clone, Copy, Debug)]
 pub struct NotStored;
 
+/// The key says where or how a run executes and not what it learns, so a sweep's jobs may differ in it.
+#[derive(Clone, Copy, Debug)]
+pub struct Operational;
+
 impl ArgExt for FreeOnResume {}
+impl ArgExt for Operational {}
 impl ArgExt for DefinesNetwork {}
 impl ArgExt for NotStored {}

@@ -92,7 +92,7 @@ pub mod internal {
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};
     pub use crate::gate::{check_budget, hidden_that_fits};
     pub use crate::import::Import;
-    pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored};
+    pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored, Operational};
     pub use crate::onnx::OnnxModel;
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;

@@ -1,6 +1,7 @@
 //! A run's whole state as one safetensors file: arrays as tensors, and the rest as JSON metadata.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use safetensors::tensor::TensorView;
@@ -9,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh64::Xxh64;
 
-use crate::engine::NetworkState;
+use crate::divergence::check_finite;
 
 const VERSION: u32 = 1;
 const CHECKSUM: &str = "checksum";
@@ -17,7 +18,7 @@ const CHECKSUM: &str = "checksum";
 #[derive(Default)]
 pub(crate) struct Checkpoint {
     tensors: BTreeMap<String, Vec<f32>>,
-    /// Tensors of bytes.
+    /// These are stored as tensors of bytes.
     blobs: BTreeMap<String, Vec<u8>>,
     metadata: BTreeMap<String, String>,
 }
@@ -35,7 +36,7 @@ impl Checkpoint {
 
     /// Fails on a NaN, so that a diverged run never replaces a good checkpoint.
     pub(crate) fn put_tensor(&mut self, name: &str, values: Vec<f32>) -> Result<()> {
-        crate::algorithms::check_finite(&values, name)?;
+        check_finite(&values, name)?;
         self.tensors.insert(name.into(), values);
         Ok(())
     }
@@ -58,23 +59,6 @@ impl Checkpoint {
         Ok(self.blobs.get(name).with_context(|| format!("it has no `{name}`"))?)
     }
 
-    pub(crate) fn put_network(&mut self, name: &str, state: NetworkState) -> Result<()> {
-        let NetworkState { parameters, moments: [first, second], steps } = state;
-        self.put_tensor(&format!("{name}.parameters"), parameters)?;
-        self.put_tensor(&format!("{name}.adam_mean"), first)?;
-        self.put_tensor(&format!("{name}.adam_square"), second)?;
-        self.put(&format!("{name}.adam_steps"), &steps)
-    }
-
-    pub(crate) fn network(&self, name: &str, parameters: usize) -> Result<NetworkState> {
-        let tensor = |part: &str| self.tensor(&format!("{name}.{part}"), parameters);
-        Ok(NetworkState {
-            parameters: tensor("parameters")?,
-            moments: [tensor("adam_mean")?, tensor("adam_square")?],
-            steps: self.get(&format!("{name}.adam_steps"))?,
-        })
-    }
-
     pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>> {
         self.put("version", &VERSION)?;
         self.put(CHECKSUM, &self.checksum())?;
@@ -88,7 +72,8 @@ impl Checkpoint {
         Ok(safetensors::serialize(views?, Some(self.metadata.into_iter().collect()))?)
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let bytes = &std::fs::read(path)?;
         let metadata = SafeTensors::read_metadata(bytes)?.1.metadata().clone().unwrap_or_default();
         let mut checkpoint = Self { metadata: metadata.into_iter().collect(), ..Self::default() };
         for (name, view) in SafeTensors::deserialize(bytes)?.iter() {
@@ -108,7 +93,7 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    /// safetensors has none, and a changed weight would resume without a word.
+    /// safetensors has no checksum, so without this one a damaged weight would resume unnoticed.
     fn checksum(&self) -> String {
         let tensors = self.tensors.iter().map(|(name, values)| (name, bytemuck::cast_slice(values)));
         let metadata = self.metadata.iter().map(|(name, text)| (name, text.as_bytes()));

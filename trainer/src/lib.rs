@@ -5,35 +5,32 @@
 //! options.settings.push("seed=3".into());
 //! let outcome = trainer::train(|| simulator::make("CartPole-v1"), &options)?;
 //! println!("{} scores {}", outcome.policy.display(), outcome.mean_return);
-//! # Ok::<(), anyhow::Error>(())
+//! # Ok::<(), trainer::Error>(())
 //! ```
+//!
+//! [`train_with`] also opens an environment by its id, and reports to an [`Observer`] that may stop the run.
 
 #![deny(unsafe_code)]
 
 mod algorithms;
-mod babyai;
+mod api;
 mod checkpoint;
-mod chemistry;
 mod cli;
 mod config;
-mod corpus;
-mod distribution;
-mod engine;
-mod episodes;
-mod gpu_check;
+mod divergence;
+mod files;
 mod memory;
-mod moments;
-mod observations;
-#[cfg(test)]
-mod oracle;
-mod overcooked;
+mod nn;
 mod plot;
+mod rollout;
 mod run;
-mod statistics;
+mod settings;
 mod sweep;
-mod trial;
+mod tasks;
 mod watch;
 
+pub use api::{export_checkpoint, train, train_with};
 #[doc(hidden)]
 pub use cli::main;
-pub use run::{Outcome, TrainOptions, train};
+pub use policy_toolchain::{Environment, Error, ErrorKind, Event, Observer, Result};
+pub use run::{Outcome, TrainOptions};

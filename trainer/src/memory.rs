@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use sysinfo::{CGroupLimits, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
-/// `what` holds this many floats, in this many copies, and `remedy` names the settings that shrink it.
+/// Fails unless `copies` times `floats` fit the memory. `what` names them, and `remedy` names the settings that shrink it.
 pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> Result<()> {
     let mut system = system()?;
     let limit = own_limits(&mut system).map_or(system.total_memory(), |limits| limits.total_memory);
@@ -20,14 +20,14 @@ pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> 
     Ok(())
 }
 
-/// What new processes could take without swapping.
+/// Returns the memory that new processes could take without swapping.
 pub(crate) fn free_bytes() -> Result<u64> {
     let mut system = system()?;
     let allowed = own_limits(&mut system).map(|limits| limits.total_memory.saturating_sub(limits.rss));
     Ok(system.available_memory().min(allowed.unwrap_or(u64::MAX)))
 }
 
-/// The limits of this process's cgroup and of those above it. A Slurm job or a systemd unit is far below
+/// Returns the limits of this process's cgroup and of those above it. A Slurm job or a systemd unit is far below
 /// the root cgroup, which is all that the system's own limits describe.
 fn own_limits(system: &mut System) -> Option<CGroupLimits> {
     let pid = sysinfo::get_current_pid().ok()?;

@@ -107,8 +107,8 @@ fn on_both_engines(algorithms: &[&str]) -> Vec<String> {
     algorithms.iter().flat_map(both).collect()
 }
 
-fn learn<E: Env + 'static>(make: impl Fn() -> E + Sync, settings: &str) -> anyhow::Result<Outcome> {
-    let folder = tempfile::tempdir()?;
+fn learn<E: Env + 'static>(make: impl Fn() -> E + Sync, settings: &str) -> trainer::Result<Outcome> {
+    let folder = tempfile::tempdir().unwrap();
     let mut options = TrainOptions::default();
     (options.out, options.quiet) = (Some(folder.path().into()), true);
     let common = "hidden=16,16 learning_rate=0.005 learning_rate_schedule=linear export=last";
@@ -116,7 +116,7 @@ fn learn<E: Env + 'static>(make: impl Fn() -> E + Sync, settings: &str) -> anyho
     train(|| Ok(Box::new(make())), &options)
 }
 
-fn quiz(actions: Vec<Field>, reward: fn(f32, &[f32]) -> f32, settings: &str) -> anyhow::Result<Outcome> {
+fn quiz(actions: Vec<Field>, reward: fn(f32, &[f32]) -> f32, settings: &str) -> trainer::Result<Outcome> {
     let quiz = Quiz { actions, reward, question: 0.0 };
     learn(|| quiz.clone(), settings)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use simulator::internal::Setup;
 
 use crate::environment::{DEFAULT_TIMEOUT, EnvOptions, TrustedCode};
-use crate::key::FreeOnResume;
+use crate::key::{FreeOnResume, Operational};
 use crate::tasks::TaskFlags;
 
 const REAL_MACHINES: &str = "Real machines";
@@ -19,7 +19,7 @@ const REAL_MACHINES: &str = "Real machines";
 pub struct EnvFlags {
     /// The interpreter for gym: environments [default: one of our own, with Gymnasium]
     #[arg(long, value_name = "PATH", hide_short_help = true)]
-    #[arg(add = FreeOnResume)]
+    #[arg(add = FreeOnResume, add = Operational)]
     python: Option<PathBuf>,
     /// An argument of a native or a Python environment, such as g=9.81 for Pendulum-v1; may be repeated
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Environment arguments", hide_short_help = true)]
@@ -29,7 +29,7 @@ pub struct EnvFlags {
     allow_wrapper: Vec<String>,
     /// How long a batch of steps may take before it counts as a hang
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT, hide_short_help = true)]
-    #[arg(add = FreeOnResume)]
+    #[arg(add = FreeOnResume, add = Operational)]
     env_timeout: f64,
     /// The time between two of the policy's actions [default: the environment's, or else unknown]
     #[arg(long, value_name = "SECONDS", help_heading = REAL_MACHINES, hide_short_help = true)]

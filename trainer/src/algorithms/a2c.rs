@@ -2,28 +2,41 @@
 
 use anyhow::Result;
 use rand_pcg::Pcg64;
-use serde::{Deserialize, Serialize};
 
-use super::Metrics;
-use super::on_policy::{OnPolicyUpdate, RolloutBatch};
-use crate::config::Config;
-use crate::engine::Network;
+use super::on_policy::{
+    self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch, policy_gradient_update,
+};
+use super::{AlgorithmEntry, Metrics};
+use crate::settings::Group;
 
-#[derive(Serialize, Deserialize)]
+pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
+    name: "a2c",
+    presets: include_str!("../../presets/a2c.toml"),
+    settings: &[Group::of::<OnPolicySettings>()],
+    build: |context| OnPolicy::start(A2c, context),
+    find_idle: |config, spec, idle| {
+        on_policy::find_idle(config, spec, A2c::CAN_SHARE_NETWORK, idle);
+        if !config.models.settings.is_recurrent() {
+            idle.add(&["value_clip"], "in a2c, which takes one step on each rollout: leave it out");
+        }
+    },
+    ..on_policy::FAMILY
+};
+
 pub(super) struct A2c;
 
 impl OnPolicyUpdate for A2c {
-    fn new(_: &Config) -> Self {
-        Self
-    }
+    type State = ();
+
+    fn initial_state(&self) {}
 
     fn update(
-        &mut self,
-        rollout_batch: &RolloutBatch,
-        actor: &mut dyn Network,
-        critic: Option<&mut dyn Network>,
+        &self,
+        (): &mut (),
+        batch: &RolloutBatch,
+        networks: &mut ActorCritic,
         _: &mut Pcg64,
     ) -> Result<Metrics> {
-        rollout_batch.one_policy_step(actor, critic, 1)
+        policy_gradient_update(batch, networks, 1)
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Value;
 
-use super::keys::UNSET;
+use crate::settings::UNSET;
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -21,7 +21,7 @@ pub(super) struct Entry {
 
 pub(super) struct ConfigFile {
     pub entries: Vec<Entry>,
-    /// The name under `hyperparams` from which they come.
+    /// The name under `hyperparams` from which the entries come.
     pub section: Option<String>,
 }
 

@@ -1,100 +1,49 @@
-//! Builds a [`Config`] from defaults, presets, files and the command line. Later layers win.
+//! The settings that the user chose, from a preset, a file and the command line. Later layers win.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::ArgMatches;
-use clap::parser::ValueSource;
+use anyhow::{Context, Result, ensure};
 use simulator::Spec;
-use simulator::internal::benchmark_tasks;
-use simulator::tasks::chemistry::Size;
 use toml::{Table, Value};
 
 use super::file::{self, Entry};
-use super::idle::{Idle, idle_settings};
-use super::keys::{canonical, foreign_keys, to_config, to_table};
-use super::{Config, name_of, presets};
-use crate::algorithms::AlgorithmChoice;
-use crate::engine::{Architecture, EngineChoice, Memory};
+use super::idle::idle_settings;
+use super::resolve::{parse_for_algorithm, resolve};
+use super::{Config, Schema, VERSION};
+use crate::settings::{DefinesNetwork, Idle, PerObjective, SettingError, Values};
 
-const VERSION: i64 = 1;
-const NETWORK: &str = "network";
-/// That of a stored config which names none.
-const UNNAMED_NETWORK: &str = "mlp";
-/// What a section of the study's file starts from, unless a preset has its name.
+/// A section of the objective study's file starts from this preset, unless another preset has the section's name.
 const STUDY_PRESET: &str = "mujoco";
 /// The names that the study gives to `--hyperparams`.
 const STUDY_PRESETS: [&str; 3] = [STUDY_PRESET, "humanoid", "atari"];
-/// The study's file holds the settings of every objective, and its command line picks one.
-const OBJECTIVE_KEYS: [&str; 4] = ["clip_range", "clip_schedule", "kl_target", "kl_coefficient"];
-/// The settings that do not alter what a run has learned so far.
-const FREE_ON_RESUME: &[&str] = &[
-    "steps",
-    "stop_at_return",
-    "engine",
-    "device",
-    "threads",
-    "checkpoint_seconds",
-    "log_interval",
-    "tb",
-    "evaluate_every",
-    "scored_episodes",
-    "export",
-    "weights",
-    "max_loss",
-    "gate_steps",
-    "max_flash",
-    "max_ram",
-    "chip",
-    "max_instructions",
-    "max_cycles",
-    "python",
-    "env_timeout",
-    // The checkpoint's interface guards it, and lets an unknown one be stated.
-    "period",
-    "force",
-    "trials",
-    "distill_steps",
-];
-
-/// The settings that give a network's weights their meaning.
-const SHAPE: &[&str] = &[
-    "algo",
-    NETWORK,
-    "contrast",
-    "separate_critic",
-    "hidden",
-    "activation",
-    "memory",
-    "memory_size",
-    "normalize_observations",
-    "gsde",
-    "observation_history",
-    "action_history",
-    "history_padding",
-];
 
 /// The settings that someone chose, each of which has a known key and the right type.
-#[derive(Default)]
 pub(crate) struct Layers {
-    /// It takes the place of the environment's tuned values.
+    schema: &'static Schema,
+    /// A preset takes the place of the environment's tuned values.
     preset: Option<Table>,
-    /// Each with the file and the line that it came from, if it did.
+    /// Each value comes with the file and the line that set it, if a file did.
     settings: BTreeMap<String, (Value, Option<String>)>,
     /// The keys that the user chose for this run. A preset or a stored config lists others that may not apply.
     given: BTreeSet<String>,
 }
 
 impl Layers {
-    pub(crate) fn new(preset: Option<&str>, path: Option<&Path>) -> Result<Self> {
-        let mut layers = Self::default();
+    pub(crate) fn empty(schema: &'static Schema) -> Self {
+        Self { schema, preset: None, settings: BTreeMap::new(), given: BTreeSet::new() }
+    }
+
+    /// Starts from a preset and the config file at `path`. If the file has sections, `preset` names one of them.
+    pub(crate) fn new(schema: &'static Schema, preset: Option<&str>, path: Option<&Path>) -> Result<Self> {
+        let presets = &schema.presets;
+        let mut layers = Self::empty(schema);
         let section = path.map(|path| {
             layers.add_file(path, preset).with_context(|| format!("cannot use the config {}", path.display()))
         });
         layers.preset = match section.transpose()?.flatten() {
-            Some(section) => Some(presets::named(&section).or_else(|_| presets::named(STUDY_PRESET))?),
-            None => preset.map(presets::named).transpose()?,
+            Some(section) => Some(presets.named(&section).or_else(|_| presets.named(STUDY_PRESET))?),
+            None => preset.map(|name| presets.named(name)).transpose()?,
         };
         Ok(layers)
     }
@@ -112,7 +61,7 @@ impl Layers {
                 );
                 continue;
             }
-            let (key, value) = canonical(&key, value).with_context(|| format!("line {line}"))?;
+            let (key, value) = self.schema.canonical(&key, value).with_context(|| format!("line {line}"))?;
             let origin = Some(format!("line {line} of {}", path.display()));
             self.given.insert(key.clone());
             ensure!(
@@ -122,29 +71,28 @@ impl Layers {
         }
         let names_study = |name: &str| STUDY_PRESETS.iter().any(|study| study.eq_ignore_ascii_case(name));
         if file.section.is_some() || section.is_some_and(names_study) {
-            self.given.retain(|key| !OBJECTIVE_KEYS.contains(&key.as_str()));
+            self.given.retain(|key| !self.schema.is_marked::<PerObjective>(key));
         }
         if is_stored {
             self.given.clear();
-            self.settings.entry(NETWORK.into()).or_insert((UNNAMED_NETWORK.into(), None));
         }
         Ok(file.section)
     }
 
-    /// `KEY=VALUE`. Text needs no quotes, and a list no brackets.
+    /// Adds `KEY=VALUE`. Text needs no quotes, and a list no brackets.
     pub(crate) fn add_setting(&mut self, setting: &str) -> Result<()> {
         let (key, text) = setting.split_once('=').with_context(|| format!("`{setting}` is not KEY=VALUE"))?;
         self.add(key.trim(), text.trim().trim_matches(['"', '\'']).into())
     }
 
     pub(crate) fn add(&mut self, key: &str, value: Value) -> Result<()> {
-        let (key, value) = canonical(key, value)?;
+        let (key, value) = self.schema.canonical(key, value)?;
         self.given.insert(key.clone());
         self.settings.insert(key, (value, None));
         Ok(())
     }
 
-    /// These settings over those of `earlier`.
+    /// Lays these settings over those of `earlier`.
     pub(crate) fn over(mut self, mut earlier: Self) -> Self {
         // The command that began a run may be repeated to resume it.
         self.given.retain(|key| {
@@ -167,16 +115,16 @@ impl Layers {
         self.preset.clone().into_iter().flatten().chain(settings).collect()
     }
 
-    /// These settings over the defaults that every environment has.
-    pub(crate) fn untuned(&self) -> Result<Config> {
-        Ok(to_config(self.chosen())?)
+    /// Returns these settings over the plain defaults, for what must be known before the environment is open.
+    pub(crate) fn untuned(&self) -> Result<Values> {
+        parse_for_algorithm(self.schema, &self.chosen()).map(|(_, values)| values)
     }
 
-    /// Takes the networks' shape from the config of the run that is to be fine-tuned.
-    pub(crate) fn inherit_shape(&mut self, stored: &str) -> Result<()> {
-        let mut stored = stored.parse::<Table>()?;
-        stored.entry(NETWORK).or_insert(UNNAMED_NETWORK.into());
-        for (key, value) in stored.into_iter().filter(|(key, _)| SHAPE.contains(&key.as_str())) {
+    /// Takes the keys that define the networks from the stored config of a run that is to be fine-tuned.
+    pub(crate) fn inherit_networks(&mut self, stored: &str) -> Result<()> {
+        let stored = stored.parse::<Table>()?;
+        for (key, value) in stored.into_iter().filter(|(key, _)| self.schema.is_marked::<DefinesNetwork>(key))
+        {
             let (chosen, _) = self.settings.entry(key.clone()).or_insert((value.clone(), None));
             ensure!(
                 *chosen == value,
@@ -186,126 +134,39 @@ impl Layers {
         Ok(())
     }
 
-    /// These settings over the defaults for the algorithm and the environment.
+    /// Returns these settings over the defaults for the algorithm and the environment, once they are checked.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
-        let mut chosen = self.chosen();
-        if Size::of(spec).is_some() {
-            chosen.entry("algo").or_insert(name_of(&AlgorithmChoice::Grader).into());
-        }
-        let mut untuned = to_config(chosen.clone())?;
-        let is_open = untuned.learning.network == Architecture::Auto && spec.image.is_some();
-        let is_benchmark = benchmark_tasks().any(|(id, _)| id == spec.id);
-        if is_open && !is_benchmark && rules_out_convolutions(&untuned, &chosen, spec) {
-            chosen.insert(NETWORK.into(), name_of(&Architecture::Mlp).into());
-            untuned.learning.network = Architecture::Mlp;
-        }
-        let (algorithm, network) = (untuned.algo, untuned.learning.network.for_task(spec));
-        let has_convolutions = network.map_err(|error| self.place(error))? != Architecture::Mlp;
-        algorithm.check_suits(spec)?;
-        ensure!(
-            algorithm.can_convolve(spec) || !has_convolutions,
-            "sac has no convolutions for continuous actions: choose another --algo, or read the pixels as plain numbers with --network mlp"
-        );
-        let name = name_of(&algorithm);
-        let is_tuned = self.preset.is_none() && (has_convolutions || spec.image.is_none());
-        let usual = presets::named(&if has_convolutions { format!("{name}-pixels") } else { name.clone() })?;
-        let defaults = usual
-            .into_iter()
-            .chain(presets::tuned(&name, &spec.id).filter(|_| is_tuned).into_iter().flatten());
-        let config =
-            Config { env: Some(spec.id.clone()), ..to_config(defaults.chain(chosen.clone()).collect())? };
-        let check = || match foreign_keys(algorithm).iter().find(|key| chosen.contains_key(*key)) {
-            Some(key) => {
-                bail!("`{key}` means nothing to {name}: leave it out, or choose another --algo or --preset")
-            }
-            None if has_convolutions && config.learning.normalize_observations => {
-                bail!(
-                    "`normalize_observations` must be false for a picture, which is divided by its brightest value"
-                )
-            }
-            None if !has_convolutions && config.learning.contrast.is_some() => {
-                bail!("`contrast` needs a `network` that has convolutions")
-            }
-            None if config.learning.memory == Memory::None
-                && chosen.contains_key("memory_size")
-                && !chosen.contains_key("memory") =>
-            {
-                bail!("`memory_size` needs `memory`, which is gru or lstm")
-            }
-            None => config.validate(),
-        };
-        check().map_err(|error| self.place(error))?;
-        crate::chemistry::settle(crate::babyai::settle(config), spec).map_err(|error| self.place(error))
+        resolve(self.schema, self.chosen(), self.preset.is_none(), spec)
+            .map_err(|error| self.with_origin(error))
     }
 
     /// Returns the settings that the user gave, and that do nothing in the run that `config` resolves.
     pub(crate) fn idle(&self, config: &Config, spec: &Spec) -> Result<Vec<Idle>> {
         let mut idle = idle_settings(config, spec)?;
-        idle.retain(|idle| self.given.contains(idle.key));
+        idle.retain(|idle| self.given.contains(&idle.key));
         Ok(idle)
     }
 
     /// Fails on the first [idle](Self::idle) setting.
     pub(crate) fn check_none_is_idle(&self, config: &Config, spec: &Spec) -> Result<()> {
         match self.idle(config, spec)?.into_iter().next() {
-            Some(idle) => Err(self.place(anyhow::Error::msg(idle.message))),
+            Some(idle) => Err(self.with_origin(idle.into())),
             None => Ok(()),
         }
     }
 
-    /// Adds the line of a file that set the key with which the message begins.
-    fn place(&self, error: anyhow::Error) -> anyhow::Error {
-        let origin = error.to_string().split('`').nth(1).and_then(|key| self.settings.get(key)?.1.clone());
-        origin.into_iter().fold(error, anyhow::Error::context)
+    /// Adds the file and the line that set the key at fault, if a file did.
+    fn with_origin(&self, error: anyhow::Error) -> anyhow::Error {
+        let setting = error.downcast_ref().and_then(|SettingError { key, .. }| self.settings.get(key));
+        match setting.and_then(|(_, origin)| origin.clone()) {
+            Some(origin) => error.context(origin),
+            None => error,
+        }
     }
 }
 
-/// A number that was typed as 2 is stored as 2.0.
+/// Compares two values. A number that was typed as 2 is stored as 2.0, and is still the same.
 fn is_same(left: &Value, right: &Value) -> bool {
     let number = |value: &Value| value.as_float().or(value.as_integer().map(|whole| whole as f64));
     left == right || number(left).is_some() && number(left) == number(right)
-}
-
-fn rules_out_convolutions(config: &Config, chosen: &Table, spec: &Spec) -> bool {
-    let is_chosen = |key, plain: Value| chosen.get(key).is_some_and(|value| *value != plain);
-    !cfg!(feature = "torch")
-        || config.engine == EngineChoice::Native
-        || !config.algo.can_convolve(spec)
-        || is_chosen("normalize_observations", false.into())
-        || is_chosen("action_history", 0.into())
-}
-
-impl Config {
-    pub(crate) fn to_toml(&self) -> Result<String> {
-        let mut table = to_table(self)?;
-        // Overruling the gate holds for one command only.
-        table.remove("force");
-        // Stored, it would cut short a run that reuses the file with more episodes.
-        if crate::chemistry::has_derived_steps(self) {
-            table.remove("steps");
-        }
-        Ok(format!("version = {VERSION}\n{table}"))
-    }
-
-    /// `stored` is what [`Self::to_toml`] gave when the run was last saved.
-    pub(crate) fn check_resumes(&self, stored: &str) -> Result<()> {
-        let (new, mut old) = (to_table(self)?, stored.parse::<Table>()?);
-        old.remove("version");
-        match old
-            .iter()
-            .find(|(key, value)| !FREE_ON_RESUME.contains(&key.as_str()) && new.get(*key) != Some(value))
-        {
-            Some((key, value)) => bail!(
-                "the run has `{key}` = {value}, which cannot change on resume: start a new run for that"
-            ),
-            None => Ok(()),
-        }
-    }
-}
-
-/// The settings that were typed as flags.
-pub(crate) fn flags_given(parsed: &Config, matches: &ArgMatches) -> Result<Table> {
-    let mut table = Table::try_from(parsed)?;
-    table.retain(|key, _| matches.value_source(key) == Some(ValueSource::CommandLine));
-    Ok(table)
 }

@@ -1,7 +1,7 @@
 //! Notices a run whose steps allow the policy too few updates to learn.
 
 use super::Config;
-use crate::algorithms::AlgorithmChoice;
+use crate::algorithms::UpdateSchedule;
 
 /// Every preset has more.
 const MIN_UPDATES: u64 = 40;
@@ -13,28 +13,14 @@ impl Config {
     /// is all the gradient steps between two stretches of play: more of those on the same samples do not
     /// make up for it, as the policy never sees where its changes lead.
     pub(crate) fn too_few_updates(&self) -> Option<String> {
-        // Fine-tuning starts from a policy that works, and a trial is counted in episodes.
-        if self.init_from.is_some() || self.trials.protocol().is_some() {
+        // Fine-tuning starts from a policy that works.
+        if self.run().init_from.is_some() || self.overrides.episode_budget.is_some() {
             return None;
         }
-        let envs = self.learning.envs as u64;
-        let (warmup, interval, cause) = match self.algo {
-            AlgorithmChoice::Bc | AlgorithmChoice::Grader => return None,
-            AlgorithmChoice::Dqn | AlgorithmChoice::Sac => {
-                let (interval, key) = self.steps_between_bursts()?;
-                let warmup = self.off_policy.warmup_steps;
-                (
-                    warmup,
-                    interval,
-                    format!("after {warmup} `warmup_steps`, `{key}` puts {interval} steps between updates"),
-                )
-            }
-            _ => {
-                let length = self.on_policy.rollout_steps as u64;
-                (0, envs * length, format!("each takes {length} steps of each of {envs} `envs`"))
-            }
-        };
-        let learning_steps = self.steps.saturating_sub(warmup);
+        let UpdateSchedule { warmup, interval, grows_with_envs, cause } =
+            (self.algorithm.update_schedule)(&self.for_algorithm())?;
+        let envs = self.learning().envs as u64;
+        let learning_steps = self.run().steps.saturating_sub(warmup);
         let updates = learning_steps.div_ceil(interval);
         if updates >= MIN_UPDATES {
             return None;
@@ -42,38 +28,24 @@ impl Config {
         let mut advice =
             format!("raise --steps to {}", ADVISED_UPDATES.saturating_mul(interval).saturating_add(warmup));
         let fitting_envs = envs * (learning_steps / ADVISED_UPDATES) / interval;
-        let is_set_by_envs =
-            interval == envs || ![AlgorithmChoice::Dqn, AlgorithmChoice::Sac].contains(&self.algo);
-        if fitting_envs > 0 && is_set_by_envs {
+        if fitting_envs > 0 && grows_with_envs {
             advice = format!("lower --envs to {fitting_envs}, or {advice}");
         }
         Some(format!(
-            "warning: {} steps give the policy only {updates} update{}, which is too few to learn most tasks: {cause}. For {ADVISED_UPDATES} updates, {advice}",
-            self.steps,
+            "{} steps give the policy only {updates} update{}, which is too few to learn most tasks: {cause}. For {ADVISED_UPDATES} updates, {advice}",
+            self.run().steps,
             if updates == 1 { "" } else { "s" }
         ))
-    }
-
-    /// The environment steps from one burst of DQN's or SAC's gradient steps to the next, and the setting that decides it.
-    fn steps_between_bursts(&self) -> Option<(u64, &'static str)> {
-        let settings = toml::Table::try_from(&self.off_policy).ok()?;
-        let intervals = [
-            (settings.get("updates_per_step")?.as_float()?.recip().round() as u64, "updates_per_step"),
-            (settings.get("train_every")?.as_integer()? as u64, "train_every"),
-            (self.learning.envs as u64, "envs"),
-        ];
-        intervals.into_iter().max_by_key(|&(interval, _)| interval)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::config::Layers;
+    use crate::config::Schema;
+    use crate::config::testing::{layers, spec_of};
 
     fn warning(settings: &str) -> Option<String> {
-        let mut layers = Layers::default();
-        settings.split_whitespace().for_each(|setting| layers.add_setting(setting).unwrap());
-        layers.resolve(&simulator::make("LunarLander-v2").unwrap().spec()).unwrap().too_few_updates()
+        layers(Schema::core(), None, settings).resolve(&spec_of("LunarLander-v2")).unwrap().too_few_updates()
     }
 
     #[test]

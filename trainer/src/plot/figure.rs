@@ -11,7 +11,7 @@ use policy_toolchain::internal::OutputKind;
 use resvg::{tiny_skia, usvg};
 use serde::Serialize;
 
-use crate::run::write_with_folders;
+use crate::files::write_with_folders;
 
 const PANEL: (u32, u32) = (560, 380);
 const MAX_PANELS: usize = 60;
@@ -20,9 +20,9 @@ const LEGEND_ROW: f64 = 0.11;
 /// As a share of their width.
 const LEGEND_COLUMN: f64 = 0.3;
 const PNG_ZOOM: f32 = 1.5;
-pub(super) const FONT: &str = "sans-serif";
+pub(crate) const FONT: &str = "sans-serif";
 /// Okabe and Ito's, which colour-blind readers can tell apart.
-pub(super) const COLOURS: [RGBColor; 7] = [
+pub(crate) const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
     RGBColor(0, 158, 115),

@@ -1,7 +1,6 @@
 //! `trainer plot`, and a run's own learning curve.
 
 mod figure;
-mod graphs;
 mod table;
 
 use std::collections::BTreeMap;
@@ -11,11 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-pub(crate) use figure::{Axes, Line, Panel, Point, draw_apart, save};
-pub(crate) use graphs::draw_graphs;
+pub(crate) use figure::{Axes, COLOURS, FONT, Line, Panel, Point, draw_apart, save};
 use table::Row;
 
-use crate::run::output_with_folders;
+use crate::files::output_with_folders;
 
 /// More would not show in a panel.
 const MAX_POINTS: usize = 400;

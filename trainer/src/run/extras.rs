@@ -6,9 +6,8 @@ use anyhow::{Result, ensure};
 use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::{Output, OutputKind, check_is_no_input, follow_links};
 
-use super::folder::{Folder, output_with_folders};
-use super::shared_log;
-use crate::config::Config;
+use super::{Folder, Run, shared_log, teacher};
+use crate::files::output_with_folders;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "More outputs")]
@@ -24,11 +23,11 @@ pub(crate) struct Extras {
     pub(super) label: Option<String>,
     /// Copy the .policy file here
     #[arg(long, value_name = "FILE", hide_short_help = true)]
-    pub(super) model_save_path: Option<PathBuf>,
+    pub model_save_path: Option<PathBuf>,
     /// Watch the latest policy play in the terminal
     #[arg(long, hide_short_help = true)]
-    pub(super) render: bool,
-    /// Whether the settings come from a job's folder, and not from the user.
+    pub render: bool,
+    /// Whether the settings come from a sweep's job's folder, and not from the user.
     #[arg(skip)]
     pub(super) is_stored_job: bool,
 }
@@ -39,7 +38,7 @@ impl Extras {
     }
 
     /// Fails now on whatever would stop these outputs at the end of a run, and returns where the policy is copied to.
-    pub(super) fn check(&self, config: &Config, config_file: Option<&Path>) -> Result<Option<Output>> {
+    pub(super) fn check(&self, run: Run, config_file: Option<&Path>) -> Result<Option<Output>> {
         ensure!(
             self.log_csv_path.is_none() || self.log_csv_path != self.model_save_path,
             "--log-csv-path and --model-save-path name the same file"
@@ -48,9 +47,8 @@ impl Extras {
             self.label.iter().all(|label| !label.trim().is_empty() && !label.contains(char::is_control)),
             "--label must be one line of text"
         );
-        let policies = [&config.distill.teacher, &config.overcooked.partner];
-        let policies: Vec<_> =
-            policies.into_iter().flatten().map(|path| PolicyFile::named_by(path)).collect();
+        let mut policies = run.experiment.input_paths(run.config);
+        policies.extend(teacher::path_in(run.config).map(PolicyFile::named_by));
         let inputs = policies.iter().map(PathBuf::as_path).chain(config_file);
         if let Some(path) = &self.log_csv_path {
             check_is_no_input(path, inputs.clone())?;
@@ -63,14 +61,14 @@ impl Extras {
     }
 
     /// Fails if an output would take the place of one of the run's own files.
-    pub(super) fn check_beside(&self, folder: &Folder, config: &Config) -> Result<()> {
-        let policy = &folder.exports(config)[0].policy;
+    pub(super) fn check_beside(&self, folder: &Folder, run: Run) -> Result<()> {
+        let policy = &run.experiment.policy_files(folder.path())[0].policy;
         let copy = self.model_save_path.iter().filter(|path| real_path(path) != real_path(policy));
         for path in copy.chain(&self.log_csv_path) {
             let real = real_path(path);
             ensure!(
                 real != real_path(folder.path())
-                    && !folder.own_paths(config).any(|own| real.starts_with(real_path(&own))),
+                    && !folder.own_paths(run).any(|own| real.starts_with(real_path(&own))),
                 "{} is a part of the run: choose another path for the output",
                 path.display()
             );
@@ -78,7 +76,7 @@ impl Extras {
         Ok(())
     }
 
-    /// What a later command needs to continue the run in `folder` and get the same files, quoted for a shell.
+    /// Returns the flags that a later command needs to continue the run in `folder` and get the same files, quoted for a shell.
     pub(super) fn resume_flags(&self, folder: &Path) -> String {
         let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let flags = [
@@ -94,7 +92,7 @@ impl Extras {
     }
 }
 
-/// The one name of a file that need not exist yet.
+/// Returns the one name of a file that need not exist yet.
 fn real_path(path: &Path) -> PathBuf {
     let path = follow_links(path);
     let in_real_folder = || Some(path.with_file_name(".").canonicalize().ok()?.join(path.file_name()?));

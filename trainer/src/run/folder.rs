@@ -6,15 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use policy_toolchain::PolicyFile;
-use policy_toolchain::internal::{MODEL, Output, OutputKind, PARTNER, write_atomically};
-use policy_toolchain::tasks::overcooked::Partner;
-use simulator::tasks::babyai::Role;
+use policy_toolchain::internal::{MODEL, write_atomically};
 
-use super::training_env::TrainingEnv;
-use super::{teacher, trials};
-use crate::babyai;
+use super::{Run, teacher};
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
+use crate::files::write_with_folders;
 
 const CONFIG: &str = "config.toml";
 pub(super) const LOG: &str = "log.csv";
@@ -26,24 +23,39 @@ pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const BEST: &str = "best.safetensors";
 const ONNX: &str = "model.onnx";
 const REPORT: &str = "quantization.json";
-/// The one before the latest is kept in case a disk damages that.
+/// The checkpoint before the latest is kept too, in case a disk damages the latest.
 const CHECKPOINTS_KEPT: usize = 2;
 
-pub(super) struct Folder {
+pub(crate) struct Folder {
     path: PathBuf,
     _lock: File,
 }
 
 /// Where one policy's files go.
-pub(super) struct Exports {
+pub(crate) struct PolicyFiles {
+    /// What messages call the policy, such as "the policy".
+    pub title: String,
     pub policy: PathBuf,
     pub onnx: PathBuf,
     pub report: PathBuf,
-    /// What the name of a policy that is set aside starts with.
+    /// The start of the name under which an earlier policy is set aside.
     aside: String,
 }
 
-impl Exports {
+impl PolicyFiles {
+    /// Returns the files of a run's only policy.
+    pub(super) fn only(folder: &Path) -> Self {
+        let [policy, onnx, report] = [MODEL, ONNX, REPORT].map(|name| folder.join(name));
+        Self { title: "the policy".into(), policy, onnx, report, aside: "earlier".into() }
+    }
+
+    /// Returns the files of the policy that has this role among several, which are named `NAME-ROLE`.
+    pub(crate) fn of_role(folder: &Path, name: &str, role: &str) -> Self {
+        let [policy, onnx, report] = [".policy", ".onnx", &format!("-{REPORT}")]
+            .map(|ending| folder.join(format!("{name}-{role}{ending}")));
+        Self { title: format!("the {role}"), policy, onnx, report, aside: format!("earlier-{role}") }
+    }
+
     /// Keeps the policy that is there under a new name, unless it is the same as its `successor`.
     ///
     /// Without a successor it is moved, as it would pass for the result of the files beside it.
@@ -71,11 +83,11 @@ impl Exports {
 }
 
 impl Folder {
-    /// Without `out`, it is a new one in `parent`.
-    pub(super) fn create(out: Option<&Path>, parent: &Path, config: &Config) -> Result<Self> {
+    /// Makes the folder `out`, or else one with a new name in `parent`. Fails if the run would replace a file.
+    pub(crate) fn create(out: Option<&Path>, parent: &Path, run: Run) -> Result<Self> {
         let path = match out {
             Some(path) => fs::create_dir_all(path).map(|()| path.to_owned()),
-            None => create_unique(parent, config),
+            None => create_unique(parent, run.config),
         };
         let path = path.with_context(|| {
             format!("cannot make a folder for the run at {}", out.unwrap_or(parent).display())
@@ -86,12 +98,11 @@ impl Folder {
             path.ends_with(format!("{CONFIG}.partial"))
                 && fs::read(path).is_ok_and(|bytes| bytes.is_empty() || bytes.starts_with(b"version = "))
         };
-        let found =
-            folder.own_paths(config).find(|path| path.symlink_metadata().is_ok() && !is_leftover(path));
+        let found = folder.own_paths(run).find(|path| path.symlink_metadata().is_ok() && !is_leftover(path));
         if let Some(found) = found {
             let name = found.file_name().unwrap_or_default().display();
-            let flag =
-                if trials::named_folder(config).as_ref() == Some(&path) { "--exp_name" } else { "--out" };
+            let named = run.experiment.named_folder(run.config).filter(|named| named.path == path);
+            let flag = named.map_or("--out", |named| named.flag);
             ensure!(
                 path.join(CONFIG).exists(),
                 "{} already holds {name}, which a run would replace: choose another {flag}",
@@ -105,18 +116,22 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Every file and folder that the run may write, with the names that they have while they are written.
-    pub(super) fn own_paths(&self, config: &Config) -> impl Iterator<Item = PathBuf> {
-        let exports =
-            self.exports(config).into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
-        let usual = [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL, PARTNER]
-            .map(|name| self.path.join(name));
-        let copy = config.distill.teacher.as_ref().map(|_| self.path.join(teacher::COPY));
-        let all = usual.into_iter().chain(exports).chain(copy).chain(trials::paths_in(&self.path, config));
+    /// Returns every file and folder that the run may write, with the names that they have while they are written.
+    pub(super) fn own_paths(&self, run: Run) -> impl Iterator<Item = PathBuf> + use<> {
+        let policies = run.experiment.policy_files(&self.path);
+        let exports = policies.into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
+        let usual =
+            [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL].map(|name| self.path.join(name));
+        let teacher = run.env.teacher.as_ref().map(|_| self.path.join(teacher::COPY));
+        let all = usual
+            .into_iter()
+            .chain(exports)
+            .chain(teacher)
+            .chain(run.experiment.own_paths(run.config, &self.path));
         all.flat_map(|path| [path.clone(), path.with_added_extension("partial")])
     }
 
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         ensure!(holds_run(path), "{} holds no run to resume: it has no {CONFIG}", path.display());
         Self::lock(path)
     }
@@ -133,7 +148,7 @@ impl Folder {
         }
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -161,40 +176,20 @@ impl Folder {
         self.path.join(CURVE)
     }
 
-    /// Those of the run's policy, or of its receiver and then its sender.
-    pub(super) fn exports(&self, config: &Config) -> Vec<Exports> {
-        let exports = |names: [&str; 3], aside: String| {
-            let [policy, onnx, report] = names.map(|name| self.path.join(name));
-            Exports { policy, onnx, report, aside }
-        };
-        let Some(dialogue) = config.dialogue() else {
-            return vec![exports([MODEL, ONNX, REPORT], "earlier".into())];
-        };
-        let of_role = |role| {
-            let stem = format!("{}-{role}", babyai::name(config, dialogue));
-            let [policy, onnx, report] =
-                [".policy", ".onnx", &format!("-{REPORT}")].map(|ending| format!("{stem}{ending}"));
-            exports([&policy, &onnx, &report], format!("earlier-{role}"))
-        };
-        Role::BOTH.map(of_role).into()
-    }
-
-    pub(super) fn write_config(&self, config: &Config) -> Result<()> {
+    pub(crate) fn write_config(&self, config: &Config) -> Result<()> {
         write_atomically(&self.config(), config.to_toml()?.as_bytes())
     }
 
-    /// So that the run goes on with the same partner and teacher, whatever becomes of the originals.
-    pub(super) fn keep_company(&self, env: &TrainingEnv) -> Result<()> {
-        let partner =
-            env.partner.as_ref().and_then(Partner::file).map(|file| (Path::new(PARTNER).join(MODEL), file));
-        let teacher = env.teacher.as_deref().map(|file| (teacher::COPY.into(), file));
-        partner
-            .into_iter()
-            .chain(teacher)
-            .try_for_each(|(name, file)| write_with_folders(&self.path.join(name), file.bytes()))
+    /// Stores the config and the files that the run was given, so that it can go on whatever becomes of the originals.
+    pub(super) fn write_inputs(&self, run: Run) -> Result<()> {
+        self.write_config(run.config)?;
+        if let Some(teacher) = &run.env.teacher {
+            write_atomically(&self.path.join(teacher::COPY), teacher.bytes())?;
+        }
+        run.experiment.keep_inputs(&self.path)
     }
 
-    /// From the oldest to the latest.
+    /// Returns the checkpoints, from the oldest to the latest.
     pub(super) fn checkpoints(&self) -> Result<Vec<PathBuf>> {
         checkpoints_in(&self.path)
     }
@@ -202,7 +197,7 @@ impl Folder {
     /// Changes the latest checkpoint and the best one.
     pub(super) fn amend_checkpoints(&self, amend: impl Fn(&mut Checkpoint) -> Result<()>) -> Result<()> {
         for path in self.checkpoints()?.pop().into_iter().chain([self.best()]).filter(|path| path.exists()) {
-            let mut checkpoint = Checkpoint::from_bytes(&fs::read(&path)?)?;
+            let mut checkpoint = Checkpoint::read(&path)?;
             amend(&mut checkpoint)?;
             write_atomically(&path, &checkpoint.into_bytes()?)?;
         }
@@ -240,33 +235,16 @@ pub(super) fn checkpoints_in(run: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub(crate) fn write_with_folders(path: &Path, bytes: &[u8]) -> Result<()> {
-    make_parent(path)?;
-    write_atomically(path, bytes)
-}
-
-/// Guards a path that the user chose, and makes its folder.
-pub(crate) fn output_with_folders<'a>(
-    path: &Path,
-    kind: OutputKind,
-    inputs: impl IntoIterator<Item = &'a Path>,
-) -> Result<Output> {
-    make_parent(path)?;
-    Output::new(path, kind, inputs)
-}
-
-/// Makes the folder that a file is to go in.
-fn make_parent(path: &Path) -> Result<()> {
-    ensure!(!path.is_dir(), "{} is a folder: name a file", path.display());
-    let parent = path.parent().unwrap_or(path);
-    fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))
-}
-
 fn create_unique(parent: &Path, config: &Config) -> std::io::Result<PathBuf> {
-    let env =
-        config.env.as_deref().unwrap_or_default().replace(|letter: char| !letter.is_alphanumeric(), "-");
-    let name = config.name.as_ref().unwrap_or(&env);
-    let stem = format!("{name}-seed{}-{}", config.seed, jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let env = config
+        .run()
+        .env
+        .as_deref()
+        .unwrap_or_default()
+        .replace(|letter: char| !letter.is_alphanumeric(), "-");
+    let name = config.run().name.as_ref().unwrap_or(&env);
+    let stem =
+        format!("{name}-seed{}-{}", config.run().seed, jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     fs::create_dir_all(parent)?;
     let mut path = parent.join(&stem);
     for attempt in 2.. {

@@ -1,57 +1,58 @@
-//! Exports any one checkpoint as its run would, for `policy agents add`, which has no engine of its own.
+//! Exports any one checkpoint as its run would have.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
-use policy_toolchain::internal::{MODEL, PARTNER, TrustedCode};
+use policy_toolchain::Observer;
+use policy_toolchain::internal::{EnvFlags, TrustedCode};
 
-use super::folder::{Folder, write_with_folders};
-use super::{Exporter, Interrupt, Progress, Session, TrainingEnv, interface, open_task, teacher};
+use super::prepare::open_task;
+use super::{
+    Exporter, Folder, Outcome, Registry, Reporter, Run, Session, Stored, TrainingEnv, interface, teacher,
+};
 use crate::checkpoint::Checkpoint;
 use crate::config::Layers;
 
-#[derive(clap::Args)]
-pub(crate) struct Arguments {
-    checkpoint: PathBuf,
-    /// A new folder, for the policy, its config and any partner
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    #[command(flatten)]
-    named: TrustedCode,
-}
-
-pub(crate) fn run(Arguments { checkpoint: path, out, named }: &Arguments) -> Result<()> {
-    let read = || Checkpoint::from_bytes(&std::fs::read(path)?);
-    let checkpoint = read().with_context(|| format!("cannot read {}", path.display()))?;
-    let stored = tempfile::Builder::new().suffix(".toml").tempfile()?;
-    std::fs::write(&stored, checkpoint.get::<String>("config")?)?;
-    let mut layers = Layers::new(None, Some(stored.path()))?;
+/// Writes the policy and its config into the new folder `out`. `named` is the Python code that the user allows.
+pub(crate) fn export_checkpoint(
+    registry: &'static Registry,
+    path: &Path,
+    out: &Path,
+    named: &TrustedCode,
+    observer: &dyn Observer,
+) -> Result<Outcome> {
+    let checkpoint = Checkpoint::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let config_file = tempfile::Builder::new().suffix(".toml").tempfile()?;
+    std::fs::write(&config_file, checkpoint.get::<String>("config")?)?;
+    let mut layers = Layers::new(&registry.schema, None, Some(config_file.path()))?;
     // The run may have had a GPU.
     layers.add_setting("device=cpu")?;
     if let Some(python) = &named.python {
         layers.add("python", toml::Value::try_from(python)?)?;
     }
     let mut untuned = layers.untuned()?;
-    untuned.setup.trust(named.clone());
-    let teacher = teacher::read(&untuned, path.ancestors().nth(2))?;
-    let task = open_task(&untuned, teacher.as_deref(), || crate::overcooked::layout_in(&checkpoint))?;
-    let (config, unpacked) = (layers.resolve(task.spec())?, tempfile::tempdir()?);
-    if let Ok(partner) = checkpoint.blob(PARTNER) {
-        write_with_folders(&unpacked.path().join(PARTNER).join(MODEL), partner)?;
-    }
-    let env = TrainingEnv::new(task, teacher, &config, Some(unpacked.path()))?;
-    let interrupt = Interrupt { flag: &AtomicBool::new(false), resume_flags: String::new() };
-    let (progress, interrupt) = (&Progress::new(false), &interrupt);
-    interface::check(&env, &checkpoint, None, progress)
+    untuned.get_mut::<EnvFlags>().trust(named.clone());
+    let teacher = teacher::read(registry, &untuned, path.ancestors().nth(2))?;
+    let stored = Stored { folder: None, checkpoint: Some(&checkpoint) };
+    let mut task = open_task(registry, &untuned, teacher.as_deref(), stored, observer)?;
+    let mut config = layers.resolve(task.spec())?;
+    let experiment = registry.experiment(&mut config, &mut task, stored)?;
+    let env = TrainingEnv::new(task, teacher, &config)?;
+    interface::check(&env, &checkpoint, None, observer)
         .context("the environment has changed since the checkpoint")?;
-    let mut session = Session::new(&config, env.engine(&config)?, &env)?;
-    session.restore_use(&checkpoint)?;
-    let policy = session.policy_in(Some(&checkpoint), progress, interrupt)?;
 
-    let folder = Folder::create(Some(out), out, &config)?;
-    folder.write_config(&config)?;
-    folder.keep_company(&env)?;
-    let exporter = Exporter { config: &config, env: &env, folder: &folder, progress, interrupt };
-    env.used.in_order(|| exporter.export(policy)).map(drop)
+    let never = AtomicBool::new(false);
+    let reporter = Reporter::new(observer, &never);
+    let engine = config.choose_engine(&env.adapted_spec(), &reporter)?;
+    let run =
+        Run { config: &config, env: &env, experiment: experiment.as_ref(), engine, reporter: &reporter };
+    let mut session = Session::new(run)?;
+    session.restore_use(&checkpoint)?;
+    let (steps, train_seconds) = Session::length_of(&checkpoint)?;
+    let learned = session.policy_in(Some(&checkpoint))?;
+
+    let folder = Folder::create(Some(out), out, run)?;
+    folder.write_inputs(run)?;
+    Exporter { run, folder: &folder, steps, train_seconds }.export(learned)
 }

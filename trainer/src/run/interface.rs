@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use policy_toolchain::Observer;
 use policy_toolchain::PolicyFile;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
 use simulator::internal::Task;
 
-use super::progress::Progress;
 use super::training_env::TrainingEnv;
 use crate::checkpoint::Checkpoint;
 
@@ -42,12 +42,12 @@ pub(super) fn save(env: &TrainingEnv, checkpoint: &mut Checkpoint) -> Result<()>
 
 /// Fails if the environment has been edited since the checkpoint, and names the difference.
 ///
-/// A checkpoint need not record its interface. `exported` is the run's policy, which then stands in.
+/// The first release's checkpoints do not record their interface. `exported` is the run's policy, which then stands in.
 pub(super) fn check(
     env: &TrainingEnv,
     checkpoint: &Checkpoint,
     exported: Option<&PolicyFile>,
-    progress: &Progress,
+    observer: &dyn Observer,
 ) -> Result<()> {
     let task = &env.task;
     let present = Interface::new(task.spec(), task);
@@ -60,9 +60,9 @@ pub(super) fn check(
     } else if let Some(file) = exported.filter(|_| task.is_users_own() || task.is_remote()) {
         let stored = Interface::new(&file.spec(), task);
         stored.check_fields(&present)?;
-        check_exported_period(stored.period, task, progress)?;
+        check_exported_period(stored.period, task, observer)?;
     }
-    let stored = checkpoint.get::<Vec<[String; 2]>>(MEANINGS).unwrap_or_default();
+    let stored = checkpoint.get::<Vec<[String; 2]>>(MEANINGS)?;
     for (before, now) in stored.as_flattened().iter().zip(env.meanings().as_flattened()) {
         let [before, now] =
             [before, now].map(|text| if text.is_empty() { "a field with no name" } else { text });
@@ -71,8 +71,20 @@ pub(super) fn check(
     Ok(())
 }
 
-/// Such a file's period may be a video's frame time, or that from beneath a wrapper which repeats steps.
-fn check_exported_period(exported: Duration, task: &Task, progress: &Progress) -> Result<()> {
+/// Fails if a checkpoint that is to be fine-tuned learned on inputs or actions with other meanings.
+pub(super) fn check_adoptable(env: &TrainingEnv, checkpoint: &Checkpoint) -> Result<()> {
+    let stored = checkpoint.get::<Vec<[String; 2]>>(MEANINGS)?;
+    for (theirs, ours) in stored.as_flattened().iter().zip(env.meanings().as_flattened()) {
+        ensure!(
+            theirs == ours || theirs.is_empty() || ours.is_empty(),
+            "it learned on {theirs} where this environment has {ours}"
+        );
+    }
+    Ok(())
+}
+
+/// The period in the first release's policy files may be a video's frame time, or that from beneath a wrapper which repeats steps.
+fn check_exported_period(exported: Duration, task: &Task, observer: &dyn Observer) -> Result<()> {
     let (period, setup) = (task.spec().period, task.setup());
     if exported == period || exported.is_zero() && setup.period.is_some() {
         return Ok(());
@@ -80,8 +92,8 @@ fn check_exported_period(exported: Duration, task: &Task, progress: &Progress) -
     if !period.is_zero() && setup.period.is_none() && setup.allow_wrapper.is_empty() {
         return check_period(exported, period);
     }
-    progress.say(format!(
-        "note: the control period was {}, and is now {}, which changes the fingerprint. To keep it, pass --period {}",
+    observer.note(format!(
+        "the control period was {}, and is now {}, which changes the fingerprint. To keep it, pass --period {}",
         shown(exported),
         shown(period),
         exported.as_secs_f64()

@@ -1,4 +1,4 @@
-//! A run's records: `log.csv`, `evaluations.csv`, and the same figures for TensorBoard.
+//! A run's records: `log.csv`, `evaluations.csv`, and the same numbers for TensorBoard.
 
 use std::path::Path;
 
@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::events;
 use super::folder::{Folder, LOG};
-use super::growing::GrowingFile;
+use super::growing_file::GrowingFile;
 use crate::algorithms::Metrics;
-use crate::episodes::VecEnv;
+use crate::rollout::VecEnv;
 
-/// Of each file, in bytes.
+/// The length of each log file in bytes, to which a resumed run cuts it back.
 #[derive(Serialize, Deserialize, Default)]
 pub(super) struct Lengths {
     updates: u64,
@@ -40,23 +40,18 @@ impl Log {
         })
     }
 
-    pub(super) fn add_update(
-        &mut self,
-        episodes: &VecEnv,
-        train_seconds: f64,
-        metrics: &Metrics,
-    ) -> Result<()> {
-        let means = episodes.recent_means();
+    pub(super) fn add_update(&mut self, envs: &VecEnv, train_seconds: f64, metrics: &Metrics) -> Result<()> {
+        let means = envs.recent_means();
         let mut row = vec![
-            ("steps", Some(episodes.steps() as f64)),
-            ("episodes", Some(episodes.finished() as f64)),
+            ("steps", Some(envs.steps() as f64)),
+            ("episodes", Some(envs.finished() as f64)),
             ("mean_return", means.map(|means| means[0])),
             ("mean_length", means.map(|means| means[1])),
             ("train_seconds", Some(train_seconds)),
         ];
         row.extend(metrics.iter().map(|&(name, value)| (name, (!value.is_nan()).then_some(value.into()))));
         append_row(&mut self.updates, &row)?;
-        self.add_event("train", episodes.steps(), &row)
+        self.add_event("train", envs.steps(), &row)
     }
 
     pub(super) fn add_evaluation(&mut self, steps: u64, score: &Score) -> Result<()> {
@@ -99,11 +94,7 @@ fn append_row(file: &mut GrowingFile, row: &Row) -> Result<()> {
     file.append(&writer.into_inner()?)
 }
 
-pub(super) fn returns(folder: &Folder) -> Result<Vec<(u64, f64)>> {
-    returns_in(folder.path())
-}
-
-/// The steps and the mean return in each row of `log.csv` that has both. A log that someone has edited
+/// Returns the steps and the mean return in each row of `log.csv` that has both. A log that someone has edited
 /// is no reason to stop training, so odd rows are passed over.
 pub(crate) fn returns_in(run: &Path) -> Result<Vec<(u64, f64)>> {
     #[derive(Deserialize)]

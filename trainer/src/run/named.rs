@@ -3,19 +3,24 @@
 use std::path::Path;
 
 use anyhow::Result;
-use policy_toolchain::internal::{MODEL, TrustedCode, read_text};
+use policy_toolchain::internal::{EnvFlags, MODEL, TrustedCode, read_text};
 
+use super::TrainOptions;
 use super::folder::{CHECKPOINTS, holds_run};
-use super::{TrainOptions, chosen_settings};
+use crate::config::{RunSettings, Schema};
 
-/// The Python code that a command line names, itself or in a config file that the user wrote.
-pub(crate) fn named_by(options: &TrainOptions, flags: &toml::Table) -> Result<TrustedCode> {
+/// Returns the Python code that a command line names, itself or in a config file that the user wrote.
+pub(crate) fn named_by(
+    schema: &'static Schema,
+    options: &TrainOptions,
+    flags: &toml::Table,
+) -> Result<TrustedCode> {
     let own = match options.config.as_deref().is_some_and(is_stored) {
         true => TrainOptions { config: None, preset: None, ..options.clone() },
         false => options.clone(),
     };
-    let config = chosen_settings(&own, flags.clone())?.untuned()?;
-    Ok(config.setup.options().named_code(config.env.as_deref()))
+    let settings = own.layers(schema, flags)?.untuned()?;
+    Ok(settings.get::<EnvFlags>().options().named_code(settings.get::<RunSettings>().env.as_deref()))
 }
 
 /// Whether the trainer wrote this config file, or it lies in the folder of a run, an agent or a job.

@@ -16,7 +16,7 @@ const FIRST_EPISODE: usize = 1 << 29;
 const MAX_LOSS_SHARE: f64 = 0.05;
 
 /// An observation that hardly varied.
-pub(super) struct QuietField {
+pub(crate) struct QuietField {
     /// The network's inputs that hold it, one for each age.
     pub columns: Vec<usize>,
     /// Its mean, in the environment's units.
@@ -25,13 +25,13 @@ pub(super) struct QuietField {
 
 /// Holds each of the fields at its usual value, unless the policy needs it.
 pub(super) fn hold_unneeded(
-    mut policy: FloatPolicy,
+    policy: &mut FloatPolicy,
     fields: &[QuietField],
     make: &EnvFactory,
     progress: &Progress,
-) -> Result<FloatPolicy> {
+) -> Result<()> {
     if fields.is_empty() {
-        return Ok(policy);
+        return Ok(());
     }
     progress.start("trying the policy without the fields that hardly varied")?;
     let returns = |agent: &FloatAgent| -> Result<Vec<f64>> {
@@ -41,19 +41,19 @@ pub(super) fn hold_unneeded(
             .map(|episode| episode.total_reward)
             .collect())
     };
-    let whole = returns(&FloatAgent::new(&policy))?;
+    let whole = returns(&FloatAgent::new(policy))?;
     let lead_over = |others: &[f64]| Estimate::new(whole.iter().zip(others).map(|(own, other)| own - other));
-    let lead = lead_over(&returns(&FloatAgent::new(&policy).disturbed(1.0))?);
+    let lead = lead_over(&returns(&FloatAgent::new(policy).disturbed(1.0))?);
     // The return of a policy that has learned nothing cannot show which fields it needs.
     if lead.interval()[0] <= 0.0 {
-        return Ok(policy);
+        return Ok(());
     }
     for field in fields {
         let mut without = policy.clone();
         field.columns.iter().for_each(|&column| without.hold_input(column, field.usual));
         if lead_over(&returns(&FloatAgent::new(&without))?).interval()[0] <= MAX_LOSS_SHARE * lead.mean {
-            policy = without;
+            *policy = without;
         }
     }
-    Ok(policy)
+    Ok(())
 }

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Agent, Purpose, Score, play_all};
+use policy_toolchain::internal::{Purpose, Score};
 use serde::{Deserialize, Serialize};
-use simulator::internal::EnvFactory;
 use xxhash_rust::xxh64::xxh64;
 
 use crate::config::Config;
@@ -25,13 +24,12 @@ impl Selection {
     /// reach the goal, new ones decide: their mean, less two standard errors, is the proven return.
     pub(super) fn evaluate(
         &mut self,
-        agent: &(impl Agent + Clone + Sync),
         config: &Config,
-        make: &EnvFactory,
+        play: impl Fn(&[u64]) -> Result<Score>,
     ) -> Result<Score> {
-        let score = |indices| play(agent, config, make, indices);
-        let usual = score(0..config.monitoring.evaluation_episodes)?;
-        if config.stop_at_return.is_some_and(|goal| usual.mean_return >= goal) {
+        let score = |indices| play(&seeds(config, indices));
+        let usual = play(&evaluation_seeds(config))?;
+        if config.run().stop_at_return.is_some_and(|goal| usual.mean_return >= goal) {
             let first = usual.episodes + self.deciding_episodes;
             self.deciding_episodes += DECIDING_EPISODES;
             let Score { mean_return, std_return, .. } = score(first..first + DECIDING_EPISODES)?;
@@ -41,18 +39,19 @@ impl Selection {
     }
 }
 
-/// Each trial has episodes of its own, so that the spread over trials includes their luck.
-pub(super) fn play(
-    agent: &(impl Agent + Clone + Sync),
-    config: &Config,
-    make: &EnvFactory,
-    indices: Range<usize>,
-) -> Result<Score> {
-    let first = config.trials.protocol().map_or(0, |_| xxh64(&[], config.seed) as u32 as usize);
-    Ok(Score::new(&play_all(make, agent, indices.map(|index| Purpose::Selection.seed(first + index)))?))
+/// Returns the seeds of the episodes that every evaluation plays.
+pub(crate) fn evaluation_seeds(config: &Config) -> Vec<u64> {
+    seeds(config, 0..config.monitoring().evaluation_episodes)
 }
 
-/// What the best checkpoint has most of. A steady policy beats a lucky one.
+/// Runs that are counted in episodes report their evaluations, so each gets seeds of its own. The spread over
+/// such runs then includes the luck of the episodes.
+fn seeds(config: &Config, indices: Range<usize>) -> Vec<u64> {
+    let first = config.overrides.episode_budget.map_or(0, |_| xxh64(&[], config.run().seed) as u32 as usize);
+    indices.map(|index| Purpose::Selection.seed(first + index)).collect()
+}
+
+/// Returns the number by which the best checkpoint is chosen. A steady policy beats a lucky one.
 pub(super) fn merit(mean_return: f64, std_return: f64) -> f64 {
     // Where every return is 0 or 1, the steadiest policy would be one that always fails.
     let is_success_rate = (std_return.powi(2) - mean_return * (1.0 - mean_return)).abs() < 1e-9;

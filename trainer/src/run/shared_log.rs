@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::algorithms::AlgorithmChoice;
-use crate::config::{Config, name_of};
+use crate::algorithms::on_policy::OnPolicySettings;
+use crate::config::Config;
 
 const HEADER: &str = "Episode,Env,TotalEnvInteracts,AvgEpRet,SurrObj,EntCoef,Seed";
 
@@ -23,32 +23,23 @@ fn is_stream(path: &Path) -> bool {
 }
 
 pub(super) fn rows(config: &Config, label: Option<&str>, returns: &[(u64, f64)]) -> Result<String> {
-    let method = match config.algo {
-        AlgorithmChoice::Ppo => name_of(&config.ppo.surrogate_objective),
-        other => name_of(&other),
-    };
-    let [env, label] = [config.env.as_deref().unwrap_or_default(), label.unwrap_or(&method)].map(inert);
+    let method =
+        (config.algorithm.curve_label)(&config.for_algorithm()).unwrap_or(config.algorithm.name.into());
+    let [env, label] = [config.run().env.as_deref().unwrap_or_default(), label.unwrap_or(&method)].map(inert);
+    let entropy_bonus = config.find::<OnPolicySettings>().map_or(0.0, |settings| settings.entropy_bonus);
     let mut writer = csv::Writer::from_writer(Vec::new());
     for (row, (steps, mean_return)) in (1..).zip(returns) {
-        writer.serialize((
-            row,
-            &env,
-            steps,
-            mean_return,
-            &label,
-            config.on_policy.entropy_bonus,
-            config.seed,
-        ))?;
+        writer.serialize((row, &env, steps, mean_return, &label, entropy_bonus, config.run().seed))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-/// A spreadsheet would run some names as formulas.
+/// Returns a name that a spreadsheet will not run as a formula.
 pub(crate) fn inert(name: &str) -> String {
     if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name.to_owned() }
 }
 
-/// A resumed run may have added some of its rows before, and those are left out.
+/// Adds rows to the file. A resumed run may have added some of its rows before, and those are left out.
 pub(super) fn append(path: &Path, rows: &str, is_resumed: bool) -> Result<()> {
     let append = || -> Result<()> {
         if is_stream(path) {
@@ -73,7 +64,7 @@ pub(super) fn append(path: &Path, rows: &str, is_resumed: bool) -> Result<()> {
     append().with_context(|| format!("cannot add to {}", path.display()))
 }
 
-/// What must come between a file that is not empty and new rows.
+/// Returns what must come between a file that is not empty and new rows.
 fn lead_after(file: &mut File) -> Result<&'static str> {
     let (mut first, mut last) = (Vec::new(), [0]);
     BufReader::new(Read::take(&mut *file, 1024)).read_until(b'\n', &mut first)?;

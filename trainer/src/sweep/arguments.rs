@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::matrix::{self, Group};
 use super::plan::SUITE;
 
-const TASKS: &str = "Other tasks (the first of these wins, and any wins over -e)";
+pub(crate) const TASKS_HEADING: &str = "Other tasks (the first of these wins, and any wins over -e)";
 const MACHINES: &str = "Machines";
 
 #[derive(clap::Args)]
@@ -41,20 +41,17 @@ pub(crate) struct Arguments {
     #[arg(long)]
     pub(super) dry_run: bool,
     /// The four procgen games
-    #[arg(long, help_heading = TASKS)]
+    #[arg(long, help_heading = TASKS_HEADING)]
     procgen: bool,
     /// Three microRTS tasks
-    #[arg(long, help_heading = TASKS)]
+    #[arg(long, help_heading = TASKS_HEADING)]
     microrts: bool,
-    /// The same without action masks
-    #[arg(long, help_heading = TASKS)]
+    /// The same microRTS tasks without action masks
+    #[arg(long, help_heading = TASKS_HEADING)]
     no_mask_microrts: bool,
     /// microRTS against CoacAI
-    #[arg(long, help_heading = TASKS)]
+    #[arg(long, help_heading = TASKS_HEADING)]
     microrts_ai: bool,
-    /// BabyAI's 18 configurations, with PPO on seed 1, each followed by a corpus
-    #[arg(long, help_heading = TASKS, conflicts_with_all = ["envs", "procgen", "microrts", "no_mask_microrts", "microrts_ai"])]
-    pub(super) babyai: bool,
     /// Where the jobs run
     #[arg(long, value_name = "PLACE", default_value = "local", help_heading = MACHINES)]
     pub(super) on: Place,

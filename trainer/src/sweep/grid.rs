@@ -5,27 +5,30 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use toml::Value;
 
-use crate::algorithms::AlgorithmChoice;
-use crate::config::keys::{canonical, foreign_keys};
+use crate::algorithms::AlgorithmEntry;
+use crate::config::Schema;
 
 const MAX_POINTS: usize = 10_000;
 /// The keys that a sweep sets itself, and the flags that steer it.
 const RESERVED: [(&str, &str); 4] = [("env", "-e"), ("algo", "-a"), ("seed", "-s"), ("threads", "--threads")];
 
 /// Each key's values, as they were typed and as they were read.
-#[derive(Default)]
-pub(super) struct Grid(BTreeMap<String, Vec<(String, Value)>>);
+pub(super) struct Grid {
+    schema: &'static Schema,
+    values: BTreeMap<String, Vec<(String, Value)>>,
+}
 
+/// One combination of the grid's values.
 #[derive(Clone, Default)]
-pub(super) struct Point {
-    /// As `KEY=VALUE`.
+pub(crate) struct Point {
+    /// Each setting is written as `KEY=VALUE`.
     pub settings: Vec<String>,
-    /// Those of them that tell it from the other points.
+    /// The settings that tell this point from the other points.
     pub variant: String,
 }
 
 impl Point {
-    /// With these further settings, which win.
+    /// Returns this point with further settings, which win.
     pub(super) fn then(&self, later: &Self) -> Self {
         let variant = format!("{} {}", self.variant, later.variant).trim().to_owned();
         Self { settings: [&self.settings[..], &later.settings].concat(), variant }
@@ -33,12 +36,17 @@ impl Point {
 }
 
 impl Grid {
-    /// `KEY=VALUE,...`. A key that is given again gains values.
+    pub(super) fn new(schema: &'static Schema) -> Self {
+        Self { schema, values: BTreeMap::new() }
+    }
+
+    /// Adds `KEY=VALUE,...`. A key that is given again gains values.
     pub(super) fn add(&mut self, setting: &str) -> Result<()> {
         ensure!(!setting.contains(char::is_control), "{setting:?} must be one line of text");
         let (written, text) =
             setting.split_once('=').with_context(|| format!("`{setting}` is not KEY=VALUE"))?;
-        let read = |text: &str| canonical(written.trim(), text.trim().trim_matches(['"', '\'']).into());
+        let read =
+            |text: &str| self.schema.canonical(written.trim(), text.trim().trim_matches(['"', '\'']).into());
         // What one run would take is one value, so `hidden=64,64` is one network.
         let texts = if read(text).is_ok() { vec![text] } else { split(text) };
         for text in texts {
@@ -46,7 +54,7 @@ impl Grid {
             if let Some((_, flag)) = RESERVED.iter().find(|(reserved, _)| *reserved == key) {
                 bail!("a sweep sets `{key}` itself: use {flag}");
             }
-            let values = self.0.entry(key).or_default();
+            let values = self.values.entry(key).or_default();
             if values.iter().all(|(_, known)| *known != value) {
                 values.push((text.trim().to_owned(), value));
             }
@@ -55,12 +63,16 @@ impl Grid {
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.values.contains_key(key)
     }
 
     /// Fails on a key that none of the algorithms has.
-    pub(super) fn check_used(&self, algorithms: &[AlgorithmChoice]) -> Result<()> {
-        match self.0.keys().find(|key| algorithms.iter().all(|&algo| foreign_keys(algo).contains(key))) {
+    pub(super) fn check_used(&self, algorithms: &[&AlgorithmEntry]) -> Result<()> {
+        match self
+            .values
+            .keys()
+            .find(|key| algorithms.iter().all(|algorithm| self.schema.is_foreign(key, algorithm)))
+        {
             Some(key) => {
                 bail!("`{key}` means nothing to any of these algorithms: leave it out, or change -a")
             }
@@ -68,14 +80,14 @@ impl Grid {
         }
     }
 
-    /// Without the keys that belong to other algorithms. A key that `has_varied` names a point even with one value.
+    /// Returns every combination, without the keys that belong to other algorithms. A key that `has_varied` names a point even with one value.
     pub(super) fn points(
         &self,
-        algorithm: AlgorithmChoice,
+        algorithm: &AlgorithmEntry,
         has_varied: impl Fn(&str) -> bool,
     ) -> Result<Vec<Point>> {
-        let (foreign, mut points) = (foreign_keys(algorithm), vec![Point::default()]);
-        for (key, values) in self.0.iter().filter(|(key, _)| !foreign.contains(key)) {
+        let mut points = vec![Point::default()];
+        for (key, values) in self.values.iter().filter(|(key, _)| !self.schema.is_foreign(key, algorithm)) {
             ensure!(points.len() * values.len() <= MAX_POINTS, "the grid has over {MAX_POINTS} points");
             let extend = |point: &Point, (text, value): &(String, Value)| {
                 let mut point = point.clone();
@@ -92,7 +104,7 @@ impl Grid {
     }
 }
 
-/// With no quotes or brackets.
+/// Writes a value with no quotes or brackets.
 pub(super) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
@@ -102,7 +114,7 @@ pub(super) fn plain(value: &Value) -> String {
     }
 }
 
-/// At spaces if it has any, and else at commas, but never between brackets. It gives at least one part.
+/// Splits a list at spaces if it has any, and else at commas, but never between brackets. It gives at least one part.
 fn split(text: &str) -> Vec<&str> {
     let at = |separator: char| -> Vec<&str> {
         let mut depth = 0;
@@ -119,10 +131,14 @@ fn split(text: &str) -> Vec<&str> {
 mod tests {
     use super::*;
 
-    fn variants(settings: &[&str], algorithm: AlgorithmChoice) -> Vec<String> {
-        let mut grid = Grid::default();
+    fn variants(settings: &[&str], algorithm: &str) -> Vec<String> {
+        let mut grid = Grid::new(Schema::core());
         settings.iter().for_each(|setting| grid.add(setting).unwrap());
-        grid.points(algorithm, |_| false).unwrap().into_iter().map(|point| point.variant).collect()
+        grid.points(Schema::core().algorithm(algorithm).unwrap(), |_| false)
+            .unwrap()
+            .into_iter()
+            .map(|point| point.variant)
+            .collect()
     }
 
     #[test]
@@ -134,22 +150,22 @@ mod tests {
             &["learning-rate=1e-3 1e-5"],
             &["learning_rate=1e-3", "gamma=0.9", "LEARNING_RATE=1e-5"],
         ] {
-            assert_eq!(variants(settings, AlgorithmChoice::Ppo), rates);
+            assert_eq!(variants(settings, "ppo"), rates);
         }
         for settings in [&["hidden=[8, 8],[16]"][..], &["hidden=8,8 16"], &["hidden=8,8", "hidden=16"]] {
-            assert_eq!(variants(settings, AlgorithmChoice::Ppo), ["hidden=8,8", "hidden=16"]);
+            assert_eq!(variants(settings, "ppo"), ["hidden=8,8", "hidden=16"]);
         }
     }
 
     #[test]
     fn a_list_or_a_text_with_commas_is_one_value() {
-        assert_eq!(variants(&["hidden=32,64", "env_arg=name=a, b c"], AlgorithmChoice::Ppo), [""]);
+        assert_eq!(variants(&["hidden=32,64", "env_arg=name=a, b c"], "ppo"), [""]);
     }
 
     #[test]
     fn an_algorithm_is_not_repeated_for_a_key_that_it_lacks() {
         let settings = ["epochs=1,2", "gamma=0.5,0.9"];
-        assert_eq!(variants(&settings, AlgorithmChoice::Ppo).len(), 4);
-        assert_eq!(variants(&settings, AlgorithmChoice::Dqn), ["gamma=0.5", "gamma=0.9"]);
+        assert_eq!(variants(&settings, "ppo").len(), 4);
+        assert_eq!(variants(&settings, "dqn"), ["gamma=0.5", "gamma=0.9"]);
     }
 }

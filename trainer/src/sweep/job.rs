@@ -12,27 +12,22 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-use crate::config::Idle;
+use crate::config::Schema;
 use crate::run::Outcome;
+use crate::settings::{Idle, Operational};
 
 const VERSION: u64 = 1;
 const JOB: &str = "job.json";
 const RESULT: &str = "result.json";
 pub(super) const OUTPUT: &str = "output.log";
 const MAX_NAME: usize = 120;
-/// They say where and how a job runs, and not what it learns. The last two are in its name.
-const FREE: &[&str] = &[
-    "engine",
-    "device",
-    "threads",
-    "python",
-    "env_timeout",
-    "checkpoint_seconds",
-    "log_interval",
-    "tb",
-    "env",
-    "seed",
-];
+/// A job's name already gives these keys.
+const IN_NAME: [&str; 2] = ["env", "seed"];
+
+/// Whether two jobs that differ in this key are still the same experiment.
+fn is_free(key: &str, schema: &Schema) -> bool {
+    IN_NAME.contains(&key) || schema.is_marked::<Operational>(key)
+}
 
 #[derive(Serialize, Deserialize, Clone)]
 pub(super) struct Job {
@@ -44,7 +39,7 @@ pub(super) struct Job {
     pub preset: Option<String>,
     /// A file of settings. Once the job is stored, this names a copy in its folder.
     pub config: Option<PathBuf>,
-    /// As `KEY=VALUE`.
+    /// Each setting is written as `KEY=VALUE`.
     pub settings: Vec<String>,
     /// Every setting that those three give, by which a rerun knows the job to be the same.
     pub resolved: BTreeMap<String, String>,
@@ -82,12 +77,12 @@ pub(super) struct Scores {
     pub gate: String,
     pub flash_bytes: usize,
     pub ram_bytes: usize,
-    /// Ties these to the file that they describe.
+    /// This ties the scores to the file that they describe.
     policy_hash: u64,
 }
 
 impl Job {
-    /// That of its folder. It is safe in a shell and on any file system, and no other job has it.
+    /// Returns the name of the job's folder. It is safe in a shell and on any file system, and no other job has it.
     pub(super) fn name(&self) -> String {
         let words = [self.env.as_str(), &self.algo].into_iter().chain(self.variant.split_terminator(' '));
         let whole = words.collect::<Vec<_>>().join("-");
@@ -102,36 +97,36 @@ impl Job {
         format!("{name}-seed{}", self.seed)
     }
 
-    /// The algorithm, at its point of the grid.
+    /// Returns the algorithm, at its point of the grid.
     pub(super) fn method(&self) -> String {
         format!("{} {}", self.algo, self.variant).trim_end().to_owned()
     }
 
-    /// What is not the preset's, apart from the steps and the variant.
-    pub(super) fn changes(&self) -> String {
+    /// Returns the settings that are not the preset's, apart from the steps and the variant.
+    pub(super) fn changes(&self, schema: &Schema) -> String {
         let keys = self
             .changed
             .iter()
-            .filter(|key| !FREE.contains(&key.as_str()) && !["steps", "name"].contains(&key.as_str()));
+            .filter(|key| !is_free(key, schema) && !["steps", "name"].contains(&key.as_str()));
         let settings = keys.filter_map(|key| Some(format!("{key}={}", self.resolved.get(key)?)));
         settings.filter(|setting| !self.variant.contains(setting)).collect::<Vec<_>>().join(" ")
     }
 
-    /// A setting in which `newer` differs, with both values. A later release may have more settings.
-    pub(super) fn difference<'a>(&'a self, newer: &'a Self) -> Option<[&'a str; 3]> {
-        let mut binding = self.resolved.iter().filter(|(key, _)| !FREE.contains(&key.as_str()));
+    /// Returns a setting in which `newer` differs, with both values. A later release may have more settings.
+    pub(super) fn difference<'a>(&'a self, newer: &'a Self, schema: &Schema) -> Option<[&'a str; 3]> {
+        let mut binding = self.resolved.iter().filter(|(key, _)| !is_free(key, schema));
         binding.find_map(|(key, old)| {
             newer.resolved.get(key).filter(|new| *new != old).map(|new| [key.as_str(), old, new])
         })
     }
 
-    /// Whether it is counted in episodes, which can end early, and has all those of its preset.
-    pub(super) fn has_whole_trials(&self) -> bool {
+    /// Whether the job is counted in episodes, which can end early, and plays all those of its preset.
+    pub(super) fn plays_all_episodes(&self) -> bool {
         self.resolved.get("episodes").is_some_and(|episodes| episodes.parse::<u64>().is_ok())
             && !self.changed.iter().any(|key| key == "steps")
     }
 
-    /// The index of the GPU, if it asks for one.
+    /// Returns the index of the GPU, if the job asks for one.
     pub(super) fn gpu(&self) -> Option<&str> {
         self.resolved.get("device")?.strip_prefix("cuda:")
     }
@@ -140,7 +135,7 @@ impl Job {
         self.idle.iter().any(|idle| idle.key == key)
     }
 
-    /// Everything that the run is told beyond its preset and its file.
+    /// Returns everything that the run is told beyond its preset and its file.
     pub(super) fn all_settings(&self) -> Vec<String> {
         let own = [format!("env={}", self.env), format!("algo={}", self.algo), format!("seed={}", self.seed)];
         own.into_iter().chain(self.settings.iter().cloned()).collect()
@@ -150,7 +145,7 @@ impl Job {
         read(&folder.join(JOB))
     }
 
-    /// With a copy of its file of settings, which may be edited before the job starts.
+    /// Stores the job, with a copy of its file of settings, which may be edited before the job starts.
     pub(super) fn write(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let copy = |path: &PathBuf| -> Result<PathBuf> {

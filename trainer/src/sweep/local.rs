@@ -13,6 +13,7 @@ use super::arguments::Limits;
 use super::job::OUTPUT;
 use super::shares::{Machine, Share, VISIBLE_GPUS};
 use super::{Job, Project, State, say, worker};
+use crate::nn::TORCH_INSTALLER;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
@@ -66,6 +67,8 @@ fn start(program: &Path, job: &Job, folder: &Path, share: &Share) -> Result<Chil
     let output = File::options().create(true).append(true).open(&path);
     let output = output.with_context(|| format!("cannot write {}", path.display()))?;
     let mut command = Command::new(program);
+    // Planning has already found out whether libtorch is needed, and jobs must not rebuild the trainer.
+    command.env_remove(TORCH_INSTALLER);
     command.args([worker::COMMAND, "--tethered", "--threads", &share.threads.to_string()]).arg(folder);
     if let Some(gpu) = share.gpu.as_ref().filter(|_| !names_its_gpu(job)) {
         command.env(VISIBLE_GPUS, gpu);

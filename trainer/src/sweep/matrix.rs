@@ -1,17 +1,16 @@
 //! The benchmark suite's tasks, described so that planning need not install or open any.
 
-use crate::algorithms::AlgorithmChoice::{self, A2c, Dqn, Ppo, Vpg};
-
-pub(super) const ALGORITHMS: [AlgorithmChoice; 4] = [Ppo, A2c, Dqn, Vpg];
-/// For a task from outside the matrix.
+/// The suite compares these.
+pub(super) const ALGORITHMS: [&str; 4] = ["ppo", "a2c", "dqn", "vpg"];
+/// The memory that is assumed for a job whose task is not in the suite.
 pub(super) const DEFAULT_MEBIBYTES: u64 = 1024;
 
 pub(super) struct Group {
     pub tasks: &'static [&'static str],
     pub actions: Actions,
     pub has_images: bool,
-    /// Those that the suite has settings for.
-    pub algorithms: &'static [AlgorithmChoice],
+    /// The algorithms that the suite has settings for.
+    pub algorithms: &'static [&'static str],
     /// A generous guess at a job's memory, with its workers.
     pub mebibytes: u64,
 }
@@ -41,7 +40,7 @@ const CONTINUOUS: Group = Group {
     ],
     actions: Actions::Continuous,
     has_images: false,
-    algorithms: &[Ppo, A2c, Vpg],
+    algorithms: &["ppo", "a2c", "vpg"],
     mebibytes: 1536,
 };
 const CAR_RACING: Group = Group { tasks: &["CarRacing-v0"], has_images: true, mebibytes: 3072, ..CONTINUOUS };
@@ -54,7 +53,7 @@ const ATARI: Group = Group {
     ],
     actions: Actions::Discrete,
     has_images: true,
-    algorithms: &[Ppo, A2c, Dqn],
+    algorithms: &["ppo", "a2c", "dqn"],
     mebibytes: 3072,
 };
 pub(super) const PROCGEN: Group = Group {
@@ -66,14 +65,14 @@ pub(super) const PROCGEN: Group = Group {
     ],
     actions: Actions::Discrete,
     has_images: true,
-    algorithms: &[Ppo],
+    algorithms: &["ppo"],
     mebibytes: 8192,
 };
 pub(super) const MICRORTS: Group = Group {
     tasks: &["MicrortsMining-v1", "MicrortsAttackShapedReward-v1", "MicrortsRandomEnemyShapedReward3-v1"],
     actions: Actions::MultiDiscrete,
     has_images: true,
-    algorithms: &[Ppo],
+    algorithms: &["ppo"],
     mebibytes: 2048,
 };
 pub(super) const UNMASKED_MICRORTS: Group = Group {
@@ -93,7 +92,7 @@ pub(super) const MICRORTS_AI: Group = Group {
 const USUAL: [&Group; 4] = [&BASIC, &CONTINUOUS, &CAR_RACING, &ATARI];
 const FLAGGED: [&Group; 4] = [&PROCGEN, &MICRORTS, &UNMASKED_MICRORTS, &MICRORTS_AI];
 
-/// What a sweep runs unless it is told otherwise.
+/// Returns the tasks that a sweep runs unless it is told otherwise.
 pub(super) fn usual_tasks() -> impl Iterator<Item = &'static str> {
     USUAL.into_iter().flat_map(|group| group.tasks).copied()
 }

@@ -3,9 +3,9 @@
 //! `plan` turns the flags into a list of jobs. What stores, runs and reports them needs only that list.
 
 mod arguments;
+mod extension;
 mod grid;
 mod job;
-mod languages;
 mod local;
 mod matrix;
 mod plan;
@@ -25,16 +25,35 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, ensure};
 use policy_toolchain::internal::print_result;
 
-pub(crate) use arguments::Arguments;
+use crate::run::Registry;
 use arguments::Place;
+pub(crate) use arguments::{Arguments, TASKS_HEADING};
+pub(crate) use extension::{Study, SweepExtension};
+pub(crate) use grid::Point;
 use job::{Job, State};
-use project::Project;
+pub(crate) use project::Project;
+pub(crate) use report::{Cell, sheets};
 use summary::{DryRun, Summary};
 
-pub(crate) fn run(arguments: &Arguments, json: bool, interrupt: &AtomicBool) -> Result<()> {
+/// What the tasks have registered, for a sweep and for each of its jobs.
+#[derive(Clone, Copy)]
+pub(crate) struct Plugins {
+    pub registry: &'static Registry,
+    pub extensions: &'static [&'static dyn SweepExtension],
+}
+
+/// Runs `trainer sweep`. A `study` takes the place of the tasks that the arguments name.
+pub(crate) fn run(
+    plugins: Plugins,
+    arguments: &Arguments,
+    study: Option<Study>,
+    json: bool,
+    interrupt: &AtomicBool,
+) -> Result<()> {
     ensure!(arguments.on == Place::Slurm || arguments.sbatch.is_empty(), "--sbatch needs --on slurm");
+    let schema = &plugins.registry.schema;
     let folder = project::folder_of(&arguments.project)?;
-    let jobs = plan::jobs(arguments, &project::jobs_in(&folder)?)?;
+    let jobs = plan::jobs(schema, arguments, study, &project::jobs_in(&folder)?)?;
     if arguments.dry_run {
         return print_result(&DryRun::new(&jobs, &folder)?, json);
     }
@@ -42,7 +61,7 @@ pub(crate) fn run(arguments: &Arguments, json: bool, interrupt: &AtomicBool) -> 
     if arguments.on == Place::Slurm {
         slurm::await_earlier(&project, &arguments.sbatch, interrupt)?;
     }
-    let waiting = project.admit(&jobs)?;
+    let waiting = project.admit(&jobs, schema)?;
     let (all, finished) = (jobs.len(), jobs.len() - waiting.len());
     say(format!("sweeping in {}: {finished} of {all} jobs are finished", project.folder().display()));
     let mut warnings = waiting.iter().filter_map(|job| Some((job.name(), job.warning.as_ref()?)));
@@ -51,7 +70,7 @@ pub(crate) fn run(arguments: &Arguments, json: bool, interrupt: &AtomicBool) -> 
             0 => String::new(),
             count => format!(", and likewise {count} more"),
         };
-        say(format!("{warning} (in {name}{others})"));
+        say(format!("warning: {warning} (in {name}{others})"));
     }
     if !waiting.is_empty() && !interrupt.load(Ordering::Relaxed) {
         match arguments.on {
@@ -59,7 +78,7 @@ pub(crate) fn run(arguments: &Arguments, json: bool, interrupt: &AtomicBool) -> 
             Place::Slurm => slurm::run(&project, &waiting, &arguments.limits, &arguments.sbatch, interrupt)?,
         }
     }
-    let summary = Summary::new(&project, &jobs, report::write(&project)?)?;
+    let summary = Summary::new(&project, &jobs, report::write(&project, plugins)?)?;
     print_result(&summary, json)?;
     summary.check(interrupt.load(Ordering::Relaxed))
 }

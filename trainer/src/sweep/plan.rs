@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::ValueEnum;
+use policy_toolchain::internal::EnvFlags;
+use policy_toolchain::{PrintMessages, Silent};
 use simulator::{Error, Field, Image, Spec};
 
 use super::grid::{Grid, Point, plain};
 use super::job::Job;
 use super::matrix::{self, Actions};
-use super::{Arguments, languages, say};
-use crate::algorithms::AlgorithmChoice;
-use crate::config::{Config, Idle, Layers, count, name_of, presets};
-use crate::engine::Architecture;
+use super::{Arguments, Study, say};
+use crate::algorithms::AlgorithmEntry;
+use crate::config::{Config, Layers, Schema};
+use crate::nn::architectures::{Kind, MLP};
+use crate::nn::{NetworkSettings, TorchMissing, can_use_torch};
 use crate::run::{TrainOptions, named_by};
+use crate::settings::{Values, count};
 
 pub(super) const SUITE: &str = "suite";
 const NO_PRESET: &str = "tuned";
@@ -22,13 +25,21 @@ const UNSUITABLE: &str = "it does not suit the actions";
 const NO_CONVOLUTIONS: &str = "it has no convolutions; --set network=mlp runs it anyway";
 const LEFT_OUT: &str = "the suite has no such pair; --preset tuned runs it anyway";
 
-/// `earlier` are those that the project already has.
-pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
-    let algorithms = match &arguments.algos {
-        Some(given) => list(given, "-a", algorithm)?,
-        None if arguments.babyai => vec![AlgorithmChoice::Ppo],
-        None => own_algorithm(&arguments.preset).map_or(matrix::ALGORITHMS.into(), |own| vec![own]),
+/// Returns the sweep's jobs. `earlier` are those that the project already has.
+pub(super) fn jobs(
+    schema: &'static Schema,
+    arguments: &Arguments,
+    study: Option<Study>,
+    earlier: &[Job],
+) -> Result<Vec<Job>> {
+    let names = match (&arguments.algos, &study) {
+        (Some(given), _) => list(given, "-a", |name| Ok(algorithm(schema, name)?.name))?,
+        (None, Some(study)) => vec![study.algorithm],
+        (None, None) => {
+            own_algorithm(schema, &arguments.preset).map_or(matrix::ALGORITHMS.into(), |own| vec![own])
+        }
     };
+    let algorithms = names.iter().map(|name| algorithm(schema, name)).collect::<Result<Vec<_>>>()?;
     let chosen = match (arguments.flagged_group(), &arguments.envs) {
         (Some(group), _) => Some(group.tasks.iter().map(|&task| task.to_owned()).collect()),
         (None, given) => given.as_ref().map(|given| list(given, "-e", task)).transpose()?,
@@ -36,20 +47,23 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
     // The default matrix is defined by its pairs, so nothing is skipped in it.
     let notes_skips = chosen.is_some() || arguments.algos.is_some();
     let tasks = chosen.unwrap_or_else(|| matrix::usual_tasks().map(str::to_owned).collect());
-    let (tasks, usual_seeds) = match arguments.babyai {
-        true => (languages::configurations(), "1"),
-        false => (tasks.into_iter().map(|env| (env, Point::default())).collect(), "1 2 3"),
+    let (tasks, usual_seeds) = match &study {
+        Some(study) => (study.tasks.clone(), study.seeds),
+        None => (tasks.into_iter().map(|env| (env, Point::default())).collect(), "1 2 3"),
     };
     let seeds = list(arguments.seeds.as_ref().unwrap_or(&vec![usual_seeds.into()]), "-s", |seed| {
         count(seed).or(Err(anyhow!("write out each seed, as in \"1 2 3\"")))
     })?;
-    let grid = grid(arguments)?;
+    let grid = grid(schema, arguments)?;
     grid.check_used(&algorithms)?;
-    if let Some(key) = languages::KEYS.iter().find(|key| arguments.babyai && grid.has(key)) {
-        bail!("--babyai sets `{key}` itself: to vary it, name the levels with -e instead");
+    if let Some(Study { flag, keys, .. }) = study
+        && let Some(key) = keys.iter().find(|key| grid.has(key))
+    {
+        bail!("{flag} sets `{key}` itself: to vary it, name the levels with -e instead");
     }
 
-    let (mut planner, mut jobs) = (Planner { arguments, opened: HashMap::new() }, Vec::new());
+    let mut planner = Planner { schema, arguments, opened: HashMap::new() };
+    let mut jobs = Vec::new();
     for algo in algorithms {
         let has_varied = |key: &str| {
             let mut settings = earlier.iter().flat_map(|job| job.variant.split(' '));
@@ -59,7 +73,7 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
         for (env, point) in
             tasks.iter().flat_map(|(env, own)| points.iter().map(move |point| (env, own.then(point))))
         {
-            let failure = || format!("cannot plan {} on {env}", name_of(&algo));
+            let failure = || format!("cannot plan {} on {env}", algo.name);
             match planner.job(env, algo, &point).with_context(failure)? {
                 Ok(job) => jobs.push(job),
                 Err(reason) => skipped.entry(reason).or_default().push(env.as_str()),
@@ -67,7 +81,7 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
         }
         for (reason, mut envs) in skipped.into_iter().filter(|_| notes_skips) {
             envs.dedup();
-            say(format!("skipping {} on {}: {reason}", name_of(&algo), envs.join(", ")));
+            say(format!("skipping {} on {}: {reason}", algo.name, envs.join(", ")));
         }
     }
     ensure!(!jobs.is_empty(), "no algorithm suits any of these tasks: change -a");
@@ -80,19 +94,20 @@ pub(super) fn jobs(arguments: &Arguments, earlier: &[Job]) -> Result<Vec<Job>> {
 fn check_none_is_idle(jobs: &[Job], earlier: &[Job]) -> Result<()> {
     let mut checked = HashSet::new();
     for job in jobs {
-        for Idle { key, message } in &job.idle {
-            let value = job.resolved.get(*key);
-            let uses = |other: &Job| other.resolved.get(*key) == value && !other.ignores(key);
+        for idle in &job.idle {
+            let key = &idle.key;
+            let value = job.resolved.get(key);
+            let uses = |other: &Job| other.resolved.get(key) == value && !other.ignores(key);
             ensure!(
                 !checked.insert((key, value)) || jobs.iter().chain(earlier).any(uses),
-                "a setting applies to none of the jobs: {message}"
+                "a setting applies to none of the jobs: {idle}"
             );
         }
     }
     Ok(())
 }
 
-/// The words of a flag's values, each once.
+/// Reads the words of a flag's values, and keeps each once.
 fn list<T: PartialEq>(given: &[String], flag: &str, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     let mut items = Vec::new();
     for word in given.iter().flat_map(|text| text.split_whitespace()) {
@@ -106,22 +121,23 @@ fn list<T: PartialEq>(given: &[String], flag: &str, read: impl Fn(&str) -> Resul
     Ok(items)
 }
 
-fn algorithm(name: &str) -> Result<AlgorithmChoice> {
-    let names = || AlgorithmChoice::value_variants().iter().map(name_of).collect::<Vec<_>>().join(", ");
-    AlgorithmChoice::from_str(name, true).map_err(|_| anyhow!("choose from {}", names()))
+fn algorithm(schema: &Schema, name: &str) -> Result<&'static AlgorithmEntry> {
+    schema
+        .algorithm(name)
+        .with_context(|| format!("choose from {}", Vec::from_iter(schema.algorithm_names()).join(", ")))
 }
 
-/// That of a preset which is made for one.
-fn own_algorithm(preset: &str) -> Option<AlgorithmChoice> {
-    algorithm(presets::named(preset).ok()?.get("algo")?.as_str()?).ok()
+/// Returns the algorithm that a preset is made for, if it names one.
+fn own_algorithm(schema: &Schema, preset: &str) -> Option<&'static str> {
+    Some(schema.algorithm(schema.presets.named(preset).ok()?.get("algo")?.as_str()?)?.name)
 }
 
-/// A native task may have a second name.
+/// Returns a task's own id, as a native one may have a second name.
 fn task(id: &str) -> Result<String> {
     Ok(simulator::make(id).map_or_else(|_| id.to_owned(), |env| env.spec().id))
 }
 
-fn grid(arguments: &Arguments) -> Result<Grid> {
+fn grid(schema: &'static Schema, arguments: &Arguments) -> Result<Grid> {
     let Arguments { steps, engine, device, python, .. } = arguments;
     ensure!(
         steps.as_ref().is_none_or(|steps| !steps.contains(',')),
@@ -129,23 +145,24 @@ fn grid(arguments: &Arguments) -> Result<Grid> {
     );
     let flags = [("steps", steps), ("engine", engine), ("device", device), ("python", python)];
     let flags = flags.into_iter().filter_map(|(key, text)| Some(format!("{key}={}", text.as_ref()?)));
-    let mut grid = Grid::default();
+    let mut grid = Grid::new(schema);
     flags.chain(arguments.set.iter().cloned()).try_for_each(|setting| grid.add(&setting))?;
     Ok(grid)
 }
 
 struct Planner<'a> {
+    schema: &'static Schema,
     arguments: &'a Arguments,
-    /// By id and set-up. One that would not open has no spec.
+    /// Each task's spec, by its id and flags. One that would not open has none.
     opened: HashMap<String, Option<Spec>>,
 }
 
 impl Planner<'_> {
-    /// Or the reason to skip the pair.
-    fn job(&mut self, env: &str, algo: AlgorithmChoice, point: &Point) -> Result<Result<Job, &'static str>> {
-        let (group, name) = (matrix::group_of(env), name_of(&algo));
+    /// Returns the job, or the reason to skip this pair of a task and an algorithm.
+    fn job(&mut self, env: &str, algo: &AlgorithmEntry, point: &Point) -> Result<Result<Job, &'static str>> {
+        let (schema, group, name) = (self.schema, matrix::group_of(env), algo.name.to_owned());
         let (preset, file) = (self.preset(env, &name), self.arguments.config.clone());
-        let mut layers = Layers::new(preset.as_deref(), file.as_deref())?;
+        let mut layers = Layers::new(schema, preset.as_deref(), file.as_deref())?;
         point.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
         layers.add("algo", name.clone().into())?;
         // This lets the job's own process run the Python code that the sweep's command line names.
@@ -157,36 +174,40 @@ impl Planner<'_> {
             ..TrainOptions::default()
         };
         let mut untuned = layers.untuned()?;
-        untuned.setup.trust(named_by(&given, &toml::Table::new())?);
-        untuned.setup.options().admit(env, &policy_toolchain::PrintMessages)?;
+        untuned.get_mut::<EnvFlags>().trust(named_by(schema, &given, &toml::Table::new())?);
+        untuned.get::<EnvFlags>().options().admit(env, &PrintMessages)?;
         let spec = match group {
             Some(group) => outline(env, group.actions, group.has_images),
-            None => self.open(env, &untuned)?,
+            None => self.open(env, algo, &untuned)?,
         };
-        if algo.check_suits(&spec).is_err() {
+        if schema.check_suits(algo, &spec).is_err() {
             return Ok(Err(UNSUITABLE));
         }
         let is_convolved = group.is_some_and(|group| group.has_images)
-            && layers.untuned()?.learning.network != Architecture::Mlp;
-        if !algo.can_convolve(&spec) && is_convolved {
+            && untuned.get::<NetworkSettings>().network != MLP.name;
+        if !(algo.can_convolve)(&spec) && is_convolved {
             return Ok(Err(NO_CONVOLUTIONS));
         }
-        let is_left_out = group.is_some_and(|group| !group.algorithms.contains(&algo));
-        if is_left_out && self.arguments.preset == SUITE && matrix::ALGORITHMS.contains(&algo) {
+        let is_left_out = group.is_some_and(|group| !group.algorithms.contains(&algo.name));
+        if is_left_out && self.arguments.preset == SUITE && matrix::ALGORITHMS.contains(&algo.name) {
             return Ok(Err(LEFT_OUT));
         }
         let config = layers.resolve(&spec)?;
+        if !self.arguments.dry_run {
+            ask_for_torch_if_needed(&config, &spec)?;
+        }
         // The outline of a task that does not open here is only a guess, and has no observations.
         let is_known = group.is_some() || !spec.observations.is_empty();
 
         // A name that picks a section of the file is no preset.
-        let mut unchanged = Layers::new(preset.as_deref(), None).unwrap_or_default();
+        let mut unchanged =
+            Layers::new(schema, preset.as_deref(), None).unwrap_or_else(|_| Layers::empty(schema));
         unchanged.add("algo", name.clone().into())?;
         let unchanged = unchanged.resolve(&spec)?;
-        // A trial's stored config may leave its steps out.
+        // The stored config of a run that is counted in episodes may leave its steps out.
         let table = |config: &Config| -> Result<toml::Table> {
             let mut table: toml::Table = config.to_toml()?.parse()?;
-            table.insert("steps".into(), toml::Value::try_from(config.steps)?);
+            table.insert("steps".into(), toml::Value::try_from(config.run().steps)?);
             Ok(table)
         };
         let (resolved, usual) = (table(&config)?, table(&unchanged)?);
@@ -195,13 +216,13 @@ impl Planner<'_> {
             env: env.to_owned(),
             algo: name,
             variant: point.variant.clone(),
-            seed: config.seed,
+            seed: config.run().seed,
             preset,
             config: file,
             settings: point.settings.clone(),
             changed: changed.map(|(key, _)| key.clone()).collect(),
             resolved: resolved.iter().map(|(key, value)| (key.clone(), plain(value))).collect(),
-            full_steps: unchanged.steps,
+            full_steps: unchanged.run().steps,
             mebibytes: group.map_or(matrix::DEFAULT_MEBIBYTES, |group| group.mebibytes),
             idle: if is_known { layers.idle(&config, &spec)? } else { Vec::new() },
             warning: config.too_few_updates(),
@@ -210,7 +231,7 @@ impl Planner<'_> {
 
     /// A name stands for the most specific of the presets that begin with it.
     fn preset(&self, env: &str, algo: &str) -> Option<String> {
-        let exists = |name: &String| presets::named(name).is_ok();
+        let exists = |name: &String| self.schema.presets.named(name).is_ok();
         match self.arguments.preset.as_str() {
             SUITE => Some(format!("{SUITE}-{algo}-{env}")).filter(exists),
             NO_PRESET => None,
@@ -221,10 +242,12 @@ impl Planner<'_> {
         }
     }
 
-    fn open(&mut self, env: &str, config: &Config) -> Result<Spec> {
-        let key = serde_json::to_string(&(env, &config.setup))?;
+    /// Returns the spec of a task that is not in the suite.
+    fn open(&mut self, env: &str, algorithm: &AlgorithmEntry, settings: &Values) -> Result<Spec> {
+        let flags = settings.get::<EnvFlags>();
+        let key = serde_json::to_string(&(env, flags))?;
         if !self.opened.contains_key(&key) {
-            let spec = match config.setup.options().open(env.into(), &policy_toolchain::PrintMessages) {
+            let spec = match flags.options().open(env.into(), &PrintMessages) {
                 Ok(task) => Some(task.spec().clone()),
                 Err(error) if matches!(error.downcast_ref(), Some(Error::Unknown { .. })) => {
                     return Err(error);
@@ -237,15 +260,27 @@ impl Planner<'_> {
             };
             self.opened.insert(key.clone(), spec);
         }
-        let suitable =
-            if config.algo == AlgorithmChoice::Sac { Actions::Continuous } else { Actions::Discrete };
-        let needs_images =
-            ![Architecture::Auto, Architecture::Mlp, Architecture::Film].contains(&config.learning.network);
+        let suits_discrete = (algorithm.unmet_need)(&outline(env, Actions::Discrete, false)).is_none();
+        let suitable = if suits_discrete { Actions::Discrete } else { Actions::Continuous };
+        let architecture = self.schema.architecture(&settings.get::<NetworkSettings>().network);
+        let needs_images = architecture.is_some_and(|named| matches!(named.kind, Kind::Convolutional(_)));
         Ok(self.opened[&key].clone().unwrap_or_else(|| outline(env, suitable, needs_images)))
     }
 }
 
-/// As much of a task as its settings depend on.
+/// A trainer that can get libtorch must do so before the jobs start.
+fn ask_for_torch_if_needed(config: &Config, spec: &Spec) -> Result<()> {
+    if cfg!(feature = "torch") || !can_use_torch() {
+        return Ok(());
+    }
+    match config.choose_engine(spec, &Silent) {
+        Err(error) if error.is::<TorchMissing>() => Err(error),
+        // Any other fault is the job's to report.
+        _ => Ok(()),
+    }
+}
+
+/// Returns as much of a task's spec as its settings depend on.
 fn outline(env: &str, actions: Actions, has_images: bool) -> Spec {
     let actions = match actions {
         Actions::Discrete => vec![Field::discrete("", 2)],

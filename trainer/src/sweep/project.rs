@@ -6,18 +6,19 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Job, State};
+use crate::config::Schema;
 use crate::run::holds_run;
 
 const PARENT: &str = "runs";
 const LOCK: &str = "lock";
 
-pub(super) struct Project {
+pub(crate) struct Project {
     name: String,
     folder: PathBuf,
     _lock: File,
 }
 
-/// A name that is a whole path is taken as it is.
+/// Returns a project's folder. A name that is a whole path is taken as it is.
 pub(super) fn folder_of(name: &str) -> Result<PathBuf> {
     ensure!(!name.contains(char::is_control), "-p must be one line of text");
     let parts: Vec<_> = Path::new(name).components().collect();
@@ -28,7 +29,7 @@ pub(super) fn folder_of(name: &str) -> Result<PathBuf> {
     Ok(Path::new(PARENT).join(name))
 }
 
-/// Nothing, if another process holds it. The system drops it with the process, however that ends.
+/// Locks a folder, or returns nothing if another process holds it. The system drops the lock with the process, however that ends.
 pub(super) fn try_lock(folder: &Path) -> Result<Option<File>> {
     let path = folder.join(LOCK);
     // NFS locks only a file that is open for writing.
@@ -41,7 +42,7 @@ pub(super) fn try_lock(folder: &Path) -> Result<Option<File>> {
     }
 }
 
-/// Those of every sweep that has used a project's folder, in order. A folder that was renamed is out of it.
+/// Returns the jobs of every sweep that has used a project's folder, in order. A renamed job's folder is left out.
 pub(super) fn jobs_in(folder: &Path) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for entry in folder.is_dir().then(|| fs::read_dir(folder)).transpose()?.into_iter().flatten() {
@@ -67,7 +68,7 @@ impl Project {
         &self.name
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
@@ -81,12 +82,13 @@ impl Project {
 
     /// Stores and returns the jobs that are not finished. It changes nothing if any would be averaged
     /// with, or taken for, a run with other settings.
-    pub(super) fn admit<'a>(&self, jobs: &'a [Job]) -> Result<Vec<&'a Job>> {
+    pub(super) fn admit<'a>(&self, jobs: &'a [Job], schema: &Schema) -> Result<Vec<&'a Job>> {
         for earlier in self.jobs()?.iter().filter(|job| holds_run(&self.folder_for(job))) {
             let is_alike = |job: &&Job| {
                 (&job.env, &job.algo, &job.variant) == (&earlier.env, &earlier.algo, &earlier.variant)
             };
-            if let Some([key, old, new]) = jobs.iter().find(is_alike).and_then(|job| earlier.difference(job))
+            if let Some([key, old, new]) =
+                jobs.iter().find(is_alike).and_then(|job| earlier.difference(job, schema))
             {
                 bail!(
                     "{} was begun with `{key}` = {old}, and this sweep has {new}: repeat its settings, or choose another -p",

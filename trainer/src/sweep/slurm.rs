@@ -15,6 +15,7 @@ use super::matrix::DEFAULT_MEBIBYTES;
 use super::queue::Queue;
 use super::shares::DEFAULT_JOBS;
 use super::{Job, Project, say, worker};
+use crate::nn::TORCH_INSTALLER;
 
 const SCRIPT: &str = "jobs.sbatch";
 /// For what Slurm itself says, such as that a job ran out of time or memory.
@@ -55,6 +56,8 @@ pub(super) fn run(
     while first < jobs.len() && !interrupt.load(Ordering::Relaxed) {
         let count = size.min(jobs.len() - first);
         let mut sbatch = Command::new("sbatch");
+        // The jobs inherit this environment, and must not rebuild the trainer.
+        sbatch.env_remove(TORCH_INSTALLER);
         // Later options win, so the user's replace the defaults and not those that follow.
         sbatch.args(&defaults).args(options).arg(format!("--array=0-{}%{at_once}", count - 1));
         // Each array waits for the one before, so that `-j` holds for all of them together.

@@ -13,7 +13,7 @@ use super::{Job, Project, State};
 
 /// A job as `--json` and `jobs.csv` show it.
 #[derive(Serialize)]
-pub(super) struct Row {
+pub(crate) struct Row {
     pub env: String,
     pub algo: String,
     pub variant: String,
@@ -61,7 +61,7 @@ impl Row {
         })
     }
 
-    pub(super) fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         self.policy.is_some()
     }
 

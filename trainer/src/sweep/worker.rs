@@ -9,15 +9,14 @@ use std::thread::{sleep, spawn};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::tasks::babyai::Pair;
 
 use super::project::try_lock;
-use super::{Job, State, say};
-use crate::corpus;
-use crate::run::{Extras, TrainOptions, holds_run, train_with_flags};
+use super::{Job, Plugins, State, say};
+use crate::run::{self, Extras, Request, TrainOptions, holds_run};
+use crate::watch::Terminal;
 
 pub(crate) const COMMAND: &str = "sweep-job";
-/// To reach a checkpoint, once the sweep has gone.
+/// A job has this long to reach a checkpoint, once the sweep has gone.
 const GRACE: Duration = Duration::from_secs(60);
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
@@ -31,7 +30,7 @@ pub(crate) struct Arguments {
     tethered: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments, interrupt: &Arc<AtomicBool>) -> Result<()> {
+pub(crate) fn run(plugins: Plugins, arguments: &Arguments, interrupt: &Arc<AtomicBool>) -> Result<()> {
     let folder = &arguments.folder;
     if arguments.tethered {
         let interrupt = interrupt.clone();
@@ -46,7 +45,7 @@ pub(crate) fn run(arguments: &Arguments, interrupt: &Arc<AtomicBool>) -> Result<
     if State::read(folder)?.is_finished() {
         return Ok(());
     }
-    match train(folder, arguments.threads, interrupt) {
+    match train(plugins, folder, arguments.threads, interrupt) {
         Ok(finished) => finished.write(folder),
         Err(error) if interrupt.load(Ordering::Relaxed) => Err(error),
         Err(error) => State::Failed { error: format!("{error:#}") }.write(folder).and(Err(error)),
@@ -68,7 +67,7 @@ fn await_lock(folder: &Path, interrupt: &AtomicBool) -> Result<File> {
     }
 }
 
-fn train(folder: &Path, threads: usize, interrupt: &Arc<AtomicBool>) -> Result<State> {
+fn train(plugins: Plugins, folder: &Path, threads: usize, interrupt: &Arc<AtomicBool>) -> Result<State> {
     let job = Job::read(folder)?.with_context(|| format!("{} holds no job", folder.display()))?;
     let options = TrainOptions {
         out: Some(folder.to_owned()),
@@ -79,16 +78,18 @@ fn train(folder: &Path, threads: usize, interrupt: &Arc<AtomicBool>) -> Result<S
         quiet: false,
         interrupt: interrupt.clone(),
     };
-    let outcome = train_with_flags(None, &options, toml::Table::new(), &Extras::of_stored_job())?;
+    let request = Request {
+        make: None,
+        options: &options,
+        flags: toml::Table::new(),
+        extras: &Extras::of_stored_job(),
+        observer: &Terminal::new(),
+        terminal: None,
+    };
+    let outcome = run::train(plugins.registry, &request)?;
     say(&outcome);
-    if let Some(sender) = &outcome.sender {
-        say(corpus::write(
-            &Pair::read(sender, &outcome.policy)?,
-            0,
-            corpus::DEFAULT_EPISODES,
-            false,
-            folder,
-        )?);
+    for extension in plugins.extensions {
+        extension.after_job(&outcome, folder)?.into_iter().for_each(say);
     }
     State::finished(&outcome)
 }

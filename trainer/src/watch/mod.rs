@@ -1,9 +1,10 @@
-//! Shows episodes as they are played: in a terminal, or as a recording.
+//! Shows a run's progress in a terminal, and episodes as they are played, there or as a recording.
 
 mod paint;
 mod recording;
 mod screen;
 mod spectator;
+mod terminal;
 
 use std::time::Duration;
 
@@ -11,10 +12,11 @@ use simulator::internal::Scene;
 use simulator::{Env, Error, Spec, Step};
 
 pub(crate) use recording::Recording;
-pub(crate) use screen::{Screen, style};
+pub(crate) use screen::Screen;
 pub(crate) use spectator::Spectator;
+pub(crate) use terminal::Terminal;
 
-/// How long each step is shown.
+/// Returns how long each step is shown.
 pub(crate) fn frame_time(scene: &Scene, spec: &Spec) -> Duration {
     scene.time(spec.period, Duration::from_millis(70))
 }

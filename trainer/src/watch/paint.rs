@@ -3,7 +3,7 @@
 use resvg::tiny_skia::{Color, FillRule, Paint, PathBuilder, Pixmap, Transform};
 use simulator::internal::Scene;
 
-/// As large as fits in `bounds`, which are a width and a height.
+/// Paints the scene as large as fits in `bounds`, which are a width and a height.
 pub(super) fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
     let [[left, bottom], [right, top]] = scene.corners;
     let scale = (f64::from(bounds[0]) / (right - left)).min(f64::from(bounds[1]) / (top - bottom));

@@ -10,7 +10,7 @@ use simulator::internal::Scene;
 use super::paint::paint;
 
 const BOUNDS: [u32; 2] = [480, 320];
-/// In the format's hundredths of a second.
+/// The pause on the last frame, in hundredths of a second.
 const FINAL_PAUSE: u16 = 100;
 /// From 1 to 30: how coarsely a palette is fitted to a frame with too many colours.
 const PALETTE_SPEED: i32 = 10;

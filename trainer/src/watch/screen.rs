@@ -9,11 +9,11 @@ use simulator::internal::Scene;
 
 use super::paint::paint;
 
-/// For the line below the picture, and the one with the cursor.
+/// These rows are left for the line below the picture, and the one with the cursor.
 const SPARE_ROWS: u16 = 3;
 const MAX_COLUMNS: u16 = 160;
 
-pub(crate) fn style(template: &str) -> ProgressStyle {
+pub(super) fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the template is valid")
 }
 
@@ -23,7 +23,7 @@ pub(crate) struct Screen {
 }
 
 impl Screen {
-    pub(crate) const MISSING: &str = "warning: standard error is no terminal, so --render shows nothing";
+    pub(crate) const MISSING: &str = "standard error is no terminal, so --render shows nothing";
 
     /// Draws as a part of `bar`, over its usual `line`, so that neither overwrites the other.
     pub(crate) fn above(bar: &ProgressBar, line: &str) -> Option<Self> {

@@ -1,4 +1,4 @@
-//! Plays a run's latest policy at the speed of life, on a thread of its own, so training does not wait.
+//! Plays a run's latest policy in real time, on a thread of its own, so training does not wait.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};

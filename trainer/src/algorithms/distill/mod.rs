@@ -4,69 +4,81 @@
 
 mod teacher_wrapper;
 
-use std::iter::empty;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
-use simulator::Spec;
 
-use super::on_policy::{OnPolicy, OnPolicyUpdate, RolloutBatch};
-use super::{Algorithm, Metrics};
-use crate::config::Config;
-use crate::engine::{Engine, Network};
+use super::on_policy::{self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch};
+use super::{AlgorithmEntry, Metrics, Minibatches};
+use crate::settings::{Group, Settings, Values};
 pub(crate) use teacher_wrapper::teacher_wrapper;
 
 const EPOCHS: usize = 4;
 
+/// The student must train in environments that are behind a [`teacher_wrapper`].
+pub(crate) const ENTRY: AlgorithmEntry = AlgorithmEntry {
+    name: "distill",
+    presets: include_str!("../../../presets/distill.toml"),
+    settings: &[Group::of::<Minibatches>(), Group::of::<DistillSettings>()],
+    build: |context| {
+        let imitation = Imitation { minibatch_size: context.config.settings::<Minibatches>().batch_size };
+        Ok(Box::new(OnPolicy::new(imitation, rollout_settings(), context)?))
+    },
+    update_schedule: |config| Some(on_policy::update_schedule(config, &rollout_settings())),
+    supports_memory: true,
+    learns_from_reward: false,
+    is_suggested: false,
+    ..AlgorithmEntry::BASE
+};
+
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Distillation")]
-#[group(id = "distill")]
-pub(crate) struct Settings {
+pub(crate) struct DistillSettings {
     /// The policy to learn from, which `trainer distill FILE` sets
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub teacher: Option<PathBuf>,
 }
 
-/// It must learn in environments that are [`teacher_wrapper`].
-pub(super) fn student(
-    config: &Config,
-    spec: &Spec,
-    engine: Engine,
-    rng: Pcg64,
-) -> Result<Box<dyn Algorithm>> {
-    let mut config = config.clone();
-    // A value that shares the actor's layers must not take up their room.
-    config.on_policy.value_coefficient = 0.0;
-    Ok(Box::new(OnPolicy::<Imitation>::new(&config, spec, engine, rng)?))
+impl Settings for DistillSettings {}
+
+/// A student collects its rollouts with the on-policy defaults, which are not among its keys.
+fn rollout_settings() -> OnPolicySettings {
+    let defaults = Values::parse(&[Group::of::<OnPolicySettings>()], &toml::Table::new());
+    defaults.expect("the defaults are valid").get::<OnPolicySettings>().clone()
 }
 
-#[derive(Serialize, Deserialize)]
-struct Imitation;
+struct Imitation {
+    minibatch_size: usize,
+}
 
 impl OnPolicyUpdate for Imitation {
-    fn new(_: &Config) -> Self {
-        Self
+    type State = ();
+
+    fn initial_state(&self) {}
+
+    fn minibatch_size(&self) -> Option<usize> {
+        Some(self.minibatch_size)
     }
 
-    fn footprint(config: &Config, samples: usize, _: usize) -> (usize, usize) {
-        (config.minibatches.batch_size.min(samples), EPOCHS)
+    fn floats_per_sample(&self, _: usize) -> usize {
+        EPOCHS
     }
 
+    /// Minimises the cross-entropy of the teacher's actions. No value is learned.
     fn update(
-        &mut self,
-        rollout_batch: &RolloutBatch,
-        actor: &mut dyn Network,
-        _: Option<&mut dyn Network>,
+        &self,
+        (): &mut (),
+        batch: &RolloutBatch,
+        networks: &mut ActorCritic,
         rng: &mut Pcg64,
     ) -> Result<Metrics> {
-        let epochs = [(); EPOCHS].map(|()| rollout_batch.shuffled(rng));
-        let batches =
-            epochs.iter().flat_map(|epoch| epoch.chunks(rollout_batch.config.minibatches.batch_size));
+        let epochs = [(); EPOCHS].map(|()| batch.shuffled(rng));
+        let minibatches = epochs.iter().flat_map(|epoch| epoch.chunks(self.minibatch_size));
         let ([loss], _) =
-            rollout_batch.train((actor, batches), (None, empty()), |sample, row, gradient| {
-                [rollout_batch.distribution.cross_entropy(row, sample.action, gradient)]
+            batch.optimize_actor(&mut *networks.actor, None, minibatches, |sample, outputs, gradient| {
+                [batch.distribution.cross_entropy(outputs, sample.action, gradient)]
             })?;
         Ok(vec![("policy_loss", loss)])
     }

@@ -4,48 +4,52 @@ use policy_toolchain::internal::Agent;
 use simulator::internal::Affine;
 use simulator::{Env, Error, Step};
 
-/// `lines` lead from the student's actions to the environment's.
+/// Wraps an environment. `action_scaling` leads from the student's actions to the environment's.
 pub(crate) fn teacher_wrapper(
     env: Box<dyn Env>,
     teacher: impl Agent + Send + 'static,
-    lines: &[Affine],
+    action_scaling: &[Affine],
 ) -> Box<dyn Env> {
     let spec = env.spec();
-    let [observation, advice] =
+    let [observation, teacher_action] =
         [&spec.observations, &spec.actions].map(|fields| vec![0.0; spec.agents * fields.len()]);
     let mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
     Box::new(TeacherWrapper {
         env,
         teacher,
-        lines: lines.into(),
+        action_scaling: action_scaling.into(),
         agents: spec.agents,
         observation,
         mask,
-        advice,
+        teacher_action,
     })
 }
 
 struct TeacherWrapper<T> {
     env: Box<dyn Env>,
     teacher: T,
-    lines: Vec<Affine>,
+    action_scaling: Vec<Affine>,
     agents: usize,
-    /// The caller may take frames instead.
+    /// The teacher needs the whole observation, even if the caller takes only its frames.
     observation: Vec<f32>,
     mask: Option<Vec<bool>>,
-    advice: Vec<f32>,
+    teacher_action: Vec<f32>,
 }
 
 impl<T: Agent> TeacherWrapper<T> {
     fn consult(&mut self) -> anyhow::Result<()> {
         self.mask.iter_mut().for_each(|mask| self.env.mask(mask));
-        let [seen, done] = [self.observation.len(), self.advice.len()].map(|length| length / self.agents);
-        for (seat, (observation, advice)) in
-            self.observation.chunks(seen).zip(self.advice.chunks_mut(done)).enumerate()
+        let [seen, done] =
+            [self.observation.len(), self.teacher_action.len()].map(|length| length / self.agents);
+        for (agent, (observation, teacher_action)) in
+            self.observation.chunks(seen).zip(self.teacher_action.chunks_mut(done)).enumerate()
         {
-            self.teacher.select_agent(seat)?;
-            self.teacher.act(observation, self.mask.as_deref(), advice)?;
-            advice.iter_mut().zip(&self.lines).for_each(|(value, line)| *value = line.undo(*value));
+            self.teacher.select_agent(agent)?;
+            self.teacher.act(observation, self.mask.as_deref(), teacher_action)?;
+            teacher_action
+                .iter_mut()
+                .zip(&self.action_scaling)
+                .for_each(|(value, affine)| *value = affine.undo(*value));
         }
         Ok(())
     }
@@ -81,7 +85,7 @@ impl<T: Agent + Send> Env for TeacherWrapper<T> {
     }
 
     fn teacher_action(&self, agent: usize) -> &[f32] {
-        let width = self.advice.len() / self.agents;
-        &self.advice[agent * width..][..width]
+        let width = self.teacher_action.len() / self.agents;
+        &self.teacher_action[agent * width..][..width]
     }
 }

@@ -1,27 +1,28 @@
 //! One whole update against autograd, and the schedules.
 
-use rand::SeedableRng;
 use tch::{Kind, Reduction, Tensor};
 
 use super::*;
-use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outputs_of, traced};
+use crate::nn::Engine;
+use crate::nn::oracle::{
+    assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
+};
 
 const SAMPLES: usize = 23;
+const OPTIMIZER: OptimizerSettings = OptimizerSettings::adam(1e-3, f32::INFINITY);
 
-fn start(settings: &str, engine: Engine) -> (Config, Dqn, Transitions, Pcg64) {
-    let (spec, mut rng) = (simulator::make("LunarLander-v2").unwrap().spec(), Pcg64::seed_from_u64(1));
-    let config = Config::of(
-        &spec,
-        &format!("algo=dqn hidden=19,13 max_gradient_norm=inf target_every=100 {settings}"),
-    );
-    let dqn = Dqn::new(&config, &spec, engine, &mut rng).unwrap();
+fn start(settings: &str, engine: Engine) -> (Dqn, Transitions, Pcg64) {
+    let spec = simulator::make("LunarLander-v2").unwrap().spec();
+    let mut context =
+        Context::for_test(&ENTRY, &spec, engine, &format!("hidden=19,13 target_every=100 {settings}"));
+    let dqn = Dqn::new(&mut context).unwrap();
+    let mut rng = context.rng;
     let [observations, next_observations, rewards] =
         [8, 8, 1].map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-2.0..2.0)).collect());
     let actions = (0..SAMPLES).map(|sample| (sample % 4) as f32).collect();
     let discounts = (0..SAMPLES).map(|sample| [0.0, 0.9, 0.81][sample % 3]).collect();
     let next_masks = (0..SAMPLES * 4).map(|choice| choice % 3 != 0).collect();
     (
-        config,
         dqn,
         Transitions {
             observations,
@@ -40,14 +41,13 @@ fn start(settings: &str, engine: Engine) -> (Config, Dqn, Transitions, Pcg64) {
 fn an_update_descends_the_huber_loss() {
     for (engine, is_double) in both_engines().into_iter().flat_map(|engine| [(engine, false), (engine, true)])
     {
-        let (config, mut dqn, batch, mut rng) = start(&format!("double_q={is_double}"), engine);
-        let other = dqn.shape.untrained(1.0, 0.0, &mut rng);
-        dqn.target = dqn.shape.network(engine, &other).unwrap();
-        let [online, target] = [&dqn.network, &dqn.target].map(|network| traced(network.as_ref()));
-        let [found, ..] = dqn.learn(&config, 0, &batch, &mut rng).unwrap();
+        let (mut dqn, batch, mut rng) = start(&format!("double_q={is_double}"), engine);
+        reinitialize(&mut dqn.target, &mut rng);
+        let [online, target] = [&dqn.online, &dqn.target].map(|network| traced(&**network));
+        let [found, ..] = dqn.update(0, &batch, OPTIMIZER, &mut rng).unwrap();
 
         let values = |parameters, observations: &[f32]| {
-            outputs_of(dqn.shape.dense(), parameters, &doubles(observations))
+            outputs_of(model_of(&dqn.online), parameters, &doubles(observations))
         };
         let forbidden = Tensor::from_slice(&batch.next_masks).view([-1, 4]).logical_not();
         let choosers = values(if is_double { &online } else { &target }, &batch.next_observations);
@@ -61,21 +61,21 @@ fn an_update_descends_the_huber_loss() {
         );
         let case = format!("double {is_double} with {engine}");
         assert_close(&[found], &loss, &case);
-        assert_descended(dqn.network.as_ref(), &loss, &online, &case);
+        assert_descended(&*dqn.online, &loss, &online, &case);
     }
 }
 
 #[test]
 fn the_target_stands_still_between_copies() {
     for engine in both_engines() {
-        let (config, mut dqn, batch, mut rng) = start("", engine);
-        let mut expected = traced(dqn.network.as_ref());
+        let (mut dqn, batch, mut rng) = start("", engine);
+        let mut expected = traced(&*dqn.online);
         for (steps, copies) in [(0, false), (99, false), (100, true), (100, false), (199, false), (205, true)]
         {
             if copies {
-                expected = traced(dqn.network.as_ref());
+                expected = traced(&*dqn.online);
             }
-            dqn.learn(&config, steps, &batch, &mut rng).unwrap();
+            dqn.update(steps, &batch, OPTIMIZER, &mut rng).unwrap();
             assert_close(
                 &dqn.target.state().unwrap().parameters,
                 &expected,
@@ -87,7 +87,8 @@ fn the_target_stands_still_between_copies() {
 
 #[test]
 fn epsilon_falls_over_its_share_of_the_steps_after_the_warm_up() {
-    let (config, ..) =
-        start("steps=1100 warmup_steps=100 exploration_fraction=0.2 final_epsilon=0.5", both_engines()[0]);
-    assert_eq!([100, 200, 300, 1100].map(|steps| epsilon(&config, steps)), [1.0, 0.75, 0.5, 0.5]);
+    let (mut dqn, ..) =
+        start("warmup_steps=100 exploration_fraction=0.2 final_epsilon=0.5", both_engines()[0]);
+    dqn.learning_steps.end = 1100;
+    assert_eq!([100, 200, 300, 1100].map(|steps| dqn.epsilon(steps)), [1.0, 0.75, 0.5, 0.5]);
 }

@@ -14,13 +14,13 @@ type Packed = Arc<[u8]>;
 #[derive(Default)]
 pub(super) struct FrameStore {
     /// For each of the buffer's places, the frames of its observation and then those of the next.
-    pages: Vec<Box<[Packed]>>,
+    stacks_by_place: Vec<Box<[Packed]>>,
     /// The frames that each copy observed last, most of which it is about to observe again.
     latest: Vec<Vec<(Frame, Packed)>>,
 }
 
 impl FrameStore {
-    /// `place` is at most one past the last.
+    /// Stores a step's two stacks of frames. `place` is at most one past the last.
     pub(super) fn set(&mut self, place: usize, copy: usize, stacks: [&[Frame]; 2]) {
         self.latest.resize(self.latest.len().max(copy + 1), Vec::new());
         let mut known = std::mem::take(&mut self.latest[copy]);
@@ -31,17 +31,20 @@ impl FrameStore {
                 known.push_mut((frame.clone(), lz4_flex::compress_prepend_size(frame).into())).1.clone()
             })
         };
-        let page: Box<[Packed]> = stacks.into_iter().flatten().map(&mut pack).collect();
-        self.latest[copy] = stacks[1].iter().cloned().zip(page[stacks[0].len()..].iter().cloned()).collect();
-        match self.pages.get_mut(place) {
-            Some(old) => *old = page,
-            None => self.pages.push(page),
+        let entry: Box<[Packed]> = stacks.into_iter().flatten().map(&mut pack).collect();
+        self.latest[copy] = stacks[1].iter().cloned().zip(entry[stacks[0].len()..].iter().cloned()).collect();
+        match self.stacks_by_place.get_mut(place) {
+            Some(old) => *old = entry,
+            None => self.stacks_by_place.push(entry),
         }
     }
 
     /// Adds the frames of the observation at `first`, and of the one that followed that at `last`.
     pub(super) fn unpack(&self, [first, last]: [usize; 2], stacks: [&mut Vec<Frame>; 2]) -> Result<()> {
-        let (Some(first), Some(last)) = (self.pages.get(first), self.pages.get(last)) else { return Ok(()) };
+        let (Some(first), Some(last)) = (self.stacks_by_place.get(first), self.stacks_by_place.get(last))
+        else {
+            return Ok(());
+        };
         let stack = first.len() / 2;
         for (packed, frames) in [&first[..stack], &last[stack..]].into_iter().zip(stacks) {
             for packed in packed {
@@ -51,7 +54,7 @@ impl FrameStore {
         Ok(())
     }
 
-    /// Each frame once, and the pages as indices among them.
+    /// Stores each frame once, and the stacks as indices among the frames.
     pub(super) fn save(&self, checkpoint: &mut Checkpoint) {
         let (mut indices, mut frames) = (HashMap::new(), Vec::<&[u8]>::new());
         let mut index = |packed| {
@@ -60,9 +63,12 @@ impl FrameStore {
                 frames.len() as u32 - 1
             })
         };
-        let pages = self.pages.iter().flatten().flat_map(|packed| index(packed).to_le_bytes()).collect();
+        let stacks_by_place =
+            self.stacks_by_place.iter().flatten().flat_map(|packed| index(packed).to_le_bytes()).collect();
         let lengths = frames.iter().flat_map(|frame| (frame.len() as u32).to_le_bytes()).collect();
-        for (name, bytes) in [("pages", pages), ("frame_lengths", lengths), ("frames", frames.concat())] {
+        for (name, bytes) in
+            [("pages", stacks_by_place), ("frame_lengths", lengths), ("frames", frames.concat())]
+        {
             if !bytes.is_empty() {
                 checkpoint.put_blob(&format!("replay.{name}"), bytes);
             }
@@ -77,10 +83,13 @@ impl FrameStore {
         let frames =
             numbers("replay.frame_lengths")?.map(|length| bytes.split_off(..length).map(Packed::from));
         let frames: Vec<_> = frames.collect::<Option<_>>().context("its frames are cut short")?;
-        let pages = numbers("replay.pages")?.map(|index| frames.get(index).cloned());
-        let pages: Vec<_> = pages.collect::<Option<_>>().context("it lacks a frame")?;
+        let stacks_by_place = numbers("replay.pages")?.map(|index| frames.get(index).cloned());
+        let stacks_by_place: Vec<_> = stacks_by_place.collect::<Option<_>>().context("it lacks a frame")?;
         Ok(Self {
-            pages: pages.chunks(pages.len().div_ceil(places)).map(Box::from).collect(),
+            stacks_by_place: stacks_by_place
+                .chunks(stacks_by_place.len().div_ceil(places))
+                .map(Box::from)
+                .collect(),
             latest: Vec::new(),
         })
     }
@@ -97,14 +106,14 @@ mod tests {
     #[test]
     fn a_frame_of_noise_takes_its_own_size_once_and_comes_back_whole() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
-        let mut film = || (0..104).map(|_| (0..FRAME_BYTES).map(|_| rng.random::<u8>()).collect()).collect();
-        let (films, mut frame_store): ([Vec<Frame>; 2], _) = ([film(), film()], FrameStore::default());
+        let mut video = || (0..104).map(|_| (0..FRAME_BYTES).map(|_| rng.random::<u8>()).collect()).collect();
+        let (videos, mut frame_store): ([Vec<Frame>; 2], _) = ([video(), video()], FrameStore::default());
         // Two copies for 100 steps, in a buffer that keeps the last 50 of each.
         for (time, copy) in (0..100).flat_map(|time| [(time, 0), (time, 1)]) {
             frame_store.set(
                 (2 * time + copy) % 100,
                 copy,
-                [&films[copy][time..][..4], &films[copy][time + 1..][..4]],
+                [&videos[copy][time..][..4], &videos[copy][time + 1..][..4]],
             );
         }
         let mut checkpoint = Checkpoint::default();
@@ -114,6 +123,6 @@ mod tests {
 
         let (mut first, mut last) = (Vec::new(), Vec::new());
         FrameStore::restore(&checkpoint, 100).unwrap().unpack([1, 5], [&mut first, &mut last]).unwrap();
-        assert_eq!([first, last], [&films[1][50..54], &films[1][53..57]]);
+        assert_eq!([first, last], [&videos[1][50..54], &videos[1][53..57]]);
     }
 }

@@ -1,9 +1,12 @@
-//! What DQN and SAC share: every step goes into a buffer, and the networks learn from draws of it.
+//! What the off-policy algorithms share: every step goes into a replay buffer, and the networks learn from samples of it.
 
+mod family;
 mod frame_store;
 mod replay;
+mod settings;
 #[cfg(test)]
 mod tests;
+mod twin_critics;
 
 use anyhow::{Result, ensure};
 use policy_toolchain::{FloatPolicy, Head};
@@ -12,103 +15,64 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::{Field, Spec, Step};
 
-use super::{
-    Algorithm, Metrics, check_finite, exported_columns, exported_outputs, normalized_inputs, training_step,
-};
+use super::actor::normalized_inputs;
+use super::{Algorithm, AlgorithmConfig, Context, Metrics, Minibatches, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
-use crate::config::{Config, count, size};
-use crate::distribution::mask_logits;
-use crate::engine::{Engine, Network, Shape};
-use crate::episodes::{EnvGroup, VecEnv};
+use crate::divergence::check_finite;
 use crate::memory::check_fits;
-use crate::moments::Normalizer;
-use crate::observations::{Observations, values_in};
-use crate::statistics::ObservationStatistics;
-use replay::Lookahead;
-pub(crate) use replay::Replay;
+use crate::nn::distribution::mask_logits;
+use crate::nn::{
+    Module, Normalizer, ObservationStatistics, Observations, OptimizerSettings, OutputLayout, values_in,
+};
+use crate::rollout::{EnvGroup, VecEnv};
+pub(super) use family::{FAMILY, unmet_need_of_continuous};
 pub(super) use replay::Transitions;
+use replay::{Lookahead, Replay};
+pub(super) use settings::{OffPolicySettings, SoftUpdates};
+pub(super) use twin_critics::{Critic, TwinCritics, concatenate, mean};
 
 /// About this many steps count as one update in the log.
 const STEPS_PER_ITERATION: u64 = 100;
-const MAX_RETURN_STEPS: usize = 1000;
-const MAX_UPDATES_PER_STEP: f64 = 100.0;
 
-#[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
-#[command(next_help_heading = "DQN and SAC")]
-#[group(id = "off_policy")]
-pub(crate) struct Settings {
-    /// How many of the latest steps are kept to learn from
-    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = count, hide_short_help = true)]
-    buffer_size: u64,
-    /// Steps with random actions, before learning starts
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = count, hide_short_help = true)]
-    pub warmup_steps: u64,
-    /// Gradient steps for each environment step; may be a fraction
-    #[arg(long, value_name = "X", default_value_t = 1.0, hide_short_help = true)]
-    updates_per_step: f64,
-    /// Environment steps between bursts of gradient steps
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = count, hide_short_help = true)]
-    train_every: u64,
-    /// Steps of real reward before a target network's value is used
-    #[arg(long, value_name = "N", default_value_t = 1, hide_short_help = true)]
-    #[arg(value_parser = size)]
-    n_step: usize,
-}
+/// An algorithm's networks, and how they learn from a minibatch. Each update gives `N` metrics.
+///
+/// The networks and the buffer see continuous actions scaled to ±1.
+pub(super) trait OffPolicyUpdate<const N: usize>: Sized + 'static {
+    /// The metrics' names in the log.
+    const METRICS: [&'static str; N];
 
-impl Settings {
-    pub(crate) fn validate(&self) -> Result<()> {
-        ensure!(self.buffer_size > 0, "`buffer_size` must be at least 1");
-        ensure!(
-            (1..=MAX_RETURN_STEPS).contains(&self.n_step),
-            "`n_step` must be from 1 to {MAX_RETURN_STEPS}"
-        );
-        ensure!(self.train_every > 0, "`train_every` must be at least 1");
-        ensure!(
-            self.updates_per_step > 0.0 && self.updates_per_step <= MAX_UPDATES_PER_STEP,
-            "`updates_per_step` must be positive, and at most {MAX_UPDATES_PER_STEP}"
-        );
-        Ok(())
-    }
+    fn new(context: &mut Context) -> Result<Self>;
 
-    /// How many gradient steps are due once `steps` are done.
-    fn updates(&self, steps: u64) -> u64 {
-        let bursts = steps.saturating_sub(self.warmup_steps) / self.train_every;
-        ((bursts * self.train_every) as f64 * self.updates_per_step) as u64
-    }
-}
+    /// Returns the network that acts.
+    fn actor(&self) -> &Module;
 
-/// An algorithm's networks. They, and the buffer, see continuous actions scaled to ±1.
-pub(super) trait OffPolicyUpdate: Sized {
-    const METRICS: [&'static str; 4];
-
-    fn new(config: &Config, spec: &Spec, engine: Engine, rng: &mut Pcg64) -> Result<Self>;
-
+    /// Returns how the exported policy turns the actor's outputs into an action.
     fn head(&self) -> Head;
 
-    /// The network that acts, and its shape.
-    fn actor(&self) -> (&dyn Network, &Shape);
+    /// Writes the action to try for one row of the actor's outputs, once `steps` are done. Any mask has been applied.
+    fn explore(&mut self, steps: u64, outputs: &[f32], rng: &mut Pcg64, action: &mut [f32]);
 
-    /// Writes the action to try for one of the actor's rows, with any mask applied, once `steps` are done.
-    fn explore(&mut self, config: &Config, steps: u64, row: &[f32], noise: &mut Pcg64, action: &mut [f32]);
-
-    /// One gradient step, once `steps` are done. Returns the figures.
-    fn learn(
+    /// Learns from one minibatch, once `steps` are done.
+    fn update(
         &mut self,
-        config: &Config,
         steps: u64,
         batch: &Transitions,
+        optimizer: OptimizerSettings,
         rng: &mut Pcg64,
-    ) -> Result<[f32; 4]>;
+    ) -> Result<[f32; N]>;
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()>;
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 }
 
-pub(super) struct OffPolicy<L> {
-    config: Config,
+/// The loop around an [`OffPolicyUpdate`].
+pub(super) struct OffPolicy<U, const N: usize> {
+    config: AlgorithmConfig,
+    settings: OffPolicySettings,
+    batch_size: usize,
     spec: Spec,
-    learner: L,
+    learner: U,
     replay: Replay,
     state: State,
     buffers: Buffers,
@@ -118,11 +82,11 @@ pub(super) struct OffPolicy<L> {
 struct State {
     rng: Pcg64,
     observations: ObservationStatistics,
-    /// Fixed for an iteration, so the last updates see the one that is exported.
+    /// The normaliser is fixed for an iteration, so that the last updates see the one that is exported.
     normalizer: Option<Normalizer>,
     /// The means over the latest iteration that had an update.
     #[serde(rename = "figures")]
-    metrics: Option<[f32; 4]>,
+    metrics: Option<Vec<f32>>,
 }
 
 #[derive(Default)]
@@ -136,38 +100,45 @@ struct Buffers {
     batch: Transitions,
 }
 
-impl<L: OffPolicyUpdate> OffPolicy<L> {
-    pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
-        let (inputs, actions, learning) = (values_in(spec), spec.actions.len(), &config.learning);
-        let replay = Replay::new(inputs, actions, learning.envs, config.off_policy.buffer_size as usize)?;
-        // Frames shrink when they are stored, but noise would not.
-        let frames = spec.image.map_or(0, |image| image.height * image.width * image.channels) as f64
-            / size_of::<f32>() as f64;
+impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
+    /// Starts an algorithm whose entry lists [`OffPolicySettings`] and [`Minibatches`].
+    pub(super) fn start(context: Context) -> Result<Box<dyn Algorithm>> {
+        Ok(Box::new(Self::new(context)?))
+    }
+
+    fn new(mut context: Context) -> Result<Self> {
+        let (config, spec) = (&context.config, context.spec);
+        let settings = config.settings::<OffPolicySettings>().clone();
+        let batch_size = config.settings::<Minibatches>().batch_size;
+        let capacity = settings.buffer_size as usize;
+        let replay = Replay::new(values_in(spec), spec.actions.len(), config.learning.envs, capacity)?;
+        // Frames are compressed when they are stored, but a frame of noise would not shrink.
+        let frame_bytes = spec.image.map_or(0, |image| image.height * image.width * image.channels);
+        let frame_floats = frame_bytes as f64 / size_of::<f32>() as f64;
+        check_fits(frame_floats * capacity as f64, 1, "the replay buffer's frames", "`buffer_size`")?;
+        let model = config.models.build(spec, OutputLayout::plain(exported_columns(spec)))?;
         check_fits(
-            frames * config.off_policy.buffer_size as f64,
+            4.0 * model.working_floats(batch_size as f64),
             1,
-            "the replay buffer's frames",
-            "`buffer_size`",
+            "the networks",
+            "`hidden` or `batch_size`",
         )?;
-        let network = Shape::new(spec, learning, exported_columns(spec), false)?
-            .working_floats(config.minibatches.batch_size as f64);
-        check_fits(4.0 * network, 1, "the networks", "`hidden` or `batch_size`")?;
+
+        let learner = U::new(&mut context)?;
+        let observations = ObservationStatistics::new(spec, values_in(spec));
         Ok(Self {
-            config: config.clone(),
+            config: context.config,
+            settings,
+            batch_size,
             spec: spec.clone(),
-            learner: L::new(config, spec, engine, &mut rng)?,
+            learner,
             replay,
-            state: State {
-                rng,
-                observations: ObservationStatistics::new(spec, inputs),
-                normalizer: None,
-                metrics: None,
-            },
+            state: State { rng: context.rng, observations, normalizer: None, metrics: None },
             buffers: Buffers::default(),
         })
     }
 
-    /// One step of each copy, into the replay buffer.
+    /// Steps each copy once, and adds the steps to the replay buffer.
     fn explore(&mut self, group: &mut EnvGroup, done: u64) -> Result<()> {
         let Buffers { observations, seen, rows, actions, applied, steps, .. } = &mut self.buffers;
         let (fields, copies) = (&self.spec.actions, group.copies());
@@ -177,7 +148,7 @@ impl<L: OffPolicyUpdate> OffPolicy<L> {
         actions.resize(copies * fields.len(), 0.0);
         let choices =
             actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
-        if done < self.config.off_policy.warmup_steps {
+        if done < self.settings.warmup_steps {
             for (copy, (action, noise)) in choices.enumerate() {
                 let mut masks = observations.row(copy).masks;
                 for (value, field) in action.iter_mut().zip(fields) {
@@ -189,14 +160,14 @@ impl<L: OffPolicyUpdate> OffPolicy<L> {
                 }
             }
         } else {
-            let (actor, shape) = self.learner.actor();
-            let width = shape.outputs();
+            let actor = self.learner.actor();
+            let width = actor.model().outputs();
             rows.resize(copies * width, 0.0);
             actor.infer(normalized_inputs(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
             check_finite(rows, "the policy's outputs")?;
             mask_logits(rows, observations.all().masks);
             for (row, (action, noise)) in rows.chunks(width).zip(choices) {
-                self.learner.explore(&self.config, done, row, noise, action);
+                self.learner.explore(done, row, noise, action);
             }
         }
 
@@ -207,19 +178,19 @@ impl<L: OffPolicyUpdate> OffPolicy<L> {
         steps.resize(copies, Step::default());
         group.step(applied, steps, |copy, step, next| {
             let action = &actions[copy * fields.len()..][..fields.len()];
-            self.replay.add(observations.row(copy), action, training_step(step, &self.config.learning), next);
+            self.replay.add(observations.row(copy), action, self.config.learning.training_step(step), next);
         })
     }
 
-    fn learn(&mut self, done: u64) -> Result<[f32; 4]> {
+    fn learn(&mut self, done: u64) -> Result<[f32; N]> {
         let (config, batch) = (&self.config, &mut self.buffers.batch);
-        let lookahead = Lookahead { steps: config.off_policy.n_step, gamma: config.learning.gamma as f32 };
-        self.replay.draw(config.minibatches.batch_size, lookahead, &mut self.state.rng, batch)?;
+        let lookahead = Lookahead { steps: self.settings.n_step, gamma: config.learning.gamma as f32 };
+        self.replay.draw(self.batch_size, lookahead, &mut self.state.rng, batch)?;
         if let Some(normalizer) = &self.state.normalizer {
             normalizer.apply(&mut batch.observations);
             normalizer.apply(&mut batch.next_observations);
         }
-        let metrics = self.learner.learn(config, done, batch, &mut self.state.rng)?;
+        let metrics = self.learner.update(done, batch, config.optimizer(done), &mut self.state.rng)?;
         check_finite(&metrics, "a loss").map(|()| metrics)
     }
 }
@@ -233,51 +204,56 @@ fn random_action(field: &Field, mask: &[bool], rng: &mut Pcg64) -> f32 {
     }
 }
 
-/// One of those that are allowed.
+/// Draws one of the choices that are allowed.
 pub(super) fn random_choice(choices: usize, is_allowed: impl Fn(usize) -> bool, rng: &mut Pcg64) -> usize {
     let allowed = || (0..choices).filter(|&choice| is_allowed(choice));
     allowed().nth(rng.random_range(0..allowed().count().max(1))).unwrap_or_default()
 }
 
-/// The action in the environment's units.
+/// Returns the action in the environment's units.
 fn rescaled(action: f32, field: &Field) -> f32 {
     let (low, high) = field.domain.bounds();
     if field.domain.choices().is_some() { action } else { low.midpoint(high) + 0.5 * (high - low) * action }
 }
 
-impl<L: OffPolicyUpdate> Algorithm for OffPolicy<L> {
-    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
-        let (envs, first) = (self.config.learning.envs as u64, episodes.steps());
+impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
+    fn iterate(&mut self, envs: &mut VecEnv) -> Result<Metrics> {
         if self.config.learning.normalize_observations {
             self.state.normalizer = Some(self.state.observations.normalizer());
         }
-        let (mut totals, mut updates) = ([0.0; 4], 0);
-        let counts_episodes = self.config.trials.protocol().is_some();
-        episodes.play(|groups| {
-            for done in (first..self.config.steps.min(first + STEPS_PER_ITERATION)).step_by(envs as usize) {
+        let copies = self.config.learning.envs;
+        let steps = envs.steps()..self.config.total_steps.min(envs.steps() + STEPS_PER_ITERATION);
+        let mut totals = [0.0; N];
+        let mut updates = 0;
+        envs.play(|groups| {
+            for done in steps.step_by(copies) {
                 groups.iter_mut().try_for_each(|group| self.explore(group, done))?;
-                for _ in self.config.off_policy.updates(done)..self.config.off_policy.updates(done + envs) {
-                    totals.iter_mut().zip(self.learn(done)?).for_each(|(total, figure)| *total += figure);
+                for _ in self.settings.updates(done)..self.settings.updates(done + copies as u64) {
+                    totals.iter_mut().zip(self.learn(done)?).for_each(|(total, metric)| *total += metric);
                     updates += 1;
                 }
-                if counts_episodes && self.buffers.steps.iter().any(Step::is_last) {
+                if self.config.counts_episodes && self.buffers.steps.iter().any(Step::is_last) {
                     break;
                 }
             }
             Ok(())
         })?;
         if updates > 0 {
-            self.state.metrics = Some(totals.map(|total| total / updates as f32));
+            self.state.metrics = Some(totals.map(|total| total / updates as f32).into());
         }
-        Ok(L::METRICS.into_iter().zip(self.state.metrics.unwrap_or([f32::NAN; 4])).collect())
+        Ok(U::METRICS.into_iter().zip(self.state.metrics.clone().unwrap_or(vec![f32::NAN; N])).collect())
+    }
+
+    fn actor(&self) -> &Module {
+        self.learner.actor()
     }
 
     fn policy(&self) -> Result<FloatPolicy> {
         let policy = FloatPolicy::new(self.spec.clone(), self.learner.head());
-        let (actor, shape) = self.learner.actor();
-        let parameters = actor.state()?.parameters;
-        let add_layers = |policy| shape.extend(policy, &parameters, exported_columns(&self.spec));
-        Ok(self.state.observations.export(policy, self.state.normalizer.clone(), add_layers))
+        let parameters = self.actor().parameters()?;
+        let add_layers =
+            |policy| self.actor().model().export(policy, &parameters, exported_columns(&self.spec));
+        self.state.observations.export(policy, self.state.normalizer.clone(), add_layers)
     }
 
     fn quiet_columns(&self) -> Vec<(usize, f32)> {
@@ -285,12 +261,7 @@ impl<L: OffPolicyUpdate> Algorithm for OffPolicy<L> {
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {
-        exported_outputs(
-            self.learner.actor(),
-            self.state.normalizer.as_ref(),
-            observations,
-            exported_columns(&self.spec),
-        )
+        exported_outputs(self.actor(), &self.spec, self.state.normalizer.as_ref(), observations)
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -298,8 +269,17 @@ impl<L: OffPolicyUpdate> Algorithm for OffPolicy<L> {
         checkpoint.put("off_policy", &self.state)
     }
 
-    fn replay(&mut self) -> Option<&mut Replay> {
-        Some(&mut self.replay)
+    fn save_experience(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.replay.save(checkpoint)
+    }
+
+    fn restore_experience(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        self.replay.restore(checkpoint)
+    }
+
+    fn warning_at_end(&self, steps: u64) -> Option<String> {
+        (steps <= self.settings.warmup_steps)
+            .then(|| "the run ended within `warmup_steps`, so the policy has learned nothing".into())
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {

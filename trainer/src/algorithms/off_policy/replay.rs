@@ -8,7 +8,7 @@ use simulator::internal::Frame;
 use super::frame_store::FrameStore;
 use crate::checkpoint::Checkpoint;
 use crate::memory::check_fits;
-use crate::observations::Rows;
+use crate::nn::Rows;
 
 /// How a step ended, as a row holds it.
 const TERMINATED: f32 = 0.0;
@@ -16,26 +16,27 @@ const GOES_ON: f32 = 1.0;
 const TRUNCATED: f32 = 2.0;
 const MASKS: [&str; 2] = ["replay.masks_before", "replay.masks"];
 
-pub(crate) struct Replay {
+/// A ring buffer of single steps.
+pub(super) struct Replay {
     inputs: usize,
     actions: usize,
     /// The copies add their steps in turn, so one copy's lie this far apart.
     copies: u64,
     capacity: usize,
-    /// Each holds an observation, an action, the next observation, the reward, and how the step ended.
+    /// Each row holds an observation, an action, the next observation, the reward, and how the step ended.
     rows: Vec<f32>,
-    /// Observations that are pictures, and so no part of a row.
+    /// Observations that are images are kept here, and not in the rows.
     frame_store: FrameStore,
     /// The mask of each observation, and of each next one, if the task has masks.
     masks: [Vec<bool>; 2],
-    /// How many have ever been added. The oldest are overwritten.
+    /// How many steps have ever been added. The oldest are overwritten.
     added: u64,
 }
 
-/// How far a transition looks ahead.
+/// How far an n-step transition looks ahead.
 #[derive(Clone, Copy)]
 pub(super) struct Lookahead {
-    /// It takes fewer where an episode or the buffer ends.
+    /// A transition takes fewer steps where an episode or the buffer ends.
     pub steps: usize,
     pub gamma: f32,
 }
@@ -46,11 +47,11 @@ pub(crate) struct Transitions {
     pub observations: Vec<f32>,
     pub actions: Vec<f32>,
     pub next_observations: Vec<f32>,
-    /// Discounted and summed over the steps that were taken.
+    /// The rewards, discounted and summed over the steps that were taken.
     pub rewards: Vec<f32>,
     /// The weight of the next observation's value. It is zero where the task ended, but not at a time limit.
     pub discounts: Vec<f32>,
-    /// Of the observations, and of the next ones.
+    /// The frames of the observations, and of the next ones.
     pub frames: [Vec<Frame>; 2],
     pub masks: Vec<bool>,
     pub next_masks: Vec<bool>,
@@ -123,7 +124,7 @@ impl Replay {
         self.rows[place * width..].iter_mut().zip(values).for_each(|(stored, value)| *stored = *value);
     }
 
-    /// `number` counts from the first that was ever added.
+    /// Returns the row of a step, whose `number` counts from the first that was ever added.
     fn place(&self, number: u64) -> usize {
         (number % self.capacity as u64) as usize
     }
@@ -132,7 +133,7 @@ impl Replay {
         &self.rows[place * self.width()..][..self.width()]
     }
 
-    /// Uniformly, and with replacement. The buffer must not be empty.
+    /// Samples transitions uniformly, with replacement. The buffer must not be empty.
     pub(super) fn draw(
         &self,
         count: usize,
@@ -182,7 +183,7 @@ impl Replay {
         Ok(())
     }
 
-    pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+    pub(super) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.put("replay.added", &self.added)?;
         self.frame_store.save(checkpoint);
         for (name, masks) in MASKS.iter().zip(&self.masks).filter(|(_, masks)| !masks.is_empty()) {
@@ -191,7 +192,7 @@ impl Replay {
         checkpoint.put_tensor("replay.rows", self.rows.clone())
     }
 
-    pub(crate) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+    pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.added = checkpoint.get("replay.added")?;
         ensure!(self.added > 0, "its replay buffer is empty");
         self.rows.clear();

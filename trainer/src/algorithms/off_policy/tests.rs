@@ -3,15 +3,16 @@
 use rand::SeedableRng;
 
 use super::*;
-use crate::algorithms::sac::Sac;
-use crate::oracle::both_engines;
+use crate::algorithms::sac::{self, Sac};
+use crate::nn::oracle::both_engines;
 
-/// Transitions from a warm-up of three whole episodes of the pendulum, whose torque is within ±2.
+/// Returns transitions from a warm-up of three whole episodes of the pendulum, whose torque is within ±2.
 fn warm_up() -> Transitions {
     let (make, mut rng) = (|| simulator::make("Pendulum-v1"), Pcg64::seed_from_u64(1));
     let mut episodes = VecEnv::new(|copies| (0..copies).map(|_| make()).collect(), 1, 1, &mut rng).unwrap();
-    let config = Config::of(episodes.spec(), "algo=sac envs=1 warmup_steps=600");
-    let mut sac = OffPolicy::<Sac>::new(&config, episodes.spec(), both_engines()[0], rng.clone()).unwrap();
+    let context =
+        Context::for_test(&sac::ENTRY, episodes.spec(), both_engines()[0], "envs=1 warmup_steps=600");
+    let mut sac = OffPolicy::<Sac, _>::new(context).unwrap();
     while episodes.steps() < 600 {
         sac.iterate(&mut episodes).unwrap();
     }
@@ -43,7 +44,12 @@ fn a_time_limit_keeps_its_discount() {
 
 #[test]
 fn gradient_steps_come_in_bursts_after_the_warm_up() {
-    let settings =
-        Settings { buffer_size: 1, warmup_steps: 1000, updates_per_step: 0.5, train_every: 256, n_step: 1 };
+    let settings = OffPolicySettings {
+        buffer_size: 1,
+        warmup_steps: 1000,
+        updates_per_step: 0.5,
+        train_every: 256,
+        n_step: 1,
+    };
     assert_eq!([0, 1255, 1256, 1511, 1512].map(|steps| settings.updates(steps)), [0, 0, 128, 128, 256]);
 }

@@ -1,6 +1,5 @@
-//! A rollout with its advantages and targets, and the gradient steps that can be taken on it.
+//! A rollout as an update sees it: its advantages, its minibatches, and the gradient steps that can be taken on them.
 
-use std::iter::repeat_n;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -8,84 +7,85 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
-use super::rollout::Rollout;
 use super::settings::AdvantageNormalization;
-use crate::algorithms::Metrics;
-use crate::algorithms::steps::GradientSteps;
-use crate::config::Config;
-use crate::distribution::{Density, Distribution, mask_logits};
-use crate::engine::{Network, OptimizerSettings};
-use crate::moments::{Moments, Normalizer};
-use crate::observations::Observations;
+use super::{ActorCritic, Gae, OnPolicySettings, Rollout};
+use crate::algorithms::{AlgorithmConfig, GradientSteps};
+use crate::nn::distribution::{Distribution, mask_logits};
+use crate::nn::{Moments, Network, Normalizer, Observations, OptimizerSettings};
 
-/// Rows that are inferred at a time, which bounds the memory that hidden layers take.
+/// This many rows are inferred at a time, which bounds the memory that hidden layers take.
 pub(super) const INFERENCE_BATCH: usize = 960;
 
+/// A rollout whose observations have been normalised.
 pub(crate) struct RolloutBatch<'a> {
-    pub config: &'a Config,
+    pub(super) config: &'a AlgorithmConfig,
+    pub(super) settings: &'a OnPolicySettings,
     pub distribution: &'a Distribution,
-    /// The share of the run's steps that came before the rollout.
-    pub progress: f64,
-    /// Its observations are normalised.
-    rollout: &'a Rollout,
-    values: Vec<f32>,
-    advantages: Vec<f32>,
-    targets: Vec<f32>,
+    pub(super) rollout: &'a Rollout,
+    pub(super) reward_scale: f32,
+    /// The run's steps that came before the rollout.
+    pub(super) steps_before: u64,
 }
 
-/// One step of a rollout, as the actor's loss needs it.
+/// What the critic made of a rollout before the update.
+pub(crate) struct Estimates {
+    /// V(s) for each observation.
+    values: Vec<f32>,
+    /// Â for each step.
+    advantages: Vec<f32>,
+    /// The critic's target for each step, which is V(s) + Â before any normalisation.
+    returns: Vec<f32>,
+}
+
+/// One step of a rollout, as the policy's loss needs it.
 pub(crate) struct Sample<'a> {
     pub index: usize,
     pub action: &'a [f32],
-    /// When it was drawn.
-    pub log_probability: f32,
+    /// The action's log-probability under the policy that drew it.
+    pub old_log_probability: f32,
     pub advantage: f32,
 }
 
-impl<'a> RolloutBatch<'a> {
-    /// The last of `critic`'s outputs is the value. It may be the actor.
-    pub(super) fn new(
-        config: &'a Config,
-        distribution: &'a Distribution,
-        rollout: &'a Rollout,
-        critic: &dyn Network,
-        reward_scale: f32,
-        progress: f64,
-    ) -> Result<Self> {
-        let width = if rollout.values.is_empty() { 1 } else { distribution.width() + 1 };
-        let rest =
-            infer(critic, &rollout.observations, rollout.values.len()..rollout.observations.len(), width)?;
-        let values: Vec<f32> =
-            rollout.values.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect();
-        let settings = &config.on_policy;
-        let borrows =
-            config.setup.setup().tasks.babyai.protocol.is_none_or(|protocol| !protocol.conventional);
-        let estimate = |lambda: f64| {
-            rollout.advantages(&values, reward_scale, [config.learning.gamma as f32, lambda as f32], borrows)
+impl RolloutBatch<'_> {
+    /// Values every observation, and estimates each step's advantage and return by [`Gae`].
+    pub(crate) fn estimate_advantages(&self, networks: &ActorCritic) -> Result<Estimates> {
+        let values = self.values(networks)?;
+        let advantages_with = |lambda: f64| {
+            let gamma = self.config.learning.gamma as f32;
+            let gae = Gae { gamma, lambda: lambda as f32, reward_scale: self.reward_scale };
+            match &self.config.hooks {
+                Some(hooks) => hooks.advantages(gae, self.rollout, &values),
+                None => gae.advantages(self.rollout, &values),
+            }
         };
-        let advantages = estimate(settings.gae_lambda);
-        let mut targets = settings.value_lambda.map_or_else(|| advantages.clone(), estimate);
-        targets.iter_mut().zip(&values).for_each(|(target, value)| *target += value);
-        let mut rollout_batch = Self { config, distribution, progress, rollout, values, advantages, targets };
-        if settings.normalize_advantages == AdvantageNormalization::Rollout {
-            let own: Vec<f32> = rollout_batch
-                .indices()
-                .iter()
-                .map(|&index| rollout_batch.advantages[index as usize])
-                .collect();
-            normalizer_of(&own).apply(&mut rollout_batch.advantages);
+        let mut advantages = advantages_with(self.settings.gae_lambda);
+        let mut returns = self.settings.value_lambda.map_or_else(|| advantages.clone(), advantages_with);
+        returns.iter_mut().zip(&values).for_each(|(advantage, value)| *advantage += value);
+        if self.settings.normalize_advantages == AdvantageNormalization::Rollout {
+            let own: Vec<f32> = self.indices().iter().map(|&index| advantages[index as usize]).collect();
+            normalizer_of(&own).apply(&mut advantages);
         }
-        Ok(rollout_batch)
+        Ok(Estimates { values, advantages, returns })
     }
 
-    /// The index of every sample that the actor played, in order.
+    /// A shared network has already valued the observations that it acted on.
+    fn values(&self, networks: &ActorCritic) -> Result<Vec<f32>> {
+        let Rollout { observations, values: known, .. } = self.rollout;
+        let critic = networks.critic.as_ref().unwrap_or(&networks.actor);
+        let width = critic.model().outputs();
+        let rest = infer(&**critic, observations, known.len()..observations.len(), width)?;
+        Ok(known.iter().chain(rest.iter().skip(width - 1).step_by(width)).copied().collect())
+    }
+
+    /// Returns the index of every sample that the actor played, in order.
     pub(crate) fn indices(&self) -> Vec<u32> {
         (0..).zip(&self.rollout.steps).filter_map(|(index, step)| step.and(Some(index))).collect()
     }
 
-    /// The same in a random order, in which a recurrent network's sequences stay whole.
+    /// Returns those indices in a random order, in which a recurrent network's sequences stay whole.
     pub(crate) fn shuffled(&self, rng: &mut Pcg64) -> Vec<u32> {
-        let (mut indices, follows) = (self.indices(), &self.rollout.observations.follows);
+        let mut indices = self.indices();
+        let follows = &self.rollout.observations.follows;
         if follows.is_empty() {
             indices.shuffle(rng);
             return indices;
@@ -95,135 +95,134 @@ impl<'a> RolloutBatch<'a> {
         sequences.concat()
     }
 
-    pub(crate) fn entropy_bonus(&self) -> f32 {
-        let settings = &self.config.on_policy;
-        settings.entropy_schedule.at(settings.entropy_bonus, self.progress)
+    /// Returns the share of the run that came before the rollout, which schedules go by.
+    pub(crate) fn progress(&self) -> f64 {
+        self.config.progress(self.steps_before)
     }
 
-    /// The distribution's row for each sample.
-    pub(crate) fn rows(&self, actor: &dyn Network) -> Result<Vec<f32>> {
-        let (observations, width) = (&self.rollout.observations, self.distribution.width());
-        let stride = width + usize::from(!self.rollout.values.is_empty());
-        let mut rows = infer(actor, observations, 0..self.advantages.len(), stride)?;
-        for sample in 0..self.advantages.len() {
+    /// Returns the coefficient of the entropy bonus, with its schedule applied.
+    pub(crate) fn entropy_coefficient(&self) -> f32 {
+        self.settings.entropy_schedule.at(self.settings.entropy_bonus, self.progress())
+    }
+
+    /// Returns the parameters of the policy's distribution for each step, with any mask applied.
+    pub(crate) fn policy_outputs(&self, networks: &ActorCritic) -> Result<Vec<f32>> {
+        let Rollout { observations, steps, .. } = self.rollout;
+        let width = self.distribution.width();
+        let stride = networks.actor.model().outputs();
+        let mut rows = infer(&*networks.actor, observations, 0..steps.len(), stride)?;
+        for sample in 0..steps.len() {
             rows.copy_within(sample * stride..sample * stride + width, sample * width);
             mask_logits(&mut rows[sample * width..], observations.row(sample).masks);
         }
-        rows.truncate(self.advantages.len() * width);
+        rows.truncate(steps.len() * width);
         Ok(rows)
     }
 
-    /// A step of each network on each of its batches. A critic that is a part of the actor steps with it.
+    /// Steps the actor on `policy_loss` and the critic on [`Self::value_loss`], once for each of their minibatches.
     ///
-    /// `loss` is the actor's. It is given a sample and its row, writes the gradient there, and returns
-    /// figures. Their means come back, with that of the critic's loss.
-    pub(crate) fn train<'b, const METRICS: usize>(
+    /// `policy_loss` is given a sample and the actor's outputs for it, writes its gradient at those, and returns
+    /// metrics. A critic that is a part of the actor steps with it. Returns the means of those metrics and of the
+    /// value loss.
+    pub(crate) fn optimize<'b, const METRICS: usize>(
         &self,
-        (actor, actor_batches): (&mut dyn Network, impl Iterator<Item = &'b [u32]> + Send),
-        (critic, critic_batches): (Option<&mut dyn Network>, impl Iterator<Item = &'b [u32]> + Send),
-        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; METRICS] + Send,
+        networks: &mut ActorCritic,
+        estimates: &Estimates,
+        [actor_batches, critic_batches]: [impl Iterator<Item = &'b [u32]> + Send; 2],
+        policy_loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; METRICS] + Send,
     ) -> Result<([f32; METRICS], f32)> {
-        let Some(critic) = critic else { return self.train_actor(actor, actor_batches, loss) };
+        let ActorCritic { actor, critic } = networks;
+        let optimize_actor =
+            || self.optimize_actor(&mut **actor, Some(estimates), actor_batches, policy_loss);
+        let Some(critic) = critic else { return optimize_actor() };
         // The two share nothing, so each can have a core.
-        let (actor, value_loss) = rayon::join(
-            || self.train_actor(actor, actor_batches, loss),
-            || self.train_critic(critic, critic_batches),
-        );
+        let (actor, value_loss) =
+            rayon::join(optimize_actor, || self.optimize_critic(&mut **critic, estimates, critic_batches));
         Ok((actor?.0, value_loss?))
     }
 
-    fn train_actor<'b, const METRICS: usize>(
+    /// Steps the actor alone. Without `estimates`, every advantage is zero and no value is learned.
+    pub(crate) fn optimize_actor<'b, const METRICS: usize>(
         &self,
         actor: &mut dyn Network,
-        batches: impl Iterator<Item = &'b [u32]>,
-        loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; METRICS],
+        estimates: Option<&Estimates>,
+        minibatches: impl Iterator<Item = &'b [u32]> + Send,
+        policy_loss: impl Fn(Sample, &[f32], &mut [f32]) -> [f32; METRICS] + Send,
     ) -> Result<([f32; METRICS], f32)> {
-        let (actions, width) =
-            (self.rollout.actions.len() / self.advantages.len(), self.distribution.width());
-        let mut steps =
-            GradientSteps::new(&self.rollout.observations, actor, self.config.optimizer(self.progress));
-        let (mut advantages, mut masked, mut value_loss) = (Vec::new(), Vec::new(), 0.0);
-        for batch in batches {
+        let Rollout { observations, actions, log_probabilities, .. } = self.rollout;
+        let action_width = actions.len() / log_probabilities.len();
+        let width = self.distribution.width();
+        let mut steps = GradientSteps::new(observations, actor, self.config.optimizer(self.steps_before));
+        let mut advantages = Vec::new();
+        let mut masked = Vec::new();
+        let mut total_value_loss = 0.0;
+        for minibatch in minibatches {
             advantages.clear();
-            advantages.extend(batch.iter().map(|&index| self.advantages[index as usize]));
-            if self.config.on_policy.normalize_advantages == AdvantageNormalization::Minibatch {
+            let advantage_of = |&index: &u32| estimates.map_or(0.0, |known| known.advantages[index as usize]);
+            advantages.extend(minibatch.iter().map(advantage_of));
+            if self.settings.normalize_advantages == AdvantageNormalization::Minibatch {
                 normalizer_of(&advantages).apply(&mut advantages);
             }
-            steps.take(batch, |place, row, gradient| {
-                let index = batch[place] as usize;
-                if let (Some(&value), Some(grad)) = (row.get(width), gradient.get_mut(width)) {
-                    value_loss += f64::from(self.value_loss(index, value, grad));
+            steps.take(minibatch, |place, outputs, gradient| {
+                let index = minibatch[place] as usize;
+                if let (Some(&value), Some(estimates)) = (outputs.get(width), estimates) {
+                    total_value_loss +=
+                        f64::from(self.value_loss(estimates, index, value, &mut gradient[width]));
                 }
-                let row = match self.rollout.observations.row(index).masks {
-                    [] => row,
+                let outputs = match observations.row(index).masks {
+                    [] => outputs,
                     mask => {
-                        row.clone_into(&mut masked);
+                        outputs.clone_into(&mut masked);
                         mask_logits(&mut masked, mask);
                         &masked
                     }
                 };
-                let (action, log_probability) = (
-                    &self.rollout.actions[index * actions..][..actions],
-                    self.rollout.log_probabilities[index],
-                );
-                let sample = Sample { index, action, log_probability, advantage: advantages[place] };
-                loss(sample, &row[..width], &mut gradient[..width])
+                let sample = Sample {
+                    index,
+                    action: &actions[index * action_width..][..action_width],
+                    old_log_probability: log_probabilities[index],
+                    advantage: advantages[place],
+                };
+                policy_loss(sample, &outputs[..width], &mut gradient[..width])
             })?;
         }
-        Ok((steps.means(), steps.mean(value_loss)))
+        Ok((steps.means(), steps.mean(total_value_loss)))
     }
 
-    /// One step of the actor up the mean of A log π with the entropy bonus, and `value_steps` of the
-    /// critic. Each is on the whole rollout.
-    pub(crate) fn one_policy_step(
-        &self,
-        actor: &mut dyn Network,
-        critic: Option<&mut dyn Network>,
-        value_steps: usize,
-    ) -> Result<Metrics> {
-        let (entropy_bonus, whole) = (self.entropy_bonus(), self.indices());
-        let loss = |sample: Sample, row: &[f32], gradient: &mut [f32]| {
-            let mut metrics = [0.0; 2];
-            self.distribution.differentiate(row, sample.action, gradient, |density| {
-                metrics = [-sample.advantage * density.log_probability, density.entropy];
-                Density { log_probability: -sample.advantage, entropy: -entropy_bonus }
-            });
-            metrics
-        };
-        let ([policy_loss, entropy], value_loss) =
-            self.train((actor, repeat_n(&whole[..], 1)), (critic, repeat_n(&whole[..], value_steps)), loss)?;
-        Ok(vec![("policy_loss", policy_loss), ("value_loss", value_loss), ("entropy", entropy)])
-    }
-
-    /// A step on each batch. Returns the mean loss.
-    pub(super) fn train_critic<'b>(
+    /// Steps a separate critic, and returns its mean loss.
+    pub(super) fn optimize_critic<'b>(
         &self,
         critic: &mut dyn Network,
-        batches: impl Iterator<Item = &'b [u32]>,
+        estimates: &Estimates,
+        minibatches: impl Iterator<Item = &'b [u32]> + Send,
     ) -> Result<f32> {
-        let (settings, learning) = (&self.config.on_policy, &self.config.learning);
-        let rate = settings.value_learning_rate.unwrap_or(learning.learning_rate);
-        let learning_rate = learning.learning_rate_schedule.at(rate, self.progress);
-        let optimizer = OptimizerSettings { learning_rate, ..self.config.optimizer(self.progress) };
+        let learning = &self.config.learning;
+        let rate = self.settings.value_learning_rate.unwrap_or(learning.learning_rate);
+        let learning_rate = learning.learning_rate_schedule.at(rate, self.progress());
+        let optimizer = OptimizerSettings { learning_rate, ..self.config.optimizer(self.steps_before) };
         let mut steps = GradientSteps::new(&self.rollout.observations, critic, optimizer);
-        for batch in batches {
-            steps.take(batch, |place, row, gradient| {
-                [self.value_loss(batch[place] as usize, row[0], &mut gradient[0])]
+        for minibatch in minibatches {
+            steps.take(minibatch, |place, outputs, gradient| {
+                [self.value_loss(estimates, minibatch[place] as usize, outputs[0], &mut gradient[0])]
             })?;
         }
         Ok(steps.means()[0])
     }
 
-    /// Of one sample. Also writes its slope.
+    /// Returns c₁ (V(s) − R)² for one sample, and writes its gradient at V(s).
+    ///
+    /// With `value_clip`, the loss is the larger of that and the same for a value that is held near its old one.
     #[inline]
-    fn value_loss(&self, index: usize, value: f32, grad: &mut f32) -> f32 {
-        let settings = &self.config.on_policy;
-        let (weight, clip) = (settings.value_coefficient as f32, settings.value_clip.map(|clip| clip as f32));
-        let (old, target) = (self.values[index], self.targets[index]);
-        let clipped = clip.map_or(value, |clip| value.max(old - clip).min(old + clip));
-        let [plain, limited] = [value, clipped].map(|value| (value - target) * (value - target));
-        *grad = if limited > plain { 0.0 } else { 2.0 * weight * (value - target) };
-        weight * plain.max(limited)
+    fn value_loss(&self, estimates: &Estimates, index: usize, value: f32, gradient: &mut f32) -> f32 {
+        let coefficient = self.settings.value_coefficient as f32;
+        let (old_value, target) = (estimates.values[index], estimates.returns[index]);
+        let clipped_value = match self.settings.value_clip {
+            Some(clip) => value.max(old_value - clip as f32).min(old_value + clip as f32),
+            None => value,
+        };
+        let [unclipped, clipped] = [value, clipped_value].map(|value| (value - target) * (value - target));
+        *gradient = if clipped > unclipped { 0.0 } else { 2.0 * coefficient * (value - target) };
+        coefficient * unclipped.max(clipped)
     }
 }
 
@@ -233,7 +232,7 @@ fn normalizer_of(values: &[f32]) -> Normalizer {
     moments.normalizer()
 }
 
-/// A row of `width` for each of these samples.
+/// Returns a row of `width` outputs for each of these samples.
 fn infer(
     network: &dyn Network,
     observations: &Observations,

@@ -1,6 +1,11 @@
-//! What PPO, A2C, VPG and distillation share: an actor and a critic, which play a rollout and then learn from it.
+//! What the on-policy algorithms share: an actor and a critic collect a rollout, and then learn from it.
 
+mod actor_critic;
 mod batch;
+mod family;
+mod gae;
+mod hooks;
+mod policy_gradient;
 mod rollout;
 mod settings;
 #[cfg(test)]
@@ -13,145 +18,107 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
-use simulator::tasks::babyai::Role;
 
-use super::{Algorithm, Metrics, exported_columns, exported_outputs};
+use super::{Algorithm, AlgorithmConfig, Context, Metrics, exported_columns, exported_outputs};
 use crate::checkpoint::Checkpoint;
-use crate::config::Config;
-use crate::distribution::{Categorical, Distribution, Gaussian};
-use crate::engine::{Engine, Memory, Network, Shape};
-use crate::episodes::VecEnv;
 use crate::memory::check_fits;
-use crate::moments::{Moments, Normalizer};
-use crate::observations::{Observations, values_in};
-use crate::statistics::ObservationStatistics;
+use crate::nn::distribution::{Distribution, Gaussian};
+use crate::nn::{Module, Moments, Normalizer, ObservationStatistics, Observations, values_in};
+use crate::rollout::VecEnv;
+pub(super) use actor_critic::ActorCritic;
+use actor_critic::Blueprint;
 pub(super) use batch::{RolloutBatch, Sample};
-use rollout::{Collector, Rollout};
-pub(crate) use settings::Settings;
+pub(super) use family::{FAMILY, find_idle, update_schedule};
+pub(crate) use gae::Gae;
+pub(crate) use hooks::OnPolicyHooks;
+pub(super) use policy_gradient::policy_gradient_update;
+use rollout::Collector;
+pub(crate) use rollout::Rollout;
+pub(crate) use settings::OnPolicySettings;
 
-/// Each sample's step, log-probability, value, return, advantage, target and place in an epoch.
+/// A sample also takes its step, log-probability, value, return, advantage, target and place in an epoch.
 const BOOKKEEPING_FLOATS: usize = 10;
 
-/// How an algorithm learns from a rollout. What it holds is stored in checkpoints.
-pub(super) trait OnPolicyUpdate: Serialize + DeserializeOwned {
+/// How an algorithm learns from a rollout.
+pub(super) trait OnPolicyUpdate: 'static {
     /// Whether the actor and the critic take their steps together, and so can be one network.
-    const CAN_SHARE: bool = true;
+    const CAN_SHARE_NETWORK: bool = true;
 
-    fn new(config: &Config) -> Self;
+    /// What changes from one update to the next, besides the networks. Checkpoints store it.
+    type State: Serialize + DeserializeOwned;
 
-    /// The samples in one gradient step, and the floats that the rule keeps for each of a rollout's.
-    fn footprint(_config: &Config, samples: usize, _row: usize) -> (usize, usize) {
-        (samples, 0)
+    fn initial_state(&self) -> Self::State;
+
+    /// Returns the number of samples in one gradient step, or nothing if that is the whole rollout.
+    fn minibatch_size(&self) -> Option<usize> {
+        None
+    }
+
+    /// Returns the floats that an update keeps for each sample, when the policy has this many outputs.
+    fn floats_per_sample(&self, _policy_outputs: usize) -> usize {
+        0
     }
 
     fn update(
-        &mut self,
-        rollout_batch: &RolloutBatch,
-        actor: &mut dyn Network,
-        critic: Option<&mut dyn Network>,
+        &self,
+        state: &mut Self::State,
+        batch: &RolloutBatch,
+        networks: &mut ActorCritic,
         rng: &mut Pcg64,
     ) -> Result<Metrics>;
 }
 
-pub(super) struct OnPolicy<R> {
-    config: Config,
+/// The loop around an [`OnPolicyUpdate`].
+pub(super) struct OnPolicy<U: OnPolicyUpdate> {
+    config: AlgorithmConfig,
+    settings: OnPolicySettings,
     spec: Spec,
-    engine: Engine,
     distribution: Distribution,
-    actor_shape: Shape,
-    actor: Box<dyn Network>,
-    /// Without it, each of the actor's rows ends with a value.
-    critic: Option<(Shape, Box<dyn Network>)>,
-    state: State<R>,
+    networks: ActorCritic,
+    update: U,
+    state: State<U::State>,
     rollout: Rollout,
 }
 
 #[derive(Serialize, Deserialize)]
-struct State<R> {
+struct State<S> {
     rng: Pcg64,
     observations: ObservationStatistics,
     returns: Moments,
     /// Each agent's discounted return so far.
     running_returns: Vec<f32>,
-    rule: R,
+    #[serde(rename = "rule")]
+    update: S,
 }
 
-/// The distribution that suits the actions, and the network whose rows describe it.
-fn actor_for(config: &Config, spec: &Spec, has_value: bool) -> Result<(Distribution, Shape)> {
-    let shape = |outputs| match config.dialogue() {
-        Some(dialogue) => Shape::taking_turns(dialogue, &config.learning),
-        None => Shape::new(spec, &config.learning, outputs, has_value),
-    };
-    let Categorical { choices } = Categorical::of(spec);
-    if !choices.is_empty() {
-        ensure!(
-            !config.on_policy.gsde,
-            "`gsde` needs continuous actions, and those of {} are discrete",
-            spec.id
-        );
-        let shape = shape(choices.iter().sum())?;
-        return Ok((Distribution::Categorical(Categorical { choices }), shape));
+impl<U: OnPolicyUpdate> OnPolicy<U> {
+    /// Starts an algorithm whose entry lists [`OnPolicySettings`].
+    pub(super) fn start(update: U, context: Context) -> Result<Box<dyn Algorithm>> {
+        let settings = context.config.settings::<OnPolicySettings>().clone();
+        Ok(Box::new(Self::new(update, settings, context)?))
     }
-    let gaussian = |features| Gaussian { actions: spec.actions.len(), features };
-    let shape = shape(spec.actions.len())?
-        .with_constants(config.on_policy.gsde, |features| gaussian(features).log_stds());
-    Ok((Distribution::Gaussian(gaussian(shape.features())), shape))
-}
 
-impl<R: OnPolicyUpdate> OnPolicy<R> {
-    pub(super) fn new(config: &Config, spec: &Spec, engine: Engine, mut rng: Pcg64) -> Result<Self> {
-        let must_share = config.learning.memory != Memory::None || config.dialogue().is_some();
-        ensure!(
-            !must_share
-                || !(config.on_policy.separate_critic || config.on_policy.value_learning_rate.is_some()),
-            "`separate_critic` and `value_learning_rate` do not go with `memory` or with BabyAI, whose critics are a part of the actor"
-        );
-        let is_shared =
-            must_share || (R::CAN_SHARE && spec.image.is_some() && !config.on_policy.separate_critic);
-        ensure!(
-            !is_shared || config.on_policy.value_learning_rate.is_none(),
-            "`value_learning_rate` needs `separate_critic`, as the critic is otherwise a part of the actor"
-        );
-        let (inputs, (distribution, actor_shape)) = (values_in(spec), actor_for(config, spec, is_shared)?);
-        let samples = config.on_policy.rollout_steps * config.learning.envs * spec.agents;
-        let (batch, kept) = R::footprint(config, samples, distribution.width());
-        let bytes = spec.image.map_or(0, |image| image.size()) + spec.mask_length();
-        let per_sample = inputs
-            + bytes / size_of::<f32>()
-            + spec.actions.len()
-            + 2 * actor_shape.memory()
-            + kept
-            + BOOKKEEPING_FLOATS;
-        check_fits(samples as f64 * per_sample as f64, 1, "a rollout", "`rollout_steps` or `envs`")?;
-        check_fits(
-            if is_shared { 1.0 } else { 2.0 } * actor_shape.working_floats(batch as f64),
-            1,
-            "the networks",
-            "`hidden`, or the size of a batch",
-        )?;
-        let log_std = libm::log(config.on_policy.initial_deviation) as f32;
-        let actor = actor_shape.network(engine, &actor_shape.untrained(0.01, log_std, &mut rng))?;
-        let separate = || -> Result<_> {
-            let shape = Shape::new(spec, &config.learning, 0, true)?;
-            let network = shape.network(engine, &shape.untrained(1.0, 0.0, &mut rng))?;
-            Ok((shape, network))
+    pub(super) fn new(update: U, settings: OnPolicySettings, context: Context) -> Result<Self> {
+        let Context { config, spec, engine, mut rng, .. } = context;
+        let blueprint = Blueprint::new(&config, &settings, spec, U::CAN_SHARE_NETWORK)?;
+        let agents = config.learning.envs * spec.agents;
+        check_memory(&update, &blueprint, spec, settings.rollout_steps * agents)?;
+        let networks = blueprint.instantiate(engine, settings.initial_deviation, &mut rng)?;
+        let state = State {
+            rng,
+            observations: ObservationStatistics::new(spec, values_in(spec)),
+            returns: Moments::new(1),
+            running_returns: vec![0.0; agents],
+            update: update.initial_state(),
         };
-        let critic = (!is_shared).then(separate).transpose()?;
         Ok(Self {
-            config: config.clone(),
+            config,
+            settings,
             spec: spec.clone(),
-            engine,
-            distribution,
-            actor_shape,
-            actor,
-            critic,
-            state: State {
-                rng,
-                observations: ObservationStatistics::new(spec, inputs),
-                returns: Moments::new(1),
-                running_returns: vec![0.0; config.learning.envs * spec.agents],
-                rule: R::new(config),
-            },
+            distribution: blueprint.distribution,
+            networks,
+            update,
+            state,
             rollout: Rollout::default(),
         })
     }
@@ -160,29 +127,38 @@ impl<R: OnPolicyUpdate> OnPolicy<R> {
         self.config.learning.normalize_observations.then(|| self.state.observations.normalizer())
     }
 
-    fn collect(&mut self, episodes: &mut VecEnv) -> Result<()> {
-        let (Config { steps, learning, on_policy, .. }, normalizer) = (&self.config, self.normalizer());
-        let length =
-            (steps - episodes.steps()).div_ceil(learning.envs as u64).min(on_policy.rollout_steps as u64);
+    fn collect(&mut self, envs: &mut VecEnv) -> Result<()> {
+        let (learning, settings) = (&self.config.learning, &self.settings);
+        let steps_left = (self.config.total_steps - envs.steps()).div_ceil(learning.envs as u64);
+        let normalizer = self.normalizer();
         let collector = Collector {
-            actor: self.actor.as_ref(),
+            actor: &*self.networks.actor,
             distribution: &self.distribution,
-            has_value: self.critic.is_none(),
+            has_value: self.networks.critic.is_none(),
             normalizer: normalizer.as_ref(),
             learning,
-            sequence_steps: on_policy.sequence_steps,
-            noise_steps: learning.noise_steps.unwrap_or(if on_policy.gsde {
-                on_policy.rollout_steps
+            sequence_steps: settings.sequence_steps,
+            noise_steps: learning.noise_steps.unwrap_or(if settings.gsde {
+                settings.rollout_steps
             } else {
                 1
             }),
         };
-        self.rollout.collect(episodes, length as usize, &collector)
+        self.rollout.collect(envs, steps_left.min(settings.rollout_steps as u64) as usize, &collector)
     }
 
-    /// Brings the critic's targets to a size of about one, whatever the task pays.
+    /// The normaliser learns before the networks do, so that the last update sees the one that is exported.
+    fn normalize_rollout(&mut self) {
+        self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
+        if let Some(normalizer) = self.normalizer() {
+            let chunk = batch::INFERENCE_BATCH * values_in(&self.spec);
+            self.rollout.observations.values.par_chunks_mut(chunk).for_each(|rows| normalizer.apply(rows));
+        }
+    }
+
+    /// Returns the factor that brings the critic's targets to a size of about one, whatever the task pays.
     fn reward_scale(&mut self) -> f32 {
-        if !self.config.on_policy.normalize_rewards {
+        if !self.settings.normalize_rewards {
             return 1.0;
         }
         let mut returns = Vec::with_capacity(self.rollout.steps.len());
@@ -202,64 +178,69 @@ impl<R: OnPolicyUpdate> OnPolicy<R> {
     }
 }
 
-impl<R: OnPolicyUpdate> Algorithm for OnPolicy<R> {
-    fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
-        let (progress, inputs) = (self.config.progress(episodes.steps()), values_in(&self.spec));
-        episodes.set_progress(progress);
-        self.collect(episodes)?;
-        // The normaliser learns before the networks do, so the last update sees the one that is exported.
-        self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
-        if let Some(normalizer) = self.normalizer() {
-            let batches = self.rollout.observations.values.par_chunks_mut(batch::INFERENCE_BATCH * inputs);
-            batches.for_each(|observations| normalizer.apply(observations));
-        }
+/// Fails if a rollout of this many samples, or the networks, would exhaust the memory.
+fn check_memory(
+    update: &impl OnPolicyUpdate,
+    blueprint: &Blueprint,
+    spec: &Spec,
+    samples: usize,
+) -> Result<()> {
+    let bytes = spec.image.map_or(0, |image| image.size()) + spec.mask_length();
+    let per_sample = values_in(spec)
+        + bytes / size_of::<f32>()
+        + spec.actions.len()
+        + 2 * blueprint.actor.hidden_state_size()
+        + update.floats_per_sample(blueprint.distribution.width())
+        + BOOKKEEPING_FLOATS;
+    check_fits(samples as f64 * per_sample as f64, 1, "a rollout", "`rollout_steps` or `envs`")?;
+    let batch_size = update.minibatch_size().map_or(samples, |size| size.min(samples));
+    let networks = if blueprint.critic.is_some() { 2.0 } else { 1.0 };
+    let floats = networks * blueprint.actor.working_floats(batch_size as f64);
+    check_fits(floats, 1, "the networks", "`hidden`, or the size of a batch")
+}
+
+impl<U: OnPolicyUpdate> Algorithm for OnPolicy<U> {
+    fn iterate(&mut self, envs: &mut VecEnv) -> Result<Metrics> {
+        let steps_before = envs.steps();
+        envs.set_progress(self.config.progress(steps_before));
+        self.collect(envs)?;
+        self.normalize_rollout();
         let reward_scale = self.reward_scale();
-        let valuer = self.critic.as_ref().map_or(&self.actor, |(_, critic)| critic);
-        let rollout_batch = RolloutBatch::new(
-            &self.config,
-            &self.distribution,
-            &self.rollout,
-            valuer.as_ref(),
+        let batch = RolloutBatch {
+            config: &self.config,
+            settings: &self.settings,
+            distribution: &self.distribution,
+            rollout: &self.rollout,
             reward_scale,
-            progress,
-        )?;
-        let critic = self.critic.as_mut().map(|(_, critic)| critic.as_mut());
+            steps_before,
+        };
         let mut metrics =
-            self.state.rule.update(&rollout_batch, self.actor.as_mut(), critic, &mut self.state.rng)?;
-        if let Shape::Turns(_) = self.actor_shape {
-            metrics.extend([
-                ("sender_entropy", self.rollout.entropy(1)),
-                ("receiver_entropy", self.rollout.entropy(0)),
-            ]);
+            self.update.update(&mut self.state.update, &batch, &mut self.networks, &mut self.state.rng)?;
+        if let Some(hooks) = &self.config.hooks {
+            metrics.extend(hooks.metrics(&self.rollout, envs));
         }
         Ok(metrics)
     }
 
+    fn actor(&self) -> &Module {
+        &self.networks.actor
+    }
+
     fn policy(&self) -> Result<FloatPolicy> {
-        let (parameters, shape, spec) =
-            (self.actor.state()?.parameters, &self.actor_shape, self.spec.clone());
-        if let Shape::Turns(turns) = shape {
-            return Ok(turns.policy(Role::Receiver, &parameters));
-        }
+        let parameters = self.actor().parameters()?;
+        let spec = self.spec.clone();
         let policy = match self.distribution {
             Distribution::Categorical(_) => FloatPolicy::new(spec, Head::Argmax),
             Distribution::Gaussian(Gaussian { actions, features: 0 }) => {
-                let deviations = parameters[parameters.len() - actions..].iter().map(|&log| libm::expf(log));
-                FloatPolicy::new(spec, Head::Clip).noise(deviations.collect())
+                let stds =
+                    parameters[parameters.len() - actions..].iter().map(|&log_std| libm::expf(log_std));
+                FloatPolicy::new(spec, Head::Clip).noise(stds.collect())
             }
             Distribution::Gaussian(_) => FloatPolicy::new(spec, Head::Clip),
         };
-        let add_layers = |policy| shape.extend(policy, &parameters, exported_columns(&self.spec));
-        Ok(self.state.observations.export(policy, self.normalizer(), add_layers))
-    }
-
-    fn sender(&self) -> Result<Option<FloatPolicy>> {
-        let Shape::Turns(turns) = &self.actor_shape else { return Ok(None) };
-        Ok(Some(turns.policy(Role::Sender, &self.actor.state()?.parameters)))
-    }
-
-    fn memory(&self) -> usize {
-        self.actor_shape.memory()
+        let add_layers =
+            |policy| self.actor().model().export(policy, &parameters, exported_columns(&self.spec));
+        self.state.observations.export(policy, self.normalizer(), add_layers)
     }
 
     fn quiet_columns(&self) -> Vec<(usize, f32)> {
@@ -267,23 +248,16 @@ impl<R: OnPolicyUpdate> Algorithm for OnPolicy<R> {
     }
 
     fn outputs(&self, observations: &Observations) -> Result<Vec<f32>> {
-        let actor = (self.actor.as_ref(), &self.actor_shape);
-        exported_outputs(actor, self.normalizer().as_ref(), observations, exported_columns(&self.spec))
+        exported_outputs(self.actor(), &self.spec, self.normalizer().as_ref(), observations)
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        checkpoint.put_network("actor", self.actor.state()?)?;
-        self.critic.iter().try_for_each(|(_, critic)| checkpoint.put_network("critic", critic.state()?))?;
+        self.networks.save(checkpoint)?;
         checkpoint.put("on_policy", &self.state)
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let stored =
-            |name, shape: &Shape| shape.network(self.engine, &checkpoint.network(name, shape.parameters())?);
-        self.actor = stored("actor", &self.actor_shape)?;
-        if let Some((shape, critic)) = &mut self.critic {
-            *critic = stored("critic", shape)?;
-        }
+        self.networks.restore(checkpoint)?;
         self.state = checkpoint.get("on_policy")?;
         let State { observations, returns, .. } = &self.state;
         ensure!(
@@ -298,7 +272,7 @@ impl<R: OnPolicyUpdate> Algorithm for OnPolicy<R> {
         self.restore(checkpoint)?;
         self.state.rng = rng;
         self.state.running_returns = vec![0.0; self.config.learning.envs * self.spec.agents];
-        self.state.rule = R::new(&self.config);
+        self.state.update = self.update.initial_state();
         Ok(())
     }
 }

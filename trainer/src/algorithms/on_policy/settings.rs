@@ -1,56 +1,57 @@
-use anyhow::{Result, ensure};
+//! The settings of rollouts, advantages and critics.
+
+use anyhow::Result;
 use clap::ArgAction::Set;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Schedule, size};
-
-const MAX_ROLLOUT: usize = 1 << 22;
+use crate::settings::{DefinesNetwork, Schedule, Settings, ensure_setting, size};
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
-#[command(next_help_heading = "PPO, A2C and VPG")]
-#[group(id = "on_policy")]
-pub(crate) struct Settings {
+#[command(next_help_heading = "On-policy algorithms, such as PPO")]
+pub(crate) struct OnPolicySettings {
     /// Steps of each environment between updates
     #[arg(long, visible_alias = "horizon", value_name = "N", default_value_t = 256, hide_short_help = true)]
     #[arg(alias = "n-steps", value_parser = size)]
     pub rollout_steps: usize,
-    /// With --memory, the most steps through which a gradient flows back
+    /// With --memory, the length of the sequences for backpropagation through time
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = size, hide_short_help = true)]
     pub sequence_steps: usize,
-    /// From 0, which trusts the critic, to 1, which trusts the rewards
+    /// GAE's lambda: 0 relies on the critic alone, and 1 on the rewards alone
     #[arg(long, visible_alias = "lambd", value_name = "X", default_value_t = 0.95, hide_short_help = true)]
     pub gae_lambda: f64,
-    /// Which advantages are standardised together
+    /// Which advantages are normalised together
     #[arg(long, default_value = "rollout", hide_short_help = true)]
     pub normalize_advantages: AdvantageNormalization,
-    /// Scale rewards by the running deviation of the discounted return
+    /// Scale rewards by the running standard deviation of the discounted return
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = true, hide_short_help = true)]
     pub normalize_rewards: bool,
-    /// The weight of the reward for staying undecided. Entropy is summed over the actions
+    /// The coefficient of the entropy bonus. Entropy is summed over the actions
     #[arg(long, visible_alias = "ent-coef", value_name = "X", default_value_t = 0.0, hide_short_help = true)]
     pub entropy_bonus: f64,
-    /// How that weight changes over the run
+    /// How the entropy bonus changes over the run
     #[arg(long, default_value = "none", hide_short_help = true)]
     pub entropy_schedule: Schedule,
     /// The standard deviation that continuous actions start with; with gSDE, that of each noise weight
     #[arg(long, value_name = "X", default_value_t = 1.0, hide_short_help = true)]
     pub initial_deviation: f64,
-    /// Make the noise of continuous actions a random function of the state
+    /// Use generalised state-dependent exploration (gSDE) for continuous actions
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = false, hide_short_help = true)]
+    #[arg(add = DefinesNetwork)]
     pub gsde: bool,
     /// Give the critic convolutions of its own, as VPG's always has
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = false, hide_short_help = true)]
+    #[arg(add = DefinesNetwork)]
     pub separate_critic: bool,
-    /// The weight of the critic's squared error
+    /// The coefficient of the value loss
     #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
     pub value_coefficient: f64,
-    /// How far a value gains by moving in one update [default: no limit]
+    /// Clip the value loss, as PPO clips its objective, at this distance from the old value [default: no clipping]
     #[arg(long, value_name = "X", hide_short_help = true)]
     pub value_clip: Option<f64>,
     /// The lambda of the critic's targets; 1 makes them discounted returns [default: --gae-lambda]
     #[arg(long, value_name = "X", hide_short_help = true)]
     pub value_lambda: Option<f64>,
-    /// The critic's step size [default: --learning-rate]
+    /// The critic's learning rate [default: --learning-rate]
     #[arg(long, value_name = "X", hide_short_help = true)]
     pub value_learning_rate: Option<f64>,
 }
@@ -63,16 +64,16 @@ pub(crate) enum AdvantageNormalization {
     Minibatch,
 }
 
-impl Settings {
-    pub(crate) fn validate(&self, envs: usize) -> Result<()> {
-        ensure!(
-            (1..=MAX_ROLLOUT).contains(&self.rollout_steps.saturating_mul(envs)),
-            "`rollout_steps` times `envs` must be from 1 to {MAX_ROLLOUT}"
-        );
-        ensure!(self.sequence_steps > 0, "`sequence_steps` must be at least 1");
-        ensure!(self.entropy_bonus.is_finite(), "`entropy_bonus` must be finite");
+impl Settings for OnPolicySettings {
+    fn validate(&self) -> Result<()> {
+        ensure_setting!(self.sequence_steps > 0, "sequence_steps", "must be at least 1");
+        ensure_setting!(self.entropy_bonus.is_finite(), "entropy_bonus", "must be finite");
         for (key, lambda) in [("gae_lambda", Some(self.gae_lambda)), ("value_lambda", self.value_lambda)] {
-            ensure!(lambda.is_none_or(|lambda| (0.0..=1.0).contains(&lambda)), "`{key}` must be from 0 to 1");
+            ensure_setting!(
+                lambda.is_none_or(|lambda| (0.0..=1.0).contains(&lambda)),
+                key,
+                "must be from 0 to 1"
+            );
         }
         for (key, value) in [
             ("initial_deviation", Some(self.initial_deviation)),
@@ -80,9 +81,10 @@ impl Settings {
             ("value_clip", self.value_clip),
             ("value_learning_rate", self.value_learning_rate),
         ] {
-            ensure!(
+            ensure_setting!(
                 value.is_none_or(|value| value > 0.0 && value.is_finite()),
-                "`{key}` must be positive and finite"
+                key,
+                "must be positive and finite"
             );
         }
         Ok(())

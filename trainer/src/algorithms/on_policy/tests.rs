@@ -6,13 +6,16 @@ use simulator::{Env, Error, Field, Image, Step};
 use tch::{Kind, Tensor};
 
 use super::*;
-use crate::algorithms::a2c::A2c;
-use crate::distribution::tests::density;
-use crate::engine::conv_tests::convolved;
-use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outputs_of, traced};
+use crate::algorithms::a2c::{self, A2c};
+use crate::nn::conv_tests::convolved;
+use crate::nn::distribution::tests::density;
+use crate::nn::oracle::{
+    assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, traced,
+};
+use crate::nn::{Engine, Init, NetworkState};
 
-const SMALL: &str = "algo=a2c optimizer=adam hidden=19,13 envs=3 rollout_steps=7 max_gradient_norm=inf gamma=0.9 \
-    gae_lambda=0.8 normalize_rewards=false normalize_advantages=none entropy_bonus=0.05 value_coefficient=0.3";
+const SMALL: &str = "hidden=19,13 envs=3 rollout_steps=7 max_gradient_norm=inf gamma=0.9 gae_lambda=0.8 \
+    normalize_rewards=false normalize_advantages=none entropy_bonus=0.05 value_coefficient=0.3";
 
 fn start(env: &str, settings: &str, engine: Engine) -> (OnPolicy<A2c>, VecEnv) {
     start_in(|| simulator::make(env), settings, engine)
@@ -24,24 +27,24 @@ fn start_in(
     engine: Engine,
 ) -> (OnPolicy<A2c>, VecEnv) {
     let mut rng = Pcg64::seed_from_u64(1);
-    let episodes = VecEnv::new(|copies| (0..copies).map(|_| make()).collect(), 3, 3, &mut rng).unwrap();
-    let config = Config::of(episodes.spec(), &format!("{SMALL} {settings}"));
-    (OnPolicy::new(&config, episodes.spec(), engine, rng).unwrap(), episodes)
+    let envs = VecEnv::new(|copies| (0..copies).map(|_| make()).collect(), 3, 3, &mut rng).unwrap();
+    let context = Context::for_test(&a2c::ENTRY, envs.spec(), engine, &format!("{SMALL} {settings}"));
+    let settings = context.config.settings::<OnPolicySettings>().clone();
+    (OnPolicy::new(A2c, settings, Context { rng, ..context }).unwrap(), envs)
 }
 
-/// The rows that `parameters` give for each of the rollout's observations.
-fn rows(learner: &OnPolicy<A2c>, network: usize, parameters: &Tensor) -> Tensor {
-    let shape = [&learner.actor_shape, &learner.critic.as_ref().unwrap().0][network];
-    outputs_of(shape.dense(), parameters, &doubles(&learner.rollout.observations.values))
+/// Returns the outputs that a network would give with `parameters`, for each of the rollout's observations.
+fn rows(learner: &OnPolicy<A2c>, network: &Module, parameters: &Tensor) -> Tensor {
+    outputs_of(model_of(network), parameters, &doubles(&learner.rollout.observations.values))
 }
 
-fn critic_of(learner: &OnPolicy<A2c>) -> &dyn Network {
-    learner.critic.as_ref().unwrap().1.as_ref()
+fn critic_of(learner: &OnPolicy<A2c>) -> &Module {
+    learner.networks.critic.as_ref().unwrap()
 }
 
 fn advantages(learner: &OnPolicy<A2c>, values: &Tensor, lambda: f32) -> Tensor {
     let values = Vec::<f32>::try_from(values.detach().to_kind(Kind::Float)).unwrap();
-    doubles(&learner.rollout.advantages(&values, 1.0, [0.9, lambda], true))
+    doubles(&Gae { gamma: 0.9, lambda, reward_scale: 1.0 }.advantages(&learner.rollout, &values))
 }
 
 #[test]
@@ -56,26 +59,27 @@ fn a_policy_step_descends_the_textbook_losses() {
     {
         let ((mut learner, mut episodes), case) =
             (start(env, settings, engine), format!("{settings} with {engine}"));
-        let [actor, critic] = [learner.actor.as_ref(), critic_of(&learner)].map(traced);
+        let [actor, critic] = [learner.actor(), critic_of(&learner)].map(|network| traced(&**network));
         learner.iterate(&mut episodes).unwrap();
 
-        let (samples, values) = (learner.rollout.steps.len() as i64, rows(&learner, 1, &critic).view(-1));
+        let (samples, values) =
+            (learner.rollout.steps.len() as i64, rows(&learner, critic_of(&learner), &critic).view(-1));
         let lambda = if settings.contains("value_lambda") { 1.0 } else { 0.8 };
         let targets = advantages(&learner, &values, lambda) + values.narrow(0, 0, samples).detach();
         let loss = (values.narrow(0, 0, samples) - targets).square().mean(Kind::Double) * 0.3;
-        assert_descended(critic_of(&learner), &loss, &critic, &case);
+        assert_descended(&**critic_of(&learner), &loss, &critic, &case);
 
         let mut advantages = advantages(&learner, &values, 0.8);
         if settings.contains("normalize_advantages") {
             advantages = (&advantages - advantages.mean(Kind::Double)) / advantages.std(false);
         }
-        let rows = rows(&learner, 0, &actor);
+        let rows = rows(&learner, learner.actor(), &actor);
         let terms =
             (0..).zip(learner.rollout.actions.chunks(learner.spec.actions.len())).map(|(index, action)| {
                 let (log_probability, entropy) = density(&learner.distribution, &rows.get(index), action);
                 -advantages.get(index) * log_probability - entropy * 0.05
             });
-        assert_descended(learner.actor.as_ref(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
+        assert_descended(&**learner.actor(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
     }
 }
 
@@ -113,12 +117,12 @@ fn one_network_descends_both_losses_on_the_choices_that_each_mask_allowed() {
         let env = Box::new(Static(Pcg64::seed_from_u64(0), [0; 2]));
         Ok(Adapter::new(env.spec()).adapt_as_bytes(env))
     };
-    let (mut learner, mut episodes) = start_in(make, "", both_engines()[1]);
-    let parameters = traced(learner.actor.as_ref());
+    let (mut learner, mut episodes) = start_in(make, "normalize_observations=false", both_engines()[1]);
+    let parameters = traced(&**learner.actor());
     learner.iterate(&mut episodes).unwrap();
 
     let observations = &learner.rollout.observations;
-    let rows = convolved(&learner.actor_shape, &parameters, observations.all().frames);
+    let rows = convolved(model_of(learner.actor()), &parameters, observations.all().frames);
     let (values, actions) = (rows.select(1, 7), learner.rollout.actions.chunks(2));
     let advantages = advantages(&learner, &values, 0.8);
     let terms = (0..).zip(actions).map(|(index, action)| {
@@ -128,7 +132,7 @@ fn one_network_descends_both_losses_on_the_choices_that_each_mask_allowed() {
         let (value, advantage) = (values.get(index), advantages.get(index));
         (&value - value.detach() - &advantage).square() * 0.3 - advantage * log_probability - entropy * 0.05
     });
-    assert_descended(learner.actor.as_ref(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
+    assert_descended(&**learner.actor(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
 }
 
 #[test]
@@ -136,22 +140,25 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
     for engine in both_engines() {
         let (mut learner, mut episodes) = start("CartPole-v1", "value_clip=0.05", engine);
         learner.collect(&mut episodes).unwrap();
-        let (shape, mut rng) = (&learner.critic.as_ref().unwrap().0, Pcg64::seed_from_u64(2));
-        let mut moved = shape.network(engine, &shape.untrained(3.0, 0.0, &mut rng)).unwrap();
-        let [before, after] = [critic_of(&learner), moved.as_ref()].map(traced);
-        let rollout_batch = RolloutBatch::new(
-            &learner.config,
-            &learner.distribution,
-            &learner.rollout,
-            critic_of(&learner),
-            1.0,
-            0.0,
-        )
-        .unwrap();
+        let mut moved = critic_of(&learner).target_copy().unwrap();
+        let init = Init { output_gain: 3.0, ..Init::VALUE };
+        let parameters = moved.model().initial_parameters(init, &mut Pcg64::seed_from_u64(2));
+        moved.set_state(&NetworkState::untrained(parameters)).unwrap();
+        let [before, after] = [critic_of(&learner), &moved].map(|network| traced(&**network));
+        let batch = RolloutBatch {
+            config: &learner.config,
+            settings: &learner.settings,
+            distribution: &learner.distribution,
+            rollout: &learner.rollout,
+            reward_scale: 1.0,
+            steps_before: 0,
+        };
+        let estimates = batch.estimate_advantages(&learner.networks).unwrap();
         let found =
-            rollout_batch.train_critic(moved.as_mut(), [&rollout_batch.indices()[..]].into_iter()).unwrap();
+            batch.optimize_critic(&mut *moved, &estimates, [&batch.indices()[..]].into_iter()).unwrap();
 
-        let [old, new] = [&before, &after].map(|parameters| rows(&learner, 1, parameters).view(-1));
+        let [old, new] =
+            [&before, &after].map(|parameters| rows(&learner, critic_of(&learner), parameters).view(-1));
         let advantages = advantages(&learner, &old, 0.8);
         let [old, new] = [old.detach(), new].map(|values| values.narrow(0, 0, 21));
         let clipped = &old + (&new - &old).clamp(-0.05, 0.05);
@@ -162,7 +169,7 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
         );
         let loss = plain.maximum(&limited).mean(Kind::Double) * 0.3;
         assert_close(&[found], &loss, "the loss");
-        assert_descended(moved.as_ref(), &loss, &after, "its gradient");
+        assert_descended(&*moved, &loss, &after, "its gradient");
     }
 }
 
@@ -171,7 +178,7 @@ fn an_action_is_stored_as_it_was_drawn_and_not_as_it_was_clipped() {
     let (mut learner, mut episodes) =
         start("Pendulum-v1", "initial_deviation=5 normalize_observations=false", both_engines()[0]);
     learner.collect(&mut episodes).unwrap();
-    let rows = rows(&learner, 0, &traced(learner.actor.as_ref()));
+    let rows = rows(&learner, learner.actor(), &traced(&**learner.actor()));
     let densities = (0..)
         .zip(learner.rollout.actions.chunks(1))
         .map(|(index, action)| density(&learner.distribution, &rows.get(index), action).0);

@@ -4,8 +4,8 @@ use rand::{RngExt, SeedableRng};
 use tch::Tensor;
 
 use super::*;
-use crate::distribution::tests::{density, divergence, examples};
-use crate::oracle::{assert_close, doubles};
+use crate::nn::distribution::tests::{density, divergence, examples};
+use crate::nn::oracle::{assert_close, doubles};
 
 const ENTROPY_BONUS: f32 = 0.05;
 
@@ -23,10 +23,16 @@ fn the_actor_gradient_is_that_of_each_objective() {
             let (mut action, mut gradient) = (vec![0.0; *actions], vec![0.0; width]);
             let drawn = distribution.sample(&row, &mut rng, &mut action, &mut gradient);
             let (old, advantage) = (drawn + rng.random_range(-0.4..0.4), rng.random_range(-2.0..2.0));
-            let penalty = (beta > 0.0).then_some((beta, &old_row[..]));
-            let objective = Objective { distribution, clip_range, penalty, entropy_bonus: ENTROPY_BONUS };
-            let sample = Sample { index: 0, action: &action, log_probability: old, advantage };
-            let metrics = objective.loss(sample, &row, &mut gradient);
+            let old_policy = (beta > 0.0).then_some(&old_row[..]);
+            let objective = Objective {
+                distribution,
+                epsilon: clip_range,
+                beta,
+                old_policy,
+                entropy_coefficient: ENTROPY_BONUS,
+            };
+            let sample = Sample { index: 0, action: &action, old_log_probability: old, advantage };
+            let metrics = objective.policy_loss(sample, &row, &mut gradient);
             clipped += metrics[3];
 
             let [old, advantage, clip_range, beta] = [old, advantage, clip_range, beta].map(f64::from);
@@ -52,8 +58,8 @@ fn the_actor_gradient_is_that_of_each_objective() {
 #[test]
 fn the_penalty_halves_and_doubles_outside_its_band() {
     for (divergence, expected) in [(0.0066, 0.5), (0.0067, 1.0), (0.0149, 1.0), (0.0151, 2.0)] {
-        let mut ppo = Ppo { kl_coefficient: 1.0 };
-        ppo.adapt(divergence, 0.01);
-        assert_eq!(ppo.kl_coefficient, expected, "after {divergence}");
+        let mut penalty = Penalty { beta: 1.0 };
+        penalty.adapt(divergence, 0.01);
+        assert_eq!(penalty.beta, expected, "after {divergence}");
     }
 }

@@ -4,16 +4,15 @@
 
 use anyhow::Result;
 
-use super::{Critic, Sac, Update, mean, on_both};
-use crate::algorithms::off_policy::Transitions;
-use crate::config::Config;
-use crate::distribution::{Categorical, mask_logits, softmax};
-use crate::engine::OptimizerSettings;
+use super::{Sac, Update};
+use crate::algorithms::off_policy::{Critic, Transitions, mean};
+use crate::nn::OptimizerSettings;
+use crate::nn::distribution::{Categorical, mask_logits, softmax};
 
 /// What the policy makes of one observation.
 #[derive(Default)]
 struct StateValue {
-    /// By the lower critic.
+    /// The expected value under the policy, by the lower critic.
     value: f32,
     entropy: f32,
     greatest_entropy: f32,
@@ -22,30 +21,28 @@ struct StateValue {
 impl Sac {
     pub(super) fn update_discrete(
         &mut self,
-        config: &Config,
         batch: &Transitions,
-        (temperature, optimizer): (f32, OptimizerSettings),
+        temperature: f32,
+        optimizer: OptimizerSettings,
     ) -> Result<Update> {
-        let (samples, width) = (batch.rewards.len(), self.actor_shape.outputs());
+        let (samples, width) = (batch.rewards.len(), self.actor.model().outputs());
         [&mut self.rows, &mut self.action_grads]
             .into_iter()
             .for_each(|rows| rows.resize(samples * width, 0.0));
         self.actor.infer(batch.after(), &mut self.rows)?;
         mask_logits(&mut self.rows, &batch.next_masks);
-        on_both(&mut self.critics, |critic| {
-            critic.values.resize(samples * width, 0.0);
-            critic.target.infer(batch.after(), &mut critic.values)
-        })?;
+        self.critics.infer_targets(batch.after(), samples * width)?;
         self.targets.clone_from(&batch.rewards);
         // The mask after a last step may allow nothing.
         for sample in (0..samples).filter(|&sample| batch.discounts[sample] > 0.0) {
             let StateValue { value, entropy, .. } = self.evaluate_state(sample, temperature);
             self.targets[sample] += batch.discounts[sample] * (value + temperature * entropy);
         }
-        let losses = on_both(&mut self.critics, |critic| {
-            let loss = critic.regress(&self.choices, batch, &self.targets)?;
-            critic.learn(optimizer, config.sac.tau as f32)?;
-            critic.network.infer(batch.before(), &mut critic.values).map(|()| loss)
+        let losses = self.critics.on_both(|critic| {
+            let loss = regress(critic, &self.choices, batch, &self.targets)?;
+            critic.online.optimizer_step(&critic.grads, optimizer)?;
+            critic.update_target(self.tau)?;
+            critic.online.infer(batch.before(), &mut critic.values).map(|()| loss)
         })?;
 
         self.rows.copy_from_slice(self.actor.forward(batch.before())?);
@@ -56,18 +53,18 @@ impl Sac {
             let StateValue { value, entropy, greatest_entropy } = self.evaluate_state(sample, temperature);
             update.policy_loss -= share * (value + temperature * entropy);
             update.entropy += share * entropy;
-            update.target_entropy += share * config.sac.entropy_share as f32 * greatest_entropy;
+            update.target_entropy += share * self.settings.entropy_share as f32 * greatest_entropy;
         }
         self.action_grads.iter_mut().for_each(|grad| *grad *= share);
         self.actor.optimizer_step(&self.action_grads, optimizer).map(|_| update)
     }
 
-    /// From a sample's logits and its critics' values. Also writes the gradient of the actor's loss, which is the
+    /// Works from a sample's logits and its critics' values. Also writes the gradient of the actor's loss, which is the
     /// mean over its choices of the temperature times the log-probability, less the lower value.
     fn evaluate_state(&mut self, sample: usize, temperature: f32) -> StateValue {
-        let row = sample * self.actor_shape.outputs()..(sample + 1) * self.actor_shape.outputs();
+        let row = sample * self.actor.model().outputs()..(sample + 1) * self.actor.model().outputs();
         let (logits, shares) = (&mut self.rows[row.clone()], &mut self.action_grads[row.clone()]);
-        let values = self.critics.each_ref().map(|critic| &critic.values[row.clone()]);
+        let values = self.critics.0.each_ref().map(|critic| &critic.values[row.clone()]);
         for span in self.choices.spans() {
             let log_total = softmax(&logits[span.clone()], &mut shares[span.clone()]);
             logits[span].iter_mut().for_each(|logit| *logit -= log_total);
@@ -77,7 +74,7 @@ impl Sac {
         let (totals, mut state_value) =
             (values.map(|values| expected(shares, values)), StateValue::default());
         for span in self.choices.spans() {
-            // What the other actions add. Only with it can two critics be compared.
+            // This is what the other actions add to the value, without which two critics cannot be compared.
             let rest = [0, 1].map(|critic| {
                 totals[critic] - expected(&shares[span.clone()], &values[critic][span.clone()])
             });
@@ -96,21 +93,19 @@ impl Sac {
     }
 }
 
-impl Critic {
-    /// Returns half the mean squared error of the values of the actions that were taken, and writes its slopes.
-    fn regress(&mut self, choices: &Categorical, batch: &Transitions, targets: &[f32]) -> Result<f32> {
-        let values = self.network.forward(batch.before())?;
-        let (samples, mut loss) = (targets.len(), 0.0);
-        self.grads.clear();
-        self.grads.resize(values.len(), 0.0);
-        for (sample, action) in batch.actions.chunks(choices.choices.len()).enumerate() {
-            let first = sample * (values.len() / samples);
-            let taken =
-                || choices.spans().zip(action).map(|(span, &choice)| first + span.start + choice as usize);
-            let error = taken().map(|place| values[place]).sum::<f32>() - targets[sample];
-            taken().for_each(|place| self.grads[place] = error / samples as f32);
-            loss += 0.5 * error * error / samples as f32;
-        }
-        Ok(loss)
+/// Returns half the mean squared error of the values of the actions that were taken, and writes its gradient.
+fn regress(critic: &mut Critic, choices: &Categorical, batch: &Transitions, targets: &[f32]) -> Result<f32> {
+    let values = critic.online.forward(batch.before())?;
+    let (samples, mut loss) = (targets.len(), 0.0);
+    critic.grads.clear();
+    critic.grads.resize(values.len(), 0.0);
+    for (sample, action) in batch.actions.chunks(choices.choices.len()).enumerate() {
+        let first = sample * (values.len() / samples);
+        let taken =
+            || choices.spans().zip(action).map(|(span, &choice)| first + span.start + choice as usize);
+        let error = taken().map(|place| values[place]).sum::<f32>() - targets[sample];
+        taken().for_each(|place| critic.grads[place] = error / samples as f32);
+        loss += 0.5 * error * error / samples as f32;
     }
+    Ok(loss)
 }

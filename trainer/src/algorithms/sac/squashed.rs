@@ -6,15 +6,15 @@ use std::ops::RangeInclusive;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use crate::distribution::LOG_ROOT_TAU;
+use crate::nn::distribution::LOG_ROOT_TAU;
 
 pub(super) const LOG_STD_RANGE: RangeInclusive<f32> = -20.0..=2.0;
 
-/// An action for each row of an actor's outputs. A row holds the means, and then the log deviations.
+/// An action for each row of an actor's outputs. A row holds the means, and then the log standard deviations.
 #[derive(Default)]
 pub(super) struct SquashedSamples {
     pub actions: Vec<f32>,
-    /// One for each row.
+    /// The log-probability of each row's action.
     pub log_probabilities: Vec<f32>,
     /// How far each draw fell from its mean, before squashing.
     offsets: Vec<f32>,
@@ -44,7 +44,7 @@ impl SquashedSamples {
     }
 
     /// Turns the `rows` that were drawn from into a loss's gradient at them, with the noise held fixed.
-    /// The loss has `action_grads` at the actions, and the same slope at every log-probability.
+    /// The loss has the gradient `action_grads` at the actions, and the same gradient at every log-probability.
     pub(super) fn differentiate(&self, rows: &mut [f32], action_grads: &[f32], log_probability_grad: f32) {
         let count = self.actions.len() / self.log_probabilities.len();
         for (sample, row) in rows.chunks_exact_mut(2 * count).enumerate() {

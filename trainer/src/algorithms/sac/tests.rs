@@ -2,20 +2,24 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
-use simulator::Field;
+use simulator::{Field, Spec};
 use tch::{Kind, Tensor};
 
 use super::squashed::LOG_STD_RANGE;
 use super::*;
-use crate::oracle::{assert_close, assert_descended, both_engines, doubles, outputs_of, traced};
+use crate::nn::oracle::{
+    assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
+};
+use crate::nn::{Mlp, NetworkState};
 
 const SAMPLES: usize = 23;
 const INPUTS: usize = 5;
 const ACTIONS: usize = 3;
 const TEMPERATURE: f64 = 0.3;
 const TAU: f64 = 0.25;
+const OPTIMIZER: OptimizerSettings = OptimizerSettings::adam(1e-3, f32::INFINITY);
 
-/// An action for each row, and its log-probability.
+/// Draws an action for each row, and its log-probability.
 fn draw(rows: &Tensor, rng: &mut Pcg64) -> (Tensor, Tensor) {
     let noise: Vec<f32> = (0..SAMPLES * ACTIONS).map(|_| rng.sample(StandardNormal)).collect();
     let [mean, log_std] = [0, ACTIONS].map(|start| rows.narrow(1, start as i64, ACTIONS as i64));
@@ -36,21 +40,16 @@ fn an_update_descends_the_papers_three_losses() {
         let [observations, actions] =
             [INPUTS, ACTIONS].map(|count| vec![Field::continuous("", "", -1.0, 1.0); count]);
         let spec = Spec::new("", std::time::Duration::ZERO, observations, actions);
-        let settings = format!(
-            "algo=sac hidden=19,13 activation={activation} initial_temperature={TEMPERATURE} tau={TAU}"
-        );
-        let config = Config::of(&spec, &settings);
-        let mut learner = Sac::new(&config, &spec, engine, &mut rng).unwrap();
-        let (actor_shape, critic_shape) =
-            (learner.actor_shape.dense().clone(), learner.critic_shape.dense().clone());
-        // Targets that differ from their critics, and one log deviation on both sides of its limit.
-        let mut bold = actor_shape.initial_parameters(1.0, 0.0, &mut rng);
+        let settings =
+            format!("hidden=19,13 activation={activation} initial_temperature={TEMPERATURE} tau={TAU}");
+        let mut learner = Sac::new(&mut Context::for_test(&ENTRY, &spec, engine, &settings)).unwrap();
+        let actor_shape = model_of::<Mlp>(&learner.actor).clone();
+        let critic_shape = model_of::<Mlp>(&learner.critics.0[0].online).clone();
+        // The targets differ from their critics, and one log standard deviation falls on both sides of its limit.
+        let mut bold = actor_shape.initial_parameters(Init::VALUE, &mut rng);
         *bold.last_mut().unwrap() = *LOG_STD_RANGE.end();
-        learner.actor = engine.network(&actor_shape, &NetworkState::untrained(bold)).unwrap();
-        for critic in &mut learner.critics {
-            let other = NetworkState::untrained(critic_shape.initial_parameters(1.0, 0.0, &mut rng));
-            critic.target = engine.network(&critic_shape, &other).unwrap();
-        }
+        learner.actor.set_state(&NetworkState::untrained(bold)).unwrap();
+        learner.critics.0.iter_mut().for_each(|critic| reinitialize(&mut critic.target, &mut rng));
         let [observations, actions, next_observations, rewards] = [INPUTS, ACTIONS, INPUTS, 1]
             .map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-1.0..1.0)).collect());
         let discounts = (0..SAMPLES).map(|sample| 0.9 * f32::from(sample % 4 != 0)).collect();
@@ -63,11 +62,11 @@ fn an_update_descends_the_papers_three_losses() {
             ..Default::default()
         };
 
-        let actor = traced(learner.actor.as_ref());
-        let critics = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));
-        let targets = learner.critics.each_ref().map(|critic| traced(critic.target.as_ref()));
+        let actor = traced(&*learner.actor);
+        let critics = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
+        let targets = learner.critics.0.each_ref().map(|critic| traced(&*critic.target));
         let [policy_loss, value_loss, entropy, _] =
-            learner.learn(&config, 0, &batch, &mut rng.clone()).unwrap();
+            learner.update(0, &batch, OPTIMIZER, &mut rng.clone()).unwrap();
 
         let rows = |values: &[f32]| doubles(values).view([SAMPLES as i64, -1]);
         let value = |critic: &Tensor, observations: &[f32], actions: &Tensor| {
@@ -85,9 +84,9 @@ fn an_update_descends_the_papers_three_losses() {
             (value(critic, &batch.observations, &rows(&batch.actions)) - &goal).square().mean(Kind::Double)
                 / 2.0
         });
-        let updated = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));
-        for (index, critic) in learner.critics.iter().enumerate() {
-            assert_descended(critic.network.as_ref(), &losses[index], &critics[index], &case);
+        let updated = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
+        for (index, critic) in learner.critics.0.iter().enumerate() {
+            assert_descended(&*critic.online, &losses[index], &critics[index], &case);
             assert_close(
                 &critic.target.state().unwrap().parameters,
                 &targets[index].lerp(&updated[index], TAU),
@@ -98,7 +97,7 @@ fn an_update_descends_the_papers_three_losses() {
 
         let (soft_values, expected_entropy) = soft_value(&updated, &batch.observations);
         let loss = -soft_values.mean(Kind::Double);
-        assert_descended(learner.actor.as_ref(), &loss, &actor, &case);
+        assert_descended(&*learner.actor, &loss, &actor, &case);
         assert_close(&[policy_loss, entropy], &Tensor::stack(&[&loss, &expected_entropy], 0), &case);
 
         let log_temperature = Tensor::from(TEMPERATURE.ln()).set_requires_grad(true);
@@ -115,16 +114,11 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
         let (case, mut rng) = (engine.to_string(), Pcg64::seed_from_u64(1));
         let observations = vec![Field::continuous("", "", -1.0, 1.0); INPUTS];
         let spec = Spec::new("", std::time::Duration::ZERO, observations, vec![Field::discrete("", 4)]);
-        let config = Config::of(&spec, &format!("algo=sac hidden=19,13 initial_temperature={TEMPERATURE}"));
-        let mut learner = Sac::new(&config, &spec, engine, &mut rng).unwrap();
-        let shape = learner.actor_shape.dense().clone();
-        let mut other = || {
-            engine
-                .network(&shape, &NetworkState::untrained(shape.initial_parameters(1.0, 0.0, &mut rng)))
-                .unwrap()
-        };
-        learner.actor = other();
-        learner.critics.iter_mut().for_each(|critic| critic.target = other());
+        let settings = format!("hidden=19,13 initial_temperature={TEMPERATURE}");
+        let mut learner = Sac::new(&mut Context::for_test(&ENTRY, &spec, engine, &settings)).unwrap();
+        let shape = model_of::<Mlp>(&learner.actor).clone();
+        reinitialize(&mut learner.actor, &mut rng);
+        learner.critics.0.iter_mut().for_each(|critic| reinitialize(&mut critic.target, &mut rng));
         let [observations, next_observations, rewards] = [INPUTS, INPUTS, 1]
             .map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-1.0..1.0)).collect());
         let [masks, next_masks] =
@@ -140,10 +134,10 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
             ..Default::default()
         };
 
-        let actor = traced(learner.actor.as_ref());
-        let critics = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));
-        let targets = learner.critics.each_ref().map(|critic| traced(critic.target.as_ref()));
-        learner.learn(&config, 0, &batch, &mut rng).unwrap();
+        let actor = traced(&*learner.actor);
+        let critics = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
+        let targets = learner.critics.0.each_ref().map(|critic| traced(&*critic.target));
+        learner.update(0, &batch, OPTIMIZER, &mut rng).unwrap();
 
         let rows =
             |network: &Tensor, observations: &[f32]| outputs_of(&shape, network, &doubles(observations));
@@ -156,17 +150,12 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
         let later = soft_value(&targets, &batch.next_observations, &batch.next_masks).detach();
         let goal = doubles(&batch.rewards) + doubles(&batch.discounts) * later;
         let taken = doubles(&batch.actions).to_kind(Kind::Int64).view([-1, 1]);
-        for (critic, before) in learner.critics.iter().zip(&critics) {
+        for (critic, before) in learner.critics.0.iter().zip(&critics) {
             let errors = rows(before, &batch.observations).gather(1, &taken, false).view(-1) - &goal;
-            assert_descended(
-                critic.network.as_ref(),
-                &(errors.square().mean(Kind::Double) / 2.0),
-                before,
-                &case,
-            );
+            assert_descended(&*critic.online, &(errors.square().mean(Kind::Double) / 2.0), before, &case);
         }
-        let updated = learner.critics.each_ref().map(|critic| traced(critic.network.as_ref()));
+        let updated = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
         let loss = -soft_value(&updated, &batch.observations, &batch.masks).mean(Kind::Double);
-        assert_descended(learner.actor.as_ref(), &loss, &actor, &case);
+        assert_descended(&*learner.actor, &loss, &actor, &case);
     }
 }

@@ -1,4 +1,4 @@
-//! An environment may keep a curriculum of its own, so a policy is judged on the copies as training left them.
+//! An environment may keep a curriculum of its own, so a policy is evaluated in the copies as training left them.
 //!
 //! The attributes that use has changed in a Python copy are written into a new copy for each episode. If that does not
 //! give a copy that behaves like the used one, or the environment is written in Rust, the used copies themselves play.
@@ -9,14 +9,12 @@ mod probe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{FloatAgent, Purpose, decimals, play};
+use policy_toolchain::internal::{FloatAgent, Progress, Purpose, decimals, play};
+use policy_toolchain::{FloatPolicy, Observer};
 use rayon::prelude::*;
 use simulator::internal::{Attributes, Task};
 use simulator::{Env, Error};
 
-use super::Interrupt;
-use super::progress::Progress;
 use crate::checkpoint::Checkpoint;
 use loan::{Idle, Loan};
 use probe::{Sample, differ, mean_return};
@@ -30,7 +28,7 @@ const COMPARED_EPISODES: usize = 48;
 /// The comparison's episodes lie beyond any that choose a policy.
 const FIRST_EPISODE: usize = 1 << 28;
 
-/// Which copies judge a policy.
+/// The copies in which a policy is evaluated.
 #[derive(Clone, Default)]
 enum EvaluationCopies {
     #[default]
@@ -69,7 +67,7 @@ impl UsedCopies {
         Ok(copies.into_iter().map(lend).collect())
     }
 
-    /// Makes a copy to judge a policy in.
+    /// Makes a copy to evaluate a policy in.
     pub(super) fn make_for_evaluation(&self, task: &Task) -> Result<Box<dyn Env>, Error> {
         let evaluators = lock(&self.evaluators).clone();
         match evaluators {
@@ -113,30 +111,31 @@ impl UsedCopies {
     }
 
     /// Plays about this many steps in each copy, to stand in for use that a checkpoint could not store.
-    pub(super) fn replay_use(&self, policy: &FloatPolicy, steps: u64, interrupt: &Interrupt) -> Result<()> {
+    pub(super) fn replay_use(&self, policy: &FloatPolicy, steps: u64, observer: &dyn Observer) -> Result<()> {
+        let progress = Progress::new(observer);
+        progress.start("bringing the copies of the environment to where training left them")?;
         let mut seeds = (FIRST_EPISODE + COMPARED_EPISODES..).map(|index| Purpose::Selection.seed(index));
         for env in lock(&self.idle).values_mut().take(MAX_COPIES) {
             let (mut agent, mut played) = (FloatAgent::new(policy), 0);
             while let Some(seed) = seeds.next().filter(|_| played < steps) {
-                interrupt.check()?;
+                progress.tick()?;
                 played += play(env.as_mut(), &mut agent, seed)?.length;
             }
         }
         Ok(())
     }
 
-    /// Compares the used copies with new ones once training has let go of them, and settles which are to judge.
+    /// Compares the used copies with new ones once training has let go of them, and settles which to evaluate in.
     pub(super) fn choose_evaluation_copies(
         &self,
         task: &Task,
         policy: &FloatPolicy,
-        progress: &Progress,
-        interrupt: &Interrupt,
+        observer: &dyn Observer,
     ) -> Result<()> {
         if !task.is_users_own() {
             return Ok(());
         }
-        let evaluators = self.compare(task, &FloatAgent::new(policy), progress, interrupt);
+        let evaluators = self.compare(task, &FloatAgent::new(policy), observer);
         let evaluators =
             evaluators.context("cannot compare the used copies of the environment with new ones")?;
         if !matches!(evaluators, EvaluationCopies::Used) {
@@ -146,17 +145,17 @@ impl UsedCopies {
         Ok(())
     }
 
-    /// Whether new copies can judge, as use has made no difference.
+    /// Whether a policy can be evaluated in new copies, as use has made no difference.
     pub(super) fn are_like_new(&self) -> bool {
         matches!(*lock(&self.evaluators), EvaluationCopies::New)
     }
 
-    /// Whether the training copies themselves judge. Nothing could then be stored of what use has done to them.
+    /// Whether a policy is evaluated in the training copies themselves. Nothing could then be stored of what use has done to them.
     pub(super) fn are_evaluated_in(&self) -> bool {
         matches!(*lock(&self.evaluators), EvaluationCopies::Used)
     }
 
-    /// Runs `work`. The used copies change as they play, so if they judge, one thread keeps their order fixed.
+    /// Runs `work`. The used copies change as they play, so if a policy is evaluated in them, one thread keeps their order fixed.
     pub(super) fn in_order<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         match self.are_evaluated_in() {
             true => rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(work),
@@ -164,20 +163,16 @@ impl UsedCopies {
         }
     }
 
-    fn compare(
-        &self,
-        task: &Task,
-        agent: &FloatAgent,
-        progress: &Progress,
-        interrupt: &Interrupt,
-    ) -> Result<EvaluationCopies> {
+    fn compare(&self, task: &Task, agent: &FloatAgent, observer: &dyn Observer) -> Result<EvaluationCopies> {
+        let progress = Progress::new(observer);
+        progress.start("comparing the used copies of the environment with new ones")?;
         let rebuilt = match self.read(MAX_COPIES)? {
             Some(attributes) => EvaluationCopies::Rebuilt(attributes.into()),
             // Attributes that were restored show only after a reset.
             None => lock(&self.evaluators).clone(),
         };
         let sample = |env: &mut dyn Env, episode| {
-            interrupt.check()?;
+            progress.tick()?;
             Sample::new(env, agent, Purpose::Selection.seed(FIRST_EPISODE + episode))
         };
         let (mut used, mut new, mut starts) = (Vec::new(), Vec::new(), Vec::new());
@@ -199,7 +194,7 @@ impl UsedCopies {
         let in_rebuilt_copy =
             |(episode, start): (usize, String)| sample(task.make_with([start].into())?.as_mut(), episode);
         let again: Result<Vec<_>> = starts.into_par_iter().enumerate().map(in_rebuilt_copy).collect();
-        interrupt.check()?;
+        progress.tick()?;
         let can_rebuild = matches!(rebuilt, EvaluationCopies::Rebuilt(_))
             && again.is_ok_and(|again| !differ(&used, &again));
         if !differ(&used, &new) {
@@ -207,15 +202,15 @@ impl UsedCopies {
         }
         let (in_used, in_new) = (mean_return(&used), mean_return(&new));
         let digits = decimals(in_used);
-        progress.say(format!(
-            "note: a used copy of the environment and a new one differ, as with a curriculum: the policy returns \
+        observer.note(format!(
+            "a used copy of the environment and a new one differ, as with a curriculum: the policy returns \
              {in_used:.digits$} and {in_new:.digits$}. It is judged on the used ones, while `policy eval` plays new ones"
         ));
         if can_rebuild {
             return Ok(rebuilt);
         }
-        progress.say(
-            "note: that difference is not in plain Python attributes, so checkpoints and the evaluations during training lack it",
+        observer.note(
+            "that difference is not in plain Python attributes, so checkpoints and the evaluations during training lack it",
         );
         Ok(EvaluationCopies::Used)
     }
@@ -229,7 +224,7 @@ impl UsedCopies {
             .map_or(EvaluationCopies::New, |attributes| EvaluationCopies::Rebuilt(attributes.into()));
     }
 
-    /// The changed attributes of the first copies, unless none has any.
+    /// Returns the changed attributes of the first copies, unless none has any.
     fn read(&self, copies: usize) -> Result<Option<Vec<String>>, Error> {
         let all = lock(&self.attributes);
         let changed =

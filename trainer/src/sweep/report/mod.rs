@@ -2,9 +2,8 @@
 
 mod overall;
 mod page;
-mod sheets;
+pub(crate) mod sheets;
 mod statistics;
-mod trials;
 
 use std::path::PathBuf;
 
@@ -13,30 +12,31 @@ use serde::Serialize;
 
 use super::published::{self, Published};
 use super::summary::Row;
-use super::{Job, Project};
+use super::{Job, Plugins, Project};
+use crate::config::Schema;
 use crate::plot::{Point, average};
 use crate::run::returns_in;
 use statistics::{Estimate, estimate};
 
 /// One method on one task, over its seeds. Only finished jobs count towards its figures.
 #[derive(Serialize)]
-struct Cell {
+pub(crate) struct Cell {
     env: String,
     algo: String,
     variant: String,
-    method: String,
+    pub method: String,
     preset: Option<String>,
     changes: String,
-    jobs: Vec<Row>,
+    pub jobs: Vec<Row>,
     finished: usize,
     quantized: Option<Estimate>,
     float: Option<Estimate>,
     published: Option<Published>,
-    /// The fewest of any seed.
+    /// The fewest steps of any seed.
     steps: Option<u64>,
     full_steps: u64,
     is_reduced: bool,
-    /// The most of any seed.
+    /// The largest file of any seed.
     flash_bytes: Option<usize>,
     ram_bytes: Option<usize>,
     #[serde(skip)]
@@ -44,7 +44,7 @@ struct Cell {
 }
 
 impl Cell {
-    fn new(project: &Project, seeds: &[Job]) -> Result<Self> {
+    fn new(project: &Project, seeds: &[Job], schema: &Schema) -> Result<Self> {
         let jobs = seeds.iter().map(|job| Row::new(project, job)).collect::<Result<Vec<_>>>()?;
         // One that never began may have been planned with other settings.
         let job = &seeds[jobs.iter().position(Row::is_finished).unwrap_or_default()];
@@ -58,14 +58,14 @@ impl Cell {
             variant: job.variant.clone(),
             method: job.method(),
             preset: job.preset.clone(),
-            changes: job.changes(),
+            changes: job.changes(schema),
             finished: finished().count(),
             quantized: estimate(&[jobs.iter().filter_map(|job| job.mean_return).collect()]),
             float: estimate(&[jobs.iter().filter_map(|job| job.float_mean_return).collect()]),
             published: published::find(&job.env, &job.algo),
             steps,
             full_steps: job.full_steps,
-            is_reduced: steps.is_some_and(|steps| steps < job.full_steps) && !job.has_whole_trials(),
+            is_reduced: steps.is_some_and(|steps| steps < job.full_steps) && !job.plays_all_episodes(),
             flash_bytes: jobs.iter().filter_map(|job| job.flash_bytes).max(),
             ram_bytes: jobs.iter().filter_map(|job| job.ram_bytes).max(),
             curve: average(&curves),
@@ -74,13 +74,15 @@ impl Cell {
     }
 }
 
-/// Returns the page's path.
-pub(super) fn write(project: &Project) -> Result<PathBuf> {
+/// Writes the report, and returns its page's path.
+pub(super) fn write(project: &Project, plugins: Plugins) -> Result<PathBuf> {
     let jobs = project.jobs()?;
     let groups = jobs.chunk_by(|a, b| a.env == b.env && a.method() == b.method());
-    let cells = groups.map(|seeds| Cell::new(project, seeds)).collect::<Result<Vec<_>>>()?;
+    let cells = groups
+        .map(|seeds| Cell::new(project, seeds, &plugins.registry.schema))
+        .collect::<Result<Vec<_>>>()?;
     let overall = overall::compare(&cells);
     sheets::write(project, &cells, &overall)?;
-    trials::write(project, &cells)?;
+    plugins.extensions.iter().try_for_each(|extension| extension.report(project, &cells))?;
     page::write(project, &cells, &overall)
 }

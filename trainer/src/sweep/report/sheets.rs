@@ -50,7 +50,7 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
     save("jobs.csv", None, table(cells.iter().flat_map(|cell| &cell.jobs))?)
 }
 
-pub(super) fn save(project: &Project, file: &str, header: Option<String>, rows: Vec<u8>) -> Result<()> {
+pub(crate) fn save(project: &Project, file: &str, header: Option<String>, rows: Vec<u8>) -> Result<()> {
     let text = [header.map_or(Vec::new(), |header| format!("{header}\n").into()), without_formulas(&rows)?];
     write_atomically(&project.folder().join(file), &text.concat())
 }
@@ -62,7 +62,7 @@ fn columns(estimate: Option<Estimate>) -> [Option<f64>; 3] {
 }
 
 /// Structs give a header, and tuples do not.
-pub(super) fn table(mut rows: impl Iterator<Item = impl Serialize>) -> Result<Vec<u8>> {
+pub(crate) fn table(mut rows: impl Iterator<Item = impl Serialize>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     rows.try_for_each(|row| writer.serialize(row))?;
     Ok(writer.into_inner()?)

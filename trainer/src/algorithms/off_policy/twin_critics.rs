@@ -1,0 +1,109 @@
+//! Two critics with their target networks, of which the lower value is used (Fujimoto and others, 2018).
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rand_pcg::Pcg64;
+
+use crate::checkpoint::Checkpoint;
+use crate::nn::{Engine, Init, Model, Module, OptimizerSettings, Rows};
+
+pub(crate) struct TwinCritics(pub [Critic; 2]);
+
+/// One critic. It is aligned so that two threads' critics share no cache line.
+#[repr(align(128))]
+pub(crate) struct Critic {
+    pub online: Module,
+    /// A slow copy, which values the next step.
+    pub target: Module,
+    /// The latest values that either network gave.
+    pub values: Vec<f32>,
+    /// A loss's gradient at those values.
+    pub grads: Vec<f32>,
+}
+
+impl TwinCritics {
+    pub(crate) fn new(model: Arc<dyn Model>, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
+        let mut critic = || -> Result<_> {
+            let online = Module::new(model.clone(), engine, Init::VALUE, rng)?;
+            Ok(Critic { target: online.target_copy()?, online, values: Vec::new(), grads: Vec::new() })
+        };
+        Ok(Self([critic()?, critic()?]))
+    }
+
+    /// Does the same work on both critics. They share nothing, so each can have a core.
+    pub(crate) fn on_both<'a, T: Send>(
+        &'a mut self,
+        work: impl Fn(&'a mut Critic) -> Result<T> + Sync,
+    ) -> Result<[T; 2]> {
+        let [first, second] = &mut self.0;
+        let (first, second) = rayon::join(|| work(first), || work(second));
+        Ok([first?, second?])
+    }
+
+    /// Fills each critic's `values` with its target network's `count` outputs for these inputs.
+    pub(crate) fn infer_targets(&mut self, inputs: Rows, count: usize) -> Result<()> {
+        let infer = |critic: &mut Critic| {
+            critic.values.resize(count, 0.0);
+            critic.target.infer(inputs, &mut critic.values)
+        };
+        self.on_both(infer).map(drop)
+    }
+
+    /// Returns the lower of the two critics' `values` for each sample.
+    pub(crate) fn min_values(&self) -> impl ExactSizeIterator<Item = f32> {
+        let [first, second] = &self.0;
+        first.values.iter().zip(&second.values).map(|(first, second)| first.min(*second))
+    }
+
+    pub(crate) fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        for (index, critic) in self.0.iter().enumerate() {
+            critic.online.save(&format!("critic{index}"), checkpoint)?;
+            critic.target.save_as_target(&format!("critic{index}"), checkpoint)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        for (index, critic) in self.0.iter_mut().enumerate() {
+            critic.online.restore(&format!("critic{index}"), checkpoint)?;
+            critic.target.restore_as_target(&format!("critic{index}"), checkpoint)?;
+        }
+        Ok(())
+    }
+}
+
+impl Critic {
+    /// Takes one step on half the mean squared error between Q(s, a) and the targets, and returns that loss.
+    pub(crate) fn regress(
+        &mut self,
+        inputs: Rows,
+        targets: &[f32],
+        optimizer: OptimizerSettings,
+    ) -> Result<f32> {
+        let errors = self.online.forward(inputs)?.iter().zip(targets).map(|(value, target)| value - target);
+        let loss = 0.5 * mean(errors.clone().map(|error| error * error));
+        self.grads.clear();
+        self.grads.extend(errors.map(|error| error / targets.len() as f32));
+        self.online.optimizer_step(&self.grads, optimizer)?;
+        Ok(loss)
+    }
+
+    pub(crate) fn update_target(&mut self, tau: f32) -> Result<()> {
+        self.target.soft_update(&*self.online, tau)
+    }
+}
+
+/// Puts each observation and its action side by side in `pairs`, as a critic for continuous actions reads them.
+pub(crate) fn concatenate(observations: &[f32], actions: &[f32], samples: usize, pairs: &mut Vec<f32>) {
+    pairs.clear();
+    let [observations, actions] = [observations, actions].map(|rows| rows.chunks_exact(rows.len() / samples));
+    for (observation, action) in observations.zip(actions) {
+        pairs.extend(observation.iter().chain(action));
+    }
+}
+
+pub(crate) fn mean(values: impl ExactSizeIterator<Item = f32>) -> f32 {
+    let count = values.len() as f32;
+    values.sum::<f32>() / count
+}

@@ -1,0 +1,73 @@
+//! The part of a registry entry that the on-policy algorithms have in common.
+
+use anyhow::Result;
+use simulator::Spec;
+
+use super::OnPolicySettings;
+use super::actor_critic::must_share_network;
+use crate::algorithms::entry::has_discrete_actions;
+use crate::algorithms::{AlgorithmConfig, AlgorithmEntry, UpdateSchedule};
+use crate::settings::{Idle, IdleSettings, ensure_setting};
+
+const MAX_ROLLOUT: usize = 1 << 22;
+
+/// An algorithm that starts from this must list [`OnPolicySettings`].
+pub(crate) const FAMILY: AlgorithmEntry = AlgorithmEntry {
+    validate,
+    find_idle: |config, spec, idle| find_idle(config, spec, true, idle),
+    update_schedule: |config| Some(update_schedule(config, config.settings())),
+    supports_memory: true,
+    supports_hooks: true,
+    ..AlgorithmEntry::BASE
+};
+
+fn validate(config: &AlgorithmConfig) -> Result<()> {
+    let samples = config.settings::<OnPolicySettings>().rollout_steps.saturating_mul(config.learning.envs);
+    ensure_setting!(
+        (1..=MAX_ROLLOUT).contains(&samples),
+        "rollout_steps",
+        "times `envs` must be from 1 to {MAX_ROLLOUT}"
+    );
+    Ok(())
+}
+
+pub(crate) fn update_schedule(config: &AlgorithmConfig, settings: &OnPolicySettings) -> UpdateSchedule {
+    let (envs, length) = (config.learning.envs, settings.rollout_steps);
+    UpdateSchedule {
+        warmup: 0,
+        interval: (envs * length) as u64,
+        grows_with_envs: true,
+        cause: format!("each takes {length} steps of each of {envs} `envs`"),
+    }
+}
+
+/// `can_share` says whether the algorithm's actor and critic can be one network.
+pub(crate) fn find_idle(config: &AlgorithmConfig, spec: &Spec, can_share: bool, idle: &mut IdleSettings) {
+    let settings = config.settings::<OnPolicySettings>();
+    if settings.entropy_bonus == 0.0 {
+        idle.add(&["entropy_schedule"], "while `entropy_bonus` is 0: leave it out, or set that too");
+    }
+    if has_discrete_actions(spec) {
+        let advice = "leave it out, or raise `entropy_bonus` to explore more";
+        idle.add(&["initial_deviation"], &format!("for the discrete actions of {}: {advice}", spec.id));
+    } else if settings.gsde {
+        idle.add(
+            &["sample_actions"],
+            "for a continuous policy with `gsde`, which stores no noise: leave it out",
+        );
+    }
+    if !config.models.settings.is_recurrent() {
+        idle.add(&["sequence_steps"], "without `memory`: leave it out, or add --memory gru");
+    }
+    let shares_convolutions = can_share && config.models.architecture.has_convolutions();
+    if !settings.separate_critic && !must_share_network(config) && !shares_convolutions {
+        let problem = "cannot be false, as only the convolutions of ppo and a2c can be shared: leave it out";
+        idle.push(Idle::new("separate_critic", problem));
+    }
+    if config.is_fine_tuning {
+        idle.add(
+            &["initial_deviation"],
+            "with `init_from`, which brings the value that it has learned: leave it out",
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! PPO's own settings.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{IdleSettings, PerObjective, Schedule, Settings, ensure_setting, name_of};
+
+const MAX_EPOCHS: usize = 100;
+
+#[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
+#[command(next_help_heading = "PPO")]
+pub(super) struct PpoSettings {
+    /// Passes over each rollout
+    #[arg(long, visible_alias = "num-epochs", value_name = "N", default_value_t = 8, hide_short_help = true)]
+    pub epochs: usize,
+    /// The objective that keeps the new policy near the old one
+    #[arg(long, value_name = "NAME", default_value = "clipping", hide_short_help = true)]
+    pub surrogate_objective: Surrogate,
+    /// The clipping objective's epsilon: how far an action's probability ratio may leave 1
+    #[arg(long, visible_alias = "eps", value_name = "X", default_value_t = 0.2, hide_short_help = true)]
+    #[arg(add = PerObjective)]
+    pub clip_range: f64,
+    /// How the clip range changes over the run
+    #[arg(long, default_value = "none", hide_short_help = true, add = PerObjective)]
+    pub clip_schedule: Schedule,
+    /// The KL divergence in one update that kl-penalty adapts its coefficient to reach
+    #[arg(long, value_name = "X", default_value_t = 0.01, hide_short_help = true, add = PerObjective)]
+    pub kl_target: f64,
+    /// The coefficient of the KL penalty in fixed-kl, and its first value in kl-penalty
+    #[arg(long, value_name = "X", default_value_t = 1.0, hide_short_help = true, add = PerObjective)]
+    pub kl_coefficient: f64,
+}
+
+#[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Surrogate {
+    NoClippingPenalty,
+    Clipping,
+    KlPenalty,
+    FixedKl,
+}
+
+impl Settings for PpoSettings {
+    fn validate(&self) -> Result<()> {
+        ensure_setting!((1..=MAX_EPOCHS).contains(&self.epochs), "epochs", "must be from 1 to {MAX_EPOCHS}");
+        ensure_setting!(self.clip_range > 0.0, "clip_range", "must be positive");
+        ensure_setting!(self.kl_target > 0.0, "kl_target", "must be positive");
+        ensure_setting!(
+            self.kl_coefficient > 0.0 && self.kl_coefficient.is_finite(),
+            "kl_coefficient",
+            "must be positive and finite"
+        );
+        Ok(())
+    }
+}
+
+impl PpoSettings {
+    pub(super) fn has_kl_penalty(&self) -> bool {
+        matches!(self.surrogate_objective, Surrogate::KlPenalty | Surrogate::FixedKl)
+    }
+
+    /// Records the settings that belong to the other objectives.
+    pub(super) fn find_idle(&self, idle: &mut IdleSettings) {
+        let objective = self.surrogate_objective;
+        let reason = |wanted: &str| {
+            format!("under {}: leave it out, or add --surrogate-objective {wanted}", name_of(&objective))
+        };
+        if objective != Surrogate::Clipping {
+            idle.add(&["clip_range", "clip_schedule"], &reason("clipping"));
+        }
+        if objective != Surrogate::KlPenalty {
+            idle.add(&["kl_target"], &reason("kl-penalty"));
+        }
+        if !self.has_kl_penalty() {
+            idle.add(&["kl_coefficient"], &reason("kl-penalty or fixed-kl"));
+        }
+    }
+}

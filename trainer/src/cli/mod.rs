@@ -1,0 +1,237 @@
+//! The command line.
+
+mod gpu_check;
+mod lists;
+mod play;
+mod setting_flags;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{self, ExitCode};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use policy_toolchain::PrintMessages;
+use policy_toolchain::internal::{TrustedCode, print_result};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::flag;
+
+use crate::algorithms::distill;
+use crate::nn::{DeviceChoice, TORCH_INSTALLER, TorchMissing};
+use crate::run::{self, Extras, Request, TrainOptions};
+use crate::tasks::{REGISTRY, SWEEP_EXTENSIONS, SweepFlags, TaskCommand};
+use crate::watch::Terminal;
+use crate::{plot, sweep};
+use gpu_check::gpu_check;
+use setting_flags::SettingFlags;
+
+/// What a shell reports for a command that Ctrl-C stopped.
+const INTERRUPTED: u8 = 130;
+
+/// Trains a policy, quantizes it, and proves that it still performs
+#[derive(Parser)]
+#[command(name = "trainer", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(disable_help_subcommand = true)]
+#[command(
+    after_help = "--help lists every setting. All but the paths and the outputs are also keys for --set and --config."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true, display_order = 1)]
+    json: bool,
+    #[command(flatten)]
+    training: Training,
+}
+
+#[derive(Args)]
+struct Training {
+    /// The run's folder [default: a new one in ./runs]
+    #[arg(long, value_name = "DIR", display_order = 1)]
+    out: Option<PathBuf>,
+    /// Continue the run in this folder
+    #[arg(long, value_name = "DIR", display_order = 1)]
+    resume: Option<PathBuf>,
+    /// Start from a built-in set of settings; `trainer presets` lists them
+    #[arg(long, alias = "hyperparams", value_name = "NAME", display_order = 1)]
+    preset: Option<String>,
+    /// Read settings from a TOML or YAML file, such as a run's config.toml
+    #[arg(long = "config", short, value_name = "FILE", display_order = 1)]
+    config_file: Option<PathBuf>,
+    /// Change one setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", display_order = 1)]
+    set: Vec<String>,
+    #[command(flatten)]
+    settings: SettingFlags,
+    #[command(flatten)]
+    extras: Extras,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Play a trained policy, and watch or record it
+    Test(play::Arguments),
+    /// Draw learning curves, with their mean and spread over seeds
+    Plot(plot::Arguments),
+    /// Train many algorithms, tasks and seeds, here or on Slurm, and report on them
+    Sweep {
+        #[command(flatten)]
+        arguments: Box<sweep::Arguments>,
+        #[command(flatten)]
+        of_tasks: SweepFlags,
+    },
+    /// Shrink a policy: teach a smaller network to act as it does
+    #[command(mut_args = for_distilling)]
+    Distill {
+        /// A .policy file, or a run's folder
+        file: PathBuf,
+        #[command(flatten)]
+        training: Box<Training>,
+    },
+    /// Quantize and gate the policy in one checkpoint
+    Export {
+        /// A .safetensors file from a run's checkpoints folder
+        checkpoint: PathBuf,
+        /// A new folder, for the policy and its config
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        trusted: TrustedCode,
+    },
+    #[command(flatten)]
+    OfTask(TaskCommand),
+    /// Run one job of a sweep
+    #[command(name = sweep::worker::COMMAND, hide = true)]
+    SweepJob(sweep::worker::Arguments),
+    /// List the environments
+    Envs,
+    /// List the presets, or print one
+    Presets { name: Option<String> },
+    /// Check a GPU against the CPU, train briefly on it, and report its speed
+    #[command(hide = true)]
+    GpuCheck {
+        #[arg(long, default_value = "cuda")]
+        device: DeviceChoice,
+    },
+}
+
+/// Runs the `trainer` command.
+pub fn main() -> ExitCode {
+    let interrupt = Arc::new(AtomicBool::new(false));
+    let matches = Cli::command().mut_args(any_case).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match run(cli, &interrupt).or_else(hand_over_for_torch) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            if interrupt.load(Ordering::Relaxed) { INTERRUPTED.into() } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn any_case(flag: Arg) -> Arg {
+    let takes_values = flag.get_action().takes_values();
+    flag.ignore_case(takes_values)
+}
+
+/// Makes the help of `trainer distill` show only the settings that mean something to it.
+fn for_distilling(flag: Arg) -> Arg {
+    let key = flag.get_id().to_string();
+    let is_idle = REGISTRY.schema.is_foreign(&key, &distill::ENTRY)
+        || ["algo", "teacher", "resume"].contains(&key.as_str());
+    let flag = any_case(flag).hide(is_idle);
+    match key.as_str() {
+        "hidden" => flag
+            .help("The width of each of the student's hidden layers [default: 16,16]")
+            .hide_default_value(true)
+            .hide_short_help(false)
+            .help_heading(None),
+        "max_flash" => flag.hide_short_help(false).help_heading(None),
+        "steps" => flag.help("Environment steps to learn for [default: 1e6, or 2e5 for a picture]"),
+        "env" => flag.help("The environment [default: the one that the policy was made for]"),
+        _ => flag,
+    }
+}
+
+fn catch_signals(interrupt: &Arc<AtomicBool>) -> Result<()> {
+    // The first Ctrl-C asks for a checkpoint, and a second does not wait for it. SIGTERM always waits,
+    // as `timeout` sends it twice.
+    flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), interrupt.clone())?;
+    for signal in [SIGINT, SIGTERM] {
+        flag::register(signal, interrupt.clone())?;
+    }
+    // Caught, so that a limit on file size fails the write instead of killing the process.
+    flag::register(SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
+fn run(cli: Cli, interrupt: &Arc<AtomicBool>) -> Result<()> {
+    let Cli { command, json, training } = cli;
+    let plugins = sweep::Plugins { registry: &REGISTRY, extensions: SWEEP_EXTENSIONS };
+    match command {
+        None => train(training, json, interrupt),
+        Some(Command::Distill { file, mut training }) => {
+            let flags = &mut training.settings.0;
+            ensure!(!flags.contains_key("algo"), "a student only imitates: leave out --algo");
+            flags.insert("algo".into(), distill::ENTRY.name.into());
+            flags.insert("teacher".into(), toml::Value::try_from(file)?);
+            train(*training, json, interrupt)
+        }
+        Some(Command::Test(arguments)) => print_result(&play::run(arguments)?, json),
+        Some(Command::Plot(arguments)) => print_result(&plot::run(arguments)?, json),
+        Some(Command::Sweep { arguments, of_tasks }) => {
+            catch_signals(interrupt)?;
+            sweep::run(plugins, &arguments, of_tasks.study(), json, interrupt)
+        }
+        Some(Command::SweepJob(arguments)) => {
+            catch_signals(interrupt)?;
+            sweep::worker::run(plugins, &arguments, interrupt)
+        }
+        Some(Command::Export { checkpoint, out, trusted }) => print_result(
+            &run::export_checkpoint(&REGISTRY, &checkpoint, &out, &trusted, &PrintMessages)?,
+            json,
+        ),
+        Some(Command::OfTask(command)) => command.run(json),
+        Some(Command::Envs) => lists::print_envs(json),
+        Some(Command::Presets { name }) => lists::print_presets(name.as_deref(), json),
+        Some(Command::GpuCheck { device }) => gpu_check(device),
+    }
+}
+
+fn train(training: Training, json: bool, interrupt: &Arc<AtomicBool>) -> Result<()> {
+    catch_signals(interrupt)?;
+    let options = TrainOptions {
+        out: training.out,
+        resume: training.resume,
+        preset: training.preset,
+        config: training.config_file,
+        settings: training.set,
+        quiet: false,
+        interrupt: interrupt.clone(),
+    };
+    let terminal = Terminal::new();
+    let request = Request {
+        make: None,
+        options: &options,
+        flags: training.settings.0,
+        extras: &training.extras,
+        observer: &terminal,
+        terminal: Some(&terminal),
+    };
+    print_result(&run::train(&REGISTRY, &request)?, json)
+}
+
+/// If the command failed for want of libtorch, and a program that installs it is known, hands the command over to that.
+fn hand_over_for_torch(error: anyhow::Error) -> Result<()> {
+    let lacks_torch = error.chain().any(|cause| cause.is::<TorchMissing>());
+    let Some(installer) = std::env::var_os(TORCH_INSTALLER).filter(|_| lacks_torch) else {
+        return Err(error);
+    };
+    let mut command = process::Command::new(&installer);
+    command.arg("with-torch").args(std::env::args_os().skip(1)).env_remove(TORCH_INSTALLER);
+    Err(command.exec())
+        .with_context(|| format!("this run needs libtorch, and {} cannot be run", installer.display()))
+}

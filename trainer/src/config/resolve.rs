@@ -1,0 +1,123 @@
+//! Lays the chosen settings over the defaults for an algorithm and an environment, and checks the result.
+
+use anyhow::{Context, Result, bail, ensure};
+use simulator::Spec;
+use simulator::internal::benchmark_tasks;
+use toml::{Table, Value};
+
+use super::{Config, Overrides, RunSettings, Schema};
+use crate::algorithms::{AlgorithmEntry, BUILT_IN};
+use crate::nn::architectures::MLP;
+use crate::nn::{Architecture, EngineChoice, NetworkSettings, can_use_torch};
+use crate::settings::{SettingError, Values, ensure_setting};
+
+/// Returns the algorithm that a table names, and the groups that it has, parsed from that table.
+pub(super) fn parse_for_algorithm(
+    schema: &Schema,
+    table: &Table,
+) -> Result<(&'static AlgorithmEntry, Values)> {
+    let name = table.get("algo").and_then(Value::as_str).unwrap_or(BUILT_IN[0].name);
+    let algorithm = schema.algorithm(name).with_context(|| format!("no algorithm is named `{name}`"))?;
+    Ok((algorithm, Values::parse(&schema.groups_of(algorithm), table)?))
+}
+
+/// The environment's tuned values apply only if `may_tune`, as a preset that the user names takes their place.
+pub(super) fn resolve(
+    schema: &'static Schema,
+    mut chosen: Table,
+    may_tune: bool,
+    spec: &Spec,
+) -> Result<Config> {
+    let task = schema.task_of(spec);
+    if let Some(name) = task.and_then(|task| task.default_algorithm()) {
+        chosen.entry("algo").or_insert(name.into());
+    }
+    let (algorithm, untuned) = parse_for_algorithm(schema, &chosen)?;
+    let is_open = schema.architecture(&untuned.get::<NetworkSettings>().network).is_none();
+    if is_open && spec.image.is_some() && rules_out_convolutions(algorithm, &untuned, &chosen, spec) {
+        chosen.insert("network".into(), MLP.name.into());
+    }
+    let has_convolutions = architecture_in(schema, &chosen, spec)?.has_convolutions();
+    schema.check_suits(algorithm, spec)?;
+    let name = algorithm.name;
+    ensure!(
+        (algorithm.can_convolve)(spec) || !has_convolutions,
+        "{name} has no convolutions for continuous actions: choose another --algo, or read the pixels as plain numbers with --network mlp"
+    );
+
+    let mut table =
+        schema.presets.named(&if has_convolutions { format!("{name}-pixels") } else { name.into() })?;
+    // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
+    if may_tune && (has_convolutions || spec.image.is_none()) {
+        table.extend(schema.presets.tuned(name, &spec.id, task.map(|task| task.name())).unwrap_or_default());
+    }
+    table.extend(chosen.clone());
+    table.insert("env".into(), spec.id.clone().into());
+    let mut config = Config {
+        schema,
+        values: parse_for_algorithm(schema, &table)?.1,
+        algorithm,
+        architecture: architecture_in(schema, &table, spec)?,
+        overrides: Overrides::default(),
+    };
+
+    check(&config, &chosen)?;
+    for task in schema.tasks() {
+        if task.owns(spec) { task.complete(&mut config, spec) } else { task.check_unused(&config, spec) }?;
+    }
+    Ok(config)
+}
+
+/// Returns what a table's `network` comes to for this environment.
+fn architecture_in(schema: &Schema, table: &Table, spec: &Spec) -> Result<&'static Architecture> {
+    let named = table.get("network").and_then(Value::as_str).and_then(|name| schema.architecture(name));
+    let of_task = || schema.task_of(spec)?.default_architecture(spec);
+    let architecture = named.or_else(of_task).unwrap_or(Architecture::default_for(spec));
+    architecture.check_suits(spec).map(|()| architecture)
+}
+
+/// Whether `--network auto` must read an image as plain numbers. A benchmark task is never read so unasked.
+fn rules_out_convolutions(algorithm: &AlgorithmEntry, values: &Values, chosen: &Table, spec: &Spec) -> bool {
+    let is_chosen = |key, plain: Value| chosen.get(key).is_some_and(|value| *value != plain);
+    benchmark_tasks().all(|(id, _)| id != spec.id)
+        && (!can_use_torch()
+            || values.get::<RunSettings>().engine == EngineChoice::Native
+            || !(algorithm.can_convolve)(spec)
+            || is_chosen("normalize_observations", false.into())
+            || is_chosen("action_history", 0.into()))
+}
+
+fn check(config: &Config, chosen: &Table) -> Result<()> {
+    let (schema, algorithm, network) = (config.schema, config.algorithm, config.network());
+    if let Some(key) = chosen.keys().find(|key| schema.is_foreign(key, algorithm)) {
+        let problem = format!(
+            "means nothing to {}: leave it out, or choose another --algo or --preset",
+            algorithm.name
+        );
+        bail!(SettingError::new(key, problem));
+    }
+    let has_convolutions = config.architecture.has_convolutions();
+    ensure_setting!(
+        !(has_convolutions && config.learning().normalize_observations),
+        "normalize_observations",
+        "must be false for a picture, which is divided by its brightest value"
+    );
+    ensure_setting!(
+        has_convolutions || network.contrast.is_none(),
+        "contrast",
+        "needs a `network` that has convolutions"
+    );
+    ensure_setting!(
+        network.is_recurrent() || !chosen.contains_key("memory_size") || chosen.contains_key("memory"),
+        "memory_size",
+        "needs `memory`, which is gru or lstm"
+    );
+    config.validate()?;
+    ensure_setting!(
+        algorithm.supports_memory || !network.is_recurrent(),
+        "memory",
+        "is for {}: the other algorithms can have an `observation_history`",
+        schema.recurrent_algorithms()
+    );
+    (algorithm.validate)(&config.for_algorithm())
+}

@@ -1,0 +1,102 @@
+//! The architectures that `--network` names.
+
+use anyhow::Result;
+use simulator::Spec;
+
+use super::conv_builder::{ConvBuilder, ConvPlan};
+use super::conv_net::{ConvGeometry, Layer, Start};
+use crate::settings::ensure_setting;
+
+/// The value of `network` that leaves the choice to the task.
+pub(crate) const AUTO: &str = "auto";
+/// The Nature network's three convolutions leave nothing of a smaller image.
+const MIN_SIDE_FOR_NATURE: usize = 36;
+
+/// A kind of network. A task may register more.
+pub(crate) struct Architecture {
+    pub name: &'static str,
+    pub kind: Kind,
+}
+
+pub(crate) enum Kind {
+    /// Dense layers alone, which read an image as plain numbers.
+    Dense,
+    Convolutional(ConvPlan),
+    /// A network with convolutions that one task builds for itself.
+    OfTask {
+        task: &'static str,
+        is_task: fn(&Spec) -> bool,
+    },
+}
+
+pub(crate) static BUILT_IN: [Architecture; 6] = [MLP, NATURE, SMALL, IMPALA, MICRORTS, GRIDNET];
+
+pub(crate) const MLP: Architecture = Architecture { name: "mlp", kind: Kind::Dense };
+/// Mnih and others, 2015.
+const NATURE: Architecture =
+    convolutional("nature", |net| unpadded(net, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]]));
+/// Mnih and others, 2013.
+const SMALL: Architecture = convolutional("small", |net| unpadded(net, &[[16, 8, 4], [32, 4, 2]]));
+/// Espeholt and others, 2018.
+const IMPALA: Architecture = convolutional("impala", |net| {
+    let stage = |channels| {
+        [net.same_size(channels, false, Start::Uniform), net.pooling(), net.residual(), net.residual()]
+    };
+    [16, 32, 32].into_iter().flat_map(stage).chain([Layer::Activation]).collect()
+});
+/// Huang and others, 2021.
+const MICRORTS: Architecture = convolutional("microrts", |net| unpadded(net, &[[16, 3, 2], [32, 2, 1]]));
+/// Huang and others, 2021.
+const GRIDNET: Architecture = {
+    let plan = ConvPlan::new(|net| {
+        let stage =
+            |channels| [net.same_size(channels, false, Start::Hidden), net.pooling(), Layer::Activation];
+        [32, 64, 128, 256].into_iter().flat_map(stage).collect()
+    });
+    Architecture { name: "gridnet", kind: Kind::Convolutional(ConvPlan { acts_per_cell: true, ..plan }) }
+};
+
+const fn convolutional(name: &'static str, encoder: fn(&mut ConvBuilder) -> Vec<Layer>) -> Architecture {
+    Architecture { name, kind: Kind::Convolutional(ConvPlan::new(encoder)) }
+}
+
+/// Adds a convolution for each triple of channels, kernel size and stride.
+fn unpadded(net: &mut ConvBuilder, layers: &[[usize; 3]]) -> Vec<Layer> {
+    let add = |&[channels, kernel, stride]: &[usize; 3]| {
+        net.convolution(ConvGeometry { kernel, stride, padding: 0 }, channels)
+    };
+    layers.iter().map(add).collect()
+}
+
+impl Architecture {
+    /// Returns what `auto` comes to, unless the task has a network of its own.
+    pub(crate) fn default_for(spec: &Spec) -> &'static Self {
+        match spec.image {
+            None => &MLP,
+            Some(image) if image.height.min(image.width) < MIN_SIDE_FOR_NATURE => &MICRORTS,
+            Some(_) => &NATURE,
+        }
+    }
+
+    pub(crate) fn has_convolutions(&self) -> bool {
+        !matches!(self.kind, Kind::Dense)
+    }
+
+    /// Fails if this kind of network cannot read the spec's observations.
+    pub(crate) fn check_suits(&self, spec: &Spec) -> Result<()> {
+        let name = self.name;
+        match self.kind {
+            Kind::Dense => {}
+            Kind::Convolutional(_) => ensure_setting!(
+                spec.image.is_some(),
+                "network",
+                "cannot be {name}, as {} does not observe a picture",
+                spec.id
+            ),
+            Kind::OfTask { task, is_task } => {
+                ensure_setting!(is_task(spec), "network", "cannot be {name}, which is for {task}");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Makes the models that a run's settings describe.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use simulator::Spec;
+
+use super::architectures::Kind;
+use super::recurrent::{FeedForward, RecurrentNet};
+use super::{Architecture, Mlp, Model, NetworkSettings};
+
+/// What a row of a network's outputs holds: the policy's outputs, whatever its noise needs, and then any value.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OutputLayout {
+    /// The logits, means or action values.
+    pub outputs: usize,
+    pub noise: Noise,
+    /// A recurrent network has a value whatever this says.
+    pub has_value: bool,
+}
+
+/// The learned exploration noise of a Gaussian policy.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Noise {
+    #[default]
+    None,
+    /// A row goes on with one log standard deviation for each action.
+    PerAction,
+    /// A row goes on with the last hidden layer, and a log standard deviation for each of its units and each action.
+    StateDependent,
+}
+
+impl OutputLayout {
+    /// A row is one value.
+    pub(crate) const VALUE: Self = Self { outputs: 0, noise: Noise::None, has_value: true };
+
+    /// A row is this many outputs and nothing else.
+    pub(crate) fn plain(outputs: usize) -> Self {
+        Self { outputs, ..Self::default() }
+    }
+
+    /// Returns how many of a last hidden layer of this width a row shows, and how many log standard deviations follow.
+    pub(super) fn noise_widths(&self, last_hidden: usize) -> [usize; 2] {
+        match self.noise {
+            Noise::None => [0, 0],
+            Noise::PerAction => [0, self.outputs],
+            Noise::StateDependent => [last_hidden, self.outputs * last_hidden],
+        }
+    }
+}
+
+/// The network settings, with the architecture that `network` comes to for the task.
+#[derive(Clone)]
+pub(crate) struct ModelBuilder {
+    pub settings: NetworkSettings,
+    pub architecture: &'static Architecture,
+}
+
+impl ModelBuilder {
+    /// Makes a model that reads the spec's observations.
+    pub(crate) fn build(&self, spec: &Spec, layout: OutputLayout) -> Result<Arc<dyn Model>> {
+        Ok(match self.settings.memory.cell() {
+            Some(cell) => Arc::new(RecurrentNet::new(spec, self, cell, layout)?),
+            None => match self.feed_forward(spec, &self.settings.hidden, layout)? {
+                FeedForward::Dense(mlp) => Arc::new(mlp),
+                FeedForward::Convolutional(net) => Arc::new(net),
+            },
+        })
+    }
+
+    /// Makes dense layers of the chosen widths, between any inputs and outputs.
+    pub(crate) fn mlp(&self, inputs: usize, outputs: usize) -> Mlp {
+        Mlp::between(inputs, &self.settings.hidden, outputs, self.settings.activation)
+    }
+
+    pub(super) fn feed_forward(
+        &self,
+        spec: &Spec,
+        hidden: &[usize],
+        layout: OutputLayout,
+    ) -> Result<FeedForward> {
+        if let (Some(image), Kind::Convolutional(plan)) = (spec.image, &self.architecture.kind) {
+            let settings = NetworkSettings { hidden: hidden.into(), ..self.settings.clone() };
+            return plan
+                .build(self.architecture.name, image, &settings, layout)
+                .map(FeedForward::Convolutional);
+        }
+        let outputs = layout.outputs + usize::from(layout.has_value);
+        let mlp = Mlp::between(spec.observations.len(), hidden, outputs, self.settings.activation);
+        Ok(FeedForward::Dense(mlp.with_noise(layout)))
+    }
+
+    /// Parses `KEY=VALUE` words, with only the built-in architectures.
+    #[cfg(test)]
+    pub(crate) fn from_words(spec: &Spec, words: &str) -> Self {
+        use crate::settings::{Group, Values};
+        Self::for_test(spec, Values::from_words(&[Group::of::<NetworkSettings>()], words).get())
+    }
+
+    #[cfg(test)]
+    pub(crate) fn for_test(spec: &Spec, settings: &NetworkSettings) -> Self {
+        let named = super::architectures::BUILT_IN.iter().find(|known| known.name == settings.network);
+        Self { settings: settings.clone(), architecture: named.unwrap_or(Architecture::default_for(spec)) }
+    }
+}

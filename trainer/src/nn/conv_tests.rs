@@ -1,0 +1,163 @@
+//! Every architecture against a plain statement of it in double precision, and against its own export.
+
+use std::time::Duration;
+
+use policy_toolchain::internal::{Agent, FloatAgent};
+use policy_toolchain::{FloatPolicy, Head};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use simulator::internal::Frame;
+use simulator::{Field, Image, Spec};
+use tch::{Device, Kind, Tensor};
+
+use super::architectures::BUILT_IN;
+use super::conv_net::{ConvNet, Layer, Product};
+use super::recurrent::FeedForward;
+use super::*;
+use crate::nn::oracle::{activated, assert_close, assert_descended, doubles};
+
+const ENGINE: Engine = Engine::Torch(Device::Cpu);
+/// More than one shard's, and not a whole number of them.
+const BATCH: usize = 19;
+
+/// Returns a row of outputs for each stack of frames.
+pub(crate) fn convolved(net: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Tensor {
+    let Image { planes, height, width, channels, brightest, .. } = net.image;
+    let [planes, height, width, channels] = [planes, height, width, channels].map(|size| size as i64);
+    let bytes = Tensor::from_slice(&frames.concat()).view([-1, planes, height, width, channels]);
+    let images = bytes.permute([0, 1, 4, 2, 3]).flatten(1, 2).to_kind(Kind::Double) / f64::from(brightest);
+    let features = through(net, &net.trunk, parameters, images * f64::from(net.pixel_range));
+    let head = |layers: &[Layer]| {
+        (!layers.is_empty()).then(|| flat(through(net, layers, parameters, features.shallow_clone())))
+    };
+    let constants = parameters.slice(0, net.weights as i64, None, 1).expand([features.size()[0], -1], false);
+    let shown = flat(features.detach()).narrow(1, 0, net.features() as i64);
+    let columns = [head(&net.policy), Some(shown), Some(constants), head(&net.value)];
+    Tensor::hstack(&columns.into_iter().flatten().collect::<Vec<_>>())
+}
+
+fn flat(values: Tensor) -> Tensor {
+    values.movedim(1, -1).flatten(1, -1)
+}
+
+fn through(net: &ConvNet, layers: &[Layer], parameters: &Tensor, inputs: Tensor) -> Tensor {
+    let activate = |values| activated(net.activation, values);
+    layers.iter().fold(inputs, |values, layer| match layer {
+        Layer::Activation => activate(values),
+        Layer::Pooling => values.max_pool2d(3, 2, 1, 1, false),
+        Layer::Residual(block) => through(net, block, parameters, values.shallow_clone()) + values,
+        Layer::Weighted(layer) => {
+            let [weights, biases] = [layer.weights(), layer.biases()]
+                .map(|span| parameters.narrow(0, span.start as i64, span.len() as i64));
+            let mut filters = weights.view(layer.axes().map(|size| size as i64)).movedim(-1, 1);
+            if let Some(gain) = net.contrast.filter(|_| layer.offset == 0) {
+                filters = (&filters - filters.mean_dim(&[1, 2, 3][..], true, Kind::Double)) * f64::from(gain);
+            }
+            let results = match layer.product {
+                Product::Dense => flat(values).linear(&filters.flatten(1, -1), Some(biases)),
+                Product::Convolution(geometry) => values.conv2d(
+                    &filters,
+                    Some(biases),
+                    geometry.stride as i64,
+                    geometry.padding as i64,
+                    1,
+                    1,
+                ),
+                Product::Transposed(_) => values.conv_transpose2d(&filters, Some(biases), 2, 1, 1, 1, 1),
+            };
+            if layer.is_activated { activate(results) } else { results }
+        }
+    })
+}
+
+/// A network with random parameters, and a batch of noise for it.
+pub(crate) struct Case {
+    name: String,
+    spec: Spec,
+    net: ConvNet,
+    state: NetworkState,
+    frames: Vec<Frame>,
+}
+
+impl Case {
+    /// Each observation is `stack` frames. A network for single frames has state-dependent noise.
+    pub(crate) fn new(
+        architecture: &'static Architecture,
+        words: &str,
+        image: Image,
+        stack: usize,
+        outputs: usize,
+    ) -> Self {
+        let actions = (0..outputs).map(|index| Field::continuous(&format!("push[{index}]"), "", -1e6, 1e6));
+        let spec = Spec::of_image("", Duration::ZERO, image, actions.collect());
+        let builder = ModelBuilder { architecture, ..ModelBuilder::from_words(&spec, words) };
+        let noise = if stack == 1 && outputs < 10 { Noise::StateDependent } else { Noise::PerAction };
+        let layout = OutputLayout { outputs, noise, has_value: true };
+        let Ok(FeedForward::Convolutional(net)) = builder.feed_forward(&spec, &[11], layout) else {
+            panic!("{} has no convolutions for this image", architecture.name)
+        };
+        let mut rng = Pcg64::seed_from_u64(1);
+        let mut state =
+            NetworkState::untrained(net.initial_parameters(Init { log_std: 0.5, ..Init::VALUE }, &mut rng));
+        state.parameters.iter_mut().for_each(|value| *value += rng.random_range(-0.02..0.02));
+        let frame = |_| (0..image.size() / stack).map(|_| rng.random_range(0..=image.brightest)).collect();
+        let frames = (0..BATCH * stack).map(frame).collect();
+        Self { name: format!("{} {words}", architecture.name), spec, net, state, frames }
+    }
+
+    pub(crate) fn check_against_autograd(&self) {
+        let Self { name, net, state, frames, .. } = self;
+        let parameters = doubles(&state.parameters).set_requires_grad(true);
+        let expected = convolved(net, &parameters, frames);
+        let mut rng = Pcg64::seed_from_u64(2);
+        let grads: Vec<f32> = (0..expected.numel()).map(|_| rng.random_range(-1.0..1.0)).collect();
+        let step = || {
+            let mut network = net.instantiate(ENGINE, state).unwrap();
+            let outputs = network.forward(Rows { frames, ..Rows::default() }).unwrap().to_vec();
+            network.optimizer_step(&grads, OptimizerSettings::adam(1e-3, f32::INFINITY)).unwrap();
+            (outputs, network)
+        };
+        let [(outputs, alone), (_, shared)] = [1, 3].map(|threads| {
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(step)
+        });
+        assert_close(&outputs, &expected, name);
+        assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, name);
+        assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
+    }
+
+    pub(crate) fn check_export(&self) {
+        let Self { name, spec, net, state, frames } = self;
+        let mut action = vec![0.0; spec.actions.len()];
+        let policy =
+            net.export(FloatPolicy::new(spec.clone(), Head::Clip), &state.parameters, action.len()).unwrap();
+        let observation: Vec<f32> =
+            frames.concat()[..spec.observations.len()].iter().map(|&byte| byte.into()).collect();
+        FloatAgent::new(&policy).act(&observation, None, &mut action).unwrap();
+        let expected = convolved(net, &doubles(&state.parameters), frames);
+        assert_close(&action, &expected.get(0).narrow(0, 0, action.len() as i64), name);
+    }
+}
+
+fn cases() -> impl Iterator<Item = Case> {
+    let cases = [
+        ("nature", "", Image::new(40, 36, 1).with_planes(4), 4, 5),
+        ("impala", "activation=tanh", Image::new(10, 7, 1).with_planes(3), 1, 3),
+        ("small", "contrast=3", Image::new(24, 20, 1).with_planes(2), 2, 5),
+        ("impala", "", Image::new(8, 8, 3).with_planes(2), 2, 3),
+        ("microrts", "", Image::new(9, 8, 5).with_brightest(1), 1, 4),
+        ("gridnet", "", Image::new(16, 16, 2).with_brightest(1), 1, 2 * 256),
+    ];
+    cases.into_iter().map(|(name, words, image, stack, outputs)| {
+        Case::new(BUILT_IN.iter().find(|known| known.name == name).unwrap(), words, image, stack, outputs)
+    })
+}
+
+#[test]
+fn outputs_and_gradients_are_autograds_on_any_number_of_threads() {
+    cases().for_each(|case| case.check_against_autograd());
+}
+
+#[test]
+fn the_exported_graph_gives_the_networks_outputs() {
+    cases().for_each(|case| case.check_export());
+}

@@ -1,0 +1,126 @@
+//! The multilayer perceptron: dense layers, and the order of their parameters.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use policy_toolchain::{Activation, FloatPolicy};
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
+use rand_pcg::Pcg64;
+
+use super::native::NativeNetwork;
+use super::{Engine, HiddenActivation, Init, Model, Network, NetworkState, OutputLayout};
+
+/// Dense layers. The parameters are each layer's weights, one row for each output, and then its biases.
+#[derive(Clone)]
+pub(crate) struct Mlp {
+    /// The width of the input, and then of each layer's output.
+    pub widths: Vec<usize>,
+    pub activation: HiddenActivation,
+    /// Whether each row of outputs goes on with the last layer's inputs, through which no gradient flows.
+    pub shows_features: bool,
+    /// The number of parameters that come last and end every row of outputs, such as log standard deviations.
+    pub constants: usize,
+}
+
+/// One layer's sizes, and where its parameters are.
+pub(crate) struct LayerShape {
+    pub inputs: usize,
+    pub outputs: usize,
+    pub weights: Range<usize>,
+    pub biases: Range<usize>,
+    pub is_last: bool,
+}
+
+impl Mlp {
+    pub(crate) fn plain(widths: &[usize], activation: HiddenActivation) -> Self {
+        Self { widths: widths.to_vec(), activation, shows_features: false, constants: 0 }
+    }
+
+    pub(super) fn between(
+        inputs: usize,
+        hidden: &[usize],
+        outputs: usize,
+        activation: HiddenActivation,
+    ) -> Self {
+        Self::plain(&[&[inputs], hidden, &[outputs]].concat(), activation)
+    }
+
+    /// Extends each row by what the layout's noise needs.
+    pub(super) fn with_noise(self, layout: OutputLayout) -> Self {
+        let [features, constants] = layout.noise_widths(self.widths[self.widths.len() - 2]);
+        Self { shows_features: features > 0, constants, ..self }
+    }
+
+    pub(crate) fn inputs(&self) -> usize {
+        self.widths[0]
+    }
+
+    /// Returns the width of the last layer's output, with which a row begins.
+    pub(crate) fn computed(&self) -> usize {
+        self.widths[self.widths.len() - 1]
+    }
+
+    pub(crate) fn layers(&self) -> impl Iterator<Item = LayerShape> {
+        self.widths.array_windows().enumerate().scan(0, |start, (index, &[inputs, outputs])| {
+            let weights = *start..*start + inputs * outputs;
+            let biases = weights.end..weights.end + outputs;
+            *start = biases.end;
+            Some(LayerShape { inputs, outputs, weights, biases, is_last: index + 2 == self.widths.len() })
+        })
+    }
+}
+
+impl Model for Mlp {
+    fn outputs(&self) -> usize {
+        self.computed() + self.features() + self.constants
+    }
+
+    fn features(&self) -> usize {
+        if self.shows_features { self.widths[self.widths.len() - 2] } else { 0 }
+    }
+
+    fn parameters(&self) -> usize {
+        self.layers().map(|layer| layer.weights.len() + layer.biases.len()).sum::<usize>() + self.constants
+    }
+
+    /// Counts the parameters with their gradient, moments and checkpoint, and a batch's activations with their gradient.
+    fn working_floats(&self, batch_size: f64) -> f64 {
+        let per_sample = self.widths.iter().sum::<usize>() + self.outputs();
+        8.0 * self.parameters() as f64 + 2.0 * batch_size * per_sample as f64
+    }
+
+    /// Draws orthogonal weights, with zero biases.
+    fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32> {
+        let mut parameters = Vec::with_capacity(self.parameters());
+        for LayerShape { inputs, outputs, is_last, .. } in self.layers() {
+            let gain = if is_last { init.output_gain } else { std::f32::consts::SQRT_2 };
+            parameters.extend(orthogonal(outputs, inputs, gain, rng));
+            parameters.extend(vec![0.0; outputs]);
+        }
+        parameters.resize(self.parameters(), init.log_std);
+        parameters
+    }
+
+    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
+        match engine {
+            #[cfg(feature = "torch")]
+            Engine::Torch(device) => super::torch::DenseNetwork::boxed(self.clone(), state, device),
+            Engine::Native(instructions) => Ok(Box::new(NativeNetwork::new(self, state, instructions))),
+        }
+    }
+
+    fn export(&self, policy: FloatPolicy, parameters: &[f32], outputs: usize) -> Result<FloatPolicy> {
+        Ok(self.layers().fold(policy, |policy, layer| {
+            let activation = if layer.is_last { Activation::Identity } else { self.activation.into() };
+            let rows = if layer.is_last { outputs } else { layer.outputs };
+            let weights = &parameters[layer.weights][..rows * layer.inputs];
+            let biases = &parameters[layer.biases][..rows];
+            policy.dense(weights.to_vec(), biases.to_vec(), activation)
+        }))
+    }
+}
+
+pub(super) fn orthogonal(rows: usize, columns: usize, gain: f32, rng: &mut impl Rng) -> Vec<f32> {
+    simulator::internal::orthogonal(rows, columns, gain, || rng.sample(StandardNormal))
+}

@@ -1,0 +1,56 @@
+//! The description of a network, apart from any engine.
+
+use std::any::Any;
+
+use anyhow::{Result, bail};
+use policy_toolchain::FloatPolicy;
+use rand_pcg::Pcg64;
+
+use super::{Engine, Network, NetworkState};
+
+/// How a model's output layer starts.
+#[derive(Clone, Copy)]
+pub(crate) struct Init {
+    /// The gain of its orthogonal weights.
+    pub output_gain: f32,
+    /// The value of any learned log standard deviations.
+    pub log_std: f32,
+}
+
+impl Init {
+    /// Small output weights start a policy off close to uniform.
+    pub(crate) const POLICY: Self = Self { output_gain: 0.01, log_std: 0.0 };
+    pub(crate) const VALUE: Self = Self { output_gain: 1.0, log_std: 0.0 };
+}
+
+/// The shape of a network and the order of its parameters.
+pub(crate) trait Model: Any + Send + Sync {
+    /// Returns the length of a row of outputs.
+    fn outputs(&self) -> usize;
+
+    /// Returns how many of the last hidden layer's values a row shows, which state-dependent noise needs.
+    fn features(&self) -> usize {
+        0
+    }
+
+    /// Returns how many numbers the network carries from one step to the next.
+    fn hidden_state_size(&self) -> usize {
+        0
+    }
+
+    /// Returns the number of parameters.
+    fn parameters(&self) -> usize;
+
+    /// Estimates how many floats it takes to train on batches of this size.
+    fn working_floats(&self, batch_size: f64) -> f64;
+
+    fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32>;
+
+    /// Makes the network on an engine.
+    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>>;
+
+    /// Appends to a float graph the layers that give the first `outputs` of a row.
+    fn export(&self, _policy: FloatPolicy, _parameters: &[f32], _outputs: usize) -> Result<FloatPolicy> {
+        bail!("this model is not a single policy, and cannot be exported as one")
+    }
+}

@@ -1,0 +1,118 @@
+//! Loops with no order to keep, which the compiler vectorises for each instruction set.
+
+use pulp::{Simd, WithSimd};
+
+use super::matrix::LINE;
+use crate::nn::activation::LEAKY_RELU_SLOPE;
+use crate::nn::optimizer::OptimizerStep;
+
+macro_rules! kernels {
+    ($($(#[$doc:meta])* $name:ident($($field:ident: $type:ty),*) -> $output:ty $body:block)*) => {$(
+        $(#[$doc])*
+        pub(super) struct $name<'a>($(pub $type),*);
+
+        impl<'a> WithSimd for $name<'a> {
+            type Output = $output;
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, _: S) -> $output {
+                let Self($($field),*) = self;
+                $body
+            }
+        }
+    )*};
+}
+pub(super) use kernels;
+
+kernels! {
+    Tanh(values: &'a mut [f32]) -> () {
+        for value in values {
+            *value = tanh(*value);
+        }
+    }
+
+    /// Takes a gradient back through the tanh that gave `outputs`.
+    TanhBackward(gradient: &'a mut [f32], outputs: &'a [f32]) -> () {
+        for (gradient, output) in gradient.iter_mut().zip(outputs) {
+            *gradient *= 1.0 - output * output;
+        }
+    }
+
+    /// Shrinks each value whose input is negative: a leaky ReLU, or a gradient's way back through one.
+    LeakyRelu(values: &'a mut [f32], inputs: Option<&'a [f32]>) -> () {
+        for (index, value) in values.iter_mut().enumerate() {
+            *value *= if inputs.map_or(*value, |inputs| inputs[index]) < 0.0 { LEAKY_RELU_SLOPE } else { 1.0 };
+        }
+    }
+
+    /// Adds every row of a matrix to `sums`, which is one padded row.
+    AddRows(rows: &'a [f32], sums: &'a mut [f32]) -> () {
+        let lines = sums.len() / LINE;
+        for (index, line) in sums.as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
+            let mut sum = *line;
+            for row in rows.as_chunks::<LINE>().0.chunks_exact(lines) {
+                for (sum, value) in sum.iter_mut().zip(row[index]) {
+                    *sum += value;
+                }
+            }
+            *line = sum;
+        }
+    }
+
+    /// Of whole lines.
+    Norm(values: &'a [f32]) -> f32 {
+        let mut sums = [0.0; LINE];
+        for line in values.as_chunks::<LINE>().0 {
+            for (sum, value) in sums.iter_mut().zip(line) {
+                *sum += value * value;
+            }
+        }
+        sums.iter().sum::<f32>().sqrt()
+    }
+
+    ApplyStep(step: OptimizerStep, parameters: &'a mut [f32], gradient: &'a [f32], moments: [&'a mut [f32]; 2]) -> () {
+        let [means, squares] = moments;
+        for (((parameter, gradient), mean), square) in parameters.iter_mut().zip(gradient).zip(means).zip(squares) {
+            step.apply(parameter, *gradient, [mean, square]);
+        }
+    }
+
+    /// Moves each value the share `rate` of the way to its goal.
+    Lerp(values: &'a mut [f32], goals: &'a [f32], rate: f32) -> () {
+        for (value, goal) in values.iter_mut().zip(goals) {
+            *value += rate * (goal - *value);
+        }
+    }
+}
+
+/// Within a few units in the last place, and with no branch or call.
+#[inline(always)]
+pub(super) fn tanh(value: f32) -> f32 {
+    // Adding this rounds to a whole number, and leaves that number in the low bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    const SATURATED: f32 = 10.0;
+    let exponent = value.clamp(-SATURATED, SATURATED) * (2.0 * std::f32::consts::LOG2_E);
+    let rounded = exponent + ROUNDER;
+    let rest = (exponent - (rounded - ROUNDER)) * std::f32::consts::LN_2;
+    let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
+    // Taylor's series of exp(rest) - 1, which keeps its precision near zero.
+    let mut series = 1.0 / 5040.0;
+    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0] {
+        series = series * rest + 1.0 / factorial;
+    }
+    let growth = power * (series * rest) + (power - 1.0);
+    growth / (growth + 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn tanh_keeps_its_relative_precision_everywhere() {
+        let grid = (-12_000..12_000).map(|step| step as f32 / 1000.0);
+        for value in grid.chain([1e-30, -1e-6, 1e30, f32::NEG_INFINITY]) {
+            let (found, expected) = (super::tanh(value), f64::from(value).tanh() as f32);
+            assert!((found - expected).abs() <= 5e-7 * expected.abs(), "{value}: {found} against {expected}");
+        }
+        assert!(super::tanh(f32::NAN).is_nan());
+    }
+}

@@ -1,0 +1,185 @@
+//! One dense layer: how its parameters are stored, and its three products.
+
+use std::ops::Range;
+
+use super::dots::{Dots, MAX_DOTS};
+use super::elementwise::{AddRows, LeakyRelu, Tanh, TanhBackward};
+use super::instructions::InstructionSet;
+use super::matrix::{Floats, padded, span, transpose};
+use super::product::{Finish, Product, Start, Strided};
+use crate::nn::HiddenActivation;
+
+/// Methods take the network's whole array of parameters, and matrices with a padded row for each sample.
+pub(super) struct Layer {
+    pub inputs: usize,
+    pub outputs: usize,
+    /// Of the outputs. The last layer has none.
+    pub activation: Option<HiddenActivation>,
+    instructions: InstructionSet,
+    /// The weights have a row for each output if this is set, and else a row for each input.
+    is_narrow: bool,
+    weights: Range<usize>,
+    biases: Range<usize>,
+    /// A row for each output, which is what going backward needs.
+    transposed: Floats,
+    is_transposed_current: bool,
+}
+
+impl Layer {
+    /// The layer's parameters begin at `start`.
+    pub(super) fn new(
+        [inputs, outputs]: [usize; 2],
+        activation: Option<HiddenActivation>,
+        start: usize,
+        instructions: InstructionSet,
+    ) -> Self {
+        let is_narrow = activation.is_none() && outputs <= MAX_DOTS;
+        let length = if is_narrow { outputs * padded(inputs) } else { inputs * padded(outputs) };
+        Self {
+            inputs,
+            outputs,
+            activation,
+            instructions,
+            is_narrow,
+            weights: start..start + length,
+            biases: start + length..start + length + padded(outputs),
+            transposed: Floats::default(),
+            is_transposed_current: false,
+        }
+    }
+
+    pub(super) fn end(&self) -> usize {
+        self.biases.end
+    }
+
+    /// Where each parameter is stored, in [`Mlp`](crate::nn::Mlp)'s order.
+    pub(super) fn positions(&self) -> impl Iterator<Item = usize> {
+        let [output_step, input_step] =
+            if self.is_narrow { [padded(self.inputs), 1] } else { [1, padded(self.outputs)] };
+        let row = move |output| (0..self.inputs).map(move |input| output * output_step + input * input_step);
+        let weights = (0..self.outputs).flat_map(row).map(|offset| self.weights.start + offset);
+        weights.chain(self.biases.clone().take(self.outputs))
+    }
+
+    pub(super) fn note_changed_weights(&mut self) {
+        self.is_transposed_current = false;
+    }
+
+    pub(super) fn forward(&self, parameters: &[f32], inputs: &[f32], outputs: &mut [f32]) {
+        let (weights, bias) = (&parameters[self.weights.clone()], &parameters[self.biases.clone()]);
+        if self.is_narrow {
+            let (depth, result_stride) = (self.inputs, padded(self.outputs));
+            return self.instructions.run(Dots {
+                depth,
+                left: inputs,
+                right: weights,
+                bias,
+                result: outputs,
+                result_stride,
+            });
+        }
+        self.instructions.run(Product {
+            rows: inputs.len() / padded(self.inputs),
+            depth: self.inputs,
+            columns: self.outputs,
+            left: Strided::new(inputs, self.inputs),
+            right: weights,
+            start: Start::Bias(bias),
+            finish: if self.activation == Some(HiddenActivation::Relu) { Finish::Relu } else { Finish::Keep },
+            result: outputs,
+        });
+        match self.activation {
+            Some(HiddenActivation::Tanh) => self.instructions.run(Tanh(outputs)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(outputs, None)),
+            Some(HiddenActivation::Relu) | None => {}
+        }
+    }
+
+    /// Adds these samples' share to the parameters' gradient. `grads` is the loss's at the layer's sums.
+    pub(super) fn accumulate(&self, inputs: &[f32], grads: &[f32], gradient: &mut [f32]) {
+        let mut sides = [(inputs, self.inputs), (grads, self.outputs)];
+        if self.is_narrow {
+            sides.reverse();
+        }
+        let [(left, rows), (right, columns)] = sides;
+        self.instructions.run(Product {
+            rows,
+            depth: inputs.len() / padded(self.inputs),
+            columns,
+            left: Strided::new(left, rows).transposed(),
+            right,
+            start: Start::Existing,
+            finish: Finish::Keep,
+            result: &mut gradient[self.weights.clone()],
+        });
+        self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
+    }
+
+    /// Must come between a change of the weights and [`Self::backward`].
+    pub(super) fn prepare_backward(&mut self, parameters: &[f32]) {
+        if !self.is_narrow && !std::mem::replace(&mut self.is_transposed_current, true) {
+            self.transposed.grow(self.outputs * padded(self.inputs));
+            transpose(&parameters[self.weights.clone()], self.inputs, self.outputs, &mut self.transposed);
+        }
+    }
+
+    /// Takes `grads` back through the weights, and through any `activation` that gave `inputs`.
+    pub(super) fn backward(
+        &self,
+        parameters: &[f32],
+        grads: &[f32],
+        (inputs, activation): (&[f32], Option<HiddenActivation>),
+        result: &mut [f32],
+    ) {
+        let weights = &parameters[self.weights.clone()];
+        self.instructions.run(Product {
+            rows: grads.len() / padded(self.outputs),
+            depth: self.outputs,
+            columns: self.inputs,
+            left: Strided::new(grads, self.outputs),
+            right: if self.is_narrow { weights } else { &self.transposed },
+            start: Start::Zero,
+            finish: if activation == Some(HiddenActivation::Relu) {
+                Finish::WherePositive(inputs)
+            } else {
+                Finish::Keep
+            },
+            result,
+        });
+        match activation {
+            Some(HiddenActivation::Tanh) => self.instructions.run(TanhBackward(result, inputs)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(result, Some(inputs))),
+            Some(HiddenActivation::Relu) | None => {}
+        }
+    }
+
+    /// Takes `grads` back through the weights to some of the inputs, into rows with no padding.
+    pub(super) fn backward_to(
+        &self,
+        columns: &Range<usize>,
+        parameters: &[f32],
+        grads: &[f32],
+        result: &mut [f32],
+    ) {
+        let weights = &parameters[self.weights.clone()];
+        if !self.is_narrow {
+            let right = &weights[span(columns, padded(self.outputs))];
+            let (depth, result_stride) = (self.outputs, columns.len());
+            return self.instructions.run(Dots {
+                depth,
+                left: grads,
+                right,
+                bias: &[],
+                result,
+                result_stride,
+            });
+        }
+        // Only a network with no hidden layer comes here.
+        for (grads, result) in grads.chunks(padded(self.outputs)).zip(result.chunks_mut(columns.len())) {
+            for (result, column) in result.iter_mut().zip(columns.clone()) {
+                let terms = weights.chunks(padded(self.inputs)).zip(grads);
+                *result = terms.map(|(row, grad)| row[column] * grad).sum();
+            }
+        }
+    }
+}

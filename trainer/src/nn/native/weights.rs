@@ -1,0 +1,78 @@
+//! A network's layers, with their parameters in one padded array and the optimiser's moments beside it.
+
+use std::ops::Range;
+
+use super::elementwise::{ApplyStep, Norm};
+use super::instructions::InstructionSet;
+use super::layer::Layer;
+use super::matrix::Floats;
+use crate::nn::{Mlp, NetworkState, OptimizerSettings};
+
+pub(super) struct Weights {
+    pub instructions: InstructionSet,
+    pub layers: Vec<Layer>,
+    /// Where the constants are among the parameters.
+    pub constants: Range<usize>,
+    pub parameters: Floats,
+    moments: [Floats; 2],
+    steps: u64,
+}
+
+impl Weights {
+    /// The layers of each of these in turn. Only the last may have constants.
+    pub(super) fn new(shapes: &[&Mlp], state: &NetworkState, instructions: InstructionSet) -> Self {
+        let (mut layers, mut end) = (Vec::new(), 0);
+        for (shape, layer) in shapes.iter().flat_map(|shape| shape.layers().map(move |layer| (shape, layer)))
+        {
+            let activation = (!layer.is_last).then_some(shape.activation);
+            end = layers
+                .push_mut(Layer::new([layer.inputs, layer.outputs], activation, end, instructions))
+                .end();
+        }
+        let constants = end..end + shapes.last().map_or(0, |shape| shape.constants);
+        let store = |values: &[f32]| {
+            let mut stored = Floats::zeros(constants.end);
+            positions(&layers, &constants)
+                .zip(values)
+                .for_each(|(position, &value)| stored[position] = value);
+            stored
+        };
+        let (parameters, moments) =
+            (store(&state.parameters), state.moments.each_ref().map(|moment| store(moment)));
+        Self { instructions, layers, constants, parameters, moments, steps: state.steps }
+    }
+
+    /// Returns the gradient's norm.
+    pub(super) fn optimizer_step(&mut self, gradient: &[f32], optimizer: OptimizerSettings) -> f32 {
+        let norm = self.instructions.run(Norm(gradient));
+        self.steps += 1;
+        let [means, squares] = &mut self.moments;
+        self.instructions.run(ApplyStep(
+            optimizer.step(self.steps, norm),
+            &mut self.parameters,
+            gradient,
+            [means, squares],
+        ));
+        self.note_change();
+        norm
+    }
+
+    pub(super) fn note_change(&mut self) {
+        self.layers.iter_mut().for_each(Layer::note_changed_weights);
+    }
+
+    pub(super) fn state(&self) -> NetworkState {
+        let load = |stored: &Floats| {
+            positions(&self.layers, &self.constants).map(|position| stored[position]).collect()
+        };
+        NetworkState {
+            parameters: load(&self.parameters),
+            moments: self.moments.each_ref().map(load),
+            steps: self.steps,
+        }
+    }
+}
+
+fn positions(layers: &[Layer], constants: &Range<usize>) -> impl Iterator<Item = usize> {
+    layers.iter().flat_map(Layer::positions).chain(constants.clone())
+}

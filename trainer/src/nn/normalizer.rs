@@ -1,0 +1,125 @@
+//! Running means and variances, and the normaliser that they make.
+
+use serde::{Deserialize, Serialize};
+
+/// Keeps a value that has never moved from being divided by zero.
+const MIN_VARIANCE: f64 = 1e-8;
+/// Normalised values are clipped to this many standard deviations, so that an outlier stays near what the network has seen.
+pub(crate) const CLIP: f32 = 10.0;
+
+/// The mean and variance of each column of all the rows so far.
+#[derive(Serialize, Deserialize, Clone)]
+pub(crate) struct Moments {
+    pub count: f64,
+    pub mean: Vec<f64>,
+    pub variance: Vec<f64>,
+}
+
+/// [`Moments`] frozen in the precision that the exported policy has.
+#[derive(Serialize, Deserialize, Clone)]
+pub(crate) struct Normalizer {
+    pub mean: Vec<f32>,
+    pub deviation: Vec<f32>,
+    /// The columns that become zero, whatever they hold.
+    /// The first release's checkpoints lack this list.
+    #[serde(default)]
+    pub ignored: Vec<usize>,
+}
+
+impl Moments {
+    pub(crate) fn new(columns: usize) -> Self {
+        Self { count: 0.0, mean: vec![0.0; columns], variance: vec![1.0; columns] }
+    }
+
+    pub(crate) fn columns(&self) -> usize {
+        self.mean.len().min(self.variance.len())
+    }
+
+    pub(crate) fn add(&mut self, rows: &[f32]) {
+        let columns = self.columns();
+        let Some(added) = rows.len().checked_div(columns).map(|added| added as f64) else { return };
+        let share = added / (self.count + added);
+        let means = column_means(rows, columns, |_, value| value);
+        let variances =
+            column_means(rows, columns, |column, value| (value - means[column]) * (value - means[column]));
+        for (column, (mean, variance)) in means.iter().zip(variances).enumerate() {
+            let shift = mean - self.mean[column];
+            self.mean[column] += share * shift;
+            self.variance[column] =
+                (1.0 - share) * (self.variance[column] + share * shift * shift) + share * variance;
+        }
+        self.count += added;
+    }
+
+    /// Returns the mean and the variance of a column.
+    pub(crate) fn column(&self, column: usize) -> [f64; 2] {
+        [self.mean[column], self.variance[column]]
+    }
+
+    /// Columns with the same number in `groups` get the moments of all their values together.
+    pub(crate) fn pooled(&self, groups: &[usize]) -> Self {
+        let mut members = vec![Vec::new(); groups.len()];
+        (0..).zip(groups).for_each(|(column, &group)| members[group].push(column));
+        let mut pooled = self.clone();
+        for columns in members.iter().filter(|columns| columns.len() > 1) {
+            let average = |term: &dyn Fn([f64; 2]) -> f64| {
+                columns.iter().map(|&column| term(self.column(column))).sum::<f64>() / columns.len() as f64
+            };
+            let mean = average(&|[own, _]| own);
+            let variance = average(&|[own, variance]| variance + (own - mean) * (own - mean));
+            columns
+                .iter()
+                .for_each(|&column| (pooled.mean[column], pooled.variance[column]) = (mean, variance));
+        }
+        pooled
+    }
+
+    pub(crate) fn normalizer(&self) -> Normalizer {
+        Normalizer {
+            mean: self.mean.iter().map(|&mean| mean as f32).collect(),
+            deviation: self.variance.iter().map(|variance| (variance + MIN_VARIANCE).sqrt() as f32).collect(),
+            ignored: Vec::new(),
+        }
+    }
+}
+
+/// Averages `term` in each column. It goes row by row, as a wide rollout is far larger than the cache.
+fn column_means(rows: &[f32], columns: usize, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+    let mut sums = vec![-0.0; columns];
+    for row in rows.chunks_exact(columns) {
+        (0..).zip(row).zip(&mut sums).for_each(|((column, &value), sum)| *sum += term(column, value.into()));
+    }
+    sums.iter().map(|sum| sum / (rows.len() / columns) as f64).collect()
+}
+
+impl Normalizer {
+    pub(crate) fn apply(&self, rows: &mut [f32]) {
+        for row in rows.chunks_exact_mut(self.mean.len()) {
+            for ((value, mean), deviation) in row.iter_mut().zip(&self.mean).zip(&self.deviation) {
+                *value = ((*value - mean) / deviation).clamp(-CLIP, CLIP);
+            }
+            self.ignored.iter().for_each(|&column| row[column] = 0.0);
+        }
+    }
+
+    /// Returns the columns that a network has only ever seen as zero.
+    pub(crate) fn zeroed(&self) -> impl Iterator<Item = usize> {
+        let is_constant = |column: usize| self.deviation[column] <= MIN_VARIANCE.sqrt() as f32;
+        (0..self.mean.len()).filter(move |&column| is_constant(column) || self.ignored.contains(&column))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_of_any_size_add_up_to_the_moments_of_the_whole() {
+        let mut moments = Moments::new(2);
+        moments.add(&[1.0, 7.0]);
+        moments.add(&[2.0, 7.0, 3.0, 7.0, 6.0, 7.0]);
+        let Normalizer { mean, deviation, .. } = moments.normalizer();
+        assert_eq!(mean, [3.0, 7.0]);
+        assert_eq!(deviation, [3.5f32.sqrt(), 1e-4]);
+    }
+}

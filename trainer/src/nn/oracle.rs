@@ -1,0 +1,82 @@
+//! What tests need to ask tch's autograd for the right answer.
+
+use std::any::Any;
+
+use policy_toolchain::Silent;
+use rand_pcg::Pcg64;
+use tch::{Kind, Tensor};
+
+use super::{
+    DeviceChoice, Engine, EngineChoice, EngineRequest, HiddenActivation, Init, Mlp, Model, Module, Network,
+    NetworkState,
+};
+
+const RELATIVE_TOLERANCE: f64 = 1e-4;
+
+pub(crate) fn doubles(values: &[f32]) -> Tensor {
+    Tensor::from_slice(values).to_kind(Kind::Double)
+}
+
+pub(crate) fn activated(activation: HiddenActivation, values: Tensor) -> Tensor {
+    match activation {
+        HiddenActivation::Relu => values.relu(),
+        HiddenActivation::Tanh => values.tanh(),
+        HiddenActivation::LeakyRelu => values.relu() - (-&values).relu() * 0.2,
+    }
+}
+
+/// Returns the model of a module, which must be of this type.
+pub(crate) fn model_of<M: Model>(module: &Module) -> &M {
+    (module.model() as &dyn Any).downcast_ref().expect("the model is of another type")
+}
+
+/// Computes a network in the plainest way, with a row of outputs for each sample.
+pub(crate) fn outputs_of(shape: &Mlp, parameters: &Tensor, inputs: &Tensor) -> Tensor {
+    let part = |start: usize, length: usize| parameters.narrow(0, start as i64, length as i64);
+    let mut values = inputs.reshape([-1, shape.inputs() as i64]);
+    let mut features = values.shallow_clone();
+    for layer in shape.layers() {
+        features = values.detach();
+        let weights = part(layer.weights.start, layer.weights.len()).view([layer.outputs as i64, -1]);
+        values = values.matmul(&weights.tr()) + part(layer.biases.start, layer.outputs);
+        values = if layer.is_last { values } else { activated(shape.activation, values) };
+    }
+    let constants = part(shape.parameters() - shape.constants, shape.constants);
+    Tensor::hstack(&[
+        &values,
+        &features.narrow(1, 0, shape.features() as i64),
+        &constants.expand([values.size()[0], -1], false),
+    ])
+}
+
+/// The norm of the error must be small beside the norm of what is expected.
+#[track_caller]
+pub(crate) fn assert_close(found: &[f32], expected: &Tensor, case: &str) {
+    assert_eq!(found.len(), expected.numel(), "{case}");
+    let [error, size] = [doubles(found) - expected.reshape(-1), expected.shallow_clone()]
+        .map(|values| values.norm().double_value(&[]));
+    assert!(error <= RELATIVE_TOLERANCE * size, "{case}: an error of {error:e} in {size:e}");
+}
+
+pub(crate) fn both_engines() -> [Engine; 2] {
+    [EngineChoice::Native, EngineChoice::Torch]
+        .map(|engine| EngineRequest { engine, device: DeviceChoice::Cpu }.choose(0, &Silent).unwrap())
+}
+
+/// Returns a copy of the network's parameters, for autograd to follow.
+pub(crate) fn traced(network: &dyn Network) -> Tensor {
+    doubles(&network.state().unwrap().parameters).set_requires_grad(true)
+}
+
+/// After one step, Adam's first moment is a tenth of the gradient.
+#[track_caller]
+pub(crate) fn assert_descended(network: &dyn Network, loss: &Tensor, parameters: &Tensor, case: &str) {
+    let gradient = Tensor::run_backward(&[loss], &[parameters], true, false).remove(0);
+    assert_close(&network.state().unwrap().moments[0], &(gradient * 0.1), case);
+}
+
+/// Gives a network new random parameters, with output weights of the usual size.
+pub(crate) fn reinitialize(network: &mut Module, rng: &mut Pcg64) {
+    let parameters = network.model().initial_parameters(Init::VALUE, rng);
+    network.set_state(&NetworkState::untrained(parameters)).unwrap();
+}

@@ -1,0 +1,222 @@
+//! Every engine and instruction set against tch's own autograd and Adam, in double precision.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use tch::nn::{Adam, OptimizerConfig, RmsProp, VarStore};
+use tch::{Device, Kind, Tensor};
+
+use super::native::InstructionSet;
+use super::*;
+use crate::nn::HiddenActivation::{LeakyRelu, Relu, Tanh};
+use crate::nn::oracle::{assert_close, doubles, outputs_of};
+
+const LEARNING_RATE: f32 = 1e-2;
+/// Its first steps are ten times as long as Adam's.
+const RMSPROP_RATE: f32 = LEARNING_RATE / 10.0;
+
+fn engines() -> impl Iterator<Item = Engine> {
+    InstructionSet::available().map(Engine::Native).chain([Engine::Torch(Device::Cpu)])
+}
+
+/// Shapes, each with a batch size. Most fill no vector and no tile; they cover both kinds of last layer.
+fn cases() -> impl Iterator<Item = (Mlp, usize)> {
+    let sizes: [(&[usize], usize, usize); 8] = [
+        (&[3, 64, 64, 1], 1, 100),
+        (&[7, 37, 19, 3], 3, 53),
+        (&[17, 71, 13], 0, 11),
+        (&[5, 128, 2, 9, 5], 2, 8),
+        (&[1, 1, 1], 0, 1),
+        (&[6, 2], 2, 7),
+        (&[21, 11], 0, 5),
+        (&[130, 33, 4], 0, 2),
+    ];
+    sizes.into_iter().flat_map(|(widths, constants, batch)| {
+        let shows_features = constants > 1;
+        [Relu, Tanh, LeakyRelu]
+            .map(|activation| (Mlp { shows_features, constants, ..Mlp::plain(widths, activation) }, batch))
+    })
+}
+
+fn random(count: usize, rng: &mut Pcg64) -> Vec<f32> {
+    (0..count).map(|_| rng.random_range(-1.0..1.0)).collect()
+}
+
+/// With biases that are not zero.
+fn random_state(shape: &Mlp, rng: &mut Pcg64) -> NetworkState {
+    let parameters = shape.initial_parameters(Init { log_std: 0.5, ..Init::VALUE }, rng);
+    NetworkState::untrained(parameters.iter().map(|value| value + rng.random_range(-0.1..0.1)).collect())
+}
+
+#[test]
+fn outputs_and_gradients_are_autograds() {
+    let mut rng = Pcg64::seed_from_u64(1);
+    for (shape, batch) in cases() {
+        let state = random_state(&shape, &mut rng);
+        let [inputs, grads] = [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
+        let [parameters, traced] =
+            [&state.parameters, &inputs].map(|values| doubles(values).set_requires_grad(true));
+        let expected = outputs_of(&shape, &parameters, &traced);
+        (expected.view(-1) * doubles(&grads)).sum(Kind::Double).backward();
+
+        for engine in engines() {
+            let case = format!("{:?} {:?} with {engine}", shape.widths, shape.activation);
+            let mut network = shape.instantiate(engine, &state).unwrap();
+            let mut inferred = vec![0.0; grads.len()];
+            network.infer(Rows::of(&inputs), &mut inferred).unwrap();
+            assert_close(&inferred, &expected, &case);
+            for columns in [0..shape.inputs(), shape.inputs() - 1..shape.inputs()] {
+                assert_eq!(network.forward(Rows::of(&inputs)).unwrap(), inferred, "{case}");
+                let expected = traced.grad().view([batch as i64, -1]).narrow(
+                    1,
+                    columns.start as i64,
+                    columns.len() as i64,
+                );
+                assert_close(network.input_gradient(&grads, columns).unwrap(), &expected, &case);
+            }
+            network.forward(Rows::of(&inputs)).unwrap();
+            let norm = network
+                .optimizer_step(&grads, OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY))
+                .unwrap();
+            assert_close(&[norm], &parameters.grad().norm(), &case);
+            // After one step, Adam's first moment is a tenth of the gradient.
+            assert_close(&network.state().unwrap().moments[0], &(parameters.grad() * 0.1), &case);
+        }
+    }
+}
+
+/// Ten steps that pull the outputs towards zero. Returns how far each parameter moved.
+fn change_in_ten_steps(
+    engine: Engine,
+    shape: &Mlp,
+    state: &NetworkState,
+    inputs: &[f32],
+    optimizer: OptimizerSettings,
+) -> Vec<f32> {
+    let mut network = shape.instantiate(engine, state).unwrap();
+    for _ in 0..10 {
+        let gradient = network.forward(Rows::of(inputs)).unwrap().to_vec();
+        network.optimizer_step(&gradient, optimizer).unwrap();
+    }
+    network
+        .state()
+        .unwrap()
+        .parameters
+        .iter()
+        .zip(&state.parameters)
+        .map(|(after, before)| after - before)
+        .collect()
+}
+
+fn reference(optimizer: Optimizer, start: &[f32]) -> (Tensor, tch::nn::Optimizer) {
+    let mut store = VarStore::new(Device::Cpu);
+    store.set_kind(Kind::Double);
+    let parameters = store.root().var_copy("parameters", &doubles(start));
+    let built = match optimizer {
+        Optimizer::Adam => Adam::default().eps(DEFAULT_EPSILON).build(&store, LEARNING_RATE.into()),
+        Optimizer::Rmsprop => {
+            RmsProp { eps: DEFAULT_EPSILON, ..RmsProp::default() }.build(&store, RMSPROP_RATE.into())
+        }
+    };
+    (parameters, built.unwrap())
+}
+
+#[test]
+fn ten_steps_are_those_of_tchs_optimizers_and_of_the_portable_kernels() {
+    let mut rng = Pcg64::seed_from_u64(2);
+    let rmsprop =
+        OptimizerSettings { optimizer: Optimizer::Rmsprop, ..OptimizerSettings::adam(RMSPROP_RATE, 0.5) };
+    let optimizers =
+        [OptimizerSettings::adam(LEARNING_RATE, 0.5), OptimizerSettings::adam(LEARNING_RATE, 1e9), rmsprop];
+    for ((shape, batch), settings) in
+        cases().flat_map(|case| optimizers.map(|settings| (case.clone(), settings)))
+    {
+        let (state, inputs) = (random_state(&shape, &mut rng), random(batch * shape.inputs(), &mut rng));
+        let (parameters, mut optimizer) = reference(settings.optimizer, &state.parameters);
+        for _ in 0..10 {
+            let loss = outputs_of(&shape, &parameters, &doubles(&inputs)).square().sum(Kind::Double) / 2.0;
+            optimizer.backward_step_clip_norm(&loss, settings.max_norm.into());
+        }
+        let change = |engine| change_in_ten_steps(engine, &shape, &state, &inputs, settings);
+        let portable = doubles(&change(Engine::Native(InstructionSet::Portable)));
+        for engine in engines() {
+            let case = format!("{:?} {:?} with {engine}", shape.widths, shape.activation);
+            assert_close(&change(engine), &(&parameters - doubles(&state.parameters)), &case);
+            assert_close(&change(engine), &portable, &case);
+        }
+    }
+}
+
+#[test]
+fn a_scalar_takes_the_steps_of_tchs_adam() {
+    let (mut scalar, (parameter, mut optimizer)) = (Scalar::new(0.05), reference(Optimizer::Adam, &[0.05]));
+    for _ in 0..10 {
+        scalar.optimizer_step(2.0 * scalar.value, OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY));
+        optimizer.backward_step(&parameter.square().sum(Kind::Double));
+    }
+    assert_close(&[scalar.value], &parameter, "a scalar");
+}
+
+#[test]
+fn a_follower_moves_part_of_the_way() {
+    let mut rng = Pcg64::seed_from_u64(3);
+    let (shape, _) = cases().nth(2).unwrap();
+    let [follower, online] = [(); 2].map(|()| random_state(&shape, &mut rng));
+    let expected = doubles(&follower.parameters) * 0.75 + doubles(&online.parameters) * 0.25;
+    for engine in engines() {
+        let mut network = shape.instantiate(engine, &follower).unwrap();
+        network.soft_update(shape.instantiate(engine, &online).unwrap().as_ref(), 0.25).unwrap();
+        assert_close(&network.state().unwrap().parameters, &expected, &engine.to_string());
+    }
+}
+
+#[test]
+fn a_native_row_does_not_depend_on_its_batch() {
+    let mut rng = Pcg64::seed_from_u64(4);
+    for ((shape, batch), set) in
+        cases().flat_map(|case| InstructionSet::available().map(move |set| (case.clone(), set)))
+    {
+        let network = shape.instantiate(Engine::Native(set), &random_state(&shape, &mut rng)).unwrap();
+        let inputs = random(batch * shape.inputs(), &mut rng);
+        let [mut together, mut alone] = [(); 2].map(|()| vec![0.0; batch * shape.outputs()]);
+        network.infer(Rows::of(&inputs), &mut together).unwrap();
+        for (inputs, outputs) in inputs.chunks(shape.inputs()).zip(alone.chunks_mut(shape.outputs())) {
+            network.infer(Rows::of(inputs), outputs).unwrap();
+        }
+        assert_eq!(together, alone);
+    }
+}
+
+#[test]
+fn a_native_step_allocates_nothing() {
+    let mut rng = Pcg64::seed_from_u64(5);
+    for (shape, batch) in cases() {
+        let (engine, state) = (Engine::Native(InstructionSet::fastest()), random_state(&shape, &mut rng));
+        let [mut network, mut follower] = [(); 2].map(|()| shape.instantiate(engine, &state).unwrap());
+        let [inputs, mut outputs] =
+            [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
+        let mut step = || {
+            network.infer(Rows::of(&inputs), &mut outputs).unwrap();
+            network.forward(Rows::of(&inputs)).unwrap();
+            network.input_gradient(&outputs, 0..1).unwrap();
+            network.forward(Rows::of(&inputs)).unwrap();
+            network.optimizer_step(&outputs, OptimizerSettings::adam(LEARNING_RATE, 0.5)).unwrap();
+            follower.soft_update(network.as_ref(), 0.1).unwrap();
+        };
+        assert!(allocation_counter::measure(&mut step).count_total > 0, "the first step grows the buffers");
+        assert_eq!(allocation_counter::measure(step).count_total, 0);
+    }
+}
+
+#[test]
+fn auto_goes_by_the_size_of_the_network() {
+    for (width, name) in [(64, "native"), (1024, "torch")] {
+        let parameters = Mlp::plain(&[8, width, width, 4], Relu).parameters();
+        assert_eq!(
+            EngineRequest { engine: EngineChoice::Auto, device: DeviceChoice::Cpu }
+                .choose(parameters, &policy_toolchain::Silent)
+                .unwrap()
+                .name(),
+            name
+        );
+    }
+}

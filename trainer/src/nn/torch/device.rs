@@ -1,0 +1,95 @@
+//! Chooses between the CPU and a GPU.
+
+use anyhow::{Context, Result, ensure};
+use policy_toolchain::Observer;
+use tch::{Cuda, Device, Kind};
+
+use super::{brief, upload};
+use crate::nn::DeviceChoice;
+
+/// Below this many parameters, launching a GPU's kernels costs more than they save.
+const MIN_PARAMETERS_FOR_CUDA: usize = 200_000;
+const NEEDS: &str = "PyPI's libtorch needs a CUDA 13 driver, and a GPU of compute capability 7.5 or later";
+
+pub(crate) fn resolve(choice: DeviceChoice, parameters: usize, observer: &dyn Observer) -> Result<Device> {
+    let (device, note) = choose(choice, parameters, || Cuda::device_count() as usize, probe)?;
+    if let Some(note) = note {
+        observer.note(note);
+    }
+    Ok(device)
+}
+
+/// Returns the device, and the reason if `auto` had to pass over a GPU.
+fn choose(
+    choice: DeviceChoice,
+    parameters: usize,
+    count_gpus: impl FnOnce() -> usize,
+    probe: impl Fn(Device) -> Result<()>,
+) -> Result<(Device, Option<String>)> {
+    match choice {
+        DeviceChoice::Auto if parameters >= MIN_PARAMETERS_FOR_CUDA => {
+            let mut note = None;
+            for index in 0..count_gpus() {
+                let Err(error) = probe(Device::Cuda(index)) else { return Ok((Device::Cuda(index), None)) };
+                note.get_or_insert(format!(
+                    "training on the CPU, as libtorch cannot compute on cuda:{index} ({error:#}). {NEEDS}"
+                ));
+            }
+            Ok((Device::Cpu, note))
+        }
+        DeviceChoice::Auto | DeviceChoice::Cpu => Ok((Device::Cpu, None)),
+        DeviceChoice::Cuda(index) => {
+            let found = count_gpus();
+            ensure!(
+                index < found,
+                "there is no CUDA device {index}, as libtorch finds {found}: check `nvidia-smi`, or use --device cpu. {NEEDS}"
+            );
+            probe(Device::Cuda(index)).with_context(|| {
+                format!("libtorch cannot compute on cuda:{index}, so use --device cpu ({NEEDS})")
+            })?;
+            Ok((Device::Cuda(index), None))
+        }
+    }
+}
+
+/// libtorch lists a GPU even if it has no kernels for it, and only launching one shows that.
+fn probe(device: Device) -> Result<()> {
+    let compute = || {
+        let ones = upload(&[1.0; 4], &[2, 2], device)?.f_relu()?;
+        ones.f_mm(&ones)?.f_sum(Kind::Float)?.f_double_value(&[])
+    };
+    compute().map(drop).map_err(brief)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first GPU is too old, and any other works.
+    fn chosen(choice: DeviceChoice, gpus: usize) -> Result<(Device, Option<String>)> {
+        choose(
+            choice,
+            usize::MAX,
+            || gpus,
+            |device| {
+                ensure!(device != Device::Cuda(0), "no kernel image is available");
+                probe(Device::Cpu)
+            },
+        )
+    }
+
+    #[test]
+    fn auto_passes_over_a_gpu_without_kernels_and_says_why() {
+        let (device, note) = chosen(DeviceChoice::Auto, 1).unwrap();
+        assert_eq!(device, Device::Cpu);
+        assert!(note.is_some_and(|note| note.contains("cuda:0 (no kernel image") && note.contains("7.5")));
+        assert_eq!(chosen(DeviceChoice::Auto, 2).unwrap(), (Device::Cuda(1), None));
+        assert_eq!(chosen(DeviceChoice::Auto, 0).unwrap(), (Device::Cpu, None));
+    }
+
+    #[test]
+    fn a_named_gpu_without_kernels_is_refused() {
+        let error = format!("{:#}", chosen(DeviceChoice::Cuda(0), 1).unwrap_err());
+        assert!(error.contains("--device cpu") && error.contains("no kernel image"), "{error}");
+    }
+}

@@ -1,0 +1,68 @@
+//! A [`RecurrentNet`] on libtorch, and the steps of a cell.
+
+use policy_toolchain::internal::Cell;
+use tch::{TchError, Tensor};
+
+use super::{ShardedModel, Trace, dense, upload};
+use crate::nn::Model;
+use crate::nn::Rows;
+use crate::nn::recurrent::{FeedForward, RecurrentNet};
+use crate::nn::sequences::Packing;
+
+impl ShardedModel for RecurrentNet {
+    fn trace(&self, parameters: &Tensor, inputs: Rows) -> Result<Trace, TchError> {
+        trace(self, parameters, inputs)
+    }
+}
+
+fn trace(net: &RecurrentNet, parameters: &Tensor, inputs: Rows) -> Result<Trace, TchError> {
+    let all = parameters.f_split_with_sizes(net.sizes().map(|size| size as i64), 0)?;
+    let Trace { mut parts, outputs: sums, .. } = match &net.front {
+        FeedForward::Dense(mlp) => dense::trace(mlp, &all[0], inputs.values)?,
+        FeedForward::Convolutional(front) => front.trace(&all[0], inputs)?,
+    };
+    let (state, back) = (dense::parts(&net.state, &all[1])?, dense::parts(&net.back, &all[2])?);
+    let memory = along(net.cell, &state, &sums, inputs)?;
+    let row = dense::through(&net.back, &back, &memory.f_narrow(1, 0, net.units() as i64)?)?;
+    let policy = net.back.computed() as i64 - 1;
+    let columns = row.f_split_with_sizes([policy, 1, net.back.outputs() as i64 - policy - 1], 1)?;
+    parts.extend(state.into_iter().chain(back));
+    let outputs = Tensor::f_cat(&[&columns[0], &columns[2], &columns[1]], 1)?;
+    Ok(Trace { memory: Some(memory), ..Trace::new(parts, outputs) })
+}
+
+/// Returns the hidden state after each row. `given` is the inputs' share of the gates' pre-activations, and `state`
+/// holds the weights and the biases that read the hidden state.
+pub(crate) fn along(cell: Cell, state: &[Tensor], given: &Tensor, inputs: Rows) -> Result<Tensor, TchError> {
+    let (rows, device) = (given.size()[0], given.device());
+    let Packing { order, times } = Packing::new(0..rows as usize, inputs.follows);
+    let order = Tensor::f_from_slice(&order.iter().map(|&row| row as i64).collect::<Vec<_>>())?
+        .f_to_device(device)?;
+    let counts: Vec<i64> = times.iter().map(|places| places.len() as i64).collect();
+    let mut states = vec![upload(inputs.memory, &[rows, -1], device)?.f_index_select(0, &order)?];
+    for given in given.f_index_select(0, &order)?.f_split_with_sizes(counts, 0)? {
+        let before = states[states.len() - 1].f_narrow(0, 0, given.size()[0])?;
+        states.push(step(cell, state, &given, &before)?);
+    }
+    Tensor::f_cat(&states[1..], 0)?.f_index_select(0, &order.f_argsort(0, false)?)
+}
+
+/// Takes one step of a cell. A hidden state is the outputs, and then an LSTM's cell state.
+pub(crate) fn step(
+    cell: Cell,
+    state: &[Tensor],
+    given: &Tensor,
+    before: &Tensor,
+) -> Result<Tensor, TchError> {
+    let before = before.f_chunk(cell.memories() as i64, 1)?;
+    let recalled = before[0].f_linear(&state[0], Some(&state[1]))?;
+    if cell == Cell::Lstm {
+        let sums = given.f_add(&recalled)?.f_chunk(4, 1)?;
+        let cells =
+            sums[1].f_sigmoid()?.f_mul(&before[1])?.f_addcmul(&sums[0].f_sigmoid()?, &sums[2].f_tanh()?)?;
+        return Tensor::f_cat(&[sums[3].f_sigmoid()?.f_mul(&cells.f_tanh()?)?, cells], 1);
+    }
+    let (given, recalled) = (given.f_chunk(3, 1)?, recalled.f_chunk(3, 1)?);
+    let gate = |gate: usize| given[gate].f_add(&recalled[gate])?.f_sigmoid();
+    given[2].f_addcmul(&gate(0)?, &recalled[2])?.f_tanh()?.f_lerp_tensor(&before[0], &gate(1)?)
+}

@@ -1,0 +1,178 @@
+//! Any network but a plain dense one on libtorch.
+//!
+//! On the CPU a batch is cut into shards, and each core takes whole ones. That is faster than sharing
+//! out each kernel, and the result does not depend on how many cores there are.
+
+use std::any::Any;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use tch::{Device, Kind, TchError, Tensor};
+
+use super::parameters::{Parameters, gradient};
+use super::{brief, lock, loss_with, use_one_thread};
+use crate::nn::Rows;
+use crate::nn::sequences::shards;
+use crate::nn::{Model, Network, NetworkState, OptimizerSettings};
+
+/// Each shard has a gradient of its own to be added up, so a batch has only this many unless it is large.
+const DEFAULT_SHARDS: usize = 4;
+/// The fewest and the most samples in a shard.
+const SHARD_SIZES: [usize; 2] = [16, 128];
+/// The share of the running statistics that a batch's replace.
+const BATCH_NORM_MOMENTUM: f64 = 0.1;
+
+pub(crate) struct ShardedNetwork {
+    model: Box<dyn ShardedModel>,
+    parameters: Mutex<Parameters>,
+    /// Each shard of the last `forward`.
+    traced: Mutex<Vec<Trace>>,
+    /// What was last returned.
+    results: Vec<f32>,
+}
+
+/// Outputs, with the graph that leads to them from the parameters.
+pub(crate) struct Trace {
+    /// The parameters, in order.
+    pub parts: Vec<Tensor>,
+    pub outputs: Tensor,
+    /// The hidden state after each row.
+    pub memory: Option<Tensor>,
+    /// This batch's statistics for batch normalisation. The last parameters are their running means, and have no gradient.
+    pub statistics: Option<Tensor>,
+}
+
+impl Trace {
+    pub(super) fn new(parts: Vec<Tensor>, outputs: Tensor) -> Self {
+        Self { parts, outputs, memory: None, statistics: None }
+    }
+}
+
+/// The forward pass of a model that reads images or has a hidden state.
+pub(crate) trait ShardedModel: Model {
+    /// Returns how many samples the inputs hold. The default suits a recurrent model.
+    fn samples(&self, inputs: Rows) -> usize {
+        inputs.memory.len() / self.hidden_state_size()
+    }
+
+    fn trace(&self, parameters: &Tensor, inputs: Rows) -> Result<Trace, TchError>;
+}
+
+impl ShardedNetwork {
+    pub(crate) fn boxed(
+        model: impl ShardedModel,
+        state: &NetworkState,
+        device: Device,
+    ) -> Result<Box<dyn Network>> {
+        let parameters = Mutex::new(Parameters::new(state, device)?);
+        Ok(Box::new(Self {
+            model: Box::new(model),
+            parameters,
+            traced: Mutex::default(),
+            results: Vec::new(),
+        }))
+    }
+
+    /// Runs every shard. The hidden state is written to `memory`, unless that is empty.
+    fn run(
+        &self,
+        inputs: Rows,
+        mut outputs: &mut [f32],
+        mut memory: &mut [f32],
+        is_traced: bool,
+    ) -> Result<Vec<Trace>> {
+        let samples = self.model.samples(inputs);
+        let size = match lock(&self.parameters).values.device() {
+            // Each step of a sequence costs a call, however few rows it has.
+            Device::Cpu if !inputs.follows.is_empty() => samples.div_ceil(DEFAULT_SHARDS),
+            Device::Cpu => samples.div_ceil(DEFAULT_SHARDS).clamp(SHARD_SIZES[0], SHARD_SIZES[1]),
+            _ => samples,
+        };
+        let widths = [outputs.len(), memory.len()].map(|length| length / samples);
+        let jobs = shards(samples, size, inputs.follows).into_iter().map(|rows| {
+            let results = [
+                outputs.split_off_mut(..rows.len() * widths[0]),
+                memory.split_off_mut(..rows.len() * widths[1]),
+            ];
+            (inputs.part(&rows, samples), results.map(|room| room.expect("each row has room")))
+        });
+        let run = |(inputs, [outputs, memory]): (Rows, [&mut [f32]; 2])| {
+            use_one_thread();
+            let (parameters, _untraced) =
+                (lock(&self.parameters).values.shallow_clone(), (!is_traced).then(tch::no_grad_guard));
+            let trace = self.model.trace(&parameters, inputs)?;
+            if let Some(after) = trace.memory.as_ref().filter(|_| !memory.is_empty()) {
+                after.f_copy_data(memory, memory.len())?;
+            }
+            trace.outputs.f_copy_data(outputs, outputs.len()).map(|()| trace)
+        };
+        jobs.collect::<Vec<_>>()
+            .into_par_iter()
+            .with_max_len(1)
+            .map(run)
+            .collect::<Result<_, _>>()
+            .map_err(brief)
+    }
+}
+
+impl Network for ShardedNetwork {
+    fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()> {
+        self.advance(inputs, outputs, &mut [])
+    }
+
+    fn advance(&self, inputs: Rows, outputs: &mut [f32], memory: &mut [f32]) -> Result<()> {
+        self.run(Rows { follows: &[], ..inputs }, outputs, memory, false).map(drop)
+    }
+
+    fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
+        let mut results = std::mem::take(&mut self.results);
+        results.resize(self.model.samples(inputs) * self.model.outputs(), 0.0);
+        self.traced = Mutex::new(self.run(inputs, &mut results, &mut [], true)?);
+        self.results = results;
+        Ok(&self.results)
+    }
+
+    fn optimizer_step(&mut self, mut output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
+        let traced = std::mem::take(&mut *lock(&self.traced));
+        ensure!(!traced.is_empty(), "a gradient needs a `forward` before it");
+        ensure!(output_gradient.len() == self.results.len(), "a gradient has the wrong size");
+        let grads: Vec<_> =
+            traced.iter().filter_map(|trace| output_gradient.split_off(..trace.outputs.numel())).collect();
+        let statistics: Vec<_> =
+            traced.iter().filter_map(|trace| Some(trace.statistics.as_ref()?.shallow_clone())).collect();
+        let each = |(Trace { parts, outputs, statistics, .. }, grads): (Trace, &[f32])| {
+            let gradient = gradient(&loss_with(grads, &outputs)?, &parts)?;
+            match statistics {
+                Some(statistics) => Tensor::f_cat(&[gradient, statistics.f_zeros_like()?], 0),
+                None => Ok(gradient),
+            }
+        };
+        let step = || {
+            let gradients =
+                traced.into_par_iter().zip(grads).with_max_len(1).map(each).collect::<Result<_, _>>()?;
+            let mut parameters = lock(&self.parameters);
+            let norm = parameters.optimizer_step(gradients, optimizer)?;
+            if !statistics.is_empty() {
+                let means = Tensor::f_stack(&statistics, 0)?.f_mean_dim(0, false, Kind::Float)?;
+                _ = parameters
+                    .values
+                    .f_slice(0, -means.size1()?, None, 1)?
+                    .f_lerp_(&means, BATCH_NORM_MOMENTUM)?;
+            }
+            Ok(norm)
+        };
+        step().map_err(brief)
+    }
+
+    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+        let online: &Self = (online as &dyn Any)
+            .downcast_ref()
+            .context("a target network must be on its online network's engine")?;
+        lock(&self.parameters).soft_update(&lock(&online.parameters), rate)
+    }
+
+    fn state(&self) -> Result<NetworkState> {
+        lock(&self.parameters).state()
+    }
+}

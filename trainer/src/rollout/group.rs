@@ -1,0 +1,223 @@
+//! Some copies of the environment that are stepped together, and apart from all others.
+
+use anyhow::{Result, ensure};
+use rand::{Rng, RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use serde::{Deserialize, Serialize};
+use simulator::internal::{Batch, Transitions, checked_reset, checked_step};
+use simulator::{Env, Spec, Step};
+
+use crate::nn::{Observations, Rows};
+
+/// Set in every training seed, which keeps them apart from the seeds that judge a policy.
+const TRAINING_SEED_BIT: u64 = 1 << 63;
+
+/// Aligned so that two threads' groups share no cache line.
+#[repr(align(128))]
+pub(crate) struct EnvGroup {
+    batch: Batch,
+    /// If so, the other groups keep the other threads busy, and this one steps on one thread.
+    is_one_of_many: bool,
+    slots: Vec<Slot>,
+    pub(super) observations: Observations,
+    /// The latest step's actions, within their bounds.
+    applied: Vec<f32>,
+    /// The share of the run that has passed, which each new episode is told.
+    pub(super) progress: f64,
+    /// The steps of each copy since the last `hand_over`.
+    rounds: u64,
+    /// The episodes that have ended since then.
+    endings: Vec<Ending>,
+}
+
+/// An episode is stored as its seed and its actions, so an environment need not be serializable.
+#[derive(Serialize, Deserialize, Clone)]
+pub(super) struct Slot {
+    /// Draws this copy's seeds.
+    rng: Pcg64,
+    /// Draws its exploration.
+    noise: Pcg64,
+    /// What `noise` goes back to, while it is held.
+    held_noise: Pcg64,
+    seed: u64,
+    /// The share of the run that had passed when the episode started.
+    progress: f64,
+    /// The episode's actions so far. A checkpoint moves them into a tensor.
+    pub actions: Vec<f32>,
+    total_reward: f64,
+    /// The steps that were another agent's turn. No time passes in those, so the episode's length leaves them out.
+    #[serde(rename = "speeches")]
+    other_turns: usize,
+}
+
+pub(super) struct Ending {
+    pub round: u64,
+    pub return_and_length: [f64; 2],
+}
+
+impl EnvGroup {
+    pub(super) fn new(envs: Vec<Box<dyn Env>>, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
+        let (copies, mut batch) = (envs.len(), Batch::new(envs));
+        let slot = |_| {
+            let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));
+            Slot {
+                rng,
+                held_noise: noise.clone(),
+                noise,
+                seed: 0,
+                progress: 0.0,
+                actions: Vec::new(),
+                total_reward: 0.0,
+                other_turns: 0,
+            }
+        };
+        let mut group = Self {
+            is_one_of_many,
+            slots: (0..copies).map(slot).collect(),
+            observations: Observations::blank(&batch.spec().clone(), batch.env(0), copies),
+            applied: Vec::new(),
+            progress: 0.0,
+            rounds: 0,
+            endings: Vec::new(),
+            batch,
+        };
+        (0..copies).try_for_each(|copy| group.restart(copy))?;
+        group.check_masks().map(|()| group)
+    }
+
+    pub(crate) fn spec(&self) -> &Spec {
+        self.batch.spec()
+    }
+
+    pub(crate) fn copies(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Returns one row for each agent of each copy.
+    pub(crate) fn observations(&self) -> &Observations {
+        &self.observations
+    }
+
+    /// Returns the teacher's action for each row, which is empty if there is no teacher.
+    pub(crate) fn teacher_actions(&self) -> impl Iterator<Item = &[f32]> {
+        self.batch.envs().flat_map(|env| (0..self.spec().agents).map(move |agent| env.teacher_action(agent)))
+    }
+
+    /// Sets each agent's hidden state, which is cleared when its episode ends.
+    pub(crate) fn set_hidden_state(&mut self, memory: &[f32]) {
+        self.observations.memory.copy_from_slice(memory);
+    }
+
+    /// Returns how many numbers a copy's agents act with.
+    fn outputs(&self) -> usize {
+        self.spec().agents * self.spec().actions.len()
+    }
+
+    /// Returns each copy's generator for its next step. They are the same for `held_steps` steps in a row.
+    pub(crate) fn noise(&mut self, held_steps: usize) -> impl Iterator<Item = &mut Pcg64> {
+        let period = held_steps * self.outputs();
+        self.slots.iter_mut().map(move |slot| {
+            match held_steps == 1 || slot.actions.len().is_multiple_of(period) {
+                true => slot.held_noise.clone_from(&slot.noise),
+                false => slot.noise.clone_from(&slot.held_noise),
+            }
+            &mut slot.noise
+        })
+    }
+
+    pub(super) fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
+    /// Steps every copy, with its action clipped to the space. `stepped` hears of each row whose
+    /// action counted, with what it then observed, before its copy restarts.
+    pub(crate) fn step(
+        &mut self,
+        actions: &[f32],
+        steps: &mut [Step],
+        mut stepped: impl FnMut(usize, Step, Rows),
+    ) -> Result<()> {
+        let (outputs, agents) = (self.outputs(), self.spec().agents);
+        let bounds = self.batch.spec().actions.iter().map(|field| field.domain.bounds()).cycle();
+        self.applied.clear();
+        self.applied
+            .extend(actions.iter().zip(bounds).map(|(action, (low, high))| action.max(low).min(high)));
+        let transitions =
+            Transitions { actions: &self.applied, observations: &mut self.observations.values, steps };
+        if self.is_one_of_many || self.slots.len() < 2 || rayon::current_num_threads() == 1 {
+            self.batch.step_sequentially(transitions)?;
+        } else {
+            self.batch.step(transitions)?;
+        }
+
+        self.rounds += 1;
+        for (copy, step) in steps.iter().enumerate() {
+            let slot = &mut self.slots[copy];
+            slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
+            slot.total_reward += step.reward;
+            slot.other_turns += usize::from(step.turn != 0);
+            let env = self.batch.env(copy);
+            self.observations.complete(copy, env);
+            for agent in (0..agents).filter(|&agent| env.is_controlled(agent)) {
+                let (row, mut own) = (copy * agents + agent, *step);
+                own.reward += env.shaped_reward(agent);
+                stepped(row, own, self.observations.row(row));
+            }
+            if step.is_last() {
+                let return_and_length =
+                    [slot.total_reward, (slot.actions.len() / outputs - slot.other_turns) as f64];
+                self.endings.push(Ending { round: self.rounds, return_and_length });
+                self.restart(copy)?;
+            }
+        }
+        self.check_masks()
+    }
+
+    fn check_masks(&self) -> Result<()> {
+        let (Spec { id, actions, .. }, mut masks) = (self.spec(), self.observations.all().masks);
+        for field in actions.iter().cycle() {
+            let Some(allowed) = masks.split_off(..field.domain.width()) else { break };
+            ensure!(allowed.contains(&true), "the mask of {id} forbids every choice of `{}`", field.name);
+        }
+        Ok(())
+    }
+
+    /// Moves the episodes that have ended to `endings`, and returns how many steps were taken.
+    pub(super) fn hand_over(&mut self, endings: &mut Vec<Ending>) -> u64 {
+        endings.append(&mut self.endings);
+        std::mem::take(&mut self.rounds) * self.copies() as u64
+    }
+
+    fn restart(&mut self, copy: usize) -> Result<()> {
+        let slot = &mut self.slots[copy];
+        (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
+        slot.actions.clear();
+        (slot.progress, slot.other_turns) = (self.progress, 0);
+        self.observations.forget(copy);
+        self.batch.env(copy).set_progress(slot.progress);
+        checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
+        self.observations.complete(copy, self.batch.env(copy));
+        Ok(())
+    }
+
+    /// Takes a stored episode for each copy, and plays it again. Returns whether none ended early.
+    pub(super) fn replay(&mut self, stored: &mut impl Iterator<Item = Slot>) -> Result<bool> {
+        let (outputs, mut are_whole) = (self.outputs(), true);
+        for (copy, slot) in (0..self.copies()).zip(stored) {
+            let (env, observation) = (self.batch.env(copy), self.observations.values_mut(copy));
+            env.set_progress(slot.progress);
+            checked_reset(env, slot.seed, observation)?;
+            let mut has_ended = false;
+            for action in slot.actions.chunks_exact(outputs) {
+                has_ended = has_ended || checked_step(env, action, observation)?.is_last();
+            }
+            self.observations.complete(copy, env);
+            self.slots[copy] = slot;
+            if has_ended {
+                are_whole = false;
+                self.restart(copy)?;
+            }
+        }
+        Ok(are_whole)
+    }
+}

@@ -1,0 +1,231 @@
+//! A receiver's network and a sender's as one, which hands each row to the agent whose turn it is.
+//!
+//! Each has its own optimiser and its own part of the memory, and no gradient passes between them. A row of
+//! outputs holds the receiver's logits, the sender's, and the value of whichever acted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use policy_toolchain::{FloatPolicy, Head};
+use rand_pcg::Pcg64;
+use simulator::Spec;
+use simulator::internal::Adapter;
+use simulator::tasks::babyai::{Dialogue, Role};
+
+use super::FILM;
+use super::film::FilmNet;
+use crate::nn::{
+    Engine, Init, Model, ModelBuilder, Network, NetworkState, OptimizerSettings, OutputLayout, Rows,
+};
+
+#[derive(Clone)]
+pub(super) struct Turns {
+    /// Each role's part, at the role's number.
+    parts: Vec<Part>,
+    /// The length of a row of observations.
+    inputs: usize,
+}
+
+#[derive(Clone)]
+struct Part {
+    spec: Spec,
+    model: Arc<dyn Model>,
+    /// Where each observed field's features start, and then where they all end.
+    features: Vec<usize>,
+    logits: Range<usize>,
+    memory: Range<usize>,
+    parameters: Range<usize>,
+}
+
+/// One agent's rows of a batch.
+#[derive(Default)]
+struct Share {
+    places: Vec<usize>,
+    features: Vec<f32>,
+    memory: Vec<f32>,
+    follows: Vec<bool>,
+}
+
+impl Share {
+    fn rows(&self) -> Rows<'_> {
+        Rows { memory: &self.memory, follows: &self.follows, ..Rows::of(&self.features) }
+    }
+}
+
+impl Turns {
+    pub(super) fn new(dialogue: Dialogue, builder: &ModelBuilder) -> Result<Self> {
+        let (mut parts, mut ends) = (Vec::new(), [0; 3]);
+        for role in Role::BOTH {
+            let spec = dialogue.spec_of(role);
+            let logits = spec.actions.iter().map(|field| field.domain.width()).sum();
+            let model: Arc<dyn Model> = if builder.architecture.name == FILM.name {
+                Arc::new(FilmNet::new(dialogue, role, &builder.settings)?)
+            } else {
+                let layout = OutputLayout { has_value: true, ..OutputLayout::plain(logits) };
+                builder.build(&Adapter::new(spec.clone()).spec(), layout)?
+            };
+            let mut features = vec![0];
+            spec.observations
+                .iter()
+                .for_each(|field| features.push(features[features.len() - 1] + field.domain.width()));
+            let [logits, memory, parameters] =
+                [(0, logits), (1, model.hidden_state_size()), (2, model.parameters())]
+                    .map(|(index, count)| ends[index]..ends[index] + count);
+            ends = [logits.end, memory.end, parameters.end];
+            parts.push(Part { spec, model, features, logits, memory, parameters });
+        }
+        Ok(Self {
+            inputs: 1 + parts.iter().map(|part| part.spec.observations.len()).max().unwrap_or(0),
+            parts,
+        })
+    }
+
+    /// Returns one role's policy, from the parameters of both.
+    pub(super) fn policy(&self, role: Role, parameters: &[f32]) -> Result<FloatPolicy> {
+        let Part { spec, model, features, logits, parameters: own, .. } = &self.parts[role as usize];
+        let (&count, firsts) = features.split_last().expect("there is the end");
+        let means = (0..count).map(|feature| f32::from(firsts.contains(&feature))).collect();
+        let policy =
+            FloatPolicy::new(spec.clone(), Head::Argmax).normalize(means, vec![1.0; count], f32::INFINITY);
+        model.export(policy, &parameters[own.clone()], logits.len())
+    }
+
+    /// Gathers one role's rows. Each field is one-hot, less the one-hot of its first choice. An empty cell is then all zeros.
+    fn share(&self, role: usize, inputs: Rows) -> Share {
+        let (part, memories) = (&self.parts[role], self.parts[1].memory.end);
+        let (mut share, mut is_unbroken) = (Share::default(), false);
+        for (place, row) in inputs.values.chunks(self.inputs).enumerate() {
+            is_unbroken &= inputs.follows.get(place) == Some(&true);
+            if row[0] != role as f32 {
+                continue;
+            }
+            share.places.push(place);
+            share.follows.push(std::mem::replace(&mut is_unbroken, true));
+            share.memory.extend(&inputs.memory[place * memories..][part.memory.clone()]);
+            let start = share.features.len();
+            share.features.resize(start + part.features[part.spec.observations.len()], 0.0);
+            for (&choice, &[first, _]) in row[1..].iter().zip(part.features.array_windows()) {
+                share.features[start + first] -= 1.0;
+                share.features[start + first + choice as usize] += 1.0;
+            }
+        }
+        share
+    }
+
+    /// Writes one role's outputs into the rows that were its turns.
+    fn deliver(&self, role: usize, places: &[usize], own: &[f32], outputs: &mut [f32]) {
+        let (logits, width) = (&self.parts[role].logits, self.outputs());
+        for (place, own) in places.iter().zip(own.chunks(logits.len() + 1)) {
+            let row = &mut outputs[place * width..][..width];
+            row.fill(0.0);
+            row[logits.clone()].copy_from_slice(&own[..logits.len()]);
+            row[width - 1] = own[logits.len()];
+        }
+    }
+}
+
+impl Model for Turns {
+    fn outputs(&self) -> usize {
+        self.parts[1].logits.end + 1
+    }
+
+    fn hidden_state_size(&self) -> usize {
+        self.parts[1].memory.end
+    }
+
+    fn parameters(&self) -> usize {
+        self.parts[1].parameters.end
+    }
+
+    fn working_floats(&self, batch_size: f64) -> f64 {
+        // Each role has about half of the turns.
+        self.parts.iter().map(|part| part.model.working_floats(batch_size / 2.0)).sum()
+    }
+
+    fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32> {
+        self.parts.iter().flat_map(|part| part.model.initial_parameters(init, rng)).collect()
+    }
+
+    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
+        let network = |Part { model, parameters: own, .. }: &Part| {
+            let moments = state.moments.each_ref().map(|moment| moment[own.clone()].into());
+            model.instantiate(
+                engine,
+                &NetworkState { parameters: state.parameters[own.clone()].into(), moments, ..*state },
+            )
+        };
+        let networks = self.parts.iter().map(network).collect::<Result<_>>()?;
+        Ok(Box::new(TurnsNetwork { turns: self.clone(), networks, traced: Vec::new(), results: Vec::new() }))
+    }
+}
+
+struct TurnsNetwork {
+    turns: Turns,
+    networks: Vec<Box<dyn Network>>,
+    /// Each agent's places in the last `forward`.
+    traced: Vec<Vec<usize>>,
+    results: Vec<f32>,
+}
+
+impl Network for TurnsNetwork {
+    fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()> {
+        self.advance(inputs, outputs, &mut inputs.memory.to_vec())
+    }
+
+    fn advance(&self, inputs: Rows, outputs: &mut [f32], memory: &mut [f32]) -> Result<()> {
+        memory.copy_from_slice(inputs.memory);
+        for (role, (part, network)) in self.turns.parts.iter().zip(&self.networks).enumerate() {
+            let share = self.turns.share(role, inputs);
+            if share.places.is_empty() {
+                continue;
+            }
+            let (mut own, mut remembered) =
+                (vec![0.0; share.places.len() * part.model.outputs()], share.memory.clone());
+            network.advance(share.rows(), &mut own, &mut remembered)?;
+            self.turns.deliver(role, &share.places, &own, outputs);
+            for (place, remembered) in share.places.iter().zip(remembered.chunks(part.memory.len().max(1))) {
+                memory[place * self.turns.parts[1].memory.end..][part.memory.clone()]
+                    .copy_from_slice(remembered);
+            }
+        }
+        Ok(())
+    }
+
+    fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
+        self.results.resize(inputs.values.len() / self.turns.inputs * self.turns.outputs(), 0.0);
+        self.traced.clear();
+        for (role, (part, network)) in self.turns.parts.iter().zip(&mut self.networks).enumerate() {
+            let mut share = self.turns.share(role, inputs);
+            // The two count their steps together, so one that has no turn in the batch steps on a blank row.
+            if share.places.is_empty() {
+                share.features.resize(part.features[part.spec.observations.len()], 0.0);
+                share.memory.resize(part.memory.len(), 0.0);
+            }
+            self.turns.deliver(role, &share.places, network.forward(share.rows())?, &mut self.results);
+            self.traced.push(share.places);
+        }
+        Ok(&self.results)
+    }
+
+    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
+        let (width, mut norm) = (self.turns.outputs(), 0.0);
+        for ((part, network), places) in self.turns.parts.iter().zip(&mut self.networks).zip(&self.traced) {
+            let mut gradient = Vec::new();
+            for row in places.iter().map(|place| &output_gradient[place * width..][..width]) {
+                gradient.extend(&row[part.logits.clone()]);
+                gradient.push(row[width - 1]);
+            }
+            gradient.resize(places.len().max(1) * part.model.outputs(), 0.0);
+            norm = f32::hypot(norm, network.optimizer_step(&gradient, optimizer)?);
+        }
+        Ok(norm)
+    }
+
+    fn state(&self) -> Result<NetworkState> {
+        let [mut state, sender] = [self.networks[0].state()?, self.networks[1].state()?];
+        state.parameters.extend(sender.parameters);
+        state.moments.iter_mut().zip(sender.moments).for_each(|(moment, senders)| moment.extend(senders));
+        Ok(state)
+    }
+}

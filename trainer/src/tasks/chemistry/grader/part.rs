@@ -1,0 +1,176 @@
+//! One network of the model, which predicts some of the objects.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rand_pcg::Pcg64;
+use simulator::tasks::chemistry::{Colours, Size};
+
+use super::Transition;
+use super::graph_net::GraphNet;
+use super::model::hot;
+use super::settings::Prediction;
+use crate::algorithms::GradientSteps;
+use crate::checkpoint::Checkpoint;
+use crate::nn::HiddenActivation;
+use crate::nn::distribution::{Categorical, Distribution, argmax};
+use crate::nn::{Engine, Init, Mlp, Model, Module, OptimizerSettings};
+use crate::nn::{Observations, Rows};
+
+const HIDDEN: usize = 64;
+
+pub(super) enum Layout {
+    /// Dense layers, with a mask for each action that is 1 in the columns that they see and 0 in the others.
+    Dense(Mlp, Vec<f32>),
+    Graph(GraphNet),
+}
+
+impl Layout {
+    /// `is_read` is given the painted object, and an object or else none for the action.
+    pub(super) fn dense(size: Size, is_read: impl Fn(usize, Option<usize>) -> bool, outputs: usize) -> Self {
+        let (width, object_of) = (size.actions(), |column| size.parts(column).0);
+        let nodes = (0..2 * width).map(|column| (column < width).then(|| object_of(column)));
+        let cells = (0..width).flat_map(|action| nodes.clone().map(move |node| (object_of(action), node)));
+        let masks = cells.map(|(painted, node)| f32::from(is_read(painted, node))).collect();
+        Self::Dense(Mlp::plain(&[2 * width, HIDDEN, HIDDEN, outputs], HiddenActivation::Relu), masks)
+    }
+
+    fn model(&self) -> Arc<dyn Model> {
+        match self {
+            Self::Dense(mlp, _) => Arc::new(mlp.clone()),
+            Self::Graph(net) => Arc::new(net.clone()),
+        }
+    }
+
+    fn masked_inputs(&self, rows: &[f32]) -> Vec<f32> {
+        let mut seen = rows.to_vec();
+        if let Self::Dense(mlp, masks) = self {
+            for row in seen.chunks_mut(mlp.inputs()) {
+                let mask = &masks[argmax(&row[row.len() / 2..]) * row.len()..];
+                row.iter_mut().zip(mask).for_each(|(value, mask)| *value *= mask);
+            }
+        }
+        seen
+    }
+}
+
+pub(super) struct Part {
+    layout: Layout,
+    network: Module,
+    target: Target,
+}
+
+/// What the outputs stand for.
+struct Target {
+    objects: Range<usize>,
+    size: Size,
+    prediction: Prediction,
+    distribution: Distribution,
+}
+
+impl Target {
+    fn width(&self) -> usize {
+        self.objects.len() * self.size.colours
+    }
+
+    /// Returns the cross-entropy of the next colours, or the squared error of the change. Also writes its gradient.
+    fn loss(&self, step: &Transition, row: &[f32], gradient: &mut [f32]) -> f32 {
+        if self.prediction == Prediction::Colour {
+            return self.distribution.cross_entropy(
+                row,
+                &step.after.map(f32::from)[self.objects.clone()],
+                gradient,
+            );
+        }
+        let values = |state: Colours| {
+            self.objects.clone().flat_map(move |object| hot(self.size.colours, state[object].into()))
+        };
+        let changes = values(step.after).zip(values(step.before)).map(|(after, before)| after - before);
+        gradient
+            .iter_mut()
+            .zip(row)
+            .zip(changes)
+            .for_each(|((grad, output), change)| *grad = 2.0 * (output - change));
+        gradient.iter().map(|grad| grad * grad / 4.0).sum()
+    }
+}
+
+impl Part {
+    pub(super) fn new(
+        layout: Layout,
+        objects: Range<usize>,
+        (size, prediction): (Size, Prediction),
+        engine: Engine,
+        rng: &mut Pcg64,
+    ) -> Result<Self> {
+        let distribution =
+            Distribution::Categorical(Categorical { choices: vec![size.colours; objects.len()] });
+        let target = Target { objects, size, prediction, distribution };
+        Ok(Self { network: Module::new(layout.model(), engine, Init::VALUE, rng)?, layout, target })
+    }
+
+    pub(super) fn lay_out(&mut self, layout: Layout) -> Result<()> {
+        self.network.set_model(layout.model())?;
+        self.layout = layout;
+        Ok(())
+    }
+
+    /// Writes its own objects' outputs into a whole state for each row.
+    pub(super) fn predict(&self, rows: &[f32], states: &mut [f32]) -> Result<()> {
+        let (whole, width) = (self.target.size.actions(), self.target.width());
+        let mut outputs = vec![0.0; states.len() / whole * width];
+        self.network.infer(Rows::of(&self.layout.masked_inputs(rows)), &mut outputs)?;
+        for (state, own) in states.chunks_mut(whole).zip(outputs.chunks(width)) {
+            state[self.target.objects.start * self.target.size.colours..][..width].copy_from_slice(own);
+        }
+        Ok(())
+    }
+
+    /// Keeps the epoch that does best on the steps that are `held_out`, or else the last. Returns the last one's loss.
+    pub(super) fn fit(
+        &mut self,
+        (steps, rows): (&[Transition], &[f32]),
+        epochs: &[Vec<u32>],
+        held_out: &[u32],
+        (optimizer, batch_size): (OptimizerSettings, usize),
+    ) -> Result<f32> {
+        let (inputs, target) =
+            (Observations::of(self.layout.masked_inputs(rows), rows.len() / steps.len()), &self.target);
+        let checks: Vec<f32> =
+            held_out.iter().flat_map(|&index| inputs.row(index as usize).values).copied().collect();
+        let (mut loss, mut least, mut kept) = (f32::NAN, f32::INFINITY, None);
+        for epoch in epochs {
+            let mut taken = GradientSteps::new(&inputs, &mut *self.network, optimizer);
+            for batch in epoch.chunks(batch_size) {
+                taken.take(batch, |place, row, gradient| {
+                    [target.loss(&steps[batch[place] as usize], row, gradient)]
+                })?;
+            }
+            [loss] = taken.means();
+            if !held_out.is_empty() {
+                let [mut outputs, mut unused] =
+                    [held_out.len(), 1].map(|rows| vec![0.0; rows * target.width()]);
+                self.network.infer(Rows::of(&checks), &mut outputs)?;
+                let each = held_out.iter().zip(outputs.chunks(target.width()));
+                let total: f32 =
+                    each.map(|(&index, row)| target.loss(&steps[index as usize], row, &mut unused)).sum();
+                if total < least {
+                    (least, kept) = (total, Some(self.network.state()?));
+                }
+            }
+        }
+        if let Some(state) = kept {
+            self.network.set_state(&state)?;
+        }
+        Ok(loss)
+    }
+
+    pub(super) fn save(&self, name: &str, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.network.save(name, checkpoint)
+    }
+
+    pub(super) fn restore(&mut self, name: &str, checkpoint: &Checkpoint) -> Result<()> {
+        self.network.restore(name, checkpoint)
+    }
+}
