@@ -14,6 +14,7 @@ pub(crate) mod on_policy;
 mod ppo;
 mod sac;
 mod settings;
+mod td3;
 mod vpg;
 
 use std::any::Any;
@@ -39,6 +40,7 @@ pub(crate) const BUILT_IN: &[&AlgorithmEntry] = &[
     &dqn::ENTRY,
     &vpg::ENTRY,
     &sac::ENTRY,
+    &td3::ENTRY,
     // This one needs a teacher, which `trainer distill` gives it.
     &distill::ENTRY,
 ];
