@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use policy_toolchain::Verdict;
 use simulator::{Env, Error, Field, Spec, Step};
 use trainer::{Outcome, TrainOptions, train};
 
@@ -99,6 +100,7 @@ const A2C: &str = "algo=a2c steps=60000 envs=8 rollout_steps=8";
 const VPG: &str = "algo=vpg steps=60000 envs=8 rollout_steps=32 value_steps=5 learning_rate=0.02";
 const DQN: &str = "algo=dqn steps=4000 warmup_steps=200 target_every=100 batch_size=64";
 const SAC: &str = "algo=sac steps=4000 envs=4 warmup_steps=200 updates_per_step=0.5 batch_size=64 target_entropy=-3 tau=0.05";
+const TD3: &str = "algo=td3 steps=6000 envs=4 warmup_steps=400 batch_size=64 tau=0.05";
 const DISCRETE_SAC: &str =
     "algo=sac steps=4000 envs=4 warmup_steps=200 updates_per_step=0.5 batch_size=64 tau=0.05";
 
@@ -145,7 +147,7 @@ fn continuous_actions_are_learned_within_their_bounds() {
     let actions = vec![Field::continuous("echo", "", -1.0, 1.0), Field::continuous("most", "", 0.0, 0.5)];
     let reward = |question: f32, action: &[f32]| action[1] - (action[0] - question).abs();
     let state_dependent = format!("{PPO} activation=tanh gsde=true initial_deviation=0.2");
-    for settings in on_both_engines(&[PPO, &state_dependent, A2C, VPG, SAC]) {
+    for settings in on_both_engines(&[PPO, &state_dependent, A2C, VPG, SAC, TD3]) {
         let outcome = quiz(actions.clone(), reward, &settings).unwrap();
         assert!(
             outcome.mean_return > 0.45 && (outcome.mean_return - outcome.float_mean_return).abs() < 0.01,
@@ -155,9 +157,18 @@ fn continuous_actions_are_learned_within_their_bounds() {
 }
 
 #[test]
+fn a_network_with_elu_or_silu_learns_and_passes_the_gate() {
+    let reward = |question: f32, action: &[f32]| -(action[0] - question).abs();
+    for settings in on_both_engines(&[&format!("{PPO} activation=elu"), &format!("{TD3} activation=silu")]) {
+        let outcome = quiz(vec![Field::continuous("echo", "", -1.0, 1.0)], reward, &settings).unwrap();
+        assert!(outcome.mean_return > -0.05 && outcome.gate == Verdict::Passed, "{settings}: {outcome}");
+    }
+}
+
+#[test]
 fn a_time_limit_is_not_taken_for_the_end_of_the_task() {
-    for settings in on_both_engines(&[PPO, A2C, VPG, DQN, SAC, DISCRETE_SAC]) {
-        let stop = if settings.starts_with(SAC) {
+    for settings in on_both_engines(&[PPO, A2C, VPG, DQN, SAC, TD3, DISCRETE_SAC]) {
+        let stop = if settings.starts_with(SAC) || settings.starts_with(TD3) {
             Field::continuous("stop", "", -1.0, 1.0)
         } else {
             Field::discrete("stop", 2)
@@ -185,6 +196,7 @@ fn an_algorithm_that_does_not_suit_is_refused_with_those_that_do() {
     for (actions, settings, advice) in [
         (vec![choice.clone(); 2], DQN, "with --algo: ppo, a2c, vpg, sac"),
         (vec![unbounded.clone()], SAC, "with --algo: ppo, a2c, vpg"),
+        (vec![choice.clone()], TD3, "with --algo: ppo, a2c, dqn, vpg, sac"),
         (vec![choice, unbounded], PPO, "No other algorithm does"),
     ] {
         let error = quiz(actions, |_, _| 0.0, settings).unwrap_err().to_string();

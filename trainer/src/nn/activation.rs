@@ -12,6 +12,15 @@ pub(crate) enum HiddenActivation {
     Relu,
     Tanh,
     LeakyRelu,
+    Elu,
+    Silu,
+}
+
+impl HiddenActivation {
+    /// Whether its derivative needs its input. That of any other can be worked out from its output.
+    pub(super) fn needs_input_for_gradient(self) -> bool {
+        self == Self::Silu
+    }
 }
 
 impl From<HiddenActivation> for Activation {
@@ -20,6 +29,8 @@ impl From<HiddenActivation> for Activation {
             HiddenActivation::Relu => Self::Relu,
             HiddenActivation::Tanh => Self::Tanh,
             HiddenActivation::LeakyRelu => Self::LeakyRelu(LEAKY_RELU_SLOPE),
+            HiddenActivation::Elu => Self::Elu(1.0),
+            HiddenActivation::Silu => Self::Swish,
         }
     }
 }

@@ -145,6 +145,8 @@ fn cases() -> impl Iterator<Item = Case> {
         ("small", "contrast=3", Image::new(24, 20, 1).with_planes(2), 2, 5),
         ("impala", "", Image::new(8, 8, 3).with_planes(2), 2, 3),
         ("microrts", "", Image::new(9, 8, 5).with_brightest(1), 1, 4),
+        ("impala", "activation=silu", Image::new(8, 8, 1), 1, 2),
+        ("microrts", "activation=elu", Image::new(9, 8, 2), 1, 2),
         ("gridnet", "", Image::new(16, 16, 2).with_brightest(1), 1, 2 * 256),
     ];
     cases.into_iter().map(|(name, words, image, stack, outputs)| {

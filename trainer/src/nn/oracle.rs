@@ -22,6 +22,8 @@ pub(crate) fn activated(activation: HiddenActivation, values: Tensor) -> Tensor 
         HiddenActivation::Relu => values.relu(),
         HiddenActivation::Tanh => values.tanh(),
         HiddenActivation::LeakyRelu => values.relu() - (-&values).relu() * 0.2,
+        HiddenActivation::Elu => values.relu() + values.clamp_max(0.0).expm1(),
+        HiddenActivation::Silu => &values * values.sigmoid(),
     }
 }
 

@@ -44,6 +44,8 @@ fn cases() -> impl Iterator<Item = Case> {
         "memory=gru memory_size=1",
         "memory=lstm memory_size=3 hidden=4",
         "memory=gru memory_size=5 hidden=6 network=microrts",
+        "memory=gru memory_size=6 hidden=7,9,4 activation=silu",
+        "memory=lstm memory_size=6 hidden=7,9 activation=elu",
     ];
     names.into_iter().enumerate().map(|(index, name)| {
         let (mut rng, image) = (Pcg64::seed_from_u64(1), Image::new(8, 8, 1));

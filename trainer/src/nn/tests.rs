@@ -7,7 +7,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::native::InstructionSet;
 use super::*;
-use crate::nn::HiddenActivation::{LeakyRelu, Relu, Tanh};
+use crate::nn::HiddenActivation::{Elu, LeakyRelu, Relu, Silu, Tanh};
 use crate::nn::oracle::{assert_close, doubles, outputs_of};
 
 const LEARNING_RATE: f32 = 1e-2;
@@ -32,7 +32,7 @@ fn cases() -> impl Iterator<Item = (Mlp, usize)> {
     ];
     sizes.into_iter().flat_map(|(widths, constants, batch)| {
         let shows_features = constants > 1;
-        [Relu, Tanh, LeakyRelu]
+        [Relu, Tanh, LeakyRelu, Elu, Silu]
             .map(|activation| (Mlp { shows_features, constants, ..Mlp::plain(widths, activation) }, batch))
     })
 }

@@ -1,5 +1,7 @@
 //! Loops with no order to keep, which the compiler vectorises for each instruction set.
 
+use std::f32::consts::{LN_2, LOG2_E};
+
 use pulp::{Simd, WithSimd};
 
 use super::matrix::LINE;
@@ -45,6 +47,33 @@ kernels! {
         }
     }
 
+    Elu(values: &'a mut [f32]) -> () {
+        for value in values {
+            *value = elu(*value);
+        }
+    }
+
+    /// Takes a gradient back through the ELU that gave `outputs`. Below zero, its slope is its output plus one.
+    EluBackward(gradient: &'a mut [f32], outputs: &'a [f32]) -> () {
+        for (gradient, output) in gradient.iter_mut().zip(outputs) {
+            *gradient *= 1.0 + output.min(0.0);
+        }
+    }
+
+    Silu(values: &'a mut [f32]) -> () {
+        for value in values {
+            *value *= sigmoid(*value);
+        }
+    }
+
+    /// Takes a gradient back through the SiLU that was given `inputs`.
+    SiluBackward(gradient: &'a mut [f32], inputs: &'a [f32]) -> () {
+        for (gradient, &input) in gradient.iter_mut().zip(inputs) {
+            let share = sigmoid(input);
+            *gradient *= share * (1.0 + input * (1.0 - share));
+        }
+    }
+
     /// Adds every row of a matrix to `sums`, which is one padded row.
     AddRows(rows: &'a [f32], sums: &'a mut [f32]) -> () {
         let lines = sums.len() / LINE;
@@ -59,7 +88,7 @@ kernels! {
         }
     }
 
-    /// Of whole lines.
+    /// Returns the Euclidean norm of whole cache lines.
     Norm(values: &'a [f32]) -> f32 {
         let mut sums = [0.0; LINE];
         for line in values.as_chunks::<LINE>().0 {
@@ -85,23 +114,41 @@ kernels! {
     }
 }
 
-/// Within a few units in the last place, and with no branch or call.
+/// Beyond this, exp is too large or too small to matter in ELU and SiLU, and is still a normal float.
+const MAX_EXPONENT: f32 = 80.0;
+
+/// Like the next two, this is within a few units in the last place, and has no branch or call.
 #[inline(always)]
 pub(super) fn tanh(value: f32) -> f32 {
+    const SATURATED: f32 = 10.0;
+    let growth = exp2_minus_one(value.clamp(-SATURATED, SATURATED) * (2.0 * LOG2_E));
+    growth / (growth + 2.0)
+}
+
+#[inline(always)]
+fn elu(value: f32) -> f32 {
+    let below_zero = exp2_minus_one(value.clamp(-MAX_EXPONENT, 0.0) * LOG2_E);
+    if value < 0.0 { below_zero } else { value }
+}
+
+#[inline(always)]
+fn sigmoid(value: f32) -> f32 {
+    1.0 / (2.0 + exp2_minus_one(value.clamp(-MAX_EXPONENT, MAX_EXPONENT) * -LOG2_E))
+}
+
+#[inline(always)]
+fn exp2_minus_one(exponent: f32) -> f32 {
     // Adding this rounds to a whole number, and leaves that number in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
-    const SATURATED: f32 = 10.0;
-    let exponent = value.clamp(-SATURATED, SATURATED) * (2.0 * std::f32::consts::LOG2_E);
     let rounded = exponent + ROUNDER;
-    let rest = (exponent - (rounded - ROUNDER)) * std::f32::consts::LN_2;
+    let rest = (exponent - (rounded - ROUNDER)) * LN_2;
     let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
     // Taylor's series of exp(rest) - 1, which keeps its precision near zero.
     let mut series = 1.0 / 5040.0;
     for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0] {
         series = series * rest + 1.0 / factorial;
     }
-    let growth = power * (series * rest) + (power - 1.0);
-    growth / (growth + 2.0)
+    power * (series * rest) + (power - 1.0)
 }
 
 #[cfg(test)]
@@ -114,5 +161,21 @@ mod tests {
             assert!((found - expected).abs() <= 5e-7 * expected.abs(), "{value}: {found} against {expected}");
         }
         assert!(super::tanh(f32::NAN).is_nan());
+    }
+
+    #[test]
+    fn elu_and_the_sigmoid_keep_their_precision_everywhere() {
+        let grid = (-30_000..30_000).map(|step| step as f32 / 1000.0);
+        for value in grid.chain([0.0, -1e-20, 1e30, -1e30]) {
+            let exact = f64::from(value);
+            let elu = if exact < 0.0 { exact.exp_m1() } else { exact };
+            for (found, expected) in
+                [(super::elu(value), elu), (super::sigmoid(value), 1.0 / (1.0 + (-exact).exp()))]
+            {
+                let error = (f64::from(found) - expected).abs();
+                assert!(error <= 3e-6 * expected.abs() + 1e-30, "{value}: {found} against {expected}");
+            }
+        }
+        assert!(super::elu(f32::NAN).is_nan() && super::sigmoid(f32::NAN).is_nan());
     }
 }

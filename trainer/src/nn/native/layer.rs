@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::dots::{Dots, MAX_DOTS};
-use super::elementwise::{AddRows, LeakyRelu, Tanh, TanhBackward};
+use super::elementwise::{AddRows, Elu, EluBackward, LeakyRelu, Silu, SiluBackward, Tanh, TanhBackward};
 use super::instructions::InstructionSet;
 use super::matrix::{Floats, padded, span, transpose};
 use super::product::{Finish, Product, Start, Strided};
@@ -13,7 +13,7 @@ use crate::nn::HiddenActivation;
 pub(super) struct Layer {
     pub inputs: usize,
     pub outputs: usize,
-    /// Of the outputs. The last layer has none.
+    /// The activation of the outputs. The last layer has none.
     pub activation: Option<HiddenActivation>,
     instructions: InstructionSet,
     /// The weights have a row for each output if this is set, and else a row for each input.
@@ -52,7 +52,7 @@ impl Layer {
         self.biases.end
     }
 
-    /// Where each parameter is stored, in [`Mlp`](crate::nn::Mlp)'s order.
+    /// Returns where each parameter is stored, in [`Mlp`](crate::nn::Mlp)'s order.
     pub(super) fn positions(&self) -> impl Iterator<Item = usize> {
         let [output_step, input_step] =
             if self.is_narrow { [padded(self.inputs), 1] } else { [1, padded(self.outputs)] };
@@ -65,7 +65,19 @@ impl Layer {
         self.is_transposed_current = false;
     }
 
-    pub(super) fn forward(&self, parameters: &[f32], inputs: &[f32], outputs: &mut [f32]) {
+    /// Whether going back through this layer's activation needs the sums that went into it.
+    pub(super) fn keeps_sums(&self) -> bool {
+        self.activation.is_some_and(HiddenActivation::needs_input_for_gradient)
+    }
+
+    /// Writes the outputs, and a copy of the sums before the activation into any `sums`.
+    pub(super) fn forward(
+        &self,
+        parameters: &[f32],
+        inputs: &[f32],
+        outputs: &mut [f32],
+        sums: Option<&mut [f32]>,
+    ) {
         let (weights, bias) = (&parameters[self.weights.clone()], &parameters[self.biases.clone()]);
         if self.is_narrow {
             let (depth, result_stride) = (self.inputs, padded(self.outputs));
@@ -88,14 +100,19 @@ impl Layer {
             finish: if self.activation == Some(HiddenActivation::Relu) { Finish::Relu } else { Finish::Keep },
             result: outputs,
         });
+        if let Some(sums) = sums {
+            sums.copy_from_slice(outputs);
+        }
         match self.activation {
+            Some(HiddenActivation::Elu) => self.instructions.run(Elu(outputs)),
+            Some(HiddenActivation::Silu) => self.instructions.run(Silu(outputs)),
             Some(HiddenActivation::Tanh) => self.instructions.run(Tanh(outputs)),
             Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(outputs, None)),
             Some(HiddenActivation::Relu) | None => {}
         }
     }
 
-    /// Adds these samples' share to the parameters' gradient. `grads` is the loss's at the layer's sums.
+    /// Adds these samples' share to the parameters' gradient. `grads` is the loss's gradient at the layer's sums.
     pub(super) fn accumulate(&self, inputs: &[f32], grads: &[f32], gradient: &mut [f32]) {
         let mut sides = [(inputs, self.inputs), (grads, self.outputs)];
         if self.is_narrow {
@@ -115,7 +132,7 @@ impl Layer {
         self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
     }
 
-    /// Must come between a change of the weights and [`Self::backward`].
+    /// This must be called between a change of the weights and [`Self::backward`].
     pub(super) fn prepare_backward(&mut self, parameters: &[f32]) {
         if !self.is_narrow && !std::mem::replace(&mut self.is_transposed_current, true) {
             self.transposed.grow(self.outputs * padded(self.inputs));
@@ -123,12 +140,14 @@ impl Layer {
         }
     }
 
-    /// Takes `grads` back through the weights, and through any `activation` that gave `inputs`.
+    /// Takes `grads` back through the weights, and through any `activation` of the layer before.
+    ///
+    /// `kept` is that layer's sums if it [keeps them](Self::keeps_sums), and otherwise its outputs.
     pub(super) fn backward(
         &self,
         parameters: &[f32],
         grads: &[f32],
-        (inputs, activation): (&[f32], Option<HiddenActivation>),
+        (kept, activation): (&[f32], Option<HiddenActivation>),
         result: &mut [f32],
     ) {
         let weights = &parameters[self.weights.clone()];
@@ -140,15 +159,17 @@ impl Layer {
             right: if self.is_narrow { weights } else { &self.transposed },
             start: Start::Zero,
             finish: if activation == Some(HiddenActivation::Relu) {
-                Finish::WherePositive(inputs)
+                Finish::WherePositive(kept)
             } else {
                 Finish::Keep
             },
             result,
         });
         match activation {
-            Some(HiddenActivation::Tanh) => self.instructions.run(TanhBackward(result, inputs)),
-            Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(result, Some(inputs))),
+            Some(HiddenActivation::Elu) => self.instructions.run(EluBackward(result, kept)),
+            Some(HiddenActivation::Silu) => self.instructions.run(SiluBackward(result, kept)),
+            Some(HiddenActivation::Tanh) => self.instructions.run(TanhBackward(result, kept)),
+            Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(result, Some(kept))),
             Some(HiddenActivation::Relu) | None => {}
         }
     }

@@ -25,7 +25,7 @@ use matrix::{Floats, copy_rows, padded, span};
 pub(super) use recurrent::NativeRecurrent;
 use weights::Weights;
 
-/// Samples that go through every layer together, while their activations are in the nearest cache.
+/// This many samples go through every layer together, while their activations are in the nearest cache.
 const BLOCK: usize = 48;
 
 pub(super) struct NativeNetwork {
@@ -36,6 +36,8 @@ pub(super) struct NativeNetwork {
     traced: Option<usize>,
     /// That batch at each of the shape's widths, from the inputs on.
     activations: Vec<Floats>,
+    /// That batch's sums in each layer that keeps them.
+    sums: Vec<Floats>,
     /// The loss's gradient at each layer's sums, for one block.
     grads: Vec<Floats>,
     /// What was last returned.
@@ -50,6 +52,7 @@ impl NativeNetwork {
             gradient: Floats::zeros(weights.parameters.len()),
             traced: None,
             activations: vec![Floats::default(); shape.widths.len()],
+            sums: vec![Floats::default(); weights.layers.len()],
             grads: weights.layers.iter().map(|layer| Floats::zeros(BLOCK * padded(layer.outputs))).collect(),
             results: Vec::new(),
             weights,
@@ -88,9 +91,11 @@ impl NativeNetwork {
             layer.prepare_backward(&self.weights.parameters);
             let (earlier, later) = self.grads.split_at_mut(index);
             let grads = &later[0][..block.len() * padded(layer.outputs)];
-            let inputs = &self.activations[index][span(block, padded(layer.inputs))];
-            let result = &mut earlier[index - 1][..inputs.len()];
-            layer.backward(&self.weights.parameters, grads, (inputs, Some(self.shape.activation)), result);
+            let needs_sums = self.shape.activation.needs_input_for_gradient();
+            let kept = if needs_sums { &self.sums[index - 1] } else { &self.activations[index] };
+            let kept = &kept[span(block, padded(layer.inputs))];
+            let result = &mut earlier[index - 1][..kept.len()];
+            layer.backward(&self.weights.parameters, grads, (kept, Some(self.shape.activation)), result);
         }
     }
 }
@@ -110,7 +115,7 @@ impl Network for NativeNetwork {
                 copy_rows((inputs, width), (from, padded(width)), width);
                 for layer in &self.weights.layers {
                     let [read, written] = [layer.inputs, layer.outputs].map(|width| samples * padded(width));
-                    layer.forward(&self.weights.parameters, &from[..read], &mut to[..written]);
+                    layer.forward(&self.weights.parameters, &from[..read], &mut to[..written], None);
                     (from, to) = (to, from);
                 }
                 self.deliver(from, to, outputs);
@@ -125,12 +130,18 @@ impl Network for NativeNetwork {
         for (floats, &width) in self.activations.iter_mut().zip(&self.shape.widths) {
             floats.grow(samples * padded(width));
         }
+        for (sums, layer) in
+            self.sums.iter_mut().zip(&self.weights.layers).filter(|(_, layer)| layer.keeps_sums())
+        {
+            sums.grow(samples * padded(layer.outputs));
+        }
         copy_rows((inputs, width), (&mut self.activations[0], padded(width)), width);
         for block in blocks(samples) {
             for (index, layer) in self.weights.layers.iter().enumerate() {
                 let (earlier, later) = self.activations.split_at_mut(index + 1);
                 let [read, written] = [layer.inputs, layer.outputs].map(|width| span(&block, padded(width)));
-                layer.forward(&self.weights.parameters, &earlier[index][read], &mut later[0][written]);
+                let sums = layer.keeps_sums().then(|| &mut self.sums[index][written.clone()]);
+                layer.forward(&self.weights.parameters, &earlier[index][read], &mut later[0][written], sums);
             }
         }
         let mut outputs = std::mem::take(&mut self.results);
@@ -190,7 +201,7 @@ impl Network for NativeNetwork {
     }
 }
 
-/// No more blocks than are needed, and no short one at the end to run the kernels at half speed.
+/// Splits a batch into as few blocks as it needs, with no short one at the end to run the kernels at half speed.
 fn blocks(samples: usize) -> impl Iterator<Item = Range<usize>> {
     // Whole tiles of six rows.
     let size = samples.div_ceil(samples.div_ceil(BLOCK).max(1)).next_multiple_of(6).max(1);

@@ -45,6 +45,8 @@ struct Net {
 /// The values at each of some layers' widths, and the loss's slopes there.
 struct Stage {
     values: Vec<Matrix>,
+    /// The sums of each layer that keeps them.
+    sums: Vec<Matrix>,
     grads: Vec<Matrix>,
 }
 
@@ -67,13 +69,17 @@ struct Pass {
 impl Stage {
     fn new(shape: &Mlp) -> Self {
         let [values, grads] = [(); 2].map(|()| shape.widths.iter().copied().map(Matrix::new).collect());
-        Self { values, grads }
+        Self { values, sums: shape.widths[1..].iter().copied().map(Matrix::new).collect(), grads }
     }
 
     fn forward(&mut self, layers: &[Layer], parameters: &[f32], rows: &Range<usize>) {
         for (index, layer) in layers.iter().enumerate() {
             let (earlier, later) = self.values.split_at_mut(index + 1);
-            layer.forward(parameters, earlier[index].rows(rows), later[0].rows_mut(rows));
+            let sums = layer.keeps_sums().then(|| {
+                self.sums[index].make_room(rows.end);
+                self.sums[index].rows_mut(rows)
+            });
+            layer.forward(parameters, earlier[index].rows(rows), later[0].rows_mut(rows), sums);
         }
     }
 
@@ -81,9 +87,14 @@ impl Stage {
     fn backward(&mut self, layers: &[Layer], parameters: &[f32], rows: &Range<usize>, first: usize) {
         for (index, layer) in layers.iter().enumerate().skip(first).rev() {
             let (earlier, later) = self.grads.split_at_mut(index + 1);
-            let activation = index.checked_sub(1).and_then(|before| layers[before].activation);
-            let inputs = (self.values[index].rows(rows), activation);
-            layer.backward(parameters, later[0].rows(rows), inputs, earlier[index].rows_mut(rows));
+            let before = index.checked_sub(1).map(|before| &layers[before]);
+            let kept = if before.is_some_and(Layer::keeps_sums) {
+                &self.sums[index - 1]
+            } else {
+                &self.values[index]
+            };
+            let kept = (kept.rows(rows), before.and_then(|before| before.activation));
+            layer.backward(parameters, later[0].rows(rows), kept, earlier[index].rows_mut(rows));
         }
     }
 

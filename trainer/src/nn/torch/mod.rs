@@ -51,6 +51,8 @@ fn activated(activation: HiddenActivation, values: &Tensor) -> Result<Tensor, Tc
     match activation {
         HiddenActivation::Relu => values.f_relu(),
         HiddenActivation::Tanh => values.f_tanh(),
+        HiddenActivation::Elu => values.f_elu(),
+        HiddenActivation::Silu => values.f_silu(),
         // tch's own leaky ReLU has a fixed slope.
         HiddenActivation::LeakyRelu => values.f_maximum(&values.f_mul_scalar(f64::from(LEAKY_RELU_SLOPE))?),
     }
