@@ -1,9 +1,7 @@
 //! The flags that set an environment up. They convert to [`EnvOptions`], which opens it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use simulator::internal::Setup;
 
@@ -84,11 +82,6 @@ impl EnvFlags {
     /// Returns the flags that a policy file records.
     pub fn setup(&self) -> Setup {
         self.options().setup()
-    }
-
-    /// Returns the control period that `--period` states, if it is given.
-    pub fn period(&self) -> Result<Option<Duration>> {
-        Ok(self.setup().stated_period()?)
     }
 
     /// Says which code the user has named, for flags that were read from settings.
