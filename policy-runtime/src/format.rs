@@ -3,10 +3,9 @@
 use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::LayerKind;
-use crate::interface::varint;
 
 pub(crate) const MAGIC: [u8; 4] = *b"PLCY";
 /// The format version that this runtime reads and writes.
@@ -19,6 +18,12 @@ pub(crate) const PREAMBLE_BYTES: usize = 16;
 pub fn checksum(bytes: &[u8]) -> u32 {
     const CRC: crc::Crc<u32, crc::NoTable> = crc::Crc::<u32, crc::NoTable>::new(&crc::CRC_32_ISO_HDLC);
     CRC.checksum(bytes)
+}
+
+/// Out of line, as postcard would otherwise spend flash on a copy of its loop for each number.
+#[inline(never)]
+pub(crate) fn varint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    u32::deserialize(deserializer)
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,15 +2,9 @@
 
 use core::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::format::checksum;
-
-/// Out of line, as postcard would otherwise spend flash on a copy of its loop for each number.
-#[inline(never)]
-pub(crate) fn varint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    u32::deserialize(deserializer)
-}
+use crate::format::{checksum, varint};
 
 #[derive(Serialize, Deserialize, Clone, Copy)]
 pub(crate) struct Outline {

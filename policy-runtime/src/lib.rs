@@ -31,6 +31,7 @@ compile_error!("policy files are little-endian, and their weights are read in pl
 #[cfg(any(feature = "encode", feature = "tract"))]
 extern crate alloc;
 
+mod aligned;
 mod embed;
 #[cfg(feature = "encode")]
 mod encode;
@@ -48,6 +49,7 @@ mod link;
 mod load;
 mod model;
 mod options;
+mod parameters;
 mod policy;
 mod sampler;
 mod saturation;
@@ -59,7 +61,7 @@ mod update;
 #[cfg(feature = "encode")]
 mod work;
 
-pub use embed::Aligned;
+pub use aligned::Aligned;
 pub use error::{Error, LayerKind};
 pub use options::ActOptions;
 pub use policy::Policy;
@@ -87,10 +89,10 @@ pub mod internal {
     pub use crate::layers::pictures::{add::FACTOR_BITS, modulate::SHIFT_BITS, pixels::PixelFormat};
     #[cfg(any(feature = "recurrent", feature = "encode"))]
     pub use crate::layers::recurrent::{Cell, MAX_LEFT_SHIFT, SEGMENTS, TABLE_END};
-    pub use crate::layers::{ActionScaling, InputScaling, Width};
     #[cfg(feature = "link")]
     pub use crate::link::*;
     pub use crate::model::Model;
+    pub use crate::parameters::{ActionScaling, InputScaling, Width};
     pub use crate::policy::HANDLE_BYTES;
     pub use crate::saturation::Saturations;
     #[cfg(feature = "tract")]

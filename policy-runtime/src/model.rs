@@ -3,7 +3,8 @@
 use crate::fixed::{Number, Quad};
 use crate::format::{Layer, checksum, records};
 use crate::interface::Interface;
-use crate::layers::{self, Frame, InputScaling, Kind, Sizes, argmax, input, noise};
+use crate::layers::{self, Frame, Kind, Sizes, argmax, input, noise};
+use crate::parameters::InputScaling;
 use crate::saturation::{Harmless, Saturations};
 use crate::{ActOptions, Error};
 

@@ -1,7 +1,8 @@
 //! Counts the values that had to be clamped, where that can change an action.
 
 use crate::format::{Layer, records};
-use crate::layers::{ActionScaling, Kind, noise::Noise, output::Output};
+use crate::layers::{Kind, noise::Noise, output::Output};
+use crate::parameters::ActionScaling;
 
 /// What had to be clamped in one `act`.
 #[derive(Clone, Copy, Default, Debug, PartialEq, Eq)]

@@ -13,8 +13,9 @@ use crate::layers::pictures::convolution::{Convolution, Filters};
 use crate::layers::pictures::pixels::{PixelFormat, Pixels};
 use crate::layers::pictures::{add::Add, copy::Copy, modulate::Modulate, pool};
 use crate::layers::recurrent::{Gru, Lstm};
-use crate::layers::{Kind, Width, argmax, dense, history, input, one_hot, output, recall, table};
+use crate::layers::{Kind, argmax, dense, history, input, one_hot, output, recall, table};
 use crate::model::Model;
+use crate::parameters::{ActionScaling, Width};
 
 /// The most tiles in one turn of a dense kernel's loop.
 const TURN_TILES: usize = 8;
@@ -167,7 +168,7 @@ impl Work {
                 self.add(Step::Rectified, if relu { outputs } else { 0 });
             }
             output::Output::NAME => {
-                let scalings: &[output::ActionScaling] = records(parameters)?;
+                let scalings: &[ActionScaling] = records(parameters)?;
                 let long = scalings.iter().filter(|scaling| scaling.shift < 16).count();
                 self.add(Step::LongAction, long);
                 self.add(Step::Value(kind), outputs - long);

@@ -7,11 +7,12 @@ use super::scratch::{Places, Span, padded, plan};
 use super::{DenseRow, Operation, Part, Recurrence, Stream, words};
 use crate::fixed::Scale;
 use crate::format::Layer;
-use crate::layers::dense::BYTE_ORDER;
 use crate::layers::pictures::convolution::Convolution;
 use crate::layers::pictures::{add, copy, modulate, pixels, pool};
 use crate::layers::recurrent::{Cell, Gru, Lstm};
-use crate::layers::{Kind, Width, argmax, dense, history, input, noise, one_hot, output, recall, table};
+use crate::layers::{Kind, argmax, dense, history, input, noise, one_hot, output, recall, table};
+use crate::parameters::BYTE_ORDER;
+use crate::parameters::Width;
 
 /// The layer table and the parameters of a chain of operations.
 pub(super) struct Chain {

@@ -16,8 +16,8 @@ use crate::geometry::ConvGeometry;
 use crate::interface::{Field, Outline};
 use crate::layers::pictures::pixels::PixelFormat;
 use crate::layers::recurrent::Cell;
-use crate::layers::{ActionScaling, InputScaling, Width};
 use crate::model::Model;
+use crate::parameters::{ActionScaling, InputScaling, Width};
 use crate::{ActOptions, Error};
 use chain::Chain;
 

@@ -6,7 +6,7 @@ use bytemuck::must_cast;
 
 use super::{Operands, portable};
 use crate::fixed::Quad;
-use crate::layers::Width;
+use crate::parameters::Width;
 
 cpufeatures::new!(avx2, "avx2");
 

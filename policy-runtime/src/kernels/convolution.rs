@@ -4,7 +4,7 @@ use super::windows::Lines;
 use super::{Operands, multiply};
 use crate::fixed::{Quad, values_mut};
 use crate::geometry::Run;
-use crate::layers::Width;
+use crate::parameters::Width;
 
 /// The outputs of a convolution that share their weights.
 pub(crate) struct Pass<'a> {

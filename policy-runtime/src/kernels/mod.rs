@@ -31,7 +31,7 @@ pub use table::interpolate;
 pub(crate) use windows::{Window, greatest};
 
 use crate::fixed::Quad;
-use crate::layers::Width;
+use crate::parameters::Width;
 
 /// The name of the kernel that runs dense layers here.
 pub fn kernel_name() -> &'static str {

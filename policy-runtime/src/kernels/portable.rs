@@ -2,8 +2,8 @@
 
 use super::Operands;
 use crate::fixed::{Quad, Scale, saturate_noting};
-use crate::layers::Width;
-use crate::layers::dense::BYTE_ORDER;
+use crate::parameters::BYTE_ORDER;
+use crate::parameters::Width;
 
 pub(super) fn name() -> &'static str {
     "portable"

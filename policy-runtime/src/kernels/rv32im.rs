@@ -6,7 +6,7 @@
 use core::arch::asm;
 
 use super::Operands;
-use crate::layers::Width;
+use crate::parameters::Width;
 
 pub(super) fn name() -> &'static str {
     "rv32im"

@@ -7,40 +7,9 @@ use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, Quad, Scale};
 use crate::format::Layer;
 use crate::kernels;
-
-/// The size of a layer's weights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Width {
-    /// One byte each.
-    Int8,
-    /// Two bytes each, of which the lower counts as a fraction.
-    Int16,
-}
-
-impl Width {
-    /// How much a unit of weight can add to a row's sum.
-    pub const fn reach(self) -> u32 {
-        match self {
-            Self::Int8 => 1 << 15,
-            Self::Int16 => 1 << 7,
-        }
-    }
-
-    pub(crate) const fn tile_words(self) -> usize {
-        match self {
-            Self::Int8 => 4,
-            Self::Int16 => 8,
-        }
-    }
-
-    /// The length of the block that holds four rows of `quads` times four weights.
-    pub(crate) const fn block_words(self, quads: usize) -> usize {
-        8 + quads * self.tile_words()
-    }
-}
-
-/// Where an 8-bit tile keeps each of a row's four weights. Arm's SXTB16 unpacks alternate bytes.
-pub(crate) const BYTE_ORDER: [usize; 4] = [0, 2, 1, 3];
+#[cfg(feature = "tract")]
+use crate::parameters::BYTE_ORDER;
+use crate::parameters::Width;
 
 /// One row of a stored layer.
 pub(crate) struct Row<'a> {

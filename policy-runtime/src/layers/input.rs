@@ -1,26 +1,9 @@
 //! Clamps each observed value to its own range, and spreads that range over 16 bits.
 
-use bytemuck::{Pod, Zeroable};
-
 use super::{Frame, Kind, Sizes, inside, name};
-use crate::fixed::{Number, Scale, values_mut};
+use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records};
-
-/// How one observed value becomes an activation.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct InputScaling {
-    /// The least fixed-point value that does not saturate.
-    pub low: i32,
-    /// The greatest one.
-    pub high: i32,
-    /// Applied last.
-    pub scale: Scale,
-    /// A left shift that keeps the precision of a narrow range, as a scale can only shrink.
-    pub left_shift: u16,
-    /// The scale that the interface declares.
-    pub fraction_bits: u16,
-}
+use crate::parameters::InputScaling;
 
 impl InputScaling {
     /// The fixed-point value that becomes zero.

@@ -25,9 +25,6 @@ use core::ops::Range;
 use crate::ActOptions;
 use crate::fixed::{Number, Quad};
 use crate::format::Layer;
-pub use dense::Width;
-pub use input::InputScaling;
-pub use output::ActionScaling;
 
 /// The lengths, in values, of the buffers that layers index.
 #[derive(Clone, Copy)]

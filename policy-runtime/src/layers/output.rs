@@ -1,7 +1,5 @@
 //! Continuous actions: each activation rescaled to its actuator's units, and clipped to its limits.
 
-use bytemuck::{Pod, Zeroable};
-
 use super::{Frame, Kind, Sizes, inside, name};
 #[cfg(not(dsp))]
 use crate::fixed::multiply_by_half_word;
@@ -9,24 +7,7 @@ use crate::fixed::{Number, values};
 use crate::format::{Layer, records};
 #[cfg(dsp)]
 use crate::kernels::scale_actions;
-
-/// How one activation becomes an action.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct ActionScaling {
-    /// The least fixed-point action.
-    pub low: i32,
-    /// The greatest one.
-    pub high: i32,
-    /// The action for an activation of zero.
-    pub offset: i32,
-    /// What one step of activation adds, times 2^`shift`.
-    pub multiplier: i32,
-    /// See `multiplier`.
-    pub shift: u16,
-    /// The scale that the interface declares.
-    pub fraction_bits: u16,
-}
+use crate::parameters::ActionScaling;
 
 impl ActionScaling {
     fn is_valid(&self) -> bool {

@@ -15,7 +15,8 @@ use crate::layers::dense::Row;
 use crate::layers::pictures::convolution::Convolution;
 use crate::layers::pictures::{add, copy, modulate, pool};
 use crate::layers::recurrent::{Cell, Gru, Lstm};
-use crate::layers::{ActionScaling, Kind, Width, argmax, dense, noise, output, table};
+use crate::layers::{Kind, argmax, dense, noise, output, table};
+use crate::parameters::{ActionScaling, Width};
 
 /// Where one of the graph's outputs goes.
 #[derive(Clone)]

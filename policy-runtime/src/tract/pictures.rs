@@ -13,12 +13,13 @@ use super::graph::Graph;
 use crate::fixed::Scale;
 use crate::format::Layer;
 use crate::geometry::{ConvGeometry, Run};
+use crate::layers::Kind;
 use crate::layers::dense::Row;
 use crate::layers::pictures::add::FACTOR_BITS;
 use crate::layers::pictures::convolution::Filters;
 use crate::layers::pictures::modulate::SHIFT_BITS;
 use crate::layers::pictures::pool;
-use crate::layers::{Kind, Width};
+use crate::parameters::Width;
 
 impl Graph {
     pub(super) fn convolution(

@@ -2,7 +2,7 @@
 
 use core::arch::naked_asm;
 
-use crate::layers::{ActionScaling, InputScaling};
+use crate::parameters::{ActionScaling, InputScaling};
 
 /// Returns how many values were out of range, or fails unless the three are of one length and not empty.
 #[inline(always)]

@@ -9,7 +9,8 @@ use crate::format::{Layer, span};
 use crate::geometry::{ConvGeometry, Run};
 use crate::kernels::convolution::{self as kernel, Pass};
 use crate::layers::dense::Row;
-use crate::layers::{Frame, Kind, Sizes, Width, name};
+use crate::layers::{Frame, Kind, Sizes, name};
+use crate::parameters::Width;
 
 pub(crate) struct Convolution<const IS_WIDE: bool, const IS_TRANSPOSED: bool>;
 
