@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use policy_runtime::internal::{Model, Quad, Saturations, TractModel};
+use policy_runtime::internal::{Model, Quad, Saturations};
 use policy_runtime::{ActOptions, Sampler};
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
@@ -49,7 +49,16 @@ impl<T: Clone> PerAgent<T> {
         Self { blank, all: Vec::new(), seat: 0 }
     }
 
-    fn present(&mut self) -> &mut T {
+    /// Drops every agent's value, as at the start of an episode.
+    pub(crate) fn clear(&mut self) {
+        self.all.clear();
+    }
+
+    pub(crate) fn select(&mut self, seat: usize) {
+        self.seat = seat;
+    }
+
+    pub(crate) fn present(&mut self) -> &mut T {
         self.all.resize_with(self.all.len().max(self.seat + 1), || self.blank.clone());
         &mut self.all[self.seat]
     }
@@ -146,12 +155,12 @@ impl Agent for FloatAgent<'_> {
         self.rng = Pcg64::seed_from_u64(seed);
         reseed(&mut self.sampler, seed);
         self.history.reset();
-        self.memories.all.clear();
+        self.memories.clear();
         Ok(())
     }
 
     fn select_agent(&mut self, seat: usize) -> Result<()> {
-        self.memories.seat = seat;
+        self.memories.select(seat);
         Ok(())
     }
 
@@ -193,13 +202,13 @@ impl<'a> HostAgent<'a> {
 
 impl Agent for HostAgent<'_> {
     fn reset(&mut self, seed: u64) -> Result<()> {
-        self.scratches.all.clear();
+        self.scratches.clear();
         reseed(&mut self.sampler, seed);
         Ok(())
     }
 
     fn select_agent(&mut self, seat: usize) -> Result<()> {
-        self.scratches.seat = seat;
+        self.scratches.select(seat);
         Ok(())
     }
 
@@ -269,30 +278,7 @@ impl Agent for Shadowed<'_> {
     }
 }
 
-/// An agent that runs a file's weights in floats, through tract.
-pub(crate) struct TractAgent {
-    pub models: PerAgent<TractModel>,
-    pub sampler: Option<Sampler>,
-}
-
-impl Agent for TractAgent {
-    fn reset(&mut self, seed: u64) -> Result<()> {
-        self.models.all.clear();
-        reseed(&mut self.sampler, seed);
-        Ok(())
-    }
-
-    fn select_agent(&mut self, seat: usize) -> Result<()> {
-        self.models.seat = seat;
-        Ok(())
-    }
-
-    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        Ok(self.models.present().act(observation, action, options(mask, &mut self.sampler))?)
-    }
-}
-
-fn reseed(sampler: &mut Option<Sampler>, seed: u64) {
+pub(crate) fn reseed(sampler: &mut Option<Sampler>, seed: u64) {
     if let Some(sampler) = sampler {
         *sampler = Sampler::new(seed);
     }

@@ -13,8 +13,13 @@
 //! let file: &[u8] = quantized.file()?;
 //! # Ok::<(), anyhow::Error>(())
 //! ```
+//!
+//! The default feature `full` adds `import`, the `tract` target and the `policy` program. The trainer leaves it out,
+//! as tract alone takes minutes to build.
 
 #![forbid(unsafe_code)]
+// Some helpers serve only the importers and the server.
+#![cfg_attr(not(feature = "full"), allow(dead_code, unused_imports))]
 
 mod activation;
 mod adapt;
@@ -32,10 +37,12 @@ mod evaluate;
 mod fields;
 mod file;
 mod flags;
+#[cfg(feature = "full")]
 mod foreign;
 mod game;
 mod gate;
 mod graph;
+#[cfg(feature = "full")]
 mod import;
 mod inspect;
 mod key;
@@ -48,7 +55,9 @@ mod progress;
 mod quantize;
 mod recording;
 mod runner;
+#[cfg(feature = "full")]
 mod sb3;
+#[cfg(feature = "full")]
 mod serve;
 mod statistics;
 mod stopwatch;
@@ -57,6 +66,8 @@ mod table;
 mod target;
 #[doc(hidden)]
 pub mod tasks;
+#[cfg(feature = "full")]
+mod tract_agent;
 
 pub use activation::Activation;
 pub use c_header::export_c_header;
@@ -65,9 +76,11 @@ pub use environment::{EnvOptions, Environment};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{EvaluateOptions, Evaluation, evaluate, evaluate_float};
 pub use file::PolicyFile;
+#[cfg(feature = "full")]
 pub use foreign::HistoryOptions;
 pub use gate::{Budget, QuantizeOptions, Quantized, Verdict, Weights, quantize};
 pub use graph::{FloatPolicy, Head, Window};
+#[cfg(feature = "full")]
 pub use import::{ImportOptions, Imported, Normalize, ReadOptions, Rows, import};
 pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
 pub use log_check::{FieldCheck, LogCheck, check_log};
@@ -91,16 +104,25 @@ pub mod internal {
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};
     pub use crate::gate::{check_budget, hidden_that_fits};
+    #[cfg(feature = "full")]
     pub use crate::import::Import;
     pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored, Operational};
+    #[cfg(feature = "full")]
     pub use crate::onnx::OnnxModel;
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;
     pub use crate::recording::Recording;
     pub use crate::runner::Runner;
+    #[cfg(feature = "full")]
     pub use crate::serve::Server;
     pub use crate::statistics::{Estimate, decimals};
     pub use crate::stopwatch::nanoseconds_per_call;
     pub use crate::store::{Entry, Store};
     pub use crate::table::{Line, Numbers, Table};
+}
+
+#[test]
+#[should_panic = "overflow"]
+fn the_parsers_are_built_with_overflow_checks() {
+    std::hint::black_box(std::hint::black_box(usize::MAX) + 1);
 }

@@ -4,11 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use policy_runtime::Sampler;
-use policy_runtime::internal::TractModel;
 use simulator::internal::{Setup, Task};
 
-use crate::agent::{Agent, HostAgent, OwnedAgent, PerAgent, Shadowed, TractAgent};
+use crate::agent::{Agent, HostAgent, OwnedAgent, Shadowed};
 use crate::chip::Chip;
 use crate::device::{Device, device_error};
 use crate::episode::{Episode, play, play_all};
@@ -47,10 +45,10 @@ impl Runner {
     pub(crate) fn owned_agent(&self, file: &PolicyFile, setup: &Setup) -> Result<Box<dyn Agent + Send>> {
         match self.target {
             Target::Host => Ok(Box::new(OwnedAgent::set_up(Arc::new(file.clone()), setup))),
-            Target::Tract => Ok(Box::new(TractAgent {
-                models: PerAgent::new(TractModel::new(&file.model())?),
-                sampler: setup.sample_actions.then(|| Sampler::new(0)),
-            })),
+            #[cfg(feature = "full")]
+            Target::Tract => Ok(Box::new(crate::tract_agent::TractAgent::new(file, setup)?)),
+            #[cfg(not(feature = "full"))]
+            Target::Tract => bail!("`tract` needs the toolchain's feature `full`"),
             Target::Qemu { .. } | Target::Serial { .. } => {
                 let mut device = self.device_running(file, false)?;
                 device.samples = setup.sample_actions;

@@ -61,3 +61,9 @@ pub mod internal {
     pub use crate::wrappers::conditions::Conditions;
     pub use crate::wrappers::jerk_penalty::with_jerk_penalty;
 }
+
+#[test]
+#[should_panic = "overflow"]
+fn the_parsers_are_built_with_overflow_checks() {
+    std::hint::black_box(std::hint::black_box(usize::MAX) + 1);
+}

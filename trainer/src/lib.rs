@@ -12,6 +12,11 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(all(test, not(feature = "torch")))]
+compile_error!(
+    "the tests check gradients against libtorch: run `cargo xtask test FILTER`, or add `--features torch`"
+);
+
 mod algorithms;
 mod api;
 mod checkpoint;
@@ -34,3 +39,9 @@ pub use api::{export_checkpoint, train, train_with};
 pub use cli::main;
 pub use policy_toolchain::{Environment, Error, ErrorKind, Event, Observer, Result};
 pub use run::{Outcome, TrainOptions};
+
+#[test]
+#[should_panic = "overflow"]
+fn the_parsers_are_built_with_overflow_checks() {
+    std::hint::black_box(std::hint::black_box(usize::MAX) + 1);
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use simulator::Spec;
-use simulator::internal::{Adapter, Remembering, Setup};
+use simulator::internal::{Adapter, HistoryConfig, Setup};
 
 use super::environment;
 use super::options::{Normalize, ReadOptions};
@@ -34,7 +34,7 @@ pub struct Import<'a> {
     pub(super) network: Network,
     pub(super) origin: Origin,
     pub(super) frame: Frame,
-    pub(super) history: Remembering,
+    pub(super) history: HistoryConfig,
     pub(super) head: Option<Head>,
     pub(super) normalize: Normalize<'a>,
     /// Whether frames were normalised before they were stacked.
@@ -76,7 +76,7 @@ impl<'a> Import<'a> {
             let bounds = bounds.repeat(frames);
             network.normalizer = Some(Normalizer { mean, std_dev, bounds });
         }
-        let history = Remembering {
+        let history = HistoryConfig {
             observations: frames,
             actions: history.actions,
             pads_with_zeros: frame.pads_with_zeros,
@@ -154,7 +154,7 @@ impl<'a> Import<'a> {
                 *field = field.clone().with_fraction_bits(bits);
             }
         }
-        self.adapted(network, Adapter::new(spec).remembering(self.history)?, &Setup::default())
+        self.adapted(network, Adapter::new(spec).with_history(self.history)?, &Setup::default())
     }
 
     /// Fails if an agent last saw values that are unlike these rows, which are [`Self::for_recording`]'s observations.
@@ -213,7 +213,7 @@ impl<'a> Import<'a> {
             (self.normalizes_frames, &network.normalizer, &mut adapter.encoding.padding)
         {
             for (index, (value, &mean)) in padding.iter_mut().zip(&normalizer.mean).enumerate() {
-                *value = adapter.inputs.get(index).map_or(mean as f32, |line| line.undo(mean as f32));
+                *value = adapter.inputs.get(index).map_or(mean as f32, |affine| affine.undo(mean as f32));
             }
         }
         Ok(fold_adapter(network.policy(adapter.spec(), self.head)?, &adapter, setup))

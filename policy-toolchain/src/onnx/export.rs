@@ -1,11 +1,8 @@
 //! Writes the float graph as ONNX, normaliser and head included.
 
 use prost::Message;
-use tract_onnx::pb::attribute_proto::AttributeType;
-use tract_onnx::pb::tensor_proto::DataType;
-use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
-use tract_onnx::pb::*;
 
+use super::proto::*;
 use super::recurrent::STATE_INPUT;
 use crate::activation::Activation;
 use crate::error::Result;
@@ -65,10 +62,9 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     }
     let model = ModelProto {
         ir_version: IR_VERSION,
-        opset_import: vec![OperatorSetIdProto { domain: String::new(), version: OPSET }],
+        opset_import: vec![OperatorSetIdProto { version: OPSET }],
         producer_name: PRODUCER.into(),
         graph: Some(graph),
-        ..Default::default()
     };
     Ok(model.encode_to_vec())
 }
@@ -80,12 +76,7 @@ pub(super) struct Builder(GraphProto);
 impl Builder {
     pub(super) fn activation(&mut self, activation: Activation, wire: String) -> String {
         let alpha = |f| {
-            vec![AttributeProto {
-                name: "alpha".into(),
-                r#type: AttributeType::Float.into(),
-                f,
-                ..Default::default()
-            }]
+            vec![AttributeProto { name: "alpha".into(), r#type: FLOAT_ATTRIBUTE, f, ..Default::default() }]
         };
         match activation {
             Activation::Identity => wire,
@@ -154,7 +145,7 @@ impl Builder {
         if is_grid {
             joined = self.reshape(&joined, &[widths.len()]);
         }
-        self.node("Cast", &[&joined], vec![integer("to", DataType::Float as i64)])
+        self.node("Cast", &[&joined], vec![integer("to", FLOAT.into())])
     }
 
     pub(super) fn slice(&mut self, wire: &str, start: usize, count: usize, axis: usize) -> String {
@@ -199,7 +190,6 @@ impl Builder {
             input: inputs.iter().map(|input| input.as_ref().into()).collect(),
             output: output.clone(),
             attribute,
-            ..Default::default()
         });
         output
     }
@@ -208,7 +198,7 @@ impl Builder {
         let dims = shape.iter().map(|&size| size as i64).collect();
         self.constant(TensorProto {
             dims,
-            data_type: DataType::Float.into(),
+            data_type: FLOAT,
             float_data: values.to_vec(),
             ..Default::default()
         })
@@ -218,7 +208,7 @@ impl Builder {
         let int64_data = indices.iter().map(|&index| index as i64).collect();
         self.constant(TensorProto {
             dims: vec![indices.len() as i64],
-            data_type: DataType::Int64.into(),
+            data_type: INT64,
             int64_data,
             ..Default::default()
         })
@@ -232,14 +222,12 @@ impl Builder {
 }
 
 pub(super) fn integer(name: &str, i: i64) -> AttributeProto {
-    AttributeProto { name: name.into(), r#type: AttributeType::Int.into(), i, ..Default::default() }
+    AttributeProto { name: name.into(), r#type: INT_ATTRIBUTE, i, ..Default::default() }
 }
 
 fn batch_of(name: &str, width: usize) -> ValueInfoProto {
-    let sizes = [dimension::Value::DimParam("batch".into()), dimension::Value::DimValue(width as i64)];
-    let dim = sizes.map(|size| Dimension { value: Some(size), ..Default::default() }).to_vec();
-    let tensor =
-        type_proto::Tensor { elem_type: DataType::Float.into(), shape: Some(TensorShapeProto { dim }) };
-    let r#type = Some(TypeProto { value: Some(type_proto::Value::TensorType(tensor)), ..Default::default() });
-    ValueInfoProto { name: name.into(), r#type, ..Default::default() }
+    let dim =
+        [Size::Named("batch".into()), Size::Fixed(width as i64)].map(|size| Dimension { size: Some(size) });
+    let tensor = TensorType { elem_type: FLOAT, shape: Some(TensorShapeProto { dim: dim.into() }) };
+    ValueInfoProto { name: name.into(), r#type: Some(TypeProto { tensor_type: Some(tensor) }) }
 }

@@ -1,10 +1,9 @@
 //! Writes the float graph's layers. ONNX keeps an image's channels before its rows.
 
 use anyhow::Result;
-use tract_onnx::pb::AttributeProto;
-use tract_onnx::pb::attribute_proto::AttributeType;
 
 use super::export::{Builder, integer};
+use super::proto::{AttributeProto, INTS_ATTRIBUTE};
 use crate::graph::FloatPolicy;
 use crate::graph::{ImageInput, Layer, Pooling, Shape, Window};
 
@@ -118,5 +117,5 @@ fn attributes(
 
 pub(super) fn integers(name: &str, values: &[usize]) -> AttributeProto {
     let ints = values.iter().map(|&value| value as i64).collect();
-    AttributeProto { name: name.into(), r#type: AttributeType::Ints.into(), ints, ..Default::default() }
+    AttributeProto { name: name.into(), r#type: INTS_ATTRIBUTE, ints, ..Default::default() }
 }

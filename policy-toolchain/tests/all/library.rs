@@ -110,13 +110,13 @@ fn each_failure_of_an_import_has_its_kind() {
     let stopper = Listener { stops: true, ..Listener::default() };
     let short_rows = vec![vec![0.0; 3]; 100];
     let changed = |change: &dyn Fn(&mut ImportOptions)| {
-        let mut options = valid;
+        let mut options = valid.clone();
         change(&mut options);
         options
     };
-    let mut stopped = valid;
+    let mut stopped = valid.clone();
     stopped.observer = &stopper;
-    let mut short = valid;
+    let mut short = valid.clone();
     short.calibration = Some(Rows::InMemory(&short_rows));
     for (options, kind, cause) in [
         (stopped, ErrorKind::Interrupted, "interrupted"),
