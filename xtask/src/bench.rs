@@ -5,9 +5,10 @@ use std::process::Command;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use crate::checks::BUILT;
 use crate::packages::{self, ARM_GCC};
 use crate::shell::Run;
-use crate::{firmware, host, peers, python, simulators};
+use crate::{firmware, host, peers, simulators};
 
 #[derive(ValueEnum, Clone, Copy)]
 pub enum Table {
@@ -74,7 +75,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
             Table::Act => packages::install(&[&ARM_GCC]).and_then(|()| firmware::build_all())?,
             Table::Prediction => peers::install_rp2040js().and_then(|()| firmware::build_all())?,
             Table::Hashes | Table::Host | Table::Kitchen | Table::Pairings => {
-                python::for_tests().map(drop)?
+                peers::install_for_tests().map(drop)?
             }
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
             Table::Tasks => simulators::install_all()?,
@@ -92,7 +93,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
         }
         let name = table.to_possible_value().expect("no table is hidden");
         let mut measure = Command::new(host::release_folder()?.join("measure"));
-        println!("{}\n", measure.arg(name.get_name()).read()?);
+        println!("{}\n", measure.env(BUILT, "1").arg(name.get_name()).read()?);
     }
     Ok(())
 }
@@ -101,7 +102,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
 pub fn fit_prices() -> Result<()> {
     host::build_all()?;
     firmware::build_all()?;
-    python::for_tests()?;
-    Command::new(host::release_folder()?.join("measure")).arg("prices").run()?;
+    peers::install_for_tests()?;
+    Command::new(host::release_folder()?.join("measure")).env(BUILT, "1").arg("prices").run()?;
     host::build_all()
 }

@@ -9,7 +9,10 @@ use anyhow::Result;
 
 use crate::packages::{self, ARM_GCC, Package};
 use crate::shell::{Run, cargo, root};
-use crate::{dist, firmware, fuzz, host, libtorch, peers, python, simulators};
+use crate::{dist, firmware, fuzz, host, libtorch, peers, simulators};
+
+/// Tells the end-to-end tests that the programs and the firmware have just been built. Otherwise they build them first.
+pub const BUILT: &str = "POLICY_TOOLKIT_BUILT";
 
 const DENY_WARNINGS: [&str; 4] = ["--quiet", "--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
@@ -28,7 +31,9 @@ pub fn run(full: bool) -> Result<()> {
         dist::run()?;
         peers::install_rp2040js()?;
         // One at a time, as they print how long they took.
-        cargo("test --release --workspace --tests -- --ignored --nocapture --test-threads 1").run()?;
+        cargo("test --release --workspace --tests -- --ignored --nocapture --test-threads 1")
+            .env(BUILT, "1")
+            .run()?;
         fuzz::run(FUZZ_SECONDS)?;
     }
     eprintln!("all checks passed");
@@ -40,7 +45,7 @@ fn join<T>(thread: ScopedJoinHandle<T>) -> T {
 }
 
 /// Downloads while it builds. Returns the folder of the Python programs.
-fn set_up() -> Result<PathBuf> {
+pub fn set_up() -> Result<PathBuf> {
     thread::scope(|scope| {
         let system = scope.spawn(|| {
             packages::install(&[&CMAKE, &ARM_GCC, &CHROMIUM])?;
@@ -49,7 +54,7 @@ fn set_up() -> Result<PathBuf> {
             firmware::build_all()
         });
         libtorch::install()?;
-        let python_tools = scope.spawn(python::for_tests);
+        let python_tools = scope.spawn(peers::install_for_tests);
         host::build_all()?;
         join(system)?;
         join(python_tools)
@@ -61,6 +66,7 @@ fn test_the_rest() -> Result<()> {
     let threads = thread::available_parallelism()?.get() + 1;
     cargo("test --release --workspace --exclude policy-runtime --no-fail-fast -- --test-threads")
         .arg(threads.to_string())
+        .env(BUILT, "1")
         .run()
 }
 
@@ -76,7 +82,7 @@ fn lint(python_tools: &Path) -> Result<()> {
     }
     cargo("clippy --release --workspace --all-targets").args(DENY_WARNINGS).run()?;
     // As it is installed, with no libtorch.
-    cargo("clippy --release --package trainer").args(DENY_WARNINGS).run()?;
+    cargo(&format!("clippy --release {} --bin trainer", host::LIGHT_TRAINER)).args(DENY_WARNINGS).run()?;
     cargo("clippy --package policy-runtime --no-default-features").args(DENY_WARNINGS).run()?;
     cargo("clippy --manifest-path policy-runtime/fuzz/Cargo.toml").args(DENY_WARNINGS).run()?;
     for image in firmware::images() {

@@ -1,4 +1,7 @@
 //! Builds `trainer` and `policy`.
+//!
+//! There are two kinds of build. A whole one has every feature, and needs libtorch. Until that is installed, a light one
+//! makes just the program that was asked for. Both share the crates of other projects.
 
 use std::path::PathBuf;
 
@@ -10,8 +13,14 @@ use crate::shell::{Run, cargo};
 /// Undoes the workspace's exception, so that no comparison with tract flatters us.
 pub const OPTIMISED_TRACT: &str = "--config profile.release.package.tract-core.opt-level=3";
 
-/// Every command builds the whole workspace in one profile: each other selection has other
-/// features, and would build tract and torch-sys again.
+pub const LIGHT_TRAINER: &str = "--package trainer --package shared-features --no-default-features";
+const LIGHT_POLICY: &str = "--package policy-toolchain --package shared-features --no-default-features --features policy-toolchain/default";
+
+/// Returns the flags that select one package, with the features that it has in a whole build.
+pub fn select(package: &str) -> String {
+    format!("--package {package} --package shared-features")
+}
+
 pub fn build_all() -> Result<()> {
     build_all_with("")
 }
@@ -21,13 +30,19 @@ pub fn build_all_with(flags: &str) -> Result<()> {
     cargo(&format!("build --release --workspace {flags}")).run()
 }
 
-/// Someone who only runs policies need not download libtorch.
+/// Builds the trainer with libtorch if this machine has that, or has a GPU to use it on.
+pub fn build_trainer() -> Result<()> {
+    if libtorch::is_wanted() {
+        return build_all_with("--bin trainer");
+    }
+    cargo(&format!("build --release {LIGHT_TRAINER} --bin trainer")).run()
+}
+
 pub fn build_policy() -> Result<()> {
     if libtorch::is_installed() {
-        build_all()
-    } else {
-        cargo("build --release --package policy-toolchain").run()
+        return build_all_with("--bin policy");
     }
+    cargo(&format!("build --release {LIGHT_POLICY} --bin policy")).run()
 }
 
 pub fn release_folder() -> Result<PathBuf> {
@@ -35,4 +50,44 @@ pub fn release_folder() -> Result<PathBuf> {
         serde_json::from_str(&cargo("metadata --no-deps --format-version 1").read()?)?;
     Ok(PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?)
         .join("release"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// Returns each crate that a selection builds, with its features.
+    fn crates(selection: &str) -> BTreeSet<String> {
+        let mut tree = cargo(&format!("tree --locked --prefix none --no-dedupe --edges no-dev {selection}"));
+        tree.args(["--format", "{p} [{f}]"]).read().unwrap().lines().map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn no_selection_builds_another_projects_crate_a_second_time() {
+        let whole = crates("--workspace");
+        let root = crate::shell::root().to_str().unwrap();
+        for selection in [LIGHT_TRAINER, LIGHT_POLICY] {
+            let again: Vec<_> = crates(selection)
+                .into_iter()
+                .filter(|name| !whole.contains(name) && !name.contains(root))
+                .collect();
+            assert!(again.is_empty(), "give these their other features in xtask/features: {again:#?}");
+        }
+        for package in ["simulator", "policy-toolchain", "trainer", "end-to-end"] {
+            let again: Vec<_> = crates(&select(package)).difference(&whole).cloned().collect();
+            assert!(again.is_empty(), "give these their other features in xtask/features: {again:#?}");
+        }
+    }
+
+    #[test]
+    fn the_light_trainer_needs_neither_libtorch_nor_tract() {
+        let light = crates(LIGHT_TRAINER);
+        assert!(light.iter().any(|name| name.starts_with("trainer ")));
+        assert_eq!(
+            light.iter().find(|name| name.starts_with("torch-sys") || name.starts_with("tract")),
+            None
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! Provides the libtorch that tch is built against, from PyTorch's own wheel.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use simulator::internal::virtual_environment;
@@ -22,6 +23,17 @@ fn own_link() -> PathBuf {
 
 pub fn is_installed() -> bool {
     location().join("lib").is_dir()
+}
+
+/// Returns whether every run should have libtorch. Otherwise the first one that needs it installs it.
+pub fn is_wanted() -> bool {
+    is_installed() || location() != own_link() || has_nvidia_gpu()
+}
+
+/// The driver's own tool lists the GPUs, in a container and under WSL too. It fails if there are none.
+fn has_nvidia_gpu() -> bool {
+    let list = Command::new("nvidia-smi").arg("--list-gpus").output();
+    list.is_ok_and(|list| list.status.success() && list.stdout.starts_with(b"GPU"))
 }
 
 pub fn install() -> Result<()> {

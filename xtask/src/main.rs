@@ -1,11 +1,14 @@
 //! `cargo xtask`: each command sets up what it lacks, so any of them can be the first one typed.
 
+#[cfg(test)]
+mod architecture;
 mod bench;
 mod checks;
 #[allow(dead_code, reason = "the toolchain uses the rest")]
 #[path = "../../policy-toolchain/src/chip.rs"]
 mod chip;
 mod dist;
+mod filter;
 mod firmware;
 mod fuzz;
 mod host;
@@ -26,17 +29,28 @@ use clap::Parser;
 
 use shell::Run;
 
+/// A trainer without libtorch starts the program that this variable names, with `with-torch` and its own arguments.
+const TORCH_INSTALLER: &str = "POLICY_TOOLKIT_TORCH_INSTALLER";
+
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
     /// Build and run `trainer`
     #[command(disable_help_flag = true)]
     Trainer(Arguments),
+    /// Install libtorch, then build and run `trainer`. A trainer without libtorch calls this when a run needs it
+    #[command(hide = true, disable_help_flag = true)]
+    WithTorch(Arguments),
+    /// Install and build all that the end-to-end tests use. They call this when cargo has started them directly
+    #[command(hide = true)]
+    SetUpTests,
     /// Build and run `policy`
     #[command(disable_help_flag = true)]
     Policy(Arguments),
     /// Build everything, and run the lints and the tests
     Test {
+        /// Run only the tests whose names contain this, such as `gae` or `sweep::`, and no lints
+        filter: Option<String>,
         /// Add the long runs
         #[arg(long)]
         full: bool,
@@ -91,6 +105,8 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Trainer(Arguments { arguments }) => trainer(&arguments),
+        Task::WithTorch(Arguments { arguments }) => libtorch::install().and_then(|()| trainer(&arguments)),
+        Task::SetUpTests => checks::set_up().map(drop),
         Task::GpuCheck { device } => gpu_check(&device),
         Task::Policy(Arguments { arguments }) => {
             for image in firmware::images() {
@@ -100,13 +116,15 @@ fn run(task: Task) -> Result<()> {
                 }
             }
             simulators::install_for(&arguments)?;
-            // `policy agents add` has the trainer read a checkpoint.
-            let names_checkpoint =
-                arguments.iter().any(|word| word.to_string_lossy().ends_with(".safetensors"));
-            if names_checkpoint { host::build_all() } else { host::build_policy() }?;
+            // `policy agents add` runs `trainer export` on a checkpoint.
+            if arguments.iter().any(|word| word.to_string_lossy().ends_with(".safetensors")) {
+                host::build_trainer()?;
+            }
+            host::build_policy()?;
             become_binary("policy", &arguments)
         }
-        Task::Test { full } => checks::run(full),
+        Task::Test { filter: None, full } => checks::run(full),
+        Task::Test { filter: Some(filter), full } => filter::run(&filter, full),
         Task::Firmware => firmware::build_all(),
         Task::Dist => dist::run(),
         Task::Cross { target, arguments: Arguments { arguments } } => {
@@ -121,7 +139,7 @@ fn run(task: Task) -> Result<()> {
 
 fn trainer(arguments: &[OsString]) -> Result<()> {
     simulators::install_for(arguments)?;
-    host::build_all()?;
+    host::build_trainer()?;
     become_binary("trainer", arguments)
 }
 
@@ -134,5 +152,6 @@ fn gpu_check(device: &str) -> Result<()> {
 
 /// Replaces this process, so that Ctrl-C and the exit status are the binary's own.
 fn become_binary(name: &str, arguments: &[OsString]) -> Result<()> {
-    Err(Command::new(host::release_folder()?.join(name)).args(arguments).exec().into())
+    let mut command = Command::new(host::release_folder()?.join(name));
+    Err(command.args(arguments).env(TORCH_INSTALLER, std::env::current_exe()?).exec().into())
 }

@@ -1,13 +1,15 @@
-//! Installs the trainers, the simulator and the emulator that the benchmarks compare with.
+//! Installs the trainers, the simulator and the emulator that the tests and the benchmarks compare with.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use simulator::internal::cache;
+use simulator::internal::{cache, virtual_environment};
 
 use crate::packages::{self, ARM_GCC, Package};
-use crate::python;
 use crate::shell::{Run, link_tool, root};
+use crate::{libtorch, python};
 
 const OPENBLAS: Package = Package {
     proof: "/usr/share/doc/libopenblas-dev/copyright",
@@ -17,6 +19,24 @@ const OPENBLAS: Package = Package {
 
 const NPM: Package = Package { proof: "npm", debian: "nodejs npm", homebrew: "node" };
 const RP2040JS: &str = "rp2040js@1.4.3";
+
+/// Makes an environment from a file of requirements, and links `.tools/NAME` to it. It shares the
+/// trainer's PyTorch, which spares another 5 GB.
+fn beside_torch(name: &str, requirements: &str) -> Result<PathBuf> {
+    let requirements = fs::read_to_string(root().join(requirements))?;
+    let folder = virtual_environment(
+        name,
+        &requirements,
+        Some(&python::packages(&libtorch::environment()?)?),
+        &python::print_notice,
+    )?;
+    link_tool(name, &folder).map(|()| folder)
+}
+
+/// Installs the Python programs that the tests compare with, and returns their `bin` folder.
+pub fn install_for_tests() -> Result<PathBuf> {
+    Ok(beside_torch("python", "tests/python/requirements.txt")?.join("bin"))
+}
 
 /// Leaves a Cortex-M0+ emulator that counts cycles in `.tools/rp2040js`.
 pub fn install_rp2040js() -> Result<()> {
@@ -30,7 +50,7 @@ pub fn install_rp2040js() -> Result<()> {
 
 /// Leaves a Python environment in `.tools/peers`, with RLtools' benchmark as `bin/rltools` in it.
 pub fn install() -> Result<()> {
-    let environment = python::beside_torch("peers", "tests/peers/requirements.txt")?;
+    let environment = beside_torch("peers", "tests/peers/requirements.txt")?;
 
     let (source, program) = (root().join("tests/peers/rltools.cpp"), environment.join("bin/rltools"));
     let modified = |path: &std::path::Path| path.metadata().and_then(|metadata| metadata.modified()).ok();

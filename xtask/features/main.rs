@@ -1,0 +1,3 @@
+//! Cargo wants every package to have a target. This one exists for its manifest alone.
+
+fn main() {}
