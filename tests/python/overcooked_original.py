@@ -1,7 +1,9 @@
 """Plays the overcooked-ai package, whose rules are the new ones.
 
-games LAYOUT...   a game on each, with all that both cooks earn and observe
-speed LAYOUT      its steps a second under random actions
+FOLDER games LAYOUT...   a game on each, with all that both cooks earn and observe
+FOLDER speed LAYOUT      its steps a second under random actions
+
+FOLDER is the virtual environment that holds the package.
 """
 
 import json
@@ -13,7 +15,7 @@ from unittest.mock import Mock
 
 import numpy as np
 
-PACKAGES = next(Path(__file__).parents[2].glob(".tools/overcooked/lib/*/site-packages"))
+PACKAGES = next(Path(sys.argv[1]).glob("lib/*/site-packages"))
 STEPS = 400
 MISSTEP_CHANCE = 0.05
 
@@ -98,7 +100,7 @@ def speed(name, games=10):
     return games * STEPS / (time.perf_counter() - start)
 
 
-command, *names = sys.argv[1:]
+command, *names = sys.argv[2:]
 print(
     json.dumps(speed(*names) if command == "speed" else [game(name) for name in names])
 )

@@ -5,6 +5,7 @@ pub mod chemistry;
 pub mod chip;
 pub mod cost;
 pub mod networks;
+pub mod overcooked;
 pub mod pictures;
 pub mod scores;
 pub mod slurm;
@@ -15,6 +16,7 @@ pub mod support;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use safetensors::SafeTensors;
@@ -29,8 +31,19 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// A path in `target/release`.
+/// Brings the programs and the firmware up to date, unless xtask says that it just has. Cargo alone builds neither.
+fn build_once() {
+    static BUILD: Once = Once::new();
+    BUILD.call_once(|| {
+        if std::env::var_os("POLICY_TOOLKIT_BUILT").is_none() {
+            succeed(Command::new(env!("CARGO")).args(["xtask", "set-up-tests"]).current_dir(repository("")));
+        }
+    });
+}
+
+/// Returns a path in `target/release`, whose programs and firmware are built from today's sources.
 pub fn built(path: &str) -> PathBuf {
+    build_once();
     let program = std::env::current_exe().unwrap();
     let profile = program.ancestors().find(|folder| folder.ends_with("release") || folder.ends_with("debug"));
     profile.unwrap().with_file_name("release").join(path)
@@ -191,6 +204,7 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
 
 /// A script of `tests/python`, ready to run.
 pub fn python_script(script: &str) -> Command {
+    build_once();
     let mut command = Command::new(repository(".tools/python/bin/python"));
     // The packages are installed uncompiled, and PyTorch takes seconds to compile.
     command.arg(repository("tests/python").join(script)).env_remove("PYTHONDONTWRITEBYTECODE");

@@ -3,10 +3,10 @@
 use crate::Workshop;
 
 /// The table's columns.
-pub const ALGORITHMS: [&str; 5] = ["ppo", "a2c", "dqn", "vpg", "sac"];
+pub const ALGORITHMS: [&str; 6] = ["ppo", "a2c", "dqn", "vpg", "sac", "td3"];
 
 /// For each algorithm that has a tuned preset: our target, and the score of the Stable-Baselines3 Zoo.
-pub type Row = (&'static str, [Option<(f64, Option<f64>)>; 5]);
+pub type Row = (&'static str, [Option<(f64, Option<f64>)>; 6]);
 
 const fn beside(target: f64, zoo: f64) -> Option<(f64, Option<f64>)> {
     Some((target, Some(zoo)))
@@ -19,13 +19,13 @@ const fn alone(target: f64) -> Option<(f64, Option<f64>)> {
 /// The Zoo's figures are from its `benchmark.md` at commit 0088472.
 #[rustfmt::skip]
 pub const TABLE: [Row; 7] = [
-    ("CartPole-v1", [beside(500.0, 500.0), beside(495.0, 500.0), beside(495.0, 500.0), alone(495.0), alone(475.0)]),
-    ("MountainCar-v0", [beside(-105.0, -110.4), beside(-112.0, -111.3), beside(-103.0, -100.8), alone(-120.0), None]),
-    ("Acrobot-v1", [beside(-75.0, -73.5), beside(-85.0, -83.4), beside(-77.0, -76.6), alone(-90.0), None]),
-    ("LunarLander-v2", [beside(275.0, 242.1), beside(200.0, 155.8), beside(240.0, 154.4), alone(200.0), None]),
-    ("MountainCarContinuous-v0", [beside(92.0, 88.3), beside(91.0, 91.2), None, alone(90.0), beside(94.0, 94.7)]),
-    ("Pendulum-v1", [beside(-155.0, -172.2), beside(-170.0, -163.0), None, None, beside(-148.0, -157.0)]),
-    ("LunarLanderContinuous-v2", [beside(275.0, 270.9), beside(200.0, 84.2), None, None, beside(270.0, 260.4)]),
+    ("CartPole-v1", [beside(500.0, 500.0), beside(495.0, 500.0), beside(495.0, 500.0), alone(495.0), alone(475.0), None]),
+    ("MountainCar-v0", [beside(-105.0, -110.4), beside(-112.0, -111.3), beside(-103.0, -100.8), alone(-120.0), None, None]),
+    ("Acrobot-v1", [beside(-75.0, -73.5), beside(-85.0, -83.4), beside(-77.0, -76.6), alone(-90.0), None, None]),
+    ("LunarLander-v2", [beside(275.0, 242.1), beside(200.0, 155.8), beside(240.0, 154.4), alone(200.0), None, None]),
+    ("MountainCarContinuous-v0", [beside(92.0, 88.3), beside(91.0, 91.2), None, alone(90.0), beside(94.0, 94.7), beside(92.0, 93.5)]),
+    ("Pendulum-v1", [beside(-155.0, -172.2), beside(-170.0, -163.0), None, None, beside(-148.0, -157.0), beside(-155.0, -151.9)]),
+    ("LunarLanderContinuous-v2", [beside(275.0, 270.9), beside(200.0, 84.2), None, None, beside(270.0, 260.4), beside(250.0, 207.5)]),
 ];
 
 /// The mean return of a policy file over the thousand episodes from seed 1,000,000.

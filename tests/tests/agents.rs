@@ -57,6 +57,22 @@ fn a_run_a_checkpoint_and_a_policy_each_become_an_agent() {
 }
 
 #[test]
+fn an_agent_stored_in_version_1_is_listed_plays_as_it_did_and_trains_again() {
+    let workshop = Workshop::default();
+    fs::create_dir_all(workshop.path("agents/pole")).unwrap();
+    for name in ["config.toml", "model.policy"] {
+        let stored = fs::read(repository("tests/golden/agent-version-1").join(name)).unwrap();
+        workshop.write(&format!("agents/pole/{name}"), stored);
+    }
+    assert_eq!(workshop.json("policy agents list")["agents"][0]["env"], "CartPole-v1");
+    assert_eq!(workshop.json("policy eval agents/pole --episodes 10")["trajectory_hash"], "54ebcc95a4a3bc70");
+    assert_eq!(
+        workshop.json("trainer --config agents/pole/config.toml --gate-steps 100 --force")["steps"],
+        10_240
+    );
+}
+
+#[test]
 fn a_partner_comes_along_and_must_fit() {
     let workshop = with_cooks();
     workshop.run("policy agents add room cook --bc room");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use end_to_end::python;
+use end_to_end::overcooked::original;
 use serde::Deserialize;
 use simulator::tasks::overcooked::{
     Action, Game, HORIZON, HumanStep, Layout, Plan, Rules, Split, View, human_steps,
@@ -39,7 +39,7 @@ struct Step {
 fn the_new_rules_the_shaping_and_both_encodings_are_the_originals() {
     let others = ["counter_circuit", "cramped_room_tomato", "bonus_order_test", "simple_o_t", "mdp_test"];
     let names: Vec<String> = Plan::classics().map(|plan| plan.name).chain(others.map(Into::into)).collect();
-    let games: Vec<Played> = python("overcooked_original.py", ["games".into()].iter().chain(&names));
+    let games: Vec<Played> = original("games", &names);
     for (name, Played { file, steps }) in names.iter().zip(&games) {
         let plan = Plan::parse(name, &std::fs::read_to_string(file).unwrap()).unwrap();
         assert!(Plan::classic(name).is_none_or(|classic| classic == plan), "{name}");

@@ -13,6 +13,14 @@ fn each_shipped_model_reaches_the_highest_target_of_its_task() {
 }
 
 #[test]
+fn the_default_lander_passes_the_gate_and_scores_270() {
+    let workshop = Workshop::default();
+    assert_eq!(workshop.json("trainer --env LunarLander-v2 --out run")["gate"], "passed");
+    let mean_return = score(&workshop, "run/model.policy");
+    assert!(mean_return >= 270.0, "{mean_return}");
+}
+
+#[test]
 #[ignore = "a score table: `cargo xtask test --full` runs it"]
 fn every_cell_of_the_table_reaches_its_target() {
     let mut misses = Vec::new();

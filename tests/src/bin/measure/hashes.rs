@@ -38,8 +38,8 @@ sac-tuned       --env Pendulum-v1 --algo sac --steps 800 --warmup-steps 500 --in
 distill         distill lander.policy --steps 4096
 distill-memory  distill ppo-gru --steps 4096
 distill-sac     distill sac --steps 4096 --engine torch
-python          --python ./python --env gym:environments.py:Menu --steps 2048 --hidden 8 --rollout-steps 32
-python-sac      --python ./python --env gym:environments.py:Menu --algo sac --steps 600 --warmup-steps 300 --hidden 8
+bridge          --python ./python --env gym:environments.py:Menu --steps 2048 --hidden 8 --rollout-steps 32
+bridge-sac      --python ./python --env gym:environments.py:Menu --algo sac --steps 600 --warmup-steps 300 --hidden 8
 image           --python ./python --env gym:environments.py:Corner --steps 512 --hidden 16 --rollout-steps 32
 image-dqn       --python ./python --env gym:environments.py:Corner --algo dqn --steps 400 --warmup-steps 200 --hidden 16
 cooks           --env overcooked:cramped_room --steps 1800 --envs 6 --rollout-steps 150

@@ -4,7 +4,8 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Instant;
 
-use end_to_end::{Workshop, mean_return, python, repository};
+use end_to_end::overcooked::original;
+use end_to_end::{Workshop, mean_return, repository};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
@@ -30,8 +31,8 @@ fn steps_per_second(plan: &Plan) -> f64 {
 pub fn speed() {
     println!("| Layout | Steps a second | `overcooked-ai` | Ratio |\n|---|---|---|---|");
     for plan in Plan::classics() {
-        let rounds = [(); 3]
-            .map(|()| [steps_per_second(&plan), python("overcooked_original.py", ["speed", &plan.name])]);
+        let rounds =
+            [(); 3].map(|()| [steps_per_second(&plan), original("speed", std::slice::from_ref(&plan.name))]);
         let [ours, theirs] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side])));
         let ratio = median(rounds.iter().map(|[ours, theirs]| ours / theirs));
         println!("| {} | {:.0} million | {theirs:.0} | {ratio:.0} |", plan.name, ours / 1e6);

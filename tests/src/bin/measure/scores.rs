@@ -5,7 +5,7 @@ use end_to_end::scores::{ALGORITHMS, TABLE, measure_cell};
 use end_to_end::{Workshop, repository};
 
 pub fn table() {
-    println!("| | {} |\n|---|---|---|---|---|---|", ALGORITHMS.join(" | ").to_uppercase());
+    println!("| | {} |\n|---|{}", ALGORITHMS.join(" | ").to_uppercase(), "---|".repeat(ALGORITHMS.len()));
     let mut longest: f64 = 0.0;
     for (env, cells) in TABLE {
         let mut row = format!("| {env} |");
