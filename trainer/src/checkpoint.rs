@@ -97,7 +97,8 @@ impl Checkpoint {
     fn checksum(&self) -> String {
         let tensors = self.tensors.iter().map(|(name, values)| (name, bytemuck::cast_slice(values)));
         let metadata = self.metadata.iter().map(|(name, text)| (name, text.as_bytes()));
-        let (blobs, mut hash) = (self.blobs.iter().map(|(name, bytes)| (name, &bytes[..])), Xxh64::new(0));
+        let blobs = self.blobs.iter().map(|(name, bytes)| (name, &bytes[..]));
+        let mut hash = Xxh64::new(0);
         for (name, bytes) in tensors.chain(blobs).chain(metadata).filter(|(name, _)| *name != CHECKSUM) {
             hash.update(name.as_bytes());
             hash.update(bytes);

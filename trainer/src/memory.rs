@@ -9,7 +9,8 @@ pub(crate) fn check_fits(floats: f64, copies: u32, what: &str, remedy: &str) -> 
     let mut system = system()?;
     let limit = own_limits(&mut system).map_or(system.total_memory(), |limits| limits.total_memory);
     let bytes = floats * size_of::<f32>() as f64;
-    let (total, each) = (bytes * f64::from(copies), HumanBytes(bytes as u64));
+    let total = bytes * f64::from(copies);
+    let each = HumanBytes(bytes as u64);
     ensure!(
         total < limit as f64,
         "{what}{} would take {}, and this process may use {} of memory: lower {remedy}",

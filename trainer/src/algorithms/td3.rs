@@ -97,7 +97,8 @@ impl OffPolicyUpdate<3> for Td3 {
     const METRICS: [&'static str; 3] = ["policy_loss", "value_loss", "mean_target"];
 
     fn new(Context { config, spec, engine, rng, .. }: &mut Context) -> Result<Self> {
-        let (inputs, actions) = (spec.observations.len(), spec.actions.len());
+        let inputs = spec.observations.len();
+        let actions = spec.actions.len();
         let actor = Module::new(Arc::new(config.models.mlp(inputs, actions)), *engine, Init::POLICY, rng)?;
         Ok(Self {
             settings: config.settings::<Td3Settings>().clone(),
@@ -221,7 +222,7 @@ mod tests {
 
     use super::*;
     use crate::nn::oracle::{
-        assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
+        assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
     };
     use crate::nn::{Engine, Mlp};
 
@@ -260,7 +261,8 @@ mod tests {
     #[test]
     fn an_update_descends_the_papers_losses() {
         for engine in both_engines() {
-            let (case, mut rng) = (engine.to_string(), Pcg64::seed_from_u64(1));
+            let case = engine.to_string();
+            let mut rng = Pcg64::seed_from_u64(1);
             let (mut td3, batch) = start(engine, "policy_delay=1 target_noise=0.6", &mut rng);
             let [actor, actor_target] = [&td3.actor, &td3.actor_target].map(|network| traced(&**network));
             let critics = td3.critics.0.each_ref().map(|critic| traced(&*critic.online));
@@ -287,7 +289,7 @@ mod tests {
             });
             assert_close(&[value_loss], &((&losses[0] + &losses[1]) / 2.0), &case);
             for (index, critic) in td3.critics.0.iter().enumerate() {
-                assert_descended(&*critic.online, &losses[index], &critics[index], &case);
+                assert_stepped_on(&*critic.online, &losses[index], &critics[index], &case);
                 let expected = targets[index].lerp(&traced(&*critic.online), 0.25);
                 assert_close(&critic.target.parameters().unwrap(), &expected, &case);
             }
@@ -296,7 +298,7 @@ mod tests {
             let loss =
                 -value(&updated, &batch.observations, &act(&actor, &batch.observations)).mean(Kind::Double);
             assert_close(&[policy_loss], &loss, &case);
-            assert_descended(&*td3.actor, &loss, &actor, &case);
+            assert_stepped_on(&*td3.actor, &loss, &actor, &case);
             let expected = actor_target.lerp(&traced(&*td3.actor), 0.25);
             assert_close(&td3.actor_target.parameters().unwrap(), &expected, &case);
         }

@@ -45,7 +45,8 @@ impl fmt::Display for EnvList {
                 continue;
             }
             let alias = if spec.id == *id { String::new() } else { format!("  (the same as {})", spec.id) };
-            let (observations, actions) = (spec.observations.len(), spec.actions.len());
+            let observations = spec.observations.len();
+            let actions = spec.actions.len();
             writeln!(f, "{id:35} observations: {observations}  actions: {actions}{alias}")?;
         }
         for (id, successor) in benchmark_tasks() {

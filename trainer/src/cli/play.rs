@@ -78,7 +78,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Played> {
     let output = video.as_deref().map(|path| output_with_folders(path, OutputKind::Gif, [])).transpose()?;
 
     let bar = if arguments.render { ProgressBar::no_length() } else { ProgressBar::hidden() };
-    let (mut screen, mut recording) = (Screen::above(&bar, "{msg}"), Recording::default());
+    let mut screen = Screen::above(&bar, "{msg}");
+    let mut recording = Recording::default();
     if arguments.render && screen.is_none() {
         eprintln!("warning: {}", Screen::MISSING);
     }
@@ -91,11 +92,16 @@ pub(crate) fn run(arguments: Arguments) -> Result<Played> {
         let is_recorded = video.is_some() && number == arguments.num_test_run;
         bar.set_message(format!("episode {number} of {}", arguments.num_test_run));
         let show = |scene: &Scene| {
-            screen.iter_mut().for_each(|screen| screen.show(scene, frame_time(scene, spec)));
-            is_recorded.then(|| recording.add(scene, frame_time(scene, spec)));
+            if let Some(screen) = &mut screen {
+                screen.show(scene, frame_time(scene, spec));
+            }
+            if is_recorded {
+                recording.add(scene, frame_time(scene, spec));
+            }
             Ok(())
         };
-        let (mut env, seed) = (task.make()?, arguments.seed.wrapping_add(number - 1));
+        let mut env = task.make()?;
+        let seed = arguments.seed.wrapping_add(number - 1);
         match arguments.render || is_recorded {
             true => play(&mut Watched { env, show }, &mut agent, seed),
             false => play(env.as_mut(), &mut agent, seed),
@@ -120,6 +126,9 @@ impl fmt::Display for Played {
             writeln!(f, "episode {number:<5}{total:.digits$}")?;
         }
         writeln!(f, "mean return  {:.digits$} ± {:.digits$}", self.score.mean_return, self.score.std_return)?;
-        self.video.iter().try_for_each(|path| writeln!(f, "recording    {}", path.display()))
+        if let Some(path) = &self.video {
+            writeln!(f, "recording    {}", path.display())?;
+        }
+        Ok(())
     }
 }

@@ -88,7 +88,9 @@ fn rules_out_convolutions(algorithm: &AlgorithmEntry, values: &Values, chosen: &
 }
 
 fn check(config: &Config, chosen: &Table) -> Result<()> {
-    let (schema, algorithm, network) = (config.schema, config.algorithm, config.network());
+    let schema = config.schema;
+    let algorithm = config.algorithm;
+    let network = config.network();
     if let Some(key) = chosen.keys().find(|key| schema.is_foreign(key, algorithm)) {
         let problem = format!(
             "means nothing to {}: leave it out, or choose another --algo or --preset",

@@ -4,7 +4,7 @@ use anyhow::Result;
 use simulator::Spec;
 
 use super::conv_builder::{ConvBuilder, ConvPlan};
-use super::conv_net::{ConvGeometry, Layer, Start};
+use super::conv_net::{ConvGeometry, Layer, WeightInit};
 use crate::settings::ensure_setting;
 
 /// The value of `network` that leaves the choice to the task.
@@ -40,7 +40,7 @@ const SMALL: Architecture = convolutional("small", |net| unpadded(net, &[[16, 8,
 /// Espeholt and others, 2018.
 const IMPALA: Architecture = convolutional("impala", |net| {
     let stage = |channels| {
-        [net.same_size(channels, false, Start::Uniform), net.pooling(), net.residual(), net.residual()]
+        [net.same_size(channels, false, WeightInit::Uniform), net.pooling(), net.residual(), net.residual()]
     };
     [16, 32, 32].into_iter().flat_map(stage).chain([Layer::Activation]).collect()
 });
@@ -50,7 +50,7 @@ const MICRORTS: Architecture = convolutional("microrts", |net| unpadded(net, &[[
 const GRIDNET: Architecture = {
     let plan = ConvPlan::new(|net| {
         let stage =
-            |channels| [net.same_size(channels, false, Start::Hidden), net.pooling(), Layer::Activation];
+            |channels| [net.same_size(channels, false, WeightInit::Hidden), net.pooling(), Layer::Activation];
         [32, 64, 128, 256].into_iter().flat_map(stage).collect()
     });
     Architecture { name: "gridnet", kind: Kind::Convolutional(ConvPlan { acts_per_cell: true, ..plan }) }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use simulator::Image;
 
-use super::conv_net::{ConvGeometry, ConvNet, Layer, POOLING, Product, Start, Weighted};
+use super::conv_net::{ConvGeometry, ConvNet, Layer, POOLING, Product, WeightInit, Weighted};
 use super::{NetworkSettings, OutputLayout};
 
 const SAME_SIZE: ConvGeometry = ConvGeometry { kernel: 3, stride: 1, padding: 1 };
@@ -49,13 +49,13 @@ impl ConvPlan {
         let policy = match layout.outputs {
             0 => Vec::new(),
             outputs if self.acts_per_cell => builder.decoder(image, outputs)?,
-            outputs => vec![builder.layer(Product::Dense, outputs, false, Start::Policy)],
+            outputs => vec![builder.layer(Product::Dense, outputs, false, WeightInit::Policy)],
         };
         builder.size = trunk_size;
         let mut value = Vec::new();
         if layout.has_value {
             value = builder.hidden(if self.acts_per_cell { &settings.hidden } else { &[] });
-            value.push(builder.layer(Product::Dense, 1, false, Start::Value));
+            value.push(builder.layer(Product::Dense, 1, false, WeightInit::Value));
         }
         let [features, constants] = layout.noise_widths(trunk_width);
         Ok(ConvNet {
@@ -86,19 +86,19 @@ pub(crate) struct ConvBuilder {
 impl ConvBuilder {
     /// Adds a convolution with its activation.
     pub(crate) fn convolution(&mut self, geometry: ConvGeometry, channels: usize) -> Layer {
-        self.layer(Product::Convolution(geometry), channels, true, Start::Hidden)
+        self.layer(Product::Convolution(geometry), channels, true, WeightInit::Hidden)
     }
 
     /// Adds the layers that lead back up to the image's size, with the same number of outputs for each cell.
     fn decoder(&mut self, Image { height, width, .. }: Image, outputs: usize) -> Result<Vec<Layer>> {
         let mut layers: Vec<_> = [128, 64, 32]
-            .map(|channels| self.layer(Product::Transposed(POOLING), channels, true, Start::Hidden))
+            .map(|channels| self.layer(Product::Transposed(POOLING), channels, true, WeightInit::Hidden))
             .into();
         layers.push(self.layer(
             Product::Transposed(POOLING),
             outputs / (height * width),
             false,
-            Start::Policy,
+            WeightInit::Policy,
         ));
         ensure!(
             self.size[..2] == [height, width] && self.width() == outputs,
@@ -109,18 +109,23 @@ impl ConvBuilder {
     }
 
     fn hidden(&mut self, widths: &[usize]) -> Vec<Layer> {
-        widths.iter().map(|&width| self.layer(Product::Dense, width, true, Start::Hidden)).collect()
+        widths.iter().map(|&width| self.layer(Product::Dense, width, true, WeightInit::Hidden)).collect()
     }
 
     pub(super) fn residual(&mut self) -> Layer {
         let [first, second] =
-            [true, false].map(|is_activated| self.same_size(self.size[2], is_activated, Start::Uniform));
+            [true, false].map(|is_activated| self.same_size(self.size[2], is_activated, WeightInit::Uniform));
         self.activations += 2 * self.width();
         Layer::Residual(vec![Layer::Activation, first, second])
     }
 
-    pub(super) fn same_size(&mut self, channels: usize, is_activated: bool, start: Start) -> Layer {
-        self.layer(Product::Convolution(SAME_SIZE), channels, is_activated, start)
+    pub(super) fn same_size(
+        &mut self,
+        channels: usize,
+        is_activated: bool,
+        weight_init: WeightInit,
+    ) -> Layer {
+        self.layer(Product::Convolution(SAME_SIZE), channels, is_activated, weight_init)
     }
 
     pub(super) fn pooling(&mut self) -> Layer {
@@ -130,7 +135,13 @@ impl ConvBuilder {
         Layer::Pooling
     }
 
-    fn layer(&mut self, product: Product, outputs: usize, is_activated: bool, start: Start) -> Layer {
+    fn layer(
+        &mut self,
+        product: Product,
+        outputs: usize,
+        is_activated: bool,
+        weight_init: WeightInit,
+    ) -> Layer {
         let [rows, columns, channels] = self.size;
         let (inputs, size) = match product {
             Product::Dense => (self.width(), [1, 1, outputs]),
@@ -141,7 +152,7 @@ impl ConvBuilder {
                 (channels, [rows * geometry.stride, columns * geometry.stride, outputs])
             }
         };
-        let layer = Weighted { product, inputs, outputs, is_activated, start, offset: self.weights };
+        let layer = Weighted { product, inputs, outputs, is_activated, weight_init, offset: self.weights };
         (self.size, self.weights) = (size, layer.biases().end);
         self.activations += self.width();
         Layer::Weighted(layer)

@@ -68,7 +68,7 @@ pub(crate) enum Product {
 
 /// How a layer's weights are initialised.
 #[derive(Clone, Copy)]
-pub(crate) enum Start {
+pub(crate) enum WeightInit {
     /// Orthogonal weights times √2.
     Hidden,
     /// Orthogonal weights times the caller's gain.
@@ -85,7 +85,7 @@ pub(crate) struct Weighted {
     pub inputs: usize,
     pub outputs: usize,
     pub is_activated: bool,
-    pub start: Start,
+    pub weight_init: WeightInit,
     /// Where its weights begin among the parameters. Its biases follow them.
     pub offset: usize,
 }
@@ -109,7 +109,8 @@ impl Weighted {
     }
 
     fn extend(&self, policy: FloatPolicy, parameters: &[f32], activation: Activation) -> FloatPolicy {
-        let ([_, rows, columns, channels], stored) = (self.axes(), &parameters[self.weights()]);
+        let [_, rows, columns, channels] = self.axes();
+        let stored = &parameters[self.weights()];
         let filters = stored.chunks(rows * columns * channels);
         let weights = filters
             .flat_map(|filter| {
@@ -180,12 +181,13 @@ impl Model for ConvNet {
     fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32> {
         let mut parameters = Vec::with_capacity(self.parameters());
         for layer in self.weighted() {
-            let (rows, columns) = (layer.axes()[0], layer.weights().len() / layer.axes()[0]);
-            parameters.extend(match layer.start {
-                Start::Hidden => orthogonal(rows, columns, std::f32::consts::SQRT_2, rng),
-                Start::Policy => orthogonal(rows, columns, init.output_gain, rng),
-                Start::Value => orthogonal(rows, columns, 1.0, rng),
-                Start::Uniform => {
+            let rows = layer.axes()[0];
+            let columns = layer.weights().len() / layer.axes()[0];
+            parameters.extend(match layer.weight_init {
+                WeightInit::Hidden => orthogonal(rows, columns, std::f32::consts::SQRT_2, rng),
+                WeightInit::Policy => orthogonal(rows, columns, init.output_gain, rng),
+                WeightInit::Value => orthogonal(rows, columns, 1.0, rng),
+                WeightInit::Uniform => {
                     let bound = (columns as f32).sqrt().recip();
                     layer.weights().map(|_| rng.random_range(-bound..bound)).collect()
                 }
@@ -206,7 +208,8 @@ impl Model for ConvNet {
     }
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], _: usize) -> Result<FloatPolicy> {
-        let (mut parameters, first) = (parameters.to_vec(), self.weighted()[0]);
+        let mut parameters = parameters.to_vec();
+        let first = self.weighted()[0];
         parameters[first.weights()].iter_mut().for_each(|weight| *weight *= self.pixel_range);
         if let Some(gain) = self.contrast {
             for filter in parameters[first.weights()].chunks_mut(first.weights().len() / first.outputs) {

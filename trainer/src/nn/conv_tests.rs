@@ -14,7 +14,7 @@ use super::architectures::BUILT_IN;
 use super::conv_net::{ConvNet, Layer, Product};
 use super::recurrent::FeedForward;
 use super::*;
-use crate::nn::oracle::{activated, assert_close, assert_descended, doubles};
+use crate::nn::oracle::{activated, assert_close, assert_stepped_on, doubles};
 
 const ENGINE: Engine = Engine::Torch(Device::Cpu);
 /// More than one shard's, and not a whole number of them.
@@ -121,7 +121,7 @@ impl Case {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(step)
         });
         assert_close(&outputs, &expected, name);
-        assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, name);
+        assert_stepped_on(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, name);
         assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
     }
 

@@ -13,7 +13,7 @@ pub(crate) struct Rows<'a> {
     pub frames: &'a [Frame],
     pub masks: &'a [bool],
     /// What a recurrent network remembered before each row.
-    pub memory: &'a [f32],
+    pub hidden_state: &'a [f32],
     /// Whether each row goes on from the one before, whose new memory it then takes instead of its own.
     pub follows: &'a [bool],
 }
@@ -33,7 +33,7 @@ impl<'a> Rows<'a> {
             values: cut(self.values, rows, count),
             frames: cut(self.frames, rows, count),
             masks: cut(self.masks, rows, count),
-            memory: cut(self.memory, rows, count),
+            hidden_state: cut(self.hidden_state, rows, count),
             follows: cut(self.follows, rows, count),
         }
     }
@@ -49,7 +49,7 @@ pub(crate) struct Observations {
     pub values: Vec<f32>,
     frames: Vec<Frame>,
     masks: Vec<bool>,
-    pub memory: Vec<f32>,
+    pub hidden_state: Vec<f32>,
     /// Of a row, in each of those.
     widths: [usize; 4],
     /// Empty, unless the rows are sequences to learn from. Only [`Self::all`] shows it.
@@ -62,8 +62,8 @@ impl Observations {
     /// Blank rows, for each agent of these copies of `env`.
     pub(crate) fn blank(spec: &Spec, env: &dyn Env, copies: usize) -> Self {
         let frames = if spec.image.is_some() { env.frames().len() / spec.agents } else { 0 };
-        let (widths @ [values, _, masks, _], rows) =
-            ([values_in(spec), frames, spec.mask_length(), 0], copies * spec.agents);
+        let widths @ [values, _, masks, _] = [values_in(spec), frames, spec.mask_length(), 0];
+        let rows = copies * spec.agents;
         Self {
             values: vec![0.0; rows * values],
             frames: vec![Frame::default(); rows * frames],
@@ -75,14 +75,14 @@ impl Observations {
     }
 
     /// Gives each row a blank memory of this length.
-    pub(crate) fn add_memory(&mut self, width: usize) {
-        (self.memory, self.widths[3]) = (vec![0.0; self.len() * width], width);
+    pub(crate) fn add_hidden_state(&mut self, width: usize) {
+        (self.hidden_state, self.widths[3]) = (vec![0.0; self.len() * width], width);
     }
 
     /// Blanks the memory of each of this copy's agents.
-    pub(crate) fn forget(&mut self, copy: usize) {
+    pub(crate) fn reset_hidden_state(&mut self, copy: usize) {
         let width = self.agents * self.widths[3];
-        self.memory[copy * width..][..width].fill(0.0);
+        self.hidden_state[copy * width..][..width].fill(0.0);
     }
 
     /// Rows of numbers alone.
@@ -101,7 +101,7 @@ impl Observations {
         self.values.clear();
         self.frames.clear();
         self.masks.clear();
-        self.memory.clear();
+        self.hidden_state.clear();
         self.follows.clear();
     }
 
@@ -110,18 +110,19 @@ impl Observations {
     }
 
     pub(crate) fn all(&self) -> Rows<'_> {
-        let Self { values, frames, masks, memory, follows, .. } = self;
-        Rows { values, frames, masks, memory, follows }
+        let Self { values, frames, masks, hidden_state, follows, .. } = self;
+        Rows { values, frames, masks, hidden_state, follows }
     }
 
     #[inline]
     pub(crate) fn rows(&self, rows: Range<usize>) -> Rows<'_> {
-        let [values, frames, masks, memory] = self.widths.map(|width| rows.start * width..rows.end * width);
+        let [values, frames, masks, hidden_state] =
+            self.widths.map(|width| rows.start * width..rows.end * width);
         Rows {
             values: &self.values[values],
             frames: &self.frames[frames],
             masks: &self.masks[masks],
-            memory: &self.memory[memory],
+            hidden_state: &self.hidden_state[hidden_state],
             follows: &[],
         }
     }
@@ -135,10 +136,10 @@ impl Observations {
     #[inline]
     pub(crate) fn push(&mut self, rows: Rows) {
         self.values.extend_from_slice(rows.values);
-        if !rows.frames.is_empty() || !rows.masks.is_empty() || !rows.memory.is_empty() {
+        if !rows.frames.is_empty() || !rows.masks.is_empty() || !rows.hidden_state.is_empty() {
             self.frames.extend_from_slice(rows.frames);
             self.masks.extend_from_slice(rows.masks);
-            self.memory.extend_from_slice(rows.memory);
+            self.hidden_state.extend_from_slice(rows.hidden_state);
         }
     }
 

@@ -72,7 +72,7 @@ pub(crate) fn traced(network: &dyn Network) -> Tensor {
 
 /// After one step, Adam's first moment is a tenth of the gradient.
 #[track_caller]
-pub(crate) fn assert_descended(network: &dyn Network, loss: &Tensor, parameters: &Tensor, case: &str) {
+pub(crate) fn assert_stepped_on(network: &dyn Network, loss: &Tensor, parameters: &Tensor, case: &str) {
     let gradient = Tensor::run_backward(&[loss], &[parameters], true, false).remove(0);
     assert_close(&network.state().unwrap().moments[0], &(gradient * 0.1), case);
 }

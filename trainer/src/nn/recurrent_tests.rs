@@ -14,7 +14,7 @@ use super::conv_tests::convolved;
 use super::native::InstructionSet;
 use super::recurrent::{FeedForward, RecurrentNet};
 use super::*;
-use crate::nn::oracle::{assert_close, assert_descended, doubles, outputs_of};
+use crate::nn::oracle::{assert_close, assert_stepped_on, doubles, outputs_of};
 
 const TORCH: Engine = Engine::Torch(Device::Cpu);
 /// More than one shard's.
@@ -29,7 +29,7 @@ struct Case {
     state: NetworkState,
     values: Vec<f32>,
     frames: Vec<Frame>,
-    memory: Vec<f32>,
+    hidden_state: Vec<f32>,
     follows: Vec<bool>,
 }
 
@@ -48,7 +48,8 @@ fn cases() -> impl Iterator<Item = Case> {
         "memory=lstm memory_size=6 hidden=7,9 activation=elu",
     ];
     names.into_iter().enumerate().map(|(index, name)| {
-        let (mut rng, image) = (Pcg64::seed_from_u64(1), Image::new(8, 8, 1));
+        let mut rng = Pcg64::seed_from_u64(1);
+        let image = Image::new(8, 8, 1);
         let fields = |count| vec![Field::continuous("x", "", -1e6, 1e6); count];
         let (spec, values, frames) = if name.contains("network") {
             let frames = (0..BATCH).map(|_| (0..image.size()).map(|_| rng.random()).collect()).collect();
@@ -70,11 +71,9 @@ fn cases() -> impl Iterator<Item = Case> {
         let mut state =
             NetworkState::untrained(shape.initial_parameters(Init { log_std: 0.5, ..Init::VALUE }, &mut rng));
         state.parameters.iter_mut().for_each(|value| *value += rng.random_range(-0.05..0.05));
-        let (memory, follows) = (
-            draws(BATCH * shape.hidden_state_size(), &mut rng),
-            (0..BATCH).map(|row| row > 0 && rng.random_bool(0.85)).collect(),
-        );
-        Case { name, spec, shape, state, values, frames, memory, follows }
+        let hidden_state = draws(BATCH * shape.hidden_state_size(), &mut rng);
+        let follows = (0..BATCH).map(|row| row > 0 && rng.random_bool(0.85)).collect();
+        Case { name, spec, shape, state, values, frames, hidden_state, follows }
     })
 }
 
@@ -87,7 +86,7 @@ impl Case {
         Rows {
             values: &self.values,
             frames: &self.frames,
-            memory: &self.memory,
+            hidden_state: &self.hidden_state,
             follows: &self.follows,
             masks: &[],
         }
@@ -96,22 +95,24 @@ impl Case {
     /// Computes the outputs one row at a time, with PyTorch's own cells.
     fn expected(&self, parameters: &Tensor) -> Tensor {
         let net @ RecurrentNet { front, cell, back, .. } = &self.shape;
-        let (parts, units) =
-            (parameters.split_with_sizes(net.sizes().map(|size| size as i64), 0), net.units() as i64);
+        let parts = parameters.split_with_sizes(net.sizes().map(|size| size as i64), 0);
+        let units = net.units() as i64;
         let given = match front {
             FeedForward::Dense(mlp) => outputs_of(mlp, &parts[0], &doubles(&self.values)),
             FeedForward::Convolutional(front) => convolved(front, &parts[0], &self.frames),
         };
         let sums = given.size()[1];
-        let (weights, biases) =
-            (parts[1].narrow(0, 0, sums * units).view([sums, units]), parts[1].narrow(0, sums * units, sums));
-        let (identity, zeros) = (Tensor::eye(sums, (Kind::Double, Device::Cpu)), biases.zeros_like());
-        let (mut state, mut outputs) = (Vec::new(), Vec::new());
-        for ((given, memory), follows) in
-            given.split(1, 0).iter().zip(self.memory.chunks(net.hidden_state_size())).zip(&self.follows)
+        let weights = parts[1].narrow(0, 0, sums * units).view([sums, units]);
+        let biases = parts[1].narrow(0, sums * units, sums);
+        let identity = Tensor::eye(sums, (Kind::Double, Device::Cpu));
+        let zeros = biases.zeros_like();
+        let mut state = Vec::new();
+        let mut outputs = Vec::new();
+        for ((given, hidden_state), follows) in
+            given.split(1, 0).iter().zip(self.hidden_state.chunks(net.hidden_state_size())).zip(&self.follows)
         {
             if !follows {
-                state = doubles(memory).view([1, -1]).split(units, 1);
+                state = doubles(hidden_state).view([1, -1]).split(units, 1);
             }
             state = match cell {
                 Cell::Gru => {
@@ -152,7 +153,7 @@ fn outputs_and_gradients_through_time_are_autograds_on_any_number_of_threads() {
             });
             let name = format!("{} with {engine}", case.name);
             assert_close(&outputs, &expected, &name);
-            assert_descended(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, &name);
+            assert_stepped_on(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, &name);
             assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
         }
     }
@@ -166,13 +167,20 @@ fn the_exported_graph_follows_the_network_through_an_episode() {
             .export(FloatPolicy::new(case.spec.clone(), Head::Clip), &case.state.parameters, OUTPUTS)
             .unwrap();
         for engine in case.engines() {
-            let (network, mut agent) =
-                (case.shape.instantiate(engine, &case.state).unwrap(), FloatAgent::new(&policy));
-            let (mut memory, mut row, mut action) =
-                (vec![0.0; case.shape.hidden_state_size()], vec![0.0; case.shape.outputs()], [0.0; OUTPUTS]);
+            let network = case.shape.instantiate(engine, &case.state).unwrap();
+            let mut agent = FloatAgent::new(&policy);
+            let mut hidden_state = vec![0.0; case.shape.hidden_state_size()];
+            let mut row = vec![0.0; case.shape.outputs()];
+            let mut action = [0.0; OUTPUTS];
             for time in 0..20 {
                 let inputs = case.rows().part(&(time..time + 1), BATCH);
-                network.advance(Rows { memory: &memory.clone(), ..inputs }, &mut row, &mut memory).unwrap();
+                network
+                    .advance(
+                        Rows { hidden_state: &hidden_state.clone(), ..inputs },
+                        &mut row,
+                        &mut hidden_state,
+                    )
+                    .unwrap();
                 let pixels = inputs.frames.concat().into_iter().map(f32::from);
                 agent
                     .act(&Vec::from_iter(inputs.values.iter().copied().chain(pixels)), None, &mut action)

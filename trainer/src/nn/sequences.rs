@@ -4,7 +4,8 @@ use std::ops::Range;
 
 /// Parts of `samples` rows that each have at least `size`, but for the last, and cut no sequence.
 pub(super) fn shards(samples: usize, size: usize, follows: &[bool]) -> Vec<Range<usize>> {
-    let (mut shards, mut start) = (Vec::new(), 0);
+    let mut shards = Vec::new();
+    let mut start = 0;
     while start < samples {
         let end = (start + size..samples).find(|&row| follows.get(row) != Some(&true)).unwrap_or(samples);
         shards.push(std::mem::replace(&mut start, end)..end);

@@ -75,7 +75,8 @@ impl ObservationStatistics {
     /// Returns each column that has varied, but hardly, with its mean.
     pub(crate) fn quiet_columns(&self, spec: &Spec) -> Vec<(usize, f32)> {
         let quiet = |(column, field): (usize, &Field)| {
-            let ([mean, variance], (low, high)) = (self.moments.column(column), field.domain.bounds());
+            let [mean, variance] = self.moments.column(column);
+            let (low, high) = field.domain.bounds();
             let reach = f64::from(high.max(-low));
             let size =
                 mean.abs().max(if (MIN_SIZE..f64::INFINITY).contains(&reach) { MIN_SIZE } else { 0.0 });

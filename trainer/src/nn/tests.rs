@@ -130,7 +130,8 @@ fn ten_steps_are_those_of_tchs_optimizers_and_of_the_portable_kernels() {
     for ((shape, batch), settings) in
         cases().flat_map(|case| optimizers.map(|settings| (case.clone(), settings)))
     {
-        let (state, inputs) = (random_state(&shape, &mut rng), random(batch * shape.inputs(), &mut rng));
+        let state = random_state(&shape, &mut rng);
+        let inputs = random(batch * shape.inputs(), &mut rng);
         let (parameters, mut optimizer) = reference(settings.optimizer, &state.parameters);
         for _ in 0..10 {
             let loss = outputs_of(&shape, &parameters, &doubles(&inputs)).square().sum(Kind::Double) / 2.0;
@@ -148,7 +149,8 @@ fn ten_steps_are_those_of_tchs_optimizers_and_of_the_portable_kernels() {
 
 #[test]
 fn a_scalar_takes_the_steps_of_tchs_adam() {
-    let (mut scalar, (parameter, mut optimizer)) = (Scalar::new(0.05), reference(Optimizer::Adam, &[0.05]));
+    let mut scalar = Scalar::new(0.05);
+    let (parameter, mut optimizer) = reference(Optimizer::Adam, &[0.05]);
     for _ in 0..10 {
         scalar.optimizer_step(2.0 * scalar.value, OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY));
         optimizer.backward_step(&parameter.square().sum(Kind::Double));
@@ -157,13 +159,13 @@ fn a_scalar_takes_the_steps_of_tchs_adam() {
 }
 
 #[test]
-fn a_follower_moves_part_of_the_way() {
+fn a_soft_update_moves_the_target_part_of_the_way() {
     let mut rng = Pcg64::seed_from_u64(3);
     let (shape, _) = cases().nth(2).unwrap();
-    let [follower, online] = [(); 2].map(|()| random_state(&shape, &mut rng));
-    let expected = doubles(&follower.parameters) * 0.75 + doubles(&online.parameters) * 0.25;
+    let [target, online] = [(); 2].map(|()| random_state(&shape, &mut rng));
+    let expected = doubles(&target.parameters) * 0.75 + doubles(&online.parameters) * 0.25;
     for engine in engines() {
-        let mut network = shape.instantiate(engine, &follower).unwrap();
+        let mut network = shape.instantiate(engine, &target).unwrap();
         network.soft_update(shape.instantiate(engine, &online).unwrap().as_ref(), 0.25).unwrap();
         assert_close(&network.state().unwrap().parameters, &expected, &engine.to_string());
     }
@@ -190,8 +192,9 @@ fn a_native_row_does_not_depend_on_its_batch() {
 fn a_native_step_allocates_nothing() {
     let mut rng = Pcg64::seed_from_u64(5);
     for (shape, batch) in cases() {
-        let (engine, state) = (Engine::Native(InstructionSet::fastest()), random_state(&shape, &mut rng));
-        let [mut network, mut follower] = [(); 2].map(|()| shape.instantiate(engine, &state).unwrap());
+        let engine = Engine::Native(InstructionSet::fastest());
+        let state = random_state(&shape, &mut rng);
+        let [mut network, mut target] = [(); 2].map(|()| shape.instantiate(engine, &state).unwrap());
         let [inputs, mut outputs] =
             [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
         let mut step = || {
@@ -200,7 +203,7 @@ fn a_native_step_allocates_nothing() {
             network.input_gradient(&outputs, 0..1).unwrap();
             network.forward(Rows::of(&inputs)).unwrap();
             network.optimizer_step(&outputs, OptimizerSettings::adam(LEARNING_RATE, 0.5)).unwrap();
-            follower.soft_update(network.as_ref(), 0.1).unwrap();
+            target.soft_update(network.as_ref(), 0.1).unwrap();
         };
         assert!(allocation_counter::measure(&mut step).count_total > 0, "the first step grows the buffers");
         assert_eq!(allocation_counter::measure(step).count_total, 0);

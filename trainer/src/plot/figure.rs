@@ -37,14 +37,14 @@ pub(crate) const COLOURS: [RGBColor; 7] = [
 pub(crate) struct Axes {
     pub time: &'static str,
     pub quantity: &'static str,
-    pub most_columns: usize,
+    pub max_columns: usize,
     /// Whether the quantity runs from 0 to 1, which every panel then shows.
     pub is_share: bool,
 }
 
 impl Axes {
     pub(crate) fn by_step(quantity: &'static str) -> Self {
-        Self { time: "environment steps", quantity, most_columns: 3, is_share: false }
+        Self { time: "environment steps", quantity, max_columns: 3, is_share: false }
     }
 }
 
@@ -66,8 +66,8 @@ pub(crate) struct Point {
 }
 
 impl Point {
-    fn at(&self, deviations: f64) -> (f64, f64) {
-        (self.steps as f64, self.mean_return + deviations * self.std_return)
+    fn at(&self, stds: f64) -> (f64, f64) {
+        (self.steps as f64, self.mean_return + stds * self.std_return)
     }
 }
 
@@ -98,8 +98,9 @@ pub(crate) fn draw_apart(panels: &[Panel], axes: Axes) -> Result<Vec<String>> {
 
 /// `panels` are some of `all`.
 fn draw(panels: &[Panel], all: &[Panel], axes: Axes) -> Result<String> {
-    let rows = panels.len().div_ceil(axes.most_columns);
-    let (columns, mut svg) = (panels.len().div_ceil(rows), String::new());
+    let rows = panels.len().div_ceil(axes.max_columns);
+    let columns = panels.len().div_ceil(rows);
+    let mut svg = String::new();
     // A label keeps its colour from panel to panel.
     let labels: BTreeSet<_> = all.iter().flat_map(|panel| &panel.lines).map(|line| &line.label).collect();
     let colour =
@@ -144,8 +145,8 @@ fn draw_panel(
     mesh.x_label_formatter(&|&steps| abbreviated(steps)).y_label_formatter(&|&value| abbreviated(value));
     mesh.x_desc(axes.time).y_desc(axes.quantity).draw()?;
     for line in &panel.lines {
-        let (colour, edge) =
-            (colour(line), |deviations| line.points.iter().map(move |point| point.at(deviations)));
+        let colour = colour(line);
+        let edge = |stds| line.points.iter().map(move |point| point.at(stds));
         chart.draw_series([Polygon::new(
             edge(1.0).chain(edge(-1.0).rev()).collect::<Vec<_>>(),
             colour.mix(0.18),

@@ -70,7 +70,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Plot> {
         let run = envs.entry(env).or_default().entry(label).or_default().entry(seed).or_default();
         run.entry(steps).or_default().push(mean_return);
     }
-    let (mut panels, mut endings) = (Vec::new(), Vec::new());
+    let mut panels = Vec::new();
+    let mut endings = Vec::new();
     for (env, methods) in envs {
         let mut lines = Vec::new();
         for (label, runs) in methods {

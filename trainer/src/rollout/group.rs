@@ -57,7 +57,8 @@ pub(super) struct Ending {
 
 impl EnvGroup {
     pub(super) fn new(envs: Vec<Box<dyn Env>>, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
-        let (copies, mut batch) = (envs.len(), Batch::new(envs));
+        let copies = envs.len();
+        let mut batch = Batch::new(envs);
         let slot = |_| {
             let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));
             Slot {
@@ -104,8 +105,8 @@ impl EnvGroup {
     }
 
     /// Sets each agent's hidden state, which is cleared when its episode ends.
-    pub(crate) fn set_hidden_state(&mut self, memory: &[f32]) {
-        self.observations.memory.copy_from_slice(memory);
+    pub(crate) fn set_hidden_state(&mut self, hidden_state: &[f32]) {
+        self.observations.hidden_state.copy_from_slice(hidden_state);
     }
 
     /// Returns how many numbers a copy's agents act with.
@@ -137,7 +138,8 @@ impl EnvGroup {
         steps: &mut [Step],
         mut stepped: impl FnMut(usize, Step, Rows),
     ) -> Result<()> {
-        let (outputs, agents) = (self.outputs(), self.spec().agents);
+        let outputs = self.outputs();
+        let agents = self.spec().agents;
         let bounds = self.batch.spec().actions.iter().map(|field| field.domain.bounds()).cycle();
         self.applied.clear();
         self.applied
@@ -159,7 +161,8 @@ impl EnvGroup {
             let env = self.batch.env(copy);
             self.observations.complete(copy, env);
             for agent in (0..agents).filter(|&agent| env.is_controlled(agent)) {
-                let (row, mut own) = (copy * agents + agent, *step);
+                let row = copy * agents + agent;
+                let mut own = *step;
                 own.reward += env.shaped_reward(agent);
                 stepped(row, own, self.observations.row(row));
             }
@@ -174,7 +177,8 @@ impl EnvGroup {
     }
 
     fn check_masks(&self) -> Result<()> {
-        let (Spec { id, actions, .. }, mut masks) = (self.spec(), self.observations.all().masks);
+        let Spec { id, actions, .. } = self.spec();
+        let mut masks = self.observations.all().masks;
         for field in actions.iter().cycle() {
             let Some(allowed) = masks.split_off(..field.domain.width()) else { break };
             ensure!(allowed.contains(&true), "the mask of {id} forbids every choice of `{}`", field.name);
@@ -193,7 +197,7 @@ impl EnvGroup {
         (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
         slot.actions.clear();
         (slot.progress, slot.other_turns) = (self.progress, 0);
-        self.observations.forget(copy);
+        self.observations.reset_hidden_state(copy);
         self.batch.env(copy).set_progress(slot.progress);
         checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
         self.observations.complete(copy, self.batch.env(copy));
@@ -202,9 +206,11 @@ impl EnvGroup {
 
     /// Takes a stored episode for each copy, and plays it again. Returns whether none ended early.
     pub(super) fn replay(&mut self, stored: &mut impl Iterator<Item = Slot>) -> Result<bool> {
-        let (outputs, mut are_whole) = (self.outputs(), true);
+        let outputs = self.outputs();
+        let mut are_whole = true;
         for (copy, slot) in (0..self.copies()).zip(stored) {
-            let (env, observation) = (self.batch.env(copy), self.observations.values_mut(copy));
+            let env = self.batch.env(copy);
+            let observation = self.observations.values_mut(copy);
             env.set_progress(slot.progress);
             checked_reset(env, slot.seed, observation)?;
             let mut has_ended = false;

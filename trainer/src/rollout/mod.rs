@@ -18,7 +18,7 @@ pub(crate) use group::EnvGroup;
 use group::Slot;
 
 const RECENT_EPISODES: usize = 100;
-const MEMORY: &str = "episodes.memory";
+const HIDDEN_STATE: &str = "episodes.memory";
 
 /// All the copies that a run trains in, in groups that threads can step independently.
 pub(crate) struct VecEnv {
@@ -71,8 +71,8 @@ impl VecEnv {
     }
 
     /// Gives each agent a hidden state of this many zeros.
-    pub(crate) fn add_memory(&mut self, width: usize) {
-        self.groups.iter_mut().for_each(|group| group.observations.add_memory(width));
+    pub(crate) fn add_hidden_state(&mut self, width: usize) {
+        self.groups.iter_mut().for_each(|group| group.observations.add_hidden_state(width));
     }
 
     /// Returns what is being observed, in a form that can be compared.
@@ -142,8 +142,8 @@ impl VecEnv {
         let action_counts = slots.iter().map(|slot| slot.actions.len()).collect();
         let actions = slots.iter_mut().flat_map(|slot| std::mem::take(&mut slot.actions));
         checkpoint.put_tensor("episodes.actions", actions.collect())?;
-        if let memory @ [_, ..] = &self.observations().memory[..] {
-            checkpoint.put_tensor(MEMORY, memory.into())?;
+        if let hidden_state @ [_, ..] = &self.observations().hidden_state[..] {
+            checkpoint.put_tensor(HIDDEN_STATE, hidden_state.into())?;
         }
         let (observations, frames) = self.fingerprint();
         checkpoint.put(
@@ -164,13 +164,20 @@ impl VecEnv {
             slots.len() == self.groups.iter().map(EnvGroup::copies).sum::<usize>(),
             "it has another number of environments than the config"
         );
-        let memory = match self.observations().memory.len() {
+        let hidden_state = match self.observations().hidden_state.len() {
             0 => Vec::new(),
-            length => checkpoint.tensor(MEMORY, length)?,
+            length => checkpoint.tensor(HIDDEN_STATE, length)?,
         };
-        let (mut slots, mut memory, mut are_whole) = (slots.into_iter(), memory.into_iter(), true);
+        let mut slots = slots.into_iter();
+        let mut hidden_state = hidden_state.into_iter();
+        let mut are_whole = true;
         for group in &mut self.groups {
-            group.observations.memory.iter_mut().zip(&mut memory).for_each(|(own, stored)| *own = stored);
+            group
+                .observations
+                .hidden_state
+                .iter_mut()
+                .zip(&mut hidden_state)
+                .for_each(|(own, stored)| *own = stored);
             are_whole &= group.replay(&mut slots)?;
         }
         self.totals = totals;

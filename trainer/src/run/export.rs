@@ -65,7 +65,9 @@ impl<'a> Exporter<'a> {
 
     /// Quantizes a policy, and writes it if the gate lets it through in these environments.
     pub(crate) fn gate(&self, policy: &FloatPolicy, envs: &EnvFactory, files: &PolicyFiles) -> Result<Gated> {
-        let (gate, observer, title) = (self.run.config.gate(), self.run.observer(), &files.title);
+        let gate = self.run.config.gate();
+        let observer = self.run.observer();
+        let title = &files.title;
         if let ignored @ [_, ..] = &policy.ignored_fields()[..] {
             observer.status(format!(
                 "{title} ignores what hardly varied in training, or never: {}",

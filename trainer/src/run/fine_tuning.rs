@@ -20,7 +20,8 @@ pub(super) fn read(path: &Path) -> Result<Checkpoint> {
         return Checkpoint::read(path);
     }
     let latest = checkpoints_in(path)?.pop().context("the folder holds no checkpoint")?;
-    let (last, best) = (Checkpoint::read(&latest)?, latest.with_file_name(BEST));
+    let last = Checkpoint::read(&latest)?;
+    let best = latest.with_file_name(BEST);
     let config: toml::Table = last.get::<String>("config")?.parse()?;
     if config.get("export") == Some(&"best".into()) && best.exists() {
         Checkpoint::read(&best)

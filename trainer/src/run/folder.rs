@@ -120,10 +120,10 @@ impl Folder {
     pub(super) fn own_paths(&self, run: Run) -> impl Iterator<Item = PathBuf> + use<> {
         let policies = run.experiment.policy_files(&self.path);
         let exports = policies.into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
-        let usual =
+        let fixed =
             [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL].map(|name| self.path.join(name));
         let teacher = run.env.teacher.as_ref().map(|_| self.path.join(teacher::COPY));
-        let all = usual
+        let all = fixed
             .into_iter()
             .chain(exports)
             .chain(teacher)

@@ -85,7 +85,8 @@ pub(super) fn check_adoptable(env: &TrainingEnv, checkpoint: &Checkpoint) -> Res
 
 /// The period in the first release's policy files may be a video's frame time, or that from beneath a wrapper which repeats steps.
 fn check_exported_period(exported: Duration, task: &Task, observer: &dyn Observer) -> Result<()> {
-    let (period, setup) = (task.spec().period, task.setup());
+    let period = task.spec().period;
+    let setup = task.setup();
     if exported == period || exported.is_zero() && setup.period.is_some() {
         return Ok(());
     }
@@ -126,7 +127,8 @@ impl Interface {
             ("observation", &self.observations, &present.observations),
             ("action", &self.actions, &present.actions),
         ] {
-            let (had, has) = (before.len(), now.len());
+            let had = before.len();
+            let has = now.len();
             ensure!(had == has, "the {side} had {had} fields, and now has {has}");
             for (index, (before, now)) in before.iter().zip(now).enumerate() {
                 if let Some(change) = before.change_to(now) {

@@ -120,7 +120,8 @@ impl<'a> Run<'a> {
 
     /// Says where and how the run trains, and anything about it that the user may not expect.
     fn announce(self, folder: &Folder, steps_done: u64) {
-        let (config, observer) = (self.config, self.observer());
+        let config = self.config;
+        let observer = self.observer();
         observer.status(format!("training in {}, with {}", folder.path().display(), self.engine));
         if let Some(warning) = config.too_few_updates().filter(|_| steps_done < config.run().steps) {
             observer.warn(warning);
@@ -135,7 +136,9 @@ impl<'a> Run<'a> {
                 true => format!("by the {} network", config.architecture.name),
                 false => "as plain numbers, with no convolutions".into(),
             };
-            let (height, width, depth) = (image.height, image.width, image.depth());
+            let height = image.height;
+            let width = image.width;
+            let depth = image.depth();
             observer.status(format!(
                 "the picture has {height} rows, {width} columns and {depth} channels, and is read {reading}"
             ));

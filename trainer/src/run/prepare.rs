@@ -71,7 +71,7 @@ pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Ou
         None => open_task(registry, &untuned, teacher.as_deref(), stored, request.observer)?,
     };
     if let Some(teacher) = &teacher {
-        teacher::match_memory(teacher, &task, &mut chosen)?;
+        teacher::match_recurrence(teacher, &task, &mut chosen)?;
     }
     let mut config = chosen.resolve(task.spec())?;
     // A sweep's settings need only apply to some of its jobs, which the sweep has checked.

@@ -20,7 +20,7 @@ pub(crate) struct QuietField {
     /// The network's inputs that hold it, one for each age.
     pub columns: Vec<usize>,
     /// Its mean, in the environment's units.
-    pub usual: f32,
+    pub mean: f32,
 }
 
 /// Holds each of the fields at its usual value, unless the policy needs it.
@@ -50,7 +50,7 @@ pub(super) fn hold_unneeded(
     }
     for field in fields {
         let mut without = policy.clone();
-        field.columns.iter().for_each(|&column| without.hold_input(column, field.usual));
+        field.columns.iter().for_each(|&column| without.hold_input(column, field.mean));
         if lead_over(&returns(&FloatAgent::new(&without))?).interval()[0] <= MAX_LOSS_SHARE * lead.mean {
             *policy = without;
         }

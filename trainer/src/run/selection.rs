@@ -28,14 +28,14 @@ impl Selection {
         play: impl Fn(&[u64]) -> Result<Score>,
     ) -> Result<Score> {
         let score = |indices| play(&seeds(config, indices));
-        let usual = play(&evaluation_seeds(config))?;
-        if config.run().stop_at_return.is_some_and(|goal| usual.mean_return >= goal) {
-            let first = usual.episodes + self.deciding_episodes;
+        let evaluation = play(&evaluation_seeds(config))?;
+        if config.run().stop_at_return.is_some_and(|goal| evaluation.mean_return >= goal) {
+            let first = evaluation.episodes + self.deciding_episodes;
             self.deciding_episodes += DECIDING_EPISODES;
             let Score { mean_return, std_return, .. } = score(first..first + DECIDING_EPISODES)?;
             self.proven_return = Some(mean_return - 2.0 * std_return / (DECIDING_EPISODES as f64).sqrt());
         }
-        Ok(usual)
+        Ok(evaluation)
     }
 }
 

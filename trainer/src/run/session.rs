@@ -60,7 +60,7 @@ impl<'a> Session<'a> {
         let mut rng = Pcg64::seed_from_u64(run.config.run().seed);
         let mut envs = run.env.vec_env(run.config, run.engine, &mut rng)?;
         let algorithm = build_algorithm(run, &envs, rng, run.observer())?;
-        envs.add_memory(algorithm.actor().model().hidden_state_size());
+        envs.add_hidden_state(algorithm.actor().model().hidden_state_size());
         Ok(Self {
             run,
             envs,
@@ -185,7 +185,8 @@ impl<'a> Session<'a> {
 
     /// Trains until the run is finished. Given a terminal, it also shows the latest policy playing there.
     pub(crate) fn train(&mut self, folder: &Folder, render: Option<&Terminal>) -> Result<()> {
-        let (settings, observer) = (self.run.config.run(), self.run.observer());
+        let settings = self.run.config.run();
+        let observer = self.run.observer();
         observer.on_event(&Event::TrainingStarted { steps: self.steps(), total_steps: settings.steps });
         match render.and_then(Terminal::screen) {
             Some(screen) => Spectator::new(self.algorithm.policy()?).watch(
@@ -241,7 +242,8 @@ impl<'a> Session<'a> {
             self.algorithm.iterate(&mut self.envs).with_context(|| format!("after step {steps_before}"))?;
         self.state.train_seconds += start.elapsed().as_secs_f64();
         self.state.updates += 1;
-        let (steps, observer) = (self.steps(), self.run.observer());
+        let steps = self.steps();
+        let observer = self.run.observer();
         let mean_return = self.envs.recent_means().map(|[mean_return, _]| mean_return);
         observer.on_event(&Event::Update { steps, mean_return, metrics: &metrics });
 
@@ -274,7 +276,8 @@ impl<'a> Session<'a> {
     }
 
     fn evaluate(&mut self) -> Result<Score> {
-        let (run, learned) = (self.run, self.learned()?);
+        let run = self.run;
+        let learned = self.learned()?;
         let envs = run.experiment.evaluation_envs(run.env, &learned);
         let play = |seeds: &[u64]| {
             self.algorithm.evaluate(&envs, seeds).unwrap_or_else(|| play(run, &learned, seeds))
@@ -320,7 +323,8 @@ impl<'a> Session<'a> {
 
     /// Returns the policy of a checkpoint, or else the present one. This also settles which copies to evaluate it in.
     pub(super) fn policy_in(mut self, checkpoint: Option<&Checkpoint>) -> Result<Learned> {
-        let (env, observer) = (self.run.env, self.run.observer());
+        let env = self.run.env;
+        let observer = self.run.observer();
         if let Some(checkpoint) = checkpoint {
             self.algorithm.restore(checkpoint)?;
         }

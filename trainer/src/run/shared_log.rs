@@ -66,7 +66,8 @@ pub(super) fn append(path: &Path, rows: &str, is_resumed: bool) -> Result<()> {
 
 /// Returns what must come between a file that is not empty and new rows.
 fn lead_after(file: &mut File) -> Result<&'static str> {
-    let (mut first, mut last) = (Vec::new(), [0]);
+    let mut first = Vec::new();
+    let mut last = [0];
     BufReader::new(Read::take(&mut *file, 1024)).read_until(b'\n', &mut first)?;
     ensure!(
         String::from_utf8_lossy(&first).replace(['\u{feff}', '"'], "").trim().eq_ignore_ascii_case(HEADER),

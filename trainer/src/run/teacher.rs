@@ -17,7 +17,7 @@ use crate::settings::Values;
 /// The run's own copy, with which it goes on whatever becomes of the original.
 pub(super) const COPY: &str = "teacher.policy";
 /// The size of the hidden state that a student is given.
-const MEMORY: i64 = 16;
+const DEFAULT_HIDDEN_STATE_SIZE: i64 = 16;
 /// The share of its teacher's return that a student may lack without a warning.
 const TOLERATED_GAP: f64 = 0.1;
 
@@ -42,13 +42,13 @@ pub(super) fn read(
 }
 
 /// Makes the student recurrent, if the teacher has a state and the user has not said how the student is to remember.
-pub(super) fn match_memory(teacher: &PolicyFile, task: &Task, chosen: &mut Layers) -> Result<()> {
+pub(super) fn match_recurrence(teacher: &PolicyFile, task: &Task, chosen: &mut Layers) -> Result<()> {
     let is_settled = ["memory", "observation_history", "action_history"].iter().any(|key| chosen.has(key));
     if !teacher.model().remembers() || is_settled || task.adapter().encoding.observations > 1 {
         return Ok(());
     }
     if !chosen.has("memory_size") {
-        chosen.add("memory_size", MEMORY.into())?;
+        chosen.add("memory_size", DEFAULT_HIDDEN_STATE_SIZE.into())?;
     }
     chosen.add("memory", "gru".into())
 }

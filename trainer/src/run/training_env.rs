@@ -58,7 +58,8 @@ impl<'a> TrainingEnv<'a> {
 
     /// Returns what each of the networks' inputs and actions means, in words. One that has no name is known by its scaling.
     pub(super) fn meanings(&self) -> Vec<[String; 2]> {
-        let (encoding, Adapter { inputs, actions, .. }) = (&self.adapter.encoding, &self.adapter);
+        let encoding = &self.adapter.encoding;
+        let Adapter { inputs, actions, .. } = &self.adapter;
         let spec = &encoding.spec;
         if let Some(image) = encoding.image() {
             return vec![[String::new(), format!("{image:?}")]];
@@ -115,11 +116,12 @@ impl<'a> TrainingEnv<'a> {
 
     /// Returns the observed fields whose newest values have hardly varied.
     fn quiet_fields(&self, algorithm: &dyn Algorithm) -> Vec<QuietField> {
-        let (encoding, [width, _]) = (&self.adapter.encoding, self.adapter.encoding.widths());
+        let encoding = &self.adapter.encoding;
+        let [width, _] = self.adapter.encoding.widths();
         let newest = (encoding.observations - 1) * width..encoding.observations * width;
         let field = |(column, mean): (usize, f32)| QuietField {
             columns: (column % width..=column).step_by(width).collect(),
-            usual: self.adapter.inputs.get(column).map_or(mean, |line| line.undo(mean)),
+            mean: self.adapter.inputs.get(column).map_or(mean, |affine| affine.undo(mean)),
         };
         algorithm
             .quiet_columns()

@@ -15,7 +15,7 @@ use super::shares::{Machine, Share, VISIBLE_GPUS};
 use super::{Job, Project, State, say, worker};
 use crate::nn::TORCH_INSTALLER;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: &AtomicBool) -> Result<()> {
     // Once, as the path is lost if the program is rebuilt meanwhile.
@@ -24,7 +24,8 @@ pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: 
     let mut free = Machine::this()?.shares(jobs.len(), mebibytes, limits);
     say(format!("running {} at a time; each writes to {OUTPUT} in its folder", free.len()));
 
-    let (mut waiting, mut ended) = (jobs.iter(), 0);
+    let mut waiting = jobs.iter();
+    let mut ended = 0;
     let mut running: Vec<(&Job, Child, Share)> = Vec::new();
     loop {
         let is_interrupted = interrupt.load(Ordering::Relaxed);
@@ -45,7 +46,7 @@ pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: 
         if running.is_empty() {
             return Ok(());
         }
-        std::thread::sleep(BETWEEN_LOOKS);
+        std::thread::sleep(POLL_INTERVAL);
         for index in (0..running.len()).rev() {
             let child = &mut running[index].1;
             if is_interrupted {

@@ -89,14 +89,14 @@ pub(super) const MICRORTS_AI: Group = Group {
     ..MICRORTS
 };
 
-const USUAL: [&Group; 4] = [&BASIC, &CONTINUOUS, &CAR_RACING, &ATARI];
-const FLAGGED: [&Group; 4] = [&PROCGEN, &MICRORTS, &UNMASKED_MICRORTS, &MICRORTS_AI];
+const DEFAULT_GROUPS: [&Group; 4] = [&BASIC, &CONTINUOUS, &CAR_RACING, &ATARI];
+const FLAGGED_GROUPS: [&Group; 4] = [&PROCGEN, &MICRORTS, &UNMASKED_MICRORTS, &MICRORTS_AI];
 
 /// Returns the tasks that a sweep runs unless it is told otherwise.
-pub(super) fn usual_tasks() -> impl Iterator<Item = &'static str> {
-    USUAL.into_iter().flat_map(|group| group.tasks).copied()
+pub(super) fn default_tasks() -> impl Iterator<Item = &'static str> {
+    DEFAULT_GROUPS.into_iter().flat_map(|group| group.tasks).copied()
 }
 
 pub(super) fn group_of(task: &str) -> Option<&'static Group> {
-    USUAL.into_iter().chain(FLAGGED).find(|group| group.tasks.contains(&task))
+    DEFAULT_GROUPS.into_iter().chain(FLAGGED_GROUPS).find(|group| group.tasks.contains(&task))
 }

@@ -62,7 +62,8 @@ pub(crate) fn run(
         slurm::await_earlier(&project, &arguments.sbatch, interrupt)?;
     }
     let waiting = project.admit(&jobs, schema)?;
-    let (all, finished) = (jobs.len(), jobs.len() - waiting.len());
+    let all = jobs.len();
+    let finished = jobs.len() - waiting.len();
     say(format!("sweeping in {}: {finished} of {all} jobs are finished", project.folder().display()));
     let mut warnings = waiting.iter().filter_map(|job| Some((job.name(), job.warning.as_ref()?)));
     if let Some((name, warning)) = warnings.next() {

@@ -46,12 +46,12 @@ pub(super) fn jobs(
     };
     // The default matrix is defined by its pairs, so nothing is skipped in it.
     let notes_skips = chosen.is_some() || arguments.algos.is_some();
-    let tasks = chosen.unwrap_or_else(|| matrix::usual_tasks().map(str::to_owned).collect());
-    let (tasks, usual_seeds) = match &study {
+    let tasks = chosen.unwrap_or_else(|| matrix::default_tasks().map(str::to_owned).collect());
+    let (tasks, default_seeds) = match &study {
         Some(study) => (study.tasks.clone(), study.seeds),
         None => (tasks.into_iter().map(|env| (env, Point::default())).collect(), "1 2 3"),
     };
-    let seeds = list(arguments.seeds.as_ref().unwrap_or(&vec![usual_seeds.into()]), "-s", |seed| {
+    let seeds = list(arguments.seeds.as_ref().unwrap_or(&vec![default_seeds.into()]), "-s", |seed| {
         count(seed).or(Err(anyhow!("write out each seed, as in \"1 2 3\"")))
     })?;
     let grid = grid(schema, arguments)?;
@@ -69,7 +69,8 @@ pub(super) fn jobs(
             let mut settings = earlier.iter().flat_map(|job| job.variant.split(' '));
             settings.any(|setting| setting.split_once('=').is_some_and(|(known, _)| known == key))
         };
-        let (points, mut skipped) = (grid.points(algo, has_varied)?, BTreeMap::<_, Vec<_>>::new());
+        let points = grid.points(algo, has_varied)?;
+        let mut skipped = BTreeMap::<_, Vec<_>>::new();
         for (env, point) in
             tasks.iter().flat_map(|(env, own)| points.iter().map(move |point| (env, own.then(point))))
         {
@@ -160,8 +161,11 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// Returns the job, or the reason to skip this pair of a task and an algorithm.
     fn job(&mut self, env: &str, algo: &AlgorithmEntry, point: &Point) -> Result<Result<Job, &'static str>> {
-        let (schema, group, name) = (self.schema, matrix::group_of(env), algo.name.to_owned());
-        let (preset, file) = (self.preset(env, &name), self.arguments.config.clone());
+        let schema = self.schema;
+        let group = matrix::group_of(env);
+        let name = algo.name.to_owned();
+        let preset = self.preset(env, &name);
+        let file = self.arguments.config.clone();
         let mut layers = Layers::new(schema, preset.as_deref(), file.as_deref())?;
         point.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
         layers.add("algo", name.clone().into())?;
@@ -210,8 +214,9 @@ impl Planner<'_> {
             table.insert("steps".into(), toml::Value::try_from(config.run().steps)?);
             Ok(table)
         };
-        let (resolved, usual) = (table(&config)?, table(&unchanged)?);
-        let changed = resolved.iter().filter(|&(key, value)| usual.get(key) != Some(value));
+        let resolved = table(&config)?;
+        let defaults = table(&unchanged)?;
+        let changed = resolved.iter().filter(|&(key, value)| defaults.get(key) != Some(value));
         Ok(Ok(Job {
             env: env.to_owned(),
             algo: name,

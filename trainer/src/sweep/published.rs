@@ -14,10 +14,10 @@ pub(super) struct Published {
 }
 
 /// The algorithm, the mean return, its deviation, and thousands of steps.
-type Figure = (&'static str, f64, f64, u64);
+type Score = (&'static str, f64, f64, u64);
 
 #[rustfmt::skip]
-const METRICS: &[(&str, &str, &[Figure])] = &[
+const SCORES: &[(&str, &str, &[Score])] = &[
     (ZOO, "CartPole-v1", &[("a2c", 500.0, 0.0, 500), ("dqn", 500.0, 0.0, 50), ("ppo", 500.0, 0.0, 100)]),
     (ZOO, "MountainCar-v0", &[("a2c", -111.3, 24.1, 1000), ("dqn", -100.8, 9.9, 120), ("ppo", -110.4, 19.5, 1000)]),
     (ZOO, "Acrobot-v1", &[("a2c", -83.4, 17.2, 500), ("dqn", -76.6, 11.8, 100), ("ppo", -73.5, 18.2, 1000)]),
@@ -40,7 +40,7 @@ const METRICS: &[(&str, &str, &[Figure])] = &[
 ];
 
 pub(super) fn find(env: &str, algo: &str) -> Option<Published> {
-    let &(source, _, metrics) = METRICS.iter().find(|(_, task, _)| *task == env)?;
-    let &(_, mean_return, std_return, thousands) = metrics.iter().find(|figure| figure.0 == algo)?;
+    let &(source, _, scores) = SCORES.iter().find(|(_, task, _)| *task == env)?;
+    let &(_, mean_return, std_return, thousands) = scores.iter().find(|score| score.0 == algo)?;
     Some(Published { mean_return, std_return, steps: 1000 * thousands, source })
 }

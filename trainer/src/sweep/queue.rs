@@ -20,7 +20,7 @@ const CLUSTERS: &str = "slurm-clusters.txt";
 /// Slurm's own default for `MaxArraySize`.
 const DEFAULT_MAX_ARRAY_SIZE: usize = 1001;
 /// The queue is asked less often as the wait grows, to spare the controller.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// Long enough for a controller to restart.
 const MAX_SILENCE: Duration = Duration::from_secs(600);
@@ -82,9 +82,11 @@ impl Queue {
     }
 
     /// Waits until none of the jobs is in the queue. An interrupt cancels them.
-    pub(super) fn soft_update(&self, interrupt: &AtomicBool) -> Result<()> {
-        let (mut start, mut last_answer) = (Instant::now(), Instant::now());
-        let (mut shown, mut is_cancelled) = (String::new(), false);
+    pub(super) fn wait_until_empty(&self, interrupt: &AtomicBool) -> Result<()> {
+        let mut start = Instant::now();
+        let mut last_answer = Instant::now();
+        let mut shown = String::new();
+        let mut is_cancelled = false;
         loop {
             let is_due = |is_cancelled: bool| !is_cancelled && interrupt.load(Ordering::Relaxed);
             if is_due(is_cancelled) {
@@ -106,9 +108,9 @@ impl Queue {
                 say(format!("slurm: {news}"));
                 shown = news;
             }
-            let next = Instant::now() + (start.elapsed() / 20).clamp(SHORTEST_PAUSE, MAX_PAUSE);
+            let next = Instant::now() + (start.elapsed() / 20).clamp(MIN_PAUSE, MAX_PAUSE);
             while Instant::now() < next && !is_due(is_cancelled) {
-                std::thread::sleep(SHORTEST_PAUSE / 10);
+                std::thread::sleep(MIN_PAUSE / 10);
             }
         }
     }
@@ -116,7 +118,8 @@ impl Queue {
     /// How many of the jobs are in each state, in words, or nothing once all have ended.
     pub(super) fn states(&self) -> Result<String> {
         let flags = ["--me", "--all", "--array", "--noheader", "--format=%T (%r)", "--name", &self.name];
-        let (lines, mut counts) = (output(self.client("squeue").args(flags))?, BTreeMap::new());
+        let lines = output(self.client("squeue").args(flags))?;
+        let mut counts = BTreeMap::new();
         // With `--clusters`, each cluster's jobs may have a heading.
         for state in lines.lines().filter(|line| !line.is_empty() && !line.starts_with("CLUSTER:")) {
             *counts.entry(state.trim_end_matches(" (None)")).or_insert(0) += 1;
@@ -156,7 +159,8 @@ fn array_limit_in(config: &str) -> Option<usize> {
 
 /// Without the variables that would narrow it to some of the jobs.
 fn client(program: &str) -> Command {
-    let (mut command, prefix) = (Command::new(program), format!("{}_", program.to_uppercase()));
+    let mut command = Command::new(program);
+    let prefix = format!("{}_", program.to_uppercase());
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes())) {
         command.env_remove(name);
     }

@@ -28,7 +28,7 @@ pub(super) fn await_earlier(project: &Project, options: &[String], interrupt: &A
         return Ok(());
     }
     say(format!("waiting for the jobs that an earlier sweep submitted as {}", queue.name));
-    queue.soft_update(interrupt)
+    queue.wait_until_empty(interrupt)
 }
 
 pub(super) fn run(
@@ -74,7 +74,7 @@ pub(super) fn run(
             // A cluster may also limit the jobs that one user has in the queue.
             Err(error) if previous.take().is_some() => {
                 say(format!("the next array is submitted once these have ended, as {error:#}"));
-                queue.soft_update(interrupt)?;
+                queue.wait_until_empty(interrupt)?;
             }
             Err(error) => return Err(error),
         }
@@ -85,7 +85,7 @@ pub(super) fn run(
     if mebibytes > DEFAULT_MEBIBYTES && !options.iter().any(|option| option.starts_with("--mem")) {
         say(format!("note: a job may need {mebibytes} MiB; --sbatch --mem={mebibytes}M asks for that"));
     }
-    queue.soft_update(interrupt)
+    queue.wait_until_empty(interrupt)
 }
 
 /// The script's argument is the index of its array's first job.
@@ -96,7 +96,8 @@ fn script(project: &Project, jobs: &[&Job]) -> Result<String> {
     for (index, job) in jobs.iter().enumerate() {
         writeln!(script, "{index}) job={} ;;", quoted(&project.folder_for(job))?)?;
     }
-    let (program, command) = (quoted(&std::env::current_exe()?)?, worker::COMMAND);
+    let program = quoted(&std::env::current_exe()?)?;
+    let command = worker::COMMAND;
     // With `exec`, Slurm's signals reach the trainer, which stores a checkpoint.
     writeln!(
         script,

@@ -89,7 +89,8 @@ impl Summary {
         if left.is_empty() {
             return Ok(());
         }
-        let (count, all) = (left.len(), self.jobs.len());
+        let count = left.len();
+        let all = self.jobs.len();
         ensure!(!is_interrupted, "interrupted with {count} of {all} jobs left; the same command goes on");
         let describe = |job: &&Row| {
             let cause = job.error.as_deref().unwrap_or("it was stopped").replace('\n', "\n    ");
@@ -138,7 +139,8 @@ impl DryRun {
             let Job { env, algo, variant, seed, preset, config, mut settings, .. } = job.clone();
             // A single run refuses a setting that does nothing in it.
             settings.retain(|setting| setting.split_once('=').is_none_or(|(key, _)| !job.ignores(key)));
-            let (run_dir, mut command) = (project.join(job.name()), "trainer".to_owned());
+            let run_dir = project.join(job.name());
+            let mut command = "trainer".to_owned();
             let flags = [("env", env.clone()), ("algo", algo.clone()), ("seed", seed.to_string())]
                 .into_iter()
                 .chain(preset.map(|name| ("preset", name)))

@@ -18,7 +18,7 @@ use crate::watch::Terminal;
 pub(crate) const COMMAND: &str = "sweep-job";
 /// A job has this long to reach a checkpoint, once the sweep has gone.
 const GRACE: Duration = Duration::from_secs(60);
-const BETWEEN_TRIES: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -63,7 +63,7 @@ fn await_lock(folder: &Path, interrupt: &AtomicBool) -> Result<File> {
         if !std::mem::replace(&mut has_said, true) {
             say("waiting for another process that has this job");
         }
-        sleep(BETWEEN_TRIES);
+        sleep(RETRY_INTERVAL);
     }
 }
 
@@ -89,7 +89,9 @@ fn train(plugins: Plugins, folder: &Path, threads: usize, interrupt: &Arc<Atomic
     let outcome = run::train(plugins.registry, &request)?;
     say(&outcome);
     for extension in plugins.extensions {
-        extension.after_job(&outcome, folder)?.into_iter().for_each(say);
+        if let Some(text) = extension.after_job(&outcome, folder)? {
+            say(text);
+        }
     }
     State::finished(&outcome)
 }

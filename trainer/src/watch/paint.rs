@@ -12,7 +12,8 @@ pub(super) fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
     let colour = |[red, green, blue]: [u8; 3]| Color::from_rgba8(red, green, blue, u8::MAX);
     pixmap.fill(colour(scene.background));
     for (fill, points) in &scene.polygons {
-        let (mut outline, mut brush) = (PathBuilder::new(), Paint::default());
+        let mut outline = PathBuilder::new();
+        let mut brush = Paint::default();
         for (index, [x, y]) in points.iter().enumerate() {
             let draw = if index == 0 { PathBuilder::move_to } else { PathBuilder::line_to };
             draw(&mut outline, ((x - left) * scale) as f32, ((top - y) * scale) as f32);

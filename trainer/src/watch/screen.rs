@@ -41,7 +41,8 @@ impl Screen {
         let mut lines = Vec::new();
         for pair in pixmap.pixels().chunks_exact(2 * pixmap.width() as usize) {
             let (upper, lower) = pair.split_at(pair.len() / 2);
-            let (mut line, mut current) = (String::new(), None);
+            let mut line = String::new();
+            let mut current = None;
             for cell in upper.iter().zip(lower) {
                 if current.replace(cell) != Some(cell) {
                     for (layer, pixel) in [(38, cell.0), (48, cell.1)] {

@@ -13,7 +13,7 @@ use super::{Screen, Watched, frame_time};
 
 pub(crate) struct Spectator {
     agent: Mutex<FloatAgent<'static>>,
-    has_used_it: AtomicBool,
+    has_acted: AtomicBool,
 }
 
 /// Ends the show however the training ends.
@@ -27,7 +27,7 @@ impl Drop for StopOnDrop<'_> {
 
 impl Spectator {
     pub(crate) fn new(policy: FloatPolicy) -> Self {
-        Self { agent: Mutex::new(FloatAgent::owning(policy)), has_used_it: AtomicBool::new(false) }
+        Self { agent: Mutex::new(FloatAgent::owning(policy)), has_acted: AtomicBool::new(false) }
     }
 
     /// Shows episodes for as long as `train` takes.
@@ -55,7 +55,7 @@ impl Spectator {
 
     /// Asks for `latest` at most once for each step that is shown.
     pub(crate) fn offer(&self, latest: impl FnOnce() -> Result<FloatPolicy>) -> Result<()> {
-        if self.has_used_it.swap(false, Ordering::Relaxed) {
+        if self.has_acted.swap(false, Ordering::Relaxed) {
             let policy = latest()?;
             self.agent().retrain(policy);
         }
@@ -77,7 +77,7 @@ impl Agent for &Spectator {
     }
 
     fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-        self.has_used_it.store(true, Ordering::Relaxed);
+        self.has_acted.store(true, Ordering::Relaxed);
         self.agent().act(observation, mask, action)
     }
 }

@@ -46,7 +46,11 @@ impl Observer for Terminal {
             Event::TrainingStarted { steps, total_steps } => display.start(steps, total_steps),
             Event::Update { steps, mean_return, .. } => display.update(steps, mean_return),
             Event::TrainingFinished => display.bar.finish_and_clear(),
-            _ => event.line().into_iter().for_each(|line| display.print(&line)),
+            _ => {
+                if let Some(line) = event.line() {
+                    display.print(&line);
+                }
+            }
         }
     }
 }
@@ -86,7 +90,8 @@ mod tests {
 
     #[test]
     fn earlier_steps_do_not_count_towards_a_resumed_runs_speed() {
-        let (terminal, steps) = (Terminal::new(), 1_000_000_000);
+        let terminal = Terminal::new();
+        let steps = 1_000_000_000;
         terminal.on_event(&Event::TrainingStarted { steps, total_steps: 2 * steps });
         std::thread::sleep(Duration::from_millis(10));
         let bar = &terminal.display().bar;

@@ -159,7 +159,8 @@ impl OffPolicyUpdate<4> for Dqn {
         let share = 1.0 / self.targets.len() as f32;
         let gradient = &mut self.rows;
         gradient.fill(0.0);
-        let (mut loss, mut mean_value) = (0.0, 0.0);
+        let mut loss = 0.0;
+        let mut mean_value = 0.0;
         for (sample, (&action, target)) in batch.actions.iter().zip(&self.targets).enumerate() {
             let taken = sample * width + action as usize;
             let error = values[taken] - target;

@@ -5,7 +5,7 @@ use tch::{Kind, Reduction, Tensor};
 use super::*;
 use crate::nn::Engine;
 use crate::nn::oracle::{
-    assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
+    assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
 };
 
 const SAMPLES: usize = 23;
@@ -61,7 +61,7 @@ fn an_update_descends_the_huber_loss() {
         );
         let case = format!("double {is_double} with {engine}");
         assert_close(&[found], &loss, &case);
-        assert_descended(&*dqn.online, &loss, &online, &case);
+        assert_stepped_on(&*dqn.online, &loss, &online, &case);
     }
 }
 

@@ -56,7 +56,8 @@ impl FrameStore {
 
     /// Stores each frame once, and the stacks as indices among the frames.
     pub(super) fn save(&self, checkpoint: &mut Checkpoint) {
-        let (mut indices, mut frames) = (HashMap::new(), Vec::<&[u8]>::new());
+        let mut indices = HashMap::new();
+        let mut frames = Vec::<&[u8]>::new();
         let mut index = |packed| {
             *indices.entry(Arc::as_ptr(packed)).or_insert_with(|| {
                 frames.push(packed);
@@ -121,7 +122,8 @@ mod tests {
         let stored = checkpoint.blob("replay.frames").unwrap().len() as f64;
         assert!((1.0..1.01).contains(&(stored / (2 * 54 * FRAME_BYTES) as f64)), "{stored}");
 
-        let (mut first, mut last) = (Vec::new(), Vec::new());
+        let mut first = Vec::new();
+        let mut last = Vec::new();
         FrameStore::restore(&checkpoint, 100).unwrap().unpack([1, 5], [&mut first, &mut last]).unwrap();
         assert_eq!([first, last], [&videos[1][50..54], &videos[1][53..57]]);
     }

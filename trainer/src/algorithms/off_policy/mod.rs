@@ -107,7 +107,8 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
     }
 
     fn new(mut context: Context) -> Result<Self> {
-        let (config, spec) = (&context.config, context.spec);
+        let config = &context.config;
+        let spec = context.spec;
         let settings = config.settings::<OffPolicySettings>().clone();
         let batch_size = config.settings::<Minibatches>().batch_size;
         let capacity = settings.buffer_size as usize;
@@ -141,7 +142,8 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
     /// Steps each copy once, and adds the steps to the replay buffer.
     fn explore(&mut self, group: &mut EnvGroup, done: u64) -> Result<()> {
         let Buffers { observations, seen, rows, actions, applied, steps, .. } = &mut self.buffers;
-        let (fields, copies) = (&self.spec.actions, group.copies());
+        let fields = &self.spec.actions;
+        let copies = group.copies();
         observations.clear_for(group.observations());
         observations.push(group.observations().all());
         (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values));
@@ -183,7 +185,8 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
     }
 
     fn learn(&mut self, done: u64) -> Result<[f32; N]> {
-        let (config, batch) = (&self.config, &mut self.buffers.batch);
+        let config = &self.config;
+        let batch = &mut self.buffers.batch;
         let lookahead = Lookahead { steps: self.settings.n_step, gamma: config.learning.gamma as f32 };
         self.replay.draw(self.batch_size, lookahead, &mut self.state.rng, batch)?;
         if let Some(normalizer) = &self.state.normalizer {

@@ -99,7 +99,8 @@ impl Replay {
     }
 
     pub(super) fn add(&mut self, observation: Rows, action: &[f32], step: Step, next: Rows) {
-        let (width, place) = (self.width(), self.place(self.added));
+        let width = self.width();
+        let place = self.place(self.added);
         if !observation.frames.is_empty() {
             self.frame_store.set(
                 place,
@@ -158,11 +159,14 @@ impl Replay {
         for _ in 0..count {
             let first = rng.random_range(self.added - self.len() as u64..self.added);
             let mut places = [self.place(first); 2];
-            let (mut row, mut reward, mut discount) = (self.row(places[0]), 0.0, 1.0);
+            let mut row = self.row(places[0]);
+            let mut reward = 0.0;
+            let mut discount = 1.0;
             observations.extend(row[..self.inputs].iter().copied());
             actions.extend(row[self.inputs..][..self.actions].iter().copied());
             for taken in 1..=lookahead.steps as u64 {
-                let (ending, following) = (row[self.width() - 1], first + taken * self.copies);
+                let ending = row[self.width() - 1];
+                let following = first + taken * self.copies;
                 reward += discount * row[self.width() - 2];
                 discount *= if ending == TERMINATED { 0.0 } else { lookahead.gamma };
                 if taken == lookahead.steps as u64 || ending != GOES_ON || following >= self.added {
@@ -214,7 +218,8 @@ mod tests {
 
     /// The observation, action, reward, discount and next observation of each transition that can be drawn.
     fn transitions(replay: &Replay, steps: usize) -> Vec<[f32; 5]> {
-        let (mut drawn, mut rng) = (Transitions::default(), rand_pcg::Pcg64::seed_from_u64(1));
+        let mut drawn = Transitions::default();
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
         replay.draw(500, Lookahead { steps, gamma: 0.5 }, &mut rng, &mut drawn).unwrap();
         let Transitions { observations, actions, next_observations, rewards, discounts, .. } = &drawn;
         let columns = [observations, actions, rewards, discounts, next_observations];
@@ -228,7 +233,8 @@ mod tests {
     fn a_full_buffer_gives_its_latest_transitions_whole() {
         let mut replay = Replay::new(1, 1, 1, 3).unwrap();
         for time in 0..5u8 {
-            let (value, step) = (f32::from(time), Step::new(time.into(), time == 3, time == 4));
+            let value = f32::from(time);
+            let step = Step::new(time.into(), time == 3, time == 4);
             replay.add(Rows::of(&[value]), &[-value], step, Rows::of(&[value + 0.5]));
         }
         let expected = [[2.0, -2.0, 2.0, 0.5, 2.5], [3.0, -3.0, 3.0, 0.0, 3.5], [4.0, -4.0, 4.0, 0.5, 4.5]];
@@ -237,7 +243,8 @@ mod tests {
 
     #[test]
     fn a_transition_comes_with_the_masks_of_its_observations() {
-        let (mut replay, mut checkpoint) = (Replay::new(1, 1, 1, 3).unwrap(), Checkpoint::default());
+        let mut replay = Replay::new(1, 1, 1, 3).unwrap();
+        let mut checkpoint = Checkpoint::default();
         let mask = |time: f32| [time == 3.0, time == 4.0, true];
         for time in (0..5u8).map(f32::from) {
             let next =
@@ -245,7 +252,8 @@ mod tests {
             replay.add(Rows { masks: &mask(time), ..Rows::of(&[time]) }, &[0.0], Step::default(), next);
         }
         replay.save(&mut checkpoint).unwrap();
-        let (mut restored, mut drawn) = (Replay::new(1, 1, 1, 3).unwrap(), Transitions::default());
+        let mut restored = Replay::new(1, 1, 1, 3).unwrap();
+        let mut drawn = Transitions::default();
         restored.restore(&checkpoint).unwrap();
         restored
             .draw(50, Lookahead { steps: 2, gamma: 0.5 }, &mut rand_pcg::Pcg64::seed_from_u64(1), &mut drawn)
@@ -260,7 +268,8 @@ mod tests {
     fn a_longer_transition_stays_within_its_copy_and_its_episode() {
         let mut replay = Replay::new(1, 1, 2, 8).unwrap();
         for (time, copy) in (0..5u8).flat_map(|time| [(time, 0), (time, 1)]) {
-            let (value, ends) = (f32::from(10 * copy + time), time == 2);
+            let value = f32::from(10 * copy + time);
+            let ends = time == 2;
             replay.add(
                 Rows::of(&[value]),
                 &[0.0],

@@ -8,7 +8,8 @@ use crate::nn::oracle::both_engines;
 
 /// Returns transitions from a warm-up of three whole episodes of the pendulum, whose torque is within ±2.
 fn warm_up() -> Transitions {
-    let (make, mut rng) = (|| simulator::make("Pendulum-v1"), Pcg64::seed_from_u64(1));
+    let make = || simulator::make("Pendulum-v1");
+    let mut rng = Pcg64::seed_from_u64(1);
     let mut episodes = VecEnv::new(|copies| (0..copies).map(|_| make()).collect(), 1, 1, &mut rng).unwrap();
     let context =
         Context::for_test(&sac::ENTRY, episodes.spec(), both_engines()[0], "envs=1 warmup_steps=600");

@@ -215,7 +215,8 @@ impl RolloutBatch<'_> {
     #[inline]
     fn value_loss(&self, estimates: &Estimates, index: usize, value: f32, gradient: &mut f32) -> f32 {
         let coefficient = self.settings.value_coefficient as f32;
-        let (old_value, target) = (estimates.values[index], estimates.returns[index]);
+        let old_value = estimates.values[index];
+        let target = estimates.returns[index];
         let clipped_value = match self.settings.value_clip {
             Some(clip) => value.max(old_value - clip as f32).min(old_value + clip as f32),
             None => value,

@@ -32,7 +32,8 @@ fn validate(config: &AlgorithmConfig) -> Result<()> {
 }
 
 pub(crate) fn update_schedule(config: &AlgorithmConfig, settings: &OnPolicySettings) -> UpdateSchedule {
-    let (envs, length) = (config.learning.envs, settings.rollout_steps);
+    let envs = config.learning.envs;
+    let length = settings.rollout_steps;
     UpdateSchedule {
         warmup: 0,
         interval: (envs * length) as u64,

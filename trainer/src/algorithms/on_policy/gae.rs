@@ -59,7 +59,8 @@ mod tests {
         let gae = Gae { gamma: 0.5, lambda: 0.5, reward_scale: 0.5 };
         let advantages = gae.advantages(&Rollout { steps, length: 3, ..Rollout::default() }, &values);
 
-        let (terminal, cut_short) = (1.0 - 3.0, 1.0 + 50.0 - 4.0);
+        let terminal = 1.0 - 3.0;
+        let cut_short = 1.0 + 50.0 - 4.0;
         let first = [1.0 + 1.5 - 1.0 + 0.25 * terminal, 1.0 + 2.0 - 2.0 + 0.25 * cut_short];
         assert_eq!(advantages, [first[0], terminal, 1.0 + 10.0 - 5.0, first[1], cut_short, 1.0 + 20.0 - 6.0]);
     }

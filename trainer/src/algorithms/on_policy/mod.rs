@@ -128,7 +128,8 @@ impl<U: OnPolicyUpdate> OnPolicy<U> {
     }
 
     fn collect(&mut self, envs: &mut VecEnv) -> Result<()> {
-        let (learning, settings) = (&self.config.learning, &self.settings);
+        let learning = &self.config.learning;
+        let settings = &self.settings;
         let steps_left = (self.config.total_steps - envs.steps()).div_ceil(learning.envs as u64);
         let normalizer = self.normalizer();
         let collector = Collector {

@@ -59,7 +59,8 @@ struct Seen {
 impl Rollout {
     /// Each group plays its whole stretch without waiting for the others.
     pub(super) fn collect(&mut self, envs: &mut VecEnv, length: usize, collector: &Collector) -> Result<()> {
-        let (outputs, agents) = (envs.spec().actions.len(), envs.spec().agents);
+        let outputs = envs.spec().actions.len();
+        let agents = envs.spec().agents;
         let groups = envs.play(|groups| {
             let samples = length * agents * groups.iter().map(EnvGroup::copies).sum::<usize>();
             self.length = length;
@@ -81,7 +82,7 @@ impl Rollout {
         self.values = copies().flat_map(|copy| &copy.values).copied().collect();
         let parts = copies().map(|copy| &copy.acted_on).chain(copies().map(|copy| &copy.cut_off));
         parts.for_each(|part| self.observations.push(part.all()));
-        if !self.observations.memory.is_empty() {
+        if !self.observations.hidden_state.is_empty() {
             let follows = |index: usize| {
                 !(index % length).is_multiple_of(collector.sequence_steps)
                     && self.steps[index - 1].is_some_and(|before| !before.is_last())
@@ -99,22 +100,25 @@ impl Rollout {
 
 impl Collector<'_> {
     fn play(&self, group: &mut EnvGroup, (actions, log_probabilities, steps): Share) -> Result<Vec<Seen>> {
-        let (agents, width) = (group.spec().agents, self.distribution.width());
+        let agents = group.spec().agents;
+        let width = self.distribution.width();
         let rows_in_group = agents * group.copies();
-        let (length, stride, outputs) =
-            (steps.len() / rows_in_group, width + usize::from(self.has_value), group.spec().actions.len());
+        let length = steps.len() / rows_in_group;
+        let stride = width + usize::from(self.has_value);
+        let outputs = group.spec().actions.len();
         let [mut rows, mut drawn] = [stride, outputs].map(|width| vec![0.0; rows_in_group * width]);
-        let (mut normalized, mut scratch, mut latest) =
-            (Vec::new(), vec![0.0; width], vec![Step::default(); group.copies()]);
+        let mut normalized = Vec::new();
+        let mut scratch = vec![0.0; width];
+        let mut latest = vec![Step::default(); group.copies()];
         let room = |rows| Observations::like(group.observations(), rows);
         let mut seen: Vec<_> = (0..rows_in_group)
             .map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) })
             .collect();
-        let mut memory = group.observations().memory.clone();
+        let mut hidden_state = group.observations().hidden_state.clone();
         for time in 0..length {
             let observations = group.observations();
             let inputs = normalized_inputs(observations.all(), self.normalizer, &mut normalized);
-            self.actor.advance(inputs, &mut rows, &mut memory)?;
+            self.actor.advance(inputs, &mut rows, &mut hidden_state)?;
             check_finite(&rows, "the policy's outputs")?;
             for (agent, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
                 let observation = observations.row(agent);
@@ -124,7 +128,8 @@ impl Collector<'_> {
             }
             for (copy, rng) in group.noise(self.noise_steps).enumerate() {
                 for agent in copy * agents..(copy + 1) * agents {
-                    let (sample, action) = (agent * length + time, &mut drawn[agent * outputs..][..outputs]);
+                    let sample = agent * length + time;
+                    let action = &mut drawn[agent * outputs..][..outputs];
                     log_probabilities[sample] =
                         self.distribution.sample(&rows[agent * stride..][..width], rng, action, &mut scratch);
                     actions[sample * outputs..][..outputs].copy_from_slice(action);
@@ -133,7 +138,7 @@ impl Collector<'_> {
             for (agent, taught) in group.teacher_actions().enumerate() {
                 actions[(agent * length + time) * outputs..][..taught.len()].copy_from_slice(taught);
             }
-            group.set_hidden_state(&memory);
+            group.set_hidden_state(&hidden_state);
             group.step(&drawn, &mut latest, |agent, step, next| {
                 let step = self.learning.training_step(step);
                 steps[agent * length + time] = Some(step);

@@ -10,7 +10,7 @@ use crate::algorithms::a2c::{self, A2c};
 use crate::nn::conv_tests::convolved;
 use crate::nn::distribution::tests::density;
 use crate::nn::oracle::{
-    assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, traced,
+    assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, traced,
 };
 use crate::nn::{Engine, Init, NetworkState};
 
@@ -57,17 +57,17 @@ fn a_policy_step_descends_the_textbook_losses() {
     for (engine, (env, settings)) in
         both_engines().into_iter().flat_map(|engine| cases.map(|case| (engine, case)))
     {
-        let ((mut learner, mut episodes), case) =
-            (start(env, settings, engine), format!("{settings} with {engine}"));
+        let (mut learner, mut episodes) = start(env, settings, engine);
+        let case = format!("{settings} with {engine}");
         let [actor, critic] = [learner.actor(), critic_of(&learner)].map(|network| traced(&**network));
         learner.iterate(&mut episodes).unwrap();
 
-        let (samples, values) =
-            (learner.rollout.steps.len() as i64, rows(&learner, critic_of(&learner), &critic).view(-1));
+        let samples = learner.rollout.steps.len() as i64;
+        let values = rows(&learner, critic_of(&learner), &critic).view(-1);
         let lambda = if settings.contains("value_lambda") { 1.0 } else { 0.8 };
         let targets = advantages(&learner, &values, lambda) + values.narrow(0, 0, samples).detach();
         let loss = (values.narrow(0, 0, samples) - targets).square().mean(Kind::Double) * 0.3;
-        assert_descended(&**critic_of(&learner), &loss, &critic, &case);
+        assert_stepped_on(&**critic_of(&learner), &loss, &critic, &case);
 
         let mut advantages = advantages(&learner, &values, 0.8);
         if settings.contains("normalize_advantages") {
@@ -79,7 +79,7 @@ fn a_policy_step_descends_the_textbook_losses() {
                 let (log_probability, entropy) = density(&learner.distribution, &rows.get(index), action);
                 -advantages.get(index) * log_probability - entropy * 0.05
             });
-        assert_descended(&**learner.actor(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
+        assert_stepped_on(&**learner.actor(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
     }
 }
 
@@ -123,16 +123,18 @@ fn one_network_descends_both_losses_on_the_choices_that_each_mask_allowed() {
 
     let observations = &learner.rollout.observations;
     let rows = convolved(model_of(learner.actor()), &parameters, observations.all().frames);
-    let (values, actions) = (rows.select(1, 7), learner.rollout.actions.chunks(2));
+    let values = rows.select(1, 7);
+    let actions = learner.rollout.actions.chunks(2);
     let advantages = advantages(&learner, &values, 0.8);
     let terms = (0..).zip(actions).map(|(index, action)| {
         let forbidden = Tensor::from_slice(observations.row(index as usize).masks).logical_not();
         let logits = rows.get(index).narrow(0, 0, 7).masked_fill(&forbidden, -1e8);
         let (log_probability, entropy) = density(&learner.distribution, &logits, action);
-        let (value, advantage) = (values.get(index), advantages.get(index));
+        let value = values.get(index);
+        let advantage = advantages.get(index);
         (&value - value.detach() - &advantage).square() * 0.3 - advantage * log_probability - entropy * 0.05
     });
-    assert_descended(&**learner.actor(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
+    assert_stepped_on(&**learner.actor(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
 }
 
 #[test]
@@ -169,7 +171,7 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
         );
         let loss = plain.maximum(&limited).mean(Kind::Double) * 0.3;
         assert_close(&[found], &loss, "the loss");
-        assert_descended(&*moved, &loss, &after, "its gradient");
+        assert_stepped_on(&*moved, &loss, &after, "its gradient");
     }
 }
 

@@ -16,13 +16,16 @@ fn the_actor_gradient_is_that_of_each_objective() {
     for ((distribution, actions), (clip_range, beta)) in
         examples().iter().flat_map(|example| objectives.map(|objective| (example, objective)))
     {
-        let (width, mut clipped) = (distribution.width(), 0.0);
+        let width = distribution.width();
+        let mut clipped = 0.0;
         for _ in 0..100 {
             let [row, old_row]: [Vec<f32>; 2] =
                 [(); 2].map(|()| (0..width).map(|_| rng.random_range(-1.5..1.5)).collect());
-            let (mut action, mut gradient) = (vec![0.0; *actions], vec![0.0; width]);
+            let mut action = vec![0.0; *actions];
+            let mut gradient = vec![0.0; width];
             let drawn = distribution.sample(&row, &mut rng, &mut action, &mut gradient);
-            let (old, advantage) = (drawn + rng.random_range(-0.4..0.4), rng.random_range(-2.0..2.0));
+            let old = drawn + rng.random_range(-0.4..0.4);
+            let advantage = rng.random_range(-2.0..2.0);
             let old_policy = (beta > 0.0).then_some(&old_row[..]);
             let objective = Objective {
                 distribution,

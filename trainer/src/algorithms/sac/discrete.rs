@@ -25,7 +25,8 @@ impl Sac {
         temperature: f32,
         optimizer: OptimizerSettings,
     ) -> Result<Update> {
-        let (samples, width) = (batch.rewards.len(), self.actor.model().outputs());
+        let samples = batch.rewards.len();
+        let width = self.actor.model().outputs();
         [&mut self.rows, &mut self.action_grads]
             .into_iter()
             .for_each(|rows| rows.resize(samples * width, 0.0));
@@ -47,8 +48,8 @@ impl Sac {
 
         self.rows.copy_from_slice(self.actor.forward(batch.before())?);
         mask_logits(&mut self.rows, &batch.masks);
-        let (mut update, share) =
-            (Update { value_loss: mean(losses.into_iter()), ..Update::default() }, 1.0 / samples as f32);
+        let mut update = Update { value_loss: mean(losses.into_iter()), ..Update::default() };
+        let share = 1.0 / samples as f32;
         for sample in 0..samples {
             let StateValue { value, entropy, greatest_entropy } = self.evaluate_state(sample, temperature);
             update.policy_loss -= share * (value + temperature * entropy);
@@ -63,7 +64,8 @@ impl Sac {
     /// mean over its choices of the temperature times the log-probability, less the lower value.
     fn evaluate_state(&mut self, sample: usize, temperature: f32) -> StateValue {
         let row = sample * self.actor.model().outputs()..(sample + 1) * self.actor.model().outputs();
-        let (logits, shares) = (&mut self.rows[row.clone()], &mut self.action_grads[row.clone()]);
+        let logits = &mut self.rows[row.clone()];
+        let shares = &mut self.action_grads[row.clone()];
         let values = self.critics.0.each_ref().map(|critic| &critic.values[row.clone()]);
         for span in self.choices.spans() {
             let log_total = softmax(&logits[span.clone()], &mut shares[span.clone()]);
@@ -71,8 +73,8 @@ impl Sac {
         }
         let expected =
             |shares: &[f32], values: &[f32]| shares.iter().zip(values).map(|(a, b)| a * b).sum::<f32>();
-        let (totals, mut state_value) =
-            (values.map(|values| expected(shares, values)), StateValue::default());
+        let totals = values.map(|values| expected(shares, values));
+        let mut state_value = StateValue::default();
         for span in self.choices.spans() {
             // This is what the other actions add to the value, without which two critics cannot be compared.
             let rest = [0, 1].map(|critic| {
@@ -96,7 +98,8 @@ impl Sac {
 /// Returns half the mean squared error of the values of the actions that were taken, and writes its gradient.
 fn regress(critic: &mut Critic, choices: &Categorical, batch: &Transitions, targets: &[f32]) -> Result<f32> {
     let values = critic.online.forward(batch.before())?;
-    let (samples, mut loss) = (targets.len(), 0.0);
+    let samples = targets.len();
+    let mut loss = 0.0;
     critic.grads.clear();
     critic.grads.resize(values.len(), 0.0);
     for (sample, action) in batch.actions.chunks(choices.choices.len()).enumerate() {

@@ -78,7 +78,8 @@ impl OffPolicyUpdate<4> for Sac {
             let model = config.models.build(spec, OutputLayout::plain(exported_columns(spec)))?;
             [model.clone(), model]
         } else {
-            let (inputs, actions) = (spec.observations.len(), spec.actions.len());
+            let inputs = spec.observations.len();
+            let actions = spec.actions.len();
             [
                 Arc::new(config.models.mlp(inputs, 2 * actions)),
                 Arc::new(config.models.mlp(inputs + actions, 1)),

@@ -35,8 +35,8 @@ impl SquashedSamples {
             // One exponential gives both tanh and the logarithm of its slope, which stays finite far out.
             let size = (mean + offset).abs();
             let decay = (-2.0 * size).max(-60.0).exp();
-            let log_slope = 2.0 * (LN_2 - size - (1.0 + decay).ln());
-            log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std + log_slope;
+            let log_derivative = 2.0 * (LN_2 - size - (1.0 + decay).ln());
+            log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std + log_derivative;
             self.actions.push(((1.0 - decay) / (1.0 + decay)).copysign(mean + offset));
             self.offsets.push(offset);
         }

@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 use super::squashed::LOG_STD_RANGE;
 use super::*;
 use crate::nn::oracle::{
-    assert_close, assert_descended, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
+    assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
 };
 use crate::nn::{Mlp, NetworkState};
 
@@ -23,10 +23,10 @@ const OPTIMIZER: OptimizerSettings = OptimizerSettings::adam(1e-3, f32::INFINITY
 fn draw(rows: &Tensor, rng: &mut Pcg64) -> (Tensor, Tensor) {
     let noise: Vec<f32> = (0..SAMPLES * ACTIONS).map(|_| rng.sample(StandardNormal)).collect();
     let [mean, log_std] = [0, ACTIONS].map(|start| rows.narrow(1, start as i64, ACTIONS as i64));
-    let deviation = log_std.clamp(f64::from(*LOG_STD_RANGE.start()), f64::from(*LOG_STD_RANGE.end())).exp();
-    let unsquashed = &mean + &deviation * doubles(&noise).view_as(&mean);
-    let density = (-((&unsquashed - mean) / &deviation).square() / 2.0).exp()
-        / (deviation * std::f64::consts::TAU.sqrt());
+    let std = log_std.clamp(f64::from(*LOG_STD_RANGE.start()), f64::from(*LOG_STD_RANGE.end())).exp();
+    let unsquashed = &mean + &std * doubles(&noise).view_as(&mean);
+    let density =
+        (-((&unsquashed - mean) / &std).square() / 2.0).exp() / (std * std::f64::consts::TAU.sqrt());
     let grad = unsquashed.cosh().square().reciprocal();
     (unsquashed.tanh(), (density / grad).log().sum_dim_intlist(1, false, Kind::Double))
 }
@@ -36,7 +36,8 @@ fn an_update_descends_the_papers_three_losses() {
     for (engine, activation) in
         both_engines().into_iter().flat_map(|engine| [(engine, "relu"), (engine, "tanh")])
     {
-        let (case, mut rng) = (format!("{activation} with {engine}"), Pcg64::seed_from_u64(1));
+        let case = format!("{activation} with {engine}");
+        let mut rng = Pcg64::seed_from_u64(1);
         let [observations, actions] =
             [INPUTS, ACTIONS].map(|count| vec![Field::continuous("", "", -1.0, 1.0); count]);
         let spec = Spec::new("", std::time::Duration::ZERO, observations, actions);
@@ -86,7 +87,7 @@ fn an_update_descends_the_papers_three_losses() {
         });
         let updated = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
         for (index, critic) in learner.critics.0.iter().enumerate() {
-            assert_descended(&*critic.online, &losses[index], &critics[index], &case);
+            assert_stepped_on(&*critic.online, &losses[index], &critics[index], &case);
             assert_close(
                 &critic.target.state().unwrap().parameters,
                 &targets[index].lerp(&updated[index], TAU),
@@ -97,7 +98,7 @@ fn an_update_descends_the_papers_three_losses() {
 
         let (soft_values, expected_entropy) = soft_value(&updated, &batch.observations);
         let loss = -soft_values.mean(Kind::Double);
-        assert_descended(&*learner.actor, &loss, &actor, &case);
+        assert_stepped_on(&*learner.actor, &loss, &actor, &case);
         assert_close(&[policy_loss, entropy], &Tensor::stack(&[&loss, &expected_entropy], 0), &case);
 
         let log_temperature = Tensor::from(TEMPERATURE.ln()).set_requires_grad(true);
@@ -111,7 +112,8 @@ fn an_update_descends_the_papers_three_losses() {
 fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
     const CHOICES: usize = 4;
     for engine in both_engines() {
-        let (case, mut rng) = (engine.to_string(), Pcg64::seed_from_u64(1));
+        let case = engine.to_string();
+        let mut rng = Pcg64::seed_from_u64(1);
         let observations = vec![Field::continuous("", "", -1.0, 1.0); INPUTS];
         let spec = Spec::new("", std::time::Duration::ZERO, observations, vec![Field::discrete("", 4)]);
         let settings = format!("hidden=19,13 initial_temperature={TEMPERATURE}");
@@ -152,10 +154,10 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
         let taken = doubles(&batch.actions).to_kind(Kind::Int64).view([-1, 1]);
         for (critic, before) in learner.critics.0.iter().zip(&critics) {
             let errors = rows(before, &batch.observations).gather(1, &taken, false).view(-1) - &goal;
-            assert_descended(&*critic.online, &(errors.square().mean(Kind::Double) / 2.0), before, &case);
+            assert_stepped_on(&*critic.online, &(errors.square().mean(Kind::Double) / 2.0), before, &case);
         }
         let updated = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
         let loss = -soft_value(&updated, &batch.observations, &batch.masks).mean(Kind::Double);
-        assert_descended(&*learner.actor, &loss, &actor, &case);
+        assert_stepped_on(&*learner.actor, &loss, &actor, &case);
     }
 }

@@ -8,7 +8,7 @@ use simulator::Spec;
 use super::Density;
 
 /// Any smaller odds would send subnormal floats, which are many times slower, through the backward pass.
-const NEGLIGIBLE_LOG_ODDS: f32 = -30.0;
+const MIN_EXPONENT: f32 = -30.0;
 
 /// The logit of a choice that is never made, and takes no part in any sum.
 const FORBIDDEN: f32 = f32::NEG_INFINITY;
@@ -49,8 +49,10 @@ impl Categorical {
     ) -> f32 {
         let mut log_probability = 0.0;
         for (action, span) in action.iter_mut().zip(self.spans()) {
-            let (logits, probabilities) = (&row[span.clone()], &mut scratch[span]);
-            let (log_total, mut left) = (softmax(logits, probabilities), rng.random::<f32>());
+            let logits = &row[span.clone()];
+            let probabilities = &mut scratch[span];
+            let log_sum_exp = softmax(logits, probabilities);
+            let mut left = rng.random::<f32>();
             let passes = |probability: &f32| {
                 left -= probability;
                 left < 0.0
@@ -58,7 +60,7 @@ impl Categorical {
             let last = || logits.iter().rposition(|&logit| logit != FORBIDDEN);
             let choice = probabilities.iter().position(passes).or_else(last).unwrap_or_default();
             *action = choice as f32;
-            log_probability += logits[choice] - log_total;
+            log_probability += logits[choice] - log_sum_exp;
         }
         log_probability
     }
@@ -73,14 +75,16 @@ impl Categorical {
     ) {
         let mut density = Density::default();
         for (&choice, span) in action.iter().zip(self.spans()) {
-            let (logits, probabilities) = (&row[span.clone()], &mut gradient[span]);
-            let log_total = softmax(logits, probabilities);
-            density.log_probability += logits[choice as usize] - log_total;
-            density.entropy += log_total - mean_logit(logits, probabilities);
+            let logits = &row[span.clone()];
+            let probabilities = &mut gradient[span];
+            let log_sum_exp = softmax(logits, probabilities);
+            density.log_probability += logits[choice as usize] - log_sum_exp;
+            density.entropy += log_sum_exp - mean_logit(logits, probabilities);
         }
         let grads = loss(density);
         for (&choice, span) in action.iter().zip(self.spans()) {
-            let (logits, gradient) = (&row[span.clone()], &mut gradient[span]);
+            let logits = &row[span.clone()];
+            let gradient = &mut gradient[span];
             let mean_logit = mean_logit(logits, gradient);
             for (probability, logit) in
                 gradient.iter_mut().zip(logits).filter(|(_, logit)| **logit != FORBIDDEN)
@@ -94,19 +98,19 @@ impl Categorical {
     pub(super) fn divergence(&self, old: &[f32], row: &[f32], weight: f32, gradient: &mut [f32]) -> f32 {
         let mut divergence = 0.0;
         for span in self.spans() {
-            let log_totals = [old, row].map(|row| log_total(&row[span.clone()]));
+            let log_sum_exps = [old, row].map(|row| log_sum_exp(&row[span.clone()]));
             for index in span.filter(|&index| row[index] != FORBIDDEN) {
-                let [log_before, log_now] = [old[index] - log_totals[0], row[index] - log_totals[1]];
-                divergence += odds(log_before) * (log_before - log_now);
-                gradient[index] += weight * (odds(log_now) - odds(log_before));
+                let [log_before, log_now] = [old[index] - log_sum_exps[0], row[index] - log_sum_exps[1]];
+                divergence += floored_exp(log_before) * (log_before - log_now);
+                gradient[index] += weight * (floored_exp(log_now) - floored_exp(log_before));
             }
         }
         divergence
     }
 }
 
-fn odds(log_odds: f32) -> f32 {
-    if log_odds == FORBIDDEN { 0.0 } else { log_odds.max(NEGLIGIBLE_LOG_ODDS).exp() }
+fn floored_exp(exponent: f32) -> f32 {
+    if exponent == FORBIDDEN { 0.0 } else { exponent.max(MIN_EXPONENT).exp() }
 }
 
 /// The index of the first of the greatest.
@@ -114,23 +118,23 @@ pub(crate) fn argmax(values: &[f32]) -> usize {
     (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }
 
-fn greatest(logits: &[f32]) -> f32 {
+fn max_logit(logits: &[f32]) -> f32 {
     logits.iter().copied().fold(f32::NEG_INFINITY, f32::max)
 }
 
 /// What a logit exceeds its log-probability by.
-fn log_total(logits: &[f32]) -> f32 {
-    let greatest = greatest(logits);
-    greatest + logits.iter().map(|logit| odds(logit - greatest)).sum::<f32>().ln()
+fn log_sum_exp(logits: &[f32]) -> f32 {
+    let max_logit = max_logit(logits);
+    max_logit + logits.iter().map(|logit| floored_exp(logit - max_logit)).sum::<f32>().ln()
 }
 
 /// Writes the probabilities, and returns the [`log_total`].
 pub(crate) fn softmax(logits: &[f32], probabilities: &mut [f32]) -> f32 {
-    let greatest = greatest(logits);
-    probabilities.iter_mut().zip(logits).for_each(|(share, logit)| *share = odds(logit - greatest));
+    let max_logit = max_logit(logits);
+    probabilities.iter_mut().zip(logits).for_each(|(share, logit)| *share = floored_exp(logit - max_logit));
     let total: f32 = probabilities.iter().sum();
     probabilities.iter_mut().for_each(|share| *share /= total);
-    greatest + total.ln()
+    max_logit + total.ln()
 }
 
 fn mean_logit(logits: &[f32], probabilities: &[f32]) -> f32 {

@@ -63,16 +63,17 @@ impl Gaussian {
     }
 
     pub(super) fn sample(&self, row: &[f32], rng: &mut impl Rng, action: &mut [f32]) -> f32 {
-        let (mut log_probability, mut normal) = (0.0, || rng.sample::<f32, _>(StandardNormal));
+        let mut log_probability = 0.0;
+        let mut normal = || rng.sample::<f32, _>(StandardNormal);
         for (index, action) in action.iter_mut().enumerate() {
             let log_std = self.log_std(row, index);
-            let deviation = log_std.exp();
-            let score = match self.features {
+            let std = log_std.exp();
+            let z_score = match self.features {
                 0 => normal(),
-                _ => self.contributions(row, index).map(|part| part * normal()).sum::<f32>() / deviation,
+                _ => self.contributions(row, index).map(|part| part * normal()).sum::<f32>() / std,
             };
-            *action = row[index] + deviation * score;
-            log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std;
+            *action = row[index] + std * z_score;
+            log_probability -= 0.5 * z_score * z_score + LOG_ROOT_TAU + log_std;
         }
         log_probability
     }
@@ -88,20 +89,20 @@ impl Gaussian {
         gradient.fill(0.0);
         for (index, action) in action.iter().enumerate() {
             let log_std = self.log_std(row, index);
-            let precision = (-log_std).exp();
-            let score = (action - row[index]) * precision;
-            density.log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std;
+            let inverse_std = (-log_std).exp();
+            let z_score = (action - row[index]) * inverse_std;
+            density.log_probability -= 0.5 * z_score * z_score + LOG_ROOT_TAU + log_std;
             density.entropy += 0.5 + LOG_ROOT_TAU + log_std;
-            gradient[index] = score * precision;
+            gradient[index] = z_score * inverse_std;
         }
         let grads = loss(density);
         for (index, action) in action.iter().enumerate() {
-            let squared_score = gradient[index] * (action - row[index]);
+            let squared_z_score = gradient[index] * (action - row[index]);
             gradient[index] *= grads.log_probability;
             self.add_grad(
                 row,
                 index,
-                grads.log_probability * (squared_score - 1.0) + grads.entropy,
+                grads.log_probability * (squared_z_score - 1.0) + grads.entropy,
                 gradient,
             );
         }
@@ -111,7 +112,8 @@ impl Gaussian {
         let mut divergence = 0.0;
         for index in 0..self.actions {
             let [log_before, log_now] = [old, row].map(|row| self.log_std(row, index));
-            let (shift, variance) = (row[index] - old[index], (2.0 * log_now).exp());
+            let shift = row[index] - old[index];
+            let variance = (2.0 * log_now).exp();
             let spread = ((2.0 * log_before).exp() + shift * shift) / variance;
             divergence += log_now - log_before + 0.5 * (spread - 1.0);
             gradient[index] += weight * shift / variance;

@@ -82,7 +82,8 @@ fn draws_have_the_entropy_and_the_divergence_that_are_claimed() {
     for (distribution, actions) in examples() {
         let [old, new, mut scratch]: [Vec<f32>; 3] =
             [(); 3].map(|()| (0..distribution.width()).map(|_| rng.random_range(-0.7..0.7)).collect());
-        let (mut action, mut errors) = (vec![0.0; actions], [0.0; 2]);
+        let mut action = vec![0.0; actions];
+        let mut errors = [0.0; 2];
         let claimed = distribution.divergence(&old, &new, 0.0, &mut scratch);
         for _ in 0..DRAWS {
             let drawn = distribution.sample(&old, &mut rng, &mut action, &mut scratch);
@@ -103,7 +104,9 @@ fn draws_have_the_entropy_and_the_divergence_that_are_claimed() {
 #[test]
 fn a_forbidden_choice_adds_nothing_to_a_divergence() {
     let kinds = [4, 3].map(|choices| Distribution::Categorical(Categorical { choices: vec![choices] }));
-    let (mut old, mut new, mut gradient) = ([0.3, 9.0, -1.0, 0.5], [-0.2, -7.0, 0.4, 0.1], [0.0; 4]);
+    let mut old = [0.3, 9.0, -1.0, 0.5];
+    let mut new = [-0.2, -7.0, 0.4, 0.1];
+    let mut gradient = [0.0; 4];
     [&mut old, &mut new].into_iter().for_each(|row| mask_logits(row, &[true, false, true, true]));
     let found = kinds[0].divergence(&old, &new, 1.0, &mut gradient);
     let mut expected = [0.0; 3];

@@ -23,68 +23,77 @@ fn split_mut<const N: usize>(values: &mut [f32], units: usize) -> [&mut [f32]; N
 }
 
 kernels! {
-    Gru(gates: &'a mut [f32], recalled: &'a [f32], carried: &'a [f32], outputs: &'a mut [f32]) -> () {
+    Gru(gates: &'a mut [f32], hidden_sums: &'a [f32], previous: &'a [f32], outputs: &'a mut [f32]) -> () {
         let units = outputs.len();
-        for (gate, recalled) in gates[..2 * units].iter_mut().zip(recalled) {
-            *gate = sigmoid(*gate + recalled);
+        for (gate, hidden_sums) in gates[..2 * units].iter_mut().zip(hidden_sums) {
+            *gate = sigmoid(*gate + hidden_sums);
         }
-        let ([reset, update, candidate], [.., recalled]) = (split_mut(gates, units), split::<3>(recalled, units));
-        for ((candidate, reset), recalled) in candidate.iter_mut().zip(reset).zip(recalled) {
-            *candidate = tanh(*candidate + *reset * recalled);
+        let [reset, update, candidate] = split_mut(gates, units);
+        let [.., hidden_sums] = split::<3>(hidden_sums, units);
+        for ((candidate, reset), hidden_sums) in candidate.iter_mut().zip(reset).zip(hidden_sums) {
+            *candidate = tanh(*candidate + *reset * hidden_sums);
         }
-        for (((output, before), candidate), update) in outputs.iter_mut().zip(carried).zip(candidate).zip(update) {
+        for (((output, before), candidate), update) in outputs.iter_mut().zip(previous).zip(candidate).zip(update) {
             *output = *candidate + *update * (before - *candidate);
         }
     }
 
     /// `grads` is the loss's at the outputs. It writes that at the input's sums, at the state's, and at what was carried.
-    GruBackward(gates: &'a [f32], recalled: &'a [f32], carried: &'a [f32], grads: &'a [f32], results: [&'a mut [f32]; 3]) -> () {
-        let (units, [at_given, at_recalled, at_carried]) = (grads.len(), results);
-        let ([reset, update, candidate], [.., recalled]) = (split(gates, units), split::<3>(recalled, units));
-        let ([at_reset, at_update, at_candidate], carried, at_carried) =
-            (split_mut(at_given, units), &carried[..units], &mut at_carried[..units]);
+    GruBackward(gates: &'a [f32], hidden_sums: &'a [f32], previous: &'a [f32], grads: &'a [f32], results: [&'a mut [f32]; 3]) -> () {
+        let units = grads.len();
+        let [grad_input_sums, grad_hidden_sums, grad_previous] = results;
+        let [reset, update, candidate] = split(gates, units);
+        let [.., hidden_sums] = split::<3>(hidden_sums, units);
+        let [grad_reset, grad_update, grad_candidate] = split_mut(grad_input_sums, units);
+        let previous = &previous[..units];
+        let grad_previous = &mut grad_previous[..units];
         for unit in 0..units {
-            at_carried[unit] = grads[unit] * update[unit];
-            let renewed = grads[unit] - at_carried[unit];
-            at_candidate[unit] = renewed * (1.0 - candidate[unit] * candidate[unit]);
-            at_update[unit] = renewed * update[unit] * (carried[unit] - candidate[unit]);
-            at_reset[unit] = at_candidate[unit] * recalled[unit] * reset[unit] * (1.0 - reset[unit]);
+            grad_previous[unit] = grads[unit] * update[unit];
+            let renewed = grads[unit] - grad_previous[unit];
+            grad_candidate[unit] = renewed * (1.0 - candidate[unit] * candidate[unit]);
+            grad_update[unit] = renewed * update[unit] * (previous[unit] - candidate[unit]);
+            grad_reset[unit] = grad_candidate[unit] * hidden_sums[unit] * reset[unit] * (1.0 - reset[unit]);
         }
-        at_recalled[..3 * units].copy_from_slice(&at_given[..3 * units]);
-        for (grad, reset) in at_recalled[2 * units..].iter_mut().zip(reset) {
+        grad_hidden_sums[..3 * units].copy_from_slice(&grad_input_sums[..3 * units]);
+        for (grad, reset) in grad_hidden_sums[2 * units..].iter_mut().zip(reset) {
             *grad *= reset;
         }
     }
 
     /// It writes the outputs, and the new cells.
-    Lstm(gates: &'a mut [f32], recalled: &'a [f32], carried: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
+    Lstm(gates: &'a mut [f32], hidden_sums: &'a [f32], previous: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
         let [outputs, cells] = results;
         let units = outputs.len();
-        for (index, (gate, recalled)) in split_mut::<4>(gates, units).into_iter().zip(split::<4>(recalled, units)).enumerate() {
-            for (gate, recalled) in gate.iter_mut().zip(recalled) {
-                *gate = if index == 2 { tanh(*gate + recalled) } else { sigmoid(*gate + recalled) };
+        for (index, (gate, hidden_sums)) in split_mut::<4>(gates, units).into_iter().zip(split::<4>(hidden_sums, units)).enumerate() {
+            for (gate, hidden_sums) in gate.iter_mut().zip(hidden_sums) {
+                *gate = if index == 2 { tanh(*gate + hidden_sums) } else { sigmoid(*gate + hidden_sums) };
             }
         }
-        let ([input, forget, candidate, output], carried, cells) = (split(gates, units), &carried[..units], &mut cells[..units]);
+        let [input, forget, candidate, output] = split(gates, units);
+        let previous = &previous[..units];
+        let cells = &mut cells[..units];
         for unit in 0..units {
-            cells[unit] = forget[unit] * carried[unit] + input[unit] * candidate[unit];
+            cells[unit] = forget[unit] * previous[unit] + input[unit] * candidate[unit];
             outputs[unit] = output[unit] * tanh(cells[unit]);
         }
     }
 
     /// `cells` are those before and after. It writes the loss's slopes at the sums, and takes those at the cells one step back.
     LstmBackward(gates: &'a [f32], cells: [&'a [f32]; 2], grads: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
-        let (units, [at_sums, at_cells]) = (grads.len(), results);
-        let ([input, forget, candidate, output], [before, after]) = (split(gates, units), cells.map(|cells| &cells[..units]));
-        let ([at_input, at_forget, at_candidate, at_output], at_cells) = (split_mut(at_sums, units), &mut at_cells[..units]);
+        let units = grads.len();
+        let [grad_sums, grad_cells] = results;
+        let [input, forget, candidate, output] = split(gates, units);
+        let [before, after] = cells.map(|cells| &cells[..units]);
+        let [grad_input, grad_forget, grad_candidate, grad_output] = split_mut(grad_sums, units);
+        let grad_cells = &mut grad_cells[..units];
         for unit in 0..units {
             let squashed = tanh(after[unit]);
-            let at_cell = at_cells[unit] + grads[unit] * output[unit] * (1.0 - squashed * squashed);
-            at_input[unit] = at_cell * candidate[unit] * input[unit] * (1.0 - input[unit]);
-            at_forget[unit] = at_cell * before[unit] * forget[unit] * (1.0 - forget[unit]);
-            at_candidate[unit] = at_cell * input[unit] * (1.0 - candidate[unit] * candidate[unit]);
-            at_output[unit] = grads[unit] * squashed * output[unit] * (1.0 - output[unit]);
-            at_cells[unit] = at_cell * forget[unit];
+            let grad_cell = grad_cells[unit] + grads[unit] * output[unit] * (1.0 - squashed * squashed);
+            grad_input[unit] = grad_cell * candidate[unit] * input[unit] * (1.0 - input[unit]);
+            grad_forget[unit] = grad_cell * before[unit] * forget[unit] * (1.0 - forget[unit]);
+            grad_candidate[unit] = grad_cell * input[unit] * (1.0 - candidate[unit] * candidate[unit]);
+            grad_output[unit] = grads[unit] * squashed * output[unit] * (1.0 - output[unit]);
+            grad_cells[unit] = grad_cell * forget[unit];
         }
     }
 }

@@ -23,7 +23,8 @@ impl WithSimd for Dots<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (stride, used) = (padded(self.depth), self.depth.next_multiple_of(S::F32_LANES));
+        let stride = padded(self.depth);
+        let used = self.depth.next_multiple_of(S::F32_LANES);
         for (column, right) in self.right.chunks_exact(stride).enumerate() {
             let bias = self.bias.get(column).unwrap_or(&0.0);
             let right = S::as_simd_f32s(&right[..used]).0;

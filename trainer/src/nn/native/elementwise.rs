@@ -4,7 +4,7 @@ use std::f32::consts::{LN_2, LOG2_E};
 
 use pulp::{Simd, WithSimd};
 
-use super::matrix::LINE;
+use super::matrix::CACHE_LINE;
 use crate::nn::activation::LEAKY_RELU_SLOPE;
 use crate::nn::optimizer::OptimizerStep;
 
@@ -76,10 +76,10 @@ kernels! {
 
     /// Adds every row of a matrix to `sums`, which is one padded row.
     AddRows(rows: &'a [f32], sums: &'a mut [f32]) -> () {
-        let lines = sums.len() / LINE;
-        for (index, line) in sums.as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
+        let lines = sums.len() / CACHE_LINE;
+        for (index, line) in sums.as_chunks_mut::<CACHE_LINE>().0.iter_mut().enumerate() {
             let mut sum = *line;
-            for row in rows.as_chunks::<LINE>().0.chunks_exact(lines) {
+            for row in rows.as_chunks::<CACHE_LINE>().0.chunks_exact(lines) {
                 for (sum, value) in sum.iter_mut().zip(row[index]) {
                     *sum += value;
                 }
@@ -90,8 +90,8 @@ kernels! {
 
     /// Returns the Euclidean norm of whole cache lines.
     Norm(values: &'a [f32]) -> f32 {
-        let mut sums = [0.0; LINE];
-        for line in values.as_chunks::<LINE>().0 {
+        let mut sums = [0.0; CACHE_LINE];
+        for line in values.as_chunks::<CACHE_LINE>().0 {
             for (sum, value) in sums.iter_mut().zip(line) {
                 *sum += value * value;
             }
@@ -157,7 +157,8 @@ mod tests {
     fn tanh_keeps_its_relative_precision_everywhere() {
         let grid = (-12_000..12_000).map(|step| step as f32 / 1000.0);
         for value in grid.chain([1e-30, -1e-6, 1e30, f32::NEG_INFINITY]) {
-            let (found, expected) = (super::tanh(value), f64::from(value).tanh() as f32);
+            let found = super::tanh(value);
+            let expected = f64::from(value).tanh() as f32;
             assert!((found - expected).abs() <= 5e-7 * expected.abs(), "{value}: {found} against {expected}");
         }
         assert!(super::tanh(f32::NAN).is_nan());

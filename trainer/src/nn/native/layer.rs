@@ -78,9 +78,11 @@ impl Layer {
         outputs: &mut [f32],
         sums: Option<&mut [f32]>,
     ) {
-        let (weights, bias) = (&parameters[self.weights.clone()], &parameters[self.biases.clone()]);
+        let weights = &parameters[self.weights.clone()];
+        let bias = &parameters[self.biases.clone()];
         if self.is_narrow {
-            let (depth, result_stride) = (self.inputs, padded(self.outputs));
+            let depth = self.inputs;
+            let result_stride = padded(self.outputs);
             return self.instructions.run(Dots {
                 depth,
                 left: inputs,
@@ -185,7 +187,8 @@ impl Layer {
         let weights = &parameters[self.weights.clone()];
         if !self.is_narrow {
             let right = &weights[span(columns, padded(self.outputs))];
-            let (depth, result_stride) = (self.outputs, columns.len());
+            let depth = self.outputs;
+            let result_stride = columns.len();
             return self.instructions.run(Dots {
                 depth,
                 left: grads,

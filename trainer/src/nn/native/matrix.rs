@@ -5,22 +5,22 @@ use std::ops::{Deref, DerefMut, Range};
 use bytemuck::{Pod, Zeroable};
 
 /// The floats in a cache line, and in the widest vector.
-pub(super) const LINE: usize = 16;
+pub(super) const CACHE_LINE: usize = 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([f32; LINE]);
+struct CacheLine([f32; CACHE_LINE]);
 
 /// The distance from one row of `columns` floats to the next.
 pub(super) fn padded(columns: usize) -> usize {
-    let whole = columns.next_multiple_of(LINE);
+    let whole = columns.next_multiple_of(CACHE_LINE);
     // Rows that are a large power of two apart would all compete for a few sets of the cache.
-    if whole.is_multiple_of(8 * LINE) { whole + LINE } else { whole }
+    if whole.is_multiple_of(8 * CACHE_LINE) { whole + CACHE_LINE } else { whole }
 }
 
 /// Floats that start on a cache line.
 #[derive(Clone, Default)]
-pub(super) struct Floats(Vec<Line>);
+pub(super) struct Floats(Vec<CacheLine>);
 
 impl Floats {
     pub(super) fn zeros(length: usize) -> Self {
@@ -31,7 +31,7 @@ impl Floats {
 
     pub(super) fn grow(&mut self, length: usize) {
         if length > self.len() {
-            self.0.resize(length.div_ceil(LINE), Line::zeroed());
+            self.0.resize(length.div_ceil(CACHE_LINE), CacheLine::zeroed());
         }
     }
 }
@@ -57,7 +57,7 @@ pub(super) fn span(rows: &Range<usize>, stride: usize) -> Range<usize> {
 
 /// Copies the first `columns` of each row. Each slice comes with its stride.
 pub(super) fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), columns: usize) {
-    if columns > LINE {
+    if columns > CACHE_LINE {
         let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
         return rows.for_each(|(from, to)| to[..columns].copy_from_slice(&from[..columns]));
     }
@@ -70,11 +70,13 @@ pub(super) fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), columns:
 
 /// `from` has `rows` padded rows of `columns`.
 pub(super) fn transpose(from: &[f32], rows: usize, columns: usize, to: &mut [f32]) {
-    let (from_stride, to_stride) = (padded(columns), padded(rows));
+    let from_stride = padded(columns);
+    let to_stride = padded(rows);
     // Four rows at a time, so that each write is a whole short vector.
     for (index, from) in from.chunks(4 * from_stride).enumerate() {
         let row = |row: usize| &from[(row * from_stride).min(from.len() - from_stride)..][..columns];
-        let (first, count) = (4 * index, from.len() / from_stride);
+        let first = 4 * index;
+        let count = from.len() / from_stride;
         let quads = row(0).iter().zip(row(1)).zip(row(2)).zip(row(3));
         for ((((&a, &b), &c), &d), to) in quads.zip(to.chunks_exact_mut(to_stride)) {
             match count {

@@ -60,8 +60,10 @@ impl NativeNetwork {
     }
 
     /// Makes rows of outputs from the last layer's padded sums and inputs.
-    fn deliver(&self, sums: &[f32], features: &[f32], outputs: &mut [f32]) {
-        let (computed, shown, width) = (self.shape.computed(), self.shape.features(), self.shape.outputs());
+    fn write_outputs(&self, sums: &[f32], features: &[f32], outputs: &mut [f32]) {
+        let computed = self.shape.computed();
+        let shown = self.shape.features();
+        let width = self.shape.outputs();
         copy_rows((sums, padded(computed)), (outputs, width), computed);
         if shown > 0 {
             for (row, features) in outputs.chunks_exact_mut(width).zip(features.chunks_exact(padded(shown))) {
@@ -83,8 +85,9 @@ impl NativeNetwork {
 
     /// Fills `grads` for one block of the traced samples.
     fn backward(&mut self, block: &Range<usize>, output_gradient: &[f32]) {
-        let (computed, width, last) =
-            (self.shape.computed(), self.shape.outputs(), self.weights.layers.len() - 1);
+        let computed = self.shape.computed();
+        let width = self.shape.outputs();
+        let last = self.weights.layers.len() - 1;
         let given = &output_gradient[span(block, width)];
         copy_rows((given, width), (&mut self.grads[last], padded(computed)), computed);
         for (index, layer) in self.weights.layers.iter_mut().enumerate().skip(1).rev() {
@@ -103,14 +106,15 @@ impl NativeNetwork {
 impl Network for NativeNetwork {
     fn infer(&self, Rows { values: inputs, .. }: Rows, outputs: &mut [f32]) -> Result<()> {
         thread_local!(static SCRATCH: RefCell<[Floats; 2]> = RefCell::default());
-        let (width, widest) =
-            (self.shape.inputs(), self.shape.widths.iter().map(|&width| padded(width)).max());
+        let width = self.shape.inputs();
+        let max_width = self.shape.widths.iter().map(|&width| padded(width)).max();
         SCRATCH.with_borrow_mut(|scratch| {
-            scratch.iter_mut().for_each(|floats| floats.grow(BLOCK * widest.unwrap_or_default()));
+            scratch.iter_mut().for_each(|floats| floats.grow(BLOCK * max_width.unwrap_or_default()));
             for (inputs, outputs) in
                 inputs.chunks(BLOCK * width).zip(outputs.chunks_mut(BLOCK * self.shape.outputs()))
             {
-                let ([mut from, mut to], samples) = (scratch.each_mut(), inputs.len() / width);
+                let [mut from, mut to] = scratch.each_mut();
+                let samples = inputs.len() / width;
                 from[..samples * padded(width)].fill(0.0);
                 copy_rows((inputs, width), (from, padded(width)), width);
                 for layer in &self.weights.layers {
@@ -118,7 +122,7 @@ impl Network for NativeNetwork {
                     layer.forward(&self.weights.parameters, &from[..read], &mut to[..written], None);
                     (from, to) = (to, from);
                 }
-                self.deliver(from, to, outputs);
+                self.write_outputs(from, to, outputs);
             }
         });
         Ok(())
@@ -147,7 +151,7 @@ impl Network for NativeNetwork {
         let mut outputs = std::mem::take(&mut self.results);
         outputs.resize(samples * self.shape.outputs(), 0.0);
         let last = self.weights.layers.len();
-        self.deliver(&self.activations[last], &self.activations[last - 1], &mut outputs);
+        self.write_outputs(&self.activations[last], &self.activations[last - 1], &mut outputs);
         (self.results, self.traced) = (outputs, Some(samples));
         Ok(&self.results)
     }
@@ -177,7 +181,8 @@ impl Network for NativeNetwork {
         self.results.resize(samples * columns.len(), 0.0);
         for block in blocks(samples) {
             self.backward(&block, output_gradient);
-            let (first, result) = (&self.weights.layers[0], &mut self.results[span(&block, columns.len())]);
+            let first = &self.weights.layers[0];
+            let result = &mut self.results[span(&block, columns.len())];
             first.backward_to(
                 &columns,
                 &self.weights.parameters,
@@ -188,10 +193,10 @@ impl Network for NativeNetwork {
         Ok(&self.results)
     }
 
-    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+    fn soft_update(&mut self, online: &dyn Network, tau: f32) -> Result<()> {
         let online: &Self =
             (online as &dyn Any).downcast_ref().context("a network follows one of its own engine")?;
-        self.weights.instructions.run(Lerp(&mut self.weights.parameters, &online.weights.parameters, rate));
+        self.weights.instructions.run(Lerp(&mut self.weights.parameters, &online.weights.parameters, tau));
         self.weights.note_change();
         Ok(())
     }

@@ -64,7 +64,8 @@ impl WithSimd for Product<'_> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let stride = padded(self.columns);
         self.check_lengths(stride);
-        let (vectors, mut vector) = (self.columns.div_ceil(S::F32_LANES), 0);
+        let vectors = self.columns.div_ceil(S::F32_LANES);
+        let mut vector = 0;
         while vector < vectors {
             let column = vector * S::F32_LANES;
             // SAFETY: the lengths are checked, and each panel ends within the `vectors` of a padded row.
@@ -134,7 +135,8 @@ impl Product<'_> {
         column: usize,
         stride: usize,
     ) -> usize {
-        let (corner, zero) = (row * stride + column, simd.splat_f32s(0.0));
+        let corner = row * stride + column;
+        let zero = simd.splat_f32s(0.0);
         let mut sums = [[zero; VECTORS]; ROWS];
         // SAFETY: every access is to a row below `rows` or `depth`, and to columns within the stride,
         // all of which `check_lengths` has shown to lie inside the slices.
@@ -147,8 +149,8 @@ impl Product<'_> {
                 }
             }
             let Strided { values, row_step, column_step } = self.left;
-            let (mut left, mut right) =
-                (values.as_ptr().add(row * row_step), self.right.as_ptr().add(column));
+            let mut left = values.as_ptr().add(row * row_step);
+            let mut right = self.right.as_ptr().add(column);
             for _ in 0..self.depth {
                 let vectors = right.cast::<[S::f32s; VECTORS]>().read_unaligned();
                 for r in 0..ROWS {

@@ -133,12 +133,15 @@ impl Net {
     fn forward(&self, pass: &mut Pass, inputs: Rows, rows: Range<usize>) {
         pass.packing = Packing::new(rows, inputs.follows);
         let Pass { packing: Packing { order, times }, front, state, back, cells, .. } = pass;
-        let ([front_layers, state_layers, back_layers], all) = (self.layers(), 0..order.len());
-        let (Weights { instructions, parameters, .. }, units) = (&self.weights, self.shape.units());
+        let [front_layers, state_layers, back_layers] = self.layers();
+        let all = 0..order.len();
+        let Weights { instructions, parameters, .. } = &self.weights;
+        let units = self.shape.units();
         let values = [&mut front.values[..], &mut state.values, &mut back.values, cells];
         values.into_iter().flatten().for_each(|matrix| matrix.make_room(order.len()));
 
-        let (width, [cells_before, cells]) = (self.front.inputs(), cells);
+        let width = self.front.inputs();
+        let [cells_before, cells] = cells;
         for (place, row) in order.iter().enumerate() {
             front.values[0].row_mut(place).copy_from_slice(&inputs.values[row * width..][..width]);
         }
@@ -146,7 +149,7 @@ impl Net {
         for (time, places) in times.iter().enumerate() {
             for (sequence, place) in places.clone().enumerate() {
                 let (outputs, carried) = match time {
-                    0 => inputs.memory[order[place] * self.shape.hidden_state_size()..].split_at(units),
+                    0 => inputs.hidden_state[order[place] * self.shape.hidden_state_size()..].split_at(units),
                     _ => [&back.values[0], &*cells]
                         .map(|matrix| matrix.row(times[time - 1].start + sequence))
                         .into(),
@@ -158,13 +161,16 @@ impl Net {
             }
             state.forward(state_layers, parameters, places);
             for place in places.clone() {
-                let (gates, recalled) = (last(&mut front.values).row_mut(place), state.values[1].row(place));
+                let gates = last(&mut front.values).row_mut(place);
+                let hidden_sums = state.values[1].row(place);
                 let outputs = back.values[0].row_mut(place);
                 match self.shape.cell {
-                    Cell::Gru => instructions.run(Gru(gates, recalled, state.values[0].row(place), outputs)),
+                    Cell::Gru => {
+                        instructions.run(Gru(gates, hidden_sums, state.values[0].row(place), outputs))
+                    }
                     Cell::Lstm => instructions.run(Lstm(
                         gates,
-                        recalled,
+                        hidden_sums,
                         cells_before.row(place),
                         [outputs, cells.row_mut(place)],
                     )),
@@ -175,8 +181,9 @@ impl Net {
     }
 
     /// Writes the pass's rows of outputs.
-    fn deliver(&self, Pass { packing, back, .. }: &Pass, outputs: &mut [f32]) {
-        let (shape, constants) = (&self.shape.back, &self.weights.parameters[self.weights.constants.clone()]);
+    fn write_outputs(&self, Pass { packing, back, .. }: &Pass, outputs: &mut [f32]) {
+        let shape = &self.shape.back;
+        let constants = &self.weights.parameters[self.weights.constants.clone()];
         let [.., features, sums] = &back.values[..] else { unreachable!("there is a layer") };
         for (place, row) in packing.order.iter().enumerate() {
             let (policy, value) = sums.row(place).split_at(shape.computed() - 1);
@@ -190,9 +197,10 @@ impl Net {
     /// Fills the pass's gradient.
     fn backward(&self, pass: &mut Pass, output_gradient: &[f32]) {
         let Pass { packing: Packing { order, times }, front, state, back, cells, carried, gradient } = pass;
-        let ([front_layers, state_layers, back_layers], all) = (self.layers(), 0..order.len());
-        let (Weights { instructions, parameters, constants, .. }, width) =
-            (&self.weights, self.shape.back.outputs());
+        let [front_layers, state_layers, back_layers] = self.layers();
+        let all = 0..order.len();
+        let Weights { instructions, parameters, constants, .. } = &self.weights;
+        let width = self.shape.back.outputs();
         let grads = [&mut front.grads[1..], &mut state.grads, &mut back.grads, std::slice::from_mut(carried)];
         grads.into_iter().flatten().for_each(|matrix| matrix.make_room(order.len()));
         gradient.grow(parameters.len());
@@ -202,40 +210,41 @@ impl Net {
         for (place, row) in order.iter().enumerate() {
             let (value, given) =
                 output_gradient[row * width..][..width].split_last().expect("there is a value");
-            let (at_value, at_policy) =
+            let (grad_value, grad_policy) =
                 last(&mut back.grads).row_mut(place).split_last_mut().expect("it has room");
-            at_policy.copy_from_slice(&given[..at_policy.len()]);
-            *at_value = *value;
+            grad_policy.copy_from_slice(&given[..grad_policy.len()]);
+            *grad_value = *value;
             add(&mut gradient[constants.clone()], &given[given.len() - constants.len()..]);
         }
         back.backward(back_layers, parameters, &all, 0);
         for (time, places) in times.iter().enumerate().rev() {
             for (sequence, place) in places.clone().enumerate() {
-                let (grads, carried) = (back.grads[0].row_mut(place), carried.row_mut(sequence));
+                let grads = back.grads[0].row_mut(place);
+                let carried = carried.row_mut(sequence);
                 if let Some(next) = times.get(time + 1).and_then(|next| next.clone().nth(sequence)) {
                     add(grads, state.grads[0].row(next));
                 }
                 let gates = last(&mut front.values).row(place);
-                let (at_given, at_recalled) =
-                    (last(&mut front.grads).row_mut(place), state.grads[1].row_mut(place));
+                let grad_input_sums = last(&mut front.grads).row_mut(place);
+                let grad_hidden_sums = state.grads[1].row_mut(place);
                 if self.shape.cell == Cell::Gru {
                     add(grads, carried);
-                    let [before, recalled] = [0, 1].map(|side| state.values[side].row(place));
+                    let [before, hidden_sums] = [0, 1].map(|side| state.values[side].row(place));
                     instructions.run(GruBackward(
                         gates,
-                        recalled,
+                        hidden_sums,
                         before,
                         grads,
-                        [at_given, at_recalled, carried],
+                        [grad_input_sums, grad_hidden_sums, carried],
                     ));
                 } else {
                     instructions.run(LstmBackward(
                         gates,
                         cells.each_ref().map(|cells| cells.row(place)),
                         grads,
-                        [at_given, carried],
+                        [grad_input_sums, carried],
                     ));
-                    at_recalled.copy_from_slice(at_given);
+                    grad_hidden_sums.copy_from_slice(grad_input_sums);
                 }
             }
             state.backward(state_layers, parameters, places, usize::from(time == 0));
@@ -269,18 +278,19 @@ impl Network for NativeRecurrent {
         self.advance(inputs, outputs, &mut [])
     }
 
-    fn advance(&self, inputs: Rows, outputs: &mut [f32], memory: &mut [f32]) -> Result<()> {
-        let (net, spare) = (&self.net, || self.spare.lock().unwrap_or_else(PoisonError::into_inner));
+    fn advance(&self, inputs: Rows, outputs: &mut [f32], hidden_state: &mut [f32]) -> Result<()> {
+        let net = &self.net;
+        let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
         let mut pass = spare().pop().unwrap_or_else(|| net.pass());
         net.forward(
             &mut pass,
             Rows { follows: &[], ..inputs },
-            0..inputs.memory.len() / net.shape.hidden_state_size(),
+            0..inputs.hidden_state.len() / net.shape.hidden_state_size(),
         );
-        net.deliver(&pass, outputs);
-        for (row, memory) in memory.chunks_mut(net.shape.hidden_state_size()).enumerate() {
+        net.write_outputs(&pass, outputs);
+        for (row, hidden_state) in hidden_state.chunks_mut(net.shape.hidden_state_size()).enumerate() {
             for (part, matrix) in
-                memory.chunks_mut(net.shape.units()).zip([&pass.back.values[0], &pass.cells[1]])
+                hidden_state.chunks_mut(net.shape.units()).zip([&pass.back.values[0], &pass.cells[1]])
             {
                 part.copy_from_slice(matrix.row(row));
             }
@@ -290,7 +300,8 @@ impl Network for NativeRecurrent {
     }
 
     fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
-        let (net, samples) = (&self.net, inputs.memory.len() / self.net.shape.hidden_state_size());
+        let net = &self.net;
+        let samples = inputs.hidden_state.len() / self.net.shape.hidden_state_size();
         let shards = shards(samples, samples.div_ceil(DEFAULT_SHARDS).max(MIN_SHARD), inputs.follows);
         self.traced = shards.len();
         self.passes.resize_with(self.passes.len().max(self.traced), || net.pass());
@@ -300,7 +311,7 @@ impl Network for NativeRecurrent {
             .with_max_len(1)
             .for_each(|(pass, rows)| net.forward(pass, inputs, rows));
         self.results.resize(samples * net.shape.back.outputs(), 0.0);
-        self.passes[..self.traced].iter().for_each(|pass| net.deliver(pass, &mut self.results));
+        self.passes[..self.traced].iter().for_each(|pass| net.write_outputs(pass, &mut self.results));
         Ok(&self.results)
     }
 

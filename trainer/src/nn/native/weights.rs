@@ -21,7 +21,8 @@ pub(super) struct Weights {
 impl Weights {
     /// The layers of each of these in turn. Only the last may have constants.
     pub(super) fn new(shapes: &[&Mlp], state: &NetworkState, instructions: InstructionSet) -> Self {
-        let (mut layers, mut end) = (Vec::new(), 0);
+        let mut layers = Vec::new();
+        let mut end = 0;
         for (shape, layer) in shapes.iter().flat_map(|shape| shape.layers().map(move |layer| (shape, layer)))
         {
             let activation = (!layer.is_last).then_some(shape.activation);
@@ -37,8 +38,8 @@ impl Weights {
                 .for_each(|(position, &value)| stored[position] = value);
             stored
         };
-        let (parameters, moments) =
-            (store(&state.parameters), state.moments.each_ref().map(|moment| store(moment)));
+        let parameters = store(&state.parameters);
+        let moments = state.moments.each_ref().map(|moment| store(moment));
         Self { instructions, layers, constants, parameters, moments, steps: state.steps }
     }
 

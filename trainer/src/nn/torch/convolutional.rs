@@ -44,12 +44,12 @@ fn images(shape: &ConvNet, frames: &[Frame], device: Device) -> Result<Tensor, T
         [image.planes, image.height, image.width, image.channels].map(|size| size as i64);
     let bytes = if (planes, frames[0].len()) == (4, image.height * image.width) {
         // The usual stack is woven here, as libtorch takes ten times as long over it.
-        let mut woven: Vec<u32> = Vec::with_capacity(frames.len() / 4 * frames[0].len());
+        let mut interleaved: Vec<u32> = Vec::with_capacity(frames.len() / 4 * frames[0].len());
         for [a, b, c, d] in frames.as_chunks().0 {
             let pixels = a.iter().zip(&**b).zip(&**c).zip(&**d);
-            woven.extend(pixels.map(|(((&a, &b), &c), &d)| u32::from_ne_bytes([a, b, c, d])));
+            interleaved.extend(pixels.map(|(((&a, &b), &c), &d)| u32::from_ne_bytes([a, b, c, d])));
         }
-        Tensor::f_from_slice::<u8>(bytemuck::cast_slice(&woven))?.f_to_device(device)?
+        Tensor::f_from_slice::<u8>(bytemuck::cast_slice(&interleaved))?.f_to_device(device)?
     } else {
         let planar = Tensor::f_from_slice(&frames.concat())?.f_to_device(device)?;
         planar.f_view([-1, planes, height, width, channels])?.f_permute([0, 2, 3, 1, 4])?.f_contiguous()?
@@ -114,7 +114,8 @@ impl Pass<'_> {
                 values.f_conv2d(&filters()?, Some(&biases), stride, padding, [1, 1], 1)
             }
             Product::Transposed(geometry) => {
-                let ([_, stride, padding], extra) = (pairs(geometry), [OUTPUT_PADDING as i64; 2]);
+                let [_, stride, padding] = pairs(geometry);
+                let extra = [OUTPUT_PADDING as i64; 2];
                 values.f_conv_transpose2d(&filters()?, Some(&biases), stride, padding, extra, 1, [1, 1])
             }
         };

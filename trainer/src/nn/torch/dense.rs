@@ -65,7 +65,7 @@ impl DenseNetwork {
         Ok(Box::new(Self { tensors: Mutex::new(tensors), results: Vec::new() }))
     }
 
-    fn deliver(&mut self, tensor: &Tensor) -> Result<&[f32]> {
+    fn download(&mut self, tensor: &Tensor) -> Result<&[f32]> {
         self.results.resize(tensor.numel(), 0.0);
         tensor.f_copy_data(&mut self.results, tensor.numel()).map_err(brief)?;
         Ok(&self.results)
@@ -90,7 +90,8 @@ pub(crate) fn parts(shape: &Mlp, parameters: &Tensor) -> Result<Vec<Tensor>, Tch
 }
 
 pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
-    let (mut values, (layers, constants)) = (inputs.shallow_clone(), parts.as_chunks::<2>());
+    let mut values = inputs.shallow_clone();
+    let (layers, constants) = parts.as_chunks::<2>();
     let mut appended = Vec::new();
     for (index, [weights, biases]) in layers.iter().enumerate() {
         if shape.shows_features && index + 1 == layers.len() {
@@ -112,8 +113,8 @@ pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Result<
 }
 
 pub(super) fn trace(shape: &Mlp, parameters: &Tensor, inputs: &[f32]) -> Result<Trace, TchError> {
-    let (parts, inputs) =
-        (parts(shape, parameters)?, upload(inputs, &[-1, shape.inputs() as i64], parameters.device())?);
+    let parts = parts(shape, parameters)?;
+    let inputs = upload(inputs, &[-1, shape.inputs() as i64], parameters.device())?;
     through(shape, &parts, &inputs).map(|outputs| Trace::new(parts, outputs))
 }
 
@@ -142,7 +143,7 @@ impl Network for DenseNetwork {
     fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
         let [inputs, outputs] = lock(&self.tensors).run(inputs.values).map_err(brief)?;
         lock(&self.tensors).traced = Some([inputs, outputs.shallow_clone()]);
-        self.deliver(&outputs)
+        self.download(&outputs)
     }
 
     fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
@@ -158,14 +159,14 @@ impl Network for DenseNetwork {
             let whole = Tensor::f_run_backward(&[loss], &[inputs], false, false)?;
             whole[0].f_narrow(1, columns.start as i64, columns.len() as i64)?.f_contiguous()
         };
-        self.deliver(&gradient().map_err(brief)?)
+        self.download(&gradient().map_err(brief)?)
     }
 
-    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+    fn soft_update(&mut self, online: &dyn Network, tau: f32) -> Result<()> {
         let online: &Self = (online as &dyn Any)
             .downcast_ref()
             .context("a target network must be on its online network's engine")?;
-        lock(&self.tensors).parameters.soft_update(&lock(&online.tensors).parameters, rate)
+        lock(&self.tensors).parameters.soft_update(&lock(&online.tensors).parameters, tau)
     }
 
     fn state(&self) -> Result<NetworkState> {

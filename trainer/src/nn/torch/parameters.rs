@@ -11,7 +11,7 @@ use crate::nn::optimizer::OptimizerStep;
 use crate::nn::{NetworkState, OptimizerSettings};
 
 /// A core updates this many parameters at a time, which stay in its cache between the passes.
-const CPU_STRETCH: i64 = 1 << 15;
+const CPU_CHUNK: i64 = 1 << 15;
 
 pub(super) struct Parameters {
     pub values: Tensor,
@@ -32,9 +32,9 @@ impl Parameters {
         Ok(NetworkState { parameters: download(&self.values)?, moments, steps: self.steps })
     }
 
-    pub(super) fn soft_update(&mut self, online: &Self, rate: f32) -> Result<()> {
+    pub(super) fn soft_update(&mut self, online: &Self, tau: f32) -> Result<()> {
         use_one_thread();
-        self.values.f_lerp_(&online.values, f64::from(rate)).map(drop).map_err(brief)
+        self.values.f_lerp_(&online.values, f64::from(tau)).map(drop).map_err(brief)
     }
 
     /// Takes one step on the sum of these gradients. Returns its norm.
@@ -43,15 +43,15 @@ impl Parameters {
         gradients: Vec<Tensor>,
         optimizer: OptimizerSettings,
     ) -> Result<f32, TchError> {
-        let stretch = if self.values.device() == Device::Cpu { CPU_STRETCH } else { self.values.size1()? };
+        let chunk = if self.values.device() == Device::Cpu { CPU_CHUNK } else { self.values.size1()? };
         let side_by_side = |tensors: &[&Tensor]| -> Result<Vec<Vec<Tensor>>, TchError> {
-            let mut stretches: Vec<Vec<_>> = Vec::new();
+            let mut chunks: Vec<Vec<_>> = Vec::new();
             for tensor in tensors {
-                let parts = tensor.f_split(stretch, 0)?;
-                stretches.resize_with(parts.len(), Vec::new);
-                stretches.iter_mut().zip(parts).for_each(|(stretch, part)| stretch.push(part));
+                let parts = tensor.f_split(chunk, 0)?;
+                chunks.resize_with(parts.len(), Vec::new);
+                chunks.iter_mut().zip(parts).for_each(|(chunk, part)| chunk.push(part));
             }
-            Ok(stretches)
+            Ok(chunks)
         };
         let add_up = |mut terms: Vec<Tensor>| {
             use_one_thread();
@@ -59,28 +59,28 @@ impl Parameters {
             terms.iter().try_for_each(|term| sum.f_add_(term).map(drop))?;
             sum.f_dot(&sum)?.f_double_value(&[])
         };
-        let stretches = side_by_side(&gradients.iter().collect::<Vec<_>>())?;
-        let squares: Vec<f64> = stretches.into_par_iter().map(add_up).collect::<Result<_, _>>()?;
+        let chunks = side_by_side(&gradients.iter().collect::<Vec<_>>())?;
+        let squares: Vec<f64> = chunks.into_par_iter().map(add_up).collect::<Result<_, _>>()?;
         let norm = squares.iter().sum::<f64>().sqrt() as f32;
 
         self.steps += 1;
         let step = optimizer.step(self.steps, norm);
-        let stretches = side_by_side(&[&self.values, &gradients[0], &self.moments[0], &self.moments[1]])?;
-        stretches.into_par_iter().try_for_each(|mut stretch| apply(step, &mut stretch)).map(|()| norm)
+        let chunks = side_by_side(&[&self.values, &gradients[0], &self.moments[0], &self.moments[1]])?;
+        chunks.into_par_iter().try_for_each(|mut chunk| apply(step, &mut chunk)).map(|()| norm)
     }
 }
 
 fn apply(
     OptimizerStep { rate, epsilon, shrink, one_minus_betas }: OptimizerStep,
-    stretch: &mut [Tensor],
+    chunk: &mut [Tensor],
 ) -> Result<(), TchError> {
-    let [values, gradient, mean, square] = stretch else { unreachable!("these four were put side by side") };
+    let [values, gradient, mean, square] = chunk else { unreachable!("these four were put side by side") };
     use_one_thread();
     let mut gradient = gradient.f_mul_scalar_(f64::from(shrink))?;
     let mean = mean.f_lerp_(&gradient, f64::from(one_minus_betas[0]))?;
     let square = square.f_lerp_(&gradient.f_square_()?, f64::from(one_minus_betas[1]))?;
-    let spread = square.f_sqrt()?.f_add_scalar_(f64::from(epsilon))?.f_div_scalar_(-f64::from(rate))?;
-    values.f_addcdiv_(&mean, &spread).map(drop)
+    let denominator = square.f_sqrt()?.f_add_scalar_(f64::from(epsilon))?.f_div_scalar_(-f64::from(rate))?;
+    values.f_addcdiv_(&mean, &denominator).map(drop)
 }
 
 /// Returns some of `values` in this shape, as a leaf tensor for autograd.

@@ -21,28 +21,35 @@ fn trace(net: &RecurrentNet, parameters: &Tensor, inputs: Rows) -> Result<Trace,
         FeedForward::Dense(mlp) => dense::trace(mlp, &all[0], inputs.values)?,
         FeedForward::Convolutional(front) => front.trace(&all[0], inputs)?,
     };
-    let (state, back) = (dense::parts(&net.state, &all[1])?, dense::parts(&net.back, &all[2])?);
-    let memory = along(net.cell, &state, &sums, inputs)?;
-    let row = dense::through(&net.back, &back, &memory.f_narrow(1, 0, net.units() as i64)?)?;
+    let state = dense::parts(&net.state, &all[1])?;
+    let back = dense::parts(&net.back, &all[2])?;
+    let hidden_state = unroll(net.cell, &state, &sums, inputs)?;
+    let row = dense::through(&net.back, &back, &hidden_state.f_narrow(1, 0, net.units() as i64)?)?;
     let policy = net.back.computed() as i64 - 1;
     let columns = row.f_split_with_sizes([policy, 1, net.back.outputs() as i64 - policy - 1], 1)?;
     parts.extend(state.into_iter().chain(back));
     let outputs = Tensor::f_cat(&[&columns[0], &columns[2], &columns[1]], 1)?;
-    Ok(Trace { memory: Some(memory), ..Trace::new(parts, outputs) })
+    Ok(Trace { hidden_state: Some(hidden_state), ..Trace::new(parts, outputs) })
 }
 
 /// Returns the hidden state after each row. `given` is the inputs' share of the gates' pre-activations, and `state`
 /// holds the weights and the biases that read the hidden state.
-pub(crate) fn along(cell: Cell, state: &[Tensor], given: &Tensor, inputs: Rows) -> Result<Tensor, TchError> {
-    let (rows, device) = (given.size()[0], given.device());
+pub(crate) fn unroll(
+    cell: Cell,
+    state: &[Tensor],
+    input_sums: &Tensor,
+    inputs: Rows,
+) -> Result<Tensor, TchError> {
+    let rows = input_sums.size()[0];
+    let device = input_sums.device();
     let Packing { order, times } = Packing::new(0..rows as usize, inputs.follows);
     let order = Tensor::f_from_slice(&order.iter().map(|&row| row as i64).collect::<Vec<_>>())?
         .f_to_device(device)?;
     let counts: Vec<i64> = times.iter().map(|places| places.len() as i64).collect();
-    let mut states = vec![upload(inputs.memory, &[rows, -1], device)?.f_index_select(0, &order)?];
-    for given in given.f_index_select(0, &order)?.f_split_with_sizes(counts, 0)? {
-        let before = states[states.len() - 1].f_narrow(0, 0, given.size()[0])?;
-        states.push(step(cell, state, &given, &before)?);
+    let mut states = vec![upload(inputs.hidden_state, &[rows, -1], device)?.f_index_select(0, &order)?];
+    for input_sums in input_sums.f_index_select(0, &order)?.f_split_with_sizes(counts, 0)? {
+        let before = states[states.len() - 1].f_narrow(0, 0, input_sums.size()[0])?;
+        states.push(step(cell, state, &input_sums, &before)?);
     }
     Tensor::f_cat(&states[1..], 0)?.f_index_select(0, &order.f_argsort(0, false)?)
 }
@@ -51,18 +58,19 @@ pub(crate) fn along(cell: Cell, state: &[Tensor], given: &Tensor, inputs: Rows) 
 pub(crate) fn step(
     cell: Cell,
     state: &[Tensor],
-    given: &Tensor,
+    input_sums: &Tensor,
     before: &Tensor,
 ) -> Result<Tensor, TchError> {
     let before = before.f_chunk(cell.memories() as i64, 1)?;
-    let recalled = before[0].f_linear(&state[0], Some(&state[1]))?;
+    let hidden_sums = before[0].f_linear(&state[0], Some(&state[1]))?;
     if cell == Cell::Lstm {
-        let sums = given.f_add(&recalled)?.f_chunk(4, 1)?;
+        let sums = input_sums.f_add(&hidden_sums)?.f_chunk(4, 1)?;
         let cells =
             sums[1].f_sigmoid()?.f_mul(&before[1])?.f_addcmul(&sums[0].f_sigmoid()?, &sums[2].f_tanh()?)?;
         return Tensor::f_cat(&[sums[3].f_sigmoid()?.f_mul(&cells.f_tanh()?)?, cells], 1);
     }
-    let (given, recalled) = (given.f_chunk(3, 1)?, recalled.f_chunk(3, 1)?);
-    let gate = |gate: usize| given[gate].f_add(&recalled[gate])?.f_sigmoid();
-    given[2].f_addcmul(&gate(0)?, &recalled[2])?.f_tanh()?.f_lerp_tensor(&before[0], &gate(1)?)
+    let input_sums = input_sums.f_chunk(3, 1)?;
+    let hidden_sums = hidden_sums.f_chunk(3, 1)?;
+    let gate = |gate: usize| input_sums[gate].f_add(&hidden_sums[gate])?.f_sigmoid();
+    input_sums[2].f_addcmul(&gate(0)?, &hidden_sums[2])?.f_tanh()?.f_lerp_tensor(&before[0], &gate(1)?)
 }

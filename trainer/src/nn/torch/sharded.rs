@@ -38,14 +38,14 @@ pub(crate) struct Trace {
     pub parts: Vec<Tensor>,
     pub outputs: Tensor,
     /// The hidden state after each row.
-    pub memory: Option<Tensor>,
+    pub hidden_state: Option<Tensor>,
     /// This batch's statistics for batch normalisation. The last parameters are their running means, and have no gradient.
     pub statistics: Option<Tensor>,
 }
 
 impl Trace {
     pub(super) fn new(parts: Vec<Tensor>, outputs: Tensor) -> Self {
-        Self { parts, outputs, memory: None, statistics: None }
+        Self { parts, outputs, hidden_state: None, statistics: None }
     }
 }
 
@@ -53,7 +53,7 @@ impl Trace {
 pub(crate) trait ShardedModel: Model {
     /// Returns how many samples the inputs hold. The default suits a recurrent model.
     fn samples(&self, inputs: Rows) -> usize {
-        inputs.memory.len() / self.hidden_state_size()
+        inputs.hidden_state.len() / self.hidden_state_size()
     }
 
     fn trace(&self, parameters: &Tensor, inputs: Rows) -> Result<Trace, TchError>;
@@ -79,7 +79,7 @@ impl ShardedNetwork {
         &self,
         inputs: Rows,
         mut outputs: &mut [f32],
-        mut memory: &mut [f32],
+        mut hidden_state: &mut [f32],
         is_traced: bool,
     ) -> Result<Vec<Trace>> {
         let samples = self.model.samples(inputs);
@@ -89,21 +89,21 @@ impl ShardedNetwork {
             Device::Cpu => samples.div_ceil(DEFAULT_SHARDS).clamp(SHARD_SIZES[0], SHARD_SIZES[1]),
             _ => samples,
         };
-        let widths = [outputs.len(), memory.len()].map(|length| length / samples);
+        let widths = [outputs.len(), hidden_state.len()].map(|length| length / samples);
         let jobs = shards(samples, size, inputs.follows).into_iter().map(|rows| {
             let results = [
                 outputs.split_off_mut(..rows.len() * widths[0]),
-                memory.split_off_mut(..rows.len() * widths[1]),
+                hidden_state.split_off_mut(..rows.len() * widths[1]),
             ];
             (inputs.part(&rows, samples), results.map(|room| room.expect("each row has room")))
         });
-        let run = |(inputs, [outputs, memory]): (Rows, [&mut [f32]; 2])| {
+        let run = |(inputs, [outputs, hidden_state]): (Rows, [&mut [f32]; 2])| {
             use_one_thread();
-            let (parameters, _untraced) =
-                (lock(&self.parameters).values.shallow_clone(), (!is_traced).then(tch::no_grad_guard));
+            let parameters = lock(&self.parameters).values.shallow_clone();
+            let _untraced = (!is_traced).then(tch::no_grad_guard);
             let trace = self.model.trace(&parameters, inputs)?;
-            if let Some(after) = trace.memory.as_ref().filter(|_| !memory.is_empty()) {
-                after.f_copy_data(memory, memory.len())?;
+            if let Some(after) = trace.hidden_state.as_ref().filter(|_| !hidden_state.is_empty()) {
+                after.f_copy_data(hidden_state, hidden_state.len())?;
             }
             trace.outputs.f_copy_data(outputs, outputs.len()).map(|()| trace)
         };
@@ -121,8 +121,8 @@ impl Network for ShardedNetwork {
         self.advance(inputs, outputs, &mut [])
     }
 
-    fn advance(&self, inputs: Rows, outputs: &mut [f32], memory: &mut [f32]) -> Result<()> {
-        self.run(Rows { follows: &[], ..inputs }, outputs, memory, false).map(drop)
+    fn advance(&self, inputs: Rows, outputs: &mut [f32], hidden_state: &mut [f32]) -> Result<()> {
+        self.run(Rows { follows: &[], ..inputs }, outputs, hidden_state, false).map(drop)
     }
 
     fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
@@ -165,11 +165,11 @@ impl Network for ShardedNetwork {
         step().map_err(brief)
     }
 
-    fn soft_update(&mut self, online: &dyn Network, rate: f32) -> Result<()> {
+    fn soft_update(&mut self, online: &dyn Network, tau: f32) -> Result<()> {
         let online: &Self = (online as &dyn Any)
             .downcast_ref()
             .context("a target network must be on its online network's engine")?;
-        lock(&self.parameters).soft_update(&lock(&online.parameters), rate)
+        lock(&self.parameters).soft_update(&lock(&online.parameters), tau)
     }
 
     fn state(&self) -> Result<NetworkState> {

@@ -59,7 +59,8 @@ impl UsedCopies {
         if !task.is_users_own() {
             return task.copies(count, processes);
         }
-        let (copies, mut all) = (task.tracked_copies(count, processes)?, lock(&self.attributes));
+        let copies = task.tracked_copies(count, processes)?;
+        let mut all = lock(&self.attributes);
         let lend = |(env, attributes)| {
             all.push(attributes);
             Box::new(Loan::for_training(all.len() - 1, env, &self.idle)) as _
@@ -116,7 +117,8 @@ impl UsedCopies {
         progress.start("bringing the copies of the environment to where training left them")?;
         let mut seeds = (FIRST_EPISODE + COMPARED_EPISODES..).map(|index| Purpose::Selection.seed(index));
         for env in lock(&self.idle).values_mut().take(MAX_COPIES) {
-            let (mut agent, mut played) = (FloatAgent::new(policy), 0);
+            let mut agent = FloatAgent::new(policy);
+            let mut played = 0;
             while let Some(seed) = seeds.next().filter(|_| played < steps) {
                 progress.tick()?;
                 played += play(env.as_mut(), &mut agent, seed)?.length;
@@ -175,7 +177,9 @@ impl UsedCopies {
             progress.tick()?;
             Sample::new(env, agent, Purpose::Selection.seed(FIRST_EPISODE + episode))
         };
-        let (mut used, mut new, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut used = Vec::new();
+        let mut new = Vec::new();
+        let mut starts = Vec::new();
         for episodes in [0..EXACT_EPISODES, EXACT_EPISODES..COMPARED_EPISODES] {
             for episode in episodes.clone() {
                 let mut copy = self.borrow()?;
@@ -200,7 +204,8 @@ impl UsedCopies {
         if !differ(&used, &new) {
             return Ok(if can_rebuild { rebuilt } else { EvaluationCopies::New });
         }
-        let (in_used, in_new) = (mean_return(&used), mean_return(&new));
+        let in_used = mean_return(&used);
+        let in_new = mean_return(&new);
         let digits = decimals(in_used);
         observer.note(format!(
             "a used copy of the environment and a new one differ, as with a curriculum: the policy returns \

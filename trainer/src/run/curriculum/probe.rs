@@ -72,9 +72,9 @@ mod tests {
 
     #[test]
     fn neither_chaos_nor_a_steady_trace_is_a_difference() {
-        let usual = returns(|index| 100.0 + 30.0 * index.sin());
-        assert!(!differ(&usual, &returns(|index| 100.0 + 30.0 * (2.0 * index).cos())));
-        assert!(!differ(&usual, &returns(|index| 100.001 + 30.0 * index.sin())));
-        assert!(differ(&usual, &returns(|index| 50.0 + 30.0 * (2.0 * index).cos())));
+        let baseline = returns(|index| 100.0 + 30.0 * index.sin());
+        assert!(!differ(&baseline, &returns(|index| 100.0 + 30.0 * (2.0 * index).cos())));
+        assert!(!differ(&baseline, &returns(|index| 100.001 + 30.0 * index.sin())));
+        assert!(differ(&baseline, &returns(|index| 50.0 + 30.0 * (2.0 * index).cos())));
     }
 }

@@ -33,8 +33,8 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
     let mut templates = Environment::new();
     templates.add_filter("places", |value: f64, places: usize| format!("{value:.places$}"));
     templates.add_filter("grouped", |count: u64| indicatif::HumanCount(count).to_string());
-    let (page, path) =
-        (templates.render_named_str(PAGE, include_str!("page.html"), values)?, project.folder().join(PAGE));
+    let page = templates.render_named_str(PAGE, include_str!("page.html"), values)?;
+    let path = project.folder().join(PAGE);
     write_atomically(&path, page.as_bytes()).map(|()| path)
 }
 

@@ -26,10 +26,10 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
             (name, &cell.env, &cell.algo, &cell.variant, &cell.preset, &cell.changes),
             (cell.jobs.len(), cell.finished, columns(cell.quantized), columns(cell.float)),
             (cell.steps, cell.full_steps, cell.flash_bytes, cell.ram_bytes),
-            published.map(|figure| figure.mean_return),
-            published.map(|figure| figure.std_return),
-            published.map(|figure| figure.steps),
-            published.map(|figure| figure.source),
+            published.map(|score| score.mean_return),
+            published.map(|score| score.std_return),
+            published.map(|score| score.steps),
+            published.map(|score| score.source),
         )
     });
     save("report.csv", Some(header), table(rows)?)?;

@@ -116,7 +116,9 @@ pub(crate) fn write(
     let metadata_file = output_with_folders(&folder.join(METADATA), OutputKind::CorpusMetadata, [])?;
     let (played, lines): (Vec<_>, Vec<_>) =
         pair.transcripts(first_seed..first_seed + episodes, sample)?.into_iter().unzip();
-    let (score, mut counts, mut text) = (Score::new(&played), [0usize; 256], Vec::new());
+    let score = Score::new(&played);
+    let mut counts = [0usize; 256];
+    let mut text = Vec::new();
     for line in &lines {
         line.iter().for_each(|&token| counts[usize::from(token)] += 1);
         serde_json::to_writer(&mut text, line)?;

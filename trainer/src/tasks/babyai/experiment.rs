@@ -36,7 +36,8 @@ impl PairExperiment {
         for files in files {
             language = xxh64(&std::fs::read(&files.onnx)?, language);
         }
-        let (seed, frames) = (config.run().seed, config.run().steps);
+        let seed = config.run().seed;
+        let frames = config.run().steps;
         Ok(Origin { name: self.name.clone(), seed, frames, language: format!("{language:016x}") })
     }
 }
@@ -77,7 +78,8 @@ impl Experiment for PairExperiment {
 
     /// The sender is gated beside the float receiver, and the receiver then beside the quantized sender.
     fn export(&self, exporter: &Exporter, learned: Learned) -> Result<Outcome> {
-        let (run, files) = (exporter.run, exporter.files());
+        let run = exporter.run;
+        let files = exporter.files();
         let float_envs = self.evaluation_envs(run.env, &learned);
         let origin = self.origin(run.config, &files)?;
         let in_role = |role: Role, sample_actions| {

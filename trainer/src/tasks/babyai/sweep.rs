@@ -47,9 +47,9 @@ fn configurations() -> Vec<(String, Point)> {
     let mut all = Vec::new();
     for level in Level::ALL {
         let mut add = |ending: String, variant: String| {
-            let usual = [format!("name={}{ending}", level.name()), format!("n={DEFAULT_INTERVAL}")];
+            let defaults = [format!("name={}{ending}", level.name()), format!("n={DEFAULT_INTERVAL}")];
             let settings =
-                usual.into_iter().chain(variant.split_terminator(' ').map(str::to_owned)).collect();
+                defaults.into_iter().chain(variant.split_terminator(' ').map(str::to_owned)).collect();
             all.push((level.id().to_owned(), Point { settings, variant }));
         };
         add(String::new(), String::new());

@@ -37,7 +37,8 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
         let spec = simulator::make("BabyAI-GoToObjLocked-v0").unwrap().spec();
         let words = format!("normalize_observations=false n=3 len_message=3 {settings}");
         let config = layers(&REGISTRY.schema, Some("ppo"), &words).resolve(&spec).unwrap();
-        let (dialogue, mut rng) = (dialogue_of(&config, &spec), Pcg64::seed_from_u64(3));
+        let dialogue = dialogue_of(&config, &spec);
+        let mut rng = Pcg64::seed_from_u64(3);
         let turns = Turns::new(dialogue, &config.models()).unwrap();
         let mut state = NetworkState::untrained(turns.initial_parameters(Init::VALUE, &mut rng));
         state.parameters.iter_mut().for_each(|value| *value += rng.random_range(-0.1..0.1));
@@ -47,29 +48,37 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
 
         let mut env = config.env().options().open(spec.id.as_str().into(), &Silent).unwrap().make().unwrap();
         let spec = env.spec();
-        let (mut observation, mut mask) =
-            (vec![0.0; spec.observations.len()], vec![true; spec.mask_length()]);
-        let (mut values, mut memories, mut played, mut memory) =
-            (Vec::new(), Vec::new(), Vec::new(), vec![0.0; turns.hidden_state_size()]);
+        let mut observation = vec![0.0; spec.observations.len()];
+        let mut mask = vec![true; spec.mask_length()];
+        let mut values = Vec::new();
+        let mut hidden_states = Vec::new();
+        let mut played = Vec::new();
+        let mut hidden_state = vec![0.0; turns.hidden_state_size()];
         env.reset(5, &mut observation).unwrap();
         for _ in 0..40 {
             let mut row = vec![0.0; turns.outputs()];
             values.extend(&observation);
-            memories.extend(&memory);
+            hidden_states.extend(&hidden_state);
             network
-                .advance(Rows { memory: &memory.clone(), ..Rows::of(&observation) }, &mut row, &mut memory)
+                .advance(
+                    Rows { hidden_state: &hidden_state.clone(), ..Rows::of(&observation) },
+                    &mut row,
+                    &mut hidden_state,
+                )
                 .unwrap();
             played.extend(&row);
 
             env.mask(&mut mask);
             mask_logits(&mut row, &mask);
-            let (mut rest, role) = (&row[..], Role::BOTH[observation[0] as usize]);
+            let mut rest = &row[..];
+            let role = Role::BOTH[observation[0] as usize];
             let best = spec
                 .actions
                 .iter()
                 .map(|field| doubles(rest.split_off(..field.domain.width()).unwrap()).argmax(0, false));
             let best: Vec<f32> = best.map(|choice| choice.double_value(&[]) as f32).collect();
-            let (own, mut action) = (dialogue.spec_of(role), vec![0.0; best.len()]);
+            let own = dialogue.spec_of(role);
+            let mut action = vec![0.0; best.len()];
             let action = &mut action[role as usize..][..own.actions.len()];
             agents[role as usize].act(&observation[1..][..own.observations.len()], None, action).unwrap();
             assert_eq!(*action, best[role as usize..][..action.len()], "{settings}");
@@ -80,9 +89,9 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
             .unwrap();
         }
         // Only each agent's first row may read its memory.
-        memories[2 * turns.hidden_state_size()..].fill(9.0);
+        hidden_states[2 * turns.hidden_state_size()..].fill(9.0);
         let follows: Vec<bool> = (0..40).map(|row| row > 0).collect();
-        let rows = Rows { memory: &memories, follows: &follows, ..Rows::of(&values) };
+        let rows = Rows { hidden_state: &hidden_states, follows: &follows, ..Rows::of(&values) };
         assert_close(network.forward(rows).unwrap(), &doubles(&played), settings);
     }
 }

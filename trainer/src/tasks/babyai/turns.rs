@@ -34,7 +34,7 @@ struct Part {
     /// Where each observed field's features start, and then where they all end.
     features: Vec<usize>,
     logits: Range<usize>,
-    memory: Range<usize>,
+    hidden_state: Range<usize>,
     parameters: Range<usize>,
 }
 
@@ -43,19 +43,20 @@ struct Part {
 struct Share {
     places: Vec<usize>,
     features: Vec<f32>,
-    memory: Vec<f32>,
+    hidden_state: Vec<f32>,
     follows: Vec<bool>,
 }
 
 impl Share {
     fn rows(&self) -> Rows<'_> {
-        Rows { memory: &self.memory, follows: &self.follows, ..Rows::of(&self.features) }
+        Rows { hidden_state: &self.hidden_state, follows: &self.follows, ..Rows::of(&self.features) }
     }
 }
 
 impl Turns {
     pub(super) fn new(dialogue: Dialogue, builder: &ModelBuilder) -> Result<Self> {
-        let (mut parts, mut ends) = (Vec::new(), [0; 3]);
+        let mut parts = Vec::new();
+        let mut ends = [0; 3];
         for role in Role::BOTH {
             let spec = dialogue.spec_of(role);
             let logits = spec.actions.iter().map(|field| field.domain.width()).sum();
@@ -69,11 +70,11 @@ impl Turns {
             spec.observations
                 .iter()
                 .for_each(|field| features.push(features[features.len() - 1] + field.domain.width()));
-            let [logits, memory, parameters] =
+            let [logits, hidden_state, parameters] =
                 [(0, logits), (1, model.hidden_state_size()), (2, model.parameters())]
                     .map(|(index, count)| ends[index]..ends[index] + count);
-            ends = [logits.end, memory.end, parameters.end];
-            parts.push(Part { spec, model, features, logits, memory, parameters });
+            ends = [logits.end, hidden_state.end, parameters.end];
+            parts.push(Part { spec, model, features, logits, hidden_state, parameters });
         }
         Ok(Self {
             inputs: 1 + parts.iter().map(|part| part.spec.observations.len()).max().unwrap_or(0),
@@ -93,8 +94,10 @@ impl Turns {
 
     /// Gathers one role's rows. Each field is one-hot, less the one-hot of its first choice. An empty cell is then all zeros.
     fn share(&self, role: usize, inputs: Rows) -> Share {
-        let (part, memories) = (&self.parts[role], self.parts[1].memory.end);
-        let (mut share, mut is_unbroken) = (Share::default(), false);
+        let part = &self.parts[role];
+        let state_size = self.parts[1].hidden_state.end;
+        let mut share = Share::default();
+        let mut is_unbroken = false;
         for (place, row) in inputs.values.chunks(self.inputs).enumerate() {
             is_unbroken &= inputs.follows.get(place) == Some(&true);
             if row[0] != role as f32 {
@@ -102,7 +105,7 @@ impl Turns {
             }
             share.places.push(place);
             share.follows.push(std::mem::replace(&mut is_unbroken, true));
-            share.memory.extend(&inputs.memory[place * memories..][part.memory.clone()]);
+            share.hidden_state.extend(&inputs.hidden_state[place * state_size..][part.hidden_state.clone()]);
             let start = share.features.len();
             share.features.resize(start + part.features[part.spec.observations.len()], 0.0);
             for (&choice, &[first, _]) in row[1..].iter().zip(part.features.array_windows()) {
@@ -114,8 +117,9 @@ impl Turns {
     }
 
     /// Writes one role's outputs into the rows that were its turns.
-    fn deliver(&self, role: usize, places: &[usize], own: &[f32], outputs: &mut [f32]) {
-        let (logits, width) = (&self.parts[role].logits, self.outputs());
+    fn write_outputs(&self, role: usize, places: &[usize], own: &[f32], outputs: &mut [f32]) {
+        let logits = &self.parts[role].logits;
+        let width = self.outputs();
         for (place, own) in places.iter().zip(own.chunks(logits.len() + 1)) {
             let row = &mut outputs[place * width..][..width];
             row.fill(0.0);
@@ -131,7 +135,7 @@ impl Model for Turns {
     }
 
     fn hidden_state_size(&self) -> usize {
-        self.parts[1].memory.end
+        self.parts[1].hidden_state.end
     }
 
     fn parameters(&self) -> usize {
@@ -170,23 +174,25 @@ struct TurnsNetwork {
 
 impl Network for TurnsNetwork {
     fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()> {
-        self.advance(inputs, outputs, &mut inputs.memory.to_vec())
+        self.advance(inputs, outputs, &mut inputs.hidden_state.to_vec())
     }
 
-    fn advance(&self, inputs: Rows, outputs: &mut [f32], memory: &mut [f32]) -> Result<()> {
-        memory.copy_from_slice(inputs.memory);
+    fn advance(&self, inputs: Rows, outputs: &mut [f32], hidden_state: &mut [f32]) -> Result<()> {
+        hidden_state.copy_from_slice(inputs.hidden_state);
         for (role, (part, network)) in self.turns.parts.iter().zip(&self.networks).enumerate() {
             let share = self.turns.share(role, inputs);
             if share.places.is_empty() {
                 continue;
             }
-            let (mut own, mut remembered) =
-                (vec![0.0; share.places.len() * part.model.outputs()], share.memory.clone());
-            network.advance(share.rows(), &mut own, &mut remembered)?;
-            self.turns.deliver(role, &share.places, &own, outputs);
-            for (place, remembered) in share.places.iter().zip(remembered.chunks(part.memory.len().max(1))) {
-                memory[place * self.turns.parts[1].memory.end..][part.memory.clone()]
-                    .copy_from_slice(remembered);
+            let mut own = vec![0.0; share.places.len() * part.model.outputs()];
+            let mut next_states = share.hidden_state.clone();
+            network.advance(share.rows(), &mut own, &mut next_states)?;
+            self.turns.write_outputs(role, &share.places, &own, outputs);
+            for (place, next_state) in
+                share.places.iter().zip(next_states.chunks(part.hidden_state.len().max(1)))
+            {
+                hidden_state[place * self.turns.parts[1].hidden_state.end..][part.hidden_state.clone()]
+                    .copy_from_slice(next_state);
             }
         }
         Ok(())
@@ -200,16 +206,17 @@ impl Network for TurnsNetwork {
             // The two count their steps together, so one that has no turn in the batch steps on a blank row.
             if share.places.is_empty() {
                 share.features.resize(part.features[part.spec.observations.len()], 0.0);
-                share.memory.resize(part.memory.len(), 0.0);
+                share.hidden_state.resize(part.hidden_state.len(), 0.0);
             }
-            self.turns.deliver(role, &share.places, network.forward(share.rows())?, &mut self.results);
+            self.turns.write_outputs(role, &share.places, network.forward(share.rows())?, &mut self.results);
             self.traced.push(share.places);
         }
         Ok(&self.results)
     }
 
     fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
-        let (width, mut norm) = (self.turns.outputs(), 0.0);
+        let width = self.turns.outputs();
+        let mut norm = 0.0;
         for ((part, network), places) in self.turns.parts.iter().zip(&mut self.networks).zip(&self.traced) {
             let mut gradient = Vec::new();
             for row in places.iter().map(|place| &output_gradient[place * width..][..width]) {

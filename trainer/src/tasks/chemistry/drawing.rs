@@ -17,7 +17,8 @@ const BARB: [f64; 2] = [13.0, 5.0];
 
 /// Returns the graphs as an SVG, under their titles. An edge that the other lacks stands out.
 pub(super) fn draw_graphs(graphs @ [(_, left), (_, right)]: [(&str, &Edges); 2]) -> Result<String> {
-    let (mut svg, objects) = (String::new(), left.objects());
+    let mut svg = String::new();
+    let objects = left.objects();
     let place = |object: usize| {
         let (sin, cos) = (TAU * object as f64 / objects as f64).sin_cos();
         [f64::from(SIDE) / 2.0 + RING * sin, f64::from(SIDE) / 2.0 - RING * cos - NODE]

@@ -18,7 +18,7 @@ const WORLD_KEYS: [&str; 6] = ["graph", "mode", "objects", "colours", "shuffle_o
 const AXES: Axes = Axes {
     time: "training episodes",
     quantity: "test success, with its 95% interval",
-    most_columns: 4,
+    max_columns: 4,
     is_share: true,
 };
 
@@ -55,9 +55,10 @@ impl Task {
     }
 
     fn title(&self) -> String {
-        let (Self { objects, colours, mode, graph, .. }, usual) = (self, World::default().size);
-        let is_usual = (*objects, *colours) == (usual.objects, usual.colours);
-        let size = if is_usual { String::new() } else { format!(", {objects} of {colours} colours") };
+        let Self { objects, colours, mode, graph, .. } = self;
+        let default = World::default().size;
+        let is_default = (*objects, *colours) == (default.objects, default.colours);
+        let size = if is_default { String::new() } else { format!(", {objects} of {colours} colours") };
         format!("{graph}, {mode}{size}{}", if self.is_shuffled { ", shuffled" } else { "" })
     }
 }
@@ -73,7 +74,8 @@ impl SweepExtension for Chemistry {
 
 fn write(project: &Project, cells: &[Cell]) -> Result<()> {
     let tasks = gather(cells)?;
-    let (mut rows, mut panels) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut panels = Vec::new();
     for (task, agents) in &tasks {
         let mut lines = Vec::new();
         for (agent, trials) in agents {
@@ -81,7 +83,8 @@ fn write(project: &Project, cells: &[Cell]) -> Result<()> {
             let estimate =
                 |test: usize| Estimate::new(trials.iter().map(|trial| trial.tests[test].mean_return));
             let point = |test| {
-                let (estimate, steps) = (estimate(test), trials[0].tests[test].episodes);
+                let estimate = estimate(test);
+                let steps = trials[0].tests[test].episodes;
                 // Too few trials have no interval, and so no band.
                 Point {
                     steps,

@@ -11,7 +11,8 @@ fn every_preset_is_a_valid_config() {
 
 #[test]
 fn a_setting_is_idle_exactly_where_it_cannot_apply() {
-    let (world, pole) = (&spec_of(ID), &spec_of("CartPole-v1"));
+    let world = &spec_of(ID);
+    let pole = &spec_of("CartPole-v1");
     for (setting, idle, applies) in [
         ("clip_rewards=true", (world, ""), (pole, "")),
         ("evaluate_every=100", (world, ""), (world, "algo=ppo")),

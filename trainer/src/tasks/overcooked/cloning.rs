@@ -161,7 +161,8 @@ impl Algorithm for BehaviourCloning {
             (*share, *stale_epochs) = (*share / 10.0, 0);
         }
 
-        let (mut rows, mut unused) = (vec![0.0; held_out.len() * width], vec![0.0; width]);
+        let mut rows = vec![0.0; held_out.len() * width];
+        let mut unused = vec![0.0; width];
         self.actor.infer(self.observations.rows(held_out.clone()), &mut rows)?;
         let losses =
             held_out.clone().zip(rows.chunks(width)).map(|(example, row)| loss(example, row, &mut unused));

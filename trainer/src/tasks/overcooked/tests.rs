@@ -26,7 +26,8 @@ fn every_preset_is_a_valid_config() {
 
 #[test]
 fn a_setting_is_idle_exactly_where_it_cannot_apply() {
-    let (kitchen, pole) = (&kitchen(View::Features), &spec_of("CartPole-v1"));
+    let kitchen = &kitchen(View::Features);
+    let pole = &spec_of("CartPole-v1");
     for (setting, idle, applies) in [
         ("envs=4", (kitchen, "algo=bc"), (kitchen, "")),
         ("shaping_horizon=0.2", (pole, ""), (kitchen, "")),

@@ -15,21 +15,21 @@ impl Values<'_> {
     }
 
     /// What normalising multiplies each channel by, and what it then adds.
-    fn lines(&self, Convolution { norm, statistics, .. }: Convolution) -> Vec<[f32; 2]> {
+    fn affines(&self, Convolution { norm, statistics, .. }: Convolution) -> Vec<[f32; 2]> {
         let (gains, shifts) = self.of(norm);
         let (means, variances) = self.parameters[self.parameters.len() - self.net.statistics + statistics..]
             .split_at(norm.outputs);
-        let line = |channel: usize| {
+        let affine = |channel: usize| {
             let gain = gains[channel] / (variances[channel] + EPSILON).sqrt();
             [gain, shifts[channel] - gain * means[channel]]
         };
-        (0..norm.outputs).map(line).collect()
+        (0..norm.outputs).map(affine).collect()
     }
 
     /// With each output taken along its line.
-    fn folded(&self, block: Block, lines: &[[f32; 2]]) -> (Vec<f32>, Vec<f32>) {
+    fn folded(&self, block: Block, affines: &[[f32; 2]]) -> (Vec<f32>, Vec<f32>) {
         let (mut weights, mut biases) = self.of(block);
-        for ((row, bias), [gain, shift]) in weights.chunks_mut(block.inputs).zip(&mut biases).zip(lines) {
+        for ((row, bias), [gain, shift]) in weights.chunks_mut(block.inputs).zip(&mut biases).zip(affines) {
             row.iter_mut().for_each(|weight| *weight *= gain);
             *bias = *bias * gain + shift;
         }
@@ -37,7 +37,7 @@ impl Values<'_> {
     }
 
     fn normalized(&self, policy: FloatPolicy, convolution: Convolution) -> FloatPolicy {
-        let (weights, biases) = self.folded(convolution.filters, &self.lines(convolution));
+        let (weights, biases) = self.folded(convolution.filters, &self.affines(convolution));
         policy.convolution(Window::new(convolution.kernel, 1, 1), weights, biases, Activation::Relu)
     }
 
@@ -65,25 +65,32 @@ impl Values<'_> {
     /// One reader's share of every gain and shift, from a sequence of this length.
     fn controls(&self, policy: FloatPolicy, side: usize, length: usize) -> FloatPolicy {
         let reader = self.net.readers[side];
-        let (units, (policy, shelf)) = (reader.units(), self.recurrent(policy, reader, Some(length)).store());
-        let (mut weights, mut biases) = (Vec::new(), Vec::new());
+        let units = reader.units();
+        let (policy, tensor_id) = self.recurrent(policy, reader, Some(length)).store();
+        let mut weights = Vec::new();
+        let mut biases = Vec::new();
         for film in &self.net.films {
-            let lines = self.lines(film.convolutions[1]);
-            let lines: Vec<_> =
-                lines.iter().map(|&[gain, _]| [gain, 0.0]).chain(lines.iter().copied()).collect();
-            let (all, own) = self.folded(film.controls, &lines);
+            let affines = self.affines(film.convolutions[1]);
+            let affines: Vec<_> =
+                affines.iter().map(|&[gain, _]| [gain, 0.0]).chain(affines.iter().copied()).collect();
+            let (all, own) = self.folded(film.controls, &affines);
             weights.extend(all.chunks(units).skip(side).step_by(2).flatten());
             biases.extend(own.into_iter().map(|bias| if side == 0 { bias } else { 0.0 }));
         }
-        policy.fetch(shelf, (length - 1) * units, [1, 1, units]).dense(weights, biases, Activation::Identity)
+        policy.fetch(tensor_id, (length - 1) * units, [1, 1, units]).dense(
+            weights,
+            biases,
+            Activation::Identity,
+        )
     }
 }
 
 impl FilmNet {
     /// Appends all but the critic.
     pub(super) fn append_actor(&self, policy: FloatPolicy, parameters: &[f32]) -> FloatPolicy {
-        let (values, [weights, biases], pooling) =
-            (Values { net: self, parameters }, (*self.stem).clone(), Window::new(2, 2, 0));
+        let values = Values { net: self, parameters };
+        let [weights, biases] = (*self.stem).clone();
+        let pooling = Window::new(2, 2, 0);
         let (policy, inputs) = policy.dense(weights, biases, Activation::Identity).store();
         let [image, words, symbols] = self.shapes;
         let [pixels, mission] = [image, words].map(|shape| shape.iter().product::<usize>());
@@ -96,7 +103,8 @@ impl FilmNet {
         let (policy, controls) = values.controls(embedded, 0, words[1]).residual(from_message).store();
 
         let see = |policy, &convolution| values.normalized(policy, convolution).max_pool(pooling);
-        let (mut policy, mut start) = (self.encoder.iter().fold(policy.fetch(inputs, 0, image), see), 0);
+        let mut policy = self.encoder.iter().fold(policy.fetch(inputs, 0, image), see);
+        let mut start = 0;
         for [first, second] in self.films.map(|film| film.convolutions) {
             let (weights, biases) = values.of(second.filters);
             policy = values
@@ -106,7 +114,7 @@ impl FilmNet {
                 .activation(Activation::Relu);
             start += 2 * second.filters.outputs;
         }
-        let policy = values.recurrent(policy.max_pool(pooling), self.memory, None);
+        let policy = values.recurrent(policy.max_pool(pooling), self.recurrent, None);
         let (policy, logits) = match self.actor {
             Actor::Mover([hidden, logits]) => (values.linear(policy, hidden, Activation::Tanh), logits),
             Actor::Speaker(speaker, logits) => (values.recurrent(policy, speaker, Some(symbols[1])), logits),

@@ -36,7 +36,7 @@ pub(crate) struct FilmNet {
     /// The recurrent layers that read the words and the symbols.
     pub(super) readers: [Recurrence; 2],
     pub(super) films: [Film; 2],
-    pub(super) memory: Recurrence,
+    pub(super) recurrent: Recurrence,
     pub(super) actor: Actor,
     pub(super) critic: [Block; 2],
     /// Every block, in the order of their parameters. The running statistics come after them all.
@@ -52,11 +52,11 @@ pub(super) struct Block {
     pub inputs: usize,
     pub outputs: usize,
     offset: usize,
-    start: Start,
+    weight_init: WeightInit,
 }
 
 #[derive(Clone, Copy)]
-enum Start {
+enum WeightInit {
     UnitRows,
     Uniform,
     Normal,
@@ -122,44 +122,48 @@ struct Builder {
 }
 
 impl Builder {
-    fn block(&mut self, inputs: usize, outputs: usize, start: Start) -> Block {
-        let (index, offset) = (self.blocks.len(), self.blocks.last().map_or(0, |last| last.biases().end));
-        *self.blocks.push_mut(Block { index, inputs, outputs, offset, start })
+    fn block(&mut self, inputs: usize, outputs: usize, weight_init: WeightInit) -> Block {
+        let index = self.blocks.len();
+        let offset = self.blocks.last().map_or(0, |last| last.biases().end);
+        *self.blocks.push_mut(Block { index, inputs, outputs, offset, weight_init })
     }
 
     fn convolution(&mut self, kernel: usize, inputs: usize, outputs: usize) -> Convolution {
-        let (filters, statistics) =
-            (self.block(kernel * kernel * inputs, outputs, Start::Uniform), self.statistics);
+        let filters = self.block(kernel * kernel * inputs, outputs, WeightInit::Uniform);
+        let statistics = self.statistics;
         self.statistics += 2 * outputs;
-        Convolution { kernel, filters, norm: self.block(1, outputs, Start::Ones), statistics }
+        Convolution { kernel, filters, norm: self.block(1, outputs, WeightInit::Ones), statistics }
     }
 
     fn recurrence(&mut self, cell: Cell, inputs: usize, units: usize) -> Recurrence {
         let [input, state] =
-            [inputs, units].map(|inputs| self.block(inputs, cell.gates() * units, Start::Uniform));
+            [inputs, units].map(|inputs| self.block(inputs, cell.gates() * units, WeightInit::Uniform));
         Recurrence { cell, input, state }
     }
 
     fn head(&mut self, inputs: usize, outputs: usize) -> [Block; 2] {
-        [self.block(inputs, HEAD_WIDTH, Start::UnitRows), self.block(HEAD_WIDTH, outputs, Start::UnitRows)]
+        [
+            self.block(inputs, HEAD_WIDTH, WeightInit::UnitRows),
+            self.block(HEAD_WIDTH, outputs, WeightInit::UnitRows),
+        ]
     }
 }
 
 impl FilmNet {
     /// The original's widths are 128, 512 and 1,024. They keep those ratios to `memory_size`.
     pub(super) fn new(dialogue: Dialogue, role: Role, settings: &NetworkSettings) -> Result<Self> {
-        let (cell, units) = (
-            settings.memory.cell().context("`memory` cannot be none in the film network")?,
-            settings.memory_size,
-        );
+        let cell = settings.memory.cell().context("`memory` cannot be none in the film network")?;
+        let units = settings.memory_size;
         ensure!(units >= 8, "`memory_size` must be at least 8 in the film network");
-        let ((narrow, wide), mut builder) = ((units / 8, units / 2), Builder::default());
+        let narrow = units / 8;
+        let wide = units / 2;
+        let mut builder = Builder::default();
         let shapes @ [[.., channels], [.., words], [.., symbols]] = dialogue.sight(role).original_shapes();
         Ok(Self {
             shapes,
             stem: Arc::new(stem(dialogue, role)),
             encoder: [builder.convolution(2, channels, narrow), builder.convolution(3, narrow, narrow)],
-            embedding: builder.block(words, wide, Start::Normal),
+            embedding: builder.block(words, wide, WeightInit::Normal),
             readers: [
                 builder.recurrence(Cell::Gru, wide, wide),
                 builder.recurrence(Cell::Lstm, symbols, wide),
@@ -169,14 +173,14 @@ impl FilmNet {
                     builder.convolution(3, narrow, narrow),
                     builder.convolution(3, narrow, outputs),
                 ],
-                controls: builder.block(2 * wide, 2 * outputs, Start::UnitRows),
+                controls: builder.block(2 * wide, 2 * outputs, WeightInit::UnitRows),
             }),
-            memory: builder.recurrence(cell, wide, units),
+            recurrent: builder.recurrence(cell, wide, units),
             actor: match role {
                 Role::Receiver => Actor::Mover(builder.head(units, ACTIONS as usize)),
                 Role::Sender => Actor::Speaker(
                     builder.recurrence(Cell::Lstm, units, wide),
-                    builder.block(wide, symbols, Start::UnitRows),
+                    builder.block(wide, symbols, WeightInit::UnitRows),
                 ),
             },
             critic: builder.head(units, 1),
@@ -199,12 +203,12 @@ impl Model for FilmNet {
     }
 
     fn hidden_state_size(&self) -> usize {
-        self.memory.state_length()
+        self.recurrent.state_length()
     }
 
     fn working_floats(&self, batch_size: f64) -> f64 {
         // Most of what a sample keeps for its gradient is in the sequences of words and symbols.
-        let activations = (20 + 2 * self.shapes[2][1]) * 10 * self.memory.units();
+        let activations = (20 + 2 * self.shapes[2][1]) * 10 * self.recurrent.units();
         12.0 * self.parameters() as f64 + batch_size * activations as f64
     }
 
@@ -213,14 +217,14 @@ impl Model for FilmNet {
         for block in &self.blocks {
             let bound = (block.inputs as f32).sqrt().recip();
             for _ in 0..block.outputs {
-                let draw = |_| match block.start {
-                    Start::UnitRows | Start::Normal => rng.sample(StandardNormal),
-                    Start::Uniform => rng.random_range(-bound..bound),
-                    Start::Ones => 1.0,
+                let draw = |_| match block.weight_init {
+                    WeightInit::UnitRows | WeightInit::Normal => rng.sample(StandardNormal),
+                    WeightInit::Uniform => rng.random_range(-bound..bound),
+                    WeightInit::Ones => 1.0,
                 };
                 let row: Vec<f32> = (0..block.inputs).map(draw).collect();
                 let length = row.iter().map(|weight| weight * weight).sum::<f32>().sqrt();
-                let divisor = if let Start::UnitRows = block.start { length } else { 1.0 };
+                let divisor = if let WeightInit::UnitRows = block.weight_init { length } else { 1.0 };
                 parameters.extend(row.iter().map(|weight| weight / divisor));
             }
             parameters.resize(block.biases().end, 0.0);
@@ -247,7 +251,8 @@ impl Model for FilmNet {
 
 /// Each choice of each field adds its own part to the original's inputs.
 fn stem(dialogue: Dialogue, role: Role) -> [Vec<f32>; 2] {
-    let (sight, fields) = (dialogue.sight(role), dialogue.spec_of(role).observations);
+    let sight = dialogue.sight(role);
+    let fields = dialogue.spec_of(role).observations;
     let with = |field: usize, choice: usize| {
         let mut observation = vec![0.0; fields.len()];
         observation[field] = choice as f32;

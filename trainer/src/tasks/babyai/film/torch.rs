@@ -5,7 +5,7 @@ use tch::{Kind, TchError, Tensor};
 use super::{Actor, Block, Convolution, EPSILON, FilmNet, Recurrence};
 use crate::nn::Rows;
 use crate::nn::torch::parameters::part;
-use crate::nn::torch::recurrent::{along, step};
+use crate::nn::torch::recurrent::{step, unroll};
 use crate::nn::torch::{ShardedModel, Trace, upload};
 
 type Result<T = Tensor> = std::result::Result<T, TchError>;
@@ -30,7 +30,8 @@ fn trace(net: &FilmNet, parameters: &Tensor, inputs: Rows) -> Result<Trace> {
     for (reader, sequence) in net.readers.iter().zip([pass.linear(net.embedding, &words)?, symbols]) {
         read.extend(pass.scan(reader, &pass.linear(reader.input, &sequence)?.f_unbind(1)?)?.pop());
     }
-    let (read, pool) = (Tensor::f_cat(&read, 1)?, |values: Tensor| values.f_max_pool2d(2, 2, 0, 1, false));
+    let read = Tensor::f_cat(&read, 1)?;
+    let pool = |values: Tensor| values.f_max_pool2d(2, 2, 0, 1, false);
     let mut values = image.f_permute([0, 3, 1, 2])?;
     for convolution in &net.encoder {
         values = pool(pass.normalized(convolution, &pass.convolved(convolution, &values)?)?)?;
@@ -43,28 +44,30 @@ fn trace(net: &FilmNet, parameters: &Tensor, inputs: Rows) -> Result<Trace> {
             .normalized(second, &controls[1].f_addcmul(&pass.convolved(second, &values)?, &controls[0])?)?;
     }
     // Every level's picture is one pixel by now.
-    let given = pass.linear(net.memory.input, &pool(values)?.f_flatten(1, 3)?)?;
-    let memory = along(net.memory.cell, pass.of(net.memory.state), &given, inputs)?;
-    let remembered = memory.f_narrow(1, 0, net.memory.units() as i64)?;
+    let input_sums = pass.linear(net.recurrent.input, &pool(values)?.f_flatten(1, 3)?)?;
+    let hidden_state = unroll(net.recurrent.cell, pass.of(net.recurrent.state), &input_sums, inputs)?;
+    let recurrent_outputs = hidden_state.f_narrow(1, 0, net.recurrent.units() as i64)?;
 
-    let head = |[hidden, last]: [Block; 2]| pass.linear(last, &pass.linear(hidden, &remembered)?.f_tanh()?);
+    let head =
+        |[hidden, last]: [Block; 2]| pass.linear(last, &pass.linear(hidden, &recurrent_outputs)?.f_tanh()?);
     let logits = match net.actor {
         Actor::Mover(blocks) => head(blocks)?,
         Actor::Speaker(speaker, logits) => {
-            let given = pass.linear(speaker.input, &remembered)?;
-            let outputs =
-                pass.scan(&speaker, &Vec::from_iter((0..net.shapes[2][1]).map(|_| given.shallow_clone())))?;
+            let input_sums = pass.linear(speaker.input, &recurrent_outputs)?;
+            let outputs = pass
+                .scan(&speaker, &Vec::from_iter((0..net.shapes[2][1]).map(|_| input_sums.shallow_clone())))?;
             pass.linear(logits, &Tensor::f_stack(&outputs, 1)?)?.f_flatten(1, 2)?
         }
     };
-    let (outputs, statistics) =
-        (Tensor::f_cat(&[logits, head(net.critic)?], 1)?, Tensor::f_cat(&pass.statistics, 0)?);
-    Ok(Trace { parts, outputs, memory: Some(memory), statistics: Some(statistics) })
+    let outputs = Tensor::f_cat(&[logits, head(net.critic)?], 1)?;
+    let statistics = Tensor::f_cat(&pass.statistics, 0)?;
+    Ok(Trace { parts, outputs, hidden_state: Some(hidden_state), statistics: Some(statistics) })
 }
 
 /// Returns the image, by row, column and channel, and then the words and the symbols, each by position and choice.
 fn originals(net: &FilmNet, features: &[f32], parameters: &Tensor) -> Result<[Tensor; 3]> {
-    let ([weights, biases], device) = (&*net.stem, parameters.device());
+    let [weights, biases] = &*net.stem;
+    let device = parameters.device();
     let weights = upload(weights, &[biases.len() as i64, -1], device)?;
     let all = upload(features, &[-1, weights.size()[1]], device)?
         .f_linear(&weights, Some(upload(biases, &[-1], device)?))?;
@@ -105,25 +108,25 @@ impl Pass<'_> {
             .f_view([2, -1, 1, 1])?
             .f_unbind(0)?;
         let average = |values: &Tensor| values.f_mean_dim(&[0, 2, 3][..], true, Kind::Float);
-        let deviation = |variance: &Tensor| variance.f_add_scalar(f64::from(EPSILON))?.f_sqrt();
+        let std_of = |variance: &Tensor| variance.f_add_scalar(f64::from(EPSILON))?.f_sqrt();
         let mean = average(values)?;
         let centred = values.f_sub(&mean)?;
         let variance = average(&centred.f_square()?)?;
-        let own = deviation(&variance)?;
-        let restored = mean.f_detach()?.f_addcmul(&centred.f_div(&own)?, &own.f_detach()?)?;
+        let batch_std = std_of(&variance)?;
+        let restored = mean.f_detach()?.f_addcmul(&centred.f_div(&batch_std)?, &batch_std.f_detach()?)?;
         self.statistics.extend([mean.f_detach()?.f_view([-1])?, variance.f_detach()?.f_view([-1])?]);
         let [gain, shift] = [0, 1].map(|side| self.of(norm)[side].f_view([-1, 1, 1]));
-        shift?.f_addcmul(&restored.f_sub(&running[0])?, &gain?.f_div(&deviation(&running[1])?)?)?.f_relu()
+        shift?.f_addcmul(&restored.f_sub(&running[0])?, &gain?.f_div(&std_of(&running[1])?)?)?.f_relu()
     }
 
     /// Returns the outputs at each position, from a state of zeros.
-    fn scan(&self, recurrence: &Recurrence, given: &[Tensor]) -> Result<Vec<Tensor>> {
-        let size = [given[0].size()[0], recurrence.state_length() as i64];
-        let mut state = Tensor::f_zeros(size, (Kind::Float, given[0].device()))?;
-        let each = |given| {
-            state = step(recurrence.cell, self.of(recurrence.state), given, &state)?;
+    fn scan(&self, recurrence: &Recurrence, input_sums: &[Tensor]) -> Result<Vec<Tensor>> {
+        let size = [input_sums[0].size()[0], recurrence.state_length() as i64];
+        let mut state = Tensor::f_zeros(size, (Kind::Float, input_sums[0].device()))?;
+        let each = |input_sums| {
+            state = step(recurrence.cell, self.of(recurrence.state), input_sums, &state)?;
             state.f_narrow(1, 0, recurrence.units() as i64)
         };
-        given.iter().map(each).collect()
+        input_sums.iter().map(each).collect()
     }
 }

@@ -17,7 +17,8 @@ pub(crate) struct ChiSquare {
 impl ChiSquare {
     /// With Yates' correction at one degree of freedom, as in SciPy.
     pub(super) fn of(pairs: impl Iterator<Item = [usize; 2]>) -> Self {
-        let (mut counts, mut totals) = (BTreeMap::new(), [BTreeMap::new(), BTreeMap::new()]);
+        let mut counts = BTreeMap::new();
+        let mut totals = [BTreeMap::new(), BTreeMap::new()];
         for pair in pairs {
             *counts.entry(pair).or_insert(0) += 1;
             totals
@@ -30,7 +31,8 @@ impl ChiSquare {
             |&row| columns.keys().map(|&column| counts.get(&[row, column]).copied().unwrap_or(0)).collect();
         let table: Vec<Vec<u32>> = rows.keys().map(row_of).collect();
         let degrees_of_freedom = rows.len().saturating_sub(1) * columns.len().saturating_sub(1);
-        let (all, correction) = (rows.values().sum::<f64>(), if degrees_of_freedom == 1 { 0.5 } else { 0.0 });
+        let all = rows.values().sum::<f64>();
+        let correction = if degrees_of_freedom == 1 { 0.5 } else { 0.0 };
         let expected = rows.values().flat_map(|row| columns.values().map(move |column| row * column / all));
         let term = |(&seen, expected): (&u32, f64)| {
             ((f64::from(seen) - expected).abs() - correction).max(0.0).powi(2) / expected

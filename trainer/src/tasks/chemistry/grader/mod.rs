@@ -104,8 +104,8 @@ fn first_graph(settings: &GraderSettings, world: World) -> Edges {
 
 /// Returns the usual settings of distillation, for the network that this run asks for.
 fn students_config(config: &AlgorithmConfig, size: Size) -> Result<AlgorithmConfig> {
-    let usual = Layers::new(Schema::core(), Some(distill::ENTRY.name), None)?.resolve(&size.spec())?;
-    let mut student = usual.for_algorithm();
+    let defaults = Layers::new(Schema::core(), Some(distill::ENTRY.name), None)?.resolve(&size.spec())?;
+    let mut student = defaults.for_algorithm();
     student.total_steps = config.settings::<GraderSettings>().distill_steps;
     student.models.settings.hidden.clone_from(&config.models.settings.hidden);
     student.models.settings.activation = config.models.settings.activation;
@@ -162,12 +162,14 @@ impl Grader {
     }
 
     fn play_episode(&mut self, episodes: &mut VecEnv) -> Result<()> {
-        let (size, mut planner) = (self.model.size, self.exploring(self.settings.exploration));
+        let size = self.model.size;
+        let mut planner = self.exploring(self.settings.exploration);
         planner.reset(self.state.rng.random())?;
         let halves = |features: &[f32]| {
             [0, 1].map(|half| colours_in(size, &features[half * size.actions()..][..size.actions()]))
         };
-        let (steps_left, mut last) = (self.config.total_steps - episodes.steps(), [Step::default()]);
+        let steps_left = self.config.total_steps - episodes.steps();
+        let mut last = [Step::default()];
         episodes.play(|groups| {
             for _ in 0..steps_left {
                 let seen @ [before, _] = halves(&groups[0].observations().values);
@@ -192,8 +194,8 @@ impl Grader {
 
     /// Returns the new structure, if tests are due after this many episodes.
     fn discover(&mut self, episodes: u64) -> Option<Structure> {
-        let (GraderSettings { grader_model, discovery, significance, .. }, size) =
-            (self.settings.clone(), self.model.size);
+        let GraderSettings { grader_model, discovery, significance, .. } = self.settings.clone();
+        let size = self.model.size;
         let earlier = (!self.state.tests.is_empty()).then_some(&self.model.structure);
         let structure;
         (structure, self.state.tests) = match discovery {
@@ -217,8 +219,8 @@ impl Grader {
             beam @ GraderSettings { planner: Search::Beam, .. } => beam,
             shooting => GraderSettings { planner: Search::Beam, candidates: TEACHING_BEAM, ..shooting },
         };
-        let (teacher, adapter) =
-            (Planner::new(self.model.clone(), teacher, 0.0), Adapter::new(self.model.size.spec()));
+        let teacher = Planner::new(self.model.clone(), teacher, 0.0);
+        let adapter = Adapter::new(self.model.size.spec());
         let seen: Arc<[Colours]> = self.steps.iter().map(|step| step.after).collect();
         let make = |_| {
             adapter.adapt(distill::teacher_wrapper(
@@ -242,9 +244,12 @@ impl Algorithm for Grader {
     /// Plays one episode, and then tests the graph and fits the model.
     fn iterate(&mut self, episodes: &mut VecEnv) -> Result<Metrics> {
         self.play_episode(episodes)?;
-        let (found, mut loss) = (self.discover(episodes.finished()), f32::NAN);
+        let found = self.discover(episodes.finished());
+        let mut loss = f32::NAN;
         let model = Self::model_mut(&mut self.model);
-        found.map(|structure| model.restructure(structure)).transpose()?;
+        if let Some(structure) = found {
+            model.restructure(structure)?;
+        }
         if self.steps.len() >= MIN_STEPS {
             loss = model.fit(
                 &self.steps,

@@ -20,7 +20,7 @@ use crate::nn::distribution::argmax;
 use crate::nn::{Engine, OptimizerSettings};
 
 /// More states than this are not remembered at once.
-const MAX_REMEMBERED: usize = 1 << 16;
+const MAX_CACHED: usize = 1 << 16;
 
 pub(super) struct Model {
     pub size: Size,
@@ -28,7 +28,7 @@ pub(super) struct Model {
     settings: GraderSettings,
     parts: Vec<Part>,
     /// What has been predicted since the model last changed.
-    remembered: Mutex<HashMap<Colours, Arc<[Colours]>>>,
+    cache: Mutex<HashMap<Colours, Arc<[Colours]>>>,
 }
 
 /// Returns a network for each object, or one for all, with the objects that it predicts.
@@ -88,7 +88,7 @@ impl Model {
     ) -> Result<Self> {
         let part = |(layout, objects)| Part::new(layout, objects, (size, settings.prediction), engine, rng);
         let parts = layouts(settings, size, &structure).into_iter().map(part).collect::<Result<_>>()?;
-        Ok(Self { size, structure, settings: settings.clone(), parts, remembered: Mutex::default() })
+        Ok(Self { size, structure, settings: settings.clone(), parts, cache: Mutex::default() })
     }
 
     /// Changes the graph that the model follows, and keeps the weights.
@@ -96,7 +96,7 @@ impl Model {
         if structure != self.structure {
             let layouts = layouts(&self.settings, self.size, &structure);
             self.parts.iter_mut().zip(layouts).try_for_each(|(part, (layout, _))| part.lay_out(layout))?;
-            (self.structure, self.remembered) = (structure, Mutex::default());
+            (self.structure, self.cache) = (structure, Mutex::default());
         }
         Ok(())
     }
@@ -107,7 +107,8 @@ impl Model {
 
     /// Returns the next state for each row, which need not be one-hot if the model predicts changes.
     pub(super) fn predict(&self, rows: &[f32]) -> Result<Vec<f32>> {
-        let (width, colours) = (self.size.actions(), self.size.colours);
+        let width = self.size.actions();
+        let colours = self.size.colours;
         let mut states = vec![0.0; rows.len() / 2];
         self.parts.iter().try_for_each(|part| part.predict(rows, &mut states))?;
         match self.settings.prediction {
@@ -124,19 +125,19 @@ impl Model {
 
     /// Returns the likeliest state after each action. They are always worked out together, so that remembering changes no result.
     pub(super) fn successors(&self, state: &Colours) -> Result<Arc<[Colours]>> {
-        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = remembered().get(state) {
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = cache().get(state) {
             return Ok(known.clone());
         }
         let actions = self.size.actions();
         let rows: Vec<f32> = (0..actions).flat_map(|action| self.row(state, action)).collect();
         let all: Arc<[_]> =
             self.predict(&rows)?.chunks(actions).map(|next| colours_in(self.size, next)).collect();
-        let mut remembered = remembered();
-        if remembered.len() == MAX_REMEMBERED {
-            remembered.clear();
+        let mut cache = cache();
+        if cache.len() == MAX_CACHED {
+            cache.clear();
         }
-        remembered.insert(*state, all.clone());
+        cache.insert(*state, all.clone());
         Ok(all)
     }
 
@@ -164,7 +165,7 @@ impl Model {
             .par_iter_mut()
             .map(|part| part.fit((steps, &rows), &epochs, held_out, (optimizer, batch_size)));
         let losses = fits.collect::<Result<Vec<_>>>()?;
-        self.remembered = Mutex::default();
+        self.cache = Mutex::default();
         Ok(losses.iter().sum::<f32>() / self.size.objects as f32)
     }
 
@@ -175,7 +176,7 @@ impl Model {
 
     pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.restructure(checkpoint.get("model.structure")?)?;
-        self.remembered = Mutex::default();
+        self.cache = Mutex::default();
         (0..)
             .zip(&mut self.parts)
             .try_for_each(|(index, part)| part.restore(&format!("model{index}"), checkpoint))

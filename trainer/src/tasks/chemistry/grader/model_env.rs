@@ -32,7 +32,8 @@ impl Env for ModelEnv {
 
     /// Half the starts and goals are states that were seen, and the rest any at all.
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
-        let (size, mut rng) = (self.model.size, Pcg64::seed_from_u64(seed));
+        let size = self.model.size;
+        let mut rng = Pcg64::seed_from_u64(seed);
         for half in &mut self.halves {
             half[..size.objects].fill_with(|| rng.random_range(0..size.colours as u8));
             *half = *self.seen.choose(&mut rng).filter(|_| rng.random()).unwrap_or(half);

@@ -29,7 +29,8 @@ pub(super) enum Layout {
 impl Layout {
     /// `is_read` is given the painted object, and an object or else none for the action.
     pub(super) fn dense(size: Size, is_read: impl Fn(usize, Option<usize>) -> bool, outputs: usize) -> Self {
-        let (width, object_of) = (size.actions(), |column| size.parts(column).0);
+        let width = size.actions();
+        let object_of = |column| size.parts(column).0;
         let nodes = (0..2 * width).map(|column| (column < width).then(|| object_of(column)));
         let cells = (0..width).flat_map(|action| nodes.clone().map(move |node| (object_of(action), node)));
         let masks = cells.map(|(painted, node)| f32::from(is_read(painted, node))).collect();
@@ -118,7 +119,8 @@ impl Part {
 
     /// Writes its own objects' outputs into a whole state for each row.
     pub(super) fn predict(&self, rows: &[f32], states: &mut [f32]) -> Result<()> {
-        let (whole, width) = (self.target.size.actions(), self.target.width());
+        let whole = self.target.size.actions();
+        let width = self.target.width();
         let mut outputs = vec![0.0; states.len() / whole * width];
         self.network.infer(Rows::of(&self.layout.masked_inputs(rows)), &mut outputs)?;
         for (state, own) in states.chunks_mut(whole).zip(outputs.chunks(width)) {
@@ -135,11 +137,13 @@ impl Part {
         held_out: &[u32],
         (optimizer, batch_size): (OptimizerSettings, usize),
     ) -> Result<f32> {
-        let (inputs, target) =
-            (Observations::of(self.layout.masked_inputs(rows), rows.len() / steps.len()), &self.target);
+        let inputs = Observations::of(self.layout.masked_inputs(rows), rows.len() / steps.len());
+        let target = &self.target;
         let checks: Vec<f32> =
             held_out.iter().flat_map(|&index| inputs.row(index as usize).values).copied().collect();
-        let (mut loss, mut least, mut kept) = (f32::NAN, f32::INFINITY, None);
+        let mut loss = f32::NAN;
+        let mut least = f32::INFINITY;
+        let mut kept = None;
         for epoch in epochs {
             let mut taken = GradientSteps::new(&inputs, &mut *self.network, optimizer);
             for batch in epoch.chunks(batch_size) {

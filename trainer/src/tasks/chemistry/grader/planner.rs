@@ -51,7 +51,8 @@ impl Planner {
 
     /// Extends the plans that end nearest the goal, step by step.
     fn search_beam(&self, state: Colours, goal: Colours) -> Result<usize> {
-        let (size, edges) = (self.model.size, &self.model.structure.edges);
+        let size = self.model.size;
+        let edges = &self.model.structure.edges;
         let wrong_in = |end: &Colours| {
             (0..size.objects).map(|object| u32::from(end[object] != goal[object]) << object).sum::<u32>()
         };
@@ -107,10 +108,13 @@ impl Planner {
 
     /// Draws plans at random. Each costs its distances from the goal, up to the step on which it arrives.
     fn shoot(&mut self, state: Colours, goal: Colours) -> Result<usize> {
-        let (size, plans) = (self.model.size, self.settings.candidates);
+        let size = self.model.size;
+        let plans = self.settings.candidates;
         let [start, goal] = [state, goal].map(|colours| one_hot(size, &colours).collect::<Vec<_>>());
-        let (mut states, mut first_actions) = (start.repeat(plans), None);
-        let (mut merits, mut has_met_goal) = (vec![0.0; plans], vec![false; plans]);
+        let mut states = start.repeat(plans);
+        let mut first_actions = None;
+        let mut merits = vec![0.0; plans];
+        let mut has_met_goal = vec![false; plans];
         for _ in 0..self.settings.plan_steps {
             let actions: Vec<usize> = (0..plans).map(|_| self.rng.random_range(0..size.actions())).collect();
             let steps = states.chunks(goal.len()).zip(&actions);

@@ -102,12 +102,12 @@ pub(crate) enum Search {
 
 impl Settings for GraderSettings {
     fn validate(&self) -> Result<()> {
-        for (key, value, most) in [
+        for (key, value, max) in [
             ("fit_epochs", self.fit_epochs, MAX_EPOCHS),
             ("plan_steps", self.plan_steps, MAX_PLAN),
             ("candidates", self.candidates, MAX_CANDIDATES),
         ] {
-            ensure_setting!((1..=most).contains(&value), key, "must be from 1 to {most}");
+            ensure_setting!((1..=max).contains(&value), key, "must be from 1 to {max}");
         }
         for (key, chance) in [("significance", self.significance), ("exploration", self.exploration)] {
             ensure_setting!((0.0..=1.0).contains(&chance), key, "must be from 0 to 1");

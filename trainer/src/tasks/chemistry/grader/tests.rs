@@ -15,7 +15,8 @@ const GRAPHS: [&str; 4] = ["chain", "collider", "jungle", "full"];
 fn after(episodes: u64, settings: &str) -> (Grader, Task<'static>) {
     let layers = layers(&REGISTRY.schema, Some("grader"), settings);
     let task = layers.untuned().unwrap().get::<EnvFlags>().options().open(ID.into(), &Silent).unwrap();
-    let (config, mut rng) = (layers.resolve(task.spec()).unwrap(), Pcg64::seed_from_u64(1));
+    let config = layers.resolve(task.spec()).unwrap();
+    let mut rng = Pcg64::seed_from_u64(1);
     let make = |_| Ok(vec![task.adapter().adapt(task.make()?)]);
     let mut played = VecEnv::new(make, 1, 1, &mut rng).unwrap();
     let engine_request = config.run().engine_request();

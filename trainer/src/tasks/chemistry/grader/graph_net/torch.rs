@@ -27,7 +27,8 @@ impl Function for GraphNet {
     }
 
     fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
-        let (objects, layers) = (self.size.objects, parts.as_chunks().0);
+        let objects = self.size.objects;
+        let layers = parts.as_chunks().0;
         let widths: Vec<i64> = self.layers[..=objects].iter().map(|layer| layer.inputs() as i64).collect();
         let nodes = layers.iter().zip(inputs.f_split_with_sizes(widths, 1)?);
         let nodes =
@@ -38,12 +39,12 @@ impl Function for GraphNet {
         };
 
         let nodes = nodes.iter().map(Tensor::f_relu).collect::<Result<Vec<_>, _>>()?;
-        let predict = |(child, [reading, recalling, decoder]): (usize, &[Layer; 3])| {
+        let predict = |(child, [input_layer, hidden_layer, decoder]): (usize, &[Layer; 3])| {
             let action = is_acted_on[child].then_some(objects);
             let mut parents =
                 action.into_iter().chain((0..objects).filter(|&parent| edges.joins(parent, child)));
             let state = parents.try_fold(nodes[child].shallow_clone(), |state, parent| {
-                recurrent::step(Cell::Gru, recalling, &apply(reading, &nodes[parent])?, &state)
+                recurrent::step(Cell::Gru, hidden_layer, &apply(input_layer, &nodes[parent])?, &state)
             })?;
             apply(decoder, &state.f_relu()?)
         };
@@ -57,7 +58,8 @@ impl Function for GraphNet {
 }
 
 fn convolve(nodes: &[Tensor], layers: &[Layer]) -> Result<Tensor, TchError> {
-    let (mut values, rounds) = (Tensor::f_stack(nodes, 1)?, layers.as_chunks().0);
+    let mut values = Tensor::f_stack(nodes, 1)?;
+    let rounds = layers.as_chunks().0;
     for (round, [own, all]) in (1..).zip(rounds) {
         values = apply(own, &values)?.f_add(&apply(all, &values.f_mean_dim(1, true, Kind::Float)?)?)?;
         values = if round < rounds.len() { values.f_relu_()? } else { values };
