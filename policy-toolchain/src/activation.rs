@@ -43,7 +43,8 @@ impl Activation {
         }
     }
 
-    /// Whether the runtime needs a lookup table for this function. The dense kernels apply the others themselves.
+    /// Returns whether the runtime needs a lookup table for this function. The dense kernels apply the others
+    /// themselves.
     pub(crate) fn needs_table(self) -> bool {
         !matches!(self, Self::Identity | Self::Relu)
     }

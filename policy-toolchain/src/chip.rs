@@ -16,11 +16,11 @@ pub struct Chip {
     pub cpu: Option<&'static str>,
     /// A second C library is built for this target, for programs that pass floats in the core's own registers.
     pub soft_float_target: Option<&'static str>,
-    /// Its cycles are modelled from this core's timing tables.
+    /// The core whose timing tables model this chip's cycles, if there is one.
     pub timing: Option<Timing>,
     /// The firmware has a feature and a memory map of this name for the emulated board.
     pub board: &'static str,
-    /// This QEMU program emulates it.
+    /// This QEMU program emulates the chip.
     pub emulator: &'static str,
     /// QEMU gets these arguments.
     machine: &'static str,
@@ -62,7 +62,7 @@ pub const CHIPS: &[Chip] = &[
         target: "thumbv6m-none-eabi",
         timing: Some(Timing::CortexM0Plus),
         board: "microbit",
-        // With more memory than a micro:bit has, it runs whatever the other boards do.
+        // QEMU gives it more memory than a micro:bit has, so that it runs whatever the other boards do.
         machine: "-M microbit -global nrf51-soc.flash-size=0x400000 -global nrf51-soc.sram-size=0x100000",
         ticks_per_second: 16e6,
         ..ARM

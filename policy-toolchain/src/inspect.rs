@@ -60,7 +60,7 @@ pub struct Inspection {
 pub struct FieldSummary {
     /// The name that firmware and CSV files know it by.
     pub name: String,
-    /// Its unit, which may be empty.
+    /// The field's unit, which may be empty.
     pub unit: String,
     /// How many values it has. That is 1 unless it is an array.
     pub count: u32,
@@ -80,13 +80,13 @@ pub struct FieldSummary {
 #[derive(Serialize, Clone, Debug)]
 #[non_exhaustive]
 pub struct LayerSummary {
-    /// Its kind, as the file format names it.
+    /// The layer's kind, as the file format names it.
     pub kind: String,
-    /// How many values it reads.
+    /// The number of values that the layer reads.
     pub inputs: u32,
-    /// How many values it writes.
+    /// The number of values that the layer writes.
     pub outputs: u32,
-    /// Whether it ends with a ReLU.
+    /// Whether the layer ends with a ReLU.
     pub relu: bool,
     /// The size of its parameters.
     pub bytes: u32,

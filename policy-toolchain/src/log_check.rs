@@ -23,9 +23,9 @@ const SMALL_RANGE: f32 = 0.1;
 pub struct LogCheck {
     /// How many observations the log has.
     pub rows: usize,
-    /// How many of them have a field outside its range.
+    /// The number of rows that have a field outside its range.
     pub rows_outside: usize,
-    /// How many of them saturate a hidden layer.
+    /// The number of rows that saturate a hidden layer.
     pub rows_saturated: usize,
     /// The findings for each field, in the policy's order.
     pub fields: Vec<FieldCheck>,
@@ -37,7 +37,7 @@ pub struct LogCheck {
 pub struct FieldCheck {
     /// The field's name.
     pub name: String,
-    /// Its unit, which may be empty.
+    /// The field's unit, which may be empty.
     pub unit: String,
     /// The policy clamps a reading below this.
     pub low: f32,

@@ -87,7 +87,7 @@ impl Output {
         Ok(output)
     }
 
-    /// Whether this is where the command's result is printed.
+    /// Returns whether this is where the command's result is printed.
     pub fn is_standard_output(&self) -> bool {
         let standard = io::stdout().as_fd().try_clone_to_owned().and_then(|own| File::from(own).metadata());
         standard.is_ok_and(|standard| is_at(&standard, &self.path))

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 const ROUNDS: usize = 9;
-/// Long enough for reading the clock not to count.
+/// A round lasts at least this long, so that the cost of reading the clock is negligible.
 const SHORTEST_ROUND: Duration = Duration::from_millis(5);
 
-/// The median of several rounds.
+/// Returns the time of one call, as the median over several rounds of calls.
 pub fn nanoseconds_per_call(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     let mut round = |calls: u32| -> Result<Duration> {
         let start = Instant::now();

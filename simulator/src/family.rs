@@ -44,7 +44,7 @@ pub(crate) trait Family {
         Ok(())
     }
 
-    /// Returns advice for an id that no family owns, if it looks like an attempt at one of this family's.
+    /// Returns a hint for an id that no family owns, if it looks like an attempt at one of this family's.
     fn hint(&self, _unknown_id: &str) -> Option<String> {
         None
     }

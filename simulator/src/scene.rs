@@ -1,11 +1,11 @@
-//! A picture of an environment, as filled polygons that any screen can paint.
+//! A scene draws an environment as filled polygons that any screen can paint.
 
 use std::f64::consts::TAU;
 use std::time::Duration;
 
 /// A point in the environment's own units, with y upwards.
 pub type Point = [f64; 2];
-/// Red, green and blue.
+/// A colour is its red, green and blue values.
 pub type Colour = [u8; 3];
 
 pub(crate) const PAPER: Colour = [247, 247, 242];

@@ -1,4 +1,4 @@
-//! The runs on the benchmark tasks that two cores can afford, and how they are scored.
+//! Defines the benchmark runs that are short enough for two cores, and scores them.
 
 use std::time::Duration;
 
@@ -11,20 +11,20 @@ use simulator::internal::{Interpreter, Setup, Task};
 
 use crate::Workshop;
 
-/// No run trains on these episodes, or selects by them.
+/// Scoring starts at this seed. No run trains on these episodes or selects a policy by them.
 const FIRST_SEED: u64 = 1_000_000;
 
-/// A run with seed 1.
+/// A trial is one training run with seed 1, followed by an evaluation.
 pub struct Trial {
-    /// Its task.
+    /// The id of the environment.
     pub env: &'static str,
-    /// Without them it has the tuned settings.
+    /// Extra flags for `trainer`. If there are none, the run uses the tuned settings.
     pub flags: &'static str,
-    /// How many its quantized policy plays.
+    /// The number of episodes on which the quantized policy is scored.
     pub episodes: u64,
 }
 
-/// Each with the mean return that it must reach.
+/// Each of these trials must reach the mean return beside it.
 pub const GOALS: [(Trial, f64); 4] = [
     (Trial { env: "BipedalWalker-v3", flags: "", episodes: 100 }, 300.0),
     (Trial { env: "HopperBulletEnv-v0", flags: "", episodes: 100 }, 2000.0),
@@ -32,27 +32,27 @@ pub const GOALS: [(Trial, f64); 4] = [
     (Trial { env: "PongNoFrameskip-v4", flags: "--preset short-atari", episodes: 20 }, -15.0),
 ];
 
-/// Of some episodes.
+/// Summarises the returns of some episodes.
 #[derive(Deserialize, Debug)]
 pub struct Returns {
     episodes: usize,
-    /// Their mean.
+    /// The mean of the returns.
     pub mean_return: f64,
-    /// Their standard deviation.
+    /// The standard deviation of the returns.
     pub std_return: f64,
 }
 
 impl Trial {
-    /// To be compared with random play.
+    /// This Procgen trial is compared with random play.
     pub const PROCGEN: Self =
         Self { env: "procgen-starpilot-easy", flags: "--preset short-procgen", episodes: 200 };
-    /// With masks, and without.
+    /// These microRTS trials train with action masks and without them.
     pub const MINING: [Self; 2] = [
         Self { env: "MicrortsMining-v1", flags: "--steps 100000", episodes: 100 },
         Self { env: "MicrortsMining-v1-NoMask", flags: "--steps 100000", episodes: 100 },
     ];
 
-    /// Trains, and then plays.
+    /// Trains a policy, and returns the score of its quantized file.
     pub fn run(&self) -> Returns {
         let (workshop, Self { env, flags, episodes }) = (Workshop::default(), self);
         let outcome = workshop.json(&format!("trainer --env {env} {flags} --scored-episodes 1 --out run"));
@@ -65,20 +65,20 @@ impl Trial {
 }
 
 impl Returns {
-    /// By more than three standard errors of the difference.
+    /// Returns whether this mean exceeds the other by more than three standard errors of the difference.
     pub fn is_clearly_above(&self, other: &Self) -> bool {
         let variance = |returns: &Self| returns.std_return.powi(2) / returns.episodes as f64;
         self.mean_return - other.mean_return > 3.0 * (variance(self) + variance(other)).sqrt()
     }
 }
 
-/// Installs it if need be.
+/// Opens a task, and installs its simulator if need be.
 pub fn open(env: &str) -> Task<'static> {
     Task::open(env, Setup::default(), &Interpreter { python: None, timeout: Duration::from_secs(30) }, &drop)
         .unwrap()
 }
 
-/// On the trial's own episodes. Its task must have one discrete action.
+/// Scores random play on the trial's evaluation episodes. The task must have one discrete action.
 pub fn random_return(trial: &Trial) -> Returns {
     #[derive(Clone)]
     struct Dice(Pcg64, u32);

@@ -1,30 +1,30 @@
-//! Whole runs of GRADER.
+//! Runs GRADER from start to end on the Chemistry task.
 
 use serde_json::Value;
 
 use crate::{Workshop, mean_return};
 
-/// As `--graph` names them.
+/// These are the values of `--graph`.
 pub const GRAPHS: [&str; 4] = ["chain", "collider", "jungle", "full"];
-/// As `--mode` names them.
+/// These are the values of `--mode`.
 pub const MODES: [&str; 2] = ["IID", "OOD-S"];
 
-/// What the ten trials of a default run came to.
+/// Summarises the ten trials of a default run.
 #[derive(Debug)]
 pub struct Findings {
-    /// The planner's, in the last tests.
+    /// The planner's success rate in each trial's last test, averaged over the trials.
     pub success: f64,
-    /// On average.
+    /// The mean number of wrong edges in a trial's causal graph.
     pub wrong_edges: f64,
-    /// The success of the quantized policy.
+    /// The success rate of the distilled, quantized policy.
     pub distilled: f64,
-    /// Its size.
+    /// The size of the policy file.
     pub bytes: usize,
-    /// The whole command's, for each trial.
+    /// The whole command's wall-clock time, divided by the number of trials.
     pub seconds: f64,
 }
 
-/// Also checks that a Cortex-M4 plays the policy as the host does.
+/// Trains the default agent with `flags`, and checks that a Cortex-M4 plays its policy as the host does.
 pub fn default_agent(flags: &str) -> Findings {
     let workshop = Workshop::default();
     let (outcome, cost) = workshop.watch(&format!("trainer --env chemistry {flags} --out run"));
@@ -38,7 +38,7 @@ pub fn default_agent(flags: &str) -> Findings {
     }
 }
 
-/// Of a list of numbers.
+/// Returns the mean of a JSON array of numbers.
 pub fn mean(list: &Value) -> f64 {
     let numbers = list.as_array().unwrap();
     numbers.iter().map(|number| number.as_f64().unwrap()).sum::<f64>() / numbers.len() as f64

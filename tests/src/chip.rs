@@ -10,14 +10,14 @@ use simulator::{Field, Image};
 use crate::pictures::{self, Sketch};
 use crate::{built, networks};
 
-/// QEMU, ready to run one of the built images. `program` is empty for the link's.
+/// Returns a QEMU command that runs a built firmware image. An empty `program` selects the link firmware.
 pub fn qemu(core: &str, program: &str) -> Command {
     let mut qemu = Chip::named(core).unwrap().qemu(&built(&image_path(core, program)));
     qemu.stdin(Stdio::null());
     qemu
 }
 
-/// Boots the core's link, with `file` in place of the lander and with further `arguments` for QEMU.
+/// Boots the core's link firmware, with `file` in place of the lander and with further `arguments` for QEMU.
 pub fn boot(core: &str, file: Option<&PolicyFile>, arguments: &[String]) -> Result<Device, String> {
     Device::emulate(Chip::named(core).unwrap(), &built(&image_path(core, "")), file, arguments)
         .map_err(|error| error.to_string())
@@ -27,35 +27,35 @@ fn image_path(core: &str, program: &str) -> String {
     format!("firmware/{core}{}{program}.elf", if program.is_empty() { "" } else { "-" })
 }
 
-/// The ELF file of one of the built images.
+/// Returns the ELF file of a built firmware image.
 pub fn image(core: &str, program: &str) -> Vec<u8> {
     std::fs::read(built(&image_path(core, program))).expect(crate::HINT)
 }
 
-/// What a program logs before it exits with success.
+/// Runs a program that must exit with success, and returns its decoded log.
 pub fn log(core: &str, program: &str) -> String {
     let Output { stdout, .. } = crate::succeed(qemu(core, program).args(["-serial", "none"]));
     decode_log(&image(core, program), &stdout).unwrap().join("\n")
 }
 
-/// Both sizes of weight, from the narrower.
+/// Lists both weight sizes, the narrower first.
 pub const WIDTHS: [Weights; 2] = [Weights::Int8, Weights::Int16];
 
-/// The widths of the two networks that the benchmarks compare, from their inputs to their choices.
+/// The benchmarks compare two networks with these layer widths, from the inputs to the outputs.
 pub const NETWORKS: [[usize; 4]; 2] = [[8, 64, 64, 4], [24, 256, 256, 4]];
 
-/// The file of a network of these widths, with an argmax head.
+/// Returns the policy file of a network with these widths and an argmax head.
 pub fn network(widths: [usize; 4], activation: Activation, weights: Weights) -> Vec<u8> {
     let spec = networks::spec(widths[0], vec![Field::discrete("action", widths[3] as u32)]);
     networks::file(&networks::network(spec, &widths[1..3], activation, Head::Argmax), weights)
 }
 
-/// Those of [`convolutional_networks`] that fit an emulated board at either width.
+/// Returns those of [`convolutional_networks`] that fit an emulated board with either weight size.
 pub fn small_convolutional_networks() -> impl Iterator<Item = (&'static str, Sketch)> {
     convolutional_networks().into_iter().filter(|(_, sketch)| sketch.products < 1 << 20)
 }
 
-/// Convolutional ReLU networks, each with its description: the picture, and then each layer's outputs.
+/// Returns convolutional ReLU networks, each with a description of its input image and its layers.
 pub fn convolutional_networks() -> Vec<(&'static str, Sketch)> {
     let sketch = |image| Sketch::new(pictures::spec(image, &[4]), Head::Argmax, Activation::Relu);
     let strided = |sketch: Sketch, first| {
@@ -76,26 +76,26 @@ pub fn convolutional_networks() -> Vec<(&'static str, Sketch)> {
     ]
 }
 
-/// What the lander adds to an empty Cortex-M4 program, in bytes.
+/// A footprint is the bytes that the lander adds to an empty Cortex-M4 program.
 pub struct Footprint {
-    /// Flash, less the policy file.
+    /// The added flash, not counting the policy file.
     pub code: u64,
-    /// Static data, and the deepest that the stack went.
+    /// The added static data and peak stack use.
     pub ram: u64,
 }
 
 impl Footprint {
-    /// With only the kinds of layer that the lander has.
+    /// Measures a runtime with only the kinds of layer that the lander has.
     pub fn lean() -> Self {
         Self::added_by("lean-footprint_lander")
     }
 
-    /// With the runtime's default features.
+    /// Measures a runtime with its default features.
     pub fn by_default() -> Self {
         Self::added_by("footprint_lander")
     }
 
-    /// With `convolution` too.
+    /// Measures a runtime that also has the `convolution` and `recurrent` features.
     pub fn with_every_layer() -> Self {
         Self::added_by("convolution-footprint_lander")
     }

@@ -1,4 +1,4 @@
-//! What the end-to-end tests and the benchmarks share. They need what `cargo xtask test` sets up.
+//! The end-to-end tests and the benchmarks share these helpers. They need what `cargo xtask test` sets up.
 
 pub mod benchmarks;
 pub mod chemistry;
@@ -26,7 +26,7 @@ use tempfile::TempDir;
 
 const HINT: &str = "`cargo xtask test` sets this test up";
 
-/// A path in the repository.
+/// Returns the full path of a file or a folder in the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
@@ -41,7 +41,7 @@ fn build_once() {
     });
 }
 
-/// Returns a path in `target/release`, whose programs and firmware are built from today's sources.
+/// Returns a path in `target/release`, after bringing its programs and firmware up to date.
 pub fn built(path: &str) -> PathBuf {
     build_once();
     let program = std::env::current_exe().unwrap();
@@ -49,9 +49,9 @@ pub fn built(path: &str) -> PathBuf {
     profile.unwrap().with_file_name("release").join(path)
 }
 
-/// An empty folder to type commands in, with the shipped lander as `lander.policy`.
+/// A workshop is a temporary folder to run commands in. It starts with the shipped lander as `lander.policy`.
 ///
-/// It has a record of its own of the Python code that its commands have named, as if it had a user to itself.
+/// Each has its own record of trusted Python code, as if it belonged to a separate user.
 pub struct Workshop {
     folder: TempDir,
     state: TempDir,
@@ -66,45 +66,46 @@ impl Default for Workshop {
 }
 
 impl Workshop {
-    /// Also holds the tests' `environments.py`, and their interpreter as `python`.
+    /// Makes a workshop that also holds the tests' `environments.py`, and their interpreter as `python`.
     pub fn with_python() -> Self {
         let (workshop, python) = (Self::default(), repository(".tools/python/bin/python"));
         std::fs::copy(repository("tests/python/environments.py"), workshop.path("environments.py")).unwrap();
-        // A link would not find its virtual environment.
+        // This is a script, as Python would not find its virtual environment through a symbolic link.
         let mut script = Command::new("sh");
         script.args(["-c", r#"printf '#!/bin/sh\nexec "%s" "$@"\n' "$0" > python && chmod +x python"#]);
         succeed(script.arg(python).current_dir(&workshop.folder));
         workshop
     }
 
-    /// A path in the folder.
+    /// Returns the full path of a file in the workshop.
     pub fn path(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
     }
 
-    /// A file's contents.
+    /// Reads a file in the workshop.
     pub fn read(&self, path: &str) -> Vec<u8> {
         std::fs::read(self.path(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
     }
 
-    /// A text file's contents.
+    /// Reads a text file in the workshop.
     pub fn text(&self, path: &str) -> String {
         String::from_utf8(self.read(path)).unwrap()
     }
 
-    /// One of a checkpoint's tensors.
+    /// Reads one tensor of a checkpoint.
     pub fn tensor(&self, checkpoint: &str, name: &str) -> Vec<f32> {
         let bytes = self.read(checkpoint);
         let tensor = SafeTensors::deserialize(&bytes).unwrap().tensor(name).unwrap();
         tensor.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
     }
 
-    /// Makes a file.
+    /// Writes a file in the workshop.
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(path), contents).unwrap();
     }
 
-    /// One of the built binaries, with no environment but `PATH` and the place of the record. `line` is split at spaces.
+    /// Returns a command that runs a built program in the workshop, with no environment variables but `PATH`
+    /// and `XDG_STATE_HOME`. `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(built(words.next().unwrap()));
@@ -117,27 +118,27 @@ impl Workshop {
         command
     }
 
-    /// What `XDG_STATE_HOME` is for the workshop's commands.
+    /// Returns the folder that the workshop's commands get as `XDG_STATE_HOME`.
     pub fn state(&self) -> &Path {
         self.state.path()
     }
 
-    /// The standard output of a command that must succeed.
+    /// Runs a command that must succeed, and returns its standard output.
     pub fn run(&self, line: &str) -> String {
         String::from_utf8(succeed(&mut self.command(line)).stdout).unwrap()
     }
 
-    /// The standard error of a command that must succeed.
+    /// Runs a command that must succeed, and returns its standard error.
     pub fn notes(&self, line: &str) -> String {
         String::from_utf8(succeed(&mut self.command(line)).stderr).unwrap()
     }
 
-    /// The result of a command that must succeed.
+    /// Runs a command that must succeed with `--json`, and parses its result.
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
     }
 
-    /// [`Self::json`], with what the command cost.
+    /// Runs a command with `--json`, and returns its result with the time and the RAM that it took.
     pub fn watch(&self, line: &str) -> (Value, Cost) {
         let (start, mut mebibytes) = (Instant::now(), 0.0);
         let mut command = self.command(&format!("{line} --json"));
@@ -162,16 +163,16 @@ impl Workshop {
     }
 }
 
-/// From the result of `trainer` or `policy eval`.
+/// Reads the mean return from the JSON result of `trainer` or `policy eval`.
 pub fn mean_return(result: &Value) -> f64 {
     result["mean_return"].as_f64().unwrap()
 }
 
-/// Of a whole process.
+/// Holds the time and the RAM that a process took.
 pub struct Cost {
-    /// By the clock.
+    /// The wall-clock time.
     pub seconds: f64,
-    /// The most that was resident.
+    /// The peak resident memory.
     pub mebibytes: f64,
 }
 
@@ -180,7 +181,7 @@ fn peak_mebibytes(process: u32) -> Option<f64> {
     Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
 
-/// The output of a command that must succeed.
+/// Runs a command that must succeed, and returns its output.
 pub fn succeed(command: &mut Command) -> Output {
     let output = command.output().expect(HINT);
     assert!(
@@ -192,7 +193,7 @@ pub fn succeed(command: &mut Command) -> Output {
     output
 }
 
-/// Fails if that takes so long that it will not happen.
+/// Polls until `has_happened` is true, and panics after two minutes.
 #[track_caller]
 pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -202,16 +203,16 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
-/// A script of `tests/python`, ready to run.
+/// Returns a command that runs a script of `tests/python`.
 pub fn python_script(script: &str) -> Command {
     build_once();
     let mut command = Command::new(repository(".tools/python/bin/python"));
-    // The packages are installed uncompiled, and PyTorch takes seconds to compile.
+    // Python must cache bytecode, as the packages come uncompiled and PyTorch takes seconds to compile.
     command.arg(repository("tests/python").join(script)).env_remove("PYTHONDONTWRITEBYTECODE");
     command
 }
 
-/// The JSON that a script of `tests/python` prints.
+/// Runs a script of `tests/python`, and parses the JSON that it prints.
 pub fn python<T: DeserializeOwned>(
     script: &str,
     arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -219,7 +220,7 @@ pub fn python<T: DeserializeOwned>(
     serde_json::from_slice(&succeed(python_script(script).args(arguments)).stdout).unwrap()
 }
 
-/// Between two lists of the same length. A NaN counts as the largest.
+/// Returns the largest absolute difference between two lists of the same length. A NaN counts as infinity.
 pub fn largest_difference(left: &[f32], right: &[f32]) -> f32 {
     assert_eq!(left.len(), right.len());
     let differences = left.iter().zip(right).map(|(left, right)| (left - right).abs());

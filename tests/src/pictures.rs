@@ -1,4 +1,4 @@
-//! Seeded convolutional networks, and a task for them to play.
+//! Makes seeded convolutional networks, and a task for them to play.
 
 use std::time::Duration;
 
@@ -7,10 +7,11 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use simulator::{Env, Error, Field, Image, Spec, Step};
 
-/// Appends layers with random weights, scaled so that each one's values have about the same spread.
+/// Builds a network layer by layer, with random weights scaled so that each layer's values have about the
+/// same spread.
 pub struct Sketch {
     policy: FloatPolicy,
-    /// Height, width and channels.
+    /// The height, the width and the channels of the last layer's output.
     shape: [usize; 3],
     activation: Activation,
     rng: Pcg64,
@@ -19,7 +20,7 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    /// `spec` must have an image.
+    /// Starts a network with no layers. `spec` must have an image.
     pub fn new(spec: Spec, head: Head, activation: Activation) -> Self {
         let image = spec.image.unwrap();
         let (policy, shape) = (FloatPolicy::new(spec, head), [image.height, image.width, image.depth()]);
@@ -37,7 +38,7 @@ impl Sketch {
         Window::new(kernel, stride, padding)
     }
 
-    /// `window` is the kernel, the stride and the padding.
+    /// Appends a convolution with no activation. `window` is the kernel size, the stride and the padding.
     pub fn convolution(mut self, filters: usize, window: [usize; 3]) -> Self {
         let [weights, bias] = self.draw(filters, window[0] * window[0] * self.shape[2]);
         let window = self.swept(window, filters);
@@ -45,7 +46,7 @@ impl Sketch {
         Self { policy: self.policy.convolution(window, weights, bias, Activation::Identity), ..self }
     }
 
-    /// A transposed convolution that doubles the height and the width.
+    /// Appends a transposed convolution that doubles the height and the width.
     pub fn doubled(mut self, filters: usize) -> Self {
         let ([height, width, channels], window) = (self.shape, Window::new(3, 2, 1));
         let [weights, bias] = self.draw(filters, 9 * channels);
@@ -54,24 +55,24 @@ impl Sketch {
         Self { policy, shape: [2 * height, 2 * width, filters], ..self }
     }
 
-    /// As for [`Self::convolution`].
+    /// Appends max pooling. `window` is the kernel size, the stride and the padding.
     pub fn max_pool(mut self, window: [usize; 3]) -> Self {
         let window = self.swept(window, self.shape[2]);
         Self { policy: self.policy.max_pool(window), ..self }
     }
 
-    /// The same.
+    /// Appends average pooling. `window` is the kernel size, the stride and the padding.
     pub fn average_pool(mut self, window: [usize; 3]) -> Self {
         let window = self.swept(window, self.shape[2]);
         Self { policy: self.policy.average_pool(window), ..self }
     }
 
-    /// The sketch's activation.
+    /// Appends the activation that the sketch was made with.
     pub fn activated(self) -> Self {
         Self { policy: self.policy.activation(self.activation), ..self }
     }
 
-    /// IMPALA's block.
+    /// Appends IMPALA's residual block.
     pub fn residual(mut self) -> Self {
         let (channels, activation, window) = (self.shape[2], self.activation, Window::new(3, 1, 1));
         let [[first, first_bias], [second, second_bias]] =
@@ -84,7 +85,7 @@ impl Sketch {
         Self { policy, ..self }
     }
 
-    /// With no activation.
+    /// Appends a dense layer with no activation.
     pub fn dense(mut self, outputs: usize) -> Self {
         let [weights, bias] = self.draw(outputs, self.shape.iter().product());
         self.products += weights.len();
@@ -95,13 +96,13 @@ impl Sketch {
         }
     }
 
-    /// A hidden dense layer, and then one for the actions.
+    /// Appends a hidden dense layer, and then one for the actions.
     pub fn ending(self, hidden: usize) -> Self {
         let outputs = self.policy.interface().actions.iter().map(|field| field.domain.width()).sum();
         self.dense(hidden).activated().dense(outputs)
     }
 
-    /// Mnih and others' network for Atari.
+    /// Appends the Atari network of Mnih and others.
     pub fn nature(self) -> Self {
         let layers = [(32, [8, 4, 0]), (64, [4, 2, 0]), (64, [3, 1, 0])];
         layers
@@ -110,7 +111,7 @@ impl Sketch {
             .ending(512)
     }
 
-    /// Espeholt and others', with stages of these channels.
+    /// Appends the IMPALA network of Espeholt and others. `stages` gives the channels of each stage.
     pub fn impala(self, stages: &[usize], hidden: usize) -> Self {
         let stage = |sketch: Self, &filters| {
             sketch.convolution(filters, [3, 1, 1]).max_pool([3, 2, 1]).residual().residual()
@@ -118,12 +119,12 @@ impl Sketch {
         stages.iter().fold(self, stage).activated().ending(hidden)
     }
 
-    /// Huang and others' two convolutions for microRTS.
+    /// Appends the microRTS network of Huang and others, which has two convolutions.
     pub fn micro_rts(self, hidden: usize) -> Self {
         self.convolution(16, [3, 2, 0]).activated().convolution(32, [2, 1, 0]).activated().ending(hidden)
     }
 
-    /// Their encoder and decoder, which end in a picture with this many channels.
+    /// Appends GridNet's encoder and decoder, which end in an image with `outputs` channels.
     pub fn gridnet(self, stages: &[usize], outputs: usize) -> Self {
         let encode =
             |sketch: Self, &filters| sketch.convolution(filters, [3, 1, 1]).max_pool([3, 2, 1]).activated();
@@ -131,21 +132,22 @@ impl Sketch {
         stages.iter().rev().skip(1).fold(stages.iter().fold(self, encode), decode).doubled(outputs)
     }
 
-    /// What has been sketched.
+    /// Returns the finished network.
     pub fn policy(self) -> FloatPolicy {
         self.policy
     }
 }
 
-/// A picture and some discrete actions.
+/// Returns a spec that observes an image, and has a discrete action for each entry of `choices`.
 pub fn spec(image: Image, choices: &[u32]) -> Spec {
     let action = |(index, &choices)| Field::discrete(&format!("order_{index}"), choices);
     Spec::of_image("Spot", Duration::ZERO, image, choices.iter().enumerate().map(action).collect())
 }
 
-/// A bright square appears on a dim, speckled ground. The first action earns 1 by naming its quarter of the picture.
+/// In this task a bright square appears on a dim, noisy background. The first action earns 1 by naming the
+/// quarter of the image that holds it.
 ///
-/// A mask forbids choices at random, though never that one, and a forbidden choice is an error.
+/// A mask forbids choices at random, though never the right one. A forbidden choice is an error.
 pub struct Spot {
     spec: Spec,
     rng: Pcg64,
@@ -155,10 +157,10 @@ pub struct Spot {
 }
 
 impl Spot {
-    /// The steps in an episode.
+    /// An episode has this many steps.
     pub const LENGTH: usize = 10;
 
-    /// The task for any spec that has an image.
+    /// Makes the task for any spec that has an image.
     pub fn make(spec: &Spec) -> Result<Box<dyn Env>, Error> {
         let (rng, allowed) = (Pcg64::seed_from_u64(0), vec![true; spec.mask_length()]);
         Ok(Box::new(Self { spec: spec.clone(), rng, steps: 0, quarter: 0, allowed }))
@@ -215,7 +217,7 @@ impl Env for Spot {
     }
 }
 
-/// The policy's file after a short calibration on [`Spot`], whatever the gate thinks of it.
+/// Calibrates a policy briefly on [`Spot`], and returns its file even if it fails the gate.
 pub fn file(policy: &FloatPolicy, weights: Weights) -> Vec<u8> {
     let make = || Spot::make(policy.interface());
     let mut options = QuantizeOptions::with_env(&make);

@@ -1,11 +1,12 @@
-//! The score table: each tuned pair of an environment and an algorithm, with what it must reach.
+//! The score table gives a target for each tuned pair of an environment and an algorithm.
 
 use crate::Workshop;
 
-/// The table's columns.
+/// These algorithms are the table's columns.
 pub const ALGORITHMS: [&str; 6] = ["ppo", "a2c", "dqn", "vpg", "sac", "td3"];
 
-/// For each algorithm that has a tuned preset: our target, and the score of the Stable-Baselines3 Zoo.
+/// A row holds an environment and, for each algorithm with a tuned preset, our target and the
+/// Stable-Baselines3 Zoo's score if it has one.
 pub type Row = (&'static str, [Option<(f64, Option<f64>)>; 6]);
 
 const fn beside(target: f64, zoo: f64) -> Option<(f64, Option<f64>)> {
@@ -16,7 +17,7 @@ const fn alone(target: f64) -> Option<(f64, Option<f64>)> {
     Some((target, None))
 }
 
-/// The Zoo's figures are from its `benchmark.md` at commit 0088472.
+/// Each row gives one environment's targets. The Zoo's scores are from its `benchmark.md` at commit 0088472.
 #[rustfmt::skip]
 pub const TABLE: [Row; 7] = [
     ("CartPole-v1", [beside(500.0, 500.0), beside(495.0, 500.0), beside(495.0, 500.0), alone(495.0), alone(475.0), None]),
@@ -28,14 +29,14 @@ pub const TABLE: [Row; 7] = [
     ("LunarLanderContinuous-v2", [beside(275.0, 270.9), beside(200.0, 84.2), None, None, beside(270.0, 260.4), beside(250.0, 207.5)]),
 ];
 
-/// The mean return of a policy file over the thousand episodes from seed 1,000,000.
+/// Returns the mean return of a policy file over the thousand episodes from seed 1,000,000.
 pub fn score(workshop: &Workshop, file: &str) -> f64 {
     workshop.json(&format!("policy eval {file} --episodes 1000 --seed 1000000"))["mean_return"]
         .as_f64()
         .unwrap()
 }
 
-/// The median score of default runs with seeds 1, 2 and 3, and the seconds that the longest took.
+/// Returns the median score of default runs with seeds 1, 2 and 3, and the seconds that the slowest took.
 pub fn measure_cell(env: &str, algorithm: &str) -> (f64, f64) {
     let mut runs = [1, 2, 3].map(|seed| {
         let workshop = Workshop::default();

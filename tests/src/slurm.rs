@@ -1,4 +1,4 @@
-//! A real Slurm of one node with two CPUs, on loopback, that keeps all its files in a scratch folder.
+//! Runs a real Slurm cluster of one node with two CPUs, on loopback, with all its files in a temporary folder.
 
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -8,22 +8,22 @@ use tempfile::TempDir;
 
 use crate::{HINT, succeed, wait_until};
 
-/// Stops the daemon when standard input closes, as it does however the test ends.
+/// This script runs a daemon, and stops it when standard input closes, which happens however the test ends.
 const TETHER: &str = r#"PATH=$PATH:/usr/sbin; "$@" & read -r _; kill $!; wait"#;
 
-/// Jobs in its partition `urgent` pre-empt the others, which are requeued. Dropping it stops it.
+/// A cluster runs until it is dropped. Jobs in its partition `urgent` pre-empt the others, which are requeued.
 pub struct Cluster {
     folder: TempDir,
     daemons: Vec<Child>,
 }
 
 impl Cluster {
-    /// Returns once the node takes jobs.
+    /// Starts a cluster, and returns once its node takes jobs.
     pub fn start() -> Self {
         Self::start_with("")
     }
 
-    /// [`Self::start`], with more lines for `slurm.conf`.
+    /// Starts a cluster like [`Self::start`], with more lines for `slurm.conf`.
     pub fn start_with(settings: &str) -> Self {
         let mut cluster = Self { folder: TempDir::new().unwrap(), daemons: Vec::new() };
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
@@ -80,7 +80,7 @@ impl Cluster {
         command.env("SLURM_CONF", self.folder.path().join("slurm.conf"))
     }
 
-    /// The output of a Slurm command that must succeed. `line` is split at spaces.
+    /// Runs a Slurm command that must succeed, and returns its standard output. `line` is split at spaces.
     pub fn ask(&self, line: &str) -> String {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap());
@@ -93,7 +93,7 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("{}", fs::read_to_string(self.folder.path().join("log")).unwrap_or_default());
-            // A job outlives the daemons.
+            // Jobs would outlive the daemons, so they are killed first.
             self.serve(Command::new("scancel").args(["--me", "--full", "--signal=KILL"])).output().ok();
         }
         for daemon in self.daemons.iter_mut().rev() {

@@ -1,4 +1,4 @@
-//! What the commands say of a policy's ranges and scales, and of values beyond them.
+//! Tests what the commands say about a policy's ranges and scales, and about values beyond them.
 
 use end_to_end::support;
 use end_to_end::{Workshop, networks, repository};
@@ -104,7 +104,8 @@ fn an_input_range_is_honoured_or_refused() {
     }
 }
 
-/// A valve whose normaliser clips at this many deviations, with a recording of a tilt and of a tiny leak.
+/// Returns a workshop with a valve policy whose normaliser clips at `clip` standard deviations, and a
+/// recording of a tilt and a tiny leak.
 fn with_valve(clip: f32) -> (Workshop, Vec<Vec<f32>>) {
     let workshop = Workshop::default();
     let spec = networks::spec(2, vec![Field::continuous("valve", "", -10.0, 10.0)]);

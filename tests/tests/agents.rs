@@ -1,4 +1,4 @@
-//! `policy agents`.
+//! Tests `policy agents`.
 
 use std::fs;
 use std::process::Stdio;
@@ -16,7 +16,7 @@ fn with_cooks() -> Workshop {
     workshop
 }
 
-/// The name and the bytes of every file in a folder.
+/// Returns the path and the bytes of every file below a folder.
 fn contents(workshop: &Workshop, folder: &str) -> Vec<(String, Vec<u8>)> {
     let mut found = Vec::new();
     for entry in fs::read_dir(workshop.path(folder)).unwrap() {

@@ -1,4 +1,4 @@
-//! Senders and receivers: training them, playing them, and writing down what they say.
+//! Tests training and playing BabyAI's senders and receivers, and recording their messages.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! BabyAI's grid against the `minigrid` package, step for step.
+//! Compares BabyAI's grid with the `minigrid` package, step for step.
 
 use end_to_end::python;
 use serde::Deserialize;
@@ -10,7 +10,7 @@ type Code = [u8; 3];
 struct Played {
     target: Code,
     first: State,
-    /// The action, the reward, whether it terminated, whether it was truncated, and what it left.
+    /// Each step holds the action, the reward, `terminated`, `truncated`, and the next state.
     steps: Vec<(u32, f64, bool, bool, State)>,
 }
 

@@ -1,14 +1,14 @@
-//! The benchmark tasks, on their real simulators.
+//! Tests the benchmark tasks on their real simulators.
 
 use end_to_end::benchmarks::{GOALS, Trial, random_return};
 use end_to_end::{Workshop, mean_return};
 
-/// A few updates of any algorithm, and the least that shows an export to work.
+/// These flags give a few updates of any algorithm, and just enough evaluation to show that the export works.
 const BRIEF: &str = "-s 1 --steps 192 --set envs=2 --set rollout_steps=32 --set batch_size=32 --set epochs=2 \
     --set value_steps=2 --set evaluation_episodes=1 --set scored_episodes=1 --set gate_steps=200 --set force=true";
 const BRIEF_DQN: &str = "--set warmup_steps=64 --set train_every=32";
 
-/// Returns how many jobs there were.
+/// Runs a brief sweep, plays each job's policy, and returns the number of jobs.
 fn sweep_and_play(workshop: &Workshop, flags: &str) -> usize {
     let summary = workshop.json(&format!("trainer sweep {BRIEF} {flags}"));
     let jobs = summary["jobs"].as_array().unwrap();
@@ -59,7 +59,7 @@ fn every_job_of_the_matrix_trains_exports_and_plays() {
 #[test]
 #[ignore = "it installs every simulator: `cargo xtask test --full` runs it"]
 fn each_simulator_replays_its_episodes_when_a_run_is_resumed() {
-    // Not BipedalWalker, whose world keeps traces of earlier episodes, nor microRTS's random enemy, which
+    // Two are left out: BipedalWalker's world keeps traces of earlier episodes, and microRTS's random enemy
     // does not always repeat itself.
     for env in [
         "HopperBulletEnv-v0",

@@ -1,4 +1,4 @@
-//! The C library and the exported header, built by CMake and run under QEMU.
+//! Tests the C library and the exported header, built by CMake and run under QEMU.
 
 use std::fmt::Write;
 use std::process::Command;
@@ -27,7 +27,7 @@ fn run_example(workshop: &Workshop, float_abi: &str, files: [&str; 2]) -> String
     .unwrap()
 }
 
-/// The lines that the host gives for the sensor readings in the example's `lines`.
+/// Returns the lines that the host gives for the sensor readings in the example's `lines`.
 fn on_host(file: &PolicyFile, lines: &[&str]) -> Vec<String> {
     let (model, mut sampler) = (file.model(), Sampler::new(7));
     let mut scratch = vec![Quad::default(); model.scratch_quads()];
@@ -148,7 +148,7 @@ fn a_picture_of_bytes_needs_the_library_that_has_convolutions() {
     }
 }
 
-/// What a program of `c_library/` prints on the Cortex-M4, or `None` if it fails or faults.
+/// Returns what a program of `c_library/` prints on the Cortex-M4, or `None` if it fails or faults.
 fn run_program(workshop: &Workshop, source: &str, library: &str, flags: &[&str]) -> Option<String> {
     let (example, program) = (repository("firmware/c/example"), workshop.path("program.elf"));
     let mut compiler = Command::new("arm-none-eabi-gcc");
@@ -163,7 +163,7 @@ fn run_program(workshop: &Workshop, source: &str, library: &str, flags: &[&str])
     output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
 }
 
-/// A workshop with `lander.h`, and with a header of this name for another network with the lander's interface.
+/// Returns a workshop with `lander.h`, and with `NAME.h` for another network with the lander's interface.
 fn with_lander_and(name: &str, hidden: &[usize]) -> Workshop {
     let (workshop, spec) = (Workshop::default(), simulator::make("LunarLander-v2").unwrap().spec());
     workshop.write(&format!("{name}.policy"), networks::relu_policy(spec, hidden, Weights::Int8));

@@ -1,4 +1,4 @@
-//! GRADER's trials, from the original's command line to a policy on a chip.
+//! Tests GRADER's trials, from the original's command line to a policy on a chip.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use end_to_end::chemistry::{GRAPHS, default_agent, mean};
 use end_to_end::{Workshop, mean_return, python, repository, succeed};
 use serde_json::Value;
 
-/// For runs whose exported policy does not matter.
+/// These flags shorten a run whose exported policy does not matter.
 const BRIEFLY: &str = "--distill-steps 512 --gate-steps 300 --scored-episodes 10 --weights int16 --force";
 
 /// Checks a run's chi-square tests against SciPy, and returns its trials' rewards as NumPy reads them.

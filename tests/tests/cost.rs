@@ -1,4 +1,4 @@
-//! What one `act` costs on each core, and how well that is predicted.
+//! Tests what one `act` costs on each core, and how well that cost is predicted.
 
 use end_to_end::chip::{self, WIDTHS};
 use end_to_end::cost::{
@@ -25,7 +25,7 @@ fn is_within(share: f64, predicted: Option<u64>, measured: f64) -> bool {
 
 #[test]
 fn each_core_is_within_its_budget_at_both_widths() {
-    // For the small network and the large one, with int8 weights and then with int16.
+    // Each pair is for the small network and the large one. The int8 pair comes first, and then the int16 one.
     let budgets = [
         ("cortex-m0", [[22_767, 286_024], [45_000, 560_000]]),
         ("cortex-m3", [[13_096, 171_187], [16_000, 200_000]]),
@@ -40,7 +40,7 @@ fn each_core_is_within_its_budget_at_both_widths() {
         let (_, budgets) = budgets.iter().find(|(name, _)| *name == chip.name).unwrap();
         let cases = files.as_flattened().iter().zip(budgets.as_flattened());
         for ((file, &budget), products) in cases.zip([4_864, 72_704].repeat(2)) {
-            // No instruction does more multiplications than this.
+            // One instruction does at most 8 multiplications on the Cortex-M55, and 2 on the other cores.
             let least = products / if chip.name == "cortex-m55" { 8 } else { 2 };
             let count = counted_instructions(chip, file) as u32;
             assert!((least..=budget).contains(&count), "{count} on {}, with {budget} allowed", chip.name);
@@ -128,7 +128,7 @@ fn a_trace_holds_the_instructions_that_qemu_counts() {
     let file = network(0, Activation::Tanh, Weights::Int16);
     for chip in Chip::timed() {
         let traced = traces(chip, &file).iter().map(|trace| trace.instructions() as f64).sum::<f64>() / 8.0;
-        // The count also has the call.
+        // The count also includes the call itself, which the trace leaves out.
         let more = counted_instructions(chip, &file) - traced;
         assert!((0.0..16.0).contains(&more), "{more} on {}", chip.name);
     }

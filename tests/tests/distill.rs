@@ -1,4 +1,4 @@
-//! `trainer distill`.
+//! Tests `trainer distill`.
 
 use end_to_end::scores::score;
 use end_to_end::{Workshop, mean_return, repository};

@@ -1,4 +1,4 @@
-//! The tutorial and the Rust example, as a reader would run them.
+//! Runs the tutorial and the Rust example as a reader would.
 
 use std::process::Command;
 

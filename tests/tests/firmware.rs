@@ -1,4 +1,4 @@
-//! The firmware under QEMU.
+//! Tests the firmware under QEMU.
 
 use std::process::Command;
 
@@ -63,7 +63,7 @@ fn the_largest_sums_give_the_hosts_bits_at_both_widths() {
         left_shift: 2,
         fraction_bits: 16,
     };
-    // Every length of a loop's tail, and the longest row that the loader takes.
+    // These widths cover every length of a loop's tail, and the longest row that the loader takes.
     for inputs in (1..=17).map(|quads| 4 * quads).chain([511]) {
         for (width, least, greatest) in [(Width::Int8, -128, 127), (Width::Int16, i16::MIN, i16::MAX)] {
             let row = |(pattern, sign, shift): ([i16; 2], i32, u8)| {

@@ -1,4 +1,4 @@
-//! The native environments against the real ones.
+//! Compares the native environments with Gymnasium's.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -26,7 +26,7 @@ struct Recorded {
     truncated: bool,
 }
 
-/// The large seeds need more than one word of NumPy's entropy pool.
+/// Returns small and large seeds. The largest need more than one word of NumPy's entropy pool.
 fn varied_seeds() -> impl Iterator<Item = u64> {
     (0..97).chain([1_000_000, 1 << 40, u64::MAX])
 }
@@ -93,7 +93,7 @@ fn the_landers_follow_gymnasium_through_fifty_steps_of_free_flight() {
     }
 }
 
-/// The landing controller that Gymnasium ships: lean towards the pad, and sink as it nears.
+/// Returns the action of Gymnasium's landing heuristic, which leans towards the pad and sinks as it nears.
 fn scripted_action([x, y, vx, vy, angle, spin, right_leg, left_leg]: [f32; 8], id: &str) -> Vec<f32> {
     let (turn, lift) = if right_leg + left_leg > 0.0 {
         (0.0, -0.5 * vy)

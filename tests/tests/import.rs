@@ -1,4 +1,4 @@
-//! `policy import`.
+//! Tests `policy import`.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use simulator::Field;
 
 const INPUTS: usize = 5;
 
-/// With `states.csv` to calibrate on, and `fresh.csv` holding the returned rows.
+/// Returns a workshop with `states.csv` to calibrate on, and the rows that it wrote to `fresh.csv`.
 fn workshop() -> (Workshop, Vec<Vec<f32>>) {
     let (workshop, fresh) = (Workshop::default(), networks::observations(200, INPUTS, 2));
     workshop.write("states.csv", networks::csv(&networks::observations(2000, INPUTS, 1)));

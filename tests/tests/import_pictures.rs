@@ -1,4 +1,4 @@
-//! `policy import` of convolutional networks.
+//! Tests `policy import` on convolutional networks.
 
 use std::collections::HashMap;
 
@@ -33,7 +33,7 @@ fn pytorchs_convolutional_networks_import_or_say_why_not() {
         let actions = workshop.run("policy run out.policy --input fresh.csv");
         let found: Vec<f32> =
             actions.split_terminator([',', '\n']).map(|value| value.parse().unwrap()).collect();
-        // Against how much an output varies from picture to picture.
+        // The error is measured against how much an output varies from one image to the next.
         let (expected, error) = (&expected[name], largest_difference(&found, &expected[name]));
         assert!(
             error < 0.05 * largest_difference(&expected[3..], &expected[..expected.len() - 3]),
@@ -75,7 +75,7 @@ fn our_own_graphs_come_back_as_they_left() {
         assert_eq!(export_onnx(&again).unwrap().len(), workshop.read("net.onnx").len());
     }
 
-    // The environment's channels may be on another axis, and its picture may not have another shape.
+    // The environment's channels may be on another axis, but its image must have the same height and width.
     let planar = sketch(spec(Image::new(12, 10, 1).with_planes(3), &[9])).micro_rts(8).policy();
     let woven = sketch(spec(colour, &[9])).micro_rts(8).policy();
     assert_eq!(hash(&import(&planar, woven.interface()).unwrap()), hash(&woven));

@@ -1,4 +1,4 @@
-//! Stable-Baselines3's agents, and files that only claim to be policies.
+//! Tests importing Stable-Baselines3's agents, and files that only claim to be policies.
 
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};

@@ -10,7 +10,7 @@ use policy_toolchain::internal::{Agent, FloatAgent, Import, Recording};
 use policy_toolchain::{FloatPolicy, Normalize, ReadOptions, Silent};
 use serde::Deserialize;
 
-/// One agent of `sb3_differential.py`.
+/// A case describes one agent that `sb3_differential.py` made.
 #[derive(Deserialize)]
 struct Case {
     name: String,
@@ -51,7 +51,8 @@ fn actions(policy: &FloatPolicy, recording: Recording) -> Vec<f32> {
     recording.observations(&spec.observations).unwrap().iter().flat_map(act).collect()
 }
 
-/// The file's history and keys must also meet the environment's own order, and its actions the environment's own numbers.
+/// Checks that an agent earns its Python return. For that, its history and keys must follow the environment's
+/// order, and its actions the environment's numbering.
 fn check_plays_as_in_python(workshop: &Workshop, case: &Case) {
     let (Case { name, frames, .. }, Some((sees, does, expected))) = (case, &case.play) else { return };
     let normalize = if case.is_normalized { format!("--normalize {name}.pkl") } else { String::new() };

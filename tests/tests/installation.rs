@@ -1,4 +1,4 @@
-//! The product, installed outside a checkout that is then deleted. `cargo xtask test --full` runs these.
+//! Tests the product when installed from a checkout that is then deleted. `cargo xtask test --full` runs these.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +9,7 @@ use serde_json::Value;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LIBRARIES: [&str; 3] = ["policy-runtime", "simulator", "policy-toolchain"];
 
-/// `line` is split at spaces. Nothing of this checkout's configuration applies.
+/// Returns a command that runs in the workshop, without this checkout's configuration. `line` is split at spaces.
 fn outside(workshop: &Workshop, line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap());
@@ -17,14 +17,14 @@ fn outside(workshop: &Workshop, line: &str) -> Command {
     command
 }
 
-/// With the last commit in `checkout`.
+/// Returns a workshop with a clone of the last commit in `checkout`.
 fn cloned() -> Workshop {
     let workshop = Workshop::default();
     succeed(outside(&workshop, "git clone --quiet").arg(repository("")).arg("checkout"));
     workshop
 }
 
-/// With each packaged crate in a folder of its own, and no checkout.
+/// Returns a workshop with each packaged crate in a folder of its own, and no checkout.
 fn unpacked() -> Workshop {
     let workshop = cloned();
     let mut package = outside(&workshop, "cargo package --no-verify --workspace --target-dir ../packaged");

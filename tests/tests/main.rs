@@ -1,4 +1,4 @@
-//! The end-to-end tests. They are one program, which is linked once and keeps every core busy to the end.
+//! The end-to-end tests are one program, which is linked once and keeps every core busy to the end.
 
 mod accepted_range;
 mod agents;

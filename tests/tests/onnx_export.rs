@@ -1,4 +1,4 @@
-//! `model.onnx` against the outputs that the engine stored in the checkpoint.
+//! Compares `model.onnx` with the outputs that the engine stored in the checkpoint.
 
 use end_to_end::{Workshop, largest_difference, python};
 use policy_toolchain::internal::OnnxModel;

@@ -46,7 +46,7 @@ fn no_output_replaces_an_input_or_a_file_of_another_kind() {
 
     workshop.write("new/model.policy.partial", NOTES);
     workshop.fails(&format!("{TRAIN} --out new"), "model.policy.partial");
-    // An empty file and an earlier output are replaced, and nothing beside them.
+    // An empty file and an earlier output are replaced, and the files beside them are left alone.
     workshop.write("copy.policy", "");
     workshop.write("copy.policy.partial", NOTES);
     for _ in 0..2 {
@@ -57,7 +57,7 @@ fn no_output_replaces_an_input_or_a_file_of_another_kind() {
     assert_eq!(workshop.read("copy.policy"), workshop.read("run/model.policy"));
     assert_eq!(workshop.text("copy.policy.partial"), NOTES);
 
-    // The links in a stranger's run lead to none of the user's files.
+    // Symbolic links in someone else's run must not let it overwrite the user's files.
     symlink("../main.c", workshop.path("run/config.toml.partial")).unwrap();
     std::fs::remove_file(workshop.path("run/log.csv")).unwrap();
     symlink("../robot.py", workshop.path("run/log.csv")).unwrap();

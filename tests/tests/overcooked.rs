@@ -1,4 +1,4 @@
-//! Training and judging cooks.
+//! Tests training and evaluating Overcooked agents.
 
 use end_to_end::{Workshop, mean_return, python, repository};
 use simulator::tasks::overcooked::{Plan, Split, View, human_steps};
@@ -101,7 +101,7 @@ fn a_clone_cooks_and_a_run_beside_it_resumes_exactly() {
     let unbroken = workshop.read("run/model.policy");
     assert_eq!(workshop.read("run/partner/model.policy"), workshop.read("bc/model.policy"));
     std::fs::remove_dir_all(workshop.path("bc")).unwrap();
-    // The one before is from the middle of an episode.
+    // Without the last checkpoint, the run resumes from one in the middle of an episode.
     std::fs::remove_file(workshop.path("run/checkpoints/step-0000054000.safetensors")).unwrap();
     assert!(workshop.notes("trainer --resume run --threads 1").contains("resuming at step 53100"));
     assert_eq!(workshop.read("run/model.policy"), unbroken);

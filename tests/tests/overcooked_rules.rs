@@ -1,4 +1,4 @@
-//! Overcooked's rules and encodings, against the human games and the original's code.
+//! Compares Overcooked's rules and encodings with the human games and the original's code.
 
 use std::sync::Arc;
 

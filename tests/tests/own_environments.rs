@@ -1,4 +1,4 @@
-//! A user's environment: its period, its actions, its curriculum, and edits to it.
+//! Tests a user's own environment: its period, its actions, its curriculum, and edits to it.
 
 use end_to_end::{Workshop, mean_return, repository};
 use safetensors::SafeTensors;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 pub const TRAIN: &str = "trainer --python ./python --envs 2 --rollout-steps 32 --hidden 8 --gate-steps 400 \
     --scored-episodes 8 --weights int16 --force --env gym:machines.py";
 
-/// Also holds the tests' `machines.py`.
+/// Returns a workshop with Python that also holds the tests' `machines.py`.
 pub fn with_machines() -> Workshop {
     let workshop = Workshop::with_python();
     std::fs::copy(repository("tests/python/machines.py"), workshop.path("machines.py")).unwrap();
@@ -88,7 +88,7 @@ fn a_filter_over_a_tuple_keeps_the_names_of_what_it_keeps() {
 
 const DIFFER: &str = "a used copy of the environment and a new one differ";
 
-/// The result of a command, and whether it said that the copies differ.
+/// Returns a command's result, and whether it said that the environment's copies differ.
 fn judged(workshop: &Workshop, line: &str) -> (Value, bool) {
     let output = end_to_end::succeed(&mut workshop.command(&format!("{line} --json")));
     (
@@ -155,7 +155,7 @@ fn resuming_names_any_edit_to_the_interface_and_keeps_every_policy() {
     let edit = |old: &str, new: &str| {
         assert!(source.contains(old));
         workshop.write("machines.py", source.replace(old, new));
-        // Python would take the compiled file for an edit of the same length within a second.
+        // Python would reuse its cached bytecode after an edit of the same length within a second.
         std::fs::remove_dir_all(workshop.path("__pycache__")).ok();
     };
     let check_refusals = || {
@@ -179,7 +179,7 @@ fn resuming_names_any_edit_to_the_interface_and_keeps_every_policy() {
     forget_interface(&workshop, "run/checkpoints/step-0000000064.safetensors");
     check_refusals();
 
-    // Such a run's period may have been a frame rate, which `--period` keeps.
+    // The period of a run with no recorded interface may have been a frame rate. `--period` keeps it.
     edit("dt=0.02", "dt=None");
     let fingerprint = || workshop.json("policy inspect run")["fingerprint"].clone();
     let deployed = fingerprint();

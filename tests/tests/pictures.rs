@@ -1,4 +1,4 @@
-//! Policies that observe pictures, from the float graph through the gate.
+//! Tests policies that observe images, from the float graph through the gate.
 
 use std::time::{Duration, Instant};
 
@@ -33,7 +33,7 @@ fn sampling() -> Setup {
     Setup { sample_actions: true, ..Setup::default() }
 }
 
-/// `sketch` is given the spec of the latest `frames` of `plain`.
+/// Returns a policy that stacks the latest `frames` of `plain`. `sketch` gets the stacked spec.
 fn stacked(
     plain: Spec,
     frames: usize,
@@ -50,7 +50,7 @@ fn steering(image: Image, count: usize) -> Spec {
     Spec::of_image("Spot", Duration::ZERO, image, actions.collect())
 }
 
-/// Solves [`Spot`], by the brightness of each quarter.
+/// Returns a policy that solves [`Spot`] from the brightness of each quarter.
 fn spotter(spec: Spec, setup: &Setup) -> FloatPolicy {
     let quarters = (0..16).map(|index| if index % 5 == 0 { 20.0 } else { 0.0 }).collect();
     let policy = FloatPolicy::new(spec.clone(), Head::Argmax)
@@ -60,7 +60,7 @@ fn spotter(spec: Spec, setup: &Setup) -> FloatPolicy {
     fold_adapter(policy, &Adapter::new(spec), setup)
 }
 
-/// Every kind of layer, on pictures that are not square, with every head.
+/// Returns policies that cover every kind of layer, every head, and images that are not square.
 fn small_policies() -> Vec<FloatPolicy> {
     let (colour, grid) = (Image::new(12, 10, 3), Image::new(8, 4, 5).with_brightest(1));
     let sketch = |spec, activation| Sketch::new(spec, Head::Argmax, activation);
@@ -83,7 +83,7 @@ fn small_policies() -> Vec<FloatPolicy> {
     ]
 }
 
-/// An episode's observations and masks.
+/// Returns an episode's worth of observations and masks.
 fn episode(spec: &Spec, seed: u64) -> Vec<(Vec<f32>, Option<Vec<bool>>)> {
     let mut env = Spot::make(spec).unwrap();
     let state = |step: usize| {
@@ -145,7 +145,7 @@ fn the_runtime_and_tract_act_as_the_float_policy_does_whether_or_not_they_draw()
 fn onnxruntime_gives_the_float_policys_actions() {
     let workshop = Workshop::default();
     for (index, policy) in small_policies().iter().enumerate() {
-        // The graph takes a whole history, which here is one picture again and again.
+        // The graph takes a whole history, which here repeats one image.
         let (spec, mut agent) = (policy.interface(), FloatAgent::new(policy));
         let (mut rows, mut expected, mut action) = (Vec::new(), Vec::new(), vec![0.0; spec.actions.len()]);
         for (observation, _) in episode(spec, 1) {

@@ -1,4 +1,4 @@
-//! Learning from pictures and under masks, in Python environments with known answers.
+//! Tests learning from images and under action masks, in Python environments with known answers.
 
 use end_to_end::{Workshop, mean_return};
 

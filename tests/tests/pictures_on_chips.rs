@@ -1,4 +1,4 @@
-//! Convolutional policies, masks and drawn actions under QEMU.
+//! Tests convolutional policies, action masks and sampled actions under QEMU.
 
 use end_to_end::pictures::{self, Sketch, Spot, spec};
 use end_to_end::{chip, cost};
@@ -49,7 +49,7 @@ fn observations_masks_and_actions_that_need_several_messages_arrive_whole() {
     let policy = sketch(grid).gridnet(&[8, 12], 59).policy();
     assert_plays_as_the_host(&policy, Weights::Int8, &["cortex-m4", "cortex-m7", "riscv32"]);
 
-    // Values that are not bytes go as floats.
+    // Values that are not bytes are sent as floats.
     let file = load(&policy, Weights::Int8);
     let observation: Vec<f32> = (0..12 * 12 * 9).map(|index| (index * 37 % 300) as f32 - 20.25).collect();
     let mut actions = [[0.0; 3 * 144]; 2];

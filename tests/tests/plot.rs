@@ -1,4 +1,4 @@
-//! `trainer plot`.
+//! Tests `trainer plot`.
 
 use end_to_end::Workshop;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! `policy` on the host.
+//! Tests `policy` on the host.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;

@@ -1,4 +1,4 @@
-//! The bridge to Gymnasium: spaces, arguments, faults, and the workers' lives.
+//! Tests the bridge to Gymnasium: spaces, arguments, faults, and the workers' lifetimes.
 
 use std::process::{Child, Output, Stdio};
 
@@ -24,7 +24,7 @@ fn every_kind_of_space_is_learned_and_runs_on_a_chip() {
             "trainer --python ./python --env gym:environments:Echo --env-arg sees={sees} --env-arg does={does} \
              --steps 16000 --rollout-steps 64 --hidden 16 --learning-rate 0.01 --gate-steps 2000 --out {sees}"
         ));
-        // The file remembers the arguments.
+        // The policy file stores the environment's arguments.
         let play = |target| {
             workshop.json(&format!(
                 "policy eval {sees}/model.policy --python ./python --episodes 30 --on {target}"
@@ -93,7 +93,7 @@ fn go_wrong(workshop: &Workshop, fault: &str, flags: &str) -> Child {
     child
 }
 
-/// The workers, their watchdogs and whatever they started all run in the workshop.
+/// Checks that no process still runs in the workshop, as the workers, their watchdogs and their children all did.
 fn check_nothing_lives_on(workshop: &Workshop) {
     assert!(names(workshop, "").iter().any(|name| name.ends_with(".pid")));
     let folder = workshop.path("").canonicalize().unwrap();

@@ -1,4 +1,4 @@
-//! Noise, delay, history, smoothness, fine-tuning and memory budgets.
+//! Tests noise, delay, history, smoothness, fine-tuning, and flash and RAM budgets.
 
 use end_to_end::{Workshop, mean_return};
 use policy_toolchain::PolicyFile;
@@ -36,7 +36,7 @@ fn a_continuous_history_passes_the_gate_and_comes_back_from_onnx() {
     assert!((mean_return(&float) - mean_return(&score)).abs() < 5.0, "{float} and {score}");
 }
 
-/// The mean change of the torque from one step to the next.
+/// Returns the mean change of the torque from one step to the next.
 fn jerkiness(workshop: &Workshop, run: &str) -> f32 {
     let file = PolicyFile::read(workshop.path(run).join("model.policy")).unwrap();
     let (mut env, mut agent) = (simulator::make("Pendulum-v1").unwrap(), HostAgent::new(file.model()));
@@ -105,7 +105,7 @@ fn a_budget_is_checked_to_the_byte_before_training() {
         );
         workshop
             .fails(&format!("trainer {flags} --max-ram {}", ram - 1), &format!("needs {ram} bytes of RAM"));
-        // The gate may not widen the weights past it either.
+        // The gate may not widen the weights past the budget either.
         workshop
             .run(&format!("trainer {flags} {BRIEF} --max-flash {flash} --set max_ram=1KiB --out {run}-2"));
         assert_eq!(workshop.read(&format!("{run}-2/model.policy")).len() as u64, flash);

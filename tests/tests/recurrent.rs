@@ -1,4 +1,4 @@
-//! Policies with memory, from training or from ONNX to the chips.
+//! Tests recurrent policies, from training or from ONNX to the chips.
 
 use std::collections::HashMap;
 
@@ -40,7 +40,7 @@ fn only_a_policy_with_memory_balances_the_pole_without_velocities() {
             mean_return(&workshop.json(&format!("policy eval {cell} --episodes 20 --on tract"))) >= 475.0
         );
 
-        // One episode, which goes on past its time limit. The float policy is only shown it.
+        // The hidden state is never reset in these 10,000 steps. The float policy only replays their observations.
         let file = PolicyFile::read(workshop.path(cell)).unwrap();
         let (mut env, mut agent) =
             (simulator::make("CartPoleNoVel-v1").unwrap(), HostAgent::new(file.model()));

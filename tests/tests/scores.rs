@@ -1,4 +1,4 @@
-//! Whole runs with the built-in settings.
+//! Tests the scores of whole runs with the built-in settings.
 
 use end_to_end::scores::{ALGORITHMS, TABLE, measure_cell, score};
 use end_to_end::{Workshop, repository};

@@ -1,4 +1,4 @@
-//! `--on serial:` against QEMU's UART, through a pseudo-terminal that can be made noisy.
+//! Tests `--on serial:` against QEMU's UART, through a pseudo-terminal that can be made noisy.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::process::{Child, Stdio};
@@ -14,7 +14,7 @@ use simulator::Spec;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A board that stays powered from one command to the next.
+/// This emulated board stays powered from one command to the next.
 struct Powered {
     qemu: Child,
     port: String,
@@ -65,7 +65,7 @@ fn garble(mut from: TTYPort, mut to: TTYPort, seed: u64, faults: Arc<AtomicUsize
     });
 }
 
-/// A workshop with `other.policy`: a small network with the lander's interface, as `change` leaves it.
+/// Returns a workshop with `other.policy`, a small network whose interface is the lander's after `change`.
 fn with_other_policy(change: impl FnOnce(&mut Spec)) -> Workshop {
     let (workshop, mut spec) = (Workshop::default(), simulator::make("LunarLander-v2").unwrap().spec());
     change(&mut spec);

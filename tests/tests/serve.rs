@@ -1,4 +1,4 @@
-//! `policy serve`, through its sockets and in a browser.
+//! Tests `policy serve`, through its sockets and in a browser.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

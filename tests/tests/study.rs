@@ -1,4 +1,4 @@
-//! The objective study's command line: its config file, its shared log, and TensorBoard.
+//! Tests the objective study's command line: its config file, its shared log, and TensorBoard.
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
@@ -22,7 +22,7 @@ const YAML: &str = "hyperparams:
     timestep: 500
 ";
 
-/// One column of a run's log.
+/// Returns one column of a run's log.
 fn logged(workshop: &Workshop, file: &str, name: &str) -> Vec<f32> {
     let text = workshop.text(file);
     let column = text.lines().next().unwrap().split(',').position(|cell| cell == name).unwrap();

@@ -1,4 +1,4 @@
-//! `trainer sweep`: what it plans, how it survives being stopped, and what it reports.
+//! Tests `trainer sweep`: what it plans, how it survives being stopped, and what it reports.
 #![cfg(target_os = "linux")]
 
 mod cluster;
@@ -17,14 +17,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-/// Keeps the gate short, and out of the way.
+/// These settings keep the gate short, and stop it from failing a job.
 const QUICK: &str = "--set weights=int16 --set force=true --set max_loss=1000";
-/// One job that lasts long enough to be caught half way, with a checkpoint after every update.
+/// This sweep's one job lasts long enough to be stopped half way, and saves a checkpoint after every update.
 static LONG: LazyLock<String> = LazyLock::new(|| {
     format!("trainer sweep -a ppo -e CartPole-v1 -s 1 --steps 25600 --set checkpoint_seconds=0 {QUICK}")
 });
 const LONG_FOLDER: &str = "runs/benchmark/CartPole-v1-ppo-seed1";
-/// Its policy, from the plain command that the dry run prints.
+/// [`LONG`]'s job gives this policy when nothing stops it. It comes from the command that a dry run prints.
 static UNBROKEN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let workshop = Workshop::default();
     let command = workshop.run(&format!("{} --dry-run", *LONG)).replace('\'', "");
@@ -32,7 +32,7 @@ static UNBROKEN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     workshop.read("run/model.policy")
 });
 
-/// How a sweep ended.
+/// Records how a sweep ended.
 struct Ending {
     code: Option<i32>,
     jobs: Vec<Value>,
@@ -62,7 +62,7 @@ fn send(process: u32, signal: Signal) {
     kill(Pid::from_raw(process as i32), signal).unwrap();
 }
 
-/// The processes of the jobs that were started in the workshop.
+/// Returns the process ids of the jobs that were started in the workshop.
 fn job_processes(workshop: &Workshop) -> Vec<u32> {
     let home = workshop.path(".").canonicalize().unwrap();
     let ids =
@@ -88,7 +88,7 @@ fn freeze(workshop: &Workshop) -> u32 {
     process
 }
 
-/// Checks that [`LONG`]'s job went on from a checkpoint so many times, to the bytes of an unbroken run.
+/// Checks that [`LONG`]'s job resumed this many times, and gave the same bytes as an unbroken run.
 #[track_caller]
 fn check_resumed(workshop: &Workshop, times: usize) {
     let output = long_job_file(workshop, "output.log");

@@ -1,4 +1,4 @@
-//! `--chip`, `--max-instructions` and `--max-cycles`, and the cost that the commands print.
+//! Tests `--chip`, `--max-instructions` and `--max-cycles`, and the cost that the commands print.
 
 use end_to_end::{Workshop, networks, repository};
 use policy_toolchain::export_onnx;
@@ -13,7 +13,7 @@ fn count(result: &Value, unit: &str, core: &str) -> u64 {
     result[unit][core].as_u64().unwrap_or_else(|| panic!("no {unit} for {core} in {result}"))
 }
 
-/// The widths that a command's refusal names.
+/// Runs a command that must be refused, and returns the hidden widths that the refusal suggests.
 fn advice(workshop: &Workshop, line: &str) -> String {
     let output = workshop.command(line).output().unwrap();
     let refusal = String::from_utf8(output.stderr).unwrap();

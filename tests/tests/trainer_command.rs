@@ -1,4 +1,4 @@
-//! `trainer`'s settings, results and errors.
+//! Tests `trainer`'s settings, results and errors.
 
 use end_to_end::{Workshop, built};
 use object::read::elf::{Dyn, ElfFile64};

@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 const LANDER: &str = "trainer --env LunarLander-v2 --steps 150000 --envs 6 --rollout-steps 100 --epochs 2";
-/// Its buffer fills and wraps.
+/// This run's replay buffer fills and wraps.
 const PENDULUM: &str = "trainer --env Pendulum-v1 --algo sac --steps 10000 --envs 4 --buffer-size 3000 \
     --updates-per-step 0.5 --batch-size 64";
 const CAR: &str = "trainer --env MountainCar-v0 --algo dqn --steps 30000 --buffer-size 5000 --noise-steps 3 \
@@ -32,7 +32,7 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     std::fs::read_dir(folder).unwrap().flat_map(|entry| contents(entry.unwrap().path())).collect()
 }
 
-/// The log without its column of seconds.
+/// Returns the rows of a run's log without the column of seconds.
 fn log(workshop: &Workshop, run: &str) -> Vec<String> {
     let text = String::from_utf8(workshop.read(&format!("{run}/log.csv"))).unwrap();
     text.lines()
@@ -83,7 +83,7 @@ fn a_run_that_is_killed_and_interrupted_ends_as_an_unbroken_one() {
         let workshop = Workshop::default();
         workshop.run(&format!("{line} --out unbroken"));
 
-        // Before any checkpoint, then among frequent ones, then by Ctrl-C, then past the last checkpoint.
+        // The run is stopped before any checkpoint, among frequent ones, by Ctrl-C, and past the last checkpoint.
         let resume = |flags: &str, rows| start(&workshop, &format!("trainer --resume run {flags}"), rows);
         assert_eq!(stop(start(&workshop, &format!("{line} --out run"), 3), Signal::SIGKILL), None);
         assert_eq!(stop(resume("--checkpoint-seconds 0", 20), Signal::SIGKILL), None);
@@ -124,7 +124,7 @@ fn a_checkpoint_of_either_engine_resumes_on_the_other() {
             assert_eq!((&outcome["engine"], &outcome["steps"]), (&engine.into(), &steps.into()));
             workshop.tensor(&format!("{engine}/checkpoints/step-{steps:010}.safetensors"), "actor.parameters")
         });
-        // One lost moment or target would move a weight by about the learning rate in each update.
+        // A lost optimiser moment or target network would move a weight by about the learning rate in each update.
         let difference = largest_difference(&stayed, &moved);
         assert!(difference < 1e-4, "{task}, from {first}: {difference}");
     }

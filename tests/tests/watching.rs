@@ -1,4 +1,4 @@
-//! `trainer test`, with its pictures and recordings.
+//! Tests `trainer test`, with its rendering and its recordings.
 
 use std::fs::File;
 use std::io::Read;
@@ -28,7 +28,7 @@ fn it_plays_the_episodes_that_eval_does_unless_it_samples() {
 #[test]
 fn every_task_is_recorded_with_a_frame_for_each_step() {
     let workshop = Workshop::default();
-    // A level needs a pair, and babyai.rs records one.
+    // A BabyAI level needs a pair of agents, so babyai.rs tests its recording.
     let alone = simulator::internal::ids().filter(|id| simulator::tasks::babyai::Level::named(id).is_none());
     for id in alone.filter(|id| simulator::make(id).unwrap().spec().id == *id) {
         std::fs::copy(
@@ -49,7 +49,7 @@ fn every_task_is_recorded_with_a_frame_for_each_step() {
     }
 }
 
-/// What a command draws on a terminal, until that is `bytes` long.
+/// Returns the first `bytes` bytes that a command draws on a terminal.
 fn drawn(workshop: &Workshop, line: &str, bytes: u64) -> String {
     let (mut screen, port) = TTYPort::pair().unwrap();
     screen.set_timeout(Duration::from_secs(60)).unwrap();

@@ -1,4 +1,4 @@
-//! `cargo xtask dist`: an archive that runs with no Rust and no libtorch, and the crates as they are published.
+//! `cargo xtask dist` builds an archive that runs with no Rust and no libtorch, and packages the crates.
 
 use std::fs;
 use std::process::Command;
@@ -22,7 +22,7 @@ const CONTENTS: [&str; 8] = [
 
 pub fn run() -> Result<()> {
     let release = host::release_folder()?;
-    // Apart from the usual build, whose trainer links libtorch.
+    // This build has its own folder, as the default build's trainer links libtorch.
     let dist = release.with_file_name("dist");
     let name = format!(
         "policy-toolkit-{}-{}-{}",

@@ -17,11 +17,11 @@ const EMULATORS: [Package; 2] = [
     Package { proof: "qemu-system-riscv32", debian: "qemu-system-misc", homebrew: "qemu" },
 ];
 
-/// `link` runs whatever it is sent. The other programs hold the lander alone.
+/// `link` needs every layer, as it runs whatever policy it is sent. The other programs hold only the lander.
 const EVERY_LAYER: &str = "every-layer";
 const DEFAULT_LAYERS: &str = "default-layers";
 
-/// The default core's further programs, each with the prefix of its file and the feature that selects its layers.
+/// Only the default core gets these programs. Each entry is a file prefix, a program, and its layers' feature.
 const EXTRAS: [(&str, &str, &str); 5] = [
     ("", "control_loop", DEFAULT_LAYERS),
     ("", "footprint_empty", DEFAULT_LAYERS),
@@ -30,15 +30,15 @@ const EXTRAS: [(&str, &str, &str); 5] = [
     ("convolution-", "footprint_lander", EVERY_LAYER),
 ];
 
-/// The programs for one board.
+/// An image stands for the firmware programs of one board.
 pub struct Image {
-    /// For an emulated core, the name after `qemu:`.
+    /// The image's name. For an emulated core, it is the name after `qemu:`.
     pub name: &'static str,
     chip: &'static Chip,
     board: &'static str,
 }
 
-/// Each core's emulated board, and then the real one.
+/// Returns the image for each core's emulated board, and then the one for the real board.
 pub fn images() -> impl Iterator<Item = Image> {
     let emulated = CHIPS.iter().map(|chip| Image { name: chip.name, chip, board: chip.board });
     emulated.chain([Image { name: "nucleo-f411re", chip: DEFAULT_CHIP, board: "nucleo-f411re" }])
@@ -52,7 +52,7 @@ pub fn build_all() -> Result<()> {
         CHIPS.iter().filter_map(|chip| chip.soft_float_target).map(|target| (target.into(), target, None));
     for (subfolder, target, cpu) in own.chain(soft).collect::<BTreeSet<_>>() {
         for (name, features) in [("libpolicy.a", ""), ("libpolicy_convolution.a", "--features convolution")] {
-            // Apart from the images, whose features it must not inherit.
+            // The library is built apart from the images, so that it does not inherit their features.
             cargo_for(target, cpu, &format!("build --package policy-runtime-c {features}"))?.run()?;
             let library = folder.join(&subfolder).join(name);
             keep(&built(target).join("libpolicy.a"), &library)?;
@@ -64,7 +64,8 @@ pub fn build_all() -> Result<()> {
     Ok(())
 }
 
-/// They would take the place of the C program's own `sqrtf`, `memcpy` and a hundred others.
+/// Removes Rust's builtins from a library. They would replace the C program's own `sqrtf`, `memcpy` and many
+/// others.
 fn drop_rusts_builtins(library: &Path) -> Result<()> {
     let members = Command::new("ar").arg("t").arg(library).read()?;
     let builtins = members.lines().filter(|member| !member.starts_with("policy-"));
@@ -72,7 +73,8 @@ fn drop_rusts_builtins(library: &Path) -> Result<()> {
 }
 
 impl Image {
-    /// This also links `no_panic`, which proves that the runtime cannot panic on this core.
+    /// Builds the board's programs. It also links `no_panic`, which proves that the runtime cannot panic on
+    /// this core.
     pub fn build(&self) -> Result<()> {
         let (built, folder) = (built(self.chip.target), destination()?);
         self.cargo("build --bin no_panic --bin link")?.run()?;
@@ -122,7 +124,7 @@ fn built(target: &str) -> PathBuf {
     root().join("firmware/target").join(target).join("release")
 }
 
-/// Where `policy` looks for the images.
+/// Returns the folder in which `policy` looks for the images.
 fn destination() -> Result<PathBuf> {
     Ok(host::release_folder()?.join("firmware"))
 }

@@ -1,4 +1,4 @@
-//! Coverage-guided fuzzing of the loader and `act`.
+//! Fuzzes the loader and `act`, guided by coverage.
 
 use std::fs;
 use std::process::Command;

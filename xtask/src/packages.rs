@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use crate::shell::{Run, is_installed};
 
 pub struct Package {
-    /// A program, or a file by its whole path, that shows the package to be installed.
+    /// The package counts as installed if this exists: a program on `PATH`, or a file given by its full path.
     pub proof: &'static str,
     pub debian: &'static str,
     pub homebrew: &'static str,
@@ -20,7 +20,8 @@ pub const ARM_GCC: Package = Package {
     homebrew: "gcc-arm-embedded",
 };
 
-/// Debian starts a service when its package is installed, unless this file forbids it.
+/// This script runs a command with a `policy-rc.d` in place, which stops Debian from starting the services
+/// that it installs.
 const WITHOUT_STARTING: &str = r#"policy=/usr/sbin/policy-rc.d
 if [ ! -e $policy ]; then
     trap 'rm -f $policy' EXIT
@@ -46,14 +47,14 @@ pub fn install(packages: &[&Package]) -> Result<()> {
     installed.with_context(|| format!("please install {programs}"))
 }
 
-/// The tests start daemons of their own, so the system's are neither started nor left to start at boot.
+/// Installs Slurm. The tests start their own daemons, so the system's are neither started nor enabled at boot.
 pub fn install_slurm() -> Result<()> {
     let is_missing = |daemon: &&str| !is_installed(daemon) && !Path::new("/usr/sbin").join(daemon).exists();
     let mut services: Vec<_> = ["slurmctld", "slurmd"].into_iter().filter(is_missing).collect();
     if !cfg!(target_os = "linux") || (services.is_empty() && is_installed("sbatch")) {
         return Ok(());
     }
-    // The daemons' packages bring it along.
+    // The daemons' packages pull in munge, so its service must be disabled too.
     services.extend((!services.is_empty() && is_missing(&"munged")).then_some("munge"));
     eprintln!("installing Slurm");
     apt_install(&["sh", "-c", WITHOUT_STARTING, "sh"], services.iter().copied().chain(["slurm-client"]))
@@ -63,7 +64,7 @@ pub fn install_slurm() -> Result<()> {
         .try_for_each(|service| as_root()?.args(["/usr/sbin/update-rc.d", service, "disable"]).run())
 }
 
-/// `wrapper` is a command that runs the rest of its line.
+/// Installs Debian packages. `wrapper` is a command prefix that runs the installation, and may be empty.
 fn apt_install<'a>(wrapper: &[&str], names: impl Iterator<Item = &'a str>) -> Result<()> {
     // One unreachable source fails the update, though the others may well have the packages.
     as_root()?.args(["apt-get", "-qq", "update"]).run().ok();

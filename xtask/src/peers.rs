@@ -20,7 +20,7 @@ const OPENBLAS: Package = Package {
 const NPM: Package = Package { proof: "npm", debian: "nodejs npm", homebrew: "node" };
 const RP2040JS: &str = "rp2040js@1.4.3";
 
-/// Makes an environment from a file of requirements, and links `.tools/NAME` to it. It shares the
+/// Makes a virtual environment from a requirements file, and links `.tools/NAME` to it. It shares the
 /// trainer's PyTorch, which spares another 5 GB.
 fn beside_torch(name: &str, requirements: &str) -> Result<PathBuf> {
     let requirements = fs::read_to_string(root().join(requirements))?;
@@ -38,7 +38,7 @@ pub fn install_for_tests() -> Result<PathBuf> {
     Ok(beside_torch("python", "tests/python/requirements.txt")?.join("bin"))
 }
 
-/// Leaves a Cortex-M0+ emulator that counts cycles in `.tools/rp2040js`.
+/// Installs a Cortex-M0+ emulator that counts cycles, in `.tools/rp2040js`.
 pub fn install_rp2040js() -> Result<()> {
     packages::install(&[&NPM, &ARM_GCC])?;
     let folder = cache()?.join(RP2040JS);
@@ -48,7 +48,7 @@ pub fn install_rp2040js() -> Result<()> {
     link_tool("rp2040js", &folder)
 }
 
-/// Leaves a Python environment in `.tools/peers`, with RLtools' benchmark as `bin/rltools` in it.
+/// Installs the peers' Python environment in `.tools/peers`, and builds RLtools' benchmark as its `bin/rltools`.
 pub fn install() -> Result<()> {
     let environment = beside_torch("peers", "tests/peers/requirements.txt")?;
 

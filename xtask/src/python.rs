@@ -1,4 +1,4 @@
-//! Python virtual environments, in the cache.
+//! Helps to set up Python virtual environments.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +13,7 @@ pub fn print_notice(notice: Notice) {
     eprintln!("{notice}");
 }
 
-/// Where an environment keeps its packages.
+/// Returns the folder in which a virtual environment keeps its packages.
 pub fn packages(environment: &Path) -> Result<PathBuf> {
     let find = "import sysconfig; print(sysconfig.get_path('platlib'))";
     Ok(Command::new(environment.join("bin/python")).args(["-c", find]).read()?.into())

@@ -21,11 +21,12 @@ pub fn link_tool(name: &str, target: &Path) -> Result<()> {
     std::os::unix::fs::symlink(target, &link).with_context(|| format!("cannot make {}", link.display()))
 }
 
-/// A cargo command in the workspace. `line` is split at spaces.
+/// Returns a cargo command that runs in the workspace's root. `line` is split at spaces.
 pub fn cargo(line: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root()).args(line.split_whitespace());
-    // `cargo run` sets these for xtask. Build scripts that watch them would rerun, and rebuild much.
+    // `cargo run` sets these variables for xtask. Build scripts that watch them would rerun, and force a long
+    // rebuild.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
@@ -39,10 +40,10 @@ pub fn is_installed(program: &str) -> bool {
 }
 
 pub trait Run {
-    /// Runs to success. All output goes to standard error, as standard output is for results.
+    /// Runs a command that must succeed. All output goes to standard error, as standard output is for results.
     fn run(&mut self) -> Result<()>;
 
-    /// Runs to success, and returns the standard output.
+    /// Runs a command that must succeed, and returns its trimmed standard output.
     fn read(&mut self) -> Result<String>;
 }
 

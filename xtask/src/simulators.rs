@@ -1,4 +1,4 @@
-//! The system packages that some benchmark tasks need. `trainer` and `policy` install the Python ones.
+//! Installs the system packages that some benchmark tasks need. `trainer` and `policy` install the Python ones.
 
 use std::ffi::OsString;
 
@@ -13,7 +13,7 @@ pub fn install_all() -> Result<()> {
     packages::install(&[&JAVA, &QT])
 }
 
-/// Only those for the tasks that a command names.
+/// Installs only the packages for the tasks that a command's arguments name.
 pub fn install_for(arguments: &[OsString]) -> Result<()> {
     let is_named =
         |word| arguments.iter().any(|argument| argument.to_string_lossy().to_lowercase().contains(word));

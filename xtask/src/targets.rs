@@ -8,7 +8,7 @@ use simulator::internal::cache;
 
 use crate::shell::{Run, cargo};
 
-/// A cargo command that builds for `target`, which is installed first if need be.
+/// Returns a cargo command that builds for `target`, and installs that target first if need be.
 pub fn cargo_for(target: &str, line: &str) -> Result<Command> {
     let mut command = cargo(line);
     command.args(["--target", target]);
@@ -22,7 +22,8 @@ pub fn cargo_for(target: &str, line: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// For where rustup is absent or cannot download: conda-forge has the source of `core`.
+/// Makes the command build `core` from conda-forge's copy of its source, for when rustup is absent or cannot
+/// download.
 fn build_core_from_source(command: &mut Command) -> Result<()> {
     let version = Command::new("rustc").arg("--version").read()?;
     let version = version.split(' ').nth(1).context("rustc names no version")?;

@@ -99,7 +99,7 @@ impl Network {
         Ok(Some(ImageInput { gain: own.gain, ..seen }))
     }
 
-    /// Whether a tanh of its own would be stretched to reach the bounds of these actions.
+    /// Returns whether a tanh of its own would be stretched to reach the bounds of these actions.
     pub(crate) fn is_stretched_for(&self, actions: &[Field]) -> bool {
         let Ending::Tanh { spans, .. } = &self.ending else { return false };
         spans
@@ -108,7 +108,7 @@ impl Network {
             .any(|(span, field)| *span == UNIT_SPAN && <[f32; 2]>::from(field.domain.bounds()) != UNIT_SPAN)
     }
 
-    /// Whether it ends with its last layer's values, and has no head.
+    /// Returns whether it ends with its last layer's values, and has no head.
     pub(crate) fn is_bare(&self) -> bool {
         matches!(&self.ending, Ending::Clip(bounds) if bounds.as_flattened().iter().all(|bound| bound.is_infinite()))
     }
@@ -190,7 +190,7 @@ impl Network {
     }
 }
 
-/// Whether these are the field's bounds, but for rounding.
+/// Returns whether these are the field's bounds, but for rounding.
 pub(crate) fn has_bounds(field: &Field, bounds: [f32; 2]) -> bool {
     let (low, high) = field.domain.bounds();
     let slack = SAME_BOUNDS * (high - low);

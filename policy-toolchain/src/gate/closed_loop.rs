@@ -179,7 +179,7 @@ impl<'a> PairedEvaluation<'a> {
     }
 }
 
-/// Whether the two sides differ as two draws from one policy would, so that pairing them gains little.
+/// Returns whether the two sides differ as two draws from one policy would, so that pairing them gains little.
 ///
 /// A rare failure that only the file has is not that: it makes the differences vary far more than the float returns.
 fn is_chaotic(float: &[Episode], quantized: &[Episode]) -> bool {

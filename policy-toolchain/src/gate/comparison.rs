@@ -61,8 +61,8 @@ impl Comparison {
         [disagreement, p99, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
     }
 
-    /// Whether continuous actions are too far off for any return to excuse. Discrete ones never are, as choices of
-    /// equal value may differ freely.
+    /// Returns whether continuous actions are too far off for any return to excuse. Discrete ones never are,
+    /// as choices of equal value may differ freely.
     pub(super) fn is_far_off(&self) -> bool {
         self.error_p99.is_some_and(|error| error > FAR_OFF)
     }

@@ -56,7 +56,7 @@ impl Quantized {
         serde_json::to_string_pretty(&self.report).expect("a report holds only numbers and text") + "\n"
     }
 
-    /// Whether the gate found that the float policy plays no better than random actions do.
+    /// Returns whether the gate found that the float policy plays no better than random actions do.
     pub(crate) fn is_no_better_than_random(&self) -> bool {
         self.report.attempts.last().and_then(Attempt::outcome) == Some(Outcome::NoBetterThanRandom)
     }

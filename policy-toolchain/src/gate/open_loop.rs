@@ -129,13 +129,13 @@ impl OpenLoop {
         self.all().filter_map(|(comparison, _)| comparison.error_worst).fold(0.0, f64::max)
     }
 
-    /// Whether the actions pass, with no large error anywhere.
+    /// Returns whether the actions pass, with no large error anywhere.
     pub(super) fn is_close_everywhere(&self) -> bool {
         self.passed() && self.worst_error() <= LARGE_ERROR
     }
 
-    /// Whether these actions are clearly closer to the float policy's. If `other` failed, only the errors that
-    /// failed it count.
+    /// Returns whether these actions are clearly closer to the float policy's. If `other` failed, only the
+    /// errors that failed it count.
     pub(super) fn improves_on(&self, other: &Self) -> bool {
         if self.passed() != other.passed() {
             return self.passed();

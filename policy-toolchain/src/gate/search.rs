@@ -82,7 +82,7 @@ impl<'a> Search<'a> {
         Ok(Self { quantizer, attempts, over_budget, kept, passed_over })
     }
 
-    /// Whether the best attempt's actions are within their limits.
+    /// Returns whether the best attempt's actions are within their limits.
     pub(super) fn actions_match(&self) -> bool {
         self.attempts[self.kept.0].open_loop.passed()
     }
@@ -103,7 +103,7 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Whether wider weights are not worth trying, after matching actions and this outcome of the episodes.
+/// Returns whether wider weights are not worth trying, after matching actions and this outcome of the episodes.
 fn settles(outcome: Option<Outcome>, are_steps_capped: bool) -> bool {
     match outcome {
         None | Some(Outcome::Kept) => true,

@@ -270,7 +270,7 @@ impl FloatPolicy {
         self.layers.iter().map(Layer::hidden_state_len).sum()
     }
 
-    /// Whether it is worth giving up some exactness for speed on the host.
+    /// Returns whether it is worth giving up some exactness for speed on the host.
     pub(crate) fn is_large(&self) -> bool {
         let weights = self.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len());
         let large = if self.hidden_state_len() > 0 { LARGE_RECURRENT_NETWORK } else { LARGE_NETWORK };
@@ -288,8 +288,8 @@ impl FloatPolicy {
         self.limits.get(index).map_or([low, high], |limits| limits.map(|limit| limit.clamp(low, high)))
     }
 
-    /// Whether an environment gave the fields. A file that is imported without one has no id, and only
-    /// the bounds in its graph.
+    /// Returns whether an environment gave the fields. A file that is imported without one has no id, and
+    /// only the bounds in its graph.
     pub(crate) fn has_environment(&self) -> bool {
         !self.spec.id.is_empty()
     }

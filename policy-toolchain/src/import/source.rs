@@ -95,17 +95,17 @@ impl<'a> Import<'a> {
         self.network.inputs()
     }
 
-    /// Whether the environment must get each choice as its index, with no `start` added.
+    /// Returns whether the environment must get each choice as its index, with no `start` added.
     pub fn ignores_action_start(&self) -> bool {
         matches!(&self.origin, Origin::Sb3(agent) if agent.ignores_action_start())
     }
 
-    /// Whether nothing centres the observations before the first layer.
+    /// Returns whether nothing centres the observations before the first layer.
     pub(super) fn lacks_normalizer(&self) -> bool {
         self.network.normalizer.iter().flat_map(|normalizer| &normalizer.mean).all(|&mean| mean == 0.0)
     }
 
-    /// Whether the user has said what normaliser there is, or that there is none.
+    /// Returns whether the user has said what normaliser there is, or that there is none.
     fn is_normalizer_stated(&self) -> bool {
         self.normalize != Normalize::Unstated
     }

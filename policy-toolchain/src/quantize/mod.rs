@@ -196,8 +196,8 @@ impl Quantizer<'_> {
         (index..self.layers.len()).find_map(consumer).unwrap_or(Consumer::Head)
     }
 
-    /// Whether a layer's outputs need a per-tensor scale, as one table serves them all, or as they are logits to
-    /// compare.
+    /// Returns whether a layer's outputs need a per-tensor scale, as one table serves them all, or as they
+    /// are logits to compare.
     fn needs_one_scale(&self, layer: &Layer, next: Consumer) -> bool {
         layer.activation.needs_table()
             || matches!((next, self.policy.head), (Consumer::Table, _) | (Consumer::Head, Head::Argmax))

@@ -41,7 +41,7 @@ impl<'a> Recording<'a> {
         Self::open(path, Some(fields.len()), observer)
     }
 
-    /// Whether a path stands for standard input.
+    /// Returns whether a path stands for standard input.
     pub fn is_standard_input(path: &Path) -> bool {
         path == "-"
     }

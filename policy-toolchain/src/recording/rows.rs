@@ -64,7 +64,7 @@ impl<'a> Rows<'a> {
         Ok(None)
     }
 
-    /// Whether a line is no row. Fails on one that changes what the rows mean.
+    /// Returns whether a line is no row. Fails on one that changes what the rows mean.
     fn skips(&mut self, line: &Line) -> Result<bool> {
         let Line { number, cells, .. } = line;
         let follows_header = std::mem::take(&mut self.follows_header);
@@ -104,7 +104,7 @@ impl<'a> Rows<'a> {
         Ok(is_cut_short)
     }
 
-    /// Whether a line among the rows names every field. It must then agree with the rows above it.
+    /// Returns whether a line among the rows names every field. It must then agree with the rows above it.
     fn is_header(&self, line: &Line) -> Result<bool> {
         if line.cells.len() < self.fields.len() || self.fields.iter().all(Field::is_unnamed) {
             return Ok(false);

@@ -68,12 +68,12 @@ pub(crate) fn read(path: &Path) -> Result<(Network, Agent)> {
 }
 
 impl Agent {
-    /// Whether it observes a dictionary, whose keys name the fields.
+    /// Returns whether it observes a dictionary, whose keys name the fields.
     pub(crate) fn has_keys(&self) -> bool {
         self.observations.len() > 1
     }
 
-    /// Whether its choices have a `start`, which Stable-Baselines3 never adds to an action.
+    /// Returns whether its choices have a `start`, which Stable-Baselines3 never adds to an action.
     pub(crate) fn ignores_action_start(&self) -> bool {
         self.actions.kind == Kind::Choices { starts_at_zero: false }
     }

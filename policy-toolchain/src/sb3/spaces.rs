@@ -12,7 +12,7 @@ const UNBOUNDED: f64 = 1e30;
 
 /// A space that holds no other spaces.
 pub(super) struct Part {
-    /// Its key, if it is in a dictionary.
+    /// The space's key, if it is part of a dictionary.
     pub key: Option<String>,
     pub kind: Kind,
     pub shape: Vec<usize>,

@@ -62,8 +62,8 @@ impl Training {
         self.plain_sign.as_deref()
     }
 
-    /// Whether the network last saw a value more than `margin` outside a range that holds the raw one.
-    /// `place` is the value's index in the observation.
+    /// Returns whether the network last saw a value more than `margin` outside a range that holds the raw
+    /// one. `place` is the value's index in the observation.
     pub(crate) fn saw_rescaled(&self, place: usize, [low, high]: [f64; 2], margin: f64) -> bool {
         self.last.iter().any(|[seen, raw]| {
             (low..=high).contains(&raw[place]) && !(low - margin..=high + margin).contains(&seen[place])

@@ -141,7 +141,7 @@ fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
 
 /// Fails if a folder holds anything but an agent, so that a mistyped --store cannot cost anyone other files.
 fn check_is_agent(folder: &Path) -> Result<()> {
-    // Only the link itself would go.
+    // Removing a symbolic link leaves the files that it points to alone.
     if folder.is_symlink() {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::numbers::any_number;
 use super::text::TextLine;
 
-/// Of two that give as many numbers, the later wins, as a comma may be a decimal mark.
+/// If two delimiters give equally many numbers, the later one wins, as a comma may be a decimal mark.
 pub(super) const DELIMITERS: [u8; 5] = *b" ,|\t;";
 const COMMENTS: [&str; 3] = ["#", "//", "%"];
 /// After `#`, these begin a row with a bad cell, and not a comment.
@@ -14,13 +14,13 @@ const SPREADSHEET_ERRORS: [&str; 7] = ["DIV/0!", "N/A", "NAME?", "NULL!", "NUM!"
 /// A line that has at least one cell.
 #[derive(Clone)]
 pub struct Line {
-    /// Its line number in the file, counted from 1.
+    /// The line's number in the file, counted from 1.
     pub number: usize,
     /// A comment's mark is left out of these, as NumPy writes the header as a comment.
     pub cells: Vec<String>,
-    /// Whether it starts with the mark of a comment.
+    /// Whether the line starts with a comment mark.
     pub is_comment: bool,
-    /// Whether a line break follows it.
+    /// Whether a line break follows the line.
     pub is_ended: bool,
 }
 
@@ -30,7 +30,7 @@ impl Line {
         self.cells.iter().filter(|cell| any_number(cell).is_some()).count()
     }
 
-    /// Whether another delimiter than the file's would make this a row of at least `width` numbers.
+    /// Returns whether another delimiter than the file's would make this a row of at least `width` numbers.
     pub(crate) fn is_row_of_another_form(&self, delimiter: u8, width: usize) -> bool {
         let text = self.cells.join(&char::from(delimiter).to_string());
         let text = TextLine { number: self.number, text, is_ended: true };
@@ -38,7 +38,7 @@ impl Line {
         lines.any(|line| line.numbers() >= width && 2 * line.numbers() > line.cells.len())
     }
 
-    /// Whether this is a row of `width` fields rather than a title, as far as one line can tell.
+    /// Returns whether this is a row of `width` fields rather than a title, as far as one line can tell.
     pub(super) fn looks_like_a_row(&self, width: usize) -> bool {
         let starts_with_a_number = self.cells.first().is_some_and(|cell| any_number(cell).is_some());
         let is_wide = self.numbers().max(self.labelled().0.len()) >= width;

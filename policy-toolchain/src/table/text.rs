@@ -13,7 +13,7 @@ const MAX_LINE_BYTES: usize = 256 << 20;
 pub(super) struct TextLine {
     pub number: usize,
     pub text: String,
-    /// Whether a line break follows it.
+    /// Whether a line break follows the line.
     pub is_ended: bool,
 }
 

@@ -113,7 +113,7 @@ impl Env for Conditioned {
         self.env.reset(seed, observation)?;
         self.pending_actions =
             vec![self.spec.actions.iter().map(|field| field.domain.at_rest()).collect(); self.delay].into();
-        // Not the seed itself, which the environment may give to a generator of the same kind.
+        // The seed is inverted, as the environment may give the seed itself to a generator of the same kind.
         self.rng = Pcg64::seed_from_u64(!seed);
         self.add_noise(observation);
         Ok(())

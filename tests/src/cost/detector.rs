@@ -1,4 +1,4 @@
-//! The shape of MLPerf Tiny's anomaly detector, for which real chips have audited records.
+//! Builds a network shaped like MLPerf Tiny's anomaly detector, for which real chips have audited results.
 
 use policy_runtime::internal::{Step, Work};
 use policy_toolchain::internal::Chip;
@@ -9,11 +9,11 @@ use crate::networks;
 
 const WIDTHS: [usize; 11] = [640, 128, 128, 128, 128, 8, 128, 128, 128, 128, 640];
 
-/// A ReLU network of that shape, with a continuous action for each output.
+/// Holds a ReLU network with the detector's layer widths, and a continuous action for each output.
 pub struct AnomalyDetector(PolicyFile);
 
 impl AnomalyDetector {
-    /// With random weights of this width.
+    /// Makes the network with random weights of this size.
     pub fn new(weights: Weights) -> Self {
         let [inputs, hidden @ .., outputs] = WIDTHS;
         let action = |index| Field::continuous(&format!("action_{index}"), "", -10.0, 10.0);
@@ -24,17 +24,17 @@ impl AnomalyDetector {
         )))
     }
 
-    /// Its multiply-accumulates.
+    /// Returns the number of multiply-accumulates in one `act`.
     pub fn products() -> f64 {
         WIDTHS.array_windows().map(|[inputs, outputs]| inputs * outputs).sum::<usize>() as f64
     }
 
-    /// The modelled cycles of a whole `act`, for each product.
+    /// Returns the modelled cycles of a whole `act`, per multiply-accumulate.
     pub fn whole(&self, chip: &Chip) -> f64 {
         Cost::of(&self.0).cycles.on(chip).unwrap() as f64 / Self::products()
     }
 
-    /// The same without scaling its 640 inputs and 640 outputs.
+    /// Returns the modelled cycles per multiply-accumulate, without the scaling of the 640 inputs and 640 outputs.
     pub fn dense_layers(&self, chip: &Chip) -> f64 {
         let mut work = Work::of(&self.0.model());
         work.0.retain(|step, _| !matches!(step, Step::Value(_) | Step::LongAction));

@@ -1,4 +1,4 @@
-//! What a dense network costs as a plain float loop in C.
+//! Measures what a dense network costs as a plain float loop in C.
 
 use std::process::Command;
 
@@ -7,10 +7,10 @@ use policy_toolchain::internal::{Chip, DEFAULT_CHIP};
 
 use crate::{Workshop, repository, succeed};
 
-/// The widths from the network's inputs to its outputs, if it is a chain of dense layers.
+/// Returns the layer widths from the inputs to the outputs, if the network is a chain of dense layers.
 ///
-/// A file pads each width to a multiple of four. This leaves out the padding at the ends, and any hidden width
-/// that had some would count up to three more.
+/// A file pads each width to a multiple of four. The first and last widths leave that padding out, but a
+/// hidden width includes it, and so may be up to three too large.
 pub fn dense_widths(file: &PolicyFile) -> Option<Vec<usize>> {
     let (mut inputs, mut hidden, mut outputs) = (0, Vec::new(), 0);
     for layer in file.model().layers() {
@@ -25,7 +25,8 @@ pub fn dense_widths(file: &PolicyFile) -> Option<Vec<usize>> {
     Some([&[inputs], hidden.split_last()?.1, &[outputs]].concat())
 }
 
-/// On the Cortex-M4, with `-Ofast -funroll-loops`. The loop has no input scaling, no head, and only ReLU.
+/// Counts the float loop's instructions on the Cortex-M4, built with `-Ofast -funroll-loops`. The loop has no
+/// input scaling, no head, and only ReLU.
 pub fn float_loop_instructions(widths: &[usize]) -> u32 {
     let (workshop, example) = (Workshop::default(), repository("firmware/c/example"));
     let list = widths.iter().map(usize::to_string).collect::<Vec<_>>().join(",");

@@ -18,14 +18,14 @@ pub use trace::{Trace, traces};
 use crate::chip::boot;
 use crate::{Workshop, repository};
 
-/// A file's bytes, loaded.
+/// Loads a policy file from its bytes.
 pub fn load(bytes: &[u8]) -> PolicyFile {
     let workshop = Workshop::default();
     workshop.write("net.policy", bytes);
     PolicyFile::read(workshop.path("net.policy")).unwrap()
 }
 
-/// Every policy in `models/`, by its path there.
+/// Returns every policy in `models/`, named by its path there without the extension.
 pub fn shipped() -> Vec<(String, PolicyFile)> {
     let folder = repository("models");
     let entries =
@@ -43,14 +43,15 @@ fn mean(counts: impl Iterator<Item = u64>) -> f64 {
     counts.iter().sum::<u64>() as f64 / counts.len() as f64
 }
 
-/// QEMU's count, as a mean over the file's self-test vectors.
+/// Returns QEMU's count of the instructions in one `act`, averaged over the file's self-test vectors.
 pub fn counted_instructions(chip: &Chip, file: &PolicyFile) -> f64 {
     let mut device = boot(chip.name, Some(file), &Chip::counting()).unwrap();
     let vectors = 0..file.model().test_vectors().count();
     mean(vectors.map(|vector| chip.instructions(device.ticks(vector).unwrap()[0]).into()))
 }
 
-/// The cycles that Arm's tables give for the instructions that QEMU runs, as a mean over the same vectors.
+/// Returns the cycles that Arm's tables give for the instructions that QEMU runs in one `act`, averaged over
+/// the file's self-test vectors.
 pub fn traced_cycles(chip: &Chip, file: &PolicyFile) -> f64 {
     mean(traces(chip, file).iter().map(|trace| trace.cycles(chip.timing.unwrap())))
 }

@@ -1,4 +1,4 @@
-//! Seeded networks with every kind of layer, from which the prices are fitted, and on which they are tested.
+//! Makes seeded networks with every kind of layer, on which the cost model's prices are fitted and tested.
 
 use policy_runtime::internal::{
     ActionScaling, Axis, ConvGeometry, DenseRow, Operation, Part, PixelFormat, Scale, Stream, Width,
@@ -10,12 +10,13 @@ use rand_pcg::Pcg64;
 
 use crate::support::{self, AS_IS, plain_inputs, random};
 
-/// Enough to show an episode's first call and a later one.
+/// Two self-test vectors cover an episode's first call and a later one.
 const VECTORS: usize = 2;
-/// The size of a usual observed value, a quarter of its range.
+/// A typical observed value has this magnitude, a quarter of the 16-bit range.
 const USUAL: i32 = 8000;
 
-/// One in two has the values of a trained policy. The others reach for the limits of the format.
+/// Returns a seeded network. Half of the seeds give values like a trained policy's, and the others reach for
+/// the limits of the format.
 pub fn probe(seed: u64) -> PolicyFile {
     let mut rng = Pcg64::seed_from_u64(seed);
     let mut blueprint = match seed % 8 {
@@ -30,7 +31,7 @@ pub fn probe(seed: u64) -> PolicyFile {
     super::load(support::bytes(&blueprint.encode().unwrap()))
 }
 
-/// From 1 to `most`, with small sizes as likely as large ones.
+/// Draws a size from 1 to `most`, log-uniformly.
 fn size(rng: &mut impl Rng, most: usize) -> usize {
     (most as f64 + 1.0).powf(rng.random()) as usize
 }
@@ -138,7 +139,7 @@ fn any_width(rng: &mut impl Rng) -> Width {
     if rng.random() { Width::Int8 } else { Width::Int16 }
 }
 
-/// Its output has about the spread of its inputs.
+/// Draws a dense row whose output has about the same spread as its inputs.
 fn row(rng: &mut impl Rng, width: Width, inputs: usize) -> DenseRow {
     let limit = if width == Width::Int8 { 100 } else { 100 * 256 };
     let multiplier = f64::from(1 << 20) / (60.0 * (inputs as f64).sqrt());

@@ -1,4 +1,4 @@
-//! A Cortex-M0+ that we did not write: rp2040js, which counts cycles.
+//! Counts cycles on rp2040js, an independent emulator of the Cortex-M0+.
 
 use std::process::Command;
 
@@ -9,7 +9,7 @@ use policy_toolchain::PolicyFile;
 use super::trace::TIMED;
 use crate::{Workshop, built, chip, repository, succeed};
 
-/// The cycles of a fixed-point `act` in the Cortex-M0's image, as a mean over the file's self-test vectors.
+/// Returns the cycles of a fixed-point `act` in the Cortex-M0 firmware, averaged over the file's self-test vectors.
 pub fn rp2040js_cycles(file: &PolicyFile) -> f64 {
     let workshop = Workshop::default();
     let mut flatten = Command::new("arm-none-eabi-objcopy");

@@ -1,4 +1,4 @@
-//! The cycles of each instruction, from the Technical Reference Manuals of the Cortex-M0+, M3 and M4.
+//! Models each instruction's cycles, from the Technical Reference Manuals of the Cortex-M0+, M3 and M4.
 //!
 //! Memory has no wait states, and the M0+ has the single-cycle multiplier. Where a table gives a range that depends on
 //! the operands' values, this takes its middle. An instruction that an IT block skips counts as run.
@@ -10,7 +10,7 @@ const CONDITIONS: [&str; 16] =
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// Data processing, with every DSP instruction and a multiply into one register.
+    /// Covers data processing, including every DSP instruction and a multiply into one register.
     Simple,
     MultiplyAdd,
     LongMultiply,
@@ -18,12 +18,12 @@ enum Kind {
     Divide,
     Load,
     Store,
-    /// A load or a store of this many registers.
+    /// Loads or stores this many registers.
     Multiple(u64),
-    /// To an address that the instruction holds.
+    /// Branches to an address that the instruction holds.
     Branch,
     Call,
-    /// To an address in a register.
+    /// Jumps to an address in a register.
     Jump,
     TableBranch,
 }
@@ -32,7 +32,7 @@ pub(super) struct Instruction {
     address: u32,
     bytes: u32,
     kind: Kind,
-    /// Its first operand.
+    /// The first operand, or an empty string if the instruction only sets the flags.
     destination: String,
     /// The registers that make the address of a load or a store.
     address_registers: Vec<String>,
@@ -40,7 +40,7 @@ pub(super) struct Instruction {
 }
 
 impl Instruction {
-    /// From a line such as `0x00000470:  e92d 4ff8  push.w   {r3, r4, lr}`.
+    /// Parses a line of QEMU's disassembly, such as `0x00000470:  e92d 4ff8  push.w   {r3, r4, lr}`.
     pub(super) fn parse(line: &str) -> Self {
         let (address, rest) = line.strip_prefix("0x").and_then(|line| line.split_once(':')).unwrap();
         let mut words = rest.split_whitespace();
@@ -62,7 +62,7 @@ impl Instruction {
             address: u32::from_str_radix(address, 16).unwrap(),
             bytes: if is_wide { 4 } else { 2 },
             kind,
-            // These set only the flags.
+            // Comparisons set only the flags.
             destination: if ["cmp", "cmn", "tst", "teq"].contains(&mnemonic) {
                 String::new()
             } else {
@@ -145,8 +145,8 @@ fn on_m3_or_m4(is_m3: bool, own: &Instruction, previous: Option<&Instruction>) -
     cycles + u64::from(stall)
 }
 
-/// The tables' P, from 1 to 3. It is the less, the earlier the address is known, and one more for a target that
-/// straddles two words.
+/// Returns the cycles of a pipeline refill, the manuals' P: 0 with no jump, and otherwise 1 to 3. It is
+/// shorter the earlier the target is known, and one longer if the target instruction straddles two words.
 fn refill(own: &Instruction, target: Option<&Instruction>) -> u64 {
     let is_always_taken = matches!(own.kind, Kind::Call | Kind::Jump | Kind::TableBranch);
     let straddles = target.is_some_and(|target| target.bytes == 4 && target.address % 4 != 0);

@@ -1,4 +1,4 @@
-//! The instructions that one fixed-point `act` runs, from QEMU's log of the blocks that it translates and enters.
+//! Traces one fixed-point `act`, from QEMU's log of the blocks that it translates and enters.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -12,26 +12,26 @@ use super::timing::{self, Instruction};
 use crate::Workshop;
 use crate::chip::boot;
 
-/// The firmware's function that is timed, and the one that it returns to, as they appear within their symbols.
+/// These are parts of two mangled symbols: the firmware's timed function, and the caller that it returns to.
 pub(super) const TIMED: &str = "5Timed3act";
 const CALLER: &str = "5Timed4time";
 
-/// The blocks of instructions, in the order in which they ran.
+/// A trace lists blocks of instructions in the order in which they ran.
 pub struct Trace(Vec<Rc<[Instruction]>>);
 
 impl Trace {
-    /// How many ran.
+    /// Returns the number of instructions that ran.
     pub fn instructions(&self) -> u64 {
         self.0.iter().map(|block| block.len() as u64).sum()
     }
 
-    /// What they take with no wait states.
+    /// Returns the cycles that the instructions take on this core, with no wait states.
     pub fn cycles(&self, core: Timing) -> u64 {
         timing::cycles(core, self.0.iter().flat_map(|block| block.iter()))
     }
 }
 
-/// One for each of the file's self-test vectors.
+/// Returns a trace for each of the file's self-test vectors.
 pub fn traces(chip: &Chip, file: &PolicyFile) -> Vec<Trace> {
     let workshop = Workshop::default();
     let [monitor, log] = ["monitor", "log"].map(|name| workshop.path(name).display().to_string());

@@ -1,4 +1,4 @@
-//! A user's firmware, which knows only the packaged runtime.
+//! This stands for a user's firmware, which knows only the packaged runtime.
 
 #![no_std]
 #![no_main]

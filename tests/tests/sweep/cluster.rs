@@ -35,7 +35,7 @@ fn slurm_gives_the_local_policies_and_a_failing_job_stops_no_other() {
 fn a_pre_empted_job_resumes() {
     let (workshop, cluster) = (Workshop::default(), Cluster::start());
     let sweep = submit(&cluster, &workshop, &LONG);
-    // Slurm wakes a job that it is to end.
+    // Slurm wakes a frozen job in order to end it.
     freeze(&workshop);
     cluster.ask("sbatch --partition=urgent --cpus-per-task=2 --output=/dev/null --wrap=true");
     end(sweep).check(0, &["finished"]);
@@ -92,8 +92,8 @@ fn a_sweep_past_the_largest_array_is_split_even_where_the_queue_is_short() {
     assert!(calls[3].contains("--array=0-0%6 --parsable"), "{calls:?}");
 }
 
-/// Two real clusters would need an accounting database, so scripts take `--clusters=far` to ours, and
-/// play an empty cluster without it.
+/// Two real clusters would need an accounting database. Instead, scripts send `--clusters=far` to the test's
+/// cluster, and act as an empty cluster without that option.
 #[test]
 fn jobs_are_followed_and_cancelled_on_the_cluster_that_sbatch_is_told() {
     let (workshop, cluster) = (Workshop::default(), Cluster::start());
@@ -132,7 +132,7 @@ fn jobs_are_followed_and_cancelled_on_the_cluster_that_sbatch_is_told() {
     end(sweep).check(0, &["finished"]);
 }
 
-/// A command that runs a shell script in the place of each of `programs`. There, `real` is the program itself.
+/// Returns a command for which a shell script replaces each of `programs`. In the script, `real` runs the original.
 fn with_stand_ins(workshop: &Workshop, line: &str, programs: &[&str], script: &str) -> Command {
     let path = std::env::var("PATH").unwrap();
     fs::create_dir_all(workshop.path("bin")).unwrap();

@@ -22,7 +22,7 @@ fn names_stay_text_in_the_script_the_page_and_the_sheets() {
     let file = |name: &str| format!("runs/{NAME}/{name}");
     assert!(workshop.path(&file("slurm.log")).exists());
     let page = workshop.text(&file("report.html"));
-    // In the title, the heading, the table and the legend.
+    // The escaped name appears in the title, the heading, the table and the legend.
     assert!(!page.contains("<script") && page.matches("&lt;script&gt;alert(1)").count() == 4, "{page}");
     let row = &sheet(&workshop, &file("report.csv"))[0];
     assert_eq!([&row["project"], &row["variant"]], [&format!("'{NAME}"), &setting]);

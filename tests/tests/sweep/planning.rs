@@ -141,6 +141,6 @@ fn a_setting_must_apply_to_one_of_the_jobs() {
         notes.contains("only 1 update,") && notes.contains("CartPole-v1-ppo-seed1, and likewise 1 more"),
         "{notes}"
     );
-    // The project was begun with it.
+    // The setting is accepted now, as the project was begun with it.
     workshop.run(&format!("{sweep} -e CartPole-v1 {}", super::QUICK));
 }

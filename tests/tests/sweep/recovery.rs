@@ -15,7 +15,7 @@ fn a_job_that_is_killed_or_whose_sweep_is_stopped_is_finished_by_a_rerun() {
         ending.notes
     );
 
-    // Only the sweep hears of it, and must stop its job.
+    // Only the sweep gets the signal, so it must stop its job itself.
     let sweep = start(&mut workshop.command(&LONG));
     let job = freeze(&workshop);
     send(sweep.id(), Signal::SIGINT);

@@ -54,7 +54,7 @@ impl SourceFlags {
         Import::read(file, &self.options()?, &PrintMessages)
     }
 
-    /// Whether none of these flags was given.
+    /// Returns whether none of these flags was given.
     pub fn is_unused(&self) -> bool {
         self.normalize.is_none()
             && self.output.is_none()

@@ -71,7 +71,7 @@ impl Value {
         Self { bounds: self.bounds.map(|bound| bound.max(real(low)).min(real(high))), ..self }
     }
 
-    /// Whether both values come from the same sum.
+    /// Returns whether both values come from the same sum.
     pub(super) fn is(&self, other: &Self) -> bool {
         matches!((&self.origin, &other.origin), (Origin::Sum(own, _), Origin::Sum(theirs, _)) if Rc::ptr_eq(own, theirs))
     }

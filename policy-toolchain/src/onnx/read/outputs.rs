@@ -129,14 +129,15 @@ fn is_q_value(output: &ValueInfoProto) -> bool {
     has_word(output, &["q"])
 }
 
-/// Whether an output is computed from the inputs, and is neither a constant, such as a version, nor a copy of an input.
+/// Returns whether an output is computed from the inputs, and is neither a constant, such as a version, nor a
+/// copy of an input.
 fn is_computed(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let needed = ancestors(graph, &output.name, true);
     true_inputs(graph).iter().any(|input| needed.contains(input.name.as_str()))
         && passes_through(graph, output, |node| !operators::is(node, &[COPIES, MOVES, &["Constant"]]))
 }
 
-/// Whether an output is a hidden state: what a recurrent layer gave, and no other layer has read.
+/// Returns whether an output is a hidden state: what a recurrent layer gave, and no other layer has read.
 fn is_state(graph: &GraphProto, output: &ValueInfoProto) -> bool {
     let mut wire = output.name.as_str();
     for node in graph.node.iter().rev() {
@@ -155,7 +156,7 @@ fn passes_through(graph: &GraphProto, output: &ValueInfoProto, test: impl Fn(&No
     graph.node.iter().any(|node| makes_any(node, &needed) && test(node))
 }
 
-/// Whether the graph takes the tanh of a sample, as SAC does for its action.
+/// Returns whether the graph takes the tanh of a sample, as SAC does for its action.
 pub(super) fn squashes_samples(graph: &GraphProto) -> bool {
     let mut sampled = HashSet::new();
     for node in &graph.node {

@@ -161,7 +161,8 @@ impl Subgraph {
     }
 }
 
-/// Whether a layer with weights reads the input, on the way to the wires in `needed`. No layer reads an action mask.
+/// Returns whether a layer with weights reads the input, on the way to the wires in `needed`. No layer reads
+/// an action mask.
 fn reaches_weights(graph: &GraphProto, input: &str, needed: &HashSet<&str>) -> bool {
     let mut reached = HashSet::from([input]);
     for node in graph.node.iter().filter(|node| makes_any(node, needed) && !operators::is(node, &[MEASURES]))

@@ -58,7 +58,7 @@ pub(super) struct Trunk {
     scaling: Vec<Affine>,
     image: Option<ImageInput>,
     layers: Vec<Layer>,
-    /// What the last layer gives.
+    /// The shape of the last layer's output.
     shape: Option<Shape>,
     /// How many of the layers stand for `scaling`.
     scaling_layers: usize,

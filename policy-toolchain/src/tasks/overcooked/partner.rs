@@ -18,9 +18,9 @@ use crate::tasks::read_policy;
 /// Whoever takes the other seat in a kitchen.
 #[derive(Clone)]
 pub enum Partner {
-    /// It never moves.
+    /// The partner never moves.
     Stay,
-    /// It takes any of the six actions at random.
+    /// The partner takes any of the six actions at random.
     Random,
     /// A quantized policy chooses its actions.
     Trained(Arc<PolicyFile>, Box<Setup>),

@@ -22,7 +22,7 @@ const THINGS: [Thing; 8] = [
 const LOADS: [Thing; 4] = [THINGS[0], THINGS[5], THINGS[6], THINGS[7]];
 /// What the original adds to the type of the receiver's cell.
 const RECEIVER_MARK: u8 = 10;
-/// The original places the receiver's two cells in a picture with this side, at these rows of the middle column.
+/// The original places the receiver's two cells in an image with this side, at these rows of the middle column.
 const NEAR_SIDE: usize = 7;
 const NEAR_ROWS: [usize; 2] = [5, 6];
 const MISSION: [(&str, u32); 3] =
@@ -51,7 +51,7 @@ impl Sight {
         }
     }
 
-    /// Returns the column and the row of each cell in the picture. The outer walls never change, and are left out.
+    /// Returns the column and the row of each cell in the image. The outer walls never change, and are left out.
     fn places(&self) -> impl Iterator<Item = [usize; 2]> {
         let (rows, columns) = match self.grid {
             Some(size) => (1..size - 1, 1..size - 1),

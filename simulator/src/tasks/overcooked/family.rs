@@ -51,7 +51,7 @@ impl Family for Options {
     }
 }
 
-/// Returns advice for an id that is only the prefix, or only a layout's name.
+/// Returns a hint for an id that is only the prefix, or only a layout's name.
 pub(super) fn hint(unknown_id: &str) -> Option<String> {
     if PREFIX.starts_with(&unknown_id.to_lowercase()) && unknown_id.len() > 3 {
         let layouts: Vec<_> = Plan::classics().map(|plan| plan.name).collect();

@@ -44,7 +44,7 @@ impl Encoding {
             .collect()
     }
 
-    /// Returns the features as a picture, in which each earlier observation adds its planes.
+    /// Returns the features as an image, in which each earlier observation adds its planes.
     pub fn image(&self) -> Option<Image> {
         self.spec.image.map(|image| image.with_planes(image.planes * self.observations))
     }

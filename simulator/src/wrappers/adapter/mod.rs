@@ -169,7 +169,7 @@ struct Adapted {
     env: Box<dyn Env>,
     adapter: Adapter,
     history: History,
-    // In the environment's own units.
+    // These two buffers are in the environment's own units.
     observation: Vec<f32>,
     action: Vec<f32>,
 }

@@ -1,4 +1,4 @@
-//! How much of a core's peak arithmetic the Pendulum workloads use.
+//! Measures how much of a core's peak arithmetic the Pendulum workloads use.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -8,11 +8,11 @@ use pulp::{Simd, WithSimd};
 
 use crate::median;
 
-/// Enough independent sums to hide a multiply-add's latency, and few enough for AVX2's registers.
+/// This many independent sums hide a multiply-add's latency, and still fit in AVX2's registers.
 const CHAINS: usize = 12;
 const TURNS: usize = 200_000_000;
 
-/// Gives the multiply-adds in a second, with nothing to load or store.
+/// Measures the multiply-adds per second of a loop that loads and stores nothing.
 struct Peak;
 
 impl WithSimd for Peak {
@@ -32,10 +32,10 @@ impl WithSimd for Peak {
     }
 }
 
-/// The multiply-adds for one sample in a 64-64 network.
+/// Counts the multiply-adds for one sample in a 64-64 network.
 struct Passes {
     forward: usize,
-    /// To the first hidden layer.
+    /// The cost of backpropagating from the outputs to the first hidden layer.
     backward: usize,
 }
 
@@ -45,19 +45,19 @@ impl Passes {
         Self { forward: inputs * 64 + backward, backward }
     }
 
-    /// The weights' gradient costs as much as the forward pass.
+    /// Returns the cost of one training pass. The weights' gradient costs as much as the forward pass.
     fn training(&self) -> usize {
         2 * self.forward + self.backward
     }
 }
 
-/// Each step is acted on and valued once, and then trains both networks for two epochs.
+/// Counts PPO's multiply-adds. Each step runs the actor and the critic once, and trains both for two epochs.
 fn ppo_work() -> usize {
     let network = Passes::new(3, 1);
     300_000 * 2 * (network.forward + 2 * network.training())
 }
 
-/// Each sample gets a target, trains the critics, and trains the actor through them.
+/// Counts SAC's multiply-adds. Each sample gets a target, trains the critics, and trains the actor through them.
 fn sac_work() -> usize {
     let (actor, critic) = (Passes::new(3, 2), Passes::new(4, 1));
     let per_critic = 2 * critic.forward + critic.training() + critic.backward;

@@ -1,15 +1,16 @@
-//! How well senders and receivers do, and what they say, beside the published figures.
+//! Compares BabyAI's senders and receivers, and their messages, with the published figures.
 
 use end_to_end::{Workshop, repository};
 use serde_json::Value;
 use simulator::tasks::babyai::Level;
 
-/// Steps an episode in the original's logs, for each level: with `--n 8`, and with no messages.
+/// The original's logs give these steps per episode for each level: with `--n 8`, and with no messages.
 const PUBLISHED_STEPS: [[f64; 2]; 4] = [[10.2, 27.0], [12.0, 23.6], [22.3, 27.1], [22.3, 29.6]];
 const SWEEP_FRAMES: &str = "6e6";
 const STATISTICS: [(&str, usize); 4] =
     [("tokens_per_line", 1), ("distinct_tokens", 0), ("distinct_lines", 0), ("unigram_entropy", 2)];
-/// The collection's figures for those, and the steps in the original's logs where they have the configuration.
+/// Each configuration has the Emergent Language Corpus Collection's values of `STATISTICS`, and its steps per
+/// episode if the original's logs give them.
 const PUBLISHED: [(&str, [f64; 4], Option<f64>); 18] = [
     ("GoToObj", [21.4, 5.0, 653.0, 1.24], Some(10.2)),
     ("GoToObjUnlocked", [19.5, 7.0, 521.0, 1.99], Some(12.0)),

@@ -1,4 +1,4 @@
-//! What a Python environment costs through the bridge.
+//! Measures the overhead of stepping a Python environment through the bridge.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use crate::peers::{Run, peer, print_header, race, stable_baselines};
 const COPIES: usize = 16;
 const CORES: usize = 2;
 const STEPS: usize = 2000;
-/// Stable-Baselines3's defaults, on eight copies.
+/// These flags match Stable-Baselines3's PPO defaults, on eight parallel environments.
 const CART_POLE: &str = "--env gym:CartPole-v1 --preset ppo --steps 98304 --envs 8 --rollout-steps 2048 --batch-size 64 \
     --epochs 10 --learning-rate 3e-4 --learning-rate-schedule none --activation tanh --gamma 0.99 --gae-lambda 0.95 \
     --clip-range 0.2 --normalize-advantages minibatch --normalize-observations false --normalize-rewards false";
@@ -36,7 +36,7 @@ fn step_at_random(copies: Vec<Box<dyn Env>>) {
     }
 }
 
-/// As the trainer does it, with a thread and a worker for each core.
+/// Measures the bridge's speed as the trainer uses it, with a thread and a worker for each core.
 fn bridged_steps_per_second(task: &Task) -> f64 {
     let groups: Vec<_> = (0..CORES).map(|_| task.copies(COPIES / CORES, 1).unwrap()).collect();
     let start = Instant::now();

@@ -1,4 +1,4 @@
-//! The tables and the figure of docs/chemistry.md.
+//! Makes the tables and the figure of docs/chemistry.md.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use end_to_end::{Workshop, built, mean_return, repository};
 
 const AGENTS: [&str; 6] = ["causal", "full", "mlp", "gnn", "sac", "random"];
 
-/// Writes its figure into `docs/figures`. A sweep that was stopped goes on from where it was.
+/// Runs the sweep, prints its table, and writes its figure into `docs/figures`. A stopped sweep resumes.
 pub fn sweep() {
     let (workshop, kept) = (Workshop::default(), built("chemistry-sweep"));
     std::fs::create_dir_all(&kept).unwrap();

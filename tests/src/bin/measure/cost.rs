@@ -1,4 +1,4 @@
-//! The tables of predicted instructions and modelled cycles.
+//! Prints the tables of predicted instructions and modelled cycles.
 
 use end_to_end::chip::{self, WIDTHS};
 use end_to_end::cost::{
@@ -14,7 +14,7 @@ pub fn joined(widths: &[usize]) -> String {
     widths.iter().map(usize::to_string).collect::<Vec<_>>().join("-")
 }
 
-/// The shipped dense policies, against what a user would write.
+/// Compares the instructions of each shipped dense policy with those of a plain float loop in C.
 pub fn against_floats() {
     println!("| Policy | Network | Instructions | Float loop | Share |\n|---|---|---|---|---|");
     for (name, file) in shipped() {

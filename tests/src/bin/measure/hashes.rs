@@ -1,4 +1,4 @@
-//! Hashes of short seeded runs of every algorithm, engine and task.
+//! Prints hashes of short seeded runs across the algorithms, engines and tasks.
 //!
 //! Float sums depend on the CPU's vector instructions, so only tables from one machine can be compared.
 
@@ -11,7 +11,7 @@ use xxhash_rust::xxh64::Xxh64;
 
 const BRIEFLY: &str = "--gate-steps 400 --scored-episodes 2 --evaluation-episodes 1 --weights int16 --force";
 
-/// Each is a run's name and its flags. A later run may start from an earlier one's folder.
+/// Each line holds a run's name and its flags. A later run may start from an earlier one's folder.
 const RUNS: &str = "
 ppo             --env LunarLander-v2 --steps 8192
 ppo-torch       --env LunarLander-v2 --steps 4096 --engine torch
@@ -69,7 +69,8 @@ pub fn table() {
     }
 }
 
-/// Returns every file below `folder` in a fixed order, but for checkpoints that a slow machine may add.
+/// Returns the files below `folder` in a fixed order. Of the `step-` checkpoints it keeps only the last, as a
+/// slow machine may write more.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut entries: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     entries.sort();
@@ -89,7 +90,7 @@ fn hash(files: &[PathBuf], extensions: &[&str], contents: impl Fn(&[u8]) -> Vec<
     hash.digest()
 }
 
-/// Returns a checkpoint's tensors and metadata, less what depends on the clock.
+/// Returns a checkpoint's tensors and metadata, without the parts that depend on the clock.
 fn without_times(checkpoint: &[u8]) -> Vec<u8> {
     let metadata = SafeTensors::read_metadata(checkpoint).unwrap().1.metadata().clone().unwrap();
     let mut metadata: BTreeMap<_, _> = metadata.into_iter().collect();

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::cost::{against_floats, joined};
 
-/// What an emulated board has room for.
+/// An emulated board has room for a policy file of this many bytes.
 const LARGEST_FILE: usize = 3 << 20;
 
 fn bench(file: &[u8], core: &str) -> Value {

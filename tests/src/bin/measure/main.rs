@@ -47,7 +47,7 @@ fn main() {
     }
 }
 
-/// Of an odd number of values.
+/// Returns the median of an odd number of values.
 fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);

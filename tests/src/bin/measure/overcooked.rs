@@ -1,4 +1,4 @@
-//! How fast Overcooked steps, and how its agents do beside each other.
+//! Measures how fast Overcooked steps, and how its agents score with each partner.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::median;
 
 const GAMES: u32 = 10_000;
 
-/// Drawing the actions is timed too, as it is for the peer.
+/// Measures the native kitchen's speed. The time includes sampling the actions, as it does for the peer.
 fn steps_per_second(plan: &Plan) -> f64 {
     let (layout, mut rng) = (Arc::new(Layout::new(plan.clone()).unwrap()), Pcg64::seed_from_u64(0));
     let start = Instant::now();

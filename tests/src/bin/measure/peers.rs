@@ -1,4 +1,4 @@
-//! Races against other trainers and simulators. The runners take turns, so that all meet the same load.
+//! Times other trainers and simulators against ours. They take turns, so that all meet the same machine load.
 
 use std::process::Command;
 use std::time::Instant;
@@ -30,7 +30,7 @@ pub fn stable_baselines(workload: &str, seed: u32) -> Run {
     peer("python", &["stable_baselines.py", workload, &seed.to_string()])
 }
 
-/// Prints a row for each runner. The first is ours.
+/// Times each runner on every seed, and prints a row of medians for each. The first runner must be ours.
 pub fn race(workload: &str, runners: &[(&str, &dyn Fn(u32) -> Run)]) {
     let run_each = |seed| {
         let runs = runners.iter().map(|(name, run)| (name, run(seed)));

@@ -1,4 +1,4 @@
-//! PPO's speed on Pong, and where its time goes.
+//! Measures PPO's speed on Pong, and where its time goes.
 
 use std::time::Instant;
 
@@ -30,7 +30,7 @@ fn play_at_random(copies: Vec<Box<dyn Env>>) {
     }
 }
 
-/// The run's games with no network, on a thread and a worker for each core.
+/// Times a run's environment steps with no network, on a thread and a worker for each core.
 fn emulator_seconds(task: &Task) -> f64 {
     let stacked = |env| task.adapter().adapt_as_bytes(env);
     let group = |_| task.copies(COPIES / CORES, 1).unwrap().into_iter().map(stacked).collect();

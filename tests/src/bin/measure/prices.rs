@@ -10,7 +10,7 @@ use policy_toolchain::internal::{CHIPS, Chip};
 use rayon::prelude::*;
 
 const TABLE: &str = "policy-toolchain/src/cost/prices.csv";
-/// The tests take their networks from lower seeds.
+/// The prices are fitted on networks with these seeds. The tests use lower ones.
 const SEEDS: std::ops::Range<u64> = 1_000_000..1_000_800;
 
 type Measure = fn(&Chip, &PolicyFile) -> f64;

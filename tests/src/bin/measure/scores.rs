@@ -1,4 +1,4 @@
-//! How well each algorithm and each of PPO's objectives learns.
+//! Measures how well each algorithm and each of PPO's objectives learns.
 
 use end_to_end::benchmarks::{GOALS, Returns, Trial, random_return};
 use end_to_end::scores::{ALGORITHMS, TABLE, measure_cell};
@@ -34,7 +34,7 @@ pub fn tasks() {
     row(&Trial::PROCGEN, "random play", random_return(&Trial::PROCGEN));
 }
 
-/// Writes its table and its figure into `docs/figures`.
+/// Compares PPO's objectives, and writes the log and the figure into `docs/figures`.
 pub fn objectives() {
     let workshop = Workshop::default();
     for env in ["Pendulum-v1", "LunarLanderContinuous-v2"] {

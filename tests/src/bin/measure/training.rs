@@ -9,7 +9,7 @@ fn train_seconds(outcome: &Value) -> f64 {
     outcome["train_seconds"].as_f64().unwrap()
 }
 
-/// The median training time with each set of flags. They take turns.
+/// Returns the median training time with each set of flags. The sets take turns.
 fn race<const N: usize>(common: &str, flags: [&str; N]) -> [f64; N] {
     let time = |flags| train_seconds(&Workshop::default().json(&format!("trainer {common} {flags}")));
     let rounds = [(); ROUNDS].map(|()| flags.map(time));
