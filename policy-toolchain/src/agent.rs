@@ -73,7 +73,7 @@ pub struct FloatAgent<'a> {
     rng: Pcg64,
     sampler: Option<Sampler>,
     history: History,
-    memories: PerAgent<Vec<f32>>,
+    hidden_states: PerAgent<Vec<f32>>,
 }
 
 impl<'a> FloatAgent<'a> {
@@ -93,7 +93,7 @@ impl<'a> FloatAgent<'a> {
             rng: Pcg64::seed_from_u64(0),
             sampler: policy.setup.sample_actions.then(|| Sampler::new(0)),
             history: History::new(&policy.encoding),
-            memories: PerAgent::new(vec![0.0; policy.hidden_state_len()]),
+            hidden_states: PerAgent::new(vec![0.0; policy.hidden_state_len()]),
             forward: Forward::new(policy).map(Arc::new).map_err(|error| error.to_string()),
         }
     }
@@ -123,11 +123,11 @@ impl<'a> FloatAgent<'a> {
     ) -> Result<()> {
         let forward = self.forward.as_ref().map_err(|error| anyhow!("{error}"))?;
         let inputs = self.history.observe(observation);
-        let memory = self.memories.present();
-        watch(inputs, memory);
+        let hidden_state = self.hidden_states.present();
+        watch(inputs, hidden_state);
         if self.rng.random_bool(self.disturbance) {
-            if !memory.is_empty() && self.disturbance < 1.0 {
-                forward.outputs(inputs, memory);
+            if !hidden_state.is_empty() && self.disturbance < 1.0 {
+                forward.outputs(inputs, hidden_state);
             }
             let mut rest = mask;
             for (action, field) in action.iter_mut().zip(&forward.policy().spec.actions) {
@@ -143,7 +143,7 @@ impl<'a> FloatAgent<'a> {
                 };
             }
         } else {
-            forward.act(inputs, memory, mask, self.sampler.as_mut(), action)?;
+            forward.act(inputs, hidden_state, mask, self.sampler.as_mut(), action)?;
         }
         self.history.act(action);
         Ok(())
@@ -155,12 +155,12 @@ impl Agent for FloatAgent<'_> {
         self.rng = Pcg64::seed_from_u64(seed);
         reseed(&mut self.sampler, seed);
         self.history.reset();
-        self.memories.clear();
+        self.hidden_states.clear();
         Ok(())
     }
 
     fn select_agent(&mut self, seat: usize) -> Result<()> {
-        self.memories.select(seat);
+        self.hidden_states.select(seat);
         Ok(())
     }
 

@@ -136,7 +136,7 @@ impl PolicyFile {
     }
 
     /// Fails if the policy reads an image of another shape. Two shapes can have the same fields.
-    pub(crate) fn check_picture(&self, env: &Spec) -> Result<()> {
+    pub(crate) fn check_image(&self, env: &Spec) -> Result<()> {
         let (Some(format), Some(image)) = (self.model().pixel_format(), env.image) else { return Ok(()) };
         let ours = [format.planes, format.height, format.width, format.channels].map(|size| size as usize);
         let theirs = [image.planes, image.height, image.width, image.channels];

@@ -3,7 +3,7 @@
 const T_95: [(usize, f64); 8] =
     [(100, 1.984), (60, 2.001), (30, 2.045), (20, 2.093), (15, 2.145), (10, 2.262), (7, 2.447), (5, 2.776)];
 /// A confidence interval needs at least this many samples.
-pub(crate) const FEWEST_SAMPLES: usize = T_95[T_95.len() - 1].0;
+pub(crate) const MIN_SAMPLES: usize = T_95[T_95.len() - 1].0;
 
 /// The mean of some samples, and how far it can be trusted.
 #[derive(Clone, Copy)]

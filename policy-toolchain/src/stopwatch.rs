@@ -6,7 +6,7 @@ use anyhow::Result;
 
 const ROUNDS: usize = 9;
 /// A round lasts at least this long, so that the cost of reading the clock is negligible.
-const SHORTEST_ROUND: Duration = Duration::from_millis(5);
+const MIN_ROUND: Duration = Duration::from_millis(5);
 
 /// Returns the time of one call, as the median over several rounds of calls.
 pub fn nanoseconds_per_call(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
@@ -16,7 +16,7 @@ pub fn nanoseconds_per_call(mut call: impl FnMut() -> Result<()>) -> Result<f64>
         Ok(start.elapsed())
     };
     let mut calls = 1;
-    while round(calls)? < SHORTEST_ROUND {
+    while round(calls)? < MIN_ROUND {
         calls *= 2;
     }
     let mut rounds = (0..ROUNDS).map(|_| round(calls)).collect::<Result<Vec<_>>>()?;

@@ -5,9 +5,9 @@ use std::f64::consts::TAU;
 use rand::{Rng, RngExt};
 
 /// Draws from a normal distribution with this standard deviation, by the Box-Muller method.
-pub(crate) fn normal(rng: &mut impl Rng, deviation: f64) -> f64 {
+pub(crate) fn normal(rng: &mut impl Rng, std: f64) -> f64 {
     let radius = (-2.0 * libm::log(1.0 - rng.random::<f64>())).sqrt();
-    deviation * radius * libm::cos(TAU * rng.random::<f64>())
+    std * radius * libm::cos(TAU * rng.random::<f64>())
 }
 
 /// Returns a random matrix whose rows, or else whose columns, are at right angles and `gain` long.

@@ -126,7 +126,7 @@ mod tests {
         requests_to_lose: usize,
     }
 
-    fn longest_values<T: FromIterator<f32>>() -> T {
+    fn max_length_values<T: FromIterator<f32>>() -> T {
         [0.1; LINK_BYTES / 4].into_iter().collect()
     }
 
@@ -149,7 +149,7 @@ mod tests {
             }
             let mut receiver = Receiver::default();
             let (sequence, _) = bytes.iter().find_map(|&byte| receiver.push::<Request>(byte)).unwrap();
-            let reply = Frame::new(sequence, &Reply::Action(longest_values()));
+            let reply = Frame::new(sequence, &Reply::Action(max_length_values()));
             let arrivals = (bytes.len() as u32..).map(|index| self.now + self.byte_time * index);
             self.arriving = arrivals.zip(reply.bytes().iter().copied()).collect();
             Ok(bytes.len())
@@ -182,8 +182,8 @@ mod tests {
     fn a_request_is_repeated_only_when_it_is_lost_at_any_baud_rate() {
         for baud in [300, 9600, 115_200] {
             for requests_to_lose in [0, 2] {
-                let reply = connect(baud, requests_to_lose).ask(&Request::Act(longest_values())).unwrap();
-                assert_eq!(reply, Reply::Action(longest_values()), "{baud}");
+                let reply = connect(baud, requests_to_lose).ask(&Request::Act(max_length_values())).unwrap();
+                assert_eq!(reply, Reply::Action(max_length_values()), "{baud}");
             }
         }
     }

@@ -84,7 +84,7 @@ impl EnvOptions {
         env: Option<Environment<'a>>,
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
-        self.open_fitting(file.spec(), &file.setup()?, env, observer, |spec| file.check_picture(spec))
+        self.open_fitting(file.spec(), &file.setup()?, env, observer, |spec| file.check_image(spec))
     }
 
     /// Opens an environment as [`Self::open_for`] does, and gives the policy its team or the partner in `lineup`.

@@ -10,7 +10,7 @@ use crate::episode::{Episode, Purpose, play_all, play_while_fitting};
 use crate::file::PolicyFile;
 use crate::graph::FloatPolicy;
 use crate::progress::Progress;
-use crate::statistics::{Estimate, FEWEST_SAMPLES};
+use crate::statistics::{Estimate, MIN_SAMPLES};
 
 const FIRST_EPISODES: usize = 100;
 /// A file needs this many episodes to pass. Fewer can show a loss, but too easily miss a rare one.
@@ -110,7 +110,7 @@ impl<'a> PairedEvaluation<'a> {
         let played = float.episodes(FIRST_EPISODES, make, steps)?;
         let random = random.episodes(played.len(), make, steps)?;
         let lead = lead(played, random);
-        let beats_random = (random.len() >= FEWEST_SAMPLES).then(|| lead.interval()[0] > 0.0);
+        let beats_random = (random.len() >= MIN_SAMPLES).then(|| lead.interval()[0] > 0.0);
         let max_loss = max_loss.or((beats_random == Some(true)).then_some(DEFAULT_LOSS_SHARE * lead.mean));
         Ok(Self {
             policy,

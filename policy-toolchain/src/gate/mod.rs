@@ -90,7 +90,7 @@ impl fmt::Display for Quantized {
 pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quantized> {
     policy.validate()?;
     options.validate(policy)?;
-    check_budget(policy, options).map_err(|error| with_advice(error, policy, options))?;
+    check_budget(policy, options).map_err(|error| with_hint(error, policy, options))?;
     let forward = Forward::new(Cow::Borrowed(policy))?;
     let progress = &Progress::new(options.observer);
     let counted = options.env.map(|make| progress.counting(make));
@@ -136,11 +136,11 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
 }
 
 /// Adds the widths that would fit to a budget's refusal.
-fn with_advice(error: Error, policy: &FloatPolicy, options: &QuantizeOptions) -> Error {
+fn with_hint(error: Error, policy: &FloatPolicy, options: &QuantizeOptions) -> Error {
     let Some(hidden) = budget::dense_hidden_that_fits(policy, options) else { return error };
-    let advised = format!(
+    let message = format!(
         "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
          `trainer distill`. One would fit with {hidden}"
     );
-    Error::message(error.kind(), advised)
+    Error::message(error.kind(), message)
 }

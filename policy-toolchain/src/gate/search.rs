@@ -7,7 +7,7 @@ use super::closed_loop::{Outcome, PairedEvaluation};
 use super::open_loop::References;
 use super::report::{Attempt, names};
 use super::states::{State, max_states};
-use super::{QuantizeOptions, with_advice};
+use super::{QuantizeOptions, with_hint};
 use crate::file::PolicyFile;
 use crate::graph::Forward;
 use crate::progress::Progress;
@@ -78,7 +78,7 @@ impl<'a> Search<'a> {
             }
         }
         let over_budget = overruns.len();
-        let kept = kept.ok_or_else(|| with_advice(overruns.remove(0), forward.policy(), options))?;
+        let kept = kept.ok_or_else(|| with_hint(overruns.remove(0), forward.policy(), options))?;
         Ok(Self { quantizer, attempts, over_budget, kept, passed_over })
     }
 

@@ -12,7 +12,7 @@ use crate::episode::{Purpose, play_while_fitting};
 use crate::graph::{FloatPolicy, Head};
 use crate::observer::Observer;
 use crate::progress::Progress;
-use crate::statistics::{Estimate, FEWEST_SAMPLES, decimals};
+use crate::statistics::{Estimate, MIN_SAMPLES, decimals};
 
 /// The episodes of the first look, which settles most policies, and of the second, which only a doubtful one gets.
 const EPISODES: [usize; 2] = [10, 100];
@@ -73,7 +73,7 @@ fn compare(
             "{cause}, so the reading is not checked against the agent's training"
         )))
     };
-    if recorded.len() < FEWEST_SAMPLES {
+    if recorded.len() < MIN_SAMPLES {
         return unchecked("the file records too few returns");
     }
     let training = Estimate::new(recorded.iter().copied());
@@ -121,5 +121,5 @@ fn play(make: &EnvFactory, agent: &FloatAgent, episodes: usize) -> Result<Option
     let seeds = (0..episodes).map(|index| Purpose::Selection.seed(index));
     let played = play_while_fitting(make, agent, seeds, MAX_STEPS)?;
     let returns = played.iter().map(|episode| episode.total_reward);
-    Ok((played.len() >= FEWEST_SAMPLES).then(|| Estimate::new(returns)))
+    Ok((played.len() >= MIN_SAMPLES).then(|| Estimate::new(returns)))
 }

@@ -16,7 +16,7 @@ use crate::foreign::{Ending, Frame, HistoryOptions, Network, sources};
 use crate::graph::{FloatPolicy, Head, Normalizer};
 use crate::observer::Observer;
 use crate::recording::Recording;
-use crate::statistics::FEWEST_SAMPLES;
+use crate::statistics::MIN_SAMPLES;
 use crate::{onnx, sb3};
 
 /// An environment may round a value to just outside its space.
@@ -118,7 +118,7 @@ impl<'a> Import<'a> {
             return Ok(());
         }
         if let Origin::Sb3(sb3::Agent { training, .. }) = &self.origin {
-            let is_unchecked = training.may_hide_normalizer && training.returns.len() < FEWEST_SAMPLES;
+            let is_unchecked = training.may_hide_normalizer && training.returns.len() < MIN_SAMPLES;
             ensure!(
                 !(is_unchecked && training.has_learned),
                 missing_normalizer("it is no better than random play")
@@ -268,13 +268,13 @@ fn take_statistics(
         return Ok(None);
     }
     // VecFrameStack may have stacked what VecNormalize gave.
-    let advice = match inputs.is_multiple_of(columns) {
+    let hint = match inputs.is_multiple_of(columns) {
         true => format!(". If it stacks frames, pass --observation-history {}", inputs / columns),
         false => String::new(),
     };
     ensure!(
         columns * frames == inputs,
-        "{} has statistics of {columns} values, and the network takes {inputs}{advice}",
+        "{} has statistics of {columns} values, and the network takes {inputs}{hint}",
         path.display()
     );
     Ok(Some(statistics))

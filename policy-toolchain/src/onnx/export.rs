@@ -38,13 +38,13 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     if let Some(image) = &policy.image {
         wire = graph.image(image, &wire);
     }
-    let (wire, remembered) = graph.layers(policy, wire)?;
+    let (wire, next_states) = graph.layers(policy, wire)?;
     let action = graph.head(policy, &wire);
     let mut outputs =
         vec![("action", action, policy.spec.actions.len()), ("output", wire, policy.head_widths().sum())];
     graph.0.input = vec![batch_of("observation", policy.spec.observations.len())];
-    if !remembered.is_empty() {
-        let joined = graph.node_with("Concat", &remembered, vec![integer("axis", 1)], 1).remove(0);
+    if !next_states.is_empty() {
+        let joined = graph.node_with("Concat", &next_states, vec![integer("axis", 1)], 1).remove(0);
         outputs.push(("next_memory", joined, policy.hidden_state_len()));
         graph.0.input.push(batch_of(STATE_INPUT, policy.hidden_state_len()));
     }

@@ -26,7 +26,7 @@ impl Builder {
         let mut is_image = policy.image.is_some();
         let mut kept = Vec::new();
         let mut stored = Vec::<String>::new();
-        let mut remembered = Vec::new();
+        let mut next_states = Vec::new();
         for (index, (layer, &input)) in policy.layers.iter().zip(&shapes).enumerate() {
             // A recurrent layer's input projection becomes a part of the GRU or LSTM operator.
             if let Some(Layer::Recurrent(_)) = policy.layers.get(index + 1) {
@@ -72,7 +72,7 @@ impl Builder {
                 Layer::Recurrent(recurrent) => {
                     let projection = policy.layers[index - 1].weighted().expect("the policy was validated");
                     let start = policy.layers[..index].iter().map(Layer::hidden_state_len).sum();
-                    wire = self.recurrent((&wire, input), (projection, recurrent), start, &mut remembered);
+                    wire = self.recurrent((&wire, input), (projection, recurrent), start, &mut next_states);
                     is_image = recurrent.positions.is_some();
                 }
                 Layer::Store => stored.push(wire.clone()),
@@ -95,7 +95,7 @@ impl Builder {
             }
             wire = self.activation(layer.activation(), wire);
         }
-        Ok((if is_image { self.row(&wire, shapes[policy.layers.len()]) } else { wire }, remembered))
+        Ok((if is_image { self.row(&wire, shapes[policy.layers.len()]) } else { wire }, next_states))
     }
 
     /// Flattens an image in the order row, column, channel.

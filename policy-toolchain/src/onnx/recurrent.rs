@@ -19,14 +19,14 @@ pub(super) fn operator(cell: Cell) -> (&'static str, &'static [usize]) {
 
 impl Builder {
     /// Adds a GRU or an LSTM. `wire` has the shape `input`, and `projection` is the layer's input projection. A hidden
-    /// state that lasts is read from `start` of the state input, and its next parts join `remembered`. A sequence's
+    /// state that lasts is read from `start` of the state input, and its next parts join `next_states`. A sequence's
     /// outputs are an image.
     pub(super) fn recurrent(
         &mut self,
         (wire, input): (&str, Shape),
         (projection, layer): (&Dense, &Recurrent),
         start: usize,
-        remembered: &mut Vec<String>,
+        next_states: &mut Vec<String>,
     ) -> String {
         let (operator, order) = operator(layer.cell);
         let units = layer.units();
@@ -65,8 +65,8 @@ impl Builder {
             operands.push(self.node("Unsqueeze", &[&before, &first_axis], vec![]));
         }
         let results = self.node_with(operator, &operands, attributes, 1 + layer.cell.memories());
-        remembered
+        next_states
             .extend(results[1..].iter().map(|state| self.node("Squeeze", &[state, &first_axis], vec![])));
-        remembered[remembered.len() - layer.cell.memories()].clone()
+        next_states[next_states.len() - layer.cell.memories()].clone()
     }
 }

@@ -50,11 +50,11 @@ fn fit(field: &mut Field, Needs { reach, span }: Needs) -> bool {
 fn check_holds(field: &Field, verb: &str, reach: f64) -> Result<()> {
     let name = &field.name;
     let limit = limit(field.fraction_bits);
-    let advice =
+    let hint =
         if field.fraction_bits > 0 { "declare fewer fraction bits for it" } else { "give it a larger unit" };
     ensure!(
         reach <= limit.into(),
-        "`{name}` {verb} {reach:.0}, beyond the ±{limit} of its fixed-point scale: {advice}"
+        "`{name}` {verb} {reach:.0}, beyond the ±{limit} of its fixed-point scale: {hint}"
     );
     Ok(())
 }

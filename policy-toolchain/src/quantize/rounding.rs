@@ -40,8 +40,9 @@ impl Rounder {
         let means = means(visited, patches);
         let size = patches.size();
         let is_large = is_large || size > MAX_UNGROUPED_COLUMNS;
-        let most = |share: usize| if is_large { MAX_PATCHES / share } else { usize::MAX };
-        let [visited, probes] = [gather(visited, patches, most(1)), gather(probes, patches, most(4))];
+        let max_patches = |share: usize| if is_large { MAX_PATCHES / share } else { usize::MAX };
+        let [visited, probes] =
+            [gather(visited, patches, max_patches(1)), gather(probes, patches, max_patches(4))];
         let energy = |rows: &[Vec<i16>]| -> f64 {
             let values = rows.iter().flat_map(|row| row.iter().zip(&means));
             values.map(|(&value, mean)| (f64::from(value) - mean).powi(2)).sum()
@@ -64,17 +65,17 @@ impl Rounder {
     }
 }
 
-/// Returns every patch of the samples, or else a draw of `most` of them.
-fn gather(samples: &[Vec<i16>], patches: &Patches, most: usize) -> Vec<Vec<i16>> {
+/// Returns every patch of the samples, or else a draw of `max_patches` of them.
+fn gather(samples: &[Vec<i16>], patches: &Patches, max_patches: usize) -> Vec<Vec<i16>> {
     let mut rng = Pcg64::seed_from_u64(0);
     let available = samples.len() * patches.count();
     let patch = |index: usize| {
-        let index = if available > most { rng.random_range(0..available) } else { index };
+        let index = if available > max_patches { rng.random_range(0..available) } else { index };
         let mut patch = vec![0; patches.size()];
         patches.gather(&samples[index / patches.count()], index % patches.count(), 0, &mut patch);
         patch
     };
-    (0..available.min(most)).map(patch).collect()
+    (0..available.min(max_patches)).map(patch).collect()
 }
 
 /// Returns each input's mean. It covers every patch and not a sample, as the biases are chosen from it.

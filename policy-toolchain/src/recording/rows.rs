@@ -150,14 +150,14 @@ impl<'a> Rows<'a> {
     fn observation(&mut self, Line { cells, .. }: &Line) -> Result<Vec<f32>> {
         let width = self.width();
         let has_header = self.layout.header.is_some();
-        let advice = if !has_header && cells.len() > width {
+        let hint = if !has_header && cells.len() > width {
             ": add a header, so that they are found by name"
         } else {
             ""
         };
         ensure!(
             cells.len() <= width && (cells.len() >= self.needed() || self.allows_gaps && has_header),
-            "it has {} columns instead of {width}{advice}",
+            "it has {} columns instead of {width}{hint}",
             cells.len()
         );
         let mut row = Vec::with_capacity(self.fields.len());

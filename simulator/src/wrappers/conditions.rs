@@ -38,7 +38,7 @@ impl Conditions {
             "`observation_noise` is not for pictures, which stay whole bytes".into()
         } else if ![0, 1, fields].contains(&noise.len()) {
             format!("`observation_noise` must list one deviation, or one for each of the {fields} fields")
-        } else if !noise.iter().all(|deviation| deviation.is_finite() && *deviation >= 0.0) {
+        } else if !noise.iter().all(|std| std.is_finite() && *std >= 0.0) {
             "`observation_noise` must be finite, and not negative".into()
         } else if self.action_delay > Some(MAX_STEPS) {
             format!("`action_delay` must be at most {MAX_STEPS}")
@@ -95,8 +95,8 @@ struct Conditioned {
 
 impl Conditioned {
     fn add_noise(&mut self, observation: &mut [f32]) {
-        for (value, deviation) in observation.iter_mut().zip(&self.noise) {
-            *value += normal(&mut self.rng, *deviation) as f32;
+        for (value, std) in observation.iter_mut().zip(&self.noise) {
+            *value += normal(&mut self.rng, *std) as f32;
         }
     }
 }

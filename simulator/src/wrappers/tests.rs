@@ -138,6 +138,6 @@ fn noise_has_its_deviation_and_follows_the_seed() {
         observation[0]
     };
     assert_eq!(first(7), first(7));
-    let deviation = ((0..4000).map(|seed| first(seed).powi(2)).sum::<f32>() / 4000.0).sqrt();
-    assert!((deviation - 3.0).abs() < 0.1, "{deviation}");
+    let std = ((0..4000).map(|seed| first(seed).powi(2)).sum::<f32>() / 4000.0).sqrt();
+    assert!((std - 3.0).abs() < 0.1, "{std}");
 }

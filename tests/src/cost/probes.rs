@@ -13,7 +13,7 @@ use crate::support::{self, AS_IS, plain_inputs, random};
 /// Two self-test vectors cover an episode's first call and a later one.
 const VECTORS: usize = 2;
 /// A typical observed value has this magnitude, a quarter of the 16-bit range.
-const USUAL: i32 = 8000;
+const TYPICAL_VALUE: i32 = 8000;
 
 /// Returns a seeded network. Half of the seeds give values like a trained policy's, and the others reach for
 /// the limits of the format.
@@ -23,27 +23,27 @@ pub fn probe(seed: u64) -> PolicyFile {
         0 => support::blueprint(random::network(&mut rng)),
         1 => support::blueprint(support::recurrent::network(&mut rng, seed % 16 == 1)),
         2..4 => support::blueprint(support::pictures::network(&mut rng)),
-        4..6 => return usual_convolutional(&mut rng),
-        _ => return usual_dense(&mut rng),
+        4..6 => return typical_convolutional(&mut rng),
+        _ => return typical_dense(&mut rng),
     };
     blueprint.test_observations =
         (0..VECTORS).map(|_| random::observation(&mut rng, &blueprint.operations)).collect();
     super::load(support::bytes(&blueprint.encode().unwrap()))
 }
 
-/// Draws a size from 1 to `most`, log-uniformly.
-fn size(rng: &mut impl Rng, most: usize) -> usize {
-    (most as f64 + 1.0).powf(rng.random()) as usize
+/// Draws a size from 1 to `max`, log-uniformly.
+fn size(rng: &mut impl Rng, max: usize) -> usize {
+    (max as f64 + 1.0).powf(rng.random()) as usize
 }
 
-fn usual_dense(rng: &mut Pcg64) -> PolicyFile {
+fn typical_dense(rng: &mut Pcg64) -> PolicyFile {
     let (continuous, discrete) = (size(rng, 48), *[0, 0, 1, 2, 9].choose(rng).unwrap());
     let (choices, values) = *[(size(rng, 30), 0), (0, size(rng, 30)), (3, 2)].choose(rng).unwrap();
     let scaled = |count| {
         let Operation::Input(scalings) = plain_inputs(count) else { unreachable!() };
         (count > 0).then_some(Part::Scaled(scalings))
     };
-    let one_hot = |choices| (choices > 0).then(|| Part::OneHot(vec![[0, USUAL as i16]; choices]));
+    let one_hot = |choices| (choices > 0).then(|| Part::OneHot(vec![[0, TYPICAL_VALUE as i16]; choices]));
     let indices: Vec<usize> = (0..discrete).map(|_| size(rng, 16)).collect();
     let seen = scaled(continuous).into_iter().chain(indices.iter().filter_map(|&choices| one_hot(choices)));
     let done = one_hot(choices).into_iter().chain(scaled(values));
@@ -75,7 +75,8 @@ fn usual_dense(rng: &mut Pcg64) -> PolicyFile {
     blueprint.operations[0] = Operation::Streams(streams);
     // A fixed-point index is read as it is.
     let mut observation = || {
-        let mut values: Vec<i32> = (0..continuous).map(|_| rng.random_range(-USUAL..USUAL)).collect();
+        let mut values: Vec<i32> =
+            (0..continuous).map(|_| rng.random_range(-TYPICAL_VALUE..TYPICAL_VALUE)).collect();
         values.extend(indices.iter().map(|&choices| rng.random_range(0..choices as i32)));
         values
     };
@@ -83,7 +84,7 @@ fn usual_dense(rng: &mut Pcg64) -> PolicyFile {
     super::load(support::bytes(&blueprint.encode().unwrap()))
 }
 
-fn usual_convolutional(rng: &mut Pcg64) -> PolicyFile {
+fn typical_convolutional(rng: &mut Pcg64) -> PolicyFile {
     let [planes, channels, frames] =
         *[[1, 1, 1], [1, 3, 1], [1, 9, 1], [3, 1, 1], [1, 1, 4], [2, 2, 2]].choose(rng).unwrap();
     let [height, width] = [(); 2].map(|()| rng.random_range(4..=12));
@@ -93,7 +94,7 @@ fn usual_convolutional(rng: &mut Pcg64) -> PolicyFile {
         width,
         channels,
         low: 0,
-        high: USUAL,
+        high: TYPICAL_VALUE,
         left_shift: 16,
         fraction_bits: 16,
     };
@@ -130,8 +131,8 @@ fn usual_convolutional(rng: &mut Pcg64) -> PolicyFile {
     }
     operations.push(Operation::Argmax { choices: usize::from(shape[2]), logit_scale: 1e-3 });
     let mut blueprint = support::blueprint(operations);
-    let mut picture = || (0..format.size().unwrap()).map(|_| rng.random_range(0..=USUAL)).collect();
-    blueprint.test_observations = (0..VECTORS).map(|_| picture()).collect();
+    let mut image = || (0..format.size().unwrap()).map(|_| rng.random_range(0..=TYPICAL_VALUE)).collect();
+    blueprint.test_observations = (0..VECTORS).map(|_| image()).collect();
     super::load(support::bytes(&blueprint.encode().unwrap()))
 }
 

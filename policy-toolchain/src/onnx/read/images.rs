@@ -54,8 +54,8 @@ impl<'a> Reader<'a> {
         let view = self.view(wire)?;
         let (places, count) = self.trunk.close(&view)?;
         // A grid's logits are many more than a dense layer may read.
-        let most = 8 * MAX_LAYER_WIDTH;
-        ensure!(count <= most, "its last picture has {count} values, and the limit is {most}");
+        let limit = 8 * MAX_LAYER_WIDTH;
+        ensure!(count <= limit, "its last picture has {count} values, and the limit is {limit}");
         if self.layers.inputs() != count {
             self.layers = Layers::new(count);
         }

@@ -74,16 +74,16 @@ impl Subgraph {
         let values = ancestors(&whole, output, true);
         let mut graph = GraphProto::default();
         let mut inputs = Vec::new();
-        let most = if operators::has_window(&whole) { MAX_IMAGE_VALUES } else { MAX_LAYER_WIDTH };
+        let max_values = if operators::has_window(&whole) { MAX_IMAGE_VALUES } else { MAX_LAYER_WIDTH };
         let recurrent =
             whole.node.iter().filter(|node| operators::is(node, &[RECURRENT]) && makes_any(node, &needed));
         let starts = recurrent.clone().flat_map(|node| node.input.iter().skip(FIRST_STATE));
-        let remembered: HashSet<&str> =
+        let state_wires: HashSet<&str> =
             starts.take(MAX_NODES).flat_map(|wire| ancestors(&whole, wire, true)).collect();
         let mut states = HashSet::new();
         let mut masks = Vec::new();
         for input in true_inputs(&whole) {
-            let is_state = remembered.contains(input.name.as_str()) && !values.contains(input.name.as_str());
+            let is_state = state_wires.contains(input.name.as_str()) && !values.contains(input.name.as_str());
             let name = input.name.escape_debug();
             let is_mask = {
                 let name = input.name.to_lowercase();
@@ -112,8 +112,8 @@ impl Subgraph {
             }
             let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
             ensure!(
-                size <= most,
-                "its input `{name}` declares the shape {shape:?}, and the limit is {most} values"
+                size <= max_values,
+                "its input `{name}` declares the shape {shape:?}, and the limit is {max_values} values"
             );
             if is_mask || !values.contains(input.name.as_str()) {
                 graph.initializer.push(ones(input, &shape, size));
@@ -132,12 +132,12 @@ impl Subgraph {
 
         graph.node = whole.node.iter().filter(|node| makes_any(node, &needed)).cloned().collect();
         if let Some(node) = graph.node.iter().find(|node| !operators::is_known(node)) {
-            let advice = if super::outputs::is_random(node) {
+            let hint = if super::outputs::is_random(node) {
                 ", which samples (export the deterministic action)"
             } else {
                 ""
             };
-            return Err(operators::unsupported().context(format!("at {}{advice}", operators::named(node))));
+            return Err(operators::unsupported().context(format!("at {}{hint}", operators::named(node))));
         }
         ensure!(
             graph.node.len() <= MAX_NODES,

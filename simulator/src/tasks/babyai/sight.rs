@@ -121,13 +121,13 @@ impl Sight {
     /// Each field adds a part that depends on no other.
     pub fn as_original(&self, observation: &[f32]) -> Vec<f32> {
         let [[side, ..], _, [_, length, symbols]] = self.original_shapes();
-        let mut picture = vec![if self.grid.is_some() { Thing::Wall.code() } else { [0; 3] }; side * side];
+        let mut image = vec![if self.grid.is_some() { Thing::Wall.code() } else { [0; 3] }; side * side];
         let mut choices = observation.iter().map(|&choice| choice as usize);
         for [x, y] in self.places() {
             let [kind, colour] = [(); 2].map(|()| choices.next().expect("the observation is whole"));
             let [code, grey, state] = THINGS.iter().chain(&LOADS).nth(kind).expect("it is a choice").code();
             let mark = if kind < THINGS.len() { 0 } else { RECEIVER_MARK };
-            picture[y * side + x] = [code + mark, grey + colour.saturating_sub(1) as u8, state];
+            image[y * side + x] = [code + mark, grey + colour.saturating_sub(1) as u8, state];
         }
         let mut words = vec![0];
         if self.has_mission {
@@ -142,7 +142,7 @@ impl Sight {
         let one_hot = |count: usize| move |hot: usize| (0..count).map(move |index| f32::from(index == hot));
         let rows =
             words.into_iter().flat_map(one_hot(WORDS)).chain(choices.take(length).flat_map(one_hot(symbols)));
-        picture.into_iter().flatten().map(f32::from).chain(rows).collect()
+        image.into_iter().flatten().map(f32::from).chain(rows).collect()
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::cost::{against_floats, joined};
 
 /// An emulated board has room for a policy file of this many bytes.
-const LARGEST_FILE: usize = 3 << 20;
+const MAX_FILE_BYTES: usize = 3 << 20;
 
 fn bench(file: &[u8], core: &str) -> Value {
     let workshop = Workshop::default();
@@ -62,7 +62,7 @@ pub fn convolutions() {
         let Cost { flash_bytes, ram_bytes, .. } = Cost::of(&load(&narrow));
         let ratio = |file, core| format!("{:.2}", count(file, core) / products as f64);
         let ratios = cores.map(|core| ratio(&narrow, core)).join(" | ");
-        let wide = if wide.len() <= LARGEST_FILE { ratio(&wide, "cortex-m4") } else { String::new() };
+        let wide = if wide.len() <= MAX_FILE_BYTES { ratio(&wide, "cortex-m4") } else { String::new() };
         println!("| {network} | {products} | {flash_bytes} | {ram_bytes} | {ratios} | {wide} |");
     }
 }
