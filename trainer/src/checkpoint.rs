@@ -93,7 +93,7 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    /// safetensors has no checksum, so without this one a damaged weight would resume unnoticed.
+    /// Returns a hash of the contents. safetensors has no checksum, so a damaged weight would otherwise go unnoticed.
     fn checksum(&self) -> String {
         let tensors = self.tensors.iter().map(|(name, values)| (name, bytemuck::cast_slice(values)));
         let metadata = self.metadata.iter().map(|(name, text)| (name, text.as_bytes()));

@@ -49,7 +49,7 @@ mod tests {
 
     use super::*;
 
-    /// The least limit on this process's cgroup and on those above it, in either version, read from the kernel's files.
+    /// Returns the lowest limit on this process's cgroup and on those above it, from the kernel's v1 or v2 files.
     fn kernels_limit() -> Option<u64> {
         let memberships = read_to_string("/proc/self/cgroup").unwrap();
         let limit = |line: &str| {

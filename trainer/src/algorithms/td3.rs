@@ -201,7 +201,7 @@ impl Td3 {
         critic.grads.fill(-1.0 / samples as f32);
         let action_columns = batch.observations.len() / samples..self.pairs.len() / samples;
         let action_grads = critic.online.input_gradient(&critic.grads, action_columns)?;
-        // Each action becomes the gradient at the output that it came from, as the slope of tanh is 1 − tanh².
+        // Each action becomes the gradient at the output that it came from, as the derivative of tanh is 1 − tanh².
         for (action, grad) in self.actions.iter_mut().zip(action_grads) {
             *action = grad * (1.0 - *action * *action);
         }

@@ -19,7 +19,7 @@ use crate::run::TrainOptions;
 
 const ADAM_STEPS: usize = 10;
 const TOLERANCE: f32 = 1e-3;
-/// cuDNN may multiply with ten bits of mantissa.
+/// The tolerance for convolutions is wider, as cuDNN may multiply in TF32, which has ten bits of mantissa.
 const CONVOLUTION_TOLERANCE: f32 = 2e-2;
 const BATCH: usize = 256;
 const TIMED_UPDATES: usize = 21;
@@ -53,7 +53,8 @@ fn check_agreement([found, expected]: [Vec<f32>; 2], tolerance: f32, case: &str)
     Ok(())
 }
 
-/// Times an update from frames in the host's memory to Adam's step, as `tests/peers/nature_update.py` does it in PyTorch.
+/// Returns the median time of an update, from frames in host memory to Adam's step.
+/// `tests/peers/nature_update.py` times the same in PyTorch.
 fn seconds_per_update(device: DeviceChoice) -> Result<f64> {
     let (mut network, frames) = nature(device)?;
     let mut seconds = Vec::new();
@@ -66,7 +67,7 @@ fn seconds_per_update(device: DeviceChoice) -> Result<f64> {
     Ok(seconds[TIMED_UPDATES / 2])
 }
 
-/// Returns PPO's network for Pong, and a batch of noise for it.
+/// Returns PPO's network for Pong, and a batch of random frames for it.
 fn nature(device: DeviceChoice) -> Result<(Module, Vec<Frame>)> {
     let image = Image::new(84, 84, 1).with_planes(4);
     let spec = Spec::of_image("", Duration::ZERO, image, vec![Field::discrete("", 6)]);

@@ -14,7 +14,7 @@ pub(super) fn print_envs(json: bool) -> Result<()> {
     print_result(&EnvList { envs: ids().collect(), benchmark_tasks }, json)
 }
 
-/// Prints the preset with this name, or else all the names.
+/// Prints the named preset, or all presets' names if none is given.
 pub(super) fn print_presets(name: Option<&str>, json: bool) -> Result<()> {
     let presets = &REGISTRY.schema.presets;
     let Some(name) = name else {

@@ -27,7 +27,7 @@ use crate::{plot, sweep};
 use gpu_check::gpu_check;
 use setting_flags::SettingFlags;
 
-/// What a shell reports for a command that Ctrl-C stopped.
+/// The exit code of a command that Ctrl-C stopped.
 const INTERRUPTED: u8 = 130;
 
 /// Trains a policy, quantizes it, and proves that it still performs
@@ -83,7 +83,7 @@ enum Command {
         #[command(flatten)]
         of_tasks: SweepFlags,
     },
-    /// Shrink a policy: teach a smaller network to act as it does
+    /// Shrink a policy: train a smaller network to imitate it
     #[command(mut_args = for_distilling)]
     Distill {
         /// A .policy file, or a run's folder
@@ -91,7 +91,7 @@ enum Command {
         #[command(flatten)]
         training: Box<Training>,
     },
-    /// Quantize and gate the policy in one checkpoint
+    /// Quantize the policy in a checkpoint, and check that it still performs
     Export {
         /// A .safetensors file from a run's checkpoints folder
         checkpoint: PathBuf,
@@ -137,7 +137,7 @@ fn any_case(flag: Arg) -> Arg {
     flag.ignore_case(takes_values)
 }
 
-/// Makes the help of `trainer distill` show only the settings that mean something to it.
+/// Adapts a flag for `trainer distill`, whose help shows only the settings that apply to distillation.
 fn for_distilling(flag: Arg) -> Arg {
     let key = flag.get_id().to_string();
     let is_idle = REGISTRY.schema.is_foreign(&key, &distill::ENTRY)
@@ -150,7 +150,7 @@ fn for_distilling(flag: Arg) -> Arg {
             .hide_short_help(false)
             .help_heading(None),
         "max_flash" => flag.hide_short_help(false).help_heading(None),
-        "steps" => flag.help("Environment steps to learn for [default: 1e6, or 2e5 for a picture]"),
+        "steps" => flag.help("Environment steps to learn for [default: 1e6, or 2e5 for images]"),
         "env" => flag.help("The environment [default: the one that the policy was made for]"),
         _ => flag,
     }
@@ -224,7 +224,7 @@ fn train(training: Training, json: bool, interrupt: &Arc<AtomicBool>) -> Result<
     print_result(&run::train(&REGISTRY, &request)?, json)
 }
 
-/// If the command failed for want of libtorch, and a program that installs it is known, hands the command over to that.
+/// If the command failed because libtorch is missing, replaces this process with the installer, if one is known.
 fn hand_over_for_torch(error: anyhow::Error) -> Result<()> {
     let lacks_torch = error.chain().any(|cause| cause.is::<TorchMissing>());
     let Some(installer) = std::env::var_os(TORCH_INSTALLER).filter(|_| lacks_torch) else {

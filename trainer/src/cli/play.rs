@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
     /// Episode i uses seed S+i
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
-    /// Draw each action from the policy, instead of taking the likeliest
+    /// Sample each action from the policy, instead of taking the likeliest
     #[arg(long)]
     sample: bool,
     /// Watch the episodes in the terminal

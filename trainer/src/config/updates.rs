@@ -3,9 +3,9 @@
 use super::Config;
 use crate::algorithms::UpdateSchedule;
 
-/// Every preset has more.
+/// A run with fewer updates than this gets a warning. Every preset has more.
 const MIN_UPDATES: u64 = 40;
-/// Most presets have at least this many, so the advice aims at it.
+/// The warning recommends this many updates, which most presets reach.
 const ADVISED_UPDATES: u64 = 200;
 
 impl Config {

@@ -17,7 +17,7 @@ pub(crate) enum HiddenActivation {
 }
 
 impl HiddenActivation {
-    /// Whether its derivative needs its input. That of any other can be worked out from its output.
+    /// Whether the backward pass needs the activation's input. The other activations need only their output.
     pub(super) fn needs_input_for_gradient(self) -> bool {
         self == Self::Silu
     }

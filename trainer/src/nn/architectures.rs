@@ -9,7 +9,7 @@ use crate::settings::ensure_setting;
 
 /// The value of `network` that leaves the choice to the task.
 pub(crate) const AUTO: &str = "auto";
-/// The Nature network's three convolutions leave nothing of a smaller image.
+/// The Nature network's three convolutions need an image with sides of at least this many pixels.
 const MIN_SIDE_FOR_NATURE: usize = 36;
 
 /// A kind of network. A task may register more.
@@ -19,7 +19,7 @@ pub(crate) struct Architecture {
 }
 
 pub(crate) enum Kind {
-    /// Dense layers alone, which read an image as plain numbers.
+    /// The network has only dense layers, and reads an image as a flat vector.
     Dense,
     Convolutional(ConvPlan),
     /// A network with convolutions that one task builds for itself.
@@ -32,21 +32,21 @@ pub(crate) enum Kind {
 pub(crate) static BUILT_IN: [Architecture; 6] = [MLP, NATURE, SMALL, IMPALA, MICRORTS, GRIDNET];
 
 pub(crate) const MLP: Architecture = Architecture { name: "mlp", kind: Kind::Dense };
-/// Mnih and others, 2015.
+/// The Nature DQN network (Mnih and others, 2015).
 const NATURE: Architecture =
     convolutional("nature", |net| unpadded(net, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]]));
-/// Mnih and others, 2013.
+/// The first DQN network (Mnih and others, 2013).
 const SMALL: Architecture = convolutional("small", |net| unpadded(net, &[[16, 8, 4], [32, 4, 2]]));
-/// Espeholt and others, 2018.
+/// IMPALA's residual network (Espeholt and others, 2018).
 const IMPALA: Architecture = convolutional("impala", |net| {
     let stage = |channels| {
         [net.same_size(channels, false, WeightInit::Uniform), net.pooling(), net.residual(), net.residual()]
     };
     [16, 32, 32].into_iter().flat_map(stage).chain([Layer::Activation]).collect()
 });
-/// Huang and others, 2021.
+/// The small network for microRTS (Huang and others, 2021).
 const MICRORTS: Architecture = convolutional("microrts", |net| unpadded(net, &[[16, 3, 2], [32, 2, 1]]));
-/// Huang and others, 2021.
+/// GridNet, an encoder and a decoder that give an action for each cell (Huang and others, 2021).
 const GRIDNET: Architecture = {
     let plan = ConvPlan::new(|net| {
         let stage =
@@ -69,7 +69,7 @@ fn unpadded(net: &mut ConvBuilder, layers: &[[usize; 3]]) -> Vec<Layer> {
 }
 
 impl Architecture {
-    /// Returns what `auto` comes to, unless the task has a network of its own.
+    /// Returns the architecture that `auto` selects, unless the task has a network of its own.
     pub(crate) fn default_for(spec: &Spec) -> &'static Self {
         match spec.image {
             None => &MLP,

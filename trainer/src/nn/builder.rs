@@ -9,13 +9,13 @@ use super::architectures::Kind;
 use super::recurrent::{FeedForward, RecurrentNet};
 use super::{Architecture, Mlp, Model, NetworkSettings};
 
-/// What a row of a network's outputs holds: the policy's outputs, whatever its noise needs, and then any value.
+/// The layout of a row of outputs: the policy's outputs, then the parameters of its noise, and then any value.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OutputLayout {
-    /// The logits, means or action values.
+    /// The number of logits, means or action values.
     pub outputs: usize,
     pub noise: Noise,
-    /// A recurrent network has a value whatever this says.
+    /// Whether the row ends with a value. A recurrent network always has one.
     pub has_value: bool,
 }
 
@@ -24,22 +24,24 @@ pub(crate) struct OutputLayout {
 pub(crate) enum Noise {
     #[default]
     None,
-    /// A row goes on with one log standard deviation for each action.
+    /// The row also holds one log standard deviation for each action.
     PerAction,
-    /// A row goes on with the last hidden layer, and a log standard deviation for each of its units and each action.
+    /// For gSDE, the row also holds the last hidden layer, and a log standard deviation for each pair of an
+    /// action and a hidden unit.
     StateDependent,
 }
 
 impl OutputLayout {
-    /// A row is one value.
+    /// The layout of a critic, whose row is one value.
     pub(crate) const VALUE: Self = Self { outputs: 0, noise: Noise::None, has_value: true };
 
-    /// A row is this many outputs and nothing else.
+    /// Returns the layout of a row that holds this many outputs and nothing else.
     pub(crate) fn plain(outputs: usize) -> Self {
         Self { outputs, ..Self::default() }
     }
 
-    /// Returns how many of a last hidden layer of this width a row shows, and how many log standard deviations follow.
+    /// Returns how many gSDE features and how many log standard deviations a row holds, given the last hidden
+    /// layer's width.
     pub(super) fn noise_widths(&self, last_hidden: usize) -> [usize; 2] {
         match self.noise {
             Noise::None => [0, 0],
@@ -49,7 +51,7 @@ impl OutputLayout {
     }
 }
 
-/// The network settings, with the architecture that `network` comes to for the task.
+/// The network settings, with the architecture that `network` resolves to for the task.
 #[derive(Clone)]
 pub(crate) struct ModelBuilder {
     pub settings: NetworkSettings,
@@ -68,7 +70,7 @@ impl ModelBuilder {
         })
     }
 
-    /// Makes dense layers of the chosen widths, between any inputs and outputs.
+    /// Makes an MLP with the configured hidden layers, and these numbers of inputs and outputs.
     pub(crate) fn mlp(&self, inputs: usize, outputs: usize) -> Mlp {
         Mlp::between(inputs, &self.settings.hidden, outputs, self.settings.activation)
     }

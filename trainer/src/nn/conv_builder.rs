@@ -8,14 +8,14 @@ use super::{NetworkSettings, OutputLayout};
 
 const SAME_SIZE: ConvGeometry = ConvGeometry { kernel: 3, stride: 1, padding: 1 };
 
-/// What tells one convolutional architecture from another.
+/// The description of one convolutional architecture.
 #[derive(Clone, Copy)]
 pub(crate) struct ConvPlan {
     /// Returns the layers that read the image.
     pub encoder: fn(&mut ConvBuilder) -> Vec<Layer>,
     /// Whether transposed convolutions give the outputs for each cell of the image, in the place of dense layers.
     pub acts_per_cell: bool,
-    /// Whether the pixels are counts, which are read as they are and not divided by the brightest value.
+    /// Whether the pixels are counts, which are not divided by the brightest value.
     pub reads_counts: bool,
 }
 
@@ -24,7 +24,7 @@ impl ConvPlan {
         Self { encoder, acts_per_cell: false, reads_counts: false }
     }
 
-    /// `name` is the architecture's, for messages.
+    /// Builds the network for this image. `name` is the architecture's name, for error messages.
     pub(super) fn build(
         &self,
         name: &str,
@@ -75,7 +75,7 @@ impl ConvPlan {
     }
 }
 
-/// Makes layers, each of which reads what the one before it gave.
+/// Makes layers in sequence, and tracks the output's shape and the numbers of weights and activations.
 pub(crate) struct ConvBuilder {
     /// The rows, columns and channels of the latest layer's output.
     size: [usize; 3],
@@ -89,7 +89,7 @@ impl ConvBuilder {
         self.layer(Product::Convolution(geometry), channels, true, WeightInit::Hidden)
     }
 
-    /// Adds the layers that lead back up to the image's size, with the same number of outputs for each cell.
+    /// Adds the transposed convolutions that upsample to the image's size, with the same number of outputs for each cell.
     fn decoder(&mut self, Image { height, width, .. }: Image, outputs: usize) -> Result<Vec<Layer>> {
         let mut layers: Vec<_> = [128, 64, 32]
             .map(|channels| self.layer(Product::Transposed(POOLING), channels, true, WeightInit::Hidden))

@@ -13,27 +13,29 @@ use super::{Engine, HiddenActivation, Init, Model, Network, NetworkState};
 
 /// Every max pooling has this geometry.
 pub(super) const POOLING: ConvGeometry = ConvGeometry { kernel: 3, stride: 2, padding: 1 };
-/// With this, a transposed convolution of the pooling's geometry doubles its input exactly.
+/// This output padding makes a transposed convolution with the pooling's geometry double each side exactly.
 pub(super) const OUTPUT_PADDING: usize = 1;
 
-/// A row of outputs holds the policy's, any features, the constants, and then any value.
+/// A convolutional network with a shared trunk and two heads.
+///
+/// A row of outputs holds the policy's outputs, any gSDE features, the log standard deviations, and then any value.
 #[derive(Clone)]
 pub(crate) struct ConvNet {
     #[cfg_attr(not(feature = "torch"), allow(dead_code))]
     pub(super) image: Image,
     /// The first layer sees the brightest pixel as this value.
     pub(super) pixel_range: f32,
-    /// The first layer's filters lose their means, and are multiplied by this.
+    /// If this is set, each filter of the first layer has its mean subtracted and is then multiplied by this gain.
     pub(super) contrast: Option<f32>,
     pub(super) activation: HiddenActivation,
     /// The layers whose output both heads read.
     pub(super) trunk: Vec<Layer>,
-    /// Either head may be empty.
+    /// The policy head. It and the value head may each be empty.
     pub(super) policy: Vec<Layer>,
     pub(super) value: Vec<Layer>,
-    /// How many outputs the trunk has, and the policy's head.
+    /// The output widths of the trunk and of the policy head.
     pub(super) widths: [usize; 2],
-    /// Whether a row shows the trunk's outputs, as an [`Mlp`](super::Mlp)'s can show its last hidden layer.
+    /// Whether a row includes the trunk's outputs, as the features for gSDE.
     pub(super) shows_features: bool,
     pub(super) constants: usize,
     /// The number of weights and biases in all the layers.
@@ -54,7 +56,7 @@ pub(crate) enum Layer {
     Weighted(Weighted),
     Pooling,
     Activation,
-    /// Adds what these layers give to their input.
+    /// A residual block adds the output of these layers to their input.
     Residual(Vec<Layer>),
 }
 
@@ -69,12 +71,12 @@ pub(crate) enum Product {
 /// How a layer's weights are initialised.
 #[derive(Clone, Copy)]
 pub(crate) enum WeightInit {
-    /// Orthogonal weights times √2.
+    /// The weights are orthogonal, with a gain of √2.
     Hidden,
-    /// Orthogonal weights times the caller's gain.
+    /// The weights are orthogonal, with the gain that [`Init`] gives.
     Policy,
     Value,
-    /// PyTorch's default, which keeps a deep stack of residual blocks from growing.
+    /// The weights are uniform, as in PyTorch's default, which keeps a deep stack of residual blocks from growing.
     Uniform,
 }
 
@@ -86,12 +88,12 @@ pub(crate) struct Weighted {
     pub outputs: usize,
     pub is_activated: bool,
     pub weight_init: WeightInit,
-    /// Where its weights begin among the parameters. Its biases follow them.
+    /// The index of the layer's first weight among the parameters. Its biases follow its weights.
     pub offset: usize,
 }
 
 impl Weighted {
-    /// Returns the stored weights' axes. They are PyTorch's with its second one last, which suits the kernels.
+    /// Returns the shape of the stored weights. It is PyTorch's shape with the second axis moved last (channels last).
     pub(super) fn axes(&self) -> [usize; 4] {
         match self.product {
             Product::Dense => [self.outputs, 1, 1, self.inputs],
@@ -139,7 +141,7 @@ impl ConvGeometry {
 }
 
 impl ConvNet {
-    /// Returns the layers that have weights, in the order of their parameters, which is that in which they run.
+    /// Returns the layers that have weights, in the order in which they run and store their parameters.
     pub(super) fn weighted(&self) -> Vec<&Weighted> {
         fn within(layer: &Layer) -> Vec<&Weighted> {
             match layer {

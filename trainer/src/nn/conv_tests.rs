@@ -1,4 +1,4 @@
-//! Every architecture against a plain statement of it in double precision, and against its own export.
+//! Checks every architecture against a reference in double precision, and against its own export.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use super::*;
 use crate::nn::oracle::{activated, assert_close, assert_stepped_on, doubles};
 
 const ENGINE: Engine = Engine::Torch(Device::Cpu);
-/// More than one shard's, and not a whole number of them.
+/// The batch is larger than one shard, and is not a whole number of shards.
 const BATCH: usize = 19;
 
 /// Returns a row of outputs for each stack of frames.
@@ -70,7 +70,7 @@ fn through(net: &ConvNet, layers: &[Layer], parameters: &Tensor, inputs: Tensor)
     })
 }
 
-/// A network with random parameters, and a batch of noise for it.
+/// A network with random parameters, and a batch of random frames for it.
 pub(crate) struct Case {
     name: String,
     spec: Spec,

@@ -11,7 +11,8 @@ use super::native::InstructionSet;
 
 /// From this many parameters on, libtorch's matrix products make up for the cost of calling it.
 const MIN_PARAMETERS_FOR_TORCH: usize = 200_000;
-/// This many rows keep the vector units busy, and are few enough for the work to be shared out evenly.
+/// The native engine steps at most this many environments as a group: enough to keep the vector units busy, and
+/// few enough to spread the work evenly over the threads.
 const MAX_NATIVE_GROUP: usize = 4;
 
 /// Names a program that installs libtorch and then repeats the command with a trainer that links it.
@@ -45,7 +46,7 @@ pub(crate) struct EngineRequest {
 }
 
 impl EngineRequest {
-    /// Chooses for a policy of dense layers. `auto` decides by the number of its parameters.
+    /// Chooses the engine for a policy of dense layers. `auto` decides by the number of its parameters.
     pub(crate) fn choose(self, parameters: usize, observer: &dyn Observer) -> Result<Engine> {
         let wants_cuda = matches!(self.device, DeviceChoice::Cuda(_));
         let wants_torch = match self.engine {
@@ -64,7 +65,7 @@ impl EngineRequest {
             .unwrap_or_else(|| Err(TorchMissing(missing.into()).into()))
     }
 
-    /// Chooses for a network with convolutions, which only libtorch has. `auto` gives it any GPU.
+    /// Chooses the engine for a convolutional network, which needs libtorch. `auto` uses a GPU if there is one.
     pub(crate) fn choose_for_convolutions(self, observer: &dyn Observer) -> Result<Engine> {
         let remedy = "or read the pixels as plain numbers with --network mlp";
         ensure!(
@@ -77,7 +78,7 @@ impl EngineRequest {
     }
 }
 
-/// Returns nothing if this trainer was built without libtorch.
+/// Returns libtorch on the chosen device, or `None` if this trainer was built without it.
 #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
 fn torch_on(device: DeviceChoice, parameters: usize, observer: &dyn Observer) -> Option<Result<Engine>> {
     #[cfg(feature = "torch")]
@@ -109,7 +110,7 @@ impl Engine {
 
     /// Returns how many copies of an environment to step as one batch, which changes no result.
     ///
-    /// A batch `has_overhead` if it costs much however small it is, as a message to another process does.
+    /// `has_overhead` says that each batch has a high fixed cost, such as a message to another process.
     pub(crate) fn group_size(&self, envs: usize, has_overhead: bool) -> usize {
         match self {
             #[cfg(feature = "torch")]

@@ -11,15 +11,16 @@ use rand_pcg::Pcg64;
 use super::native::NativeNetwork;
 use super::{Engine, HiddenActivation, Init, Model, Network, NetworkState, OutputLayout};
 
-/// Dense layers. The parameters are each layer's weights, one row for each output, and then its biases.
+/// A multilayer perceptron. Its parameters are each layer's weights, one row for each output, and then its biases.
 #[derive(Clone)]
 pub(crate) struct Mlp {
     /// The width of the input, and then of each layer's output.
     pub widths: Vec<usize>,
     pub activation: HiddenActivation,
-    /// Whether each row of outputs goes on with the last layer's inputs, through which no gradient flows.
+    /// Whether each row of outputs also holds the last layer's inputs, as gSDE features. No gradient flows through them.
     pub shows_features: bool,
-    /// The number of parameters that come last and end every row of outputs, such as log standard deviations.
+    /// The number of learned values that do not depend on the input, such as log standard deviations. They come
+    /// last among the parameters and in each row of outputs.
     pub constants: usize,
 }
 
@@ -46,7 +47,7 @@ impl Mlp {
         Self::plain(&[&[inputs], hidden, &[outputs]].concat(), activation)
     }
 
-    /// Extends each row by what the layout's noise needs.
+    /// Extends each row of outputs by the features and log standard deviations that the layout's noise needs.
     pub(super) fn with_noise(self, layout: OutputLayout) -> Self {
         let [features, constants] = layout.noise_widths(self.widths[self.widths.len() - 2]);
         Self { shows_features: features > 0, constants, ..self }

@@ -8,12 +8,12 @@ use rand_pcg::Pcg64;
 
 use super::{Engine, Network, NetworkState};
 
-/// How a model's output layer starts.
+/// The initialisation of a model's output layer.
 #[derive(Clone, Copy)]
 pub(crate) struct Init {
-    /// The gain of its orthogonal weights.
+    /// The gain of the output layer's orthogonal weights.
     pub output_gain: f32,
-    /// The value of any learned log standard deviations.
+    /// The initial value of any learned log standard deviations.
     pub log_std: f32,
 }
 
@@ -28,12 +28,12 @@ pub(crate) trait Model: Any + Send + Sync {
     /// Returns the length of a row of outputs.
     fn outputs(&self) -> usize;
 
-    /// Returns how many of the last hidden layer's values a row shows, which state-dependent noise needs.
+    /// Returns how many gSDE features a row holds. They are the values of the last hidden layer.
     fn features(&self) -> usize {
         0
     }
 
-    /// Returns how many numbers the network carries from one step to the next.
+    /// Returns the length of the hidden state, which is zero for a feed-forward network.
     fn hidden_state_size(&self) -> usize {
         0
     }

@@ -23,7 +23,7 @@ impl Module {
         Ok(Self { network: model.instantiate(engine, &state)?, model, engine })
     }
 
-    /// Makes a target network, which starts with these parameters and shares no storage with them.
+    /// Makes a target network, which starts with a copy of this network's parameters.
     pub(crate) fn target_copy(&self) -> Result<Self> {
         let network = self.model.instantiate(self.engine, &NetworkState::untrained(self.parameters()?))?;
         Ok(Self { model: self.model.clone(), engine: self.engine, network })

@@ -1,4 +1,4 @@
-//! What every engine's networks can do.
+//! The interface that every engine's networks implement.
 
 use std::any::Any;
 use std::ops::Range;
@@ -24,12 +24,13 @@ pub(crate) trait Network: Any + Send + Sync {
     /// norm of the parameters' gradient.
     fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32>;
 
-    /// Returns such a loss's gradient at these columns of the inputs. The network does not change.
+    /// Returns the gradient at these columns of the inputs, given that at the outputs of the last `forward`. The
+    /// parameters do not change.
     fn input_gradient(&mut self, _output_gradient: &[f32], _columns: Range<usize>) -> Result<&[f32]> {
         bail!("only a dense network has a gradient at its inputs")
     }
 
-    /// Moves the parameters the share `tau` of the way to those of an online network of the same shape.
+    /// Moves the parameters the fraction `tau` of the way to those of an online network of the same shape.
     fn soft_update(&mut self, _online: &dyn Network, _tau: f32) -> Result<()> {
         bail!("this kind of network cannot be a target network")
     }
@@ -38,13 +39,13 @@ pub(crate) trait Network: Any + Send + Sync {
     fn state(&self) -> Result<NetworkState>;
 }
 
-/// All that a network has learned, in its [`Model`](super::Model)'s order whatever the engine.
+/// A network's parameters and optimiser state. Every engine gives them in the [`Model`](super::Model)'s order.
 #[derive(Clone)]
 pub(crate) struct NetworkState {
     pub parameters: Vec<f32>,
     /// The optimiser's running means of the gradient and of its square.
     pub moments: [Vec<f32>; 2],
-    /// The optimiser steps so far.
+    /// The number of optimiser steps so far.
     pub steps: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Keeps a value that has never moved from being divided by zero.
+/// This is added to each variance, so that a constant column is not divided by zero.
 const MIN_VARIANCE: f64 = 1e-8;
 /// Normalised values are clipped to this many standard deviations, so that an outlier stays near what the network has seen.
 pub(crate) const CLIP: f32 = 10.0;
@@ -15,13 +15,12 @@ pub(crate) struct Moments {
     pub variance: Vec<f64>,
 }
 
-/// [`Moments`] frozen in the precision that the exported policy has.
+/// A snapshot of [`Moments`] as means and standard deviations, in the exported policy's single precision.
 #[derive(Serialize, Deserialize, Clone)]
 pub(crate) struct Normalizer {
     pub mean: Vec<f32>,
     pub deviation: Vec<f32>,
-    /// The columns that become zero, whatever they hold.
-    /// The first release's checkpoints lack this list.
+    /// The columns that are always normalised to zero. Older checkpoints lack this list.
     #[serde(default)]
     pub ignored: Vec<usize>,
 }
@@ -56,7 +55,7 @@ impl Moments {
         [self.mean[column], self.variance[column]]
     }
 
-    /// Columns with the same number in `groups` get the moments of all their values together.
+    /// Returns a copy in which the columns that have the same number in `groups` share their pooled mean and variance.
     pub(crate) fn pooled(&self, groups: &[usize]) -> Self {
         let mut members = vec![Vec::new(); groups.len()];
         (0..).zip(groups).for_each(|(column, &group)| members[group].push(column));

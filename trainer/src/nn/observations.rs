@@ -1,20 +1,21 @@
-//! What a network is shown, a row for each sample: numbers or a stack of pictures, any mask, and any memory.
+//! Batches of network inputs. Each sample is a row: a vector or a stack of frames, with any action mask and hidden state.
 
 use std::ops::Range;
 
 use simulator::internal::Frame;
 use simulator::{Env, Spec};
 
-/// Rows that belong to someone else. A part that the task does not have is empty.
+/// A borrowed batch of inputs. A part that the task does not have is empty.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rows<'a> {
     pub values: &'a [f32],
-    /// Each row's, from the oldest.
+    /// Each row's stack of frames, with the oldest first.
     pub frames: &'a [Frame],
     pub masks: &'a [bool],
-    /// What a recurrent network remembered before each row.
+    /// A recurrent network's hidden state before each row.
     pub hidden_state: &'a [f32],
-    /// Whether each row goes on from the one before, whose new memory it then takes instead of its own.
+    /// Whether each row continues the sequence of the row before it. If so, it starts from the hidden state that
+    /// that row produced, and its own is ignored.
     pub follows: &'a [bool],
 }
 
@@ -23,7 +24,7 @@ impl<'a> Rows<'a> {
         Self { values, ..Self::default() }
     }
 
-    /// Some of these rows, which number `count`.
+    /// Returns a range of the rows. `count` is the number of rows in the whole batch.
     #[cfg(feature = "torch")]
     pub(crate) fn part(&self, rows: &Range<usize>, count: usize) -> Self {
         fn cut<'a, T>(all: &'a [T], rows: &Range<usize>, count: usize) -> &'a [T] {
@@ -39,7 +40,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// How many numbers an observation is. A picture is none.
+/// Returns the length of an observation's vector. It is zero for an image, which is stored as frames.
 pub(crate) fn values_in(spec: &Spec) -> usize {
     if spec.image.is_some() { 0 } else { spec.observations.len() }
 }
@@ -50,16 +51,16 @@ pub(crate) struct Observations {
     frames: Vec<Frame>,
     masks: Vec<bool>,
     pub hidden_state: Vec<f32>,
-    /// Of a row, in each of those.
+    /// The length of one row in `values`, `frames`, `masks` and `hidden_state`.
     widths: [usize; 4],
-    /// Empty, unless the rows are sequences to learn from. Only [`Self::all`] shows it.
+    /// See [`Rows::follows`]. It is empty unless the rows are training sequences, and only [`Self::all`] passes it on.
     pub follows: Vec<bool>,
-    /// The rows that one copy of an environment writes, if any does.
+    /// The number of rows for each copy of the environment. It is zero if no environment writes these rows.
     agents: usize,
 }
 
 impl Observations {
-    /// Blank rows, for each agent of these copies of `env`.
+    /// Makes a blank row for each agent in `copies` copies of `env`.
     pub(crate) fn blank(spec: &Spec, env: &dyn Env, copies: usize) -> Self {
         let frames = if spec.image.is_some() { env.frames().len() / spec.agents } else { 0 };
         let widths @ [values, _, masks, _] = [values_in(spec), frames, spec.mask_length(), 0];
@@ -74,28 +75,28 @@ impl Observations {
         }
     }
 
-    /// Gives each row a blank memory of this length.
+    /// Gives each row a hidden state of this many zeros.
     pub(crate) fn add_hidden_state(&mut self, width: usize) {
         (self.hidden_state, self.widths[3]) = (vec![0.0; self.len() * width], width);
     }
 
-    /// Blanks the memory of each of this copy's agents.
+    /// Zeroes the hidden state of each of this copy's agents.
     pub(crate) fn reset_hidden_state(&mut self, copy: usize) {
         let width = self.agents * self.widths[3];
         self.hidden_state[copy * width..][..width].fill(0.0);
     }
 
-    /// Rows of numbers alone.
+    /// Makes a batch of plain vectors, each `width` long.
     pub(crate) fn of(values: Vec<f32>, width: usize) -> Self {
         Self { values, widths: [width, 0, 0, 0], ..Self::default() }
     }
 
-    /// With no rows yet, and room for this many.
+    /// Makes an empty batch with the layout of `other`, and capacity for this many rows.
     pub(crate) fn like(other: &Self, rows: usize) -> Self {
         Self { values: Vec::with_capacity(rows * other.widths[0]), widths: other.widths, ..Self::default() }
     }
 
-    /// Drops every row, to take those of `other`.
+    /// Removes every row, and takes the layout of `other`.
     pub(crate) fn clear_for(&mut self, other: &Self) {
         self.widths = other.widths;
         self.values.clear();
@@ -132,7 +133,7 @@ impl Observations {
         self.rows(row..row + 1)
     }
 
-    /// Frames are shared, and not copied.
+    /// Appends rows. Their frames are shared, and not copied.
     #[inline]
     pub(crate) fn push(&mut self, rows: Rows) {
         self.values.extend_from_slice(rows.values);
@@ -143,13 +144,13 @@ impl Observations {
         }
     }
 
-    /// Where this copy writes its numbers.
+    /// Returns the slice into which this copy of the environment writes its observation vectors.
     pub(crate) fn values_mut(&mut self, copy: usize) -> &mut [f32] {
         let width = self.agents * self.widths[0];
         &mut self.values[copy * width..][..width]
     }
 
-    /// Takes the rest of its rows from the copy that has just written those.
+    /// Fetches a copy's frames and action masks from its environment, after a reset or a step.
     #[inline]
     pub(crate) fn complete(&mut self, copy: usize, env: &dyn Env) {
         let [_, frames, masks, _] = self.widths.map(|width| self.agents * width);

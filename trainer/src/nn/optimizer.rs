@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A moment that decays below this is dropped, as subnormal floats are many times slower.
+/// A moment that decays below this is set to zero, as subnormal floats are many times slower.
 const NEGLIGIBLE: f32 = 1e-30;
 pub(crate) const DEFAULT_EPSILON: f64 = 1e-5;
 
@@ -13,13 +13,13 @@ pub(crate) enum Optimizer {
     Rmsprop,
 }
 
-/// How to take one step down a gradient.
+/// The settings for one optimiser step.
 #[derive(Clone, Copy)]
 pub(crate) struct OptimizerSettings {
     pub optimizer: Optimizer,
     pub learning_rate: f32,
     pub epsilon: f64,
-    /// The gradient is first shrunk to this norm.
+    /// The gradient is first clipped to this norm.
     pub max_norm: f32,
 }
 
@@ -28,7 +28,7 @@ impl OptimizerSettings {
         Self { optimizer: Optimizer::Adam, learning_rate, epsilon: DEFAULT_EPSILON, max_norm }
     }
 
-    /// `steps` counts this one, and `norm` is the gradient's.
+    /// Returns the constants for one step. `steps` includes this step, and `norm` is the gradient's norm.
     pub(super) fn step(self, steps: u64, norm: f32) -> OptimizerStep {
         // RMSprop is Adam with no momentum, and no correction for the moments having started at zero.
         let (betas, age) = match self.optimizer {
@@ -45,14 +45,14 @@ impl OptimizerSettings {
     }
 }
 
-/// One step's constants, with the corrections folded in.
+/// One step's constants, with Adam's bias corrections folded in.
 #[derive(Clone, Copy)]
 pub(super) struct OptimizerStep {
     pub rate: f32,
     pub epsilon: f32,
-    /// What the gradient is first multiplied by.
+    /// The factor that clips the gradient to its maximum norm.
     pub shrink: f32,
-    /// The share of each moment that this gradient replaces.
+    /// The weight of the new gradient in each moment's running mean.
     pub one_minus_betas: [f32; 2],
 }
 

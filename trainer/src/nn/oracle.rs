@@ -1,4 +1,4 @@
-//! What tests need to ask tch's autograd for the right answer.
+//! Test helpers that compute reference answers with tch's autograd.
 
 use std::any::Any;
 
@@ -51,7 +51,7 @@ pub(crate) fn outputs_of(shape: &Mlp, parameters: &Tensor, inputs: &Tensor) -> T
     ])
 }
 
-/// The norm of the error must be small beside the norm of what is expected.
+/// Asserts that the norm of the error is small relative to the norm of the expected values.
 #[track_caller]
 pub(crate) fn assert_close(found: &[f32], expected: &Tensor, case: &str) {
     assert_eq!(found.len(), expected.numel(), "{case}");
@@ -65,19 +65,19 @@ pub(crate) fn both_engines() -> [Engine; 2] {
         .map(|engine| EngineRequest { engine, device: DeviceChoice::Cpu }.choose(0, &Silent).unwrap())
 }
 
-/// Returns a copy of the network's parameters, for autograd to follow.
+/// Returns a copy of the network's parameters that autograd tracks.
 pub(crate) fn traced(network: &dyn Network) -> Tensor {
     doubles(&network.state().unwrap().parameters).set_requires_grad(true)
 }
 
-/// After one step, Adam's first moment is a tenth of the gradient.
+/// Asserts that the network has taken one step on this loss. Adam's first moment is then a tenth of the gradient.
 #[track_caller]
 pub(crate) fn assert_stepped_on(network: &dyn Network, loss: &Tensor, parameters: &Tensor, case: &str) {
     let gradient = Tensor::run_backward(&[loss], &[parameters], true, false).remove(0);
     assert_close(&network.state().unwrap().moments[0], &(gradient * 0.1), case);
 }
 
-/// Gives a network new random parameters, with output weights of the usual size.
+/// Gives a network new random parameters, with an output gain of 1.
 pub(crate) fn reinitialize(network: &mut Module, rng: &mut Pcg64) {
     let parameters = network.model().initial_parameters(Init::VALUE, rng);
     network.set_state(&NetworkState::untrained(parameters)).unwrap();

@@ -1,4 +1,4 @@
-//! A recurrent network. Its parameters are those of its front, then those of its state, then those of its back.
+//! A recurrent network: a front that reads the observation, a GRU or LSTM cell, and a back that gives the outputs.
 
 use anyhow::{Result, bail, ensure};
 use policy_toolchain::FloatPolicy;
@@ -47,13 +47,15 @@ impl FeedForward {
     }
 }
 
-/// A row of outputs holds the policy's, any features, the constants, and then the value.
+/// A recurrent network, whose parameters are those of `front`, `state` and `back`, in that order.
+///
+/// A row of outputs holds the policy's outputs, any gSDE features, the log standard deviations, and then the value.
 #[derive(Clone)]
 pub(crate) struct RecurrentNet {
-    /// The layers from an observation to its share of each gate's pre-activations.
+    /// The layers from an observation to its part of the gates' pre-activations.
     pub(super) front: FeedForward,
     pub(super) cell: Cell,
-    /// The one layer from the previous hidden state to its share of them.
+    /// The layer from the previous hidden state to its part of the gates' pre-activations.
     pub(super) state: Mlp,
     /// The layers from the new hidden state to the policy's outputs and the value.
     pub(super) back: Mlp,
@@ -96,7 +98,7 @@ impl Model for RecurrentNet {
         self.back.features()
     }
 
-    /// An LSTM's cell state follows its outputs.
+    /// The hidden state is the cell's output, followed in an LSTM by the cell state.
     fn hidden_state_size(&self) -> usize {
         self.cell.memories() * self.units()
     }
@@ -113,7 +115,8 @@ impl Model for RecurrentNet {
     fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32> {
         let front = self.front.model().initial_parameters(Init::VALUE, rng);
         let mut state = self.state.initial_parameters(Init::VALUE, rng);
-        // The second gate of either cell is the one that keeps the state. Its bias starts it off mostly open.
+        // The second gate (an LSTM's forget gate, a GRU's update gate) keeps the state. A bias of 1 starts it
+        // mostly open.
         let units = self.units();
         state[(self.cell.gates() * units + 1) * units..][..units].fill(1.0);
         [front, state, self.back.initial_parameters(init, rng)].concat()

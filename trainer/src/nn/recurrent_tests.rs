@@ -1,4 +1,4 @@
-//! Recurrent networks against libtorch's own cells in double precision, and against their exports.
+//! Checks recurrent networks against libtorch's own cells in double precision, and against their exports.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use super::*;
 use crate::nn::oracle::{assert_close, assert_stepped_on, doubles, outputs_of};
 
 const TORCH: Engine = Engine::Torch(Device::Cpu);
-/// More than one shard's.
+/// The batch is larger than one shard.
 const BATCH: usize = 150;
 const OUTPUTS: usize = 2;
 const OPTIMIZER: OptimizerSettings = OptimizerSettings::adam(1e-3, f32::INFINITY);

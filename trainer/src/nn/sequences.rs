@@ -1,8 +1,8 @@
-//! The runs of a batch's rows that follow each other, along which a recurrent network carries its memory.
+//! The sequences in a batch: runs of consecutive rows, along which a recurrent network carries its hidden state.
 
 use std::ops::Range;
 
-/// Parts of `samples` rows that each have at least `size`, but for the last, and cut no sequence.
+/// Splits `samples` rows into shards without cutting a sequence. Each shard but the last has at least `size` rows.
 pub(super) fn shards(samples: usize, size: usize, follows: &[bool]) -> Vec<Range<usize>> {
     let mut shards = Vec::new();
     let mut start = 0;
@@ -13,13 +13,14 @@ pub(super) fn shards(samples: usize, size: usize, follows: &[bool]) -> Vec<Range
     shards
 }
 
-/// The rows by their time within their sequences. The longest sequence is first at every time, so those
-/// that are still going are always the leading ones.
+/// A batch's rows in time-major order, like PyTorch's `PackedSequence`.
+///
+/// The sequences are sorted with the longest first, so those that are still running at a time step come first in it.
 #[derive(Default)]
 pub(super) struct Packing {
-    /// The row at each place.
+    /// The batch's row at each place in the packed order.
     pub order: Vec<usize>,
-    /// The places of each time.
+    /// The range of places for each time step.
     pub times: Vec<Range<usize>>,
 }
 

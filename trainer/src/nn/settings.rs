@@ -14,7 +14,7 @@ const MAX_MEMORY_SIZE: usize = 2048;
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Networks")]
 pub(crate) struct NetworkSettings {
-    /// The convolutions that read an image. auto is nature, or microrts for a small image, or mlp for none
+    /// The network architecture. auto is nature, or microrts for a small image, or mlp without an image
     #[arg(long, default_value = AUTO, hide_short_help = true, add = DefinesNetwork)]
     pub network: String,
     /// Subtract each filter's mean in the first convolution, so that it ignores an even background, and scale it by X

@@ -1,4 +1,4 @@
-//! What a run has learned about its observations: how to normalise them, and which of them hardly varied.
+//! Running statistics of a run's observations, which give the normaliser and show the fields that hardly vary.
 
 use anyhow::Result;
 use policy_toolchain::FloatPolicy;
@@ -7,26 +7,27 @@ use simulator::{Field, Spec};
 
 use super::normalizer::{CLIP, Moments, Normalizer};
 
-/// A field hardly varies if its standard deviation is below this share of its size.
+/// A field is "quiet" if its standard deviation is below this fraction of its magnitude.
 const QUIET_SHARE: f64 = 0.01;
-/// A field whose mean is near zero counts as this large, if its bounds reach that far.
+/// A field's magnitude is the absolute value of its mean, but at least this if its bounds are finite and reach this far.
 const MIN_SIZE: f64 = 0.1;
 
 #[derive(Serialize, Deserialize, Clone)]
 #[serde(from = "Stored", into = "Stored")]
 pub(crate) struct ObservationStatistics {
     moments: Moments,
-    /// For each column, that of the newest frame with the same field.
+    /// For each column, the column that holds the same field in the newest frame of an observation history.
     newest: Vec<usize>,
 }
 
-/// This is flattened by hand, as serde's own way cannot read JSON numbers of arbitrary precision.
+/// The serialised form. It is flattened by hand, as `#[serde(flatten)]` cannot read JSON numbers of arbitrary precision.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     count: f64,
     mean: Vec<f64>,
     variance: Vec<f64>,
-    /// The first release's checkpoints lack these, and keep a normaliser for each frame, as their networks learned on those.
+    /// Older checkpoints lack this list. They keep separate statistics for each frame, as their networks learned
+    /// on those.
     #[serde(default)]
     newest: Vec<usize>,
 }
@@ -46,7 +47,7 @@ impl From<ObservationStatistics> for Stored {
 }
 
 impl ObservationStatistics {
-    /// Tracks the first `columns` of the spec's observations, which are all of them or none.
+    /// Tracks the first `columns` of the spec's observations: either all of them, or none for an image.
     pub(crate) fn new(spec: &Spec, columns: usize) -> Self {
         let origin = |column: usize| spec.origins.get(column).copied().unwrap_or(column);
         let mut newest = vec![0; columns];
@@ -57,7 +58,7 @@ impl ObservationStatistics {
         }
     }
 
-    /// Whether what was stored is for this many columns.
+    /// Whether these statistics, as restored from a checkpoint, are for this many columns.
     pub(crate) fn has_columns(&self, columns: usize) -> bool {
         self.moments.columns() == columns
             && [0, columns].contains(&self.newest.len())
@@ -72,7 +73,7 @@ impl ObservationStatistics {
         self.moments.column(column)[1] == 0.0
     }
 
-    /// Returns each column that has varied, but hardly, with its mean.
+    /// Returns the index and the mean of each column that is quiet but not constant.
     pub(crate) fn quiet_columns(&self, spec: &Spec) -> Vec<(usize, f32)> {
         let quiet = |(column, field): (usize, &Field)| {
             let [mean, variance] = self.moments.column(column);
@@ -85,7 +86,8 @@ impl ObservationStatistics {
         spec.observations.iter().take(self.moments.columns()).enumerate().filter_map(quiet).collect()
     }
 
-    /// Every frame of a history gets the same statistics, so that all are clipped at the same value.
+    /// Returns the normaliser. Every frame of a history gets the same statistics, so that all are clipped at the
+    /// same value.
     pub(crate) fn normalizer(&self) -> Normalizer {
         let pooled = self.moments.pooled(&self.newest);
         // A constant is normalised to zero already, unless the padding of a history differs from it.
@@ -94,7 +96,9 @@ impl ObservationStatistics {
         Normalizer { ignored: ignored.collect(), ..pooled.normalizer() }
     }
 
-    /// Returns the policy that `add_layers` makes behind any normaliser. An input that never varied has no effect on it.
+    /// Builds the exported policy: any normaliser, and then the layers that `add_layers` appends.
+    ///
+    /// An input that never varied in training is held at its training value, so that it has no effect.
     pub(crate) fn export(
         &self,
         policy: FloatPolicy,

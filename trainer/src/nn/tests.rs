@@ -1,4 +1,4 @@
-//! Every engine and instruction set against tch's own autograd and Adam, in double precision.
+//! Checks every engine and instruction set against tch's autograd and optimisers, in double precision.
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -11,14 +11,14 @@ use crate::nn::HiddenActivation::{Elu, LeakyRelu, Relu, Silu, Tanh};
 use crate::nn::oracle::{assert_close, doubles, outputs_of};
 
 const LEARNING_RATE: f32 = 1e-2;
-/// Its first steps are ten times as long as Adam's.
+/// RMSprop's first steps are ten times as long as Adam's.
 const RMSPROP_RATE: f32 = LEARNING_RATE / 10.0;
 
 fn engines() -> impl Iterator<Item = Engine> {
     InstructionSet::available().map(Engine::Native).chain([Engine::Torch(Device::Cpu)])
 }
 
-/// Shapes, each with a batch size. Most fill no vector and no tile; they cover both kinds of last layer.
+/// Returns shapes, each with a batch size. Most leave a partial SIMD vector and tile, and both kinds of last layer occur.
 fn cases() -> impl Iterator<Item = (Mlp, usize)> {
     let sizes: [(&[usize], usize, usize); 8] = [
         (&[3, 64, 64, 1], 1, 100),
@@ -41,7 +41,7 @@ fn random(count: usize, rng: &mut Pcg64) -> Vec<f32> {
     (0..count).map(|_| rng.random_range(-1.0..1.0)).collect()
 }
 
-/// With biases that are not zero.
+/// Returns random parameters, in which the biases are not zero either.
 fn random_state(shape: &Mlp, rng: &mut Pcg64) -> NetworkState {
     let parameters = shape.initial_parameters(Init { log_std: 0.5, ..Init::VALUE }, rng);
     NetworkState::untrained(parameters.iter().map(|value| value + rng.random_range(-0.1..0.1)).collect())
@@ -84,7 +84,7 @@ fn outputs_and_gradients_are_autograds() {
     }
 }
 
-/// Ten steps that pull the outputs towards zero. Returns how far each parameter moved.
+/// Takes ten steps that pull the outputs towards zero, and returns how far each parameter moved.
 fn change_in_ten_steps(
     engine: Engine,
     shape: &Mlp,

@@ -15,13 +15,13 @@ use crate::files::write_with_folders;
 
 const PANEL: (u32, u32) = (560, 380);
 const MAX_PANELS: usize = 60;
-/// As a share of the height that the lines take.
+/// The height of a legend's row, as a fraction of the height that the curves take.
 const LEGEND_ROW: f64 = 0.11;
-/// As a share of their width.
+/// The width of a legend beside the curves, as a fraction of their width.
 const LEGEND_COLUMN: f64 = 0.3;
 const PNG_ZOOM: f32 = 1.5;
 pub(crate) const FONT: &str = "sans-serif";
-/// Okabe and Ito's, which colour-blind readers can tell apart.
+/// This is Okabe and Ito's palette, whose colours colour-blind readers can tell apart.
 pub(crate) const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
@@ -32,7 +32,7 @@ pub(crate) const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 0, 0),
 ];
 
-/// What is the same for every panel of a figure.
+/// The axes and the layout that all panels of a figure share.
 #[derive(Clone, Copy)]
 pub(crate) struct Axes {
     pub time: &'static str,
@@ -71,7 +71,7 @@ impl Point {
     }
 }
 
-/// The kind of figure that a path asks for.
+/// Returns the image format that a path's extension asks for.
 pub(super) fn kind_of(path: &Path) -> Result<OutputKind> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("svg") => Ok(OutputKind::Svg),
@@ -91,12 +91,12 @@ pub(crate) fn save(panels: &[Panel], axes: Axes, path: &Path) -> Result<()> {
     write_with_folders(path, &render(panels, axes, kind_of(path)?)?)
 }
 
-/// An SVG for each panel.
+/// Returns a separate SVG for each panel.
 pub(crate) fn draw_apart(panels: &[Panel], axes: Axes) -> Result<Vec<String>> {
     panels.chunks(1).map(|panel| draw(panel, panels, axes)).collect()
 }
 
-/// `panels` are some of `all`.
+/// Draws `panels` as one SVG. They are a part of `all`, whose labels decide the colours.
 fn draw(panels: &[Panel], all: &[Panel], axes: Axes) -> Result<String> {
     let rows = panels.len().div_ceil(axes.max_columns);
     let columns = panels.len().div_ceil(rows);
@@ -125,7 +125,7 @@ fn draw_panel(
 ) -> Result<()> {
     let points = || panel.lines.iter().flat_map(|line| &line.points);
     let last_step = points().map(|point| point.steps).max().unwrap_or_default().max(1) as f64;
-    // Room for the legend, beside the lines or below them.
+    // Leave room for the legend, beside the lines or below them.
     let (right, returns) = if axes.is_share {
         (last_step * (1.0 + LEGEND_COLUMN), span([0.0, 1.0].into_iter()))
     } else {
@@ -171,7 +171,7 @@ fn draw_panel(
     Ok(())
 }
 
-/// With a margin, and never empty.
+/// Returns an axis range that covers the values with a margin, and is never empty.
 fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
     let ends = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
     let (least, greatest) = ends.unwrap_or_default();
@@ -187,12 +187,12 @@ fn abbreviated(value: f64) -> String {
     }
 }
 
-/// XML cannot hold control characters, even escaped.
+/// Replaces control characters, which XML cannot hold even when they are escaped.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// The font is built in, so a machine with none draws the same figure.
+/// Renders an SVG as a PNG. The font is built in, so a machine with no fonts draws the same figure.
 fn rasterize(svg: &str) -> Result<Vec<u8>> {
     let font = usvg::FontdbResolver::new(|| {
         let mut fonts = usvg::fontdb::Database::new();

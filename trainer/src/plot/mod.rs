@@ -15,7 +15,7 @@ use table::Row;
 
 use crate::files::output_with_folders;
 
-/// More would not show in a panel.
+/// A curve is thinned to at most this many points, as more would not show in a panel.
 const MAX_POINTS: usize = 400;
 
 #[derive(clap::Args)]
@@ -116,8 +116,10 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     values.sum::<f64>() / count
 }
 
-/// Seeds need not have logged at the same steps. The line ends with the shortest, as beyond that it would
-/// show only the seeds that went on, and their narrower band would pass for agreement.
+/// Returns the mean and the standard deviation over seeds, interpolated where they logged at different steps.
+///
+/// The result ends with the shortest curve. Beyond that it would show only the seeds that went on, and their
+/// narrower band would pass for agreement.
 pub(crate) fn average(curves: &[Vec<(u64, f64)>]) -> Vec<Point> {
     let end = curves.iter().filter_map(|curve| Some(curve.last()?.0)).min().unwrap_or_default();
     let mut grid: Vec<u64> = curves.iter().flatten().map(|&(steps, _)| steps.min(end)).collect();
@@ -132,7 +134,7 @@ pub(crate) fn average(curves: &[Vec<(u64, f64)>]) -> Vec<Point> {
             std_return: mean(returns.iter().map(|value| (value - mean_return).powi(2))).sqrt(),
         }
     };
-    // From the end, so that the last step is kept.
+    // The points are thinned from the end, so that the last step is kept.
     grid.iter().rev().step_by(grid.len() / MAX_POINTS + 1).rev().map(point).collect()
 }
 

@@ -9,14 +9,14 @@ use simulator::{Env, Spec, Step};
 
 use crate::nn::{Observations, Rows};
 
-/// Set in every training seed, which keeps them apart from the seeds that judge a policy.
+/// This bit is set in every training seed, which keeps them apart from the evaluation seeds.
 const TRAINING_SEED_BIT: u64 = 1 << 63;
 
-/// Aligned so that two threads' groups share no cache line.
+/// A batch of environment copies. It is aligned so that two threads' groups share no cache line.
 #[repr(align(128))]
 pub(crate) struct EnvGroup {
     batch: Batch,
-    /// If so, the other groups keep the other threads busy, and this one steps on one thread.
+    /// Whether there are enough other groups to keep the other threads busy, so that this one steps on one thread.
     is_one_of_many: bool,
     slots: Vec<Slot>,
     pub(super) observations: Observations,
@@ -26,18 +26,18 @@ pub(crate) struct EnvGroup {
     pub(super) progress: f64,
     /// The steps of each copy since the last `hand_over`.
     rounds: u64,
-    /// The episodes that have ended since then.
+    /// The episodes that have ended since the last `hand_over`.
     endings: Vec<Ending>,
 }
 
 /// An episode is stored as its seed and its actions, so an environment need not be serializable.
 #[derive(Serialize, Deserialize, Clone)]
 pub(super) struct Slot {
-    /// Draws this copy's seeds.
+    /// The generator of this copy's episode seeds.
     rng: Pcg64,
-    /// Draws its exploration.
+    /// The generator of this copy's exploration noise.
     noise: Pcg64,
-    /// What `noise` goes back to, while it is held.
+    /// The state that `noise` is rewound to at each step, while the noise is held.
     held_noise: Pcg64,
     seed: u64,
     /// The share of the run that had passed when the episode started.

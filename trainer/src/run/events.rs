@@ -25,12 +25,12 @@ struct Summary {
 struct Scalar {
     #[prost(string, tag = "1")]
     tag: String,
-    /// Optional, so that a zero is written too.
+    /// The value is optional, so that protobuf writes a zero too.
     #[prost(float, optional, tag = "2")]
     value: Option<f32>,
 }
 
-/// A file's first record.
+/// Returns the first record of an event file.
 pub(super) fn header() -> Vec<u8> {
     record(Event { file_version: Some("brain.Event:2".into()), ..Event::default() })
 }
@@ -40,7 +40,7 @@ pub(super) fn scalars(step: u64, values: impl Iterator<Item = (String, f32)>) ->
     record(Event { step: step as i64, summary: Some(Summary { scalars }), ..Event::default() })
 }
 
-/// The length and the event, each followed by its masked checksum.
+/// Returns the record's bytes: the length and the event, each followed by its masked checksum.
 fn record(event: Event) -> Vec<u8> {
     const CASTAGNOLI: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
     let checksum =

@@ -17,7 +17,7 @@ const MEANINGS: &str = "meanings";
 
 #[derive(Serialize, Deserialize)]
 struct Interface {
-    /// A picture's pixels are left out, as its meanings give its shape.
+    /// An image's pixels are left out, as `meanings` gives its shape.
     observations: Vec<Field>,
     actions: Vec<Field>,
     period: Duration,

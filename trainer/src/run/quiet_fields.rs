@@ -23,7 +23,7 @@ pub(crate) struct QuietField {
     pub mean: f32,
 }
 
-/// Holds each of the fields at its usual value, unless the policy needs it.
+/// Holds each of the fields at its mean, unless the policy needs it.
 pub(super) fn hold_unneeded(
     policy: &mut FloatPolicy,
     fields: &[QuietField],

@@ -41,7 +41,7 @@ pub(super) fn read(
     Ok(Some(Arc::new(file)))
 }
 
-/// Makes the student recurrent, if the teacher has a state and the user has not said how the student is to remember.
+/// Makes the student recurrent if the teacher is, unless the user has chosen a recurrent layer or a history.
 pub(super) fn match_recurrence(teacher: &PolicyFile, task: &Task, chosen: &mut Layers) -> Result<()> {
     let is_settled = ["memory", "observation_history", "action_history"].iter().any(|key| chosen.has(key));
     if !teacher.model().remembers() || is_settled || task.adapter().encoding.observations > 1 {

@@ -7,11 +7,11 @@ const SPIKE_PEAK: f64 = 0.1;
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Schedule {
-    // Constant.
+    // The value stays constant.
     None,
-    // Down to zero at the last step.
+    // The value falls to zero at the last step.
     Linear,
-    // Up from a hundredth, and then down to a ten-thousandth.
+    // The value rises from a hundredth of its peak, and then falls to a ten-thousandth.
     Spike,
 }
 

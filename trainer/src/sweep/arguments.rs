@@ -13,25 +13,25 @@ const MACHINES: &str = "Machines";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The algorithms, between spaces [default: "ppo a2c dqn vpg"]
+    /// The algorithms, separated by spaces [default: "ppo a2c dqn vpg"]
     #[arg(long, short, value_name = "LIST", num_args = 1..)]
     pub(super) algos: Option<Vec<String>>,
-    /// The tasks [default: the suite's 15]
+    /// The environments [default: the benchmark suite's 15]
     #[arg(long, short, value_name = "LIST", num_args = 1..)]
     pub(super) envs: Option<Vec<String>>,
     /// The seeds [default: "1 2 3"]
     #[arg(long, short, value_name = "LIST", num_args = 1..)]
     pub(super) seeds: Option<Vec<String>>,
-    /// The results go in runs/NAME. A rerun finishes what is left there
+    /// The results go in runs/NAME. Repeating the command runs only the unfinished jobs
     #[arg(long, short, value_name = "NAME", default_value = "benchmark", allow_hyphen_values = true)]
     pub(super) project: String,
-    /// Steps for each job [default: its preset's]
+    /// Environment steps for each job [default: the preset's]
     #[arg(long, alias = "frames", value_name = "N")]
     pub(super) steps: Option<String>,
     /// Change a setting. Several values make a grid
     #[arg(long, value_name = "KEY=VALUE,...")]
     pub(super) set: Vec<String>,
-    /// A preset, or `tuned` for a plain run's settings
+    /// A preset, or `tuned` for the defaults that a single run would use
     #[arg(long, value_name = "NAME", default_value = SUITE)]
     pub(super) preset: String,
     /// A TOML or YAML file of settings for every job
@@ -61,7 +61,7 @@ pub(crate) struct Arguments {
     /// What computes the networks: auto, torch or native
     #[arg(long, help_heading = MACHINES)]
     pub(super) engine: Option<String>,
-    /// auto, cpu, cuda (the jobs share out the GPUs) or cuda:N
+    /// auto, cpu, cuda (the jobs are spread over the GPUs) or cuda:N
     #[arg(long, help_heading = MACHINES)]
     pub(super) device: Option<String>,
     /// The interpreter for Python environments

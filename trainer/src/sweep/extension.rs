@@ -1,4 +1,4 @@
-//! Where a task adds to a sweep.
+//! The hooks by which a task extends a sweep.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Cell, Point, Project};
 use crate::run::Outcome;
 
-/// Each method is called in every sweep, and passes over the jobs that are not the task's.
+/// A task's additions to a sweep. Each method is called in every sweep, and must ignore other tasks' jobs.
 pub(crate) trait SweepExtension: Sync {
     /// Does any further work in a job's folder once it has trained. Returns text for the job's log.
     fn after_job(&self, _outcome: &Outcome, _folder: &Path) -> Result<Option<String>> {

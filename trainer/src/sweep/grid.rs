@@ -9,10 +9,10 @@ use crate::algorithms::AlgorithmEntry;
 use crate::config::Schema;
 
 const MAX_POINTS: usize = 10_000;
-/// The keys that a sweep sets itself, and the flags that steer it.
+/// The keys that a sweep sets itself, each with the flag to use instead of `--set`.
 const RESERVED: [(&str, &str); 4] = [("env", "-e"), ("algo", "-a"), ("seed", "-s"), ("threads", "--threads")];
 
-/// Each key's values, as they were typed and as they were read.
+/// A grid of settings. It holds each key's values, both as typed and as parsed.
 pub(super) struct Grid {
     schema: &'static Schema,
     values: BTreeMap<String, Vec<(String, Value)>>,
@@ -21,14 +21,14 @@ pub(super) struct Grid {
 /// One combination of the grid's values.
 #[derive(Clone, Default)]
 pub(crate) struct Point {
-    /// Each setting is written as `KEY=VALUE`.
+    /// The point's settings, each written as `KEY=VALUE`.
     pub settings: Vec<String>,
     /// The settings that tell this point from the other points.
     pub variant: String,
 }
 
 impl Point {
-    /// Returns this point with further settings, which win.
+    /// Returns this point with the settings of `later` added, which take precedence.
     pub(super) fn then(&self, later: &Self) -> Self {
         let variant = format!("{} {}", self.variant, later.variant).trim().to_owned();
         Self { settings: [&self.settings[..], &later.settings].concat(), variant }
@@ -47,7 +47,7 @@ impl Grid {
             setting.split_once('=').with_context(|| format!("`{setting}` is not KEY=VALUE"))?;
         let read =
             |text: &str| self.schema.canonical(written.trim(), text.trim().trim_matches(['"', '\'']).into());
-        // What one run would take is one value, so `hidden=64,64` is one network.
+        // A text that a single run would accept is one value, so `hidden=64,64` is one network.
         let texts = if read(text).is_ok() { vec![text] } else { split(text) };
         for text in texts {
             let (key, value) = read(text)?;
@@ -80,7 +80,9 @@ impl Grid {
         }
     }
 
-    /// Returns every combination, without the keys that belong to other algorithms. A key that `has_varied` names a point even with one value.
+    /// Returns every combination, without the keys that belong to other algorithms.
+    ///
+    /// A key is part of a point's `variant` if it has several values, or if `has_varied` says so.
     pub(super) fn points(
         &self,
         algorithm: &AlgorithmEntry,
@@ -104,7 +106,7 @@ impl Grid {
     }
 }
 
-/// Writes a value with no quotes or brackets.
+/// Formats a value with no quotes or brackets.
 pub(super) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),

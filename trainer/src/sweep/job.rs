@@ -24,7 +24,7 @@ const MAX_NAME: usize = 120;
 /// A job's name already gives these keys.
 const IN_NAME: [&str; 2] = ["env", "seed"];
 
-/// Whether two jobs that differ in this key are still the same experiment.
+/// Whether two jobs that differ in this key can still belong to the same experiment.
 fn is_free(key: &str, schema: &Schema) -> bool {
     IN_NAME.contains(&key) || schema.is_marked::<Operational>(key)
 }
@@ -33,26 +33,26 @@ fn is_free(key: &str, schema: &Schema) -> bool {
 pub(super) struct Job {
     pub env: String,
     pub algo: String,
-    /// Its point of the grid, or nothing.
+    /// The settings that tell the job's grid point from the others. It is empty without a grid.
     pub variant: String,
     pub seed: u64,
     pub preset: Option<String>,
     /// A file of settings. Once the job is stored, this names a copy in its folder.
     pub config: Option<PathBuf>,
-    /// Each setting is written as `KEY=VALUE`.
+    /// The job's own settings, each written as `KEY=VALUE`.
     pub settings: Vec<String>,
-    /// Every setting that those three give, by which a rerun knows the job to be the same.
+    /// Every setting, as resolved from the preset, the file and `settings`. A rerun compares these to recognise the job.
     pub resolved: BTreeMap<String, String>,
-    /// The keys in which that differs from the preset.
+    /// The keys whose resolved values differ from the preset's.
     pub changed: Vec<String>,
-    /// The preset's budget.
+    /// The number of steps that the preset trains for.
     pub full_steps: u64,
     #[serde(skip)]
     pub mebibytes: u64,
     /// The sweep's settings that do nothing in this job.
     #[serde(skip)]
     pub idle: Vec<Idle>,
-    /// What to tell the user before the job starts.
+    /// A warning to show before the job starts.
     #[serde(skip)]
     pub warning: Option<String>,
 }
@@ -64,7 +64,7 @@ pub(super) enum State {
     Failed {
         error: String,
     },
-    /// It has not begun, is under way, or was stopped.
+    /// The job has not begun, is under way, or was stopped.
     Unfinished,
 }
 
@@ -77,7 +77,7 @@ pub(super) struct Scores {
     pub gate: String,
     pub flash_bytes: usize,
     pub ram_bytes: usize,
-    /// This ties the scores to the file that they describe.
+    /// The hash of the policy file, which ties the scores to the file that they describe.
     policy_hash: u64,
 }
 
@@ -97,7 +97,7 @@ impl Job {
         format!("{name}-seed{}", self.seed)
     }
 
-    /// Returns the algorithm, at its point of the grid.
+    /// Returns the algorithm's name, followed by the job's variant.
     pub(super) fn method(&self) -> String {
         format!("{} {}", self.algo, self.variant).trim_end().to_owned()
     }
@@ -112,7 +112,8 @@ impl Job {
         settings.filter(|setting| !self.variant.contains(setting)).collect::<Vec<_>>().join(" ")
     }
 
-    /// Returns a setting in which `newer` differs, with both values. A later release may have more settings.
+    /// Returns the key, the old value and the new value of a setting in which `newer` differs. A key that only
+    /// one of the jobs has is ignored, as a later release may have more settings.
     pub(super) fn difference<'a>(&'a self, newer: &'a Self, schema: &Schema) -> Option<[&'a str; 3]> {
         let mut binding = self.resolved.iter().filter(|(key, _)| !is_free(key, schema));
         binding.find_map(|(key, old)| {
@@ -135,7 +136,7 @@ impl Job {
         self.idle.iter().any(|idle| idle.key == key)
     }
 
-    /// Returns everything that the run is told beyond its preset and its file.
+    /// Returns all the settings that the run is given, beyond its preset and its config file.
     pub(super) fn all_settings(&self) -> Vec<String> {
         let own = [format!("env={}", self.env), format!("algo={}", self.algo), format!("seed={}", self.seed)];
         own.into_iter().chain(self.settings.iter().cloned()).collect()
@@ -145,7 +146,7 @@ impl Job {
         read(&folder.join(JOB))
     }
 
-    /// Stores the job, with a copy of its file of settings, which may be edited before the job starts.
+    /// Stores the job with a copy of its config file, as the original may be edited before the job starts.
     pub(super) fn write(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let copy = |path: &PathBuf| -> Result<PathBuf> {
@@ -177,7 +178,7 @@ impl State {
         matches!(self, Self::Finished(_))
     }
 
-    /// A job whose policy has gone or changed is not finished.
+    /// Reads a job's state. A job whose policy file has gone or changed counts as unfinished.
     pub(super) fn read(folder: &Path) -> Result<Self> {
         let hash = || fs::read(PolicyFile::named_by(folder)).ok().map(|bytes| xxh64(&bytes, 0));
         Ok(match read(&folder.join(RESULT))? {

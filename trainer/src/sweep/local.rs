@@ -18,7 +18,7 @@ use crate::nn::TORCH_INSTALLER;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: &AtomicBool) -> Result<()> {
-    // Once, as the path is lost if the program is rebuilt meanwhile.
+    // The path is read only once, as it is lost if the program is rebuilt meanwhile.
     let program = std::env::current_exe()?;
     let mebibytes = jobs.iter().map(|job| job.mebibytes).max().unwrap_or_default();
     let mut free = Machine::this()?.shares(jobs.len(), mebibytes, limits);
@@ -78,13 +78,13 @@ fn start(program: &Path, job: &Job, folder: &Path, share: &Share) -> Result<Chil
     command.spawn().with_context(|| format!("cannot run {}", program.display()))
 }
 
-/// `cuda` resolves to `cuda:0`, so only what was typed tells those two apart.
+/// Whether the user chose the job's GPU. `cuda` resolves to `cuda:0`, so only what was typed tells those two apart.
 fn names_its_gpu(job: &Job) -> bool {
     job.gpu().is_some_and(|index| index != "0")
         || job.settings.iter().any(|setting| setting == "device=cuda:0")
 }
 
-/// A process that was killed could not record that itself.
+/// Describes how a job ended. It also records the failure of a process that was killed, which could not do so itself.
 fn ending(folder: &Path, status: ExitStatus, is_interrupted: bool) -> Result<String> {
     Ok(match State::read(folder)? {
         State::Finished(scores) => format!("return {:.*}", decimals(scores.mean_return), scores.mean_return),

@@ -1,6 +1,6 @@
 //! The benchmark suite's tasks, described so that planning need not install or open any.
 
-/// The suite compares these.
+/// The algorithms that the suite compares.
 pub(super) const ALGORITHMS: [&str; 4] = ["ppo", "a2c", "dqn", "vpg"];
 /// The memory that is assumed for a job whose task is not in the suite.
 pub(super) const DEFAULT_MEBIBYTES: u64 = 1024;
@@ -11,7 +11,7 @@ pub(super) struct Group {
     pub has_images: bool,
     /// The algorithms that the suite has settings for.
     pub algorithms: &'static [&'static str],
-    /// A generous guess at a job's memory, with its workers.
+    /// A generous estimate of a job's RAM, including its worker processes.
     pub mebibytes: u64,
 }
 

@@ -84,7 +84,7 @@ pub(crate) fn run(
     summary.check(interrupt.load(Ordering::Relaxed))
 }
 
-/// A closed or full standard error must not cost a sweep.
+/// Prints a line on standard error. A failed write is ignored, as it must not stop a sweep.
 fn say(message: impl Display) {
     writeln!(stderr(), "{message}").ok();
 }

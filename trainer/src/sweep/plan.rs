@@ -1,4 +1,4 @@
-//! From the flags to a list of jobs: every task, algorithm, point of the grid and seed.
+//! Turns the flags into a list of jobs, one for each task, algorithm, grid point and seed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -44,7 +44,7 @@ pub(super) fn jobs(
         (Some(group), _) => Some(group.tasks.iter().map(|&task| task.to_owned()).collect()),
         (None, given) => given.as_ref().map(|given| list(given, "-e", task)).transpose()?,
     };
-    // The default matrix is defined by its pairs, so nothing is skipped in it.
+    // The default matrix leaves some pairs out by design, so skips are reported only if the user chose the pairs.
     let notes_skips = chosen.is_some() || arguments.algos.is_some();
     let tasks = chosen.unwrap_or_else(|| matrix::default_tasks().map(str::to_owned).collect());
     let (tasks, default_seeds) = match &study {
@@ -87,7 +87,7 @@ pub(super) fn jobs(
     }
     ensure!(!jobs.is_empty(), "no algorithm suits any of these tasks: change -a");
     check_none_is_idle(&jobs, earlier)?;
-    // Seed by seed, so that a sweep which is cut short has a result for every pair.
+    // The jobs go seed by seed, so that a sweep which is cut short has a result for every pair.
     Ok(seeds.iter().flat_map(|&seed| jobs.iter().map(move |job| Job { seed, ..job.clone() })).collect())
 }
 
@@ -108,7 +108,7 @@ fn check_none_is_idle(jobs: &[Job], earlier: &[Job]) -> Result<()> {
     Ok(())
 }
 
-/// Reads the words of a flag's values, and keeps each once.
+/// Parses the space-separated words of a flag's values, and drops duplicates.
 fn list<T: PartialEq>(given: &[String], flag: &str, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     let mut items = Vec::new();
     for word in given.iter().flat_map(|text| text.split_whitespace()) {
@@ -133,7 +133,7 @@ fn own_algorithm(schema: &Schema, preset: &str) -> Option<&'static str> {
     Some(schema.algorithm(schema.presets.named(preset).ok()?.get("algo")?.as_str()?)?.name)
 }
 
-/// Returns a task's own id, as a native one may have a second name.
+/// Returns a task's canonical id, as a native task may have an alias.
 fn task(id: &str) -> Result<String> {
     Ok(simulator::make(id).map_or_else(|_| id.to_owned(), |env| env.spec().id))
 }
@@ -154,7 +154,7 @@ fn grid(schema: &'static Schema, arguments: &Arguments) -> Result<Grid> {
 struct Planner<'a> {
     schema: &'static Schema,
     arguments: &'a Arguments,
-    /// Each task's spec, by its id and flags. One that would not open has none.
+    /// A cache of each task's spec, by its id and flags. A task that failed to open has `None`.
     opened: HashMap<String, Option<Spec>>,
 }
 
@@ -203,7 +203,7 @@ impl Planner<'_> {
         // The outline of a task that does not open here is only a guess, and has no observations.
         let is_known = group.is_some() || !spec.observations.is_empty();
 
-        // A name that picks a section of the file is no preset.
+        // The name may pick a section of the config file, and not be a preset.
         let mut unchanged =
             Layers::new(schema, preset.as_deref(), None).unwrap_or_else(|_| Layers::empty(schema));
         unchanged.add("algo", name.clone().into())?;
@@ -234,7 +234,8 @@ impl Planner<'_> {
         }))
     }
 
-    /// A name stands for the most specific of the presets that begin with it.
+    /// Returns the preset for this pair. `--preset NAME` selects the first that exists of `NAME-ALGO-ENV`,
+    /// `NAME-ALGO` and `NAME`.
     fn preset(&self, env: &str, algo: &str) -> Option<String> {
         let exists = |name: &String| self.schema.presets.named(name).is_ok();
         match self.arguments.preset.as_str() {
@@ -257,7 +258,7 @@ impl Planner<'_> {
                 Err(error) if matches!(error.downcast_ref(), Some(Error::Unknown { .. })) => {
                     return Err(error);
                 }
-                // It may open where the jobs run. If not, they fail and the others go on.
+                // The task may still open where the jobs run. If not, its jobs fail and the others go on.
                 Err(error) => {
                     say(format!("warning: {env} does not open here, so every algorithm is tried: {error:#}"));
                     None
@@ -273,7 +274,8 @@ impl Planner<'_> {
     }
 }
 
-/// A trainer that can get libtorch must do so before the jobs start.
+/// Fails with [`TorchMissing`] if a job needs libtorch and it can be installed, so that this happens before the
+/// jobs start.
 fn ask_for_torch_if_needed(config: &Config, spec: &Spec) -> Result<()> {
     if cfg!(feature = "torch") || !can_use_torch() {
         return Ok(());
@@ -285,7 +287,7 @@ fn ask_for_torch_if_needed(config: &Config, spec: &Spec) -> Result<()> {
     }
 }
 
-/// Returns as much of a task's spec as its settings depend on.
+/// Returns a stand-in spec with just enough detail to resolve a task's settings.
 fn outline(env: &str, actions: Actions, has_images: bool) -> Spec {
     let actions = match actions {
         Actions::Discrete => vec![Field::discrete("", 2)],

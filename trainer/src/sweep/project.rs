@@ -18,7 +18,7 @@ pub(crate) struct Project {
     _lock: File,
 }
 
-/// Returns a project's folder. A name that is a whole path is taken as it is.
+/// Returns a project's folder: `runs/NAME`, or the name itself if that is an absolute path.
 pub(super) fn folder_of(name: &str) -> Result<PathBuf> {
     ensure!(!name.contains(char::is_control), "-p must be one line of text");
     let parts: Vec<_> = Path::new(name).components().collect();
@@ -29,7 +29,7 @@ pub(super) fn folder_of(name: &str) -> Result<PathBuf> {
     Ok(Path::new(PARENT).join(name))
 }
 
-/// Locks a folder, or returns nothing if another process holds it. The system drops the lock with the process, however that ends.
+/// Locks a folder, or returns `None` if another process holds it. The system drops the lock when the process ends.
 pub(super) fn try_lock(folder: &Path) -> Result<Option<File>> {
     let path = folder.join(LOCK);
     // NFS locks only a file that is open for writing.

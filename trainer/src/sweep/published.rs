@@ -1,4 +1,4 @@
-//! Other projects' scores on the same tasks. The suite's own are not in its repository.
+//! The scores that other projects have published for the suite's tasks. The suite's own repository has none.
 
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ pub(super) struct Published {
     pub source: &'static str,
 }
 
-/// The algorithm, the mean return, its deviation, and thousands of steps.
+/// A score is the algorithm, the mean return, its standard deviation, and the training steps in thousands.
 type Score = (&'static str, f64, f64, u64);
 
 #[rustfmt::skip]

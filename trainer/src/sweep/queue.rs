@@ -15,26 +15,26 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::{Project, say};
 
-/// Names the clusters of the latest submission, and is empty for the local one.
+/// This file names the clusters of the latest submission, and is empty for the local cluster.
 const CLUSTERS: &str = "slurm-clusters.txt";
-/// Slurm's own default for `MaxArraySize`.
+/// This is Slurm's own default for `MaxArraySize`.
 const DEFAULT_MAX_ARRAY_SIZE: usize = 1001;
-/// The queue is asked less often as the wait grows, to spare the controller.
+/// The queue is polled less often as the wait grows, to spare Slurm's controller.
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-/// Long enough for a controller to restart.
+/// A failing `squeue` is retried for this long, which is enough for a controller to restart.
 const MAX_SILENCE: Duration = Duration::from_secs(600);
 
 pub(super) struct Queue {
-    /// By this alone the project's jobs are found, so no moment exists at which they could be lost.
+    /// The Slurm job name of all the project's jobs. They are found by this name alone, so no job id has to be stored.
     pub name: String,
-    /// The value of `--clusters`, or nothing for the local cluster.
+    /// The value of `--clusters`, which is empty for the local cluster.
     clusters: String,
     record: PathBuf,
 }
 
 impl Queue {
-    /// The queue to which `sbatch` sends jobs, given these options.
+    /// Returns the queue to which `sbatch` sends jobs, given these options.
     pub(super) fn requested(project: &Project, options: &[String]) -> Result<Self> {
         let hash = xxh64(project.folder().canonicalize()?.as_os_str().as_bytes(), 0);
         let clusters =
@@ -46,7 +46,7 @@ impl Queue {
         })
     }
 
-    /// The queue to which the project last sent jobs, whatever this sweep's options are.
+    /// Returns the queue to which the project last sent jobs, whatever this sweep's options are.
     pub(super) fn last_used(project: &Project, options: &[String]) -> Result<Self> {
         let queue = Self::requested(project, options)?;
         match std::fs::read_to_string(&queue.record) {
@@ -64,12 +64,13 @@ impl Queue {
         if !cluster.is_empty() {
             self.clusters = cluster.into();
         }
-        // It is written only now, as a cluster that does not exist would stop every rerun.
+        // The record is written only after a submission succeeds, as a cluster that does not exist would stop
+        // every rerun.
         write_atomically(&self.record, self.clusters.as_bytes())?;
         Ok(id.into())
     }
 
-    /// The most jobs that one array may have.
+    /// Returns the maximum number of jobs in one array.
     pub(super) fn max_array_size(&self) -> usize {
         // `scontrol` takes one cluster at a time.
         let limit = |cluster: &str| {
@@ -115,7 +116,7 @@ impl Queue {
         }
     }
 
-    /// How many of the jobs are in each state, in words, or nothing once all have ended.
+    /// Describes how many of the jobs are in each state. The text is empty once all have ended.
     pub(super) fn states(&self) -> Result<String> {
         let flags = ["--me", "--all", "--array", "--noheader", "--format=%T (%r)", "--name", &self.name];
         let lines = output(self.client("squeue").args(flags))?;
@@ -139,7 +140,7 @@ impl Queue {
     }
 }
 
-/// The value of the last `--clusters` or `-M` among `sbatch`'s options.
+/// Returns the value of the last `--clusters` or `-M` among `sbatch`'s options.
 fn clusters_in(options: &[String]) -> Option<&str> {
     options.iter().enumerate().rev().find_map(|(index, option)| match option.as_str() {
         "-M" | "--clusters" | "--cluster" => options.get(index + 1).map(String::as_str),
@@ -147,7 +148,7 @@ fn clusters_in(options: &[String]) -> Option<&str> {
     })
 }
 
-/// The lower of the two limits on an array that `scontrol show config` may list.
+/// Returns the lower of the two limits on an array's size that `scontrol show config` may list.
 fn array_limit_in(config: &str) -> Option<usize> {
     let limits = config.lines().flat_map(|line| {
         let size = line.strip_prefix("MaxArraySize").map(|rest| rest.trim_start_matches([' ', '=']));
@@ -157,7 +158,7 @@ fn array_limit_in(config: &str) -> Option<usize> {
     limits.filter_map(|limit| limit.trim().parse().ok()).min()
 }
 
-/// Without the variables that would narrow it to some of the jobs.
+/// Returns a Slurm command without its environment variables, such as `SQUEUE_STATES`, which could hide some of the jobs.
 fn client(program: &str) -> Command {
     let mut command = Command::new(program);
     let prefix = format!("{}_", program.to_uppercase());

@@ -1,4 +1,4 @@
-//! Shares out this machine's cores, memory and GPUs.
+//! Divides this machine's cores, RAM and GPUs among the jobs that run at once.
 
 use std::num::NonZeroUsize;
 
@@ -13,11 +13,11 @@ pub(super) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 pub(super) struct Machine {
     cores: usize,
     free_mebibytes: u64,
-    /// As [`VISIBLE_GPUS`] names them.
+    /// The GPUs, as [`VISIBLE_GPUS`] names them.
     gpus: Vec<String>,
 }
 
-/// What one job at a time may use.
+/// The resources of one running job.
 #[derive(Debug, PartialEq)]
 pub(super) struct Share {
     pub threads: usize,
@@ -37,7 +37,7 @@ impl Machine {
         })
     }
 
-    /// For `jobs` jobs, of which the largest needs `mebibytes`.
+    /// Returns a share for each job that can run at once. There are `jobs` in all, and the largest needs `mebibytes`.
     pub(super) fn shares(&self, jobs: usize, mebibytes: u64, limits: &Limits) -> Vec<Share> {
         let threads = limits.threads.map(NonZeroUsize::get);
         let room = (self.cores / threads.unwrap_or(1)).min((self.free_mebibytes / mebibytes.max(1)) as usize);

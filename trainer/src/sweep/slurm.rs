@@ -18,10 +18,10 @@ use super::{Job, Project, say, worker};
 use crate::nn::TORCH_INSTALLER;
 
 const SCRIPT: &str = "jobs.sbatch";
-/// For what Slurm itself says, such as that a job ran out of time or memory.
+/// This file receives Slurm's own messages, such as that a job ran out of time or memory.
 const MESSAGES: &str = "slurm.log";
 
-/// The arrays of a sweep that was killed go on, and their jobs must not be submitted twice.
+/// Waits for any jobs that a killed sweep left in the queue, so that they are not submitted twice.
 pub(super) fn await_earlier(project: &Project, options: &[String], interrupt: &AtomicBool) -> Result<()> {
     let queue = Queue::last_used(project, options)?;
     if queue.states()?.is_empty() {
@@ -58,7 +58,7 @@ pub(super) fn run(
         let mut sbatch = Command::new("sbatch");
         // The jobs inherit this environment, and must not rebuild the trainer.
         sbatch.env_remove(TORCH_INSTALLER);
-        // Later options win, so the user's replace the defaults and not those that follow.
+        // Later options win, so the user's options replace the defaults but not the array's range.
         sbatch.args(&defaults).args(options).arg(format!("--array=0-{}%{at_once}", count - 1));
         // Each array waits for the one before, so that `-j` holds for all of them together.
         sbatch.args(previous.as_ref().map(|id| format!("--dependency=afterany:{id}")));
@@ -80,7 +80,7 @@ pub(super) fn run(
         }
     }
 
-    // It is not asked for, as a cluster that does not count memory would refuse the array.
+    // Memory is not requested automatically, as a cluster that does not track it would refuse the array.
     let mebibytes = jobs.iter().map(|job| job.mebibytes).max().unwrap_or_default();
     if mebibytes > DEFAULT_MEBIBYTES && !options.iter().any(|option| option.starts_with("--mem")) {
         say(format!("note: a job may need {mebibytes} MiB; --sbatch --mem={mebibytes}M asks for that"));
@@ -88,7 +88,7 @@ pub(super) fn run(
     queue.wait_until_empty(interrupt)
 }
 
-/// The script's argument is the index of its array's first job.
+/// Returns the batch script. Its argument is the index of its array's first job.
 fn script(project: &Project, jobs: &[&Job]) -> Result<String> {
     let quoted = |path: &Path| -> Result<String> { Ok(shlex::try_quote(text(path)?)?.into_owned()) };
     let mut script = format!("#!/bin/sh\nset -eu\ncd {}\n", quoted(&std::env::current_dir()?)?);
@@ -111,7 +111,7 @@ fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("{} is not UTF-8, so it cannot go in a script", path.display()))
 }
 
-/// Slurm expands `%` in the name of an output file, unless that has a backslash, which it drops.
+/// Escapes a path for `--output`. Slurm expands `%` there, unless the path has a backslash, which it drops.
 fn literal_pattern(path: &str) -> String {
     if path.contains('\\') { path.replace('\\', r"\\") } else { path.replace('%', "%%") }
 }

@@ -129,7 +129,7 @@ struct Planned {
     variant: String,
     seed: u64,
     run_dir: PathBuf,
-    /// Gives the job's policy by itself.
+    /// The command that trains the same policy outside the sweep.
     command: String,
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
     folder: PathBuf,
     #[arg(long)]
     threads: usize,
-    /// Stop when standard input closes, as it does however the sweep ends
+    /// Stop when standard input closes, which happens however the sweep ends
     #[arg(long)]
     tethered: bool,
 }
@@ -52,7 +52,7 @@ pub(crate) fn run(plugins: Plugins, arguments: &Arguments, interrupt: &Arc<Atomi
     }
 }
 
-/// The job's process from a sweep that was killed may still be writing its checkpoint.
+/// Waits for the job's lock. A process from a sweep that was killed may still be writing its checkpoint.
 fn await_lock(folder: &Path, interrupt: &AtomicBool) -> Result<File> {
     let mut has_said = false;
     loop {

@@ -21,7 +21,7 @@ pub(crate) fn frame_time(scene: &Scene, spec: &Spec) -> Duration {
     scene.time(spec.period, Duration::from_millis(70))
 }
 
-/// An environment that hands `show` a picture after each reset and step.
+/// An environment wrapper that hands `show` the scene after each reset and step.
 pub(crate) struct Watched<F> {
     pub env: Box<dyn Env>,
     pub show: F,

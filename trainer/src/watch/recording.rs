@@ -12,7 +12,7 @@ use super::paint::paint;
 const BOUNDS: [u32; 2] = [480, 320];
 /// The pause on the last frame, in hundredths of a second.
 const FINAL_PAUSE: u16 = 100;
-/// From 1 to 30: how coarsely a palette is fitted to a frame with too many colours.
+/// The colour quantizer's speed, from 1 (finest) to 30 (fastest). It matters only for a frame with too many colours.
 const PALETTE_SPEED: i32 = 10;
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Pictures in a terminal, two pixels to a character.
+//! Draws images in a terminal, with two pixels to a character.
 
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use simulator::internal::Scene;
 
 use super::paint::paint;
 
-/// These rows are left for the line below the picture, and the one with the cursor.
+/// This many rows are left free below the image, for the status line and the cursor.
 const SPARE_ROWS: u16 = 3;
 const MAX_COLUMNS: u16 = 160;
 
@@ -25,7 +25,8 @@ pub(crate) struct Screen {
 impl Screen {
     pub(crate) const MISSING: &str = "standard error is no terminal, so --render shows nothing";
 
-    /// Draws as a part of `bar`, over its usual `line`, so that neither overwrites the other.
+    /// Makes a screen that is part of `bar`, above its status `line`, so that neither overwrites the other.
+    /// Returns `None` if the bar is hidden.
     pub(crate) fn above(bar: &ProgressBar, line: &str) -> Option<Self> {
         (!bar.is_hidden()).then(|| {
             bar.set_style(style(&format!("{{prefix}}\n{line}")));
@@ -33,7 +34,7 @@ impl Screen {
         })
     }
 
-    /// Waits until the picture before has had its `frame_time`.
+    /// Shows a scene, once the previous one has been visible for `frame_time`.
     pub(crate) fn show(&mut self, scene: &Scene, frame_time: Duration) {
         let (rows, columns) = Term::stderr().size();
         let pixmap =

@@ -16,7 +16,7 @@ pub(crate) struct Spectator {
     has_acted: AtomicBool,
 }
 
-/// Ends the show however the training ends.
+/// Stops the spectator's thread, however the training ends.
 struct StopOnDrop<'a>(&'a AtomicBool);
 
 impl Drop for StopOnDrop<'_> {
@@ -53,7 +53,7 @@ impl Spectator {
         })
     }
 
-    /// Asks for `latest` at most once for each step that is shown.
+    /// Replaces the policy with `latest`, which is called at most once for each step that is shown.
     pub(crate) fn offer(&self, latest: impl FnOnce() -> Result<FloatPolicy>) -> Result<()> {
         if self.has_acted.swap(false, Ordering::Relaxed) {
             let policy = latest()?;

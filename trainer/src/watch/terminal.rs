@@ -25,7 +25,7 @@ impl Terminal {
         Self(Mutex::new(Display { bar: ProgressBar::hidden(), last_line: Instant::now() }))
     }
 
-    /// Returns a place for pictures above the bar, or warns that standard error is no terminal.
+    /// Returns a screen above the progress bar, or warns that standard error is not a terminal.
     pub(crate) fn screen(&self) -> Option<Screen> {
         let screen = Screen::above(&self.display().bar, BAR);
         if screen.is_none() {
@@ -57,7 +57,7 @@ impl Observer for Terminal {
 
 impl Display {
     fn print(&self, line: &str) {
-        // A closed or full standard error must not cost a run.
+        // A failed write to standard error must not stop a run.
         self.bar.suspend(|| writeln!(stderr(), "{line}").ok());
     }
 

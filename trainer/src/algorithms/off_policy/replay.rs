@@ -82,7 +82,7 @@ impl Replay {
         let floats = capacity as f64 * replay.width() as f64;
         // A checkpoint makes two more copies of it.
         check_fits(floats, 3, &format!("a replay buffer of {capacity} steps"), "`buffer_size`")?;
-        // Memory that is not yet written costs nothing.
+        // Pages of memory that have not yet been written cost nothing.
         replay
             .rows
             .try_reserve_exact(floats as usize)

@@ -83,7 +83,7 @@ fn a_policy_step_descends_the_textbook_losses() {
     }
 }
 
-/// Noise, with two actions that each have one choice forbidden.
+/// An environment of random observations, with two actions that each have one choice forbidden.
 struct Static(Pcg64, [usize; 2]);
 
 impl Env for Static {

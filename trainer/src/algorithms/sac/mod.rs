@@ -61,7 +61,7 @@ pub(super) struct Sac {
     action_grads: Vec<f32>,
 }
 
-/// Means over one batch.
+/// An update's metrics, as means over one batch.
 #[derive(Default)]
 struct Update {
     policy_loss: f32,

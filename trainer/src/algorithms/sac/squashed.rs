@@ -32,7 +32,7 @@ impl SquashedSamples {
             let log_std = log_std.clamp(*LOG_STD_RANGE.start(), *LOG_STD_RANGE.end());
             let score: f32 = rng.sample(StandardNormal);
             let offset = log_std.exp() * score;
-            // One exponential gives both tanh and the logarithm of its slope, which stays finite far out.
+            // One exponential gives both tanh and the logarithm of its derivative, which stays finite far out.
             let size = (mean + offset).abs();
             let decay = (-2.0 * size).max(-60.0).exp();
             let log_derivative = 2.0 * (LN_2 - size - (1.0 + decay).ln());

@@ -1,4 +1,4 @@
-//! Discrete actions.
+//! The categorical distribution, for discrete and multi-discrete actions.
 
 use std::ops::Range;
 
@@ -7,35 +7,35 @@ use simulator::Spec;
 
 use super::Density;
 
-/// Any smaller odds would send subnormal floats, which are many times slower, through the backward pass.
+/// A lower exponent would send subnormal floats, which are many times slower, through the backward pass.
 const MIN_EXPONENT: f32 = -30.0;
 
-/// The logit of a choice that is never made, and takes no part in any sum.
+/// The logit of a masked choice, which is never sampled and takes no part in any sum.
 const FORBIDDEN: f32 = f32::NEG_INFINITY;
 
-/// Applies a mask, which may be empty, to the logits that it stands for.
+/// Masks out the logits of the choices that are not allowed. An empty mask allows every choice.
 pub(crate) fn mask_logits(row: &mut [f32], allowed: &[bool]) {
     row.iter_mut()
         .zip(allowed)
         .for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
 }
 
-/// A row holds each action's logits in turn.
+/// An independent categorical distribution for each action. A row holds each action's logits in turn.
 #[derive(Clone)]
 pub(crate) struct Categorical {
-    /// How many each action has.
+    /// The number of choices for each action.
     pub choices: Vec<usize>,
 }
 
 impl Categorical {
-    /// Over a task's discrete actions.
+    /// Returns the distribution over the spec's discrete actions.
     pub(crate) fn of(spec: &Spec) -> Self {
         Self {
             choices: spec.actions.iter().filter_map(|field| Some(field.domain.choices()? as usize)).collect(),
         }
     }
 
-    /// Where each action's logits are in a row.
+    /// Returns the range of each action's logits in a row.
     pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         self.choices.iter().scan(0, |start, width| Some(std::mem::replace(start, *start + width)..*start))
     }
@@ -65,7 +65,7 @@ impl Categorical {
         log_probability
     }
 
-    /// The first pass leaves its probabilities in `gradient` for the second.
+    /// Implements [`super::Distribution::differentiate`]. Between its two passes, `gradient` holds the probabilities.
     pub(super) fn differentiate(
         &self,
         row: &[f32],
@@ -113,7 +113,7 @@ fn floored_exp(exponent: f32) -> f32 {
     if exponent == FORBIDDEN { 0.0 } else { exponent.max(MIN_EXPONENT).exp() }
 }
 
-/// The index of the first of the greatest.
+/// Returns the index of the largest value. The first one wins a tie.
 pub(crate) fn argmax(values: &[f32]) -> usize {
     (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }
@@ -122,13 +122,13 @@ fn max_logit(logits: &[f32]) -> f32 {
     logits.iter().copied().fold(f32::NEG_INFINITY, f32::max)
 }
 
-/// What a logit exceeds its log-probability by.
+/// Returns log Σ exp(logit). A logit minus this is its log-probability.
 fn log_sum_exp(logits: &[f32]) -> f32 {
     let max_logit = max_logit(logits);
     max_logit + logits.iter().map(|logit| floored_exp(logit - max_logit)).sum::<f32>().ln()
 }
 
-/// Writes the probabilities, and returns the [`log_total`].
+/// Writes the probabilities, and returns the [`log_sum_exp`] of the logits.
 pub(crate) fn softmax(logits: &[f32], probabilities: &mut [f32]) -> f32 {
     let max_logit = max_logit(logits);
     probabilities.iter_mut().zip(logits).for_each(|(share, logit)| *share = floored_exp(logit - max_logit));

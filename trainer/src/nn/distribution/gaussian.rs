@@ -1,4 +1,4 @@
-//! Continuous actions, with plain or with state-dependent noise (gSDE: Raffin and others, 2021).
+//! The diagonal Gaussian for continuous actions, with plain or state-dependent noise (gSDE: Raffin and others, 2021).
 
 use std::ops::Range;
 
@@ -7,17 +7,17 @@ use rand_distr::StandardNormal;
 
 use super::Density;
 
-/// Half the logarithm of 2π.
+/// This is ½ log 2π.
 pub(crate) const LOG_ROOT_TAU: f32 = 0.918_938_5;
-/// Keeps the density finite where every feature is zero.
+/// This is added to gSDE's variance, so that the density stays finite where every feature is zero.
 const MIN_VARIANCE: f32 = 1e-6;
 
-/// A row holds the means, the features, and each action's log deviations.
+/// A diagonal Gaussian. A row holds the means, any gSDE features, and then each action's log standard deviations.
 #[derive(Clone)]
 pub(crate) struct Gaussian {
     pub actions: usize,
-    /// With any, an action's noise is a sum of the features with random weights, each of which has a
-    /// deviation. With none, the action has one deviation.
+    /// The number of gSDE features. An action's noise is their sum with random weights, each of which has its own
+    /// standard deviation. With no features, an action has a single standard deviation.
     pub features: usize,
 }
 
@@ -26,13 +26,13 @@ impl Gaussian {
         self.actions * self.features.max(1)
     }
 
-    /// Where one action's log deviations are in a row.
+    /// Returns the range of one action's log standard deviations in a row.
     fn span(&self, action: usize) -> Range<usize> {
         let start = self.actions + self.features + action * self.features.max(1);
         start..start + self.features.max(1)
     }
 
-    /// The deviation that each feature lends to an action, with the feature's sign.
+    /// Returns each feature times its weight's standard deviation. The squares of these sum to the action's variance.
     fn contributions(&self, row: &[f32], action: usize) -> impl Iterator<Item = f32> {
         let features = &row[self.actions..][..self.features];
         features.iter().zip(&row[self.span(action)]).map(|(feature, log)| feature * log.exp())
@@ -49,7 +49,7 @@ impl Gaussian {
         }
     }
 
-    /// Takes a loss's slope at [`Self::log_std`] back to the row, and adds it to `gradient`.
+    /// Backpropagates `grad`, a loss's gradient at [`Self::log_std`], to the row, and adds the result to `gradient`.
     #[inline]
     fn add_grad(&self, row: &[f32], action: usize, grad: f32, gradient: &mut [f32]) {
         if self.features == 0 {

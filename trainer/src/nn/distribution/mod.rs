@@ -16,7 +16,7 @@ pub(crate) enum Distribution {
     Gaussian(Gaussian),
 }
 
-/// Summed over an action's values.
+/// An action's log-probability and the distribution's entropy, each summed over the action's dimensions.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Density {
     pub log_probability: f32,
@@ -24,7 +24,7 @@ pub(crate) struct Density {
 }
 
 impl Distribution {
-    /// The length of a row.
+    /// Returns the length of a row.
     pub(crate) fn width(&self) -> usize {
         match self {
             Self::Categorical(categorical) => categorical.choices.iter().sum(),
@@ -32,7 +32,7 @@ impl Distribution {
         }
     }
 
-    /// Writes a draw, unclipped, and returns its log-probability. `scratch` is as long as a row.
+    /// Samples an action, without clipping it, and returns its log-probability. `scratch` must be as long as a row.
     pub(crate) fn sample(
         &self,
         row: &[f32],
@@ -46,7 +46,9 @@ impl Distribution {
         }
     }
 
-    /// `loss` is given the action's density and returns its own gradient there. This writes its gradient at `row`.
+    /// Writes a loss's gradient with respect to `row`.
+    ///
+    /// `loss` is given the action's log-probability and the entropy, and returns the loss's derivative by each.
     pub(crate) fn differentiate(
         &self,
         row: &[f32],

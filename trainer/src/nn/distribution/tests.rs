@@ -1,4 +1,4 @@
-//! The textbook's formulas, which the algorithms' tests also use.
+//! Checks the distributions against the textbook formulas, which the algorithms' tests also use.
 
 use std::f64::consts::{E, TAU};
 
@@ -9,7 +9,7 @@ use tch::{Kind, Tensor};
 use super::*;
 use crate::nn::oracle::doubles;
 
-/// One of each kind, with its number of actions.
+/// Returns a distribution of each kind, with its number of actions.
 pub(crate) fn examples() -> [(Distribution, usize); 4] {
     [
         (Distribution::Categorical(Categorical { choices: vec![4] }), 1),
@@ -34,7 +34,7 @@ fn mean_and_variance(gaussian: &Gaussian, row: &Tensor) -> (Tensor, Tensor) {
     }
 }
 
-/// An action's log-probability, and the entropy.
+/// Returns an action's log-probability, and the entropy.
 pub(crate) fn density(distribution: &Distribution, row: &Tensor, action: &[f32]) -> (Tensor, Tensor) {
     match distribution {
         Distribution::Categorical(categorical) => {
@@ -69,7 +69,7 @@ pub(crate) fn divergence(distribution: &Distribution, old: &Tensor, row: &Tensor
 
 #[test]
 fn the_divergence_of_two_gaussians_is_the_closed_form() {
-    // N(0, 1) from N(1, 4) gives ln 2 + (1 + 1) / 8 - 1/2. Deviations in place of variances would give ln 2.
+    // KL(N(0, 1) ‖ N(1, 4)) is ln 2 + (1 + 1) / 8 - 1/2. Standard deviations in place of variances would give ln 2.
     let distribution = Distribution::Gaussian(Gaussian { actions: 1, features: 0 });
     let found = distribution.divergence(&[0.0, 0.0], &[1.0, 2f32.ln()], 0.0, &mut [0.0; 2]);
     assert!((found - (2f32.ln() - 0.25)).abs() < 1e-6, "{found}");

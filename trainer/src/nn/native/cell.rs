@@ -1,6 +1,8 @@
-//! One sample's step through the gates of a GRU or an LSTM, and its way back.
+//! The forward and backward passes of one GRU or LSTM step, for one sample.
 //!
-//! A step turns the input's sums into the gates' values, in place. What is `carried` is a GRU's outputs, and an LSTM's cells.
+//! On entry to a forward step, `gates` holds the input's part of the pre-activations, and `hidden_sums` the
+//! hidden state's part. The step overwrites `gates` with the gates' values. `previous` is a GRU's previous
+//! output, or an LSTM's previous cell state.
 
 use pulp::{Simd, WithSimd};
 
@@ -38,7 +40,8 @@ kernels! {
         }
     }
 
-    /// `grads` is the loss's at the outputs. It writes that at the input's sums, at the state's, and at what was carried.
+    /// Takes `grads`, the gradient at the outputs, back through a GRU step. `results` receives the gradients at
+    /// the input's sums, at `hidden_sums` and at `previous`.
     GruBackward(gates: &'a [f32], hidden_sums: &'a [f32], previous: &'a [f32], grads: &'a [f32], results: [&'a mut [f32]; 3]) -> () {
         let units = grads.len();
         let [grad_input_sums, grad_hidden_sums, grad_previous] = results;
@@ -60,7 +63,7 @@ kernels! {
         }
     }
 
-    /// It writes the outputs, and the new cells.
+    /// Takes one LSTM step. `results` receives the outputs and the new cell state.
     Lstm(gates: &'a mut [f32], hidden_sums: &'a [f32], previous: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
         let [outputs, cells] = results;
         let units = outputs.len();
@@ -78,7 +81,9 @@ kernels! {
         }
     }
 
-    /// `cells` are those before and after. It writes the loss's slopes at the sums, and takes those at the cells one step back.
+    /// Takes `grads`, the gradient at the outputs, back through an LSTM step. `cells` holds the cell state before
+    /// and after it. The first of `results` receives the gradient at the pre-activations. The second holds the
+    /// gradient at the new cell state, and is overwritten with that at the previous one.
     LstmBackward(gates: &'a [f32], cells: [&'a [f32]; 2], grads: &'a [f32], results: [&'a mut [f32]; 2]) -> () {
         let units = grads.len();
         let [grad_sums, grad_cells] = results;

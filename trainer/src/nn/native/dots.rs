@@ -1,4 +1,4 @@
-//! A product with so few columns that vectors are better laid along its depth.
+//! A matrix product with very few output columns, which is vectorised along the inner dimension instead.
 
 use pulp::{Simd, WithSimd};
 
@@ -7,12 +7,12 @@ use super::matrix::padded;
 /// With more columns than this, a [`Product`](super::product::Product) is faster.
 pub(super) const MAX_DOTS: usize = 4;
 
-/// Each row of `left` against each row of `right`. Both have padded rows of `depth`.
+/// Computes the dot product of each row of `left` with each row of `right`. Both have padded rows of `depth` floats.
 pub(super) struct Dots<'a> {
     pub depth: usize,
     pub left: &'a [f32],
     pub right: &'a [f32],
-    /// One for each row of `right`, or none.
+    /// The bias has a value for each row of `right`, or is empty.
     pub bias: &'a [f32],
     pub result: &'a mut [f32],
     pub result_stride: usize,

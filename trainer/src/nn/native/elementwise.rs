@@ -1,4 +1,4 @@
-//! Loops with no order to keep, which the compiler vectorises for each instruction set.
+//! Elementwise kernels, as plain loops that the compiler vectorises for each instruction set.
 
 use std::f32::consts::{LN_2, LOG2_E};
 
@@ -40,7 +40,7 @@ kernels! {
         }
     }
 
-    /// Shrinks each value whose input is negative: a leaky ReLU, or a gradient's way back through one.
+    /// Applies a leaky ReLU. Given the `inputs` of one, it takes the gradient in `values` back through it instead.
     LeakyRelu(values: &'a mut [f32], inputs: Option<&'a [f32]>) -> () {
         for (index, value) in values.iter_mut().enumerate() {
             *value *= if inputs.map_or(*value, |inputs| inputs[index]) < 0.0 { LEAKY_RELU_SLOPE } else { 1.0 };
@@ -53,7 +53,7 @@ kernels! {
         }
     }
 
-    /// Takes a gradient back through the ELU that gave `outputs`. Below zero, its slope is its output plus one.
+    /// Takes a gradient back through the ELU that gave `outputs`. Below zero, its derivative is its output plus one.
     EluBackward(gradient: &'a mut [f32], outputs: &'a [f32]) -> () {
         for (gradient, output) in gradient.iter_mut().zip(outputs) {
             *gradient *= 1.0 + output.min(0.0);
@@ -88,7 +88,7 @@ kernels! {
         }
     }
 
-    /// Returns the Euclidean norm of whole cache lines.
+    /// Returns the Euclidean norm of `values`, whose length must be a whole number of cache lines.
     Norm(values: &'a [f32]) -> f32 {
         let mut sums = [0.0; CACHE_LINE];
         for line in values.as_chunks::<CACHE_LINE>().0 {
@@ -106,7 +106,7 @@ kernels! {
         }
     }
 
-    /// Moves each value the share `rate` of the way to its goal.
+    /// Moves each value the fraction `rate` of the way to its goal.
     Lerp(values: &'a mut [f32], goals: &'a [f32], rate: f32) -> () {
         for (value, goal) in values.iter_mut().zip(goals) {
             *value += rate * (goal - *value);
@@ -117,7 +117,7 @@ kernels! {
 /// Beyond this, exp is too large or too small to matter in ELU and SiLU, and is still a normal float.
 const MAX_EXPONENT: f32 = 80.0;
 
-/// Like the next two, this is within a few units in the last place, and has no branch or call.
+/// Approximates tanh to within a few units in the last place, with no branch or call, so that it vectorises.
 #[inline(always)]
 pub(super) fn tanh(value: f32) -> f32 {
     const SATURATED: f32 = 10.0;
@@ -143,7 +143,7 @@ fn exp2_minus_one(exponent: f32) -> f32 {
     let rounded = exponent + ROUNDER;
     let rest = (exponent - (rounded - ROUNDER)) * LN_2;
     let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
-    // Taylor's series of exp(rest) - 1, which keeps its precision near zero.
+    // This is the Taylor series of exp(rest) - 1, which keeps its precision near zero.
     let mut series = 1.0 / 5040.0;
     for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0] {
         series = series * rest + 1.0 / factorial;

@@ -2,7 +2,7 @@
 
 use pulp::{Scalar128b, Simd, WithSimd};
 
-/// Holding a value proves that this machine has the instructions.
+/// A set of SIMD instructions. Holding a value proves that this machine has them.
 #[derive(Clone, Copy)]
 pub(crate) enum InstructionSet {
     Portable,
@@ -15,7 +15,7 @@ pub(crate) enum InstructionSet {
 }
 
 impl InstructionSet {
-    /// From the slowest to the fastest.
+    /// Returns the sets that this machine has, from the slowest to the fastest.
     pub(crate) fn available() -> impl Iterator<Item = Self> {
         let sets = [
             Some(Self::Portable),
@@ -45,7 +45,7 @@ impl InstructionSet {
         }
     }
 
-    /// Only code that is inlined into the kernel's `with_simd` gets the instructions.
+    /// Runs a kernel with these instructions. Only code that is inlined into its `with_simd` gets them.
     pub(super) fn run<K: WithSimd>(self, kernel: K) -> K::Output {
         match self {
             Self::Portable => Simd::vectorize(Scalar128b, kernel),

@@ -1,4 +1,4 @@
-//! One dense layer: how its parameters are stored, and its three products.
+//! One dense layer: how its parameters are stored, its forward pass, and its weight and input gradients.
 
 use std::ops::Range;
 
@@ -9,24 +9,27 @@ use super::matrix::{Floats, padded, span, transpose};
 use super::product::{Finish, Product, Start, Strided};
 use crate::nn::HiddenActivation;
 
-/// Methods take the network's whole array of parameters, and matrices with a padded row for each sample.
+/// A dense layer. Its methods take the whole network's parameters, and matrices with a padded row for each sample.
+///
+/// The layer's "sums" are its pre-activations.
 pub(super) struct Layer {
     pub inputs: usize,
     pub outputs: usize,
     /// The activation of the outputs. The last layer has none.
     pub activation: Option<HiddenActivation>,
     instructions: InstructionSet,
-    /// The weights have a row for each output if this is set, and else a row for each input.
+    /// Whether this is an output layer that is narrow enough for [`Dots`]. Its weights then have a row for each
+    /// output, and otherwise a row for each input.
     is_narrow: bool,
     weights: Range<usize>,
     biases: Range<usize>,
-    /// A row for each output, which is what going backward needs.
+    /// A copy of the weights with a row for each output, which the backward pass needs.
     transposed: Floats,
     is_transposed_current: bool,
 }
 
 impl Layer {
-    /// The layer's parameters begin at `start`.
+    /// Makes a layer whose parameters begin at the index `start`.
     pub(super) fn new(
         [inputs, outputs]: [usize; 2],
         activation: Option<HiddenActivation>,
@@ -65,12 +68,12 @@ impl Layer {
         self.is_transposed_current = false;
     }
 
-    /// Whether going back through this layer's activation needs the sums that went into it.
+    /// Whether the backward pass through this layer's activation needs the pre-activations.
     pub(super) fn keeps_sums(&self) -> bool {
         self.activation.is_some_and(HiddenActivation::needs_input_for_gradient)
     }
 
-    /// Writes the outputs, and a copy of the sums before the activation into any `sums`.
+    /// Writes the outputs, and copies the pre-activations into `sums` if it is given.
     pub(super) fn forward(
         &self,
         parameters: &[f32],
@@ -114,7 +117,7 @@ impl Layer {
         }
     }
 
-    /// Adds these samples' share to the parameters' gradient. `grads` is the loss's gradient at the layer's sums.
+    /// Adds these samples' weight and bias gradients to `gradient`. `grads` is the gradient at the pre-activations.
     pub(super) fn accumulate(&self, inputs: &[f32], grads: &[f32], gradient: &mut [f32]) {
         let mut sides = [(inputs, self.inputs), (grads, self.outputs)];
         if self.is_narrow {
@@ -134,7 +137,7 @@ impl Layer {
         self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
     }
 
-    /// This must be called between a change of the weights and [`Self::backward`].
+    /// Refreshes the transposed weights. It must be called between a change of the weights and [`Self::backward`].
     pub(super) fn prepare_backward(&mut self, parameters: &[f32]) {
         if !self.is_narrow && !std::mem::replace(&mut self.is_transposed_current, true) {
             self.transposed.grow(self.outputs * padded(self.inputs));
@@ -144,7 +147,7 @@ impl Layer {
 
     /// Takes `grads` back through the weights, and through any `activation` of the layer before.
     ///
-    /// `kept` is that layer's sums if it [keeps them](Self::keeps_sums), and otherwise its outputs.
+    /// `kept` is that layer's pre-activations if it [keeps them](Self::keeps_sums), and otherwise its outputs.
     pub(super) fn backward(
         &self,
         parameters: &[f32],
@@ -176,7 +179,7 @@ impl Layer {
         }
     }
 
-    /// Takes `grads` back through the weights to some of the inputs, into rows with no padding.
+    /// Takes `grads` back through the weights to the given `columns` of the inputs. The rows of `result` have no padding.
     pub(super) fn backward_to(
         &self,
         columns: &Range<usize>,

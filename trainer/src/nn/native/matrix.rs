@@ -1,24 +1,24 @@
-//! Rows of floats, padded with zeros to whole cache lines, so that no kernel has a ragged end.
+//! Matrices whose rows are padded with zeros to whole cache lines, so that no kernel has to handle a remainder.
 
 use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::{Pod, Zeroable};
 
-/// The floats in a cache line, and in the widest vector.
+/// The number of floats in a cache line, which is also that in the widest SIMD vector.
 pub(super) const CACHE_LINE: usize = 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct CacheLine([f32; CACHE_LINE]);
 
-/// The distance from one row of `columns` floats to the next.
+/// Returns the stride of a matrix with this many columns.
 pub(super) fn padded(columns: usize) -> usize {
     let whole = columns.next_multiple_of(CACHE_LINE);
     // Rows that are a large power of two apart would all compete for a few sets of the cache.
     if whole.is_multiple_of(8 * CACHE_LINE) { whole + CACHE_LINE } else { whole }
 }
 
-/// Floats that start on a cache line.
+/// A buffer of floats that is aligned to a cache line.
 #[derive(Clone, Default)]
 pub(super) struct Floats(Vec<CacheLine>);
 
@@ -50,7 +50,7 @@ impl DerefMut for Floats {
     }
 }
 
-/// Where these rows are, in a matrix with `stride` floats to a row.
+/// Returns the range of floats that these rows take, in a matrix with this stride.
 pub(super) fn span(rows: &Range<usize>, stride: usize) -> Range<usize> {
     rows.start * stride..rows.end * stride
 }
@@ -61,18 +61,18 @@ pub(super) fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), columns:
         let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
         return rows.for_each(|(from, to)| to[..columns].copy_from_slice(&from[..columns]));
     }
-    // Column by column, as a call to `memcpy` for each short row would cost more.
+    // Short rows are copied column by column, as a call to `memcpy` for each would cost more.
     for column in 0..columns {
         let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
         rows.for_each(|(from, to)| to[column] = from[column]);
     }
 }
 
-/// `from` has `rows` padded rows of `columns`.
+/// Writes the transpose of `from`, which has `rows` padded rows of `columns` floats, into padded rows of `to`.
 pub(super) fn transpose(from: &[f32], rows: usize, columns: usize, to: &mut [f32]) {
     let from_stride = padded(columns);
     let to_stride = padded(rows);
-    // Four rows at a time, so that each write is a whole short vector.
+    // Four rows are taken at a time, so that each write is a whole short vector.
     for (index, from) in from.chunks(4 * from_stride).enumerate() {
         let row = |row: usize| &from[(row * from_stride).min(from.len() - from_stride)..][..columns];
         let first = 4 * index;
@@ -87,7 +87,7 @@ pub(super) fn transpose(from: &[f32], rows: usize, columns: usize, to: &mut [f32
     }
 }
 
-/// Padded rows that keep one width, and so keep their padding zero.
+/// A growable matrix of padded rows. Its width is fixed, so its padding stays zero.
 pub(super) struct Matrix {
     floats: Floats,
     pub columns: usize,
@@ -102,7 +102,7 @@ impl Matrix {
         self.floats.grow(rows * padded(self.columns));
     }
 
-    /// With their padding.
+    /// Returns these rows, with their padding.
     pub(super) fn rows(&self, rows: &Range<usize>) -> &[f32] {
         &self.floats[span(rows, padded(self.columns))]
     }
@@ -111,7 +111,7 @@ impl Matrix {
         &mut self.floats[span(rows, padded(self.columns))]
     }
 
-    /// Without its padding.
+    /// Returns one row, without its padding.
     pub(super) fn row(&self, row: usize) -> &[f32] {
         &self.floats[row * padded(self.columns)..][..self.columns]
     }

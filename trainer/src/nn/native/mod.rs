@@ -1,4 +1,6 @@
-//! Networks on the CPU's vector units. Once its buffers have grown to a batch, nothing allocates.
+//! The native engine, which computes networks with the CPU's SIMD instructions.
+//!
+//! A dense network allocates nothing once its buffers have grown to the batch size.
 
 mod cell;
 mod dots;
@@ -25,22 +27,22 @@ use matrix::{Floats, copy_rows, padded, span};
 pub(super) use recurrent::NativeRecurrent;
 use weights::Weights;
 
-/// This many samples go through every layer together, while their activations are in the nearest cache.
+/// This many samples go through every layer together, so that their activations stay in the nearest cache.
 const BLOCK: usize = 48;
 
 pub(super) struct NativeNetwork {
     shape: Mlp,
     weights: Weights,
     gradient: Floats,
-    /// The samples in the last `forward`, until they are used.
+    /// The batch size of the last `forward`, until a backward pass consumes it.
     traced: Option<usize>,
-    /// That batch at each of the shape's widths, from the inputs on.
+    /// The last batch's inputs, and then each layer's outputs.
     activations: Vec<Floats>,
-    /// That batch's sums in each layer that keeps them.
+    /// The last batch's pre-activations, for each layer whose backward pass needs them.
     sums: Vec<Floats>,
-    /// The loss's gradient at each layer's sums, for one block.
+    /// The loss's gradient at each layer's pre-activations, for one block.
     grads: Vec<Floats>,
-    /// What was last returned.
+    /// The buffer that `forward` and `input_gradient` return.
     results: Vec<f32>,
 }
 
@@ -59,7 +61,7 @@ impl NativeNetwork {
         }
     }
 
-    /// Makes rows of outputs from the last layer's padded sums and inputs.
+    /// Writes rows of outputs from the last layer's padded outputs (`sums`) and inputs (`features`), and the constants.
     fn write_outputs(&self, sums: &[f32], features: &[f32], outputs: &mut [f32]) {
         let computed = self.shape.computed();
         let shown = self.shape.features();
@@ -83,7 +85,7 @@ impl NativeNetwork {
         Ok(samples)
     }
 
-    /// Fills `grads` for one block of the traced samples.
+    /// Backpropagates one block of the last batch, and fills `grads`.
     fn backward(&mut self, block: &Range<usize>, output_gradient: &[f32]) {
         let computed = self.shape.computed();
         let width = self.shape.outputs();
@@ -206,9 +208,10 @@ impl Network for NativeNetwork {
     }
 }
 
-/// Splits a batch into as few blocks as it needs, with no short one at the end to run the kernels at half speed.
+/// Splits a batch into as few blocks as possible, of about equal size. A short last block would run the kernels
+/// at half speed.
 fn blocks(samples: usize) -> impl Iterator<Item = Range<usize>> {
-    // Whole tiles of six rows.
+    // The size is rounded up to whole tiles of six rows.
     let size = samples.div_ceil(samples.div_ceil(BLOCK).max(1)).next_multiple_of(6).max(1);
     (0..samples).step_by(size).map(move |start| start..samples.min(start + size))
 }

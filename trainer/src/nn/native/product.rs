@@ -1,4 +1,4 @@
-//! The matrix product that forward passes, input gradients and weight gradients all come to.
+//! The matrix product behind forward passes, input gradients and weight gradients.
 //!
 //! Each result is one chain of multiply-adds in a fixed order, so a row's outputs do not depend on
 //! the rows that it is batched with.
@@ -7,7 +7,7 @@ use pulp::{Simd, WithSimd};
 
 use super::matrix::padded;
 
-/// A matrix that is read one value at a time, and so may as well be transposed.
+/// A strided view of a matrix. It is read one value at a time, so transposing it is free.
 #[derive(Clone, Copy)]
 pub(super) struct Strided<'a> {
     values: &'a [f32],
@@ -16,7 +16,7 @@ pub(super) struct Strided<'a> {
 }
 
 impl<'a> Strided<'a> {
-    /// `values` holds padded rows of `columns`.
+    /// Makes a view of `values`, which holds padded rows of `columns` floats.
     pub(super) fn new(values: &'a [f32], columns: usize) -> Self {
         Self { values, row_step: padded(columns), column_step: 1 }
     }
@@ -26,26 +26,26 @@ impl<'a> Strided<'a> {
     }
 }
 
-/// What each sum starts from.
+/// The initial value of each sum.
 #[derive(Clone, Copy)]
 pub(super) enum Start<'a> {
     Zero,
-    /// One row, for every row of the result.
+    /// Every row of the result starts from this one row.
     Bias(&'a [f32]),
-    /// What the result already holds.
+    /// The product is added to what the result already holds.
     Existing,
 }
 
-/// What happens to each sum before it is stored.
+/// The operation that is applied to each sum before it is stored.
 #[derive(Clone, Copy)]
 pub(super) enum Finish<'a> {
     Keep,
     Relu,
-    /// Zeroed unless this matrix is positive there: the gradient through a ReLU that gave it.
+    /// A sum is zeroed wherever this matrix is not positive. That is the backward pass of the ReLU that gave the matrix.
     WherePositive(&'a [f32]),
 }
 
-/// `result = finish(start + left × right)`. All but `left` have padded rows of `columns`.
+/// Computes `result = finish(start + left × right)`. Every matrix but `left` has padded rows of `columns` floats.
 pub(super) struct Product<'a> {
     pub rows: usize,
     pub depth: usize,
@@ -91,7 +91,7 @@ impl Product<'_> {
         assert!(!matches!(self.finish, Finish::WherePositive(mask) if mask.len() < rows * stride));
     }
 
-    /// Every row of some columns. Returns `VECTORS`.
+    /// Computes `VECTORS` vectors of columns, starting at `column`, for every row. Returns `VECTORS`.
     ///
     /// # Safety
     /// The lengths are checked, and `VECTORS` vectors from `column` end within `stride`.
@@ -119,7 +119,7 @@ impl Product<'_> {
         VECTORS
     }
 
-    /// The part of the result that fits in the registers. Returns `ROWS`.
+    /// Computes one tile of the result, which is small enough to stay in registers. Returns `ROWS`.
     ///
     /// # Safety
     /// As for [`Self::panel`], and `row + ROWS` is at most the number of rows.

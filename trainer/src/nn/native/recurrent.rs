@@ -1,7 +1,7 @@
 //! A recurrent network, with back-propagation through time.
 //!
-//! A batch is cut into shards of whole sequences, and each core takes whole shards. They do not depend on how many
-//! cores there are, so neither does the result.
+//! A batch is cut into shards of whole sequences, and each core takes whole shards. The shards do not depend on
+//! the number of cores, so neither does the result.
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -22,16 +22,16 @@ use crate::nn::sequences::{Packing, shards};
 use crate::nn::{Mlp, Model, Network, NetworkState, OptimizerSettings};
 
 const DEFAULT_SHARDS: usize = 4;
-/// In rows. Each shard has a gradient of its own to be added up.
+/// The minimum number of rows in a shard. Each shard costs a gradient buffer that has to be summed.
 const MIN_SHARD: usize = 64;
 
 pub(crate) struct NativeRecurrent {
     net: Net,
-    /// One for each shard of the last `forward`, and then any that are left over.
+    /// The buffers for each shard of the last `forward`, followed by any unused ones.
     passes: Vec<Pass>,
-    /// How many those are, until they are used.
+    /// The number of shards in the last `forward`, until an optimiser step consumes them.
     traced: usize,
-    /// For any thread that infers.
+    /// A pool of buffers for the threads that run inference.
     spare: Mutex<Vec<Pass>>,
     results: Vec<f32>,
 }
@@ -42,26 +42,26 @@ struct Net {
     weights: Weights,
 }
 
-/// The values at each of some layers' widths, and the loss's slopes there.
+/// The buffers of a stack of layers: its input and each layer's output, and the loss's gradient at each.
 struct Stage {
     values: Vec<Matrix>,
-    /// The sums of each layer that keeps them.
+    /// The pre-activations of each layer whose backward pass needs them.
     sums: Vec<Matrix>,
     grads: Vec<Matrix>,
 }
 
-/// Some sequences on their way through the network. Every matrix has their rows in the packing's order.
+/// The buffers for one shard's forward and backward pass. Their rows are in the packing's order.
 struct Pass {
     packing: Packing,
-    /// It ends with the gates.
+    /// The layers before the cell. A step overwrites their last output with the gates' values.
     front: Stage,
-    /// From the cell's outputs before each step.
+    /// The layer that reads the cell's output from the previous step.
     state: Stage,
-    /// From those after it.
+    /// The layers that read the cell's new output.
     back: Stage,
-    /// An LSTM's, before and after.
+    /// An LSTM's cell state before and after each step.
     cells: [Matrix; 2],
-    /// The loss's slopes at what each sequence carries from one step to the next.
+    /// The gradient that each sequence carries back in time, at a GRU's output or an LSTM's cell state.
     carried: Matrix,
     gradient: Floats,
 }
@@ -83,7 +83,7 @@ impl Stage {
         }
     }
 
-    /// From the last slopes back to those with the index `first`.
+    /// Backpropagates from the last matrix of `grads` down to the one with the index `first`.
     fn backward(&mut self, layers: &[Layer], parameters: &[f32], rows: &Range<usize>, first: usize) {
         for (index, layer) in layers.iter().enumerate().skip(first).rev() {
             let (earlier, later) = self.grads.split_at_mut(index + 1);
@@ -110,7 +110,7 @@ fn last(matrices: &mut [Matrix]) -> &mut Matrix {
 }
 
 impl Net {
-    /// The front's, the state's and the back's.
+    /// Returns the layers of the front, the state and the back stage.
     fn layers(&self) -> [&[Layer]; 3] {
         let (front, rest) = self.weights.layers.split_at(self.front.widths.len() - 1);
         [front, &rest[..1], &rest[1..]]
@@ -194,7 +194,7 @@ impl Net {
         }
     }
 
-    /// Fills the pass's gradient.
+    /// Backpropagates through time, and fills the pass's `gradient`.
     fn backward(&self, pass: &mut Pass, output_gradient: &[f32]) {
         let Pass { packing: Packing { order, times }, front, state, back, cells, carried, gradient } = pass;
         let [front_layers, state_layers, back_layers] = self.layers();

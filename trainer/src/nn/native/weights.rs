@@ -11,7 +11,7 @@ use crate::nn::{Mlp, NetworkState, OptimizerSettings};
 pub(super) struct Weights {
     pub instructions: InstructionSet,
     pub layers: Vec<Layer>,
-    /// Where the constants are among the parameters.
+    /// The range of the [constants](Mlp::constants) among the parameters.
     pub constants: Range<usize>,
     pub parameters: Floats,
     moments: [Floats; 2],
@@ -19,7 +19,7 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    /// The layers of each of these in turn. Only the last may have constants.
+    /// Lays out the layers of all the `shapes` in turn. Only the last shape may have constants.
     pub(super) fn new(shapes: &[&Mlp], state: &NetworkState, instructions: InstructionSet) -> Self {
         let mut layers = Vec::new();
         let mut end = 0;
@@ -43,7 +43,7 @@ impl Weights {
         Self { instructions, layers, constants, parameters, moments, steps: state.steps }
     }
 
-    /// Returns the gradient's norm.
+    /// Takes one optimiser step, and returns the gradient's norm before clipping.
     pub(super) fn optimizer_step(&mut self, gradient: &[f32], optimizer: OptimizerSettings) -> f32 {
         let norm = self.instructions.run(Norm(gradient));
         self.steps += 1;

@@ -37,13 +37,13 @@ fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace
     Ok(Trace::new(pass.parts, Tensor::f_cat(&columns, 1)?))
 }
 
-/// Returns the images as floats from 0 to the brightest, in PyTorch's axes but with the channels last in memory.
+/// Returns the images as floats from 0 to the brightest value, in the shape NCHW but stored channels last.
 fn images(shape: &ConvNet, frames: &[Frame], device: Device) -> Result<Tensor, TchError> {
     let image = shape.image;
     let [planes, height, width, channels] =
         [image.planes, image.height, image.width, image.channels].map(|size| size as i64);
     let bytes = if (planes, frames[0].len()) == (4, image.height * image.width) {
-        // The usual stack is woven here, as libtorch takes ten times as long over it.
+        // The common stack of four grey frames is interleaved here, as libtorch takes ten times as long to do it.
         let mut interleaved: Vec<u32> = Vec::with_capacity(frames.len() / 4 * frames[0].len());
         for [a, b, c, d] in frames.as_chunks().0 {
             let pixels = a.iter().zip(&**b).zip(&**c).zip(&**d);
@@ -96,7 +96,7 @@ impl Pass<'_> {
         let axes = if is_dense { &[layer.outputs, layer.inputs][..] } else { &layer.axes() };
         let stored = part(self.parameters, layer.weights(), axes)?;
         let biases = part(self.parameters, layer.biases(), &[layer.outputs])?;
-        // The first layer divides its few weights, and not the many pixels.
+        // The first layer scales its few weights, instead of the many pixels.
         let brightest = f64::from(self.shape.image.brightest) / f64::from(self.shape.pixel_range);
         let weights = match self.shape.contrast {
             _ if !self.parts.is_empty() => stored.shallow_clone(),

@@ -1,4 +1,4 @@
-//! A network from rows of numbers to rows of numbers on libtorch, such as an [`Mlp`].
+//! A network from vectors to vectors on libtorch, such as an [`Mlp`].
 
 use std::any::Any;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use super::{activate, brief, lock, loss_with, upload};
 use crate::nn::Rows;
 use crate::nn::{Mlp, Model, Network, NetworkState, OptimizerSettings};
 
-/// The forward pass of a model that maps each row of numbers to a row of numbers.
+/// The forward pass of a model that maps each input vector to an output vector.
 pub(crate) trait Function: Send + 'static {
     /// Returns the length of a row of inputs.
     fn inputs(&self) -> usize;
@@ -40,14 +40,14 @@ impl Function for Mlp {
 
 pub(crate) struct DenseNetwork {
     tensors: Mutex<Tensors>,
-    /// What was last returned.
+    /// The buffer that `forward` and `input_gradient` return.
     results: Vec<f32>,
 }
 
 struct Tensors {
     shape: Box<dyn Function>,
     parameters: Parameters,
-    /// They share `parameters`' storage.
+    /// The weights and biases, as views of `parameters`.
     parts: Vec<Tensor>,
     /// The inputs and the outputs of the last `forward`, with the graph between them.
     traced: Option<[Tensor; 2]>,
@@ -119,7 +119,7 @@ pub(super) fn trace(shape: &Mlp, parameters: &Tensor, inputs: &[f32]) -> Result<
 }
 
 impl Tensors {
-    /// Returns the inputs and the outputs.
+    /// Runs the forward pass, and returns the input and output tensors.
     fn run(&self, inputs: &[f32]) -> Result<[Tensor; 2], TchError> {
         let rows = (inputs.len() / self.shape.inputs()) as i64;
         let inputs =
@@ -127,7 +127,7 @@ impl Tensors {
         self.shape.through(&self.parts, &inputs).map(|outputs| [inputs, outputs])
     }
 
-    /// Returns the traced inputs, and a loss with this gradient at the outputs.
+    /// Returns the last `forward`'s inputs, and a surrogate loss that has this gradient at its outputs.
     fn take_loss(&mut self, output_gradient: &[f32]) -> Result<[Tensor; 2]> {
         let [inputs, outputs] = self.traced.take().context("a gradient needs a `forward` before it")?;
         Ok([inputs, loss_with(output_gradient, &outputs).map_err(brief)?])

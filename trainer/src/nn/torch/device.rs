@@ -52,7 +52,7 @@ fn choose(
     }
 }
 
-/// libtorch lists a GPU even if it has no kernels for it, and only launching one shows that.
+/// Fails if the device cannot run a kernel. libtorch lists a GPU even if it has no kernels for it.
 fn probe(device: Device) -> Result<()> {
     let compute = || {
         let ones = upload(&[1.0; 4], &[2, 2], device)?.f_relu()?;
@@ -65,7 +65,7 @@ fn probe(device: Device) -> Result<()> {
 mod tests {
     use super::*;
 
-    /// The first GPU is too old, and any other works.
+    /// Chooses on a simulated machine whose first GPU is too old, and whose others work.
     fn chosen(choice: DeviceChoice, gpus: usize) -> Result<(Device, Option<String>)> {
         choose(
             choice,

@@ -19,23 +19,24 @@ pub(crate) use sharded::{ShardedModel, ShardedNetwork, Trace};
 use super::HiddenActivation;
 use super::activation::LEAKY_RELU_SLOPE;
 
-/// Tensors are kept behind a lock, as they cannot be shared between threads.
+/// Locks tensors, which are behind a mutex because they cannot be shared between threads.
 fn lock<T>(tensors: &Mutex<T>) -> MutexGuard<'_, T> {
     tensors.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Returns a sum that has the given gradient at `outputs`, so that autograd does the rest.
+/// Returns a surrogate loss whose gradient at `outputs` is the given one, so that autograd does the rest.
 fn loss_with(output_gradient: &[f32], outputs: &Tensor) -> Result<Tensor, TchError> {
     outputs.f_mul(&upload(output_gradient, &outputs.size(), outputs.device())?)?.f_sum(Kind::Float)
 }
 
-/// libtorch's own threads would make sums depend on their number. Its setting is per thread.
+/// Limits libtorch to the calling thread, as its sums would otherwise depend on the number of threads. Each
+/// thread must call this.
 fn use_one_thread() {
     thread_local!(static SINGLE_THREADED: () = tch::set_num_threads(1));
     SINGLE_THREADED.with(|()| {});
 }
 
-/// Makes a tensor of this size on the device.
+/// Makes a tensor of this shape on the device.
 pub(crate) fn upload(values: &[f32], size: &[i64], device: Device) -> Result<Tensor, TchError> {
     use_one_thread();
     Tensor::f_from_slice(values)?.f_view(size)?.f_to_device(device)
@@ -58,7 +59,7 @@ fn activated(activation: HiddenActivation, values: &Tensor) -> Result<Tensor, Tc
     }
 }
 
-/// Does what [`activated`] does, in place where the gradient needs only the result.
+/// Does what [`activated`] does, but in place for ReLU and tanh, whose gradients need only the result.
 fn activate(activation: HiddenActivation, mut values: Tensor) -> Result<Tensor, TchError> {
     match activation {
         HiddenActivation::Relu => values.f_relu_(),

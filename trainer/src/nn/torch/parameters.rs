@@ -1,4 +1,5 @@
-//! A network's parameters and its optimiser's moments, each in one tensor, as every call into libtorch costs microseconds.
+//! A network's parameters and its optimiser's moments. Each is one flat tensor, as every call into libtorch costs
+//! microseconds.
 
 use std::ops::Range;
 
@@ -37,7 +38,7 @@ impl Parameters {
         self.values.f_lerp_(&online.values, f64::from(tau)).map(drop).map_err(brief)
     }
 
-    /// Takes one step on the sum of these gradients. Returns its norm.
+    /// Takes one optimiser step on the sum of these gradients, and returns that sum's norm before clipping.
     pub(super) fn optimizer_step(
         &mut self,
         gradients: Vec<Tensor>,
@@ -83,7 +84,7 @@ fn apply(
     values.f_addcdiv_(&mean, &denominator).map(drop)
 }
 
-/// Returns some of `values` in this shape, as a leaf tensor for autograd.
+/// Returns a view of a `span` of `values` in this shape, as a leaf tensor for autograd.
 pub(crate) fn part(values: &Tensor, span: Range<usize>, size: &[usize]) -> Result<Tensor, TchError> {
     let size: Vec<i64> = size.iter().map(|&length| length as i64).collect();
     values

@@ -32,8 +32,9 @@ fn trace(net: &RecurrentNet, parameters: &Tensor, inputs: Rows) -> Result<Trace,
     Ok(Trace { hidden_state: Some(hidden_state), ..Trace::new(parts, outputs) })
 }
 
-/// Returns the hidden state after each row. `given` is the inputs' share of the gates' pre-activations, and `state`
-/// holds the weights and the biases that read the hidden state.
+/// Runs a cell along the batch's sequences, and returns the hidden state after each row.
+///
+/// `input_sums` is the inputs' part of the gates' pre-activations, and `state` holds the recurrent weights and biases.
 pub(crate) fn unroll(
     cell: Cell,
     state: &[Tensor],
@@ -54,7 +55,7 @@ pub(crate) fn unroll(
     Tensor::f_cat(&states[1..], 0)?.f_index_select(0, &order.f_argsort(0, false)?)
 }
 
-/// Takes one step of a cell. A hidden state is the outputs, and then an LSTM's cell state.
+/// Takes one step of a cell, and returns the new hidden state: the output, followed in an LSTM by the cell state.
 pub(crate) fn step(
     cell: Cell,
     state: &[Tensor],

@@ -1,7 +1,7 @@
-//! Any network but a plain dense one on libtorch.
+//! Convolutional and recurrent networks on libtorch.
 //!
-//! On the CPU a batch is cut into shards, and each core takes whole ones. That is faster than sharing
-//! out each kernel, and the result does not depend on how many cores there are.
+//! On the CPU a batch is cut into shards, and each core takes whole ones. That is faster than parallelising each
+//! kernel, and the result does not depend on the number of cores.
 
 use std::any::Any;
 use std::sync::Mutex;
@@ -16,30 +16,31 @@ use crate::nn::Rows;
 use crate::nn::sequences::shards;
 use crate::nn::{Model, Network, NetworkState, OptimizerSettings};
 
-/// Each shard has a gradient of its own to be added up, so a batch has only this many unless it is large.
+/// Each shard costs a gradient that has to be summed, so a batch has only this many unless it is large.
 const DEFAULT_SHARDS: usize = 4;
-/// The fewest and the most samples in a shard.
+/// The minimum and the maximum number of samples in a shard.
 const SHARD_SIZES: [usize; 2] = [16, 128];
-/// The share of the running statistics that a batch's replace.
+/// The weight of each batch in batch normalisation's running statistics.
 const BATCH_NORM_MOMENTUM: f64 = 0.1;
 
 pub(crate) struct ShardedNetwork {
     model: Box<dyn ShardedModel>,
     parameters: Mutex<Parameters>,
-    /// Each shard of the last `forward`.
+    /// The autograd graph of each shard of the last `forward`.
     traced: Mutex<Vec<Trace>>,
-    /// What was last returned.
+    /// The buffer that `forward` returns.
     results: Vec<f32>,
 }
 
-/// Outputs, with the graph that leads to them from the parameters.
+/// The outputs of a forward pass, with the autograd graph that leads to them from the parameters.
 pub(crate) struct Trace {
-    /// The parameters, in order.
+    /// The parameters as leaf tensors, in the model's order.
     pub parts: Vec<Tensor>,
     pub outputs: Tensor,
     /// The hidden state after each row.
     pub hidden_state: Option<Tensor>,
-    /// This batch's statistics for batch normalisation. The last parameters are their running means, and have no gradient.
+    /// This batch's statistics for batch normalisation. Their running means are stored as the last parameters,
+    /// and have no gradient.
     pub statistics: Option<Tensor>,
 }
 
@@ -74,7 +75,7 @@ impl ShardedNetwork {
         }))
     }
 
-    /// Runs every shard. The hidden state is written to `memory`, unless that is empty.
+    /// Runs every shard. The new hidden state is written to `hidden_state`, unless that is empty.
     fn run(
         &self,
         inputs: Rows,
@@ -84,7 +85,7 @@ impl ShardedNetwork {
     ) -> Result<Vec<Trace>> {
         let samples = self.model.samples(inputs);
         let size = match lock(&self.parameters).values.device() {
-            // Each step of a sequence costs a call, however few rows it has.
+            // Each time step costs a call, however few rows it has, so sequences get no maximum shard size.
             Device::Cpu if !inputs.follows.is_empty() => samples.div_ceil(DEFAULT_SHARDS),
             Device::Cpu => samples.div_ceil(DEFAULT_SHARDS).clamp(SHARD_SIZES[0], SHARD_SIZES[1]),
             _ => samples,

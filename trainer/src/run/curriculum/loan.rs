@@ -11,10 +11,10 @@ use super::lock;
 /// The training copies that nobody is using, by their numbers.
 pub(super) type Idle = Arc<Mutex<BTreeMap<usize, Box<dyn Env>>>>;
 
-/// Goes back among the idle copies when it is dropped.
+/// A borrowed training copy, which goes back among the idle copies when it is dropped.
 pub(super) struct Loan {
     number: usize,
-    /// It is taken only to be given back.
+    /// This is `None` only while the copy is being given back.
     env: Option<Box<dyn Env>>,
     idle: Idle,
     /// If set, each episode's seed chooses among this many copies, so that both sides of a pair get the same one.

@@ -33,9 +33,9 @@ const FIRST_EPISODE: usize = 1 << 28;
 enum EvaluationCopies {
     #[default]
     New,
-    /// New ones, each given the attributes of a used one.
+    /// The policy is evaluated in new copies, each of which is given the attributes of a used one.
     Rebuilt(Arc<[String]>),
-    /// The training copies themselves.
+    /// The policy is evaluated in the training copies themselves.
     Used,
 }
 

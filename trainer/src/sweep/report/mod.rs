@@ -1,4 +1,4 @@
-//! The report on a project: one page, and the same figures as CSV.
+//! The report on a project: one HTML page, and the same numbers as CSV.
 
 mod overall;
 mod page;
@@ -18,7 +18,7 @@ use crate::plot::{Point, average};
 use crate::run::returns_in;
 use statistics::{Estimate, estimate};
 
-/// One method on one task, over its seeds. Only finished jobs count towards its figures.
+/// One method's results on one task, over its seeds. Only finished jobs count towards them.
 #[derive(Serialize)]
 pub(crate) struct Cell {
     env: String,
@@ -32,11 +32,11 @@ pub(crate) struct Cell {
     quantized: Option<Estimate>,
     float: Option<Estimate>,
     published: Option<Published>,
-    /// The fewest steps of any seed.
+    /// The smallest number of steps that any seed trained for.
     steps: Option<u64>,
     full_steps: u64,
     is_reduced: bool,
-    /// The largest file of any seed.
+    /// The size of the largest policy file of any seed.
     flash_bytes: Option<usize>,
     ram_bytes: Option<usize>,
     #[serde(skip)]
@@ -46,10 +46,10 @@ pub(crate) struct Cell {
 impl Cell {
     fn new(project: &Project, seeds: &[Job], schema: &Schema) -> Result<Self> {
         let jobs = seeds.iter().map(|job| Row::new(project, job)).collect::<Result<Vec<_>>>()?;
-        // One that never began may have been planned with other settings.
+        // A finished job is preferred, as one that never began may have been planned with other settings.
         let job = &seeds[jobs.iter().position(Row::is_finished).unwrap_or_default()];
         let finished = || jobs.iter().filter(|job| job.is_finished());
-        // A log that has gone costs its curve, and not the report.
+        // A missing log loses only its curve, and does not fail the report.
         let curves: Vec<_> = finished().filter_map(|job| returns_in(&job.run_dir).ok()).collect();
         let steps = jobs.iter().filter_map(|job| job.steps).min();
         Ok(Self {

@@ -19,8 +19,8 @@ pub(super) struct Overall {
     pub float: Option<Estimate>,
 }
 
-/// On the tasks that every method has finished, with each task's worst return as 0 and its best as 1.
-/// It takes two methods and two such tasks.
+/// Compares the methods on the tasks that all of them have finished. Each task's returns are scaled so that the
+/// worst is 0 and the best is 1. The result is empty with fewer than two methods or two such tasks.
 pub(super) fn compare(cells: &[Cell]) -> Vec<Overall> {
     let cells: Vec<&Cell> = cells.iter().filter(|cell| cell.finished > 0).collect();
     let methods: BTreeSet<&str> = cells.iter().map(|cell| cell.method.as_str()).collect();

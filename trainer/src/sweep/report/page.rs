@@ -13,7 +13,7 @@ use super::overall::Overall;
 use crate::plot::{Axes, Line, Panel, draw_apart};
 use crate::sweep::Project;
 
-/// Its extension also makes the template escape every value.
+/// The `.html` extension also makes the template engine escape every value.
 const PAGE: &str = "report.html";
 
 pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> Result<PathBuf> {

@@ -61,14 +61,14 @@ fn columns(estimate: Option<Estimate>) -> [Option<f64>; 3] {
     [estimate.map(|estimate| estimate.iqm), low, high]
 }
 
-/// Structs give a header, and tuples do not.
+/// Serialises rows as CSV. Structs give a header, and tuples do not.
 pub(crate) fn table(mut rows: impl Iterator<Item = impl Serialize>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     rows.try_for_each(|row| writer.serialize(row))?;
     Ok(writer.into_inner()?)
 }
 
-/// Every cell passes through this, so a new column cannot be forgotten.
+/// Escapes the cells that a spreadsheet would run as formulas. It works on the whole CSV, so no column can be forgotten.
 fn without_formulas(csv: &[u8]) -> Result<Vec<u8>> {
     let records = csv::ReaderBuilder::new().has_headers(false).from_reader(csv).into_records();
     let safe =

@@ -5,17 +5,17 @@ use rand_pcg::Pcg64;
 use serde::Serialize;
 
 const RESAMPLES: usize = 10_000;
-/// On each side of a 95% interval.
+/// The number of resamples on each side of a 95% interval.
 const TAIL: usize = RESAMPLES / 40;
 
 #[derive(Serialize, Clone, Copy, Debug, PartialEq)]
 pub(super) struct Estimate {
     pub iqm: f64,
-    /// One run of each task says nothing about the spread.
+    /// The 95% bootstrap interval. There is none if each task has only one run.
     pub interval: Option<[f64; 2]>,
 }
 
-/// `tasks` has the scores of each task's runs. A resample draws as many again from each.
+/// Returns the IQM of all the scores. `tasks` holds each task's scores, which the bootstrap resamples within the task.
 pub(super) fn estimate(tasks: &[Vec<f64>]) -> Option<Estimate> {
     let all = tasks.concat();
     if all.is_empty() {
@@ -34,7 +34,7 @@ pub(super) fn estimate(tasks: &[Vec<f64>]) -> Option<Estimate> {
     Some(Estimate { iqm: interquartile_mean(all), interval })
 }
 
-/// A quarter, rounded down, is dropped from each end.
+/// Returns the mean of the scores without the lowest and the highest quarter, rounded down.
 fn interquartile_mean(mut scores: Vec<f64>) -> f64 {
     scores.sort_by(f64::total_cmp);
     let middle = &scores[scores.len() / 4..scores.len() - scores.len() / 4];

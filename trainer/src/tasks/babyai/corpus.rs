@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     /// The folder for corpus.jsonl and metadata.json
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Draw each symbol, instead of taking the likeliest
+    /// Sample each symbol, instead of taking the likeliest
     #[arg(long)]
     sample: bool,
     /// Episode i uses seed S+i
@@ -55,7 +55,7 @@ pub(crate) struct Arguments {
     /// The run's steps
     #[arg(long, alias = "steps", value_name = "N", value_parser = count, help_heading = CHECKED, hide_short_help = true)]
     frames: Option<u64>,
-    /// Changes nothing in a policy, and so cannot be checked
+    /// Accepted and ignored, as it changes nothing in a policy
     #[arg(long, hide = true)]
     tb: bool,
     #[command(flatten)]

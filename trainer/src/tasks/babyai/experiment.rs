@@ -1,4 +1,4 @@
-//! Evaluates and exports a sender and a receiver, each beside the other.
+//! Evaluates and exports a sender and a receiver, each with the other as its partner.
 
 use std::any::Any;
 use std::path::Path;
@@ -16,15 +16,15 @@ use crate::algorithms::Algorithm;
 use crate::config::Config;
 use crate::run::{Experiment, Exporter, Extras, Learned, Outcome, PolicyFiles, TrainingEnv};
 
-/// Its policies are the receiver and then the sender.
+/// A run that trains a pair. Its policies are the receiver and then the sender.
 pub(super) struct PairExperiment {
     pub dialogue: Dialogue,
-    /// The start of their files' names.
+    /// The prefix of the policies' file names.
     pub name: String,
 }
 
 impl PairExperiment {
-    /// Returns what makes this role's environment, with `partner` in the other role.
+    /// Returns a factory of this role's environment, with `partner` in the other role.
     fn beside(&self, role: Role, partner: PartnerFactory) -> Box<EnvFactory<'static>> {
         let dialogue = self.dialogue;
         Box::new(move || Ok(Box::new(dialogue.seat(role, &partner)?)))
@@ -76,7 +76,7 @@ impl Experiment for PairExperiment {
         self.beside(Role::Receiver, float_partner(&learned.policies[Role::Sender as usize]))
     }
 
-    /// The sender is gated beside the float receiver, and the receiver then beside the quantized sender.
+    /// The sender is gated with the float receiver as its partner, and the receiver then with the quantized sender.
     fn export(&self, exporter: &Exporter, learned: Learned) -> Result<Outcome> {
         let run = exporter.run;
         let files = exporter.files();

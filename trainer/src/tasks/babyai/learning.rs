@@ -38,10 +38,11 @@ fn entropy(rollout: &Rollout, role: Role) -> f32 {
     own.clone().map(|(_, log_probability)| -log_probability).sum::<f32>() / own.count() as f32
 }
 
-/// Is [`Gae::advantages`] with a track for each role, whose next value and next advantage are those of its own next turn.
+/// Computes [`Gae::advantages`] with a track for each role, whose next value and advantage are those of its own
+/// next turn.
 ///
-/// The other role's turns in between only add their rewards and discounts. If the sender `borrows`, it is judged by the
-/// receiver's track, as its message changes only what the receiver can achieve.
+/// The other role's turns in between only add their rewards and discounts. If `borrows` is set, the sender's
+/// advantage comes from the receiver's track, as its message changes only what the receiver can achieve.
 fn two_track_advantages(gae: Gae, rollout: &Rollout, values: &[f32], borrows: bool) -> Vec<f32> {
     let Gae { gamma, lambda, reward_scale } = gae;
     let mut bootstrap_values = values.iter().rev().copied();

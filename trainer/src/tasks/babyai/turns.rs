@@ -1,7 +1,7 @@
 //! A receiver's network and a sender's as one, which hands each row to the agent whose turn it is.
 //!
-//! Each has its own optimiser and its own part of the memory, and no gradient passes between them. A row of
-//! outputs holds the receiver's logits, the sender's, and the value of whichever acted.
+//! Each agent has its own optimiser and its own part of the hidden state, and no gradient passes between them. A
+//! row of outputs holds the receiver's logits, the sender's logits, and the value from whichever agent acted.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::nn::{
 
 #[derive(Clone)]
 pub(super) struct Turns {
-    /// Each role's part, at the role's number.
+    /// Each role's network, indexed by the role.
     parts: Vec<Part>,
     /// The length of a row of observations.
     inputs: usize,
@@ -31,7 +31,7 @@ pub(super) struct Turns {
 struct Part {
     spec: Spec,
     model: Arc<dyn Model>,
-    /// Where each observed field's features start, and then where they all end.
+    /// The index of each observed field's first one-hot feature, followed by the total number of features.
     features: Vec<usize>,
     logits: Range<usize>,
     hidden_state: Range<usize>,
@@ -92,7 +92,8 @@ impl Turns {
         model.export(policy, &parameters[own.clone()], logits.len())
     }
 
-    /// Gathers one role's rows. Each field is one-hot, less the one-hot of its first choice. An empty cell is then all zeros.
+    /// Gathers one role's rows. A field is encoded as its one-hot minus that of its first choice, so an empty
+    /// cell is all zeros.
     fn share(&self, role: usize, inputs: Rows) -> Share {
         let part = &self.parts[role];
         let state_size = self.parts[1].hidden_state.end;
@@ -167,7 +168,7 @@ impl Model for Turns {
 struct TurnsNetwork {
     turns: Turns,
     networks: Vec<Box<dyn Network>>,
-    /// Each agent's places in the last `forward`.
+    /// The indices of each agent's rows in the last `forward`.
     traced: Vec<Vec<usize>>,
     results: Vec<f32>,
 }
@@ -203,7 +204,7 @@ impl Network for TurnsNetwork {
         self.traced.clear();
         for (role, (part, network)) in self.turns.parts.iter().zip(&mut self.networks).enumerate() {
             let mut share = self.turns.share(role, inputs);
-            // The two count their steps together, so one that has no turn in the batch steps on a blank row.
+            // The two optimisers share a step count, so an agent with no turn in the batch steps on a blank row.
             if share.places.is_empty() {
                 share.features.resize(part.features[part.spec.observations.len()], 0.0);
                 share.hidden_state.resize(part.hidden_state.len(), 0.0);

@@ -15,7 +15,7 @@ const RING: f64 = 125.0;
 const NODE: f64 = 18.0;
 const BARB: [f64; 2] = [13.0, 5.0];
 
-/// Returns the graphs as an SVG, under their titles. An edge that the other lacks stands out.
+/// Returns the graphs as an SVG, under their titles. An edge that only one of them has is highlighted.
 pub(super) fn draw_graphs(graphs @ [(_, left), (_, right)]: [(&str, &Edges); 2]) -> Result<String> {
     let mut svg = String::new();
     let objects = left.objects();

@@ -25,7 +25,7 @@ impl Experiment for TrialsExperiment {
         Ok(())
     }
 
-    /// A resumed run may gain trials. With fewer, its record would disagree with its files.
+    /// A resumed run may add trials but not drop any, as its record would then disagree with its files.
     fn check_resumes(&self, config: &Config, folder: &Path) -> Result<()> {
         let Some(trials) = trials_in(config) else { return Ok(()) };
         ensure!(

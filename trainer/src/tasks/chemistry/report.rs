@@ -37,7 +37,7 @@ struct Row<'a> {
     wrong_edges: Option<f64>,
 }
 
-/// A world but for its seed.
+/// A world's settings, without its seed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Task {
     objects: usize,
@@ -63,7 +63,7 @@ impl Task {
     }
 }
 
-/// The trials of each agent. Those of several seeds are pooled.
+/// Each agent's trials on each task. Trials from several seeds are pooled.
 type Tasks = BTreeMap<Task, BTreeMap<String, Vec<Trial>>>;
 
 impl SweepExtension for Chemistry {

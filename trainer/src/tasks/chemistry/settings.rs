@@ -17,10 +17,10 @@ const DEFAULT_TEST_EVERY: u64 = 10;
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Trials of GRADER and SAC on Chemistry")]
 pub(super) struct TrialSettings {
-    /// The test rewards go in log/NAME, which is the run's folder, or within the one that --out names
+    /// Save the test rewards in log/NAME. That is the run's folder, or lies within it if --out is given
     #[arg(long, visible_alias = "exp_name", value_name = "NAME", hide_short_help = true)]
     pub exp_name: Option<String>,
-    /// Fresh agents to train. The first is exported [default: 10]
+    /// The number of agents to train from scratch. The first is exported [default: 10]
     #[arg(long, value_name = "N", value_parser = count, hide_short_help = true, add = FreeOnResume)]
     pub trials: Option<u64>,
     /// The episodes that each agent trains for [default: 200]
@@ -58,7 +58,7 @@ pub(super) fn complete(config: &mut Config, size: Size) -> Result<()> {
     check_others(config)
 }
 
-/// Fails on the general settings that a trial has no room for.
+/// Fails on the general settings that cannot be used with trials.
 fn check_others(config: &Config) -> Result<()> {
     let run = config.run();
     ensure_setting!(config.learning().envs == 1, "envs", "must be 1, as a trial plays one episode at a time");

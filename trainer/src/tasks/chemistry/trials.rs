@@ -42,7 +42,7 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// Returns the same tests, had they been played at random.
+    /// Returns a copy in which every test has the return of random play.
     pub(super) fn of_random_play(&self) -> Self {
         let tests =
             self.tests.iter().map(|test| EvaluationRecord { mean_return: self.random_return, ..*test });
@@ -67,7 +67,7 @@ impl Record {
     }
 }
 
-/// Returns the run's folder, if `exp_name` is to give it.
+/// Returns the run's folder as `exp_name` gives it, if that is set.
 pub(super) fn named_folder(config: &Config) -> Option<PathBuf> {
     config.find::<TrialSettings>()?.exp_name.as_ref().map(|name| Path::new("log").join(name))
 }
@@ -89,7 +89,7 @@ pub(super) fn folder_of(run: &Path, trial: u64) -> PathBuf {
     run.join(FURTHER).join(trial.to_string())
 }
 
-/// Returns what the trials of a run in this folder would write.
+/// Returns the paths that the trials of a run in this folder would write.
 pub(super) fn paths_in(run: &Path, config: &Config) -> Vec<PathBuf> {
     let Some(trials) = trials_in(config) else { return Vec::new() };
     let rewards = (0..trials).map(|trial| rewards_path(run, config, trial));
@@ -124,7 +124,7 @@ pub(super) fn complete(first: &Session, folder: &Folder) -> Result<()> {
 /// Trains one more trial, as a run of its own within the first one's folder.
 fn train_further(first: Run, parent: &Folder, number: u64) -> Result<Trial> {
     let mut config = first.config.clone();
-    // The next seed would give the first trial of another run.
+    // The seed is hashed, as seed + 1 would repeat the first trial of another run.
     config.get_mut::<RunSettings>().seed = xxh64(&number.to_le_bytes(), config.run().seed) >> 1;
     config.get_mut::<TrialSettings>().trials = Some(1);
     let run = first.with_config(&config);
@@ -143,7 +143,7 @@ fn world_of(run: Run) -> World {
     run.env.task.setup().tasks.chemistry.world.unwrap_or_default()
 }
 
-/// Compares a finished trial's graph with the true one, which is the only use that is made of that.
+/// Returns a finished trial's results. It also compares the trial's graph with the true one, and writes both.
 fn conclude(session: &Session, folder: &Folder) -> Result<Trial> {
     let run = session.run;
     let mut wrong_edges = None;

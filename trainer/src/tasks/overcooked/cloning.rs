@@ -1,4 +1,4 @@
-//! Behaviour cloning: learns to choose what people chose. A step of such a run is one of their choices.
+//! Behaviour cloning from recorded human games. One step of such a run is one human action.
 
 use anyhow::{Context as _, Result, ensure};
 use policy_toolchain::internal::one_of;
@@ -36,7 +36,7 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     ..AlgorithmEntry::BASE
 };
 
-/// The last examples are never learned from, and show how well the clone does on others.
+/// This fraction of the examples, taken from the end, is held out for validation.
 const VALIDATION_SHARE: f64 = 0.15;
 /// The learning rate is cut tenfold after this many epochs in which the loss has not fallen by the margin.
 const PATIENCE: u32 = 3;
@@ -52,7 +52,7 @@ struct CloningSettings {
 
 impl Settings for CloningSettings {}
 
-/// Each holds a row for every choice that a person made.
+/// The training data, with a row for every action that a person took.
 #[derive(Default)]
 struct Examples {
     observations: Vec<f32>,
@@ -101,7 +101,7 @@ struct State {
     rng: Pcg64,
     least_loss: f32,
     stale_epochs: u32,
-    /// The share of the learning rate that is left.
+    /// The factor on the learning rate, which falls tenfold at each plateau.
     share: f32,
 }
 

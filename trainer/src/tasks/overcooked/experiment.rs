@@ -38,7 +38,7 @@ impl Cooking {
     }
 }
 
-/// The copy in the run's folder, or else the one in its checkpoint, takes the place of the file that was named.
+/// Seats the partner. A copy in the run's folder, or else one in its checkpoint, takes precedence over the named file.
 fn seat_partner(named: &Path, task: &mut Task, stored: Stored) -> Result<Partner> {
     if let Some(copy) = stored.folder.map(|folder| folder.join(PARTNER)).filter(|copy| copy.exists()) {
         return Partner::take_seat(&copy, task, None);

@@ -40,7 +40,7 @@ static ARCHITECTURES: [Architecture; 1] = {
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Overcooked")]
 struct PartnerSettings {
-    /// Who takes the other seat: stay, random, a .policy file or a run's folder [default: the policy itself]
+    /// The second player: stay, random, a .policy file or a run's folder [default: the policy itself]
     #[arg(long, value_name = "WHO", hide_short_help = true)]
     partner: Option<PathBuf>,
     /// The share of the run over which games with the partner take the place of self-play

@@ -1,4 +1,4 @@
-//! The network as a float graph, with each normalising folded into the weights before it.
+//! Exports the network as a float graph, with each batch normalisation folded into the weights before it.
 
 use policy_toolchain::{Activation, FloatPolicy, Window};
 
@@ -14,7 +14,7 @@ impl Values<'_> {
         (self.parameters[block.weights()].into(), self.parameters[block.biases()].into())
     }
 
-    /// What normalising multiplies each channel by, and what it then adds.
+    /// Returns a convolution's batch normalisation as an affine map: a gain and a shift for each channel.
     fn affines(&self, Convolution { norm, statistics, .. }: Convolution) -> Vec<[f32; 2]> {
         let (gains, shifts) = self.of(norm);
         let (means, variances) = self.parameters[self.parameters.len() - self.net.statistics + statistics..]
@@ -26,7 +26,7 @@ impl Values<'_> {
         (0..norm.outputs).map(affine).collect()
     }
 
-    /// With each output taken along its line.
+    /// Returns a block's weights and biases, with each output's affine map folded in.
     fn folded(&self, block: Block, affines: &[[f32; 2]]) -> (Vec<f32>, Vec<f32>) {
         let (mut weights, mut biases) = self.of(block);
         for ((row, bias), [gain, shift]) in weights.chunks_mut(block.inputs).zip(&mut biases).zip(affines) {
@@ -41,7 +41,7 @@ impl Values<'_> {
         policy.convolution(Window::new(convolution.kernel, 1, 1), weights, biases, Activation::Relu)
     }
 
-    /// On each pixel, of which a vector is one.
+    /// Appends a linear layer as a 1 × 1 convolution, which applies it to each position. A vector is one position.
     fn linear(&self, policy: FloatPolicy, block: Block, activation: Activation) -> FloatPolicy {
         let (weights, biases) = self.of(block);
         policy.convolution(Window::new(1, 1, 0), weights, biases, activation)
@@ -62,7 +62,7 @@ impl Values<'_> {
         )
     }
 
-    /// One reader's share of every gain and shift, from a sequence of this length.
+    /// Appends the reader of the words (`side` 0) or of the symbols (1), and its term of every FiLM gain and shift.
     fn controls(&self, policy: FloatPolicy, side: usize, length: usize) -> FloatPolicy {
         let reader = self.net.readers[side];
         let units = reader.units();
@@ -86,7 +86,7 @@ impl Values<'_> {
 }
 
 impl FilmNet {
-    /// Appends all but the critic.
+    /// Appends the whole network except the critic.
     pub(super) fn append_actor(&self, policy: FloatPolicy, parameters: &[f32]) -> FloatPolicy {
         let values = Values { net: self, parameters };
         let [weights, biases] = (*self.stem).clone();

@@ -1,7 +1,7 @@
 //! The network of Unger and Bruni (2020), and the order of its parameters.
 //!
-//! Convolutions read the picture. The mission and the message scale and shift their channels (FiLM: Perez and others,
-//! 2018), and a recurrent layer follows. A row of outputs is the logits, and then the value.
+//! Convolutions read the image. The mission and the message scale and shift their channels (FiLM: Perez and
+//! others, 2018), and a recurrent layer follows. A row of outputs is the logits, and then the value.
 
 mod export;
 #[cfg(feature = "torch")]
@@ -28,7 +28,7 @@ pub(super) const EPSILON: f32 = 1e-5;
 pub(crate) struct FilmNet {
     /// The shapes of the image, the words and the symbols.
     pub(super) shapes: [[usize; 3]; 3],
-    /// The fixed weights and biases that turn the one-hot features back into those three.
+    /// The fixed weights and biases that turn the one-hot features into the image, the words and the symbols.
     pub(super) stem: Arc<[Vec<f32>; 2]>,
     /// The convolutions that read the image, each of which is followed by a pooling.
     pub(super) encoder: [Convolution; 2],
@@ -44,7 +44,7 @@ pub(crate) struct FilmNet {
     pub(super) statistics: usize,
 }
 
-/// A row of weights and a bias for each output.
+/// One layer's parameters: a row of weights and a bias for each output.
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     #[cfg_attr(not(feature = "torch"), allow(dead_code))]
@@ -68,9 +68,9 @@ enum WeightInit {
 pub(super) struct Convolution {
     pub kernel: usize,
     pub filters: Block,
-    /// Each channel's gain and shift.
+    /// Batch normalisation's gain and shift for each channel.
     pub norm: Block,
-    /// Where its running means are among the statistics. Its variances follow.
+    /// The index of this layer's running means among the statistics. Its running variances follow them.
     pub statistics: usize,
 }
 
@@ -84,14 +84,14 @@ pub(super) struct Recurrence {
 #[derive(Clone, Copy)]
 pub(super) struct Film {
     pub convolutions: [Convolution; 2],
-    /// The gains and the shifts that come between the second convolution and its normalising.
+    /// The layer that gives FiLM's gains and shifts, which apply between the second convolution and its normalisation.
     pub controls: Block,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Actor {
     Mover([Block; 2]),
-    /// It is given the memory's outputs at each position, and not the symbols that it chose.
+    /// The sender's decoder reads the recurrent layer's output at every position, and not the symbols that it has chosen.
     Speaker(Recurrence, Block),
 }
 
@@ -150,7 +150,8 @@ impl Builder {
 }
 
 impl FilmNet {
-    /// The original's widths are 128, 512 and 1,024. They keep those ratios to `memory_size`.
+    /// Makes the network for a role. The paper's widths are 128, 512 and 1,024, and these keep the same ratios to
+    /// `memory_size`.
     pub(super) fn new(dialogue: Dialogue, role: Role, settings: &NetworkSettings) -> Result<Self> {
         let cell = settings.memory.cell().context("`memory` cannot be none in the film network")?;
         let units = settings.memory_size;
@@ -249,7 +250,7 @@ impl Model for FilmNet {
     }
 }
 
-/// Each choice of each field adds its own part to the original's inputs.
+/// Returns the weights and biases of the affine map from the one-hot features to the original network's inputs.
 fn stem(dialogue: Dialogue, role: Role) -> [Vec<f32>; 2] {
     let sight = dialogue.sight(role);
     let fields = dialogue.spec_of(role).observations;

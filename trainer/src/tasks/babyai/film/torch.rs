@@ -43,7 +43,7 @@ fn trace(net: &FilmNet, parameters: &Tensor, inputs: Rows) -> Result<Trace> {
         values = pass
             .normalized(second, &controls[1].f_addcmul(&pass.convolved(second, &values)?, &controls[0])?)?;
     }
-    // Every level's picture is one pixel by now.
+    // Every level's image is one pixel after this pooling.
     let input_sums = pass.linear(net.recurrent.input, &pool(values)?.f_flatten(1, 3)?)?;
     let hidden_state = unroll(net.recurrent.cell, pass.of(net.recurrent.state), &input_sums, inputs)?;
     let recurrent_outputs = hidden_state.f_narrow(1, 0, net.recurrent.units() as i64)?;
@@ -81,7 +81,7 @@ struct Pass<'a> {
     /// Each block's weights and biases.
     parts: &'a [Tensor],
     running: Tensor,
-    /// Of this batch, so far.
+    /// The batch's means and variances, for each normalisation so far.
     statistics: Vec<Tensor>,
 }
 
@@ -99,8 +99,8 @@ impl Pass<'_> {
         values.f_conv2d(&weights, Some(&self.of(filters)[1]), 1, 1, 1, 1)
     }
 
-    /// With a ReLU. This is batch renormalisation (Ioffe, 2017): the gradient is batch normalisation's, but the values
-    /// come from the running statistics. PPO then learns on the very outputs that chose the actions.
+    /// Applies batch renormalisation (Ioffe, 2017) and a ReLU. The gradient is batch normalisation's, but the
+    /// values come from the running statistics. PPO then learns on the same outputs that chose the actions.
     fn normalized(&mut self, &Convolution { norm, statistics, .. }: &Convolution, values: &Tensor) -> Result {
         let running = self
             .running

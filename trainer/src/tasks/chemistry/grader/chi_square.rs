@@ -7,7 +7,7 @@ use statrs::function::gamma::gamma_ur;
 
 #[derive(Serialize, Deserialize, Clone, Debug)]
 pub(crate) struct ChiSquare {
-    /// How often each pair of categories was seen. One that never was has no row or column.
+    /// The contingency table. A category that was never seen has no row or column.
     table: Vec<Vec<u32>>,
     statistic: f64,
     degrees_of_freedom: usize,
@@ -15,7 +15,7 @@ pub(crate) struct ChiSquare {
 }
 
 impl ChiSquare {
-    /// With Yates' correction at one degree of freedom, as in SciPy.
+    /// Tests these pairs of categories. Yates' correction applies at one degree of freedom, as in SciPy.
     pub(super) fn of(pairs: impl Iterator<Item = [usize; 2]>) -> Self {
         let mut counts = BTreeMap::new();
         let mut totals = [BTreeMap::new(), BTreeMap::new()];

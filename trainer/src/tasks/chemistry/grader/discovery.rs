@@ -1,4 +1,4 @@
-//! Finds who is whose parent, from what was seen to change.
+//! Discovers the causal graph from the observed transitions, by independence tests.
 
 use serde::{Deserialize, Serialize};
 use simulator::tasks::chemistry::{Edges, Size};
@@ -6,16 +6,16 @@ use simulator::tasks::chemistry::{Edges, Size};
 use super::Transition;
 use super::chi_square::ChiSquare;
 
-/// What each object's next colour may depend on, beside its own.
+/// The causal structure: what each object's next colour may depend on, besides its own colour.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub(crate) struct Structure {
     pub edges: Edges,
-    /// Whether the action is one of its parents.
+    /// Whether the action is a parent of each object.
     pub is_acted_on: Vec<bool>,
 }
 
 impl Structure {
-    /// With every edge from the action.
+    /// Makes a structure with these edges, in which the action is a parent of every object.
     pub(super) fn new(edges: Edges) -> Self {
         Self { is_acted_on: vec![true; edges.objects()], edges }
     }
@@ -23,14 +23,14 @@ impl Structure {
 
 #[derive(Serialize, Deserialize, Clone, Debug)]
 pub(crate) struct Test {
-    /// None stands for the action.
+    /// The parent object, or `None` for the action.
     parent: Option<usize>,
     child: usize,
     result: ChiSquare,
 }
 
-/// For each pair of objects, takes only the steps that painted one of the two, and asks whether the other's
-/// changing depends on which it was.
+/// Discovers the graph by a test for each pair of objects. The test takes only the steps that painted one of the
+/// two, and asks whether the chance that the other changes depends on which one was painted.
 ///
 /// In a graph with no cycles, at most one of them is the other's parent. So the opposite direction shows how often
 /// an object changes for no reason, and no order need be known.
@@ -51,8 +51,8 @@ pub(super) fn conditional(steps: &[Transition], size: Size, significance: f64) -
     (Structure::new(edges), tests)
 }
 
-/// The paper's method: tests each object's change against the action, and against the colour of each object with a
-/// lower index. An edge that was found `earlier` stays.
+/// Discovers the graph by the paper's method, which tests each object's change against the action, and against
+/// the colour of each object with a lower index. An edge that was found `earlier` stays.
 pub(super) fn marginal(
     steps: &[Transition],
     size: Size,
@@ -82,7 +82,7 @@ pub(super) fn marginal(
     (Structure { edges: Edges::new(size.objects, joins), is_acted_on }, tests)
 }
 
-/// Every edge from a lower index to a higher.
+/// Returns the graph with every edge from a lower index to a higher one.
 pub(super) fn ascending(size: Size) -> Edges {
     Edges::new(size.objects, |parent, child| parent < child)
 }

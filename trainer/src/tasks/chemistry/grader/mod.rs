@@ -1,6 +1,6 @@
 //! GRADER (Ding and others, 2022): plays with a planner, discovers a causal graph, and fits a model that follows it.
 //!
-//! It never learns from a reward. At the end, the planner teaches a small network within the model.
+//! It never learns from a reward. At the end, the planner is distilled into a small network, inside the learned model.
 
 mod chi_square;
 mod discovery;
@@ -51,13 +51,13 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     ..AlgorithmEntry::BASE
 };
 
-/// Until it has this many steps, the agent acts at random.
+/// The agent acts at random until it has stored this many transitions.
 const MIN_STEPS: usize = 50;
-/// Beyond this many, a new step takes the place of a random one.
+/// The buffer holds this many transitions. Beyond that, a new one replaces a random one.
 const MAX_STEPS: usize = 4000;
-/// The episodes between the paper's rounds of tests.
+/// The number of episodes between rounds of the paper's marginal tests.
 const MARGINAL_INTERVAL: u64 = 10;
-/// An agent that plans by shooting would take hours to teach, so a beam of this width teaches for it.
+/// Distilling a planner that uses random shooting would take hours, so a beam search of this width teaches in its place.
 const TEACHING_BEAM: usize = 8;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -102,7 +102,7 @@ fn first_graph(settings: &GraderSettings, world: World) -> Edges {
     }
 }
 
-/// Returns the usual settings of distillation, for the network that this run asks for.
+/// Returns the default settings of distillation, with the network that this run asks for.
 fn students_config(config: &AlgorithmConfig, size: Size) -> Result<AlgorithmConfig> {
     let defaults = Layers::new(Schema::core(), Some(distill::ENTRY.name), None)?.resolve(&size.spec())?;
     let mut student = defaults.for_algorithm();
@@ -146,7 +146,7 @@ impl Grader {
         self.settings.grader_model
     }
 
-    /// Returns the planner as it plays in tests.
+    /// Returns the planner without exploration, as it plays in evaluations.
     fn planner(&self) -> Planner {
         self.exploring(0.0)
     }
@@ -213,7 +213,7 @@ impl Grader {
         Arc::get_mut(model).expect("no planner outlives its episodes")
     }
 
-    /// Has the planner teach the network that is exported.
+    /// Distils the planner into the network that is exported.
     fn teach(&mut self, progress: &Progress) -> Result<()> {
         let teacher = match self.settings.clone() {
             beam @ GraderSettings { planner: Search::Beam, .. } => beam,
@@ -261,7 +261,7 @@ impl Algorithm for Grader {
         Ok(vec![("model_loss", loss), ("edges", model.structure.edges.pairs().len() as f32)])
     }
 
-    /// The student knows nothing until it has been [taught](Self::teach).
+    /// Returns the student's policy, which is untrained until [`Self::teach`] has run.
     fn policy(&self) -> Result<FloatPolicy> {
         self.student.policy()
     }

@@ -1,4 +1,4 @@
-//! The learned model of what an action does. It reads a row of the one-hot colours, and then the one-hot action.
+//! The learned dynamics model. A row of its inputs holds the one-hot colours, and then the one-hot action.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -19,7 +19,7 @@ use crate::checkpoint::Checkpoint;
 use crate::nn::distribution::argmax;
 use crate::nn::{Engine, OptimizerSettings};
 
-/// More states than this are not remembered at once.
+/// The cache of successors is cleared when it holds this many states.
 const MAX_CACHED: usize = 1 << 16;
 
 pub(super) struct Model {
@@ -27,7 +27,7 @@ pub(super) struct Model {
     pub structure: Structure,
     settings: GraderSettings,
     parts: Vec<Part>,
-    /// What has been predicted since the model last changed.
+    /// The successors that have been predicted since the model last changed.
     cache: Mutex<HashMap<Colours, Arc<[Colours]>>>,
 }
 
@@ -53,8 +53,8 @@ fn layouts(settings: &GraderSettings, size: Size, structure: &Structure) -> Vec<
 
 /// Whether an object's network reads another's colour, or the action, in a step that paints `painted`.
 ///
-/// Parents are hidden unless one of them is painted. Otherwise a network learns to tell a colour from those that
-/// happen to go with it, and fails where they no longer do.
+/// Parents are hidden unless one of them is painted. Otherwise a network learns to predict a colour from spurious
+/// correlations, and fails where they no longer hold.
 fn is_read(structure: &Structure, child: usize, painted: usize, node: Option<usize>) -> bool {
     let is_parent = |object| structure.edges.joins(object, child);
     match node {
@@ -123,7 +123,8 @@ impl Model {
         Ok(states)
     }
 
-    /// Returns the likeliest state after each action. They are always worked out together, so that remembering changes no result.
+    /// Returns the likeliest next state for each action. All are computed in one batch, so that caching changes
+    /// no result.
     pub(super) fn successors(&self, state: &Colours) -> Result<Arc<[Colours]>> {
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = cache().get(state) {
@@ -141,7 +142,7 @@ impl Model {
         Ok(all)
     }
 
-    /// Trains on from the present weights. Returns the mean loss for an object.
+    /// Continues training from the current weights. Returns the mean loss per object.
     pub(super) fn fit(
         &mut self,
         steps: &[Transition],

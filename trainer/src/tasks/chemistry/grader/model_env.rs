@@ -12,7 +12,7 @@ use super::model::Model;
 
 pub(super) struct ModelEnv {
     model: Arc<Model>,
-    /// The states that real episodes came to.
+    /// The states that real episodes have reached.
     seen: Arc<[Colours]>,
     /// The state and the goal.
     halves: [Colours; 2],
@@ -30,7 +30,7 @@ impl Env for ModelEnv {
         self.model.size.spec()
     }
 
-    /// Half the starts and goals are states that were seen, and the rest any at all.
+    /// Half the starts and goals are states that real episodes reached, and the rest are uniformly random.
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         let size = self.model.size;
         let mut rng = Pcg64::seed_from_u64(seed);

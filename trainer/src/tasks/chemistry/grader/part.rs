@@ -21,13 +21,14 @@ use crate::nn::{Observations, Rows};
 const HIDDEN: usize = 64;
 
 pub(super) enum Layout {
-    /// Dense layers, with a mask for each action that is 1 in the columns that they see and 0 in the others.
+    /// An MLP, with a mask for each action that is 1 in the input columns that it may see and 0 in the others.
     Dense(Mlp, Vec<f32>),
     Graph(GraphNet),
 }
 
 impl Layout {
-    /// `is_read` is given the painted object, and an object or else none for the action.
+    /// Makes a masked MLP. `is_read` is given the painted object and an input, which is an object or `None` for
+    /// the action.
     pub(super) fn dense(size: Size, is_read: impl Fn(usize, Option<usize>) -> bool, outputs: usize) -> Self {
         let width = size.actions();
         let object_of = |column| size.parts(column).0;
@@ -62,7 +63,7 @@ pub(super) struct Part {
     target: Target,
 }
 
-/// What the outputs stand for.
+/// The meaning of a network's outputs, which decides its loss.
 struct Target {
     objects: Range<usize>,
     size: Size,
@@ -117,7 +118,7 @@ impl Part {
         Ok(())
     }
 
-    /// Writes its own objects' outputs into a whole state for each row.
+    /// Writes the outputs for this network's objects into their columns of each row of `states`.
     pub(super) fn predict(&self, rows: &[f32], states: &mut [f32]) -> Result<()> {
         let whole = self.target.size.actions();
         let width = self.target.width();
@@ -129,7 +130,8 @@ impl Part {
         Ok(())
     }
 
-    /// Keeps the epoch that does best on the steps that are `held_out`, or else the last. Returns the last one's loss.
+    /// Trains for these epochs, and keeps the weights of the one that does best on the `held_out` steps, or else
+    /// of the last. Returns the last epoch's training loss.
     pub(super) fn fit(
         &mut self,
         (steps, rows): (&[Transition], &[f32]),

@@ -12,7 +12,7 @@ use super::model::{Model, hot, one_hot};
 use super::settings::{GraderSettings, Search};
 use crate::nn::distribution::argmax;
 
-/// A one-hot state that is this near its goal has reached it.
+/// A predicted state within this Euclidean distance of the one-hot goal counts as having reached it.
 const ARRIVAL: f32 = 0.1;
 
 #[derive(Clone)]
@@ -24,10 +24,10 @@ pub(crate) struct Planner {
     rng: Pcg64,
 }
 
-/// A plan, by what matters of it. The nearest to the goal come first.
+/// A plan's first action and predicted end. The plans that end nearest the goal sort first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Plan {
-    /// The objects that are wrong or lie downstream of one, which is how many steps are sure to be enough.
+    /// The number of objects that are wrong or downstream of a wrong one. That many steps are sure to reach the goal.
     unsettled: u32,
     wrong: u32,
     end: Colours,
@@ -49,7 +49,7 @@ impl Planner {
         }
     }
 
-    /// Extends the plans that end nearest the goal, step by step.
+    /// Returns the first action of the best plan that a beam search finds.
     fn search_beam(&self, state: Colours, goal: Colours) -> Result<usize> {
         let size = self.model.size;
         let edges = &self.model.structure.edges;
@@ -94,7 +94,7 @@ impl Planner {
             {
                 beam.extend(self.model.successors(&end)?.iter().map(|end| plan(first_action, end)));
             }
-            // Of two that end as near, the shorter stays.
+            // Of two plans that end equally near the goal, the shorter is kept.
             let distance = |plan: &Plan| (plan.unsettled, plan.wrong);
             nearest = beam
                 .iter()
@@ -106,7 +106,8 @@ impl Planner {
         Ok(nearest.first_action)
     }
 
-    /// Draws plans at random. Each costs its distances from the goal, up to the step on which it arrives.
+    /// Returns the first action of the best of some random plans. A plan's cost is the sum of its distances from
+    /// the goal, until it arrives.
     fn shoot(&mut self, state: Colours, goal: Colours) -> Result<usize> {
         let size = self.model.size;
         let plans = self.settings.candidates;

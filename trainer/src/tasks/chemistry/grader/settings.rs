@@ -14,7 +14,8 @@ const MAX_CANDIDATES: usize = 10_000;
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "GRADER")]
 pub(crate) struct GraderSettings {
-    /// causal discovers its graph, oracle is given the true one, full and gnn an all-to-all one, and mlp has none
+    /// The dynamics model: causal discovers its graph, oracle is given the true one, full and gnn an all-to-all
+    /// one, and mlp has none
     #[arg(
         long,
         visible_alias = "grader_model",
@@ -29,25 +30,25 @@ pub(crate) struct GraderSettings {
     /// What the model predicts: each object's next colour, or the change in its one-hot values
     #[arg(long, value_name = "KIND", default_value = "colour", hide_short_help = true)]
     pub prediction: Prediction,
-    /// Passes over all the steps so far, after each episode
+    /// Epochs of model training on the stored transitions, after each episode
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = size, hide_short_help = true)]
     pub fit_epochs: usize,
-    /// The share of the steps that is held out to choose the best of those passes
+    /// The fraction of the transitions that is held out to choose the best epoch
     #[arg(long, value_name = "X", default_value_t = 0.0, hide_short_help = true)]
     pub validation_share: f64,
-    /// The tests that find the graph. marginal takes index order for causal order
+    /// The independence tests that find the graph. marginal assumes that a parent has a lower index than its child
     #[arg(long, value_name = "KIND", default_value = "conditional", hide_short_help = true)]
     pub discovery: Discovery,
     /// The p-value below which a test finds an edge
     #[arg(long, value_name = "X", default_value_t = 0.01, hide_short_help = true)]
     pub significance: f64,
-    /// How plans are searched for
+    /// The search for plans: beam search or random shooting
     #[arg(long, value_name = "KIND", default_value = "beam", hide_short_help = true)]
     pub planner: Search,
     /// The steps in a plan
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = size, hide_short_help = true)]
     pub plan_steps: usize,
-    /// The plans that a beam keeps, or that shooting draws
+    /// The beam's width, or the number of plans that shooting samples
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = size, hide_short_help = true)]
     pub candidates: usize,
     /// Start a beam only with the actions that do best if every child of the painted object turns out wrong
@@ -56,7 +57,7 @@ pub(crate) struct GraderSettings {
     /// The chance of a random action in training
     #[arg(long, value_name = "X", default_value_t = 0.4, hide_short_help = true)]
     pub exploration: f64,
-    /// Steps within the model, in which the planner teaches the exported network
+    /// Steps in the learned model for distilling the planner into the exported network
     #[arg(long, value_name = "N", default_value_t = 200_000, value_parser = count, hide_short_help = true)]
     #[arg(add = FreeOnResume)]
     pub distill_steps: u64,

@@ -1,4 +1,4 @@
-//! What GRADER knows at first, discovers and plans.
+//! Checks what GRADER knows at first, what it discovers, and how it plans.
 
 use policy_toolchain::Silent;
 use policy_toolchain::internal::{EnvFlags, FloatAgent};

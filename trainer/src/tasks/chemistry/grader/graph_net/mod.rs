@@ -16,7 +16,7 @@ const WIDTH: usize = 64;
 #[cfg_attr(not(feature = "torch"), allow(dead_code))]
 pub(crate) struct GraphNet {
     pub(super) size: Size,
-    /// Each is one dense layer. They start with an embedding for each object, and then the action's.
+    /// The dense layers. The first ones embed each object, and the next one embeds the action.
     pub(super) layers: Vec<Mlp>,
     pub(super) passing: Passing,
 }
@@ -27,8 +27,9 @@ pub(super) enum Passing {
     /// Each object has a GRU, which starts from its own embedding and reads those of its parents, the action first.
     /// Its layers read the input, read the state, and decode.
     Recurrent { edges: Edges, is_acted_on: Vec<bool> },
-    /// Three rounds, in each of which a node hears from all. One layer reads the node itself and the next the mean
-    /// of all: with the second alone, every node would give the same outputs.
+    /// A graph convolution takes three rounds, in each of which every node hears from all. One layer reads the
+    /// node itself and another the mean of all nodes. With the second alone, every node would give the same
+    /// outputs.
     Convolutional,
 }
 

@@ -49,7 +49,8 @@ impl Function for GraphNet {
             apply(decoder, &state.f_relu()?)
         };
         let outputs = layers.as_chunks().0.iter().enumerate().map(predict).collect::<Result<Vec<_>, _>>()?;
-        // Autograd refuses a part that plays no role, as the GRU of an object with no parent does.
+        // Autograd refuses unused parameters, such as the GRU of an object with no parent, so all are added with
+        // a weight of zero.
         let mut idle = parts.iter().filter(|_| is_acted_on.contains(&false));
         idle.try_fold(Tensor::f_cat(&outputs, 1)?, |outputs, part| {
             outputs.f_add(&part.f_sum(Kind::Float)?.f_mul_scalar(0)?)
