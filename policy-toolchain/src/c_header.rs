@@ -16,7 +16,7 @@ const WORDS_PER_LINE: usize = 8;
 ///
 /// ```
 /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/LunarLander-v2.policy");
-/// let file = policy_toolchain::PolicyFile::read(path.as_ref())?;
+/// let file = policy_toolchain::PolicyFile::read(path)?;
 /// let header = policy_toolchain::export_c_header(&file, "lander")?;
 /// assert!(header.contains("#define LANDER_INPUTS 8"));
 /// # Ok::<(), anyhow::Error>(())

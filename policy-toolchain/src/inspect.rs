@@ -96,7 +96,7 @@ pub struct LayerSummary {
 ///
 /// ```
 /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/LunarLander-v2.policy");
-/// let file = policy_toolchain::PolicyFile::read(path.as_ref())?;
+/// let file = policy_toolchain::PolicyFile::read(path)?;
 /// let inspection = policy_toolchain::inspect(&file)?;
 /// assert_eq!(inspection.observations[0].name, "x");
 /// assert!(inspection.cost.flash_bytes < 16 * 1024);

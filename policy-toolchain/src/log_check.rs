@@ -67,7 +67,7 @@ pub struct FieldCheck {
 ///
 /// ```
 /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/LunarLander-v2.policy");
-/// let file = policy_toolchain::PolicyFile::read(path.as_ref())?;
+/// let file = policy_toolchain::PolicyFile::read(path)?;
 /// # let folder = tempfile::tempdir()?;
 /// # let log = folder.path().join("flight.csv");
 /// std::fs::write(&log, "0,0.3,0,-1,0,0,0,0\n0,300,0,-1,0,0,0,0\n")?;

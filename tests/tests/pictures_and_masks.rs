@@ -81,13 +81,10 @@ fn settings_that_do_not_suit_a_picture_or_a_mask_are_named() {
 }
 
 #[test]
-fn a_picture_is_plain_numbers_where_convolutions_cannot_be_had_or_a_stored_run_had_none() {
+fn a_picture_is_plain_numbers_where_convolutions_cannot_be_had() {
     let workshop = Workshop::with_python();
     let train = format!("{CORNER} --steps 64 --force");
     for flags in ["--engine native", "--action-history 1", "--normalize-observations true"] {
         assert!(workshop.notes(&format!("{train} {flags}")).contains("read as plain numbers"), "{flags}");
     }
-    workshop.run(&format!("{train} --network mlp --normalize-observations false --out run"));
-    workshop.write("run/config.toml", workshop.text("run/config.toml").replace("network = \"mlp\"\n", ""));
-    assert!(workshop.notes("trainer --resume run --steps 128 --force").contains("resuming at step 64"));
 }

@@ -30,10 +30,10 @@ pub fn build_all_with(flags: &str) -> Result<()> {
     cargo(&format!("build --release --workspace {flags}")).run()
 }
 
-/// Builds the trainer with libtorch if this machine has that, or has a GPU to use it on.
+/// Makes a whole build if this machine has libtorch, or has a GPU to use it on.
 pub fn build_trainer() -> Result<()> {
     if libtorch::is_wanted() {
-        return build_all_with("--bin trainer");
+        return build_all();
     }
     cargo(&format!("build --release {LIGHT_TRAINER} --bin trainer")).run()
 }

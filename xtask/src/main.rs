@@ -61,7 +61,7 @@ enum Task {
         #[arg(long, default_value = "cuda")]
         device: String,
     },
-    /// Build every firmware image and C library
+    /// Build every firmware image and C library, and `policy`
     Firmware,
     /// Make an archive of the programs, and package the crates
     Dist,
@@ -125,7 +125,8 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Test { filter: None, full } => checks::run(full),
         Task::Test { filter: Some(filter), full } => filter::run(&filter, full),
-        Task::Firmware => firmware::build_all(),
+        // A C program needs `policy` too, to export its header.
+        Task::Firmware => host::build_policy().and_then(|()| firmware::build_all()),
         Task::Dist => dist::run(),
         Task::Cross { target, arguments: Arguments { arguments } } => {
             let (verb, rest) = arguments.split_first().context("name a cargo command")?;

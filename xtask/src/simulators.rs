@@ -7,7 +7,8 @@ use anyhow::Result;
 use crate::packages::{self, Package};
 
 const JAVA: Package = Package { proof: "java", debian: "default-jre-headless", homebrew: "openjdk" };
-const QT: Package = Package { proof: "/usr/share/doc/libqt5gui5", debian: "libqt5gui5", homebrew: "qt@5" };
+const QT: Package =
+    Package { proof: "/usr/share/doc/libqt5gui5/copyright", debian: "libqt5gui5", homebrew: "qt@5" };
 
 pub fn install_all() -> Result<()> {
     packages::install(&[&JAVA, &QT])

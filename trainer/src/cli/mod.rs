@@ -33,7 +33,7 @@ const INTERRUPTED: u8 = 130;
 /// Trains a policy, quantizes it, and proves that it still performs
 #[derive(Parser)]
 #[command(name = "trainer", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
-#[command(disable_help_subcommand = true)]
+#[command(disable_help_subcommand = true, override_usage = "trainer [OPTIONS | COMMAND]")]
 #[command(
     after_help = "--help lists every setting. All but the paths and the outputs are also keys for --set and --config."
 )]

@@ -19,7 +19,7 @@ const MAX_EVALUATION_EPISODES: usize = 10_000;
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_display_order = 0)]
 pub(crate) struct RunSettings {
-    /// The environment: one that `trainer envs` lists, or a Python one such as gym:FILE.py:ID
+    /// An id that `trainer envs` lists, or one in Python: gym:FILE.py:ID
     #[arg(long, short, value_name = "ID", display_order = 0)]
     pub env: Option<String>,
     // The schema writes this flag's help, from the registry.

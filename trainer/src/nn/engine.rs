@@ -15,6 +15,10 @@ const MIN_PARAMETERS_FOR_TORCH: usize = 200_000;
 /// few enough to spread the work evenly over the threads.
 const MAX_NATIVE_GROUP: usize = 4;
 
+/// A trainer without libtorch gives this remedy.
+pub(crate) const GET_TORCH: &str =
+    "install the trainer with --features torch (in a clone, run it as `cargo xtask trainer`)";
+
 /// Names a program that installs libtorch and then repeats the command with a trainer that links it.
 ///
 /// `cargo xtask trainer` sets this variable, so that only the runs that need libtorch wait for it.
@@ -60,9 +64,10 @@ impl EngineRequest {
         if !wants_torch {
             return Ok(Engine::Native(InstructionSet::fastest()));
         }
-        let missing = "this trainer was built without libtorch: leave out --engine and --device, or install it with --features torch";
-        torch_on(self.device, parameters, observer)
-            .unwrap_or_else(|| Err(TorchMissing(missing.into()).into()))
+        let missing = format!(
+            "this trainer was built without libtorch: leave out --engine and --device, or {GET_TORCH}"
+        );
+        torch_on(self.device, parameters, observer).unwrap_or_else(|| Err(TorchMissing(missing).into()))
     }
 
     /// Chooses the engine for a convolutional network, which needs libtorch. `auto` uses a GPU if there is one.
@@ -72,8 +77,7 @@ impl EngineRequest {
             self.engine != EngineChoice::Native,
             "the native engine has no convolutions: leave out --engine, {remedy}"
         );
-        let missing =
-            format!("convolutions need libtorch: install the trainer with --features torch, {remedy}");
+        let missing = format!("convolutions need libtorch: {GET_TORCH}, {remedy}");
         torch_on(self.device, usize::MAX, observer).unwrap_or_else(|| Err(TorchMissing(missing).into()))
     }
 }

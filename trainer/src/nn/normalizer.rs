@@ -36,7 +36,10 @@ impl Moments {
 
     pub(crate) fn add(&mut self, rows: &[f32]) {
         let columns = self.columns();
-        let Some(added) = rows.len().checked_div(columns).map(|added| added as f64) else { return };
+        if rows.is_empty() {
+            return;
+        }
+        let added = (rows.len() / columns) as f64;
         let share = added / (self.count + added);
         let means = column_means(rows, columns, |_, value| value);
         let variances =

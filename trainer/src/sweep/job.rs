@@ -109,7 +109,8 @@ impl Job {
             .iter()
             .filter(|key| !is_free(key, schema) && !["steps", "name"].contains(&key.as_str()));
         let settings = keys.filter_map(|key| Some(format!("{key}={}", self.resolved.get(key)?)));
-        settings.filter(|setting| !self.variant.contains(setting)).collect::<Vec<_>>().join(" ")
+        let variant = format!(" {} ", self.variant);
+        settings.filter(|setting| !variant.contains(&format!(" {setting} "))).collect::<Vec<_>>().join(" ")
     }
 
     /// Returns the key, the old value and the new value of a setting in which `newer` differs. A key that only

@@ -28,9 +28,11 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
         left => Serde(jobs().filter(|job| !job.is_finished()).collect::<Vec<_>>()),
         reduced => cells.iter().filter(|cell| cell.is_reduced).count(),
         sources => Serde(sources),
-        metrics => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
+        figures => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
     };
     let mut templates = Environment::new();
+    // Otherwise a name that the page does not get would silently leave its part out.
+    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
     templates.add_filter("places", |value: f64, places: usize| format!("{value:.places$}"));
     templates.add_filter("grouped", |count: u64| indicatif::HumanCount(count).to_string());
     let page = templates.render_named_str(PAGE, include_str!("page.html"), values)?;
