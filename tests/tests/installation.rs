@@ -31,6 +31,7 @@ fn unpacked() -> Workshop {
     succeed(
         package
             .args(["--exclude", "heater", "--exclude", "xtask", "--exclude", "end-to-end"])
+            .args(["--exclude", "shared-features"])
             .current_dir(workshop.path("checkout")),
     );
     std::fs::remove_dir_all(workshop.path("checkout")).unwrap();
@@ -67,6 +68,13 @@ fn it_installs_from_a_git_url() {
     );
     std::fs::remove_dir_all(workshop.path("checkout")).unwrap();
     check_lands(&workshop, &workshop.path("installed/bin"), "host");
+
+    // This trainer has no libtorch, as that of a light build has none.
+    let mut wants_torch = outside(&workshop, "env installed/bin/trainer --env CartPole-v1 --engine torch");
+    let refusal = wants_torch.output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("--features torch"));
+    let handed_over = succeed(wants_torch.env("POLICY_TOOLKIT_TORCH_INSTALLER", "echo")).stdout;
+    assert_eq!(handed_over, b"with-torch --env CartPole-v1 --engine torch\n");
 }
 
 #[test]
