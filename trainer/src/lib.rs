@@ -22,6 +22,8 @@ mod api;
 mod checkpoint;
 mod cli;
 mod config;
+#[cfg(test)]
+mod damaged_files;
 mod divergence;
 mod files;
 mod memory;
@@ -39,9 +41,3 @@ pub use api::{export_checkpoint, train, train_with};
 pub use cli::main;
 pub use policy_toolchain::{Environment, Error, ErrorKind, Event, Observer, Result};
 pub use run::{Outcome, TrainOptions};
-
-#[test]
-#[should_panic = "overflow"]
-fn the_parsers_are_built_with_overflow_checks() {
-    std::hint::black_box(std::hint::black_box(usize::MAX) + 1);
-}

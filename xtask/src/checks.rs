@@ -31,9 +31,11 @@ pub fn run(full: bool) -> Result<()> {
         dist::run()?;
         peers::install_rp2040js()?;
         // One at a time, as they print how long they took.
-        cargo("test --release --workspace --tests -- --ignored --nocapture --test-threads 1")
-            .env(BUILT, "1")
-            .run()?;
+        cargo(
+            "test --release --workspace --exclude trainer --tests -- --ignored --nocapture --test-threads 1",
+        )
+        .env(BUILT, "1")
+        .run()?;
         fuzz::run(FUZZ_SECONDS)?;
     }
     eprintln!("all checks passed");
@@ -64,10 +66,20 @@ pub fn set_up() -> Result<PathBuf> {
 fn test_the_rest() -> Result<()> {
     // One more than the cores, as many tests wait for other programs.
     let threads = thread::available_parallelism()?.get() + 1;
-    cargo("test --release --workspace --exclude policy-runtime --no-fail-fast -- --test-threads")
-        .arg(threads.to_string())
-        .env(BUILT, "1")
-        .run()
+    let test = |selection: &str| {
+        let mut test =
+            cargo(&format!("test --release {selection} --no-fail-fast -- --test-threads {threads}"));
+        test.env(BUILT, "1").run()
+    };
+    let trainer = host::select("trainer");
+    let selections = [
+        format!("{trainer} {}", host::TRAINER_UNIT_TESTS),
+        format!("{trainer} --test *"),
+        format!("{trainer} --doc"),
+        "--workspace --exclude policy-runtime --exclude trainer".into(),
+    ];
+    // All of them run, so that one failure does not hide another.
+    selections.map(|selection| test(&selection)).into_iter().collect()
 }
 
 /// On its own, as its users build it, and with overflow checks on.

@@ -53,7 +53,11 @@ fn suites_matching(filter: &str) -> Result<Vec<Suite>> {
     let mut suites = Vec::new();
     for (package, folder) in PACKAGES {
         let folder = root().join(folder);
-        let units = if folder.join("src/lib.rs").exists() { "--lib" } else { "--bin xtask" };
+        let units = match package {
+            "trainer" => host::TRAINER_UNIT_TESTS,
+            "xtask" => "--bin xtask",
+            _ => "--lib",
+        };
         for (sources, targets) in [("src", units), ("tests", "--test *")] {
             if has_matching_test(&folder.join(sources), filter)? {
                 suites.push(Suite { package, targets });
@@ -88,7 +92,10 @@ mod tests {
     #[test]
     fn a_filter_selects_only_the_suites_that_hold_a_match() {
         let suite = |package, targets| vec![Suite { package, targets }];
-        assert_eq!(suites_matching("algorithms::td3::tests").unwrap(), suite("trainer", "--lib"));
+        assert_eq!(
+            suites_matching("algorithms::td3::tests").unwrap(),
+            suite("trainer", host::TRAINER_UNIT_TESTS)
+        );
         assert_eq!(suites_matching("trainer_recovery::").unwrap(), suite(END_TO_END, "--test *"));
         assert_eq!(suites_matching("selects_only_the_suites").unwrap(), suite("xtask", "--bin xtask"));
         assert_eq!(suites_matching("no such name").unwrap(), []);

@@ -13,6 +13,10 @@ use crate::shell::{Run, cargo};
 /// Undoes the workspace's exception, so that no comparison with tract flatters us.
 pub const OPTIMISED_TRACT: &str = "--config profile.release.package.tract-core.opt-level=3";
 
+/// The trainer's unit tests check for overflow, and an edit compiles only what it touches. Both would slow training.
+pub const TRAINER_UNIT_TESTS: &str = "--lib --config profile.release.package.trainer.overflow-checks=true \
+                                      --config profile.release.package.trainer.incremental=true";
+
 pub const LIGHT_TRAINER: &str = "--package trainer --package shared-features --no-default-features";
 const LIGHT_POLICY: &str = "--package policy-toolchain --package shared-features --no-default-features --features policy-toolchain/default";
 

@@ -49,7 +49,7 @@ enum Task {
     Policy(Arguments),
     /// Build everything, and run the lints and the tests
     Test {
-        /// Run only the tests whose names contain this, such as `gae` or `sweep::`, and no lints
+        /// Run only the tests whose names contain this, such as `ppo::` or `sweep::`, and no lints
         filter: Option<String>,
         /// Add the long runs
         #[arg(long)]
