@@ -35,6 +35,8 @@ sac-torch       --env LunarLanderContinuous-v2 --algo sac --steps 700 --warmup-s
 sac-noise       --env MountainCarContinuous-v0 --algo sac --steps 1500 --warmup-steps 500
 sac-discrete    --env CartPole-v1 --algo sac --steps 1500 --warmup-steps 500
 sac-tuned       --env Pendulum-v1 --algo sac --steps 800 --warmup-steps 500 --init-from sac
+td3             --env Pendulum-v1 --algo td3 --steps 1500 --warmup-steps 500 --activation elu
+td3-torch       --env LunarLanderContinuous-v2 --algo td3 --steps 700 --warmup-steps 500 --engine torch --activation silu
 distill         distill lander.policy --steps 4096
 distill-memory  distill ppo-gru --steps 4096
 distill-sac     distill sac --steps 4096 --engine torch
