@@ -75,6 +75,7 @@ fn kind_of(cause: &(dyn std::error::Error + 'static)) -> Option<ErrorKind> {
         Some(simulator::Error::Other(inner)) => {
             Some(inner.downcast_ref::<Error>().map_or(ErrorKind::Environment, Error::kind))
         }
+        Some(simulator::Error::InvalidOption(_)) => Some(ErrorKind::InvalidInput),
         Some(_) => Some(ErrorKind::Environment),
         None => cause.is::<std::io::Error>().then_some(ErrorKind::Io),
     }

@@ -22,12 +22,19 @@ pub enum Error {
     /// A policy was made for other spaces than the environment's.
     #[error("{0}")]
     Mismatch(String),
-    /// The environment failed for a reason of its own, or refused its options.
+    /// An option cannot be used, or does not apply to this environment.
+    #[error("{0}")]
+    InvalidOption(String),
+    /// The environment failed for a reason of its own.
     #[error(transparent)]
     Other(#[from] Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {
+    pub(crate) fn option(message: impl Into<String>) -> Self {
+        Self::InvalidOption(message.into())
+    }
+
     pub(crate) fn other(message: impl Into<String>) -> Self {
         Self::Other(message.into().into())
     }

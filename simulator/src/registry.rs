@@ -83,7 +83,7 @@ fn check_arguments(request: &Request, takes_arguments: bool) -> Result<(), Error
     if takes_arguments || request.env_arg.is_empty() {
         return Ok(());
     }
-    Err(Error::other(format!("{} takes no arguments: leave out `env_arg`", request.id)))
+    Err(Error::option(format!("{} takes no arguments: leave out `env_arg`", request.id)))
 }
 
 fn unknown(id: &str, families: &[&mut dyn Family]) -> Error {

@@ -47,7 +47,7 @@ impl Setup {
     pub fn stated_period(&self) -> Result<Option<Duration>, Error> {
         match self.period {
             Some(seconds) if !(MIN_PERIOD..=MAX_PERIOD).contains(&seconds) => {
-                Err(Error::other(format!("`period` must be from {MIN_PERIOD} to {MAX_PERIOD} seconds")))
+                Err(Error::option(format!("`period` must be from {MIN_PERIOD} to {MAX_PERIOD} seconds")))
             }
             seconds => Ok(seconds.map(Duration::from_secs_f64)),
         }

@@ -224,6 +224,16 @@ fn a_run_that_met_its_goal_trains_on_once_that_is_taken_back() {
 }
 
 #[test]
+fn a_lone_checkpoint_exports_the_runs_policy_and_never_over_an_earlier_export() {
+    let workshop = Workshop::default();
+    workshop.run("trainer --env Pendulum-v1 --algo td3 --steps 400 --warmup-steps 200 --hidden 8 --gate-steps 400 --out run");
+    let export = "trainer export run/checkpoints/step-0000000400.safetensors --out exported";
+    workshop.run(export);
+    assert_eq!(workshop.read("exported/model.policy"), workshop.read("run/model.policy"));
+    workshop.fails(export, "which a run would replace: choose another --out");
+}
+
+#[test]
 fn runs_stored_in_version_1_resume_whole() {
     for (name, float_mean_return, more_steps) in [
         ("run-version-1", 391.67, 12_000),

@@ -65,6 +65,7 @@ pub fn train_with(env: Environment, options: &TrainOptions, observer: &dyn Obser
 
 /// Quantizes and gates the policy in one checkpoint, and writes it with its config into the new folder `out`.
 ///
+/// The environment is opened by its id, so for one that a function makes, resume the run with [`train`] instead.
 /// A checkpoint of a Python environment is exported only if this user has run that environment before.
 ///
 /// ```no_run

@@ -30,9 +30,8 @@ struct Suite {
 }
 
 pub fn run(filter: &str, full: bool) -> Result<()> {
-    let suites = suites_matching(filter)?;
-    ensure!(!suites.is_empty(), "no test has `{filter}` in its name");
-    for Suite { package, targets } in suites {
+    let mut has_run = false;
+    for Suite { package, targets } in suites_matching(filter)? {
         let selection = match package {
             "policy-runtime" => format!("--package {package}"),
             _ => format!("--release {}", host::select(package)),
@@ -42,13 +41,22 @@ pub fn run(filter: &str, full: bool) -> Result<()> {
             "trainer" => libtorch::install()?,
             _ => {}
         }
-        let mut test = cargo(&format!("test {selection} {targets} --"));
-        test.arg(filter).args(full.then_some("--include-ignored")).env(BUILT, "1").run()?;
+        let test = || {
+            let mut test = cargo(&format!("test {selection} {targets} --"));
+            test.arg(filter).args(full.then_some("--include-ignored")).env(BUILT, "1");
+            test
+        };
+        // Cargo succeeds when nothing matches.
+        if test().arg("--list").read()?.lines().any(|line| line.ends_with(": test")) {
+            has_run = true;
+            test().run()?;
+        }
     }
+    ensure!(has_run, "no test has `{filter}` in its name");
     Ok(())
 }
 
-/// Reads the sources, as a test program can list its tests only once it is built.
+/// Returns the suites that may hold a match. It reads the sources, as a program can list its tests only once it is built.
 fn suites_matching(filter: &str) -> Result<Vec<Suite>> {
     let mut suites = Vec::new();
     for (package, folder) in PACKAGES {

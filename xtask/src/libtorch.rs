@@ -48,7 +48,7 @@ pub fn install() -> Result<()> {
         return Ok(());
     }
     eprintln!(
-        "libtorch is missing. It takes about 5 GB with its CUDA libraries; set LIBTORCH to use your own."
+        "setting up libtorch, which takes 5 GB in the cache with its CUDA libraries; set LIBTORCH to use your own"
     );
     link_tool("libtorch", &python::packages(&environment()?)?.join("torch"))
 }

@@ -105,7 +105,12 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Trainer(Arguments { arguments }) => trainer(&arguments),
-        Task::WithTorch(Arguments { arguments }) => libtorch::install().and_then(|()| trainer(&arguments)),
+        Task::WithTorch(Arguments { arguments }) => {
+            eprintln!(
+                "this run needs libtorch. It starts once the trainer is built with that, in five to ten minutes"
+            );
+            libtorch::install().and_then(|()| trainer(&arguments))
+        }
         Task::SetUpTests => checks::set_up().map(drop),
         Task::GpuCheck { device } => gpu_check(&device),
         Task::Policy(Arguments { arguments }) => {

@@ -51,6 +51,8 @@ fn each_failure_has_its_kind() {
     });
     for (options, kind, cause) in [
         (options(|options| options.episodes = 0), ErrorKind::InvalidInput, "`episodes` must be"),
+        (options(|options| options.env_options.period = Some(-1.0)), ErrorKind::InvalidInput, "`period`"),
+        (options(|options| options.env_options.env_arg.push("x=1".into())), ErrorKind::InvalidInput, "x"),
         (options(|options| options.env = Some("CartPole".into())), ErrorKind::Environment, "did you mean"),
         (options(|options| options.env = Some("Acrobot-v1".into())), ErrorKind::Environment, "does not fit"),
         (

@@ -14,11 +14,11 @@ where
 {
     let mut options = O::default();
     let Ok(Value::Object(mut fields)) = serde_json::to_value(&options) else {
-        return Err(Error::other(format!("the options of {id} must be a struct with named fields")));
+        return Err(Error::option(format!("the options of {id} must be a struct with named fields")));
     };
     for argument in arguments {
         // An argument may come from anyone's file, and a terminal obeys control characters.
-        let refusal = |reason: String| Error::other(reason.replace(char::is_control, "?"));
+        let refusal = |reason: String| Error::option(reason.replace(char::is_control, "?"));
         let Some((key, text)) = argument.split_once('=') else {
             return Err(refusal(format!("the argument `{argument}` is not KEY=VALUE")));
         };

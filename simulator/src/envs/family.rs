@@ -26,7 +26,7 @@ impl Entry {
     pub(super) fn new(id: &'static str, make: fn() -> Box<dyn Env>) -> Self {
         let open = move |arguments: &[String]| match arguments.first() {
             None => Ok(Constructor(Box::new(move || Ok(make())))),
-            Some(argument) => Err(Error::other(format!(
+            Some(argument) => Err(Error::option(format!(
                 "{id} takes no arguments, and was given `{}`. Gymnasium's keyword arguments are for Python \
                  environments: name it as gym:ID",
                 argument.escape_debug()

@@ -73,7 +73,7 @@ impl Family for PythonFamily<'_> {
         if self.allow_wrapper.is_empty() {
             return Ok(());
         }
-        Err(Error::other(format!(
+        Err(Error::option(format!(
             "`allow_wrapper` is for Python environments, and {id} is not one: name it as gym:ID"
         )))
     }
@@ -101,7 +101,7 @@ impl Workers {
         let interpreter = options.interpreter;
         let name = id.strip_prefix(PREFIX).unwrap_or(id);
         if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
-            return Err(Error::other(format!(
+            return Err(Error::option(format!(
                 "`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID"
             )));
         }

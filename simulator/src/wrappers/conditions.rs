@@ -47,7 +47,7 @@ impl Conditions {
         } else {
             return Ok(());
         };
-        Err(Error::other(fault))
+        Err(Error::option(fault))
     }
 
     pub(crate) fn are_ideal(&self) -> bool {

@@ -35,8 +35,11 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     can_convolve: |_| false,
     find_idle: |config, _, idle| {
         idle.add(&["sample_actions"], "in td3, whose policy is deterministic: leave it out");
-        if config.settings::<Td3Settings>().target_noise == 0.0 {
+        let settings = config.settings::<Td3Settings>();
+        if settings.target_noise == 0.0 {
             idle.add(&["target_noise_clip"], "while `target_noise` is 0: leave it out, or set that too");
+        } else if settings.target_noise_clip == 0.0 {
+            idle.add(&["target_noise"], "while `target_noise_clip` is 0: leave it out, or raise that");
         }
     },
     ..off_policy::FAMILY

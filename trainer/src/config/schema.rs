@@ -76,7 +76,14 @@ impl Schema {
             let command = (group.add_flags)(Command::new(""));
             let key = |flag: &Arg| Key { flag: schema.with_registered_choices(flag.clone()), group };
             let keys: Vec<_> = command.get_arguments().map(key).collect();
-            schema.keys.extend(keys);
+            for key in keys {
+                let name = key.name();
+                assert!(
+                    schema.keys.iter().all(|known| known.name() != name),
+                    "two groups of settings declare `{name}`: rename one, or let both algorithms list one group"
+                );
+                schema.keys.push(key);
+            }
         }
         schema
     }

@@ -104,7 +104,7 @@ impl Folder {
             let named = run.experiment.named_folder(run.config).filter(|named| named.path == path);
             let flag = named.map_or("--out", |named| named.flag);
             ensure!(
-                path.join(CONFIG).exists(),
+                path.join(CONFIG).exists() && !is_export(&path),
                 "{} already holds {name}, which a run would replace: choose another {flag}",
                 path.display()
             );
@@ -219,6 +219,11 @@ impl Folder {
 
 pub(crate) fn holds_run(path: &Path) -> bool {
     path.join(CONFIG).exists()
+}
+
+/// Returns whether a folder has a policy but no checkpoint to resume from, as one that `trainer export` wrote does.
+fn is_export(path: &Path) -> bool {
+    path.join(MODEL).exists() && !path.join(CHECKPOINTS).exists()
 }
 
 pub(super) fn checkpoints_in(run: &Path) -> Result<Vec<PathBuf>> {

@@ -26,8 +26,11 @@ pub(crate) fn export_checkpoint(
     let config_file = tempfile::Builder::new().suffix(".toml").tempfile()?;
     std::fs::write(&config_file, checkpoint.get::<String>("config")?)?;
     let mut layers = Layers::new(&registry.schema, None, Some(config_file.path()))?;
-    // The run may have had a GPU.
+    // The run may have had a GPU and libtorch, which exporting a small network does not need.
     layers.add_setting("device=cpu")?;
+    if !cfg!(feature = "torch") {
+        layers.add_setting("engine=auto")?;
+    }
     if let Some(python) = &named.python {
         layers.add("python", toml::Value::try_from(python)?)?;
     }

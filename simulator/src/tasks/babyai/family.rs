@@ -41,10 +41,10 @@ impl Family for Options {
         let dialogue = Dialogue::named(request.id, self.protocol).expect("the family owns the id");
         dialogue.protocol.check()?;
         if !request.conditions.are_ideal() {
-            return Err(Error::other(SINGLE_AGENT_ONLY));
+            return Err(Error::option(SINGLE_AGENT_ONLY));
         }
         if request.period.is_some() {
-            return Err(Error::other("a sender and a receiver take turns, and have no `period`"));
+            return Err(Error::option("a sender and a receiver take turns, and have no `period`"));
         }
         self.protocol = Some(dialogue.protocol);
         Ok(Box::new(OpenedLevel { dialogue, role: self.role, partner: None, shaping_horizon: 0.0 }))
@@ -54,7 +54,7 @@ impl Family for Options {
         if self.protocol.is_none() {
             return Ok(());
         }
-        Err(Error::other(format!("`n` and the other settings of messages are for BabyAI, and not for {id}")))
+        Err(Error::option(format!("`n` and the other settings of messages are for BabyAI, and not for {id}")))
     }
 }
 
@@ -67,7 +67,7 @@ impl Source for OpenedLevel {
         match (self.role, &self.partner) {
             (None, _) => Ok(self.dialogue.turns(self.shaping_horizon)),
             (Some(role), Some(partner)) => Ok(Box::new(self.dialogue.seat(role, partner)?)),
-            (Some(role), None) => Err(Error::other(format!("a {role} needs its {}", role.other()))),
+            (Some(role), None) => Err(Error::option(format!("a {role} needs its {}", role.other()))),
         }
     }
 }

@@ -70,7 +70,7 @@ impl Default for Protocol {
 
 impl Protocol {
     pub(super) fn check(&self) -> Result<(), Error> {
-        Err(Error::other(if self.n == 0 {
+        Err(Error::option(if self.n == 0 {
             "`n` must be at least 1".into()
         } else if !(1..=MAX_MESSAGE).contains(&self.len_message) {
             format!("`len_message` must be from 1 to {MAX_MESSAGE}")

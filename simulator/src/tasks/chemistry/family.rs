@@ -33,7 +33,7 @@ impl Family for Options {
         if self.world.is_none() || id == ID {
             return Ok(());
         }
-        Err(Error::other(format!(
+        Err(Error::option(format!(
             "`graph`, `mode` and the other settings of objects are for chemistry, and not for {id}"
         )))
     }

@@ -126,7 +126,7 @@ impl World {
             .iter()
             .find(|(_, count)| !(2..=MAX_COUNT).contains(count))
         {
-            Some((key, _)) => Err(Error::other(format!("`{key}` must be from 2 to {MAX_COUNT}"))),
+            Some((key, _)) => Err(Error::option(format!("`{key}` must be from 2 to {MAX_COUNT}"))),
             None => Ok(()),
         }
     }

@@ -43,7 +43,7 @@ impl Family for Options {
         if self.rules.is_none() && self.encoding.is_none() {
             return Ok(());
         }
-        Err(Error::other(format!("`rules` and `encoding` are for Overcooked, and not for {id}")))
+        Err(Error::option(format!("`rules` and `encoding` are for Overcooked, and not for {id}")))
     }
 
     fn hint(&self, unknown_id: &str) -> Option<String> {

@@ -33,20 +33,22 @@ pub struct Layout {
 impl Layout {
     /// Checks a plan, and fails if no game can be played there.
     pub fn new(plan: Plan) -> Result<Self, Error> {
-        let (width, tiles) = tiles(&plan.rows).map_err(Error::other)?;
+        let (width, tiles) = tiles(&plan.rows).map_err(Error::option)?;
         let letters = plan.rows.concat();
         if let Some(cook) = ['1', '2'].into_iter().find(|&cook| letters.matches(cook).count() != 1) {
-            return Err(Error::other(format!("the grid needs exactly one `{cook}`, where that cook starts")));
+            return Err(Error::option(format!(
+                "the grid needs exactly one `{cook}`, where that cook starts"
+            )));
         }
         let needs =
             [("P", "pot"), ("D", "supply of dishes"), ("S", "hatch"), ("OT", "supply of ingredients")];
         if let Some((tile, name)) =
             needs.iter().find(|(tiles, _)| !tiles.contains(|tile| letters.contains(tile)))
         {
-            return Err(Error::other(format!("the grid has no {name} (`{}`)", &tile[..1])));
+            return Err(Error::option(format!("the grid has no {name} (`{}`)", &tile[..1])));
         }
         if plan.recipes.iter().any(|recipe| recipe.ticks == 0) {
-            return Err(Error::other("a soup must cook for at least 1 tick"));
+            return Err(Error::option("a soup must cook for at least 1 tick"));
         }
         Ok(Self {
             pots: (0..tiles.len()).filter(|&cell| tiles[cell] == Tile::Pot).collect(),
@@ -77,7 +79,7 @@ impl Layout {
             Some(..POT_SIZE) if rules == Rules::Old => "the old rules cook only full pots: pass --rules new",
             Some(_) => return Ok(()),
         };
-        Err(Error::other(format!("nothing can be scored in {}, as {fault}", self.plan.name)))
+        Err(Error::option(format!("nothing can be scored in {}, as {fault}", self.plan.name)))
     }
 
     /// Returns the plan that it was made from.

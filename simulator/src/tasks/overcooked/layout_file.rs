@@ -46,15 +46,15 @@ impl Plan {
     /// Reads a plan from the text of a file.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         if text.len() > MAX_FILE_BYTES {
-            return Err(Error::other(format!("it is over the limit of {} KiB", MAX_FILE_BYTES >> 10)));
+            return Err(Error::option(format!("it is over the limit of {} KiB", MAX_FILE_BYTES >> 10)));
         }
         let bare = text.lines().filter_map(|line| line.split('#').next()).collect::<Vec<_>>().join("\n");
         let plan = match bare.contains('{') {
             false => Self::plain(name, rows(&bare.to_uppercase())),
             true => {
                 let dictionary: Dictionary =
-                    json5::from_str(&as_json5(text)).map_err(|error| Error::other(error.to_string()))?;
-                let recipes = dictionary.recipes().map_err(Error::other)?;
+                    json5::from_str(&as_json5(text)).map_err(|error| Error::option(error.to_string()))?;
+                let recipes = dictionary.recipes().map_err(Error::option)?;
                 Self { name: name.into(), rows: rows(&dictionary.grid), recipes }
             }
         };

@@ -77,16 +77,16 @@ impl Adapter {
         let encoding = self.encoding.clone();
         let [seen, done] = self.encoding.widths();
         if encoding.spec.agents > 1 && (wanted.observations > 1 || wanted.actions > 0) {
-            return Err(Error::other(
+            return Err(Error::option(
                 "`observation_history` and `action_history` are for environments of one agent",
             ));
         }
         if wanted.actions > 0 && encoding.spec.image.is_some() {
-            return Err(Error::other("`action_history` cannot be added to a picture: leave it out"));
+            return Err(Error::option("`action_history` cannot be added to a picture: leave it out"));
         }
         if wanted.observations > 1 {
             if encoding.observations > 1 {
-                return Err(Error::other(
+                return Err(Error::option(
                     "`observation_history` must be left out, as a wrapper already stacks frames",
                 ));
             }
@@ -100,7 +100,7 @@ impl Adapter {
             .saturating_mul(self.encoding.observations)
             .saturating_add(done.saturating_mul(wanted.actions));
         if features > MAX_FEATURES {
-            return Err(Error::other(format!(
+            return Err(Error::option(format!(
                 "the network would have {features} inputs, and the limit is {MAX_FEATURES}"
             )));
         }

@@ -17,7 +17,7 @@ impl Gae {
     /// With δₜ = rₜ + γ V(sₜ₊₁) − V(sₜ), the advantage is Âₜ = δₜ + γ λ Âₜ₊₁.
     pub(crate) fn advantages(self, rollout: &Rollout, values: &[f32]) -> Vec<f32> {
         let Self { gamma, lambda, reward_scale } = self;
-        // The observations that followed a step which was cut off come last, in the order of those steps.
+        // `values` ends with V(sₜ₊₁) for each step that was cut off. The loop runs backwards, so it takes them from the end.
         let mut bootstrap_values = values.iter().rev().copied();
         let mut advantages = vec![0.0; rollout.steps.len()];
         for trajectory in rollout.trajectories().rev() {

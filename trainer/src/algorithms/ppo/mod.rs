@@ -82,12 +82,11 @@ impl OnPolicyUpdate for Ppo {
         // Optimise it, and the value loss c₁ (V(s) − R)², for K epochs of minibatches (equation 9).
         let epochs: Vec<_> = (0..settings.epochs).map(|_| batch.shuffled(rng)).collect();
         let minibatches = || epochs.iter().flat_map(|epoch| epoch.chunks(self.minibatch_size));
-        let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) = batch.optimize(
-            networks,
-            &estimates,
-            [minibatches(), minibatches()],
-            |sample, outputs, gradient| objective.policy_loss(sample, outputs, gradient),
-        )?;
+        let for_actor_and_critic = [minibatches(), minibatches()];
+        let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) =
+            batch.optimize(networks, &estimates, for_actor_and_critic, |sample, outputs, gradient| {
+                objective.policy_loss(sample, outputs, gradient)
+            })?;
         let mut metrics = vec![
             ("policy_loss", policy_loss),
             ("value_loss", value_loss),
