@@ -71,15 +71,14 @@ fn test_the_rest() -> Result<()> {
             cargo(&format!("test --release {selection} --no-fail-fast -- --test-threads {threads}"));
         test.env(BUILT, "1").run()
     };
-    let trainer = host::select("trainer");
-    let selections = [
-        format!("{trainer} {}", host::TRAINER_UNIT_TESTS),
-        format!("{trainer} --test *"),
-        format!("{trainer} --doc"),
-        "--workspace --exclude policy-runtime --exclude trainer".into(),
-    ];
+    // `trainer`, `policy` and `measure` are thin programs with no unit tests, so they are not built a second time.
+    let units = ["trainer", "policy-toolchain", "simulator", "end-to-end", "xtask"]
+        .map(|package| format!("{} {}", host::select(package), host::unit_tests(package)));
+    let others =
+        ["--test *", "--doc"].map(|targets| format!("--workspace --exclude policy-runtime {targets}"));
     // All of them run, so that one failure does not hide another.
-    selections.map(|selection| test(&selection)).into_iter().collect()
+    let results: Vec<_> = units.iter().chain(&others).map(|selection| test(selection)).collect();
+    results.into_iter().collect()
 }
 
 /// On its own, as its users build it, and with overflow checks on.

@@ -61,12 +61,7 @@ fn suites_matching(filter: &str) -> Result<Vec<Suite>> {
     let mut suites = Vec::new();
     for (package, folder) in PACKAGES {
         let folder = root().join(folder);
-        let units = match package {
-            "trainer" => host::TRAINER_UNIT_TESTS,
-            "xtask" => "--bin xtask",
-            _ => "--lib",
-        };
-        for (sources, targets) in [("src", units), ("tests", "--test *")] {
+        for (sources, targets) in [("src", host::unit_tests(package)), ("tests", "--test *")] {
             if has_matching_test(&folder.join(sources), filter)? {
                 suites.push(Suite { package, targets });
             }
@@ -102,7 +97,7 @@ mod tests {
         let suite = |package, targets| vec![Suite { package, targets }];
         assert_eq!(
             suites_matching("algorithms::td3::tests").unwrap(),
-            suite("trainer", host::TRAINER_UNIT_TESTS)
+            suite("trainer", host::unit_tests("trainer"))
         );
         assert_eq!(suites_matching("trainer_recovery::").unwrap(), suite(END_TO_END, "--test *"));
         assert_eq!(suites_matching("selects_only_the_suites").unwrap(), suite("xtask", "--bin xtask"));

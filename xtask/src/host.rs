@@ -13,9 +13,20 @@ use crate::shell::{Run, cargo};
 /// Undoes the workspace's exception, so that no comparison with tract flatters us.
 pub const OPTIMISED_TRACT: &str = "--config profile.release.package.tract-core.opt-level=3";
 
-/// The trainer's unit tests check for overflow, and an edit compiles only what it touches. Both would slow training.
-pub const TRAINER_UNIT_TESTS: &str = "--lib --config profile.release.package.trainer.overflow-checks=true \
-                                      --config profile.release.package.trainer.incremental=true";
+/// Returns the flags that select a package's unit tests. Each is a second build of its crate, so some are built otherwise.
+pub fn unit_tests(package: &str) -> &'static str {
+    match package {
+        // These check for overflow, and an edit compiles only what it touches. Both would slow training.
+        "trainer" => {
+            "--lib --config profile.release.package.trainer.overflow-checks=true \
+             --config profile.release.package.trainer.incremental=true"
+        }
+        "policy-toolchain" => "--lib --config profile.release.package.policy-toolchain.opt-level=0",
+        "end-to-end" => "--lib --config profile.release.package.end-to-end.opt-level=0",
+        "xtask" => "--bin xtask",
+        _ => "--lib",
+    }
+}
 
 pub const LIGHT_TRAINER: &str = "--package trainer --package shared-features --no-default-features";
 const LIGHT_POLICY: &str = "--package policy-toolchain --package shared-features --no-default-features --features policy-toolchain/default";
