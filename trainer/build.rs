@@ -12,7 +12,7 @@ fn main() {
     let libtorch = env::var_os("LIBTORCH").map(|folder| PathBuf::from(folder).join("lib").canonicalize());
     let Some(Ok(libraries)) = libtorch else {
         return println!(
-            "cargo::error=set LIBTORCH to libtorch 2.11.0, or in a clone run `cargo xtask trainer --help` once"
+            "cargo::error=set LIBTORCH to libtorch 2.11.0, or in a clone run `cargo xtask libtorch`"
         );
     };
     let mut arguments = vec![format!("-Wl,-rpath,{}", libraries.display())];

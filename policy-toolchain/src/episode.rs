@@ -11,7 +11,6 @@ use simulator::internal::{EnvFactory, checked_reset, checked_step};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::agent::Agent;
-use crate::statistics::Estimate;
 
 /// This limit keeps an environment that has no time limit from hanging the caller.
 const MAX_EPISODE_STEPS: u64 = 10_000_000;
@@ -166,50 +165,4 @@ pub(crate) fn play_while_fitting(
         }
     }
     Ok(episodes)
-}
-
-/// The summary of some episodes.
-#[derive(Serialize, Debug, Clone)]
-pub struct Score {
-    /// This many episodes were played.
-    pub episodes: usize,
-    /// This is the mean of their returns.
-    pub mean_return: f64,
-    /// This is the standard deviation of their returns.
-    pub std_return: f64,
-    /// An episode had this many steps on average.
-    pub mean_length: f64,
-    /// This many episodes lasted until their time limit.
-    pub full_episodes: usize,
-    /// Two sets of episodes have the same hash only if every step of them is the same.
-    pub trajectory_hash: String,
-    /// The saturations are summed over all actions.
-    #[serde(flatten)]
-    pub saturated: Saturated,
-}
-
-impl Score {
-    /// Returns the share of the episodes that ended before their time limit.
-    pub fn share_ended(&self) -> f64 {
-        (self.episodes - self.full_episodes) as f64 / self.episodes as f64
-    }
-
-    /// Summarises one episode or more.
-    pub fn new(episodes: &[Episode]) -> Self {
-        let returns = Estimate::new(episodes.iter().map(|episode| episode.total_reward));
-        let mut hash = Xxh64::new(0);
-        episodes.iter().for_each(|episode| hash.update(&episode.hash.to_le_bytes()));
-        Self {
-            episodes: episodes.len(),
-            mean_return: returns.mean,
-            std_return: returns.deviation,
-            mean_length: Estimate::new(episodes.iter().map(|episode| episode.length as f64)).mean,
-            full_episodes: episodes.iter().filter(|episode| !episode.terminated).count(),
-            trajectory_hash: format!("{:016x}", hash.digest()),
-            saturated: Saturated {
-                saturated_inputs: episodes.iter().map(|episode| episode.saturated.saturated_inputs).sum(),
-                saturated_layers: episodes.iter().map(|episode| episode.saturated.saturated_layers).sum(),
-            },
-        }
-    }
 }

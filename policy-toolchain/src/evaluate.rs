@@ -1,22 +1,20 @@
 //! Plays a policy for some episodes, and reports its return. This is all that `policy eval` does.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use serde::Serialize;
 use simulator::internal::Task;
 
 use crate::agent::FloatAgent;
 use crate::environment::{EnvOptions, Environment, NetworkNeeds};
-use crate::episode::{Episode, Score, play_all};
+use crate::episode::play_all;
 use crate::error::Result;
 use crate::file::PolicyFile;
 use crate::graph::FloatPolicy;
 use crate::observer::{Observer, Silent};
 use crate::progress::Progress;
 use crate::runner::Runner;
-use crate::statistics::decimals;
+use crate::score::Score;
 use crate::target::Target;
 use crate::tasks::{Lineup, TaskEvalFlags, set_flag};
 
@@ -80,34 +78,6 @@ impl Default for EvaluateOptions<'_> {
     }
 }
 
-/// The result of an evaluation. It prints and serialises as `policy eval` does.
-#[derive(Serialize, Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Evaluation {
-    /// This many episodes were played.
-    pub episodes: usize,
-    /// This is the mean of their returns.
-    pub mean_return: f64,
-    /// This is the standard deviation of their returns.
-    pub std_return: f64,
-    /// An episode had this many steps on average.
-    pub mean_length: f64,
-    /// This many episodes lasted until their time limit.
-    pub full_episodes: usize,
-    /// Two evaluations have the same hash only if every observation, action and reward was the same.
-    pub trajectory_hash: String,
-    /// This many observed values were out of the policy's range, and were clamped.
-    pub saturated_inputs: u64,
-    /// A layer had a hidden value out of range this many times.
-    pub saturated_layers: u64,
-    /// This share of the episodes succeeded, in a task that defines success.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub success_rate: Option<f64>,
-    /// Each episode's return is listed, in the order of their seeds.
-    #[serde(skip)]
-    pub returns: Vec<f64>,
-}
-
 /// Plays a quantized policy, and reports its return.
 ///
 /// ```
@@ -125,13 +95,14 @@ pub struct Evaluation {
 /// assert_eq!(evaluate(&policy, &options)?.returns, [500.0; 5]);
 /// # Ok::<(), anyhow::Error>(())
 /// ```
-pub fn evaluate(policy: &PolicyFile, options: &EvaluateOptions) -> Result<Evaluation> {
+pub fn evaluate(policy: &PolicyFile, options: &EvaluateOptions) -> Result<Score> {
     let seeds = options.seeds()?;
     let lineup = options.lineup(&seeds)?;
     let matchup = options.env_options.open_to_play(policy, options.env.clone(), &lineup, options.observer)?;
     let progress = options.start_progress()?;
     let episodes = lineup.runner.play(&matchup.policy, &matchup.task, seeds.iter().copied(), &progress)?;
-    Ok(Evaluation::new(&episodes, |score| matchup.success_rate(score)))
+    let score = Score::new(&episodes);
+    Ok(Score { success_rate: matchup.success_rate(&score), ..score })
 }
 
 /// Plays a float policy on the host, and reports its return.
@@ -145,7 +116,7 @@ pub fn evaluate(policy: &PolicyFile, options: &EvaluateOptions) -> Result<Evalua
 /// assert!(evaluate_float(&policy, &EvaluateOptions::default())?.mean_return > 400.0);
 /// # Ok::<(), anyhow::Error>(())
 /// ```
-pub fn evaluate_float(policy: &FloatPolicy, options: &EvaluateOptions) -> Result<Evaluation> {
+pub fn evaluate_float(policy: &FloatPolicy, options: &EvaluateOptions) -> Result<Score> {
     let EvaluateOptions { env, env_options, observer, .. } = options;
     let task = options.open_on_host(|| {
         env_options.open_fitting(
@@ -183,12 +154,12 @@ impl<'a> EvaluateOptions<'a> {
 
     /// Plays a float policy in an environment that is already open, and that it is known to fit.
     #[doc(hidden)]
-    pub fn play_float(&self, policy: &FloatPolicy, task: &Task) -> Result<Evaluation> {
+    pub fn play_float(&self, policy: &FloatPolicy, task: &Task) -> Result<Score> {
         let agent = FloatAgent::new(policy).sampling(task.setup().sample_actions);
         let progress = self.start_progress()?;
         let make = || task.make();
         let episodes = play_all(&progress.counting(&make), &agent, self.seeds()?.into_iter())?;
-        Ok(Evaluation::new(&episodes, |_| None))
+        Ok(Score::new(&episodes))
     }
 
     /// Refuses a target that cannot run floats, and then opens the environment and seats any partner.
@@ -226,42 +197,5 @@ impl<'a> EvaluateOptions<'a> {
         let progress = Progress::new(self.observer);
         progress.start(format!("playing {} episodes", self.episodes))?;
         Ok(progress)
-    }
-}
-
-impl Evaluation {
-    fn new(episodes: &[Episode], success_rate: impl FnOnce(&Score) -> Option<f64>) -> Self {
-        let score = Score::new(episodes);
-        Self {
-            success_rate: success_rate(&score),
-            episodes: score.episodes,
-            mean_return: score.mean_return,
-            std_return: score.std_return,
-            mean_length: score.mean_length,
-            full_episodes: score.full_episodes,
-            trajectory_hash: score.trajectory_hash,
-            saturated_inputs: score.saturated.saturated_inputs,
-            saturated_layers: score.saturated.saturated_layers,
-            returns: episodes.iter().map(|episode| episode.total_reward).collect(),
-        }
-    }
-}
-
-impl fmt::Display for Evaluation {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let digits = decimals(self.mean_return);
-        writeln!(f, "episodes         {}", self.episodes)?;
-        writeln!(f, "return           {:.digits$} ± {:.digits$}", self.mean_return, self.std_return)?;
-        writeln!(f, "mean length      {:.1}", self.mean_length)?;
-        writeln!(f, "full episodes    {}", self.full_episodes)?;
-        if let Some(rate) = self.success_rate {
-            writeln!(f, "success          {:.1}%", 100.0 * rate)?;
-        }
-        writeln!(
-            f,
-            "saturated        {} inputs and {} layers",
-            self.saturated_inputs, self.saturated_layers
-        )?;
-        writeln!(f, "trajectory hash  {}", self.trajectory_hash)
     }
 }

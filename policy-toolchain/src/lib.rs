@@ -57,6 +57,7 @@ mod recording;
 mod runner;
 #[cfg(feature = "full")]
 mod sb3;
+mod score;
 #[cfg(feature = "full")]
 mod serve;
 mod statistics;
@@ -74,7 +75,7 @@ pub use c_header::export_c_header;
 pub use cost::{ByCore, Cost};
 pub use environment::{EnvOptions, Environment};
 pub use error::{Error, ErrorKind, Result};
-pub use evaluate::{EvaluateOptions, Evaluation, evaluate, evaluate_float};
+pub use evaluate::{EvaluateOptions, evaluate, evaluate_float};
 pub use file::PolicyFile;
 #[cfg(feature = "full")]
 pub use foreign::HistoryOptions;
@@ -86,6 +87,7 @@ pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
 pub use log_check::{FieldCheck, LogCheck, check_log};
 pub use observer::{Event, Observer, PrintMessages, Silent};
 pub use onnx::export_onnx;
+pub use score::Score;
 pub use target::Target;
 
 /// Shared with the other crates of this workspace, and free to change in any release.
@@ -100,7 +102,7 @@ pub mod internal {
     pub use crate::console::print_result;
     pub use crate::device::{Device, decode_log};
     pub use crate::environment::{Matchup, NetworkNeeds, TrustedCode};
-    pub use crate::episode::{Purpose, Score, play, play_all};
+    pub use crate::episode::{Purpose, play, play_all};
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};
     pub use crate::gate::{check_budget, hidden_that_fits};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Agent, Score, play_all};
+use policy_toolchain::Score;
+use policy_toolchain::internal::{Agent, play_all};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::Deserialize;

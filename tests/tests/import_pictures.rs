@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use end_to_end::pictures::{Sketch, Spot, spec};
 use end_to_end::{Workshop, largest_difference, networks, python};
-use policy_toolchain::internal::{FloatAgent, Import, Score, play_all};
-use policy_toolchain::{Activation, FloatPolicy, Head, Silent};
+use policy_toolchain::internal::{FloatAgent, Import, play_all};
+use policy_toolchain::{Activation, FloatPolicy, Head, Score, Silent};
 use policy_toolchain::{ReadOptions, export_onnx};
 use simulator::internal::{Setup, Task};
 use simulator::{Image, Spec};

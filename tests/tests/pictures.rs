@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use end_to_end::pictures::{self, Sketch, Spot, spec};
 use end_to_end::{Workshop, largest_difference, networks, python};
 use policy_toolchain::Activation::{Identity, Relu, Tanh};
-use policy_toolchain::export_onnx;
 use policy_toolchain::internal::{
-    Agent, FloatAgent, GateFlags, Runner, Score, check_budget, fold_adapter, play_all,
+    Agent, FloatAgent, GateFlags, Runner, check_budget, fold_adapter, play_all,
 };
 use policy_toolchain::{
     FloatPolicy, Head, PolicyFile, QuantizeOptions, Quantized, Target, Verdict, Weights, Window, quantize,
 };
+use policy_toolchain::{Score, export_onnx};
 use serde_json::{Value, json};
 use simulator::internal::{Adapter, HistoryConfig, Setup, Task};
 use simulator::{Field, Image, Spec};

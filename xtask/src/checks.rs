@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::{self, ScopedJoinHandle};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::packages::{self, ARM_GCC, Package};
 use crate::shell::{Run, cargo, root};
+use crate::suites::{self, RUNTIME, Suite};
 use crate::{dist, firmware, fuzz, host, libtorch, peers, simulators};
 
 /// Tells the end-to-end tests that the programs and the firmware have just been built. Otherwise they build them first.
@@ -30,15 +31,37 @@ pub fn run(full: bool) -> Result<()> {
     if full {
         dist::run()?;
         peers::install_rp2040js()?;
-        // One at a time, as they print how long they took.
-        cargo(
-            "test --release --workspace --exclude trainer --tests -- --ignored --nocapture --test-threads 1",
-        )
-        .env(BUILT, "1")
-        .run()?;
+        for suite in suites::matching("")? {
+            // One at a time, as they print how long they took.
+            suite.command().args(["--ignored", "--nocapture", "--test-threads=1"]).env(BUILT, "1").run()?;
+        }
         fuzz::run(FUZZ_SECONDS)?;
     }
     eprintln!("all checks passed");
+    Ok(())
+}
+
+/// Runs the tests that have `filter` in their names, and builds only the programs that hold one.
+pub fn run_matching(filter: &str, full: bool) -> Result<()> {
+    let mut has_run = false;
+    for suite in suites::matching(filter)? {
+        match suite.package.as_str() {
+            "end-to-end" => set_up().map(drop)?,
+            "trainer" => libtorch::install()?,
+            _ => {}
+        }
+        let test = || {
+            let mut test = suite.command();
+            test.arg(filter).args(full.then_some("--include-ignored")).env(BUILT, "1");
+            test
+        };
+        // Cargo succeeds when nothing matches.
+        if test().arg("--list").read()?.lines().any(|line| line.ends_with(": test")) {
+            has_run = true;
+            test().run()?;
+        }
+    }
+    ensure!(has_run, "no test has `{filter}` in its name");
     Ok(())
 }
 
@@ -66,24 +89,17 @@ pub fn set_up() -> Result<PathBuf> {
 fn test_the_rest() -> Result<()> {
     // One more than the cores, as many tests wait for other programs.
     let threads = thread::available_parallelism()?.get() + 1;
-    let test = |selection: &str| {
-        let mut test =
-            cargo(&format!("test --release {selection} --no-fail-fast -- --test-threads {threads}"));
-        test.env(BUILT, "1").run()
-    };
-    // `trainer`, `policy` and `measure` are thin programs with no unit tests, so they are not built a second time.
-    let units = ["trainer", "policy-toolchain", "simulator", "end-to-end", "xtask"]
-        .map(|package| format!("{} {}", host::select(package), host::unit_tests(package)));
-    let others =
-        ["--test *", "--doc"].map(|targets| format!("--workspace --exclude policy-runtime {targets}"));
+    let suites = suites::matching("")?;
+    let suites = suites.iter().filter(|suite| suite.package != RUNTIME).map(Suite::command);
+    let examples = cargo(&format!("test --release --workspace --exclude {RUNTIME} --doc --no-fail-fast --"));
+    let run = |mut test: Command| test.arg(format!("--test-threads={threads}")).env(BUILT, "1").run();
     // All of them run, so that one failure does not hide another.
-    let results: Vec<_> = units.iter().chain(&others).map(|selection| test(selection)).collect();
+    let results: Vec<_> = suites.chain([examples]).map(run).collect();
     results.into_iter().collect()
 }
 
-/// On its own, as its users build it, and with overflow checks on.
 fn test_runtime() -> Result<()> {
-    cargo("test --quiet --package policy-runtime").run()?;
+    cargo(&format!("test --quiet --package {RUNTIME}")).run()?;
     firmware::check_that_a_panic_would_not_link()
 }
 

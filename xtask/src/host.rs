@@ -3,7 +3,7 @@
 //! There are two kinds of build. A whole one has every feature, and needs libtorch. Until that is installed, a light one
 //! makes just the program that was asked for. Both share the crates of other projects.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -12,21 +12,6 @@ use crate::shell::{Run, cargo};
 
 /// Undoes the workspace's exception, so that no comparison with tract flatters us.
 pub const OPTIMISED_TRACT: &str = "--config profile.release.package.tract-core.opt-level=3";
-
-/// Returns the flags that select a package's unit tests. Each is a second build of its crate, so some are built otherwise.
-pub fn unit_tests(package: &str) -> &'static str {
-    match package {
-        // These check for overflow, and an edit compiles only what it touches. Both would slow training.
-        "trainer" => {
-            "--lib --config profile.release.package.trainer.overflow-checks=true \
-             --config profile.release.package.trainer.incremental=true"
-        }
-        "policy-toolchain" => "--lib --config profile.release.package.policy-toolchain.opt-level=0",
-        "end-to-end" => "--lib --config profile.release.package.end-to-end.opt-level=0",
-        "xtask" => "--bin xtask",
-        _ => "--lib",
-    }
-}
 
 pub const LIGHT_TRAINER: &str = "--package trainer --package shared-features --no-default-features";
 const LIGHT_POLICY: &str = "--package policy-toolchain --package shared-features --no-default-features --features policy-toolchain/default";
@@ -60,11 +45,25 @@ pub fn build_policy() -> Result<()> {
     cargo(&format!("build --release {LIGHT_POLICY} --bin policy")).run()
 }
 
+fn metadata() -> Result<serde_json::Value> {
+    Ok(serde_json::from_str(&cargo("metadata --no-deps --format-version 1").read()?)?)
+}
+
 pub fn release_folder() -> Result<PathBuf> {
-    let metadata: serde_json::Value =
-        serde_json::from_str(&cargo("metadata --no-deps --format-version 1").read()?)?;
-    Ok(PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?)
+    let metadata = metadata()?;
+    Ok(Path::new(metadata["target_directory"].as_str().context("cargo names no target folder")?)
         .join("release"))
+}
+
+/// Returns the name and the folder of each package in the workspace.
+pub fn members() -> Result<Vec<(String, PathBuf)>> {
+    let member = |package: &serde_json::Value| {
+        let folder = Path::new(package["manifest_path"].as_str()?).parent()?;
+        Some((package["name"].as_str()?.to_owned(), folder.to_owned()))
+    };
+    let metadata = metadata()?;
+    let members = metadata["packages"].as_array().and_then(|packages| packages.iter().map(member).collect());
+    members.context("cargo lists no packages")
 }
 
 #[cfg(test)]

@@ -8,7 +8,6 @@ mod checks;
 #[path = "../../policy-toolchain/src/chip.rs"]
 mod chip;
 mod dist;
-mod filter;
 mod firmware;
 mod fuzz;
 mod host;
@@ -18,6 +17,7 @@ mod peers;
 mod python;
 mod shell;
 mod simulators;
+mod suites;
 mod targets;
 
 use std::ffi::OsString;
@@ -61,6 +61,8 @@ enum Task {
         #[arg(long, default_value = "cuda")]
         device: String,
     },
+    /// Install libtorch now, and not when a run first needs it
+    Libtorch,
     /// Build every firmware image and C library, and `policy`
     Firmware,
     /// Make an archive of the programs, and package the crates
@@ -129,9 +131,10 @@ fn run(task: Task) -> Result<()> {
             become_binary("policy", &arguments)
         }
         Task::Test { filter: None, full } => checks::run(full),
-        Task::Test { filter: Some(filter), full } => filter::run(&filter, full),
+        Task::Test { filter: Some(filter), full } => checks::run_matching(&filter, full),
         // A C program needs `policy` too, to export its header.
         Task::Firmware => host::build_policy().and_then(|()| firmware::build_all()),
+        Task::Libtorch => libtorch::install(),
         Task::Dist => dist::run(),
         Task::Cross { target, arguments: Arguments { arguments } } => {
             let (verb, rest) = arguments.split_first().context("name a cargo command")?;

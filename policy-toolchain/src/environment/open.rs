@@ -8,9 +8,9 @@ use simulator::internal::{Interpreter, Notice, Setup, Task};
 use simulator::tasks::TaskOptions;
 
 use super::{EnvOptions, Environment};
-use crate::episode::Score;
 use crate::file::PolicyFile;
 use crate::observer::Observer;
+use crate::score::Score;
 use crate::tasks::{Lineup, PLUGINS, Team, find_team};
 
 const MIN_TIMEOUT: f64 = 0.001;

@@ -6,10 +6,10 @@ use anyhow::Result;
 use simulator::internal::{Setup, Task};
 
 use super::{PLUGINS, TaskEvalFlags, TaskFlags, TaskServeFlags};
-use crate::episode::Score;
 use crate::file::{PolicyFile, resolve};
 use crate::game::GameKind;
 use crate::runner::Runner;
+use crate::score::Score;
 
 /// What a research task adds. The core calls every plugin for every environment, so each hook must leave other
 /// environments alone, and refuse its own flags where they cannot apply. Most hooks do nothing by default.

@@ -6,6 +6,10 @@
 #[doc(hidden)]
 #[macro_export]
 macro_rules! forward_to_env {
+    (all but reset and step) => {
+        $crate::forward_to_env!(spec, mask, step_async, set_progress, shaped_reward);
+        $crate::forward_to_env!(is_controlled, teacher_action, frames, scene);
+    };
     (spec) => {
         fn spec(&self) -> $crate::Spec {
             self.env.spec()

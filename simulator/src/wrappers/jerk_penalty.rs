@@ -21,17 +21,7 @@ struct JerkPenalty {
 
 #[warn(clippy::missing_trait_methods)]
 impl Env for JerkPenalty {
-    crate::forward_to_env!(
-        spec,
-        mask,
-        step_async,
-        set_progress,
-        shaped_reward,
-        is_controlled,
-        teacher_action,
-        frames,
-        scene
-    );
+    crate::forward_to_env!(all but reset and step);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.previous.clear();

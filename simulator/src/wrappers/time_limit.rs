@@ -17,17 +17,7 @@ impl<E: Env + 'static> TimeLimit<E> {
 
 #[warn(clippy::missing_trait_methods)]
 impl<E: Env> Env for TimeLimit<E> {
-    crate::forward_to_env!(
-        spec,
-        mask,
-        step_async,
-        set_progress,
-        shaped_reward,
-        is_controlled,
-        teacher_action,
-        frames,
-        scene
-    );
+    crate::forward_to_env!(all but reset and step);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.elapsed = 0;

@@ -20,7 +20,7 @@ mod vpg;
 use std::any::Any;
 
 use anyhow::Result;
-use policy_toolchain::internal::Score;
+use policy_toolchain::Score;
 use policy_toolchain::{FloatPolicy, Observer};
 use simulator::internal::EnvFactory;
 

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{EnvFlags, HostAgent, Matchup, OutputKind, Score, decimals, play};
+use policy_toolchain::internal::{EnvFlags, HostAgent, Matchup, OutputKind, decimals, play};
 use policy_toolchain::tasks::Lineup;
-use policy_toolchain::{PolicyFile, PrintMessages};
+use policy_toolchain::{PolicyFile, PrintMessages, Score};
 use serde::Serialize;
 use simulator::internal::Scene;
 
@@ -43,6 +43,7 @@ pub(crate) struct Arguments {
 
 #[derive(Serialize)]
 pub(crate) struct Played {
+    /// A score leaves these out of its JSON.
     returns: Vec<f64>,
     #[serde(flatten)]
     score: Score,
@@ -112,11 +113,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Played> {
     if let Some(output) = output {
         output.write(&recording.into_bytes().context("cannot encode the recording")?)?;
     }
-    Ok(Played {
-        returns: episodes.iter().map(|episode| episode.total_reward).collect(),
-        score: Score::new(&episodes),
-        video,
-    })
+    let score = Score::new(&episodes);
+    Ok(Played { returns: score.returns.clone(), score, video })
 }
 
 impl fmt::Display for Played {

@@ -38,7 +38,9 @@ pub(crate) use activation::HiddenActivation;
 pub(crate) use architectures::Architecture;
 pub(crate) use builder::{ModelBuilder, Noise, OutputLayout};
 pub(crate) use device::DeviceChoice;
-pub(crate) use engine::{Engine, EngineChoice, EngineRequest, TORCH_INSTALLER, TorchMissing, can_use_torch};
+pub(crate) use engine::{
+    Engine, EngineChoice, EngineRequest, GET_TORCH, TORCH_INSTALLER, TorchMissing, can_use_torch,
+};
 pub(crate) use mlp::Mlp;
 pub(crate) use model::{Init, Model};
 pub(crate) use module::Module;

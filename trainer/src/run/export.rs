@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    Agent, FloatAgent, HostAgent, Progress, Purpose, Score, play_all, write_atomically,
+    Agent, FloatAgent, HostAgent, Progress, Purpose, play_all, write_atomically,
 };
-use policy_toolchain::{Cost, PolicyFile, export_onnx};
+use policy_toolchain::{Cost, PolicyFile, Score, export_onnx};
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
 use simulator::internal::EnvFactory;
 

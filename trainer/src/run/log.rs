@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use policy_toolchain::internal::Score;
+use policy_toolchain::Score;
 use serde::{Deserialize, Serialize};
 
 use super::events;

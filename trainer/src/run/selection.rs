@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use policy_toolchain::internal::{Purpose, Score};
+use policy_toolchain::Score;
+use policy_toolchain::internal::Purpose;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
-use policy_toolchain::PolicyFile;
-use policy_toolchain::internal::{FloatAgent, Score, play_all};
+use policy_toolchain::internal::{FloatAgent, play_all};
 use policy_toolchain::{Event, Observer, Silent};
+use policy_toolchain::{PolicyFile, Score};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};

@@ -26,6 +26,10 @@ pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: 
 
     let mut waiting = jobs.iter();
     let mut ended = 0;
+    let mut report = |job: &Job, ending: &str| {
+        ended += 1;
+        say(format!("[{ended}/{}] {}: {ending}", jobs.len(), job.name()));
+    };
     let mut running: Vec<(&Job, Child, Share)> = Vec::new();
     loop {
         let is_interrupted = interrupt.load(Ordering::Relaxed);
@@ -38,7 +42,7 @@ pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: 
                 Ok(child) => running.push((job, child, share)),
                 Err(error) => {
                     State::Failed { error: format!("{error:#}") }.write(&folder)?;
-                    ended += 1;
+                    report(job, "failed");
                     free.push(share);
                 }
             }
@@ -55,8 +59,7 @@ pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: 
             if let Some(status) = child.try_wait()? {
                 let (job, _, share) = running.remove(index);
                 let ending = ending(&project.folder_for(job), status, interrupt.load(Ordering::Relaxed))?;
-                ended += 1;
-                say(format!("[{ended}/{}] {}: {ending}", jobs.len(), job.name()));
+                report(job, &ending);
                 free.push(share);
             }
         }

@@ -37,17 +37,7 @@ impl<F: FnMut(&Scene) -> anyhow::Result<()>> Watched<F> {
 
 #[warn(clippy::missing_trait_methods)]
 impl<F: FnMut(&Scene) -> anyhow::Result<()> + Send> Env for Watched<F> {
-    simulator::forward_to_env!(
-        spec,
-        mask,
-        step_async,
-        set_progress,
-        shaped_reward,
-        is_controlled,
-        teacher_action,
-        frames,
-        scene
-    );
+    simulator::forward_to_env!(all but reset and step);
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, observation)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{EnvFlags, NetworkNeeds};
 use policy_toolchain::tasks::TaskEvalFlags;
-use policy_toolchain::{EvaluateOptions, Evaluation, PolicyFile, PrintMessages, Target, evaluate};
+use policy_toolchain::{EvaluateOptions, PolicyFile, PrintMessages, Score, Target, evaluate};
 use simulator::internal::Conditions;
 
 use crate::installed;
@@ -41,7 +41,7 @@ pub struct Arguments {
     source: SourceFlags,
 }
 
-pub fn run(arguments: Arguments) -> Result<Evaluation> {
+pub fn run(arguments: Arguments) -> Result<Score> {
     let mut options = EvaluateOptions::default();
     options.env = arguments.env.as_deref().map(Into::into);
     options.env_options = arguments.setup.options();
@@ -70,7 +70,7 @@ pub fn run(arguments: Arguments) -> Result<Evaluation> {
     evaluate(&policy, &options).with_context(failure)
 }
 
-fn import_and_play(path: &Path, source: &SourceFlags, options: &EvaluateOptions) -> Result<Evaluation> {
+fn import_and_play(path: &Path, source: &SourceFlags, options: &EvaluateOptions) -> Result<Score> {
     let import = source.read(path)?;
     let needs = NetworkNeeds { inputs: import.inputs(), ignores_action_start: import.ignores_action_start() };
     let task = options.open_for_network(needs)?;

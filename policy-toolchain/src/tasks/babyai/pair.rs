@@ -11,9 +11,10 @@ use simulator::tasks::babyai::{Dialogue, OpenedLevel, Options, Origin, PartnerFa
 use super::partners::{quantized_partner, random_sender};
 use super::{ProtocolFlags, SenderFlags};
 use crate::agent::HostAgent;
-use crate::episode::{Episode, Score, play};
+use crate::episode::{Episode, play};
 use crate::file::{MODEL, PARTNER, PolicyFile};
 use crate::runner::Runner;
+use crate::score::Score;
 use crate::target::Target;
 use crate::tasks::{Lineup, TaskFlags, Team, policy_path, read_policy};
 

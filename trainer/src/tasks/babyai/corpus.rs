@@ -5,7 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use policy_toolchain::internal::{OutputKind, Score};
+use policy_toolchain::Score;
+use policy_toolchain::internal::OutputKind;
 use policy_toolchain::tasks::babyai::{Pair, ProtocolFlags};
 use serde::Serialize;
 use simulator::tasks::babyai::{Origin, Protocol};

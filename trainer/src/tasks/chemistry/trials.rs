@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use npyz::{WriteOptions, WriterBuilder};
-use policy_toolchain::internal::{FloatAgent, Score, play_all, write_atomically};
+use policy_toolchain::Score;
+use policy_toolchain::internal::{FloatAgent, play_all, write_atomically};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use simulator::tasks::chemistry::{ID, World};

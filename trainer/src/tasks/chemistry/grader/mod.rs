@@ -16,8 +16,8 @@ mod tests;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use policy_toolchain::internal::{Agent, Progress, Score, play_all};
-use policy_toolchain::{FloatPolicy, Observer};
+use policy_toolchain::internal::{Agent, Progress, play_all};
+use policy_toolchain::{FloatPolicy, Observer, Score};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use rand_pcg::Pcg64;
 use simulator::tasks::chemistry::{Edges, Size};
 
-use crate::nn::{Engine, HiddenActivation, Init, Mlp, Model, Network, NetworkState};
+use crate::nn::{Engine, GET_TORCH, HiddenActivation, Init, Mlp, Model, Network, NetworkState};
 
 const WIDTH: usize = 64;
 
@@ -79,9 +79,9 @@ impl Model for GraphNet {
         match engine {
             #[cfg(feature = "torch")]
             Engine::Torch(device) => crate::nn::torch::DenseNetwork::boxed(self.clone(), state, device),
-            Engine::Native(_) => bail!(
-                "gnn and a `node_network` of gru need libtorch: leave out --engine, and install the trainer with --features torch"
-            ),
+            Engine::Native(_) => {
+                bail!("gnn and a `node_network` of gru need libtorch: leave out --engine, and {GET_TORCH}")
+            }
         }
     }
 }
