@@ -19,7 +19,7 @@ pub(crate) use forward::Forward;
 pub(crate) use image::ImageInput;
 pub(crate) use layer::{Dense, Layer, Pooling, Shape, shapes};
 pub(crate) use patches::{Matrix, Patches};
-pub(crate) use product::{Product, dot};
+pub(crate) use product::{Product, dot, dots};
 pub(crate) use recurrent::Recurrent;
 pub use window::Window;
 

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
-use crate::graph::{Patches, dot};
+use crate::graph::{Patches, dot, dots};
 use crate::progress::Progress;
 
 /// Keeps the weights from leaning on correlations that may be accidents of the calibration set.
@@ -110,7 +110,9 @@ impl Group {
 
         let covariances = |row: usize| {
             progress.tick()?;
-            Ok(order[..=row].iter().map(|&other| dot(&columns[order[row]], &columns[other])).collect())
+            let mut sums = vec![0.0; row + 1];
+            dots(order.iter().map(|&other| &columns[other][..]), &columns[order[row]], &mut sums);
+            Ok(sums)
         };
         let mut factor: Vec<Vec<f64>> =
             (0..order.len()).into_par_iter().map(covariances).collect::<Result<_>>()?;
