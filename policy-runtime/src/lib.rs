@@ -14,7 +14,8 @@
 //! |---|---|
 //! | `int16-weights` (default) | dense layers with 16-bit weights |
 //! | `smooth-activations` (default) | every activation but ReLU |
-//! | `convolution` | pictures, convolutions, pooling and residual blocks |
+//! | `graph` | branches, joins, sums, products, LayerNorm and its kin, sines, and state other than a cell's |
+//! | `convolution` | `graph`, and pictures, convolutions and pooling |
 //! | `history` (default) | policies that remember earlier observations and actions |
 //! | `one-hot` (default) | discrete observations, and discrete actions in a history |
 //! | `recurrent` | GRU and LSTM cells |
@@ -35,6 +36,8 @@ mod aligned;
 mod embed;
 #[cfg(feature = "encode")]
 mod encode;
+#[cfg(feature = "encode")]
+mod encoded;
 mod error;
 mod fixed;
 mod format;
@@ -55,6 +58,8 @@ mod sampler;
 mod saturation;
 #[cfg(feature = "tract")]
 mod tract;
+#[cfg(feature = "tract")]
+mod tract_graph;
 #[cfg(feature = "update")]
 #[allow(unsafe_code)]
 mod update;
@@ -77,6 +82,8 @@ pub mod internal {
     pub use crate::embed::declared_sizes;
     #[cfg(feature = "encode")]
     pub use crate::encode::*;
+    #[cfg(feature = "encode")]
+    pub use crate::encoded::{Encoded, words};
     pub use crate::fixed::{Number, Quad, Scale};
     pub use crate::format::{Layer, VERSION, checksum};
     #[cfg(any(feature = "convolution", feature = "encode"))]
@@ -85,8 +92,12 @@ pub mod internal {
     #[cfg(feature = "encode")]
     pub use crate::kernels::interpolate;
     pub use crate::kernels::kernel_name;
+    #[cfg(feature = "encode")]
+    pub use crate::layers::graph::{add, affine, multiply, norm, phase};
+    #[cfg(feature = "encode")]
+    pub use crate::layers::pictures::grouped;
     #[cfg(any(feature = "convolution", feature = "encode"))]
-    pub use crate::layers::pictures::{add::FACTOR_BITS, modulate::SHIFT_BITS, pixels::PixelFormat};
+    pub use crate::layers::pictures::{modulate::SHIFT_BITS, pixels::PixelFormat};
     #[cfg(any(feature = "recurrent", feature = "encode"))]
     pub use crate::layers::recurrent::{Cell, MAX_LEFT_SHIFT, SEGMENTS, TABLE_END};
     #[cfg(feature = "link")]

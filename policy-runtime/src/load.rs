@@ -30,7 +30,7 @@ fn check_layers(all: &[Layer], parameters: &[u32], sizes: Sizes) -> Result<Harml
             .ok_or(Error::UnknownLayer(layer.kind()))?
             .then_some(())
             .ok_or(Error::InvalidLayer(index as u32))?;
-        harmless.push(layer, own.unwrap_or_default());
+        harmless.push(layer, own.unwrap_or_default(), all.get(..index).unwrap_or_default());
     }
     Ok(harmless)
 }

@@ -66,11 +66,20 @@ impl<'a> Model<'a> {
         })
     }
 
-    /// The picture that the policy observes, if it does.
+    /// Each picture that the policy observes, with its place in the observation.
+    #[cfg(feature = "encode")]
+    pub fn pictures(
+        &self,
+    ) -> impl Iterator<Item = (core::ops::Range<usize>, &'a layers::pictures::pixels::PixelFormat)> {
+        let readers = self.layers.iter().filter(|layer| layer.kind == layers::pictures::pixels::Pixels::NAME);
+        readers
+            .filter_map(|layer| Some((layer.reads(), records(layer.parameters(self.parameters)?)?.first()?)))
+    }
+
+    /// The picture that makes the whole observation, if one does.
     #[cfg(feature = "encode")]
     pub fn pixel_format(&self) -> Option<&'a layers::pictures::pixels::PixelFormat> {
-        let layer = self.layers.iter().find(|layer| layer.kind == layers::pictures::pixels::Pixels::NAME)?;
-        records(layer.parameters(self.parameters)?)?.first()
+        self.pictures().find(|(values, _)| values.len() == self.inputs()).map(|(_, format)| format)
     }
 
     /// Whether an action depends on earlier observations.
@@ -78,6 +87,22 @@ impl<'a> Model<'a> {
     pub fn remembers(&self) -> bool {
         use layers::{history::History, recurrent::Gru, recurrent::Lstm};
         self.layers.iter().any(|layer| matches!(layer.kind, History::NAME | Gru::NAME | Lstm::NAME))
+            || layers::graph::copy::states(self.layers).next().is_some()
+    }
+
+    /// Counts the work of a fixed-point `act` with no mask and no sampling.
+    #[cfg(feature = "encode")]
+    pub fn work(&self) -> crate::work::Work {
+        use crate::work::{Step, Work};
+        let mut work = Work::default();
+        work.add(Step::Act, 1);
+        for layer in self.layers {
+            work.add(Step::Layer(layer.kind()), 1);
+            let counted =
+                layer.parameters(self.parameters).and_then(|own| layers::count(layer, own, &mut work));
+            counted.expect("the loader has checked the layer");
+        }
+        work
     }
 
     /// Whether sampling can give other actions than the best.

@@ -21,13 +21,17 @@ pub(crate) struct Harmless(u32);
 
 impl Harmless {
     /// Takes in the next layer, which has been checked, with its own parameters. A loader starts with the first.
-    pub(crate) fn push(&mut self, layer: &Layer, own: &[u32]) {
+    pub(crate) fn push(&mut self, layer: &Layer, own: &[u32], _before: &[Layer]) {
         let levels_off = match layer.kind {
             Output::NAME => records(own).unwrap_or_default().iter().all(ActionScaling::clips_both_ends),
             #[cfg(feature = "smooth-activations")]
             crate::layers::table::Table::NAME => crate::layers::table::is_level_at_both_ends(own),
             _ => false,
         };
+        // Only in a graph can a layer read something else than what the one before it wrote.
+        #[cfg(feature = "graph")]
+        let levels_off =
+            levels_off && _before.last().is_some_and(|before| before.writes().contains(&layer.reads().start));
         // Noise may lie between a layer and its reader. It clamps nothing itself, so its own bit marks it.
         let source = 2 << (self.0 & 1);
         self.0 = self.0 << 1 | u32::from(layer.kind == Noise::NAME) | if levels_off { source } else { 0 };

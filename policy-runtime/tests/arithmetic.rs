@@ -2,48 +2,52 @@
 
 mod support;
 
-use policy_runtime::internal::{DenseRow, Model, Number, Operation, Quad, Scale, Width};
+use policy_runtime::internal::{DenseRow, Model, Node, Number, Operation, Quad, Scale, Width};
 use policy_runtime::{ActOptions, Error, Policy};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use support::{AS_IS, blueprint, bytes, plain_inputs, random, reference};
+use support::{AS_IS, blueprint, bytes, chain, graph_blueprint, plain_inputs, random, reference};
 
 #[test]
 fn random_networks_give_the_reference_bits() {
     for seed in 0..300 {
         let mut rng = Pcg64::seed_from_u64(seed);
-        let operations = random::network(&mut rng);
-        let file = blueprint(operations.clone()).encode().unwrap();
+        let nodes = random::network(&mut rng);
+        let file = graph_blueprint(nodes.clone()).encode().unwrap();
         let model = Model::load(bytes(&file)).unwrap();
         let (mut action, mut scratch) =
             (vec![0; model.outputs()], vec![Quad([-1; 4]); model.scratch_quads()]);
         for _ in 0..10 {
-            let observation = random::observation(&mut rng, &operations);
+            let observation = random::observation(&mut rng, &nodes);
             model.act(&observation, &mut action, &mut scratch, ActOptions::new()).unwrap();
-            assert_eq!(action, reference::act(&operations, &observation), "seed {seed}");
+            assert_eq!(action, reference::act(&nodes, &observation), "seed {seed}");
         }
     }
 }
 
-fn one_row(width: Width, weight: i16, inputs: usize, bias: i32) -> Vec<Operation> {
+fn one_row(width: Width, weight: i16, inputs: usize, bias: i32) -> Vec<Node> {
     let rows = vec![DenseRow { weights: vec![weight; inputs], bias, scale: Scale::new(i16::MAX, 15) }];
-    vec![plain_inputs(inputs), Operation::Dense { width, rows, relu: false }, Operation::Output(vec![AS_IS])]
+    chain(vec![
+        plain_inputs(inputs),
+        Operation::Dense { width, rows, relu: false },
+        Operation::Output(vec![AS_IS]),
+    ])
 }
 
 #[test]
 fn the_largest_sum_is_accepted_and_one_more_is_refused() {
     for (width, weight) in [(Width::Int8, -128), (Width::Int16, i16::MIN)] {
         let room = i32::MAX - 511 * 128 * 32768;
-        let operations = one_row(width, weight, 511, room);
-        let file = blueprint(operations.clone()).encode().unwrap();
+        let nodes = one_row(width, weight, 511, room);
+        let file = graph_blueprint(nodes.clone()).encode().unwrap();
         let mut policy = Policy::<511, 1, 2048>::load(bytes(&file)).unwrap();
         for observation in [[i32::MIN; 511], [i32::MAX; 511]] {
-            assert_eq!(
-                policy.act_fixed(&observation).unwrap()[..],
-                reference::act(&operations, &observation)
-            );
+            assert_eq!(policy.act_fixed(&observation).unwrap()[..], reference::act(&nodes, &observation));
         }
-        assert_eq!(blueprint(one_row(width, weight, 511, room + 1)).encode(), Err(Error::InvalidLayer(1)));
+        assert_eq!(
+            graph_blueprint(one_row(width, weight, 511, room + 1)).encode(),
+            Err(Error::InvalidLayer(1))
+        );
     }
 }
 

@@ -1,5 +1,7 @@
 //! A stored file of each format version must load, and act as it did, for good.
 
+mod support;
+
 use std::time::Duration;
 
 use policy_runtime::internal::{
@@ -61,7 +63,7 @@ fn version_1() -> Blueprint<'static> {
             field("height", "mm", 1, 4, 0, 0.0, f32::INFINITY),
         ],
         actions: vec![field("gear", "", 1, 0, 3, 0.0, 2.0), field("torque", "N m", 1, 16, 0, -2.0, 2.0)],
-        operations: vec![
+        nodes: support::chain(vec![
             Operation::Input(vec![
                 input(-262_144, 262_144, 12, 16),
                 input(-262_144, 262_144, 12, 16),
@@ -73,7 +75,7 @@ fn version_1() -> Blueprint<'static> {
             Operation::Noise(vec![0.0, 0.0, 0.0, 800.0]),
             Operation::Argmax { choices: 3, logit_scale: 1e-4 },
             Operation::Output(vec![torque]),
-        ],
+        ]),
         test_observations: vec![vec![0, 0, 0], vec![100_000, -200_000, 12_345]],
     }
 }
@@ -113,7 +115,7 @@ fn the_fingerprint_follows_the_interface_and_not_the_network() {
         Model::load(bytemuck::cast_slice(&blueprint.encode().unwrap())).unwrap().interface.fingerprint()
     };
     let original = fingerprint(|_| {});
-    assert_eq!(original, fingerprint(|blueprint| drop(blueprint.operations.remove(2))));
+    assert_eq!(original, fingerprint(|blueprint| blueprint.nodes[2].operation = Operation::Relu));
     assert_ne!(original, fingerprint(|blueprint| blueprint.observations.reverse()));
     assert_ne!(original, fingerprint(|blueprint| blueprint.observations[1].unit = "m"));
     assert_ne!(original, fingerprint(|blueprint| blueprint.period *= 2));

@@ -28,7 +28,7 @@ fn remembering(frames: [usize; 2], padding: &[i16]) -> Blueprint<'static> {
     let Operation::Input(scaling) = plain_inputs(1) else { unreachable!() };
     let (value, index) = (Part::Scaled(scaling), |choices| Part::OneHot(vec![COLD_AND_HOT; choices]));
     let mut blueprint = blueprint([vec![plain_inputs(2)], network(frames)].concat());
-    blueprint.operations[0] = Operation::Streams([
+    blueprint.nodes[0].operation = Operation::Streams([
         Stream { parts: vec![value.clone(), index(3)], frames: frames[0], padding: padding.into() },
         Stream { parts: vec![index(2), value], frames: frames[1], padding: ACTION_PADDING.into() },
     ]);
@@ -63,7 +63,11 @@ fn the_network_sees_the_latest_frames_of_this_episode() {
                     let inputs =
                         [&seen[seen.len() - frames[0]..], &done[done.len() - frames[1]..]].concat().concat();
                     let action = policy.act_fixed(&observation).unwrap();
-                    assert_eq!(action[..], support::reference::act(&plain, &inputs), "{frames:?}");
+                    assert_eq!(
+                        action[..],
+                        support::reference::act(&support::chain(plain.clone()), &inputs),
+                        "{frames:?}"
+                    );
                     done.push(one_hot(action[0], 2).chain([action[1]]).collect());
                 }
             }

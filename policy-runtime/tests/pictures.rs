@@ -5,12 +5,12 @@ mod support;
 use std::collections::BTreeSet;
 
 use policy_runtime::internal::{
-    Axis, ConvGeometry, DenseRow, Model, Operation, PixelFormat, Quad, Scale, Width, seal,
+    Axis, ConvGeometry, DenseRow, Model, Node, Operation, PixelFormat, Quad, Scale, Width, seal,
 };
 use policy_runtime::{ActOptions, Aligned, Error, Policy};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use support::{AS_IS, blueprint, bytes, pictures, random, reference};
+use support::{AS_IS, blueprint, bytes, chain, graph_blueprint, pictures, random, reference};
 
 static GOLDEN: &Aligned<[u8]> = &Aligned(*include_bytes!("golden/pictures-version-1.policy"));
 
@@ -29,16 +29,16 @@ const CAMERA: PixelFormat = PixelFormat {
 fn random_networks_give_the_reference_bits() {
     for seed in 0..1000 {
         let mut rng = Pcg64::seed_from_u64(seed);
-        let operations = pictures::network(&mut rng);
-        let file = blueprint(operations.clone()).encode().unwrap();
+        let nodes = pictures::network(&mut rng);
+        let file = graph_blueprint(nodes.clone()).encode().unwrap();
         let model = Model::load(bytes(&file)).unwrap();
         let (mut action, mut scratch) =
             (vec![0; model.outputs()], vec![Quad::default(); model.scratch_quads()]);
         let mut episode = Vec::new();
         for step in 0..4 {
-            episode.push(random::observation(&mut rng, &operations));
+            episode.push(random::observation(&mut rng, &nodes));
             model.act(&episode[step], &mut action, &mut scratch, ActOptions::new()).unwrap();
-            assert_eq!(action, reference::act_after(&operations, &episode), "seed {seed}, step {step}");
+            assert_eq!(action, reference::act_after(&nodes, &episode), "seed {seed}, step {step}");
         }
     }
 }
@@ -65,20 +65,21 @@ fn convolution(width: Width, geometry: ConvGeometry, patches: &[usize], filters:
     Operation::Convolution { width, geometry, is_transposed: patches.len() > 1, passes, relu: filters == 4 }
 }
 
-fn every_kind() -> Vec<Operation> {
-    vec![
+fn every_kind() -> Vec<Node> {
+    let mut nodes = chain(vec![
         Operation::Pixels { format: CAMERA, frames: 2, repeats_first: true },
         convolution(Width::Int8, geometry([4, 4, 3, 1, 1], 2), &[18], 4),
         Operation::MaxPool(geometry([4, 2, 3, 2, 1], 4)),
         convolution(Width::Int16, geometry([2, 4, 3, 2, 1], 4), &[4, 8, 8, 16], 3),
-        Operation::Keep,
         Operation::Relu,
         convolution(Width::Int16, geometry([4, 4, 1, 1, 0], 3), &[3], 3),
         Operation::Add(vec![[16384, 8000], [9000, 20_000], [32767, 1]]),
         Operation::AveragePool(geometry([4, 1, 4, 4, 0], 3)),
         convolution(Width::Int8, geometry([1, 2, 2, 2, 0], 3), &[3; 4], 1),
         Operation::Output(vec![AS_IS; 4]),
-    ]
+    ]);
+    nodes[6].inputs.insert(0, 3);
+    nodes
 }
 
 fn frame(seed: u8) -> [u8; 16] {
@@ -86,11 +87,13 @@ fn frame(seed: u8) -> [u8; 16] {
 }
 
 #[test]
-fn the_stored_file_is_what_the_encoder_writes_and_acts_as_the_specification_says() {
-    let mut blueprint = blueprint(every_kind());
+fn the_stored_file_acts_as_the_specification_says_and_the_encoder_needs_no_more_scratch() {
+    let mut blueprint = graph_blueprint(every_kind());
     blueprint.observations[0].fraction_bits = 0;
     blueprint.test_observations = vec![frame(7).map(i32::from).to_vec()];
-    assert_eq!(bytes(&blueprint.encode().unwrap()), &GOLDEN.0);
+    let scratch = |file| Model::load(file).unwrap().scratch_quads();
+    let written = blueprint.encode().unwrap();
+    assert!(scratch(bytes(&written)) <= scratch(&GOLDEN.0));
 
     let mut policy = Policy::<16, 4, 512>::load(&GOLDEN.0).unwrap();
     policy.self_test().unwrap();
@@ -134,13 +137,13 @@ fn a_layer_that_could_overflow_or_stray_is_refused() {
         (1, convolution(Width::Int8, geometry([4, 4, 3, 1, 1], 2), &[21], 4), 1),
         (2, Operation::MaxPool(geometry([4, 2, 3, 2, 3], 4)), 2),
         (2, Operation::MaxPool(geometry([4, 2, 3, 5, 1], 4)), 2),
-        (7, Operation::Add(vec![[1, -1]; 3]), 6),
-        (7, Operation::Add(vec![[1, 1]; 5]), 6),
-        (8, Operation::AveragePool(geometry([4, 1, 182, 4, 0], 3)), 7),
+        (6, Operation::Add(vec![[1, -1]; 3]), 6),
+        (6, Operation::Add(vec![[1, 1]; 5]), 6),
+        (7, Operation::AveragePool(geometry([4, 1, 182, 4, 0], 3)), 7),
     ] {
-        let mut operations = every_kind();
-        operations[index] = operation;
-        assert_eq!(blueprint(operations).encode(), Err(Error::InvalidLayer(layer)), "operation {index}");
+        let mut nodes = every_kind();
+        nodes[index].operation = operation;
+        assert_eq!(graph_blueprint(nodes).encode(), Err(Error::InvalidLayer(layer)), "operation {index}");
     }
 }
 

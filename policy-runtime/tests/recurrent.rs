@@ -6,16 +6,15 @@ use policy_runtime::internal::{Blueprint, MAX_LEFT_SHIFT, Model, Operation, Quad
 use policy_runtime::{ActOptions, Aligned, Error};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use support::{blueprint, bytes, random, recurrent, reference};
+use support::{bytes, graph_blueprint, random, recurrent, reference};
 
 static GOLDEN: &Aligned<[u8]> = &Aligned(*include_bytes!("golden/recurrent-version-1.policy"));
 
 /// With an episode as its self-test.
 fn with_episode(seed: u64) -> Blueprint<'static> {
     let mut rng = Pcg64::seed_from_u64(seed);
-    let mut blueprint = blueprint(recurrent::network(&mut rng, seed % 2 == 1));
-    blueprint.test_observations =
-        (0..12).map(|_| random::observation(&mut rng, &blueprint.operations)).collect();
+    let mut blueprint = graph_blueprint(recurrent::network(&mut rng, seed % 2 == 1));
+    blueprint.test_observations = (0..12).map(|_| random::observation(&mut rng, &blueprint.nodes)).collect();
     blueprint
 }
 
@@ -26,11 +25,7 @@ fn random_networks_give_the_reference_bits_through_an_episode() {
         let file = blueprint.encode().unwrap();
         let actions: Vec<_> =
             Model::load(bytes(&file)).unwrap().test_vectors().map(|vector| vector.action).collect();
-        assert_eq!(
-            actions,
-            reference::play(&blueprint.operations, &blueprint.test_observations),
-            "seed {seed}"
-        );
+        assert_eq!(actions, reference::play(&blueprint.nodes, &blueprint.test_observations), "seed {seed}");
     }
 }
 
@@ -52,7 +47,7 @@ fn a_state_of_any_bits_cannot_overflow() {
 fn a_lift_or_a_table_past_its_limit_is_refused() {
     for (left_shift, end) in [(MAX_LEFT_SHIFT + 1, 32768), (MAX_LEFT_SHIFT, 32769)] {
         let mut blueprint = with_episode(0);
-        let Operation::Recurrent(recurrence) = &mut blueprint.operations[2] else { unreachable!() };
+        let Operation::Recurrent(recurrence) = &mut blueprint.nodes[2].operation else { unreachable!() };
         (recurrence.left_shifts[1], recurrence.table[7]) = (left_shift, end);
         assert_eq!(blueprint.encode(), Err(Error::InvalidLayer(3)));
     }

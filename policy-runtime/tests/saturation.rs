@@ -3,13 +3,19 @@
 mod support;
 
 use policy_runtime::ActOptions;
-use policy_runtime::internal::{ActionScaling, Model, Operation, Quad, Width};
+use policy_runtime::internal::{ActionScaling, Model, Node, Operation, Quad, Width};
 use rand::{RngExt, SeedableRng};
-use support::{AS_IS, blueprint, bytes, doubling, plain_inputs, random, reference};
+use support::{
+    AS_IS, blueprint, bytes, chain, doubling, graph_blueprint, plain_inputs, push, random, reference, then,
+};
 
 /// The layers that each of these inputs saturates.
 fn clamped_layers<const N: usize>(operations: Vec<Operation>, inputs: [i32; N]) -> [u32; N] {
-    let file = blueprint([vec![plain_inputs(1)], operations].concat()).encode().unwrap();
+    clamped_in(chain([vec![plain_inputs(1)], operations].concat()), inputs)
+}
+
+fn clamped_in<const N: usize>(nodes: Vec<Node>, inputs: [i32; N]) -> [u32; N] {
+    let file = graph_blueprint(nodes).encode().unwrap();
     let model = Model::load(bytes(&file)).unwrap();
     inputs.map(|input| {
         let (mut action, mut scratch) =
@@ -81,9 +87,10 @@ fn a_value_that_would_be_clipped_or_squashed_anyway_is_not_counted() {
 
 #[test]
 fn the_sum_of_a_residual_block_is_counted() {
-    let block = [Operation::Keep, Operation::Relu, Operation::Add(vec![[1 << 14; 2]])];
-    let operations = [&block[..], &[Operation::Output(vec![AS_IS])]].concat();
-    assert_eq!(clamped_layers(operations, [16383, 16384]), [0, 1]);
+    let mut nodes = chain(vec![plain_inputs(1), Operation::Relu]);
+    push(&mut nodes, Operation::Add(vec![[1 << 14; 2]]), &[0, 1]);
+    then(&mut nodes, Operation::Output(vec![AS_IS]));
+    assert_eq!(clamped_in(nodes, [16383, 16384]), [0, 1]);
 }
 
 #[test]

@@ -24,6 +24,10 @@ pub enum Activation {
     Mish,
     /// The exact GELU, which is `x` times the standard normal distribution's cumulative probability at `x`.
     Gelu,
+    /// The softsign, `x / (1 + |x|)`.
+    Softsign,
+    /// The exponential function.
+    Exp,
 }
 
 impl Activation {
@@ -40,6 +44,8 @@ impl Activation {
             Self::Softplus => x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
             Self::Mish => x * libm::tanh(Self::Softplus.apply(x)),
             Self::Gelu => 0.5 * x * libm::erfc(-x / std::f64::consts::SQRT_2),
+            Self::Softsign => x / (1.0 + x.abs()),
+            Self::Exp => libm::exp(x),
         }
     }
 

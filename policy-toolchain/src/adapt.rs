@@ -1,9 +1,15 @@
 //! Folds an environment's wrappers and history into a policy that was made behind them.
 
+use std::sync::Arc;
+
 use simulator::internal::{Adapter, Affine, Setup};
 
-use crate::graph::{Layer, Normalizer};
-use crate::{Activation, FloatPolicy, Head};
+use crate::activation::Activation;
+use crate::graph::{FloatPolicy, Head, Kind, Normalizer};
+use crate::operators::{self, Dense};
+
+/// A dense layer that only rescales this many outputs is still small.
+const MAX_DENSE_OUTPUTS: usize = 64;
 
 /// Turns a valid policy for `adapter.spec()` into the one that acts the same in the environment itself.
 pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -> FloatPolicy {
@@ -20,11 +26,8 @@ pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -
 
 fn fold_inputs(policy: &mut FloatPolicy, affines: &[Affine]) {
     let inputs = policy.spec.observations.len();
-    let Normalizer { mean, std_dev, bounds } = policy.normalizer.get_or_insert_with(|| Normalizer {
-        mean: vec![0.0; inputs],
-        std_dev: vec![1.0; inputs],
-        bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]; inputs],
-    });
+    let Normalizer { mean, std_dev, bounds } =
+        policy.normalizer.get_or_insert_with(|| Normalizer::identity(inputs));
     for (index, affine) in affines.iter().enumerate() {
         let [low, high] = bounds[index];
         bounds[index] = [affine.low, affine.high]
@@ -48,19 +51,25 @@ fn fold_actions(policy: &mut FloatPolicy, affines: &[Affine]) {
     scale_outputs(policy, &affines.iter().map(|affine| [affine.scale, affine.offset]).collect::<Vec<_>>());
 }
 
-/// Multiplies each output by a gain and adds an offset, in the last layer if that is linear, or else in a new one.
+/// Multiplies the outputs of each action by a gain, and adds an offset.
 pub(crate) fn scale_outputs(policy: &mut FloatPolicy, gains_and_offsets: &[[f32; 2]]) {
-    let outputs = gains_and_offsets.len();
-    if !matches!(policy.layers.last(), Some(Layer::Dense(last)) if last.activation == Activation::Identity) {
-        let weights = (0..outputs.pow(2)).map(|index| f32::from(index % (outputs + 1) == 0));
-        *policy = policy.clone().dense(weights.collect(), vec![0.0; outputs], Activation::Identity);
-    }
-    let last = policy.layers.last_mut().and_then(Layer::weighted_mut).expect("there is one by now");
-    let inputs = last.weights.len() / outputs;
-    for ((row, bias), [gain, offset]) in
-        last.weights.chunks_mut(inputs).zip(&mut last.bias).zip(gains_and_offsets)
+    let each = gains_and_offsets
+        .iter()
+        .zip(policy.head_widths())
+        .flat_map(|(pair, width)| vec![pair.map(f64::from); width]);
+    let each: Vec<[f64; 2]> = each.collect();
+    let outputs = each.len();
+    let graph = &mut policy.graph;
+    graph.then(operators::Affine::unclipped(each), Activation::Identity);
+    graph.simplify();
+    // What the last layer could not take in becomes a dense layer, as every build of the runtime has those.
+    if let Some(last) = graph.nodes()[graph.output()]
+        .downcast::<operators::Affine>()
+        .filter(|last| !last.clips() && outputs <= MAX_DENSE_OUTPUTS)
     {
-        row.iter_mut().for_each(|weight| *weight *= gain);
-        *bias = *bias * gain + offset;
+        let dense = Dense::identity(outputs)
+            .scaled(&last.gains_and_offsets, outputs)
+            .expect("the gains repeat over the outputs");
+        graph.replace(graph.output(), Kind::Operator(Arc::new(dense)));
     }
 }

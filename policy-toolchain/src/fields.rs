@@ -7,9 +7,11 @@ use simulator::Field;
 /// Returns for each observed value the fixed-point range outside which the policy clamps it. A discrete value's
 /// range is its choices.
 pub fn fixed_ranges(model: &Model) -> Vec<[i32; 2]> {
-    let pixels = model.pixel_format().map(|format| [format.low, format.high]);
-    let own = |field: Stored| (0..field.count).map(move |_| pixels.unwrap_or([0, field.choices as i32 - 1]));
+    let own = |field: Stored| (0..field.count).map(move |_| [0, field.choices as i32 - 1]);
     let mut ranges: Vec<[i32; 2]> = model.interface.observations().flat_map(own).collect();
+    for (values, format) in model.pictures() {
+        ranges[values].fill([format.low, format.high]);
+    }
     for (index, scaling) in model.input_scalings() {
         ranges[index] = [scaling.low, scaling.high];
     }

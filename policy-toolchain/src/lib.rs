@@ -45,11 +45,14 @@ mod graph;
 #[cfg(feature = "full")]
 mod import;
 mod inspect;
+mod integer;
 mod key;
 mod locate;
 mod log_check;
 mod observer;
 mod onnx;
+mod onnx_writer;
+mod operators;
 mod output;
 mod progress;
 mod quantize;
@@ -67,6 +70,11 @@ mod table;
 mod target;
 #[doc(hidden)]
 pub mod tasks;
+mod tensor;
+#[cfg(feature = "full")]
+mod tflite;
+#[cfg(feature = "full")]
+mod torchscript;
 #[cfg(feature = "full")]
 mod tract_agent;
 
@@ -80,7 +88,7 @@ pub use file::PolicyFile;
 #[cfg(feature = "full")]
 pub use foreign::HistoryOptions;
 pub use gate::{Budget, QuantizeOptions, Quantized, Verdict, Weights, quantize};
-pub use graph::{FloatPolicy, Head, Window};
+pub use graph::{FloatPolicy, Head};
 #[cfg(feature = "full")]
 pub use import::{ImportOptions, Imported, Normalize, ReadOptions, Rows, import};
 pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
@@ -89,6 +97,7 @@ pub use observer::{Event, Observer, PrintMessages, Silent};
 pub use onnx::export_onnx;
 pub use score::Score;
 pub use target::Target;
+pub use tensor::Window;
 
 /// Shared with the other crates of this workspace, and free to change in any release.
 #[doc(hidden)]
@@ -105,6 +114,8 @@ pub mod internal {
     pub use crate::episode::{Purpose, play, play_all};
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};
+    #[cfg(feature = "full")]
+    pub use crate::foreign::Format;
     pub use crate::gate::{check_budget, hidden_that_fits};
     #[cfg(feature = "full")]
     pub use crate::import::Import;

@@ -29,16 +29,17 @@ fn every_core_flies_the_lander_exactly_as_the_host_does() {
 #[test]
 fn random_networks_give_the_hosts_bits() {
     let workshop = Workshop::default();
-    for seed in 0..60 {
+    for seed in 0..84 {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
-        let mut blueprint = support::blueprint(match seed {
+        let mut blueprint = support::graph_blueprint(match seed {
             ..24 => random::network(&mut rng),
             24..48 => support::pictures::network(&mut rng),
-            _ => support::recurrent::network(&mut rng, seed % 2 == 1),
+            48..60 => support::recurrent::network(&mut rng, seed % 2 == 1),
+            _ => support::graph::network(&mut rng, 12, if seed % 2 == 0 { 0.0 } else { 0.3 }),
         });
         // The chip runs these at boot, and compares its whole scratch with the host's.
         blueprint.test_observations =
-            (0..40).map(|_| random::observation(&mut rng, &blueprint.operations)).collect();
+            (0..40).map(|_| random::observation(&mut rng, &blueprint.nodes)).collect();
         workshop.write("random.policy", support::bytes(&blueprint.encode().unwrap()));
         let row = |row: &Vec<i32>| {
             row.iter().map(|&value| (value as f32 / 65536.0).to_string()).collect::<Vec<_>>().join(",") + "\n"

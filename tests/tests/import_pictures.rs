@@ -57,7 +57,7 @@ fn our_own_graphs_come_back_as_they_left() {
     let import = |policy: &FloatPolicy, spec: &Spec| {
         workshop.write("net.onnx", export_onnx(policy).unwrap());
         let task = Task::of(|| Spot::make(spec), Setup::default()).unwrap();
-        Import::read(&workshop.path("net.onnx"), &ReadOptions::default(), &Silent)?.for_task(&task)
+        Import::read(&workshop.path("net.onnx"), &ReadOptions::default(), None, &Silent)?.for_task(&task)
     };
     let hash = |policy: &FloatPolicy| {
         let make = || Spot::make(policy.interface());

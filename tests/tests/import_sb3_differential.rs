@@ -38,7 +38,7 @@ fn read<'a>(workshop: &Workshop, case: &'a Case, statistics: &'a Path) -> Result
     options.history.observations = case.frames;
     options.history.pads_with_zeros = case.zeros;
     options.history.terms = case.terms.as_deref();
-    Import::read(&workshop.path(&format!("{}.zip", case.name)), &options, &Silent)
+    Import::read(&workshop.path(&format!("{}.zip", case.name)), &options, None, &Silent)
 }
 
 fn actions(policy: &FloatPolicy, recording: Recording) -> Vec<f32> {

@@ -9,7 +9,9 @@ use simulator::internal::cache;
 use crate::shell::{Run, cargo, root};
 
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
-const SEEDS: [&str; 5] = [
+/// Between them, these hold every kind of layer.
+const SEEDS: [&str; 6] = [
+    "policy-runtime/tests/golden/graph-version-1.policy",
     "policy-runtime/tests/golden/recurrent-version-1.policy",
     "policy-runtime/tests/golden/pictures-version-1.policy",
     "policy-runtime/tests/golden/history-version-1.policy",

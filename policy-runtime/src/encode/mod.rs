@@ -1,6 +1,8 @@
 //! Writes policy files.
 
-mod chain;
+mod allocate;
+mod kernel;
+mod program;
 mod scratch;
 
 use alloc::vec;
@@ -10,6 +12,7 @@ use core::time::Duration;
 use bytemuck::{cast_slice, cast_slice_mut};
 use serde::Serialize;
 
+use crate::encoded::{Encoded, words};
 use crate::fixed::{Quad, Scale};
 use crate::format::{Header, MAGIC, PREAMBLE_BYTES, VERSION, checksum};
 use crate::geometry::ConvGeometry;
@@ -19,7 +22,8 @@ use crate::layers::recurrent::Cell;
 use crate::model::Model;
 use crate::parameters::{ActionScaling, InputScaling, Width};
 use crate::{ActOptions, Error};
-use chain::Chain;
+pub use kernel::Kernel;
+use program::Program;
 
 /// One row of a dense layer.
 #[derive(Clone, Debug)]
@@ -52,15 +56,6 @@ pub struct Stream {
     pub padding: Vec<i16>,
 }
 
-/// A slice of a tensor that an [`Operation::Store`] kept. Tensor ids count those operations, from zero.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct StoredSlice {
-    pub tensor_id: usize,
-    pub start: usize,
-    pub count: usize,
-}
-
 /// A recurrent layer, less the dense layer that reads its input.
 #[derive(Clone, Debug)]
 pub struct Recurrence {
@@ -85,10 +80,10 @@ impl Recurrence {
     }
 }
 
-/// A layer to be written.
+/// What a node does. Most become one layer.
 #[derive(Clone, Debug)]
 pub enum Operation {
-    /// Reads the whole observation.
+    /// Reads the next values of the observation.
     Input(Vec<InputScaling>),
     /// Takes the place of `Input`: the latest observations, and then the latest actions.
     Streams([Stream; 2]),
@@ -101,7 +96,7 @@ pub enum Operation {
         /// Whether frames from before the episode are the first one, and not zeros.
         repeats_first: bool,
     },
-    /// Reads all that the previous layer wrote.
+    /// A matrix of weights.
     Dense {
         /// The size of the weights.
         width: Width,
@@ -129,23 +124,26 @@ pub enum Operation {
     AveragePool(ConvGeometry),
     /// Turns negative values to zero.
     Relu,
-    /// Opens a residual block.
-    Keep,
-    /// Closes one. Each channel has a factor for the block's input, and one for its output.
+    /// Adds two operands. Each channel has a factor for each.
     Add(Vec<[i16; 2]>),
-    /// Keeps the current tensor for later operations, under the next tensor id.
-    Store,
-    /// Continues from a slice of a stored tensor.
-    Fetch(StoredSlice),
-    /// Multiplies each channel by a gain, and adds a shift. Each has a scale for both.
-    Modulate(StoredSlice, Vec<[Scale; 2]>),
+    /// Gives, for each output, the operand that it is taken from and its index there, or else a zero.
+    Gather(Vec<Option<[u32; 2]>>),
+    /// Multiplies each channel by a gain, and adds a shift. The second operand holds the gains and then the shifts, and each
+    /// channel has a scale for both.
+    Modulate(Vec<[Scale; 2]>),
+    /// This many values that last from one call to the next, and are zero at the start of an episode.
+    State(usize),
+    /// Sets its first operand, which is a state, to its second. Nothing after it may read the state.
+    Update,
+    /// Any other layer.
+    Layer(Encoded),
     /// Reads the sums that a dense layer made of the input.
     Recurrent(Recurrence),
     /// The ends of a power of two of segments.
     Table(Vec<i16>),
     /// A deviation for each value, in steps of activation.
     Noise(Vec<f32>),
-    /// The next action, from the next `choices` values.
+    /// The next action, from the next `choices` values of the operand, which it hands on.
     Argmax {
         /// The number of logits.
         choices: usize,
@@ -154,6 +152,14 @@ pub enum Operation {
     },
     /// The next actions, from as many values.
     Output(Vec<ActionScaling>),
+}
+
+/// An operation, with the indices of the earlier nodes whose values it reads.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Node {
+    pub operation: Operation,
+    pub inputs: Vec<usize>,
 }
 
 /// All that goes into a file.
@@ -167,8 +173,8 @@ pub struct Blueprint<'a> {
     pub observations: Vec<Field<'a>>,
     /// The fields that come out.
     pub actions: Vec<Field<'a>>,
-    /// A chain of layers.
-    pub operations: Vec<Operation>,
+    /// The graph, in the order in which it runs. The nodes that read the observation come first.
+    pub nodes: Vec<Node>,
     /// Fixed-point observations, whose results become the self-test.
     pub test_observations: Vec<Vec<i32>>,
 }
@@ -176,8 +182,9 @@ pub struct Blueprint<'a> {
 impl Blueprint<'_> {
     /// The file, as words so that it is aligned. Fails if the loader refuses it.
     pub fn encode(&self) -> Result<Vec<u32>, Error> {
-        let chain = Chain::new(&self.operations);
-        let untested = self.assemble(&chain, 0, &[]);
+        let inputs = self.observations.iter().map(|field| field.count as usize).sum();
+        let program = Program::new(&self.nodes, inputs);
+        let untested = self.assemble(&program, 0, &[]);
         let model = Model::load(cast_slice(&untested))?;
         let mut action = vec![0; model.outputs()];
         let mut scratch = vec![Quad::default(); model.scratch_quads()];
@@ -187,10 +194,10 @@ impl Blueprint<'_> {
             vectors.extend(observation.iter().chain(&action));
             vectors.push(checksum(cast_slice(&scratch)) as i32);
         }
-        Ok(self.assemble(&chain, self.test_observations.len(), &vectors))
+        Ok(self.assemble(&program, self.test_observations.len(), &vectors))
     }
 
-    fn assemble(&self, chain: &Chain, vector_count: usize, vectors: &[i32]) -> Vec<u32> {
+    fn assemble(&self, program: &Program, vector_count: usize, vectors: &[i32]) -> Vec<u32> {
         let mut interface = serialized(&Outline {
             period_seconds: self.period.as_secs().try_into().unwrap_or(u32::MAX),
             period_nanoseconds: self.period.subsec_nanos(),
@@ -201,8 +208,8 @@ impl Blueprint<'_> {
         let header = serialized(&Header {
             inputs: self.observations.iter().map(|field| field.count).sum(),
             outputs: self.actions.iter().map(|field| field.count).sum(),
-            scratch_bytes: 2 * chain.scratch as u32,
-            layers: chain.layers.len() as u32,
+            scratch_bytes: 2 * program.scratch as u32,
+            layers: program.layers.len() as u32,
             test_vectors: vector_count as u32,
             env: self.env,
             interface: &interface,
@@ -211,9 +218,9 @@ impl Blueprint<'_> {
         let parts = [
             &preamble,
             &words(&header)[..],
-            cast_slice(&chain.layers),
+            cast_slice(&program.layers),
             cast_slice(vectors),
-            &chain.parameters,
+            &program.parameters,
         ];
         let mut file = parts.concat();
         seal(cast_slice_mut(&mut file));
@@ -225,14 +232,6 @@ impl Blueprint<'_> {
 pub fn seal(file: &mut [u8]) {
     let seal = [file.len() as u32, checksum(&file[PREAMBLE_BYTES..])];
     file[8..PREAMBLE_BYTES].copy_from_slice(cast_slice(&seal));
-}
-
-/// Copies values into words, and pads the last one with zeros.
-pub fn words<T: bytemuck::Pod>(values: &[T]) -> Vec<u32> {
-    let bytes: &[u8] = cast_slice(values);
-    let mut words = vec![0; bytes.len().div_ceil(4)];
-    cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-    words
 }
 
 fn serialized(value: &impl Serialize) -> Vec<u8> {

@@ -6,6 +6,10 @@ use super::noise::is_magnitude;
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values};
 use crate::format::{Layer, span};
+#[cfg(feature = "tract")]
+use crate::tract_graph::{Graph, TractResult};
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 pub(crate) struct Argmax;
 
@@ -39,5 +43,16 @@ impl Kind for Argmax {
         }
         *frame.action.get_mut(layer.target as usize)? = Number::from_fixed(choice as i32, 0);
         Some(())
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.inputs as usize);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, _: &[u32], graph: &mut Graph) -> TractResult<()> {
+        graph.hand_back(layer.reads())
     }
 }

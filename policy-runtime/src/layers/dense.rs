@@ -10,6 +10,10 @@ use crate::kernels;
 #[cfg(feature = "tract")]
 use crate::parameters::BYTE_ORDER;
 use crate::parameters::Width;
+#[cfg(feature = "tract")]
+use crate::tract_graph::*;
+#[cfg(feature = "encode")]
+use crate::work::Work;
 
 /// One row of a stored layer.
 pub(crate) struct Row<'a> {
@@ -111,6 +115,24 @@ impl Kind for Dense8 {
         frame.is_clamped = multiply(Width::Int8, layer, parameters, frame.scratch)?;
         Some(())
     }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.dense(
+            Width::Int8,
+            [layer.inputs, layer.outputs].map(|count| count as usize / 4),
+            layer.option != 0,
+            1,
+        );
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let wire = graph.dense(Width::Int8, layer, parameters)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
+    }
 }
 
 #[cfg_attr(not(feature = "int16-weights"), allow(dead_code))]
@@ -127,5 +149,53 @@ impl Kind for Dense16 {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         frame.is_clamped = multiply(Width::Int16, layer, parameters, frame.scratch)?;
         Some(())
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.dense(
+            Width::Int16,
+            [layer.inputs, layer.outputs].map(|count| count as usize / 4),
+            layer.option != 0,
+            1,
+        );
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let wire = graph.dense(Width::Int16, layer, parameters)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
+    }
+}
+
+#[cfg(feature = "tract")]
+impl Graph {
+    fn dense(&mut self, width: Width, layer: &Layer, parameters: &[u32]) -> TractResult<OutletId> {
+        let (input, columns) = (self.read(layer.reads())?, layer.inputs as usize);
+        let rows = Row::all(width, parameters, width.block_words(layer.inputs as usize / 4));
+        let (weights, biases) = self.matrix(width, rows, columns)?;
+        let products = self.wire(EinSum::new("mk,k->m".parse()?, f32::datum_type()), &[weights, input])?;
+        let sums = self.with(math::add(), products, &biases)?;
+        self.clamp(sums, layer.option != 0)
+    }
+
+    /// The weights and the biases of some rows, with their scales applied.
+    pub(super) fn matrix<'a>(
+        &mut self,
+        width: Width,
+        rows: impl Iterator<Item = Row<'a>>,
+        columns: usize,
+    ) -> TractResult<(OutletId, Vec<f32>)> {
+        let unit = f64::from(width.reach()) / f64::from(Width::Int8.reach());
+        let (mut weights, mut biases) = (Vec::new(), Vec::new());
+        for row in rows {
+            let scaled = |weight| (f64::from(weight) * unit * row.scale.factor()) as f32;
+            weights.extend((0..columns).filter_map(|column| row.weight(column)).map(scaled));
+            // The bias holds half a step, to make up for a rounding down that does not happen here.
+            biases.push((f64::from(row.bias) * row.scale.factor() - 0.5) as f32);
+        }
+        Ok((self.constant(Tensor::from_shape(&[biases.len(), columns], &weights)?)?, biases))
     }
 }

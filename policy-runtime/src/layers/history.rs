@@ -9,6 +9,8 @@ use super::frames::{drop_oldest, repeat_newest};
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, span};
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 pub(crate) struct History;
 
@@ -28,6 +30,13 @@ impl Kind for History {
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         append(layer, parameters, values_mut(frame.scratch))
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.inputs as usize);
+        work.add(Step::Aged, (layer.outputs - layer.inputs) as usize);
+        Some(())
     }
 }
 

@@ -4,6 +4,8 @@ use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records};
 use crate::parameters::InputScaling;
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 impl InputScaling {
     /// The fixed-point value that becomes zero.
@@ -48,6 +50,12 @@ impl Kind for Input {
         let observed = frame.observation.get(layer.reads())?;
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
         frame.saturated = frame.saturated.wrapping_add(scale(observed, records(parameters)?, activations)?);
+        Some(())
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.inputs as usize);
         Some(())
     }
 }

@@ -1,9 +1,11 @@
-//! The kinds of layer. Each has a file that says how to check it and how to run it.
+//! The kinds of layer. Each has a file that says how to check it, run it, count its work, and give it to tract.
 
 pub(crate) mod argmax;
 pub(crate) mod dense;
 #[cfg(any(feature = "convolution", feature = "history", feature = "encode"))]
 mod frames;
+#[cfg(any(feature = "graph", feature = "encode"))]
+pub(crate) mod graph;
 #[cfg(any(feature = "history", feature = "encode"))]
 pub(crate) mod history;
 pub(crate) mod input;
@@ -25,6 +27,10 @@ use core::ops::Range;
 use crate::ActOptions;
 use crate::fixed::{Number, Quad};
 use crate::format::Layer;
+#[cfg(feature = "tract")]
+use crate::tract_graph::{Graph, TractResult, bail};
+#[cfg(feature = "encode")]
+use crate::work::Work;
 
 /// The lengths, in values, of the buffers that layers index.
 #[derive(Clone, Copy)]
@@ -57,6 +63,16 @@ pub(crate) trait Kind {
     /// Indexes with `get`, so that no panic is linked. A checked layer fails only on a mask that
     /// allows nothing.
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()>;
+
+    /// Counts how often `run` takes each piece of its code, beside the [`Step::Layer`](crate::work::Step) that starts it.
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, parameters: &[u32], work: &mut Work) -> Option<()>;
+
+    /// Adds the layer to tract's graph. Those that read the observation have no translation, as the runtime runs them.
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, _parameters: &[u32], _graph: &mut Graph) -> TractResult<()> {
+        bail!("no translation for {}", layer.kind())
+    }
 }
 
 /// A family of further kinds may follow a semicolon.
@@ -81,8 +97,7 @@ macro_rules! kinds {
                 $($(#[$gate])* <$kind>::NAME => <$kind>::run(layer, own, frame),)*
                 $($(#[$further])* _ => {
                     let saturated;
-                    (saturated, frame.is_clamped) =
-                        $family::run_apart(layer, parameters, frame.observation, frame.scratch)?;
+                    (saturated, frame.is_clamped) = $family::run_apart(layer, parameters, frame.observation, frame.scratch)?;
                     frame.saturated = frame.saturated.wrapping_add(saturated);
                     Some(())
                 })?
@@ -90,10 +105,61 @@ macro_rules! kinds {
                 _ => None,
             }
         }
+
+        #[cfg(feature = "encode")]
+        pub(crate) fn count(layer: &Layer, own: &[u32], work: &mut $crate::work::Work) -> Option<()> {
+            match layer.kind {
+                $($(#[$gate])* <$kind>::NAME => <$kind>::count(layer, own, work),)*
+                $($(#[$further])* _ => $family::count(layer, own, work),)?
+                #[allow(unreachable_patterns)]
+                _ => None,
+            }
+        }
+
+        #[cfg(feature = "tract")]
+        pub(crate) fn translate(
+            layer: &Layer,
+            own: &[u32],
+            graph: &mut $crate::tract_graph::Graph,
+        ) -> $crate::tract_graph::TractResult<()> {
+            match layer.kind {
+                $($(#[$gate])* <$kind>::NAME => <$kind>::translate(layer, own, graph),)*
+                $($(#[$further])* _ => $family::translate(layer, own, graph),)?
+                #[allow(unreachable_patterns)]
+                _ => $crate::tract_graph::bail!("no translation for {}", layer.kind()),
+            }
+        }
     };
 }
-#[cfg(any(feature = "convolution", feature = "encode"))]
-use kinds;
+
+/// Lists kinds that run out of line, so that a policy without them takes no longer for their being there.
+#[cfg(any(feature = "graph", feature = "encode"))]
+macro_rules! family {
+    ($($kinds:tt)*) => {
+        $crate::layers::kinds! { $($kinds)* }
+
+        /// Returns the frame's `saturated` and `is_clamped`.
+        #[cold]
+        #[inline(never)]
+        pub(super) fn run_apart<N: Number>(
+            layer: &Layer,
+            parameters: &[u32],
+            observation: &[N],
+            scratch: &mut [$crate::fixed::Quad],
+        ) -> Option<(u32, bool)> {
+            let options = $crate::options::ActOptions::new();
+            let mut frame = Frame { observation, action: &mut [], scratch, options, saturated: 0, is_clamped: false };
+            run(layer, parameters, &mut frame).map(|()| (frame.saturated, frame.is_clamped))
+        }
+    };
+}
+
+#[cfg(all(feature = "graph", not(feature = "convolution")))]
+use graph as further;
+#[cfg(feature = "convolution")]
+use pictures as further;
+#[cfg(any(feature = "graph", feature = "encode"))]
+use {family, kinds};
 
 kinds! {
     input::Input,
@@ -116,8 +182,8 @@ kinds! {
     #[cfg(feature = "recurrent")]
     recurrent::Lstm,
     ;
-    #[cfg(feature = "convolution")]
-    pictures
+    #[cfg(feature = "graph")]
+    further
 }
 
 const fn name(text: &str) -> [u32; 2] {
@@ -132,7 +198,7 @@ fn inside(span: Range<usize>, length: usize) -> bool {
 }
 
 /// Whether each span is [`inside`], and no two overlap.
-#[cfg(any(feature = "convolution", feature = "recurrent", feature = "encode"))]
+#[cfg(any(feature = "graph", feature = "recurrent", feature = "encode"))]
 fn are_apart(mut spans: &[Range<usize>], length: usize) -> bool {
     while let Some(span) = spans.split_off_first() {
         if !inside(span.clone(), length)

@@ -3,6 +3,10 @@
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::Layer;
+#[cfg(feature = "tract")]
+use crate::tract_graph::{Graph, TractResult, math};
+#[cfg(feature = "encode")]
+use crate::work::Work;
 
 /// Whether the bits are those of a float that is finite and not negative.
 pub(super) fn is_magnitude(bits: u32) -> bool {
@@ -32,5 +36,20 @@ impl Kind for Noise {
             }
         }
         Some(())
+    }
+
+    /// Noise is added only when the caller samples.
+    #[cfg(feature = "encode")]
+    fn count(_: &Layer, _: &[u32], _: &mut Work) -> Option<()> {
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, _: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let [means, noise] = [graph.read(layer.reads())?, graph.source(layer.inputs as usize)?];
+        let sums = graph.wire(math::add(), &[means, noise])?;
+        let wire = graph.clamp(sums, false)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
     }
 }

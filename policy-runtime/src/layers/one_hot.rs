@@ -6,6 +6,8 @@
 use super::{Frame, Kind, Sizes, inside, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records};
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 pub(crate) struct OneHot;
 
@@ -32,6 +34,12 @@ impl Kind for OneHot {
         let choices = records::<[i16; 2]>(parameters)?;
         activations.iter_mut().zip(choices).for_each(|(activation, [cold, _])| *activation = *cold);
         *activations.get_mut(choice as usize)? = choices.get(choice as usize)?[1];
+        Some(())
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.outputs as usize);
         Some(())
     }
 }

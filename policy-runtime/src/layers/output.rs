@@ -8,6 +8,10 @@ use crate::format::{Layer, records};
 #[cfg(dsp)]
 use crate::kernels::scale_actions;
 use crate::parameters::ActionScaling;
+#[cfg(feature = "tract")]
+use crate::tract_graph::*;
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 impl ActionScaling {
     fn is_valid(&self) -> bool {
@@ -70,6 +74,22 @@ impl Kind for Output {
         }
         Some(())
     }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, parameters: &[u32], work: &mut Work) -> Option<()> {
+        let scalings: &[ActionScaling] = records(parameters)?;
+        let long = scalings.iter().filter(|scaling| scaling.shift < 16).count();
+        work.add(Step::LongAction, long);
+        work.add(Step::Value(layer.kind()), scalings.len() - long);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let actions = graph.output(layer, records(parameters).context("outputs")?)?;
+        graph.act(layer.writes(), actions);
+        Ok(())
+    }
 }
 
 #[cfg(not(dsp))]
@@ -79,4 +99,18 @@ fn scale_actions(activations: &[i16], scalings: &[ActionScaling], actions: &mut 
         *action = scaling.apply(activation);
     }
     Some(())
+}
+
+#[cfg(feature = "tract")]
+impl Graph {
+    fn output(&mut self, layer: &Layer, all: &[ActionScaling]) -> TractResult<OutletId> {
+        let real = |value: &dyn Fn(&ActionScaling) -> f32| -> Vec<f32> {
+            all.iter().map(|scaling| value(scaling) / (1u64 << scaling.fraction_bits) as f32).collect()
+        };
+        let mut wire = self.read(layer.reads())?;
+        wire = self.with(math::mul(), wire, &real(&|s| s.multiplier as f32 / (1u64 << s.shift) as f32))?;
+        wire = self.with(math::add(), wire, &real(&|s| s.offset as f32))?;
+        wire = self.with(math::max(), wire, &real(&|s| s.low as f32))?;
+        self.with(math::min(), wire, &real(&|s| s.high as f32))
+    }
 }

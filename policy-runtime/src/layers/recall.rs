@@ -4,6 +4,8 @@ use super::input::{Input, scale};
 use super::{Frame, Kind, Sizes, name};
 use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records};
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 pub(crate) struct Recall;
 
@@ -18,6 +20,12 @@ impl Kind for Recall {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         let activations = values_mut(frame.scratch).get_mut(layer.writes())?;
         frame.is_clamped = scale(frame.action.get(layer.reads())?, records(parameters)?, activations)? > 0;
+        Some(())
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.inputs as usize);
         Some(())
     }
 }

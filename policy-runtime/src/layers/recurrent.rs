@@ -10,6 +10,10 @@ use core::ops::Range;
 use super::{Frame, Kind, Sizes, are_apart, name};
 use crate::fixed::{Number, Quad, saturate, values_mut};
 use crate::format::{Layer, span};
+#[cfg(feature = "tract")]
+use crate::tract_graph::*;
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 /// Two sums that are shifted left by this many bits still add up within 32 bits.
 pub const MAX_LEFT_SHIFT: u32 = 14;
@@ -153,6 +157,17 @@ impl Kind for Gru {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         step(Cell::Gru, layer, parameters, frame.scratch).map(drop)
     }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.outputs as usize);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        graph.recur(Cell::Gru, layer, parameters)
+    }
 }
 
 #[inline(never)]
@@ -182,6 +197,17 @@ impl Kind for Lstm {
         frame.is_clamped = step(Cell::Lstm, layer, parameters, frame.scratch)?;
         Some(())
     }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Value(layer.kind()), layer.outputs as usize);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        graph.recur(Cell::Lstm, layer, parameters)
+    }
 }
 
 #[inline(never)]
@@ -205,4 +231,71 @@ fn lstm(gates: Gates, mut sums: Sums, units: usize, state: &mut [i16]) -> Option
         *output = saturate(times(gates.tanh(*cell), gates.sigmoid(output_gates, unit)?));
     }
     Some(is_clamped)
+}
+
+/// Where each state is.
+#[cfg(feature = "tract")]
+pub(crate) fn states(layers: &[Layer], parameters: &[u32]) -> Vec<Range<usize>> {
+    let state = |layer: &Layer| {
+        let kinds = [(Gru::NAME, Cell::Gru), (Lstm::NAME, Cell::Lstm)];
+        let (_, cell) = kinds.into_iter().find(|(name, _)| *name == layer.kind)?;
+        spans(cell, layer, layer.parameters(parameters)?).map(|[_, _, state]| state)
+    };
+    let mut states: Vec<_> = layers.iter().filter_map(state).collect();
+    states.dedup();
+    states
+}
+
+/// The gates use tract's own sigmoid and tanh. An LSTM's cells are real numbers, in the first half of their room.
+#[cfg(feature = "tract")]
+impl Graph {
+    fn recur(&mut self, cell: Cell, layer: &Layer, parameters: &[u32]) -> TractResult<()> {
+        let ([given, recalled, state], units) =
+            (spans(cell, layer, parameters).context("spans")?, layer.outputs as usize);
+        let mut terms = Vec::new();
+        for offset in (0..cell.gates()).map(|gate| gate * units) {
+            let [first, second] =
+                [(&given, parameters[1]), (&recalled, parameters[2])].map(|(sums, left_shift)| {
+                    self.scaled(sums.start + offset, units, (1 << left_shift) as f32 / 65536.0)
+                });
+            terms.push([first?, second?]);
+        }
+        let output = if cell == Cell::Gru {
+            let [reset, update] = [self.gate(terms[0])?, self.gate(terms[1])?];
+            let recalled = self.wire(math::mul(), &[reset, terms[2][1]])?;
+            let candidate = self.candidate([terms[2][0], recalled])?;
+            let before = self.scaled(state.start, units, (ONE as f32).recip())?;
+            let change = self.wire(math::sub(), &[before, candidate])?;
+            let kept = self.wire(math::mul(), &[update, change])?;
+            self.wire(math::add(), &[candidate, kept])?
+        } else {
+            let [input, forget, output] = [self.gate(terms[0])?, self.gate(terms[1])?, self.gate(terms[3])?];
+            let start = state.start + units.next_multiple_of(4);
+            let (before, candidate) = (self.read(start..start + units)?, self.candidate(terms[2])?);
+            let parts =
+                [self.wire(math::mul(), &[forget, before])?, self.wire(math::mul(), &[input, candidate])?];
+            let cells = self.wire(math::add(), &parts)?;
+            self.write(start..start + units, cells);
+            let squashed = self.wire(math::tanh(), &[cells])?;
+            self.wire(math::mul(), &[output, squashed])?
+        };
+        let output = self.with(math::mul(), output, &[ONE as f32])?;
+        self.write(layer.writes(), output);
+        Ok(())
+    }
+
+    fn scaled(&mut self, start: usize, count: usize, factor: f32) -> TractResult<OutletId> {
+        let wire = self.read(start..start + count)?;
+        self.with(math::mul(), wire, &[factor])
+    }
+
+    fn gate(&mut self, terms: [OutletId; 2]) -> TractResult<OutletId> {
+        let sum = self.wire(math::add(), &terms)?;
+        self.wire(nn::sigmoid(), &[sum])
+    }
+
+    fn candidate(&mut self, terms: [OutletId; 2]) -> TractResult<OutletId> {
+        let sum = self.wire(math::add(), &terms)?;
+        self.wire(math::tanh(), &[sum])
+    }
 }

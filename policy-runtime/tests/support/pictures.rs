@@ -1,52 +1,54 @@
 //! Seeded networks on small pictures, with every kind of layer and window.
 
-use policy_runtime::internal::{Axis, ConvGeometry, Operation, PixelFormat, Width};
+use policy_runtime::internal::{Axis, ConvGeometry, Node, Operation, PixelFormat, Width};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
 use super::random::{edgy, row};
-use super::{AS_IS, reference};
+use super::{AS_IS, push, reference, then};
 
 /// Height, width and channels.
 type Shape = [u16; 3];
 
 /// Every value of the last picture is an action.
-pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
+pub fn network(rng: &mut impl Rng) -> Vec<Node> {
     let [planes, height, width, channels, frames] = [2, 7, 7, 3, 3].map(|most| rng.random_range(1..=most));
     let left_shift = rng.random_range(8..24);
     let [low, high] = [-edgy(rng, 0, i32::MAX >> left_shift), i32::MAX >> left_shift];
     let format = PixelFormat { planes, height, width, channels, low, high, left_shift, fraction_bits: 16 };
-    let mut operations =
-        vec![Operation::Pixels { format, frames: frames as usize, repeats_first: rng.random() }];
+    let mut all = Vec::new();
+    let nodes = &mut all;
+    then(nodes, Operation::Pixels { format, frames: frames as usize, repeats_first: rng.random() });
     let mut shape = [height, width, planes * channels * frames].map(|size| size as u16);
     for _ in 0..rng.random_range(1..=4) {
         match rng.random_range(0..8) {
-            0..4 => operations.push(convolution(rng, &mut shape, false)),
-            4..6 => operations.push(pool(rng, &mut shape)),
-            _ => keep_shape(rng, shape, 2, &mut operations),
+            0..4 => _ = then(nodes, convolution(rng, &mut shape, false)),
+            4..6 => _ = then(nodes, pool(rng, &mut shape)),
+            _ => keep_shape(rng, shape, 2, nodes),
         }
     }
     let mut outputs = shape.iter().map(|&size| usize::from(size)).product();
     if outputs < 300 && rng.random_bool(0.3) {
         let rows = (0..5).map(|_| row(rng, Width::Int8, outputs)).collect();
-        operations.push(Operation::Dense { width: Width::Int8, rows, relu: false });
+        then(nodes, Operation::Dense { width: Width::Int8, rows, relu: false });
         outputs = 5;
     }
-    operations.push(Operation::Output(vec![AS_IS; outputs]));
-    operations
+    then(nodes, Operation::Output(vec![AS_IS; outputs]));
+    all
 }
 
 /// Residual blocks may be empty, or hold others.
-fn keep_shape(rng: &mut impl Rng, mut shape: Shape, depth: usize, operations: &mut Vec<Operation>) {
+fn keep_shape(rng: &mut impl Rng, mut shape: Shape, depth: usize, nodes: &mut Vec<Node>) {
     match rng.random_range(0..3 + 2 * depth) {
-        0 => operations.push(Operation::Relu),
-        1 => operations.push(Operation::Table((0..=4).map(|_| rng.random()).collect())),
-        2 => operations.push(convolution(rng, &mut shape, true)),
+        0 => _ = then(nodes, Operation::Relu),
+        1 => _ = then(nodes, Operation::Table((0..=4).map(|_| rng.random()).collect())),
+        2 => _ = then(nodes, convolution(rng, &mut shape, true)),
         _ => {
-            operations.push(Operation::Keep);
-            (0..rng.random_range(0..=3)).for_each(|_| keep_shape(rng, shape, depth - 1, operations));
+            let kept = nodes.len() - 1;
+            (0..rng.random_range(0..=3)).for_each(|_| keep_shape(rng, shape, depth - 1, nodes));
             let factors = (0..shape[2]).map(|_| [(); 2].map(|()| edgy(rng, 0, 32767) as i16));
-            operations.push(Operation::Add(factors.collect()));
+            let last = nodes.len() - 1;
+            push(nodes, Operation::Add(factors.collect()), &[kept, last]);
         }
     }
 }

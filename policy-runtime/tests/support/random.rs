@@ -1,10 +1,10 @@
 //! Seeded networks that reach for the edges of what the loader accepts.
 
-use policy_runtime::internal::{ActionScaling, DenseRow, InputScaling, Operation, Scale, Width};
+use policy_runtime::internal::{ActionScaling, DenseRow, InputScaling, Node, Operation, Scale, Width};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
-pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
+pub fn network(rng: &mut impl Rng) -> Vec<Node> {
     let mut width = rng.random_range(1..=24);
     let mut operations = vec![Operation::Input((0..width).map(|_| input(rng)).collect())];
     for _ in 0..rng.random_range(1..=3) {
@@ -24,18 +24,18 @@ pub fn network(rng: &mut impl Rng) -> Vec<Operation> {
     operations.extend(
         (choices < width).then(|| Operation::Output((choices..width).map(|_| output(rng)).collect())),
     );
-    operations
+    super::chain(operations)
 }
 
-pub fn observation(rng: &mut impl Rng, operations: &[Operation]) -> Vec<i32> {
-    if let Operation::Pixels { format, .. } = &operations[0] {
+pub fn observation(rng: &mut impl Rng, nodes: &[Node]) -> Vec<i32> {
+    if let Operation::Pixels { format, .. } = &nodes[0].operation {
         let value = |_| match rng.random_bool(0.05) {
             true => edgy(rng, i32::MIN, i32::MAX),
             false => edgy(rng, format.low, format.high),
         };
         return (0..format.size().unwrap()).map(value).collect();
     }
-    let Operation::Input(scalings) = &operations[0] else { panic!("a network starts with its inputs") };
+    let Operation::Input(scalings) = &nodes[0].operation else { panic!("a network starts with its inputs") };
     let value = |scaling: &InputScaling| match rng.random_bool(0.1) {
         true => edgy(rng, i32::MIN, i32::MAX),
         false => edgy(rng, scaling.low, scaling.high),

@@ -1,15 +1,13 @@
 //! Seeded networks with recurrent layers, and with the branches that sequences need.
 
-use policy_runtime::internal::{
-    Cell, MAX_LEFT_SHIFT, Operation, Recurrence, SEGMENTS, Scale, StoredSlice, Width,
-};
+use policy_runtime::internal::{Cell, MAX_LEFT_SHIFT, Node, Operation, Recurrence, SEGMENTS, Scale, Width};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
 use super::random::{edgy, row};
-use super::{AS_IS, plain_inputs};
+use super::{AS_IS, chain, plain_inputs, push, slice, then};
 
-fn dense(rng: &mut impl Rng, inputs: usize, outputs: usize) -> Operation {
+pub fn dense(rng: &mut impl Rng, inputs: usize, outputs: usize) -> Operation {
     let rows = (0..outputs).map(|_| row(rng, Width::Int8, inputs)).collect();
     Operation::Dense { width: Width::Int8, rows, relu: false }
 }
@@ -28,30 +26,29 @@ fn recurrence(rng: &mut impl Rng, units: usize, positions: Option<usize>) -> Rec
     }
 }
 
-pub fn network(rng: &mut impl Rng, has_branches: bool) -> Vec<Operation> {
+pub fn network(rng: &mut impl Rng, has_branches: bool) -> Vec<Node> {
     let mut width = rng.random_range(1..=9);
-    let mut operations = vec![plain_inputs(width)];
+    let mut nodes = chain(vec![plain_inputs(width)]);
     if has_branches {
         let [units, positions, start] = [1..=6, 1..=4, 0..=5].map(|range| rng.random_range(range));
         let scan = recurrence(rng, units, Some(positions));
         let count = scan.rows.len() * if rng.random() { positions } else { 1 };
         let mut scale = || Scale::new(edgy(rng, 0, 32767) as i16, 0);
         let scales = (0..units).map(|_| [scale(), scale()]).collect();
-        operations.extend([
-            dense(rng, width, start + count + 2 * units),
-            Operation::Store,
-            Operation::Fetch(StoredSlice { tensor_id: 0, start, count }),
-            Operation::Recurrent(scan),
-            Operation::Modulate(StoredSlice { tensor_id: 0, start: start + count, count: 2 * units }, scales),
-        ]);
+        let sums = then(&mut nodes, dense(rng, width, start + count + 2 * units));
+        then(&mut nodes, slice(start, count));
+        let sequence = then(&mut nodes, Operation::Recurrent(scan));
+        let controls = push(&mut nodes, slice(start + count, 2 * units), &[sums]);
+        push(&mut nodes, Operation::Modulate(scales), &[sequence, controls]);
         width = positions * units;
     }
     for _ in 0..rng.random_range(1..=2) {
         let units = rng.random_range(1..=13);
         let recurrence = recurrence(rng, units, None);
-        operations.extend([dense(rng, width, recurrence.rows.len()), Operation::Recurrent(recurrence)]);
+        then(&mut nodes, dense(rng, width, recurrence.rows.len()));
+        then(&mut nodes, Operation::Recurrent(recurrence));
         width = units;
     }
-    operations.push(Operation::Output(vec![AS_IS; width]));
-    operations
+    then(&mut nodes, Operation::Output(vec![AS_IS; width]));
+    nodes
 }

@@ -1,38 +1,51 @@
 //! docs/format.md's arithmetic in 128 bits, where nothing can overflow.
 
 use policy_runtime::internal::{
-    Axis, Cell, ConvGeometry, DenseRow, Operation, PixelFormat, Recurrence, Scale, StoredSlice, Width,
+    Axis, Cell, ConvGeometry, DenseRow, Node, Operation, PixelFormat, Recurrence, Scale, Width,
 };
 
-pub fn act(operations: &[Operation], observation: &[i32]) -> Vec<i32> {
-    act_after(operations, &[observation.to_vec()])
+pub fn act(nodes: &[Node], observation: &[i32]) -> Vec<i32> {
+    act_after(nodes, &[observation.to_vec()])
 }
 
 /// The action for the last of an episode's observations.
-pub fn act_after(operations: &[Operation], episode: &[Vec<i32>]) -> Vec<i32> {
-    play(operations, episode).pop().unwrap()
+pub fn act_after(nodes: &[Node], episode: &[Vec<i32>]) -> Vec<i32> {
+    play(nodes, episode).pop().unwrap()
 }
 
 /// The action for each of them.
-pub fn play(operations: &[Operation], episode: &[Vec<i32>]) -> Vec<Vec<i32>> {
-    let mut states = vec![Vec::new(); operations.len()];
-    (1..=episode.len()).map(|length| step(operations, &episode[..length], &mut states)).collect()
+pub fn play(nodes: &[Node], episode: &[Vec<i32>]) -> Vec<Vec<i32>> {
+    let mut states = vec![Vec::new(); nodes.len()];
+    (1..=episode.len()).map(|length| step(nodes, &episode[..length], &mut states)).collect()
 }
 
-/// Each unit's output and cell.
+/// Each unit's output and cell. A plain state has only the first.
 type State = Vec<[i128; 2]>;
 
-fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) -> Vec<i32> {
-    let mut values: Vec<i128> = episode.last().unwrap().iter().map(|&value| value.into()).collect();
-    let (mut action, mut kept, mut stored) = (Vec::new(), Vec::new(), Vec::<Vec<i128>>::new());
-    for (operation, state) in operations.iter().zip(states) {
+fn step(nodes: &[Node], episode: &[Vec<i32>], states: &mut [State]) -> Vec<i32> {
+    let observation: Vec<i128> = episode.last().unwrap().iter().map(|&value| value.into()).collect();
+    let (mut action, mut all) = (Vec::new(), Vec::<Vec<i128>>::new());
+    for (Node { operation, inputs }, index) in nodes.iter().zip(0..) {
+        let state = &mut states[index];
+        let operand = |place: usize| &all[inputs[place]];
+        let mut values = if inputs.is_empty() { &observation } else { operand(0) }.clone();
         match operation {
-            Operation::Store => stored.push(values.clone()),
-            &Operation::Fetch(StoredSlice { tensor_id, start, count }) => {
-                values = stored[tensor_id][start..][..count].into()
+            &Operation::State(count) => {
+                state.resize(count, [0; 2]);
+                values = state.iter().map(|[value, _]| *value).collect();
             }
-            Operation::Modulate(StoredSlice { tensor_id, start, .. }, scales) => {
-                let (gains, shifts) = stored[*tensor_id][*start..].split_at(scales.len());
+            Operation::Update => states[inputs[0]] = operand(1).iter().map(|&value| [value, 0]).collect(),
+            Operation::Gather(sources) => {
+                let value = |source: &Option<[u32; 2]>| {
+                    source.map_or(0, |[place, index]| operand(place as usize)[index as usize])
+                };
+                values = sources.iter().map(value).collect();
+            }
+            Operation::Layer(layer) => {
+                values = super::reference_layers::run(layer, values, inputs.get(1).map(|_| &operand(1)[..]))
+            }
+            Operation::Modulate(scales) => {
+                let (gains, shifts) = operand(1).split_at(scales.len());
                 for (value, channel) in values.iter_mut().zip((0..scales.len()).cycle()) {
                     let [first, second] = scales[channel];
                     let sum =
@@ -92,11 +105,11 @@ fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) ->
                 values = outputs;
             }
             Operation::Relu => values.iter_mut().for_each(|value| *value = (*value).max(0)),
-            Operation::Keep => kept.push(values.clone()),
+
             Operation::Add(factors) => {
-                for (index, (value, kept)) in values.iter_mut().zip(kept.pop().unwrap()).enumerate() {
+                for (index, (value, other)) in values.iter_mut().zip(operand(1)).enumerate() {
                     let [first, second] = factors[index % factors.len()].map(i128::from);
-                    *value = (kept * first + *value * second + 8192).div_euclid(16384).clamp(-32768, 32767);
+                    *value = (*value * first + other * second + 8192).div_euclid(16384).clamp(-32768, 32767);
                 }
             }
             Operation::Table(ends) => {
@@ -124,6 +137,7 @@ fn step(operations: &[Operation], episode: &[Vec<i32>], states: &mut [State]) ->
                 }
             }
         }
+        all.push(values);
     }
     action
 }
@@ -189,7 +203,7 @@ fn stacked(format: &PixelFormat, frames: &[Option<&Vec<i32>>]) -> Vec<i128> {
     values
 }
 
-fn positions(geometry: &ConvGeometry) -> impl Iterator<Item = [i64; 2]> {
+pub(super) fn positions(geometry: &ConvGeometry) -> impl Iterator<Item = [i64; 2]> {
     (0..geometry.rows.output.into())
         .flat_map(|row| (0..geometry.columns.output.into()).map(move |column| [row, column]))
 }
@@ -205,7 +219,7 @@ pub fn taps(axis: Axis, is_transposed: bool, output: i64) -> Vec<i64> {
     (last - kernel..=last).filter(reaches).collect()
 }
 
-fn window(
+pub(super) fn window(
     geometry: &ConvGeometry,
     is_transposed: bool,
     [row, column]: [i64; 2],
@@ -231,7 +245,7 @@ fn scaled(value: i128, scale: Scale) -> i128 {
     times_scale(value, scale).clamp(-32768, 32767)
 }
 
-fn times_scale(value: i128, scale: Scale) -> i128 {
+pub(super) fn times_scale(value: i128, scale: Scale) -> i128 {
     let word: u32 = bytemuck::cast(scale);
     (value * i128::from(word >> 16)).div_euclid(1 << (16 + (word & 0xff)))
 }

@@ -59,7 +59,7 @@ impl Serialize for ByCore {
 impl Cost {
     /// Predicts the cost from the layer table.
     pub fn of(file: &PolicyFile) -> Self {
-        let work = Work::of(&file.model());
+        let work = file.model().work();
         let total = |chip: &Chip, unit| (chip.name, Self::price(&work, chip, unit));
         Self {
             flash_bytes: file.bytes().len(),

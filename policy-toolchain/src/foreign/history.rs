@@ -76,7 +76,7 @@ impl HistoryOptions<'_> {
             self.actions
         );
         if let Some(terms) = self.terms {
-            ensure!(network.image.is_none(), "a picture has no terms: leave --history-terms out");
+            ensure!(network.image().is_none(), "a picture has no terms: leave --history-terms out");
             let total = terms.iter().fold(0, |total: usize, &term| total.saturating_add(term));
             ensure!(
                 total == observed / frames && !terms.contains(&0),
@@ -102,7 +102,7 @@ impl HistoryOptions<'_> {
         let axes: Vec<usize> = shapes[0].iter().copied().filter(|&size| size > 1).collect();
         let is_time_first = axes.len() < 2 || (axes[0] == frames && axes.last() != Some(&frames));
         ensure!(
-            frames == 1 || network.image.is_some() || self.terms.is_some() || (!is_split && is_time_first),
+            frames == 1 || network.image().is_some() || self.terms.is_some() || (!is_split && is_time_first),
             "the graph's inputs have the shapes {shapes:?}, which may hold a history in several orders: pass --history-terms \
              with the width of each term whose history the network reads in turn, or with {width} alone for whole observations"
         );

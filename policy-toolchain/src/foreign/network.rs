@@ -4,23 +4,20 @@ use anyhow::{Result, bail, ensure};
 use simulator::{Field, Spec};
 
 use crate::activation::Activation;
-use crate::graph::{FloatPolicy, Head, ImageInput, Layer, Normalizer};
+use crate::graph::{FloatPolicy, Graph, Head, Kind, Normalizer, Source};
+use crate::operators::Identity;
+use crate::tensor::ImageInput;
 
 /// Bounds count as equal if they differ by at most this share of the action's range.
 const SAME_BOUNDS: f32 = 1e-3;
 const UNIT_SPAN: [f32; 2] = [-1.0, 1.0];
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Network {
     pub normalizer: Option<Normalizer>,
-    pub image: Option<ImageInput>,
-    /// The convolutional layers that an image goes through before `layers`.
-    pub trunk: Vec<Layer>,
-    /// The dense and recurrent layers. The last is dense, and has no activation. After a trunk there may be none.
-    pub layers: Vec<Layer>,
+    /// It reads all its inputs as features, or all as one image.
+    pub graph: Graph,
     pub ending: Ending,
-    /// The hidden state that the ONNX graph starts from while this network is verified against it.
-    pub probed_state: Vec<f32>,
 }
 
 /// The head that the file puts after the last layer.
@@ -36,24 +33,36 @@ pub(crate) enum Ending {
         spans: Vec<[f32; 2]>,
         limits: Vec<[f32; 2]>,
     },
+    Mixed(Vec<ActionKind>),
 }
 
-impl Default for Ending {
-    fn default() -> Self {
-        Self::Clip(Vec::new())
+/// One action of a network that has several kinds.
+#[derive(Clone, Copy)]
+pub(crate) enum ActionKind {
+    /// An argmax picks one of this many choices.
+    Choice(usize),
+    /// The network ends with the probabilities of this many choices.
+    Likeliest(usize),
+    /// The value is clipped to these bounds, which may be infinite.
+    Continuous([f32; 2]),
+}
+
+impl ActionKind {
+    pub(crate) fn choices(&self) -> Option<usize> {
+        match *self {
+            Self::Choice(count) | Self::Likeliest(count) => Some(count),
+            Self::Continuous(_) => None,
+        }
     }
 }
 
 impl Network {
     pub(crate) fn inputs(&self) -> usize {
-        match self.image {
-            Some(image) => image.shape().size(),
-            None => self
-                .layers
-                .first()
-                .and_then(Layer::weighted)
-                .map_or(0, |first| first.weights.len() / first.bias.len()),
-        }
+        self.graph.inputs()
+    }
+
+    pub(crate) fn image(&self) -> Option<ImageInput> {
+        self.graph.image()
     }
 
     /// Makes input `i` the one that was `sources[i]`. Inputs past the end of `sources` stay where they are.
@@ -62,10 +71,7 @@ impl Network {
             let reordered: Vec<T> = sources.iter().map(|&source| values[source]).collect();
             values[..sources.len()].copy_from_slice(&reordered);
         }
-        let inputs = self.inputs();
-        if let Some(first) = self.layers.first_mut().and_then(Layer::weighted_mut) {
-            first.weights.chunks_mut(inputs).for_each(|row| reorder(row, sources));
-        }
+        self.graph.reorder_inputs(sources);
         if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
             reorder(mean, sources);
             reorder(std_dev, sources);
@@ -75,7 +81,7 @@ impl Network {
 
     /// Returns unnamed, unbounded fields, for observations of which nothing is known.
     pub(crate) fn fields(&self, count: usize) -> Vec<Field> {
-        let name = |index| match self.image {
+        let name = |index| match self.image() {
             Some(_) => format!("pixel[{index}]"),
             None => format!("observation_{index}"),
         };
@@ -84,10 +90,11 @@ impl Network {
             .collect()
     }
 
-    /// Returns how the network reads this environment's image, whose channels may be on another axis than the graph's.
-    fn image_for(&self, spec: &Spec) -> Result<Option<ImageInput>> {
-        let (Some(own), Some(seen)) = (self.image, spec.image.map(ImageInput::from)) else {
-            return Ok(self.image);
+    /// Returns the graph for this environment's image, whose channels may be on another axis than the file's.
+    fn graph_for(&self, spec: &Spec) -> Result<Graph> {
+        let mut graph = self.graph.clone();
+        let (Some(own), Some(seen)) = (self.image(), spec.image.map(ImageInput::from)) else {
+            return Ok(graph);
         };
         ensure!(
             own.shape() == seen.shape(),
@@ -96,7 +103,11 @@ impl Network {
             spec.id,
             seen.shape()
         );
-        Ok(Some(ImageInput { gain: own.gain, ..seen }))
+        graph.replace(
+            0,
+            Kind::Source(Source::Pixels { start: 0, image: ImageInput { gain: own.gain, ..seen } }),
+        );
+        Ok(graph)
     }
 
     /// Returns whether a tanh of its own would be stretched to reach the bounds of these actions.
@@ -117,7 +128,7 @@ impl Network {
     fn head(&self, wanted: Option<Head>, default: Head) -> Result<Head> {
         let own = match &self.ending {
             _ if self.is_bare() => return Ok(wanted.unwrap_or(default)),
-            Ending::Clip(_) => Head::Clip,
+            Ending::Clip(_) | Ending::Mixed(_) => Head::Clip,
             Ending::Tanh { .. } => Head::Tanh,
             Ending::ArgMax(_) | Ending::Softmax(_) => Head::Argmax,
         };
@@ -142,6 +153,15 @@ impl Network {
         };
         Ok(match (&self.ending, self.head(head, Head::Clip)?) {
             (Ending::ArgMax(widths) | Ending::Softmax(widths), _) => discrete(widths),
+            (Ending::Mixed(kinds), _) => {
+                let field = |(index, kind): (usize, &ActionKind)| match *kind {
+                    ActionKind::Choice(count) | ActionKind::Likeliest(count) => {
+                        Field::discrete(&name(index), count as u32)
+                    }
+                    ActionKind::Continuous([low, high]) => Field::continuous(&name(index), "", low, high),
+                };
+                kinds.iter().enumerate().map(field).collect()
+            }
             (Ending::Clip(bounds), Head::Argmax) => discrete(&[bounds.len()]),
             (Ending::Clip(bounds), _) if self.is_bare() && head.is_some() => {
                 continuous(&vec![[-1.0, 1.0]; bounds.len()])
@@ -154,7 +174,7 @@ impl Network {
     pub(crate) fn policy(&self, spec: Spec, head: Option<Head>) -> Result<FloatPolicy> {
         let is_discrete = spec.actions.iter().all(|field| field.domain.choices().is_some());
         let keeps_span = head == Some(Head::Clip);
-        let mut layers = self.layers.clone();
+        let mut graph = self.graph_for(&spec)?;
         let mut head = self.head(head, if is_discrete { Head::Argmax } else { Head::Clip })?;
         let limits = match &self.ending {
             Ending::ArgMax(widths) | Ending::Softmax(widths) => {
@@ -168,12 +188,39 @@ impl Network {
                 Vec::new()
             }
             Ending::Clip(bounds) => bounds.clone(),
+            Ending::Mixed(kinds) => {
+                let own: Vec<_> = kinds.iter().map(ActionKind::choices).collect();
+                let needed: Vec<_> = spec
+                    .actions
+                    .iter()
+                    .map(|field| field.domain.choices().map(|count| count as usize))
+                    .collect();
+                let shown = |all: &[Option<usize>]| {
+                    all.iter()
+                        .map(|own| own.map_or("continuous".into(), |count| format!("one of {count}")))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                };
+                ensure!(
+                    own == needed,
+                    "the network's actions are {}, and those of {} are {}",
+                    shown(&own),
+                    spec.id,
+                    shown(&needed)
+                );
+                kinds
+                    .iter()
+                    .map(|kind| {
+                        if let ActionKind::Continuous(bounds) = kind {
+                            *bounds
+                        } else {
+                            [f32::NEG_INFINITY, f32::INFINITY]
+                        }
+                    })
+                    .collect()
+            }
             Ending::Tanh { spans, limits } if keeps_span && spans.iter().all(|span| *span == UNIT_SPAN) => {
-                layers
-                    .last_mut()
-                    .and_then(Layer::weighted_mut)
-                    .into_iter()
-                    .for_each(|last| last.activation = Activation::Tanh);
+                graph.then(Identity, Activation::Tanh);
                 head = Head::Clip;
                 limits.clone()
             }
@@ -183,9 +230,7 @@ impl Network {
             }
         };
         let normalizer = self.normalizer.clone();
-        let image = self.image_for(&spec)?;
-        let layers = self.trunk.iter().cloned().chain(layers).collect();
-        let policy = FloatPolicy { normalizer, image, layers, limits, ..FloatPolicy::new(spec, head) };
+        let policy = FloatPolicy { normalizer, graph, limits, ..FloatPolicy::new(spec, head) };
         policy.validate().map(|()| policy)
     }
 }

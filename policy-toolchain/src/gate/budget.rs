@@ -9,7 +9,8 @@ use crate::chip::{CHIPS, Chip, DEFAULT_CHIP};
 use crate::cost::Cost;
 use crate::error::{Error, ErrorKind};
 use crate::file::PolicyFile;
-use crate::graph::{Dense, FloatPolicy, Layer};
+use crate::graph::FloatPolicy;
+use crate::operators::Dense;
 use crate::quantize::mock_up;
 
 /// A dense layer costs as much as if its width were rounded up to a multiple of this.
@@ -141,20 +142,27 @@ fn widths_that_fit(hidden: &[usize], fit: impl Fn(&[usize]) -> bool) -> Option<S
 
 /// Finds [`hidden_that_fits`] for a policy that comes with no settings, if it has only dense layers.
 pub(super) fn dense_hidden_that_fits(policy: &FloatPolicy, options: &QuantizeOptions) -> Option<String> {
-    let dense =
-        policy.layers.iter().map(|layer| if let Layer::Dense(dense) = layer { Some(dense) } else { None });
-    let dense: Vec<&Dense> = dense.collect::<Option<_>>()?;
-    let sizes: Vec<usize> = dense.iter().map(|layer| layer.bias.len()).collect();
+    let mut graph = policy.graph.clone();
+    graph.simplify();
+    let layers = &graph.nodes()[1..];
+    let sizes = layers
+        .iter()
+        .enumerate()
+        .map(|(before, node)| Some(node.downcast::<Dense>().filter(|_| node.inputs == [before])?.bias.len()));
+    let sizes: Vec<usize> = sizes.collect::<Option<_>>()?;
     let (outputs, hidden) = sizes.split_last()?;
     hidden_that_fits(hidden, options.weights, |hidden, weights| {
         let sizes = [&[policy.spec.observations.len()], hidden, &[*outputs]].concat();
-        let resized = |(layer, &[inputs, outputs]): (&&Dense, &[usize; 2])| {
-            let weights = vec![0.0; inputs * outputs];
-            let bias = vec![0.0; outputs];
-            Layer::Dense(Dense { weights, bias, activation: layer.activation })
-        };
-        let layers = dense.iter().zip(sizes.array_windows()).map(resized).collect();
-        check_budget(&FloatPolicy { layers, ..policy.clone() }, &QuantizeOptions { weights, ..*options })
+        let mut graph = graph.clone();
+        graph.set_output(0);
+        for (layer, &[inputs, outputs]) in layers.iter().zip(sizes.array_windows()) {
+            graph.then(
+                Dense { weights: vec![0.0; inputs * outputs], bias: vec![0.0; outputs] },
+                layer.activation,
+            );
+        }
+        graph.simplify();
+        check_budget(&FloatPolicy { graph, ..policy.clone() }, &QuantizeOptions { weights, ..*options })
             .is_ok()
     })
 }

@@ -4,7 +4,6 @@ use policy_runtime::internal::Width;
 
 use super::Weights;
 use crate::graph::FloatPolicy;
-use crate::graph::Layer;
 
 /// Past this many layers, and for any convolutional or recurrent policy, trying every mix of widths would take too
 /// long.
@@ -12,8 +11,7 @@ const MAX_LAYERS_TO_MIX: usize = 5;
 
 /// Returns the widths to try, from the smallest file to the largest.
 pub(super) fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Width>> {
-    let sizes: Vec<usize> =
-        policy.layers.iter().filter_map(Layer::weighted).map(|layer| layer.weights.len()).collect();
+    let sizes: Vec<usize> = policy.weight_counts().collect();
     let layers = sizes.len();
     let mix = |is_wide: &dyn Fn(usize) -> bool| -> Vec<Width> {
         (0..layers).map(|layer| if is_wide(layer) { Width::Int16 } else { Width::Int8 }).collect()
@@ -22,12 +20,12 @@ pub(super) fn candidates(policy: &FloatPolicy, weights: Weights) -> Vec<Vec<Widt
         Weights::Int8 => vec![mix(&|_| false)],
         Weights::Int16 => vec![mix(&|_| true)],
         Weights::Auto
-            if layers <= MAX_LAYERS_TO_MIX && policy.image.is_none() && policy.hidden_state_len() == 0 =>
+            if layers <= MAX_LAYERS_TO_MIX && !policy.has_windows() && policy.hidden_state_len() == 0 =>
         {
             (0..1 << layers).map(|bits| mix(&|layer| bits >> layer & 1 == 1)).collect()
         }
         Weights::Auto => {
-            vec![mix(&|_| false), mix(&|layer| layer == 0 || layer == layers - 1), mix(&|_| true)]
+            vec![mix(&|_| false), mix(&|layer| layer == 0 || layer + 1 == layers), mix(&|_| true)]
         }
     };
     candidates.sort_by_key(|widths| {

@@ -12,7 +12,11 @@ const MAX_NAMED: usize = 3;
 pub(super) fn likely_causes(quantizer: &Quantizer, held_out: &[State]) -> Vec<String> {
     let cause =
         |(column, range)| of_input(range, held_out.iter().map(|state| state.inputs[column]).collect());
-    let inputs = quantizer.ranges.iter().enumerate().filter(|_| quantizer.policy.image.is_none());
+    let inputs = quantizer
+        .ranges
+        .iter()
+        .enumerate()
+        .filter(|(column, _)| !quantizer.policy.graph.images().any(|image| image.contains(column)));
     let mut causes: Vec<String> = inputs.filter_map(cause).take(MAX_NAMED).collect();
     if !quantizer.coarse_fields.is_empty() {
         causes.push(format!(

@@ -102,13 +102,14 @@ impl<'a> Reference<'a> {
         let mut agreement = None;
         let mut error_p99 = None;
         let mut error_worst = None;
-        if self.policy.head == Head::Argmax {
+        if self.policy.has_choices() {
             let same = self.agreements(&found);
             actions = same.len();
             let differing = same.iter().filter(|&&is_same| !is_same).count();
             agreement =
                 Some(if differing == 0 { 1.0 } else { (actions - differing) as f64 / actions as f64 });
-        } else {
+        }
+        if self.policy.head != Head::Argmax {
             let errors = self.sorted_errors(&found);
             (error_p99, error_worst) = (Some(errors[errors.len() * 99 / 100]), errors.last().copied());
         }
@@ -132,12 +133,21 @@ impl<'a> Reference<'a> {
         let policy = self.policy;
         let outputs = self.policy.spec.actions.len();
         let pairs = self.expected.chunks(outputs).zip(found.chunks(outputs));
+        let choices = || {
+            policy
+                .head_widths()
+                .enumerate()
+                .filter(|(index, _)| policy.spec.actions[*index].domain.choices().is_some())
+        };
         if !policy.spec.is_masked && !policy.is_large() {
-            return pairs.map(|(expected, found)| expected == found).collect();
+            let agree = |(expected, found): (&[f32], &[f32])| {
+                choices().all(|(index, _)| expected[index] == found[index])
+            };
+            return pairs.map(agree).collect();
         }
         let mut same = Vec::new();
         for (&(_, mut rest), (expected, found)) in self.episodes.iter().flatten().zip(pairs) {
-            for (index, width) in policy.head_widths().enumerate() {
+            for (index, width) in choices() {
                 let allowed = rest.as_mut().and_then(|rest| rest.split_off(..width));
                 let choices =
                     allowed.map_or(width, |allowed| allowed.iter().filter(|&&is_allowed| is_allowed).count());
@@ -177,7 +187,10 @@ impl<'a> Reference<'a> {
                 let rounding = if fields[index].fraction_bits == 0 { 0.5 } else { 0.0 };
                 f64::from(((expected[index] - found[index]).abs() - rounding) / ranges[index])
             };
-            (0..fields.len()).map(error).fold(0.0, f64::max)
+            (0..fields.len())
+                .filter(|&index| fields[index].domain.choices().is_none())
+                .map(error)
+                .fold(0.0, f64::max)
         };
         let mut errors: Vec<f64> =
             self.expected.chunks(fields.len()).zip(found.chunks(fields.len())).map(worst).collect();

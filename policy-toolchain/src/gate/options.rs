@@ -89,7 +89,7 @@ impl<'a> QuantizeOptions<'a> {
     }
 
     pub(super) fn max_steps(&self, policy: &FloatPolicy) -> Option<u64> {
-        self.steps.or(policy.image.map(|_| DEFAULT_IMAGE_STEPS))
+        self.steps.or(policy.graph.images().next().map(|_| DEFAULT_IMAGE_STEPS))
     }
 
     pub(super) fn validate(&self, policy: &FloatPolicy) -> Result<()> {

@@ -67,7 +67,7 @@ impl States {
         if let Some(make) = options.env {
             let play = |purpose| match options.max_steps(policy) {
                 Some(steps) => {
-                    let kept = if policy.image.is_some() { max_kept } else { ENOUGH_STEPS };
+                    let kept = if policy.has_image() { max_kept } else { ENOUGH_STEPS };
                     let enough = ENOUGH_STEPS.min(STEPS_PER_STATE * max_kept) as u64;
                     capped_rollouts(&agent, make, purpose, steps.min(enough), kept)
                 }
@@ -140,14 +140,17 @@ fn extremes(states: &[State]) -> Vec<Vec<f32>> {
 /// Returns how many states are kept for each purpose.
 pub(super) fn max_states(forward: &Forward) -> usize {
     // The quantizer stores a layer's outputs in 16 bits, which is half the size of an input.
-    let widest =
-        forward.shapes.iter().map(|shape| shape.size() / 2).fold(forward.shapes[0].size(), usize::max);
+    let widest = forward
+        .shapes
+        .iter()
+        .map(|shape| shape.size() / 2)
+        .fold(forward.policy().spec.observations.len(), usize::max);
     let fitting =
         MAX_VALUES / (widest + forward.policy().hidden_state_len() + forward.policy().spec.mask_length() / 4);
     // A convolution's patches are sampled during rounding. A large dense policy has no such step, so it gets fewer
     // states.
     let affordable =
-        if forward.policy().image.is_some() { STATES } else { MAX_PRODUCTS / forward.products() };
+        if forward.policy().image().is_some() { STATES } else { MAX_PRODUCTS / forward.products() };
     if forward.policy().is_large() {
         fitting.min(affordable.max(STATES / 8)).clamp(MIN_RECORDED, STATES)
     } else {
@@ -219,7 +222,7 @@ fn replayed(
             .map(|row| State { inputs: row.clone(), hidden_state: Vec::new(), mask: None })
             .collect());
     }
-    let mut recorder = Recorder::new(agent, if policy.image.is_some() { 2 * max_kept } else { usize::MAX });
+    let mut recorder = Recorder::new(agent, if policy.has_image() { 2 * max_kept } else { usize::MAX });
     let mut action = vec![0.0; policy.spec.actions.len()];
     let steps = REPLAYED_STEPS.max(4 * policy.encoding.observations.max(policy.encoding.actions));
     for episode in rows.chunks(if policy.hidden_state_len() == 0 { steps } else { usize::MAX }) {
@@ -282,7 +285,10 @@ fn shuffled_episodes(states: Vec<State>) -> Vec<State> {
 /// from them.
 fn thinned(policy: &FloatPolicy, states: Vec<State>, max_kept: usize) -> Vec<State> {
     let mut keep: Vec<bool> = (0..states.len()).map(|index| index < max_kept).collect();
-    for column in 0..if policy.image.is_some() { 0 } else { states[0].inputs.len() } {
+    let images: Vec<_> = policy.graph.images().collect();
+    for column in
+        (0..states[0].inputs.len()).filter(|column| !images.iter().any(|image| image.contains(column)))
+    {
         let by_value = |a: &usize, b: &usize| states[*a].inputs[column].total_cmp(&states[*b].inputs[column]);
         let extremes = [(0..states.len()).min_by(by_value), (0..states.len()).max_by(by_value)];
         extremes.into_iter().flatten().for_each(|index| keep[index] = true);

@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 use policy_runtime::Sampler;
-use policy_runtime::internal::StoredSlice;
 
-use super::{FloatPolicy, Head, Layer, Normalizer, Product, Shape};
+use super::{FloatPolicy, Head, Kind, Normalizer, Source};
 use crate::activation::Activation;
+use crate::operators::Step;
+use crate::tensor::{Product, Shape};
 
 /// A valid policy, with its weights laid out for speed.
 ///
@@ -15,19 +18,29 @@ use crate::activation::Activation;
 /// bit can decide an episode. Only a large network's millions of products are summed in floats.
 pub(crate) struct Forward<'a> {
     policy: Cow<'a, FloatPolicy>,
-    /// The input shape of each layer, followed by the output shape of the last.
+    /// The shape of each node's value.
     pub shapes: Vec<Shape>,
+    /// The shapes of each node's operands.
+    pub inputs: Vec<Vec<Shape>>,
     products: Vec<Vec<Product>>,
+    states: Vec<Range<usize>>,
 }
 
 impl<'a> Forward<'a> {
     pub(crate) fn new(policy: Cow<'a, FloatPolicy>) -> Result<Self> {
-        let shapes = policy.shapes()?;
+        let shapes = policy.graph.shapes()?;
         let is_large = policy.is_large();
-        let products = |(layer, &input): (&Layer, &Shape)| {
-            layer.matrices(input).into_iter().map(|matrix| Product::new(matrix, is_large)).collect()
-        };
-        Ok(Self { products: policy.layers.iter().zip(&shapes).map(products).collect(), policy, shapes })
+        let nodes = policy.graph.nodes();
+        let inputs: Vec<Vec<Shape>> =
+            nodes.iter().map(|node| node.inputs.iter().map(|&input| shapes[input]).collect()).collect();
+        let matrices = nodes
+            .iter()
+            .zip(&inputs)
+            .map(|(node, inputs)| node.operator().map_or(Vec::new(), |own| own.matrices(inputs)));
+        let products = matrices
+            .map(|own| own.into_iter().map(|matrix| Product::new(matrix, is_large)).collect())
+            .collect();
+        Ok(Self { products, states: policy.graph.state_spans(), policy, shapes, inputs })
     }
 
     pub(crate) fn policy(&self) -> &FloatPolicy {
@@ -36,17 +49,12 @@ impl<'a> Forward<'a> {
 
     /// Returns the number of multiplications in one action.
     pub(crate) fn products(&self) -> usize {
-        let own = |(layer, shape): (&Layer, &Shape)| {
-            layer.weighted().map_or(0, |own| own.weights.len()) * shape.pixels()
-        };
-        self.policy.layers.iter().zip(&self.shapes[1..]).map(own).sum()
+        let each = self.policy.graph.nodes().iter().zip(&self.shapes);
+        each.filter_map(|(node, &shape)| Some(node.operator()?.products(shape))).sum::<usize>().max(1)
     }
 
-    /// Returns what the first layer reads. `clips` says whether the normaliser's bounds apply.
+    /// Returns the network's inputs after the normaliser. `clips` says whether its bounds apply.
     pub(crate) fn inputs(&self, observation: &[f32], clips: bool) -> Vec<f64> {
-        if let Some(image) = &self.policy.image {
-            return image.arranged(observation, |value| f64::from(value) * image.gain);
-        }
         let mut values: Vec<f64> = observation.iter().map(|&value| value.into()).collect();
         if let Some(Normalizer { mean, std_dev, bounds }) = &self.policy.normalizer {
             for (((value, mean), std_dev), [low, high]) in
@@ -59,102 +67,55 @@ impl<'a> Forward<'a> {
         values
     }
 
-    /// Runs the layers, and returns the last one's outputs. `watch` is shown each layer's index and its
-    /// pre-activations. For a recurrent layer, those are the gate sums of its hidden state.
+    /// Runs the graph, and returns its output. `watch` is shown each node's index and its pre-activations. For a recurrent
+    /// layer those are the gate sums of its hidden state, and for a state they are what the hidden state holds.
     pub(crate) fn run(
         &self,
-        mut values: Vec<f64>,
+        features: Vec<f64>,
         hidden_state: &mut [f32],
         mut watch: impl FnMut(usize, &mut [f64]),
     ) -> Vec<f64> {
-        let (mut kept, mut stored) = (Vec::new(), Vec::<Vec<f64>>::new());
-        for (index, layer) in self.policy.layers.iter().enumerate() {
-            match layer {
-                Layer::Dense(dense) | Layer::Convolution { filters: dense, .. } => {
-                    values = self.sums(index, &values, &dense.bias, self.shapes[index + 1].size());
-                }
-                Layer::Recurrent(_) => {
-                    values = self.recur(index, &values, hidden_state, |_, sums| watch(index, sums));
-                    continue;
-                }
-                Layer::Store => stored.push(values.clone()),
-                &Layer::Fetch(StoredSlice { tensor_id, start, count }, _) => {
-                    values = stored[tensor_id][start..][..count].into()
-                }
-                &Layer::Modulate(StoredSlice { tensor_id, start, count }) => {
-                    let (gains, shifts) = stored[tensor_id][start..][..count].split_at(count / 2);
-                    for (value, (gain, shift)) in values.iter_mut().zip(gains.iter().zip(shifts).cycle()) {
-                        *value = *value * gain + shift;
+        let graph = &self.policy.graph;
+        let mut values = Vec::<Vec<f64>>::with_capacity(graph.nodes().len());
+        for (index, node) in graph.nodes().iter().enumerate() {
+            let hidden_state = &mut hidden_state[self.states[index].clone()];
+            let mut watch = |values: &mut [f64]| watch(index, values);
+            let mut own = match &node.kind {
+                Kind::Source(source) => source.read(&features, hidden_state, watch),
+                Kind::Operator(operator) => {
+                    let mut step = Step {
+                        values: &values,
+                        operands: &node.inputs,
+                        inputs: &self.inputs[index],
+                        output: self.shapes[index],
+                        products: &self.products[index],
+                        hidden_state,
+                        watch: Some(&mut watch),
+                    };
+                    let mut own = operator.forward(&mut step);
+                    if let Some(watch) = step.watch {
+                        watch(&mut own);
                     }
+                    own
                 }
-                Layer::Pool(pooling, _) => {
-                    let geometry = layer.geometry(self.shapes[index]).expect("the layer has a shape");
-                    values = pooling.apply(&geometry, &values);
-                }
-                Layer::Keep => kept.push(values.clone()),
-                Layer::Add => {
-                    values
-                        .iter_mut()
-                        .zip(kept.pop().unwrap_or_default())
-                        .for_each(|(value, kept)| *value += kept);
-                }
-                Layer::Activation(_) => {}
-            }
-            watch(index, &mut values);
-            match layer.activation() {
+            };
+            match node.activation {
                 Activation::Identity => {}
                 // ReLU has a loop of its own, which compiles without a branch.
-                Activation::Relu => {
-                    values.iter_mut().for_each(|value| *value = Activation::Relu.apply(*value))
-                }
-                activation => values.iter_mut().for_each(|value| *value = activation.apply(*value)),
+                Activation::Relu => own.iter_mut().for_each(|value| *value = Activation::Relu.apply(*value)),
+                activation => own.iter_mut().for_each(|value| *value = activation.apply(*value)),
+            }
+            values.push(own);
+        }
+        for update in graph.updates() {
+            let next = values[update.next].iter().zip(update.initial);
+            for (kept, (value, &initial)) in
+                hidden_state[self.states[update.state].clone()].iter_mut().zip(next)
+            {
+                *kept = (value - f64::from(initial)) as f32;
             }
         }
-        values
-    }
-
-    fn sums(&self, index: usize, values: &[f64], bias: &[f32], count: usize) -> Vec<f64> {
-        let mut sums = vec![0.0; count];
-        self.products[index].iter().for_each(|product| product.apply(values, &mut sums));
-        for pixel in sums.chunks_mut(bias.len()) {
-            pixel.iter_mut().zip(bias).for_each(|(sum, &bias)| *sum += f64::from(bias));
-        }
-        sums
-    }
-
-    /// Runs the recurrent layer with this index, and returns its outputs. `hidden_state` is the whole policy's. At each
-    /// time step, `watch` is shown the previous outputs and the gate sums made of them.
-    pub(crate) fn recur(
-        &self,
-        index: usize,
-        given: &[f64],
-        hidden_state: &mut [f32],
-        mut watch: impl FnMut(&[f64], &mut [f64]),
-    ) -> Vec<f64> {
-        let layers = &self.policy.layers;
-        let Layer::Recurrent(layer) = &layers[index] else { unreachable!("the layer is recurrent") };
-        let state = match layer.positions {
-            Some(_) => &mut vec![0.0; layer.state_length()],
-            None => {
-                &mut hidden_state[layers[..index].iter().map(Layer::hidden_state_len).sum()..]
-                    [..layer.state_length()]
-            }
-        };
-        let outputs =
-            |state: &[f32]| state[..layer.units()].iter().map(|&value| value.into()).collect::<Vec<f64>>();
-        let step = |given: &[f64]| {
-            let before = outputs(state);
-            let mut recalled = self.sums(index, &before, &layer.state.bias, given.len());
-            watch(&before, &mut recalled);
-            layer.step(given, &recalled, state);
-            outputs(state)
-        };
-        given
-            .chunks(layer.state.bias.len())
-            .cycle()
-            .take(layer.positions.unwrap_or(1))
-            .flat_map(step)
-            .collect()
+        values.swap_remove(graph.output())
     }
 
     pub(crate) fn outputs(&self, observation: &[f32], hidden_state: &mut [f32]) -> Vec<f32> {
@@ -174,13 +135,13 @@ impl<'a> Forward<'a> {
     ) -> Result<()> {
         let policy = self.policy();
         let outputs = self.outputs(observation, hidden_state);
-        let mut start = 0;
+        let (mut start, mut rest) = (0, mask);
         for (index, (action, field)) in action.iter_mut().zip(&policy.spec.actions).enumerate() {
             let span = start..start + field.domain.width();
             start = span.end;
             let own = outputs.get(span.clone()).context("the last layer has too few outputs")?;
-            if policy.head == Head::Argmax {
-                let allowed = mask.map(|mask| &mask[span]);
+            if field.domain.choices().is_some() {
+                let allowed = rest.as_mut().and_then(|rest| rest.split_off(..span.len()));
                 let choice = choose(own, allowed, sampler.as_deref_mut());
                 *action = choice
                     .with_context(|| format!("the mask forbids every choice of `{}`", field.name))?
@@ -199,6 +160,25 @@ impl<'a> Forward<'a> {
             .clamp(least, greatest);
         }
         Ok(())
+    }
+}
+
+impl Source {
+    fn read(&self, features: &[f64], hidden_state: &[f32], mut watch: impl FnMut(&mut [f64])) -> Vec<f64> {
+        match self {
+            Self::Features(columns) => features[columns.clone()].into(),
+            Self::Pixels { start, image } => {
+                image.arranged(&features[*start..][..image.shape().size()], |value| value * image.gain)
+            }
+            Self::Angles(angles) => {
+                angles.iter().map(|angle| features[angle.column] * angle.rate + angle.offset).collect()
+            }
+            Self::State { initial, .. } => {
+                let mut kept: Vec<f64> = hidden_state.iter().map(|&value| value.into()).collect();
+                watch(&mut kept);
+                kept.iter().zip(initial).map(|(kept, &initial)| kept + f64::from(initial)).collect()
+            }
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Checks that a policy's parts fit together.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use super::{FloatPolicy, Head, ImageInput, Layer, Normalizer, Window, finite};
-use crate::activation::Activation;
+use super::{FloatPolicy, Head, Normalizer};
+use crate::tensor::{ImageInput, finite};
 
 impl FloatPolicy {
     pub(crate) fn validate(&self) -> Result<()> {
@@ -20,30 +20,11 @@ impl FloatPolicy {
                 "the normaliser's deviations and clip must be positive"
             );
         }
-        let last = self.layers.last().context("a policy needs at least one layer")?;
-        match &self.image {
-            Some(image) => self.validate_image(image)?,
-            None => ensure!(
-                matches!(self.layers[0], Layer::Dense(_)),
-                "the first layer must be dense, as the observation is not an image"
-            ),
+        ensure!(self.graph.operators().next().is_some(), "a policy needs at least one layer");
+        if let Some(image) = &self.image() {
+            self.validate_image(image)?;
         }
-        let outputs = self.shapes()?[self.layers.len()].size();
-        if let Some(index) = self.layers.iter().position(|layer| !layer.is_finite()) {
-            bail!("layer {index} holds a NaN or an infinity");
-        }
-        for [before, layer] in self.layers.array_windows() {
-            let makes_sums = match before {
-                Layer::Convolution { window, output_padding: None, .. } => *window == Window::new(1, 1, 0),
-                other => matches!(other, Layer::Dense(_)),
-            };
-            ensure!(
-                !matches!(layer, Layer::Recurrent(_))
-                    || (makes_sums && before.activation() == Activation::Identity),
-                "a recurrent layer must follow the layer that makes its sums"
-            );
-        }
-        self.validate_head(last, outputs)
+        self.validate_head(self.graph.shapes()?[self.graph.output()].size())
     }
 
     fn validate_image(&self, image: &ImageInput) -> Result<()> {
@@ -70,7 +51,7 @@ impl FloatPolicy {
         Ok(())
     }
 
-    fn validate_head(&self, last: &Layer, outputs: usize) -> Result<()> {
+    fn validate_head(&self, outputs: usize) -> Result<()> {
         let needed = self.head_widths().sum::<usize>();
         ensure!(!self.spec.is_masked || self.head == Head::Argmax, "only discrete actions can have a mask");
         ensure!(outputs == needed, "the last layer has {outputs} outputs, but the actions need {needed}");
@@ -80,11 +61,12 @@ impl FloatPolicy {
             ensure!(low <= high && !is_empty, "the space of `{}` holds no value", field.name);
             ensure!(field.fraction_bits < 32, "`{}` has more than 31 fraction bits", field.name);
         }
+        let has_continuous = self.spec.actions.iter().any(|field| field.domain.choices().is_none());
         for field in &self.spec.actions {
             let is_discrete = field.domain.choices().is_some();
             let (low, high) = field.domain.bounds();
             ensure!(
-                is_discrete == (self.head == Head::Argmax),
+                if self.head == Head::Argmax { is_discrete } else { !is_discrete || has_continuous },
                 "the {:?} head does not suit the action `{}`",
                 self.head,
                 field.name
@@ -101,20 +83,14 @@ impl FloatPolicy {
         );
         if let Some(std_devs) = &self.std_devs {
             ensure!(
-                self.head != Head::Argmax && std_devs.len() == outputs,
-                "noise needs one deviation for each continuous action"
+                !self.has_choices() && std_devs.len() == outputs,
+                "noise needs one deviation for each action, and all must be continuous"
             );
             ensure!(
                 finite(std_devs) && std_devs.iter().all(|&d| d >= 0.0),
                 "a noise deviation is negative or not finite"
             );
         }
-        ensure!(
-            (matches!(last, Layer::Dense(_) | Layer::Convolution { .. })
-                && last.activation() == Activation::Identity)
-                || (self.head != Head::Tanh && self.std_devs.is_none()),
-            "the layer before noise or a tanh head must have weights, and no activation"
-        );
         Ok(())
     }
 }

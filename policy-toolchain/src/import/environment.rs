@@ -1,5 +1,7 @@
 //! Fits an imported network to an environment.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail, ensure};
 use simulator::Field;
 use simulator::internal::{Adapter, Task};
@@ -8,6 +10,7 @@ use super::source::{Import, Origin};
 use crate::foreign::Network;
 use crate::graph::{FloatPolicy, Head};
 use crate::observer::Observer;
+use crate::onnx::Input;
 
 /// Two normalisers count as the same if their statistics differ by at most this share of the standard deviation.
 const SAME_STATISTICS: f64 = 1e-2;
@@ -17,7 +20,7 @@ impl Import<'_> {
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
         let mut adapter = task.adapter().with_history(self.history)?;
         let mut network = self.network.clone();
-        match (network.image, task.spec().image) {
+        match (network.image(), task.spec().image) {
             (None, _) => adapter = adapter.flattened(),
             (Some(image), Some(observed))
                 if image.gain == 1.0
@@ -37,10 +40,25 @@ impl Import<'_> {
                 adapter =
                     Adapter { inputs: Vec::new(), actions: Vec::new(), wants_normalizer: false, ..adapter };
             }
-            Origin::Onnx { .. } => check_normalizes_once(&network, &adapter, self.observer)?,
+            Origin::Onnx { inputs, .. } => {
+                if let Some(sources) = sources_by_input(inputs, &adapter.spec().observations)
+                    .filter(|sources| !sources.is_sorted())
+                {
+                    self.observer.note("each of the graph's inputs gets the environment's key of its name");
+                    network.reorder_inputs(&sources);
+                }
+                check_normalizes_once(&network, &adapter, self.observer)?
+            }
             Origin::Sb3(agent) => {
                 check_inputs(&network, &adapter)?;
                 agent.check_actions(&adapter.spec())?;
+                if let Some(key) = agent.keyed_colour_image() {
+                    bail!(
+                        "the agent has the channels of `{}` first, and the file does not show where its environment has them: \
+         import it with --calibration, on rows that have them first",
+                        key.escape_debug()
+                    );
+                }
                 if agent.has_keys() {
                     network.reorder_inputs(&self.sources_by_name(&task.spec().observations)?);
                 }
@@ -94,6 +112,21 @@ impl Import<'_> {
         let width = frame.len();
         Ok((0..frames).flat_map(|age| frame.iter().map(move |input| age * width + input)).collect())
     }
+}
+
+/// Returns, for each of the environment's features, the graph's input for it, if its inputs are named as the environment's keys.
+fn sources_by_input(inputs: &[Input], features: &[Field]) -> Option<Vec<usize>> {
+    let names = inputs.iter().flat_map(|input| {
+        (0..input.size()).map(move |index| {
+            if input.size() == 1 { input.name.clone() } else { format!("{}_{index}", input.name) }
+        })
+    });
+    let places: HashMap<String, usize> = names.zip(0..).collect();
+    features
+        .iter()
+        .map(|field| places.get(&field.name).copied())
+        .collect::<Option<Vec<_>>>()
+        .filter(|all| all.len() == places.len())
 }
 
 /// Fails unless the network has an input for each of the features.

@@ -1,5 +1,6 @@
-//! Turns a policy from ONNX or Stable-Baselines3 into a `.policy` file.
+//! Turns a policy from another framework into a `.policy` file.
 
+mod drawn;
 mod environment;
 mod options;
 mod returns;
@@ -14,6 +15,7 @@ use simulator::internal::{EnvFactory, Task};
 
 use crate::environment::NetworkNeeds;
 use crate::error::Result;
+use crate::foreign::Format;
 use crate::gate::{QuantizeOptions, Quantized, quantize};
 use crate::graph::FloatPolicy;
 use crate::recording::{Recording, read_ranges};
@@ -30,7 +32,7 @@ pub struct Imported {
     pub quantized: Quantized,
 }
 
-/// Reads an ONNX file or a Stable-Baselines3 `.zip`, and then [quantizes](quantize()) and gates its policy.
+/// Reads an ONNX, TorchScript or TFLite file or a Stable-Baselines3 `.zip`, and then [quantizes](quantize()) and gates its policy.
 ///
 /// ```
 /// use policy_toolchain::{ImportOptions, Verdict, import};
@@ -58,11 +60,19 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     let failure = || format!("cannot import {}", path.display());
     options.validate()?;
     let observer = options.observer;
-    let import = Import::read(path, &options.read, observer).with_context(failure)?;
+    // A file that cannot be imported is refused before a long recording is read.
+    Format::of(path).with_context(failure)?;
     let recording = match options.calibration {
         Some(Rows::Csv(path)) => Some(Recording::read(path, observer)?),
         Some(Rows::InMemory(_)) | None => None,
     };
+    let width = match options.calibration {
+        Some(Rows::InMemory(rows)) => rows.first().map(Vec::len),
+        Some(Rows::Csv(_)) | None => recording.as_ref().map(Recording::width),
+    };
+    let read =
+        ReadOptions { python: options.read.python.or(options.env_options.python.as_deref()), ..options.read };
+    let import = Import::read(path, &read, width, observer).with_context(failure)?;
     let (task, period) = open_env(options, &import)?;
     let policy = match &task {
         Some(task) => import.for_task(task),
@@ -73,6 +83,11 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     let fields = &policy.interface().observations;
     let observations = match options.calibration {
         Some(Rows::InMemory(rows)) => Some(Cow::Borrowed(rows)),
+        None if task.is_none() => {
+            let rows = drawn::rows(&policy).with_context(failure)?;
+            observer.note(drawn::NOTE);
+            Some(Cow::Owned(rows))
+        }
         _ => recording.map(|recording| recording.observations(fields)).transpose()?.map(Cow::Owned),
     };
     let input_ranges = match options.input_ranges {

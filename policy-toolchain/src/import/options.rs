@@ -12,7 +12,8 @@ use crate::observer::{Observer, Silent};
 
 /// How [`import`](crate::import()) reads a file, calibrates its policy and judges the result.
 ///
-/// At least one of `env` and `calibration` must be set. With both, the rows are added to the environment's states.
+/// With both `env` and `calibration`, the rows are added to the environment's states. With neither, the network must have a
+/// normaliser, from whose statistics the rows are drawn.
 ///
 /// ```
 /// use std::path::Path;
@@ -29,7 +30,7 @@ use crate::observer::{Observer, Silent};
 pub struct ImportOptions<'a> {
     /// The environment to calibrate in and to check the return in. It gives the policy its fields and its wrappers.
     pub env: Option<Environment<'a>>,
-    /// How the environment is set up. Without an environment, only the control period applies.
+    /// How the environment is set up. Without an environment, only the control period and the interpreter apply.
     pub env_options: EnvOptions,
     /// Recorded observations to calibrate on. Without an environment, a file's header names the fields.
     pub calibration: Option<Rows<'a, Vec<f32>>>,
@@ -76,7 +77,7 @@ impl ImportOptions<'_> {
     /// Fails on options that do not go together, or that would do nothing.
     pub(super) fn validate(&self) -> Result<()> {
         let has_env = self.env.is_some();
-        ensure!(has_env || self.calibration.is_some(), "an import needs `env`, `calibration` or both");
+
         ensure!(
             has_env || (self.max_loss.is_none() && self.steps.is_none()),
             "without an environment, `max_loss` and `steps` cannot apply"
@@ -112,7 +113,7 @@ impl<T> Clone for Rows<'_, T> {
     }
 }
 
-/// What an ONNX file or a Stable-Baselines3 `.zip` does not say about its network.
+/// What a file does not say about its network.
 ///
 /// ```
 /// use policy_toolchain::{Head, ReadOptions};
@@ -125,7 +126,8 @@ impl<T> Clone for Rows<'_, T> {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct ReadOptions<'a> {
-    /// The name of the ONNX graph's output that is the action. By default the deterministic action is looked for.
+    /// The name of the graph's output that is the action, or several with commas between them. By default the deterministic
+    /// action is looked for.
     pub output: Option<&'a str>,
     /// The normaliser that the network learned behind.
     pub normalize: Normalize<'a>,
@@ -133,6 +135,13 @@ pub struct ReadOptions<'a> {
     pub head: Option<Head>,
     /// The history that the network reads.
     pub history: HistoryOptions<'a>,
+    /// Each input of the graph that is a state, with the output that comes back as it. By default they are looked for.
+    pub states: Option<&'a [(String, String)]>,
+    /// The shape of each input of a TorchScript module. By default they are searched for.
+    pub input_shapes: &'a [Vec<usize>],
+    /// The interpreter that loads a TorchScript module, which can run any code. By default it is the one that
+    /// [`ImportOptions::env_options`] names, and without either the module is refused.
+    pub python: Option<&'a Path>,
 }
 
 /// The observation normaliser that a network learned behind.

@@ -1,7 +1,6 @@
 //! Reads a file from another framework, and fits its network to recorded observations.
 
-use std::fs::File;
-use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,19 +11,25 @@ use simulator::internal::{Adapter, HistoryConfig, Setup};
 use super::environment;
 use super::options::{Normalize, ReadOptions};
 use crate::adapt::fold_adapter;
-use crate::foreign::{Ending, Frame, HistoryOptions, Network, sources};
+use crate::file::read_limited;
+use crate::foreign::{Ending, Format, Frame, HistoryOptions, MAX_FILE_BYTES, Network, sources};
 use crate::graph::{FloatPolicy, Head, Normalizer};
 use crate::observer::Observer;
 use crate::recording::Recording;
 use crate::statistics::MIN_SAMPLES;
-use crate::{onnx, sb3};
+use crate::tensor::ImageInput;
+use crate::{onnx, sb3, tflite, torchscript};
 
 /// An environment may round a value to just outside its space.
 const BOUNDS_MARGIN: f64 = 1e-3;
 
 /// What each kind of file says besides its network. [`onnx::Graph`] describes the fields for ONNX.
 pub(super) enum Origin {
-    Onnx { shapes: Vec<Vec<usize>>, is_folded: bool },
+    /// TorchScript and TFLite are read as ONNX too.
+    Onnx {
+        inputs: Vec<onnx::Input>,
+        is_folded: bool,
+    },
     Sb3(sb3::Agent),
 }
 
@@ -43,11 +48,17 @@ pub struct Import<'a> {
 }
 
 impl<'a> Import<'a> {
-    /// Reads an ONNX file or a Stable-Baselines3 agent, and any statistics that `VecNormalize` saved for it.
-    pub fn read(path: &Path, options: &ReadOptions<'a>, observer: &'a dyn Observer) -> Result<Self> {
-        let ReadOptions { output, normalize, head, history } = *options;
+    /// Reads a network, and any statistics that `VecNormalize` saved for it. An observation may have `width` values.
+    pub fn read(
+        path: &Path,
+        options: &ReadOptions<'a>,
+        width: Option<usize>,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let ReadOptions { normalize, head, history, .. } = *options;
         history.validate()?;
-        let (mut network, origin, mut notes) = read_file(path, output, head)?;
+        let (mut network, origin, mut notes) =
+            read_file(path, options, width.map(|width| width * history.observations))?;
         let frames = history.observations;
         let action_width: usize = network.actions(head)?.iter().map(|field| field.domain.width()).sum();
         let observed = history.observed_inputs(&network, history.actions * action_width)?;
@@ -57,17 +68,18 @@ impl<'a> Import<'a> {
         };
         let normalizes_frames = frame_statistics.is_some();
         let frame = match &origin {
-            Origin::Onnx { shapes, .. } => {
+            Origin::Onnx { inputs, .. } => {
+                let shapes: &Vec<_> = &inputs.iter().map(|input| input.shape.clone()).collect();
                 // Only VecFrameStack can follow VecNormalize, and it pads with zeros.
                 let pads_with_zeros = history.pads_with_zeros.or(normalizes_frames.then_some(true));
                 HistoryOptions { pads_with_zeros, ..history }.frame_of_graph(&network, shapes, observed)?
             }
-            Origin::Sb3(agent) => agent.frame(observed, &history, normalizes_frames)?,
+            Origin::Sb3(agent) => agent.frame(&network, observed, &history, normalizes_frames)?,
         };
         if frames > 1 {
             notes.push(frame.note(frames));
         }
-        if frames > 1 && network.image.is_none() {
+        if frames > 1 && network.image().is_none() {
             network.reorder_inputs(&sources(&frame.terms, frames));
         }
         if let Some(Normalizer { mean, std_dev, bounds }) = frame_statistics {
@@ -144,7 +156,7 @@ impl<'a> Import<'a> {
             "the output is a softmax, whose probabilities a policy does not return: pass --head argmax for the likeliest choice"
         );
         let mut fields = self.frame.fields.clone();
-        if let Some(recording) = recording.filter(|_| network.image.is_none()) {
+        if let Some(recording) = recording.filter(|_| network.image().is_none()) {
             recording.name(&mut fields)?;
         }
         let mut spec = Spec::new("", period, fields, network.actions(self.head)?);
@@ -154,7 +166,25 @@ impl<'a> Import<'a> {
                 *field = field.clone().with_fraction_bits(bits);
             }
         }
-        self.adapted(network, Adapter::new(spec).with_history(self.history)?, &Setup::default())
+        let policy =
+            self.adapted(network, Adapter::new(spec.clone()).with_history(self.history)?, &Setup::default())?;
+        // An image beside other values becomes one array, unless a header has named its pixels.
+        let unnamed = |columns: &Range<usize>| {
+            columns.clone().all(|column| spec.observations[column].name == self.frame.fields[column].name)
+        };
+        let images: Vec<_> =
+            policy.graph.images().filter(|_| network.image().is_none()).filter(unnamed).collect();
+        if images.is_empty() {
+            return Ok(policy);
+        }
+        for (count, columns) in (1..).zip(images) {
+            let array = if count == 1 { "pixel".to_owned() } else { format!("pixel{count}") };
+            spec.observations[columns]
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, field)| field.name = format!("{array}[{index}]"));
+        }
+        self.adapted(network, Adapter::new(spec), &Setup::default())
     }
 
     /// Fails if an agent last saw values that are unlike these rows, which are [`Self::for_recording`]'s observations.
@@ -216,30 +246,57 @@ impl<'a> Import<'a> {
                 *value = adapter.inputs.get(index).map_or(mean as f32, |affine| affine.undo(mean as f32));
             }
         }
-        Ok(fold_adapter(network.policy(adapter.spec(), self.head)?, &adapter, setup))
+        let mut policy = fold_adapter(network.policy(adapter.spec(), self.head)?, &adapter, setup);
+        // A history or a discrete field is encoded before the network, which then has no observation of its own to read.
+        if policy.encoding.is_plain() && policy.image().is_none() {
+            let fields = &policy.spec.observations;
+            let is_image = |image: &ImageInput, columns: &Range<usize>| {
+                image.plane.height.min(image.plane.width) > 1
+                    && columns
+                        .clone()
+                        .all(|column| fields[column].fraction_bits == fields[columns.start].fraction_bits)
+            };
+            let is_part = |image: &ImageInput, columns: &Range<usize>| {
+                columns.len() < fields.len() && is_image(image, columns)
+            };
+            policy.graph.split_images(&mut policy.normalizer, is_part);
+            policy.graph.split_angles(policy.normalizer.as_ref());
+        }
+        Ok(policy)
     }
 }
 
-/// Reads either kind of file. Also returns what the user should know of how it was read.
+/// Reads any kind of file. Also returns what the user should know of how it was read.
 fn read_file(
     path: &Path,
-    output: Option<&str>,
-    head: Option<Head>,
+    options: &ReadOptions,
+    width: Option<usize>,
 ) -> Result<(Network, Origin, Vec<String>)> {
-    let mut start = Vec::new();
-    File::open(path)?.take(2).read_to_end(&mut start)?;
-    if start != b"PK" {
-        let onnx::Graph { network, shapes, is_folded, notes } = onnx::read(path, output, head)?;
-        return Ok((network, Origin::Onnx { shapes, is_folded }, notes));
-    }
-    ensure!(output.is_none(), "--output is for ONNX files");
-    let (network, agent) = sb3::read(path)?;
-    let mut notes = Vec::new();
-    if agent.is_masked {
-        notes
-            .push("the agent learned with an action mask, so give the runtime that mask at each step".into());
-    }
-    Ok((network, Origin::Sb3(agent), notes))
+    let ReadOptions { output, head, states, input_shapes, python, .. } = *options;
+    let format = Format::of(path)?;
+    ensure!(
+        input_shapes.is_empty() || format == Format::TorchScript,
+        "--input-shape is for TorchScript, as other files have their shapes"
+    );
+    let (model, mut notes) = match format {
+        Format::Onnx => (onnx::Model::decode(&read_limited(path, MAX_FILE_BYTES)?)?, Vec::new()),
+        Format::TorchScript => torchscript::convert(path, python, input_shapes, width)?,
+        Format::TfLite => tflite::convert(&read_limited(path, MAX_FILE_BYTES)?)?,
+        Format::Sb3 => {
+            ensure!(output.is_none(), "--output is for ONNX files");
+            ensure!(states.is_none(), "--state is for ONNX files");
+            let (network, agent) = sb3::read(path)?;
+            let masked = "the agent learned with an action mask, so give the runtime that mask at each step";
+            let notes = Vec::from_iter(agent.is_masked.then(|| masked.into()));
+            return Ok((network, Origin::Sb3(agent), notes));
+        }
+    };
+    // Large weights may be in a file beside the graph.
+    let folder = path.parent().and_then(Path::to_str).filter(|_| format == Format::Onnx);
+    let onnx::Graph { network, inputs, is_folded, notes: further } =
+        onnx::read(model, folder, onnx::Choices { output, head, states })?;
+    notes.extend(further);
+    Ok((network, Origin::Onnx { inputs, is_folded }, notes))
 }
 
 fn missing_normalizer(sign: &str) -> String {

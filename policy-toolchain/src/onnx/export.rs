@@ -1,13 +1,18 @@
 //! Writes the float graph as ONNX, normaliser and head included.
 
+use std::collections::HashSet;
+
 use prost::Message;
 
-use super::proto::*;
-use super::recurrent::STATE_INPUT;
 use crate::activation::Activation;
 use crate::error::Result;
-use crate::graph::{FloatPolicy, Head, Normalizer};
+use crate::graph::{FloatPolicy, Head, Kind, Normalizer, Source};
+use crate::onnx_writer::proto::*;
+use crate::onnx_writer::{Builder, Wire, integer, integers};
+use crate::tensor::{ImageInput, Shape};
 
+/// The name of the graph's input for the hidden state, which is all zeros at the start of an episode.
+const STATE_INPUT: &str = "memory";
 pub(super) const PRODUCER: &str = env!("CARGO_PKG_NAME");
 const IR_VERSION: i64 = 7;
 const OPSET: i64 = 13;
@@ -35,21 +40,18 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
         wire = graph.with("Div", &wire, &narrow(std_dev));
         wire = graph.clip(&wire, narrow(bounds.as_flattened()).as_chunks().0);
     }
-    if let Some(image) = &policy.image {
-        wire = graph.image(image, &wire);
-    }
-    let (wire, next_states) = graph.layers(policy, wire)?;
+    let (wire, next_states) = graph.network(policy, &wire)?;
     let action = graph.head(policy, &wire);
     let mut outputs =
         vec![("action", action, policy.spec.actions.len()), ("output", wire, policy.head_widths().sum())];
-    graph.0.input = vec![batch_of("observation", policy.spec.observations.len())];
+    graph.graph.input = vec![batch_of("observation", policy.spec.observations.len())];
     if !next_states.is_empty() {
         let joined = graph.node_with("Concat", &next_states, vec![integer("axis", 1)], 1).remove(0);
         outputs.push(("next_memory", joined, policy.hidden_state_len()));
-        graph.0.input.push(batch_of(STATE_INPUT, policy.hidden_state_len()));
+        graph.graph.input.push(batch_of(STATE_INPUT, policy.hidden_state_len()));
     }
 
-    let mut graph = graph.0;
+    let mut graph = graph.graph;
     graph.name = "policy".into();
     for (name, source, width) in outputs {
         graph.node.push(NodeProto {
@@ -60,6 +62,7 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
         });
         graph.output.push(batch_of(name, width));
     }
+    drop_unread(&mut graph);
     let model = ModelProto {
         ir_version: IR_VERSION,
         opset_import: vec![OperatorSetIdProto { version: OPSET }],
@@ -69,40 +72,90 @@ pub fn export_onnx(policy: &FloatPolicy) -> Result<Vec<u8>> {
     Ok(model.encode_to_vec())
 }
 
-/// Builds an ONNX graph. Each method adds nodes, and returns the name of the value that they make.
-#[derive(Default)]
-pub(super) struct Builder(GraphProto);
+/// Drops the nodes and the constants that no output needs, such as a projection that a recurrent operator took in.
+fn drop_unread(graph: &mut GraphProto) {
+    let mut needed: HashSet<String> = graph.output.iter().map(|output| output.name.clone()).collect();
+    for node in graph.node.iter().rev() {
+        if node.output.iter().any(|wire| needed.contains(wire)) {
+            needed.extend(node.input.iter().cloned());
+        }
+    }
+    graph.node.retain(|node| node.output.iter().any(|wire| needed.contains(wire)));
+    graph.initializer.retain(|tensor| needed.contains(&tensor.name));
+}
 
 impl Builder {
-    pub(super) fn activation(&mut self, activation: Activation, wire: String) -> String {
-        let alpha = |f| {
-            vec![AttributeProto { name: "alpha".into(), r#type: FLOAT_ATTRIBUTE, f, ..Default::default() }]
-        };
-        match activation {
-            Activation::Identity => wire,
-            Activation::Relu => self.node("Relu", &[&wire], vec![]),
-            Activation::LeakyRelu(slope) => self.node("LeakyRelu", &[&wire], alpha(slope)),
-            Activation::Tanh => self.node("Tanh", &[&wire], vec![]),
-            Activation::Sigmoid => self.node("Sigmoid", &[&wire], vec![]),
-            Activation::Elu(factor) => self.node("Elu", &[&wire], alpha(factor)),
-            Activation::Swish => {
-                let gate = self.activation(Activation::Sigmoid, wire.clone());
-                self.node("Mul", &[&wire, &gate], vec![])
-            }
-            Activation::Softplus => self.node("Softplus", &[&wire], vec![]),
-            Activation::Mish => {
-                let softened = self.activation(Activation::Softplus, wire.clone());
-                let gate = self.activation(Activation::Tanh, softened);
-                self.node("Mul", &[&wire, &gate], vec![])
-            }
-            Activation::Gelu => {
-                let scaled = self.with("Mul", &wire, &[std::f32::consts::FRAC_1_SQRT_2]);
-                let error = self.node("Erf", &[&scaled], vec![]);
-                let raised = self.with("Add", &error, &[1.0]);
-                let gate = self.with("Mul", &raised, &[0.5]);
-                self.node("Mul", &[&wire, &gate], vec![])
-            }
+    /// Adds the policy's graph. Returns its output as a row, and the parts of the next hidden state.
+    fn network(&mut self, policy: &FloatPolicy, features: &str) -> anyhow::Result<(String, Vec<String>)> {
+        let graph = &policy.graph;
+        let mut wires = Vec::<Wire>::new();
+        let mut next_states = Vec::new();
+        for ((node, shape), state) in graph.nodes().iter().zip(graph.shapes()?).zip(graph.state_spans()) {
+            self.state = self.slice(STATE_INPUT, state.start, state.len(), 1);
+            let wire = match &node.kind {
+                Kind::Source(source) => self.source(source, shape, features, policy.spec.observations.len()),
+                Kind::Operator(operator) => {
+                    let inputs: Vec<Wire> = node.inputs.iter().map(|&input| wires[input].clone()).collect();
+                    operator.onnx(self, &inputs, shape)
+                }
+            };
+            wires.push(match node.activation {
+                Activation::Identity => wire,
+                activation => wire.renamed(self.activation(activation, wire.name.clone())),
+            });
+            next_states.push(std::mem::take(&mut self.next_state));
         }
+        for update in graph.updates() {
+            let next = self.row(&wires[update.next]);
+            next_states[update.state] = vec![self.with("Sub", &next, update.initial)];
+        }
+        Ok((self.row(&wires[graph.output()]), next_states.concat()))
+    }
+
+    fn source(&mut self, source: &Source, shape: Shape, features: &str, count: usize) -> Wire {
+        let mut part = |start| {
+            if shape.size() == count {
+                features.to_owned()
+            } else {
+                self.slice(features, start, shape.size(), 1)
+            }
+        };
+        match source {
+            Source::Features(columns) => Wire::row(part(columns.start), shape),
+            Source::Pixels { start, image } => {
+                let values = part(*start);
+                Wire::image(self.pixels(image, values), shape)
+            }
+            Source::Angles(angles) => {
+                let values =
+                    self.gather(features, &angles.iter().map(|angle| angle.column).collect::<Vec<_>>());
+                let turned = self.with(
+                    "Mul",
+                    &values,
+                    &angles.iter().map(|angle| angle.rate as f32).collect::<Vec<_>>(),
+                );
+                Wire::row(
+                    self.with(
+                        "Add",
+                        &turned,
+                        &angles.iter().map(|angle| angle.offset as f32).collect::<Vec<_>>(),
+                    ),
+                    shape,
+                )
+            }
+            Source::State { initial, .. } => Wire::row(self.with("Add", &self.state.clone(), initial), shape),
+        }
+    }
+
+    /// Turns a row of observed values into a scaled image.
+    fn pixels(&mut self, image: &ImageInput, mut wire: String) -> String {
+        let Shape { height, width, channels } = image.plane;
+        if channels > 1 {
+            wire = self.reshape(&wire, &[image.planes, height * width, channels]);
+            wire = self.node("Transpose", &[&wire], vec![integers("perm", &[0, 1, 3, 2])]);
+        }
+        wire = self.reshape(&wire, &[image.planes * channels, height, width]);
+        self.with("Div", &wire, &[image.gain.recip() as f32])
     }
 
     fn head(&mut self, policy: &FloatPolicy, outputs: &str) -> String {
@@ -113,6 +166,7 @@ impl Builder {
             (0..policy.spec.actions.len()).map(|index| policy.action_limits(index)).collect();
         match policy.head {
             Head::Argmax => self.choices(policy, outputs),
+            _ if policy.has_choices() => self.mixed_head(policy, outputs),
             Head::Clip => self.clip(outputs, &limits),
             Head::Tanh => {
                 let squashed = self.activation(Activation::Tanh, outputs.to_owned());
@@ -123,11 +177,35 @@ impl Builder {
         }
     }
 
+    /// Adds the head of a policy that has both discrete and continuous actions.
+    fn mixed_head(&mut self, policy: &FloatPolicy, outputs: &str) -> String {
+        let mut actions = Vec::new();
+        let mut start = 0;
+        for (index, field) in policy.spec.actions.iter().enumerate() {
+            let (low, high) = field.domain.bounds();
+            let mut own = self.slice(outputs, start, field.domain.width(), 1);
+            start += field.domain.width();
+            if field.domain.choices().is_some() {
+                own = self.node("ArgMax", &[&own], vec![integer("axis", 1)]);
+                actions.push(self.node("Cast", &[&own], vec![integer("to", FLOAT.into())]));
+                continue;
+            }
+            if policy.head == Head::Tanh {
+                own = self.activation(Activation::Tanh, own);
+                own = self.with("Mul", &own, &[0.5 * (high - low)]);
+                own = self.with("Add", &own, &[low.midpoint(high)]);
+            }
+            actions.push(self.clip(&own, &[policy.action_limits(index)]));
+        }
+        self.node_with("Concat", &actions, vec![integer("axis", 1)], 1).remove(0)
+    }
+
     fn choices(&mut self, policy: &FloatPolicy, outputs: &str) -> String {
         // The cells of a grid repeat the same actions, and take the same few nodes.
         let widths: Vec<usize> = policy.head_widths().collect();
         let repeats = |&length: &usize| widths.chunks(length).all(|cell| *cell == widths[..length]);
-        let cell = (1..widths.len()).filter(|_| policy.image.is_some()).find(repeats).unwrap_or(widths.len());
+        let cell =
+            (1..widths.len()).filter(|_| policy.image().is_some()).find(repeats).unwrap_or(widths.len());
         let is_grid = cell < widths.len();
         let (outputs, axis) = match is_grid {
             true => (self.reshape(outputs, &[widths.len() / cell, widths[..cell].iter().sum()]), 2),
@@ -147,82 +225,6 @@ impl Builder {
         }
         self.node("Cast", &[&joined], vec![integer("to", FLOAT.into())])
     }
-
-    pub(super) fn slice(&mut self, wire: &str, start: usize, count: usize, axis: usize) -> String {
-        let [from, to, along] = [start, start + count, axis].map(|index| self.indices(&[index]));
-        self.node("Slice", &[wire, &from, &to, &along], vec![])
-    }
-
-    /// Gives each row of the batch this shape.
-    pub(super) fn reshape(&mut self, wire: &str, shape: &[usize]) -> String {
-        let shape = self.indices(&[&[0], shape].concat());
-        self.node("Reshape", &[wire, &shape], vec![])
-    }
-
-    fn clip(&mut self, wire: &str, bounds: &[[f32; 2]]) -> String {
-        let [lows, highs] = [0, 1].map(|side| bounds.iter().map(|bounds| bounds[side]).collect::<Vec<_>>());
-        let raised = self.with("Max", wire, &lows);
-        self.with("Min", &raised, &highs)
-    }
-
-    pub(super) fn with(&mut self, operator: &str, wire: &str, constants: &[f32]) -> String {
-        let constants = self.floats(&[constants.len()], constants);
-        self.node(operator, &[wire, &constants], vec![])
-    }
-
-    pub(super) fn node(&mut self, operator: &str, inputs: &[&str], attribute: Vec<AttributeProto>) -> String {
-        self.node_with(operator, inputs, attribute, 1).remove(0)
-    }
-
-    pub(super) fn node_with(
-        &mut self,
-        operator: &str,
-        inputs: &[impl AsRef<str>],
-        attribute: Vec<AttributeProto>,
-        results: usize,
-    ) -> Vec<String> {
-        let name = format!("{}_{}", operator.to_lowercase(), self.0.node.len());
-        let further = (1..results).map(|index| format!("{name}_{index}"));
-        let output: Vec<String> = [name.clone()].into_iter().chain(further).collect();
-        self.0.node.push(NodeProto {
-            name,
-            op_type: operator.into(),
-            input: inputs.iter().map(|input| input.as_ref().into()).collect(),
-            output: output.clone(),
-            attribute,
-        });
-        output
-    }
-
-    pub(super) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
-        let dims = shape.iter().map(|&size| size as i64).collect();
-        self.constant(TensorProto {
-            dims,
-            data_type: FLOAT,
-            float_data: values.to_vec(),
-            ..Default::default()
-        })
-    }
-
-    pub(super) fn indices(&mut self, indices: &[usize]) -> String {
-        let int64_data = indices.iter().map(|&index| index as i64).collect();
-        self.constant(TensorProto {
-            dims: vec![indices.len() as i64],
-            data_type: INT64,
-            int64_data,
-            ..Default::default()
-        })
-    }
-
-    fn constant(&mut self, tensor: TensorProto) -> String {
-        let name = format!("constant_{}", self.0.initializer.len());
-        self.0.initializer.push(TensorProto { name: name.clone(), ..tensor });
-        name
-    }
-}
-
-pub(super) fn integer(name: &str, i: i64) -> AttributeProto {
-    AttributeProto { name: name.into(), r#type: INT_ATTRIBUTE, i, ..Default::default() }
 }
 
 fn batch_of(name: &str, width: usize) -> ValueInfoProto {

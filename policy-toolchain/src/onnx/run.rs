@@ -59,7 +59,10 @@ impl OnnxModel {
 /// Returns a parser that ignores the declared shapes, as those name a batch of any size, and the runs here have one
 /// row.
 pub(super) fn parser() -> tract_onnx::Onnx {
-    tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true)
+    tract_onnx::onnx()
+        .with_ignore_output_shapes(true)
+        .with_ignore_output_types(true)
+        .with_ignore_value_info(true)
 }
 
 /// Calls tract, which trusts the sizes and the indices in a graph, and panics on some that a damaged file may hold.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::Result;
 
 use super::probes::{self, Draw, Probes};
-use super::{InputRange, Quantizer, clips, fixed_point, head, network, ranges, whole_numbers};
+use super::{InputRange, Quantizer, clips, fixed_point, head, network, ranges};
 use crate::graph::FloatPolicy;
 use crate::graph::Forward;
 use crate::progress::Progress;
@@ -35,7 +35,7 @@ impl<'a> Quantizer<'a> {
         ranges::check_holds_padding(policy, &ranges)?;
         let mut scaled = policy.clone();
         let mut coarse_fields = fixed_point::fit_observations(&mut scaled, &mut ranges)?;
-        let mut scaled = whole_numbers::add_halves(clips::spell_out(&scaled, &ranges).unwrap_or(scaled));
+        let mut scaled = head::with_own_output(head::with_halves(clips::spell_out(scaled, &ranges)));
         let forward = Forward::new(Cow::Owned(scaled.clone()))?;
         clamp(&mut observations, &ranges);
 
@@ -56,7 +56,7 @@ impl<'a> Quantizer<'a> {
         hidden_states.extend(probes::hidden_states(&forward, &probes));
         observations.extend(probes);
 
-        let (layers, outputs) =
+        let (calibrated, outputs) =
             network::calibrate(&forward, &observations, &hidden_states, starts, progress)?;
         let reach = head::reach(&scaled, &outputs);
         coarse_fields.extend(fixed_point::fit_actions(&mut scaled, &mut ranges, &outputs.visited, &reach)?);
@@ -69,7 +69,7 @@ impl<'a> Quantizer<'a> {
             observations,
             visited,
             hidden_states,
-            layers,
+            calibrated,
             progress,
         })
     }

@@ -4,10 +4,10 @@ use anyhow::{Result, ensure};
 use policy_runtime::internal::Number;
 use simulator::Field;
 
-use super::network::Stats;
+use super::InputRange;
 use super::ranges::{Source, tie};
-use super::{InputRange, largest};
 use crate::graph::{FloatPolicy, Head};
+use crate::integer::{Stats, largest};
 
 /// A fixed-point format is fine enough if it has this many levels across the values that matter.
 const ENOUGH_LEVELS: f64 = 1024.0;
@@ -73,7 +73,7 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
     let spans = spans_that_matter(policy, ranges);
     let mut coarse = Vec::new();
     let mut origin = 0;
-    let is_image = policy.image.is_some();
+    let images: Vec<_> = policy.graph.images().collect();
     for field in &mut policy.encoding.spec.observations {
         let own = origin;
         origin += field.domain.width();
@@ -81,7 +81,8 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
             continue;
         }
         // An image has one range, and any other value has the same range in every frame of a history.
-        let own = if is_image { 0 } else { own };
+        let image = images.iter().find(|image| image.contains(&own));
+        let (is_image, own) = (image.is_some(), image.map_or(own, |image| image.start));
         let range = &ranges[own];
         let bounds = width(field.domain.bounds().into());
         let span = if bounds > 0.0 && !is_image { spans[own].min(bounds) } else { spans[own] };
@@ -102,18 +103,31 @@ pub(super) fn fit_observations(policy: &mut FloatPolicy, ranges: &mut [InputRang
 /// Returns, for each input, the change in it that moves the first layer as much as all inputs did in calibration. With
 /// a history, every frame of a field gets the least of its frames' spans.
 pub(super) fn spans_that_matter(policy: &FloatPolicy, ranges: &[InputRange]) -> Vec<f64> {
-    let Some(first) = policy.layers[0].weighted().filter(|_| policy.image.is_none()) else {
+    if policy.image().is_some() {
         return ranges.iter().map(|range| width([range.low, range.high])).collect();
-    };
-    let gain = |column: usize| {
-        let weights = first.weights[column..].iter().step_by(ranges.len()).map(|&weight| weight.into());
-        largest(weights) / policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.std_dev[column])
-    };
-    let gains: Vec<f64> = (0..ranges.len()).map(gain).collect();
-    let squares = gains.iter().zip(ranges).map(|(gain, range)| (gain * width(range.seen)).powi(2));
+    }
+    let readings = policy.graph.readings();
+    let std_dev =
+        |column: usize| policy.normalizer.as_ref().map_or(1.0, |normalizer| normalizer.std_dev[column]);
+    let gains: Vec<f64> =
+        readings.iter().enumerate().map(|(column, reading)| reading.weight / std_dev(column)).collect();
+    let squares = gains
+        .iter()
+        .zip(ranges)
+        .filter(|(gain, _)| gain.is_finite())
+        .map(|(gain, range)| (gain * width(range.seen)).powi(2));
     let total = squares.sum::<f64>().sqrt();
-    let mut spans: Vec<f64> =
-        gains.iter().map(|gain| if total > 0.0 { total / gain } else { f64::INFINITY }).collect();
+    let span = |column: usize| {
+        // What is not a dense layer may respond to any change that calibration saw.
+        let linear =
+            if gains[column].is_finite() { total / gains[column] } else { width(ranges[column].seen) };
+        let turn = std::f64::consts::TAU * std_dev(column) / readings[column].rate;
+        turn.min(if linear > 0.0 { linear } else { f64::INFINITY })
+    };
+    let mut spans: Vec<f64> = (0..ranges.len()).map(span).collect();
+    for column in policy.graph.images().flatten() {
+        spans[column] = width([ranges[column].low, ranges[column].high]);
+    }
     tie(&mut spans, &policy.encoding.origins(), |span, other| *span = span.min(*other));
     spans
 }
@@ -127,10 +141,14 @@ pub(super) fn fit_actions(
     reach: &[f64],
 ) -> Result<Vec<String>> {
     let mut coarse = Vec::new();
+    let visited: Vec<Stats> = policy.head_starts().into_iter().map(|start| visited[start]).collect();
     let sizes: Vec<f64> = visited.iter().map(|spread| largest([spread.least, spread.greatest])).collect();
     // An environment's bounds alone set the scale, so that it stays the same however little a policy has learned.
     let are_bounds_loose = !policy.has_environment() && policy.head == Head::Clip;
-    for index in (0..policy.spec.actions.len()).filter(|_| policy.head != Head::Argmax) {
+    for index in 0..policy.spec.actions.len() {
+        if policy.spec.actions[index].domain.choices().is_some() {
+            continue;
+        }
         let limits = policy.action_limits(index);
         let seen = visited[index].greatest - visited[index].least;
         let bounds = if are_bounds_loose { policy.action_span(index, &sizes) } else { f64::INFINITY };

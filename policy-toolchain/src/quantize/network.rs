@@ -1,154 +1,109 @@
-//! The float policy's layers as matrices on raw observations, with what each one outputs in calibration.
+//! Runs the float graph over the calibration set, and gathers what each node gives.
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::{HEADROOM, PROBE_HEADROOM, largest};
 use crate::activation::Activation;
-use crate::graph::{self, Forward, Head, Patches, Shape};
+use crate::graph::{FloatPolicy, Forward, Head, Kind, Node, Source};
+use crate::integer::{Calibrated, CalibratedMatrix, Stats, StatsBySource};
+use crate::operators::Dense;
 use crate::progress::Progress;
+use crate::tensor::{Matrix, Shape};
 
 /// The observations are shared out in this many parts, however many threads there are.
 const PARTS: usize = 16;
 
-/// A range grows to this many times what the visited states need, at most, to hold the steepest corners as well.
-const MAX_GROWTH: f64 = 8.0;
-/// The growth limit before a lookup table, whose channels share one scale, and whose segments widen with it.
-const MAX_TABLE_GROWTH: f64 = 2.0;
-
-/// One of the policy's layers, with its calibration statistics.
-pub(super) struct Layer {
-    pub input: Shape,
-    pub output: Shape,
-    /// The layer's weights. This is empty if it has none.
-    pub matrices: Vec<Matrix>,
-    pub activation: Activation,
-    /// The statistics of each channel's pre-activation.
-    pub sums: StatsBySource,
-}
-
-/// How some values varied on the visited states, on the random probes, and at the steepest corners.
-pub(super) struct StatsBySource {
-    pub visited: Vec<Stats>,
-    pub probed: Vec<Stats>,
-    steepest: Vec<Stats>,
-}
-
-pub(super) struct Matrix {
-    pub patches: Patches,
-    pub weights: Vec<Vec<f64>>,
-    /// The mean of each row's pre-activation on the visited states.
-    pub means: Vec<f64>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Stats {
-    pub least: f64,
-    pub greatest: f64,
-    total: f64,
-    count: f64,
-}
-
-impl Stats {
-    const EMPTY: Self = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY, total: 0.0, count: 0.0 };
-
-    pub(super) fn of(values: impl Iterator<Item = f64>) -> Self {
-        values.fold(Self::EMPTY, Self::with)
-    }
-
-    fn with(self, value: f64) -> Self {
-        self.join(Self { least: value, greatest: value, total: value, count: 1.0 })
-    }
-
-    fn join(self, other: Self) -> Self {
-        Self {
-            least: self.least.min(other.least),
-            greatest: self.greatest.max(other.greatest),
-            total: self.total + other.total,
-            count: self.count + other.count,
-        }
-    }
-
-    fn mean(&self) -> f64 {
-        self.total / self.count
-    }
-}
-
-/// Returns the layers, and the last one's outputs. The random probes start at the index `probed`, and
-/// the steepest corners at `steepest`.
+/// Returns the nodes with their statistics, and those of the graph's output. The random probes start at the index `probed`,
+/// and the steepest corners at `steepest`.
 pub(super) fn calibrate(
     forward: &Forward,
     observations: &[Vec<f32>],
     hidden_states: &[Vec<f32>],
     [probed, steepest]: [usize; 2],
     progress: &Progress,
-) -> Result<(Vec<Layer>, StatsBySource)> {
+) -> Result<(Vec<Calibrated>, StatsBySource)> {
     let policy = forward.policy();
+    let output = policy.graph.output();
+    let last = &policy.graph.nodes()[output];
     let centres = policy.head == Head::Argmax
-        && matches!(policy.layers.last(), Some(graph::Layer::Dense(last)) if last.activation == Activation::Identity);
+        && last.downcast::<Dense>().is_some()
+        && last.activation == Activation::Identity
+        && policy.graph.readers()[output] == 1;
     let [visited, probed, steepest] = [0..probed, probed..steepest, steepest..observations.len()]
         .map(|part| stats(forward, &observations[part.clone()], &hidden_states[part], centres, progress));
     let all = visited?.into_iter().zip(probed?).zip(steepest?);
     let mut stats: Vec<_> =
         all.map(|((visited, probed), steepest)| StatsBySource { visited, probed, steepest }).collect();
     let outputs = stats.pop().expect("the outputs come last");
-    let layer = |(index, (layer, StatsBySource { visited, probed, steepest })): (
-        usize,
-        (&graph::Layer, StatsBySource),
-    )| {
-        let [input, output] = shapes_of(forward, index);
-        let of_channel = |stats: &[Stats], channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
-            pixels
-                .filter_map(|pixel| stats.get(pixel * output.channels + channel).copied())
-                .fold(Stats::EMPTY, Stats::join)
-        };
-        let matrix = |graph::Matrix { patches, weights }| {
-            let mean = |channel| {
-                of_channel(&visited, channel, &mut (0..patches.count()).map(|index| patches.target(index)))
-                    .mean()
-            };
-            let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
-            let weights = weights.chunks(patches.size()).map(widen).collect();
-            Matrix { patches, weights, means: (0..output.channels).map(mean).collect() }
-        };
-        let [visited, probed, steepest] = [&visited, &probed, &steepest].map(|stats| {
-            (0..output.channels)
-                .map(|channel| of_channel(stats, channel, &mut (0..output.pixels())))
-                .collect()
-        });
-        let matrices = layer.matrices(input).into_iter().map(matrix).collect();
-        Layer {
-            input,
-            output,
-            matrices,
-            activation: layer.activation(),
-            sums: StatsBySource { visited, probed, steepest },
-        }
-    };
-    let mut layers: Vec<Layer> = policy.layers.iter().zip(stats).enumerate().map(layer).collect();
-
-    // The normaliser's mean is made up for by each bias, and its clip is a part of each input's range.
-    if let Some(normalizer) = &policy.normalizer {
-        for row in &mut layers[0].matrices[0].weights {
-            row.iter_mut().zip(&normalizer.std_dev).for_each(|(weight, std_dev)| *weight /= std_dev);
-        }
-    }
-    let last = layers.last_mut().expect("the policy was validated");
+    let mut calibrated = by_channel(policy, &forward.shapes, stats);
     if centres {
-        centre_rows(&mut last.matrices[0].weights, policy.head_widths());
+        centre_rows(&mut calibrated[output].matrices[0].weights, policy.head_widths());
     }
-    if policy.head == Head::Tanh {
-        last.activation = Activation::Tanh;
-    }
-    Ok((layers, outputs))
+    Ok((calibrated, outputs))
 }
 
-/// Returns what a layer's weights read and write.
-fn shapes_of(forward: &Forward, index: usize) -> [Shape; 2] {
-    match &forward.policy().layers[index] {
-        graph::Layer::Recurrent(layer) => [layer.units(), layer.state.bias.len()].map(Shape::vector),
-        _ => [forward.shapes[index], forward.shapes[index + 1]],
+/// Returns statistics for a mock-up. Each node gets its own, as two layers with equal parameters would share them.
+pub(super) fn made_up(policy: &FloatPolicy) -> Result<Vec<Calibrated>> {
+    let shapes = policy.graph.shapes()?;
+    let stats = |(index, (node, &shape)): (usize, (&Node, &Shape))| {
+        let reach = 2.0 + index as f64 / shapes.len() as f64;
+        let each = vec![
+            Stats::of([-reach, reach].into_iter());
+            measured(node, shape).map_or(0, |shape| shape.size())
+        ];
+        StatsBySource { visited: each.clone(), probed: each.clone(), steepest: each }
+    };
+    Ok(by_channel(policy, &shapes, policy.graph.nodes().iter().zip(&shapes).enumerate().map(stats).collect()))
+}
+
+/// Returns the shape of the values that a node chooses scales for.
+fn measured(node: &Node, shape: Shape) -> Option<Shape> {
+    match &node.kind {
+        Kind::Source(source) => matches!(source, Source::State { .. }).then_some(shape),
+        Kind::Operator(operator) => operator.measured(shape),
     }
+}
+
+/// Joins the statistics of each channel's values, and puts each node's weights beside them.
+fn by_channel(policy: &FloatPolicy, shapes: &[Shape], stats: Vec<StatsBySource>) -> Vec<Calibrated> {
+    let calibrated =
+        |((index, node), StatsBySource { visited, probed, steepest }): ((usize, &Node), StatsBySource)| {
+            let shape = measured(node, shapes[index]).unwrap_or(shapes[index]);
+            let of_channel = |stats: &[Stats], channel: usize, pixels: &mut dyn Iterator<Item = usize>| {
+                pixels
+                    .filter_map(|pixel| stats.get(pixel * shape.channels + channel).copied())
+                    .fold(Stats::EMPTY, Stats::join)
+            };
+            let matrix = |Matrix { patches, weights }| {
+                let mean = |channel| {
+                    of_channel(
+                        &visited,
+                        channel,
+                        &mut (0..patches.count()).map(|index| patches.target(index)),
+                    )
+                    .mean()
+                };
+                let widen = |row: &[f32]| row.iter().map(|&weight| weight.into()).collect();
+                let weights = weights.chunks(patches.size()).map(widen).collect();
+                CalibratedMatrix { patches, weights, means: (0..shape.channels).map(mean).collect() }
+            };
+            let inputs: Vec<Shape> = node.inputs.iter().map(|&input| shapes[input]).collect();
+            let matrices = node
+                .operator()
+                .into_iter()
+                .flat_map(|operator| operator.matrices(&inputs))
+                .map(matrix)
+                .collect();
+            let [visited, probed, steepest] = [&visited, &probed, &steepest].map(|stats| {
+                (0..shape.channels)
+                    .map(|channel| of_channel(stats, channel, &mut (0..shape.pixels())))
+                    .collect()
+            });
+            let is_squashed = index == policy.graph.output() && policy.head == Head::Tanh;
+            let activation = if is_squashed { Activation::Tanh } else { node.activation };
+            Calibrated { matrices, activation, sums: StatsBySource { visited, probed, steepest } }
+        };
+    policy.graph.nodes().iter().enumerate().zip(stats).map(calibrated).collect()
 }
 
 /// Gathers the statistics of each layer's pre-activations, and lastly those of the network's outputs.
@@ -159,14 +114,14 @@ fn stats(
     centres: bool,
     progress: &Progress,
 ) -> Result<Vec<Vec<Stats>>> {
-    let layers = &forward.policy().layers;
-    let sums = |(index, layer): (usize, &graph::Layer)| {
-        let has_sums = layer.weighted().is_some() || matches!(layer, graph::Layer::Add);
-        vec![Stats::EMPTY; if has_sums { shapes_of(forward, index)[1].size() } else { 0 }]
+    let graph = &forward.policy().graph;
+    let count = graph.nodes().len();
+    let sums = |(node, &shape): (&Node, &Shape)| {
+        vec![Stats::EMPTY; measured(node, shape).map_or(0, |shape| shape.size())]
     };
     let part = |(observations, hidden_states): (&[Vec<f32>], &[Vec<f32>])| {
-        let mut all: Vec<_> = layers.iter().enumerate().map(sums).collect();
-        all.push(vec![Stats::EMPTY; forward.shapes[layers.len()].size()]);
+        let mut all: Vec<_> = graph.nodes().iter().zip(&forward.shapes).map(sums).collect();
+        all.push(vec![Stats::EMPTY; forward.shapes[graph.output()].size()]);
         let include = |stats: &mut [Stats], values: &[f64]| {
             stats.iter_mut().zip(values).for_each(|(one, value)| *one = one.with(*value));
         };
@@ -176,13 +131,13 @@ fn stats(
                 forward.inputs(observation, false),
                 &mut hidden_state.clone(),
                 |index, values| {
-                    if centres && index + 1 == layers.len() {
+                    if centres && index == graph.output() {
                         centre(values, forward.policy().head_widths());
                     }
                     include(&mut all[index], values);
                 },
             );
-            include(&mut all[layers.len()], &outputs);
+            include(&mut all[count], &outputs);
         }
         Ok(all)
     };
@@ -215,48 +170,5 @@ fn centre(mut logits: &mut [f64], widths: impl Iterator<Item = usize>) {
     for own in widths.map_while(|width| logits.split_off_mut(..width)) {
         let mean = own.iter().sum::<f64>() / own.len() as f64;
         own.iter_mut().for_each(|logit| *logit -= mean);
-    }
-}
-
-impl Layer {
-    /// Returns the magnitude that each channel's sum must be able to reach without saturating.
-    pub(super) fn output_ranges(&self) -> Vec<f64> {
-        let reach = |&Stats { least, greatest, .. }: &Stats| {
-            let reach = if self.activation == Activation::Relu { greatest } else { greatest.max(-least) };
-            (PROBE_HEADROOM * reach).min(self.activation.flat_beyond().unwrap_or(f64::INFINITY))
-        };
-        let growth = if self.activation.needs_table() { MAX_TABLE_GROWTH } else { MAX_GROWTH };
-        let range = |((visited, probed), steepest): ((f64, _), _)| {
-            visited.max(reach(probed)).max(reach(steepest).min(growth * visited))
-        };
-        self.visited_ranges().into_iter().zip(&self.sums.probed).zip(&self.sums.steepest).map(range).collect()
-    }
-
-    /// Returns the share of the widest output range that the visited states need.
-    pub(super) fn visited_share(&self) -> f64 {
-        (largest(self.visited_ranges()) / largest(self.output_ranges())).min(1.0)
-    }
-
-    /// Returns the magnitudes that would do for the visited states alone.
-    pub(super) fn visited_ranges(&self) -> Vec<f64> {
-        let range =
-            |&Stats { least, greatest, .. }: &Stats| match (self.activation, self.activation.flat_beyond()) {
-                // A unit that calibration never switched on may still fire in the field.
-                (Activation::Relu, _) => HEADROOM * greatest.max((greatest - least) / 4.0),
-                (_, Some(flat)) => flat.min(4.0 * HEADROOM * largest([least, greatest])),
-                (_, None) => HEADROOM * largest([least, greatest]),
-            };
-        self.sums.visited.iter().map(range).collect()
-    }
-
-    /// Returns the greatest weight on each of `channels` channels of its input.
-    pub(super) fn column_sizes(&self, channels: usize) -> Vec<f64> {
-        let mut sizes = vec![0.0f64; channels];
-        for pixel in
-            self.matrices.iter().flat_map(|matrix| &matrix.weights).flat_map(|row| row.chunks(channels))
-        {
-            sizes.iter_mut().zip(pixel).for_each(|(size, weight)| *size = size.max(weight.abs()));
-        }
-        sizes
     }
 }

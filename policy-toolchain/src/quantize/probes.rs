@@ -118,7 +118,7 @@ impl<'a> Probes<'a> {
         let inputs = corners[0].len();
         let count = corners.len() as f64;
         let units: usize = forward.shapes[1..].iter().map(|shape| shape.size()).sum();
-        if forward.policy().image.is_some() || inputs * units * corners.len() > MAX_SEARCH_PRODUCTS {
+        if forward.policy().has_image() || inputs * units * corners.len() > MAX_SEARCH_PRODUCTS {
             return Ok(Vec::new());
         }
         let mean = |column: usize| corners.iter().map(|row| f64::from(row[column])).sum::<f64>() / count;

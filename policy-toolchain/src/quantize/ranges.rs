@@ -1,14 +1,15 @@
 //! Chooses the range that the policy accepts for each of the network's inputs.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::HEADROOM;
 use super::fixed_point::spans_that_matter;
-use super::network::Stats;
+
 use crate::graph::FloatPolicy;
+use crate::integer::{HEADROOM, Stats};
 
 /// Bounds that are wider than this many times what was seen would waste too many bits.
 const MAX_BOUNDS_RATIO: f64 = 64.0;
@@ -42,6 +43,8 @@ pub(crate) enum Source {
     Clip,
     #[serde(rename = "calibration, with headroom")]
     Calibration,
+    #[serde(rename = "only its sines are read")]
+    Periodic,
 }
 
 impl InputRange {
@@ -62,13 +65,14 @@ pub(crate) fn choose_ranges(
     calibration: &[&[f32]],
     known: &[Option<[f32; 2]>],
 ) -> Vec<InputRange> {
-    if policy.image.is_some() {
-        return vec![of_image(policy, calibration, known)];
+    if policy.image().is_some() {
+        return vec![of_image(policy, calibration, known, 0..policy.spec.observations.len())];
     }
     let origins = policy.encoding.origins();
     let is_read = policy.read_origins();
     let known = known.iter().zip(&policy.encoding.spec.observations);
     let known: Vec<_> = known.flat_map(|(range, field)| vec![*range; field.domain.width()]).collect();
+    let readings = policy.graph.readings();
     let mut clips: Vec<_> = (0..origins.len()).map(|column| clip(policy, column)).collect();
     let choose = |(column, field): (usize, &simulator::Field)| {
         let values = calibration.iter().map(|row| row[column]).chain(padding(policy, column));
@@ -79,6 +83,11 @@ pub(crate) fn choose_ranges(
             // No bits are wasted on a value that has no effect.
             _ if !is_read[origins[column]] && bounds.iter().all(|bound| bound.abs() < MAX_UNREAD) => {
                 (hull(bounds, [seen.least as f32, seen.greatest as f32]), Source::Bounds)
+            }
+            _ if readings[column].is_periodic() => {
+                let limit = MAX_UNREAD - 1.0;
+                let wide = hull([-limit, limit], with_headroom(0.0, 2.0 * seen.greatest.max(-seen.least)));
+                (hull(within(wide, bounds), [seen.least as f32, seen.greatest as f32]), Source::Periodic)
             }
             _ => widest_useful(bounds, clips[column], seen),
         };
@@ -102,6 +111,10 @@ pub(crate) fn choose_ranges(
     for (range, &origin) in ranges.iter_mut().zip(&origins) {
         range.is_cut = range.source == Source::Clip && known.get(origin).is_some_and(Option::is_some);
     }
+    for columns in policy.graph.images() {
+        let shared = of_image(policy, calibration, &known, columns.clone());
+        ranges[columns].fill(shared);
+    }
     ranges
 }
 
@@ -121,7 +134,7 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
         let [low, high] = clip(policy, column);
         let Some(value) = padding(policy, column).filter(|_| is_read[origins[column]]) else { continue };
         ensure!(
-            policy.image.is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
+            policy.image().is_some() || (range.low..=range.high).contains(&value.clamp(low, high)),
             "the --input-range of `{}` must hold {value}, which pads its history at the start of an episode",
             range.name.split("[t-").next().unwrap_or_default()
         );
@@ -140,6 +153,7 @@ pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Ve
         fields.flat_map(|field| vec![field.domain.choices().is_none(); field.domain.width()]).collect();
     let is_read = policy.read_origins();
     let spans = spans_that_matter(policy, ranges);
+    let is_pixel = |column| policy.graph.images().any(|image| image.contains(&column));
     for ((range, origin), span) in narrowed.iter_mut().zip(policy.encoding.origins()).zip(spans) {
         let [least, greatest] = range.seen.map(f64::from);
         // A value that never moved has no spread of its own, so the weights that read it set its range.
@@ -147,14 +161,15 @@ pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Ve
         let ends = within(with_headroom(least.midpoint(greatest), spread), range.ends());
         if is_continuous[origin]
             && is_read[origin]
-            && range.source != Source::User
+            && !matches!(range.source, Source::User | Source::Periodic)
+            && !is_pixel(origin)
             && ends[0] < ends[1]
             && ends != range.ends()
         {
             ([range.low, range.high], range.source, is_changed) = (ends, Source::Calibration, true);
         }
     }
-    (is_changed && policy.image.is_none()).then_some(narrowed)
+    (is_changed && policy.image().is_none()).then_some(narrowed)
 }
 
 fn with_headroom(centre: f64, spread: f64) -> [f32; 2] {
@@ -177,11 +192,20 @@ fn within(range: [f32; 2], [low, high]: [f32; 2]) -> [f32; 2] {
     range.map(|end| end.clamp(low, high))
 }
 
-fn of_image(policy: &FloatPolicy, calibration: &[&[f32]], known: &[Option<[f32; 2]>]) -> InputRange {
+/// Returns the one range of an image that these of the network's inputs make.
+fn of_image(
+    policy: &FloatPolicy,
+    calibration: &[&[f32]],
+    known: &[Option<[f32; 2]>],
+    columns: Range<usize>,
+) -> InputRange {
     let fields = &policy.encoding.spec.observations;
-    let bounds = fields.iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
-    let seen = Stats::of(calibration.iter().copied().flatten().map(|&value| value.into()));
-    let range = match known.iter().flatten().copied().reduce(hull) {
+    // With a history, the inputs are several observations.
+    let own = |count: usize| columns.start.min(count)..columns.end.min(count);
+    let bounds =
+        fields[own(fields.len())].iter().map(|field| field.domain.bounds().into()).fold([0.0; 2], hull);
+    let seen = Stats::of(calibration.iter().flat_map(|row| &row[columns.clone()]).map(|&value| value.into()));
+    let range = match known[own(known.len())].iter().flatten().copied().reduce(hull) {
         Some(range) => (range, Source::User),
         // Whole numbers up to 255 lose nothing.
         None if policy.spec.image.is_some() => (bounds, Source::Bounds),

@@ -55,6 +55,11 @@ impl<'a> Recording<'a> {
         Ok(Self { source, table, observer })
     }
 
+    /// Returns the most numbers that any of the first rows holds.
+    pub(crate) fn width(&self) -> usize {
+        self.table.head().iter().map(|line| line.numbers()).max().unwrap_or(0)
+    }
+
     /// Gives fields that have no names those of the header, with any units.
     pub(crate) fn name(&self, fields: &mut [Field]) -> Result<()> {
         let Layout { header, columns, .. } =

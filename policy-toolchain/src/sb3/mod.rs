@@ -1,13 +1,14 @@
 //! Reads the `.zip` that Stable-Baselines3 saves, with no Python and no libtorch.
 
 mod actor;
-mod archive;
+mod extractor;
 mod normalizer;
 mod numpy;
 mod pickle;
 mod settings;
 mod spaces;
 mod stack;
+mod tensors;
 mod training;
 mod weights;
 
@@ -18,9 +19,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use simulator::Spec;
 
-use crate::foreign::{Network, has_bounds};
+use crate::foreign::{Archive, Network, has_bounds};
 use actor::Family;
-use archive::Archive;
+
 pub(crate) use normalizer::read as read_normalizer;
 use settings::Settings;
 use spaces::{Kind, Part, space};
@@ -56,13 +57,7 @@ pub(crate) fn read(path: &Path) -> Result<(Network, Agent)> {
     };
 
     let weights = Weights::read(archive.read("policy.pth").context(NOT_AN_AGENT)?)?;
-    let network = actor::actor(family, weights, &settings, &actions)?;
-    let width: usize = observations.iter().map(Part::width).sum();
-    ensure!(
-        network.inputs() == width,
-        "its first layer takes {} inputs, and its observation space has {width}: export the agent to ONNX",
-        network.inputs()
-    );
+    let network = actor::actor(family, weights, &settings, &observations, &actions)?;
     let training = Training::new(&settings, &observations, path);
     Ok((network, Agent { observations, actions, training, is_masked: family == Family::Maskable }))
 }
@@ -71,6 +66,12 @@ impl Agent {
     /// Returns whether it observes a dictionary, whose keys name the fields.
     pub(crate) fn has_keys(&self) -> bool {
         self.observations.len() > 1
+    }
+
+    /// Returns the key of an image that stands beside other values and has several channels. The file does not show whether the
+    /// environment had those first or last.
+    pub(crate) fn keyed_colour_image(&self) -> Option<&str> {
+        self.observations.iter().find(|part| part.is_image && part.shape[0] > 1)?.key.as_deref()
     }
 
     /// Returns whether its choices have a `start`, which Stable-Baselines3 never adds to an action.

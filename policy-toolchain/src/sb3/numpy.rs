@@ -1,12 +1,12 @@
 //! NumPy's arrays, as pickles hold them.
 
 use super::pickle::Node;
-use crate::foreign::MAX_LAYER_WIDTH;
+use crate::foreign::MAX_IMAGE_VALUES;
 
 pub(super) struct Array {
     /// NumPy's code for its type, such as `f4`.
     pub kind: String,
-    /// The values in row-major order. A very long array is cut to one value more than a layer may have, so it still
+    /// The values in row-major order. A very long array is cut to one value more than an image may have, so it still
     /// fails that limit.
     pub values: Vec<f64>,
 }
@@ -52,7 +52,7 @@ pub(super) fn array(node: Node) -> Option<Array> {
                 .as_chunks()
                 .0
                 .iter()
-                .take(MAX_LAYER_WIDTH + 1)
+                .take(MAX_IMAGE_VALUES + 1)
                 .map(|bytes| <$kind>::from_le_bytes(*bytes) as f64)
                 .collect()
         };

@@ -32,6 +32,8 @@ enum Object<'a> {
 pub(super) struct Pickle<'a> {
     objects: Vec<Object<'a>>,
     root: usize,
+    /// The bytes after it.
+    pub rest: &'a [u8],
 }
 
 /// One object of a pickle.
@@ -57,7 +59,11 @@ impl<'a> Pickle<'a> {
         for _ in 0..MAX_INSTRUCTIONS {
             let code = machine.number(1).context(CUT_SHORT)? as u8;
             if code == b'.' {
-                return Ok(Self { root: machine.stack.pop().context(CUT_SHORT)?, objects: machine.objects });
+                return Ok(Self {
+                    root: machine.stack.pop().context(CUT_SHORT)?,
+                    objects: machine.objects,
+                    rest: machine.rest,
+                });
             }
             machine.step(code).with_context(|| format!("{CUT_SHORT}, at the instruction {code:#04x}"))?;
         }

@@ -10,7 +10,7 @@ use super::pickle::{Node, Pickle};
 use crate::activation::Activation;
 
 /// The keys of `policy_kwargs` that are read, or that play no part in a deterministic action, or that show in the weights.
-const KNOWN_OPTIONS: [&str; 25] = [
+const KNOWN_OPTIONS: [&str; 30] = [
     ":serialized:",
     ":type:",
     "activation_fn",
@@ -18,11 +18,15 @@ const KNOWN_OPTIONS: [&str; 25] = [
     "batch_norm_eps",
     "batch_norm_momentum",
     "clip_mean",
+    "enable_critic_lstm",
     "features_extractor_class",
     "features_extractor_kwargs",
     "full_std",
     "log_std_init",
+    "lstm_hidden_size",
+    "lstm_kwargs",
     "n_critics",
+    "n_lstm_layers",
     "n_quantiles",
     "net_arch",
     "normalize_images",
@@ -32,13 +36,14 @@ const KNOWN_OPTIONS: [&str; 25] = [
     "renorm_warmup_steps",
     "sde_net_arch",
     "share_features_extractor",
+    "shared_lstm",
     "squash_output",
     "use_expln",
     "use_sde",
     "with_bias",
 ];
-/// These features extractors only flatten and join the observation's values.
-const PLAIN_EXTRACTORS: [&str; 2] = [
+const KNOWN_EXTRACTORS: [&str; 3] = [
+    "stable_baselines3.common.torch_layers.NatureCNN",
     "stable_baselines3.common.torch_layers.FlattenExtractor",
     "stable_baselines3.common.torch_layers.CombinedExtractor",
 ];
@@ -128,7 +133,7 @@ impl Settings {
         }
         if let Some(extractor) = self.class_option("features_extractor_class") {
             ensure!(
-                PLAIN_EXTRACTORS.contains(&extractor.as_str()),
+                KNOWN_EXTRACTORS.contains(&extractor.as_str()),
                 "its features extractor {} cannot be read from the file: export the agent to ONNX",
                 extractor.escape_debug()
             );

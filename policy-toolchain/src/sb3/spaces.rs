@@ -5,7 +5,7 @@ use simulator::Field;
 
 use super::numpy::{array, numbers, shape};
 use super::pickle::Node;
-use crate::foreign::MAX_LAYER_WIDTH;
+use crate::foreign::{MAX_IMAGE_VALUES, MAX_LAYER_WIDTH};
 
 /// Many spaces write the largest float for a bound that is missing.
 const UNBOUNDED: f64 = 1e30;
@@ -16,6 +16,8 @@ pub(super) struct Part {
     pub key: Option<String>,
     pub kind: Kind,
     pub shape: Vec<usize>,
+    /// Whether Stable-Baselines3 takes it for an image, which then has its channels first.
+    pub is_image: bool,
     /// One field for each of its values. They have no names yet.
     pub fields: Vec<Field>,
 }
@@ -66,11 +68,14 @@ pub(super) fn space(node: Node, side: &str) -> Result<Vec<Part>> {
             .collect(),
         _ => vec![(None, node)],
     };
-    let mut total = 0;
+    let mut totals = [0; 2];
     let part = |(key, space): (Option<&str>, Node)| {
         let part = part(space, key).with_context(|| format!("cannot read its {side} space"))?;
-        total += part.width();
-        ensure!(total <= MAX_LAYER_WIDTH, "its {side} space is over the limit of {MAX_LAYER_WIDTH} values");
+        // A box with three axes may be read by convolutions.
+        let kind = usize::from(part.shape.len() == 3);
+        let limit = [MAX_LAYER_WIDTH, MAX_IMAGE_VALUES][kind];
+        totals[kind] += part.width();
+        ensure!(totals[kind] <= limit, "its {side} space is over the limit of {limit} values");
         Ok(part)
     };
     members.into_iter().map(part).collect()
@@ -80,7 +85,10 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
     let (class, _) = space.call().context("it is no space")?;
     let values = |name| space.get(name).and_then(array).with_context(|| format!("it has no `{name}`"));
     let shape = space.get("_shape").or(space.get("shape")).map(shape).unwrap_or_default();
-    let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size)).min(MAX_LAYER_WIDTH + 1);
+    let size = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
+    let limit = if shape.len() == 3 { MAX_IMAGE_VALUES } else { MAX_LAYER_WIDTH };
+    ensure!(size <= limit, "it is over the limit of {limit} values");
+    let mut is_image = false;
     let bound = |value: f64| {
         if value.abs() < UNBOUNDED { value as f32 } else { f64::INFINITY.copysign(value) as f32 }
     };
@@ -88,10 +96,12 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
         "Box" => {
             let lows = values("low")?;
             let highs = values("high")?;
-            ensure!(
-                shape.len() != 3 || highs.values.iter().any(|&high| high != 255.0),
-                "it is an image, which cannot be imported from this file: export the agent to ONNX"
-            );
+            ensure!(lows.values.len() == size, "it is empty, or its values do not have its shape");
+            let are_all = |bounds: &[f64], wanted: f64| bounds.iter().all(|&bound| bound == wanted);
+            is_image = shape.len() == 3
+                && lows.kind == "u1"
+                && are_all(&lows.values, 0.0)
+                && are_all(&highs.values, 255.0);
             let kind = if lows.kind.starts_with('f') { Kind::Box } else { Kind::IntegerBox };
             let bounds = lows.values.into_iter().zip(highs.values);
             (kind, bounds.map(|(low, high)| Field::continuous("", "", bound(low), bound(high))).collect())
@@ -113,5 +123,5 @@ fn part(space: Node, key: Option<&str>) -> Result<Part> {
         ),
     };
     ensure!(size > 0 && fields.len() == size, "it is empty, or its values do not have its shape");
-    Ok(Part { key: key.map(str::to_owned), kind, shape, fields })
+    Ok(Part { key: key.map(str::to_owned), kind, shape, is_image, fields })
 }

@@ -5,7 +5,7 @@ use simulator::Field;
 
 use super::Agent;
 use super::spaces::{Kind, Part, named, width};
-use crate::foreign::{Frame, HistoryOptions, listed, sources};
+use crate::foreign::{Frame, HistoryOptions, Network, listed, sources};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stacker {
@@ -35,8 +35,37 @@ struct Reading {
 impl Agent {
     /// Returns one frame of the observation, whose history fills the network's first `inputs`. `is_vec_stack` says that
     /// `VecFrameStack` is already known to have made it.
-    pub(crate) fn frame(&self, inputs: usize, history: &HistoryOptions, is_vec_stack: bool) -> Result<Frame> {
+    pub(crate) fn frame(
+        &self,
+        network: &Network,
+        inputs: usize,
+        history: &HistoryOptions,
+        is_vec_stack: bool,
+    ) -> Result<Frame> {
         let frames = history.observations;
+        if network.image().is_some() {
+            ensure!(
+                frames == 1 || history.pads_with_zeros.is_some(),
+                "the file does not show what stood for the frames from before an episode: pass --history-padding zeros \
+         for VecFrameStack, or --history-padding first for FrameStackObservation"
+            );
+            let bounded = |(mut pixel, own): (Field, &Field)| {
+                pixel.domain = own.domain;
+                pixel
+            };
+            let fields = network
+                .fields(inputs / frames)
+                .into_iter()
+                .zip(&self.observations[0].fields)
+                .map(bounded)
+                .collect();
+            return Ok(Frame {
+                fields,
+                places: Vec::new(),
+                terms: vec![inputs / frames],
+                pads_with_zeros: history.pads_with_zeros == Some(true),
+            });
+        }
         let stacks = self.stacks(inputs, frames)?;
         let read =
             |stacker| Some((stacker, stacks.iter().map(|stack| stack.read(stacker)).collect::<Option<_>>()?));

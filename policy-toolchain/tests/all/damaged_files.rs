@@ -19,7 +19,7 @@ const EXTREMES: [i64; 6] = [0, -1, 1 << 20, 1 << 32, i64::MAX, i64::MIN];
 fn read(bytes: &[u8]) -> Result<(), String> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    let import = Import::read(file.path(), &ReadOptions::default(), &Silent);
+    let import = Import::read(file.path(), &ReadOptions::default(), None, &Silent);
     let policy = import.and_then(|import| import.for_recording(None, [None; 2], Default::default()));
     policy.map(drop).map_err(|error| format!("{error:#}"))
 }

@@ -1,6 +1,6 @@
 //! Builds a network shaped like MLPerf Tiny's anomaly detector, for which real chips have audited results.
 
-use policy_runtime::internal::{Step, Work};
+use policy_runtime::internal::Step;
 use policy_toolchain::internal::Chip;
 use policy_toolchain::{Activation, Cost, Head, PolicyFile, Weights};
 use simulator::Field;
@@ -36,7 +36,7 @@ impl AnomalyDetector {
 
     /// Returns the modelled cycles per multiply-accumulate, without the scaling of the 640 inputs and 640 outputs.
     pub fn dense_layers(&self, chip: &Chip) -> f64 {
-        let mut work = Work::of(&self.0.model());
+        let mut work = self.0.model().work();
         work.0.retain(|step, _| !matches!(step, Step::Value(_) | Step::LongAction));
         Cost::price(&work, chip, "cycles") as f64 / Self::products()
     }

@@ -19,15 +19,16 @@ const TYPICAL_VALUE: i32 = 8000;
 /// the limits of the format.
 pub fn probe(seed: u64) -> PolicyFile {
     let mut rng = Pcg64::seed_from_u64(seed);
-    let mut blueprint = match seed % 8 {
-        0 => support::blueprint(random::network(&mut rng)),
-        1 => support::blueprint(support::recurrent::network(&mut rng, seed % 16 == 1)),
-        2..4 => support::blueprint(support::pictures::network(&mut rng)),
+    let mut blueprint = support::graph_blueprint(match seed % 10 {
+        0 => random::network(&mut rng),
+        1 => support::recurrent::network(&mut rng, seed % 20 == 1),
+        2..4 => support::pictures::network(&mut rng),
         4..6 => return typical_convolutional(&mut rng),
-        _ => return typical_dense(&mut rng),
-    };
+        6..8 => return typical_dense(&mut rng),
+        _ => support::graph::network(&mut rng, 1 + (seed / 10 % 6) as usize, 0.0),
+    });
     blueprint.test_observations =
-        (0..VECTORS).map(|_| random::observation(&mut rng, &blueprint.operations)).collect();
+        (0..VECTORS).map(|_| random::observation(&mut rng, &blueprint.nodes)).collect();
     super::load(support::bytes(&blueprint.encode().unwrap()))
 }
 
@@ -72,7 +73,7 @@ fn typical_dense(rng: &mut Pcg64) -> PolicyFile {
     operations.extend((values > 0).then(|| Operation::Output(vec![action; values])));
 
     let mut blueprint = support::blueprint(operations);
-    blueprint.operations[0] = Operation::Streams(streams);
+    blueprint.nodes[0].operation = Operation::Streams(streams);
     // A fixed-point index is read as it is.
     let mut observation = || {
         let mut values: Vec<i32> =
@@ -98,8 +99,11 @@ fn typical_convolutional(rng: &mut Pcg64) -> PolicyFile {
         left_shift: 16,
         fraction_bits: 16,
     };
-    let mut operations =
-        vec![Operation::Pixels { format, frames: frames as usize, repeats_first: rng.random() }];
+    let mut nodes = support::chain(vec![Operation::Pixels {
+        format,
+        frames: frames as usize,
+        repeats_first: rng.random(),
+    }]);
     let mut shape = [height as u16, width as u16, (planes * channels * frames) as u16];
     for _ in 0..rng.random_range(1..=3) {
         let [kernel, stride, padding] =
@@ -115,22 +119,32 @@ fn typical_convolutional(rng: &mut Pcg64) -> PolicyFile {
             ConvGeometry { rows: axis(shape[0]), columns: axis(shape[1]), channels: shape[2].into() };
         let (width, patch) = (any_width(rng), usize::from(kernel * kernel * shape[2]));
         shape = [geometry.rows.output, geometry.columns.output, shape[2]];
-        operations.push(match rng.random_range(0..6) {
-            0 | 1 => Operation::MaxPool(geometry),
-            2 => Operation::AveragePool(geometry),
-            _ => {
-                shape[2] = *[4, 6, 8, 12, 16].choose(rng).unwrap();
-                let passes = vec![(0..shape[2]).map(|_| row(rng, width, patch)).collect()];
-                Operation::Convolution { width, geometry, is_transposed: false, passes, relu: rng.random() }
-            }
-        });
+        let kept = support::then(
+            &mut nodes,
+            match rng.random_range(0..6) {
+                0 | 1 => Operation::MaxPool(geometry),
+                2 => Operation::AveragePool(geometry),
+                _ => {
+                    shape[2] = *[4, 6, 8, 12, 16].choose(rng).unwrap();
+                    let passes = vec![(0..shape[2]).map(|_| row(rng, width, patch)).collect()];
+                    Operation::Convolution {
+                        width,
+                        geometry,
+                        is_transposed: false,
+                        passes,
+                        relu: rng.random(),
+                    }
+                }
+            },
+        );
         if rng.random_bool(0.2) {
             let factors = vec![[1 << 13; 2]; shape[2].into()];
-            operations.extend([Operation::Keep, Operation::Relu, Operation::Add(factors)]);
+            let branch = support::then(&mut nodes, Operation::Relu);
+            support::push(&mut nodes, Operation::Add(factors), &[branch, kept]);
         }
     }
-    operations.push(Operation::Argmax { choices: usize::from(shape[2]), logit_scale: 1e-3 });
-    let mut blueprint = support::blueprint(operations);
+    support::then(&mut nodes, Operation::Argmax { choices: usize::from(shape[2]), logit_scale: 1e-3 });
+    let mut blueprint = support::graph_blueprint(nodes);
     let mut image = || (0..format.size().unwrap()).map(|_| rng.random_range(0..=TYPICAL_VALUE)).collect();
     blueprint.test_observations = (0..VECTORS).map(|_| image()).collect();
     super::load(support::bytes(&blueprint.encode().unwrap()))

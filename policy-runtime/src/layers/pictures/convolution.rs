@@ -6,11 +6,17 @@
 use super::are_apart;
 use crate::fixed::{Number, Quad, values};
 use crate::format::{Layer, span};
+#[cfg(feature = "encode")]
+use crate::geometry::Axis;
 use crate::geometry::{ConvGeometry, Run};
 use crate::kernels::convolution::{self as kernel, Pass};
 use crate::layers::dense::Row;
 use crate::layers::{Frame, Kind, Sizes, name};
 use crate::parameters::Width;
+#[cfg(feature = "tract")]
+use crate::tract_graph::*;
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 pub(crate) struct Convolution<const IS_WIDE: bool, const IS_TRANSPOSED: bool>;
 
@@ -34,6 +40,18 @@ impl<const IS_WIDE: bool, const IS_TRANSPOSED: bool> Kind for Convolution<IS_WID
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         frame.is_clamped = convolve(layer, parameters, Self::WIDTH, IS_TRANSPOSED, frame.scratch)?;
         Some(())
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, parameters: &[u32], work: &mut Work) -> Option<()> {
+        work.convolution(&Filters::new(layer, parameters, Self::WIDTH, IS_TRANSPOSED)?, IS_TRANSPOSED)
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let wire = graph.convolution(Self::WIDTH, IS_TRANSPOSED, layer, parameters)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
     }
 }
 
@@ -133,4 +151,108 @@ fn convolve(
     // Kernels may use it in any way, and the self-test sees all of the scratch.
     workspace.fill(Quad::default());
     Some(is_clamped)
+}
+
+#[cfg(feature = "encode")]
+impl Work {
+    fn convolution(&mut self, filters: &Filters, is_transposed: bool) -> Option<()> {
+        self.add(Step::ClearedQuad, filters.workspace[1] as usize / 4);
+        self.divide(filters.count);
+        let geometry = filters.geometry;
+        for axis in [geometry.rows, geometry.columns] {
+            self.divide(axis.most_taps(is_transposed) as usize);
+        }
+        filters.passes(|runs @ [rows, columns], blocks, _| {
+            self.divide(columns.last_whole());
+            if is_transposed {
+                self.phase(&geometry.columns, &columns);
+                // The rows' phase is worked out once for all of the columns' phases.
+                if columns.first == 0 {
+                    self.phase(&geometry.rows, &rows);
+                }
+            }
+            self.add(Step::Pass(is_transposed), 1);
+            self.pass(&filters.pass(runs, blocks))
+        })
+    }
+
+    fn phase(&mut self, axis: &Axis, &Run { first, step, .. }: &Run) {
+        self.add(Step::Phase, 1);
+        let shifted = first + usize::from(axis.padding);
+        let reach = usize::from(axis.kernel).saturating_sub(shifted % step);
+        for dividend in [shifted, reach, usize::from(axis.output) - first] {
+            self.divide(dividend / step);
+        }
+    }
+
+    fn pass(&mut self, pass: &Pass) -> Option<()> {
+        let windows = pass.runs[0].count * pass.runs[1].count;
+        self.add(Step::Window(pass.width), windows);
+        self.dense(pass.width, [pass.patch_quads(), pass.filters.div_ceil(4)], pass.relu, windows);
+        if !pass.filters.is_multiple_of(4) {
+            self.add(Step::Scatter, windows);
+            self.lines(windows, pass.filters);
+        }
+        pass.stretches(|stretch| {
+            self.add(Step::Columns, stretch.is_topmost.into());
+            self.add(Step::Stretch, 1);
+            if stretch.needs_clearing {
+                self.add(Step::Clear, 1);
+                self.add(Step::ClearedQuad, pass.patch_quads());
+            }
+            if !stretch.lines.is_empty() {
+                self.add(Step::Bounds, 1);
+                self.add(Step::Gather, stretch.windows);
+                self.lines(stretch.windows * stretch.lines.count, stretch.lines.length);
+            }
+            Some(())
+        })
+    }
+
+    fn lines(&mut self, count: usize, length: usize) {
+        self.add(Step::Line(length % 4), count);
+        self.add(Step::LineTurn, count * (length / 16));
+        self.add(Step::LineQuad, count * (length % 16 / 4));
+    }
+}
+
+#[cfg(feature = "tract")]
+impl Graph {
+    fn convolution(
+        &mut self,
+        width: Width,
+        is_transposed: bool,
+        layer: &Layer,
+        parameters: &[u32],
+    ) -> TractResult<OutletId> {
+        let filters = Filters::new(layer, parameters, width, is_transposed).context("filters")?;
+        let (geometry, mut passes) = (filters.geometry, Vec::new());
+        let note = |runs, blocks, block_words| {
+            passes.push((runs, Row::all(width, blocks, block_words).take(filters.count)));
+            Some(())
+        };
+        filters.passes(note).context("blocks")?;
+
+        // `order` says where among the passes' pixels each of the output's is.
+        let (mut parts, mut order, mut next) = (Vec::new(), vec![0i64; geometry.positions() as usize], 0..);
+        for ([rows, columns], own) in passes {
+            let windows = self.windows(layer, geometry, [rows, columns], 0.0)?;
+            let (count, patch) =
+                (rows.count * columns.count, rows.taps * columns.taps * geometry.channels as usize);
+            let patches = self.reshape(windows, &[count, patch])?;
+            let (weights, biases) = self.matrix(width, own, patch)?;
+            let products =
+                self.wire(EinSum::new("pk,mk->pm".parse()?, f32::datum_type()), &[patches, weights])?;
+            let biases = self.constant(Tensor::from_shape(&[1, biases.len()], &biases)?)?;
+            parts.push(self.wire(math::add(), &[products, biases])?);
+            for (position, index) in (0..count).zip(&mut next) {
+                let line = rows.target(position / columns.count) * usize::from(geometry.columns.output);
+                order[line + columns.target(position % columns.count)] = index;
+            }
+        }
+        let [pixels, order] = [self.wire(TypedConcat::new(0), &parts)?, self.constant(tensor1(&order))?];
+        let picture = self.wire(Gather::new(0), &[pixels, order])?;
+        let sums = self.reshape(picture, &[layer.outputs as usize])?;
+        self.clamp(sums, layer.option != 0)
+    }
 }

@@ -6,6 +6,10 @@ use super::are_apart;
 use crate::fixed::{Number, Scale, saturate_noting, values_mut};
 use crate::format::{Layer, records};
 use crate::layers::{Frame, Kind, Sizes, name};
+#[cfg(feature = "tract")]
+use crate::tract_graph::*;
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 /// A shift is first multiplied by two to this power, which makes it as large as a product.
 pub const SHIFT_BITS: u32 = 15;
@@ -28,6 +32,20 @@ impl Kind for Modulate {
         frame.is_clamped = modulate(layer, records(parameters)?, values_mut(frame.scratch))?;
         Some(())
     }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, _: &[u32], work: &mut Work) -> Option<()> {
+        work.add(Step::Pixel(layer.kind()), (layer.outputs / (layer.inputs / 2)) as usize);
+        work.add(Step::Value(layer.kind()), layer.outputs as usize);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let wire = graph.modulated(layer, records(parameters).context("scales")?)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
+    }
 }
 
 /// Returns whether a term or a sum was clamped.
@@ -46,4 +64,22 @@ fn modulate(layer: &Layer, scales: &[[Scale; 2]], scratch: &mut [i16]) -> Option
         }
     }
     Some(is_clamped)
+}
+
+#[cfg(feature = "tract")]
+impl Graph {
+    fn modulated(&mut self, layer: &Layer, scales: &[[Scale; 2]]) -> TractResult<OutletId> {
+        let picture = self.read(layer.writes())?;
+        let mut controls = Vec::new();
+        for (side, left_shift) in [0, SHIFT_BITS].into_iter().enumerate() {
+            let start = layer.reads().start + side * scales.len();
+            let wire = self.read(start..start + scales.len())?;
+            let factors = scales.iter().map(|pair| (pair[side].factor() * f64::from(1 << left_shift)) as f32);
+            let scaled = self.with(math::mul(), wire, &factors.collect::<Vec<_>>())?;
+            controls.push(self.join(&vec![scaled; layer.outputs as usize / scales.len()])?);
+        }
+        let products = self.wire(math::mul(), &[picture, controls[0]])?;
+        let sums = self.wire(math::add(), &[products, controls[1]])?;
+        self.clamp(sums, layer.option != 0)
+    }
 }

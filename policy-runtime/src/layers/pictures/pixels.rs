@@ -13,6 +13,8 @@ use crate::fixed::{Number, values_mut};
 use crate::format::{Layer, records, span};
 use crate::layers::frames::{drop_oldest, repeat_newest};
 use crate::layers::{Frame, Kind, Sizes, inside, name};
+#[cfg(feature = "encode")]
+use crate::work::{Step, Work};
 
 /// The shape of a picture, and how its values become activations. Zero stays zero, as padding is.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -87,6 +89,12 @@ impl Kind for Pixels {
             frame.saturated.wrapping_add(read(layer, format, observed, values_mut(frame.scratch))?);
         Some(())
     }
+
+    #[cfg(feature = "encode")]
+    fn count(layer: &Layer, parameters: &[u32], work: &mut Work) -> Option<()> {
+        work.pixels(layer, records(parameters)?.first()?);
+        Some(())
+    }
 }
 
 /// Returns how many values were out of range.
@@ -151,5 +159,25 @@ fn scale<N: Number>(
 fn for_each_pixel(mut picture: &mut [i16], depth: usize, change: impl Fn(&[Cell<i16>])) {
     while let Some(pixel) = picture.split_off_mut(..depth) {
         change(Cell::from_mut(pixel).as_slice_of_cells());
+    }
+}
+
+#[cfg(feature = "encode")]
+impl Work {
+    fn pixels(&mut self, layer: &Layer, format: &PixelFormat) {
+        let (kind, inputs, outputs) = (layer.kind(), layer.inputs as usize, layer.outputs as usize);
+        self.divide(outputs / (format.height * format.width) as usize);
+        if format.planes == 1 && inputs == outputs {
+            self.add(Step::PlainPicture, 1);
+            return self.add(Step::Value(kind), inputs);
+        }
+        self.add(Step::WovenChannel, (format.planes * format.channels) as usize);
+        self.add(Step::WovenValue, inputs);
+        self.add(Step::Aging, usize::from(outputs > inputs));
+        self.add(
+            Step::Pixel(kind),
+            if outputs > inputs { (format.height * format.width) as usize } else { 0 },
+        );
+        self.add(Step::WovenAged, outputs - inputs);
     }
 }

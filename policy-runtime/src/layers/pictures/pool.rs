@@ -6,6 +6,10 @@ use crate::format::{Layer, span};
 use crate::geometry::{Axis, ConvGeometry};
 use crate::kernels::{self, Window};
 use crate::layers::{Frame, Kind, Sizes, name};
+#[cfg(feature = "tract")]
+use crate::tract_graph::*;
+#[cfg(feature = "encode")]
+use crate::work::{Loop, Pooling, Step, Work};
 
 /// So that a window's sum fits 32 bits.
 const MOST_TAPS: u32 = 1 << 15;
@@ -62,6 +66,20 @@ impl Kind for MaxPool {
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         greatest(layer, ConvGeometry::split(parameters)?.0, frame.scratch)
     }
+
+    #[cfg(feature = "encode")]
+    fn count(_: &Layer, parameters: &[u32], work: &mut Work) -> Option<()> {
+        let (geometry, _) = ConvGeometry::split(parameters)?;
+        work.pooling(if geometry.channels % 4 == 0 { Pooling::MaxOfQuads } else { Pooling::Max }, geometry);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let wire = graph.pool(layer, parameters)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
+    }
 }
 
 #[inline(never)]
@@ -84,6 +102,19 @@ impl Kind for AveragePool {
     #[inline(always)]
     fn run<N: Number>(layer: &Layer, parameters: &[u32], frame: &mut Frame<N>) -> Option<()> {
         average(layer, ConvGeometry::split(parameters)?.0, frame.scratch)
+    }
+
+    #[cfg(feature = "encode")]
+    fn count(_: &Layer, parameters: &[u32], work: &mut Work) -> Option<()> {
+        work.pooling(Pooling::Average, ConvGeometry::split(parameters)?.0);
+        Some(())
+    }
+
+    #[cfg(feature = "tract")]
+    fn translate(layer: &Layer, parameters: &[u32], graph: &mut Graph) -> TractResult<()> {
+        let wire = graph.pool(layer, parameters)?;
+        graph.write(layer.writes(), wire);
+        Ok(())
     }
 }
 
@@ -115,6 +146,43 @@ fn divide(dividend: u32, divisor: u32, reciprocal: u32) -> u32 {
     // This is the quotient or one less, as the reciprocal is short of 2^32 / divisor by at most one.
     let estimate = ((u64::from(dividend) * u64::from(reciprocal)) >> 32) as u32;
     estimate + u32::from(dividend - estimate * divisor >= divisor)
+}
+
+#[cfg(feature = "encode")]
+impl Work {
+    fn pooling(&mut self, pooling: Pooling, geometry: &ConvGeometry) {
+        let [rows, columns] = [geometry.rows.run(), geometry.columns.run()];
+        let [lines, pixels] =
+            [rows, columns].map(|run| (0..run.count).map(|at| run.clip(at).0.len()).sum::<usize>());
+        let (windows, channels) = (rows.count * columns.count, geometry.channels as usize);
+        for (turn, times) in [
+            (Loop::Row, rows.count),
+            (Loop::Window, windows),
+            (Loop::Line, lines * columns.count),
+            (Loop::Tap, lines * pixels),
+            (Loop::Channel, windows * channels),
+            (Loop::ChannelLine, lines * columns.count * channels),
+            (Loop::ChannelTap, lines * pixels * channels),
+        ] {
+            self.add(Step::Pooled(pooling, turn), times);
+        }
+    }
+}
+
+#[cfg(feature = "tract")]
+impl Graph {
+    fn pool(&mut self, layer: &Layer, parameters: &[u32]) -> TractResult<OutletId> {
+        let (geometry, _) = ConvGeometry::split(parameters).context("geometry")?;
+        let runs @ [rows, columns] = [geometry.rows.run(), geometry.columns.run()];
+        let (outside, reducer, divisor) = match layer.kind {
+            MaxPool::NAME => (i16::MIN.into(), Reducer::Max, 1),
+            _ => (0.0, Reducer::Sum, rows.taps * columns.taps),
+        };
+        let windows = self.windows(layer, geometry, runs, outside)?;
+        let reduced = self.wire(Reduce::new(tvec![1], reducer), &[windows])?;
+        let flat = self.reshape(reduced, &[layer.outputs as usize])?;
+        self.with(math::div(), flat, &[divisor as f32])
+    }
 }
 
 #[cfg(test)]

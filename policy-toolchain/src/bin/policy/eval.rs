@@ -56,9 +56,11 @@ pub fn run(arguments: Arguments) -> Result<Score> {
 
     let path = &arguments.file;
     let failure = || format!("cannot play {}", path.display());
-    let is_float = path
-        .extension()
-        .is_some_and(|extension| ["onnx", "zip"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
+    let is_float = path.extension().is_some_and(|extension| {
+        ["onnx", "zip", "tflite", "pt", "pth", "jit"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    });
     if is_float {
         return import_and_play(path, &arguments.source, &options).with_context(failure);
     }
@@ -71,7 +73,7 @@ pub fn run(arguments: Arguments) -> Result<Score> {
 }
 
 fn import_and_play(path: &Path, source: &SourceFlags, options: &EvaluateOptions) -> Result<Score> {
-    let import = source.read(path)?;
+    let import = source.read(path, options.env_options.python.as_deref())?;
     let needs = NetworkNeeds { inputs: import.inputs(), ignores_action_start: import.ignores_action_start() };
     let task = options.open_for_network(needs)?;
     let policy = import.for_task(&task)?;

@@ -4,25 +4,26 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::internal::{Chip, EnvFlags, GateFlags, Given, Output, OutputKind};
+use policy_toolchain::internal::{Chip, EnvFlags, Format, GateFlags, Given, Output, OutputKind};
 use policy_toolchain::{Cost, ImportOptions, PrintMessages, Rows, Verdict, import};
 use serde::Serialize;
 
 use crate::source::SourceFlags;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("states").required(true).multiple(true))]
+
 pub struct Arguments {
-    /// An ONNX file, or a .zip that Stable-Baselines3 saved
+    /// An ONNX, TorchScript or TFLite file, or a .zip that Stable-Baselines3 saved
     file: PathBuf,
     /// The .policy file to write
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
     /// Calibrate on this environment, take its fields and its wrappers, and check the return there
-    #[arg(long, value_name = "ID", group = "states")]
+    #[arg(long, value_name = "ID")]
     env: Option<String>,
     /// Calibrate on these observations, one in each row. Without --env, a header names the fields
-    #[arg(long, value_name = "CSV", group = "states")]
+    /// [default without --env: drawn from the normaliser]
+    #[arg(long, value_name = "CSV")]
     calibration: Option<PathBuf>,
     /// A file with rows of NAME,LOW,HIGH, each giving the range beyond which an input saturates
     #[arg(long, value_name = "CSV")]
@@ -53,7 +54,9 @@ pub struct Imported {
 impl Arguments {
     /// Fails on flags that would do nothing, as there is no environment.
     fn check_flags_apply(&self) -> Result<()> {
-        let of_setup = self.setup.names().filter(|name| *name != "period");
+        let loads_module = || Format::of(&self.file).is_ok_and(|format| format == Format::TorchScript);
+        let of_setup =
+            self.setup.names().filter(|&name| name != "period" && !(name == "python" && loads_module()));
         let of_gate = self.gate.names().filter(|name| ["max-loss", "gate-steps"].contains(name));
         let idle: Vec<_> = of_setup.chain(of_gate).map(|name| format!("--{name}")).collect();
         ensure!(

@@ -7,12 +7,12 @@ use policy_toolchain::internal::{Given, HistoryFlags, Import};
 use policy_toolchain::{Head, Normalize, PrintMessages, ReadOptions};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "ONNX and Stable-Baselines3 files")]
+#[command(next_help_heading = "Files from other frameworks")]
 pub struct SourceFlags {
     /// The file of observation statistics that VecNormalize saved, or none for an agent that learned on raw observations
     #[arg(long, value_name = "FILE|none")]
     normalize: Option<PathBuf>,
-    /// The name of the ONNX graph's output that is the action [default: the deterministic action]
+    /// The name of the graph's output that is the action, or several with commas between them [default: the deterministic action]
     #[arg(long, value_name = "NAME")]
     output: Option<String>,
     /// How the last layer becomes an action [default: as the file or the environment has it]
@@ -22,8 +22,40 @@ pub struct SourceFlags {
     /// [default: as a .zip has it, or whole observations]
     #[arg(long, value_name = "N,...", value_delimiter = ',', hide_short_help = true)]
     history_terms: Option<Vec<usize>>,
+    /// An input of the graph that is a state, and the output that comes back as it, or none [default: as the graph shows]
+    #[arg(long, value_name = "IN=OUT,...|none", value_parser = states, hide_short_help = true)]
+    state: Option<States>,
+    /// The shape of each input of a TorchScript module, as in 1x48,1x1x64 [default: the shapes that it takes]
+    #[arg(long, value_name = "AxB,...", value_delimiter = ',', value_parser = shape, hide_short_help = true)]
+    input_shape: Vec<Shape>,
     #[command(flatten)]
     history: Given<HistoryFlags>,
+}
+
+/// clap takes a field that is spelled as a `Vec` for several values.
+type States = Vec<(String, String)>;
+type Shape = Vec<usize>;
+
+/// An input may have this many values.
+const MAX_VALUES: usize = 1 << 20;
+
+fn states(text: &str) -> Result<States, &'static str> {
+    let pair = |pair: &str| pair.split_once('=').map(|(input, output)| (input.into(), output.into()));
+    text.split(',')
+        .filter(|_| text != "none")
+        .map(pair)
+        .collect::<Option<_>>()
+        .ok_or("each state is INPUT=OUTPUT")
+}
+
+fn shape(text: &str) -> Result<Shape, String> {
+    let sizes: Option<Shape> = text.split('x').map(|size| size.parse().ok()).collect();
+    let is_within = |sizes: &Shape| {
+        (1..=MAX_VALUES).contains(&sizes.iter().fold(1, |all: usize, &size| all.saturating_mul(size)))
+    };
+    sizes
+        .filter(is_within)
+        .ok_or(format!("a shape is sizes with an x between them, and has from 1 to {MAX_VALUES} values"))
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -42,6 +74,8 @@ impl SourceFlags {
         options.output = self.output.as_deref();
         options.normalize = self.normalize();
         options.head = self.head();
+        options.states = self.state.as_deref();
+        options.input_shapes = &self.input_shape;
         options.history.observations = wanted.observations;
         options.history.actions = wanted.actions;
         options.history.pads_with_zeros = is_padding_given.then_some(wanted.pads_with_zeros);
@@ -50,8 +84,10 @@ impl SourceFlags {
     }
 
     /// Reads a file's network, and prints the notes on it.
-    pub fn read(&self, file: &Path) -> Result<Import<'_>> {
-        Import::read(file, &self.options()?, &PrintMessages)
+    pub fn read<'a>(&'a self, file: &Path, python: Option<&'a Path>) -> Result<Import<'a>> {
+        let mut options = self.options()?;
+        options.python = python;
+        Import::read(file, &options, None, &PrintMessages)
     }
 
     /// Returns whether none of these flags was given.
@@ -59,6 +95,8 @@ impl SourceFlags {
         self.normalize.is_none()
             && self.output.is_none()
             && self.head.is_none()
+            && self.state.is_none()
+            && self.input_shape.is_empty()
             && self.history_terms.is_none()
             && self.history.names().next().is_none()
     }

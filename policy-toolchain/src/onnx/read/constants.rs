@@ -8,9 +8,9 @@ use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoPr
 use tract_onnx::prelude::*;
 
 use super::indices::check_indices;
-use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
+use super::operators::{self, attribute};
 use crate::foreign::MAX_FILE_BYTES;
-use crate::onnx::run::{catching_panics, parser};
+use crate::onnx::run::{catching_panics, floats, parser};
 
 /// The weights may hold this many values in all, and so may the constants that are computed from them.
 const MAX_VALUES: f64 = (MAX_FILE_BYTES / 4) as f64;
@@ -62,6 +62,18 @@ impl<'a> ConstantFolder<'a> {
         let resolver = tract_onnx::data_resolver::default();
         catching_panics(|| plain(&tract_onnx::tensor::load_tensor(&*resolver, proto, self.folder)?))
             .with_context(|| format!("cannot read `{name}`"))
+    }
+
+    /// Does what [`Self::run`] does, for results that are not kept.
+    pub(super) fn run_briefly(
+        &mut self,
+        node: &NodeProto,
+        operands: &[Option<Tensor>],
+    ) -> Result<Vec<Tensor>> {
+        let kept = std::mem::take(&mut self.computed);
+        let results = self.run(node, operands);
+        self.computed = kept;
+        results
     }
 
     /// Runs one node in tract. `operands` has an entry for each of its inputs, and the result one for each of its
@@ -141,16 +153,40 @@ fn max_values(node: &NodeProto, operands: &[Option<Tensor>]) -> Result<f64> {
     let lengths = || tensors.iter().map(|tensor| tensor.len().max(1) as f64);
     Ok(match (node.op_type.as_str(), &tensors[..]) {
         ("ConstantOfShape" | "Expand", [before @ .., shape]) => {
-            let shape = crate::onnx::run::floats(shape)?;
+            let shape = floats(shape)?;
             let sizes = shape.iter().map(|size| f64::from(size.abs().max(1.0)));
             sizes.chain(lengths().take(before.len())).product()
+        }
+        ("Tile", [data, repeats]) => {
+            floats(repeats)?.iter().map(|&times| f64::from(times.max(1.0))).product::<f64>()
+                * data.len() as f64
+        }
+        ("Pad", [data, rest @ ..]) => {
+            let given = attribute(node, "pads").map(|pads| pads.ints.iter().map(|&pad| pad as f32).collect());
+            let pads = given.map_or_else(|| rest.first().map_or(Ok(Vec::new()), |pads| floats(pads)), Ok)?;
+            let half = pads.len() / 2;
+            let added = |axis: usize| f64::from(pads[axis].max(0.0) + pads[half + axis].max(0.0));
+            // With `axes`, the padding may be of any of them.
+            let size = |axis: usize| if half == data.rank() { data.shape()[axis].max(1) as f64 } else { 1.0 };
+            (0..half).map(|axis| 1.0 + added(axis) / size(axis)).product::<f64>() * data.len().max(1) as f64
+        }
+        ("Range", [start, end, step]) => {
+            let [start, end, step] = [start, end, step]
+                .map(|tensor| floats(tensor).ok().and_then(|all| all.first().copied()).unwrap_or(f32::NAN));
+            let count = f64::from((end - start) / step).abs();
+            if count.is_nan() { f64::INFINITY } else { count }
         }
         ("Gemm" | "MatMul", [left, right, ..]) if left.rank().max(right.rank()) <= 2 => {
             let longest = |tensor: &Tensor| tensor.shape().iter().copied().max().unwrap_or(1) as f64;
             longest(left) * longest(right)
         }
-        ("Gather" | "Gemm" | "MatMul", _) => lengths().take(2).product(),
-        _ if operators::is(node, &[ARITHMETIC, ACTIVATIONS, PIECES]) => {
+        ("Gather", [data, indices]) if data.rank() > 0 => {
+            let axis =
+                attribute(node, "axis").map_or(0, |axis| axis.i.rem_euclid(data.rank() as i64) as usize);
+            (data.len() / data.shape()[axis].max(1)) as f64 * indices.len() as f64
+        }
+        ("GatherND" | "Gemm" | "MatMul", _) => lengths().take(2).product(),
+        _ if operators::is_pointwise(node) => {
             broadcast(tensors.iter().map(|tensor| tensor.shape())).iter().map(|&size| size as f64).product()
         }
         _ => lengths().sum(),

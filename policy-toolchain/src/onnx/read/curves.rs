@@ -34,8 +34,18 @@ pub(super) fn recognise(results: &[f32]) -> Option<(Activation, f64)> {
         let factor = if (factor - 1.0).abs() < TOLERANCE { 1.0 } else { factor };
         (worst <= TOLERANCE).then_some((worst, activation, factor))
     };
-    let known =
-        [Relu, Tanh, Sigmoid, Swish, Softplus, Mish, Gelu, LeakyRelu(-below / above), Elu(-floor / above)];
+    let known = [
+        Relu,
+        Tanh,
+        Sigmoid,
+        Swish,
+        Softplus,
+        Mish,
+        Gelu,
+        Softsign,
+        LeakyRelu(-below / above),
+        Elu(-floor / above),
+    ];
     let best = known.into_iter().filter_map(fit).min_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, activation, factor)| (activation, factor))
 }

@@ -7,21 +7,17 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{Tensor, tensor1};
 
 use super::curves::{probes, recognise};
-use super::lower::Reader;
-use super::operators::{self, ACTIVATIONS, ARITHMETIC, PIECES};
-use crate::activation::Activation;
+use super::elements::Values;
+use super::operators::{self, ACTIVATIONS, is_pointwise};
+use super::reader::Reader;
 use crate::onnx::run::floats;
 
 /// An exporter may decompose an activation into at most this many nodes in a row.
 const MAX_ACTIVATION_NODES: usize = 12;
 
 impl<'a> Reader<'a> {
-    /// Recognises a node as the end of a known elementwise activation. Returns that activation's input wire, its
-    /// function, and the factor on its result.
-    pub(super) fn recognised_activation(
-        &mut self,
-        node: &'a NodeProto,
-    ) -> Result<Option<(&'a str, Activation, f64)>> {
+    /// Reads a node as the end of a known elementwise activation, if it is one.
+    pub(super) fn recognised_activation(&mut self, node: &'a NodeProto) -> Result<Option<Values>> {
         let joins = node.input.iter().filter(|wire| self.is_live(wire)).count() > 1;
         let mut earlier = Some(node).filter(|_| joins || operators::is(node, &[ACTIVATIONS]));
         for _ in 0..MAX_ACTIVATION_NODES {
@@ -36,9 +32,15 @@ impl<'a> Reader<'a> {
             if let Some((activation, factor)) =
                 results.map(|results| floats(&results)).transpose()?.and_then(|results| recognise(&results))
             {
-                return Ok(Some((base, activation, factor)));
+                let reads_base = |wire: &&&str| {
+                    self.producers.get(**wire).is_some_and(|(_, node)| node.input.contains(base))
+                };
+                let readers = probed.keys().filter(reads_base).count();
+                let source = self.read_by(base, readers)?;
+                let activated = self.blocks.activate(&source, activation)?;
+                return self.blocks.stretched(&activated, factor, 0.0).map(Some);
             }
-            earlier = self.producers.get(base.as_str()).copied();
+            earlier = self.producers.get(base.as_str()).map(|(_, node)| *node);
         }
         Ok(None)
     }
@@ -55,7 +57,9 @@ impl<'a> Reader<'a> {
             return Ok(if constant.len() == 1 { Some(constant.into_shape(&[])?) } else { None });
         }
         if !probed.contains_key(wire) {
-            let Some(&node) = self.producers.get(wire).filter(|node| depth > 0 && is_pointwise(node)) else {
+            let Some(&(_, node)) =
+                self.producers.get(wire).filter(|(_, node)| depth > 0 && is_pointwise(node))
+            else {
                 return Ok(None);
             };
             let mut operands = Vec::new();
@@ -64,13 +68,9 @@ impl<'a> Reader<'a> {
             }
             let is_whole =
                 node.input.iter().zip(&operands).all(|(wire, tensor)| wire.is_empty() || tensor.is_some());
-            let results = is_whole.then(|| self.folding.run(node, &operands)).transpose()?;
+            let results = is_whole.then(|| self.folding.run_briefly(node, &operands)).transpose()?;
             probed.insert(wire, results.and_then(|results| results.into_iter().next()));
         }
         Ok(probed[wire].clone())
     }
-}
-
-fn is_pointwise(node: &NodeProto) -> bool {
-    operators::is(node, &[ACTIVATIONS, ARITHMETIC, PIECES, &["Identity", "Cast"]])
 }

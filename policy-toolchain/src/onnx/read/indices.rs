@@ -25,7 +25,8 @@ pub(super) fn check_indices(node: &NodeProto, operands: &[Option<Tensor>]) -> Re
     let operator = node.op_type.as_str();
     let mut axes = match operator {
         "Slice" => integers(3)?,
-        "Squeeze" | "Unsqueeze" | "ReduceMean" | "ReduceMax" | "ReduceLogSumExp" => integers(1)?,
+        "Squeeze" | "Unsqueeze" => integers(1)?,
+        _ if operator.starts_with("Reduce") => integers(1)?,
         _ => Vec::new(),
     };
     axes.extend(attribute(node, "axes").iter().flat_map(|axes| &axes.ints));

@@ -1,365 +1,325 @@
-//! Follows a graph back from its output, and turns each node's result into formulas.
+//! Follows a graph back from its outputs, and turns each node into layers, or into a change of the elements that they read.
 
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use anyhow::{Context, Result, bail, ensure};
+use tract_onnx::pb::NodeProto;
+use tract_onnx::prelude::{Tensor, tensor0};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tract_onnx::pb::{ModelProto, NodeProto};
-use tract_onnx::prelude::{Tensor, tensor0, tensor1};
-
-use super::constants::ConstantFolder;
-use super::formulas::{Layers, Value};
-use super::images;
-use super::operators::{self, ARITHMETIC, COPIES, MEASURES, MOVES, RECURRENT, WINDOWS, attribute, operand};
-use super::subgraph::Subgraph;
-use super::tensors::{Element, Formulas, check_size};
-use super::trunk::{Trunk, View};
-use crate::foreign::Network;
+use super::arithmetic::Constant;
+use super::constants::broadcast;
+use super::elements::{Element, Values, broadcast_index, check_size, with_axes_last};
+use super::operators::{self, COPIES, MOVES, RECURRENT, WINDOWS, attribute, operand};
+use super::reader::Reader;
+use crate::activation::Activation;
 use crate::onnx::run::floats;
-
-/// Reading recurses once for each node on a path, and takes at most this much stack for each.
-const STACK_BYTES_PER_NODE: usize = 32 << 10;
-/// Any thread has the stack to read a graph of this many nodes.
-const MAX_SHALLOW_NODES: usize = 64;
-
-/// Reads the network that the subgraph computes. `empty` has the model's operator sets, and `folder` any external weights.
-pub(super) fn lower(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
-    let nodes = subgraph.graph.node.len();
-    if nodes <= MAX_SHALLOW_NODES {
-        return follow(subgraph, empty, folder);
-    }
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(nodes * STACK_BYTES_PER_NODE);
-        let reading = builder.spawn_scoped(scope, || follow(subgraph, empty, folder))?;
-        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
-fn follow(subgraph: &Subgraph, empty: &ModelProto, folder: Option<&str>) -> Result<Network> {
-    let mut formulas = HashMap::new();
-    let mut views = HashMap::new();
-    let mut inputs = 0;
-    let images = images::wires(subgraph)?;
-    let mut trunk = Trunk::default();
-    for input in &subgraph.inputs {
-        if images.contains(input.name.as_str()) {
-            views.insert(input.name.as_str(), View::input(&input.shape));
-            trunk = Trunk::new(input.shape.iter().product());
-            continue;
-        }
-        let indices = inputs..inputs + check_size(&input.shape)?;
-        inputs = check_size(&[indices.end])?;
-        let elements = indices.map(|index| Element::Value(Value::input(index))).collect();
-        formulas.insert(input.name.as_str(), Rc::new(Formulas { shape: input.shape.clone(), elements }));
-    }
-    let mut folding = ConstantFolder::new(empty, folder);
-    let weights =
-        subgraph.graph.initializer.iter().map(|proto| Ok((proto.name.as_str(), folding.load(proto)?)));
-    let constants = weights.collect::<Result<_>>()?;
-    let producers = subgraph
-        .graph
-        .node
-        .iter()
-        .flat_map(|node| node.output.iter().map(move |wire| (wire.as_str(), node)))
-        .collect();
-    let mut reader = Reader {
-        subgraph,
-        producers,
-        folding,
-        constants,
-        formulas,
-        placeholders: HashMap::new(),
-        layers: Layers::new(inputs),
-        images,
-        views,
-        trunk,
-        hidden_state: Vec::new(),
-        failed_node: None,
-    };
-    let output = reader.formulas(&subgraph.graph.output[0].name);
-    let output = output.with_context(|| {
-        reader.failed_node.map_or("in the graph".into(), |node| format!("at {}", operators::named(node)))
-    })?;
-    let (image, trunk) = reader.trunk.finish();
-    Ok(Network {
-        image,
-        trunk,
-        probed_state: reader.hidden_state,
-        ..Formulas::clone(&output).into_network(reader.layers)?
-    })
-}
-
-/// The state of reading one graph. A wire is a named value of the graph, and it is live if it depends on the inputs.
-pub(super) struct Reader<'a> {
-    pub subgraph: &'a Subgraph,
-    pub producers: HashMap<&'a str, &'a NodeProto>,
-    pub folding: ConstantFolder<'a>,
-    constants: HashMap<&'a str, Tensor>,
-    formulas: HashMap<&'a str, Rc<Formulas>>,
-    placeholders: HashMap<&'a str, Tensor>,
-    pub layers: Layers,
-    /// The wires that have views, and need no formulas until a dense layer reads them.
-    pub images: HashSet<&'a str>,
-    pub views: HashMap<&'a str, View>,
-    pub trunk: Trunk,
-    /// The initial hidden state of the recurrent layers that have been read so far.
-    pub hidden_state: Vec<f32>,
-    /// The first node that failed.
-    failed_node: Option<&'a NodeProto>,
-}
+use crate::operators::{ONNX_READERS, OnnxNode, OnnxReader, Pooling};
 
 impl<'a> Reader<'a> {
-    pub(super) fn is_live(&self, wire: &str) -> bool {
-        self.subgraph.live.contains(wire)
+    /// Returns the elements of a node's operand.
+    pub(super) fn read(&mut self, wire: &'a str) -> Result<Values> {
+        self.read_by(wire, 1)
     }
 
-    pub(super) fn blame<T>(&mut self, node: &'a NodeProto, result: Result<T>) -> Result<T> {
-        result.inspect_err(|_| self.failed_node = self.failed_node.or(Some(node)))
-    }
-
-    pub(super) fn constant(&mut self, wire: &'a str) -> Result<Tensor> {
-        ensure!(!self.is_live(wire), "`{}` must be a constant", wire.escape_debug());
-        if !self.constants.contains_key(wire) {
-            let node = *self.producers.get(wire).context("an operand is missing")?;
-            let results = self.calculate(node);
-            let results = self.blame(node, results)?;
-            self.constants.extend(node.output.iter().map(String::as_str).zip(results));
+    /// Does the same for a pattern in which this many nodes read the wire.
+    pub(super) fn read_by(&mut self, wire: &'a str, readers: usize) -> Result<Values> {
+        let mut values = self.lowered(wire)?;
+        if self.is_live(wire) && self.readers(wire) > readers {
+            values = self.blocks.share(&values)?;
+            self.values.insert(wire, values.clone());
         }
-        self.constants.get(wire).cloned().context("a result is missing")
+        Ok(values)
     }
 
-    fn calculate(&mut self, node: &'a NodeProto) -> Result<Vec<Tensor>> {
-        ensure!(!operators::is(node, &[WINDOWS, RECURRENT]), "it does not read the input");
-        let source = operand(node, 0);
-        if operators::is(node, &[MEASURES]) && self.is_live(source) {
-            let placeholder = self.placeholder(source)?;
-            return self.folding.run(node, &[placeholder]);
-        }
-        if node.op_type == "CastLike" && self.is_live(operand(node, 1)) {
-            return Ok(vec![self.constant(source)?.cast_to::<f32>()?.into_owned()]);
-        }
-        let operands = node.input.iter().map(|wire| self.optional(wire)).collect::<Result<Vec<_>>>()?;
-        self.folding.run(node, &operands)
-    }
-
-    /// Returns what a wire holds when the inputs are zeros. It has the right shape, even if it has no formulas.
-    fn placeholder(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
+    pub(super) fn lowered(&mut self, wire: &'a str) -> Result<Values> {
         if !self.is_live(wire) {
-            return self.optional(wire);
+            let tensor = self.constant(wire)?;
+            self.blocks.budget.add_tensor(tensor.len())?;
+            let elements = floats(&tensor)?.into_iter().map(|value| self.blocks.maps.constant(value.into()));
+            return Ok(Values::new(tensor.shape(), elements.collect::<Result<Vec<_>>>()?));
         }
-        if self.images.contains(wire) {
-            return Ok(Some(Tensor::zero::<f32>(&self.view(wire)?.shape)?));
-        }
-        if let Some(known) = self.formulas.get(wire) {
-            return Ok(Some(Tensor::zero::<f32>(&known.shape)?));
-        }
-        if !self.placeholders.contains_key(wire) {
-            let node = self.producers[wire];
-            if operators::is(node, &[WINDOWS]) {
-                return self.blame(node, Err(misplaced_window()));
-            }
-            if operators::is(node, &[RECURRENT]) {
-                return Ok(Some(Tensor::zero::<f32>(&self.formulas(wire)?.shape)?));
-            }
-            let operands =
-                node.input.iter().map(|wire| self.placeholder(wire)).collect::<Result<Vec<_>>>()?;
-            let results = self.folding.run(node, &operands);
+        if !self.values.contains_key(wire) {
+            let (_, node) = *self.producers.get(wire).context("an input has no value")?;
+            let results = self.results(node);
             let results = self.blame(node, results)?;
-            self.placeholders.extend(node.output.iter().map(String::as_str).zip(results));
+            self.values.extend(node.output.iter().map(String::as_str).zip(results));
         }
-        Ok(self.placeholders.get(wire).cloned())
+        self.values.get(wire).cloned().context("only the first result of a node can be used")
     }
 
-    pub(super) fn optional(&mut self, wire: &'a str) -> Result<Option<Tensor>> {
-        (!wire.is_empty()).then(|| self.constant(wire)).transpose()
-    }
-
-    pub(super) fn formulas(&mut self, wire: &'a str) -> Result<Rc<Formulas>> {
-        if !self.is_live(wire) {
-            return Formulas::constant(&self.constant(wire)?).map(Rc::new);
+    fn results(&mut self, node: &'a NodeProto) -> Result<Vec<Values>> {
+        let results = if operators::is(node, &[MOVES])
+            || (node.op_type == "Where" && !self.is_live(operand(node, 0)))
+        {
+            self.moved(node)?
+        } else if operators::is(node, &[RECURRENT]) {
+            self.recurrent(node)?
+        } else {
+            vec![self.computed(node)?]
+        };
+        for values in &results {
+            self.blocks.budget.add_values(2 * check_size(&values.shape)?)?;
         }
-        if self.images.contains(wire) {
-            return self.features(wire).map(Rc::new);
-        }
-        if !self.formulas.contains_key(wire) {
-            let node = self.producers[wire];
-            let results = if operators::is(node, &[MOVES]) {
-                self.moved(node)
-            } else if operators::is(node, &[RECURRENT]) {
-                self.recurrent(node)
-            } else {
-                self.computed(node).map(|only| vec![only])
-            };
-            let results = self.blame(node, results)?;
-            self.formulas
-                .extend(node.output.iter().map(String::as_str).zip(results.into_iter().map(Rc::new)));
-        }
-        self.formulas.get(wire).cloned().context("only the first result of a node can be used")
+        Ok(results)
     }
 
     /// Follows a node that only rearranges values, by having tract run it on the elements' indices.
-    fn moved(&mut self, node: &'a NodeProto) -> Result<Vec<Formulas>> {
-        let mut elements = Vec::new();
+    fn moved(&mut self, node: &'a NodeProto) -> Result<Vec<Values>> {
+        // Padding is zero unless the node says otherwise.
+        let mut elements = vec![Element::ZERO];
         let mut operands = Vec::new();
         for (index, wire) in node.input.iter().enumerate() {
-            operands.push(if index == 0 || node.op_type == "Concat" {
-                let moved = self.formulas(wire)?;
+            operands.push(if !wire.is_empty() && operators::moves_operand(node, index) {
+                let moved = self.read(wire)?;
                 let numbers: Vec<f32> =
                     (elements.len()..).take(moved.elements.len()).map(|number| number as f32).collect();
                 elements.extend_from_slice(&moved.elements);
+                check_size(&[elements.len() / 2])?;
                 Some(Tensor::from_shape(&moved.shape, &numbers)?)
             } else {
                 self.optional(wire)?
             });
         }
+        let mut node = node.clone();
+        if let Some(padding) = node.attribute.iter_mut().find(|attribute| attribute.name == "value") {
+            elements.push(self.blocks.maps.constant(padding.f.into())?);
+            padding.f = (elements.len() - 1) as f32;
+        }
         let result = |numbers: &Tensor| {
-            if !(1..=self.layers.inputs()).contains(&numbers.len()) {
-                check_size(numbers.shape())?;
-            }
-            let elements = floats(numbers)?.iter().map(|&number| elements[number as usize].clone()).collect();
-            Ok(Formulas { shape: numbers.shape().into(), elements })
+            check_size(numbers.shape())?;
+            let moved: Option<Vec<Element>> =
+                floats(numbers)?.iter().map(|&number| elements.get(number as usize).copied()).collect();
+            Ok(Values::new(numbers.shape(), moved.context("it does more than move values")?))
         };
-        self.folding.run(node, &operands)?.iter().map(result).collect()
+        self.folding.run_briefly(&node, &operands)?.iter().map(result).collect()
     }
 
-    fn computed(&mut self, node: &'a NodeProto) -> Result<Formulas> {
-        if let Some((base, activation, factor)) = self.recognised_activation(node)? {
-            return self.formulas(base)?.map(|element| {
-                Ok(Element::Value(
-                    self.layers.activate(&element.value()?, activation)?.stretched(factor, 0.0),
-                ))
-            });
+    fn computed(&mut self, node: &'a NodeProto) -> Result<Values> {
+        if let Some(values) = self.recognised_activation(node)? {
+            return Ok(values);
         }
-        if operators::is(node, &[WINDOWS]) {
-            return Err(misplaced_window());
+        if let Some(values) = self.recognised_normalization(node)? {
+            return Ok(values);
         }
         let operator = node.op_type.as_str();
-        let first = operand(node, 0);
-        if ["Gemm", "MatMul"].contains(&operator) {
-            return self.dense(node);
+        if let Some(reader) = ONNX_READERS.iter().find(|reader| reader.names.contains(&operator)) {
+            return self.registered(node, reader);
         }
-        if operator == "Where" {
-            return Err(operators::unsupported());
-        }
-        let source = self.formulas(first)?;
-        let scalar = |value: f32| Formulas::constant(&tensor0(value));
         match operator {
-            _ if operators::is(node, &[COPIES]) => Ok(Formulas::clone(&source)),
-            "Log" | "Exp"
-                if source.elements.iter().all(|element| matches!(element, Element::Probability(..))) =>
-            {
-                Ok(Formulas::clone(&source))
+            "Gemm" | "MatMul" => return self.dense(node),
+            "Add" | "Sub" | "Mul" | "Div" | "Min" | "Max" | "Sum" => return self.arithmetic(node),
+            "Where" => return Err(operators::unsupported()),
+            _ => {}
+        }
+        let source = self.read(operand(node, 0))?;
+        let number = |name, default| attribute(node, name).map_or(default, |number| f64::from(number.f));
+        match operator {
+            _ if operators::is(node, &[COPIES]) => Ok(source),
+            _ if operators::is(node, &[WINDOWS]) => self.windowed(node, &source),
+            "Log" | "Exp" if self.blocks.are_probabilities(&source) => Ok(source),
+            "Exp" => self.blocks.activate(&source, Activation::Exp),
+            "Neg" => self.blocks.stretched(&source, -1.0, 0.0),
+            "Pow" if floats(&self.constant(operand(node, 1))?)? == [2.0] => {
+                self.blocks.multiply(&source, &source)
             }
-            "Neg" => source.with("Mul", &scalar(-1.0)?, &mut self.layers),
             "Clip" => [(1, "min", "Max"), (2, "max", "Min")].into_iter().try_fold(
-                Formulas::clone(&source),
+                source,
                 |values, (index, name, operator)| {
                     let bound = self
                         .optional(operand(node, index))?
                         .or(attribute(node, name).map(|bound| tensor0(bound.f)));
-                    bound.map_or(Ok(values.clone()), |bound| {
-                        values.with(operator, &Formulas::constant(&bound)?, &mut self.layers)
-                    })
+                    bound.map_or(Ok(values.clone()), |bound| self.with_tensor(operator, &values, &bound))
                 },
             ),
-            _ if operators::is(node, &[ARITHMETIC]) => {
-                node.input[1..].iter().try_fold(Formulas::clone(&source), |left, right| {
-                    let right = self.formulas(right)?;
-                    left.with(operator, &right, &mut self.layers)
-                })
-            }
-            "BatchNormalization" => self.batch_normalization(node)?.iter().try_fold(
-                Formulas::clone(&source),
-                |values, (operator, constants)| {
-                    values.with(operator, &Formulas::constant(constants)?, &mut self.layers)
-                },
-            ),
-            "Softmax" | "LogSoftmax" => {
-                let probabilities = |logits: Rc<[Value]>| {
-                    (0..logits.len()).map(move |index| Element::Probability(logits.clone(), index))
+            "HardSigmoid" | "HardSwish" => {
+                let [slope, middle] = if operator == "HardSwish" {
+                    [1.0 / 6.0, 0.5]
+                } else {
+                    [number("alpha", 0.2), number("beta", 0.5)]
                 };
-                Ok(Formulas {
-                    shape: source.shape.clone(),
-                    elements: source.logits()?.into_iter().flat_map(probabilities).collect(),
-                })
+                let gate = self.blocks.with(&source, Constant::scalar(&0.0), |map, _| {
+                    map.stretched(slope, middle).clipped(0.0, 1.0)
+                })?;
+                if operator == "HardSwish" { self.blocks.multiply(&source, &gate) } else { Ok(gate) }
             }
-            "ArgMax" => {
-                self.reduced(node, &source, source.logits()?.into_iter().map(Element::Choice).collect())
+            "Celu" => {
+                let scaled = self.blocks.stretched(&source, number("alpha", 1.0).recip(), 0.0)?;
+                let activated = self.blocks.activate(&scaled, Activation::Elu(1.0))?;
+                self.blocks.stretched(&activated, number("alpha", 1.0), 0.0)
             }
-            "ReduceLogSumExp" | "ReduceMax" => {
-                self.reduced(node, &source, source.logits()?.into_iter().map(Element::Level).collect())
+            "BatchNormalization" => {
+                let variances = floats(&self.constant(operand(node, 4))?)?;
+                let std_devs: Vec<f32> = variances
+                    .iter()
+                    .map(|variance| (variance + number("epsilon", 1e-5) as f32).sqrt())
+                    .collect();
+                let means = floats(&self.constant(operand(node, 3))?)?;
+                let centred = self.by_channel("Sub", &source, &means)?;
+                let normalized = self.by_channel("Div", &centred, &std_devs)?;
+                self.scaled_by_channel(node, &normalized)
             }
-            "ReduceMean" => {
-                let count = source.elements.len();
-                let mean = source.times([1, count], |_, _| 1.0 / count as f32, &mut self.layers)?;
-                self.reduced(node, &source, mean.elements)
+            "InstanceNormalization" | "GroupNormalization" => self.grouped_normalization(node, &source),
+            "Softmax" | "LogSoftmax" => {
+                let rank = source.shape.len().max(1) as i64;
+                let axis = attribute(node, "axis")
+                    .map_or(if self.opset < 13 { 1 } else { -1 }, |axis| axis.i)
+                    .rem_euclid(rank) as usize;
+                let axes: Vec<usize> =
+                    (axis..source.shape.len()).take(if self.opset < 13 { usize::MAX } else { 1 }).collect();
+                self.blocks.softmax(&source, &axes)
             }
+            "ArgMax" | "ReduceMax" | "ReduceMean" | "ReduceSum" => self.reduced(node, &source),
             _ => Err(operators::unsupported()),
         }
     }
 
-    /// Gives `elements` the shape that the node's result has.
-    fn reduced(
-        &mut self,
-        node: &'a NodeProto,
-        source: &Formulas,
-        elements: Vec<Element>,
-    ) -> Result<Formulas> {
-        let operands = [Some(Tensor::zero::<f32>(&source.shape)?), self.optional(operand(node, 1))?];
-        let shape = self.folding.run(node, &operands)?.remove(0).shape().to_vec();
-        ensure!(check_size(&shape)? == elements.len(), "it does not run along the last axis");
-        Ok(Formulas { shape, elements })
+    fn with_tensor(&mut self, operator: &str, values: &Values, constant: &Tensor) -> Result<Values> {
+        self.blocks.with_constant(
+            operator,
+            values,
+            Constant { shape: constant.shape(), values: &floats(constant)? },
+        )
     }
 
-    fn dense(&mut self, node: &'a NodeProto) -> Result<Formulas> {
+    /// Applies an operator with a constant for each channel, which is the second axis.
+    fn by_channel(&mut self, operator: &str, values: &Values, constants: &[f32]) -> Result<Values> {
+        let axis = values.shape.len().min(2).saturating_sub(1);
+        ensure!(values.shape.get(axis) == Some(&constants.len()), "it has no statistics for each channel");
+        let shape = [vec![constants.len()], vec![1; values.shape.len() - axis - 1]].concat();
+        self.blocks.with_constant(operator, values, Constant { shape: &shape, values: constants })
+    }
+
+    /// Applies a normalisation's gain and bias, which are its second and third operands.
+    pub(super) fn scaled_by_channel(&mut self, node: &'a NodeProto, values: &Values) -> Result<Values> {
+        let [gains, biases] =
+            [floats(&self.constant(operand(node, 1))?)?, floats(&self.constant(operand(node, 2))?)?];
+        let scaled = self.by_channel("Mul", values, &gains)?;
+        self.by_channel("Add", &scaled, &biases)
+    }
+
+    fn arithmetic(&mut self, node: &'a NodeProto) -> Result<Values> {
+        let operator = if node.op_type == "Sum" { "Add" } else { node.op_type.as_str() };
+        let [first, second] = [0, 1].map(|index| operand(node, index));
+        // Logits less their log-sum-exp, or their greatest, are in the order of their probabilities.
+        if let Some(&(_, level)) = self.producers.get(second).filter(|_| operator == "Sub")
+            && operators::is(level, &[&["ReduceLogSumExp", "ReduceMax"]])
+            && operand(level, 0) == first
+        {
+            let logits = self.lowered(first)?;
+            let (axes, _) = self.reduction(level, &logits.shape)?;
+            return self.blocks.softmax(&logits, &axes);
+        }
+        // A sample's noise has become zeros, and its deviation need not be read.
+        for [zeros, other] in [[first, second], [second, first]].into_iter().filter(|_| operator == "Mul") {
+            if !self.is_live(zeros) && floats(&self.constant(zeros)?)?.iter().all(|&value| value == 0.0) {
+                let shapes = [self.shape(zeros)?, self.shape(other)?];
+                let shape = broadcast(shapes.iter().map(Vec::as_slice));
+                return Ok(Values::new(&shape, vec![Element::ZERO; check_size(&shape)?]));
+            }
+        }
+        let start = self.read(first)?;
+        node.input[1..].iter().try_fold(start, |left, right| match self.is_live(right) {
+            true => self.read(right).and_then(|right| self.blocks.arithmetic(operator, &left, &right)),
+            false => self.constant(right).and_then(|right| self.with_tensor(operator, &left, &right)),
+        })
+    }
+
+    fn reduced(&mut self, node: &'a NodeProto, source: &Values) -> Result<Values> {
+        let (axes, shape) = self.reduction(node, &source.shape)?;
+        let size = check_size(&shape)?;
+        let elements = match node.op_type.as_str() {
+            "ArgMax" => self.blocks.argmax(source, &axes)?,
+            "ReduceSum" if self.blocks.are_probabilities(source) => {
+                vec![self.blocks.maps.constant(1.0)?; size]
+            }
+            "ReduceMax" => self.blocks.reduce(source, &axes, Pooling::Max)?,
+            _ => self.blocks.reduce(source, &axes, Pooling::Average)?,
+        };
+        let is_sum = node.op_type == "ReduceSum" && !self.blocks.are_probabilities(source);
+        let count = if is_sum { source.elements.len() / size } else { 1 };
+        self.blocks.stretched(&Values::new(&shape, elements), count as f64, 0.0)
+    }
+
+    fn dense(&mut self, node: &'a NodeProto) -> Result<Values> {
         let is_set = |name| attribute(node, name).is_some_and(|flag| flag.i != 0);
-        let (values, weights, has_row_for_each_output) = match self.is_live(operand(node, 0)) {
+        let is_first = self.is_live(operand(node, 0));
+        let (values, weights, has_row_for_each_output) = match is_first {
             true => (operand(node, 0), operand(node, 1), is_set("transB")),
             false => (operand(node, 1), operand(node, 0), !is_set("transA")),
         };
-        let values = self.formulas(values)?;
+        ensure!(
+            !self.is_live(weights),
+            "it multiplies two tensors that both vary with the input, as attention does"
+        );
+        let values = self.read(values)?;
         let weights = self.constant(weights)?;
-        let &[rows, columns] = weights.shape() else {
-            bail!("its weights have the shape {:?}, and are no matrix", weights.shape())
+        let ([rows, columns], is_vector) = match *weights.shape() {
+            [length] => (if has_row_for_each_output { [1, length] } else { [length, 1] }, true),
+            [ref batch @ .., rows, columns] if batch.iter().all(|&size| size == 1) => {
+                ([rows, columns], false)
+            }
+            ref shape => bail!("its weights have the shape {shape:?}, and are no matrix"),
         };
         let [alpha, beta] =
             ["alpha", "beta"].map(|name| attribute(node, name).map_or(1.0, |factor| factor.f));
         let weights = floats(&weights)?;
-        let layers = &mut self.layers;
-        let products = match has_row_for_each_output {
-            true => values.times(
-                [rows, columns],
-                |output, input| alpha * weights[output * columns + input],
-                layers,
-            )?,
-            false => values.times(
-                [columns, rows],
-                |output, input| alpha * weights[input * columns + output],
-                layers,
-            )?,
+        let mut products = match has_row_for_each_output {
+            true => self
+                .blocks
+                .times(&values, [rows, columns], |output, input| alpha * weights[output * columns + input])?,
+            false => self
+                .blocks
+                .times(&values, [columns, rows], |output, input| alpha * weights[input * columns + output])?,
         };
-        let Some(bias) = self.optional(operand(node, 2))? else { return Ok(products) };
-        let bias: Vec<f32> = floats(&bias)?.iter().map(|bias| beta * bias).collect();
-        products.with("Add", &Formulas::constant(&tensor1(&bias))?, &mut self.layers)
+        let rank = products.shape.len();
+        if is_vector {
+            products.shape.pop();
+        } else if !is_first && rank > 1 {
+            ensure!(
+                products.shape[..rank - 1].iter().all(|&size| size == 1),
+                "its weights come first, and it reads several columns"
+            );
+            products.shape.swap(rank - 2, rank - 1);
+        }
+        if operand(node, 2).is_empty() {
+            return Ok(products);
+        }
+        let bias = self.read(operand(node, 2))?;
+        let bias = self.blocks.stretched(&bias, beta.into(), 0.0)?;
+        self.blocks.arithmetic("Add", &products, &bias)
     }
 
-    /// Returns a batch normalisation as four arithmetic operations with constants.
-    pub(super) fn batch_normalization(&mut self, node: &'a NodeProto) -> Result<[(&'static str, Tensor); 4]> {
-        let epsilon = attribute(node, "epsilon").map_or(1e-5, |epsilon| epsilon.f);
-        let variances = floats(&self.constant(operand(node, 4))?)?;
-        let std_devs =
-            tensor1(&variances.iter().map(|variance| (variance + epsilon).sqrt()).collect::<Vec<_>>());
-        Ok([
-            ("Sub", self.constant(operand(node, 3))?),
-            ("Div", std_devs),
-            ("Mul", self.constant(operand(node, 1))?),
-            ("Add", self.constant(operand(node, 2))?),
-        ])
+    /// Reads a node whose operator says itself how.
+    fn registered(&mut self, node: &'a NodeProto, reader: &OnnxReader) -> Result<Values> {
+        let source = self.read(operand(node, 0))?;
+        // An attribute has only one of the two.
+        let number = |name: &str| attribute(node, name).map(|own| own.i as f64 + f64::from(own.f));
+        let described = OnnxNode { name: &node.op_type, rank: source.shape.len(), attribute: &number };
+        let axes = (reader.axes)(&described)?;
+        let (order, shape) = if axes.is_empty() {
+            self.blocks.layout(&source)
+        } else {
+            let order = with_axes_last(&source.shape, &axes);
+            let shape = self
+                .blocks
+                .in_rows(&source.taken(&order), axes.iter().map(|&axis| source.shape[axis]).product());
+            (order, shape)
+        };
+        let mut constants = Vec::new();
+        for wire in &node.input[1..] {
+            let arranged = |tensor: Tensor| {
+                let values = floats(&tensor)?;
+                ensure!(!values.is_empty(), "its constant is empty");
+                Ok(order
+                    .iter()
+                    .map(|&index| values[broadcast_index(tensor.shape(), &source.shape, index)])
+                    .collect())
+            };
+            constants.push(self.optional(wire)?.map(arranged).transpose()?);
+        }
+        let results = self.blocks.apply(
+            (reader.build)(&described, shape, &constants)?,
+            &source.taken(&order),
+            shape,
+        )?;
+        Ok(Values::placed(&source.shape, &order, &results))
     }
-}
-
-fn misplaced_window() -> anyhow::Error {
-    anyhow!(
-        "it follows a dense layer, a join or a clip, and only a plain run of layers from the picture can be imported"
-    )
 }

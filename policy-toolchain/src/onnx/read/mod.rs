@@ -1,75 +1,106 @@
 //! Reads the network that leads from an ONNX graph's inputs to its action.
 //!
-//! tract works out whatever does not depend on the inputs' values, and where each value goes when a
-//! tensor is reshaped, split or joined. The values themselves are followed as formulas, and those of an image as
-//! whole layers.
+//! tract works out whatever does not depend on the inputs' values, and where each value goes when a tensor is reshaped, split
+//! or joined. The values themselves are followed as [`elements`], from one of the [`blocks`] that become layers to the next.
 
+mod arithmetic;
+mod blocks;
 mod constants;
 mod curves;
 mod decomposed;
-mod formulas;
-mod images;
+mod elements;
+mod emit;
+mod head;
 mod indices;
+mod linear;
 mod lower;
+mod network;
+mod normalization;
 mod operators;
 mod outputs;
+mod quantized;
+mod reader;
 mod recurrent;
+mod resets;
+mod sampling;
+mod states;
 mod subgraph;
-mod tensors;
-mod trunk;
 mod verify;
 mod windows;
+mod wires;
 
-use std::path::Path;
-
-use anyhow::{Result, anyhow, ensure};
-use prost::Message;
+use anyhow::{Context, Result, ensure};
 use tract_onnx::pb::ModelProto;
 
+use super::Model;
 use super::run::{OnnxModel, catching_panics, parser};
-use crate::file::read_limited;
-use crate::foreign::{MAX_FILE_BYTES, Network};
-use crate::graph::{Head, Layer};
+use crate::foreign::Network;
+use crate::graph::Head;
+use crate::operators::Dense;
+use network::Reading;
+pub(crate) use quantized::NOTE as QUANTIZED_NOTE;
+
+pub(crate) use subgraph::Input;
 use subgraph::Subgraph;
 
 /// Exporters add a penalty far past this to a logit that a mask forbids.
 const MAX_LOGIT: f32 = 1e5;
 
-/// What an ONNX file holds.
+/// What an ONNX graph holds.
 pub(crate) struct Graph {
     pub network: Network,
-    /// The shape of each input, for one observation.
-    pub shapes: Vec<Vec<usize>>,
+    /// The inputs that make an observation.
+    pub inputs: Vec<Input>,
     /// Whether this toolchain exported it, and so has folded its environment's wrappers in already.
     pub is_folded: bool,
     /// What the user should know of how it was read.
     pub notes: Vec<String>,
 }
 
-/// Reads the network that computes `output`, or else the deterministic action. `head` is the one that the user chose.
-pub(crate) fn read(path: &Path, output: Option<&str>, head: Option<Head>) -> Result<Graph> {
-    let not_onnx = || anyhow!("it is not an ONNX file or a Stable-Baselines3 .zip, or it is cut short");
-    let mut model = ModelProto::decode(&read_limited(path, MAX_FILE_BYTES)?[..]).map_err(|_| not_onnx())?;
-    let graph = model.graph.take().filter(|_| !model.opset_import.is_empty()).ok_or_else(not_onnx)?;
-    let output = outputs::choose(&graph, output)?;
-    let mut notes = Vec::new();
-    if graph.output.len() > 1 {
-        notes.push(format!("taking the output `{}`", output.escape_debug()));
-    }
+/// What the user has said of a graph.
+#[derive(Clone, Copy)]
+pub(crate) struct Choices<'a> {
+    pub output: Option<&'a str>,
+    pub head: Option<Head>,
+    /// The input and the output of each state.
+    pub states: Option<&'a [(String, String)]>,
+}
 
-    // Large weights may be in a file beside the graph.
-    let folder = path.parent().and_then(Path::to_str);
-    let squashes_samples = outputs::squashes_samples(&graph);
-    let subgraph = Subgraph::new(graph, &output, &mut notes)?;
-    let network = lower::lower(&subgraph, &model, folder)?;
+/// Reads the network that computes the chosen output, or else the deterministic action. Large weights may be in `folder`.
+pub(crate) fn read(Model(mut model): Model, folder: Option<&str>, choices: Choices) -> Result<Graph> {
+    let mut graph = model.graph.take().context("it holds no graph")?;
+    let mut notes = Vec::new();
+    if quantized::dequantize(&mut graph)? {
+        notes.push(QUANTIZED_NOTE.into());
+    }
+    let pairs = states::find(&graph, choices.states)?;
+    let outputs = outputs::choose(&graph, choices.output, &pairs)?;
+    let named = outputs
+        .iter()
+        .map(|output| format!("`{}`", output.escape_debug()))
+        .collect::<Vec<_>>()
+        .join(", then ");
+    if graph.output.len() > 1 {
+        notes.push(format!("taking the output {named}"));
+    }
+    let squashes_samples = sampling::squashes_samples(&graph);
+    let sampled = sampling::remove(
+        &mut graph,
+        &[outputs.clone(), pairs.iter().map(|pair| pair.output.clone()).collect()].concat(),
+    );
+    let is_sampled = sampled.is_some();
+    notes.extend(sampled);
+    let is_folded = model.producer_name == super::export::PRODUCER;
+    let mut subgraph = Subgraph::new(graph, &outputs, &pairs, is_folded, &mut notes)?;
+    let reading = network::read(&subgraph, &model, folder)?;
+    let network = &reading.network;
     ensure!(
-        !(squashes_samples && network.is_bare() && head.is_none()),
-        "the graph takes the tanh of its sampled action, and `{}` comes before that: pass --head tanh, \
-         or --head clip if the action has no tanh",
-        output.escape_debug()
+        !(squashes_samples && !is_sampled && network.is_bare() && choices.head.is_none()),
+        "the graph takes the tanh of its sampled action, and {named} comes before that: pass --head tanh, \
+         or --head clip if the action has no tanh"
     );
     if let (Some(mask), Some(last)) =
-        (subgraph.masks.first(), network.layers.last().and_then(Layer::weighted))
+        (subgraph.masks.first(), network.graph.nodes()[network.graph.output()].downcast::<Dense>())
     {
         ensure!(
             last.bias.iter().all(|bias| bias.abs() < MAX_LOGIT),
@@ -77,11 +108,42 @@ pub(crate) fn read(path: &Path, output: Option<&str>, head: Option<Head>) -> Res
             mask.escape_debug()
         );
     }
-    let shapes: Vec<_> = subgraph.inputs.into_iter().map(|input| input.shape).collect();
-    let is_folded = model.producer_name == super::export::PRODUCER;
-    let model = ModelProto { graph: Some(subgraph.graph), ..model };
-    let reference =
-        catching_panics(|| OnnxModel::new(parser().parse(&model, folder)?.model, shapes.clone()))?;
-    verify::verify(&network, &reference)?;
-    Ok(Graph { network, shapes, is_folded, notes })
+    let is_observed = |(index, _): &(usize, &Input)| reading.resets.iter().all(|reset| reset.index != *index);
+    let inputs: Vec<Input> =
+        subgraph.inputs.iter().enumerate().filter(is_observed).map(|(_, input)| input.clone()).collect();
+    notes.extend(describe(&subgraph, &reading, &inputs));
+
+    let all_inputs = subgraph.inputs.iter().chain(subgraph.states.iter().map(|state| &state.input));
+    let shapes = all_inputs.map(|input| input.shape.clone()).collect();
+    let model = ModelProto { graph: Some(std::mem::take(&mut subgraph.graph)), ..model };
+    let reference = catching_panics(|| OnnxModel::new(parser().parse(&model, folder)?.model, shapes))?;
+    verify::verify(&reading, &subgraph, &reference)?;
+    Ok(Graph { network: reading.network, inputs, is_folded, notes })
+}
+
+/// Returns the notes on what became of the graph's inputs.
+fn describe(subgraph: &Subgraph, reading: &Reading, observed: &[Input]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut initial = &reading.initial[..];
+    for state in &subgraph.states {
+        let is_zero =
+            initial.split_off(..state.input.size()).unwrap_or_default().iter().all(|&value| value == 0.0);
+        notes.push(format!(
+            "dropping the input `{}`, as the runtime takes over the state, which comes back from `{}` and starts each episode as {}",
+            state.input.name.escape_debug(),
+            state.next.escape_debug(),
+            if is_zero { "zeros" } else { "the graph's own values" }
+        ));
+    }
+    for reset in &reading.resets {
+        let name = subgraph.inputs[reset.index].name.escape_debug();
+        notes.push(format!(
+            "dropping the input `{name}`, which marks the start of an episode: reset the policy there"
+        ));
+    }
+    if observed.len() > 1 {
+        let each = observed.iter().map(|input| format!("`{}` {:?}", input.name.escape_debug(), input.shape));
+        notes.push(format!("the observation is {}", each.collect::<Vec<_>>().join(", then ")));
+    }
+    notes
 }

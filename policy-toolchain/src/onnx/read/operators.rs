@@ -3,59 +3,150 @@
 use anyhow::{Error, anyhow};
 use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto};
 
-pub(super) const LAYERS: &[&str] = &["Gemm", "MatMul", "BatchNormalization", "ReduceMean"];
+use crate::operators::ONNX_READERS;
+
+const LAYERS: &[&str] = &[
+    "Gemm",
+    "MatMul",
+    "BatchNormalization",
+    "GroupNormalization",
+    "InstanceNormalization",
+    "Softmax",
+    "LogSoftmax",
+];
 pub(super) const WINDOWS: &[&str] =
     &["Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"];
-pub(super) const RECURRENT: &[&str] = &["GRU", "LSTM"];
-/// The index of the initial hidden state among a GRU's or an LSTM's operands. The sequence lengths come just before it.
+pub(super) const RECURRENT: &[&str] = &["GRU", "LSTM", "RNN"];
+/// The index of the initial hidden state among a recurrent operator's operands. The sequence lengths come just before it.
 pub(super) const FIRST_STATE: usize = 5;
-pub(super) const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max", "Clip"];
-pub(super) const ACTIVATIONS: &[&str] =
-    &["Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Gelu", "Mish", "Softplus", "Sigmoid", "Tanh"];
-pub(super) const CHOICES: &[&str] = &["ArgMax", "Softmax", "LogSoftmax", "ReduceLogSumExp", "ReduceMax"];
+/// These operators have weights.
+pub(super) const WEIGHTED: [&[&str]; 3] = [&["Gemm", "MatMul"], WINDOWS, RECURRENT];
+const ARITHMETIC: &[&str] = &[
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Neg",
+    "Min",
+    "Max",
+    "Sum",
+    "Clip",
+    "Celu",
+    "Exp",
+    "HardSigmoid",
+    "HardSwish",
+];
+pub(super) const ACTIVATIONS: &[&str] = &[
+    "Abs",
+    "Relu",
+    "LeakyRelu",
+    "PRelu",
+    "Elu",
+    "Selu",
+    "Gelu",
+    "Mish",
+    "Softplus",
+    "Softsign",
+    "Sigmoid",
+    "Swish",
+    "Tanh",
+];
+/// Only the first four can stand alone.
+pub(super) const REDUCTIONS: &[&str] =
+    &["ArgMax", "ReduceMax", "ReduceMean", "ReduceSum", "ReduceL2", "ReduceLogSumExp", "ReduceSumSquare"];
 pub(super) const COPIES: &[&str] = &["Identity", "Cast", "CastLike", "Dropout"];
 pub(super) const MOVES: &[&str] = &[
     "Concat",
+    "DepthToSpace",
     "Expand",
     "Flatten",
     "Gather",
+    "GatherElements",
+    "GatherND",
+    "Pad",
     "Reshape",
+    "ScatterElements",
+    "ScatterND",
     "Slice",
+    "SpaceToDepth",
     "Split",
     "Squeeze",
+    "Tile",
     "Transpose",
     "Unsqueeze",
 ];
 /// These operators read only their operand's shape.
 pub(super) const MEASURES: &[&str] = &["Shape", "Size"];
-const SOURCES: &[&str] = &["Constant", "ConstantOfShape"];
-/// These operators are supported only on constants, or as the pieces of an activation.
-pub(super) const PIECES: &[&str] = &[
-    "Abs",
+const SOURCES: &[&str] = &["Constant", "ConstantOfShape", "Range", "ReduceProd"];
+/// These operators are supported only on constants, or as the pieces of an activation or a normalisation.
+const PIECES: &[&str] = &[
+    "And",
+    "Ceil",
     "Equal",
     "Erf",
-    "Exp",
+    "Floor",
     "Greater",
     "GreaterOrEqual",
     "Less",
     "LessOrEqual",
     "Log",
+    "Mod",
     "Not",
+    "Or",
     "Pow",
     "Reciprocal",
+    "Round",
+    "Sign",
     "Sqrt",
     "Where",
 ];
-
-const ON_VALUES: [&[&str]; 10] =
-    [LAYERS, WINDOWS, RECURRENT, ARITHMETIC, ACTIVATIONS, CHOICES, COPIES, MOVES, MEASURES, SOURCES];
 
 pub(super) fn is(node: &NodeProto, kinds: &[&[&str]]) -> bool {
     kinds.iter().any(|kind| kind.contains(&node.op_type.as_str()))
 }
 
+/// Returns whether each of a node's values is made of one value of each operand.
+pub(super) fn is_pointwise(node: &NodeProto) -> bool {
+    is(node, &[ACTIVATIONS, ARITHMETIC, PIECES, &["Identity", "Cast", "CastLike"]])
+}
+
+/// Returns the operators that can be imported on their own.
+fn on_values() -> Vec<&'static str> {
+    let listed =
+        [LAYERS, WINDOWS, RECURRENT, ARITHMETIC, ACTIVATIONS, &REDUCTIONS[..4], COPIES, MOVES, MEASURES];
+    let mut names =
+        [listed.concat(), ONNX_READERS.iter().flat_map(|reader| reader.names).copied().collect()].concat();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
 pub(super) fn is_known(node: &NodeProto) -> bool {
-    ["", "ai.onnx"].contains(&node.domain.as_str()) && (is(node, &ON_VALUES) || is(node, &[PIECES]))
+    let is_registered = ONNX_READERS.iter().any(|reader| is(node, &[reader.names]));
+    let is_listed = is_pointwise(node)
+        || is(node, &[LAYERS, WINDOWS, RECURRENT, REDUCTIONS, COPIES, MOVES, MEASURES, SOURCES]);
+    ["", "ai.onnx"].contains(&node.domain.as_str()) && (is_registered || is_listed)
+}
+
+/// Returns whether a node that rearranges values takes them from its operand with this index. Its others say how.
+pub(super) fn moves_operand(node: &NodeProto, index: usize) -> bool {
+    match node.op_type.as_str() {
+        "Concat" => true,
+        "Where" => index > 0,
+        "Pad" | "ScatterElements" | "ScatterND" => index == 0 || index == 2,
+        _ => index == 0,
+    }
+}
+
+/// Returns the operands whose values a node reads, and not only their shapes or their types.
+pub(super) fn read_values(node: &NodeProto) -> impl Iterator<Item = &str> {
+    let is_read = |&(index, wire): &(usize, &String)| match node.op_type.as_str() {
+        _ if wire.is_empty() || is(node, &[MEASURES]) => false,
+        "CastLike" => index == 0,
+        // A policy has one sequence, so its length is the whole.
+        _ => !(is(node, &[RECURRENT]) && index == FIRST_STATE - 1),
+    };
+    node.input.iter().enumerate().filter(is_read).map(|(_, wire)| wire.as_str())
 }
 
 /// Describes a node for a message. Many exporters leave nodes without a name, so it may use the node's output.
@@ -69,12 +160,10 @@ pub(super) fn named(node: &NodeProto) -> String {
 }
 
 pub(super) fn unsupported() -> Error {
-    let mut names = ON_VALUES.concat();
-    names.sort_unstable();
     anyhow!(
-        "the operator is not supported here. The supported ones are {}. On constants, and as pieces of an activation, so are {}",
-        names.join(", "),
-        PIECES.join(", ")
+        "the operator is not supported here. The supported ones are {}. On constants, and as pieces of an activation or a normalisation, so are {}",
+        on_values().join(", "),
+        [PIECES, &REDUCTIONS[4..]].concat().join(", ")
     )
 }
 

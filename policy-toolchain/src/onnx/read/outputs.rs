@@ -1,14 +1,14 @@
 //! Finds the deterministic action among a graph's outputs, by the exporters' conventions.
 
-use std::collections::HashSet;
-
 use anyhow::{Result, bail, ensure};
 use simulator::internal::suggestion;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 
 use super::operators::{self, COPIES, MOVES, RECURRENT, operand};
-use super::subgraph::{ancestors, declared, declared_shape, makes_any, true_inputs};
+use super::sampling::is_random;
+use super::states::Pair;
+use super::wires::{ancestors, declared, declared_shape, has_word, makes_any, true_inputs};
 
 const MAX_OUTPUTS: usize = 100;
 /// An output with one of these words in its name is not the action.
@@ -36,19 +36,20 @@ const MEANS: &[&str] = &["mu", "mean"];
 
 type Test<'a> = &'a dyn Fn(&ValueInfoProto) -> bool;
 
-pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String> {
+/// Returns the outputs that make the action, in turn. `wanted` may name several, with commas between them.
+pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>, states: &[Pair]) -> Result<Vec<String>> {
     let names = || graph.output.iter().map(|output| output.name.as_str());
     ensure!(
         (1..=MAX_OUTPUTS).contains(&graph.output.len()),
         "the graph must have from 1 to {MAX_OUTPUTS} outputs"
     );
     if let Some(wanted) = wanted {
-        ensure!(
-            names().any(|name| name == wanted),
-            "the graph has no output `{wanted}`; {}",
-            suggestion(wanted, names())
-        );
-        return Ok(wanted.into());
+        let is_known = |wanted: &str| names().any(|name| name == wanted);
+        let all: Vec<&str> = if is_known(wanted) { vec![wanted] } else { wanted.split(',').collect() };
+        for wanted in &all {
+            ensure!(is_known(wanted), "the graph has no output `{wanted}`; {}", suggestion(wanted, names()));
+        }
+        return Ok(all.into_iter().map(Into::into).collect());
     }
     let is_wide = |output: &ValueInfoProto| {
         declared_shape(output).is_none_or(|shape| shape.iter().any(|&size| size > 1))
@@ -59,7 +60,7 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
     let is_named = |output: &ValueInfoProto| has_word(output, ACTIONS) || has_word(output, MEANS);
     let by_name: [Test; 8] = [
         &|output| is_computed(graph, output),
-        &|output| !is_state(graph, output),
+        &|output| !is_state(graph, output) && states.iter().all(|state| state.output != output.name),
         &|output| !has_word(output, OTHER_THINGS) && !is_log_probability(output) || is_q_value(output),
         &|output| !passes_through(graph, output, is_random),
         &|output| has_word(output, &["deterministic"]),
@@ -79,6 +80,16 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
             _ => false,
         },
     ];
+    let of_kind = |kind: &str| {
+        let own = graph.output.iter().filter(|output| {
+            has_word(output, &[kind]) && has_word(output, ACTIONS) && is_computed(graph, output)
+        });
+        narrowed(own.collect(), &by_name)
+    };
+    // ML-Agents gives each kind of action an output of its own.
+    if let ([continuous], [discrete]) = (&of_kind("continuous")[..], &of_kind("discrete")[..]) {
+        return Ok(vec![continuous.name.clone(), discrete.name.clone()]);
+    }
     let mut candidates = narrowed(graph.output.iter().collect(), &by_name);
     // Two that are named as actions, such as a continuous and a discrete one, are both wanted.
     if !candidates.iter().all(|output| is_named(output)) {
@@ -104,7 +115,7 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>) -> Result<String>
             candidates.join(", ")
         );
     };
-    Ok(only.name.clone())
+    Ok(vec![only.name.clone()])
 }
 
 /// Applies the tests in turn. Each drops the outputs that fail it, unless all do.
@@ -115,10 +126,6 @@ fn narrowed<'a>(mut candidates: Vec<&'a ValueInfoProto>, tests: &[Test]) -> Vec<
         }
     }
     candidates
-}
-
-fn has_word(output: &ValueInfoProto, words: &[&str]) -> bool {
-    output.name.to_lowercase().split(|letter: char| !letter.is_alphabetic()).any(|word| words.contains(&word))
 }
 
 fn is_log_probability(output: &ValueInfoProto) -> bool {
@@ -132,7 +139,7 @@ fn is_q_value(output: &ValueInfoProto) -> bool {
 /// Returns whether an output is computed from the inputs, and is neither a constant, such as a version, nor a
 /// copy of an input.
 fn is_computed(graph: &GraphProto, output: &ValueInfoProto) -> bool {
-    let needed = ancestors(graph, &output.name, true);
+    let needed = ancestors(graph, [output.name.as_str()], true);
     true_inputs(graph).iter().any(|input| needed.contains(input.name.as_str()))
         && passes_through(graph, output, |node| !operators::is(node, &[COPIES, MOVES, &["Constant"]]))
 }
@@ -152,24 +159,6 @@ fn is_state(graph: &GraphProto, output: &ValueInfoProto) -> bool {
 }
 
 fn passes_through(graph: &GraphProto, output: &ValueInfoProto, test: impl Fn(&NodeProto) -> bool) -> bool {
-    let needed = ancestors(graph, &output.name, true);
+    let needed = ancestors(graph, [output.name.as_str()], true);
     graph.node.iter().any(|node| makes_any(node, &needed) && test(node))
-}
-
-/// Returns whether the graph takes the tanh of a sample, as SAC does for its action.
-pub(super) fn squashes_samples(graph: &GraphProto) -> bool {
-    let mut sampled = HashSet::new();
-    for node in &graph.node {
-        if is_random(node) || node.input.iter().any(|wire| sampled.contains(wire)) {
-            if node.op_type == "Tanh" {
-                return true;
-            }
-            sampled.extend(&node.output);
-        }
-    }
-    false
-}
-
-pub(super) fn is_random(node: &NodeProto) -> bool {
-    node.op_type.starts_with("Random") || ["Multinomial", "Bernoulli"].contains(&node.op_type.as_str())
 }

@@ -8,9 +8,11 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use simulator::Spec;
 
+use super::network::Reading;
+use super::subgraph::Subgraph;
 use crate::activation::Activation;
-use crate::foreign::{Ending, Network};
-use crate::graph::{Forward, Head};
+use crate::foreign::{ActionKind, Ending, Network};
+use crate::graph::Forward;
 use crate::onnx::run::OnnxModel;
 
 /// The magnitudes of the test inputs, in the normaliser's units if there is one. A policy's range is chosen later, and
@@ -26,26 +28,47 @@ const TOLERANCE: f32 = 5e-3;
 const MAX_MISSES: usize = STATES / 50;
 /// Past this, the exponential inside tract's softplus overflows.
 const MAX_EXPONENT: f64 = 80.0;
+/// Past this, the square of a float overflows.
+const MAX_VALUE: f64 = 1e18;
+
+/// A network with a state is checked on episodes of this many steps.
+const EPISODE_STEPS: usize = 20;
+/// Inputs that differ by this share show where the graph's own rounding decides its output, as in the sine of a large number.
+const NUDGE: f32 = 2e-6;
 
 /// Fails unless the network gives what tract computes from the graph, on random inputs of every size.
-pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
+pub(super) fn verify(reading: &Reading, subgraph: &Subgraph, reference: &OnnxModel) -> Result<()> {
+    let network = &reading.network;
     let spec = Spec::new("", Duration::ZERO, network.fields(network.inputs()), network.actions(None)?);
     let policy = network.policy(spec, None)?;
     let mut rng = Pcg64::seed_from_u64(0);
     let forward = Forward::new(Cow::Borrowed(&policy))?;
-    // An image's bytes cover its whole range at once.
-    let reaches = if network.image.is_some() { &REACHES[..1] } else { &REACHES };
+    let steps = if subgraph.states.is_empty() { 1 } else { EPISODE_STEPS };
+    // An image's bytes cover its whole range at once, and any convolution takes long.
+    let reaches = &REACHES[..if policy.image().is_some() {
+        1
+    } else if policy.has_windows() {
+        3
+    } else {
+        REACHES.len()
+    }];
     for &reach in reaches {
         let mut comparisons = Vec::new();
-        for _ in 0..STATES {
-            comparisons.extend(compare(network, &forward, reference, &draw(network, reach, &mut rng))?);
+        for _ in 0..STATES / steps {
+            let episode: Vec<Vec<f32>> = (0..steps).map(|_| draw(network, reach, &mut rng)).collect();
+            let expected = play(reading, subgraph, reference, &episode)?;
+            let mut own = compare(network, &forward, &episode, &expected)?;
+            if own.iter().any(|one| one.error > TOLERANCE * one.size) {
+                own.truncate(stable_steps(&forward, &episode, &mut rng));
+            }
+            comparisons.extend(own);
         }
         // An output that happens to be near zero is judged by the size of the others.
         let floor = comparisons.iter().fold(0.0, |largest: f32, one| largest.max(one.size)).min(1.0);
         let agreed = comparisons.iter().filter(|one| one.error <= TOLERANCE * one.size.max(floor)).count();
         ensure!(
             comparisons.len() - agreed <= MAX_MISSES && (agreed > 0 || reach > REACHES[0]),
-            "the graph does not compute what its layers, read as one plain run, do{}",
+            "the graph does not compute what the layers that were read from it do{}",
             if reach > REACHES[0] { format!(", once its inputs reach {reach}") } else { String::new() }
         );
     }
@@ -54,7 +77,7 @@ pub(super) fn verify(network: &Network, reference: &OnnxModel) -> Result<()> {
 
 fn draw(network: &Network, reach: f64, rng: &mut Pcg64) -> Vec<f32> {
     let value = |input: usize| {
-        let draw: f64 = match network.image {
+        let draw: f64 = match network.graph.image() {
             Some(_) => rng.random::<u8>().into(),
             None => rng.random_range(-reach..reach),
         };
@@ -72,55 +95,117 @@ struct Comparison {
     size: f32,
 }
 
-/// Compares the two actions for one state. Returns `None` if the graph's own floats overflow there.
+/// Returns the graph's actions over an episode, in which it is given its states back.
+fn play(
+    reading: &Reading,
+    subgraph: &Subgraph,
+    reference: &OnnxModel,
+    episode: &[Vec<f32>],
+) -> Result<Vec<Vec<f32>>> {
+    // A graph that resets its state must do that itself.
+    let mut states =
+        if reading.resets.is_empty() { reading.initial.clone() } else { vec![0.0; reading.initial.len()] };
+    let step = |(step, observation): (usize, &Vec<f32>)| {
+        let (mut inputs, mut rest) = (Vec::new(), &observation[..]);
+        for (index, input) in subgraph.inputs.iter().enumerate() {
+            match reading.resets.iter().find(|reset| reset.index == index) {
+                Some(reset) => inputs.push(if step == 0 { 1.0 - reset.keeps } else { reset.keeps }),
+                None => inputs.extend(rest.split_off(..input.size()).unwrap_or_default()),
+            }
+        }
+        inputs.append(&mut states);
+        let outputs = reference.run(&inputs)?;
+        states = outputs[subgraph.actions..].concat();
+        Ok(outputs[..subgraph.actions].concat())
+    };
+    episode.iter().enumerate().map(step).collect()
+}
+
+/// Returns for how many steps the outputs hardly change when the inputs are nudged.
+fn stable_steps(forward: &Forward, episode: &[Vec<f32>], rng: &mut Pcg64) -> usize {
+    let mut outputs = |nudge: f32| -> Vec<Vec<f32>> {
+        let mut hidden_state = vec![0.0; forward.policy().hidden_state_len()];
+        let mut nudged = |row: &[f32]| {
+            row.iter()
+                .map(|value| value * (1.0 + if rng.random() { nudge } else { -nudge }))
+                .collect::<Vec<_>>()
+        };
+        episode.iter().map(|row| forward.outputs(&nudged(row), &mut hidden_state)).collect()
+    };
+    let (exact, others) = (outputs(0.0), [outputs(NUDGE), outputs(2.0 * NUDGE)]);
+    let is_stable = |step: &usize| {
+        let size = largest(exact[*step].iter().copied());
+        others.iter().all(|other| {
+            largest(exact[*step].iter().zip(&other[*step]).map(|(a, b)| a - b)) <= TOLERANCE * size
+        })
+    };
+    (0..episode.len()).take_while(is_stable).count()
+}
+
+/// Compares the two policies' actions over an episode, until the graph's own floats overflow.
 fn compare(
     network: &Network,
     forward: &Forward,
-    reference: &OnnxModel,
-    state: &[f32],
-) -> Result<Option<Comparison>> {
+    episode: &[Vec<f32>],
+    expected: &[Vec<f32>],
+) -> Result<Vec<Comparison>> {
     let policy = forward.policy();
-    let mut overflows = false;
-    let outputs =
-        forward.run(forward.inputs(state, true), &mut network.probed_state.clone(), |layer, sums| {
-            let is_soft =
-                matches!(policy.layers[layer].activation(), Activation::Softplus | Activation::Mish);
-            overflows |= is_soft && sums.iter().any(|&sum| sum > MAX_EXPONENT);
+    let mut hidden_state = vec![0.0; policy.hidden_state_len()];
+    let mut comparisons = Vec::new();
+    for (state, expected) in episode.iter().zip(expected) {
+        let mut overflows = false;
+        let outputs = forward.run(forward.inputs(state, true), &mut hidden_state.clone(), |node, sums| {
+            let is_soft = matches!(
+                policy.graph.nodes()[node].activation,
+                Activation::Softplus | Activation::Mish | Activation::Exp
+            );
+            let limit = if is_soft { MAX_EXPONENT } else { MAX_VALUE };
+            overflows |= sums.iter().any(|&sum| sum > limit || sum < -MAX_VALUE);
         });
-    let mut expected = reference.run(state)?.concat();
-    if overflows || expected.iter().any(|value| value.is_nan()) {
-        return Ok(None);
+        if overflows || expected.iter().any(|value| value.is_nan()) {
+            break;
+        }
+        let mut action = vec![0.0; policy.spec.actions.len()];
+        forward.act(state, &mut hidden_state, None, None, &mut action)?;
+        let Some(expected) =
+            as_actions(expected, &network.ending).filter(|expected| expected.len() == action.len())
+        else {
+            return Ok(vec![Comparison { error: f32::INFINITY, size: 0.0 }]);
+        };
+        let (mut errors, mut sizes) = (Vec::new(), Vec::new());
+        for (index, (field, start)) in policy.spec.actions.iter().zip(policy.head_starts()).enumerate() {
+            if field.domain.choices().is_none() {
+                errors.push(action[index] - expected[index]);
+                sizes.push(action[index]);
+                continue;
+            }
+            let own = &outputs[start..][..field.domain.width()];
+            errors.push(
+                own.get(expected[index] as usize)
+                    .map_or(f32::INFINITY, |chosen| (own[action[index] as usize] - chosen) as f32),
+            );
+            sizes.extend(own.iter().map(|&logit| logit as f32));
+        }
+        comparisons.push(Comparison { error: largest(errors.into_iter()), size: largest(sizes.into_iter()) });
     }
-    if let Ending::Softmax(widths) = &network.ending {
-        expected = likeliest(&expected, widths);
-    }
-    if expected.len() != policy.spec.actions.len() {
-        return Ok(Some(Comparison { error: f32::INFINITY, size: 0.0 }));
-    }
-    if policy.head == Head::Argmax {
-        let mut rest = &outputs[..];
-        let shortfalls = policy.head_widths().zip(&expected).map(|(width, &choice)| {
-            let own = rest.split_off(..width).unwrap_or_default();
-            let best = own.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-            own.get(choice as usize).map_or(f32::INFINITY, |chosen| (best - chosen) as f32)
-        });
-        let error = largest(shortfalls);
-        return Ok(Some(Comparison { error, size: largest(outputs.iter().map(|&logit| logit as f32)) }));
-    }
-    let mut action = vec![0.0; expected.len()];
-    forward.act(state, &mut network.probed_state.clone(), None, None, &mut action)?;
-    let error = largest(action.iter().zip(&expected).map(|(ours, theirs)| ours - theirs));
-    Ok(Some(Comparison { error, size: largest(action.into_iter()) }))
+    Ok(comparisons)
 }
 
 fn largest(values: impl Iterator<Item = f32>) -> f32 {
     values.map(f32::abs).fold(0.0, f32::max)
 }
 
-fn likeliest(mut probabilities: &[f32], widths: &[usize]) -> Vec<f32> {
-    let best = |&width: &usize| {
-        let own = probabilities.split_off(..width)?;
+/// Returns the graph's outputs with each softmax replaced by its likeliest choice.
+fn as_actions(mut outputs: &[f32], ending: &Ending) -> Option<Vec<f32>> {
+    let kinds = match ending {
+        Ending::Softmax(widths) => widths.iter().map(|&width| ActionKind::Likeliest(width)).collect(),
+        Ending::Mixed(kinds) => kinds.clone(),
+        Ending::ArgMax(_) | Ending::Clip(_) | Ending::Tanh { .. } => return Some(outputs.into()),
+    };
+    let action = |kind: ActionKind| {
+        let ActionKind::Likeliest(width) = kind else { return outputs.split_off_first().copied() };
+        let own = outputs.split_off(..width)?;
         (0..width).rev().max_by(|&a, &b| own[a].total_cmp(&own[b])).map(|index| index as f32)
     };
-    widths.iter().filter_map(best).collect()
+    kinds.into_iter().map(action).collect()
 }

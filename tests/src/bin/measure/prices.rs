@@ -11,13 +11,13 @@ use rayon::prelude::*;
 
 const TABLE: &str = "policy-toolchain/src/cost/prices.csv";
 /// The prices are fitted on networks with these seeds. The tests use lower ones.
-const SEEDS: std::ops::Range<u64> = 1_000_000..1_000_800;
+const SEEDS: std::ops::Range<u64> = 1_000_000..1_001_000;
 
 type Measure = fn(&Chip, &PolicyFile) -> f64;
 
 pub fn fit() {
     let files: Vec<PolicyFile> = SEEDS.into_par_iter().map(probe).collect();
-    let works: Vec<Work> = files.iter().map(|file| Work::of(&file.model())).collect();
+    let works: Vec<Work> = files.iter().map(|file| file.model().work()).collect();
     let steps: BTreeSet<_> = works.iter().flat_map(|work| work.0.keys()).collect();
     let counts = |work: &Work| steps.iter().map(|&step| work.0.get(step).copied().unwrap_or(0)).collect();
     let counts: Vec<Vec<u64>> = works.iter().map(counts).collect();

@@ -66,7 +66,8 @@ impl Values<'_> {
     fn controls(&self, policy: FloatPolicy, side: usize, length: usize) -> FloatPolicy {
         let reader = self.net.readers[side];
         let units = reader.units();
-        let (policy, tensor_id) = self.recurrent(policy, reader, Some(length)).store();
+        let policy = self.recurrent(policy, reader, Some(length));
+        let outputs = policy.latest();
         let mut weights = Vec::new();
         let mut biases = Vec::new();
         for film in &self.net.films {
@@ -77,7 +78,7 @@ impl Values<'_> {
             weights.extend(all.chunks(units).skip(side).step_by(2).flatten());
             biases.extend(own.into_iter().map(|bias| if side == 0 { bias } else { 0.0 }));
         }
-        policy.fetch(tensor_id, (length - 1) * units, [1, 1, units]).dense(
+        policy.slice(outputs, (length - 1) * units, [1, 1, units]).dense(
             weights,
             biases,
             Activation::Identity,
@@ -91,19 +92,21 @@ impl FilmNet {
         let values = Values { net: self, parameters };
         let [weights, biases] = (*self.stem).clone();
         let pooling = Window::new(2, 2, 0);
-        let (policy, inputs) = policy.dense(weights, biases, Activation::Identity).store();
+        let policy = policy.dense(weights, biases, Activation::Identity);
+        let inputs = policy.latest();
         let [image, words, symbols] = self.shapes;
         let [pixels, mission] = [image, words].map(|shape| shape.iter().product::<usize>());
 
         let embedded =
-            values.linear(policy.fetch(inputs, pixels, words), self.embedding, Activation::Identity);
+            values.linear(policy.slice(inputs, pixels, words), self.embedding, Activation::Identity);
         let from_message = |policy: FloatPolicy| {
-            values.controls(policy.fetch(inputs, pixels + mission, symbols), 1, symbols[1])
+            values.controls(policy.slice(inputs, pixels + mission, symbols), 1, symbols[1])
         };
-        let (policy, controls) = values.controls(embedded, 0, words[1]).residual(from_message).store();
+        let policy = values.controls(embedded, 0, words[1]).residual(from_message);
+        let controls = policy.latest();
 
         let see = |policy, &convolution| values.normalized(policy, convolution).max_pool(pooling);
-        let mut policy = self.encoder.iter().fold(policy.fetch(inputs, 0, image), see);
+        let mut policy = self.encoder.iter().fold(policy.slice(inputs, 0, image), see);
         let mut start = 0;
         for [first, second] in self.films.map(|film| film.convolutions) {
             let (weights, biases) = values.of(second.filters);
