@@ -117,11 +117,13 @@ pub mod internal {
     #[cfg(feature = "full")]
     pub use crate::foreign::Format;
     pub use crate::gate::{check_budget, hidden_that_fits};
+    pub use crate::graph::{Graph, Node};
     #[cfg(feature = "full")]
     pub use crate::import::Import;
     pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored, Operational};
     #[cfg(feature = "full")]
     pub use crate::onnx::OnnxModel;
+    pub use crate::operators::{Add, Convolution, Dense, Identity, Norm, Pool};
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;
     pub use crate::recording::Recording;
@@ -132,6 +134,7 @@ pub mod internal {
     pub use crate::stopwatch::nanoseconds_per_call;
     pub use crate::store::{Entry, Store};
     pub use crate::table::{Line, Numbers, Table};
+    pub use crate::tensor::Shape;
 }
 
 #[test]

@@ -48,7 +48,7 @@ def stable_baselines():
     return Step(lambda pixels, policy: policy(pixels, deterministic=True)[0], policy)
 
 
-def sound():
+def networks():
     mean = torch.tensor([120.0, 110, 100]).view(3, 1, 1)
     return {
         "sb3": stable_baselines(),
@@ -82,11 +82,6 @@ def sound():
             nn.ConvTranspose2d(5, 2, 3, 2, 1, output_padding=1),
             Step(lambda values: values * torch.tensor([2.0, -3]).view(2, 1, 1)),
         ),
-    }
-
-
-def refused():
-    return {
         "grouped": network(nn.Conv2d(3, 3, 3, 3, groups=3)),
         "dilated": network(nn.Conv2d(3, 2, 3, 3, dilation=2)),
         "forked": network(
@@ -102,7 +97,7 @@ def main():
     torch.manual_seed(0)
     rows = numpy.loadtxt(folder / "fresh.csv", dtype=numpy.float32, delimiter=",")
     pictures, outputs = torch.from_numpy(rows).view(-1, *SHAPE), {}
-    for name, module in (sound() | refused()).items():
+    for name, module in networks().items():
         # Gives the lazy layers their sizes, and the batch norms their statistics.
         module(pictures)
         outputs[name] = module.eval()(pictures).flatten().tolist()

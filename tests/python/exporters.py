@@ -127,7 +127,7 @@ def forgetful(self, observation):
 
 
 def capped():
-    return Module(lambda self, values: torch.relu(values).clamp(max=50))
+    return Module(lambda self, values: torch.relu(values).clamp(max=0.5))
 
 
 def doubtful_exports():
@@ -140,12 +140,20 @@ def doubtful_exports():
     yield "forbidding", Module(forbidding, body), inputs, None
     cell = Module(forgetful, nn.GRU(INPUTS, 4), nn.Linear(4, 2))
     yield "forgetful", cell, OBSERVATION, None
-    yield "capped", network(capped, 2), OBSERVATION, None
 
 
 def exports():
     """Each is a name, a module, its inputs, its outputs' names, and which is the action."""
-    activations = [nn.GELU, nn.Mish, nn.SELU, nn.Softplus, nn.PReLU, nn.SiLU]
+    activations = [
+        nn.GELU,
+        nn.Mish,
+        nn.SELU,
+        nn.Softplus,
+        nn.PReLU,
+        nn.SiLU,
+        nn.Hardswish,
+        capped,
+    ]
     for activation in activations:
         yield activation.__name__, network(activation, 2), OBSERVATION, None, 0
     yield "gelu_by_tanh", network(lambda: nn.GELU("tanh"), 2), OBSERVATION, None, 0
@@ -275,10 +283,10 @@ def main():
     odds = nn.Sequential(network(nn.ReLU, 3), nn.Softmax(1))
     export(odds, OBSERVATION, None, folder / "softmax.onnx")
     export(
-        network(lambda: nn.Hardswish(), 2),
+        network(lambda: Module(lambda self, values: values.tan()), 2),
         OBSERVATION,
         None,
-        folder / "hard_swish.onnx",
+        folder / "tangent.onnx",
     )
     json.dump(actions, sys.stdout)
 

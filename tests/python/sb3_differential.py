@@ -33,6 +33,8 @@ ALGORITHMS = {
     TRPO: ANY_ACTIONS,
     MaskablePPO: ANY_ACTIONS[1:],
     DQN: ["choice"],
+    QRDQN: ["choice"],
+    CrossQ: ["box"],
     SAC: ["box"],
     TQC: ["box"],
     TD3: ["box"],
@@ -122,6 +124,45 @@ def algorithms_and_activations():
     yield Case(options={"share_features_extractor": False, "normalize_images": False})
 
 
+def memories_and_pictures():
+    for does, options in [
+        ("box", {}),
+        ("choice", {"n_lstm_layers": 2}),
+        ("choices", {"shared_lstm": True, "enable_critic_lstm": False}),
+    ]:
+        options = options | {"lstm_hidden_size": 6}
+        yield Case(
+            RecurrentPPO,
+            does=does,
+            policy="MlpLstmPolicy",
+            options=options,
+            plays=does == "box",
+        )
+    small = {"features_extractor_kwargs": {"features_dim": 16}}
+    for algorithm in [PPO, DQN, SAC, QRDQN]:
+        yield Case(
+            algorithm,
+            "image",
+            ALGORITHMS[algorithm][0],
+            small,
+            policy="CnnPolicy",
+            plays=algorithm is PPO,
+        )
+    yield Case(sees="colours", policy="CnnPolicy", options=small, plays=True)
+    yield Case(
+        RecurrentPPO,
+        "image",
+        policy="CnnLstmPolicy",
+        options=small | {"lstm_hidden_size": 6},
+    )
+    yield Case(
+        sees="camera",
+        options={"features_extractor_kwargs": {"cnn_output_dim": 8}},
+        plays=True,
+    )
+    yield Case(sees="image")
+
+
 def spaces_stacks_and_normalizers():
     algorithms = itertools.cycle([PPO, SAC, DQN, A2C, TD3])
 
@@ -163,12 +204,8 @@ def add_dropout(agent):
 
 
 def refusals():
-    yield Case(QRDQN, does="choice", refusal="class sb3_contrib.qrdqn")
-    yield Case(RecurrentPPO, policy="MlpLstmPolicy", refusal="RecurrentActorCritic")
-    yield Case(CrossQ, refusal="holds more than linear layers")
     yield Case(policy=Rectified, refusal="policy class Rectified")
-    yield Case(sees="image", policy="CnnPolicy", refusal="ActorCriticCnnPolicy")
-    yield Case(sees="image", refusal="it is an image")
+
     for activation in [LeakyReLU, nn.SELU, functools.partial(nn.ELU, 0.3)]:
         yield Case(options={"activation_fn": activation}, refusal="none of torch.nn's")
     extractor = {"features_extractor_class": FlattenExtractor}
@@ -213,8 +250,11 @@ def make_agent(case, env):
 def shake(agent):
     """Weights as large as trained ones make every activation and every clip matter."""
     for weights in agent.policy.parameters():
-        spread = 1.5 * weights.shape[-1] ** -0.5 if weights.dim() > 1 else 0.1
+        spread = 1.5 * weights[0].numel() ** -0.5 if weights.dim() > 1 else 0.1
         nn.init.normal_(weights, std=spread)
+    for name, values in agent.policy.state_dict().items():
+        if name.endswith(("ra_mean", "ra_var", "scale")):
+            nn.init.uniform_(values, 0.5, 1.5)
 
 
 def columns(space, values):
@@ -240,9 +280,9 @@ def play(agent, env):
     env.seed(0)
     observation, actions, total = env.reset(), [], 0.0
     tape = env.unwrapped.envs[0].unwrapped
-    shown, is_done = tape.shown, False
+    shown, is_done, state = tape.shown, False, None
     while not is_done:
-        action = agent.predict(observation, deterministic=True)[0]
+        action, state = agent.predict(observation, state, deterministic=True)
         actions.append(action.ravel().tolist())
         observation, reward, [is_done], _ = env.step(action)
         total += float(reward[0])
@@ -286,7 +326,11 @@ def main():
     os.chdir(sys.argv[1])
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    cases = [*algorithms_and_activations(), *spaces_stacks_and_normalizers()]
+    cases = [
+        *algorithms_and_activations(),
+        *spaces_stacks_and_normalizers(),
+        *memories_and_pictures(),
+    ]
     saved = []
     for index, case in enumerate([*cases, *refusals()]):
         words = [str(index), case.algorithm.__name__, case.sees, case.does]

@@ -23,6 +23,10 @@ OBSERVATIONS = {
     "switches": spaces.MultiBinary(3),
     "shifted": spaces.Discrete(3, start=1),
     "image": spaces.Box(0, 255, (1, 36, 36), numpy.uint8),
+    "colours": spaces.Box(0, 255, (36, 38, 3), numpy.uint8),
+    "camera": spaces.Dict(
+        speed=box(3, 4), view=spaces.Box(0, 255, (1, 36, 36), numpy.uint8)
+    ),
     # Keywords keep their order, which VecFrameStack then sorts.
     "terms": spaces.Dict(speed=box(3, 4), angle=box(1), grid=box([5, 6], [7, 8])),
     "mixed": spaces.Dict(mode=spaces.Discrete(3), gyro=box(1, 2)),

@@ -60,15 +60,13 @@ fn other_exporters_graphs_import_or_say_why_not() {
     let (workshop, fresh) = workshop();
     let expected: HashMap<String, Vec<f32>> =
         python("foreign_graphs.py", [workshop.path(""), format!("{fresh:?}").into()]);
-    for name in ["pytorch", "keras", "normalised"] {
+    for name in ["pytorch", "keras", "normalised", "residual", "sine"] {
         let largest = expected[name].iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
         assert!(
             largest_difference(&imported_actions(&workshop, name), &expected[name]) < 0.02 * largest,
             "{name}"
         );
     }
-    workshop.fails("policy import residual.onnx --calibration states.csv -o out.policy", "no branches");
-    workshop.fails("policy import sine.onnx --calibration states.csv -o out.policy", "at the Sin node");
     workshop.fails(
         "policy import keras.onnx --calibration states.csv -o out.policy --head argmax",
         "its own Tanh head",
@@ -84,7 +82,7 @@ fn each_librarys_export_gives_its_deterministic_action() {
     let (workshop, fresh) = workshop();
     let expected: HashMap<String, Vec<f32>> =
         python("exporters.py", [workshop.path(""), format!("{fresh:?}").into()]);
-    assert_eq!(expected.len(), 20);
+    assert_eq!(expected.len(), 22);
     for (name, expected) in &expected {
         let found = imported_actions(&workshop, name);
         assert_eq!(found.len(), expected.len(), "{name}");
@@ -100,14 +98,14 @@ fn each_librarys_export_gives_its_deterministic_action() {
         |arguments: &str| format!("policy import {arguments} --calibration states.csv -o out.policy");
     assert!(workshop.notes(&import("godot.onnx")).contains("dropping the input `state_ins`"));
     workshop.fails(&import("twins.onnx"), "one of `left` [1, 2], `right` [1, 3] with --output");
-    workshop.fails(&import("hard_swish.onnx"), "at the HardSwish node `/1/HardSwish`: the operator is not supported here. The supported ones are Add,");
+    workshop.fails(&import("tangent.onnx"), "at the Tan node `/1/Tan`: the operator is not supported here. The supported ones are Abs, Add,");
     workshop.fails(&import("doubtful.onnx"), "not clear which output");
     workshop.fails(&import("softmax.onnx"), "pass --head argmax");
     for (arguments, cause) in [
         ("squashed.onnx", "pass --head tanh"),
         ("forbidding.onnx", "forbid choices instead of allowing them"),
         ("forgetful.onnx", "no input holds its state"),
-        ("capped.onnx", "reads values that were clipped"),
+        
         ("masked_sensors.onnx --observation-history 5", "pass --history-terms"),
     ] {
         workshop.fails(&import(arguments), cause);
@@ -293,7 +291,7 @@ fn mistakes_are_named() {
         ("lander.onnx --calibration states.csv", "5 columns"),
         ("lander.onnx --env CartPole-v1", "takes 8 inputs, and CartPole-v1 observes 4"),
         ("lander.onnx --env LunarLander-v2 --output actoin", "did you mean `action`?"),
-        ("lander.onnx", "--env <ID>|--calibration <CSV>"),
+        ("lander.onnx --state action", "IN=OUT"),
         ("short.onnx --env LunarLander-v2", "cut short"),
         ("states.csv --env LunarLander-v2", "not an ONNX file"),
     ];

@@ -20,7 +20,7 @@ fn pictures(image: Image, seeds: std::ops::Range<u64>) -> String {
 }
 
 #[test]
-fn pytorchs_convolutional_networks_import_or_say_why_not() {
+fn pytorchs_convolutional_networks_act_as_they_do_there() {
     let (workshop, image) = (Workshop::default(), Image::new(36, 38, 1).with_planes(3));
     workshop.write("states.csv", pictures(image, 0..200));
     workshop.write("fresh.csv", pictures(image, 200..220));
@@ -28,7 +28,8 @@ fn pytorchs_convolutional_networks_import_or_say_why_not() {
     let import = |name| {
         format!("policy import {name}.onnx --calibration states.csv --weights int16 --force -o out.policy")
     };
-    for name in ["sb3", "impala", "resnet", "channels_last", "bytes", "decoder"] {
+    assert_eq!(expected.len(), 10);
+for name in expected.keys() {
         workshop.run(&import(name));
         let actions = workshop.run("policy run out.policy --input fresh.csv");
         let found: Vec<f32> =
@@ -40,15 +41,7 @@ fn pytorchs_convolutional_networks_import_or_say_why_not() {
             "{name}: {error}"
         );
     }
-    for (name, cause) in [
-        ("grouped", "only group=1"),
-        ("dilated", "dilations cannot"),
-        ("forked", "goes two ways"),
-        ("cropped", "only a part of the input"),
-    ] {
-        workshop.fails(&import(name), cause);
     }
-}
 
 #[test]
 fn our_own_graphs_come_back_as_they_left() {

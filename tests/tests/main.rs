@@ -13,6 +13,8 @@ mod examples;
 mod firmware;
 mod gymnasium_parity;
 mod import;
+mod import_formats;
+mod import_graphs;
 mod import_pictures;
 mod import_sb3;
 mod import_sb3_differential;

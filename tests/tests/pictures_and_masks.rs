@@ -69,7 +69,7 @@ fn a_mask_is_kept_in_training_in_the_gate_and_on_a_chip() {
 fn settings_that_do_not_suit_a_picture_or_a_mask_are_named() {
     let workshop = Workshop::with_python();
     for (flags, cause) in [
-        ("--network nature", "needs a larger picture than 12 by 12"),
+        ("--network nature", "a picture of 12 by 12: it needs a larger picture"),
         ("--network gridnet", "multiples of 16"),
         ("--network impala --engine native", "--network mlp"),
         ("--network impala --normalize-observations true", "must be false for a picture"),

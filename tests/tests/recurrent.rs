@@ -71,7 +71,7 @@ fn pytorchs_layers_import_and_act_as_they_do_there() {
     write_rows(&workshop, "states.csv", &networks::observations(2000, 4, 0));
     write_rows(&workshop, "fresh.csv", &networks::observations(300, 4, 1));
     let expected: HashMap<String, Vec<f32>> = in_python(&workshop, None);
-    for name in ["gru", "lstm", "stacked", "unbiased"] {
+    for name in ["gru", "lstm", "stacked", "unbiased", "fading", "bent_before", "bent_after"] {
         let notes =
             workshop.notes(&format!("policy import {name}.onnx --calibration states.csv -o {name}.policy"));
         assert!(notes.contains("takes over the state"), "{notes}");
@@ -84,16 +84,12 @@ fn pytorchs_layers_import_and_act_as_they_do_there() {
         }
     }
     workshop.fails("policy import both_ways.onnx --calibration states.csv -o no.policy", "backward in time");
-    for name in ["fading", "bent_before", "bent_after"] {
-        let import = format!("policy import {name}.onnx --calibration states.csv -o no.policy");
-        workshop.fails(&import, "changed between steps");
     }
-}
 
 #[test]
 fn a_run_resumes_exactly_and_its_onnx_comes_back() {
     for settings in
-        ["Pendulum-v1 --memory lstm --gsde true", "Acrobot-v1 --memory gru --algo a2c --engine torch"]
+        ["Pendulum-v1 --memory lstm --gsde true", "Acrobot-v1 --memory gru --algo a2c --engine torch", "Pendulum-v1 --memory gru --layer-norm"]
     {
         let workshop = Workshop::default();
         let flags = format!(

@@ -104,14 +104,14 @@ fn test_runtime() -> Result<()> {
 }
 
 fn lint(python_tools: &Path) -> Result<()> {
-    for workspace in [".", "firmware", "policy-runtime/fuzz"] {
+    for workspace in [".", "firmware", "fuzz"] {
         cargo(&format!("fmt --all --check --manifest-path {workspace}/Cargo.toml")).run()?;
     }
     cargo("clippy --release --workspace --all-targets").args(DENY_WARNINGS).run()?;
     // As it is installed, with no libtorch.
     cargo(&format!("clippy --release {} --bin trainer", host::LIGHT_TRAINER)).args(DENY_WARNINGS).run()?;
     cargo("clippy --package policy-runtime --no-default-features").args(DENY_WARNINGS).run()?;
-    cargo("clippy --manifest-path policy-runtime/fuzz/Cargo.toml").args(DENY_WARNINGS).run()?;
+    cargo("clippy --manifest-path fuzz/Cargo.toml").args(DENY_WARNINGS).run()?;
     for image in firmware::images() {
         image.cargo("clippy --workspace")?.args(DENY_WARNINGS).run()?;
     }

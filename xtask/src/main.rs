@@ -74,7 +74,7 @@ enum Task {
         #[command(flatten)]
         arguments: Arguments,
     },
-    /// Fuzz the loader and `act`
+    /// Fuzz the loader with `act`, and the pickle reader
     Fuzz {
         #[arg(long, default_value_t = 600)]
         seconds: u32,

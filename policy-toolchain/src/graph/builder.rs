@@ -2,7 +2,7 @@
 
 use policy_runtime::internal::Cell;
 
-use super::FloatPolicy;
+use super::{FloatPolicy, Graph};
 use crate::activation::Activation;
 use crate::operators::{
     Add, Convolution, Dense, Gather, Identity, Modulate, Norm, Operator, Pool, Pooling, Recurrent,
@@ -76,9 +76,27 @@ impl FloatPolicy {
     /// Appends the layers that `block` does, and adds their input to their output.
     pub fn residual(self, block: impl FnOnce(Self) -> Self) -> Self {
         let input = self.latest();
-        let mut policy = block(self);
-        policy.graph.push(Add, &[input, policy.latest()]);
-        policy
+        block(self).add_to(input)
+    }
+
+    /// Adds the latest value to an earlier one.
+    #[doc(hidden)]
+    pub fn add_to(mut self, value: usize) -> Self {
+        self.graph.push(Add, &[value, self.latest()]);
+        self
+    }
+
+    /// Returns the nodes so far, for an engine that trains them.
+    #[doc(hidden)]
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// Continues from an earlier value.
+    #[doc(hidden)]
+    pub fn branch(mut self, value: usize) -> Self {
+        self.graph.set_output(value);
+        self
     }
 
     /// Appends a recurrent layer. The layer before it makes its gates' sums of the input, and these are its hidden-to-hidden

@@ -29,16 +29,18 @@ const MAX_VALUES: usize = 1 << 24;
 ///
 /// Each node reads only earlier ones. Only a state goes back, from one action to the next.
 #[derive(Clone, Debug)]
-pub(crate) struct Graph {
+pub struct Graph {
     nodes: Vec<Node>,
     output: usize,
 }
 
+/// A source, or an operator with its operands.
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
-    pub kind: Kind,
+pub struct Node {
+    pub(crate) kind: Kind,
+    /// The values that it reads.
     pub inputs: Vec<usize>,
-    /// The function that the node ends with. Only an operator that [takes one](Operator::takes_activation) has another than
+    /// The function that the node ends with. Only an operator that takes one has another than
     /// the identity.
     pub activation: Activation,
 }
@@ -102,7 +104,7 @@ impl Node {
     }
 
     /// Returns the node's operator, if it is of this type.
-    pub(crate) fn downcast<T: Operator>(&self) -> Option<&T> {
+    pub fn downcast<T: Any>(&self) -> Option<&T> {
         (self.operator()? as &dyn Any).downcast_ref()
     }
 
@@ -128,7 +130,8 @@ impl Graph {
         Self { nodes: vec![Node::of_source(source)], output: 0 }
     }
 
-    pub(crate) fn nodes(&self) -> &[Node] {
+    /// Returns the nodes, in the order in which they run.
+    pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
 
@@ -212,7 +215,7 @@ impl Graph {
     }
 
     /// Checks each node against its operands, and returns the shape of each value.
-    pub(crate) fn shapes(&self) -> Result<Vec<Shape>> {
+    pub fn shapes(&self) -> Result<Vec<Shape>> {
         let mut shapes = Vec::<Shape>::new();
         for (index, node) in self.nodes.iter().enumerate() {
             let inputs: Vec<Shape> = node.inputs.iter().map(|&input| shapes[input]).collect();

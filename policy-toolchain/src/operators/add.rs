@@ -10,8 +10,9 @@ use crate::tensor::Shape;
 
 const ONE: f64 = (1 << add::FACTOR_BITS) as f64;
 
+/// The sum of two values of one shape.
 #[derive(Clone, Debug)]
-pub(crate) struct Add;
+pub struct Add;
 
 impl Operator for Add {
     fn output(&self, inputs: &[Shape]) -> Result<Shape> {

@@ -10,10 +10,12 @@ use crate::integer::{Activations, Consumer, Quantizing};
 use crate::onnx_writer::{Builder, Wire, integers, window_attributes};
 use crate::tensor::{Matrix, Patches, Shape, Window};
 
+/// A convolution, or a transposed one, whose filters each read every channel.
 #[derive(Clone, Debug)]
-pub(crate) struct Convolution {
+pub struct Convolution {
     /// The weights are in PyTorch's order.
     pub filters: Dense,
+    /// The part of the image that each filter reads.
     pub window: Window,
     /// Only a transposed convolution has this.
     pub output_padding: Option<[usize; 2]>,

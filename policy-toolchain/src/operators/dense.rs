@@ -11,10 +11,12 @@ use crate::integer::{Activations, Consumer, Quantizing};
 use crate::onnx_writer::{Builder, Projection, Wire, integer};
 use crate::tensor::{Matrix, Patches, Product, Shape, finite};
 
+/// A matrix product with a bias.
 #[derive(Clone, Debug)]
-pub(crate) struct Dense {
+pub struct Dense {
     /// The weights, with one row for each output.
     pub weights: Vec<f32>,
+    /// One number for each output.
     pub bias: Vec<f32>,
 }
 

@@ -8,8 +8,9 @@ use crate::integer::{Activations, Consumer, Quantizing};
 use crate::onnx_writer::{Builder, Wire};
 use crate::tensor::Shape;
 
+/// Passes its operand on, so that its node is an activation alone.
 #[derive(Clone, Debug)]
-pub(crate) struct Identity;
+pub struct Identity;
 
 impl Operator for Identity {
     fn output(&self, inputs: &[Shape]) -> Result<Shape> {

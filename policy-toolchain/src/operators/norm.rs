@@ -18,11 +18,14 @@ pub(super) const READER: OnnxReader = OnnxReader {
 
 /// Computes `(x - mean) / sqrt(variance + epsilon) * gain + bias`.
 #[derive(Clone, Debug)]
-pub(crate) struct Norm {
+pub struct Norm {
     /// Without this the mean is taken to be zero, which makes the variance a mean square.
     pub is_centred: bool,
+    /// What is added to the mean square before its root is taken.
     pub epsilon: f64,
+    /// What each channel is then multiplied by.
     pub gains: Vec<f32>,
+    /// What is then added to each channel.
     pub biases: Vec<f32>,
 }
 

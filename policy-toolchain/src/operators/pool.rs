@@ -9,15 +9,18 @@ use crate::onnx_writer::{Builder, Wire, integer, window_attributes};
 use crate::tensor::{Patches, Shape, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Pooling {
+pub enum Pooling {
     Max,
     /// The mean of the window, in which padding counts as zeros.
     Average,
 }
 
+/// Max or average pooling.
 #[derive(Clone, Debug)]
-pub(crate) struct Pool {
+pub struct Pool {
+    /// What it takes of each window.
     pub pooling: Pooling,
+    /// The part of the image that gives each output.
     pub window: Window,
 }
 

@@ -85,7 +85,9 @@ class Module:
     def restore(self, names: list[str]) -> None:
         for name in names:
             value = self.start[name]
-            setattr(*self.owner(name), value.clone() if torch.is_tensor(value) else value)
+            setattr(
+                *self.owner(name), value.clone() if torch.is_tensor(value) else value
+            )
 
     def run(self, inputs: list[Any]) -> Any:
         # The source is made of this script's own names and brackets alone.
@@ -101,7 +103,9 @@ class Module:
             )
 
         now = self.attributes()
-        return [name for name, value in self.start.items() if not is_same(value, now[name])]
+        return [
+            name for name, value in self.start.items() if not is_same(value, now[name])
+        ]
 
     def takes(self, shapes: list[Shape], may_change: list[str]) -> bool:
         try:
@@ -116,7 +120,9 @@ class Module:
 def find_shapes(module: Module, width: int | None) -> list[Shape]:
     """TorchScript keeps no shapes, so this tries the sizes that the weights have, and then all."""
     tensors = [value for value in module.start.values() if torch.is_tensor(value)]
-    sizes = sorted({size for tensor in tensors for size in tensor.shape if 1 < size <= MAX_WIDTH})
+    sizes = sorted(
+        {size for tensor in tensors for size in tensor.shape if 1 < size <= MAX_WIDTH}
+    )
     weights = dict(module.script.named_parameters())
     may_change = [name for name in module.start if name not in weights]
     may_change = [name for name in may_change if torch.is_tensor(module.start[name])]
@@ -132,11 +138,15 @@ def find_shapes(module: Module, width: int | None) -> list[Shape]:
     rows = [[1, size] for size in sorted({*sizes, width or 1} - {1})]
     tried = itertools.product(rows, *[forms] * (len(module.inputs) - 1))
     if len(rows) * len(forms) ** (len(module.inputs) - 1) <= MAX_TRIES:
-        found = [list(shapes) for shapes in tried if module.takes(list(shapes), may_change)]
+        found = [
+            list(shapes) for shapes in tried if module.takes(list(shapes), may_change)
+        ]
         if len(found) == 1:
             return found[0]
     inputs = ", ".join(module.inputs)
-    raise Refusal(f"the shapes of its inputs {inputs} are not in the file: {GIVE_SHAPES}")
+    raise Refusal(
+        f"the shapes of its inputs {inputs} are not in the file: {GIVE_SHAPES}"
+    )
 
 
 def results(source: str, name: str, value: Any) -> Iterator[tuple[str, str, Any]]:
@@ -170,7 +180,9 @@ def with_states(module: Module, states: list[str], outputs: list[str]) -> Any:
     lines = [f"{place(name)} = s{index}.clone()" for index, name in enumerate(states)]
     lines.append(f"y = self.policy.forward({module.call})")
     lines.append(f"return {', '.join(outputs + [place(name) for name in states])}")
-    wrapper.define("\n  ".join([f"def forward(self, {', '.join(arguments)}):", *lines]) + "\n")
+    wrapper.define(
+        "\n  ".join([f"def forward(self, {', '.join(arguments)}):", *lines]) + "\n"
+    )
     return wrapper
 
 
@@ -186,12 +198,20 @@ def convert(path: str, folder: Path, request: dict[str, Any]) -> dict[str, Any]:
             outputs = list(results("y", "output", module.run(inputs)))
             changed += [name for name in module.changed() if name not in changed]
     except (RuntimeError, torch.jit.Error) as error:
-        raise Refusal(f"it does not take the shapes {shapes}: {last_line(error)}") from error
+        raise Refusal(
+            f"it does not take the shapes {shapes}: {last_line(error)}"
+        ) from error
     now = module.attributes()
     for name in changed:
         before = module.start[name]
-        if not torch.is_tensor(before) or not before.is_floating_point() or before.shape != now[name].shape:
-            raise Refusal(f"it changes `{name}`, and only float tensors of a fixed shape can be its state")
+        if (
+            not torch.is_tensor(before)
+            or not before.is_floating_point()
+            or before.shape != now[name].shape
+        ):
+            raise Refusal(
+                f"it changes `{name}`, and only float tensors of a fixed shape can be its state"
+            )
     module.restore(changed)
 
     calls = []
@@ -210,30 +230,53 @@ def convert(path: str, folder: Path, request: dict[str, Any]) -> dict[str, Any]:
             tuple(value.clone() for value in calls[0][0]),
             str(folder / "model.onnx"),
             input_names=names,
-            output_names=[name for _, name, _ in outputs] + [f"{state}_out" for state in states],
+            output_names=[name for _, name, _ in outputs]
+            + [f"{state}_out" for state in states],
             opset_version=OPSET,
             # The newer exporter cannot read TorchScript, and PyTorch before 2.5 has no other.
             **({"dynamo": False} if torch.__version__ >= "2.5" else {}),
         )
     except Exception as error:
-        raise Refusal(f"PyTorch cannot export it to ONNX: {last_line(error)}") from error
+        raise Refusal(
+            f"PyTorch cannot export it to ONNX: {last_line(error)}"
+        ) from error
 
     graph = onnx.load(folder / "model.onnx").graph
     # The exporter drops the inputs that nothing reads.
     kept = [names.index(given.name) for given in graph.input]
-    samples = any(node.op_type.startswith(("Random", "Multinomial", "Bernoulli")) for node in graph.node)
+    samples = any(
+        node.op_type.startswith(("Random", "Multinomial", "Bernoulli"))
+        for node in graph.node
+    )
 
     def flat(tensors: list[Any]) -> list[float]:
-        return [number for tensor in tensors for number in tensor.float().flatten().tolist()]
+        return [
+            number for tensor in tensors for number in tensor.float().flatten().tolist()
+        ]
 
-    finite = [call for call in calls if all(value.isfinite().all() for value in call[0] + call[1])]
+    finite = [
+        call
+        for call in calls
+        if all(value.isfinite().all() for value in call[0] + call[1])
+    ]
     if not finite:
         raise Refusal("it gives NaN or infinity on ordinary inputs")
     return {
         "inputs": [(names[index], list(calls[0][0][index].shape)) for index in kept],
-        "initial": [(f"{state}_in", flat([module.start[name]])) for state, name in zip(states, changed)],
-        "calls": [(flat([inputs[index] for index in kept]), flat(outputs)) for inputs, outputs in finite if not samples],
-        "notes": [] if request["shapes"] else [f"the module takes inputs of the shapes {shapes}; --input-shape gives others"],
+        "initial": [
+            (f"{state}_in", flat([module.start[name]]))
+            for state, name in zip(states, changed)
+        ],
+        "calls": [
+            (flat([inputs[index] for index in kept]), flat(outputs))
+            for inputs, outputs in finite
+            if not samples
+        ],
+        "notes": []
+        if request["shapes"]
+        else [
+            f"the module takes inputs of the shapes {shapes}; --input-shape gives others"
+        ],
     }
 
 
@@ -244,7 +287,9 @@ if __name__ == "__main__":
             import onnx
             import torch
         except ImportError as error:
-            raise Refusal(f"{sys.executable} cannot import {error.name}: install torch and onnx there") from error
+            raise Refusal(
+                f"{sys.executable} cannot import {error.name}: install torch and onnx there"
+            ) from error
         warnings.simplefilter("ignore")
         torch.manual_seed(0)
         torch.set_grad_enabled(False)

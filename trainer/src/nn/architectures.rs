@@ -1,10 +1,11 @@
 //! The architectures that `--network` names.
 
 use anyhow::Result;
+use policy_toolchain::Window;
 use simulator::Spec;
 
 use super::conv_builder::{ConvBuilder, ConvPlan};
-use super::conv_net::{ConvGeometry, Layer, WeightInit};
+use super::conv_net::WeightInit;
 use crate::settings::ensure_setting;
 
 /// The value of `network` that leaves the choice to the task.
@@ -39,33 +40,32 @@ const NATURE: Architecture =
 const SMALL: Architecture = convolutional("small", |net| unpadded(net, &[[16, 8, 4], [32, 4, 2]]));
 /// IMPALA's residual network (Espeholt and others, 2018).
 const IMPALA: Architecture = convolutional("impala", |net| {
-    let stage = |channels| {
-        [net.same_size(channels, false, WeightInit::Uniform), net.pooling(), net.residual(), net.residual()]
+    let stage = |net, channels| {
+        ConvBuilder::same_size(net, channels, false, WeightInit::Uniform)?.pooling().residual()?.residual()
     };
-    [16, 32, 32].into_iter().flat_map(stage).chain([Layer::Activation]).collect()
+    Ok([16, 32, 32].into_iter().try_fold(net, stage)?.activation())
 });
 /// The small network for microRTS (Huang and others, 2021).
 const MICRORTS: Architecture = convolutional("microrts", |net| unpadded(net, &[[16, 3, 2], [32, 2, 1]]));
 /// GridNet, an encoder and a decoder that give an action for each cell (Huang and others, 2021).
 const GRIDNET: Architecture = {
     let plan = ConvPlan::new(|net| {
-        let stage =
-            |channels| [net.same_size(channels, false, WeightInit::Hidden), net.pooling(), Layer::Activation];
-        [32, 64, 128, 256].into_iter().flat_map(stage).collect()
+        [32, 64, 128, 256].into_iter().try_fold(net, |net, channels| {
+            Ok(net.same_size(channels, false, WeightInit::Hidden)?.pooling().activation())
+        })
     });
     Architecture { name: "gridnet", kind: Kind::Convolutional(ConvPlan { acts_per_cell: true, ..plan }) }
 };
 
-const fn convolutional(name: &'static str, encoder: fn(&mut ConvBuilder) -> Vec<Layer>) -> Architecture {
+const fn convolutional(name: &'static str, encoder: fn(ConvBuilder) -> Result<ConvBuilder>) -> Architecture {
     Architecture { name, kind: Kind::Convolutional(ConvPlan::new(encoder)) }
 }
 
 /// Adds a convolution for each triple of channels, kernel size and stride.
-fn unpadded(net: &mut ConvBuilder, layers: &[[usize; 3]]) -> Vec<Layer> {
-    let add = |&[channels, kernel, stride]: &[usize; 3]| {
-        net.convolution(ConvGeometry { kernel, stride, padding: 0 }, channels)
-    };
-    layers.iter().map(add).collect()
+fn unpadded<'a>(net: ConvBuilder<'a>, layers: &[[usize; 3]]) -> Result<ConvBuilder<'a>> {
+    layers.iter().try_fold(net, |net, &[channels, kernel, stride]| {
+        net.convolution(Window::new(kernel, stride, 0), channels)
+    })
 }
 
 impl Architecture {

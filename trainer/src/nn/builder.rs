@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use simulator::Spec;
 
 use super::architectures::Kind;
@@ -65,14 +65,14 @@ impl ModelBuilder {
             Some(cell) => Arc::new(RecurrentNet::new(spec, self, cell, layout)?),
             None => match self.feed_forward(spec, &self.settings.hidden, layout)? {
                 FeedForward::Dense(mlp) => Arc::new(mlp),
-                FeedForward::Convolutional(net) => Arc::new(net),
+                FeedForward::Convolutional(net) => Arc::new(*net),
             },
         })
     }
 
     /// Makes an MLP with the configured hidden layers, and these numbers of inputs and outputs.
     pub(crate) fn mlp(&self, inputs: usize, outputs: usize) -> Mlp {
-        Mlp::between(inputs, &self.settings.hidden, outputs, self.settings.activation)
+        Mlp::between(inputs, &self.settings.hidden, outputs, &self.settings)
     }
 
     pub(super) fn feed_forward(
@@ -83,12 +83,16 @@ impl ModelBuilder {
     ) -> Result<FeedForward> {
         if let (Some(image), Kind::Convolutional(plan)) = (spec.image, &self.architecture.kind) {
             let settings = NetworkSettings { hidden: hidden.into(), ..self.settings.clone() };
-            return plan
-                .build(self.architecture.name, image, &settings, layout)
-                .map(FeedForward::Convolutional);
+            let failure = || {
+                format!(
+                    "`network` cannot be {} for a picture of {} by {}",
+                    self.architecture.name, image.height, image.width
+                )
+            };
+            return plan.build(spec, &settings, layout).map(|net| FeedForward::Convolutional(net.into())).with_context(failure);
         }
         let outputs = layout.outputs + usize::from(layout.has_value);
-        let mlp = Mlp::between(spec.observations.len(), hidden, outputs, self.settings.activation);
+        let mlp = Mlp::between(spec.observations.len(), hidden, outputs, &self.settings);
         Ok(FeedForward::Dense(mlp.with_noise(layout)))
     }
 

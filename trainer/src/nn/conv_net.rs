@@ -1,71 +1,39 @@
-//! The shape of a convolutional network, and the order of its parameters.
+//! A convolutional network: its graph, and the order of its parameters.
 
 use std::ops::Range;
 
 use anyhow::{Result, bail};
-use policy_toolchain::{Activation, FloatPolicy, Window};
+use policy_toolchain::FloatPolicy;
+use policy_toolchain::internal::{Graph, Pool};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 use simulator::Image;
 
+use super::conv_builder::ConvPlan;
 use super::mlp::orthogonal;
-use super::{Engine, HiddenActivation, Init, Model, Network, NetworkState};
-
-/// Every max pooling has this geometry.
-pub(super) const POOLING: ConvGeometry = ConvGeometry { kernel: 3, stride: 2, padding: 1 };
-/// This output padding makes a transposed convolution with the pooling's geometry double each side exactly.
-pub(super) const OUTPUT_PADDING: usize = 1;
+use super::{Engine, Init, Model, Network, NetworkSettings, NetworkState, OutputLayout};
 
 /// A convolutional network with a shared trunk and two heads.
 ///
 /// A row of outputs holds the policy's outputs, any gSDE features, the log standard deviations, and then any value.
 #[derive(Clone)]
 pub(crate) struct ConvNet {
-    #[cfg_attr(not(feature = "torch"), allow(dead_code))]
+    pub(super) plan: ConvPlan,
+    pub(super) settings: NetworkSettings,
+    pub(super) layout: OutputLayout,
     pub(super) image: Image,
-    /// The first layer sees the brightest pixel as this value.
-    pub(super) pixel_range: f32,
-    /// If this is set, each filter of the first layer has its mean subtracted and is then multiplied by this gain.
-    pub(super) contrast: Option<f32>,
-    pub(super) activation: HiddenActivation,
-    /// The layers whose output both heads read.
-    pub(super) trunk: Vec<Layer>,
-    /// The policy head. It and the value head may each be empty.
-    pub(super) policy: Vec<Layer>,
-    pub(super) value: Vec<Layer>,
-    /// The output widths of the trunk and of the policy head.
-    pub(super) widths: [usize; 2],
-    /// Whether a row includes the trunk's outputs, as the features for gSDE.
-    pub(super) shows_features: bool,
+    /// The graph that the policy is exported as, with the value head too. Its own weights are zeros.
+    pub(super) graph: Graph,
+    /// The nodes that have parameters, in the order in which they run and store them.
+    pub(super) weighted: Vec<Weighted>,
+    /// The value that both heads read.
+    #[cfg_attr(not(feature = "torch"), allow(dead_code))]
+    pub(super) trunk: usize,
+    /// The outputs of the policy head and of the value head.
+    pub(super) heads: [Option<usize>; 2],
+    /// How many of the trunk's outputs a row includes, as the features for gSDE.
+    pub(super) features: usize,
     pub(super) constants: usize,
-    /// The number of weights and biases in all the layers.
-    pub(super) weights: usize,
-    /// How many values the layers compute for one sample.
-    pub(super) activations: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct ConvGeometry {
-    pub kernel: usize,
-    pub stride: usize,
-    pub padding: usize,
-}
-
-#[derive(Clone)]
-pub(crate) enum Layer {
-    Weighted(Weighted),
-    Pooling,
-    Activation,
-    /// A residual block adds the output of these layers to their input.
-    Residual(Vec<Layer>),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Product {
-    /// A dense layer reads an image by row, column and channel.
-    Dense,
-    Convolution(ConvGeometry),
-    Transposed(ConvGeometry),
 }
 
 /// How a layer's weights are initialised.
@@ -78,123 +46,77 @@ pub(crate) enum WeightInit {
     Value,
     /// The weights are uniform, as in PyTorch's default, which keeps a deep stack of residual blocks from growing.
     Uniform,
+    /// The weights are a normalisation's gains.
+    Ones,
 }
 
+/// Where the parameters of one node are.
 #[derive(Clone)]
 pub(crate) struct Weighted {
-    pub product: Product,
-    /// For a convolution, the inputs and the outputs are channels.
-    pub inputs: usize,
-    pub outputs: usize,
-    pub is_activated: bool,
+    #[cfg_attr(not(feature = "torch"), allow(dead_code))]
+    pub node: usize,
+    /// The shape of the stored weights. It is PyTorch's shape with the second axis moved last (channels last).
+    pub axes: Vec<usize>,
+    pub weights: Range<usize>,
+    pub biases: Range<usize>,
     pub weight_init: WeightInit,
-    /// The index of the layer's first weight among the parameters. Its biases follow its weights.
-    pub offset: usize,
-}
-
-impl Weighted {
-    /// Returns the shape of the stored weights. It is PyTorch's shape with the second axis moved last (channels last).
-    pub(super) fn axes(&self) -> [usize; 4] {
-        match self.product {
-            Product::Dense => [self.outputs, 1, 1, self.inputs],
-            Product::Convolution(ConvGeometry { kernel, .. }) => [self.outputs, kernel, kernel, self.inputs],
-            Product::Transposed(ConvGeometry { kernel, .. }) => [self.inputs, kernel, kernel, self.outputs],
-        }
-    }
-
-    pub(super) fn weights(&self) -> Range<usize> {
-        self.offset..self.offset + self.axes().iter().product::<usize>()
-    }
-
-    pub(super) fn biases(&self) -> Range<usize> {
-        self.weights().end..self.weights().end + self.outputs
-    }
-
-    fn extend(&self, policy: FloatPolicy, parameters: &[f32], activation: Activation) -> FloatPolicy {
-        let [_, rows, columns, channels] = self.axes();
-        let stored = &parameters[self.weights()];
-        let filters = stored.chunks(rows * columns * channels);
-        let weights = filters
-            .flat_map(|filter| {
-                (0..channels).flat_map(move |channel| filter[channel..].iter().step_by(channels))
-            })
-            .copied()
-            .collect();
-        let biases = parameters[self.biases()].to_vec();
-        let activation = if self.is_activated { activation } else { Activation::Identity };
-        match self.product {
-            Product::Dense => policy.dense(weights, biases, activation),
-            Product::Convolution(geometry) => {
-                policy.convolution(geometry.window(), weights, biases, activation)
-            }
-            Product::Transposed(geometry) => {
-                policy.transposed_convolution(geometry.window(), OUTPUT_PADDING, weights, biases, activation)
-            }
-        }
-    }
-}
-
-impl ConvGeometry {
-    fn window(self) -> Window {
-        Window::new(self.kernel, self.stride, self.padding)
-    }
 }
 
 impl ConvNet {
-    /// Returns the layers that have weights, in the order in which they run and store their parameters.
-    pub(super) fn weighted(&self) -> Vec<&Weighted> {
-        fn within(layer: &Layer) -> Vec<&Weighted> {
-            match layer {
-                Layer::Weighted(weighted) => vec![weighted],
-                Layer::Residual(block) => block.iter().flat_map(within).collect(),
-                Layer::Pooling | Layer::Activation => Vec::new(),
-            }
-        }
-        [&self.trunk, &self.policy, &self.value].into_iter().flatten().flat_map(within).collect()
+    /// Returns the value as which the first layer sees the brightest pixel.
+    pub(super) fn pixel_range(&self) -> f32 {
+        if self.plan.reads_counts { self.image.brightest.into() } else { 1.0 }
     }
 
-    fn append(&self, policy: FloatPolicy, layers: &[Layer], parameters: &[f32]) -> FloatPolicy {
-        layers.iter().fold(policy, |policy, layer| match layer {
-            Layer::Weighted(weighted) => weighted.extend(policy, parameters, self.activation.into()),
-            Layer::Pooling => policy.max_pool(POOLING.window()),
-            Layer::Activation => policy.activation(self.activation.into()),
-            Layer::Residual(block) => policy.residual(|policy| self.append(policy, block, parameters)),
-        })
+    /// Returns the gain of the first layer's filters, if each has its mean subtracted.
+    pub(super) fn contrast(&self) -> Option<f32> {
+        self.settings.contrast.map(|gain| gain as f32)
+    }
+
+    /// Returns the number of weights and biases in all the layers.
+    pub(super) fn weights(&self) -> usize {
+        self.weighted.last().map_or(0, |layer| layer.biases.end)
     }
 }
 
 impl Model for ConvNet {
     fn outputs(&self) -> usize {
-        self.widths[1] + self.features() + self.constants + usize::from(!self.value.is_empty())
+        self.layout.outputs + self.features + self.constants + usize::from(self.heads[1].is_some())
     }
 
     fn features(&self) -> usize {
-        if self.shows_features { self.widths[0] } else { 0 }
+        self.features
     }
 
     fn parameters(&self) -> usize {
-        self.weights + self.constants
+        self.weights() + self.constants
     }
 
     fn working_floats(&self, batch_size: f64) -> f64 {
-        12.0 * self.parameters() as f64 + batch_size * (self.activations + 3 * self.outputs()) as f64
+        let shapes = self.graph.shapes().expect("it was checked as it was built");
+        // libtorch also keeps the index of each maximum, in 64 bits.
+        let copies =
+            self.graph.nodes().iter().map(|node| if node.downcast::<Pool>().is_some() { 3 } else { 1 });
+        let activations: usize = shapes.iter().zip(copies).map(|(shape, copies)| shape.size() * copies).sum();
+        12.0 * self.parameters() as f64 + batch_size * (activations + 3 * self.outputs()) as f64
     }
 
     fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32> {
         let mut parameters = Vec::with_capacity(self.parameters());
-        for layer in self.weighted() {
-            let rows = layer.axes()[0];
-            let columns = layer.weights().len() / layer.axes()[0];
+        for layer in &self.weighted {
+            let rows = layer.axes[0];
+            let columns = layer.weights.len() / rows;
             parameters.extend(match layer.weight_init {
                 WeightInit::Hidden => orthogonal(rows, columns, std::f32::consts::SQRT_2, rng),
                 WeightInit::Policy => orthogonal(rows, columns, init.output_gain, rng),
                 WeightInit::Value => orthogonal(rows, columns, 1.0, rng),
                 WeightInit::Uniform => {
                     let bound = (columns as f32).sqrt().recip();
-                    layer.weights().map(|_| rng.random_range(-bound..bound)).collect()
+                    layer.weights.clone().map(|_| rng.random_range(-bound..bound)).collect()
                 }
+                WeightInit::Ones => vec![1.0; rows],
             });
-            parameters.resize(layer.biases().end, 0.0);
+            parameters.resize(layer.biases.end, 0.0);
         }
         parameters.resize(self.parameters(), init.log_std);
         parameters
@@ -211,14 +133,15 @@ impl Model for ConvNet {
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], _: usize) -> Result<FloatPolicy> {
         let mut parameters = parameters.to_vec();
-        let first = self.weighted()[0];
-        parameters[first.weights()].iter_mut().for_each(|weight| *weight *= self.pixel_range);
-        if let Some(gain) = self.contrast {
-            for filter in parameters[first.weights()].chunks_mut(first.weights().len() / first.outputs) {
+        let first = &self.weighted[0];
+        let filters = &mut parameters[first.weights.clone()];
+        filters.iter_mut().for_each(|weight| *weight *= self.pixel_range());
+        if let Some(gain) = self.contrast() {
+            for filter in filters.chunks_mut(first.weights.len() / first.biases.len()) {
                 let mean = filter.iter().sum::<f32>() / filter.len() as f32;
                 filter.iter_mut().for_each(|weight| *weight = (*weight - mean) * gain);
             }
         }
-        Ok(self.append(self.append(policy, &self.trunk, &parameters), &self.policy, &parameters))
+        self.plan.export(policy, &self.settings, self.layout.outputs, &parameters)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use policy_toolchain::internal::{Agent, FloatAgent};
-use policy_toolchain::{FloatPolicy, Head};
+use policy_toolchain::internal::{Add, Agent, Convolution, FloatAgent, Norm, Pool};
+use policy_toolchain::{Activation, FloatPolicy, Head};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use simulator::internal::Frame;
@@ -11,10 +11,10 @@ use simulator::{Field, Image, Spec};
 use tch::{Device, Kind, Tensor};
 
 use super::architectures::BUILT_IN;
-use super::conv_net::{ConvNet, Layer, Product};
+use super::conv_net::ConvNet;
 use super::recurrent::FeedForward;
 use super::*;
-use crate::nn::oracle::{activated, assert_close, assert_stepped_on, doubles};
+use crate::nn::oracle::{activated, assert_close, assert_stepped_on, doubles, standardized};
 
 const ENGINE: Engine = Engine::Torch(Device::Cpu);
 /// The batch is larger than one shard, and is not a whole number of shards.
@@ -26,48 +26,61 @@ pub(crate) fn convolved(net: &ConvNet, parameters: &Tensor, frames: &[Frame]) ->
     let [planes, height, width, channels] = [planes, height, width, channels].map(|size| size as i64);
     let bytes = Tensor::from_slice(&frames.concat()).view([-1, planes, height, width, channels]);
     let images = bytes.permute([0, 1, 4, 2, 3]).flatten(1, 2).to_kind(Kind::Double) / f64::from(brightest);
-    let features = through(net, &net.trunk, parameters, images * f64::from(net.pixel_range));
-    let head = |layers: &[Layer]| {
-        (!layers.is_empty()).then(|| flat(through(net, layers, parameters, features.shallow_clone())))
-    };
-    let constants = parameters.slice(0, net.weights as i64, None, 1).expand([features.size()[0], -1], false);
-    let shown = flat(features.detach()).narrow(1, 0, net.features() as i64);
-    let columns = [head(&net.policy), Some(shown), Some(constants), head(&net.value)];
+    let values = through(net, parameters, images * f64::from(net.pixel_range()));
+    let [policy, value] = net.heads.map(|head| head.map(|head| flat(&values[head])));
+    let constants =
+        parameters.slice(0, net.weights() as i64, None, 1).expand([values[0].size()[0], -1], false);
+    let shown = flat(&values[net.trunk].detach()).narrow(1, 0, net.features() as i64);
+    let columns = [policy, Some(shown), Some(constants), value];
     Tensor::hstack(&columns.into_iter().flatten().collect::<Vec<_>>())
 }
 
-fn flat(values: Tensor) -> Tensor {
+fn flat(values: &Tensor) -> Tensor {
     values.movedim(1, -1).flatten(1, -1)
 }
 
-fn through(net: &ConvNet, layers: &[Layer], parameters: &Tensor, inputs: Tensor) -> Tensor {
-    let activate = |values| activated(net.activation, values);
-    layers.iter().fold(inputs, |values, layer| match layer {
-        Layer::Activation => activate(values),
-        Layer::Pooling => values.max_pool2d(3, 2, 1, 1, false),
-        Layer::Residual(block) => through(net, block, parameters, values.shallow_clone()) + values,
-        Layer::Weighted(layer) => {
-            let [weights, biases] = [layer.weights(), layer.biases()]
-                .map(|span| parameters.narrow(0, span.start as i64, span.len() as i64));
-            let mut filters = weights.view(layer.axes().map(|size| size as i64)).movedim(-1, 1);
-            if let Some(gain) = net.contrast.filter(|_| layer.offset == 0) {
-                filters = (&filters - filters.mean_dim(&[1, 2, 3][..], true, Kind::Double)) * f64::from(gain);
+/// Returns the value of each node.
+fn through(net: &ConvNet, parameters: &Tensor, images: Tensor) -> Vec<Tensor> {
+    let mut values = vec![images];
+    for (index, node) in net.graph.nodes().iter().enumerate().skip(1) {
+        let input = &values[node.inputs[0]];
+        let value = match net.weighted.iter().find(|layer| layer.node == index) {
+            None if node.downcast::<Pool>().is_some() => input.max_pool2d(3, 2, 1, 1, false),
+            None if node.downcast::<Add>().is_some() => input + &values[node.inputs[1]],
+            None => input.shallow_clone(),
+            Some(layer) => {
+                let [weights, biases] = [&layer.weights, &layer.biases]
+                    .map(|span| parameters.narrow(0, span.start as i64, span.len() as i64));
+                let mut weights =
+                    weights.view(&layer.axes.iter().map(|&size| size as i64).collect::<Vec<_>>()[..]);
+                if let Some(gain) = net.contrast().filter(|_| index == 1) {
+                    weights =
+                        (&weights - weights.mean_dim(&[1, 2, 3][..], true, Kind::Double)) * f64::from(gain);
+                }
+                match node.downcast() {
+                    Some(Convolution { output_padding: Some(_), .. }) => {
+                        input.conv_transpose2d(&weights.movedim(-1, 1), Some(biases), 2, 1, 1, 1, 1)
+                    }
+                    Some(Convolution { window, .. }) => input.conv2d(
+                        &weights.movedim(-1, 1),
+                        Some(biases),
+                        window.stride[0] as i64,
+                        window.padding[0][0] as i64,
+                        1,
+                        1,
+                    ),
+                    None if node.downcast::<Norm>().is_some() => standardized(input) * weights + biases,
+                    None => flat(input).linear(&weights, Some(biases)),
+                }
             }
-            let results = match layer.product {
-                Product::Dense => flat(values).linear(&filters.flatten(1, -1), Some(biases)),
-                Product::Convolution(geometry) => values.conv2d(
-                    &filters,
-                    Some(biases),
-                    geometry.stride as i64,
-                    geometry.padding as i64,
-                    1,
-                    1,
-                ),
-                Product::Transposed(_) => values.conv_transpose2d(&filters, Some(biases), 2, 1, 1, 1, 1),
-            };
-            if layer.is_activated { activate(results) } else { results }
-        }
-    })
+        };
+        values.push(if node.activation == Activation::Identity {
+            value
+        } else {
+            activated(net.settings.activation, value)
+        });
+    }
+    values
 }
 
 /// A network with random parameters, and a batch of random frames for it.
@@ -102,7 +115,7 @@ impl Case {
         state.parameters.iter_mut().for_each(|value| *value += rng.random_range(-0.02..0.02));
         let frame = |_| (0..image.size() / stack).map(|_| rng.random_range(0..=image.brightest)).collect();
         let frames = (0..BATCH * stack).map(frame).collect();
-        Self { name: format!("{} {words}", architecture.name), spec, net, state, frames }
+        Self { name: format!("{} {words}", architecture.name), spec, net: *net, state, frames }
     }
 
     pub(crate) fn check_against_autograd(&self) {
@@ -147,6 +160,7 @@ fn cases() -> impl Iterator<Item = Case> {
         ("microrts", "", Image::new(9, 8, 5).with_brightest(1), 1, 4),
         ("impala", "activation=silu", Image::new(8, 8, 1), 1, 2),
         ("microrts", "activation=elu", Image::new(9, 8, 2), 1, 2),
+        ("microrts", "layer_norm=true", Image::new(9, 8, 2), 1, 2),
         ("gridnet", "", Image::new(16, 16, 2).with_brightest(1), 1, 2 * 256),
     ];
     cases.into_iter().map(|(name, words, image, stack, outputs)| {

@@ -9,14 +9,20 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 
 use super::native::NativeNetwork;
-use super::{Engine, HiddenActivation, Init, Model, Network, NetworkState, OutputLayout};
+use super::{Engine, HiddenActivation, Init, Model, Network, NetworkSettings, NetworkState, OutputLayout};
+
+/// This is added to the variance in a LayerNorm, as in PyTorch.
+pub(super) const LAYER_NORM_EPSILON: f32 = 1e-5;
 
 /// A multilayer perceptron. Its parameters are each layer's weights, one row for each output, and then its biases.
+/// A LayerNorm is a layer of its own, whose weights are its gains.
 #[derive(Clone)]
 pub(crate) struct Mlp {
     /// The width of the input, and then of each layer's output.
     pub widths: Vec<usize>,
     pub activation: HiddenActivation,
+    /// Whether a LayerNorm stands before each activation.
+    pub layer_norm: bool,
     /// Whether each row of outputs also holds the last layer's inputs, as gSDE features. No gradient flows through them.
     pub shows_features: bool,
     /// The number of learned values that do not depend on the input, such as log standard deviations. They come
@@ -30,21 +36,26 @@ pub(crate) struct LayerShape {
     pub outputs: usize,
     pub weights: Range<usize>,
     pub biases: Range<usize>,
+    pub is_norm: bool,
+    pub activation: Option<HiddenActivation>,
     pub is_last: bool,
 }
 
 impl Mlp {
     pub(crate) fn plain(widths: &[usize], activation: HiddenActivation) -> Self {
-        Self { widths: widths.to_vec(), activation, shows_features: false, constants: 0 }
+        Self { widths: widths.to_vec(), activation, layer_norm: false, shows_features: false, constants: 0 }
     }
 
     pub(super) fn between(
         inputs: usize,
         hidden: &[usize],
         outputs: usize,
-        activation: HiddenActivation,
+        settings: &NetworkSettings,
     ) -> Self {
-        Self::plain(&[&[inputs], hidden, &[outputs]].concat(), activation)
+        Self {
+            layer_norm: settings.layer_norm,
+            ..Self::plain(&[&[inputs], hidden, &[outputs]].concat(), settings.activation)
+        }
     }
 
     /// Extends each row of outputs by the features and log standard deviations that the layout's noise needs.
@@ -63,12 +74,23 @@ impl Mlp {
     }
 
     pub(crate) fn layers(&self) -> impl Iterator<Item = LayerShape> {
-        self.widths.array_windows().enumerate().scan(0, |start, (index, &[inputs, outputs])| {
-            let weights = *start..*start + inputs * outputs;
+        let layers = self.widths.array_windows().enumerate().flat_map(|(index, &[inputs, outputs])| {
+            let is_last = index + 2 == self.widths.len();
+            let norm = (self.layer_norm && !is_last).then_some(([outputs; 2], true, false));
+            [([inputs, outputs], false, is_last)].into_iter().chain(norm)
+        });
+        layers.scan(0, |start, ([inputs, outputs], is_norm, is_last)| {
+            let weights = *start..*start + if is_norm { outputs } else { inputs * outputs };
             let biases = weights.end..weights.end + outputs;
             *start = biases.end;
-            Some(LayerShape { inputs, outputs, weights, biases, is_last: index + 2 == self.widths.len() })
+            let activation = (!is_last && is_norm == self.layer_norm).then_some(self.activation);
+            Some(LayerShape { inputs, outputs, weights, biases, is_norm, activation, is_last })
         })
+    }
+
+    /// Returns the width of the input, and then of each layer's output, with those of any LayerNorms.
+    pub(super) fn value_widths(&self) -> impl Iterator<Item = usize> {
+        [self.inputs()].into_iter().chain(self.layers().map(|layer| layer.outputs))
     }
 }
 
@@ -87,16 +109,20 @@ impl Model for Mlp {
 
     /// Counts the parameters with their gradient, moments and checkpoint, and a batch's activations with their gradient.
     fn working_floats(&self, batch_size: f64) -> f64 {
-        let per_sample = self.widths.iter().sum::<usize>() + self.outputs();
+        let per_sample = self.value_widths().sum::<usize>() + self.outputs();
         8.0 * self.parameters() as f64 + 2.0 * batch_size * per_sample as f64
     }
 
     /// Draws orthogonal weights, with zero biases.
     fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32> {
         let mut parameters = Vec::with_capacity(self.parameters());
-        for LayerShape { inputs, outputs, is_last, .. } in self.layers() {
+        for LayerShape { inputs, outputs, is_norm, is_last, .. } in self.layers() {
             let gain = if is_last { init.output_gain } else { std::f32::consts::SQRT_2 };
-            parameters.extend(orthogonal(outputs, inputs, gain, rng));
+            parameters.extend(if is_norm {
+                vec![1.0; outputs]
+            } else {
+                orthogonal(outputs, inputs, gain, rng)
+            });
             parameters.extend(vec![0.0; outputs]);
         }
         parameters.resize(self.parameters(), init.log_std);
@@ -113,7 +139,11 @@ impl Model for Mlp {
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], outputs: usize) -> Result<FloatPolicy> {
         Ok(self.layers().fold(policy, |policy, layer| {
-            let activation = if layer.is_last { Activation::Identity } else { self.activation.into() };
+            let activation = layer.activation.map_or(Activation::Identity, Activation::from);
+            if layer.is_norm {
+                let [gains, biases] = [layer.weights, layer.biases].map(|span| parameters[span].to_vec());
+                return policy.layer_norm(gains, biases, LAYER_NORM_EPSILON, activation);
+            }
             let rows = if layer.is_last { outputs } else { layer.outputs };
             let weights = &parameters[layer.weights][..rows * layer.inputs];
             let biases = &parameters[layer.biases][..rows];

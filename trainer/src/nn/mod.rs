@@ -7,7 +7,7 @@ mod activation;
 pub(crate) mod architectures;
 mod builder;
 pub(crate) mod conv_builder;
-pub(crate) mod conv_net;
+mod conv_net;
 #[cfg(test)]
 pub(crate) mod conv_tests;
 mod device;

@@ -27,6 +27,12 @@ pub(crate) fn activated(activation: HiddenActivation, values: Tensor) -> Tensor 
     }
 }
 
+/// Returns each row less its mean, and divided by its standard deviation.
+pub(crate) fn standardized(rows: &Tensor) -> Tensor {
+    let centred = rows - rows.mean_dim(1, true, Kind::Double);
+    &centred / (centred.square().mean_dim(1, true, Kind::Double) + 1e-5).sqrt()
+}
+
 /// Returns the model of a module, which must be of this type.
 pub(crate) fn model_of<M: Model>(module: &Module) -> &M {
     (module.model() as &dyn Any).downcast_ref().expect("the model is of another type")
@@ -39,9 +45,16 @@ pub(crate) fn outputs_of(shape: &Mlp, parameters: &Tensor, inputs: &Tensor) -> T
     let mut features = values.shallow_clone();
     for layer in shape.layers() {
         features = values.detach();
-        let weights = part(layer.weights.start, layer.weights.len()).view([layer.outputs as i64, -1]);
-        values = values.matmul(&weights.tr()) + part(layer.biases.start, layer.outputs);
-        values = if layer.is_last { values } else { activated(shape.activation, values) };
+        let weights = part(layer.weights.start, layer.weights.len());
+        values = if layer.is_norm {
+            standardized(&values) * weights
+        } else {
+            values.matmul(&weights.view([layer.outputs as i64, -1]).tr())
+        };
+        values += part(layer.biases.start, layer.outputs);
+        if !layer.is_last && (layer.is_norm || !shape.layer_norm) {
+            values = activated(shape.activation, values);
+        }
     }
     let constants = part(shape.parameters() - shape.constants, shape.constants);
     Tensor::hstack(&[

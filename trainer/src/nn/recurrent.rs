@@ -35,14 +35,14 @@ impl Memory {
 #[derive(Clone)]
 pub(super) enum FeedForward {
     Dense(Mlp),
-    Convolutional(ConvNet),
+    Convolutional(Box<ConvNet>),
 }
 
 impl FeedForward {
     fn model(&self) -> &dyn Model {
         match self {
             Self::Dense(mlp) => mlp,
-            Self::Convolutional(net) => net,
+            Self::Convolutional(net) => net.as_ref(),
         }
     }
 }
@@ -75,7 +75,7 @@ impl RecurrentNet {
             front: builder.feed_forward(spec, first, OutputLayout::plain(cell.gates() * units))?,
             cell,
             state: Mlp::plain(&[units, cell.gates() * units], settings.activation),
-            back: Mlp::between(units, rest, layout.outputs + 1, settings.activation).with_noise(layout),
+            back: Mlp::between(units, rest, layout.outputs + 1, settings).with_noise(layout),
         })
     }
 

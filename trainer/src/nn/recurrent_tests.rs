@@ -46,6 +46,8 @@ fn cases() -> impl Iterator<Item = Case> {
         "memory=gru memory_size=5 hidden=6 network=microrts",
         "memory=gru memory_size=6 hidden=7,9,4 activation=silu",
         "memory=lstm memory_size=6 hidden=7,9 activation=elu",
+        "memory=gru memory_size=6 hidden=7,19,4 activation=silu layer_norm=true",
+        "memory=lstm memory_size=5 hidden=6,7 network=microrts layer_norm=true",
     ];
     names.into_iter().enumerate().map(|(index, name)| {
         let mut rng = Pcg64::seed_from_u64(1);

@@ -1,6 +1,7 @@
 //! The settings that give a network its shape.
 
 use anyhow::Result;
+use clap::ArgAction::Set;
 use serde::{Deserialize, Serialize};
 
 use super::architectures::AUTO;
@@ -34,6 +35,10 @@ pub(crate) struct NetworkSettings {
     /// The activation function of the hidden layers
     #[arg(long, default_value = "relu", hide_short_help = true, add = DefinesNetwork)]
     pub activation: HiddenActivation,
+    /// Put a LayerNorm between each hidden dense layer and its activation
+    #[arg(long, value_name = "BOOL", action = Set, default_value_t = false, num_args = 0..=1, default_missing_value = "true")]
+    #[arg(hide_short_help = true, add = DefinesNetwork)]
+    pub layer_norm: bool,
 }
 
 impl NetworkSettings {

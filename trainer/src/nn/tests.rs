@@ -30,11 +30,15 @@ fn cases() -> impl Iterator<Item = (Mlp, usize)> {
         (&[21, 11], 0, 5),
         (&[130, 33, 4], 0, 2),
     ];
-    sizes.into_iter().flat_map(|(widths, constants, batch)| {
-        let shows_features = constants > 1;
-        [Relu, Tanh, LeakyRelu, Elu, Silu]
-            .map(|activation| (Mlp { shows_features, constants, ..Mlp::plain(widths, activation) }, batch))
-    })
+    let normalized = [sizes[0], sizes[1], sizes[2], sizes[7]].map(|size| (size, true));
+    sizes.map(|size| (size, false)).into_iter().chain(normalized).flat_map(
+        |((widths, constants, batch), layer_norm)| {
+            let shows_features = constants > 1;
+            [Relu, Tanh, LeakyRelu, Elu, Silu].map(|activation| {
+                (Mlp { layer_norm, shows_features, constants, ..Mlp::plain(widths, activation) }, batch)
+            })
+        },
+    )
 }
 
 fn random(count: usize, rng: &mut Pcg64) -> Vec<f32> {

@@ -27,6 +27,12 @@ macro_rules! kernels {
 pub(super) use kernels;
 
 kernels! {
+    Relu(values: &'a mut [f32]) -> () {
+        for value in values {
+            *value = if *value < 0.0 { 0.0 } else { *value };
+        }
+    }
+
     Tanh(values: &'a mut [f32]) -> () {
         for value in values {
             *value = tanh(*value);

@@ -1,26 +1,31 @@
-//! One dense layer: how its parameters are stored, its forward pass, and its weight and input gradients.
+//! One dense layer or LayerNorm: how its parameters are stored, its forward pass, and its weight and input gradients.
 
 use std::ops::Range;
 
 use super::dots::{Dots, MAX_DOTS};
-use super::elementwise::{AddRows, Elu, EluBackward, LeakyRelu, Silu, SiluBackward, Tanh, TanhBackward};
+use super::elementwise::{
+    AddRows, Elu, EluBackward, LeakyRelu, Relu, Silu, SiluBackward, Tanh, TanhBackward,
+};
 use super::instructions::InstructionSet;
 use super::matrix::{Floats, padded, span, transpose};
+use super::norm::{GainGradient, LayerNorm, LayerNormBackward};
 use super::product::{Finish, Product, Start, Strided};
 use crate::nn::HiddenActivation;
+use crate::nn::mlp::LayerShape;
 
-/// A dense layer. Its methods take the whole network's parameters, and matrices with a padded row for each sample.
+/// A dense layer or a LayerNorm. Its methods take the whole network's parameters, and matrices with a padded row for each sample.
 ///
 /// The layer's "sums" are its pre-activations.
 pub(super) struct Layer {
     pub inputs: usize,
     pub outputs: usize,
-    /// The activation of the outputs. The last layer has none.
+    /// The activation of the outputs. The last layer has none, and nor has one before a LayerNorm.
     pub activation: Option<HiddenActivation>,
     instructions: InstructionSet,
     /// Whether this is an output layer that is narrow enough for [`Dots`]. Its weights then have a row for each
     /// output, and otherwise a row for each input.
     is_narrow: bool,
+    is_norm: bool,
     weights: Range<usize>,
     biases: Range<usize>,
     /// A copy of the weights with a row for each output, which the backward pass needs.
@@ -31,19 +36,20 @@ pub(super) struct Layer {
 impl Layer {
     /// Makes a layer whose parameters begin at the index `start`.
     pub(super) fn new(
-        [inputs, outputs]: [usize; 2],
-        activation: Option<HiddenActivation>,
+        &LayerShape { inputs, outputs, activation, is_norm, is_last, .. }: &LayerShape,
         start: usize,
         instructions: InstructionSet,
     ) -> Self {
-        let is_narrow = activation.is_none() && outputs <= MAX_DOTS;
-        let length = if is_narrow { outputs * padded(inputs) } else { inputs * padded(outputs) };
+        let is_narrow = is_last && outputs <= MAX_DOTS;
+        let rows = if is_norm { 1 } else { inputs };
+        let length = if is_narrow { outputs * padded(inputs) } else { rows * padded(outputs) };
         Self {
             inputs,
             outputs,
             activation,
             instructions,
             is_narrow,
+            is_norm,
             weights: start..start + length,
             biases: start + length..start + length + padded(outputs),
             transposed: Floats::default(),
@@ -59,7 +65,8 @@ impl Layer {
     pub(super) fn positions(&self) -> impl Iterator<Item = usize> {
         let [output_step, input_step] =
             if self.is_narrow { [padded(self.inputs), 1] } else { [1, padded(self.outputs)] };
-        let row = move |output| (0..self.inputs).map(move |input| output * output_step + input * input_step);
+        let columns = if self.is_norm { 1 } else { self.inputs };
+        let row = move |output| (0..columns).map(move |input| output * output_step + input * input_step);
         let weights = (0..self.outputs).flat_map(row).map(|offset| self.weights.start + offset);
         weights.chain(self.biases.clone().take(self.outputs))
     }
@@ -95,16 +102,24 @@ impl Layer {
                 result_stride,
             });
         }
-        self.instructions.run(Product {
-            rows: inputs.len() / padded(self.inputs),
-            depth: self.inputs,
-            columns: self.outputs,
-            left: Strided::new(inputs, self.inputs),
-            right: weights,
-            start: Start::Bias(bias),
-            finish: if self.activation == Some(HiddenActivation::Relu) { Finish::Relu } else { Finish::Keep },
-            result: outputs,
-        });
+        if self.is_norm {
+            self.instructions.run(LayerNorm(&weights[..self.outputs], bias, inputs, outputs));
+        } else {
+            self.instructions.run(Product {
+                rows: inputs.len() / padded(self.inputs),
+                depth: self.inputs,
+                columns: self.outputs,
+                left: Strided::new(inputs, self.inputs),
+                right: weights,
+                start: Start::Bias(bias),
+                finish: if self.activation == Some(HiddenActivation::Relu) {
+                    Finish::Relu
+                } else {
+                    Finish::Keep
+                },
+                result: outputs,
+            });
+        }
         if let Some(sums) = sums {
             sums.copy_from_slice(outputs);
         }
@@ -113,12 +128,21 @@ impl Layer {
             Some(HiddenActivation::Silu) => self.instructions.run(Silu(outputs)),
             Some(HiddenActivation::Tanh) => self.instructions.run(Tanh(outputs)),
             Some(HiddenActivation::LeakyRelu) => self.instructions.run(LeakyRelu(outputs, None)),
+            Some(HiddenActivation::Relu) if self.is_norm => self.instructions.run(Relu(outputs)),
             Some(HiddenActivation::Relu) | None => {}
         }
     }
 
     /// Adds these samples' weight and bias gradients to `gradient`. `grads` is the gradient at the pre-activations.
     pub(super) fn accumulate(&self, inputs: &[f32], grads: &[f32], gradient: &mut [f32]) {
+        self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
+        if self.is_norm {
+            return self.instructions.run(GainGradient(
+                inputs,
+                grads,
+                &mut gradient[self.weights.clone()][..self.outputs],
+            ));
+        }
         let mut sides = [(inputs, self.inputs), (grads, self.outputs)];
         if self.is_narrow {
             sides.reverse();
@@ -134,12 +158,11 @@ impl Layer {
             finish: Finish::Keep,
             result: &mut gradient[self.weights.clone()],
         });
-        self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
     }
 
     /// Refreshes the transposed weights. It must be called between a change of the weights and [`Self::backward`].
     pub(super) fn prepare_backward(&mut self, parameters: &[f32]) {
-        if !self.is_narrow && !std::mem::replace(&mut self.is_transposed_current, true) {
+        if !self.is_narrow && !self.is_norm && !std::mem::replace(&mut self.is_transposed_current, true) {
             self.transposed.grow(self.outputs * padded(self.inputs));
             transpose(&parameters[self.weights.clone()], self.inputs, self.outputs, &mut self.transposed);
         }
@@ -156,6 +179,9 @@ impl Layer {
         result: &mut [f32],
     ) {
         let weights = &parameters[self.weights.clone()];
+        if self.is_norm {
+            return self.instructions.run(LayerNormBackward(&weights[..self.outputs], kept, grads, result));
+        }
         self.instructions.run(Product {
             rows: grads.len() / padded(self.outputs),
             depth: self.outputs,

@@ -8,6 +8,7 @@ mod elementwise;
 mod instructions;
 mod layer;
 mod matrix;
+mod norm;
 #[allow(unsafe_code)]
 mod product;
 mod recurrent;
@@ -53,7 +54,7 @@ impl NativeNetwork {
             shape: shape.clone(),
             gradient: Floats::zeros(weights.parameters.len()),
             traced: None,
-            activations: vec![Floats::default(); shape.widths.len()],
+            activations: vec![Floats::default(); weights.layers.len() + 1],
             sums: vec![Floats::default(); weights.layers.len()],
             grads: weights.layers.iter().map(|layer| Floats::zeros(BLOCK * padded(layer.outputs))).collect(),
             results: Vec::new(),
@@ -92,15 +93,15 @@ impl NativeNetwork {
         let last = self.weights.layers.len() - 1;
         let given = &output_gradient[span(block, width)];
         copy_rows((given, width), (&mut self.grads[last], padded(computed)), computed);
-        for (index, layer) in self.weights.layers.iter_mut().enumerate().skip(1).rev() {
-            layer.prepare_backward(&self.weights.parameters);
+        for index in (1..=last).rev() {
+            self.weights.layers[index].prepare_backward(&self.weights.parameters);
+            let [before, layer] = [index - 1, index].map(|index| &self.weights.layers[index]);
             let (earlier, later) = self.grads.split_at_mut(index);
             let grads = &later[0][..block.len() * padded(layer.outputs)];
-            let needs_sums = self.shape.activation.needs_input_for_gradient();
-            let kept = if needs_sums { &self.sums[index - 1] } else { &self.activations[index] };
+            let kept = if before.keeps_sums() { &self.sums[index - 1] } else { &self.activations[index] };
             let kept = &kept[span(block, padded(layer.inputs))];
             let result = &mut earlier[index - 1][..kept.len()];
-            layer.backward(&self.weights.parameters, grads, (kept, Some(self.shape.activation)), result);
+            layer.backward(&self.weights.parameters, grads, (kept, before.activation), result);
         }
     }
 }
@@ -133,7 +134,7 @@ impl Network for NativeNetwork {
     fn forward(&mut self, Rows { values: inputs, .. }: Rows) -> Result<&[f32]> {
         let width = self.shape.inputs();
         let samples = inputs.len() / width;
-        for (floats, &width) in self.activations.iter_mut().zip(&self.shape.widths) {
+        for (floats, width) in self.activations.iter_mut().zip(self.shape.value_widths()) {
             floats.grow(samples * padded(width));
         }
         for (sums, layer) in

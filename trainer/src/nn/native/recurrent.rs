@@ -68,8 +68,8 @@ struct Pass {
 
 impl Stage {
     fn new(shape: &Mlp) -> Self {
-        let [values, grads] = [(); 2].map(|()| shape.widths.iter().copied().map(Matrix::new).collect());
-        Self { values, sums: shape.widths[1..].iter().copied().map(Matrix::new).collect(), grads }
+        let [values, grads] = [(); 2].map(|()| shape.value_widths().map(Matrix::new).collect());
+        Self { values, sums: shape.value_widths().skip(1).map(Matrix::new).collect(), grads }
     }
 
     fn forward(&mut self, layers: &[Layer], parameters: &[f32], rows: &Range<usize>) {
@@ -112,7 +112,7 @@ fn last(matrices: &mut [Matrix]) -> &mut Matrix {
 impl Net {
     /// Returns the layers of the front, the state and the back stage.
     fn layers(&self) -> [&[Layer]; 3] {
-        let (front, rest) = self.weights.layers.split_at(self.front.widths.len() - 1);
+        let (front, rest) = self.weights.layers.split_at(self.front.layers().count());
         [front, &rest[..1], &rest[1..]]
     }
 

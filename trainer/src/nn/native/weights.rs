@@ -23,12 +23,8 @@ impl Weights {
     pub(super) fn new(shapes: &[&Mlp], state: &NetworkState, instructions: InstructionSet) -> Self {
         let mut layers = Vec::new();
         let mut end = 0;
-        for (shape, layer) in shapes.iter().flat_map(|shape| shape.layers().map(move |layer| (shape, layer)))
-        {
-            let activation = (!layer.is_last).then_some(shape.activation);
-            end = layers
-                .push_mut(Layer::new([layer.inputs, layer.outputs], activation, end, instructions))
-                .end();
+        for layer in shapes.iter().flat_map(|shape| shape.layers()) {
+            end = layers.push_mut(Layer::new(&layer, end, instructions)).end();
         }
         let constants = end..end + shapes.last().map_or(0, |shape| shape.constants);
         let store = |values: &[f32]| {

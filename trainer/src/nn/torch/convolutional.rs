@@ -1,12 +1,15 @@
 //! A [`ConvNet`] on libtorch. Frames stay bytes until they are on the device.
 
+use policy_toolchain::Activation;
+use policy_toolchain::Window;
+use policy_toolchain::internal::{Add, Convolution, Dense, Identity, Node, Norm, Pool};
 use simulator::internal::Frame;
 use tch::{Device, Kind, TchError, Tensor};
 
 use super::parameters::part;
 use super::sharded::Trace;
-use super::{ShardedModel, activate, activated};
-use crate::nn::conv_net::{ConvGeometry, ConvNet, Layer, OUTPUT_PADDING, POOLING, Product, Weighted};
+use super::{ShardedModel, activate, activated, layer_norm};
+use crate::nn::conv_net::{ConvNet, Weighted};
 use crate::nn::{Model, Rows};
 
 impl ShardedModel for ConvNet {
@@ -20,21 +23,38 @@ impl ShardedModel for ConvNet {
 }
 
 fn trace(shape: &ConvNet, parameters: &Tensor, frames: &[Frame]) -> Result<Trace, TchError> {
-    let mut pass = Pass { shape, parameters, parts: Vec::new() };
-    let features = pass.through(&shape.trunk, &images(shape, frames, parameters.device())?)?;
-    let [policy, value] = [&shape.policy, &shape.value]
-        .map(|head| (!head.is_empty()).then(|| flat(&pass.through(head, &features)?)));
+    let mut values = vec![images(shape, frames, parameters.device())?];
+    let mut parts = Vec::new();
+    for (index, node) in shape.graph.nodes().iter().enumerate().skip(1) {
+        let inputs: Vec<&Tensor> = node.inputs.iter().map(|&input| &values[input]).collect();
+        let value = match shape.weighted.iter().find(|layer| layer.node == index) {
+            Some(layer) => {
+                let stored = part(parameters, layer.weights.clone(), &layer.axes)?;
+                let biases = part(parameters, layer.biases.clone(), &[layer.biases.len()])?;
+                let sums = weighted(node, inputs[0], &effective_weights(shape, layer, &stored)?, &biases)?;
+                parts.extend([stored, biases]);
+                if node.activation == Activation::Identity {
+                    sums
+                } else {
+                    activate(shape.settings.activation, sums)?
+                }
+            }
+            None => unweighted(shape, node, &inputs)?,
+        };
+        values.push(value);
+    }
+    let [policy, value] = shape.heads.map(|head| head.map(|head| flat(&values[head])));
     let mut columns = Vec::from_iter(policy.transpose()?);
-    if shape.shows_features {
-        columns.push(flat(&features.f_detach()?)?);
+    if shape.features > 0 {
+        columns.push(flat(&values[shape.trunk].f_detach()?)?);
     }
     if shape.constants > 0 {
-        let constants = part(parameters, shape.weights..shape.parameters(), &[shape.constants])?;
-        columns.push(constants.f_expand([features.size()[0], -1], false)?);
-        pass.parts.push(constants);
+        let constants = part(parameters, shape.weights()..shape.parameters(), &[shape.constants])?;
+        columns.push(constants.f_expand([values[0].size()[0], -1], false)?);
+        parts.push(constants);
     }
     columns.extend(value.transpose()?);
-    Ok(Trace::new(pass.parts, Tensor::f_cat(&columns, 1)?))
+    Ok(Trace::new(parts, Tensor::f_cat(&columns, 1)?))
 }
 
 /// Returns the images as floats from 0 to the brightest value, in the shape NCHW but stored channels last.
@@ -66,64 +86,63 @@ fn flat(values: &Tensor) -> Result<Tensor, TchError> {
     }
 }
 
-struct Pass<'a> {
-    shape: &'a ConvNet,
-    parameters: &'a Tensor,
-    /// The parameters that have been used so far.
-    parts: Vec<Tensor>,
-}
-
-impl Pass<'_> {
-    fn through(&mut self, layers: &[Layer], inputs: &Tensor) -> Result<Tensor, TchError> {
-        let activation = self.shape.activation;
-        layers.iter().try_fold(inputs.shallow_clone(), |values, layer| match layer {
-            Layer::Weighted(layer) if layer.is_activated => {
-                activate(activation, self.product(layer, &values)?)
-            }
-            Layer::Weighted(layer) => self.product(layer, &values),
-            // A residual block adds these values back later, so they must stay as they are.
-            Layer::Activation => activated(activation, &values),
-            Layer::Pooling => {
-                let [kernel, stride, padding] = pairs(POOLING);
-                values.f_max_pool2d(kernel, stride, padding, [1, 1], false)
-            }
-            Layer::Residual(block) => self.through(block, &values)?.f_add_(&values),
-        })
-    }
-
-    fn product(&mut self, layer: &Weighted, values: &Tensor) -> Result<Tensor, TchError> {
-        let is_dense = matches!(layer.product, Product::Dense);
-        let axes = if is_dense { &[layer.outputs, layer.inputs][..] } else { &layer.axes() };
-        let stored = part(self.parameters, layer.weights(), axes)?;
-        let biases = part(self.parameters, layer.biases(), &[layer.outputs])?;
-        // The first layer scales its few weights, instead of the many pixels.
-        let brightest = f64::from(self.shape.image.brightest) / f64::from(self.shape.pixel_range);
-        let weights = match self.shape.contrast {
-            _ if !self.parts.is_empty() => stored.shallow_clone(),
-            None => stored.f_div_scalar(brightest)?,
-            Some(gain) => {
-                let means = stored.f_mean_dim(&[1, 2, 3][..], true, Kind::Float)?;
-                stored.f_sub(&means)?.f_mul_scalar(f64::from(gain) / brightest)?
-            }
-        };
-        let filters = || weights.f_permute([0, 3, 1, 2]);
-        let results = match layer.product {
-            Product::Dense => flat(values)?.f_linear(&weights, Some(&biases)),
-            Product::Convolution(geometry) => {
-                let [_, stride, padding] = pairs(geometry);
-                values.f_conv2d(&filters()?, Some(&biases), stride, padding, [1, 1], 1)
-            }
-            Product::Transposed(geometry) => {
-                let [_, stride, padding] = pairs(geometry);
-                let extra = [OUTPUT_PADDING as i64; 2];
-                values.f_conv_transpose2d(&filters()?, Some(&biases), stride, padding, extra, 1, [1, 1])
-            }
-        };
-        self.parts.extend([stored, biases]);
-        results
+/// The first layer scales its few weights, instead of the many pixels.
+fn effective_weights(shape: &ConvNet, layer: &Weighted, stored: &Tensor) -> Result<Tensor, TchError> {
+    let brightest = f64::from(shape.image.brightest) / f64::from(shape.pixel_range());
+    match shape.contrast() {
+        _ if layer.weights.start > 0 => Ok(stored.shallow_clone()),
+        None => stored.f_div_scalar(brightest),
+        Some(gain) => {
+            let means = stored.f_mean_dim(&[1, 2, 3][..], true, Kind::Float)?;
+            stored.f_sub(&means)?.f_mul_scalar(f64::from(gain) / brightest)
+        }
     }
 }
 
-fn pairs(ConvGeometry { kernel, stride, padding }: ConvGeometry) -> [[i64; 2]; 3] {
-    [kernel, stride, padding].map(|size| [size as i64; 2])
+fn weighted(node: &Node, values: &Tensor, weights: &Tensor, biases: &Tensor) -> Result<Tensor, TchError> {
+    if let Some(Convolution { window, output_padding, .. }) = node.downcast() {
+        let [_, stride, padding] = pairs(window);
+        let filters = weights.f_permute([0, 3, 1, 2])?;
+        match output_padding {
+            None => values.f_conv2d(&filters, Some(biases), stride, padding, [1, 1], 1),
+            Some(extra) => values.f_conv_transpose2d(
+                &filters,
+                Some(biases),
+                stride,
+                padding,
+                extra.map(|size| size as i64),
+                1,
+                [1, 1],
+            ),
+        }
+    } else if node.downcast::<Dense>().is_some() {
+        flat(values)?.f_linear(weights, Some(biases))
+    } else if node.downcast::<Norm>().is_some() {
+        layer_norm(values, weights, biases)
+    } else {
+        Err(untrainable())
+    }
+}
+
+fn unweighted(shape: &ConvNet, node: &Node, inputs: &[&Tensor]) -> Result<Tensor, TchError> {
+    if let Some(Pool { window, .. }) = node.downcast() {
+        let [kernel, stride, padding] = pairs(window);
+        inputs[0].f_max_pool2d(kernel, stride, padding, [1, 1], false)
+    } else if node.downcast::<Add>().is_some() {
+        inputs[1].f_add(inputs[0])
+    } else if node.downcast::<Identity>().is_some() {
+        // A later node may read the same values, so they must stay as they are.
+        activated(shape.settings.activation, inputs[0])
+    } else {
+        Err(untrainable())
+    }
+}
+
+fn untrainable() -> TchError {
+    TchError::Kind("the network has an operator that this engine cannot train".into())
+}
+
+fn pairs(window: &Window) -> [[i64; 2]; 3] {
+    [window.kernel, window.stride, window.padding.map(|[before, _]| before)]
+        .map(|sizes| sizes.map(|size| size as i64))
 }

@@ -9,7 +9,7 @@ use tch::{Device, TchError, Tensor};
 
 use super::parameters::{Parameters, gradient, part};
 use super::sharded::Trace;
-use super::{activate, brief, lock, loss_with, upload};
+use super::{activate, brief, layer_norm, lock, loss_with, upload};
 use crate::nn::Rows;
 use crate::nn::{Mlp, Model, Network, NetworkState, OptimizerSettings};
 
@@ -76,7 +76,8 @@ impl DenseNetwork {
 pub(crate) fn parts(shape: &Mlp, parameters: &Tensor) -> Result<Vec<Tensor>, TchError> {
     let mut parts = Vec::new();
     for layer in shape.layers() {
-        parts.push(part(parameters, layer.weights, &[layer.outputs, layer.inputs])?);
+        let axes = [layer.outputs, layer.inputs];
+        parts.push(part(parameters, layer.weights, if layer.is_norm { &axes[..1] } else { &axes })?);
         parts.push(part(parameters, layer.biases, &[layer.outputs])?);
     }
     if shape.constants > 0 {
@@ -93,13 +94,17 @@ pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Result<
     let mut values = inputs.shallow_clone();
     let (layers, constants) = parts.as_chunks::<2>();
     let mut appended = Vec::new();
-    for (index, [weights, biases]) in layers.iter().enumerate() {
-        if shape.shows_features && index + 1 == layers.len() {
+    for (layer, [weights, biases]) in shape.layers().zip(layers) {
+        if shape.shows_features && layer.is_last {
             appended.push(values.f_detach()?);
         }
-        values = values.f_linear(weights, Some(biases))?;
-        if index + 1 < layers.len() {
-            values = activate(shape.activation, values)?;
+        values = if layer.is_norm {
+            layer_norm(&values, weights, biases)?
+        } else {
+            values.f_linear(weights, Some(biases))?
+        };
+        if let Some(activation) = layer.activation {
+            values = activate(activation, values)?;
         }
     }
     if let [constants] = constants {

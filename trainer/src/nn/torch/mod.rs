@@ -18,6 +18,7 @@ pub(crate) use sharded::{ShardedModel, ShardedNetwork, Trace};
 
 use super::HiddenActivation;
 use super::activation::LEAKY_RELU_SLOPE;
+use super::mlp::LAYER_NORM_EPSILON;
 
 /// Locks tensors, which are behind a mutex because they cannot be shared between threads.
 fn lock<T>(tensors: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -66,4 +67,8 @@ fn activate(activation: HiddenActivation, mut values: Tensor) -> Result<Tensor, 
         HiddenActivation::Tanh => values.f_tanh_(),
         other => activated(other, &values),
     }
+}
+
+fn layer_norm(values: &Tensor, gains: &Tensor, biases: &Tensor) -> Result<Tensor, TchError> {
+    values.f_layer_norm(gains.size(), Some(gains), Some(biases), LAYER_NORM_EPSILON.into(), false)
 }

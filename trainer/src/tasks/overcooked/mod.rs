@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use policy_toolchain::Observer;
+use policy_toolchain::Window;
 use policy_toolchain::internal::EnvFlags;
 use serde::{Deserialize, Serialize};
 use simulator::Spec;
@@ -21,7 +22,7 @@ use crate::config::{Config, TaskConfig, TaskGroup};
 use crate::nn::Architecture;
 use crate::nn::architectures::Kind;
 use crate::nn::conv_builder::ConvPlan;
-use crate::nn::conv_net::ConvGeometry;
+
 use crate::run::{Experiment, Stored, TaskPlugin};
 use crate::settings::{Group, IdleSettings, Settings, Values, ensure_setting};
 use experiment::{Cooking, stored_layout};
@@ -29,9 +30,9 @@ use experiment::{Cooking, stored_layout};
 /// The network of Carroll and others, 2019.
 static ARCHITECTURES: [Architecture; 1] = {
     let plan = ConvPlan::new(|net| {
-        let geometries =
-            [(5, 2), (3, 1), (3, 0)].map(|(kernel, padding)| ConvGeometry { kernel, stride: 1, padding });
-        geometries.map(|geometry| net.convolution(geometry, 25)).into()
+        [(5, 2), (3, 1), (3, 0)]
+            .into_iter()
+            .try_fold(net, |net, (kernel, padding)| net.convolution(Window::new(kernel, 1, padding), 25))
     });
     // Most of the grid's counts are 0 or 1, and would vanish if they were divided by a timer's 20.
     [Architecture { name: "overcooked", kind: Kind::Convolutional(ConvPlan { reads_counts: true, ..plan }) }]

@@ -109,6 +109,7 @@ fn students_config(config: &AlgorithmConfig, size: Size) -> Result<AlgorithmConf
     student.total_steps = config.settings::<GraderSettings>().distill_steps;
     student.models.settings.hidden.clone_from(&config.models.settings.hidden);
     student.models.settings.activation = config.models.settings.activation;
+    student.models.settings.layer_norm = config.models.settings.layer_norm;
     student.learning.normalize_observations = false;
     Ok(student)
 }
