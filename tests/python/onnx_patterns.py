@@ -220,11 +220,19 @@ def quantized():
         def get_next(self):
             return next(({"obs": row[None]} for row in self.rows), None)
 
-    quantization.quantize_static("plain.onnx", "qdq.onnx", Rows(), per_channel=True)
+    # With all 8 bits, onnxruntime's own sums overflow on processors without VNNI.
+    narrow = {"reduce_range": True}
     quantization.quantize_static(
-        "plain.onnx", "operators.onnx", Rows(), quantization.QuantFormat.QOperator
+        "plain.onnx", "qdq.onnx", Rows(), per_channel=True, **narrow
     )
-    quantization.quantize_dynamic("plain.onnx", "dynamic.onnx")
+    quantization.quantize_static(
+        "plain.onnx",
+        "operators.onnx",
+        Rows(),
+        quantization.QuantFormat.QOperator,
+        **narrow,
+    )
+    quantization.quantize_dynamic("plain.onnx", "dynamic.onnx", **narrow)
     for file in ["qdq.onnx", "operators.onnx", "dynamic.onnx"]:
         session = onnxruntime.InferenceSession(file)
 

@@ -98,14 +98,16 @@ fn each_librarys_export_gives_its_deterministic_action() {
         |arguments: &str| format!("policy import {arguments} --calibration states.csv -o out.policy");
     assert!(workshop.notes(&import("godot.onnx")).contains("dropping the input `state_ins`"));
     workshop.fails(&import("twins.onnx"), "one of `left` [1, 2], `right` [1, 3] with --output");
-    workshop.fails(&import("tangent.onnx"), "at the Tan node `/1/Tan`: the operator is not supported here. The supported ones are Abs, Add,");
+    workshop.fails(
+        &import("tangent.onnx"),
+        "at the Tan node `/1/Tan`: the operator is not supported here. The supported ones are Abs, Add,",
+    );
     workshop.fails(&import("doubtful.onnx"), "not clear which output");
     workshop.fails(&import("softmax.onnx"), "pass --head argmax");
     for (arguments, cause) in [
         ("squashed.onnx", "pass --head tanh"),
         ("forbidding.onnx", "forbid choices instead of allowing them"),
         ("forgetful.onnx", "no input holds its state"),
-        
         ("masked_sensors.onnx --observation-history 5", "pass --history-terms"),
     ] {
         workshop.fails(&import(arguments), cause);

@@ -61,12 +61,20 @@ fn check(seeds: Range<u64>) -> (BTreeSet<String>, usize) {
         let run = |set: &str| workshop.run(&format!("policy run {file}.policy --input {seed}-{set}.csv"));
         let [p99, worst] = errors(&run("calibration"), &calibration, &spans);
         let [elsewhere, _] = errors(&run("fresh"), &fresh, &spans);
-        assert!(p99 <= VISITED[0] && worst <= VISITED[1] && elsewhere <= ELSEWHERE, "{file}: {p99}, {worst}, {elsewhere}");
+        assert!(
+            p99 <= VISITED[0] && worst <= VISITED[1] && elsewhere <= ELSEWHERE,
+            "{file}: {p99}, {worst}, {elsewhere}"
+        );
 
         let policy = PolicyFile::read(workshop.path(&format!("{file}.policy"))).unwrap();
         for core in CHIPS {
             // A chip answers only after its self-test has given the host's scratch and actions.
-            assert_eq!(chip::boot(core.name, Some(&policy), &[]).map(drop), Ok(()), "{file} on {}", core.name);
+            assert_eq!(
+                chip::boot(core.name, Some(&policy), &[]).map(drop),
+                Ok(()),
+                "{file} on {}",
+                core.name
+            );
         }
         imported.extend(operators);
     }
@@ -84,7 +92,9 @@ fn many_random_graphs_act_as_in_onnxruntime_or_are_refused_with_their_node() {
     let (imported, refused) = check(1000..1200);
     eprintln!("{refused} of 400 were refused, and the others have {imported:?}");
     assert!(refused <= 20, "{refused}");
-    for operator in ["LayerNormalization", "ReduceL2", "Mul", "Sin", "Cos", "Pad", "PRelu", "Conv", "ConvTranspose"] {
+    for operator in
+        ["LayerNormalization", "ReduceL2", "Mul", "Sin", "Cos", "Pad", "PRelu", "Conv", "ConvTranspose"]
+    {
         assert!(imported.contains(operator), "{operator}");
     }
 }

@@ -29,7 +29,7 @@ fn pytorchs_convolutional_networks_act_as_they_do_there() {
         format!("policy import {name}.onnx --calibration states.csv --weights int16 --force -o out.policy")
     };
     assert_eq!(expected.len(), 10);
-for name in expected.keys() {
+    for name in expected.keys() {
         workshop.run(&import(name));
         let actions = workshop.run("policy run out.policy --input fresh.csv");
         let found: Vec<f32> =
@@ -41,7 +41,7 @@ for name in expected.keys() {
             "{name}: {error}"
         );
     }
-    }
+}
 
 #[test]
 fn our_own_graphs_come_back_as_they_left() {

@@ -84,13 +84,15 @@ fn pytorchs_layers_import_and_act_as_they_do_there() {
         }
     }
     workshop.fails("policy import both_ways.onnx --calibration states.csv -o no.policy", "backward in time");
-    }
+}
 
 #[test]
 fn a_run_resumes_exactly_and_its_onnx_comes_back() {
-    for settings in
-        ["Pendulum-v1 --memory lstm --gsde true", "Acrobot-v1 --memory gru --algo a2c --engine torch", "Pendulum-v1 --memory gru --layer-norm"]
-    {
+    for settings in [
+        "Pendulum-v1 --memory lstm --gsde true",
+        "Acrobot-v1 --memory gru --algo a2c --engine torch",
+        "Pendulum-v1 --memory gru --layer-norm",
+    ] {
         let workshop = Workshop::default();
         let flags = format!(
             "--env {settings} --memory-size 12 --envs 4 --rollout-steps 50 --steps 1000 --export last"

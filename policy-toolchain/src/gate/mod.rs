@@ -19,6 +19,7 @@ use std::fmt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::PolicyFile;
 use crate::graph::{FloatPolicy, Forward};
+use crate::integer::HEADROOM;
 use crate::progress::Progress;
 use crate::quantize::{Quantizer, choose_ranges, narrowed};
 pub use budget::{Budget, check_budget, hidden_that_fits};
@@ -30,6 +31,9 @@ use search::{Checks, Search};
 use states::{States, max_states};
 pub use verdict::Verdict;
 use verdict::decide;
+
+/// If no weights pass over the first ranges, these multiples of the ranges seen are tried.
+const NARROWINGS: [f64; 2] = [HEADROOM, 1.25];
 
 /// A quantized policy, and the gate's findings. It displays as a short report.
 #[derive(Debug)]
@@ -110,15 +114,23 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
 
     let seen: Vec<&[f32]> = calibration.0.iter().chain(&recorded_extremes).map(Vec::as_slice).collect();
     let ranges = choose_ranges(policy, &seen, options.input_ranges);
-    let narrower = narrowed(policy, &ranges).map(|ranges| (calibration.clone(), ranges));
+    // With no return to vouch for actions that differ, a refusal is all that is left, so a tight range is tried too.
+    let headrooms = &NARROWINGS[..if env.is_some() { 1 } else { NARROWINGS.len() }];
+    let narrower: Vec<_> = headrooms
+        .iter()
+        .filter_map(|&headroom| Some((headroom, narrowed(policy, &ranges, headroom)?)))
+        .collect();
+    let spare = if narrower.is_empty() { Default::default() } else { calibration.clone() };
     let mut search = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
     // Sixteen bits may not hold both a wide range and the detail of the visited states, which then come first.
-    let mut is_narrowed = false;
-    if let Some((calibration, ranges)) = narrower.filter(|_| !search.actions_match()) {
-        let second = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
-        is_narrowed = second.actions_match();
-        if is_narrowed {
-            search = second;
+    let mut narrowed_to = None;
+    for (headroom, ranges) in narrower {
+        if search.actions_match() {
+            break;
+        }
+        let next = Search::run(calibrate(spare.clone(), ranges)?, &mut checks)?;
+        if next.actions_match() {
+            (search, narrowed_to) = (next, Some(headroom));
         }
     }
 
@@ -130,8 +142,16 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
         reason = [vec![reason], likely_causes(&quantizer, &held_out)].concat().join(". ");
     }
     let scales = report::unusual_scales(quantizer.policy.interface());
-    let report =
-        Report { verdict, reason, over_budget, is_narrowed, inputs: quantizer.ranges, scales, attempts };
+    let report = Report {
+        verdict,
+        reason,
+        over_budget,
+        is_narrowed: narrowed_to.is_some(),
+        narrowed_to,
+        inputs: quantizer.ranges,
+        scales,
+        attempts,
+    };
     Ok(Quantized { file, report, force: options.force })
 }
 

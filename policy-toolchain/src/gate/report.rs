@@ -23,6 +23,9 @@ pub(super) struct Report {
     pub over_budget: usize,
     /// Whether wider ranges of the inputs were tried first, and cost too much accuracy.
     pub is_narrowed: bool,
+    /// If so, the ranges are this many times what calibration saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub narrowed_to: Option<f64>,
     pub inputs: Vec<InputRange>,
     /// The continuous fields that are not Q16.16.
     pub scales: Vec<FieldScale>,
@@ -80,8 +83,11 @@ impl fmt::Display for Report {
         if self.over_budget > 0 {
             writeln!(f, "budget       ruled out {} of the other mixes of weights", self.over_budget)?;
         }
-        if self.is_narrowed {
-            writeln!(f, "ranges       are twice what calibration saw, as wider ones cost too much accuracy")?;
+        if let Some(headroom) = self.narrowed_to {
+            writeln!(
+                f,
+                "ranges       are {headroom} times what calibration saw, as wider ones cost too much accuracy"
+            )?;
         }
         let clipped = self.inputs.iter().filter(|range| range.is_cut).map(|range| range.name.as_str());
         if let names @ [_, ..] = &clipped.collect::<Vec<_>>()[..] {

@@ -29,7 +29,10 @@ pub(crate) enum Consumer {
     /// One scale for the whole tensor, as a lookup table needs, and logits that are compared.
     OneScale,
     /// One scale that is a power of two, for a recurrent layer's gates.
-    Gates,
+    Gates {
+        /// A larger sum gives the same gate as one of this size.
+        reach: f64,
+    },
     /// The head, with an entry for each value.
     Actions(Vec<ActionNeed>),
 }
@@ -59,8 +62,10 @@ impl Consumer {
     /// Returns what suits two readers of one value best.
     pub(crate) fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Gates, _) | (_, Self::Gates) => Self::Gates,
-            (Self::OneScale, _) | (_, Self::OneScale) => Self::OneScale,
+            (Self::Gates { .. }, _) | (_, Self::Gates { .. }) => Self::Gates { reach: f64::INFINITY },
+            (Self::OneScale, Self::OneScale) => Self::OneScale,
+            // One wide channel would coarsen all the others for both readers, so the one that needs it rescales its own copy.
+            (Self::OneScale, other) | (other, Self::OneScale) => other.and(Self::Any),
             (Self::Actions(_), _) | (_, Self::Actions(_)) | (Self::Any, Self::Any) => Self::Any,
             (Self::Any, weights) | (weights, Self::Any) => weights,
             (

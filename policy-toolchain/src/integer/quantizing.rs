@@ -58,6 +58,13 @@ impl Quantizing<'_> {
         self.calibrated.activation.needs_table() || matches!(self.next, Consumer::OneScale)
     }
 
+    /// Returns whether each output's scale may move a little, to one that its integer factor gives exactly. A state that
+    /// decays slowly would multiply a factor's rounding error by its time constant.
+    pub(crate) fn has_free_scales(&self) -> bool {
+        !self.calibrated.activation.needs_table()
+            && matches!(self.next, Consumer::Any | Consumer::Weights { .. })
+    }
+
     /// Chooses the scale of each output channel, no finer than `finest` gives for its index.
     pub(crate) fn output_scales(&self, finest: impl Fn(usize) -> f64) -> Vec<f64> {
         self.scales_for(self.next, finest)
@@ -84,7 +91,14 @@ impl Quantizing<'_> {
         logits.into_iter().for_each(|channel| scales[channel] = logit_scale);
         match next {
             _ if has_table => per_tensor(scales),
-            Consumer::Gates => vec![gate_scale(&scales); scales.len()],
+            Consumer::Gates { reach } => {
+                // The visited sums keep their room, as a runtime counts every sum that it clamps.
+                let needed = scales
+                    .iter()
+                    .zip(visited)
+                    .map(|(scale, visited)| scale.min(visited.max(reach / MAX_ACTIVATION)));
+                vec![gate_scale(&needed.collect::<Vec<_>>()); scales.len()]
+            }
             Consumer::OneScale => per_tensor(scales),
             Consumer::Any | Consumer::Weights { .. } | Consumer::Actions(_) => {
                 equalize(&scales, &visited, next)

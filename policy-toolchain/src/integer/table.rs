@@ -3,9 +3,11 @@
 use anyhow::Result;
 use policy_runtime::internal::{Operation, Width};
 
-use super::{Activations, Consumer, MAX_ACTIVATION, Quantizing, largest};
+use super::{Activations, Consumer, MAX_ACTIVATION, Quantizing, RealChannel, largest};
 
 const MAX_BITS: u32 = 12;
+/// A table may span this many times the stretch in which its function moves. A wider operand is clipped first.
+const MAX_WASTE: f64 = 4.0;
 /// A table's error need never be below this, in output levels, as rounding its result leaves as much.
 const MIN_TOLERANCE: f64 = 0.5;
 
@@ -17,8 +19,24 @@ impl Quantizing<'_> {
         function: impl Fn(f64) -> f64,
         visited_share: f64,
     ) -> Result<Activations> {
-        let input = self.conform(input, 1)?;
-        let precision = if let Consumer::Weights { width, .. } = self.next { *width } else { self.width };
+        let input = match self.calibrated.activation.flat_beyond() {
+            // An operand with several readers may reach far beyond where this function stops moving.
+            Some(flat) if largest(input.scales.iter().copied()) * MAX_ACTIVATION > MAX_WASTE * flat => {
+                let scale = flat / (MAX_ACTIVATION - 1.0);
+                self.affine(
+                    input,
+                    &[RealChannel { bounds: [-flat, flat], ..RealChannel::UNCHANGED }],
+                    vec![scale],
+                )?
+            }
+            _ => self.conform(input, 1)?,
+        };
+        let precision = match self.next {
+            Consumer::Weights { width, .. } => *width,
+            // No weights follow whose rounding would hide the table's error, and a gate may apply it over and over.
+            Consumer::Any => Width::Int16,
+            Consumer::OneScale | Consumer::Gates { .. } | Consumer::Actions(_) => self.width,
+        };
         let (table, scale) = shortest(function, input.scales[0], precision, visited_share);
         // The samples go through the table itself, so that the next layer's biases make up for its mean error.
         self.emit(Operation::Table(table), &[&input], input.length, vec![scale])

@@ -10,7 +10,7 @@ use tract_onnx::pb::{
 };
 
 use super::nodes::Nodes;
-use super::run::{OnnxModel, catching_panics, parser};
+use super::run::OnnxModel;
 
 /// The version of the operators that [`Model::new`] is given.
 const OPSET: i64 = 17;
@@ -60,7 +60,7 @@ impl Model {
 
     /// Returns the whole graph in tract, for inputs of these shapes.
     pub(crate) fn runnable(&self, shapes: Vec<Vec<usize>>) -> Result<OnnxModel> {
-        catching_panics(|| OnnxModel::new(parser().parse(&self.0, None)?.model, shapes))
+        OnnxModel::reference(self.0.clone(), None, shapes)
     }
 
     /// Gives an input the value that it has when it is given none.

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use tract_onnx::pb::ModelProto;
 use tract_onnx::prelude::*;
 
 use crate::stopwatch::nanoseconds_per_call;
@@ -18,17 +19,35 @@ pub struct OnnxModel {
 impl OnnxModel {
     /// Loads a graph whose input is a batch of rows of `inputs` floats.
     pub fn load(mut bytes: &[u8], inputs: usize) -> Result<Self> {
-        Self::new(parser().model_for_read(&mut bytes)?, vec![vec![1, inputs]])
+        Self::new(parser().model_for_read(&mut bytes)?, vec![vec![1, inputs]], true)
     }
 
-    pub(super) fn new(mut model: InferenceModel, shapes: Vec<Vec<usize>>) -> Result<Self> {
+    /// Loads a graph that a reading is to be checked against. Its inputs have these shapes, and large weights may be in `folder`.
+    pub(super) fn reference(
+        mut model: ModelProto,
+        folder: Option<&str>,
+        shapes: Vec<Vec<usize>>,
+    ) -> Result<Self> {
+        // tract refuses two nodes of one name, which exporters do write.
+        for (index, node) in model.graph.iter_mut().flat_map(|graph| &mut graph.node).enumerate() {
+            node.name = format!("node {index} {}", node.name);
+        }
+        let load = |optimizes| {
+            catching_panics(|| Self::new(parser().parse(&model, folder)?.model, shapes.clone(), optimizes))
+        };
+        // tract's optimiser fails on some sound graphs, such as one with a strided convolution after a reshape.
+        load(true).or_else(|_| load(false))
+    }
+
+    fn new(mut model: InferenceModel, shapes: Vec<Vec<usize>>, optimizes: bool) -> Result<Self> {
         let mut inputs = Vec::new();
         for (index, shape) in shapes.into_iter().enumerate() {
             let kind = model.input_fact(index)?.datum_type().unwrap_or(DatumType::F32);
             model.set_input_fact(index, kind.fact(&shape).into())?;
             inputs.push((kind, shape));
         }
-        Ok(Self { plan: model.into_optimized()?.into_runnable()?, inputs })
+        let typed = if optimizes { model.into_optimized()? } else { model.into_typed()? };
+        Ok(Self { plan: typed.into_runnable()?, inputs })
     }
 
     fn tensors(&self, mut observation: &[f32]) -> Result<TVec<TValue>> {

@@ -35,6 +35,12 @@ impl Operator for Add {
         if q.wants_one_scale() {
             scales = per_tensor(scales);
         }
+        if q.has_free_scales() {
+            for (channel, scale) in scales.iter_mut().enumerate() {
+                let larger = given(channel).into_iter().fold(0.0, f64::max) * ONE;
+                *scale = (larger / (larger / *scale).floor().max(1.0)).max(*scale);
+            }
+        }
         let factors = scales
             .iter()
             .enumerate()

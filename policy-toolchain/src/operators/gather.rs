@@ -140,7 +140,7 @@ impl Operator for Gather {
                 Consumer::Weights { sizes: own, width: *width, widest: widest.max(joined) }
             }
             Consumer::Actions(_) => Consumer::Any,
-            Consumer::Any | Consumer::OneScale | Consumer::Gates => reader.next.clone(),
+            Consumer::Any | Consumer::OneScale | Consumer::Gates { .. } => reader.next.clone(),
         }
     }
 

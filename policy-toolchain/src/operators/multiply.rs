@@ -30,10 +30,17 @@ impl Operator for Multiply {
         let factors = [q.conform(&inputs[0], q.output.channels)?, q.conform(&inputs[1], q.output.channels)?];
         // The kernel's scale gives twice the product, and must be below a half.
         let doubled = |channel: usize| 2.0 * factors[0].scales[channel] * factors[1].scales[channel];
-        let scales = q.output_scales(|channel| 4.0 * doubled(channel));
+        let mut scales = q.output_scales(|channel| 4.0 * doubled(channel));
         let multipliers =
             scales.iter().enumerate().map(|(channel, scale)| multiplier_above(doubled(channel) / scale));
         let multipliers: Vec<_> = multipliers.collect::<Option<_>>().context("its product has no scale")?;
+        if q.has_free_scales() {
+            scales = multipliers
+                .iter()
+                .enumerate()
+                .map(|(channel, multiplier)| doubled(channel) / multiplier.factor())
+                .collect();
+        }
         q.emit(Operation::Layer(multiply::encode(&multipliers)), &factors.each_ref(), q.output.size(), scales)
     }
 

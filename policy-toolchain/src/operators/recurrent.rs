@@ -133,7 +133,7 @@ impl Operator for Recurrent {
             samples: states.concat().into(),
             ..input.clone()
         };
-        let (mut passes, scales) = q.rows(&states, &Consumer::Gates)?;
+        let (mut passes, scales) = q.rows(&states, &Consumer::Gates { reach: f64::INFINITY })?;
         let left_shifts = [input_scale, scales[0]].map(gate_shift);
         ensure!(
             left_shifts.iter().all(|&left_shift| left_shift <= MAX_LEFT_SHIFT),
@@ -199,7 +199,11 @@ impl Operator for Recurrent {
     }
 
     fn consumer(&self, _: usize, _: &Reader) -> Consumer {
-        Consumer::Gates
+        // The state's outputs are within 1, which bounds what they add. A sigmoid is flat from twice the end of tanh's table.
+        let rows = self.state.weights.chunks(self.units()).zip(&self.state.bias);
+        let added = rows
+            .map(|(row, bias)| f64::from(bias.abs() + row.iter().map(|weight| weight.abs()).sum::<f32>()));
+        Consumer::Gates { reach: added.fold(0.0, f64::max) + 2.0 * f64::from(TABLE_END) }
     }
 
     fn measured(&self, _: Shape) -> Option<Shape> {

@@ -142,9 +142,13 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
     Ok(())
 }
 
-/// Returns the ranges cut down to what calibration saw plus headroom, or `None` if that changes none. A range that the
+/// Returns the ranges cut down to `headroom` times what calibration saw, or `None` if that changes none. A range that the
 /// user gave stays, and so does that of a discrete field, an image, or a value that is not read.
-pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Vec<InputRange>> {
+pub(crate) fn narrowed(
+    policy: &FloatPolicy,
+    ranges: &[InputRange],
+    headroom: f64,
+) -> Option<Vec<InputRange>> {
     let spec = &policy.encoding.spec;
     let mut narrowed = ranges.to_vec();
     let mut is_changed = false;
@@ -157,7 +161,8 @@ pub(crate) fn narrowed(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<Ve
     for ((range, origin), span) in narrowed.iter_mut().zip(policy.encoding.origins()).zip(spans) {
         let [least, greatest] = range.seen.map(f64::from);
         // A value that never moved has no spread of its own, so the weights that read it set its range.
-        let spread = if least < greatest { greatest - least } else { span / HEADROOM };
+        let spread =
+            if least < greatest { (greatest - least) * headroom / HEADROOM } else { span / HEADROOM };
         let ends = within(with_headroom(least.midpoint(greatest), spread), range.ends());
         if is_continuous[origin]
             && is_read[origin]

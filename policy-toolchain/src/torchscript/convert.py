@@ -35,7 +35,7 @@ def last_line(error: Exception) -> str:
 class Module:
     def __init__(self, path: str) -> None:
         try:
-            self.script = torch.jit.load(path, map_location="cpu").eval()
+            self.script = torch.jit.load(path, map_location="cpu").eval()  # type: ignore[no-untyped-call]
         except RuntimeError as error:
             raise Refusal(f"PyTorch cannot load it: {last_line(error)}") from error
         if not hasattr(self.script, "forward"):
@@ -68,7 +68,7 @@ class Module:
 
     def attributes(self) -> dict[str, Any]:
         """Returns a copy of each tensor and each number that the module holds."""
-        found = torch._C._jit_debug_module_iterators(self.script._c)
+        found = torch._C._jit_debug_module_iterators(self.script._c)  # type: ignore[attr-defined]
         return {
             name: value.detach().clone() if torch.is_tensor(value) else value
             for name, value in found["named_attributes_r"]
@@ -224,6 +224,8 @@ def convert(path: str, folder: Path, request: dict[str, Any]) -> dict[str, Any]:
 
     states = [f"{name}_state" for name in changed]
     names = module.inputs + [f"{state}_in" for state in states]
+    # The newer exporter cannot read TorchScript, and PyTorch before 2.5 has no other.
+    exporter: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
     try:
         torch.onnx.export(
             with_states(module, changed, [source for source, _, _ in outputs]),
@@ -233,8 +235,7 @@ def convert(path: str, folder: Path, request: dict[str, Any]) -> dict[str, Any]:
             output_names=[name for _, name, _ in outputs]
             + [f"{state}_out" for state in states],
             opset_version=OPSET,
-            # The newer exporter cannot read TorchScript, and PyTorch before 2.5 has no other.
-            **({"dynamo": False} if torch.__version__ >= "2.5" else {}),
+            **exporter,
         )
     except Exception as error:
         raise Refusal(
@@ -294,7 +295,7 @@ if __name__ == "__main__":
         torch.manual_seed(0)
         torch.set_grad_enabled(False)
         # The optimiser's profiling would slow each new shape down.
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             conversion = convert(path, folder, request)
         (folder / "conversion.json").write_text(json.dumps(conversion))
     except Refusal as refusal:

@@ -268,7 +268,7 @@ fn the_visited_states_come_first_where_16_bits_cannot_hold_both() {
     let quantized = calibrated(&policy, &rows);
     assert!(
         worst_error(&policy, &quantized, &rows) < 0.001
-            && quantized.to_string().contains("twice what calibration saw")
+            && quantized.to_string().contains("2 times what calibration saw")
     );
     assert!(accepted_ranges(&quantized)[0][1] < 2.1);
 }

@@ -89,7 +89,10 @@ impl ModelBuilder {
                     self.architecture.name, image.height, image.width
                 )
             };
-            return plan.build(spec, &settings, layout).map(|net| FeedForward::Convolutional(net.into())).with_context(failure);
+            return plan
+                .build(spec, &settings, layout)
+                .map(|net| FeedForward::Convolutional(net.into()))
+                .with_context(failure);
         }
         let outputs = layout.outputs + usize::from(layout.has_value);
         let mlp = Mlp::between(spec.observations.len(), hidden, outputs, &self.settings);

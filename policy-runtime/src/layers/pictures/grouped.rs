@@ -111,13 +111,19 @@ impl Kind for Grouped {
         let [lines, pixels] =
             [rows, columns].map(|run| (0..run.count).map(|at| run.clip(at).0.len()).sum::<usize>());
         let windows = rows.count * columns.count;
+        // A window that holds only padding takes shorter ways through the loops.
+        let [met_rows, met_columns] =
+            [rows, columns].map(|run| (0..run.count).filter(|&at| !run.clip(at).0.is_empty()).count());
         for (part, times) in [
             ("row", rows.count),
             ("window", windows),
             ("group", windows * count / per_group),
             ("filter", windows * count),
             ("channel", windows * count * depth),
-            ("line", lines * columns.count * count * depth),
+            ("first line", met_rows * columns.count * count * depth),
+            ("first tap", met_rows * met_columns * count * depth),
+            ("line", lines * met_columns * count * depth),
+            ("empty line", lines * (columns.count - met_columns) * count * depth),
             ("tap", lines * pixels * count * depth),
         ] {
             work.add(Step::Part(layer.kind(), part), times);

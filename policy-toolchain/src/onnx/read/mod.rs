@@ -33,7 +33,7 @@ use anyhow::{Context, Result, ensure};
 use tract_onnx::pb::ModelProto;
 
 use super::Model;
-use super::run::{OnnxModel, catching_panics, parser};
+use super::run::OnnxModel;
 use crate::foreign::Network;
 use crate::graph::Head;
 use crate::operators::Dense;
@@ -116,7 +116,7 @@ pub(crate) fn read(Model(mut model): Model, folder: Option<&str>, choices: Choic
     let all_inputs = subgraph.inputs.iter().chain(subgraph.states.iter().map(|state| &state.input));
     let shapes = all_inputs.map(|input| input.shape.clone()).collect();
     let model = ModelProto { graph: Some(std::mem::take(&mut subgraph.graph)), ..model };
-    let reference = catching_panics(|| OnnxModel::new(parser().parse(&model, folder)?.model, shapes))?;
+    let reference = OnnxModel::reference(model, folder, shapes)?;
     verify::verify(&reading, &subgraph, &reference)?;
     Ok(Graph { network: reading.network, inputs, is_folded, notes })
 }

@@ -11,7 +11,7 @@ use tract_onnx::prelude::Tensor;
 
 use super::arithmetic::Constant;
 use super::elements::{Values, with_axes_last};
-use super::operators::{self, REDUCTIONS, attribute, is_pointwise, operand};
+use super::operators::{self, REDUCTIONS, RESHAPES, attribute, is_pointwise, operand};
 use super::reader::Reader;
 use crate::onnx::run::floats;
 use crate::operators::Norm;
@@ -81,9 +81,7 @@ impl<'a> Reader<'a> {
                 reduction.filter(|_| has_root && frontier.is_empty()).map(|reduction| (wire, reduction)),
             );
             let Some(&(_, earlier)) = self.producers.get(wire) else { break };
-            if !is_pointwise(earlier)
-                && !operators::is(earlier, &[REDUCTIONS, &["Expand", "Reshape", "Squeeze", "Unsqueeze"]])
-            {
+            if !is_pointwise(earlier) && !operators::is(earlier, &[REDUCTIONS, RESHAPES]) {
                 break;
             }
             reduction = reduction.or(Some(earlier).filter(|earlier| operators::is(earlier, &[REDUCTIONS])));

@@ -75,6 +75,8 @@ pub(super) const MOVES: &[&str] = &[
     "Transpose",
     "Unsqueeze",
 ];
+/// These moves may stand within a normalisation, to spread a row's statistic over the row.
+pub(super) const RESHAPES: &[&str] = &["Expand", "Reshape", "Squeeze", "Unsqueeze"];
 /// These operators read only their operand's shape.
 pub(super) const MEASURES: &[&str] = &["Shape", "Size"];
 const SOURCES: &[&str] = &["Constant", "ConstantOfShape", "Range", "ReduceProd"];

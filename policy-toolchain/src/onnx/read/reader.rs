@@ -9,7 +9,7 @@ use tract_onnx::prelude::Tensor;
 use super::blocks::{Blocks, Shortcuts};
 use super::constants::{ConstantFolder, broadcast};
 use super::elements::{Element, Values, check_size};
-use super::operators::{self, MEASURES, MOVES, RECURRENT, REDUCTIONS, WINDOWS, operand};
+use super::operators::{self, MEASURES, MOVES, RECURRENT, REDUCTIONS, RESHAPES, WINDOWS, operand};
 use super::subgraph::Subgraph;
 
 /// A wire is a named value of the graph. It is live if it depends on the inputs.
@@ -156,16 +156,25 @@ impl<'a> Reader<'a> {
         if !self.is_live(wire) {
             return Ok(self.constant(wire)?.shape().into());
         }
-        let is_piece = |node: &NodeProto| operators::is_pointwise(node) || operators::is(node, &[REDUCTIONS]);
+        let is_piece =
+            |node: &NodeProto| operators::is_pointwise(node) || operators::is(node, &[REDUCTIONS, RESHAPES]);
         match self.producers.get(wire).filter(|(_, node)| is_piece(node) && !self.values.contains_key(wire)) {
             Some(&(_, node)) if operators::is(node, &[REDUCTIONS]) => {
                 let given = self.shape(operand(node, 0))?;
                 Ok(self.reduction(node, &given)?.1)
             }
+            Some(_) if self.shapes.contains_key(wire) => Ok(self.shapes[wire].clone()),
+            Some(&(_, node)) if operators::is(node, &[RESHAPES]) => {
+                let zeros = Tensor::zero::<f32>(&self.shape(operand(node, 0))?)?;
+                let how = self.optional(operand(node, 1));
+                let results = how.and_then(|how| self.folding.run_briefly(node, &[Some(zeros), how]));
+                let shape =
+                    self.blame(node, results)?.first().context("a result is missing")?.shape().to_vec();
+                check_size(&shape)?;
+                self.shapes.insert(wire, shape.clone());
+                Ok(shape)
+            }
             Some(&(_, node)) => {
-                if let Some(known) = self.shapes.get(wire) {
-                    return Ok(known.clone());
-                }
                 let read = if node.op_type == "CastLike" { 1 } else { node.input.len() };
                 let operands = node.input.iter().take(read).filter(|wire| !wire.is_empty());
                 let shapes = operands.map(|wire| self.shape(wire)).collect::<Result<Vec<_>>>()?;

@@ -14,6 +14,7 @@ use crate::activation::Activation;
 use crate::foreign::{ActionKind, Ending, Network};
 use crate::graph::Forward;
 use crate::onnx::run::OnnxModel;
+use crate::operators::Multiply;
 
 /// The magnitudes of the test inputs, in the normaliser's units if there is one. A policy's range is chosen later, and
 /// may be any.
@@ -33,7 +34,7 @@ const MAX_VALUE: f64 = 1e18;
 
 /// A network with a state is checked on episodes of this many steps.
 const EPISODE_STEPS: usize = 20;
-/// Inputs that differ by this share show where the graph's own rounding decides its output, as in the sine of a large number.
+/// Values that differ by this share show where the graph's own rounding decides its output, as in the sine of a large number.
 const NUDGE: f32 = 2e-6;
 
 /// Fails unless the network gives what tract computes from the graph, on random inputs of every size.
@@ -44,10 +45,12 @@ pub(super) fn verify(reading: &Reading, subgraph: &Subgraph, reference: &OnnxMod
     let mut rng = Pcg64::seed_from_u64(0);
     let forward = Forward::new(Cow::Borrowed(&policy))?;
     let steps = if subgraph.states.is_empty() { 1 } else { EPISODE_STEPS };
-    // An image's bytes cover its whole range at once, and any convolution takes long.
+    // An image's bytes cover its whole range at once, and any convolution takes long. A product of two large values
+    // magnifies the error of tract's own sigmoid.
+    let multiplies = policy.graph.nodes().iter().any(|node| node.downcast::<Multiply>().is_some());
     let reaches = &REACHES[..if policy.image().is_some() {
         1
-    } else if policy.has_windows() {
+    } else if policy.has_windows() || multiplies {
         3
     } else {
         REACHES.len()
@@ -121,16 +124,26 @@ fn play(
     episode.iter().enumerate().map(step).collect()
 }
 
-/// Returns for how many steps the outputs hardly change when the inputs are nudged.
+/// Returns for how many steps the outputs hardly change when the inputs and the hidden values are nudged.
 fn stable_steps(forward: &Forward, episode: &[Vec<f32>], rng: &mut Pcg64) -> usize {
     let mut outputs = |nudge: f32| -> Vec<Vec<f32>> {
         let mut hidden_state = vec![0.0; forward.policy().hidden_state_len()];
-        let mut nudged = |row: &[f32]| {
-            row.iter()
-                .map(|value| value * (1.0 + if rng.random() { nudge } else { -nudge }))
-                .collect::<Vec<_>>()
+        let mut nudged = |values: &mut [f64]| {
+            values
+                .iter_mut()
+                .for_each(|value| *value *= 1.0 + f64::from(if rng.random() { nudge } else { -nudge }))
         };
-        episode.iter().map(|row| forward.outputs(&nudged(row), &mut hidden_state)).collect()
+        let step = |row: &Vec<f32>| {
+            let mut inputs: Vec<f64> = row.iter().map(|&value| value.into()).collect();
+            nudged(&mut inputs);
+            let inputs: Vec<f32> = inputs.into_iter().map(|value| value as f32).collect();
+            forward
+                .run(forward.inputs(&inputs, true), &mut hidden_state, |_, values| nudged(values))
+                .into_iter()
+                .map(|value| value as f32)
+                .collect()
+        };
+        episode.iter().map(step).collect()
     };
     let (exact, others) = (outputs(0.0), [outputs(NUDGE), outputs(2.0 * NUDGE)]);
     let is_stable = |step: &usize| {
