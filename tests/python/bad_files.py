@@ -4,6 +4,7 @@ Usage: bad_files.py FOLDER AGENT.zip
 """
 
 import io
+import os
 import struct
 import sys
 import zipfile
@@ -13,6 +14,7 @@ import onnx
 import torch
 from foreign_graphs import INPUTS, Graph
 from onnx import helper
+from tflite_models import Model
 
 MEBIBYTE = bytes(1 << 20)
 
@@ -40,6 +42,17 @@ def graphs():
     graph = plain()
     graph.constants.append(shape)
     yield "huge_expansion", graph.then("Expand", "shape").model()
+
+    graph = plain()
+    graph.constants.append(
+        helper.make_tensor("pads", onnx.TensorProto.INT64, [4], [0, 0, 0, 1 << 33])
+    )
+    yield "huge_padding", graph.then("Pad", "pads").model()
+
+    graph = plain()
+    for _ in range(60):
+        graph.then("Concat", graph.last, axis=1)
+    yield "doubling", graph.model()
 
     graph = plain().then("Relu")
     graph.nodes[0].input[0] = graph.last
@@ -71,6 +84,12 @@ def archives(agent):
 
     weights, saved = torch.load(io.BytesIO(agent.read("policy.pth"))), io.BytesIO()
     weights["action_net.weight"] = torch.zeros(1).expand(1 << 20, 1 << 20)
+    old = io.BytesIO()
+    torch.save(weights, old, _use_new_zipfile_serialization=False)
+    yield (
+        "huge_old_tensor",
+        with_weights(agent, lambda member: member.write(old.getvalue())),
+    )
     torch.save(weights, saved)
     yield (
         "huge_tensor",
@@ -78,8 +97,53 @@ def archives(agent):
     )
 
 
+def tflite_models():
+    m = Model()
+    vast = m.tensor([1 << 30, 1 << 30], data=bytes(64))
+    m.save(
+        "huge_weights.tflite",
+        m.add("FULLY_CONNECTED", [m.input(1, 4), vast, -1], [1, 2]),
+    )
+
+    m = Model()
+    m.save("huge_input.tflite", m.add("RELU", [m.input(1, 1 << 30)], [1, 1 << 30]))
+
+    m = Model()
+    padding = m.constant([[0, 0], [0, 1 << 30]], "int32")
+    padded = m.add("PAD", [m.input(1, 4), padding], [1, 1 << 30])
+    m.save("huge_padding.tflite", m.dense(padded, 4, 2))
+
+    m = Model()
+    value = m.input(1, 4)
+    for _ in range(2001):
+        value = m.add("TANH", [value], [1, 4])
+    m.save("long.tflite", value)
+
+    # Every tensor is the same megabyte of the file.
+    m = Model()
+    value = m.input(1, 512)
+    m.weights(512, 512)
+    m.tensors += m.tensors[-1:] * 1000
+    for weights in range(1, 1001):
+        value = m.add("FULLY_CONNECTED", [value, weights, -1], [1, 512])
+    m.save("shared_weights.tflite", value)
+
+
+def torchscript_bomb():
+    result = io.BytesIO()
+    with zipfile.ZipFile(result, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("model/constants.pkl", b"")
+        with archive.open("model/data/0", "w") as member:
+            for _ in range(300):
+                member.write(MEBIBYTE)
+    return result.getvalue()
+
+
 def main():
     folder = Path(sys.argv[1])
+    os.chdir(folder)
+    tflite_models()
+    (folder / "bomb.pt").write_bytes(torchscript_bomb())
     for name, model in graphs():
         (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
     for name, contents in archives(zipfile.ZipFile(sys.argv[2])):

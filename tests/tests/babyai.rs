@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use end_to_end::{Workshop, python_script, repository, succeed};
+use end_to_end::{Workshop, networks, python_script, repository, succeed};
 use policy_toolchain::PolicyFile;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
@@ -247,6 +247,32 @@ fn a_small_film_sender_says_the_same_in_the_runtime_in_tract_and_in_onnxruntime(
             same >= 585 && expected.chunks(3).any(|message| *message != expected[..3]),
             "{target}: {same} of 600"
         );
+    }
+}
+
+#[test]
+fn both_exports_of_a_pair_import_again() {
+    let (workshop, mut rng) = (Workshop::default(), Pcg64::seed_from_u64(0));
+    for (name, network) in [("dense", ""), ("film", "--preset babyai-paper --memory-size 16")] {
+        workshop.run(&format!("trainer --env BabyAI-GoToObj-v0 {network} --len-message 3 --frames 256 --name {name} {BRIEFLY} --force --out {name}"));
+        for role in ["sender", "receiver"] {
+            let path = format!("{name}/{name}-{role}");
+            let spec = PolicyFile::read(workshop.path(&format!("{path}.policy"))).unwrap().spec();
+            let mut encoder = History::new(&Encoding::new(spec.clone()));
+            let mut draw = || spec.observations.iter().map(|field| field.domain.sample(&mut rng)).collect();
+            let fields: Vec<Vec<f32>> = (0..300).map(|_| draw()).collect();
+            let features: Vec<Vec<f32>> = fields.iter().map(|row| encoder.observe(row).to_vec()).collect();
+            workshop.write("fresh.csv", networks::csv(&features));
+            workshop.run(&format!(
+                "policy import {path}.onnx --calibration fresh.csv --weights int16 --force -o back.policy"
+            ));
+            workshop.write("fields.csv", networks::csv(&fields));
+            let before = workshop.run(&format!("policy run {path}.policy --input fields.csv"));
+            let after = workshop.run("policy run back.policy --input fresh.csv");
+            let same = before.lines().zip(after.lines()).filter(|(before, after)| before == after).count();
+            let different = before.lines().collect::<HashSet<_>>().len();
+            assert!(same >= 285 && different > 1, "{path}: {same} of 300, among {different} actions");
+        }
     }
 }
 

@@ -5,9 +5,10 @@ use end_to_end::cost::{
     AnomalyDetector, counted_instructions, dense_widths, float_loop_instructions, load, probe,
     rp2040js_cycles, shipped, traced_cycles, traces,
 };
-use end_to_end::{Workshop, pictures};
+use end_to_end::{Workshop, networks, pictures};
 use policy_toolchain::internal::{CHIPS, Chip, DEFAULT_CHIP};
-use policy_toolchain::{Activation, Cost, PolicyFile, Weights};
+use policy_toolchain::{Activation, Cost, FloatPolicy, Head, PolicyFile, Weights};
+use simulator::Field;
 
 const STALE: &str = "if the runtime has changed, run `cargo xtask prices`";
 
@@ -56,6 +57,40 @@ fn a_smooth_activation_costs_at_most_a_fifth_more_than_relu() {
             let ratio = count(activation) / count(Activation::Relu);
             assert!((1.0..=1.2).contains(&ratio), "{ratio} for {activation:?} and {weights:?}");
         }
+    }
+}
+
+#[test]
+fn layer_norm_costs_at_most_a_fifth_more() {
+    let build = |is_normalized: bool| {
+        let actions = (0..12).map(|index| Field::continuous(&format!("joint_{index}"), "", -1.0, 1.0));
+        let mut policy = FloatPolicy::new(networks::spec(48, actions.collect()), Head::Clip);
+        for (seed, [inputs, outputs]) in (0..).zip([[48, 256], [256, 256], [256, 12]]) {
+            let weights = networks::observations(outputs, inputs, seed)
+                .concat()
+                .iter()
+                .map(|weight| weight / 8.0)
+                .collect();
+            let biases = vec![0.1; outputs];
+            policy = match (outputs, is_normalized) {
+                (12, _) => policy.dense(weights, biases, Activation::Identity),
+                (_, false) => policy.dense(weights, biases, Activation::Relu),
+                (_, true) => policy.dense(weights, biases.clone(), Activation::Identity).layer_norm(
+                    vec![0.9; outputs],
+                    biases,
+                    1e-5,
+                    Activation::Relu,
+                ),
+            };
+        }
+        policy
+    };
+    for weights in WIDTHS {
+        let [plain, normalized] = [false, true].map(|is_normalized| {
+            counted_instructions(DEFAULT_CHIP, &load(&networks::file(&build(is_normalized), weights)))
+        });
+        println!("{weights:?}: {normalized} instructions with LayerNorm, and {plain} without");
+        assert!(normalized > plain && normalized <= 1.2 * plain, "{weights:?}: {normalized} against {plain}");
     }
 }
 

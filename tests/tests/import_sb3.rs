@@ -55,7 +55,10 @@ fn bad_files_are_refused_in_little_memory(workshop: &Workshop) {
     let (agent, statistics) = (workshop.read("ppo.zip"), workshop.read("normalized.pkl"));
     workshop.write("short.zip", &agent[..agent.len() / 2]);
     workshop.write("short.pkl", &statistics[..statistics.len() / 2]);
-    std::fs::File::create(workshop.path("vast.onnx")).unwrap().set_len(1 << 32).unwrap();
+    for (file, start) in [("vast.onnx", ""), ("vast.tflite", "\0\0\0\0TFL3")] {
+        workshop.write(file, start);
+        std::fs::File::options().write(true).open(workshop.path(file)).unwrap().set_len(1 << 32).unwrap();
+    }
     for (file, cause) in [
         ("short.zip", "cut short"),
         ("normalized.zip --normalize short.pkl", "cut short"),
@@ -70,6 +73,16 @@ fn bad_files_are_refused_in_little_memory(workshop: &Workshop) {
         ("huge_constant.onnx", "would grow past the limit"),
         ("huge_expansion.onnx", "would grow past the limit"),
         ("loop.onnx", "nothing before it makes"),
+        ("huge_padding.onnx", "limit"),
+        ("doubling.onnx", "limit"),
+        ("huge_old_tensor.zip", "declares the shape [1048576, 1048576]"),
+        ("bomb.pt --python ./python", "over the limit of 128 MiB"),
+        ("vast.tflite", "over the limit of 32 MiB"),
+        ("huge_weights.tflite", "limit"),
+        ("huge_input.tflite", "limit"),
+        ("huge_padding.tflite", "limit"),
+        ("long.tflite", "the limits are 2000"),
+        ("shared_weights.tflite", "limit"),
     ] {
         // The limits are on address space and on processor time, which other tests do not disturb.
         let line = format!(

@@ -29,6 +29,9 @@ fn check_networks(config: &Config, idle: &mut IdleSettings) {
             idle.add(&["activation"], "without a `hidden` layer: leave it out");
         }
     }
+    if network.layer_norm && network.hidden.is_empty() {
+        idle.add(&["layer_norm"], "without a `hidden` layer: leave it out");
+    }
     if idle.has("observation_history", 1) {
         idle.add(&["history_padding"], "without `observation_history`: leave it out, or set that too");
     }

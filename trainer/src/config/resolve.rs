@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::{Config, Overrides, RunSettings, Schema};
 use crate::algorithms::{AlgorithmEntry, BUILT_IN};
-use crate::nn::architectures::Kind;
+
 use crate::nn::architectures::MLP;
 use crate::nn::{Architecture, EngineChoice, NetworkSettings, can_use_torch};
 use crate::settings::{SettingError, Values, ensure_setting};
@@ -109,12 +109,6 @@ fn check(config: &Config, chosen: &Table) -> Result<()> {
         has_convolutions || network.contrast.is_none(),
         "contrast",
         "needs a `network` that has convolutions"
-    );
-    ensure_setting!(
-        !(network.layer_norm && matches!(config.architecture.kind, Kind::OfTask { .. })),
-        "layer_norm",
-        "means nothing to the network {}, whose layers are fixed",
-        config.architecture.name
     );
     ensure_setting!(
         network.is_recurrent() || !chosen.contains_key("memory_size") || chosen.contains_key("memory"),

@@ -157,9 +157,16 @@ fn continuous_actions_are_learned_within_their_bounds() {
 }
 
 #[test]
-fn a_network_with_elu_or_silu_learns_and_passes_the_gate() {
+fn a_network_with_elu_silu_or_layer_norm_learns_and_passes_the_gate() {
     let reward = |question: f32, action: &[f32]| -(action[0] - question).abs();
-    for settings in on_both_engines(&[&format!("{PPO} activation=elu"), &format!("{TD3} activation=silu")]) {
+    let networks = [
+        (PPO, "activation=elu"),
+        (TD3, "activation=silu"),
+        (PPO, "layer_norm=true"),
+        (SAC, "layer_norm=true"),
+    ];
+    let networks = networks.map(|(algorithm, network)| format!("{algorithm} {network}"));
+    for settings in on_both_engines(&networks.each_ref().map(String::as_str)) {
         let outcome = quiz(vec![Field::continuous("echo", "", -1.0, 1.0)], reward, &settings).unwrap();
         assert!(outcome.mean_return > -0.05 && outcome.gate == Verdict::Passed, "{settings}: {outcome}");
     }

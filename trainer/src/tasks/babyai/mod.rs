@@ -81,8 +81,9 @@ impl TaskConfig for BabyAi {
 
     fn find_idle(&self, config: &Config, idle: &mut IdleSettings) {
         if config.architecture.name == FILM.name {
+            let normalized = config.network().layer_norm.then_some("layer_norm");
             idle.add(
-                &["hidden", "activation"],
+                &["hidden", "activation"].into_iter().chain(normalized).collect::<Vec<_>>(),
                 "in the film network, which `memory_size` scales: leave it out",
             );
         }
