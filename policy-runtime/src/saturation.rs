@@ -40,13 +40,15 @@ impl Harmless {
 
     /// Whether a layer is too early to have a bit, and would have had one for the layers after it.
     #[cfg(feature = "graph")]
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn would_hold(layer: &Layer, later: &[Layer], parameters: &[u32]) -> bool {
-        let mut pair = Self::default();
-        if let Some(next) = later.first().filter(|_| later.len() >= 32) {
+        #[inline(never)]
+        fn holds_before(layer: &Layer, next: &Layer, parameters: &[u32]) -> bool {
+            let mut pair = Harmless::default();
             pair.push(next, next.parameters(parameters).unwrap_or_default(), core::slice::from_ref(layer));
+            pair.holds(1)
         }
-        pair.holds(1)
+        later.len() >= 32 && later.first().is_some_and(|next| holds_before(layer, next, parameters))
     }
 
     /// Whether it holds the layer that has this many others after it.

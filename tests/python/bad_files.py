@@ -119,6 +119,12 @@ def tflite_models():
         value = m.add("TANH", [value], [1, 4])
     m.save("long.tflite", value)
 
+    m = Model()
+    many = m.numbers([m.input(1, 4)] * 256)
+    value = m.add("FLOOR", m.inputs, [1, 4])
+    m.operators += [m.table("Operator", Inputs=many, Outputs=many)] * 1900
+    m.save("many_operands.tflite", value)
+
     # Every tensor is the same megabyte of the file.
     m = Model()
     value = m.input(1, 512)

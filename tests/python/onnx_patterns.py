@@ -108,6 +108,60 @@ def states():
     )
 
 
+def doubtful_states():
+    cell, head = nn.LSTMCell(4, 6), mlp(6, 2)
+
+    def remembering(obs, *state):
+        state = cell(obs, state)
+        return head(state[0]), *state
+
+    inputs = {"obs": (1, 4), "a": (1, 6), "b": (1, 6)}
+    file = export(
+        "unnamed.onnx",
+        remembering,
+        [cell, head],
+        inputs,
+        ["output_0", "output_1", "output_2"],
+    )
+
+    def step(obs, state, _):
+        action, *state = remembering(obs, *state)
+        return action, state
+
+    yield imported(file, uniform(4), episode(step, [torch.zeros(1, 6)] * 2))
+
+    net = mlp(4 + 4, 2)
+
+    def recalling(past, obs):
+        action = net(torch.cat([obs, past], 1)).tanh()
+        return action, torch.cat([past[:, 2:], action / 4], 1)
+
+    inputs = {"action_history_in": (1, 4), "obs": (1, 4)}
+    file = export(
+        "past_actions.onnx", recalling, [net], inputs, ["output", "action_history_out"]
+    )
+    yield imported(
+        file,
+        uniform(4),
+        episode(lambda obs, past, _: recalling(past, obs), torch.zeros(1, 4)),
+    )
+
+    estimator, actor = mlp(7, 3), mlp(7, 2)
+
+    def estimating(obs, command):
+        speed = estimator(torch.cat([obs, command], 1))
+        return actor(torch.cat([obs, speed], 1)), speed
+
+    file = export(
+        "command.onnx",
+        estimating,
+        [estimator, actor],
+        {"obs": (1, 4), "command": (1, 3)},
+        ["action", "output_1"],
+    )
+    yield imported(file, uniform(7), each(lambda x: estimating(x[:, :4], x[:, 4:])[0]))
+
+
 def samples():
     net = mlp(5, 7)
 
@@ -135,6 +189,18 @@ def samples():
     yield imported(
         file, uniform(5), each(lambda obs: gaussian(obs, torch.zeros_like)), note="mean"
     )
+
+    def with_deviation(obs):
+        return gaussian(obs), net(obs)[:, 3:6]
+
+    file = export(
+        "deviation.onnx",
+        with_deviation,
+        [net],
+        {"obs": (1, 5)},
+        ["output_0", "output_1"],
+    )
+    yield refused(file, "not clear which output")
 
     def mixed(obs):
         values, logits = net(obs).split([3, 4], 1)
@@ -246,4 +312,4 @@ def quantized():
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    main(lambda: [*states(), *samples(), *inputs(), *quantized()])
+    main(lambda: [*states(), *doubtful_states(), *samples(), *inputs(), *quantized()])

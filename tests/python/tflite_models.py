@@ -241,6 +241,10 @@ def cases():
         m.dense(m.add("FLOOR", [m.dense(m.input(1, 3), 3, 4)], [1, 4]), 4, 1),
     )
     yield refused("floor.tflite", "FLOOR node")
+    m = Model()
+    whole = m.add("CAST", [m.dense(m.input(1, 3), 3, 4)], m.tensor([1, 4], "int32"))
+    m.save("cast.tflite", m.dense(m.add("CAST", [whole], [1, 4]), 4, 1))
+    yield refused("cast.tflite", "CAST node")
     Path("short.tflite").write_bytes(Path(file).read_bytes()[:300])
     yield refused("short.tflite", "damaged or cut short")
 

@@ -41,6 +41,18 @@ class Remembering(nn.Module):
         self.cell[:] = 0.0
 
 
+class Recalling(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.actor = actor(5 + 3)
+        self.register_buffer("last_action", torch.zeros(1, 3))
+
+    def forward(self, x):
+        action = self.actor(torch.cat([x, self.last_action], 1)).tanh()
+        self.last_action[:] = action
+        return action
+
+
 class WithHistory(nn.Module):
     def __init__(self):
         super().__init__()
@@ -69,6 +81,12 @@ def modules():
     torch.jit.script(remembering).save("remembering.pt")
     remembering.reset_memory()
     yield imported("remembering.pt", uniform(5), play(remembering, (1, 5)), TRUSTED)
+
+    recalling = Recalling().eval()
+    torch.jit.script(recalling).save("recalling.pt")
+    yield imported(
+        "recalling.pt", uniform(5), play(recalling, (1, 5)), f"{TRUSTED} --state none"
+    )
 
     history = WithHistory().eval()
     torch.jit.script(history).save("history.jit")

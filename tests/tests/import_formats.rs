@@ -53,15 +53,15 @@ fn check(script: &str) -> usize {
 
 #[test]
 fn states_samples_clocks_and_quantized_graphs_act_as_they_did() {
-    assert_eq!(check("onnx_patterns.py"), 16);
+    assert_eq!(check("onnx_patterns.py"), 20);
 }
 
 #[test]
 fn torchscript_acts_as_in_pytorch_and_other_files_are_named() {
-    assert_eq!(check("torchscript_modules.py"), 13);
+    assert_eq!(check("torchscript_modules.py"), 14);
 }
 
 #[test]
 fn tflite_models_act_as_in_litert() {
-    assert_eq!(check("tflite_models.py"), 5);
+    assert_eq!(check("tflite_models.py"), 6);
 }

@@ -83,6 +83,7 @@ fn bad_files_are_refused_in_little_memory(workshop: &Workshop) {
         ("huge_padding.tflite", "limit"),
         ("long.tflite", "the limits are 2000"),
         ("shared_weights.tflite", "limit"),
+        ("many_operands.tflite", "limit"),
     ] {
         // The limits are on address space and on processor time, which other tests do not disturb.
         let line = format!(

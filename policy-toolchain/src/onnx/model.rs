@@ -15,14 +15,18 @@ use super::run::OnnxModel;
 /// The version of the operators that [`Model::new`] is given.
 const OPSET: i64 = 17;
 
-pub(crate) struct Model(pub(super) ModelProto);
+pub(crate) struct Model {
+    pub(super) proto: ModelProto,
+    /// The input and the output of each state that its converter knows of.
+    pub(super) states: Vec<(String, String)>,
+}
 
 impl Model {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let model = ModelProto::decode(bytes)
             .ok()
             .filter(|model| model.graph.is_some() && !model.opset_import.is_empty());
-        model.map(Self).context(
+        model.map(|proto| Self { proto, states: Vec::new() }).context(
             "it is not an ONNX, TorchScript or TFLite file or a Stable-Baselines3 .zip, or it is cut short",
         )
     }
@@ -55,16 +59,19 @@ impl Model {
         };
         nodes.finish(&mut graph);
         let opset_import = vec![OperatorSetIdProto { version: OPSET, ..Default::default() }];
-        Self(ModelProto { graph: Some(graph), opset_import, ..Default::default() })
+        Self {
+            proto: ModelProto { graph: Some(graph), opset_import, ..Default::default() },
+            states: Vec::new(),
+        }
     }
 
     /// Returns the whole graph in tract, for inputs of these shapes.
     pub(crate) fn runnable(&self, shapes: Vec<Vec<usize>>) -> Result<OnnxModel> {
-        OnnxModel::reference(self.0.clone(), None, shapes)
+        OnnxModel::reference(self.proto.clone(), None, shapes)
     }
 
-    /// Gives an input the value that it has when it is given none.
-    pub(crate) fn set_default(&mut self, input: &str, shape: &[usize], values: &[f32]) {
+    /// Says that an output comes back as an input, which starts each episode with these values.
+    pub(crate) fn add_state(&mut self, input: &str, output: &str, shape: &[usize], values: &[f32]) {
         let dims = shape.iter().map(|&size| size as i64).collect();
         let tensor = TensorProto {
             name: input.into(),
@@ -73,6 +80,7 @@ impl Model {
             float_data: values.into(),
             ..Default::default()
         };
-        self.0.graph.get_or_insert_default().initializer.push(tensor);
+        self.states.push((input.into(), output.into()));
+        self.proto.graph.get_or_insert_default().initializer.push(tensor);
     }
 }

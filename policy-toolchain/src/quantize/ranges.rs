@@ -143,7 +143,7 @@ pub(super) fn check_holds_padding(policy: &FloatPolicy, ranges: &[InputRange]) -
 }
 
 /// Returns the ranges cut down to `headroom` times what calibration saw, or `None` if that changes none. A range that the
-/// user gave stays, and so does that of a discrete field, an image, or a value that is not read.
+/// user gave stays, and so does that of a discrete field, an image with bounds, or a value that is not read.
 pub(crate) fn narrowed(
     policy: &FloatPolicy,
     ranges: &[InputRange],
@@ -167,7 +167,7 @@ pub(crate) fn narrowed(
         if is_continuous[origin]
             && is_read[origin]
             && !matches!(range.source, Source::User | Source::Periodic)
-            && !is_pixel(origin)
+            && (!is_pixel(origin) || range.source == Source::Calibration && least < greatest)
             && ends[0] < ends[1]
             && ends != range.ends()
         {

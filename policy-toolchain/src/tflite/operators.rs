@@ -6,17 +6,17 @@ use tract_tflite::tflite::{
     MirrorPadMode, Operator, Padding,
 };
 
-use super::tensors::Converter;
+use super::tensors::{Converter, is_float};
 use crate::onnx::nodes::{float, integer, integers, text};
 
 const MAX_OPERANDS: usize = 256;
+const MAX_ALL_OPERANDS: usize = 20_000;
 
 /// The operators that are one ONNX operator on the same operands.
-const TWINS: [(Op, &str); 31] = [
+const TWINS: [(Op, &str); 30] = [
     (Op::ABS, "Abs"),
     (Op::ADD, "Add"),
     (Op::ADD_N, "Sum"),
-    (Op::CAST, "Identity"),
     (Op::COS, "Cos"),
     (Op::DEQUANTIZE, "Identity"),
     (Op::DIV, "Div"),
@@ -112,6 +112,12 @@ impl<'a> Converter<'a> {
         ensure!(
             inputs.len() <= MAX_OPERANDS && (1..=MAX_OPERANDS).contains(&outputs.len()),
             "it has no result, or over {MAX_OPERANDS} operands"
+        );
+        // Each result becomes nodes of its own, which name all the operands.
+        self.operands += inputs.len().max(1) * outputs.len();
+        ensure!(
+            self.operands <= MAX_ALL_OPERANDS,
+            "the operators so far are past the limit of {MAX_ALL_OPERANDS} operands for all their results"
         );
         let name = self.tensor(outputs[0])?.name().unwrap_or_default();
         self.nodes.label = name[..name.floor_char_boundary(super::MAX_NAME_BYTES)].into();
@@ -213,6 +219,12 @@ impl<'a> Converter<'a> {
                     );
                 }
                 self.nodes.add("MatMul", &[&sides[0], &sides[1]])
+            }
+            // A cast from floats to anything else rounds, so the reader is left to refuse it.
+            Op::CAST
+                if !is_float(self.tensor(call.input(0)?)?) || is_float(self.tensor(call.outputs[place])?) =>
+            {
+                at(0)?.into()
             }
             Op::RESHAPE | Op::SQUEEZE | Op::EXPAND_DIMS => self.reshaped(at(0)?, &shape),
             Op::CONCATENATION => {

@@ -21,7 +21,13 @@ pub(super) struct Converter<'a> {
     pub names: HashSet<String>,
     /// How many values the constants so far hold. Any number of them can share one buffer.
     loaded: usize,
+    /// How many operands the results so far have between them.
+    pub operands: usize,
     pub is_quantized: bool,
+}
+
+pub(super) fn is_float(tensor: Tensor) -> bool {
+    [TensorType::FLOAT16, TensorType::FLOAT32, TensorType::FLOAT64].contains(&tensor.type_())
 }
 
 impl<'a> Converter<'a> {
@@ -33,6 +39,7 @@ impl<'a> Converter<'a> {
             wires: HashMap::new(),
             names: HashSet::new(),
             loaded: 0,
+            operands: 0,
             is_quantized: false,
         }
     }
@@ -85,8 +92,7 @@ impl<'a> Converter<'a> {
         let quantization = tensor.quantization();
         let scales: Vec<f32> =
             quantization.and_then(|own| own.scale()).into_iter().flatten().take(values.len()).collect();
-        let is_float =
-            [TensorType::FLOAT16, TensorType::FLOAT32, TensorType::FLOAT64].contains(&tensor.type_());
+        let is_float = is_float(tensor);
         if let Some(quantization) = quantization.filter(|_| !scales.is_empty() && !is_float) {
             self.is_quantized = true;
             let zeros: Vec<i64> =

@@ -84,7 +84,7 @@ pub(crate) fn convert(
     for ((name, shape), (_, values)) in
         inputs.iter().filter_map(|input| Some((input, initial.iter().find(|(name, _)| *name == input.0)?)))
     {
-        model.set_default(name, shape, values);
+        model.add_state(name, &format!("{}_out", name.strip_suffix("_in").unwrap_or(name)), shape, values);
     }
     Ok((model, notes))
 }

@@ -67,13 +67,17 @@ pub(crate) struct Choices<'a> {
 }
 
 /// Reads the network that computes the chosen output, or else the deterministic action. Large weights may be in `folder`.
-pub(crate) fn read(Model(mut model): Model, folder: Option<&str>, choices: Choices) -> Result<Graph> {
+pub(crate) fn read(
+    Model { proto: mut model, states: known }: Model,
+    folder: Option<&str>,
+    choices: Choices,
+) -> Result<Graph> {
     let mut graph = model.graph.take().context("it holds no graph")?;
     let mut notes = Vec::new();
     if quantized::dequantize(&mut graph)? {
         notes.push(QUANTIZED_NOTE.into());
     }
-    let pairs = states::find(&graph, choices.states)?;
+    let pairs = states::find(&graph, &known, choices.states)?;
     let outputs = outputs::choose(&graph, choices.output, &pairs)?;
     let named = outputs
         .iter()

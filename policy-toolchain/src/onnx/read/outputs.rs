@@ -8,7 +8,7 @@ use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 use super::operators::{self, COPIES, MOVES, RECURRENT, operand};
 use super::sampling::is_random;
 use super::states::Pair;
-use super::wires::{ancestors, declared, declared_shape, has_word, makes_any, true_inputs};
+use super::wires::{ancestors, declared, declared_shape, descendants, has_word, makes_any, true_inputs};
 
 const MAX_OUTPUTS: usize = 100;
 /// An output with one of these words in its name is not the action.
@@ -58,11 +58,22 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>, states: &[Pair]) 
         declared(output).is_some_and(|tensor| tensor.elem_type == DataType::Int64 as i32)
     };
     let is_named = |output: &ValueInfoProto| has_word(output, ACTIONS) || has_word(output, MEANS);
+    let is_sampled = |output: &ValueInfoProto| passes_through(graph, output, is_random);
+    // A sample gives way to its mean or its logits, but not to its deviation, or to an estimate of something else.
+    let has_stand_in = |sample: &ValueInfoProto| {
+        let keeps_meaning =
+            |node: &NodeProto| !operators::is(node, &[&["Mul", "Exp", "Softplus", "Gemm", "MatMul", "Conv"]]);
+        graph.output.iter().filter(|other| !is_sampled(other) && is_computed(graph, other)).any(|other| {
+            is_named(other)
+                || has_word(other, &["deterministic", "logits"])
+                || descendants(graph, [other.name.as_str()], keeps_meaning).contains(sample.name.as_str())
+        })
+    };
     let by_name: [Test; 8] = [
         &|output| is_computed(graph, output),
         &|output| !is_state(graph, output) && states.iter().all(|state| state.output != output.name),
         &|output| !has_word(output, OTHER_THINGS) && !is_log_probability(output) || is_q_value(output),
-        &|output| !passes_through(graph, output, is_random),
+        &|output| !is_sampled(output) || !has_stand_in(output),
         &|output| has_word(output, &["deterministic"]),
         &|output| ACTIONS.contains(&output.name.to_lowercase().as_str()),
         &|output| has_word(output, MEANS),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tract_onnx::pb::{GraphProto, NodeProto};
 
-use super::operators::{self, attribute, operand};
+use super::operators::{self, WEIGHTED, attribute, operand};
 use super::wires::{ancestors, descendants, makes_any, reads_any};
 use crate::onnx::nodes::{Nodes, integer};
 
@@ -52,6 +52,11 @@ pub(super) fn remove(graph: &mut GraphProto, outputs: &[String]) -> Option<Strin
     if drawn.is_empty() {
         return None;
     }
+    let sampled = descendants(graph, drawn.iter().map(String::as_str), |_| true);
+    let feeds_layers = graph
+        .node
+        .iter()
+        .any(|node| operators::is(node, &WEIGHTED) && makes_any(node, &needed) && reads_any(node, &sampled));
     let mut nodes = Nodes::new("unsampled");
     for node in std::mem::take(&mut graph.node) {
         if !node.output.iter().any(|wire| drawn.contains(wire)) {
@@ -77,5 +82,8 @@ pub(super) fn remove(graph: &mut GraphProto, outputs: &[String]) -> Option<Strin
         nodes.stand_for(&node, &made);
     }
     nodes.finish(graph);
-    Some("the graph only samples its action, so the policy gives the likeliest choice or the mean".into())
+    Some(match feeds_layers {
+false => "the graph only samples its action, so the policy gives the likeliest choice or the mean".into(),
+true => "layers of the graph read a random draw, which is held at its mean or its likeliest value: the action then need not be a typical one".into(),
+})
 }

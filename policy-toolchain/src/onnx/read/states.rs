@@ -40,8 +40,15 @@ pub(super) struct Pair {
     pub output: String,
 }
 
-/// Returns the states. `stated` names each one's input and output, if the user has.
-pub(super) fn find(graph: &GraphProto, stated: Option<&[(String, String)]>) -> Result<Vec<Pair>> {
+/// Returns the states. `known` names the input and the output of those that a converter made, and `stated` of all the
+/// others, if the user has.
+pub(super) fn find(
+    graph: &GraphProto,
+    known: &[(String, String)],
+    stated: Option<&[(String, String)]>,
+) -> Result<Vec<Pair>> {
+    let pair = |(input, output): &(String, String)| Pair { input: input.clone(), output: output.clone() };
+    let mut pairs: Vec<Pair> = known.iter().map(pair).collect();
     if let Some(stated) = stated {
         for (input, output) in stated {
             for (side, name, all) in [("input", input, &graph.input), ("output", output, &graph.output)] {
@@ -53,10 +60,8 @@ pub(super) fn find(graph: &GraphProto, stated: Option<&[(String, String)]>) -> R
                 );
             }
         }
-        return Ok(stated
-            .iter()
-            .map(|(input, output)| Pair { input: input.clone(), output: output.clone() })
-            .collect());
+        pairs.extend(stated.iter().map(pair));
+        return Ok(pairs);
     }
     let mut inputs = true_inputs(graph);
     let first = *inputs.first().context("the graph has no input")?;
@@ -64,33 +69,62 @@ pub(super) fn find(graph: &GraphProto, stated: Option<&[(String, String)]>) -> R
     if graph.input.len() - inputs.len() < graph.initializer.len() {
         inputs = graph.input.iter().collect();
     }
-    let outputs: Vec<_> =
-        graph.output.iter().filter(|output| !has_word(output, &["action", "actions"])).collect();
+    // A buffer of past actions is named for them too.
+    let may_be_state =
+        |output: &&ValueInfoProto| !has_word(output, &["action", "actions"]) || has_word(output, STATE_WORDS);
+    let outputs: Vec<_> = graph.output.iter().filter(may_be_state).collect();
     if inputs.len() < 2
         || graph.output.len() < 2
         || inputs.len() * outputs.len() * graph.node.len() > MAX_PAIRS_TIMES_NODES
     {
-        return Ok(Vec::new());
+        return Ok(pairs);
     }
-    let mut pairs = Vec::<Pair>::new();
     type Rule<'a> = &'a dyn Fn(&ValueInfoProto, &ValueInfoProto, bool) -> bool;
     let rules: [Rule; 4] = [
         &|input, output, _| is_of_one_cell(graph, input, output),
-        &|input, output, _| input != first && have_one_name(input, output),
+        &|input, output, _| {
+            (input != first || has_word(input, END_WORDS) && has_word(input, STATE_WORDS))
+                && have_one_name(input, output)
+        },
         &|input, output, _| input != first && is_carried(graph, input, output),
         &|input, output, has_others| {
-            let is_named_so =
-                [input, output].iter().any(|wire| has_word(wire, STATE_WORDS) || is_unnamed(wire));
-            input != first && (has_others || is_named_so) && is_computed_from(graph, input, output)
+            let is_named_so = [input, output].iter().any(|wire| has_word(wire, STATE_WORDS))
+                || is_unnamed(input)
+                || has_others && is_unnamed(output);
+            input != first && is_named_so && is_computed_from(graph, input, output)
         },
     ];
-    for rule in rules {
+    for (index, rule) in rules.into_iter().enumerate() {
         for input in &inputs {
             let is_free = |output: &&&ValueInfoProto| {
                 pairs.iter().all(|pair| pair.input != input.name && pair.output != output.name)
             };
-            let found = outputs.iter().filter(is_free).find(|output| rule(input, output, !pairs.is_empty()));
-            pairs.extend(found.map(|output| Pair { input: input.name.clone(), output: output.name.clone() }));
+            let mut found: Vec<_> = outputs
+                .iter()
+                .filter(is_free)
+                .filter(|output| rule(input, output, !pairs.is_empty()))
+                .copied()
+                .collect();
+            if index >= 2 && found.len() > 1 {
+                // An LSTM's output is made of its new cell state, and a later layer's state of an earlier one's.
+                let later: Vec<_> = found
+                    .iter()
+                    .map(|output| descendants(graph, [source_of(graph, output)], |_| true))
+                    .collect();
+                let first = (0..found.len()).filter(|&own| {
+                    (0..found.len())
+                        .all(|other| other == own || !later[other].contains(found[own].name.as_str()))
+                });
+                found = first.map(|own| found[own]).collect();
+                ensure!(
+                    found.len() == 1,
+                    "it is not clear which output comes back as `{}`: pass --state with each INPUT=OUTPUT, or --state none",
+                    input.name.escape_debug()
+                );
+            }
+            pairs.extend(
+                found.first().map(|output| Pair { input: input.name.clone(), output: output.name.clone() }),
+            );
         }
     }
     Ok(pairs)
@@ -167,16 +201,18 @@ fn is_carried(graph: &GraphProto, input: &ValueInfoProto, output: &ValueInfoProt
         && (reaches(only_moves) || reaches(has_no_layer) && is_computed_from(graph, input, output))
 }
 
+/// Returns the wire that an output is a copy or a rearrangement of.
+fn source_of<'a>(graph: &'a GraphProto, output: &'a ValueInfoProto) -> &'a str {
+    let moves = graph.node.iter().rev().filter(|node| only_moves(node));
+    moves.fold(&output.name, |wire, node| {
+        if node.output.iter().any(|made| made == wire) { operand(node, 0) } else { wire }
+    })
+}
+
 /// Returns whether a layer makes the output of the input, and another output is then made of that.
 fn is_computed_from(graph: &GraphProto, input: &ValueInfoProto, output: &ValueInfoProto) -> bool {
     let needed = ancestors(graph, [output.name.as_str()], true);
-    let mut wire = output.name.as_str();
-    for node in graph.node.iter().rev().filter(|node| only_moves(node)) {
-        if node.output.iter().any(|made| made == wire) {
-            wire = operand(node, 0);
-        }
-    }
-    let later = descendants(graph, [wire], |_| true);
+    let later = descendants(graph, [source_of(graph, output)], |_| true);
     have_one_size(input, output)
         && needed.contains(input.name.as_str())
         && graph.node.iter().any(|node| {
