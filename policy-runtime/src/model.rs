@@ -165,10 +165,6 @@ impl<'a> Model<'a> {
             layers::run(layer, self.parameters, &mut frame).ok_or(Error::NothingAllowed)?;
             if core::mem::take(&mut frame.is_clamped) {
                 core::hint::cold_path();
-                #[cfg(feature = "graph")]
-                if Harmless::would_hold(layer, later.as_slice(), self.parameters) {
-                    continue;
-                }
                 clamped = clamped.wrapping_add(u32::from(!self.harmless.holds(later.len())));
             }
         }

@@ -15,8 +15,7 @@ pub struct Saturations {
 
 /// The layers whose clamped values change nothing, as what reads them treats any larger value the same.
 ///
-/// It has a bit for each of the last 32 layers, from the last. An earlier one is looked at again when it clamps, in a
-/// runtime that has graphs, and is otherwise counted.
+/// It has a bit for each of the last 32 layers, from the last. In an earlier one, every clamp counts.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Harmless(u32);
 
@@ -36,19 +35,6 @@ impl Harmless {
         // Noise may lie between a layer and its reader. It clamps nothing itself, so its own bit marks it.
         let source = 2 << (self.0 & 1);
         self.0 = self.0 << 1 | u32::from(layer.kind == Noise::NAME) | if levels_off { source } else { 0 };
-    }
-
-    /// Whether a layer is too early to have a bit, and would have had one for the layers after it.
-    #[cfg(feature = "graph")]
-    #[inline(always)]
-    pub(crate) fn would_hold(layer: &Layer, later: &[Layer], parameters: &[u32]) -> bool {
-        #[inline(never)]
-        fn holds_before(layer: &Layer, next: &Layer, parameters: &[u32]) -> bool {
-            let mut pair = Harmless::default();
-            pair.push(next, next.parameters(parameters).unwrap_or_default(), core::slice::from_ref(layer));
-            pair.holds(1)
-        }
-        later.len() >= 32 && later.first().is_some_and(|next| holds_before(layer, next, parameters))
     }
 
     /// Whether it holds the layer that has this many others after it.

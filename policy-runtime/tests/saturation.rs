@@ -102,16 +102,3 @@ fn firmware_sees_them_among_its_saturations() {
     let totals = [100, 20_000, 40_000].map(|input| policy.act_fixed(&[input]).map(|_| policy.saturations()));
     assert_eq!(totals, [Ok(0), Ok(1), Ok(3)]);
 }
-
-#[test]
-fn a_clamp_before_a_level_table_is_harmless_however_many_layers_follow() {
-    for (ends, expected) in [([-9, -9, 9, 9], 0), ([-90, -9, 9, 90], 1)] {
-        let table = [&ends[..2], &[0; 13], &ends[2..]].concat();
-        for later in 28..36 {
-            let first = [doubling(Width::Int8, false, 0), Operation::Table(table.clone())];
-            let rest = vec![Operation::Table(vec![-100, 0, 100]); later];
-            let operations = [&first[..], &rest, &[Operation::Output(vec![AS_IS; 12])]].concat();
-            assert_eq!(clamped_layers(operations, [20_000]), [expected], "{later}");
-        }
-    }
-}

@@ -202,6 +202,18 @@ def samples():
     )
     yield refused(file, "not clear which output")
 
+    def expecting(obs):
+        return (
+            (net(obs)[:, :6].view(1, 2, 3).softmax(2) * torch.arange(3.0))
+            .sum(2)
+            .argmax(1)
+        )
+
+    yield refused(
+        export("c51.onnx", expecting, [net], {"obs": (1, 5)}, ["action"]),
+        "at the Mul node",
+    )
+
     def mixed(obs):
         values, logits = net(obs).split([3, 4], 1)
         return values.clamp(-3, 3) / 3, logits.argmax(1, keepdim=True)

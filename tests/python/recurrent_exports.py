@@ -69,7 +69,20 @@ def networks():
         "bent_after": Network(nn.GRU(8, UNITS), changes=(None, torch.relu)),
         "both_ways": Network(nn.GRU(8, UNITS, bidirectional=True)),
     }
-    return {name: export(name, network) for name, network in all_of_them.items()}
+    actions = {name: export(name, network) for name, network in all_of_them.items()}
+    lstm = all_of_them["lstm"]
+    names = {
+        "input_names": ["obs", "h", "c"],
+        "output_names": ["action", "h_next", "c_next"],
+    }
+    torch.onnx.export(
+        lstm,
+        (torch.zeros(1, EPISODE.shape[1]), *lstm.blank()),
+        "stated.onnx",
+        dynamo=False,
+        **names,
+    )
+    return actions
 
 
 def replay(path):

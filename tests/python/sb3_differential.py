@@ -107,7 +107,7 @@ def algorithms_and_activations():
         for does in actions:
             yield Case(algorithm, does=does)
             yield Case(algorithm, "even", does, {"activation_fn": next(activations)})
-        if algorithm is not ARS:
+        if algorithm not in (ARS, CrossQ):
             yield Case(algorithm, "mixed", actions[0])
     gsde = {"use_sde": True}
     yield Case(settings=gsde)

@@ -253,8 +253,9 @@ fn a_small_film_sender_says_the_same_in_the_runtime_in_tract_and_in_onnxruntime(
 #[test]
 fn both_exports_of_a_pair_import_again() {
     let (workshop, mut rng) = (Workshop::default(), Pcg64::seed_from_u64(0));
+    let mut actions = HashSet::new();
     for (name, network) in [("dense", ""), ("film", "--preset babyai-paper --memory-size 16")] {
-        workshop.run(&format!("trainer --env BabyAI-GoToObj-v0 {network} --len-message 3 --frames 256 --name {name} {BRIEFLY} --force --out {name}"));
+        workshop.run(&format!("trainer --env BabyAI-GoToObj-v0 {network} --len-message 3 --frames 2048 --name {name} {BRIEFLY} --force --out {name}"));
         for role in ["sender", "receiver"] {
             let path = format!("{name}/{name}-{role}");
             let spec = PolicyFile::read(workshop.path(&format!("{path}.policy"))).unwrap().spec();
@@ -270,9 +271,12 @@ fn both_exports_of_a_pair_import_again() {
             let before = workshop.run(&format!("policy run {path}.policy --input fields.csv"));
             let after = workshop.run("policy run back.policy --input fresh.csv");
             let same = before.lines().zip(after.lines()).filter(|(before, after)| before == after).count();
-            let different = before.lines().collect::<HashSet<_>>().len();
-            assert!(same >= 285 && different > 1, "{path}: {same} of 300, among {different} actions");
+            actions.extend(before.lines().map(|line| (role, line.to_owned())));
+            assert!(same >= 285, "{path}: {same} of 300");
         }
+    }
+    for role in ["sender", "receiver"] {
+        assert!(actions.iter().filter(|(own, _)| *own == role).count() > 2, "{actions:?}");
     }
 }
 

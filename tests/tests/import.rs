@@ -294,8 +294,9 @@ fn mistakes_are_named() {
         ("lander.onnx --env CartPole-v1", "takes 8 inputs, and CartPole-v1 observes 4"),
         ("lander.onnx --env LunarLander-v2 --output actoin", "did you mean `action`?"),
         ("lander.onnx --state action", "IN=OUT"),
+        ("lander.onnx --env LunarLander-v2 --output action,action", "twice"),
         ("short.onnx --env LunarLander-v2", "cut short"),
-        ("states.csv --env LunarLander-v2", "not an ONNX file"),
+        ("states.csv --env LunarLander-v2", "not an ONNX, TorchScript or TFLite file"),
     ];
     for (arguments, cause) in cases {
         workshop.fails(&format!("policy import {arguments} -o out.policy"), cause);

@@ -53,7 +53,7 @@ fn check(script: &str) -> usize {
 
 #[test]
 fn states_samples_clocks_and_quantized_graphs_act_as_they_did() {
-    assert_eq!(check("onnx_patterns.py"), 20);
+    assert_eq!(check("onnx_patterns.py"), 21);
 }
 
 #[test]

@@ -262,7 +262,7 @@ fn layers_that_do_not_fit_are_named() {
         (empty.clone().max_pool(Window::new(2, 1, 2)), "only padding"),
         (
             empty.clone().residual(|policy| filter(policy, Window::new(3, 1, 0), 9)),
-            "takes 4x4x1 values, and gives 2x2x1",
+            "adds 2x2x1 values to 4x4x1",
         ),
         (
             filter(empty.normalize(vec![0.0; 16], vec![1.0; 16], 5.0), Window::new(1, 1, 0), 1),

@@ -71,7 +71,7 @@ fn pytorchs_layers_import_and_act_as_they_do_there() {
     write_rows(&workshop, "states.csv", &networks::observations(2000, 4, 0));
     write_rows(&workshop, "fresh.csv", &networks::observations(300, 4, 1));
     let expected: HashMap<String, Vec<f32>> = in_python(&workshop, None);
-    for name in ["gru", "lstm", "stacked", "unbiased", "fading", "bent_before", "bent_after"] {
+    for name in ["gru", "lstm", "stacked", "unbiased", "fading", "bent_before", "bent_after", "both_ways"] {
         let notes =
             workshop.notes(&format!("policy import {name}.onnx --calibration states.csv -o {name}.policy"));
         assert!(notes.contains("takes over the state"), "{notes}");
@@ -83,7 +83,9 @@ fn pytorchs_layers_import_and_act_as_they_do_there() {
             assert!(difference < 5e-3, "{name} on {target}: {difference}");
         }
     }
-    workshop.fails("policy import both_ways.onnx --calibration states.csv -o no.policy", "backward in time");
+    let stated = "policy import stated.onnx --calibration states.csv -o no.policy --state";
+    workshop.fails(&format!("{stated} h=c_next,c=h_next"), "gives it back as `h_next`");
+    workshop.fails(&format!("{stated} h=h_next,c=h_next"), "twice");
 }
 
 #[test]

@@ -15,7 +15,7 @@ const REAL_MACHINES: &str = "Real machines";
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Python environments")]
 pub struct EnvFlags {
-    /// The interpreter for gym: environments [default: one of our own, with Gymnasium]
+    /// The interpreter for gym: environments, and the only one that loads TorchScript [default for environments: one of our own, with Gymnasium]
     #[arg(long, value_name = "PATH", hide_short_help = true)]
     #[arg(add = FreeOnResume, add = Operational)]
     python: Option<PathBuf>,

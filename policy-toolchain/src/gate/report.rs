@@ -157,7 +157,8 @@ impl fmt::Display for Comparison {
         }
         if let (Some(p99), Some(worst)) = (self.error_p99, self.error_worst) {
             let [p99, worst] = [100.0 * p99, 100.0 * worst];
-            write!(f, "error {p99:.3}% of the range at the 99th percentile, {worst:.3}% at worst")?;
+            let joint = if self.agreement.is_some() { ", and " } else { "" };
+            write!(f, "{joint}error {p99:.3}% of the range at the 99th percentile, {worst:.3}% at worst")?;
         }
         Ok(())
     }

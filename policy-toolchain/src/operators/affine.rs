@@ -78,10 +78,18 @@ impl Operator for Affine {
                 cyclic(&self.bounds, index).map(|bound| if q.relu() { bound.max(0.0) } else { bound });
             RealChannel { gains: [gain; 2], offset, bounds }
         };
-        let channels: Vec<RealChannel> = (0..self.period()).map(channel).collect();
+        let mut channels: Vec<RealChannel> = (0..self.period()).map(channel).collect();
         let finest =
             largest((0..period).map(|index| cyclic(&input.scales, index) * own(index)[0])) / MAX_ACTIVATION;
-        q.affine(input, &channels, q.output_scales(|_| finest.max(1e-30)))
+        let scales = q.output_scales(|_| finest.max(1e-30));
+        // A bound of the layer's own is not counted as saturation, wherever in a file the layer stands.
+        if q.calibrated.activation.flat_beyond().is_some() {
+            let end = scales[0] * (MAX_ACTIVATION - 1.0);
+            channels
+                .iter_mut()
+                .for_each(|channel| channel.bounds = channel.bounds.map(|bound| bound.clamp(-end, end)));
+        }
+        q.affine(input, &channels, scales)
     }
 
     fn onnx(&self, onnx: &mut Builder, inputs: &[Wire], output: Shape) -> Wire {

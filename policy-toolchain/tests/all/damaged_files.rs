@@ -92,7 +92,11 @@ fn the_deepest_graph_is_read_on_a_thread_with_a_small_stack() {
         output: vec![wire(index + 1)],
         ..NodeProto::default()
     };
-    nodes[0].input[0] = wire(1900);
+    nodes
+        .iter_mut()
+        .flat_map(|node| &mut node.input)
+        .filter(|input| *input == "observation")
+        .for_each(|input| *input = wire(1900));
     nodes.splice(..0, (0..1900).map(negation));
     let reading = std::thread::Builder::new().stack_size(1 << 20).spawn(move || read(&model.encode_to_vec()));
     assert_eq!(reading.unwrap().join().unwrap(), Ok(()));
@@ -201,7 +205,7 @@ fn an_agent_with_impossible_sizes_or_bounds_is_refused() {
         ([huge, 1.0, 1.0, 1.0, 1.0], "does not hold the floats"),
         ([0.0, 3.0, 1.0, huge, 1.0], "does not hold the floats"),
         ([0.0, huge, huge, 1.0, 1.0], "declares the shape"),
-        ([0.0, 0.0, 1.0, 1.0, 1.0], "do not match"),
+        ([0.0, 0.0, 1.0, 1.0, 1.0], "is not a linear layer"),
     ] {
         assert_refused(&Agent { layout, ..Agent::default() }.bytes(), cause);
     }

@@ -123,7 +123,7 @@ fn each_failure_of_an_import_has_its_kind() {
         (short, ErrorKind::InvalidInput, "4 finite numbers"),
         (changed(&|o| o.budget.flash = Some(10)), ErrorKind::OverBudget, "bytes of flash"),
         (changed(&|o| o.env = Some("CartPoel-v1".into())), ErrorKind::Environment, "CartPole-v1"),
-        (changed(&|o| o.calibration = None), ErrorKind::InvalidInput, "needs `env`"),
+        (changed(&|o| o.calibration = None), ErrorKind::InvalidInput, "pass --env, --calibration or both"),
         (changed(&|o| o.max_loss = Some(1.0)), ErrorKind::InvalidInput, "cannot apply"),
         (changed(&|o| o.budget.chip = "cortexm4"), ErrorKind::InvalidInput, "`cortex-m4`"),
         (changed(&|o| o.fraction_bits[0] = Some(32)), ErrorKind::InvalidInput, "at most 31"),

@@ -54,7 +54,8 @@ pub struct Imported {
 impl Arguments {
     /// Fails on flags that would do nothing, as there is no environment.
     fn check_flags_apply(&self) -> Result<()> {
-        let loads_module = || Format::of(&self.file).is_ok_and(|format| format == Format::TorchScript);
+        // A file that is refused for what it is gets that message first.
+        let loads_module = || Format::of(&self.file).ok().is_none_or(|format| format == Format::TorchScript);
         let of_setup =
             self.setup.names().filter(|&name| name != "period" && !(name == "python" && loads_module()));
         let of_gate = self.gate.names().filter(|name| ["max-loss", "gate-steps"].contains(name));

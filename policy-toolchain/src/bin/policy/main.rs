@@ -32,7 +32,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Quantize a policy from an ONNX file or from Stable-Baselines3
+    /// Quantize a policy from ONNX, TorchScript, TFLite or Stable-Baselines3
     Import(import::Arguments),
     /// Show a policy's interface, layers and memory
     Inspect(inspect::Arguments),

@@ -51,6 +51,10 @@ impl Blocks {
         let values = values.broadcast(&shape)?;
         // What is done to probabilities is taken to keep their order, which is later verified against the graph itself.
         if self.are_probabilities(&values) {
+            ensure!(
+                constant.values.iter().all(|&value| value == constant.values[0]),
+                "it weighs the probabilities of a softmax, and a softmax can only end a network"
+            );
             return Ok(values);
         }
         let changed = |(index, &element): (usize, &Element)| {

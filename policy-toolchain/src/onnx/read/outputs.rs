@@ -46,7 +46,8 @@ pub(super) fn choose(graph: &GraphProto, wanted: Option<&str>, states: &[Pair]) 
     if let Some(wanted) = wanted {
         let is_known = |wanted: &str| names().any(|name| name == wanted);
         let all: Vec<&str> = if is_known(wanted) { vec![wanted] } else { wanted.split(',').collect() };
-        for wanted in &all {
+        for (index, wanted) in all.iter().enumerate() {
+            ensure!(!all[..index].contains(wanted), "--output names `{wanted}` twice");
             ensure!(is_known(wanted), "the graph has no output `{wanted}`; {}", suggestion(wanted, names()));
         }
         return Ok(all.into_iter().map(Into::into).collect());

@@ -1,10 +1,11 @@
 //! Finds the outputs that come back as inputs in the next step, by the exporters' names and by the shape of the graph.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use simulator::internal::suggestion;
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 
 use super::operators::{self, COPIES, FIRST_STATE, MOVES, RECURRENT, WEIGHTED, is_pointwise, operand};
+
 use super::wires::{ancestors, declared_shape, descendants, has_word, true_inputs, words};
 
 /// Pairing looks at the whole graph for each input and each output, so their numbers are limited.
@@ -60,7 +61,25 @@ pub(super) fn find(
                 );
             }
         }
-        pairs.extend(stated.iter().map(pair));
+        for (input, output) in stated {
+            let (given, made) = (input.escape_debug(), output.escape_debug());
+            ensure!(
+                pairs.iter().all(|pair| pair.input != *input && pair.output != *output),
+                "--state names `{given}` or `{made}` twice"
+            );
+            let is_wired = |other: &&ValueInfoProto| {
+                graph.input.iter().any(|own| own.name == *input && is_of_one_cell(graph, own, other))
+            };
+            let wired: Vec<_> =
+                graph.output.iter().filter(is_wired).map(|other| other.name.as_str()).collect();
+            if let Some(other) = wired.first().filter(|_| !wired.contains(&output.as_str())) {
+                bail!(
+                    "the recurrent node that starts from `{given}` gives it back as `{}`, and not as `{made}`",
+                    other.escape_debug()
+                );
+            }
+            pairs.push(Pair { input: input.clone(), output: output.clone() });
+        }
         return Ok(pairs);
     }
     let mut inputs = true_inputs(graph);
