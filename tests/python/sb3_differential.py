@@ -304,6 +304,8 @@ def save(name, case):
         shake(agent)
         shown, actions, total = play(agent, env)
     agent.save(name)
+    if case.sees == "colours":
+        shown = [image.transpose(2, 0, 1) for image in shown]
     rows = [dict(columns(tape.observation_space, values)) for values in shown]
     with open(f"{name}.csv", "w") as file:
         for cells in rows[:1] + [row.values() for row in rows]:

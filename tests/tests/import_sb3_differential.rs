@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use end_to_end::{Workshop, largest_difference, mean_return, python, python_script, repository, succeed};
+use end_to_end::{
+    Workshop, largest_difference, mean_return, networks, python, python_script, repository, succeed,
+};
 use policy_toolchain::internal::{Agent, FloatAgent, Import, Recording};
 use policy_toolchain::{FloatPolicy, Normalize, ReadOptions, Silent};
 use serde::Deserialize;
@@ -77,7 +79,7 @@ fn every_agent_gives_the_actions_of_predict_or_is_refused() {
     let workshop = workshop();
     let cases: Vec<Case> = python("sb3_differential.py", [workshop.path("")]);
     let refused = cases.iter().filter(|case| case.refusal.is_some()).count();
-    assert_eq!((cases.len() - refused, refused), (99, 19));
+    assert_eq!((cases.len() - refused, refused), (115, 14));
     for case in &cases {
         let name = &case.name;
         let statistics = workshop.path(&format!("{name}.pkl"));
@@ -99,6 +101,19 @@ fn every_agent_gives_the_actions_of_predict_or_is_refused() {
         }
         check_plays_as_in_python(&workshop, case);
     }
+
+    let colours = cases.iter().find(|case| case.name.contains("colours")).unwrap();
+    let shade = |image: usize, [row, column, channel]: [usize; 3]| {
+        ((image + row + 2 * column + 60 * channel) % 256) as f32
+    };
+    let last = |image| (0..36 * 38 * 3).map(|at| shade(image, [at / 114, at / 3 % 38, at % 3])).collect();
+    let first = |image| (0..36 * 38 * 3).map(|at| shade(image, [at / 38 % 36, at % 38, at / 1368])).collect();
+    workshop.write("last.csv", networks::csv(&(0..120).map(last).collect::<Vec<_>>()));
+    workshop.write("first.csv", networks::csv(&(0..120).map(first).collect::<Vec<_>>()));
+    let import =
+        format!("policy import {}.zip --weights int16 --force -o out.policy --calibration", colours.name);
+    workshop.fails(&format!("{import} last.csv"), "record them with their channels first");
+    assert!(workshop.notes(&format!("{import} first.csv")).contains("as 3x36x38"));
 }
 
 #[test]

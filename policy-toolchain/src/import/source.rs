@@ -168,10 +168,9 @@ impl<'a> Import<'a> {
         }
         let policy =
             self.adapted(network, Adapter::new(spec.clone()).with_history(self.history)?, &Setup::default())?;
-        // An image beside other values becomes one array, unless a header has named its pixels.
-        let unnamed = |columns: &Range<usize>| {
-            columns.clone().all(|column| spec.observations[column].name == self.frame.fields[column].name)
-        };
+        // An image beside other values becomes one array, unless a header or a key has named its pixels.
+        let unnamed =
+            |columns: &Range<usize>| columns.clone().all(|column| spec.observations[column].is_unnamed());
         let images: Vec<_> =
             policy.graph.images().filter(|_| network.image().is_none()).filter(unnamed).collect();
         if images.is_empty() {
@@ -196,6 +195,11 @@ impl<'a> Import<'a> {
             // A column that never moved says nothing of how far it can.
             ([low, high], if high > low { high - low } else { f64::INFINITY })
         })?;
+        if let Origin::Sb3(agent) = &self.origin
+            && self.history.observations == 1
+        {
+            agent.check_channels_come_first(rows, self.observer)?;
+        }
         if matches!(&self.origin, Origin::Sb3(agent) if agent.training.may_hide_normalizer)
             && !self.is_normalizer_stated()
         {

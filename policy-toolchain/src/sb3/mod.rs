@@ -1,6 +1,7 @@
 //! Reads the `.zip` that Stable-Baselines3 saves, with no Python and no libtorch.
 
 mod actor;
+mod channels;
 mod extractor;
 mod normalizer;
 mod numpy;
