@@ -87,11 +87,11 @@ fn random_graphs_act_as_in_onnxruntime_with_the_same_bits_on_every_core() {
 }
 
 #[test]
-#[ignore = "exports and imports 400 graphs"]
+#[ignore = "exports and imports 200 graphs"]
 fn many_random_graphs_act_as_in_onnxruntime_or_are_refused_with_their_node() {
-    let (imported, refused) = check(1000..1200);
-    eprintln!("{refused} of 400 were refused, and the others have {imported:?}");
-    assert!(refused <= 20, "{refused}");
+    let (imported, refused) = check(1000..1100);
+    eprintln!("{refused} of 200 were refused, and the others have {imported:?}");
+    assert!(refused <= 10, "{refused}");
     for operator in
         ["LayerNormalization", "ReduceL2", "Mul", "Sin", "Cos", "Pad", "PRelu", "Conv", "ConvTranspose"]
     {

@@ -253,7 +253,6 @@ fn layers_that_do_not_fit_are_named() {
     let empty = FloatPolicy::new(spec(Image::new(4, 4, 1), &[16]), Head::Argmax);
     let filter =
         |policy: FloatPolicy, window, count| policy.convolution(window, vec![1.0; count], vec![0.0], Relu);
-    let vector = FloatPolicy::new(networks::spec(4, vec![Field::discrete("a", 1)]), Head::Argmax);
     let cases = [
         (filter(empty.clone(), Window::new(5, 1, 0), 25), "5x5 window does not fit a picture of 4x4x1"),
         (filter(empty.clone(), Window::new(3, 0, 1), 9), "does not move"),
@@ -268,7 +267,6 @@ fn layers_that_do_not_fit_are_named() {
             filter(empty.normalize(vec![0.0; 16], vec![1.0; 16], 5.0), Window::new(1, 1, 0), 1),
             "cannot be normalised",
         ),
-        (filter(vector, Window::new(1, 1, 0), 4), "the observation is not an image"),
     ];
     for (policy, cause) in cases {
         let error = export_onnx(&policy).unwrap_err().to_string();

@@ -11,7 +11,7 @@ pub use detector::AnomalyDetector;
 pub use float_loop::{dense_widths, float_loop_instructions};
 use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::Chip;
-pub use probes::probe;
+pub use probes::{layered_probe, probe};
 pub use rp2040js::rp2040js_cycles;
 pub use trace::{Trace, traces};
 

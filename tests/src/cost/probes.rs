@@ -15,13 +15,22 @@ const VECTORS: usize = 2;
 /// A typical observed value has this magnitude, a quarter of the 16-bit range.
 const TYPICAL_VALUE: i32 = 8000;
 
-/// Returns a seeded network. Half of the seeds give values like a trained policy's, and the others reach for
+/// Returns a seeded network. Most seeds give values like a trained policy's, and the others reach for
 /// the limits of the format.
 pub fn probe(seed: u64) -> PolicyFile {
+    of_first_families(seed, 10)
+}
+
+/// Returns a seeded network that is dense, recurrent or convolutional, and not a free graph.
+pub fn layered_probe(seed: u64) -> PolicyFile {
+    of_first_families(seed, 8)
+}
+
+fn of_first_families(seed: u64, families: u64) -> PolicyFile {
     let mut rng = Pcg64::seed_from_u64(seed);
-    let mut blueprint = support::graph_blueprint(match seed % 10 {
+    let mut blueprint = support::graph_blueprint(match seed % families {
         0 => random::network(&mut rng),
-        1 => support::recurrent::network(&mut rng, seed % 20 == 1),
+        1 => support::recurrent::network(&mut rng, seed % (2 * families) == 1),
         2..4 => support::pictures::network(&mut rng),
         4..6 => return typical_convolutional(&mut rng),
         6..8 => return typical_dense(&mut rng),
