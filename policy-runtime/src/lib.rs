@@ -99,7 +99,7 @@ pub mod internal {
     #[cfg(any(feature = "convolution", feature = "encode"))]
     pub use crate::layers::pictures::{modulate::SHIFT_BITS, pixels::PixelFormat};
     #[cfg(any(feature = "recurrent", feature = "encode"))]
-    pub use crate::layers::recurrent::{Cell, MAX_LEFT_SHIFT, SEGMENTS, TABLE_END};
+    pub use crate::layers::recurrent::{Cell, MAX_LEFT_SHIFT, SEGMENTS, TABLE_END, decisive_shift};
     #[cfg(feature = "link")]
     pub use crate::link::*;
     pub use crate::model::Model;

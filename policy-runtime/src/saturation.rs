@@ -35,6 +35,19 @@ impl Harmless {
         // Noise may lie between a layer and its reader. It clamps nothing itself, so its own bit marks it.
         let source = 2 << (self.0 & 1);
         self.0 = self.0 << 1 | u32::from(layer.kind == Noise::NAME) | if levels_off { source } else { 0 };
+        #[cfg(feature = "recurrent")]
+        self.mark_gate_sums(layer, own, _before);
+    }
+
+    /// Marks the layer that made a recurrent layer's sums of the input. That of the state's sums lies between the two.
+    #[cfg(feature = "recurrent")]
+    fn mark_gate_sums(&mut self, layer: &Layer, own: &[u32], before: &[Layer]) {
+        use crate::layers::recurrent::{Gru, Lstm, levels_off};
+        if matches!(layer.kind, Gru::NAME | Lstm::NAME) && levels_off(own) {
+            let mut earlier = before.iter().rev().zip(1..u32::BITS);
+            let writer = earlier.find(|(other, _)| other.writes().contains(&layer.reads().start));
+            self.0 |= writer.map_or(0, |(_, distance)| 1 << distance);
+        }
     }
 
     /// Whether it holds the layer that has this many others after it.

@@ -3,7 +3,9 @@
 mod support;
 
 use policy_runtime::ActOptions;
-use policy_runtime::internal::{ActionScaling, Model, Node, Operation, Quad, Width};
+use policy_runtime::internal::{
+    ActionScaling, Cell, DenseRow, Model, Node, Operation, Quad, Recurrence, SEGMENTS, Scale, Width,
+};
 use rand::{RngExt, SeedableRng};
 use support::{
     AS_IS, blueprint, bytes, chain, doubling, graph_blueprint, plain_inputs, push, random, reference, then,
@@ -82,6 +84,30 @@ fn a_value_that_would_be_clipped_or_squashed_anyway_is_not_counted() {
     ] {
         let operations = [vec![doubling(Width::Int8, false, 0)], readers].concat();
         assert_eq!(clamped_layers(operations.clone(), [20_000]), [expected], "{operations:?}");
+    }
+}
+
+#[test]
+fn a_sum_that_decides_its_gate_whatever_the_state_adds_is_not_counted() {
+    for (cell, positions) in [(Cell::Gru, None), (Cell::Lstm, None), (Cell::Gru, Some(2))] {
+        for (left_shifts, expected) in [([5, 0], 1), ([6, 0], 0), ([6, 6], 1), ([7, 6], 0)] {
+            let units = 12 / cell.gates();
+            let row = DenseRow { weights: vec![0; units], bias: 0, scale: Scale::new(0, 0) };
+            let (rows, table) = (vec![row; 12], vec![0; SEGMENTS + 1]);
+            let operations = vec![
+                doubling(Width::Int8, false, 0),
+                Operation::Recurrent(Recurrence {
+                    cell,
+                    width: Width::Int8,
+                    rows,
+                    left_shifts,
+                    table,
+                    positions,
+                }),
+                Operation::Output(vec![AS_IS; units * positions.unwrap_or(1)]),
+            ];
+            assert_eq!(clamped_layers(operations, [100, 20_000]), [0, expected], "{cell:?} {left_shifts:?}");
+        }
     }
 }
 

@@ -59,6 +59,19 @@ impl Cell {
     }
 }
 
+/// Returns the least left shift at which an input's sum that was clamped to 16 bits still opens or shuts its gate fully,
+/// whatever is added by the state's sums, which have this left shift.
+pub fn decisive_shift(state_shift: u32) -> u32 {
+    // A sigmoid is flat from twice the end of tanh's table.
+    const FLAT_SHIFT: u32 = ((2 * TABLE_END) << 16).ilog2() - 15;
+    state_shift.max(FLAT_SHIFT) + 1
+}
+
+/// Returns whether a layer with these checked parameters treats a clamped sum of its input as it would any larger one.
+pub(crate) fn levels_off(parameters: &[u32]) -> bool {
+    matches!(*parameters, [_, input_shift, state_shift, ..] if input_shift >= decisive_shift(state_shift))
+}
+
 /// Of the input's sums, the state's sums, and the state.
 pub(crate) fn spans(cell: Cell, layer: &Layer, parameters: &[u32]) -> Option<[Range<usize>; 3]> {
     let state = span(layer.target, cell.state_length(layer.outputs as usize) as u32);

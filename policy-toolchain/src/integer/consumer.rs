@@ -4,6 +4,7 @@
 use policy_runtime::internal::Width;
 
 use super::largest;
+use super::rows::subdivisions;
 
 /// An activation on the visited states has about this many times as many levels as an 8-bit weight.
 const SPARE_LEVELS: f64 = 32.0;
@@ -30,8 +31,8 @@ pub(crate) enum Consumer {
     OneScale,
     /// One scale that is a power of two, for a recurrent layer's gates.
     Gates {
-        /// A larger sum gives the same gate as one of this size.
-        reach: f64,
+        /// No coarser scale is needed, as at this one a sum that is clamped gives the same gate as it would otherwise.
+        coarsest: f64,
     },
     /// The head, with an entry for each value.
     Actions(Vec<ActionNeed>),
@@ -59,10 +60,13 @@ impl ActionNeed {
 }
 
 impl Consumer {
+    /// Gates whose sums must not be clamped.
+    pub(crate) const WHOLE_GATES: Self = Self::Gates { coarsest: f64::INFINITY };
+
     /// Returns what suits two readers of one value best.
     pub(crate) fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Gates { .. }, _) | (_, Self::Gates { .. }) => Self::Gates { reach: f64::INFINITY },
+            (Self::Gates { .. }, _) | (_, Self::Gates { .. }) => Self::WHOLE_GATES,
             (Self::OneScale, Self::OneScale) => Self::OneScale,
             // One wide channel would coarsen all the others for both readers, so the one that needs it rescales its own copy.
             (Self::OneScale, other) | (other, Self::OneScale) => other.and(Self::Any),
@@ -86,7 +90,11 @@ impl Consumer {
 
     /// Returns the same wish for a value whose channels each become one channel of this one.
     pub(crate) fn for_channels(&self, channels: usize) -> Self {
-        let Self::Weights { sizes, width, widest } = self else { return self.clone() };
+        let (sizes, width, widest) = match self {
+            Self::Weights { sizes, width, widest } => (sizes, width, widest),
+            Self::Gates { .. } => return Self::WHOLE_GATES,
+            _ => return self.clone(),
+        };
         let mut own = vec![0.0f64; channels];
         for (channel, size) in (0..channels).cycle().zip(sizes.iter().cycle()).take(sizes.len().max(channels))
         {
@@ -96,18 +104,19 @@ impl Consumer {
     }
 }
 
-/// Equalises channels: coarsens each channel's scale until its columns of 8-bit weights are as large as the others. A
+/// Equalises channels: coarsens each channel's scale until its columns of weights are as large as the others. A
 /// row of weights shares one scale, so a column that is small beside the rest keeps few bits. Activations have bits to
 /// spare. `visited`, the scales that would just hold the visited states, says how many.
 pub(crate) fn equalize(scales: &[f64], visited: &[f64], consumer: &Consumer) -> Vec<f64> {
-    let Consumer::Weights { sizes, width: Width::Int8, widest } = consumer.for_channels(scales.len()) else {
+    let Consumer::Weights { sizes, width, widest } = consumer.for_channels(scales.len()) else {
         return scales.to_vec();
     };
     let widest = widest.max(largest(sizes.iter().zip(scales).map(|(size, scale)| scale * size)));
+    let spare_levels = SPARE_LEVELS / subdivisions(width);
     let coarsened = |((&scale, visited), size): ((&f64, &f64), f64)| {
         let even = (widest / size).min(MAX_COARSENING * scale);
         // At this scale, rounding the activation costs as much as rounding its weights.
-        let balanced = (SPARE_LEVELS * visited * even).sqrt();
+        let balanced = (spare_levels * visited * even).sqrt();
         even.min(balanced).max(scale)
     };
     scales.iter().zip(visited).zip(sizes).map(coarsened).collect()

@@ -27,7 +27,7 @@ pub(crate) const HEADROOM: f64 = 2.0;
 pub(crate) const PROBE_HEADROOM: f64 = 1.5;
 
 /// The scale at which a recurrent layer's gates add their sums, which is Q16.16.
-const GATE_SCALE: f64 = 1.0 / 65536.0;
+pub(crate) const GATE_SCALE: f64 = 1.0 / 65536.0;
 
 /// A value of the integer graph: what its numbers stand for, and what they are on the calibration set.
 ///

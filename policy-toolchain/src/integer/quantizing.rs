@@ -91,13 +91,8 @@ impl Quantizing<'_> {
         logits.into_iter().for_each(|channel| scales[channel] = logit_scale);
         match next {
             _ if has_table => per_tensor(scales),
-            Consumer::Gates { reach } => {
-                // The visited sums keep their room, as a runtime counts every sum that it clamps.
-                let needed = scales
-                    .iter()
-                    .zip(visited)
-                    .map(|(scale, visited)| scale.min(visited.max(reach / MAX_ACTIVATION)));
-                vec![gate_scale(&needed.collect::<Vec<_>>()); scales.len()]
+            Consumer::Gates { coarsest } => {
+                vec![gate_scale(&scales).min(*coarsest).max(gate_scale(&finest)); scales.len()]
             }
             Consumer::OneScale => per_tensor(scales),
             Consumer::Any | Consumer::Weights { .. } | Consumer::Actions(_) => {

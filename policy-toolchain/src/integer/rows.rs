@@ -16,7 +16,7 @@ const MAX_WEIGHT: f64 = 127.0;
 const MAX_SUM: f64 = i32::MAX as f64;
 
 /// Returns how many stored weights make one unit of the accumulator.
-fn subdivisions(width: Width) -> f64 {
+pub(super) fn subdivisions(width: Width) -> f64 {
     f64::from(Width::Int8.reach() / width.reach())
 }
 

@@ -125,7 +125,7 @@ impl Operator for Gather {
                 let mut own = vec![0.0f64; input.size()];
                 self.taken_from(operand)
                     .for_each(|[place, index]| own[index] = own[index].max(cyclic(sizes, place)));
-                // Operands that are joined share each row's 8 bits, so each must know how large the others are.
+                // Operands that are joined share each row's bits, so each must know how large the others are.
                 let ranges = if self.measured(self.shape).is_some() {
                     reader.calibrated.output_ranges()
                 } else {
@@ -140,7 +140,8 @@ impl Operator for Gather {
                 Consumer::Weights { sizes: own, width: *width, widest: widest.max(joined) }
             }
             Consumer::Actions(_) => Consumer::Any,
-            Consumer::Any | Consumer::OneScale | Consumer::Gates { .. } => reader.next.clone(),
+            Consumer::Gates { .. } => Consumer::WHOLE_GATES,
+            Consumer::Any | Consumer::OneScale => reader.next.clone(),
         }
     }
 

@@ -1,12 +1,17 @@
 //! A GRU or an LSTM, as PyTorch defines them. Its operand is the sums that the gates get from the input.
 
 use anyhow::{Result, ensure};
-use policy_runtime::internal::{Cell, MAX_LEFT_SHIFT, Operation, Recurrence, SEGMENTS, TABLE_END};
+use policy_runtime::internal::{
+    Cell, MAX_LEFT_SHIFT, Operation, Recurrence, SEGMENTS, TABLE_END, decisive_shift,
+};
 use rayon::prelude::*;
 
 use super::{Dense, Operator, Reader, Step};
 use crate::activation::Activation;
-use crate::integer::{Activations, Consumer, Quantizing, RealChannel, gate_scale, gate_shift};
+use crate::integer::{
+    Activations, Consumer, GATE_SCALE, MAX_ACTIVATION, Quantizing, RealChannel, gate_scale, gate_shift,
+    largest,
+};
 use crate::onnx_writer::{Builder, Wire, integer, integers};
 use crate::tensor::{Matrix, Product, Shape};
 
@@ -133,7 +138,7 @@ impl Operator for Recurrent {
             samples: states.concat().into(),
             ..input.clone()
         };
-        let (mut passes, scales) = q.rows(&states, &Consumer::Gates { reach: f64::INFINITY })?;
+        let (mut passes, scales) = q.rows(&states, &Consumer::WHOLE_GATES)?;
         let left_shifts = [input_scale, scales[0]].map(gate_shift);
         ensure!(
             left_shifts.iter().all(|&left_shift| left_shift <= MAX_LEFT_SHIFT),
@@ -198,12 +203,9 @@ impl Operator for Recurrent {
         Wire::row(onnx.next_state[0].clone(), output)
     }
 
-    fn consumer(&self, _: usize, _: &Reader) -> Consumer {
-        // The state's outputs are within 1, which bounds what they add. A sigmoid is flat from twice the end of tanh's table.
-        let rows = self.state.weights.chunks(self.units()).zip(&self.state.bias);
-        let added = rows
-            .map(|(row, bias)| f64::from(bias.abs() + row.iter().map(|weight| weight.abs()).sum::<f32>()));
-        Consumer::Gates { reach: added.fold(0.0, f64::max) + 2.0 * f64::from(TABLE_END) }
+    fn consumer(&self, _: usize, reader: &Reader) -> Consumer {
+        let state_shift = gate_shift(largest(reader.calibrated.output_ranges()) / MAX_ACTIVATION);
+        Consumer::Gates { coarsest: GATE_SCALE * (1u64 << decisive_shift(state_shift)) as f64 }
     }
 
     fn measured(&self, _: Shape) -> Option<Shape> {

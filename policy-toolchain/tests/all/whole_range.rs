@@ -299,6 +299,48 @@ fn an_lstm_that_drifts_long_after_its_episodes_does_not_pass() {
 }
 
 #[test]
+fn huge_sums_of_some_gates_neither_coarsen_the_others_nor_count_as_saturation() {
+    const UNITS: usize = 8;
+    for cell in [Cell::Gru, Cell::Lstm] {
+        let (rng, sums) = (&mut Pcg64::seed_from_u64(0), cell.gates() * UNITS);
+        let mut weights = draws(rng, 2 * sums, 1.0);
+        // The last input is a switch that throws the first unit's gates far past where they are flat.
+        weights
+            .chunks_mut(2)
+            .enumerate()
+            .for_each(|(row, own)| own[1] = if row % UNITS == 0 { 2000.0 } else { 0.0 });
+        let policy = FloatPolicy::new(spec(&[1.0; 2], &[UNBOUNDED]), Head::Clip)
+            .dense(weights, vec![0.0; sums], Activation::Identity)
+            .recurrent(cell, draws(rng, sums * UNITS, 0.35), vec![0.0; sums], None)
+            .dense(draws(rng, UNITS, 0.35), vec![0.0], Activation::Identity);
+        let mut row = |_| vec![rng.random_range(-1.0..1.0), *[-1.0, 1.0].choose(rng).unwrap()];
+        let rows = Vec::from_iter((0..2000).map(&mut row));
+        let mut options = QuantizeOptions::with_observations(&rows[..1000]);
+        (options.weights, options.force) = (Weights::Int16, true);
+        for (error, clamped) in errors(&policy, &quantize(&policy, &options).unwrap(), &rows[1000..]) {
+            assert!(error < 0.005 && clamped == Saturations::default(), "{cell:?}: {error}, {clamped:?}");
+        }
+    }
+}
+
+#[test]
+fn a_wide_input_leaves_16_bit_weights_their_precision_on_the_narrow_ones() {
+    // The first input may be thousands of times as large as the rest, though it never is.
+    let rng = &mut Pcg64::seed_from_u64(0);
+    let weights = [vec![1.0], draws(rng, 60, 1.0)].concat();
+    let policy = FloatPolicy::new(spec(&[UNBOUNDED; 61], &[UNBOUNDED]), Head::Clip)
+        .dense(weights, vec![-5.0], Activation::Identity)
+        .activation(Activation::Tanh)
+        .dense(vec![1.0], vec![0.0], Activation::Identity);
+    let rows = Vec::from_iter((0..1000).map(|_| [vec![5.0], draws(rng, 60, 0.1)].concat()));
+    let ranges = [vec![Some([-200.0, 200.0])], vec![Some([-0.1, 0.1]); 60]].concat();
+    let mut options = QuantizeOptions::with_observations(&rows[..500]);
+    (options.weights, options.input_ranges, options.force) = (Weights::Int16, &ranges, true);
+    let error = worst_error(&policy, &quantize(&policy, &options).unwrap(), &rows[500..]);
+    assert!(error < 0.006, "{error}");
+}
+
+#[test]
 fn a_steep_controller_is_close_in_the_narrow_band_where_it_responds() {
     // Pairs of ReLUs add up to a multiple of the two inputs' difference, which 8-bit weights leave unbalanced.
     let rng = &mut Pcg64::seed_from_u64(0);
