@@ -122,7 +122,7 @@ impl ConvGeometry {
     }
 
     /// The values that a convolution works in: one window's inputs, and one pixel's outputs.
-    pub(crate) fn workspace(&self, is_transposed: bool, filters: u32) -> Option<u32> {
+    pub fn workspace(&self, is_transposed: bool, filters: u32) -> Option<u32> {
         let taps = self.rows.most_taps(is_transposed) * self.columns.most_taps(is_transposed);
         let patch = taps.checked_mul(self.channels)?.checked_next_multiple_of(4)?;
         patch.checked_add(filters.checked_next_multiple_of(4)?)

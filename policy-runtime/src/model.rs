@@ -58,6 +58,18 @@ impl<'a> Model<'a> {
         self.layers
     }
 
+    /// Returns one of its layers' parameters.
+    #[cfg(feature = "encode")]
+    pub fn parameters_of(&self, layer: &Layer) -> &'a [u32] {
+        layer.parameters(self.parameters).expect("the loader has checked the layer")
+    }
+
+    /// Returns whether the layer with this index counts as a saturation when it clamps a hidden value.
+    #[cfg(feature = "encode")]
+    pub fn counts_clamps(&self, index: usize) -> bool {
+        !self.harmless.holds(self.layers.len() - 1 - index)
+    }
+
     /// How each continuous value of an observation is scaled, with its index there.
     pub fn input_scalings(&self) -> impl Iterator<Item = (usize, &'a InputScaling)> {
         let inputs = self.layers.iter().filter(|layer| layer.kind == input::Input::NAME);

@@ -54,6 +54,9 @@ pub enum UpdateError {
     /// The spare slot holds a file that has passed its checks.
     #[error("a new policy is waiting for its trial: restart to begin that")]
     Waiting,
+    /// The firmware was built from exported C source, and has no slots.
+    #[error("the policy is compiled in and takes no updates: export its source again, and flash that")]
+    CompiledIn,
 }
 
 /// A field's name, cut to 32 bytes.
