@@ -1,31 +1,24 @@
-/* The robot's firmware: read the sensors, ask the policy, drive the motor. */
-#include <stdio.h>
-#include <stdlib.h>
+/* Firmware for QEMU's Cortex-M4, in which the exported policy drives the simulated robot over a UART.
+ * It does without Arduino what the library's Link sketch does. */
+#include "robot_link.h"
 
-#include "policy.h"
-#include "rig.h"
-#include "robot.h"
+typedef struct { volatile uint32_t data, state, control, interrupts, divider; } uart_t;
+#define UART ((uart_t *)0x40004000)
+#define COUNTER (*(volatile uint32_t *)0x40028018)
+enum { SENDING = 1, RECEIVED = 2, ENABLE_BOTH = 3, LEAST_DIVIDER = 16 };
 
-static policy_t policy;
-static uint32_t memory[ROBOT_MEMORY_BYTES / 4];
-
-static void check(policy_status_t status) {
-  if (status != POLICY_OK) {
-    puts(policy_status_text(status));
-    exit(EXIT_FAILURE);
-  }
+static void send_byte(uint8_t byte) {
+  while (UART->state & SENDING) {}
+  UART->data = byte;
 }
 
+static uint32_t read_counter(void) { return COUNTER; }
+
 int main(void) {
-  check(policy_load(&policy, robot_file, sizeof robot_file, memory, sizeof memory));
-  check(policy_self_test(&policy));
-  rig_start(policy_crc(&policy));
+  UART->divider = LEAST_DIVIDER;
+  UART->control = ENABLE_BOTH;
+  robot_link_start(send_byte, read_counter, false);
   for (;;) {
-    float sensors[ROBOT_INPUTS], motors[ROBOT_OUTPUTS];
-    if (rig_read_sensors(sensors, ROBOT_INPUTS) == RIG_NEW_EPISODE) {
-      policy_reset(&policy);
-    }
-    check(policy_act(&policy, sensors, ROBOT_INPUTS, motors, ROBOT_OUTPUTS));
-    rig_drive_motors(motors, ROBOT_OUTPUTS);
+    if (UART->state & RECEIVED) robot_link_receive((uint8_t)UART->data);
   }
 }

@@ -66,8 +66,9 @@ fn radius(uniform: u32) -> i32 {
     // Squaring a mantissa doubles its logarithm, which brings out the next bit.
     for bit in (0..24).rev() {
         mantissa = ((u64::from(mantissa) * u64::from(mantissa)) >> 30) as u32;
-        logarithm -= (mantissa >> 31) << bit;
-        mantissa >>= mantissa >> 31;
+        let carry = mantissa >> 31;
+        logarithm -= carry << bit;
+        mantissa >>= carry;
     }
     let square = u64::from(logarithm) * TWO_LN_2;
     let widen = |root: u32, bit: u32| {

@@ -14,7 +14,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 //!
-//! The default feature `full` adds `import`, the `tract` target and the `policy` program. The trainer leaves it out,
+//! The default feature `full` adds `import`, `export_c_source`, the `tract` target and the `policy` program. The trainer leaves it out,
 //! as tract alone takes minutes to build.
 
 #![forbid(unsafe_code)]
@@ -24,7 +24,6 @@
 mod activation;
 mod adapt;
 mod agent;
-mod c_header;
 mod chip;
 mod choice;
 mod console;
@@ -34,6 +33,7 @@ mod environment;
 mod episode;
 mod error;
 mod evaluate;
+mod export;
 mod fields;
 mod file;
 mod flags;
@@ -79,11 +79,13 @@ mod torchscript;
 mod tract_agent;
 
 pub use activation::Activation;
-pub use c_header::export_c_header;
 pub use cost::{ByCore, Cost};
 pub use environment::{EnvOptions, Environment};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{EvaluateOptions, evaluate, evaluate_float};
+pub use export::export_c_header;
+#[cfg(feature = "full")]
+pub use export::{CSource, export_c_source};
 pub use file::PolicyFile;
 #[cfg(feature = "full")]
 pub use foreign::HistoryOptions;
@@ -112,6 +114,7 @@ pub mod internal {
     pub use crate::device::{Device, decode_log};
     pub use crate::environment::{Matchup, NetworkNeeds, TrustedCode};
     pub use crate::episode::{Purpose, play, play_all};
+    pub use crate::fields::fixed_ranges;
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};
     #[cfg(feature = "full")]

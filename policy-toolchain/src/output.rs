@@ -13,6 +13,8 @@ use tempfile::NamedTempFile;
 const MAX_LINKS: usize = 40;
 /// A file's kind shows within this many bytes of its start.
 const HEAD_BYTES: u64 = 4096;
+/// An exported library lists its own files in this one, which comes first in a zip.
+pub(crate) const LIBRARY_RECORD: &str = ".policy-export";
 
 /// What a command writes.
 #[derive(Clone, Copy)]
@@ -21,6 +23,8 @@ pub enum OutputKind {
     Policy,
     /// What `policy export --c` writes.
     Header,
+    /// The zip that `policy export --source` writes.
+    Library,
     /// A recording of episodes, as a GIF.
     Gif,
     /// A figure, as pixels.
@@ -38,6 +42,7 @@ impl OutputKind {
         match self {
             Self::Policy => "a policy file",
             Self::Header => "an exported header",
+            Self::Library => "an exported library",
             Self::Gif => "a GIF",
             Self::Png => "a PNG",
             Self::Svg => "an SVG",
@@ -54,6 +59,7 @@ impl OutputKind {
             Self::Header => {
                 first_line.starts_with("/* A policy") && first_line.contains("written by `policy export")
             }
+            Self::Library => head.starts_with(b"PK") && text.contains(&format!("/{LIBRARY_RECORD}")),
             Self::Gif => head.starts_with(b"GIF8"),
             Self::Png => head.starts_with(b"\x89PNG"),
             Self::Svg => text.starts_with("<svg"),

@@ -1,11 +1,9 @@
 /* What a user would write in place of the runtime: three nested float loops, with ReLU between the layers.
  *
  * Define WIDTHS as the widths from the inputs to the outputs, and PARAMETERS as the number of weights and
- * biases. The program prints the ticks that one pass takes on QEMU's mps2-an386. */
-#include <stdint.h>
-#include <stdio.h>
+ * biases. The instructions of `act` are what is counted. */
+#include "board.h"
 
-#define COUNTER (*(volatile uint32_t *)0x40028018)
 #define WIDEST 1024
 
 static const int widths[] = {WIDTHS};
@@ -26,7 +24,7 @@ __attribute__((always_inline)) static inline void dense(const float *restrict we
   }
 }
 
-__attribute__((noinline)) static void act(void) {
+__attribute__((noinline)) void act(void) {
   const float *weights = parameters;
 #pragma GCC unroll 16
   for (int layer = 0; layer < LAYERS; layer++) {
@@ -37,8 +35,12 @@ __attribute__((noinline)) static void act(void) {
 }
 
 int main(void) {
-  uint32_t start = COUNTER;
+  /* Software floats take a short cut for zeros, so the numbers are like a real network's. */
+  uint32_t random = 1;
+  for (int index = 0; index < PARAMETERS + widths[0]; index++) {
+    random = random * 1664525 + 1013904223;
+    *(index < PARAMETERS ? parameters + index : values[0] + index - PARAMETERS) = (float)(int32_t)random * 1e-10f;
+  }
   act();
-  printf("%lu\n", (unsigned long)(COUNTER - start));
-  return 0;
+  return values[LAYERS % 2][0] > 1e9f;
 }

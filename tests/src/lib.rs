@@ -9,6 +9,7 @@ pub mod overcooked;
 pub mod pictures;
 pub mod scores;
 pub mod slurm;
+pub mod source;
 #[doc(hidden)]
 #[path = "../../policy-runtime/tests/support/mod.rs"]
 pub mod support;
@@ -126,6 +127,20 @@ impl Workshop {
     /// Runs a command that must succeed, and returns its standard output.
     pub fn run(&self, line: &str) -> String {
         String::from_utf8(succeed(&mut self.command(line)).stdout).unwrap()
+    }
+
+    /// Returns a command that runs a program from the `PATH` in the workshop. `line` is split at spaces.
+    pub fn tool(&self, line: &str) -> Command {
+        build_once();
+        let mut words = line.split_whitespace();
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(&self.folder);
+        command
+    }
+
+    /// Runs such a program, which must succeed, and returns its standard output.
+    pub fn run_tool(&self, line: &str) -> String {
+        String::from_utf8(succeed(&mut self.tool(line)).stdout).unwrap()
     }
 
     /// Runs a command that must succeed, and returns its standard error.

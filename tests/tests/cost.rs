@@ -5,6 +5,7 @@ use end_to_end::cost::{
     AnomalyDetector, counted_instructions, dense_widths, float_loop_instructions, layered_probe, load, probe,
     rp2040js_cycles, shipped, traced_cycles, traces,
 };
+use end_to_end::source::Platform;
 use end_to_end::{Workshop, networks, pictures};
 use policy_toolchain::internal::{CHIPS, Chip, DEFAULT_CHIP};
 use policy_toolchain::{Activation, Cost, FloatPolicy, Head, PolicyFile, Weights};
@@ -116,7 +117,10 @@ fn each_shipped_dense_policy_takes_under_half_of_a_float_loop() {
         shipped().into_iter().filter_map(|(name, file)| Some((dense_widths(&file)?, name, file))).collect();
     assert!(dense.len() >= 13);
     for (widths, name, file) in dense {
-        let (ours, floats) = (counted_instructions(DEFAULT_CHIP, &file), float_loop_instructions(&widths));
+        let (ours, floats) = (
+            counted_instructions(DEFAULT_CHIP, &file),
+            float_loop_instructions(&Platform::named(DEFAULT_CHIP.name), &widths),
+        );
         assert!(2.0 * ours < floats.into(), "{name}: {ours} against {floats}");
     }
 }

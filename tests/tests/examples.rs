@@ -4,22 +4,25 @@ use std::process::Command;
 
 use end_to_end::{Workshop, built, repository, succeed};
 
-/// Types the tutorial's commands, the last with `last_flags` added, and returns what that printed.
-fn follow_the_tutorial(workshop: &Workshop, last_flags: &str) -> String {
+/// Types the tutorial's commands, with `flags` added to its evaluation, and returns what that printed.
+fn follow_the_tutorial(workshop: &Workshop, flags: &str) -> String {
     let page = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let commands: Vec<&str> = blocks.flat_map(str::lines).collect();
-    let (last, earlier) = commands.split_last().unwrap();
-    assert!(commands.len() <= 5 && last.contains("--firmware"), "{commands:?}");
+    let [train, export, make, evaluate, pack] = commands[..] else { panic!("{commands:?}") };
 
     std::os::unix::fs::symlink(repository("examples"), workshop.path("examples")).unwrap();
-    // `cargo xtask test` has built what `cargo xtask` would, and cargo must not run inside itself.
-    for command in earlier.iter().filter(|&&command| command != "cargo xtask firmware") {
+    for command in [train, export, make, pack] {
         type_in(workshop, command);
     }
-    type_in(workshop, &format!("{last} {last_flags}"))
+    assert!(
+        workshop.run_tool("python3 -m zipfile --list runs/balancer/robot.zip").contains("robot/src/robot.c")
+    );
+    assert!(evaluate.contains("--firmware"));
+    type_in(workshop, &format!("{evaluate} {flags}"))
 }
 
+/// `cargo xtask test` has built what `cargo xtask` would, and cargo must not run inside itself.
 fn type_in(workshop: &Workshop, command: &str) -> String {
     let mut shell = Command::new("sh");
     shell.args(["-c", &command.replace("cargo xtask ", "$TOOLKIT/")]);

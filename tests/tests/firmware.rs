@@ -3,13 +3,12 @@
 use std::process::Command;
 
 use end_to_end::chip::{self, Footprint};
-use end_to_end::support::{self, AS_IS, random};
+use end_to_end::support::{self, AS_IS};
 use end_to_end::{Workshop, built, cost, networks, repository, succeed};
 use object::{Object, ObjectSymbol};
-use policy_runtime::internal::{DenseRow, InputScaling, Operation, Scale, Width};
+use policy_runtime::internal::{Operation, Width};
 use policy_toolchain::internal::{Agent, CHIPS};
 use policy_toolchain::{Activation, Head, Weights};
-use rand::SeedableRng;
 use simulator::Field;
 use simulator::internal::{Setup, virtual_environment};
 
@@ -29,17 +28,9 @@ fn every_core_flies_the_lander_exactly_as_the_host_does() {
 #[test]
 fn random_networks_give_the_hosts_bits() {
     let workshop = Workshop::default();
-    for seed in 0..84 {
-        let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
-        let mut blueprint = support::graph_blueprint(match seed {
-            ..24 => random::network(&mut rng),
-            24..48 => support::pictures::network(&mut rng),
-            48..60 => support::recurrent::network(&mut rng, seed % 2 == 1),
-            _ => support::graph::network(&mut rng, 12, if seed % 2 == 0 { 0.0 } else { 0.3 }),
-        });
-        // The chip runs these at boot, and compares its whole scratch with the host's.
-        blueprint.test_observations =
-            (0..40).map(|_| random::observation(&mut rng, &blueprint.nodes)).collect();
+    for seed in 0..96 {
+        // The chip runs the self-test at boot, and compares its whole scratch with the host's.
+        let blueprint = support::any_blueprint(seed, 40);
         workshop.write("random.policy", support::bytes(&blueprint.encode().unwrap()));
         let row = |row: &Vec<i32>| {
             row.iter().map(|&value| (value as f32 / 65536.0).to_string()).collect::<Vec<_>>().join(",") + "\n"
@@ -56,37 +47,10 @@ fn random_networks_give_the_hosts_bits() {
 
 #[test]
 fn the_largest_sums_give_the_hosts_bits_at_both_widths() {
-    // These inputs saturate at both ends of 16 bits.
-    let scaling = InputScaling {
-        low: -40_000,
-        high: 40_000,
-        scale: Scale::new(1 << 14, 0),
-        left_shift: 2,
-        fraction_bits: 16,
-    };
     // These widths cover every length of a loop's tail, and the longest row that the loader takes.
     for inputs in (1..=17).map(|quads| 4 * quads).chain([511]) {
-        for (width, least, greatest) in [(Width::Int8, -128, 127), (Width::Int16, i16::MIN, i16::MAX)] {
-            let row = |(pattern, sign, shift): ([i16; 2], i32, u8)| {
-                let weights: Vec<i16> = pattern.into_iter().cycle().take(inputs).collect();
-                let reach: i32 =
-                    weights.iter().map(|&weight| i32::from(weight).abs() * width.reach() as i32).sum();
-                // Some scales show a sum's upper bits, and a bias that cancels it shows the lowest.
-                let bias = sign * if shift == 0 { reach.min(i32::MAX - reach) } else { i32::MAX - reach };
-                DenseRow { weights, bias, scale: Scale::new(i16::MAX, shift) }
-            };
-            let patterns = [[least; 2], [greatest; 2], [least, greatest]];
-            let cases = patterns.into_iter().flat_map(|pattern| {
-                [(1, 15), (-1, 15), (1, 0), (-1, 0)].map(|(sign, shift)| (pattern, sign, shift))
-            });
-            let dense = Operation::Dense { width, rows: cases.map(row).collect(), relu: false };
-            let operations =
-                vec![Operation::Input(vec![scaling; inputs]), dense, Operation::Output(vec![AS_IS; 12])];
-            let mut blueprint = support::blueprint(operations);
-            let observation = |pattern: [i32; 2]| pattern.into_iter().cycle().take(inputs).collect();
-            blueprint.test_observations =
-                [[i32::MIN; 2], [i32::MAX; 2], [i32::MIN, i32::MAX]].map(observation).into();
-            let file = cost::load(support::bytes(&blueprint.encode().unwrap()));
+        for width in [Width::Int8, Width::Int16] {
+            let file = cost::load(&support::largest_sums(inputs, width));
             for chip in CHIPS {
                 // A chip answers only after its self-test has given the host's scratch and actions.
                 let booted = chip::boot(chip.name, Some(&file), &[]);

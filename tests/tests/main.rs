@@ -6,6 +6,7 @@ mod babyai;
 mod babyai_rules;
 mod benchmark_tasks;
 mod c_library;
+mod c_source;
 mod chemistry;
 mod cost;
 mod distill;

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::checks::BUILT;
 use crate::packages::{self, ARM_GCC};
 use crate::shell::Run;
-use crate::{firmware, host, peers, simulators};
+use crate::{compilers, firmware, host, peers, simulators};
 
 #[derive(ValueEnum, Clone, Copy)]
 pub enum Table {
@@ -22,6 +22,8 @@ pub enum Table {
     Prediction,
     /// The flash and the RAM that the lander adds to a program
     Footprint,
+    /// The instructions and the footprint of exported C source, against a float loop and emlearn
+    Source,
     /// Hashes of short seeded runs, which a refactoring must leave as they were on the same machine
     Hashes,
     /// One `act` on this machine, against tract and onnxruntime
@@ -73,6 +75,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
         match table {
             Table::Convolutions | Table::Footprint | Table::Grader => firmware::build_all()?,
             Table::Act => packages::install(&[&ARM_GCC]).and_then(|()| firmware::build_all())?,
+            Table::Source => compilers::install().and_then(|()| firmware::build_all())?,
             Table::Prediction => peers::install_rp2040js().and_then(|()| firmware::build_all())?,
             Table::Hashes | Table::Host | Table::Kitchen | Table::Pairings => {
                 peers::install_for_tests().map(drop)?

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use crate::packages::{self, ARM_GCC, Package};
 use crate::shell::{Run, cargo, root};
 use crate::suites::{self, RUNTIME, Suite};
-use crate::{dist, firmware, fuzz, host, libtorch, peers, simulators};
+use crate::{compilers, dist, firmware, fuzz, host, libtorch, peers, simulators};
 
 /// Tells the end-to-end tests that the programs and the firmware have just been built. Otherwise they build them first.
 pub const BUILT: &str = "POLICY_TOOLKIT_BUILT";
@@ -74,6 +74,7 @@ pub fn set_up() -> Result<PathBuf> {
     thread::scope(|scope| {
         let system = scope.spawn(|| {
             packages::install(&[&CMAKE, &ARM_GCC, &CHROMIUM])?;
+            compilers::install()?;
             simulators::install_all()?;
             packages::install_slurm()?;
             firmware::build_all()

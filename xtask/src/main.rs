@@ -7,6 +7,7 @@ mod checks;
 #[allow(dead_code, reason = "the toolchain uses the rest")]
 #[path = "../../policy-toolchain/src/chip.rs"]
 mod chip;
+mod compilers;
 mod dist;
 mod firmware;
 mod fuzz;

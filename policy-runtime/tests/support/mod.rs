@@ -8,12 +8,15 @@ pub mod random;
 pub mod recurrent;
 pub mod reference;
 mod reference_layers;
+pub mod streams;
 
 use std::time::Duration;
 
 use policy_runtime::internal::{
     ActionScaling, Blueprint, DenseRow, Field, InputScaling, Node, Operation, Scale, Width,
 };
+use rand::SeedableRng;
+use rand_pcg::Pcg64;
 
 /// An action whose fixed-point value is its activation.
 pub const AS_IS: ActionScaling =
@@ -72,6 +75,21 @@ pub fn graph_blueprint(nodes: Vec<Node>) -> Blueprint<'static> {
     Blueprint { env: "", period: Duration::ZERO, observations, actions, nodes, test_observations: Vec::new() }
 }
 
+/// Draws a policy from each family of this folder in turn, with a self-test of this many observations.
+pub fn any_blueprint(seed: u64, observations: usize) -> Blueprint<'static> {
+    let rng = &mut Pcg64::seed_from_u64(seed);
+    let mut blueprint = graph_blueprint(match seed % 8 {
+        0 | 1 => random::network(rng),
+        2 | 3 => pictures::network(rng),
+        4 => recurrent::network(rng, seed % 16 == 4),
+        5 | 6 => graph::network(rng, 12, if seed % 8 == 5 { 0.0 } else { 0.3 }),
+        _ => return streams::blueprint(rng, observations),
+    });
+    blueprint.test_observations =
+        (0..observations).map(|_| random::observation(rng, &blueprint.nodes)).collect();
+    blueprint
+}
+
 /// Inputs whose fixed-point value is their activation.
 pub fn plain_inputs(count: usize) -> Operation {
     let scaling = InputScaling {
@@ -93,6 +111,37 @@ pub fn doubling(width: Width, relu: bool, row: usize) -> Operation {
         scale: Scale::new(1 << 14, 0),
     });
     Operation::Dense { width, rows: rows.collect(), relu }
+}
+
+/// Returns a file with one dense layer, whose self-test reaches the largest sums that the loader takes.
+pub fn largest_sums(inputs: usize, width: Width) -> Vec<u8> {
+    // These inputs saturate at both ends of 16 bits.
+    let scaling = InputScaling {
+        low: -40_000,
+        high: 40_000,
+        scale: Scale::new(1 << 14, 0),
+        left_shift: 2,
+        fraction_bits: 16,
+    };
+    let [least, greatest] = if width == Width::Int8 { [-128, 127] } else { [i16::MIN, i16::MAX] };
+    let row = |(pattern, sign, shift): ([i16; 2], i32, u8)| {
+        let weights: Vec<i16> = pattern.into_iter().cycle().take(inputs).collect();
+        let reach: i32 = weights.iter().map(|&weight| i32::from(weight).abs() * width.reach() as i32).sum();
+        // Some scales show a sum's upper bits, and a bias that cancels it shows the lowest.
+        let bias = sign * if shift == 0 { reach.min(i32::MAX - reach) } else { i32::MAX - reach };
+        DenseRow { weights, bias, scale: Scale::new(i16::MAX, shift) }
+    };
+    let patterns = [[least; 2], [greatest; 2], [least, greatest]];
+    let cases = patterns
+        .into_iter()
+        .flat_map(|pattern| [(1, 15), (-1, 15), (1, 0), (-1, 0)].map(|(sign, shift)| (pattern, sign, shift)));
+    let dense = Operation::Dense { width, rows: cases.map(row).collect(), relu: false };
+    let operations = vec![Operation::Input(vec![scaling; inputs]), dense, Operation::Output(vec![AS_IS; 12])];
+    let mut blueprint = blueprint(operations);
+    let observation = |pattern: [i32; 2]| pattern.into_iter().cycle().take(inputs).collect();
+    blueprint.test_observations =
+        [[i32::MIN; 2], [i32::MAX; 2], [i32::MIN, i32::MAX]].map(observation).into();
+    bytes(&blueprint.encode().unwrap()).into()
 }
 
 pub fn bytes(words: &[u32]) -> &[u8] {

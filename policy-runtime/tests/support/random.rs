@@ -49,7 +49,7 @@ pub fn edgy(rng: &mut impl Rng, low: i32, high: i32) -> i32 {
     *[low, high, between, between, between, between].choose(rng).unwrap()
 }
 
-fn input(rng: &mut impl Rng) -> InputScaling {
+pub fn input(rng: &mut impl Rng) -> InputScaling {
     let left_shift = rng.random_range(0..24);
     let half = (i32::MAX >> left_shift) - 2;
     let centre = edgy(rng, half - i32::MAX, i32::MAX - half);
@@ -75,7 +75,7 @@ pub fn row(rng: &mut impl Rng, width: Width, inputs: usize) -> DenseRow {
     }
 }
 
-fn output(rng: &mut impl Rng) -> ActionScaling {
+pub fn output(rng: &mut impl Rng) -> ActionScaling {
     let (multiplier, shift, offset) = match rng.random_bool(0.2) {
         true => (edgy(rng, i32::MIN, i32::MAX), edgy(rng, 0, 31) as u16, edgy(rng, i32::MIN, i32::MAX)),
         false => (rng.random_range(1 << 20..1 << 24), 18, rng.random_range(-1000..1000)),

@@ -1,11 +1,9 @@
 //! Measures what a dense network costs as a plain float loop in C.
 
-use std::process::Command;
-
 use policy_toolchain::PolicyFile;
-use policy_toolchain::internal::{Chip, DEFAULT_CHIP};
 
-use crate::{Workshop, repository, succeed};
+use crate::source::Platform;
+use crate::{Workshop, repository};
 
 /// Returns the layer widths from the inputs to the outputs, if the network is a chain of dense layers.
 ///
@@ -25,21 +23,12 @@ pub fn dense_widths(file: &PolicyFile) -> Option<Vec<usize>> {
     Some([&[inputs], hidden.split_last()?.1, &[outputs]].concat())
 }
 
-/// Counts the float loop's instructions on the Cortex-M4, built with `-Ofast -funroll-loops`. The loop has no
-/// input scaling, no head, and only ReLU.
-pub fn float_loop_instructions(widths: &[usize]) -> u32 {
-    let (workshop, example) = (Workshop::default(), repository("firmware/c/example"));
+/// Counts the float loop's instructions, built with `-Ofast -funroll-loops`. The loop has no input scaling, no head,
+/// and only ReLU.
+pub fn float_loop_instructions(platform: &Platform, widths: &[usize]) -> u32 {
+    let workshop = Workshop::default();
     let list = widths.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
     let parameters: usize = widths.array_windows().map(|[inputs, outputs]| (inputs + 1) * outputs).sum();
-    let flags = format!(
-        "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -Ofast -funroll-loops --specs=nano.specs --specs=rdimon.specs \
-         -Wl,--gc-sections -DWIDTHS={list} -DPARAMETERS={parameters} -T"
-    );
-    let mut compiler = Command::new("arm-none-eabi-gcc");
-    compiler.args(flags.split_whitespace()).arg(example.join("mps2.ld"));
-    compiler.args([repository("tests/peers/float_loop.c"), example.join("startup.c")]);
-    succeed(compiler.arg("-o").arg(workshop.path("loop.elf")));
-    let mut qemu = DEFAULT_CHIP.qemu(&workshop.path("loop.elf"));
-    let printed = succeed(qemu.args(["-serial", "none"]).args(Chip::counting())).stdout;
-    DEFAULT_CHIP.instructions(String::from_utf8(printed).unwrap().trim().parse().unwrap())
+    let flags = format!("-std=gnu99 -Ofast -funroll-loops -DWIDTHS={list} -DPARAMETERS={parameters}");
+    platform.count(&platform.build(&workshop, &[repository("tests/peers/float_loop.c")], &flags), "act")
 }

@@ -4,19 +4,24 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::ArgGroup;
 use policy_toolchain::internal::{Output, OutputKind};
-use policy_toolchain::{PolicyFile, export_c_header};
+use policy_toolchain::{PolicyFile, export_c_header, export_c_source};
 use serde::Serialize;
 
 #[derive(clap::Args)]
+#[command(group = ArgGroup::new("form").required(true))]
 pub struct Arguments {
-    /// The .policy file
+    /// The .policy file, or the folder of a run
     file: PathBuf,
-    /// Write a C header with the fields' names and the policy's bytes
-    #[arg(long, required = true)]
+    /// Write C99 that needs nothing else, as a library for Arduino, PlatformIO, ESP-IDF, Zephyr and CMake
+    #[arg(long, group = "form", requires = "out")]
+    source: bool,
+    /// Write a header with the fields' names and the policy's bytes, for the static C library
+    #[arg(long, group = "form")]
     c: bool,
-    /// The header file to write [default: standard output]
-    #[arg(short, long, value_name = "FILE")]
+    /// The folder or the .zip for --source, or the header for --c [default for --c: standard output]
+    #[arg(short, long, value_name = "PATH")]
     out: Option<PathBuf>,
     /// The prefix of every C identifier [default: the file's name]
     #[arg(long)]
@@ -24,29 +29,43 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(untagged)]
 pub enum Exported {
-    Header(String),
-    Path(PathBuf),
+    Header { header: String },
+    HeaderFile { path: PathBuf },
+    Source { path: PathBuf, name: String },
 }
 
-pub fn run(Arguments { file, out, name, .. }: Arguments) -> Result<Exported> {
+pub fn run(Arguments { file, source, out, name, .. }: Arguments) -> Result<Exported> {
     let name = name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
-    let header = export_c_header(&PolicyFile::read(&file)?, &name)?;
-    let Some(out) = out else { return Ok(Exported::Header(header)) };
-    let output = Output::new(&out, OutputKind::Header, [PolicyFile::named_by(&file).as_path()])?;
+    let policy = PolicyFile::read(&file)?;
+    let Some(path) = out else { return Ok(Exported::Header { header: export_c_header(&policy, &name)? }) };
+    if source {
+        let library = export_c_source(&policy, &name)?;
+        library.write(&path)?;
+        return Ok(Exported::Source { path, name: library.name().into() });
+    }
+    let header = export_c_header(&policy, &name)?;
+    let output = Output::new(&path, OutputKind::Header, [PolicyFile::named_by(&file).as_path()])?;
     if output.is_standard_output() {
-        return Ok(Exported::Header(header));
+        return Ok(Exported::Header { header });
     }
     output.write(header.as_bytes())?;
-    Ok(Exported::Path(out))
+    Ok(Exported::HeaderFile { path })
 }
 
 impl fmt::Display for Exported {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Header(header) => f.write_str(header),
-            Self::Path(path) => write!(f, "wrote {}", path.display()),
+            Self::Header { header } => f.write_str(header),
+            Self::HeaderFile { path } => write!(f, "wrote {}", path.display()),
+            Self::Source { path, name } => {
+                write!(
+                    f,
+                    "wrote {}: include {name}.h, and call {name}_self_test and {name}_act",
+                    path.display()
+                )
+            }
         }
     }
 }

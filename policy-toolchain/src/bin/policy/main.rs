@@ -44,7 +44,7 @@ enum Command {
     Check(check::Arguments),
     /// Measure what one `act` costs
     Bench(bench::Arguments),
-    /// Write a policy as a C header
+    /// Write a policy as C source for any chip, or as a header for the C library
     Export(export::Arguments),
     /// Send a policy to a device
     Update(update::Arguments),

@@ -6,6 +6,7 @@ use end_to_end::cost::{
     rp2040js_cycles, shipped, traced_cycles,
 };
 use end_to_end::pictures;
+use end_to_end::source::Platform;
 use policy_toolchain::internal::{CHIPS, Chip, DEFAULT_CHIP};
 use policy_toolchain::{Activation, Cost, PolicyFile, Weights};
 use rayon::prelude::*;
@@ -19,7 +20,10 @@ pub fn against_floats() {
     println!("| Policy | Network | Instructions | Float loop | Share |\n|---|---|---|---|---|");
     for (name, file) in shipped() {
         let Some(widths) = dense_widths(&file) else { continue };
-        let (ours, floats) = (counted_instructions(DEFAULT_CHIP, &file), float_loop_instructions(&widths));
+        let (ours, floats) = (
+            counted_instructions(DEFAULT_CHIP, &file),
+            float_loop_instructions(&Platform::named(DEFAULT_CHIP.name), &widths),
+        );
         println!("| {name} | {} | {ours:.0} | {floats} | {:.2} |", joined(&widths), ours / f64::from(floats));
     }
 }

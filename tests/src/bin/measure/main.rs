@@ -12,6 +12,7 @@ mod peers;
 mod pong;
 mod prices;
 mod scores;
+mod source;
 mod training;
 
 fn main() {
@@ -22,6 +23,7 @@ fn main() {
         "prediction" => cost::predictions(),
         "prices" => prices::fit(),
         "footprint" => inference::footprint(),
+        "source" => source::table(),
         "hashes" => hashes::table(),
         "host" => inference::host(),
         "lander" => training::lander(),

@@ -1,0 +1,34 @@
+#include "block.c"
+
+/* Each version of add_tiles8 adds one block's products to its four sums, and returns the next block's tiles. */
+#if defined(USES_HELIUM)
+#include "dense8/helium.c"
+#elif defined(USES_DSP)
+#include "dense8/dsp.c"
+#elif defined(USES_MAC16)
+#include "dense8/mac16.c"
+#elif defined(USES_AVR)
+#include "dense8/avr.c"
+#elif defined(USES_TILES)
+#include "dense8/tiles.c"
+#else
+#include "dense8/portable.c"
+#endif
+
+/* A matrix of 8-bit weights. A row's four weights in a tile go with inputs 0, 2, 1 and 3, as Arm's SXTB16 unpacks them.
+ * Returns whether an output was clamped. */
+OUT_OF_LINE bool dense8(int16_t *scratch, const dense_t *layer) {
+  const size_t inputs = READ(layer->inputs);
+  const int8_t *tiles = (const int8_t *)READ_POINTER(layer->weights);
+  const row_t *rows = READ_POINTER(layer->rows);
+  const int16_t *const x = scratch + READ(layer->source);
+  int16_t *y = scratch + READ(layer->target), *const end = y + READ(layer->outputs);
+  bool is_clamped = false;
+  for (; y != end; y += 4, rows += 4) {
+    int32_t sums[4];
+    start_block(sums, rows);
+    tiles = add_tiles8(sums, tiles, x, inputs);
+    finish_block(y, sums, rows, READ(layer->relu), &is_clamped);
+  }
+  return is_clamped;
+}

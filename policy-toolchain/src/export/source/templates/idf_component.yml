@@ -1,0 +1,2 @@
+version: "1.0.0"
+description: A quantized control policy as C source
