@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import emlearn
 import numpy as np
-from emlearn.net import c_generate_net_inline
+from emlearn.net import c_generate_net_loadable
 
 widths = [int(width) for width in sys.argv[1:]]
 rng = np.random.default_rng(0)
@@ -17,10 +17,10 @@ biases = [rng.normal(0, 0.1, outputs) for outputs in widths[1:]]
 activations = ["relu"] * (len(weights) - 1) + ["identity"]
 observation = ", ".join(f"{value:.3f}f" for value in rng.uniform(-1, 1, widths[0]))
 
-print(c_generate_net_inline(activations, weights, biases, "net"))
+print(c_generate_net_loadable(activations, weights, biases, "net"))
 print(f"""
 float observation[] = {{{observation}}};
-__attribute__((noinline)) int act(void) {{ return net_predict(observation, {widths[0]}); }}
+__attribute__((noinline)) int act(void) {{ return eml_net_predict(&net, observation, {widths[0]}); }}
 int main(void) {{ return act() < 0; }}
 """)
 print(emlearn.includedir, file=sys.stderr)

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use super::macros::{comment, identifier, write_interface};
+use super::macros::{Nameless, comment, identifier, write_interface};
 use crate::error::Error;
 use crate::file::PolicyFile;
 
@@ -38,7 +38,7 @@ fn header(file: &PolicyFile, name: &str) -> Result<String> {
     writeln!(out, "#define {upper}_OUTPUTS {}", model.outputs())?;
     writeln!(out, "#define {upper}_MEMORY_BYTES {} /* for policy_load */", file.c_memory_bytes())?;
     writeln!(out, "#define {upper}_RAM_BYTES {} /* that memory and a policy_t */", file.ram_bytes())?;
-    write_interface(&mut out, &upper, &model)?;
+    write_interface(&mut out, &upper, Nameless::Empty, &model)?;
 
     let words: &[u32] = bytemuck::cast_slice(file.bytes());
     writeln!(

@@ -24,13 +24,28 @@ impl NamedField<'_> {
     }
 }
 
+/// What a field is called whose name has no ASCII letter or digit.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Nameless {
+    /// The C library's header leaves the name empty.
+    Empty,
+    ByIndex,
+}
+
 /// Gives each field of one side a name that no other has.
-pub(super) fn named<'a>(side: &str, fields: impl Iterator<Item = Field<'a>>) -> Vec<NamedField<'a>> {
+pub(super) fn named<'a>(
+    side: &str,
+    nameless: Nameless,
+    fields: impl Iterator<Item = Field<'a>>,
+) -> Vec<NamedField<'a>> {
     let (mut taken, mut next) = (HashSet::new(), 0);
     let name = |field: Field<'a>| {
         let index = next;
         next += field.count;
         let mut name = format!("{side}_{}", identifier(field.name).to_uppercase());
+        if name.ends_with('_') && nameless == Nameless::ByIndex {
+            name += &index.to_string();
+        }
         while !taken.insert(name.clone()) {
             name = format!("{name}_{index}");
         }
@@ -40,7 +55,12 @@ pub(super) fn named<'a>(side: &str, fields: impl Iterator<Item = Field<'a>>) -> 
 }
 
 /// Writes the macros for the period, the hashes, any picture's shape, and the fields. Each starts with `prefix`.
-pub(super) fn write_interface(out: &mut String, prefix: &str, model: &Model) -> fmt::Result {
+pub(super) fn write_interface(
+    out: &mut String,
+    prefix: &str,
+    nameless: Nameless,
+    model: &Model,
+) -> fmt::Result {
     let period = model.interface.period();
     if period.is_zero() {
         writeln!(
@@ -61,14 +81,16 @@ pub(super) fn write_interface(out: &mut String, prefix: &str, model: &Model) -> 
     }
     writeln!(out, "\n/* Each field's index in an observation, and its choices or its fixed-point scale. */")?;
     writeln!(out, "/* A value below its LOW or above its HIGH is clamped, and counted. */")?;
-    for (field, range) in named("IN", model.interface.observations()).iter().zip(accepted_ranges(model)) {
+    for (field, range) in
+        named("IN", nameless, model.interface.observations()).iter().zip(accepted_ranges(model))
+    {
         write_field(out, prefix, field, range)?;
     }
     writeln!(
         out,
         "\n/* Each field's index in an action, and its choices or its fixed-point scale and its limits. */"
     )?;
-    for field in named("OUT", model.interface.actions()) {
+    for field in named("OUT", nameless, model.interface.actions()) {
         write_field(out, prefix, &field, [field.field.low, field.field.high])?;
     }
     Ok(())

@@ -58,10 +58,10 @@ impl Platform {
         })
     }
 
-    /// Returns the runtime's cores with GCC, two of them with Clang, and then the cores that only C source runs on.
+    /// Returns the runtime's cores with GCC, three of them with Clang, and then the cores that only C source runs on.
     pub fn chips() -> Vec<Self> {
         let mut all: Vec<Self> = CHIPS.iter().map(Self::board).collect();
-        for core in ["cortex-m4", "cortex-m55"] {
+        for core in ["cortex-m0", "cortex-m4", "cortex-m55"] {
             let gcc = Self::board(Chip::named(core).unwrap());
             let compiler =
                 gcc.compiler.replace("arm-none-eabi-gcc", &format!("{CLANG} --target=arm-none-eabi"));
@@ -106,7 +106,7 @@ impl Platform {
         let arm = |abi| format!("arm-none-eabi-gcc -mthumb -mcpu={} -mfloat-abi={abi}", chip.name);
         let (gcc, kernel) = match chip.name {
             "riscv32" => ("riscv64-unknown-elf-gcc -march=rv32imc -mabi=ilp32".into(), "c-tiles"),
-            "cortex-m0" => (arm("soft"), "c-portable"),
+            "cortex-m0" => (arm("soft"), "c-armv6m"),
             "cortex-m3" => (arm("soft"), "c-tiles"),
             "cortex-m55" => (arm("hard"), "c-helium"),
             _ => (arm("hard"), "c-dsp"),

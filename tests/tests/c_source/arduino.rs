@@ -94,5 +94,11 @@ fn the_control_loop_keeps_its_rate_and_falls_back_on_each_fault() {
         if (step == 30) observation[1] = 1e9;
         return step != 40;";
     assert_eq!(reports(&workshop, ["return true;", faults]), ["46 acts, 4 fallbacks, 1 late, 1 clamped"; 3]);
+    // An actuator that blocks until just after the fifteenth period's start makes it miss fourteen.
+    let blocking = "static void drive() { static uint8_t step; if (++step % 36 == 10) while (micros() - periodStart < 301000) {}";
+    assert_eq!(
+        reports(&workshop, ["static void drive() {", blocking]),
+        ["36 acts, 0 fallbacks, 14 late, 0 clamped"; 3]
+    );
     assert_eq!(reports(&workshop, ["(&state) == 0;", "(&state) != 0;"]), ["the self-test failed"; 3]);
 }

@@ -130,3 +130,23 @@ fn the_self_test_finds_weights_that_are_slightly_wrong() {
     workshop.run_tool("gcc -Inet/src main.c net/src/net.c -o main");
     assert_eq!(std::process::Command::new(workshop.path("main")).status().unwrap().code(), Some(3));
 }
+
+#[test]
+fn the_arm_kernels_leave_alone_a_register_that_the_build_reserves() {
+    let workshop = Workshop::default();
+    let pendulum = repository("models/Pendulum-v1.policy");
+    workshop.run(&format!("policy export {} --source --name net -o net", pendulum.display()));
+    for core in ["m4", "m55"] {
+        for register in ["r9", "r10"] {
+            let flags = format!(
+                "-mcpu=cortex-{core} -mfloat-abi=hard -O2 -fno-omit-frame-pointer -ffixed-{register}"
+            );
+            let code = workshop.run_tool(&format!("arm-none-eabi-gcc {flags} -S net/src/net.c -o -"));
+            let mut words = code.split(|letter: char| !letter.is_alphanumeric());
+            assert!(
+                code.contains("dense8") && code.contains("dense16") && words.all(|word| word != register),
+                "{flags}"
+            );
+        }
+    }
+}

@@ -4,6 +4,7 @@ use end_to_end::chip::{self, WIDTHS};
 use end_to_end::cost::{float_loop_instructions, load};
 use end_to_end::repository;
 use end_to_end::source::{Footprint, Platform, instructions};
+use policy_toolchain::internal::CHIPS;
 use policy_toolchain::{Activation, PolicyFile};
 
 /// ESP-IDF and most releases build with the first, and Arduino and Zephyr with the second.
@@ -13,7 +14,7 @@ const OPTIMISATIONS: [&str; 2] = ["-O2", "-Os"];
 fn a_whole_act_is_within_its_budget_on_each_core_at_both_widths() {
     let widths = chip::NETWORKS[0];
     let files = WIDTHS.map(|weights| load(&chip::network(widths, Activation::Relu, weights)));
-    for core in ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55", "riscv32", "esp32"] {
+    for core in CHIPS.iter().map(|chip| chip.name).chain(["esp32"]) {
         let platform = Platform::named(core);
         let counts =
             OPTIMISATIONS.map(|flag| files.each_ref().map(|file| instructions(&platform, file, flag)));

@@ -83,13 +83,21 @@ fn a_folder_that_holds_anything_else_is_left_as_it_is() {
     }
 
     workshop.run(&format!("{EXPORT} lib"));
-    workshop.fails(&format!("{EXPORT} lib --name other"), "no part of this library");
+    workshop.fails(&format!("{EXPORT} lib --name other"), "pass `--name lander`");
+    workshop.fails(&format!("{EXPORT} absent/../1"), "CMakeLists.txt has been edited");
+    workshop.fails(&format!("{EXPORT} lander.c"), "name a folder");
     std::fs::create_dir(workshop.path("linked")).unwrap();
     symlink("../0", workshop.path("linked/src")).unwrap();
     workshop.fails(&format!("{EXPORT} linked"), "it holds src");
     workshop.fails(&format!("{EXPORT} lander.policy"), "it is a file");
     workshop.run_tool("python3 -m zipfile --create work.zip 0");
     workshop.fails(&format!("{EXPORT} work.zip"), "is not an exported library");
+    workshop.run(&format!("{EXPORT} new/lander.zip"));
+    let mut zip = workshop.tool("python3 -c");
+    succeed(
+        zip.arg("import zipfile; zipfile.ZipFile('new/lander.zip', 'a').writestr('lander/notes', 'mine')"),
+    );
+    workshop.fails(&format!("{EXPORT} new/lander.zip"), "lander/notes has been added or edited");
 }
 
 #[test]

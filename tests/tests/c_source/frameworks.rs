@@ -59,14 +59,14 @@ fn esp_idfs_component_manager_packs_the_library() {
     assert!(!python_tool(&workshop, pack).output().unwrap().status.success(), "nothing was checked");
 }
 
-/// Builds a program that acts, in a CMake project that takes the library in by these lines.
+/// Builds a program that acts, in a C++ project that takes the library in by these lines.
 fn build_with(lines: &str) {
     let workshop = exported();
     let main =
         "#include \"lander.h\"\nint main(void) { lander_state_t state; return lander_self_test(&state); }\n";
-    workshop.write("main.c", main);
+    workshop.write("main.cpp", main);
     let project = format!(
-        "cmake_minimum_required(VERSION 3.16)\nproject(robot C)\nadd_executable(app main.c)\n{lines}\n"
+        "cmake_minimum_required(VERSION 3.16)\nproject(robot CXX)\nadd_executable(app main.cpp)\n{lines}\n"
     );
     workshop.write("CMakeLists.txt", project);
     for line in ["cmake -S . -B build -Werror=dev", "cmake --build build", "env build/app"] {
@@ -83,7 +83,8 @@ fn cmake_builds_the_library_as_a_target() {
 #[test]
 fn the_branches_for_esp_idf_and_zephyr_name_the_right_files() {
     build_with(
-        r#"set(ESP_PLATFORM 1)
+        r#"enable_language(C)
+        set(ESP_PLATFORM 1)
         function(idf_component_register)
           cmake_parse_arguments(given "" "" "SRCS;INCLUDE_DIRS" ${ARGN})
           target_sources(app PRIVATE ${given_SRCS})
@@ -92,7 +93,8 @@ fn the_branches_for_esp_idf_and_zephyr_name_the_right_files() {
         add_subdirectory(lander)"#,
     );
     build_with(
-        r#"set(ZEPHYR_CURRENT_MODULE_DIR lander)
+        r#"enable_language(C)
+        set(ZEPHYR_CURRENT_MODULE_DIR lander)
         function(zephyr_library)
         endfunction()
         function(zephyr_library_sources)

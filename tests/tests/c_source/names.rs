@@ -1,8 +1,11 @@
 //! Users' names stay text, and the source builds as C++ and beside another policy.
 
+use std::collections::BTreeSet;
+
+use end_to_end::cost::load;
 use end_to_end::source::{CLANG, STRICT};
 use end_to_end::{Workshop, networks, repository, succeed, support};
-use policy_toolchain::Weights;
+use policy_toolchain::{Weights, export_c_source};
 use simulator::Field;
 
 /// This is enough of Arduino's header for a host's compiler to read the sketches.
@@ -49,7 +52,7 @@ fn any_names_stay_text_and_give_valid_identifiers() {
         succeed(workshop.command(&format!("policy export odd.policy --source -o {index} --name")).arg(given));
         let upper = name.to_uppercase();
         let check =
-            format!("{upper}_IN_WHEEL_SPEED_1 == 1 && {upper}_CHOICES_OUT_INT == 2 && {upper}_INPUTS == 13");
+            format!("{upper}_IN_WHEEL_SPEED_1 == 1 && {upper}_CHOICES_OUT_INT == 2 && {upper}_IN_4 == 4");
         workshop.write("use.c", format!("#include \"{name}.h\"\ntypedef char holds[{check} ? 1 : -1];\n"));
         let (flags, examples) =
             (format!("-fsyntax-only {STRICT} -I{index}/src"), format!("{index}/examples"));
@@ -122,4 +125,24 @@ fn two_policies_link_into_one_program_in_c_and_in_cpp() {
             [2.0, torque]
         );
     }
+}
+
+#[test]
+fn no_name_of_a_library_can_make_one_of_its_inner_identifiers() {
+    let identifiers = |text: &str| -> BTreeSet<String> {
+        text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+            .map(String::from)
+            .collect()
+    };
+    let mut all = BTreeSet::new();
+    for seed in 0..48 {
+        let file = load(support::bytes(&support::any_blueprint(seed, 1).encode().unwrap()));
+        let library = export_c_source(&file, "qq").unwrap();
+        all.extend(library.files().flat_map(|(_, text)| identifiers(text)));
+    }
+    let is_public = |word: &&String| word.to_lowercase().starts_with("qq_");
+    let endings: Vec<&str> = all.iter().filter(is_public).map(|word| &word[2..]).collect();
+    let can_clash = |word: &&String| !is_public(word) && endings.iter().any(|ending| word.ends_with(ending));
+    assert!(endings.contains(&"_saturations") && endings.contains(&"_WIDTH"));
+    assert_eq!(all.iter().filter(can_clash).collect::<Vec<_>>(), [""; 0]);
 }

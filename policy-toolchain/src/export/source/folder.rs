@@ -1,20 +1,23 @@
 //! Writes a library's files as a folder or as a zip, without destroying anything of the user's.
 
-use std::fs;
-use std::io::{Cursor, Write};
+use std::fs::{self, File};
+use std::io::{Cursor, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
 use xxhash_rust::xxh64::xxh64;
-use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
 
 use crate::file::{read_text, write_atomically};
 use crate::output::{LIBRARY_RECORD, Output, OutputKind};
 
 const RECORD_HEADING: &str =
     "# `policy export --source` replaces these files only while they have these hashes.\n";
+const ADVICE: &str = "choose another path, or remove that first";
+/// No exported file is longer than this.
+const MAX_TEXT_BYTES: u64 = 2 << 30;
 
 /// Returns a file's line in the record. Git and editors may change line endings, which `read_text` undoes.
 fn entry(path: &str, text: &str) -> String {
@@ -25,27 +28,36 @@ fn record(files: &[(String, String)]) -> String {
     files.iter().fold(RECORD_HEADING.into(), |record, (path, text)| record + &entry(path, text))
 }
 
-pub(super) fn write(folder: &Path, files: &[(String, String)]) -> Result<()> {
+pub(super) fn write(folder: &Path, name: &str, files: &[(String, String)]) -> Result<()> {
     let record = record(files);
-    if folder.exists() {
-        check_is_replaceable(folder, files, &record)
-            .with_context(|| format!("cannot write {}", folder.display()))?;
-    }
+    let is_source_file =
+        folder.extension().is_some_and(|end| ["c", "cpp", "h"].iter().any(|own| end == *own));
+    ensure!(!folder.is_file() && !is_source_file && folder != "-", "it is a file: name a folder, or a .zip");
+    // A path such as `absent/../project` leads to a folder only once its parts exist.
+    fs::create_dir_all(folder)?;
+    check_is_replaceable(folder, name, files, &record)?;
     // The record comes last, so that an export that was cut short can be repeated.
     let texts = files.iter().map(|(path, text)| (path.as_str(), text)).chain([(LIBRARY_RECORD, &record)]);
     for (path, text) in texts {
         let path = folder.join(path);
-        fs::create_dir_all(path.with_file_name(""))
-            .with_context(|| format!("cannot write {}", folder.display()))?;
+        fs::create_dir_all(path.with_file_name(""))?;
         write_atomically(&path, text.as_bytes())?;
     }
     Ok(())
 }
 
 /// Fails unless all that the folder holds was exported under the same name, and has not been edited since.
-fn check_is_replaceable(folder: &Path, files: &[(String, String)], record: &str) -> Result<()> {
-    const ADVICE: &str = "choose another folder, or remove that first";
-    ensure!(folder.is_dir(), "it is a file: name a folder, or a .zip");
+fn check_is_replaceable(folder: &Path, name: &str, files: &[(String, String)], record: &str) -> Result<()> {
+    let existing =
+        |path: &str| Some(folder.join(path)).filter(|path| path.is_file()).map(|path| read_text(&path));
+    let earlier = existing(LIBRARY_RECORD).transpose()?.unwrap_or_else(|| RECORD_HEADING.into());
+    ensure!(earlier.starts_with(RECORD_HEADING), "its {LIBRARY_RECORD} is not from an export: {ADVICE}");
+    let earlier_name = earlier.lines().find_map(|line| line.split_once(" src/")?.1.strip_suffix(".h"));
+    if let Some(other) = earlier_name.filter(|&other| other != name) {
+        bail!(
+            "it holds the library `{other}`: pass `--name {other}` to replace that, or choose another folder"
+        );
+    }
     for found in WalkDir::new(folder).min_depth(1).sort_by_file_name() {
         let found = found?;
         let path = found.path().strip_prefix(folder)?;
@@ -56,10 +68,6 @@ fn check_is_replaceable(folder: &Path, files: &[(String, String)], record: &str)
         };
         ensure!(belongs, "it holds {}, which is no part of this library: {ADVICE}", path.display());
     }
-    let existing =
-        |path: &str| Some(folder.join(path)).filter(|path| path.exists()).map(|path| read_text(&path));
-    let earlier = existing(LIBRARY_RECORD).transpose()?.unwrap_or_else(|| RECORD_HEADING.into());
-    ensure!(earlier.starts_with(RECORD_HEADING), "its {LIBRARY_RECORD} is not from an export: {ADVICE}");
     for (path, _) in files {
         if let Some(text) = existing(path).transpose()? {
             let entry = entry(path, &text);
@@ -72,11 +80,31 @@ fn check_is_replaceable(folder: &Path, files: &[(String, String)], record: &str)
 
 /// The Arduino IDE installs a zip that holds one folder.
 pub(super) fn write_zip(path: &Path, name: &str, files: &[(String, String)]) -> Result<()> {
-    let output = Output::new(path, OutputKind::Library, [])?;
+    fs::create_dir_all(path.with_file_name(""))?;
+    if path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        check_zip_is_unedited(path).with_context(|| format!("it is not an exported library: {ADVICE}"))?;
+    }
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (path, text) in [&(LIBRARY_RECORD.into(), record(files))].into_iter().chain(files) {
         zip.start_file(format!("{name}/{path}"), SimpleFileOptions::DEFAULT)?;
         zip.write_all(text.as_bytes())?;
     }
-    output.write(zip.finish()?.get_ref())
+    Output::new(path, OutputKind::Library, [])?.write(zip.finish()?.get_ref())
+}
+
+/// Fails unless the zip starts with a record, which has the hash of each other file.
+fn check_zip_is_unedited(path: &Path) -> Result<()> {
+    let (mut zip, mut record) = (ZipArchive::new(File::open(path)?)?, String::new());
+    for index in 0..zip.len() {
+        let (file, mut text) = (zip.by_index(index)?, String::new());
+        let name = file.name()?.into_owned();
+        let path = name.split_once('/').map_or(&*name, |(_, path)| path);
+        ensure!(index > 0 || path == LIBRARY_RECORD, "it holds {name}");
+        file.take(MAX_TEXT_BYTES).read_to_string(&mut text).with_context(|| format!("it holds {name}"))?;
+        match index {
+            0 => record = text,
+            _ => ensure!(record.contains(&entry(path, &text)), "its {name} has been added or edited"),
+        }
+    }
+    Ok(())
 }

@@ -18,9 +18,10 @@ use crate::file::PolicyFile;
 const MAX_NAME_LENGTH: usize = 63;
 
 /// A header of one of these names would hide one that C, Arduino or a project needs, or CMake refuses such a target.
-const RESERVED_NAMES: &str = "all alloca arduino assert binary clean client complex config ctype endian errno fcntl \
-    features fenv float help install inttypes limits locale main malloc math memory new package print pthread reent sched \
-    server setjmp signal stdarg stdbool stddef stdint stdio stdlib stream string strings test time unistd wchar";
+const RESERVED_NAMES: &str = "all alloca arduino assert binary clean client complex config ctype eeprom endian errno esp \
+    fcntl features fenv float hardwareserial help install inttypes limits locale main malloc math memory new package print \
+    pthread reent sched server servo setjmp signal spi stdarg stdbool stddef stdint stdio stdlib stepper stream string \
+    strings test time unistd wchar wifi wire";
 
 /// The files of an exported library.
 #[derive(Debug, Clone)]
@@ -58,14 +59,16 @@ impl CSource {
 
     /// Writes the library as a folder, or as an archive of one if the path ends in `.zip`.
     ///
-    /// It replaces an earlier export of the same name, and fails on a folder that holds anything else.
+    /// It replaces an earlier export that has not been edited, and fails on a path that holds anything else.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let written = match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip")) {
             true => folder::write_zip(path, &self.name, &self.files),
-            false => folder::write(path, &self.files),
+            false => folder::write(path, &self.name, &self.files),
         };
-        written.map_err(|error| Error::new(ErrorKind::Io, error))
+        written.map_err(|error| {
+            Error::new(ErrorKind::Io, error.context(format!("cannot export to {}", path.display())))
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::constants::{Item, Number};
 use super::kernels::amalgamate;
 use super::layers::Program;
-use crate::export::macros::{NamedField, named, write_interface};
+use crate::export::macros::{NamedField, Nameless, named, write_interface};
 
 /// Each file has its path, where `NAME` stands for the library's, and its template.
 const FILES: [(&str, &str); 11] = [
@@ -51,7 +51,7 @@ fn views(fields: Vec<NamedField>) -> Serde<Vec<FieldView>> {
 pub(super) fn render(model: &Model, name: &str) -> Result<Vec<(String, String)>> {
     let prefix = name.to_uppercase();
     let mut interface = String::new();
-    write_interface(&mut interface, &prefix, model)?;
+    write_interface(&mut interface, &prefix, Nameless::ByIndex, model)?;
 
     let Program { mut kernels, mut constants, statements } = Program::new(model, &prefix)?;
     let mut vectors = Vec::<i32>::new();
@@ -80,8 +80,8 @@ pub(super) fn render(model: &Model, name: &str) -> Result<Vec<(String, String)>>
         kernels => amalgamate(kernels).trim_end(),
         constants => constants.text.trim_end(),
         statements => Serde(statements),
-        observations => views(named("IN", model.interface.observations())),
-        actions => views(named("OUT", model.interface.actions())),
+        observations => views(named("IN", Nameless::ByIndex,  model.interface.observations())),
+        actions => views(named("OUT", Nameless::ByIndex,  model.interface.actions())),
         scales => Serde(scales.collect::<Vec<_>>()),
     };
 

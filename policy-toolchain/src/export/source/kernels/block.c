@@ -39,6 +39,19 @@ INLINE void finish_block(int16_t *y, const int32_t sums[4], const row_t *rows, b
 #endif
 }
 
+#if defined(USES_ARMV6M)
+/* Most of a Cortex-M0's instructions reach only r0 to r7, and a compiler keeps some of those. So these loops are whole
+ * functions, with the sums in r8 to r11 and the end of the input in r12. They leave their results in r4 to r7. */
+#define BARE static __attribute__((naked, noinline, used))
+#define UNUSED __attribute__((unused))
+#define ENTER_BLOCK                                                                                  \
+  ".syntax unified\n\tpush {r4-r7, lr}\n\tmov r4, r8\n\tmov r5, r9\n\tmov r6, r10\n\tmov r7, r11\n\t" \
+  "push {r0, r4-r7}\n\tmov r12, r3\n\tldm r0!, {r4-r7}\n\tmov r8, r4\n\tmov r9, r5\n\tmov r10, r6\n\tmov r11, r7\n\t"
+#define LEAVE_BLOCK                                    \
+  "pop {r0}\n\tstm r0!, {r4-r7}\n\tpop {r4-r7}\n\t" \
+  "mov r8, r4\n\tmov r9, r5\n\tmov r10, r6\n\tmov r11, r7\n\tpop {r4-r7, pc}"
+#endif
+
 #if defined(USES_MAC16)
 /* GCC uses the accumulator too, and Clang has no name for it. */
 #if defined(__clang__)

@@ -5,6 +5,8 @@
 #include "dense16/helium.c"
 #elif defined(USES_DSP)
 #include "dense16/dsp.c"
+#elif defined(USES_ARMV6M)
+#include "dense16/armv6m.c"
 #elif defined(USES_MAC16)
 #include "dense16/mac16.c"
 #elif defined(USES_AVR)

@@ -5,6 +5,8 @@
 #include "dense8/helium.c"
 #elif defined(USES_DSP)
 #include "dense8/dsp.c"
+#elif defined(USES_ARMV6M)
+#include "dense8/armv6m.c"
 #elif defined(USES_MAC16)
 #include "dense8/mac16.c"
 #elif defined(USES_AVR)

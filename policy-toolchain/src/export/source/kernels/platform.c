@@ -13,7 +13,11 @@
 #elif defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__)
 #define USES_DSP
 #define KERNEL_NAME "c-dsp"
-#elif defined(XCHAL_HAVE_MAC16) && XCHAL_HAVE_MAC16 && XCHAL_HAVE_LOOPS
+#elif defined(__ARM_ARCH_6M__) && !defined(__PIC__)
+#define USES_ARMV6M
+#define KERNEL_NAME "c-armv6m"
+#elif defined(XCHAL_HAVE_MAC16) && XCHAL_HAVE_MAC16 && XCHAL_HAVE_LOOPS && !defined(__ZEPHYR__) && !defined(__NuttX__)
+/* ESP-IDF saves the accumulator when it switches tasks, and those two systems cannot be relied on to. */
 #define USES_MAC16
 #define KERNEL_NAME "c-mac16"
 #elif defined(__AVR_HAVE_MUL__)

@@ -1,6 +1,7 @@
 // Runs the policy at its control rate, and falls back to a safe output whenever its action cannot be trusted.
 //
-// Fill in readSensors, drive and driveSafely. Once a second, the serial monitor shows what has happened at 115200 baud.
+// Fill in the next four functions. Once a second, the serial monitor shows what has happened at 115200 baud.
+// If one of them can hang, as a read of I2C can, turn on your board's watchdog, since the last action stays in force.
 #include <{{name}}.h>
 
 #ifdef {{NAME}}_PERIOD_MICROSECONDS
@@ -14,6 +15,9 @@ static {{name}}_state_t state;
 static float observation[{{NAME}}_INPUTS], action[{{NAME}}_OUTPUTS];
 static bool hasPassedSelfTest;
 static uint32_t periodStart, lastReport, actions, fallbacks, overruns, saturations;
+
+// Sets the pins' modes, and starts the sensors.
+static void startHardware() {}
 
 // Returns false if a reading is missing.
 static bool readSensors() {
@@ -66,6 +70,7 @@ static void report() {
 }
 
 void setup() {
+  startHardware();
   driveSafely();
   Serial.begin(115200);
   hasPassedSelfTest = {{name}}_self_test(&state) == 0;
@@ -75,8 +80,13 @@ void setup() {
 void loop() {
   const uint32_t elapsed = micros() - periodStart;
   if (elapsed < periodMicros) return;
-  // Periods that were missed are skipped, and not made up for in a burst.
   periodStart += elapsed - elapsed % periodMicros;
+  // Periods that were missed are not made up for in a burst, so a history or a memory starts afresh.
+  const uint32_t missed = elapsed / periodMicros - 1;
+  if (missed > 0) {
+    overruns += missed;
+    {{name}}_reset(&state);
+  }
 
   if (decide()) {
     drive();

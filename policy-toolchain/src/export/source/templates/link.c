@@ -11,7 +11,7 @@ enum { ASK_HELLO, ASK_RESET, ASK_ACT, ASK_BENCH, ASK_OBSERVE = 9, ASK_OBSERVE_BY
 enum { SAY_FAILED, SAY_HELLO, SAY_DONE, SAY_ACTION, SAY_COST, SAY_COUNT };
 /* A failure is either the policy's, with one of the causes below, or a request for an update. */
 enum { FAILED_POLICY = 0, FAILED_COMPILED_IN = 12 };
-enum { CAUSE_SHAPE = 8, CAUSE_NOT_FINITE = 10, CAUSE_MASK_LENGTH, CAUSE_NOTHING_ALLOWED, CAUSE_SELF_TEST };
+enum { CAUSE_SHAPE = 8, CAUSE_NOT_FINITE = 10, CAUSE_MASK, CAUSE_NOTHING_ALLOWED, CAUSE_SELF_TEST };
 
 /* A message has at most this many values, and this many bytes beside them. */
 #define MAX_VALUES 256
@@ -33,7 +33,7 @@ static const struct {
 static {{name}}_state_t state;
 static {{name}}_sampler_t sampler;
 static bool has_passed, is_sampling, allowed[{{NAME}}_MASK_LENGTH + 1];
-static uint32_t latest_saturations;
+static uint32_t latest_clamped;
 /* Only a benchmark uses the fixed-point form. */
 static union {
   float real[{{NAME}}_INPUTS];
@@ -141,7 +141,7 @@ static bool observe(uint32_t start, bool are_bytes, bool must_be_whole) {
 static void allow(void) {
   const uint32_t length = {{NAME}}_MASK_LENGTH, start = (uint32_t)take_number(), bytes = (uint32_t)take_number();
   if (start > length || bytes > (length - start + 7) / 8) {
-    put_failure(CAUSE_MASK_LENGTH);
+    put_failure(CAUSE_MASK);
     put_number(length);
     return;
   }
@@ -159,7 +159,7 @@ static void decide(bool is_masked) {
   const int error =
       {{name}}_act_with(&state, observation.real, action.real, is_masked ? allowed : NULL, is_sampling ? &sampler : NULL);
   if (error == 0) {
-    latest_saturations = {{name}}_saturations(&state) - before;
+    latest_clamped = {{name}}_saturations(&state) - before;
     put_action(0);
   } else if (error == {{NAME}}_ERROR_NOTHING_ALLOWED) {
     put_failure(CAUSE_NOTHING_ALLOWED);
@@ -230,7 +230,7 @@ static void answer(uint32_t kind) {
       break;
     case ASK_SATURATIONS:
       put_number(SAY_COUNT);
-      put_number(latest_saturations);
+      put_number(latest_clamped);
       break;
     default:
       put_number(SAY_FAILED);

@@ -1,4 +1,4 @@
-/* One row at a time needs few registers, which suits a Cortex-M0. */
+/* One row at a time needs few registers. */
 OUT_OF_LINE int32_t row_sum8(const int8_t *w, const int16_t *x, const int16_t *end) {
   for (int32_t sum = 0;; w += 16) {
     sum += (int32_t)READ(w[0]) * x[0] + (int32_t)READ(w[2]) * x[1];
