@@ -1,8 +1,9 @@
-//! Imports seeded random graphs, and compares them with onnxruntime and between the cores.
+//! Imports seeded random graphs, and compares them with onnxruntime, between the cores, and with their C source.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use end_to_end::source::{Platform, Replay};
 use end_to_end::{Workshop, chip, python};
 use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::CHIPS;
@@ -76,6 +77,8 @@ fn check(seeds: Range<u64>) -> (BTreeSet<String>, usize) {
                 core.name
             );
         }
+        let replay = Replay::new(&policy, 20, seed);
+        Platform::hosts()[..2].iter().for_each(|host| replay.check(host, "-O1", &file));
         imported.extend(operators);
     }
     (imported, refused)

@@ -25,7 +25,8 @@ fn contents(workshop: &Workshop, folder: &str) -> BTreeMap<String, String> {
 #[test]
 fn a_lone_program_writes_the_same_library_as_a_folder_and_as_a_zip() {
     let workshop = Workshop::default();
-    std::fs::copy(built("policy"), workshop.path("policy")).unwrap();
+    // A copy made by this process could still be open for writing in another test's child.
+    succeed(workshop.tool("cp").arg(built("policy")).arg("."));
     for out in ["lib/lander", "lander.zip", "lander.zip"] {
         workshop.run_tool(&format!("env -i ./{EXPORT} {out}"));
     }
