@@ -5,7 +5,7 @@ use crate::sampler::Draw;
 #[derive(Default)]
 pub struct ActOptions<'a> {
     pub(crate) mask: Option<&'a [bool]>,
-    // Behind `dyn`, so that firmware which never samples links none of the sampler.
+    // Behind `dyn`, so that firmware which never samples links no float code.
     pub(crate) sampler: Option<&'a mut (dyn Draw + 'static)>,
 }
 

@@ -60,7 +60,7 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize, const SCRATCH: usize>
         self.run(observation, options)
     }
 
-    /// [`Self::act_fixed`] with a mask or with sampling.
+    /// [`Self::act_fixed`] with a mask or with sampling. Sampling does use float arithmetic.
     pub fn act_fixed_with(
         &mut self,
         observation: &[i32; INPUTS],

@@ -80,7 +80,7 @@ typedef struct { uint64_t opaque; } policy_sampler_t;
 void policy_sampler_seed(policy_sampler_t *sampler, uint64_t seed);
 
 /* `allowed` lists the `choices` of each discrete action in turn. With a `sampler` the action is drawn
- * as in training. Either may be NULL. */
+ * as in training, which uses float arithmetic. Either may be NULL. */
 policy_status_t policy_act_with(policy_t *policy, const float *observation, size_t inputs, float *action, size_t outputs,
                                 const bool *allowed, size_t choices, policy_sampler_t *sampler);
 policy_status_t policy_act_fixed_with(policy_t *policy, const int32_t *observation, size_t inputs, int32_t *action, size_t outputs,

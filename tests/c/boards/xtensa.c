@@ -1,5 +1,6 @@
 /* Starts QEMU's `sim` machine with the call0 convention, and prints and exits through its simulator calls. */
 #include "board.h"
+#include "xtensa_rom.c"
 
 enum { EXIT = 1, WRITE = 4, STANDARD_OUTPUT = 1 };
 
@@ -18,23 +19,3 @@ void run_main(void) {
 }
 
 __asm__(".pushsection .text\n.align 4\n.globl start\nstart: movi a1, stack_top\ncall0 run_main\n.popsection");
-
-/* An ESP8266 has these routines in its ROM, so its libgcc leaves them out. */
-uint64_t __muldi3(uint64_t first, uint64_t second) {
-  uint64_t product = 0;
-  for (; second != 0; first <<= 1, second >>= 1) product += second & 1 ? first : 0;
-  return product;
-}
-
-uint64_t __umulsidi3(uint32_t first, uint32_t second) { return __muldi3(first, second); }
-
-uint32_t __udivsi3(uint32_t dividend, uint32_t divisor) {
-  uint32_t quotient = 0;
-  for (int bit = 31; bit >= 0; bit--) {
-    if (dividend >> bit >= divisor) {
-      dividend -= divisor << bit;
-      quotient |= 1u << bit;
-    }
-  }
-  return quotient;
-}

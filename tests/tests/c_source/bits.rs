@@ -6,7 +6,7 @@ use std::ops::Range;
 use end_to_end::cost::{load, shipped};
 use end_to_end::source::{Platform, Replay};
 use end_to_end::{Workshop, repository, support};
-use policy_runtime::internal::Width;
+use policy_runtime::internal::{Operation, Width};
 use policy_toolchain::PolicyFile;
 
 /// Users' builds have all of these: STM32CubeIDE debugs at `-O0`, Arduino takes `-Os`, and flight stacks take fast math.
@@ -149,4 +149,23 @@ fn the_arm_kernels_leave_alone_a_register_that_the_build_reserves() {
             );
         }
     }
+}
+
+#[test]
+fn thousands_of_draws_have_the_runtimes_bits_whatever_the_compiler_may_do_with_floats() {
+    let deviations = Operation::Noise(vec![8000.0; 24]);
+    let heads =
+        [Operation::Argmax { choices: 8, logit_scale: 3e-4 }, Operation::Output(vec![support::AS_IS; 16])];
+    let blueprint = support::blueprint([&[support::plain_inputs(24), deviations], &heads[..]].concat());
+    let file = load(support::bytes(&blueprint.encode().unwrap()));
+    let [gcc, clang, _] = Platform::hosts();
+    let replay = Replay::new(&file, 20_000, 0);
+    for platform in [gcc, clang, Platform::named("cortex-m4")] {
+        replay.check(&platform, "-O3 -ffast-math -ffp-contract=fast", "draws");
+    }
+    // These have software floats of their own.
+    let replay = Replay::new(&file, 240, 1);
+    ["avr", "cortex-m0", "riscv32"]
+        .iter()
+        .for_each(|core| replay.check(&Platform::named(core), "-Os", "draws"));
 }

@@ -1,28 +1,35 @@
 #include "random.c"
 
-/* Returns e^(-steps * step) in Q30, from the Taylor series of 2^-x. */
-static uint32_t odds(int32_t steps, uint32_t step) {
-  static const int32_t terms[10] IN_FLASH = {109,      1419,     16377,     165394,    1431680,
-                                             10327387, 59597083, 257941248, 744261118, 1073741824};
-  const int32_t log2_e = 6051102;
-  const int64_t exponent = times_float((int64_t)steps * log2_e, step, -2);
-  return exponent >> 24 > 30 ? 0 : (uint32_t)alternating(terms, 10, (uint32_t)exponent << 8) >> (exponent >> 24);
+/* Returns e^(steps * step), or zero where that is beyond the 24 bits of a draw. `steps` is not positive. */
+static float odds(int32_t steps, uint32_t step) {
+  static const float terms[7] IN_FLASH = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f};
+  const float exponent = times(fixed_to_float(steps, 0), from_bits(step));
+  uint32_t halvings;
+  float whole, rest, series;
+  if (bits_of(size_of(exponent)) >= bits_of(20.0f)) return 0.0f;
+  /* The nearest multiple of ln 2 is taken out in two parts, and a Taylor series covers the rest. */
+  halvings = (uint32_t)float_to_fixed(bits_of(plus(times(size_of(exponent), 1.44269504f), 0.5f)), 24) >> 24;
+  whole = fixed_to_float((int32_t)halvings, 0);
+  rest = plus(plus(exponent, times(whole, 0.69314575f)), times(whole, 1.4286068e-6f));
+  series = polynomial(plus(READ_FLOAT(terms[0]), over(rest, 5040.0f)), rest, terms + 1, 6);
+  return from_bits(bits_of(series) - (halvings << 23));
 }
 
 /* Draws an index from the softmax of the allowed logits, of which `best` is the greatest. */
 static size_t draw_choice(uint64_t *random, const int16_t *logits, size_t count, const bool *allowed, int16_t best,
                           uint32_t step) {
-  const uint32_t share = uniform(random);
-  uint64_t total = 0, drawn;
-  size_t index;
-  for (index = 0; index < count; index++) {
-    if (!allowed || allowed[index]) total += odds((int32_t)best - logits[index], step);
+  float total = 0.0f, left;
+  size_t chosen = 0;
+  for (size_t index = 0; index < count; index++) {
+    if (!allowed || allowed[index]) total = plus(total, odds(logits[index] - (int32_t)best, step));
   }
-  drawn = (total >> 24) * share + ((total & 0xffffff) * share >> 24);
-  for (index = 0, total = 0; total <= drawn; index++) {
-    if (!allowed || allowed[index]) total += odds((int32_t)best - logits[index], step);
+  left = times(uniform(random), total);
+  for (size_t index = 0; index < count && bits_of(left) >> 31 == 0; index++) {
+    const float own = !allowed || allowed[index] ? odds(logits[index] - (int32_t)best, step) : 0.0f;
+    if (bits_of(own) != 0) chosen = index;
+    left = plus(left, negated(own));
   }
-  return index - 1;
+  return chosen;
 }
 
 /* Sets one action to the index of the first greatest allowed logit, or to a draw. Its choices start at `first` in the

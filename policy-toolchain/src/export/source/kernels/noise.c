@@ -1,38 +1,31 @@
 #include "random.c"
 
-/* Returns sqrt(-2 ln u). Both are in Q24, and `u` is not zero. */
-static int32_t radius(uint32_t u) {
-  const uint32_t two_ln_2 = 23258160;
-  uint32_t mantissa = u << 6, logarithm = 0, root = 0;
-  for (; mantissa >> 30 == 0; mantissa <<= 1) logarithm += 0x1000000;
-  /* Squaring a mantissa doubles its logarithm, which brings out the next bit. */
-  for (uint32_t bit = 0x800000; bit > 0; bit >>= 1) {
-    mantissa = (uint32_t)((uint64_t)mantissa * mantissa >> 30);
-    if (mantissa >> 31) {
-      logarithm -= bit;
-      mantissa >>= 1;
-    }
-  }
-  for (uint32_t bit = 0x4000000; bit > 0; bit >>= 1) {
-    if ((uint64_t)(root | bit) * (root | bit) <= (uint64_t)logarithm * two_ln_2) root |= bit;
-  }
-  return (int32_t)root;
+/* Returns sqrt(-2 ln u). The logarithm is a polynomial of the mantissa, and the root one Newton step from a guess. */
+static float radius(float u) {
+  static const float terms[4] IN_FLASH = {0.44717955f, -1.4699568f, 2.8212026f, -1.7417939f};
+  const uint32_t inverse = bits_of(over(1.0f, u));
+  const float whole = times(fixed_to_float((int32_t)(inverse >> 23) - 127, 0), 0.69314718f);
+  const float logarithm = plus(whole, polynomial(-0.056570851f, from_bits((inverse & 0x7fffff) | 0x3f800000), terms, 4));
+  /* The logarithm counts as at least 2^-23. */
+  const float square = times(2.0f, from_bits((uint32_t)clamp((int32_t)bits_of(logarithm), 0x34000000, INT32_MAX)));
+  const float guess = from_bits((bits_of(square) + 0x3f800000) >> 1);
+  return times(0.5f, plus(guess, over(square, guess)));
 }
 
-/* Returns the cosine in Q30 of an odd count of 2^-24 turns, from its Taylor series over a quadrant. */
-static int32_t cosine(uint32_t angle) {
-  static const int32_t terms[7] IN_FLASH = {506, 27060, 987048, 22401992, 272375560, 1324675879, 1073741824};
-  const uint32_t quadrant = angle >> 22, along = (quadrant & 1 ? 0u - angle : angle) << 10;
-  const int32_t size = alternating(terms, 7, (uint32_t)((uint64_t)along * along >> 32));
-  return (quadrant + 1) & 2 ? -size : size;
+/* Returns the cosine of a part of a turn, as a parabola with one correction. */
+static float cosine(float u) {
+  const float turns = times(times(6.2831853f, u), 0.15915494f);
+  const float centred = plus(turns, bits_of(plus(turns, 0.25f)) < bits_of(1.0f) ? -0.25f : -1.25f);
+  const float parabola = times(centred, times(16.0f, plus(size_of(centred), -0.5f)));
+  return plus(parabola, times(times(0.225f, parabola), plus(size_of(parabola), -1.0f)));
 }
 
 /* Adds Gaussian noise, by Box and Muller's method. Each deviation is the bits of a float. */
 static void add_noise(uint64_t *random, int16_t *y, size_t count, const uint32_t *deviations) {
   for (; count > 0; count--, y++, deviations++) {
-    const int64_t size = radius(uniform(random));
-    const int64_t drawn = *y + times_float(size * cosine(uniform(random)) >> 30, READ(*deviations), 24);
-    *y = (int16_t)(drawn < INT16_MIN ? INT16_MIN : drawn > INT16_MAX ? INT16_MAX : drawn);
+    const float size = radius(uniform(random)), normal = times(size, cosine(uniform(random)));
+    const float drawn = plus(fixed_to_float(*y, 0), times(from_bits(READ(*deviations)), normal));
+    *y = (int16_t)clamp(float_to_fixed(bits_of(drawn), 0), INT16_MIN, INT16_MAX);
   }
 }
 

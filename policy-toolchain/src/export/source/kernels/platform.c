@@ -38,10 +38,12 @@
   ((__typeof__(constant))(sizeof(constant) == 1   ? pgm_read_byte(&(constant)) \
                           : sizeof(constant) == 2 ? pgm_read_word(&(constant)) \
                                                   : pgm_read_dword(&(constant))))
+#define READ_FLOAT(constant) pgm_read_float(&(constant))
 #define READ_POINTER(constant) ((__typeof__(constant))pgm_read_word(&(constant)))
 #else
 #define IN_FLASH
 #define READ(constant) (constant)
+#define READ_FLOAT(constant) (constant)
 #define READ_POINTER(constant) (constant)
 #endif
 

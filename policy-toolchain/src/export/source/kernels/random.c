@@ -1,20 +1,40 @@
-/* Returns an odd number below 2^24, from SplitMix64. */
-static uint32_t uniform(uint64_t *random) {
-  uint64_t bits = *random += 0x9e3779b97f4a7c15u;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
-  return (uint32_t)(bits >> 40) | 1;
-}
-
-/* Sums a series whose signs alternate, at a point in Q32. The terms' sizes are in Q30, from the last. */
-static int32_t alternating(const int32_t *terms, size_t count, uint32_t point) {
-  int32_t sum = 0;
-  for (; count > 0; count--, terms++) sum = READ(*terms) - (int32_t)((int64_t)sum * point >> 32);
+/* Sampling is the one part that computes with floats. Each operation goes through memory, so that no compiler option
+ * can fuse or reorder two of them, and a seed draws the same everywhere. */
+OUT_OF_LINE float plus(float first, float second) {
+  volatile float left = first, right = second, sum = left + right;
   return sum;
 }
 
-/* Returns value * factor / 2^bits, to the nearest. `factor` is the bits of a float that is not negative. */
-static int64_t times_float(int64_t value, uint32_t factor, int bits) {
-  const int32_t significand = (int32_t)(factor & 0x7fffff) | 0x800000;
-  return ((value * significand >> clamp(149 + bits - (int32_t)(factor >> 23), 0, 62)) + 1) >> 1;
+OUT_OF_LINE float times(float first, float second) {
+  volatile float left = first, right = second, product = left * right;
+  return product;
+}
+
+OUT_OF_LINE float over(float first, float second) {
+  volatile float left = first, right = second, quotient = left / right;
+  return quotient;
+}
+
+INLINE float from_bits(uint32_t bits) {
+  float_bits_t both;
+  both.bits = bits;
+  return both.real;
+}
+
+INLINE float negated(float real) { return from_bits(bits_of(real) ^ 0x80000000u); }
+
+INLINE float size_of(float real) { return from_bits(bits_of(real) & 0x7fffffffu); }
+
+/* Continues Horner's rule from `sum`, with the terms of the lower powers. */
+OUT_OF_LINE float polynomial(float sum, float point, const float *terms, size_t count) {
+  for (; count > 0; count--, terms++) sum = plus(READ_FLOAT(*terms), times(sum, point));
+  return sum;
+}
+
+/* Returns a number strictly between 0 and 1, from SplitMix64. */
+OUT_OF_LINE float uniform(uint64_t *random) {
+  uint64_t bits = *random += 0x9e3779b97f4a7c15u;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
+  return fixed_to_float((int32_t)(bits >> 40) | 1, 24);
 }

@@ -1,5 +1,5 @@
-/* SMLALD adds two products to a 64-bit sum, and there are registers for two such sums. With intrinsics the loop takes
- * up to twice as long, depending on the compiler's options. */
+/* SMLALD adds two products to a 64-bit sum, and there are registers for two such sums. The loop is written out, as
+ * GCC makes one of single instructions up to 1.6 times as long. */
 INLINE void add_two_rows16(int32_t sums[2], const int16_t *tiles, const int16_t *x, size_t inputs) {
   uint32_t a_low = 0, a_high = 0, b_low = 0, b_high = 0, first, second, left, right;
   __asm__("1:\n\tldrd %[first], %[second], [%[x]], #8\n\t"

@@ -1,5 +1,5 @@
-/* VMLALVA adds eight products to a 64-bit sum in a pair of registers, which GCC's intrinsics would spill. Those are r0
- * to r7, as a build may reserve r9 or r10. No compiler gives up r7 while it is the frame pointer, so it is saved here. */
+/* VMLALVA adds eight products to a 64-bit sum in a pair of registers. Those are r0 to r7, as a build may reserve r9
+ * or r10. No compiler gives up r7 while it is the frame pointer, so it is saved here. */
 INLINE const int16_t *add_tiles16(int32_t sums[4], const int16_t *tiles, const int16_t *x, size_t inputs) {
   register uint32_t a __asm__("r0") = inputs, b __asm__("r2"), c __asm__("r4"), d __asm__("r6");
   register const int16_t *w __asm__("r8") = tiles, *values __asm__("r12") = x;

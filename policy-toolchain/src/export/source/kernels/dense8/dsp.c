@@ -1,5 +1,5 @@
-/* SXTB16 unpacks two weights, and SMLAD adds two products. With intrinsics the loop takes up to twice as long,
- * depending on the compiler's options. */
+/* SXTB16 unpacks two weights, and SMLAD adds two products. The loop is written out, as GCC makes one of
+ * single instructions up to 1.6 times as long. */
 #define ADD_QUAD8(sum, weights)                               \
   "sxtb16 %[pair], " weights "\n\t"                           \
   "sxtb16 " weights ", " weights ", ror #8\n\t"               \

@@ -1,4 +1,4 @@
-/* VMLAVA adds up to eight products to an even register. GCC's intrinsics would pass VLD4's vectors through memory. */
+/* VMLAVA adds up to eight products to an even register. These are the lowest ones, as a build may reserve r10. */
 INLINE const int8_t *add_tiles8(int32_t sums[4], const int8_t *tiles, const int16_t *x, size_t inputs) {
   static const uint32_t offsets[4] = {0, 4, 2, 6};
   register int32_t a __asm__("r2") = sums[0], b __asm__("r4") = sums[1];
