@@ -12,7 +12,10 @@ from emlearn.net import c_generate_net_loadable
 
 widths = [int(width) for width in sys.argv[1:]]
 rng = np.random.default_rng(0)
-weights = [rng.normal(0, inputs**-0.5, (inputs, outputs)) for inputs, outputs in pairwise(widths)]
+weights = [
+    rng.normal(0, inputs**-0.5, (inputs, outputs))
+    for inputs, outputs in pairwise(widths)
+]
 biases = [rng.normal(0, 0.1, outputs) for outputs in widths[1:]]
 activations = ["relu"] * (len(weights) - 1) + ["identity"]
 observation = ", ".join(f"{value:.3f}f" for value in rng.uniform(-1, 1, widths[0]))
