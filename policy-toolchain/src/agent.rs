@@ -108,6 +108,11 @@ impl<'a> FloatAgent<'a> {
         Self { sampler: sample_actions.then(|| Sampler::new(0)), ..self }
     }
 
+    /// Samples its actions from this seed, or with none takes the likeliest ones.
+    pub(crate) fn set_sampler(&mut self, seed: Option<u64>) {
+        self.sampler = seed.map(Sampler::new);
+    }
+
     /// Returns a copy that replaces this share of its actions with random ones.
     pub fn disturbed(&self, disturbance: f64) -> Self {
         Self { disturbance, ..self.clone() }
@@ -197,6 +202,11 @@ impl<'a> HostAgent<'a> {
     /// Makes an agent that samples its actions if `setup` says so.
     pub fn set_up(model: Model<'a>, setup: &Setup) -> Self {
         if setup.sample_actions { Self::sampling(model) } else { Self::new(model) }
+    }
+
+    /// Samples its actions from this seed, or with none takes the likeliest ones.
+    pub(crate) fn set_sampler(&mut self, seed: Option<u64>) {
+        self.sampler = seed.map(Sampler::new);
     }
 }
 

@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 use policy_runtime::internal::Saturations;
 use rayon::prelude::*;
 use serde::Serialize;
-use simulator::Env;
-use simulator::internal::{EnvFactory, checked_reset, checked_step};
+use simulator::internal::{Batch, Concurrency, EnvFactory, Transitions, checked_reset, checked_step};
+use simulator::{Env, Spec, Step};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::agent::Agent;
 
 /// This limit keeps an environment that has no time limit from hanging the caller.
-const MAX_EPISODE_STEPS: u64 = 10_000_000;
+pub(crate) const MAX_EPISODE_STEPS: u64 = 10_000_000;
 
 /// Each use of episodes has seeds of its own, so that no policy is judged on those that shaped it.
 /// They lie far above the seeds that people type.
@@ -73,14 +73,76 @@ impl fmt::Display for Saturated {
     }
 }
 
-/// Plays one episode. Where there are several seats, the agent acts for each in turn.
+/// An episode that is being played.
+struct Playing {
+    total_reward: f64,
+    length: u64,
+    hash: Xxh64,
+    saturated: Saturated,
+    mask: Option<Vec<bool>>,
+}
+
+impl Playing {
+    fn new(spec: &Spec) -> Self {
+        let mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
+        Self { total_reward: 0.0, length: 0, hash: Xxh64::new(0), saturated: Saturated::default(), mask }
+    }
+
+    /// Writes the agent's action. Where there are several seats, it acts for each in turn.
+    fn act(
+        &mut self,
+        env: &dyn Env,
+        spec: &Spec,
+        agent: &mut dyn Agent,
+        observation: &[f32],
+        action: &mut [f32],
+    ) -> Result<()> {
+        let [seen, done] = [spec.observations.len(), spec.actions.len()];
+        if let Some(mask) = &mut self.mask {
+            env.mask(mask);
+        }
+        for seat in (0..spec.agents).filter(|&seat| env.is_controlled(seat)) {
+            agent.select_agent(seat)?;
+            agent.act(
+                &observation[seat * seen..][..seen],
+                self.mask.as_deref(),
+                &mut action[seat * done..][..done],
+            )?;
+            self.saturated.add(agent.saturations());
+        }
+        self.hash.update(bytemuck::cast_slice(observation));
+        self.hash.update(bytemuck::cast_slice(action));
+        Ok(())
+    }
+
+    /// Counts a step, and returns the episode if that was its last.
+    fn count(&mut self, step: Step) -> Option<Episode> {
+        self.hash.update(&step.reward.to_le_bytes());
+        self.total_reward += step.reward;
+        self.length += 1;
+        let Self { total_reward, length, saturated, .. } = *self;
+        step.is_last().then(|| Episode {
+            total_reward,
+            length,
+            terminated: step.terminated,
+            hash: self.hash.digest(),
+            saturated,
+        })
+    }
+}
+
+/// Plays one episode.
 pub fn play(env: &mut dyn Env, agent: &mut dyn Agent, seed: u64) -> Result<Episode> {
-    let endless = || {
+    ended(seed, play_within(env, agent, seed, MAX_EPISODE_STEPS)?)
+}
+
+/// Fails on an episode that was given up at [`MAX_EPISODE_STEPS`].
+pub(crate) fn ended(seed: u64, episode: Option<Episode>) -> Result<Episode> {
+    episode.with_context(|| {
         format!(
             "the episode with seed {seed} has not ended after {MAX_EPISODE_STEPS} steps: give it a time limit"
         )
-    };
-    play_within(env, agent, seed, MAX_EPISODE_STEPS)?.with_context(endless)
+    })
 }
 
 /// Plays one episode, and gives it up if it has not ended after `steps`.
@@ -91,41 +153,16 @@ pub(crate) fn play_within(
     steps: u64,
 ) -> Result<Option<Episode>> {
     let spec = env.spec();
-    let widths @ [seen, done] = [spec.observations.len(), spec.actions.len()];
-    let [mut observation, mut action] = widths.map(|width| vec![0.0; spec.agents * width]);
-    let mut total_reward = 0.0;
-    let mut length = 0;
-    let mut hash = Xxh64::new(0);
-    let mut mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
-    let mut saturated = Saturated::default();
+    let [mut observation, mut action] =
+        [&spec.observations, &spec.actions].map(|fields| vec![0.0; spec.agents * fields.len()]);
+    let mut playing = Playing::new(&spec);
     let mut run = || -> Result<_> {
         agent.reset(seed)?;
         checked_reset(env, seed, &mut observation)?;
-        while length < steps {
-            if let Some(mask) = &mut mask {
-                env.mask(mask);
-            }
-            for seat in (0..spec.agents).filter(|&seat| env.is_controlled(seat)) {
-                let observation = &observation[seat * seen..][..seen];
-                let action = &mut action[seat * done..][..done];
-                agent.select_agent(seat)?;
-                agent.act(observation, mask.as_deref(), action)?;
-                saturated.add(agent.saturations());
-            }
-            hash.update(bytemuck::cast_slice(&observation));
-            hash.update(bytemuck::cast_slice(&action));
-            let step = checked_step(env, &action, &mut observation)?;
-            hash.update(&step.reward.to_le_bytes());
-            total_reward += step.reward;
-            length += 1;
-            if step.is_last() {
-                return Ok(Some(Episode {
-                    total_reward,
-                    length,
-                    terminated: step.terminated,
-                    hash: hash.digest(),
-                    saturated,
-                }));
+        while playing.length < steps {
+            playing.act(env, &spec, agent, &observation, &mut action)?;
+            if let Some(episode) = playing.count(checked_step(env, &action, &mut observation)?) {
+                return Ok(Some(episode));
             }
         }
         Ok(None)
@@ -133,19 +170,109 @@ pub(crate) fn play_within(
     run().with_context(|| format!("in the episode of {} with seed {seed}", spec.id))
 }
 
-/// Plays an episode for each seed, on all cores. The results are in the seeds' order.
+/// Plays one episode in each of some copies of a batched simulator, while the others rest.
+///
+/// The seeds must have their [places](Batch::place_of) in one batch. An episode is given up after `steps`.
+fn play_in_lockstep(
+    mut batch: Batch,
+    agents: &mut [impl Agent],
+    seeds: &[u64],
+    steps: u64,
+) -> Result<Vec<Option<Episode>>> {
+    let spec = batch.spec().clone();
+    let copies = batch.copies();
+    let resting = spec.resting_action();
+    let [seen, done] = [spec.observations.len(), spec.actions.len()];
+    let mut observations = vec![0.0; copies * seen];
+    let mut actions = resting.repeat(copies);
+    let mut latest = vec![Step::default(); copies];
+    let mut episodes = vec![None; seeds.len()];
+    let mut unfinished: Vec<(usize, Playing)> =
+        (0..seeds.len()).map(|index| (index, Playing::new(&spec))).collect();
+    let copy_of = |index: usize| Batch::place_of(seeds[index], copies).1;
+    agents.iter_mut().zip(seeds).try_for_each(|(agent, &seed)| agent.reset(seed))?;
+    batch.restart(Batch::place_of(seeds[0], copies).0)?;
+    while !unfinished.is_empty() {
+        let mut has_acted = Vec::with_capacity(unfinished.len());
+        for (index, playing) in &mut unfinished {
+            let copy = copy_of(*index);
+            let observation = &mut observations[copy * seen..][..seen];
+            let is_playing = batch.is_playing(copy) || batch.start(copy, seeds[*index], observation)?;
+            if is_playing {
+                playing.act(
+                    batch.env(copy),
+                    &spec,
+                    &mut agents[*index],
+                    observation,
+                    &mut actions[copy * done..][..done],
+                )?;
+            }
+            has_acted.push(is_playing);
+        }
+        batch.step(Transitions { actions: &actions, observations: &mut observations, steps: &mut latest })?;
+        let mut has_acted = has_acted.into_iter();
+        unfinished.retain_mut(|(index, playing)| {
+            let copy = copy_of(*index);
+            if has_acted.next() == Some(true) {
+                episodes[*index] = playing.count(latest[copy]);
+            }
+            actions[copy * done..][..done].copy_from_slice(&resting);
+            episodes[*index].is_none() && playing.length < steps
+        });
+    }
+    Ok(episodes)
+}
+
+/// Plays an episode for each seed, side by side as far as the environment allows, and gives one up after `steps`.
+///
+/// `agent_for` is given each seed's index. `keep` is given the seed, the agent and any episode that ended, and its
+/// results are in the seeds' order.
+pub(crate) fn play_each<A: Agent, T: Send>(
+    make: &EnvFactory,
+    seeds: &[u64],
+    steps: u64,
+    agent_for: impl Fn(usize) -> A + Sync,
+    keep: impl Fn(u64, A, Option<Episode>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let play_alone = |(index, &seed): (usize, &u64)| {
+        let mut agent = agent_for(index);
+        let episode = play_within(make.make()?.as_mut(), &mut agent, seed, steps)?;
+        keep(seed, agent, episode)
+    };
+    let copies = match make.concurrency() {
+        Concurrency::Threads => return seeds.par_iter().enumerate().map(play_alone).collect(),
+        Concurrency::Serial => return seeds.iter().enumerate().map(play_alone).collect(),
+        Concurrency::Lockstep(copies) => copies,
+    };
+    let mut kept = Vec::new();
+    let share_a_batch = |&first: &u64, &next: &u64| {
+        first < next && Batch::place_of(first, copies).0 == Batch::place_of(next, copies).0
+    };
+    for seeds in seeds.chunk_by(share_a_batch) {
+        let mut agents: Vec<A> = (kept.len()..).take(seeds.len()).map(&agent_for).collect();
+        let batch = make.make_batch()?;
+        let place = format!("in the episodes of {} from seed {}", batch.spec().id, seeds[0]);
+        let episodes = play_in_lockstep(batch, &mut agents, seeds, steps).context(place)?;
+        for ((&seed, agent), episode) in seeds.iter().zip(agents).zip(episodes) {
+            kept.push(keep(seed, agent, episode)?);
+        }
+    }
+    Ok(kept)
+}
+
+/// Plays an episode for each seed, side by side. The results are in the seeds' order.
 pub fn play_all(
     make: &EnvFactory,
     agent: &(impl Agent + Clone + Sync),
     seeds: impl Iterator<Item = u64>,
 ) -> Result<Vec<Episode>> {
     let seeds: Vec<u64> = seeds.collect();
-    seeds.into_par_iter().map(|seed| play(make()?.as_mut(), &mut agent.clone(), seed)).collect()
+    play_each(make, &seeds, MAX_EPISODE_STEPS, |_| agent.clone(), |seed, _, episode| ended(seed, episode))
 }
 
 /// Plays the seeds in order for as long as their episodes fit within `steps` in all.
 ///
-/// Threads play ahead, but which episodes count does not depend on them.
+/// Threads or a batch play ahead, but which episodes count does not depend on them.
 pub(crate) fn play_while_fitting(
     make: &EnvFactory,
     agent: &(impl Agent + Clone + Sync),
@@ -153,10 +280,14 @@ pub(crate) fn play_while_fitting(
     mut steps: u64,
 ) -> Result<Vec<Episode>> {
     let seeds: Vec<u64> = seeds.collect();
+    let side_by_side = match make.concurrency() {
+        Concurrency::Threads => rayon::current_num_threads(),
+        Concurrency::Serial => 1,
+        Concurrency::Lockstep(copies) => copies,
+    };
     let mut episodes = Vec::new();
-    for round in seeds.chunks(rayon::current_num_threads()) {
-        let attempt = |&seed: &u64| play_within(make()?.as_mut(), &mut agent.clone(), seed, steps);
-        for episode in round.par_iter().map(attempt).collect::<Result<Vec<_>>>()? {
+    for round in seeds.chunks(side_by_side) {
+        for episode in play_each(make, round, steps, |_| agent.clone(), |_, _, episode| Ok(episode))? {
             let Some(episode) = episode.filter(|episode| episode.length <= steps) else {
                 return Ok(episodes);
             };

@@ -29,7 +29,6 @@ const MAX_EPISODES: u64 = 10_000_000;
 /// options.env = Some("Pendulum-v1".into());
 /// options.env_options.env_arg.push("g=12".into());
 /// options.target = "qemu:cortex-m4".parse()?;
-/// options.firmware_folder = Some("target/release/firmware".into());
 /// options.observer = &PrintMessages;
 /// # Ok::<(), policy_toolchain::Error>(())
 /// ```
@@ -48,7 +47,7 @@ pub struct EvaluateOptions<'a> {
     pub seed: u64,
     /// The policy runs here. The environment always runs on the host.
     pub target: Target,
-    /// An emulated chip boots `CORE.elf` from this folder, which `cargo xtask firmware` fills.
+    /// An emulated chip boots `CORE.elf` from this folder, in the place of the image that this crate holds.
     pub firmware_folder: Option<PathBuf>,
     /// An emulated chip boots this image instead. It must hold the policy and answer the link.
     pub firmware_image: Option<PathBuf>,
@@ -157,8 +156,8 @@ impl<'a> EvaluateOptions<'a> {
     pub fn play_float(&self, policy: &FloatPolicy, task: &Task) -> Result<Score> {
         let agent = FloatAgent::new(policy).sampling(task.setup().sample_actions);
         let progress = self.start_progress()?;
-        let make = || task.make();
-        let episodes = play_all(&progress.counting(&make), &agent, self.seeds()?.into_iter())?;
+
+        let episodes = play_all(&progress.counting(task), &agent, self.seeds()?.into_iter())?;
         Ok(Score::new(&episodes))
     }
 

@@ -14,7 +14,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 //!
-//! The default feature `full` adds `import`, `export_c_source`, the `tract` target and the `policy` program. The trainer leaves it out,
+//! The default feature `full` adds `import`, `export_c_source`, the `tract` target and the `policy` program, whose code is in `cli`. The trainer leaves it out,
 //! as tract alone takes minutes to build.
 
 #![forbid(unsafe_code)]
@@ -22,10 +22,13 @@
 #![cfg_attr(not(feature = "full"), allow(dead_code, unused_imports))]
 
 mod activation;
+mod actor;
 mod adapt;
 mod agent;
 mod chip;
 mod choice;
+#[cfg(feature = "full")]
+pub mod cli;
 mod console;
 mod cost;
 mod device;
@@ -79,6 +82,7 @@ mod torchscript;
 mod tract_agent;
 
 pub use activation::Activation;
+pub use actor::Actor;
 pub use cost::{ByCore, Cost};
 pub use environment::{EnvOptions, Environment};
 pub use error::{Error, ErrorKind, Result};
@@ -92,7 +96,7 @@ pub use foreign::HistoryOptions;
 pub use gate::{Budget, QuantizeOptions, Quantized, Verdict, Weights, quantize};
 pub use graph::{FloatPolicy, Head};
 #[cfg(feature = "full")]
-pub use import::{ImportOptions, Imported, Normalize, ReadOptions, Rows, import};
+pub use import::{ImportOptions, Imported, Normalize, Original, ReadOptions, Rows, import};
 pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
 pub use log_check::{FieldCheck, LogCheck, check_log};
 pub use observer::{Event, Observer, PrintMessages, Silent};
@@ -112,11 +116,11 @@ pub mod internal {
     pub use crate::choice::one_of;
     pub use crate::console::print_result;
     pub use crate::device::{Device, decode_log};
-    pub use crate::environment::{Matchup, NetworkNeeds, TrustedCode};
+    pub use crate::environment::{Matchup, NetworkNeeds, TrustedCode, remember_interpreter};
     pub use crate::episode::{Purpose, play, play_all};
     pub use crate::fields::fixed_ranges;
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
-    pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags};
+    pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Keyword, from_keywords};
     #[cfg(feature = "full")]
     pub use crate::foreign::Format;
     pub use crate::gate::{check_budget, hidden_that_fits};

@@ -30,6 +30,12 @@ pub trait Observer: Sync {
     fn should_stop(&self) -> bool {
         false
     }
+
+    /// Is asked after each [update](Event::Update). Once it is true, training ends early, and the run goes on to export
+    /// the policy that it has.
+    fn should_end_training(&self) -> bool {
+        false
+    }
 }
 
 /// Something that happened during long work.

@@ -4,7 +4,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use simulator::internal::EnvFactory;
+use simulator::Env;
+use simulator::internal::{Batch, Concurrency, EnvFactory, MakeEnv};
 
 use crate::error::{Error, ErrorKind};
 use crate::observer::{Observer, Silent};
@@ -42,12 +43,8 @@ impl<'a> Progress<'a> {
     }
 
     /// Wraps `make`. Each episode makes its own environment, so this counts them, and can stop between them.
-    pub fn counting<'b>(&'b self, make: &'b EnvFactory<'b>) -> Box<EnvFactory<'b>> {
-        Box::new(move || {
-            self.update(|stage| stage.episodes += 1)
-                .map_err(|error| simulator::Error::Other(error.into()))?;
-            make()
-        })
+    pub fn counting<'b>(&'b self, make: &'b EnvFactory<'b>) -> Counting<'b> {
+        Counting { progress: self, make }
     }
 
     /// Marks a place at which the work can stop.
@@ -67,6 +64,30 @@ impl<'a> Progress<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// A factory that reports each episode that it is asked for.
+pub struct Counting<'a> {
+    progress: &'a Progress<'a>,
+    make: &'a EnvFactory<'a>,
+}
+
+impl MakeEnv for Counting<'_> {
+    fn make(&self) -> Result<Box<dyn Env>, simulator::Error> {
+        self.progress
+            .update(|stage| stage.episodes += 1)
+            .map_err(|error| simulator::Error::Other(error.into()))?;
+        self.make.make()
+    }
+
+    fn concurrency(&self) -> Concurrency {
+        self.make.concurrency()
+    }
+
+    fn make_batch(&self) -> Result<Batch, simulator::Error> {
+        self.progress.update(|_| {}).map_err(|error| simulator::Error::Other(error.into()))?;
+        self.make.make_batch()
     }
 }
 

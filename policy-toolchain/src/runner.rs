@@ -3,23 +3,28 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use simulator::internal::{Setup, Task};
+use anyhow::{Result, bail, ensure};
+use policy_runtime::internal::Saturations;
+use simulator::internal::{Concurrency, MakeEnv, Setup, Task};
 
 use crate::agent::{Agent, HostAgent, OwnedAgent, Shadowed};
 use crate::chip::Chip;
-use crate::device::{Device, device_error};
-use crate::episode::{Episode, play, play_all};
+use crate::device::{Device, built_in_image};
+use crate::episode::{Episode, MAX_EPISODE_STEPS, ended, play, play_all, play_each};
+use crate::error::{Error, ErrorKind};
 use crate::file::PolicyFile;
 use crate::progress::Progress;
 use crate::target::Target;
+
+/// The observations of this many episodes are kept at a time, for a chip to act on.
+const REPLAYED_AT_ONCE: usize = 1024;
 
 /// A target, with the firmware that it needs. The default runs on the host.
 #[derive(Clone, Debug, Default)]
 pub struct Runner {
     /// The policy runs here.
     pub target: Target,
-    /// This folder holds the toolkit's firmware, as `CORE.elf` for each core.
+    /// This folder holds another build of the toolkit's firmware, as `CORE.elf` for each core.
     pub firmware_folder: Option<PathBuf>,
     /// QEMU runs this image of the user's own, in the place of the toolkit's.
     pub firmware_image: Option<PathBuf>,
@@ -85,12 +90,13 @@ impl Runner {
         if let Some(image) = &self.firmware_image {
             return Device::emulate(chip, image, file, arguments);
         }
-        let folder = self.firmware_folder.as_ref().context("an emulated chip needs the `firmware_folder`")?;
-        let image = folder.join(chip.name).with_extension("elf");
-        let hint = "`cargo xtask firmware` builds it, and the archive of `cargo xtask dist` holds it";
-        let missing = || format!("cannot read {}; {hint}", image.display());
-        image.metadata().with_context(missing).map_err(device_error)?;
-        Device::emulate(chip, &image, file, arguments)
+        let Some(folder) = &self.firmware_folder else {
+            // QEMU has read the image by the time that the firmware answers.
+            let image = tempfile::NamedTempFile::new()?;
+            std::fs::write(&image, built_in_image(chip))?;
+            return Device::emulate(chip, image.path(), file, arguments);
+        };
+        Device::emulate(chip, &folder.join(chip.name).with_extension("elf"), file, arguments)
     }
 
     /// Plays an episode for each seed. The environment always runs on the host.
@@ -102,19 +108,76 @@ impl Runner {
         progress: &Progress,
     ) -> Result<Vec<Episode>> {
         if self.target == Target::Host {
-            let make = || task.make();
-            return play_all(
-                &progress.counting(&make),
-                &HostAgent::set_up(file.model(), task.setup()),
-                seeds,
-            );
+            return play_all(&progress.counting(task), &HostAgent::set_up(file.model(), task.setup()), seeds);
         }
         ensure!(
             self.target == Target::Tract || task.controlled_agents() == 1 || !file.model().remembers(),
             "a chip has one memory, and this policy would need one for each seat: give it a --partner"
         );
-        let mut env = task.make()?;
         let mut agent = self.agent(file, task.setup())?;
+        if matches!(task.concurrency(), Concurrency::Lockstep(_)) && self.target != Target::Tract {
+            return replay_on(agent.as_mut(), file, task, &seeds.collect::<Vec<_>>(), progress);
+        }
+        let mut env = task.make()?;
         seeds.map(|seed| progress.tick().and_then(|()| play(env.as_mut(), agent.as_mut(), seed))).collect()
+    }
+}
+
+/// Plays in a batched simulator on the host, and then has the chip act on each episode's observations.
+///
+/// A chip holds one episode, and could not keep up with a batch. If it gives the host's actions, it would have played the
+/// same episodes.
+fn replay_on(
+    chip: &mut dyn Agent,
+    file: &PolicyFile,
+    task: &Task,
+    seeds: &[u64],
+    progress: &Progress,
+) -> Result<Vec<Episode>> {
+    let host = HostAgent::set_up(file.model(), task.setup());
+    let mut episodes = Vec::new();
+    for seeds in seeds.chunks(REPLAYED_AT_ONCE) {
+        let recorder = |_| Recorder { agent: host.clone(), steps: Vec::new() };
+        let keep = |seed, recorder: Recorder, episode| Ok((seed, recorder.steps, ended(seed, episode)?));
+        for (seed, steps, episode) in
+            play_each(&progress.counting(task), seeds, MAX_EPISODE_STEPS, recorder, keep)?
+        {
+            progress.tick()?;
+            chip.reset(seed)?;
+            for [observation, expected] in steps {
+                let mut action = vec![0.0; expected.len()];
+                chip.act(&observation, None, &mut action)?;
+                if action != expected {
+                    let difference = format!(
+                        "in the episode with seed {seed}, the chip gave {action:?} and the host {expected:?}"
+                    );
+                    return Err(Error::message(ErrorKind::Device, difference).into());
+                }
+            }
+            episodes.push(episode);
+        }
+    }
+    Ok(episodes)
+}
+
+/// Keeps each observation with its action.
+struct Recorder<'a> {
+    agent: HostAgent<'a>,
+    steps: Vec<[Vec<f32>; 2]>,
+}
+
+impl Agent for Recorder<'_> {
+    fn reset(&mut self, seed: u64) -> Result<()> {
+        self.agent.reset(seed)
+    }
+
+    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
+        self.agent.act(observation, mask, action)?;
+        self.steps.push([observation.into(), action.into()]);
+        Ok(())
+    }
+
+    fn saturations(&self) -> Saturations {
+        self.agent.saturations()
     }
 }

@@ -4,9 +4,6 @@ use rayon::prelude::*;
 
 use crate::{Env, Error, Spec, Step};
 
-/// A function that makes one more copy of an environment.
-pub type EnvFactory<'a> = dyn Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a;
-
 /// The caller's buffers for one step of a [`Batch`], one row for each copy.
 pub struct Transitions<'a> {
     /// Each copy takes its row of these actions.
@@ -17,16 +14,82 @@ pub struct Transitions<'a> {
     pub steps: &'a mut [Step],
 }
 
+/// A simulator that steps all its copies at once, and starts their episodes by itself.
+///
+/// Each copy is also an [`Env`], so that it can be wrapped. That hands over its action in `step_async`, and only reads
+/// its row in `reset` and `step`.
+pub(crate) trait Lockstep: Send {
+    /// Starts a new episode in every copy.
+    fn restart(&mut self, seed: u64) -> Result<(), Error>;
+
+    /// Steps every copy with the action that it has handed over.
+    fn advance(&mut self) -> Result<(), Error>;
+
+    /// Returns whether the latest restart or step gave this copy the first observation of an episode.
+    fn has_started(&self, copy: usize) -> bool;
+}
+
 /// Copies of one environment. A batch never resets by itself, so an episode's last observation always reaches the caller.
 pub struct Batch {
     spec: Spec,
     envs: Vec<Box<dyn Env>>,
+    lockstep: Option<Box<dyn Lockstep>>,
+    /// Whether each copy of a batched simulator is in an episode that the caller has started.
+    is_playing: Vec<bool>,
 }
 
 impl Batch {
     /// Takes one copy or more, which have yet to be reset.
     pub fn new(envs: Vec<Box<dyn Env>>) -> Self {
-        Self { spec: envs[0].spec(), envs }
+        Self { spec: envs[0].spec(), is_playing: vec![true; envs.len()], envs, lockstep: None }
+    }
+
+    pub(crate) fn in_lockstep(envs: Vec<Box<dyn Env>>, lockstep: Box<dyn Lockstep>) -> Self {
+        Self { lockstep: Some(lockstep), ..Self::new(envs) }
+    }
+
+    /// Puts a wrapper around each copy.
+    pub fn wrapped(self, wrap: impl FnMut(Box<dyn Env>) -> Box<dyn Env>) -> Self {
+        Self { lockstep: self.lockstep, ..Self::new(self.envs.into_iter().map(wrap).collect()) }
+    }
+
+    /// Returns the number of copies.
+    pub fn copies(&self) -> usize {
+        self.envs.len()
+    }
+
+    /// Returns whether the copies belong to one batched simulator. Such copies take no seeds of their own.
+    pub fn is_in_lockstep(&self) -> bool {
+        self.lockstep.is_some()
+    }
+
+    /// Has a batched simulator start all its copies again, from one seed. Other copies start one by one.
+    pub fn restart(&mut self, seed: u64) -> Result<(), Error> {
+        let Some(lockstep) = &mut self.lockstep else { return Ok(()) };
+        self.is_playing.fill(false);
+        lockstep.restart(seed)
+    }
+
+    /// Starts an episode in a copy that is not playing, and returns whether it could. A batched simulator may take
+    /// further steps to start one, and then this must be tried again after each.
+    pub fn start(&mut self, copy: usize, seed: u64, observation: &mut [f32]) -> Result<bool, Error> {
+        if self.lockstep.as_ref().is_none_or(|lockstep| lockstep.has_started(copy)) {
+            checked_reset(self.envs[copy].as_mut(), seed, observation)?;
+            self.is_playing[copy] = true;
+        }
+        Ok(self.is_playing[copy])
+    }
+
+    /// Returns whether the next step counts for this copy. If not, it leaves the copy's rows as they are.
+    pub fn is_playing(&self, copy: usize) -> bool {
+        self.is_playing[copy]
+    }
+
+    /// Returns the seed to [restart](Self::restart) a batched simulator from, and the copy that then plays the episode
+    /// with this seed. One that gives copy `i` its seed plus `i`, as Gymnasium's do, so plays a single copy's episode.
+    pub fn place_of(seed: u64, copies: usize) -> (u64, usize) {
+        let copy = seed % copies as u64;
+        (seed - copy, copy as usize)
     }
 
     /// Returns what every copy observes and accepts.
@@ -46,7 +109,7 @@ impl Batch {
 
     /// Steps every copy once.
     pub fn step(&mut self, transitions: Transitions) -> Result<(), Error> {
-        if transitions.observations.is_empty() {
+        if transitions.observations.is_empty() || self.is_in_lockstep() {
             return self.step_sequentially(transitions);
         }
         self.step_async(transitions.actions)?;
@@ -65,18 +128,25 @@ impl Batch {
         self.step_async(transitions.actions)?;
         let actions = transitions.actions.chunks_exact(self.spec.agents * self.spec.actions.len());
         let width = transitions.observations.len() / self.envs.len();
-        for (copy, ((env, action), step)) in
-            self.envs.iter_mut().zip(actions).zip(transitions.steps).enumerate()
-        {
-            *step =
-                checked_step(env.as_mut(), action, &mut transitions.observations[copy * width..][..width])?;
+        let ends_episodes = self.is_in_lockstep();
+        let rows = self.envs.iter_mut().zip(&mut self.is_playing).zip(actions).zip(transitions.steps);
+        for (copy, (((env, is_playing), action), step)) in rows.enumerate() {
+            if *is_playing {
+                *step = checked_step(
+                    env.as_mut(),
+                    action,
+                    &mut transitions.observations[copy * width..][..width],
+                )?;
+                *is_playing = !(ends_episodes && step.is_last());
+            }
         }
         Ok(())
     }
 
     fn step_async(&mut self, actions: &[f32]) -> Result<(), Error> {
         let actions = actions.chunks_exact(self.spec.agents * self.spec.actions.len());
-        self.envs.iter_mut().zip(actions).try_for_each(|(env, action)| env.step_async(action))
+        self.envs.iter_mut().zip(actions).try_for_each(|(env, action)| env.step_async(action))?;
+        self.lockstep.as_mut().map_or(Ok(()), |lockstep| lockstep.advance())
     }
 }
 
@@ -94,7 +164,8 @@ pub fn checked_step(env: &mut dyn Env, action: &[f32], observation: &mut [f32]) 
 }
 
 fn check_finite(observation: &[f32]) -> Result<(), Error> {
-    if observation.iter().all(|value| value.is_finite()) {
+    // With no early exit, the check is vectorised.
+    if observation.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
         Ok(())
     } else {
         Err(Error::NotFinite("observation"))

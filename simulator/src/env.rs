@@ -94,7 +94,7 @@ pub trait Env: Send {
         &[]
     }
 
-    /// Draws the current state. Only the native environments can.
+    /// Draws the current state, if the environment can.
     #[doc(hidden)]
     fn scene(&self) -> Option<Scene> {
         None

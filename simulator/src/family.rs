@@ -3,7 +3,10 @@
 //! A [`Family`] recognises its ids and opens one of them as a [`Source`], which makes any number of copies.
 
 use std::any::Any;
+use std::path::Path;
 
+use crate::batch::Batch;
+use crate::factory::Concurrency;
 use crate::notice::Notify;
 use crate::wrappers::adapter::Adapter;
 use crate::wrappers::conditions::Conditions;
@@ -61,6 +64,31 @@ pub trait Source: Any + Send + Sync {
     /// Makes the copies for one batch. Remote copies are shared among this many processes.
     fn copies(&self, count: usize, _processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
         (0..count).map(|_| self.make()).collect()
+    }
+
+    /// Makes one copy whose [scenes](Env::scene) are to be shown.
+    fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
+        self.make()
+    }
+
+    /// Returns how its episodes can be played side by side.
+    fn concurrency(&self) -> Concurrency {
+        Concurrency::Threads
+    }
+
+    /// Returns all the copies, if this is a batched simulator.
+    fn batch(&self) -> Option<Batch> {
+        None
+    }
+
+    /// Returns whether a step costs a message to an interpreter.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Returns the interpreter that runs it, unless that is one which we installed.
+    fn interpreter(&self) -> Option<&Path> {
+        None
     }
 
     /// Returns whether the user supplied the environment's code.

@@ -19,6 +19,7 @@ mod draws;
 mod env;
 mod envs;
 mod error;
+mod factory;
 mod family;
 mod image;
 mod notice;
@@ -38,22 +39,24 @@ mod wrappers;
 pub use env::{Env, Step};
 pub use error::Error;
 pub use image::Image;
+pub use python::{PythonAnswers, PythonHost, set_own_interpreter};
 pub use registry::make;
 pub use spec::{Domain, Field, Spec};
 
 /// These items are shared with the other crates of this workspace, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::batch::{Batch, EnvFactory, Transitions, checked_reset, checked_step};
+    pub use crate::batch::{Batch, Transitions, checked_reset, checked_step};
     pub use crate::draws::orthogonal;
+    pub use crate::factory::{Concurrency, EnvFactory, EnvFunction, MakeEnv};
     pub use crate::image::Frame;
     pub use crate::notice::Notice;
     pub use crate::python::{
-        Attributes, Interpreter, benchmark_tasks, cache, module as python_module, runs as runs_python,
-        virtual_environment,
+        Attributes, Interpreter, benchmark_tasks, cache, hosted_id, module as python_module,
+        runs as runs_python, virtual_environment,
     };
     pub use crate::registry::{ids, is_native};
-    pub use crate::scene::Scene;
+    pub use crate::scene::{Raster, Scene};
     pub use crate::setup::Setup;
     pub use crate::suggest::suggestion;
     pub use crate::task::Task;

@@ -1,9 +1,11 @@
 //! Finds the family that owns an id, and has it open the environment.
 
+use std::sync::Arc;
+
 use crate::envs::NativeFamily;
 use crate::family::{Family, Request, Source};
 use crate::notice::Notify;
-use crate::python::{Interpreter, PythonFamily};
+use crate::python::{self, Interpreter, PythonFamily, PythonHost};
 use crate::setup::Setup;
 use crate::suggest::suggestion;
 use crate::tasks::TaskOptions;
@@ -50,6 +52,21 @@ pub(crate) fn open(
         families.iter().try_for_each(|other| other.check_unused(id))?;
         owner.open(request)
     })
+}
+
+/// Opens an environment that lives in the interpreter which has called us.
+pub(crate) fn open_hosted(
+    host: Arc<dyn PythonHost>,
+    setup: &mut Setup,
+    copies: Option<usize>,
+    notify: Notify,
+) -> Result<Box<dyn Source>, Error> {
+    let id = &python::hosted_id(host.as_ref());
+    let Setup { env_arg, allow_wrapper, ignores_action_start, conditions, period, tasks, .. } = setup;
+    tasks.families().iter().try_for_each(|family| family.check_unused(id))?;
+    let interpreter = &Interpreter { copies, ..Interpreter::default() };
+    let family = PythonFamily { allow_wrapper, ignores_action_start: *ignores_action_start, interpreter };
+    family.open_hosted(host, &Request { id, env_arg, conditions, period: *period, notify })
 }
 
 /// Fails if `setup` holds an option of any family, for an environment that the caller makes itself.

@@ -1,6 +1,7 @@
-//! A scene draws an environment as filled polygons that any screen can paint.
+//! A scene draws an environment as filled polygons or as pixels, which any screen can paint.
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A point in the environment's own units, with y upwards.
@@ -24,12 +25,28 @@ pub struct Scene {
     pub background: Colour,
     /// The polygons are ordered from the back to the front.
     pub polygons: Vec<(Colour, Vec<Point>)>,
+    /// An environment that draws itself gives these pixels, which fill the view.
+    pub raster: Option<Raster>,
     is_slow: bool,
+}
+
+/// An image that an environment has rendered.
+#[derive(Clone)]
+pub struct Raster {
+    /// The image has this many columns, and this many rows.
+    pub size: [u32; 2],
+    /// The red, green and blue of each pixel, row by row from the top.
+    pub pixels: Arc<[u8]>,
 }
 
 impl Scene {
     pub(crate) fn new(corners: [Point; 2], background: Colour) -> Self {
-        Self { corners, background, polygons: Vec::new(), is_slow: false }
+        Self { corners, background, polygons: Vec::new(), raster: None, is_slow: false }
+    }
+
+    pub(crate) fn of_raster(raster: Raster) -> Self {
+        let corners = [[0.0; 2], raster.size.map(f64::from)];
+        Self { raster: Some(raster), ..Self::new(corners, PAPER) }
     }
 
     /// Marks the scene of a task whose steps take no time, so that each is shown long enough to be read.

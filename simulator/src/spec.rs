@@ -30,6 +30,9 @@ pub struct Spec {
     /// In a history, each observed value has a number here that it shares with the same value at other times.
     #[doc(hidden)]
     pub origins: Vec<usize>,
+    /// If the environment is a batched simulator, it has this many copies.
+    #[doc(hidden)]
+    pub batched_copies: Option<usize>,
 }
 
 impl Spec {
@@ -44,6 +47,7 @@ impl Spec {
             is_masked: false,
             agents: 1,
             origins: Vec::new(),
+            batched_copies: None,
         }
     }
 
@@ -63,6 +67,12 @@ impl Spec {
     #[doc(hidden)]
     pub fn mask_length(&self) -> usize {
         if self.is_masked { self.actions.iter().map(|field| field.domain.width()).sum() } else { 0 }
+    }
+
+    /// Returns the action nearest to zero.
+    #[doc(hidden)]
+    pub fn resting_action(&self) -> Vec<f32> {
+        self.actions.iter().map(|field| field.domain.at_rest()).collect()
     }
 
     /// Checks that a policy made for `self` can act in `env`.

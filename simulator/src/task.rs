@@ -1,13 +1,15 @@
 //! An opened environment with its setup, from which any number of copies can be made.
 
 use std::any::Any;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::batch::EnvFactory;
+use crate::batch::Batch;
+use crate::factory::{Concurrency, EnvFunction, MakeEnv};
 use crate::family::Source;
 use crate::notice::Notify;
-use crate::python::{self, Attributes, Interpreter, Workers};
+use crate::python::{self, Attributes, Interpreter, PythonHost, Workers};
 use crate::setup::Setup;
 use crate::wrappers::adapter::Adapter;
 use crate::{Env, Error, Spec, registry};
@@ -24,7 +26,7 @@ type TrackedCopy = (Box<dyn Env>, Option<Attributes>);
 
 enum Maker<'a> {
     /// The caller's own function makes the copies.
-    Factory(Box<EnvFactory<'a>>),
+    Factory(Box<EnvFunction<'a>>),
     /// A family has opened an id.
     Family(Box<dyn Source>),
 }
@@ -38,6 +40,18 @@ impl<'a> Task<'a> {
         notify: Notify,
     ) -> Result<Self, Error> {
         let source = registry::open(id, &mut setup, interpreter, notify)?;
+        let adapter = source.adapter()?;
+        Self::new(Maker::Family(source), setup, adapter)
+    }
+
+    /// Opens an environment that lives in the interpreter which has called us. A batched simulator is asked for `copies`.
+    pub fn hosted(
+        host: Arc<dyn PythonHost>,
+        mut setup: Setup,
+        copies: Option<usize>,
+        notify: Notify,
+    ) -> Result<Self, Error> {
+        let source = registry::open_hosted(host, &mut setup, copies, notify)?;
         let adapter = source.adapter()?;
         Self::new(Maker::Family(source), setup, adapter)
     }
@@ -118,9 +132,14 @@ impl<'a> Task<'a> {
         if let Maker::Family(source) = &self.maker { Some(source.as_ref()) } else { None }
     }
 
-    /// Returns whether a step costs a message to another process.
+    /// Returns whether a step costs a message to an interpreter.
     pub fn is_remote(&self) -> bool {
-        self.source::<Workers>().is_some()
+        self.any_source().is_some_and(Source::is_remote)
+    }
+
+    /// Returns the interpreter that runs the environment, unless that is one which we installed.
+    pub fn interpreter(&self) -> Option<&Path> {
+        self.any_source()?.interpreter()
     }
 
     /// Returns whether the user supplied the code, which may then be edited, or may change a copy as it is used.
@@ -141,6 +160,12 @@ impl<'a> Task<'a> {
     /// Makes one copy.
     pub fn make(&self) -> Result<Box<dyn Env>, Error> {
         Ok(self.copies(1, 1)?.remove(0))
+    }
+
+    /// Makes one copy whose [scenes](Env::scene) are to be shown.
+    pub fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
+        let Some(source) = self.any_source() else { return self.make() };
+        Ok(self.setup.conditions.wrap(source.make_watched()?))
     }
 
     /// Makes the copies for one batch. Python ones are shared among this many processes.
@@ -170,5 +195,22 @@ impl<'a> Task<'a> {
         let Some(workers) = self.source::<Workers>() else { return self.make() };
         let env = workers.python_copies(1, 1, false)?.remove(0).starting_from(attributes);
         Ok(self.setup.conditions.wrap(Box::new(env)))
+    }
+}
+
+impl MakeEnv for Task<'_> {
+    fn make(&self) -> Result<Box<dyn Env>, Error> {
+        Task::make(self)
+    }
+
+    fn concurrency(&self) -> Concurrency {
+        self.any_source().map_or(Concurrency::Threads, Source::concurrency)
+    }
+
+    fn make_batch(&self) -> Result<Batch, Error> {
+        let batch = self.any_source().and_then(Source::batch);
+        let batch =
+            batch.ok_or_else(|| Error::other(format!("{} is not a batched simulator", self.spec().id)))?;
+        Ok(batch.wrapped(|env| self.setup.conditions.wrap(env)))
     }
 }

@@ -75,8 +75,13 @@ impl Returns {
 
 /// Opens a task, and installs its simulator if need be.
 pub fn open(env: &str) -> Task<'static> {
-    Task::open(env, Setup::default(), &Interpreter { python: None, timeout: Duration::from_secs(30) }, &drop)
-        .unwrap()
+    Task::open(
+        env,
+        Setup::default(),
+        &Interpreter { timeout: Duration::from_secs(30), ..Interpreter::default() },
+        &drop,
+    )
+    .unwrap()
 }
 
 /// Scores random play on the trial's evaluation episodes. The task must have one discrete action.

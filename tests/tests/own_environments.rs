@@ -46,7 +46,7 @@ fn the_period_is_stated_or_unknown_and_never_a_frame_rate() {
 fn gymnasiums_twins_of_native_environments_keep_their_periods() {
     use simulator::internal::{Interpreter, Setup, Task};
     let python = Some(repository(".tools/python/bin/python"));
-    let interpreter = Interpreter { python, timeout: std::time::Duration::from_secs(60) };
+    let interpreter = Interpreter { python, timeout: std::time::Duration::from_secs(60), copies: None };
     for id in ["CartPole-v1", "LunarLander-v3", "Acrobot-v1", "Pendulum-v1", "MountainCar-v0"] {
         let twin = Task::open(&format!("gym:{id}"), Setup::default(), &interpreter, &drop).unwrap();
         assert_eq!(twin.spec().period, simulator::make(id).unwrap().spec().period, "{id}");

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use policy_toolchain::internal::TrustedCode;
-use policy_toolchain::{Environment, Error, ErrorKind, Observer, Result, Silent};
+use policy_toolchain::{Environment, Observer, Result, Silent};
 use simulator::Env;
 
 use crate::run::{self, Extras, Outcome, Request, TrainOptions};
@@ -49,17 +49,9 @@ pub fn train(
 /// # Ok::<(), trainer::Error>(())
 /// ```
 pub fn train_with(env: Environment, options: &TrainOptions, observer: &dyn Observer) -> Result<Outcome> {
-    let (make, flags) = match env {
-        Environment::Factory(make) => (Some(make), toml::Table::new()),
-        Environment::Id(id) => (None, toml::Table::from_iter([("env".into(), id.into())])),
-        _ => {
-            return Err(Error::message(
-                ErrorKind::InvalidInput,
-                "this kind of environment cannot be trained in",
-            ));
-        }
-    };
-    let request = Request { make, options, flags, extras: &Extras::default(), observer, terminal: None };
+    let extras = &Extras::default();
+    let request = Request { env: None, options, flags: toml::Table::new(), extras, observer, terminal: None }
+        .in_env(env);
     Ok(run::train(&REGISTRY, &request)?)
 }
 

@@ -20,7 +20,7 @@ compile_error!(
 mod algorithms;
 mod api;
 mod checkpoint;
-mod cli;
+pub mod cli;
 mod config;
 #[cfg(test)]
 mod damaged_files;
@@ -37,7 +37,6 @@ mod tasks;
 mod watch;
 
 pub use api::{export_checkpoint, train, train_with};
-#[doc(hidden)]
-pub use cli::main;
+
 pub use policy_toolchain::{Environment, Error, ErrorKind, Event, Observer, Result};
 pub use run::{Outcome, TrainOptions};

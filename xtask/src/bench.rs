@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::checks::BUILT;
 use crate::packages::{self, ARM_GCC};
 use crate::shell::Run;
-use crate::{compilers, firmware, host, peers, simulators};
+use crate::{compilers, firmware, host, images, peers, simulators};
 
 #[derive(ValueEnum, Clone, Copy)]
 pub enum Table {
@@ -103,6 +103,7 @@ pub fn run(only: Option<Table>) -> Result<()> {
 
 /// `cargo xtask prices`: measures the table that costs are predicted from, and builds it into the programs.
 pub fn fit_prices() -> Result<()> {
+    images::refresh()?;
     host::build_all()?;
     firmware::build_all()?;
     peers::install_for_tests()?;

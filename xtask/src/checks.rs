@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use crate::packages::{self, ARM_GCC, Package};
 use crate::shell::{Run, cargo, root};
 use crate::suites::{self, RUNTIME, Suite};
-use crate::{compilers, dist, firmware, fuzz, host, libtorch, peers, simulators};
+use crate::{compilers, dist, firmware, fuzz, host, libtorch, peers, platforms, simulators, wheel};
 
 /// Tells the end-to-end tests that the programs and the firmware have just been built. Otherwise they build them first.
 pub const BUILT: &str = "POLICY_TOOLKIT_BUILT";
@@ -30,11 +30,13 @@ pub fn run(full: bool) -> Result<()> {
     })?;
     if full {
         dist::run()?;
+        wheel::build()?;
         peers::install_rp2040js()?;
         for suite in suites::matching("")? {
             // One at a time, as they print how long they took.
             suite.command().args(["--ignored", "--nocapture", "--test-threads=1"]).env(BUILT, "1").run()?;
         }
+        platforms::run()?;
         fuzz::run(FUZZ_SECONDS)?;
     }
     eprintln!("all checks passed");
@@ -82,6 +84,7 @@ pub fn set_up() -> Result<PathBuf> {
         libtorch::install()?;
         let python_tools = scope.spawn(peers::install_for_tests);
         host::build_all()?;
+        wheel::stage()?;
         join(system)?;
         join(python_tools)
     })

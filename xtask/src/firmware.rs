@@ -82,13 +82,16 @@ impl Image {
         if self.board != self.chip.board {
             return Ok(());
         }
-        let emulator = EMULATORS.iter().find(|package| package.proof == self.chip.emulator);
-        packages::install(emulator.as_slice())?;
+        self.install_emulator()?;
         let extras = if self.chip == DEFAULT_CHIP { &EXTRAS[..] } else { &[] };
         [("", "minimal", DEFAULT_LAYERS)].iter().chain(extras).try_for_each(|(prefix, program, layers)| {
             self.cargo_with(layers, &format!("build --bin {program}"))?.run()?;
             keep(&built.join(program), &folder.join(format!("{}-{prefix}{program}.elf", self.name)))
         })
+    }
+
+    pub fn install_emulator(&self) -> Result<()> {
+        packages::install(EMULATORS.iter().find(|package| package.proof == self.chip.emulator).as_slice())
     }
 
     pub fn cargo(&self, line: &str) -> Result<Command> {
@@ -124,8 +127,8 @@ fn built(target: &str) -> PathBuf {
     root().join("firmware/target").join(target).join("release")
 }
 
-/// Returns the folder in which `policy` looks for the images.
-fn destination() -> Result<PathBuf> {
+/// Returns the folder of the images and the C libraries.
+pub fn destination() -> Result<PathBuf> {
     Ok(host::release_folder()?.join("firmware"))
 }
 

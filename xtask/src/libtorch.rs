@@ -10,7 +10,7 @@ use crate::python;
 use crate::shell::{link_tool, root};
 
 /// The one version that tch 0.24 works with.
-const VERSION: &str = "2.11.0";
+pub const VERSION: &str = "2.11.0";
 
 /// The user's own `LIBTORCH`, or else the link that `.cargo/config.toml` names.
 fn location() -> PathBuf {

@@ -12,14 +12,17 @@ mod dist;
 mod firmware;
 mod fuzz;
 mod host;
+mod images;
 mod libtorch;
 mod packages;
 mod peers;
+mod platforms;
 mod python;
 mod shell;
 mod simulators;
 mod suites;
 mod targets;
+mod wheel;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -68,6 +71,10 @@ enum Task {
     Firmware,
     /// Make an archive of the programs, and package the crates
     Dist,
+    /// Build the Python package's wheel
+    Wheel,
+    /// Run tests on 64-bit Arm under qemu-user, and type-check for macOS
+    Platforms,
     /// Run a cargo command for a bare-metal target, which is installed first if need be
     #[command(hide = true)]
     Cross {
@@ -120,7 +127,7 @@ fn run(task: Task) -> Result<()> {
             for image in firmware::images() {
                 let target = format!("qemu:{}", image.name);
                 if arguments.iter().any(|argument| argument.to_string_lossy().ends_with(&target)) {
-                    image.build()?;
+                    image.install_emulator()?;
                 }
             }
             simulators::install_for(&arguments)?;
@@ -134,9 +141,13 @@ fn run(task: Task) -> Result<()> {
         Task::Test { filter: None, full } => checks::run(full),
         Task::Test { filter: Some(filter), full } => checks::run_matching(&filter, full),
         // A C program needs `policy` too, to export its header.
-        Task::Firmware => host::build_policy().and_then(|()| firmware::build_all()),
+        Task::Firmware => {
+            images::refresh().and_then(|()| host::build_policy()).and_then(|()| firmware::build_all())
+        }
         Task::Libtorch => libtorch::install(),
         Task::Dist => dist::run(),
+ Task::Platforms => platforms::run(),
+        Task::Wheel => wheel::build(),
         Task::Cross { target, arguments: Arguments { arguments } } => {
             let (verb, rest) = arguments.split_first().context("name a cargo command")?;
             targets::cargo_for(&target, &verb.to_string_lossy())?.args(rest).run()

@@ -25,8 +25,11 @@ pub fn link_tool(name: &str, target: &Path) -> Result<()> {
 pub fn cargo(line: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root()).args(line.split_whitespace());
-    // `cargo run` sets these variables for xtask. Build scripts that watch them would rerun, and force a long
-    // rebuild.
+    without_package_variables(command)
+}
+
+/// `cargo run` sets these variables for xtask. Build scripts that watch them would rerun, and force a long rebuild.
+pub fn without_package_variables(mut command: Command) -> Command {
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);

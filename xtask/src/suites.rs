@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_test_in_a_program_is_not_taken_for_one_of_its_library() {
-        for file in ["src/main.rs", "src/bin/policy/eval.rs"] {
+        for file in ["src/main.rs", "src/bin/measure/cost.rs"] {
             assert_eq!(targets_of(Path::new(file), true), Targets::Programs);
         }
         assert_eq!(targets_of(Path::new("src/binary.rs"), true), Targets::Library);

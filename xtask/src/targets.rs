@@ -1,4 +1,4 @@
-//! Provides `core` for bare-metal targets.
+//! Provides the standard library for other targets than this machine's.
 
 use std::path::Path;
 use std::process::Command;
@@ -16,15 +16,15 @@ pub fn cargo_for(target: &str, line: &str) -> Result<Command> {
     if !Path::new(&libraries).is_dir()
         && Command::new("rustup").args(["target", "add", target]).run().is_err()
     {
-        build_core_from_source(&mut command)
+        build_from_source(&mut command, if target.contains("-none") { "core" } else { "std" })
             .with_context(|| format!("please install Rust's target {target}"))?;
     }
     Ok(command)
 }
 
-/// Makes the command build `core` from conda-forge's copy of its source, for when rustup is absent or cannot
+/// Makes the command build this `library` from conda-forge's copy of its source, for when rustup is absent or cannot
 /// download.
-fn build_core_from_source(command: &mut Command) -> Result<()> {
+fn build_from_source(command: &mut Command, library: &str) -> Result<()> {
     let version = Command::new("rustc").arg("--version").read()?;
     let version = version.split(' ').nth(1).context("rustc names no version")?;
     let prefix = cache()?.join(format!("rust-src-{version}"));
@@ -34,6 +34,6 @@ fn build_core_from_source(command: &mut Command) -> Result<()> {
         micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", "--prefix"]);
         micromamba.arg(&prefix).arg(format!("rust-src={version}")).run()?;
     }
-    command.arg("-Zbuild-std=core").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+    command.arg(format!("-Zbuild-std={library}")).env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod connection;
+mod images;
 mod qemu;
 mod serial;
 mod update;
@@ -15,6 +16,7 @@ use crate::chip::Chip;
 use crate::error::{Error, ErrorKind};
 use crate::file::PolicyFile;
 use connection::{Connection, Transport};
+pub(crate) use images::built_in_image;
 use qemu::Emulator;
 pub use qemu::decode_log;
 pub(crate) use serial::DEFAULT_BAUD;

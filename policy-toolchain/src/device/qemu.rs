@@ -64,9 +64,12 @@ impl Emulator {
         qemu.stdin(Stdio::null())
             .stdout(File::create(folder.path().join("log"))?)
             .stderr(File::create(folder.path().join("errors"))?);
-        let child = qemu
-            .spawn()
-            .with_context(|| format!("cannot start {}; `cargo xtask firmware` installs it", chip.emulator))?;
+        let child = qemu.spawn().with_context(|| {
+            format!(
+                "cannot start {}: install QEMU (on Debian, qemu-system-arm and qemu-system-misc)",
+                chip.emulator
+            )
+        })?;
 
         let mut process = Process { child, folder };
         let uart = process.connect()?;

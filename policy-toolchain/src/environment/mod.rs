@@ -1,11 +1,16 @@
 //! Names an environment, and opens it for training, for a stored policy or for an imported network.
 
+mod interpreter;
 mod open;
 mod options;
+mod state;
 mod trust;
 
-use simulator::Env;
+use std::sync::Arc;
 
+use simulator::{Env, PythonHost};
+
+pub use interpreter::remember_interpreter;
 pub use open::{Matchup, NetworkNeeds};
 pub(crate) use options::DEFAULT_TIMEOUT;
 pub use options::EnvOptions;
@@ -27,6 +32,8 @@ pub enum Environment<'a> {
     Id(String),
     /// The function makes one more copy each time that it is called, from any thread.
     Factory(&'a (dyn Fn() -> Result<Box<dyn Env>, simulator::Error> + Sync)),
+    /// The environment is an object of a Python interpreter in this process.
+    Python(Arc<dyn PythonHost>),
 }
 
 impl From<&str> for Environment<'_> {

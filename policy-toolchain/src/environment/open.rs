@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use simulator::Spec;
-use simulator::internal::{Interpreter, Notice, Setup, Task};
+use simulator::internal::{Interpreter, Notice, Setup, Task, hosted_id, python_module};
 use simulator::tasks::TaskOptions;
 
+use super::interpreter::{remember_interpreter, remembered_interpreter};
 use super::{EnvOptions, Environment};
 use crate::file::PolicyFile;
 use crate::observer::Observer;
@@ -66,8 +67,8 @@ impl EnvOptions {
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
         let mut setup = self.over(default_setup(&env));
+        setup.ignores_action_start = needs.ignores_action_start && !matches!(env, Environment::Factory(_));
         if let Environment::Id(id) = &env {
-            setup.ignores_action_start = needs.ignores_action_start;
             for plugin in PLUGINS {
                 plugin.prepare_import(id, needs.inputs, &mut setup)?;
             }
@@ -84,7 +85,16 @@ impl EnvOptions {
         env: Option<Environment<'a>>,
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
-        self.open_fitting(file.spec(), &file.setup()?, env, observer, |spec| file.check_image(spec))
+        let remembered = remembered_interpreter(file);
+        // Another benchmark task has packages of its own.
+        let is_alike = !matches!(&env, Some(Environment::Id(id)) if *id != file.spec().id && python_module(id).is_none());
+        let options = Self { remembered_python: remembered.clone().filter(|_| is_alike), ..self.clone() };
+        let task = options
+            .open_fitting(file.spec(), &file.setup()?, env, observer, |spec| file.check_image(spec))?;
+        if remembered.is_none() && self.python.is_some() {
+            remember_interpreter(file, &task, observer);
+        }
+        Ok(task)
     }
 
     /// Opens an environment as [`Self::open_for`] does, and gives the policy its team or the partner in `lineup`.
@@ -103,7 +113,7 @@ impl EnvOptions {
         match &env {
             None => team.check_request(None, &self.tasks)?,
             Some(Environment::Id(id)) => team.check_request(Some(id), &self.tasks)?,
-            Some(Environment::Factory(_)) => {
+            Some(Environment::Factory(_) | Environment::Python(_)) => {
                 bail!("a policy that was trained in a team plays only in its own environment: name none")
             }
         }
@@ -155,6 +165,13 @@ impl EnvOptions {
         match env {
             Environment::Id(id) => self.open_id(&id, Some(&id), setup, observer),
             Environment::Factory(make) => Ok(Task::of(make, setup)?),
+            Environment::Python(host) => {
+                ensure!(
+                    self.python.is_none(),
+                    "the environment is an object of this interpreter: leave `python` out"
+                );
+                Ok(Task::hosted(host, setup, self.copies, &notifying(observer))?)
+            }
         }
     }
 
@@ -174,13 +191,12 @@ impl EnvOptions {
             (MIN_TIMEOUT..=MAX_TIMEOUT).contains(&self.env_timeout),
             "`env_timeout` must be from {MIN_TIMEOUT} to {MAX_TIMEOUT}"
         );
-        let interpreter =
-            Interpreter { python: self.python.clone(), timeout: Duration::from_secs_f64(self.env_timeout) };
-        let notify = |notice| match notice {
-            Notice::Status(text) => observer.status(text),
-            Notice::Note(text) => observer.note(text),
+        let interpreter = Interpreter {
+            python: self.python.clone().or(self.remembered_python.clone()),
+            timeout: Duration::from_secs_f64(self.env_timeout),
+            copies: self.copies,
         };
-        Ok(Task::open(id, setup, &interpreter, &notify)?)
+        Ok(Task::open(id, setup, &interpreter, &notifying(observer))?)
     }
 
     /// Checks and records the code that `id` runs. `named_id` is the id that came with these options, if one did.
@@ -196,24 +212,36 @@ impl EnvOptions {
     }
 }
 
+fn notifying(observer: &dyn Observer) -> impl Fn(Notice) {
+    move |notice| match notice {
+        Notice::Status(text) => observer.status(text),
+        Notice::Note(text) => observer.note(text),
+    }
+}
+
 /// Returns the setup that a new policy starts from.
 fn default_setup(env: &Environment) -> Setup {
     let sample_actions = match env {
         Environment::Id(id) => PLUGINS.iter().any(|plugin| plugin.samples_actions(id)),
-        Environment::Factory(_) => false,
+        Environment::Factory(_) | Environment::Python(_) => false,
     };
     Setup { sample_actions, ..Setup::default() }
 }
 
 /// Returns the part of a setup for `own_id` that still applies in `env`.
 fn carried_over(mut stored: Setup, own_id: &str, env: &Environment) -> Setup {
-    if !matches!(env, Environment::Id(id) if id == own_id) {
+    let is_own = match env {
+        Environment::Id(id) => id == own_id,
+        Environment::Python(host) => hosted_id(host.as_ref()) == own_id,
+        Environment::Factory(_) => false,
+    };
+    if !is_own {
         stored.env_arg.clear();
         stored.allow_wrapper.clear();
     }
     match env {
         Environment::Id(id) => PLUGINS.iter().for_each(|plugin| plugin.carry_over(&mut stored, id)),
-        Environment::Factory(_) => stored.tasks = TaskOptions::default(),
+        Environment::Factory(_) | Environment::Python(_) => stored.tasks = TaskOptions::default(),
     }
     stored
 }

@@ -22,7 +22,8 @@ pub(crate) const DEFAULT_TIMEOUT: f64 = 30.0;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct EnvOptions {
-    /// This interpreter runs Python environments. Without it, one with Gymnasium is installed in the user's cache.
+    /// This interpreter runs Python environments. Without it, a policy's is the one that it was made with on this machine.
+    /// Failing that, one with Gymnasium is installed in the user's cache.
     pub python: Option<PathBuf>,
     /// The environment gets these arguments, each as `KEY=VALUE`, after any that the policy has stored.
     pub env_arg: Vec<String>,
@@ -46,6 +47,10 @@ pub struct EnvOptions {
     /// If the options were read from stored settings, this is the code that the user has named.
     /// Otherwise all that they name is trusted.
     pub(crate) trusted: Option<TrustedCode>,
+    /// A batched simulator that can be made in any size gets this many copies.
+    pub(crate) copies: Option<usize>,
+    /// The policy was made with this interpreter, which this user named then.
+    pub(crate) remembered_python: Option<PathBuf>,
 }
 
 impl Default for EnvOptions {
@@ -62,6 +67,8 @@ impl Default for EnvOptions {
             sample_actions: None,
             tasks: TaskFlags::default(),
             trusted: None,
+            copies: None,
+            remembered_python: None,
         }
     }
 }

@@ -3,14 +3,15 @@
 //! A policy, a run or a checkpoint may be a stranger's, so what it names is looked up in a record. The record is in
 //! the user's home folder, where no download reaches, and holds places and not contents, so that edits are free.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use simulator::internal::{python_module, runs_python};
-use xxhash_rust::xxh64::xxh64;
 
+use super::state;
 use crate::observer::Observer;
+
+const RECORD: &str = "named";
 
 /// The Python code that the user has named on a command line, and so trusts.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -51,9 +52,7 @@ impl TrustedCode {
         let is_allowed = |(entry, is_named): &(String, bool)| *is_named || is_recorded(entry);
         let mut unnamed_python = None;
         if let Some(path) = python {
-            // A bare name is looked up on the PATH, wherever the command runs.
-            let is_bare = path.components().count() == 1;
-            let place = if is_bare { path.into() } else { place_of(path)? };
+            let place = place_of_program(path)?;
             let entry = (format!("python {place:?}"), self.python.as_deref() == python);
             unnamed_python = python.filter(|_| !is_allowed(&entry));
             entries.push(entry);
@@ -98,6 +97,11 @@ fn place_of(file: &Path) -> Result<PathBuf> {
     Ok(real().unwrap_or(file))
 }
 
+/// Returns what stands for a program in any folder. A bare name is looked up on the PATH, wherever the command runs.
+pub(super) fn place_of_program(program: &Path) -> Result<PathBuf> {
+    if program.components().count() == 1 { Ok(program.into()) } else { place_of(program) }
+}
+
 /// Returns the flags that name an environment, ready for a shell.
 fn flags(id: &str, arguments: &[String], python: Option<&Path>) -> String {
     let flag = |name: &str, value: &str| {
@@ -111,31 +115,10 @@ fn flags(id: &str, arguments: &[String], python: Option<&Path>) -> String {
     flags.join(" ")
 }
 
-/// Returns the file that records an entry. Each has its own, so that commands which run at once need no lock.
-fn path_of(entry: &str) -> Result<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    let folder = state.context("there is no home folder: set XDG_STATE_HOME")?.join("policy-toolkit/named");
-    Ok(folder.join(format!("{:016x}", xxh64(entry.as_bytes(), 0))))
-}
-
 fn is_recorded(entry: &str) -> bool {
-    path_of(entry).is_ok_and(|path| fs::read_to_string(path).is_ok_and(|text| text.trim_end() == entry))
+    state::read(RECORD, entry.as_bytes()).is_some_and(|text| text == entry)
 }
 
 fn record(entry: &str) -> Result<()> {
-    if is_recorded(entry) {
-        return Ok(());
-    }
-    let path = path_of(entry)?;
-    let folder = path.parent().expect("the record is a folder");
-    let write = || -> Result<()> {
-        fs::create_dir_all(folder)?;
-        // Only its owner can read a temporary file, which suits arguments that may hold secrets.
-        let file = tempfile::NamedTempFile::new_in(folder)?;
-        fs::write(&file, format!("{entry}\n"))?;
-        file.persist(&path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write in {} (XDG_STATE_HOME moves it)", folder.display()))
+    state::write(RECORD, entry.as_bytes(), entry)
 }

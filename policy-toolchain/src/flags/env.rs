@@ -15,7 +15,7 @@ const REAL_MACHINES: &str = "Real machines";
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Python environments")]
 pub struct EnvFlags {
-    /// The interpreter for gym: environments, and the only one that loads TorchScript [default for environments: one of our own, with Gymnasium]
+    /// The interpreter for gym: environments, and the only one that loads TorchScript [default for environments: the one that the policy was made with, or one with Gymnasium]
     #[arg(long, value_name = "PATH", hide_short_help = true)]
     #[arg(add = FreeOnResume, add = Operational)]
     python: Option<PathBuf>,
@@ -54,6 +54,10 @@ pub struct EnvFlags {
     #[arg(skip)]
     #[serde(skip, default = "nothing_trusted")]
     trusted: Option<Box<TrustedCode>>,
+    /// A run may ask for this many copies, which a batched simulator must know when it is made.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub copies: Option<usize>,
 }
 
 fn nothing_trusted() -> Option<Box<TrustedCode>> {
@@ -76,6 +80,8 @@ impl EnvFlags {
             sample_actions: flags.sample_actions,
             tasks: flags.tasks,
             trusted: flags.trusted.map(|trusted| *trusted),
+            copies: flags.copies,
+            remembered_python: None,
         }
     }
 

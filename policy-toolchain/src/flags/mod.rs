@@ -4,9 +4,11 @@ mod env;
 mod gate;
 mod given;
 mod history;
+mod keys;
 mod limits;
 
 pub use env::EnvFlags;
 pub use gate::GateFlags;
 pub use given::Given;
 pub use history::HistoryFlags;
+pub use keys::{Keyword, from_keywords};

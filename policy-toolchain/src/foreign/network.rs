@@ -18,6 +18,8 @@ pub(crate) struct Network {
     /// It reads all its inputs as features, or all as one image.
     pub graph: Graph,
     pub ending: Ending,
+    /// Each input was this one of the file's. The list ends where the rest are still in their places.
+    pub origins: Vec<usize>,
 }
 
 /// The head that the file puts after the last layer.
@@ -71,6 +73,8 @@ impl Network {
             let reordered: Vec<T> = sources.iter().map(|&source| values[source]).collect();
             values[..sources.len()].copy_from_slice(&reordered);
         }
+        self.origins.extend(self.origins.len()..sources.len());
+        reorder(&mut self.origins, sources);
         self.graph.reorder_inputs(sources);
         if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
             reorder(mean, sources);
@@ -117,6 +121,11 @@ impl Network {
             .iter()
             .zip(actions)
             .any(|(span, field)| *span == UNIT_SPAN && <[f32; 2]>::from(field.domain.bounds()) != UNIT_SPAN)
+    }
+
+    /// Returns whether its own outputs lie from -1 to 1, and stand for the whole range of their actions under this head.
+    pub(crate) fn has_unit_tanh(&self, action: usize, head: Head) -> bool {
+        head == Head::Tanh && matches!(&self.ending, Ending::Tanh { spans, .. } if spans[action] == UNIT_SPAN)
     }
 
     /// Returns whether it ends with its last layer's values, and has no head.

@@ -7,11 +7,15 @@ use serde::Serialize;
 
 use crate::agent::options;
 use crate::episode::Saturated;
+use crate::error::{Error, ErrorKind};
 use crate::file::PolicyFile;
 use crate::graph::{FloatPolicy, Forward, Head};
 use crate::progress::Progress;
 
 const MIN_AGREEMENT: f64 = 0.99;
+/// A float policy may differ from its original by this much, which is far more than the order of sums can cause.
+const SAME_MODEL: Limits = Limits { p99: 1e-3, worst: 1e-2 };
+const SAME_MODEL_AGREEMENT: f64 = 0.999;
 /// Past this error at the 99th percentile, a file is not the same policy.
 const FAR_OFF: f64 = 0.1;
 /// An unbounded action's range counts for at most this many times the range of all but its tails.
@@ -25,7 +29,11 @@ pub(super) struct Limits {
 }
 
 /// The network's inputs, and the choices that are allowed there.
-pub(super) type Input<'a> = (&'a [f32], Option<&'a [bool]>);
+pub(crate) type Input<'a> = (&'a [f32], Option<&'a [bool]>);
+
+/// Gives the actions of the model that a policy was read from, for some episodes of inputs. An action is NaN where the
+/// model cannot be asked.
+pub(crate) type OriginalActions<'a> = dyn Fn(&[Vec<Input>]) -> Result<Vec<f32>> + Sync + 'a;
 
 /// Some inputs, with the float policy's actions on them.
 pub(super) struct Reference<'a> {
@@ -84,11 +92,34 @@ impl<'a> Reference<'a> {
         Ok(Self { policy, episodes, expected, limits })
     }
 
+    /// Takes the original model's own actions in the place of the float policy's.
+    ///
+    /// Fails if they are not the same, as the returns that the gate compares would then be another policy's.
+    pub(super) fn ask_original(&mut self, original: &OriginalActions, place: &str) -> Result<()> {
+        let read = self.expected.clone();
+        for (expected, own) in self.expected.iter_mut().zip(original(&self.episodes)?) {
+            *expected = if own.is_nan() { *expected } else { own };
+        }
+        let Comparison { agreement, error_p99, error_worst, .. } = self.comparison(&read, SAME_MODEL);
+        let choices = agreement.filter(|&agreement| agreement < SAME_MODEL_AGREEMENT);
+        let choices =
+            choices.map(|agreement| format!("{:.1}% of its choices differ", 100.0 * (1.0 - agreement)));
+        let is_off = error_p99 > Some(SAME_MODEL.p99) || error_worst > Some(SAME_MODEL.worst);
+        let values = error_worst.filter(|_| is_off);
+        let values = values.map(|error| format!("an action is off by {:.1}% of its range", 100.0 * error));
+        let Some(finding) = choices.or(values) else { return Ok(()) };
+        let refusal = format!(
+            "the model does not act as its exported network does: {place}, {finding}. It may branch on its input, keep a \
+             state of its own, or have a hook or an overridden method, none of which an export holds"
+        );
+        Err(Error::message(ErrorKind::Refused, refusal).into())
+    }
+
     /// Compares a file's actions with the float policy's. The file must take the network's inputs, with no history or
     /// one-hot encoding before them.
     pub(super) fn compare(&self, file: &PolicyFile, progress: &Progress) -> Result<Comparison> {
         let model = file.model();
-        let limits = self.limits;
+
         let scratch = vec![Quad::default(); model.scratch_quads()];
         let (found, saturations) =
             replay(self.policy, &self.episodes, scratch, progress, |(inputs, mask), scratch, action| {
@@ -97,23 +128,27 @@ impl<'a> Reference<'a> {
 
         let mut saturated = Saturated::default();
         saturations.iter().for_each(|&counts| saturated.add(counts));
-        let states = saturations.len();
-        let mut actions = saturations.len();
+        Ok(Comparison { saturated, ..self.comparison(&found, self.limits) })
+    }
+
+    fn comparison(&self, found: &[f32], limits: Limits) -> Comparison {
+        let states = found.len() / self.policy.spec.actions.len();
+        let mut actions = states;
         let mut agreement = None;
         let mut error_p99 = None;
         let mut error_worst = None;
         if self.policy.has_choices() {
-            let same = self.agreements(&found);
+            let same = self.agreements(found);
             actions = same.len();
             let differing = same.iter().filter(|&&is_same| !is_same).count();
             agreement =
                 Some(if differing == 0 { 1.0 } else { (actions - differing) as f64 / actions as f64 });
         }
         if self.policy.head != Head::Argmax {
-            let errors = self.sorted_errors(&found);
+            let errors = self.sorted_errors(found);
             (error_p99, error_worst) = (Some(errors[errors.len() * 99 / 100]), errors.last().copied());
         }
-        Ok(Comparison {
+        Comparison {
             passed: agreement.is_none_or(|agreement| agreement >= MIN_AGREEMENT)
                 && error_p99.is_none_or(|error| error <= limits.p99)
                 && error_worst.is_none_or(|error| error <= limits.worst),
@@ -122,9 +157,9 @@ impl<'a> Reference<'a> {
             agreement,
             error_p99,
             error_worst,
-            saturated,
+            saturated: Saturated::default(),
             limits,
-        })
+        }
     }
 
     /// Returns whether the two policies agreed, for each action that had more than one allowed choice. A grid has

@@ -16,6 +16,8 @@ mod verdict;
 use std::borrow::Cow;
 use std::fmt;
 
+use simulator::internal::EnvFactory;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::PolicyFile;
 use crate::graph::{FloatPolicy, Forward};
@@ -25,6 +27,7 @@ use crate::quantize::{Quantizer, choose_ranges, narrowed};
 pub use budget::{Budget, check_budget, hidden_that_fits};
 use causes::likely_causes;
 use closed_loop::{Outcome, PairedEvaluation};
+pub(crate) use comparison::{Input, OriginalActions};
 pub use options::{QuantizeOptions, Weights};
 use report::{Attempt, Report};
 use search::{Checks, Search};
@@ -98,7 +101,7 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     let forward = Forward::new(Cow::Borrowed(policy))?;
     let progress = &Progress::new(options.observer);
     let counted = options.env.map(|make| progress.counting(make));
-    let env = counted.as_deref();
+    let env = counted.as_ref().map(|counted| counted as &EnvFactory);
 
     progress.start("gathering states")?;
     let States { calibration, held_out, recorded_extremes } =

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::Serialize;
 
-use super::comparison::{Comparison, Input, Limits, Reference};
+use super::comparison::{Comparison, Input, Limits, OriginalActions, Reference};
 use super::states::{State, episodes};
 use crate::file::PolicyFile;
 use crate::graph::Forward;
@@ -69,6 +69,14 @@ impl<'a> References<'a> {
             whole_range: [uniform?, nearby?],
             long_run: long_run.transpose()?,
         })
+    }
+
+    /// Has the original model give the actions. The long run is left out, as a call for each of its steps would take minutes.
+    pub(super) fn ask_original(&mut self, original: &OriginalActions) -> Result<()> {
+        self.visited.ask_original(original, "on the visited states")?;
+        self.whole_range
+            .iter_mut()
+            .try_for_each(|reference| reference.ask_original(original, "within its input range"))
     }
 
     pub(super) fn measure(&self, file: &PolicyFile, progress: &Progress) -> Result<OpenLoop> {

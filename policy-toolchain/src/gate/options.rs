@@ -6,6 +6,7 @@ use simulator::internal::EnvFactory;
 use simulator::{Env, Error};
 
 use super::Budget;
+use super::comparison::OriginalActions;
 use crate::graph::FloatPolicy;
 use crate::observer::{Observer, Silent};
 
@@ -61,11 +62,19 @@ pub struct QuantizeOptions<'a> {
     // At least one of `env` and `observations` is given.
     pub(crate) env: Option<&'a EnvFactory<'a>>,
     pub(crate) observations: Option<&'a [Vec<f32>]>,
+    /// If the policy was read from a model that is still at hand, actions are compared with that model's own.
+    pub(crate) original: Option<&'a OriginalActions<'a>>,
 }
 
 impl<'a> QuantizeOptions<'a> {
     /// Calibrates on rollouts in the environments that `make` returns, and checks the return there.
     pub fn with_env(make: &'a (impl Fn() -> Result<Box<dyn Env>, Error> + Sync)) -> Self {
+        Self::with_factory(make)
+    }
+
+    /// Does what [`Self::with_env`] does for any factory, such as a batched simulator.
+    #[doc(hidden)]
+    pub fn with_factory(make: &'a EnvFactory<'a>) -> Self {
         Self { env: Some(make), ..Self::new() }
     }
 
@@ -82,6 +91,7 @@ impl<'a> QuantizeOptions<'a> {
             force: false,
             env: None,
             observations: None,
+            original: None,
             input_ranges: &[],
             budget: Budget::default(),
             observer: &Silent,
@@ -104,7 +114,7 @@ impl<'a> QuantizeOptions<'a> {
         );
         let spec = &policy.encoding.spec;
         if let Some(make) = self.env {
-            spec.check_interface(&make()?.spec())?;
+            spec.check_interface(&make.make()?.spec())?;
         }
         let inputs = spec.observations.len();
         ensure!(

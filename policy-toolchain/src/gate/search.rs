@@ -49,7 +49,11 @@ impl<'a> Search<'a> {
     pub(super) fn run(quantizer: Quantizer<'a>, checks: &mut Checks) -> Result<Self> {
         let &mut Checks { forward, held_out, options, progress, .. } = checks;
         let probes = quantizer.held_out_probes(max_states(forward).div_ceil(2));
-        let references = References::new(forward, held_out, &probes, progress)?;
+        let mut references = References::new(forward, held_out, &probes, progress)?;
+        if let Some(original) = options.original {
+            progress.start("asking the model for its own actions")?;
+            references.ask_original(original)?;
+        }
         let are_steps_capped = options.max_steps(forward.policy()).is_some();
         let mut attempts = Vec::<Attempt>::new();
         let mut overruns = Vec::new();

@@ -7,17 +7,18 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
-use simulator::internal::EnvFactory;
+use simulator::internal::{Concurrency, EnvFactory};
 
 use super::QuantizeOptions;
 use crate::agent::{Agent, FloatAgent};
-use crate::episode::{Purpose, play, play_within};
+use crate::episode::{MAX_EPISODE_STEPS, Purpose, ended, play_each, play_within};
 use crate::graph::{FloatPolicy, Forward};
 
 /// The share of random actions in each episode in turn. A good policy visits few states, and a real
 /// machine gets pushed.
 const DISTURBANCES: [f64; 4] = [0.0, 0.1, 0.25, 0.5];
 const EPISODES_PER_ROUND: usize = 16;
+const MAX_EPISODES_PER_BATCH: usize = 128;
 const ENOUGH_EPISODES: usize = 64;
 /// Rollouts stop at this many steps even before `ENOUGH_EPISODES`, as long episodes give enough variety.
 const ENOUGH_STEPS: usize = 200_000;
@@ -233,21 +234,26 @@ fn replayed(
 }
 
 fn rollouts(agent: &FloatAgent, make: &EnvFactory, purpose: Purpose, max_kept: usize) -> Result<Vec<State>> {
-    let record = |episode: usize| -> Result<_> {
-        let mut recorder =
-            Recorder::new(agent.disturbed(DISTURBANCES[episode % DISTURBANCES.len()]), usize::MAX);
-        play(make()?.as_mut(), &mut recorder, purpose.seed(episode))?;
-        Ok(recorder.states)
+    // A round of a batched simulator takes as long for one episode as for all its copies.
+    let per_round = match make.concurrency() {
+        Concurrency::Lockstep(copies) => copies.clamp(EPISODES_PER_ROUND, MAX_EPISODES_PER_BATCH),
+        Concurrency::Threads | Concurrency::Serial => EPISODES_PER_ROUND,
     };
     let mut states = Vec::new();
     let mut episodes = 0;
     while states.len() < if episodes < ENOUGH_EPISODES { ENOUGH_STEPS * max_kept / STATES } else { max_kept }
     {
-        let round = (episodes..episodes + EPISODES_PER_ROUND).into_par_iter().map(record);
-        states.extend(round.collect::<Result<Vec<_>>>()?.into_iter().flatten());
-        episodes += EPISODES_PER_ROUND;
+        let seeds: Vec<_> = (episodes..episodes + per_round).map(|episode| purpose.seed(episode)).collect();
+        let recorder = |index| Recorder::new(disturbed(agent, episodes + index), usize::MAX);
+        let keep = |seed, recorder: Recorder, episode| ended(seed, episode).map(|_| recorder.states);
+        states.extend(play_each(make, &seeds, MAX_EPISODE_STEPS, recorder, keep)?.into_iter().flatten());
+        episodes += per_round;
     }
     Ok(states)
+}
+
+fn disturbed<'a>(agent: &FloatAgent<'a>, episode: usize) -> FloatAgent<'a> {
+    agent.disturbed(DISTURBANCES[episode % DISTURBANCES.len()])
 }
 
 /// Gathers states within a step limit, of which each level of disturbance gets an equal share.
@@ -263,13 +269,43 @@ fn capped_rollouts(
         let mut recorder = Recorder::new(agent.disturbed(disturbance), kept / shares);
         let steps = steps / shares as u64;
         while let left @ 1.. = steps.saturating_sub(recorder.steps as u64) {
-            play_within(make()?.as_mut(), &mut recorder, purpose.seed(episode), left)?;
+            play_within(make.make()?.as_mut(), &mut recorder, purpose.seed(episode), left)?;
             episode += shares;
         }
         Ok(recorder.states)
     };
-    let parts: Vec<_> = DISTURBANCES.par_iter().enumerate().map(record).collect::<Result<_>>()?;
-    Ok(parts.into_iter().flatten().collect())
+    let parts: Result<Vec<_>> = match make.concurrency() {
+        Concurrency::Threads => DISTURBANCES.par_iter().enumerate().map(record).collect(),
+        Concurrency::Serial => DISTURBANCES.iter().enumerate().map(record).collect(),
+        Concurrency::Lockstep(_) => return capped_rounds(agent, make, purpose, steps, kept),
+    };
+    Ok(parts?.into_iter().flatten().collect())
+}
+
+/// Does what [`capped_rollouts`] does in a batched simulator, where the episodes of a round share the steps that are left.
+fn capped_rounds(
+    agent: &FloatAgent,
+    make: &EnvFactory,
+    purpose: Purpose,
+    mut steps: u64,
+    kept: usize,
+) -> Result<Vec<State>> {
+    let mut states = Vec::new();
+    for first in (0..).step_by(EPISODES_PER_ROUND) {
+        let steps_each = steps / EPISODES_PER_ROUND as u64;
+        if steps_each == 0 || states.len() >= kept {
+            break;
+        }
+        let seeds: Vec<_> =
+            (first..first + EPISODES_PER_ROUND).map(|episode| purpose.seed(episode)).collect();
+        let recorder = |index| Recorder::new(disturbed(agent, index), kept.div_ceil(EPISODES_PER_ROUND));
+        let keep = |_, recorder: Recorder, _| Ok((recorder.steps, recorder.states));
+        for (played, recorded) in play_each(make, &seeds, steps_each, recorder, keep)? {
+            steps -= played as u64;
+            states.extend(recorded);
+        }
+    }
+    Ok(states)
 }
 
 fn shuffled<T>(mut items: Vec<T>) -> Vec<T> {

@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use simulator::Field;
 use simulator::internal::{Adapter, Task};
 
+use super::original::Fitted;
 use super::source::{Import, Origin};
 use crate::foreign::Network;
 use crate::graph::{FloatPolicy, Head};
@@ -18,6 +19,11 @@ const SAME_STATISTICS: f64 = 1e-2;
 impl Import<'_> {
     /// Returns the policy for an environment, with its wrappers folded in.
     pub fn for_task(&self, task: &Task) -> Result<FloatPolicy> {
+        Ok(self.fitted_to(task)?.0)
+    }
+
+    /// Returns what [`Self::for_task`] does, and how the network was fitted.
+    pub(super) fn fitted_to(&self, task: &Task) -> Result<(FloatPolicy, Fitted)> {
         let mut adapter = task.adapter().with_history(self.history)?;
         let mut network = self.network.clone();
         match (network.image(), task.spec().image) {
@@ -74,12 +80,13 @@ impl Import<'_> {
                 "the final tanh is stretched to the actions' bounds; --head clip leaves it from -1 to 1",
             );
         }
-        let policy = self.adapted(&network, adapter, task.setup())?;
+        let policy = self.adapted(&network, adapter.clone(), task.setup())?;
         ensure!(
             policy.head == Head::Argmax || !task.setup().sample_actions,
             "a continuous action is imported without its noise, so it cannot be drawn: leave --sample-actions out"
         );
-        Ok(policy)
+        let head = policy.head;
+        Ok((policy, Fitted { network, adapter, head }))
     }
 
     /// Returns, for each of the environment's features, the input of the agent that has its name. `VecFrameStack` sorts

@@ -3,6 +3,7 @@
 mod drawn;
 mod environment;
 mod options;
+mod original;
 mod returns;
 mod source;
 
@@ -11,15 +12,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use simulator::internal::{EnvFactory, Task};
+use simulator::internal::{Adapter, EnvFactory, Task};
 
-use crate::environment::NetworkNeeds;
+use crate::environment::{NetworkNeeds, remember_interpreter};
 use crate::error::Result;
 use crate::foreign::Format;
-use crate::gate::{QuantizeOptions, Quantized, quantize};
+use crate::gate::{Input, OriginalActions, QuantizeOptions, Quantized, quantize};
 use crate::graph::FloatPolicy;
 use crate::recording::{Recording, read_ranges};
 pub use options::{ImportOptions, Normalize, ReadOptions, Rows};
+use original::Fitted;
+pub use original::Original;
 pub use source::Import;
 
 /// What [`import`] made of a file.
@@ -57,7 +60,8 @@ pub struct Imported {
 /// normaliser, and wherever [`quantize()`] fails. The gate's refusal is no error here, but a [`Verdict`](crate::Verdict).
 pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Imported> {
     let path = path.as_ref();
-    let failure = || format!("cannot import {}", path.display());
+    let name = if options.original.is_some() { "the model".into() } else { path.display().to_string() };
+    let failure = || format!("cannot import {name}");
     options.validate()?;
     let observer = options.observer;
     // A file that cannot be imported is refused before a long recording is read.
@@ -74,11 +78,15 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
         ReadOptions { python: options.read.python.or(options.env_options.python.as_deref()), ..options.read };
     let import = Import::read(path, &read, width, observer).with_context(failure)?;
     let (task, period) = open_env(options, &import)?;
-    let policy = match &task {
-        Some(task) => import.for_task(task),
-        None => import.for_recording(recording.as_ref(), options.fraction_bits, period),
+    let fitted = match &task {
+        Some(task) => import.fitted_to(task),
+        None => import.for_recording(recording.as_ref(), options.fraction_bits, period).map(|policy| {
+            let adapter = Adapter::new(policy.spec.clone());
+            let fitted = Fitted { network: import.network.clone(), adapter, head: policy.head };
+            (policy, fitted)
+        }),
     };
-    let policy = policy.with_context(failure)?;
+    let (policy, fitted) = fitted.with_context(failure)?;
 
     let fields = &policy.interface().observations;
     let observations = match options.calibration {
@@ -102,7 +110,9 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     }
     .with_context(failure)?;
 
-    let make = task.as_ref().map(|task| || task.make());
+    let fitted = &fitted;
+    let original =
+        options.original.map(|model| move |episodes: &[Vec<Input>]| fitted.actions_of(model, episodes));
     let gate = QuantizeOptions {
         weights: options.weights,
         max_loss: options.max_loss,
@@ -111,13 +121,17 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
         input_ranges: &input_ranges,
         budget: options.budget,
         observer,
-        env: make.as_ref().map(|make| make as &EnvFactory),
+        env: task.as_ref().map(|task| task as &EnvFactory),
+        original: original.as_ref().map(|original| original as &OriginalActions),
         observations: observations.as_deref(),
     };
     let quantized = quantize(&policy, &gate).with_context(failure)?;
     observer.status(&quantized);
     if quantized.is_no_better_than_random() {
         import.explain_random_play().with_context(failure)?;
+    }
+    if let (Some(task), Ok(file)) = (&task, quantized.policy_file()) {
+        remember_interpreter(file, task, observer);
     }
     Ok(Imported { float_policy: policy, quantized })
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::Original;
 use crate::environment::{EnvOptions, Environment};
 use crate::foreign::HistoryOptions;
 use crate::gate::{Budget, Weights};
@@ -40,6 +41,9 @@ pub struct ImportOptions<'a> {
     pub fraction_bits: [Option<u8>; 2],
     /// What the file does not say about its network.
     pub read: ReadOptions<'a>,
+    /// The model that the file was exported from. The gate then compares actions with that model's own, and fails as
+    /// [refused](crate::ErrorKind::Refused) if the file does not compute them.
+    pub original: Option<&'a dyn Original>,
     /// The sizes of weight to try.
     pub weights: Weights,
     /// The loss of mean return that is accepted. See [`QuantizeOptions::max_loss`](crate::QuantizeOptions::max_loss).
@@ -63,6 +67,7 @@ impl Default for ImportOptions<'_> {
             input_ranges: None,
             fraction_bits: [None; 2],
             read: ReadOptions::default(),
+            original: None,
             weights: Weights::Auto,
             max_loss: None,
             steps: None,

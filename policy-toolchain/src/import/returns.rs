@@ -37,9 +37,9 @@ impl Import<'_> {
         let Origin::Sb3(agent) = &self.origin else { return Ok(()) };
         let progress = Progress::new(self.observer);
         progress.start("comparing the float policy's return with its training's")?;
-        let make = || task.make();
+
         match (
-            compare(policy, &progress.counting(&make), &agent.training.returns, self.observer)?,
+            compare(policy, &progress.counting(task), &agent.training.returns, self.observer)?,
             self.normalize,
         ) {
             (ReturnCheck::Plausible(finding), _) => self.observer.note(finding),

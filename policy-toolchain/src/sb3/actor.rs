@@ -237,7 +237,7 @@ pub(super) fn actor(
     }
     graph.then(last, Activation::Identity);
     graph.simplify();
-    Ok(Network { normalizer: None, graph, ending })
+    Ok(Network { normalizer: None, graph, ending, origins: Vec::new() })
 }
 
 /// Folds the gains and the offsets that a layer's inputs get into its weights.

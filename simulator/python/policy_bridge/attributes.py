@@ -33,8 +33,10 @@ class NotPlain(Exception):
 class Attributes:
     """Those of an environment, its wrappers, their helpers, classes and modules."""
 
-    def __init__(self, layers: list[Any]) -> None:
+    def __init__(self, layers: list[Any], carries_classes: bool) -> None:
+        """Classes and modules are left out where all copies share them anyway."""
         self.layers = layers
+        self.carries_classes = carries_classes
         self.packages = {package_of(type(layer)) for layer in layers} - {"gymnasium"}
         self.own_kinds: dict[type, bool] = {SimpleNamespace: True}
         self.is_tracked = False
@@ -56,7 +58,7 @@ class Attributes:
     def owners(self) -> dict[str, Any]:
         """Everything that has attributes to carry, by a path that all copies share."""
         found = {str(index): layer for index, layer in enumerate(self.layers)}
-        for layer in self.layers:
+        for layer in self.layers if self.carries_classes else []:
             for kind in filter(self.is_own, type(layer).__mro__):
                 found[f"{kind.__module__}:{kind.__qualname__}"] = kind
                 found[f"{kind.__module__}:"] = sys.modules.get(kind.__module__, kind)

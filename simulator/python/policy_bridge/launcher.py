@@ -7,6 +7,7 @@ import faulthandler
 import os
 import signal
 import sys
+from typing import Any
 
 REQUESTS, REPLIES = 3, 4
 
@@ -21,9 +22,34 @@ def start_watchdog() -> None:
             os.killpg(0, signal.SIGKILL)
 
 
+def install(modules: list[list[str]]) -> Any:
+    """Returns the last of the bridge's modules. They are loaded once in a process."""
+    import types
+
+    sys.modules.setdefault("policy_bridge", types.ModuleType("policy_bridge"))
+    for name, source in modules:
+        module = types.ModuleType(f"policy_bridge.{name}")
+        if sys.modules.setdefault(module.__name__, module) is not module:
+            continue
+        try:
+            exec(compile(source, "<bridge>", "exec"), vars(module))  # noqa: S102
+        except ImportError as error:
+            del sys.modules[module.__name__]
+            needs = "needs Gymnasium 1.0 or later, and NumPy"
+            raise ImportError(f"{sys.executable} {needs}: {error}") from None
+    return sys.modules[module.__name__]
+
+
+def hosted(greeting: str, make: Any, on_failure: Any) -> Any:
+    """Returns the function that answers a worker's requests in this process."""
+    import json
+
+    start = json.loads(greeting)
+    return install(start["modules"]).answerer(start["order"], make, on_failure)
+
+
 def launch() -> None:
     import json
-    import types
 
     start_watchdog()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -34,17 +60,12 @@ def launch() -> None:
 
     with open(REQUESTS, "rb") as requests:
         start = json.loads(requests.readline())
-        sys.modules["policy_bridge"] = types.ModuleType("policy_bridge")
         try:
-            for name, source in start["modules"]:
-                module = types.ModuleType(f"policy_bridge.{name}")
-                sys.modules[module.__name__] = module
-                exec(compile(source, "<bridge>", "exec"), vars(module))  # noqa: S102
+            serving = install(start["modules"])
         except ImportError as error:
-            needs = "needs Gymnasium 1.0 or later, and NumPy"
-            os.write(REPLIES, f"{sys.executable} {needs}: {error}".encode())
+            os.write(REPLIES, str(error).encode())
             sys.exit(1)
-        sys.modules["policy_bridge.worker"].serve(start["order"], requests, REPLIES)
+        serving.serve(start["order"], requests, REPLIES)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,20 @@ def picture_bytes(space: Any, value: Any) -> bytes:
         raise Refusal(
             f"its observation has the shape {array.shape}, and its space has {space.shape}"
         )
+    return whole_bytes(array)
+
+
+def whole_bytes(array: Any) -> bytes:
     pixels = array.astype(numpy.uint8, copy=False)
     if pixels is not array and not numpy.array_equal(pixels, array):
         raise Refusal("its observation is not whole numbers from 0 to 255")
-    return pixels.tobytes()
+    return bytes(pixels.tobytes())
+
+
+def displayed(picture: dict[str, int] | None, observation: Any) -> Any:
+    """An observed picture as a screen shows it, or None if it is not grey or RGB."""
+    if not picture or picture["planes"] * picture["channels"] not in (1, 3):
+        return None
+    shape = [picture[key] for key in ("planes", "height", "width", "channels")]
+    planes = numpy.reshape(observation, shape)
+    return numpy.concatenate(planes, axis=-1) / picture["brightest"]

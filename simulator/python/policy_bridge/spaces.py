@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy
@@ -22,6 +22,24 @@ class Refusal(Exception):
 def finite(value: float) -> float:
     """JSON has no infinity."""
     return max(-MAX_FLOAT, min(float(value), MAX_FLOAT))
+
+
+def to_numpy(value: Any) -> Any:
+    """A tensor may be on a GPU, or be a part of a graph."""
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+
+def batch_of(value: Any, count: int, shape: tuple[int, ...], label: str) -> Any:
+    """An array with a row for each of `count` copies, each of which has this shape."""
+    array = numpy.asarray(to_numpy(value))
+    if array.shape != (count, *shape):
+        is_same = squeezed(array.shape[1:]) == squeezed(shape)
+        if array.shape[:1] != (count,) or not is_same:
+            raise Refusal(
+                f"its {label} has the shape {array.shape}, "
+                f"and {count} copies need {(count, *shape)}"
+            )
+    return array
 
 
 def squeezed(shape: tuple[int, ...]) -> list[int]:
@@ -87,13 +105,25 @@ class Part:
                 f"and its space has {self.shape}"
             )
         if self.choices is not None:
-            array = (array.ravel() - self.start).astype(numpy.float32)
-            if array.min() < 0 or (array >= self.choices).any():
-                raise Refusal(f"its {self.label} {value} is not in {self.space}")
+            array = self.indices(array.ravel())
         return array.tobytes()
 
+    def to_rows(self, values: Any, count: int) -> Any:
+        """A row of floats for each copy of a batch."""
+        array = batch_of(values, count, self.shape, self.label)
+        rows = array.astype(numpy.float32, copy=False).reshape(count, self.size)
+        return rows if self.choices is None else self.indices(rows)
+
+    def indices(self, values: Any) -> Any:
+        indices = (values - self.start).astype(numpy.float32)
+        is_outside = (indices < 0) | (indices >= self.choices)
+        if is_outside.any():
+            shown = values[is_outside][0]
+            raise Refusal(f"its {self.label} {shown:g} is not in {self.space}")
+        return indices
+
     def from_rows(self, rows: Any) -> Any:
-        """A value for each row."""
+        """The values of all the rows, as one array."""
         if self.is_single:
             return (rows[:, 0].astype(numpy.int64) + self.first).astype(
                 self.space.dtype
@@ -104,7 +134,12 @@ class Part:
         if self.is_wide:
             # An imported or an older policy may have the nearest floats as its bounds.
             values = values.clip(self.space.low, self.space.high)
-        return values if self.shape else map(numpy.asarray, values)
+        return values
+
+    def each_from_rows(self, rows: Any) -> Any:
+        """A value for each row."""
+        values = self.from_rows(rows)
+        return values if self.shape or self.is_single else map(numpy.asarray, values)
 
 
 class Layout:
@@ -170,14 +205,23 @@ class Layout:
     def to_bytes(self, value: Any) -> bytes:
         if self.only:
             return self.only.to_bytes(value)
+        return b"".join(map(Part.to_bytes, self.parts.values(), self.members(value)))
+
+    def to_rows(self, values: Any, count: int) -> Any:
+        """A row of floats for each copy of a batch."""
+        if self.only:
+            return self.only.to_rows(values, count)
+        pairs = zip(self.parts.values(), self.members(values))
+        return numpy.hstack([part.to_rows(member, count) for part, member in pairs])
+
+    def members(self, value: Any) -> list[Any]:
         try:
-            members = [value[key] for key in self.parts]
+            return [value[key] for key in self.parts]
         except (LookupError, TypeError):
             raise Refusal(
                 f"its {self.side} is {value!r:.200}, "
                 f"and its space has the keys {list(self.parts)}"
             ) from None
-        return b"".join(map(Part.to_bytes, self.parts.values(), members))
 
     def first_allowed(self, mask: bytes) -> Any:
         """The action that takes the first choice which the mask allows in each field."""
@@ -194,13 +238,23 @@ class Layout:
             return map(self.only.space.dtype.type, memoryview(floats).cast("f"))
         rows = numpy.frombuffer(floats, numpy.float32).reshape(-1, self.size)
         if self.only:
+            return self.only.each_from_rows(rows)
+        values = zip(*map(Part.each_from_rows, self.parts.values(), self.blocks(rows)))
+        return [self.joined(members) for members in values]
+
+    def batch_from_bytes(self, floats: bytes) -> Any:
+        """The values of all the rows, as a batched simulator takes them."""
+        rows = numpy.frombuffer(floats, numpy.float32).reshape(-1, self.size)
+        if self.only:
             return self.only.from_rows(rows)
+        return self.joined(map(Part.from_rows, self.parts.values(), self.blocks(rows)))
+
+    def blocks(self, rows: Any) -> Any:
         ends = numpy.cumsum([part.size for part in self.parts.values()])
-        blocks = numpy.split(rows, ends[:-1], axis=1)
-        values = zip(*map(Part.from_rows, self.parts.values(), blocks))
-        return [
-            value if self.is_tuple else dict(zip(self.parts, value)) for value in values
-        ]
+        return numpy.split(rows, ends[:-1], axis=1)
+
+    def joined(self, members: Iterable[Any]) -> Any:
+        return tuple(members) if self.is_tuple else dict(zip(self.parts, members))
 
 
 def fraction_bits(low: float, high: float) -> int:

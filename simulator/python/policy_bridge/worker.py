@@ -1,30 +1,26 @@
-"""Answers the requests that simulator/src/python/process.rs describes."""
+"""Answers the requests for copies of an environment that are made one by one."""
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
 import random
 import struct
 import sys
 import time
-import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from io import BufferedReader
 from typing import Any
 
 import numpy
 
-from policy_bridge.loading import maker
-from policy_bridge.pictures import picture_bytes
-from policy_bridge.spaces import Layout, Refusal
+from policy_bridge import protocol
+from policy_bridge.pictures import displayed, picture_bytes
+from policy_bridge.protocol import REQUEST, STEP, SUCCESS, with_length
+from policy_bridge.rendering import image_reply, rendered
+from policy_bridge.spaces import Refusal
 from policy_bridge.timing import period
 from policy_bridge.wrappers import Machine
 
-DESCRIBE, MAKE, RESET, STEP, TRACK, READ, WRITE = range(7)
-REQUEST = struct.Struct("=IIII")
 OUTCOME = struct.Struct("=d??")
 # Most wrappers that change something do so at once, and are refused before a run starts.
 TRIAL_STEPS = 100
@@ -37,26 +33,28 @@ IGNORES_SEED = (
 
 
 class Worker:
-    def __init__(self, order: dict[str, Any]) -> None:
-        self.make_env = maker(order["name"], order["arguments"], order["source"])
+    def __init__(
+        self, env: Any, make: Callable[[], Any], order: dict[str, Any]
+    ) -> None:
+        """`env` is the first copy, and `make` gives more."""
+        self.make_env = make
         self.allowed = order["allowed_wrappers"]
-        self.copies: list[Machine] = []
+        self.is_hosted = order["is_hosted"]
+
         self.steppers: list[Any] = []
         self.seconds_to_make = 0.0
         self.is_used = False
-        first = Machine(self.make_env(), self.allowed)
-        self.copies.append(first)
+        self.last_picture = None
+        first = Machine(env, self.allowed, self.is_hosted)
+        self.copies = [first]
         self.spaces = (first.observation_space, first.action_space)
-        self.observations = Layout(first.observation_space, "observation")
-        self.actions = Layout(first.action_space, "action")
-        if order["ignores_action_start"]:
-            for part in self.actions.parts.values():
-                part.start, part.first = 0 * part.start, 0
+        self.observations, self.actions = first.layouts(order["ignores_action_start"])
         self.picture = first.picture()
         self.observed = (self.observations.only or self.observations).to_bytes
         if self.picture:
             self.observed = partial(picture_bytes, first.observation_space)
         self.has_tail = bool(self.picture or first.action_masks)
+        self.to_bytes: Any = bytes if self.has_tail else self.observed
         self.choices = sum(
             field.get("choices") or 0 for field in self.actions.fields({})
         )
@@ -73,6 +71,7 @@ class Worker:
 
     def row(self, copy: Machine, observation: Any, has_lost_life: bool) -> bytes:
         """A picture or a mask brings a tail: whether a life was lost, and any mask."""
+        self.last_picture = observation
         tail = bytes([has_lost_life]) + copy.mask(self.choices)
         return self.observed(observation) + (tail if self.has_tail else b"")
 
@@ -84,7 +83,7 @@ class Worker:
             self.close()
         while len(self.copies) < count:
             start = time.perf_counter()
-            copy = Machine(self.make_env(), self.allowed)
+            copy = Machine(self.make_env(), self.allowed, self.is_hosted)
             seconds = time.perf_counter() - start
             self.seconds_to_make = min(seconds, self.seconds_to_make or seconds)
             spaces = (copy.observation_space, copy.action_space)
@@ -107,15 +106,9 @@ class Worker:
             print(IGNORES_SEED, file=sys.stderr)
         if first.is_guarded:
             list(self.try_out(first))
-        metadata = first.metadata()
-        description = {
-            "period": period(first.env, self.try_out(first) if self.allowed else None),
-            "image": self.picture,
-            "observations": [] if self.picture else self.observations.fields(metadata),
-            "is_masked": bool(first.action_masks),
-            "actions": self.actions.fields(metadata),
-            **first.described(),
-        }
+        description = first.described(self.observations, self.actions)
+        trial = self.try_out(first) if self.allowed else None
+        description["period"] = period(first.env, trial)
         return with_length(json.dumps(description))
 
     def try_out(self, copy: Machine) -> Iterator[bool | None]:
@@ -152,50 +145,40 @@ class Worker:
             self.reset(index, 0)
         copy.attributes.write(attributes.decode())
 
-    def serve(self, requests: BufferedReader, replies: int) -> None:
+    def render(self, index: int) -> bytes:
+        """An environment that draws nothing may still observe a picture."""
+        image = rendered(self.copies[index].env)
+        if image is None:
+            image = displayed(self.picture, self.last_picture)
+        return image_reply(image)
+
+    def answer(self, request: bytes) -> bytes:
         """Steps are answered right here, as each call would cost a few percent."""
-        to_bytes: Any = bytes if self.has_tail else self.observed
-        from_bytes, row_bytes = self.actions.from_bytes, 4 * self.actions.size
-        pack, start = OUTCOME.pack, REQUEST.size
-        while request := requests.read1():
-            if len(request) < start:
-                request += requests.read(start - len(request))
-            kind, first, count, seed = REQUEST.unpack_from(request)
-            reply = [b"\0"]
-            if kind == STEP:
-                if missing := start + count * row_bytes - len(request):
-                    request += requests.read(missing)
-                for step, action in zip(
-                    self.steppers[first:], from_bytes(request[start:])
-                ):
-                    observation, reward, terminated, truncated, _ = step(action)
-                    if not isinstance(reward, float):
-                        reward = scalar(reward)
-                    reply += pack(reward, terminated, truncated), to_bytes(observation)
-            elif kind == RESET:
-                reply.append(self.reset(first, seed))
-            elif kind == TRACK:
-                for copy in self.copies:
-                    copy.attributes.is_tracked = True
-            elif kind == READ:
-                reply.append(with_length(self.copies[first].attributes.read()))
-            elif kind == WRITE:
-                request += requests.read(start + count - len(request))
-                self.write(first, request[start:])
-            else:
-                reply.append(self.make(count) if kind == MAKE else self.describe())
-            send(replies, b"".join(reply))
-
-
-def with_length(text: str) -> bytes:
-    """Two replies: the text's length, and then the text."""
-    encoded = text.encode()
-    return struct.pack("=I", len(encoded)) + b"\0" + encoded
-
-
-def send(replies: int, message: bytes) -> None:
-    while message:
-        message = message[os.write(replies, message) :]
+        kind, first, count, seed, _ = REQUEST.unpack_from(request)
+        body = request[REQUEST.size :]
+        reply = [SUCCESS]
+        if kind == STEP:
+            pack, to_bytes = OUTCOME.pack, self.to_bytes
+            actions = self.actions.from_bytes(body)
+            for step, action in zip(self.steppers[first:], actions):
+                observation, reward, terminated, truncated, _ = step(action)
+                if not isinstance(reward, float):
+                    reward = scalar(reward)
+                reply += pack(reward, terminated, truncated), to_bytes(observation)
+        elif kind == protocol.RESET:
+            reply.append(self.reset(first, seed))
+        elif kind == protocol.TRACK:
+            for copy in self.copies:
+                copy.attributes.is_tracked = True
+        elif kind == protocol.READ:
+            reply.append(with_length(self.copies[first].attributes.read()))
+        elif kind == protocol.WRITE:
+            self.write(first, body)
+        elif kind == protocol.RENDER:
+            reply.append(self.render(first))
+        else:
+            reply.append(self.make(count) if kind == protocol.MAKE else self.describe())
+        return b"".join(reply)
 
 
 def scalar(reward: Any) -> float:
@@ -206,58 +189,3 @@ def scalar(reward: Any) -> float:
     if values.size != 1 or values.dtype.kind not in "biuf":
         raise Refusal(f"its reward is {reward!r:.200}, which is not one number")
     return float(values[0])
-
-
-class Printed:
-    """Stands in for standard output, which now leads to standard error, and says so."""
-
-    has_said_so = False
-
-    def write(self, text: str) -> int:
-        if not self.has_said_so:
-            self.has_said_so = True
-            sys.stderr.write(
-                "note: what the environment prints goes to standard error\n"
-            )
-        return sys.stderr.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(sys.stderr, name)
-
-
-def explain(error: BaseException) -> str:
-    if isinstance(error, Refusal):
-        return str(error)
-    frames = error.__traceback__
-    while (
-        frames and frames.tb_next and frames.tb_frame.f_code.co_filename == "<bridge>"
-    ):
-        frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames))
-    if (
-        frames
-        and frames.tb_frame.f_code.co_filename == "<bridge>"
-        and isinstance(error, (TypeError, ValueError))
-    ):
-        text += (
-            "step must return (observation, reward, terminated, truncated, info), "
-            "with one truth value for each ending"
-        )
-    if isinstance(error, ModuleNotFoundError):
-        text += (
-            f"{sys.executable} lacks it: pass --python with an interpreter that has it"
-        )
-    return text
-
-
-def serve(order: dict[str, Any], requests: BufferedReader, replies: int) -> None:
-    sys.stdout = Printed()
-    try:
-        worker = Worker(order)
-        worker.serve(requests, replies)
-    except BaseException as error:  # noqa: BLE001
-        # Without a word, if it is the parent that has gone.
-        with contextlib.suppress(OSError):
-            send(replies, explain(error).encode(errors="replace"))
-        os._exit(1)
-    worker.close()

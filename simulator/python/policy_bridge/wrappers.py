@@ -20,7 +20,7 @@ from policy_bridge.folding import (
     folds_observations,
 )
 from policy_bridge.pictures import picture_of
-from policy_bridge.spaces import Refusal
+from policy_bridge.spaces import Layout, Refusal
 from policy_bridge.taps import Guard, Tap, Traffic, checked_start
 
 MAX_UNLIMITED_EPISODE = 100_000
@@ -36,14 +36,14 @@ HARMLESS = (
 class Machine:
     """An environment in the units of the machine that it stands for."""
 
-    def __init__(self, env: Any, allowed: list[str]) -> None:
+    def __init__(self, env: Any, allowed: list[str], is_hosted: bool = False) -> None:
         chain = []
         while isinstance(env, gymnasium.Wrapper):
             chain.append(env)
             env = env.env
         chain = without_reward_scaling(chain)
         self.chain: list[Any] = chain
-        self.attributes = Attributes([*chain, env])
+        self.attributes = Attributes([*chain, env], carries_classes=not is_hosted)
         self.has_started = False
         self.has_time_limit = any(isinstance(w, wrappers.TimeLimit) for w in chain)
         self.sensing = outermost(chain, allowed, folds_observations, ActionWrapper)
@@ -94,9 +94,25 @@ class Machine:
         wrapper.env = Tap(wrapper.env, self.taps[-1])
         return self.taps[-1]
 
-    def described(self) -> dict[str, Any]:
-        maps = self.action_maps.described() if self.action_maps else []
-        return {**fold_observations(self.sensing), "action_maps": maps}
+    def described(self, observations: Layout, actions: Layout) -> dict[str, Any]:
+        """All that the Rust side is told, but for the period."""
+        metadata, picture = self.metadata(), self.picture()
+        return {
+            "image": picture,
+            "observations": [] if picture else observations.fields(metadata),
+            "is_masked": bool(self.action_masks),
+            "actions": actions.fields(metadata),
+            "action_maps": self.action_maps.described() if self.action_maps else [],
+            **fold_observations(self.sensing),
+        }
+
+    def layouts(self, ignores_action_start: bool) -> tuple[Layout, Layout]:
+        observations = Layout(self.observation_space, "observation")
+        actions = Layout(self.action_space, "action")
+        if ignores_action_start:
+            for part in actions.parts.values():
+                part.start, part.first = 0 * part.start, 0
+        return observations, actions
 
     def metadata(self) -> dict[str, Any]:
         """Lists that describe a Tuple's values lose those that a filter drops."""

@@ -64,6 +64,9 @@ class Atari(gymnasium.Env[Any, Any]):
         info = {"lost_life": self.has_lost_life}
         return self.picture(), reward, is_over, is_cut_short, info
 
+    def render(self) -> Any:
+        return self.console.getScreenRGB()
+
     def hold(self, button: Any) -> float:
         reward = 0.0
         for frames_left in reversed(range(FRAMES_PER_STEP)):

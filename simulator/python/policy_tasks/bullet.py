@@ -30,7 +30,9 @@ class Robot(gymnasium.Env[Any, Any]):
     def __init__(self, task: str) -> None:
         with silence():
             self.robot = gymnasium.make(
-                f"pybullet_envs_gymnasium:{task}", disable_env_checker=True
+                f"pybullet_envs_gymnasium:{task}",
+                disable_env_checker=True,
+                render_mode="rgb_array",
             )
             # The first reset builds the world, and every later one goes back to it.
             self.robot.reset(seed=0)
@@ -43,6 +45,9 @@ class Robot(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Any:
         return self.robot.step(action)
+
+    def render(self) -> Any:
+        return self.robot.render()
 
     def close(self) -> None:
         self.robot.close()

@@ -32,6 +32,7 @@ REWARDS = [
     "CloserToEnemyBase",
 ]
 # Each one's class, and whether it is given the table of units.
+OWNER_COLOURS = numpy.array([[0.3, 0.9, 0.3], [0.3, 0.6, 1.0], [1.0, 0.4, 0.3]])
 OPPONENTS = {
     "passive": ("ai.PassiveAI", False),
     "random": ("ai.RandomBiasedSingleUnitAI", False),
@@ -122,6 +123,12 @@ class Game(gymnasium.Env[Any, Any]):
         planes = numpy.zeros((self.side**2, PLANES.sum()), numpy.uint8)
         numpy.put_along_axis(planes, hot, 1, axis=1)
         return planes.reshape(self.side, self.side, -1), response
+
+    def render(self) -> Any:
+        """A cell's colour shows its owner, and its brightness the kind of unit."""
+        owners, kinds = self.cells[2:4].reshape(2, self.side, self.side)
+        brightness = numpy.where(kinds > 0, 0.4 + 0.6 * kinds / PLANES[3], 0)
+        return OWNER_COLOURS[owners.clip(0, 2)] * brightness[..., None]
 
     def play(self, method: Any, orders: Any, *arguments: Any) -> Any:
         rows = JArray(JInt, 2)(orders.tolist())

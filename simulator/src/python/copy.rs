@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use super::process::{Process, Request};
-use super::{Workers, lock};
+use super::protocol::{Request, Worker};
+use super::{Workers, lock, observation};
 use crate::image::Frame;
+use crate::scene::{Raster, Scene};
 use crate::{Env, Error, Spec, Step};
 
 /// A row of a reply is the reward, whether the episode terminated or was truncated, and the observation.
@@ -13,29 +14,33 @@ const ROW_HEAD: usize = 8 + 2;
 /// Returns the sizes of a row's observation and of its tail, which only an image or a mask has. The tail holds
 /// whether a life was lost, and any mask.
 fn observation_and_tail_bytes(spec: &Spec) -> [usize; 2] {
-    let observation = spec.image.map_or(size_of::<f32>() * spec.observations.len(), |image| image.size());
-    [observation, usize::from(spec.image.is_some() || spec.is_masked) + spec.mask_length()]
+    [
+        observation::size_in_bytes(spec),
+        usize::from(spec.image.is_some() || spec.is_masked) + spec.mask_length(),
+    ]
 }
 
 pub(super) fn in_one_worker(
     workers: &Workers,
+    mut worker: Worker,
     copies: usize,
     is_tracked: bool,
 ) -> Result<Vec<PythonEnv>, Error> {
-    let spec = &workers.0.spec;
-    let mut process = workers.take()?;
-    process.ask_with_start_up(Request::Make(copies), &mut [])?;
+    let spec = workers.spec();
+
+    worker.ask_with_start_up(Request::Make(copies), &mut [])?;
     if is_tracked {
-        process.ask_with_start_up(Request::Track, &mut [])?;
+        worker.ask_with_start_up(Request::Track, &mut [])?;
     }
     let [observation_bytes, tail_bytes] = observation_and_tail_bytes(spec);
     let shared = Arc::new(Mutex::new(Shared {
-        process: Some(process),
+        worker: Some(worker),
         workers: workers.clone(),
         copies,
         actions: vec![0.0; copies * spec.actions.len()],
         rows: vec![0; copies * (ROW_HEAD + observation_bytes + tail_bytes)],
         queued: 0,
+        is_watched: false,
     }));
     let latest = Latest {
         workers: workers.clone(),
@@ -49,6 +54,8 @@ pub(super) fn in_one_worker(
         has_queued: false,
         latest: latest.clone(),
         starts: Arc::default(),
+        is_watched: false,
+        raster: None,
     };
     Ok((0..copies).map(copy).collect())
 }
@@ -62,7 +69,7 @@ pub struct Attributes {
 impl Attributes {
     /// Returns the attributes as they were just before the copy's latest reset. The text is empty if none has changed.
     pub fn read(&self) -> Result<String, Error> {
-        self.with_process(|process| process.ask_for_text(Request::Read(self.index)))
+        self.with_worker(|worker| worker.ask_for_text(Request::Read(self.index)))
     }
 
     /// Sets the attributes to what [`Self::read`] gave for any copy. It takes effect with the next reset.
@@ -70,32 +77,34 @@ impl Attributes {
         if text.is_empty() {
             return Ok(());
         }
-        self.with_process(|process| {
-            process.send(Request::Write(self.index, text.len()), text.as_bytes())?;
-            process.receive(&mut [])
+        self.with_worker(|worker| {
+            worker.send(Request::Write(self.index), text.as_bytes())?;
+            worker.receive(&mut [])
         })
     }
 
-    fn with_process<T>(&self, ask: impl FnOnce(&mut Process) -> Result<T, Error>) -> Result<T, Error> {
+    fn with_worker<T>(&self, ask: impl FnOnce(&mut Worker) -> Result<T, Error>) -> Result<T, Error> {
         let shared = self.shared.upgrade().ok_or_else(|| Error::other("the copy has been closed"))?;
-        ask(Shared::process(&mut lock(&shared).process))
+        ask(Shared::worker(&mut lock(&shared).worker))
     }
 }
 
 struct Shared {
-    /// The process is taken out only on drop, to go back to the pool.
-    process: Option<Process>,
+    /// The worker is taken out only on drop, to go back to the pool.
+    worker: Option<Worker>,
     workers: Workers,
     copies: usize,
     actions: Vec<f32>,
     rows: Vec<u8>,
     /// This many copies have handed over their actions. Once all have, their reply is on its way.
     queued: usize,
+    /// A worker that renders is slower than the others, so it does not join the pool.
+    is_watched: bool,
 }
 
 impl Shared {
-    fn process(process: &mut Option<Process>) -> &mut Process {
-        process.as_mut().expect("the copies still live")
+    fn worker(worker: &mut Option<Worker>) -> &mut Worker {
+        worker.as_mut().expect("the copies still live")
     }
 
     fn row(rows: &mut [u8], copies: usize, copy: usize) -> &mut [u8] {
@@ -104,10 +113,10 @@ impl Shared {
     }
 
     fn ask(&mut self, request: Request, action: &[f32], copy: usize) -> Result<&[u8], Error> {
-        let process = Self::process(&mut self.process);
+        let worker = Self::worker(&mut self.worker);
         let row = Self::row(&mut self.rows, self.copies, copy);
-        process.send(request, bytemuck::cast_slice(action))?;
-        process.receive(row)?;
+        worker.send(request, bytemuck::cast_slice(action))?;
+        worker.receive(row)?;
         Ok(row)
     }
 
@@ -115,7 +124,7 @@ impl Shared {
         self.actions[copy * action.len()..][..action.len()].copy_from_slice(action);
         self.queued += 1;
         if self.queued == self.copies {
-            Self::process(&mut self.process)
+            Self::worker(&mut self.worker)
                 .send(Request::Step(0, self.copies), bytemuck::cast_slice(&self.actions))?;
         }
         Ok(())
@@ -123,7 +132,7 @@ impl Shared {
 
     fn collect(&mut self, copy: usize) -> Result<&[u8], Error> {
         if self.queued > 0 {
-            Self::process(&mut self.process).receive(&mut self.rows)?;
+            Self::worker(&mut self.worker).receive(&mut self.rows)?;
             self.queued = 0;
         }
         Ok(Self::row(&mut self.rows, self.copies, copy))
@@ -132,9 +141,10 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(process) = self.process.take().filter(|process| !process.has_failed() && self.queued == 0)
+        if let Some(worker) =
+            self.worker.take().filter(|worker| !worker.has_failed() && self.queued == 0 && !self.is_watched)
         {
-            self.workers.give_back(process);
+            self.workers.give_back(worker);
         }
     }
 }
@@ -146,6 +156,9 @@ pub(crate) struct PythonEnv {
     latest: Latest,
     /// The attributes that an episode starts from, among which its seed chooses.
     starts: Arc<[String]>,
+    is_watched: bool,
+    /// A copy that is watched keeps the image of its latest state.
+    raster: Option<Raster>,
 }
 
 impl PythonEnv {
@@ -155,6 +168,18 @@ impl PythonEnv {
 
     pub(crate) fn starting_from(self, starts: Arc<[String]>) -> Self {
         Self { starts, ..self }
+    }
+
+    pub(super) fn watched(self) -> Self {
+        lock(&self.shared).is_watched = true;
+        Self { is_watched: true, ..self }
+    }
+
+    fn render(&mut self) -> Result<(), Error> {
+        if self.is_watched {
+            self.raster = Some(Shared::worker(&mut lock(&self.shared).worker).render(self.index)?);
+        }
+        Ok(())
     }
 }
 
@@ -177,33 +202,22 @@ impl Latest {
             step.lost_life = *lost_life != 0;
             mask.clone_into(&mut self.mask);
         }
-        if let Some(frame) = &mut self.frame {
-            *frame = values.into();
-            observation.iter_mut().zip(values).for_each(|(value, &byte)| *value = byte.into());
-            return Ok(step);
-        }
-        let Spec { id, observations: fields, .. } = &self.workers.0.spec;
-        for ((value, bytes), field) in observation.iter_mut().zip(values.as_chunks().0).zip(fields) {
-            *value = f32::from_ne_bytes(*bytes);
-            if !value.is_finite() {
-                return Err(Error::other(format!("{id} observed {value} as `{}`", field.name)));
-            }
-        }
-        Ok(step)
+        observation::read(self.workers.spec(), values, &mut self.frame, observation).map(|()| step)
     }
 }
 
 impl Env for PythonEnv {
     fn spec(&self) -> Spec {
-        self.latest.workers.0.spec.clone()
+        self.latest.workers.spec().clone()
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         if let Some(start) = seed.checked_rem(self.starts.len() as u64) {
             self.attributes().write(&self.starts[start as usize])?;
         }
-        let request = Request::Reset(self.index, narrow(seed));
-        self.latest.read(lock(&self.shared).ask(request, &[], self.index)?, observation).map(drop)
+        let request = Request::Reset(self.index, seed);
+        self.latest.read(lock(&self.shared).ask(request, &[], self.index)?, observation)?;
+        self.render()
     }
 
     fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
@@ -218,13 +232,15 @@ impl Env for PythonEnv {
             true => shared.collect(self.index)?,
             false => shared.ask(Request::Step(self.index, 1), action, self.index)?,
         };
-        self.latest.read(row, observation)
+        let step = self.latest.read(row, observation)?;
+        drop(shared);
+        self.render().map(|()| step)
     }
 
     /// An action that is left no choice, as that of an empty cell is, takes its first.
     fn mask(&self, mut allowed: &mut [bool]) {
         allowed.iter_mut().zip(&self.latest.mask).for_each(|(allowed, &byte)| *allowed = byte != 0);
-        for field in &self.latest.workers.0.spec.actions {
+        for field in &self.latest.workers.spec().actions {
             let own =
                 allowed.split_off_mut(..field.domain.width()).expect("a mask has an entry for each choice");
             own[0] |= !own.contains(&true);
@@ -234,10 +250,8 @@ impl Env for PythonEnv {
     fn frames(&self) -> &[Frame] {
         self.latest.frame.as_slice()
     }
-}
 
-/// Narrows a seed to 32 bits, as many environments take no more. Large ones stay far above those that people
-/// type, and keep their top bit, which sets training's apart from all others.
-fn narrow(seed: u64) -> u32 {
-    u32::try_from(seed).unwrap_or(((seed >> 63) << 30 | 1 << 29 | (seed % 500_000_000)) as u32)
+    fn scene(&self) -> Option<Scene> {
+        self.raster.clone().map(Scene::of_raster)
+    }
 }

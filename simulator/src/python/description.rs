@@ -23,6 +23,8 @@ pub(super) struct Description {
     input_maps: Vec<Affine>,
     action_maps: Vec<Affine>,
     wants_normalizer: bool,
+    /// A batched simulator has this many copies.
+    copies: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -53,7 +55,7 @@ impl Description {
             Some(image) => Spec::of_image(id, period, image, actions),
             None => Spec::new(id, period, observations, actions),
         };
-        let spec = Spec { is_masked: self.is_masked, ..spec };
+        let spec = Spec { is_masked: self.is_masked, batched_copies: self.copies, ..spec };
         Adapter {
             encoding: Encoding { spec, observations: self.frames, actions: 0, padding: self.padding },
             inputs,

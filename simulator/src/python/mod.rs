@@ -1,30 +1,53 @@
-//! Gymnasium environments, in worker processes. The workers' side is the package in `python/`.
+//! Python environments, which workers make and step. The workers' side is the package in `python/`.
 
+mod batched;
 mod catalogue;
 mod copy;
 mod description;
+mod hosted;
+mod launch;
+mod observation;
+mod pool;
 mod process;
+mod protocol;
 mod venv;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use serde_json::json;
 
+use crate::Error;
 use crate::family::{Family, Request, Source};
 use crate::notice::Notice;
-use crate::wrappers::adapter::Adapter;
-use crate::{Env, Error, Spec};
+use batched::Simulator;
 pub use catalogue::benchmark_tasks;
 use catalogue::{GYMNASIUM, Recipe};
 pub use copy::Attributes;
-use copy::PythonEnv;
 use description::Description;
-use process::Process;
+pub use hosted::{PythonAnswers, PythonHost};
+use launch::{Launcher, Place};
+pub(crate) use pool::Workers;
 pub use venv::{cache, virtual_environment};
 
 const PREFIX: &str = "gym:";
+/// An environment that a [`PythonHost`] has gets this before its name. Such an id cannot be opened.
+const HOSTED_PREFIX: &str = "python:";
+
+static OWN_INTERPRETER: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the Python interpreter that this process runs in, or was installed with. It must have Gymnasium.
+///
+/// It then runs each `gym:` environment for which no other is named or remembered. Only the first call counts.
+pub fn set_own_interpreter(python: impl Into<PathBuf>) {
+    OWN_INTERPRETER.get_or_init(|| python.into());
+}
+
+/// Returns the id that a policy file records for a host's environment.
+pub fn hosted_id(host: &dyn PythonHost) -> String {
+    format!("{HOSTED_PREFIX}{}", host.name())
+}
 
 /// Returns whether this is a benchmark task, or any other Python environment.
 pub fn runs(id: &str) -> bool {
@@ -43,6 +66,8 @@ pub struct Interpreter {
     pub python: Option<PathBuf>,
     /// A worker may take this long to answer.
     pub timeout: Duration,
+    /// A batched simulator that can be made in any size is asked for this many copies.
+    pub copies: Option<usize>,
 }
 
 /// The family of the benchmark tasks, and of every id that starts with `gym:`.
@@ -62,7 +87,31 @@ impl Family for PythonFamily<'_> {
     }
 
     fn open(&mut self, request: &Request) -> Result<Box<dyn Source>, Error> {
-        Ok(Box::new(Workers::start(request, self)?))
+        let Request { id, env_arg, notify, .. } = *request;
+        let name = id.strip_prefix(PREFIX).unwrap_or(id);
+        if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
+            return Err(Error::option(format!(
+                "`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID"
+            )));
+        }
+        let users = Recipe::new(id, &GYMNASIUM, name, &[]);
+        let Recipe { suite, name, arguments, frames, successor, .. } = catalogue::find(id).unwrap_or(&users);
+        if let Some(successor) = successor {
+            notify(Notice::Note(format!(
+                "{id} can no longer be installed, so its successor {successor} runs in its place"
+            )));
+        }
+        let own = OWN_INTERPRETER.get().filter(|_| id.starts_with(PREFIX));
+        let given = self.interpreter.python.as_ref().or(own);
+        let python = match given {
+            Some(python) => python.clone(),
+            None => virtual_environment(suite.folder, suite.packages, None, notify)?.join("bin/python"),
+        };
+        let mut order = self.order(&[&arguments[..], env_arg].concat());
+        order["name"] = json!(name);
+        order["source"] = json!(suite.source);
+        let place = Place::Process { python, is_ours: given.is_none(), timeout: self.interpreter.timeout };
+        start(Launcher { id: id.into(), place, order }, *frames)
     }
 
     fn takes_arguments(&self) -> bool {
@@ -77,108 +126,46 @@ impl Family for PythonFamily<'_> {
             "`allow_wrapper` is for Python environments, and {id} is not one: name it as gym:ID"
         )))
     }
-}
 
-/// A pool of worker processes. It starts them as they are needed, and keeps them for the next use.
-#[derive(Clone)]
-pub(crate) struct Workers(Arc<Pool>);
-
-struct Pool {
-    python: PathBuf,
-    timeout: Duration,
-    /// Each worker is told to make this environment.
-    order: serde_json::Value,
-    spec: Spec,
-    adapter: Adapter,
-    is_users_own: bool,
-    idle: Mutex<Vec<Process>>,
-}
-
-impl Workers {
-    /// Starts the first worker, which describes the environment and its wrappers.
-    fn start(request: &Request, options: &PythonFamily) -> Result<Self, Error> {
-        let Request { id, env_arg, notify, .. } = *request;
-        let interpreter = options.interpreter;
-        let name = id.strip_prefix(PREFIX).unwrap_or(id);
-        if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
-            return Err(Error::option(format!(
-                "`{id}` lacks an id: write gym:ID, gym:MODULE:ID or gym:FILE.py:ID"
-            )));
-        }
-        let users = Recipe::new(id, &GYMNASIUM, name, &[]);
-        let Recipe { suite, name, arguments, frames, successor, .. } = catalogue::find(id).unwrap_or(&users);
-        if let Some(successor) = successor {
-            notify(Notice::Note(format!(
-                "{id} can no longer be installed, so its successor {successor} runs in its place"
-            )));
-        }
-        let python = match &interpreter.python {
-            Some(python) => python.clone(),
-            None => virtual_environment(suite.folder, suite.packages, None, notify)?.join("bin/python"),
-        };
-        let order = json!({
-            "name": name,
-            "source": suite.source,
-            "arguments": ([&arguments[..], env_arg].concat()),
-            "allowed_wrappers": options.allow_wrapper,
-            "ignores_action_start": options.ignores_action_start,
-        });
-        let mut first = Process::start(id, &python, interpreter.timeout, &order)?;
-        let mut adapter = first.describe::<Description>()?.into_adapter(id);
-        adapter.encoding.observations *= frames;
-        let pool = Pool {
-            python,
-            timeout: interpreter.timeout,
-            order,
-            spec: adapter.encoding.spec.clone(),
-            adapter,
-            is_users_own: module(id).is_some(),
-            idle: Mutex::new(vec![first]),
-        };
-        Ok(Self(Arc::new(pool)))
+    fn hint(&self, unknown_id: &str) -> Option<String> {
+        unknown_id.starts_with(HOSTED_PREFIX).then(|| {
+            "it was an object in a Python program, so pass it again as `env` there, or put it in a file and pass \
+             --env gym:FILE.py:CLASS".into()
+        })
     }
+}
 
-    pub(crate) fn python_copies(
+impl PythonFamily<'_> {
+    pub(crate) fn open_hosted(
         &self,
-        count: usize,
-        processes: usize,
-        are_tracked: bool,
-    ) -> Result<Vec<PythonEnv>, Error> {
-        let share = count.div_ceil(processes);
-        let mut copies = Vec::new();
-        while copies.len() < count {
-            copies.extend(copy::in_one_worker(self, share.min(count - copies.len()), are_tracked)?);
-        }
-        Ok(copies)
+        host: Arc<dyn PythonHost>,
+        request: &Request,
+    ) -> Result<Box<dyn Source>, Error> {
+        start(
+            Launcher { id: request.id.into(), place: Place::Host(host), order: self.order(request.env_arg) },
+            1,
+        )
     }
 
-    fn take(&self) -> Result<Process, Error> {
-        let Pool { python, timeout, order, spec, .. } = &*self.0;
-        let idle = lock(&self.0.idle).pop();
-        idle.map_or_else(|| Process::start(&spec.id, python, *timeout, order), Ok)
-    }
-
-    fn give_back(&self, process: Process) {
-        lock(&self.0.idle).push(process);
+    fn order(&self, arguments: &[String]) -> serde_json::Value {
+        json!({
+            "arguments": arguments,
+            "allowed_wrappers": self.allow_wrapper,
+            "ignores_action_start": self.ignores_action_start,
+            "copies": self.interpreter.copies,
+        })
     }
 }
 
-impl Source for Workers {
-    fn adapter(&self) -> Result<Adapter, Error> {
-        Ok(self.0.adapter.clone())
-    }
-
-    fn make(&self) -> Result<Box<dyn Env>, Error> {
-        Ok(self.copies(1, 1)?.remove(0))
-    }
-
-    fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
-        Ok(self.python_copies(count, processes, false)?.into_iter().map(|env| Box::new(env) as _).collect())
-    }
-
-    fn is_users_own(&self) -> bool {
-        self.0.is_users_own
-    }
+/// Starts the first worker, which describes the environment and its wrappers. The policy stacks this many `frames`.
+fn start(launcher: Launcher, frames: usize) -> Result<Box<dyn Source>, Error> {
+    let mut first = launcher.start(false)?;
+    let mut adapter = first.describe::<Description>(&launcher.id)?.into_adapter(&launcher.id);
+    adapter.encoding.observations *= frames;
+    Ok(match adapter.encoding.spec.batched_copies {
+        Some(_) => Box::new(Simulator::new(launcher, adapter, first)),
+        None => Box::new(Workers::new(launcher, adapter, first)),
+    })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,7 +1,4 @@
 //! One worker process, and the pipes to it.
-//!
-//! A request is its kind, a first copy, a count of copies and a seed as `u32`, and then any actions or text. A reply starts
-//! with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
 
 use std::io::{self, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -12,48 +9,17 @@ use std::time::{Duration, Instant};
 use command_fds::{CommandFdExt, FdMapping};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use serde::de::DeserializeOwned;
-use serde_json::json;
 
+use super::protocol::{LAUNCHER, Link, greeting};
 use crate::Error;
 
 /// The current folder leaves the path before any import, as a file there could stand in for a standard module.
 const BOOTSTRAP: &str =
     "import sys; sys.path[:] = filter(None, sys.path); import os; exec(os.environ.pop('POLICY_BRIDGE'))";
-const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
-/// Each module imports only those before it.
-const MODULES: [(&str, &str); 9] = [
-    ("spaces", include_str!("../../python/policy_bridge/spaces.py")),
-    ("pictures", include_str!("../../python/policy_bridge/pictures.py")),
-    ("folding", include_str!("../../python/policy_bridge/folding.py")),
-    ("taps", include_str!("../../python/policy_bridge/taps.py")),
-    ("attributes", include_str!("../../python/policy_bridge/attributes.py")),
-    ("timing", include_str!("../../python/policy_bridge/timing.py")),
-    ("wrappers", include_str!("../../python/policy_bridge/wrappers.py")),
-    ("loading", include_str!("../../python/policy_bridge/loading.py")),
-    ("worker", include_str!("../../python/policy_bridge/worker.py")),
-];
 /// This is added to the timeout while a worker imports its modules and makes its copies.
 const START_UP: Duration = Duration::from_secs(30);
 /// A worker has this long to say why it failed, or to close its environments.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy)]
-pub(super) enum Request {
-    Describe,
-    /// Have this many copies.
-    Make(usize),
-    /// Start an episode in this copy, from this seed.
-    Reset(usize, u32),
-    /// Step a range of copies, given as the first one and their count.
-    Step(usize, usize),
-    /// From now on, keep track of what use changes in each copy's attributes.
-    Track,
-    /// Give the changed attributes of this copy.
-    Read(usize),
-    /// Set this copy's attributes from the text that follows, which has so many bytes.
-    Write(usize, usize),
-}
 
 /// A pipe whose reads time out. A socket has that built in, but makes the steps several percent slower.
 struct Replies {
@@ -80,7 +46,7 @@ pub(super) struct Process {
     /// When this closes, as it does however we end, the worker's watchdog kills it.
     _lifeline: PipeWriter,
     timeout: Duration,
-    message: Vec<u8>,
+
     /// Once the worker has failed, every request fails with this message.
     failure: Option<String>,
 }
@@ -117,76 +83,14 @@ impl Process {
                 replies: BufReader::new(Replies { pipe: replies, timeout }),
                 _lifeline: lifeline,
                 timeout,
-                message: Vec::new(),
+
                 failure: None,
             })
         };
         let mut process =
             start().map_err(|error| Error::other(format!("cannot run {}: {error}", python.display())))?;
-        process.message = format!("{}\n", json!({ "modules": MODULES, "order": order })).into();
-        process.flush()?;
+        process.write(greeting(order).as_bytes())?;
         Ok(process)
-    }
-
-    pub(super) fn has_failed(&self) -> bool {
-        self.failure.is_some()
-    }
-
-    pub(super) fn describe<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
-        serde_json::from_str(&self.ask_for_text(Request::Describe)?)
-            .map_err(|error| Error::other(format!("cannot read the spaces of {}: {error}", self.id)))
-    }
-
-    pub(super) fn ask_for_text(&mut self, request: Request) -> Result<String, Error> {
-        let mut length = [0; 4];
-        self.ask_with_start_up(request, &mut length)?;
-        let mut text = vec![0; u32::from_ne_bytes(length) as usize];
-        self.receive(&mut text)?;
-        Ok(String::from_utf8_lossy(&text).into_owned())
-    }
-
-    /// Asks for something that may have to wait for imports.
-    pub(super) fn ask_with_start_up(&mut self, request: Request, reply: &mut [u8]) -> Result<(), Error> {
-        self.wait_at_most(self.timeout + START_UP);
-        self.send(request, &[])?;
-        self.receive(reply)?;
-        self.wait_at_most(self.timeout);
-        Ok(())
-    }
-
-    pub(super) fn send(&mut self, request: Request, body: &[u8]) -> Result<(), Error> {
-        let words = match request {
-            Request::Describe => [0; 4],
-            Request::Make(copies) => [1, 0, copies as u32, 0],
-            Request::Reset(copy, seed) => [2, copy as u32, 1, seed],
-            Request::Step(first, copies) => [3, first as u32, copies as u32, 0],
-            Request::Track => [4, 0, 0, 0],
-            Request::Read(copy) => [5, copy as u32, 0, 0],
-            Request::Write(copy, bytes) => [6, copy as u32, bytes as u32, 0],
-        };
-        self.message.clear();
-        self.message.extend(bytemuck::cast_slice(&words));
-        self.message.extend(body);
-        self.flush()
-    }
-
-    fn flush(&mut self) -> Result<(), Error> {
-        let written = self
-            .requests
-            .as_mut()
-            .map_or(Err(ErrorKind::BrokenPipe.into()), |pipe| pipe.write_all(&self.message));
-        written.map_err(|error| self.fail(Vec::new(), Some(error)))
-    }
-
-    pub(super) fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
-        let mut first = [0];
-        match self.replies.read_exact(&mut first) {
-            Ok(()) if first == [0] => {
-                self.replies.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error)))
-            }
-            Ok(()) => Err(self.fail(first.into(), None)),
-            Err(error) => Err(self.fail(Vec::new(), Some(error))),
-        }
     }
 
     fn wait_at_most(&mut self, time: Duration) {
@@ -228,6 +132,33 @@ impl Process {
         // The watchdog is still in the group, so its number cannot have passed to another.
         kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
         self.child.wait().ok()
+    }
+}
+
+impl Link for Process {
+    fn write(&mut self, message: &[u8]) -> Result<(), Error> {
+        let written =
+            self.requests.as_mut().map_or(Err(ErrorKind::BrokenPipe.into()), |pipe| pipe.write_all(message));
+        written.map_err(|error| self.fail(Vec::new(), Some(error)))
+    }
+
+    fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
+        let mut first = [0];
+        match self.replies.read_exact(&mut first) {
+            Ok(()) if first == [0] => {
+                self.replies.read_exact(reply).map_err(|error| self.fail(Vec::new(), Some(error)))
+            }
+            Ok(()) => Err(self.fail(first.into(), None)),
+            Err(error) => Err(self.fail(Vec::new(), Some(error))),
+        }
+    }
+
+    fn allow_start_up(&mut self, is_allowed: bool) {
+        self.wait_at_most(if is_allowed { self.timeout + START_UP } else { self.timeout });
+    }
+
+    fn has_failed(&self) -> bool {
+        self.failure.is_some()
     }
 }
 

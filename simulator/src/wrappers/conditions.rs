@@ -36,6 +36,8 @@ impl Conditions {
             SINGLE_AGENT_ONLY.into()
         } else if spec.image.is_some() && !noise.is_empty() {
             "`observation_noise` is not for pictures, which stay whole bytes".into()
+        } else if spec.batched_copies.is_some() && self.repeats() > 1 {
+            "`action_repeat` is not for a batched simulator, whose copies end at different steps: repeat the step inside it".into()
         } else if ![0, 1, fields].contains(&noise.len()) {
             format!("`observation_noise` must list one deviation, or one for each of the {fields} fields")
         } else if !noise.iter().all(|std| std.is_finite() && *std >= 0.0) {
@@ -111,8 +113,7 @@ impl Env for Conditioned {
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         self.env.reset(seed, observation)?;
-        self.pending_actions =
-            vec![self.spec.actions.iter().map(|field| field.domain.at_rest()).collect(); self.delay].into();
+        self.pending_actions = vec![self.spec.resting_action(); self.delay].into();
         // The seed is inverted, as the environment may give the seed itself to a generator of the same kind.
         self.rng = Pcg64::seed_from_u64(!seed);
         self.add_noise(observation);

@@ -4,7 +4,10 @@ use anyhow::Result;
 use simulator::{Field, Spec};
 
 use super::{Algorithm, AlgorithmConfig, Context};
-use crate::settings::{Group, IdleSettings};
+use crate::settings::{Group, IdleSettings, Values};
+
+/// Settings that are whole numbers, by their keys.
+pub(crate) type Counts = Vec<(&'static str, u64)>;
 
 /// An algorithm's line in the registry. Most fields come from its family, as in `..on_policy::FAMILY`.
 pub(crate) struct AlgorithmEntry {
@@ -25,6 +28,9 @@ pub(crate) struct AlgorithmEntry {
     pub find_idle: fn(&AlgorithmConfig, &Spec, &mut IdleSettings),
     /// Returns how often it updates its policy, if that is counted in steps.
     pub update_schedule: fn(&AlgorithmConfig) -> Option<UpdateSchedule>,
+    /// Returns the defaults that change when a batched simulator has more copies than these settings were made for.
+    /// It is given the copies, and the usual steps.
+    pub counts_for_copies: fn(&Values, u64, u64) -> Counts,
     /// Whether these settings call for libtorch, even with a small policy.
     pub needs_torch: fn(&AlgorithmConfig) -> bool,
     /// Returns the name of its learning curve in a shared log, if that is not the algorithm's name.
@@ -67,6 +73,7 @@ impl AlgorithmEntry {
         validate: |_| Ok(()),
         find_idle: |_, _, _| {},
         update_schedule: |_| None,
+        counts_for_copies: |_, _, _| Vec::new(),
         needs_torch: |_| false,
         curve_label: |_| None,
         supports_memory: false,

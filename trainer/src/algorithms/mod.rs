@@ -81,6 +81,9 @@ pub(crate) trait Algorithm: Any {
         Ok(())
     }
 
+    /// Hears that the episodes it was playing have been dropped, so that the next steps do not follow from the last.
+    fn cut_episodes(&mut self) {}
+
     /// Takes another run's networks and normaliser to fine-tune, and keeps this run's random numbers.
     fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 

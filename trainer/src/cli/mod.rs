@@ -1,30 +1,33 @@
-//! The command line.
+//! The `trainer` command, and its work for a caller that is given its flags as keywords.
 
 mod gpu_check;
+mod keywords;
 mod lists;
 mod play;
 mod setting_flags;
 
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{self, ExitCode};
+use std::path::{Path, PathBuf};
+use std::process;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use policy_toolchain::PrintMessages;
 use policy_toolchain::internal::{TrustedCode, print_result};
+use policy_toolchain::{Environment, Observer, PrintMessages};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 
 use crate::algorithms::distill;
 use crate::nn::{DeviceChoice, TORCH_INSTALLER, TorchMissing};
-use crate::run::{self, Extras, Request, TrainOptions};
+use crate::run::{self, Extras, Outcome, Request, TrainOptions};
 use crate::tasks::{REGISTRY, SWEEP_EXTENSIONS, SweepFlags, TaskCommand};
 use crate::watch::Terminal;
 use crate::{plot, sweep};
 use gpu_check::gpu_check;
+pub use keywords::{play_with_keywords, train_with_keywords};
 use setting_flags::SettingFlags;
 
 /// The exit code of a command that Ctrl-C stopped.
@@ -118,16 +121,17 @@ enum Command {
     },
 }
 
-/// Runs the `trainer` command.
-pub fn main() -> ExitCode {
+/// Runs the command, and returns its exit code. `program` is the path that starts it, as a sweep does for each job.
+pub fn main(program: &Path, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments: Vec<_> = arguments.into_iter().collect();
     let interrupt = Arc::new(AtomicBool::new(false));
-    let matches = Cli::command().mut_args(any_case).get_matches();
+    let matches = Cli::command().mut_args(any_case).get_matches_from(&arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    match run(cli, &interrupt).or_else(hand_over_for_torch) {
-        Ok(()) => ExitCode::SUCCESS,
+    match run(cli, program, &interrupt).or_else(|error| hand_over_for_torch(error, &arguments)) {
+        Ok(()) => 0,
         Err(error) => {
             eprintln!("error: {error:#}");
-            if interrupt.load(Ordering::Relaxed) { INTERRUPTED.into() } else { ExitCode::FAILURE }
+            if interrupt.load(Ordering::Relaxed) { INTERRUPTED } else { 1 }
         }
     }
 }
@@ -168,7 +172,7 @@ fn catch_signals(interrupt: &Arc<AtomicBool>) -> Result<()> {
     Ok(())
 }
 
-fn run(cli: Cli, interrupt: &Arc<AtomicBool>) -> Result<()> {
+fn run(cli: Cli, program: &Path, interrupt: &Arc<AtomicBool>) -> Result<()> {
     let Cli { command, json, training } = cli;
     let plugins = sweep::Plugins { registry: &REGISTRY, extensions: SWEEP_EXTENSIONS };
     match command {
@@ -184,7 +188,7 @@ fn run(cli: Cli, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::Plot(arguments)) => print_result(&plot::run(arguments)?, json),
         Some(Command::Sweep { arguments, of_tasks }) => {
             catch_signals(interrupt)?;
-            sweep::run(plugins, &arguments, of_tasks.study(), json, interrupt)
+            sweep::run(plugins, program, &arguments, of_tasks.study(), json, interrupt)
         }
         Some(Command::SweepJob(arguments)) => {
             catch_signals(interrupt)?;
@@ -203,35 +207,48 @@ fn run(cli: Cli, interrupt: &Arc<AtomicBool>) -> Result<()> {
 
 fn train(training: Training, json: bool, interrupt: &Arc<AtomicBool>) -> Result<()> {
     catch_signals(interrupt)?;
-    let options = TrainOptions {
-        out: training.out,
-        resume: training.resume,
-        preset: training.preset,
-        config: training.config_file,
-        settings: training.set,
-        quiet: false,
-        interrupt: interrupt.clone(),
-    };
     let terminal = Terminal::new();
-    let request = Request {
-        make: None,
-        options: &options,
-        flags: training.settings.0,
-        extras: &training.extras,
-        observer: &terminal,
-        terminal: Some(&terminal),
-    };
-    print_result(&run::train(&REGISTRY, &request)?, json)
+    print_result(&training.run(None, &terminal, Some(&terminal), interrupt.clone())?, json)
+}
+
+impl Training {
+    /// Trains in `env`, or else in the environment that the settings name.
+    fn run(
+        self,
+        env: Option<Environment>,
+        observer: &dyn Observer,
+        terminal: Option<&Terminal>,
+        interrupt: Arc<AtomicBool>,
+    ) -> Result<Outcome> {
+        let options = TrainOptions {
+            out: self.out,
+            resume: self.resume,
+            preset: self.preset,
+            config: self.config_file,
+            settings: self.set,
+            quiet: false,
+            interrupt,
+        };
+        let request = Request {
+            env: None,
+            options: &options,
+            flags: self.settings.0,
+            extras: &self.extras,
+            observer,
+            terminal,
+        };
+        run::train(&REGISTRY, &env.into_iter().fold(request, Request::in_env))
+    }
 }
 
 /// If the command failed because libtorch is missing, replaces this process with the installer, if one is known.
-fn hand_over_for_torch(error: anyhow::Error) -> Result<()> {
+fn hand_over_for_torch(error: anyhow::Error, arguments: &[OsString]) -> Result<()> {
     let lacks_torch = error.chain().any(|cause| cause.is::<TorchMissing>());
     let Some(installer) = std::env::var_os(TORCH_INSTALLER).filter(|_| lacks_torch) else {
         return Err(error);
     };
     let mut command = process::Command::new(&installer);
-    command.arg("with-torch").args(std::env::args_os().skip(1)).env_remove(TORCH_INSTALLER);
+    command.arg("with-torch").args(&arguments[1..]).env_remove(TORCH_INSTALLER);
     Err(command.exec())
         .with_context(|| format!("this run needs libtorch, and {} cannot be run", installer.display()))
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{EnvFlags, HostAgent, Matchup, OutputKind, decimals, play};
+use policy_toolchain::internal::{EnvFlags, HostAgent, Matchup, OutputKind, Progress, decimals, play};
 use policy_toolchain::tasks::Lineup;
-use policy_toolchain::{PolicyFile, PrintMessages, Score};
+use policy_toolchain::{Environment, Observer, PolicyFile, PrintMessages, Score};
 use serde::Serialize;
 use simulator::internal::Scene;
 
@@ -19,6 +19,12 @@ pub(crate) struct Arguments {
     /// A .policy file, or a run's folder
     #[arg(long, value_name = "PATH")]
     trained_model_path: PathBuf,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
     /// The environment [default: the one that the policy was made for]
     #[arg(long, short, value_name = "ID")]
     env: Option<String>,
@@ -46,29 +52,34 @@ pub(crate) struct Played {
     /// A score leaves these out of its JSON.
     returns: Vec<f64>,
     #[serde(flatten)]
-    score: Score,
+    pub score: Score,
     video: Option<PathBuf>,
 }
 
-pub(crate) fn run(arguments: Arguments) -> Result<Played> {
-    let path = &arguments.trained_model_path;
+pub(crate) fn run(Arguments { trained_model_path: path, flags }: Arguments) -> Result<Played> {
     ensure!(
         path.extension().is_none_or(|extension| extension != "safetensors"),
         "a checkpoint must be exported first: trainer export CHECKPOINT --out DIR"
     );
-    let env = arguments.env.as_deref().map(Into::into);
+    play_file(&PolicyFile::read(path)?, None, flags, &PrintMessages)
+}
+
+/// Plays a policy in `env`, or else where the flags or its file say.
+pub(crate) fn play_file(
+    file: &PolicyFile,
+    env: Option<Environment>,
+    arguments: Flags,
+    observer: &dyn Observer,
+) -> Result<Played> {
+    let env = env.or(arguments.env.as_deref().map(Into::into));
     let lineup = Lineup { partner_samples: arguments.sample, ..Lineup::default() };
     let Matchup { task, policy: file, .. } =
-        arguments.setup.options().open_to_play(&PolicyFile::read(path)?, env, &lineup, &PrintMessages)?;
+        arguments.setup.options().open_to_play(file, env, &lineup, observer)?;
     ensure!(
         !arguments.sample || file.model().can_sample(),
         "--sample has nothing to draw from: this policy stores no noise, and always gives its mean action"
     );
     let spec = task.spec();
-    ensure!(
-        !task.is_remote() || !(arguments.render || arguments.record_video.is_some()),
-        "only native environments can be shown or recorded; a Python one may open a window with --env-arg render_mode=human"
-    );
     let video = arguments
         .record_video
         .map(|path| path.unwrap_or_else(|| format!("{}.gif", spec.id.replace([':', '/'], "-")).into()));
@@ -82,14 +93,19 @@ pub(crate) fn run(arguments: Arguments) -> Result<Played> {
     let mut screen = Screen::above(&bar, "{msg}");
     let mut recording = Recording::default();
     if arguments.render && screen.is_none() {
-        eprintln!("warning: {}", Screen::MISSING);
+        observer.warn(Screen::MISSING);
     }
     let mut agent = if arguments.sample {
         HostAgent::sampling(file.model())
     } else {
         HostAgent::set_up(file.model(), task.setup())
     };
+    let progress = Progress::new(observer);
+    progress.start(format!("playing {} episodes", arguments.num_test_run))?;
     let play_one = |number: u64| {
+        if screen.is_none() {
+            progress.tick()?;
+        }
         let is_recorded = video.is_some() && number == arguments.num_test_run;
         bar.set_message(format!("episode {number} of {}", arguments.num_test_run));
         let show = |scene: &Scene| {
@@ -101,11 +117,11 @@ pub(crate) fn run(arguments: Arguments) -> Result<Played> {
             }
             Ok(())
         };
-        let mut env = task.make()?;
+
         let seed = arguments.seed.wrapping_add(number - 1);
         match arguments.render || is_recorded {
-            true => play(&mut Watched { env, show }, &mut agent, seed),
-            false => play(env.as_mut(), &mut agent, seed),
+            true => play(&mut Watched { env: task.make_watched()?, show }, &mut agent, seed),
+            false => play(task.make()?.as_mut(), &mut agent, seed),
         }
     };
     let episodes = (1..=arguments.num_test_run).map(play_one).collect::<Result<Vec<_>>>()?;

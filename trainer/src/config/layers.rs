@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use policy_toolchain::internal::EnvFlags;
 use simulator::Spec;
 use toml::{Table, Value};
 
@@ -11,6 +12,7 @@ use super::file::{self, Entry};
 use super::idle::idle_settings;
 use super::resolve::{parse_for_algorithm, resolve};
 use super::{Config, Schema, VERSION};
+use crate::algorithms::Learning;
 use crate::settings::{DefinesNetwork, Idle, PerObjective, SettingError, Values};
 
 /// A section of the objective study's file starts from this preset, unless another preset has the section's name.
@@ -117,7 +119,10 @@ impl Layers {
 
     /// Returns these settings over the plain defaults, for what must be known before the environment is open.
     pub(crate) fn untuned(&self) -> Result<Values> {
-        parse_for_algorithm(self.schema, &self.chosen()).map(|(_, values)| values)
+        let (_, mut values) = parse_for_algorithm(self.schema, &self.chosen())?;
+        values.get_mut::<EnvFlags>().copies =
+            self.settings.contains_key("envs").then(|| values.get::<Learning>().envs);
+        Ok(values)
     }
 
     /// Takes the keys that define the networks from the stored config of a run that is to be fine-tuned.
@@ -136,8 +141,12 @@ impl Layers {
 
     /// Returns these settings over the defaults for the algorithm and the environment, once they are checked.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
-        resolve(self.schema, self.chosen(), self.preset.is_none(), spec)
-            .map_err(|error| self.with_origin(error))
+        let mut chosen = self.chosen();
+        // A preset's number of copies is only a default, and a batched simulator has its own.
+        if spec.batched_copies.is_some() && !self.settings.contains_key("envs") {
+            chosen.remove("envs");
+        }
+        resolve(self.schema, chosen, self.preset.is_none(), spec).map_err(|error| self.with_origin(error))
     }
 
     /// Returns the settings that the user gave, and that do nothing in the run that `config` resolves.

@@ -3,6 +3,7 @@
 //! The [`Schema`] lists every key, from the core, the algorithms and the tasks. [`Layers`] holds what the user chose.
 //! Resolving those for an environment gives a [`Config`].
 
+mod batched;
 mod file;
 mod idle;
 mod layers;

@@ -47,7 +47,9 @@ impl Presets {
         if let Some(task) = task {
             return named(env).or_else(|| named(task));
         }
-        if let Ok(native) = simulator::make(env.strip_prefix("gym:").unwrap_or(env)) {
+        if let Ok(native) =
+            simulator::make(env.strip_prefix("gym:").or(env.strip_prefix("python:")).unwrap_or(env))
+        {
             return named(&native.spec().id);
         }
         let successor =

@@ -5,7 +5,7 @@ use simulator::Spec;
 use simulator::internal::benchmark_tasks;
 use toml::{Table, Value};
 
-use super::{Config, Overrides, RunSettings, Schema};
+use super::{Config, Overrides, RunSettings, Schema, batched};
 use crate::algorithms::{AlgorithmEntry, BUILT_IN};
 
 use crate::nn::architectures::MLP;
@@ -51,6 +51,10 @@ pub(super) fn resolve(
     // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
     if may_tune && (has_convolutions || spec.image.is_none()) {
         table.extend(schema.presets.tuned(name, &spec.id, task.map(|task| task.name())).unwrap_or_default());
+    }
+    if let Some(copies) = spec.batched_copies {
+        let usual = parse_for_algorithm(schema, &table)?.1;
+        table.extend(batched::defaults(algorithm, &usual, &chosen, copies)?);
     }
     table.extend(chosen.clone());
     table.insert("env".into(), spec.id.clone().into());

@@ -5,7 +5,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::internal::{Batch, Transitions, checked_reset, checked_step};
-use simulator::{Env, Spec, Step};
+use simulator::{Spec, Step};
 
 use crate::nn::{Observations, Rows};
 
@@ -28,6 +28,8 @@ pub(crate) struct EnvGroup {
     rounds: u64,
     /// The episodes that have ended since the last `hand_over`.
     endings: Vec<Ending>,
+    /// Whether the latest step counted for each copy. In a batched simulator, the one that starts an episode may not.
+    has_played: Vec<bool>,
 }
 
 /// An episode is stored as its seed and its actions, so an environment need not be serializable.
@@ -42,8 +44,12 @@ pub(super) struct Slot {
     seed: u64,
     /// The share of the run that had passed when the episode started.
     progress: f64,
-    /// The episode's actions so far. A checkpoint moves them into a tensor.
+    /// The episode's actions so far. A checkpoint moves them into a tensor. A batched simulator's cannot be played
+    /// again, so they are not kept.
     pub actions: Vec<f32>,
+    /// The episode's steps so far. A checkpoint has no need of this, as it has the actions.
+    #[serde(skip)]
+    length: usize,
     total_reward: f64,
     /// The steps that were another agent's turn. No time passes in those, so the episode's length leaves them out.
     #[serde(rename = "speeches")]
@@ -56,9 +62,8 @@ pub(super) struct Ending {
 }
 
 impl EnvGroup {
-    pub(super) fn new(envs: Vec<Box<dyn Env>>, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
-        let copies = envs.len();
-        let mut batch = Batch::new(envs);
+    pub(super) fn new(mut batch: Batch, is_one_of_many: bool, rng: &mut impl Rng) -> Result<Self> {
+        let copies = batch.copies();
         let slot = |_| {
             let [rng, noise] = [(); 2].map(|()| Pcg64::from_rng(rng));
             Slot {
@@ -68,6 +73,7 @@ impl EnvGroup {
                 seed: 0,
                 progress: 0.0,
                 actions: Vec::new(),
+                length: 0,
                 total_reward: 0.0,
                 other_turns: 0,
             }
@@ -80,9 +86,10 @@ impl EnvGroup {
             progress: 0.0,
             rounds: 0,
             endings: Vec::new(),
+            has_played: Vec::new(),
             batch,
         };
-        (0..copies).try_for_each(|copy| group.restart(copy))?;
+        group.restart_all()?;
         group.check_masks().map(|()| group)
     }
 
@@ -116,9 +123,8 @@ impl EnvGroup {
 
     /// Returns each copy's generator for its next step. They are the same for `held_steps` steps in a row.
     pub(crate) fn noise(&mut self, held_steps: usize) -> impl Iterator<Item = &mut Pcg64> {
-        let period = held_steps * self.outputs();
         self.slots.iter_mut().map(move |slot| {
-            match held_steps == 1 || slot.actions.len().is_multiple_of(period) {
+            match held_steps == 1 || slot.length.is_multiple_of(held_steps) {
                 true => slot.held_noise.clone_from(&slot.noise),
                 false => slot.noise.clone_from(&slot.held_noise),
             }
@@ -144,6 +150,8 @@ impl EnvGroup {
         self.applied.clear();
         self.applied
             .extend(actions.iter().zip(bounds).map(|(action, (low, high))| action.max(low).min(high)));
+        self.has_played.clear();
+        self.has_played.extend((0..self.slots.len()).map(|copy| self.batch.is_playing(copy)));
         let transitions =
             Transitions { actions: &self.applied, observations: &mut self.observations.values, steps };
         if self.is_one_of_many || self.slots.len() < 2 || rayon::current_num_threads() == 1 {
@@ -154,8 +162,15 @@ impl EnvGroup {
 
         self.rounds += 1;
         for (copy, step) in steps.iter().enumerate() {
+            if !self.has_played[copy] {
+                self.restart(copy)?;
+                continue;
+            }
             let slot = &mut self.slots[copy];
-            slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
+            if !self.batch.is_in_lockstep() {
+                slot.actions.extend(&self.applied[copy * outputs..][..outputs]);
+            }
+            slot.length += 1;
             slot.total_reward += step.reward;
             slot.other_turns += usize::from(step.turn != 0);
             let env = self.batch.env(copy);
@@ -167,13 +182,25 @@ impl EnvGroup {
                 stepped(row, own, self.observations.row(row));
             }
             if step.is_last() {
-                let return_and_length =
-                    [slot.total_reward, (slot.actions.len() / outputs - slot.other_turns) as f64];
+                let return_and_length = [slot.total_reward, (slot.length - slot.other_turns) as f64];
                 self.endings.push(Ending { round: self.rounds, return_and_length });
                 self.restart(copy)?;
             }
         }
+        self.await_an_episode()?;
         self.check_masks()
+    }
+
+    /// Steps a batched simulator until a copy is playing, so that every step of the group gives something to learn from.
+    fn await_an_episode(&mut self) -> Result<()> {
+        let copies = self.copies();
+        while !(0..copies).any(|copy| self.batch.is_playing(copy)) {
+            let actions = &self.spec().resting_action().repeat(copies);
+            let steps = &mut vec![Step::default(); copies];
+            self.batch.step(Transitions { actions, observations: &mut self.observations.values, steps })?;
+            (0..copies).try_for_each(|copy| self.restart(copy))?;
+        }
+        Ok(())
     }
 
     fn check_masks(&self) -> Result<()> {
@@ -192,16 +219,37 @@ impl EnvGroup {
         std::mem::take(&mut self.rounds) * self.copies() as u64
     }
 
+    pub(super) fn is_in_lockstep(&self) -> bool {
+        self.batch.is_in_lockstep()
+    }
+
+    /// Starts a new episode in every copy.
+    pub(super) fn restart_all(&mut self) -> Result<()> {
+        if self.is_in_lockstep() {
+            self.batch.restart(self.slots[0].rng.random::<u64>() | TRAINING_SEED_BIT)?;
+        }
+        (0..self.copies()).try_for_each(|copy| self.restart(copy))?;
+        self.await_an_episode()
+    }
+
+    /// Starts a copy's next episode, unless a batched simulator has yet to.
     fn restart(&mut self, copy: usize) -> Result<()> {
         let slot = &mut self.slots[copy];
         (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
         slot.actions.clear();
-        (slot.progress, slot.other_turns) = (self.progress, 0);
+        (slot.progress, slot.other_turns, slot.length) = (self.progress, 0, 0);
         self.observations.reset_hidden_state(copy);
         self.batch.env(copy).set_progress(slot.progress);
-        checked_reset(self.batch.env(copy), slot.seed, self.observations.values_mut(copy))?;
-        self.observations.complete(copy, self.batch.env(copy));
+        if self.batch.start(copy, slot.seed, self.observations.values_mut(copy))? {
+            self.observations.complete(copy, self.batch.env(copy));
+        }
         Ok(())
+    }
+
+    /// Takes each copy's stored generators, and starts new episodes from them.
+    pub(super) fn take_generators(&mut self, stored: &mut impl Iterator<Item = Slot>) -> Result<()> {
+        self.slots = stored.take(self.copies()).collect();
+        self.restart_all()
     }
 
     /// Takes a stored episode for each copy, and plays it again. Returns whether none ended early.
@@ -218,7 +266,7 @@ impl EnvGroup {
                 has_ended = has_ended || checked_step(env, action, observation)?.is_last();
             }
             self.observations.complete(copy, env);
-            self.slots[copy] = slot;
+            self.slots[copy] = Slot { length: slot.actions.len() / outputs, ..slot };
             if has_ended {
                 are_whole = false;
                 self.restart(copy)?;

@@ -1,6 +1,7 @@
 //! The vector environment: copies of one environment that are stepped together, and restarted as their episodes end.
 //!
-//! A checkpoint stores each unfinished episode as its seed and its actions, and resuming plays them again.
+//! A checkpoint stores each unfinished episode as its seed and its actions, and resuming plays them again. A batched
+//! simulator's copies have no seeds of their own, so there resuming starts new episodes.
 
 mod group;
 
@@ -9,6 +10,7 @@ use std::collections::VecDeque;
 use anyhow::{Result, ensure};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
+use simulator::internal::Batch;
 use simulator::{Env, Error, Spec};
 use xxhash_rust::xxh64::xxh64;
 
@@ -54,9 +56,26 @@ impl VecEnv {
         group_size: usize,
         rng: &mut impl Rng,
     ) -> Result<Self> {
-        let group = |first| EnvGroup::new(make(group_size.min(copies - first))?, group_size < copies, rng);
+        let group = |first| {
+            EnvGroup::new(Batch::new(make(group_size.min(copies - first))?), group_size < copies, rng)
+        };
         let groups = (0..copies).step_by(group_size).map(group).collect::<Result<_>>()?;
         Ok(Self { groups, totals: Totals::default() })
+    }
+
+    /// Takes all the copies of a batched simulator.
+    pub(crate) fn of_batch(batch: Batch, rng: &mut impl Rng) -> Result<Self> {
+        Ok(Self { groups: vec![EnvGroup::new(batch, false, rng)?], totals: Totals::default() })
+    }
+
+    /// Returns whether the copies are those of a batched simulator, in which evaluation plays too.
+    pub(crate) fn is_in_lockstep(&self) -> bool {
+        self.groups[0].is_in_lockstep()
+    }
+
+    /// Drops the unfinished episodes, and starts new ones.
+    pub(crate) fn restart(&mut self) -> Result<()> {
+        self.groups.iter_mut().try_for_each(EnvGroup::restart_all)
     }
 
     pub(crate) fn spec(&self) -> &Spec {
@@ -164,6 +183,10 @@ impl VecEnv {
             slots.len() == self.groups.iter().map(EnvGroup::copies).sum::<usize>(),
             "it has another number of environments than the config"
         );
+        self.totals = totals;
+        if self.is_in_lockstep() {
+            return self.groups[0].take_generators(&mut slots.into_iter()).map(|()| false);
+        }
         let hidden_state = match self.observations().hidden_state.len() {
             0 => Vec::new(),
             length => checkpoint.tensor(HIDDEN_STATE, length)?,
@@ -180,7 +203,6 @@ impl VecEnv {
                 .for_each(|(own, stored)| *own = stored);
             are_whole &= group.replay(&mut slots)?;
         }
-        self.totals = totals;
         Ok(are_whole && self.fingerprint() == (observations, frames))
     }
 }

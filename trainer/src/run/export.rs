@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    Agent, FloatAgent, HostAgent, Progress, Purpose, play_all, write_atomically,
+    Agent, FloatAgent, HostAgent, Progress, Purpose, play_all, remember_interpreter, write_atomically,
 };
 use policy_toolchain::{Cost, PolicyFile, Score, export_onnx};
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
@@ -34,7 +34,7 @@ impl<'a> Exporter<'a> {
         let Run { env, experiment, reporter, .. } = self.run;
         let export = || {
             let envs = experiment.evaluation_envs(env, &learned);
-            hold_unneeded(&mut learned.policies[0], &learned.quiet_fields, &envs, &self.progress())?;
+            hold_unneeded(&mut learned.policies[0], &learned.quiet_fields, envs.as_ref(), &self.progress())?;
             // These come first, so that the float policies are kept whatever the gate says.
             for (policy, files) in learned.policies.iter().zip(self.files()) {
                 write_atomically(&files.onnx, &export_onnx(policy)?)?;
@@ -47,12 +47,13 @@ impl<'a> Exporter<'a> {
     /// Gates and scores the first policy, which is all that most runs have.
     pub(crate) fn export_first(&self, learned: &Learned) -> Result<Outcome> {
         let envs = self.run.experiment.evaluation_envs(self.run.env, learned);
+        let envs = envs.as_ref();
         let policy = &learned.policies[0];
-        let gated = self.gate(policy, &envs, &self.files()[0])?;
-        let mut outcome = self.outcome(&gated, &self.score_quantized(&gated, &envs)?, policy, &envs)?;
+        let gated = self.gate(policy, envs, &self.files()[0])?;
+        let mut outcome = self.outcome(&gated, &self.score_quantized(&gated, envs)?, policy, envs)?;
         if let Some(teacher) = &self.run.env.teacher {
             let teacher = HostAgent::set_up(teacher.model(), self.run.env.task.setup());
-            let teachers_return = self.score(&teacher, &envs)?.mean_return;
+            let teachers_return = self.score(&teacher, envs)?.mean_return;
             warn_of_shortfall(outcome.mean_return, teachers_return, "--steps", self.run.observer());
             outcome.teacher_mean_return = Some(teachers_return);
         }
@@ -75,7 +76,7 @@ impl<'a> Exporter<'a> {
             ));
         }
         observer.status(format!("quantizing {title}, and checking the result against the floats"));
-        let mut options = QuantizeOptions::with_env(&envs);
+        let mut options = QuantizeOptions::with_factory(envs);
         gate.apply(&mut options);
         options.observer = observer;
         let quantized = quantize(policy, &options)?;
@@ -88,6 +89,7 @@ impl<'a> Exporter<'a> {
             || format!("{} was not written (resume with {})", files.policy.display(), gate.remedies(true));
         let file = quantized.policy_file().with_context(refusal)?;
         write_atomically(&files.policy, file.bytes())?;
+        remember_interpreter(file, &self.run.env.task, observer);
         Ok(Gated { file: file.clone(), verdict: quantized.verdict() })
     }
 
@@ -117,6 +119,7 @@ impl<'a> Exporter<'a> {
             success_rate: None,
             float_mean_return: self.score(&FloatAgent::new(float), float_envs)?.mean_return,
             gate: gated.verdict,
+            float_policy: float.clone(),
             sender_cost: None,
             teacher_mean_return: None,
             trial_returns: Vec::new(),

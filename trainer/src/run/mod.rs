@@ -24,7 +24,7 @@ mod shared_log;
 mod teacher;
 mod training_env;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use policy_toolchain::Observer;
 use policy_toolchain::internal::Output;
 
@@ -76,10 +76,6 @@ impl<'a> Run<'a> {
         copy: Option<Output>,
     ) -> Result<Outcome> {
         let extras = request.extras;
-        ensure!(
-            !(extras.render && self.env.task.is_remote()),
-            "only native environments can be shown: leave out --render"
-        );
         self.experiment.check_outputs(self.config, extras)?;
         let folder = match resumed {
             Some(folder) => {

@@ -37,6 +37,9 @@ pub struct Outcome {
     pub float_mean_return: f64,
     /// What the gate concluded.
     pub gate: policy_toolchain::Verdict,
+    /// The float policy, which acts in the environment as the `.policy` file does.
+    #[serde(skip)]
+    pub float_policy: policy_toolchain::FloatPolicy,
     /// What the policy takes of a chip.
     #[serde(flatten)]
     pub(crate) cost: Cost,

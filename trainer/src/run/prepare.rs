@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use policy_toolchain::Observer;
-use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::{EnvFlags, TrustedCode};
-use simulator::internal::{EnvFactory, Task};
+use policy_toolchain::{Environment, Observer, PolicyFile};
+use simulator::internal::Task;
 
 use super::{
     Extras, Folder, Outcome, Registry, Reporter, Run, Session, Stored, TrainOptions, TrainingEnv,
@@ -21,7 +20,7 @@ use crate::watch::Terminal;
 /// All that a caller can ask of a run.
 pub(crate) struct Request<'a> {
     /// Without this, the `env` setting names the environment.
-    pub make: Option<&'a EnvFactory<'a>>,
+    pub env: Option<Environment<'a>>,
     pub options: &'a TrainOptions,
     /// Settings that win over those of `options`.
     pub flags: toml::Table,
@@ -29,6 +28,17 @@ pub(crate) struct Request<'a> {
     pub observer: &'a dyn Observer,
     /// `--render` draws here.
     pub terminal: Option<&'a Terminal>,
+}
+
+impl<'a> Request<'a> {
+    /// Trains in this environment. An id becomes the `env` setting.
+    pub(crate) fn in_env(mut self, env: Environment<'a>) -> Self {
+        match env {
+            Environment::Id(id) => drop(self.flags.insert("env".into(), id.into())),
+            env => self.env = Some(env),
+        }
+        self
+    }
 }
 
 /// Trains, quantizes and gates a policy.
@@ -66,8 +76,8 @@ pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Ou
     // A checkpoint that is damaged is reported when it is restored.
     let latest = latest.and_then(|path| Checkpoint::read(&path).ok());
     let stored = Stored { folder, checkpoint: latest.as_ref() };
-    let mut task = match request.make {
-        Some(make) => Task::of(make, untuned.get::<EnvFlags>().setup())?,
+    let mut task = match request.env.clone() {
+        Some(env) => untuned.get::<EnvFlags>().options().open(env, request.observer)?,
         None => open_task(registry, &untuned, teacher.as_deref(), stored, request.observer)?,
     };
     if let Some(teacher) = &teacher {

@@ -48,6 +48,10 @@ impl Observer for Reporter<'_> {
         self.observer.on_event(event);
     }
 
+    fn should_end_training(&self) -> bool {
+        self.observer.should_end_training()
+    }
+
     fn should_stop(&self) -> bool {
         if self.observer.should_stop() {
             self.has_been_asked.store(true, Ordering::Relaxed);

@@ -34,6 +34,8 @@ pub(crate) struct Session<'a> {
     first_step: u64,
     /// The steps that each copy had played, if the checkpoint could not store what that did to it.
     unstored_use: u64,
+    /// Whether the observer has asked for training to end here.
+    is_ended_early: bool,
 }
 
 #[derive(Serialize, Deserialize, Default)]
@@ -69,6 +71,7 @@ impl<'a> Session<'a> {
             best_merit: f64::NEG_INFINITY,
             first_step: 0,
             unstored_use: 0,
+            is_ended_early: false,
         })
     }
 
@@ -159,7 +162,12 @@ impl<'a> Session<'a> {
         );
         observer.status(self.describe_resumption());
         if !is_exact {
-            observer.warn("the environment did not replay its episodes exactly, so the result will differ from an unbroken run's");
+            self.algorithm.cut_episodes();
+            match self.envs.is_in_lockstep() {
+                true if self.is_finished() => {}
+                true => observer.note("a batched simulator starts new episodes, so the result will differ from an unbroken run's"),
+                false => observer.warn("the environment did not replay its episodes exactly, so the result will differ from an unbroken run's"),
+            }
         }
         Ok(())
     }
@@ -190,7 +198,7 @@ impl<'a> Session<'a> {
         observer.on_event(&Event::TrainingStarted { steps: self.steps(), total_steps: settings.steps });
         match render.and_then(Terminal::screen) {
             Some(screen) => Spectator::new(self.algorithm.policy()?).watch(
-                self.run.env.adapted()?,
+                self.run.env.watched()?,
                 screen,
                 |spectator| self.update_until_finished(folder, Some(spectator)),
             )?,
@@ -200,7 +208,7 @@ impl<'a> Session<'a> {
         if let Some(warning) = self.algorithm.warning_at_end(self.steps()) {
             observer.warn(warning);
         }
-        if let Some(goal) = settings.stop_at_return.filter(|_| !self.has_met_goal()) {
+        if let Some(goal) = settings.stop_at_return.filter(|_| !self.has_met_goal() && !self.is_ended_early) {
             observer.warn(format!("the steps ran out before the return was shown to reach {goal}"));
         }
         Ok(())
@@ -246,6 +254,7 @@ impl<'a> Session<'a> {
         let observer = self.run.observer();
         let mean_return = self.envs.recent_means().map(|[mean_return, _]| mean_return);
         observer.on_event(&Event::Update { steps, mean_return, metrics: &metrics });
+        self.is_ended_early = observer.should_end_training();
 
         self.state.selection.proven_return = None;
         if self.evaluations_due() > evaluations_before || self.is_finished() {
@@ -280,9 +289,14 @@ impl<'a> Session<'a> {
         let learned = self.learned()?;
         let envs = run.experiment.evaluation_envs(run.env, &learned);
         let play = |seeds: &[u64]| {
-            self.algorithm.evaluate(&envs, seeds).unwrap_or_else(|| play(run, &learned, seeds))
+            self.algorithm.evaluate(envs.as_ref(), seeds).unwrap_or_else(|| play(run, &learned, seeds))
         };
         let score = run.env.used.evaluate(|| self.state.selection.evaluate(run.config, play))?;
+        // A batched simulator exists only once, so the evaluation has played in the training copies.
+        if self.envs.is_in_lockstep() {
+            self.envs.restart()?;
+            self.algorithm.cut_episodes();
+        }
         if run.config.overrides.episode_budget.is_some() {
             let record = EvaluationRecord { episodes: self.envs.finished(), mean_return: score.mean_return };
             self.state.evaluations.push(record);
@@ -355,7 +369,7 @@ impl<'a> Session<'a> {
         let config = self.run.config;
         let has_played_all =
             config.overrides.episode_budget.is_some_and(|budget| self.envs.finished() >= budget.episodes);
-        has_played_all || self.has_met_goal() || self.steps() >= config.run().steps
+        has_played_all || self.is_ended_early || self.has_met_goal() || self.steps() >= config.run().steps
     }
 
     /// Stores all but the experience that only resuming needs.
@@ -400,7 +414,7 @@ fn build_algorithm(
 /// Plays one episode for each seed with the first float policy.
 fn play(run: Run, learned: &Learned, seeds: &[u64]) -> Result<Score> {
     let envs = run.experiment.evaluation_envs(run.env, learned);
-    Ok(Score::new(&play_all(&envs, &FloatAgent::new(&learned.policies[0]), seeds.iter().copied())?))
+    Ok(Score::new(&play_all(envs.as_ref(), &FloatAgent::new(&learned.policies[0]), seeds.iter().copied())?))
 }
 
 fn read_best(folder: &Folder) -> Result<Option<Checkpoint>> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::{OwnedAgent, fold_adapter};
 use rand::Rng;
-use simulator::internal::{Adapter, EnvFactory, Task, with_jerk_penalty};
+use simulator::internal::{Adapter, Batch, Concurrency, EnvFactory, MakeEnv, Task, with_jerk_penalty};
 use simulator::{Env, Error, Field, Spec};
 
 use super::Learned;
@@ -80,8 +80,8 @@ impl<'a> TrainingEnv<'a> {
     }
 
     /// Makes a copy for the networks to be watched in, with the task's own reward.
-    pub(super) fn adapted(&self) -> Result<Box<dyn Env>, Error> {
-        Ok(self.adapter.adapt(self.task.make()?))
+    pub(super) fn watched(&self) -> Result<Box<dyn Env>, Error> {
+        Ok(self.adapter.adapt(self.task.make_watched()?))
     }
 
     /// Makes the copies that the networks learn in.
@@ -92,7 +92,11 @@ impl<'a> TrainingEnv<'a> {
         let is_halved = self.adapter.encoding.spec.image.is_some() && config.algorithm.overlaps_image_steps;
         let has_overhead =
             self.task.is_remote() || config.network().is_recurrent() || config.overrides.on_policy.is_some();
-        let group_size = if is_halved { envs.div_ceil(2) } else { engine.group_size(envs, has_overhead) };
+        let group_size = match self.task.concurrency() {
+            Concurrency::Threads if is_halved => envs.div_ceil(2),
+            Concurrency::Threads => engine.group_size(envs, has_overhead),
+            Concurrency::Serial | Concurrency::Lockstep(_) => envs,
+        };
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
         let prepare = |env| {
             let env = with_jerk_penalty(env, config.get::<Smoothness>().jerk_penalty);
@@ -103,6 +107,9 @@ impl<'a> TrainingEnv<'a> {
                 None => env,
             })
         };
+        if self.task.spec().batched_copies.is_some() {
+            return VecEnv::of_batch(self.task.make_batch()?.wrapped(prepare), rng);
+        }
         let make =
             |copies| Ok(self.used.make(&self.task, copies, processes)?.into_iter().map(prepare).collect());
         VecEnv::new(make, envs, group_size, rng)
@@ -133,6 +140,22 @@ impl<'a> TrainingEnv<'a> {
 
     /// Returns what makes the environments in which a policy is evaluated.
     pub(super) fn evaluation_envs(&self) -> Box<EnvFactory<'_>> {
-        Box::new(|| self.used.make_for_evaluation(&self.task))
+        Box::new(EvaluationEnvs(self))
+    }
+}
+
+struct EvaluationEnvs<'a, 'b>(&'a TrainingEnv<'b>);
+
+impl MakeEnv for EvaluationEnvs<'_, '_> {
+    fn make(&self) -> Result<Box<dyn Env>, Error> {
+        self.0.used.make_for_evaluation(&self.0.task)
+    }
+
+    fn concurrency(&self) -> Concurrency {
+        self.0.task.concurrency()
+    }
+
+    fn make_batch(&self) -> Result<Batch, Error> {
+        self.0.task.make_batch()
     }
 }

@@ -17,9 +17,13 @@ use crate::nn::TORCH_INSTALLER;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: &AtomicBool) -> Result<()> {
-    // The path is read only once, as it is lost if the program is rebuilt meanwhile.
-    let program = std::env::current_exe()?;
+pub(super) fn run(
+    program: &Path,
+    project: &Project,
+    jobs: &[&Job],
+    limits: &Limits,
+    interrupt: &AtomicBool,
+) -> Result<()> {
     let mebibytes = jobs.iter().map(|job| job.mebibytes).max().unwrap_or_default();
     let mut free = Machine::this()?.shares(jobs.len(), mebibytes, limits);
     say(format!("running {} at a time; each writes to {OUTPUT} in its folder", free.len()));
@@ -38,7 +42,7 @@ pub(super) fn run(project: &Project, jobs: &[&Job], limits: &Limits, interrupt: 
             && let Some(job) = waiting.next()
         {
             let folder = project.folder_for(job);
-            match start(&program, job, &folder, &share) {
+            match start(program, job, &folder, &share) {
                 Ok(child) => running.push((job, child, share)),
                 Err(error) => {
                     State::Failed { error: format!("{error:#}") }.write(&folder)?;

@@ -20,6 +20,7 @@ pub(crate) mod worker;
 
 use std::fmt::Display;
 use std::io::{Write, stderr};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
@@ -42,9 +43,10 @@ pub(crate) struct Plugins {
     pub extensions: &'static [&'static dyn SweepExtension],
 }
 
-/// Runs `trainer sweep`. A `study` takes the place of the tasks that the arguments name.
+/// Runs `trainer sweep`. Each job starts `program`. A `study` takes the place of the tasks that the arguments name.
 pub(crate) fn run(
     plugins: Plugins,
+    program: &Path,
     arguments: &Arguments,
     study: Option<Study>,
     json: bool,
@@ -75,8 +77,10 @@ pub(crate) fn run(
     }
     if !waiting.is_empty() && !interrupt.load(Ordering::Relaxed) {
         match arguments.on {
-            Place::Local => local::run(&project, &waiting, &arguments.limits, interrupt)?,
-            Place::Slurm => slurm::run(&project, &waiting, &arguments.limits, &arguments.sbatch, interrupt)?,
+            Place::Local => local::run(program, &project, &waiting, &arguments.limits, interrupt)?,
+            Place::Slurm => {
+                slurm::run(program, &project, &waiting, &arguments.limits, &arguments.sbatch, interrupt)?
+            }
         }
     }
     let summary = Summary::new(&project, &jobs, report::write(&project, plugins)?)?;

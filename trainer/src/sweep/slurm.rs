@@ -32,6 +32,7 @@ pub(super) fn await_earlier(project: &Project, options: &[String], interrupt: &A
 }
 
 pub(super) fn run(
+    program: &Path,
     project: &Project,
     jobs: &[&Job],
     limits: &Limits,
@@ -39,7 +40,7 @@ pub(super) fn run(
     interrupt: &AtomicBool,
 ) -> Result<()> {
     let path = project.folder().join(SCRIPT);
-    write_atomically(&path, script(project, jobs)?.as_bytes())?;
+    write_atomically(&path, script(program, project, jobs)?.as_bytes())?;
     let mut defaults = vec![
         "--requeue".to_owned(),
         "--open-mode=append".into(),
@@ -89,14 +90,14 @@ pub(super) fn run(
 }
 
 /// Returns the batch script. Its argument is the index of its array's first job.
-fn script(project: &Project, jobs: &[&Job]) -> Result<String> {
+fn script(program: &Path, project: &Project, jobs: &[&Job]) -> Result<String> {
     let quoted = |path: &Path| -> Result<String> { Ok(shlex::try_quote(text(path)?)?.into_owned()) };
     let mut script = format!("#!/bin/sh\nset -eu\ncd {}\n", quoted(&std::env::current_dir()?)?);
     writeln!(script, "case $((${{1:-0}} + SLURM_ARRAY_TASK_ID)) in")?;
     for (index, job) in jobs.iter().enumerate() {
         writeln!(script, "{index}) job={} ;;", quoted(&project.folder_for(job))?)?;
     }
-    let program = quoted(&std::env::current_exe()?)?;
+    let program = quoted(program)?;
     let command = worker::COMMAND;
     // With `exec`, Slurm's signals reach the trainer, which stores a checkpoint.
     writeln!(

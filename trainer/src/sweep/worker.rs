@@ -79,7 +79,7 @@ fn train(plugins: Plugins, folder: &Path, threads: usize, interrupt: &Arc<Atomic
         interrupt: interrupt.clone(),
     };
     let request = Request {
-        make: None,
+        env: None,
         options: &options,
         flags: toml::Table::new(),
         extras: &Extras::of_stored_job(),

@@ -1,7 +1,9 @@
 //! Turns a scene into pixels.
 
-use resvg::tiny_skia::{Color, FillRule, Paint, PathBuilder, Pixmap, Transform};
-use simulator::internal::Scene;
+use resvg::tiny_skia::{
+    Color, FillRule, FilterQuality, IntSize, Paint, PathBuilder, Pixmap, PixmapPaint, Transform,
+};
+use simulator::internal::{Raster, Scene};
 
 /// Paints the scene as large as fits in `bounds`, which are a width and a height.
 pub(super) fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
@@ -11,6 +13,9 @@ pub(super) fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
     let mut pixmap = Pixmap::new(width, height).expect("neither size is zero");
     let colour = |[red, green, blue]: [u8; 3]| Color::from_rgba8(red, green, blue, u8::MAX);
     pixmap.fill(colour(scene.background));
+    if let Some(raster) = &scene.raster {
+        paint_raster(&mut pixmap, raster, scale as f32);
+    }
     for (fill, points) in &scene.polygons {
         let mut outline = PathBuilder::new();
         let mut brush = Paint::default();
@@ -24,4 +29,14 @@ pub(super) fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
         }
     }
     pixmap
+}
+
+fn paint_raster(pixmap: &mut Pixmap, Raster { size: [width, height], pixels }: &Raster, scale: f32) {
+    let opaque = pixels.as_chunks().0.iter().flat_map(|&[red, green, blue]| [red, green, blue, u8::MAX]);
+    let size = IntSize::from_wh(*width, *height).expect("neither size is zero");
+    let image = Pixmap::from_vec(opaque.collect(), size).expect("it has every pixel");
+    // Enlarged pixels stay sharp, and thin lines survive shrinking.
+    let quality = if scale < 1.0 { FilterQuality::Bicubic } else { FilterQuality::Nearest };
+    let brush = PixmapPaint { quality, ..PixmapPaint::default() };
+    pixmap.draw_pixmap(0, 0, image.as_ref(), &brush, Transform::from_scale(scale, scale), None);
 }

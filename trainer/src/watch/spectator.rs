@@ -45,6 +45,8 @@ impl Spectator {
             Ok(())
         };
         let mut env = Watched { env, show };
+        // An environment that cannot be drawn is refused before training.
+        env.reset(0, &mut vec![0.0; spec.agents * spec.observations.len()])?;
         std::thread::scope(|scope| {
             let _stop = StopOnDrop(&is_over);
             // Whatever else can go wrong in these episodes also does in the run's own, which report it.

@@ -104,7 +104,11 @@ impl<'a> Reader<'a> {
         let count = graph.inputs();
         graph.split_images(&mut normalizer, |_, columns| self.reads_picture && columns.len() == count);
 
-        Ok(Reading { network: Network { normalizer, graph, ending }, resets, initial: self.initial.concat() })
+        Ok(Reading {
+            network: Network { normalizer, graph, ending, origins: Vec::new() },
+            resets,
+            initial: self.initial.concat(),
+        })
     }
 
     /// Drops all layers, and gives these inputs and the states their elements. Returns the states'.

@@ -48,7 +48,8 @@ fn bridged_steps_per_second(task: &Task) -> f64 {
 
 pub fn run() {
     let python = repository(".tools/peers/bin/python");
-    let interpreter = Interpreter { python: Some(python.clone()), timeout: Duration::from_secs(30) };
+    let interpreter =
+        Interpreter { python: Some(python.clone()), timeout: Duration::from_secs(30), copies: None };
     let task = Task::open("gym:LunarLander-v3", Setup::default(), &interpreter, &drop).unwrap();
     let bare = |processes: usize| {
         peer::<f64>("python", &["bare_loop.py", &processes.to_string(), &STEPS.to_string()])

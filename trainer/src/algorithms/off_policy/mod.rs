@@ -178,10 +178,19 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
             actions.iter().zip(fields.iter().cycle()).map(|(&action, field)| rescaled(action, field)),
         );
         steps.resize(copies, Step::default());
+        // Each copy has its place in every round of the buffer, even if this step only starts its episode.
+        let mut next_copy = 0;
+        let mut skip_to = |replay: &mut Replay, copy: usize| {
+            (std::mem::replace(&mut next_copy, copy + 1)..copy)
+                .for_each(|idle| replay.add_gap(observations.row(idle)));
+        };
         group.step(applied, steps, |copy, step, next| {
+            skip_to(&mut self.replay, copy);
             let action = &actions[copy * fields.len()..][..fields.len()];
             self.replay.add(observations.row(copy), action, self.config.learning.training_step(step), next);
-        })
+        })?;
+        skip_to(&mut self.replay, copies);
+        Ok(())
     }
 
     fn learn(&mut self, done: u64) -> Result<[f32; N]> {
@@ -293,6 +302,10 @@ impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
             "its normaliser has another size"
         );
         Ok(())
+    }
+
+    fn cut_episodes(&mut self) {
+        self.replay.cut_episodes();
     }
 
     fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {

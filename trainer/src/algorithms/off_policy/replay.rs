@@ -14,6 +14,10 @@ use crate::nn::Rows;
 const TERMINATED: f32 = 0.0;
 const GOES_ON: f32 = 1.0;
 const TRUNCATED: f32 = 2.0;
+/// The row holds no step, and is never drawn.
+const GAP: f32 = 3.0;
+/// A step is looked for among the gaps this many times.
+const MAX_DRAWS: usize = 1 << 24;
 const MASKS: [&str; 2] = ["replay.masks_before", "replay.masks"];
 
 /// A ring buffer of single steps.
@@ -125,6 +129,25 @@ impl Replay {
         self.rows[place * width..].iter_mut().zip(values).for_each(|(stored, value)| *stored = *value);
     }
 
+    /// Fills the place of a copy that did not play.
+    pub(super) fn add_gap(&mut self, observation: Rows) {
+        self.add(observation, &vec![0.0; self.actions], Step::default(), observation);
+        *self.ending_of(self.added - 1) = GAP;
+    }
+
+    /// Marks each copy's latest step as cut short, so that no return is summed across it.
+    pub(super) fn cut_episodes(&mut self) {
+        for number in self.added - self.copies.min(self.len() as u64)..self.added {
+            let ending = self.ending_of(number);
+            *ending = if *ending == GOES_ON { TRUNCATED } else { *ending };
+        }
+    }
+
+    fn ending_of(&mut self, number: u64) -> &mut f32 {
+        let end = (self.place(number) + 1) * self.width();
+        &mut self.rows[end - 1]
+    }
+
     /// Returns the row of a step, whose `number` counts from the first that was ever added.
     fn place(&self, number: u64) -> usize {
         (number % self.capacity as u64) as usize
@@ -157,7 +180,11 @@ impl Replay {
         frames.iter_mut().for_each(Vec::clear);
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
         for _ in 0..count {
-            let first = rng.random_range(self.added - self.len() as u64..self.added);
+            let draws =
+                std::iter::repeat_with(|| rng.random_range(self.added - self.len() as u64..self.added));
+            let first =
+                draws.take(MAX_DRAWS).find(|&number| self.row(self.place(number))[self.width() - 1] != GAP);
+            let first = first.context("the replay buffer holds next to no steps: raise `buffer_size`")?;
             let mut places = [self.place(first); 2];
             let mut row = self.row(places[0]);
             let mut reward = 0.0;

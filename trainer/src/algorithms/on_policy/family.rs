@@ -5,21 +5,33 @@ use simulator::Spec;
 
 use super::OnPolicySettings;
 use super::actor_critic::must_share_network;
-use crate::algorithms::entry::has_discrete_actions;
-use crate::algorithms::{AlgorithmConfig, AlgorithmEntry, UpdateSchedule};
-use crate::settings::{Idle, IdleSettings, ensure_setting};
+use crate::algorithms::entry::{Counts, has_discrete_actions};
+use crate::algorithms::{AlgorithmConfig, AlgorithmEntry, Learning, UpdateSchedule};
+use crate::settings::{Idle, IdleSettings, Values, ensure_setting};
 
 const MAX_ROLLOUT: usize = 1 << 22;
+/// With many copies a rollout gets shorter, but no shorter than this, as advantages then rest on the critic alone.
+const MIN_ROLLOUT_STEPS: u64 = 32;
+/// With many copies a run gets longer, until it has this many updates.
+const MIN_UPDATES: u64 = 200;
 
 /// An algorithm that starts from this must list [`OnPolicySettings`].
 pub(crate) const FAMILY: AlgorithmEntry = AlgorithmEntry {
     validate,
     find_idle: |config, spec, idle| find_idle(config, spec, true, idle),
     update_schedule: |config| Some(update_schedule(config, config.settings())),
+    counts_for_copies,
     supports_memory: true,
     supports_hooks: true,
     ..AlgorithmEntry::BASE
 };
+
+pub(crate) fn counts_for_copies(usual: &Values, copies: u64, steps: u64) -> Counts {
+    let usual_steps = usual.get::<OnPolicySettings>().rollout_steps as u64;
+    let samples = usual_steps * usual.get::<Learning>().envs as u64;
+    let rollout_steps = (samples / copies).max(MIN_ROLLOUT_STEPS.min(usual_steps));
+    vec![("rollout_steps", rollout_steps), ("steps", steps.max(MIN_UPDATES * rollout_steps * copies))]
+}
 
 fn validate(config: &AlgorithmConfig) -> Result<()> {
     let samples = config.settings::<OnPolicySettings>().rollout_steps.saturating_mul(config.learning.envs);

@@ -268,6 +268,10 @@ impl<U: OnPolicyUpdate> Algorithm for OnPolicy<U> {
         Ok(())
     }
 
+    fn cut_episodes(&mut self) {
+        self.state.running_returns.fill(0.0);
+    }
+
     fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let rng = self.state.rng.clone();
         self.restore(checkpoint)?;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::internal::{FloatAgent, Progress, Purpose, decimals, play};
 use policy_toolchain::{FloatPolicy, Observer};
 use rayon::prelude::*;
-use simulator::internal::{Attributes, Task};
+use simulator::internal::{Attributes, Concurrency, MakeEnv, Task};
 use simulator::{Env, Error};
 
 use crate::checkpoint::Checkpoint;
@@ -177,6 +177,7 @@ impl UsedCopies {
             progress.tick()?;
             Sample::new(env, agent, Purpose::Selection.seed(FIRST_EPISODE + episode))
         };
+        let per_thread = if task.concurrency() == Concurrency::Threads { 1 } else { usize::MAX };
         let mut used = Vec::new();
         let mut new = Vec::new();
         let mut starts = Vec::new();
@@ -189,7 +190,13 @@ impl UsedCopies {
                 );
             }
             let in_new_copy = |episode| sample(task.make()?.as_mut(), episode);
-            new.extend(episodes.into_par_iter().map(in_new_copy).collect::<Result<Vec<_>>>()?);
+            new.extend(
+                episodes
+                    .into_par_iter()
+                    .with_min_len(per_thread)
+                    .map(in_new_copy)
+                    .collect::<Result<Vec<_>>>()?,
+            );
             if used.iter().zip(&new).all(|(used, new)| used.hash == new.hash) {
                 return Ok(EvaluationCopies::New);
             }
@@ -197,7 +204,8 @@ impl UsedCopies {
 
         let in_rebuilt_copy =
             |(episode, start): (usize, String)| sample(task.make_with([start].into())?.as_mut(), episode);
-        let again: Result<Vec<_>> = starts.into_par_iter().enumerate().map(in_rebuilt_copy).collect();
+        let again: Result<Vec<_>> =
+            starts.into_par_iter().with_min_len(per_thread).enumerate().map(in_rebuilt_copy).collect();
         progress.tick()?;
         let can_rebuild = matches!(rebuilt, EvaluationCopies::Rebuilt(_))
             && again.is_ok_and(|again| !differ(&used, &again));

@@ -27,7 +27,7 @@ impl PairExperiment {
     /// Returns a factory of this role's environment, with `partner` in the other role.
     fn beside(&self, role: Role, partner: PartnerFactory) -> Box<EnvFactory<'static>> {
         let dialogue = self.dialogue;
-        Box::new(move || Ok(Box::new(dialogue.seat(role, &partner)?)))
+        Box::new(move || Ok(Box::new(dialogue.seat(role, &partner)?) as _))
     }
 
     /// Returns what both policy files record of their run. The hash of both networks ties the two together.
@@ -95,13 +95,13 @@ impl Experiment for PairExperiment {
 
         let senders_files = &files[Role::Sender as usize];
         let senders_envs = self.beside(Role::Sender, float_partner(&float_receiver));
-        let sender = exporter.gate(&in_role(Role::Sender, false), &senders_envs, senders_files)?;
+        let sender = exporter.gate(&in_role(Role::Sender, false), senders_envs.as_ref(), senders_files)?;
         let sender_cost = Cost::of(&sender.file);
         let envs = self.beside(Role::Receiver, quantized_partner(sender.file, Default::default(), false));
-        let receiver = exporter.gate(&float_receiver, &envs, &files[Role::Receiver as usize])?;
-        let score = exporter.score_quantized(&receiver, &envs)?;
+        let receiver = exporter.gate(&float_receiver, envs.as_ref(), &files[Role::Receiver as usize])?;
+        let score = exporter.score_quantized(&receiver, envs.as_ref())?;
 
-        let mut outcome = exporter.outcome(&receiver, &score, &float_receiver, &float_envs)?;
+        let mut outcome = exporter.outcome(&receiver, &score, &float_receiver, float_envs.as_ref())?;
         // The pair's verdict is the worse of the two.
         if sender.verdict != Verdict::Passed && receiver.verdict != Verdict::Refused {
             outcome.gate = sender.verdict;

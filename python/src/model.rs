@@ -1,0 +1,67 @@
+//! A policy, without the state of an episode.
+
+use std::path::PathBuf;
+
+use policy_toolchain::{
+    Error, ErrorKind, FloatPolicy, PolicyFile, export_c_header, export_c_source, inspect,
+};
+use pyo3::prelude::*;
+
+use crate::errors::{exception, guarded};
+
+#[pyclass(frozen, module = "policy_toolkit._native")]
+pub(crate) struct Model {
+    pub file: PolicyFile,
+    /// The float policy is known only for a file that has just been made.
+    pub float: Option<FloatPolicy>,
+}
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn read(path: PathBuf) -> PyResult<Self> {
+        converted(|| Ok(Self { file: PolicyFile::read(path)?, float: None }))
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        converted(|| Ok(Self { file: PolicyFile::from_bytes(bytes)?, float: None }))
+    }
+
+    fn to_bytes(&self) -> &[u8] {
+        self.file.bytes()
+    }
+
+    fn has_float(&self) -> bool {
+        self.float.is_some()
+    }
+
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        converted(|| self.file.write(path))
+    }
+
+    /// Returns what `policy inspect --json` prints.
+    fn inspect(&self) -> PyResult<String> {
+        converted(|| to_json(serde_json::to_value(inspect(&self.file)?)))
+    }
+
+    /// Returns the name that the library's identifiers start with.
+    fn export_source(&self, path: PathBuf, name: &str) -> PyResult<String> {
+        converted(|| {
+            let library = export_c_source(&self.file, name)?;
+            library.write(path).map(|()| library.name().into())
+        })
+    }
+
+    fn header(&self, name: &str) -> PyResult<String> {
+        converted(|| export_c_header(&self.file, name))
+    }
+}
+
+pub(crate) fn to_json(value: serde_json::Result<serde_json::Value>) -> Result<String, Error> {
+    value.map(|value| value.to_string()).map_err(|error| Error::new(ErrorKind::InvalidInput, error))
+}
+
+fn converted<T>(work: impl FnOnce() -> Result<T, Error>) -> PyResult<T> {
+    guarded(|| work().map_err(exception))
+}

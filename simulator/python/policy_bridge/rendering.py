@@ -1,0 +1,69 @@
+"""Gets an image of an environment, through Gymnasium's render mode `rgb_array`."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+
+from policy_bridge.protocol import SUCCESS
+from policy_bridge.spaces import Refusal, to_numpy
+
+MODE = "rgb_array"
+MAX_SIDE = 8192
+
+
+def make_rendering(make: Callable[..., Any]) -> Any:
+    """Some environments prepare to draw when they are made, and some take no mode."""
+    try:
+        return make(render_mode=MODE)
+    except TypeError as error:
+        if "render_mode" not in str(error):
+            raise
+    return make()
+
+
+@contextlib.contextmanager
+def rendering_mode(env: Any) -> Iterator[None]:
+    """The mode is put back, as the environment may be the caller's own object."""
+    own = getattr(env, "unwrapped", env)
+    before = getattr(own, "render_mode", None)
+    if before == MODE:
+        yield
+        return
+    own.render_mode = MODE
+    try:
+        yield
+    finally:
+        own.render_mode = before
+
+
+def rendered(env: Any, method: str = "render") -> Any:
+    """What the environment draws, or None if it cannot."""
+    with rendering_mode(env), contextlib.suppress(NotImplementedError):
+        return getattr(env, method, lambda: None)()
+    return None
+
+
+def image_reply(image: Any) -> bytes:
+    """Two replies: the columns and the rows, and then the pixels."""
+    if image is None:
+        raise Refusal(
+            "it draws nothing. To be watched, its render() must return an array of rows, "
+            f'columns and colours when its render_mode is "{MODE}"'
+        )
+    pixels = numpy.atleast_3d(to_numpy(image))
+    rows, columns, colours, *others = pixels.shape
+    is_sized = 0 < min(rows, columns) and max(rows, columns) <= MAX_SIDE
+    if others or colours not in (1, 3, 4) or not is_sized:
+        raise Refusal(
+            f"its render() gave the shape {numpy.shape(image)}, and must give rows, "
+            f"columns and 3 colours, with at most {MAX_SIDE} pixels on a side"
+        )
+    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
+        pixels = 255.0 * pixels
+    rgb = numpy.broadcast_to(pixels[..., :3], (rows, columns, 3)).clip(0, 255)
+    return struct.pack("=II", columns, rows) + SUCCESS + rgb.astype("u1").tobytes()

@@ -1,0 +1,44 @@
+//! What makes the copies that episodes are played in.
+
+use crate::batch::Batch;
+use crate::{Env, Error};
+
+/// Makes copies of one environment. Any function that makes a copy is one.
+pub trait MakeEnv: Sync {
+    /// Makes one copy.
+    fn make(&self) -> Result<Box<dyn Env>, Error>;
+
+    /// Returns how episodes can be played side by side.
+    fn concurrency(&self) -> Concurrency {
+        Concurrency::Threads
+    }
+
+    /// Returns the copies of a [batched simulator](Concurrency::Lockstep). It has only these, so all that was made of it
+    /// before stops working once they restart.
+    fn make_batch(&self) -> Result<Batch, Error> {
+        Err(Error::other("the environment is not a batched simulator"))
+    }
+}
+
+/// A [`MakeEnv`] of any type.
+pub type EnvFactory<'a> = dyn MakeEnv + 'a;
+
+/// A function that makes one more copy of an environment.
+pub type EnvFunction<'a> = dyn Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a;
+
+impl<F: Fn() -> Result<Box<dyn Env>, Error> + Sync> MakeEnv for F {
+    fn make(&self) -> Result<Box<dyn Env>, Error> {
+        self()
+    }
+}
+
+/// How the episodes of an environment can be played side by side.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Concurrency {
+    /// Each thread can step a copy of its own.
+    Threads,
+    /// The copies share one interpreter and its random numbers, so threads would gain nothing, and would mix those up.
+    Serial,
+    /// A batched simulator has this many copies, and steps them all at once.
+    Lockstep(usize),
+}

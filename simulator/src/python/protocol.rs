@@ -1,0 +1,152 @@
+//! What is said to a worker, whether it is a process or lives in the interpreter that has called us.
+//!
+//! A request is five `u32`: its kind, a first copy, a count of copies, a seed, and the length of the actions or the text that
+//! follow. A reply starts with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
+
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::Error;
+use crate::scene::Raster;
+
+pub(super) const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
+
+macro_rules! modules {
+    ($($name:literal),+) => {
+        [$(($name, include_str!(concat!("../../python/policy_bridge/", $name, ".py")))),+]
+    };
+}
+
+/// Each module imports only those before it.
+const MODULES: &[(&str, &str)] = &modules!(
+    "spaces",
+    "pictures",
+    "protocol",
+    "rendering",
+    "folding",
+    "taps",
+    "attributes",
+    "timing",
+    "wrappers",
+    "batches",
+    "batch_wrappers",
+    "loading",
+    "worker",
+    "batch_worker",
+    "serving"
+);
+
+/// Returns the line that a worker starts from: the bridge's source, and the `order` that names its environment.
+pub(super) fn greeting(order: &serde_json::Value) -> String {
+    format!("{}\n", json!({ "modules": MODULES, "order": order }))
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Request {
+    Describe,
+    /// Have this many copies.
+    Make(usize),
+    /// Start an episode in this copy, from this seed. A batched simulator starts all its copies.
+    Reset(usize, u64),
+    /// Step a range of copies, given as the first one and their count.
+    Step(usize, usize),
+    /// From now on, keep track of what use changes in each copy's attributes.
+    Track,
+    /// Give the changed attributes of this copy.
+    Read(usize),
+    /// Set this copy's attributes from the text that follows.
+    Write(usize),
+    /// Give an image of this copy.
+    Render(usize),
+}
+
+/// The way to one worker.
+pub(super) trait Link: Send {
+    fn write(&mut self, message: &[u8]) -> Result<(), Error>;
+
+    /// Fills `reply` from the next one, or fails with what the worker said instead.
+    fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error>;
+
+    /// Says whether the replies that follow may have to wait for imports.
+    fn allow_start_up(&mut self, _is_allowed: bool) {}
+
+    fn has_failed(&self) -> bool;
+}
+
+pub(super) struct Worker {
+    link: Box<dyn Link>,
+    message: Vec<u8>,
+}
+
+impl Worker {
+    pub(super) fn new(link: impl Link + 'static) -> Self {
+        Self { link: Box::new(link), message: Vec::new() }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.link.has_failed()
+    }
+
+    pub(super) fn describe<T: DeserializeOwned>(&mut self, id: &str) -> Result<T, Error> {
+        serde_json::from_str(&self.ask_for_text(Request::Describe)?)
+            .map_err(|error| Error::other(format!("cannot read the spaces of {id}: {error}")))
+    }
+
+    pub(super) fn ask_for_text(&mut self, request: Request) -> Result<String, Error> {
+        let mut length = [0; 4];
+        self.ask_with_start_up(request, &mut length)?;
+        let mut text = vec![0; u32::from_ne_bytes(length) as usize];
+        self.receive(&mut text)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    pub(super) fn render(&mut self, copy: usize) -> Result<Raster, Error> {
+        let mut size = [0u32; 2];
+        self.ask_with_start_up(Request::Render(copy), bytemuck::cast_slice_mut(&mut size))?;
+        let mut pixels = vec![0; 3 * size[0] as usize * size[1] as usize];
+        self.receive(&mut pixels)?;
+        Ok(Raster { size, pixels: pixels.into() })
+    }
+
+    /// Asks for something that may have to wait for imports.
+    pub(super) fn ask_with_start_up(&mut self, request: Request, reply: &mut [u8]) -> Result<(), Error> {
+        self.link.allow_start_up(true);
+        self.send(request, &[])?;
+        self.receive(reply)?;
+        self.link.allow_start_up(false);
+        Ok(())
+    }
+
+    pub(super) fn send(&mut self, request: Request, body: &[u8]) -> Result<(), Error> {
+        let (kind, first, count, seed) = match request {
+            Request::Describe => (0, 0, 0, 0),
+            Request::Make(copies) => (1, 0, copies, 0),
+            Request::Reset(copy, seed) => (2, copy, 1, narrow(seed)),
+            Request::Step(first, copies) => (3, first, copies, 0),
+            Request::Track => (4, 0, 0, 0),
+            Request::Read(copy) => (5, copy, 0, 0),
+            Request::Write(copy) => (6, copy, 0, 0),
+            Request::Render(copy) => (7, copy, 0, 0),
+        };
+        self.message.clear();
+        self.message.extend(bytemuck::cast_slice(&[
+            kind,
+            first as u32,
+            count as u32,
+            seed,
+            body.len() as u32,
+        ]));
+        self.message.extend(body);
+        self.link.write(&self.message)
+    }
+
+    pub(super) fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
+        self.link.receive(reply)
+    }
+}
+
+/// Narrows a seed to 32 bits, as many environments take no more. Large ones stay far above those that people
+/// type, and keep their top bit, which sets training's apart from all others.
+fn narrow(seed: u64) -> u32 {
+    u32::try_from(seed).unwrap_or(((seed >> 63) << 30 | 1 << 29 | (seed % 500_000_000)) as u32)
+}
