@@ -48,6 +48,7 @@ class LiveAgent:
         options["normalize"] = self.normalizer
         if stack := first_of(chain, vec_env.VecFrameStack):
             options.setdefault("observation_history", stack.stacked_obs.n_stack)
+            options.setdefault("history_padding", "zeros")
         self.frames = options.get("observation_history") or 1
         self.env = model.get_env() if env is None and needs_env else env
         while type(self.env) in OUTER_WRAPPERS:

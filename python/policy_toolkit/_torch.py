@@ -92,6 +92,7 @@ class Actor(torch.nn.Module):
             == [tensor.shape for _, tensor in outputs[len(outputs) - count :]]
         )
         self.index = action_index(outputs[: len(outputs) - self.states], output)
+        self.name = outputs[self.index][0]
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
         result = self.module(*with_leaves(self.example, iter(tensors)))
@@ -125,7 +126,7 @@ class LiveModule:
     def __init__(
         self, module: torch.nn.Module, example: tuple[Any, ...], output: Any
     ) -> None:
-        self.module, self.example, self.output = module, example, output
+        self.module = module
         self.inputs = leaves(example, "input")
         is_scripted = isinstance(module, torch.jit.ScriptModule)
         # Calls change a module that keeps a state, so the caller's own is not probed.
@@ -169,9 +170,12 @@ class LiveModule:
         """Writes the file to import, and adds the options that it needs."""
         if importlib.util.find_spec("onnx") is None:
             raise InputError("PyTorch needs onnx to export a module: pip install onnx")
-        if self.keeps_state:
+        if isinstance(self.module, torch.jit.ScriptModule):
             torch.jit.save(self.module, folder / "module.pt")
-            options["python"] = sys.executable
+            options.setdefault("python", sys.executable)
+            # These are the names that the TorchScript importer gives a module's results.
+            name = self.actor.name
+            options["output"] = f"output_{name}" if name.isdigit() else name or "output"
             options["input_shape"] = [tuple(tensor.shape) for _, tensor in self.inputs]
             return folder / "module.pt"
         actor, tensors = self.actor, [tensor for _, tensor in self.inputs]

@@ -227,6 +227,13 @@ pub fn python_script(script: &str) -> Command {
     command
 }
 
+/// Returns a command that runs the tests' interpreter, in which `policy_toolkit` is the package as it was just built.
+pub fn with_package() -> Command {
+    let mut command = Command::new(repository(".tools/python/bin/python"));
+    command.env("PYTHONPATH", built("python")).env_remove("PYTHONDONTWRITEBYTECODE");
+    command
+}
+
 /// Runs a script of `tests/python`, and parses the JSON that it prints.
 pub fn python<T: DeserializeOwned>(
     script: &str,

@@ -31,6 +31,7 @@ mod pictures_on_chips;
 mod plot;
 mod policy_command;
 mod python_environments;
+mod python_package;
 mod real_machines;
 mod recurrent;
 mod scores;

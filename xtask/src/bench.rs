@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::checks::BUILT;
 use crate::packages::{self, ARM_GCC};
 use crate::shell::Run;
-use crate::{compilers, firmware, host, images, peers, simulators};
+use crate::{compilers, firmware, host, images, peers, simulators, wheel};
 
 #[derive(ValueEnum, Clone, Copy)]
 pub enum Table {
@@ -58,6 +58,12 @@ pub enum Table {
     Simulator,
     /// Python environments, against a bare loop and Stable-Baselines3 (ten minutes)
     Bridge,
+    /// `policy.act` from Python, against onnxruntime
+    Python,
+    /// A batched NumPy simulator's steps per second, against a bare loop
+    Batches,
+    /// PPO on that simulator, against rsl_rl (a quarter of an hour)
+    RslRl,
     /// The time to a lander that scores 200, against Stable-Baselines3 (an hour)
     Solve,
     /// Each engine on small and large networks
@@ -81,6 +87,9 @@ pub fn run(only: Option<Table>) -> Result<()> {
                 peers::install_for_tests().map(drop)?
             }
             Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
+            Table::Python | Table::Batches | Table::RslRl => {
+                peers::install_for_tests().and_then(|_| wheel::stage())?
+            }
             Table::Tasks => simulators::install_all()?,
             Table::Cycles
             | Table::Lander

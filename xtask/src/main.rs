@@ -146,7 +146,7 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Libtorch => libtorch::install(),
         Task::Dist => dist::run(),
- Task::Platforms => platforms::run(),
+        Task::Platforms => platforms::run(),
         Task::Wheel => wheel::build(),
         Task::Cross { target, arguments: Arguments { arguments } } => {
             let (verb, rest) = arguments.split_first().context("name a cargo command")?;

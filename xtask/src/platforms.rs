@@ -15,7 +15,8 @@ use crate::{host, libtorch, targets};
 
 const ARM_LINUX: &str = "aarch64-unknown-linux-gnu";
 const MACOS: [&str; 2] = ["aarch64-apple-darwin", "x86_64-apple-darwin"];
-const ARM_COMPILER: Package = Package { proof: "aarch64-linux-gnu-g++", debian: "g++-aarch64-linux-gnu", homebrew: "" };
+const ARM_COMPILER: Package =
+    Package { proof: "aarch64-linux-gnu-g++", debian: "g++-aarch64-linux-gnu", homebrew: "" };
 const QEMU_USER: Package = Package { proof: "qemu-aarch64", debian: "qemu-user", homebrew: "" };
 /// A Raspberry Pi 4 has this core.
 const EMULATOR: &str = "qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu";
@@ -57,17 +58,24 @@ fn compare_with_this_machine(arm_trainer: &Path) -> Result<()> {
         command.args(words).arg(arm_trainer);
         command
     };
-    let json = |command: &mut Command| -> Result<Value> { Ok(serde_json::from_str(&command.arg("--json").read()?)?) };
+    let json = |command: &mut Command| -> Result<Value> {
+        Ok(serde_json::from_str(&command.arg("--json").read()?)?)
+    };
     let run = arm_trainer.with_file_name("run");
     if run.exists() {
         fs::remove_dir_all(&run)?;
     }
     let trained = json(on_arm().args(["--env", "CartPole-v1", "--steps", "6e4", "--out"]).arg(&run))?;
-    ensure!(trained["mean_return"].as_f64() >= Some(475.0) && trained["gate"] == "passed", "Arm's trainer gave {trained}");
+    ensure!(
+        trained["mean_return"].as_f64() >= Some(475.0) && trained["gate"] == "passed",
+        "Arm's trainer gave {trained}"
+    );
 
-    let shipped = fs::read_dir(root().join("models"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let shipped =
+        fs::read_dir(root().join("models"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     let is_of_native_task = |path: &PathBuf| {
-        path.extension() == Some("policy".as_ref()) && is_native(&path.file_stem().unwrap_or_default().to_string_lossy())
+        path.extension() == Some("policy".as_ref())
+            && is_native(&path.file_stem().unwrap_or_default().to_string_lossy())
     };
     for policy in shipped.into_iter().filter(is_of_native_task).chain([run]) {
         let [own, arm] = [Command::new(&own_trainer), on_arm()]
@@ -86,9 +94,25 @@ fn arm_libtorch() -> Result<PathBuf> {
     let umbrella = libraries.join("libtorch.so");
     if !umbrella.is_symlink() {
         let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--upgrade", "--only-binary=:all:"]);
-        pip.args(["manylinux2014", "manylinux_2_25", "manylinux_2_28"].map(|tag| format!("--platform={tag}_aarch64")));
-        pip.arg("--target").arg(&packages).arg(format!("torch=={}", libtorch::VERSION)).args(CUDA_LIBRARIES).run()?;
+        pip.args([
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--no-compile",
+            "--upgrade",
+            "--only-binary=:all:",
+        ]);
+        pip.args(
+            ["manylinux2014", "manylinux_2_25", "manylinux_2_28"]
+                .map(|tag| format!("--platform={tag}_aarch64")),
+        );
+        pip.arg("--target")
+            .arg(&packages)
+            .arg(format!("torch=={}", libtorch::VERSION))
+            .args(CUDA_LIBRARIES)
+            .run()?;
         // The library that programs link only pulls in the two halves.
         fs::remove_file(libraries.join("libtorch_cuda.so"))?;
         fs::remove_file(&umbrella)?;

@@ -34,6 +34,9 @@ fn build_from_source(command: &mut Command, library: &str) -> Result<()> {
         micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", "--prefix"]);
         micromamba.arg(&prefix).arg(format!("rust-src={version}")).run()?;
     }
-    command.arg(format!("-Zbuild-std={library}")).env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+    command
+        .arg(format!("-Zbuild-std={library}"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
     Ok(())
 }

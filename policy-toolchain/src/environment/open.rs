@@ -73,7 +73,9 @@ impl EnvOptions {
                 plugin.prepare_import(id, needs.inputs, &mut setup)?;
             }
         }
-        self.open_named(env, setup, observer)
+        // The interpreter may have been named only to load the network.
+        let python = self.python.clone().filter(|_| matches!(env, Environment::Id(_)));
+        Self { python, ..self.clone() }.open_named(env, setup, observer)
     }
 
     /// Opens `env`, or else the policy's own environment, and checks that the policy fits it.

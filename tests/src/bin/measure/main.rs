@@ -11,6 +11,7 @@ mod overcooked;
 mod peers;
 mod pong;
 mod prices;
+mod python;
 mod scores;
 mod source;
 mod training;
@@ -41,6 +42,9 @@ fn main() {
         "arithmetic" => arithmetic::share_of_peak(),
         "simulator" => peers::simulator(),
         "bridge" => bridge::run(),
+        "python" => python::act(),
+        "batches" => python::batches(),
+        "rsl-rl" => python::against_rsl_rl(),
         "solve" => peers::solve(),
         "engines" => training::engines(),
         "export" => training::export(),
