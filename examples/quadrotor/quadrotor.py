@@ -44,7 +44,10 @@ def turn(vectors: Any) -> Any:
 class Quadrotor(VectorEnv[Any, Any, Any]):
     """A perfect episode earns 500. The mass and the thrust differ from one to the next."""
 
-    def __init__(self, num_envs: int = 1024, spread: float = 0.15) -> None:
+    def __init__(
+        self, num_envs: int = 1024, spread: float = 0.15, substeps: int = 1
+    ) -> None:
+        """The physics takes `substeps` steps in each control period."""
         self.metadata = {
             "autoreset_mode": AutoresetMode.SAME_STEP,
             "period": PERIOD,
@@ -52,7 +55,7 @@ class Quadrotor(VectorEnv[Any, Any, Any]):
             "observation_units": list(NAMES.values()),
             "action_names": [f"motor_{index}" for index in range(4)],
         }
-        self.num_envs, self.spread = num_envs, spread
+        self.num_envs, self.spread, self.substeps = num_envs, spread, substeps
         self.single_observation_space = Box(-numpy.inf, numpy.inf, (len(NAMES),))
         self.single_action_space = Box(-1.0, 1.0, (4,))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -82,15 +85,19 @@ class Quadrotor(VectorEnv[Any, Any, Any]):
         parts = [self.position, self.rotation.reshape(-1, 9), self.speed, self.rate]
         return numpy.hstack(parts, dtype=numpy.float32)
 
-    def step(self, actions: Any) -> Any:
-        self.throttle += (actions - self.throttle) * PERIOD / MOTOR_LAG
+    def move(self, actions: Any, seconds: float) -> None:
+        self.throttle += (actions - self.throttle) * seconds / MOTOR_LAG
         thrusts = self.hover_thrust * (1 + self.throttle)
         lift = self.rotation[:, :, 2] * thrusts.sum(axis=1, keepdims=True)
-        self.speed += PERIOD * (lift / self.mass - [0, 0, GRAVITY])
-        self.position += PERIOD * self.speed
+        self.speed += seconds * (lift / self.mass - [0, 0, GRAVITY])
+        self.position += seconds * self.speed
         torque = thrusts @ MIXER.T - numpy.cross(self.rate, INERTIA * self.rate)
-        self.rate += PERIOD * torque / INERTIA
-        self.rotation = self.rotation @ turn(PERIOD * self.rate)
+        self.rate += seconds * torque / INERTIA
+        self.rotation = self.rotation @ turn(seconds * self.rate)
+
+    def step(self, actions: Any) -> Any:
+        for _ in range(self.substeps):
+            self.move(actions, PERIOD / self.substeps)
         self.steps += 1
 
         distance = numpy.linalg.norm(self.position, axis=1)

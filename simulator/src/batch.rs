@@ -25,6 +25,10 @@ pub(crate) trait Lockstep: Send {
     /// Steps every copy with the action that it has handed over.
     fn advance(&mut self) -> Result<(), Error>;
 
+    /// Does in one go what the copies' `step_async`, then [`Self::advance`] and then their `step` would, and checks the
+    /// results.
+    fn step_all(&mut self, transitions: Transitions) -> Result<(), Error>;
+
     /// Returns whether the latest restart or step gave this copy the first observation of an episode.
     fn has_started(&self, copy: usize) -> bool;
 }
@@ -36,21 +40,35 @@ pub struct Batch {
     lockstep: Option<Box<dyn Lockstep>>,
     /// Whether each copy of a batched simulator is in an episode that the caller has started.
     is_playing: Vec<bool>,
+    /// Whether no wrapper lies around the copies of a batched simulator, so that they need not be called one by one.
+    is_bare: bool,
 }
 
 impl Batch {
     /// Takes one copy or more, which have yet to be reset.
     pub fn new(envs: Vec<Box<dyn Env>>) -> Self {
-        Self { spec: envs[0].spec(), is_playing: vec![true; envs.len()], envs, lockstep: None }
+        Self {
+            spec: envs[0].spec(),
+            is_playing: vec![true; envs.len()],
+            envs,
+            lockstep: None,
+            is_bare: false,
+        }
     }
 
     pub(crate) fn in_lockstep(envs: Vec<Box<dyn Env>>, lockstep: Box<dyn Lockstep>) -> Self {
-        Self { lockstep: Some(lockstep), ..Self::new(envs) }
+        let batch = Self::new(envs);
+        // Only a copy of its own keeps an image as a frame.
+        Self { lockstep: Some(lockstep), is_bare: batch.spec.image.is_none(), ..batch }
     }
 
     /// Puts a wrapper around each copy.
     pub fn wrapped(self, wrap: impl FnMut(Box<dyn Env>) -> Box<dyn Env>) -> Self {
-        Self { lockstep: self.lockstep, ..Self::new(self.envs.into_iter().map(wrap).collect()) }
+        let first = std::ptr::from_ref(self.envs[0].as_ref());
+        let batch = Self::new(self.envs.into_iter().map(wrap).collect());
+        // A wrapper that has nothing to do gives its environment back.
+        let is_bare = self.is_bare && std::ptr::addr_eq(first, batch.envs[0].as_ref());
+        Self { lockstep: self.lockstep, is_bare, ..batch }
     }
 
     /// Returns the number of copies.
@@ -80,7 +98,7 @@ impl Batch {
         Ok(self.is_playing[copy])
     }
 
-    /// Returns whether the next step counts for this copy. If not, it leaves the copy's rows as they are.
+    /// Returns whether the next step counts for this copy. If not, the copy's rows mean nothing after it.
     pub fn is_playing(&self, copy: usize) -> bool {
         self.is_playing[copy]
     }
@@ -125,20 +143,26 @@ impl Batch {
 
     /// Steps every copy on this thread alone, for a caller whose other threads have batches of their own.
     pub fn step_sequentially(&mut self, transitions: Transitions) -> Result<(), Error> {
-        self.step_async(transitions.actions)?;
-        let actions = transitions.actions.chunks_exact(self.spec.agents * self.spec.actions.len());
-        let width = transitions.observations.len() / self.envs.len();
-        let ends_episodes = self.is_in_lockstep();
-        let rows = self.envs.iter_mut().zip(&mut self.is_playing).zip(actions).zip(transitions.steps);
-        for (copy, (((env, is_playing), action), step)) in rows.enumerate() {
-            if *is_playing {
-                *step = checked_step(
-                    env.as_mut(),
-                    action,
-                    &mut transitions.observations[copy * width..][..width],
-                )?;
-                *is_playing = !(ends_episodes && step.is_last());
+        let Transitions { actions, observations, steps } = transitions;
+        if let Some(lockstep) = self.lockstep.as_mut().filter(|_| self.is_bare) {
+            lockstep.step_all(Transitions { actions, observations, steps })?;
+        } else {
+            self.step_async(actions)?;
+            let actions = actions.chunks_exact(self.spec.agents * self.spec.actions.len());
+            let width = observations.len() / self.envs.len();
+            for (copy, ((env, action), step)) in
+                self.envs.iter_mut().zip(actions).zip(&mut *steps).enumerate()
+            {
+                if self.is_playing[copy] {
+                    *step = checked_step(env.as_mut(), action, &mut observations[copy * width..][..width])?;
+                }
             }
+        }
+        if self.is_in_lockstep() {
+            self.is_playing
+                .iter_mut()
+                .zip(steps)
+                .for_each(|(is_playing, step)| *is_playing &= !step.is_last());
         }
         Ok(())
     }
@@ -164,10 +188,10 @@ pub fn checked_step(env: &mut dyn Env, action: &[f32], observation: &mut [f32]) 
 }
 
 fn check_finite(observation: &[f32]) -> Result<(), Error> {
-    // With no early exit, the check is vectorised.
-    if observation.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
-        Ok(())
-    } else {
-        Err(Error::NotFinite("observation"))
-    }
+    if are_finite(observation) { Ok(()) } else { Err(Error::NotFinite("observation")) }
+}
+
+/// With no early exit, this is vectorised.
+pub(crate) fn are_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |are_finite, value| are_finite & value.is_finite())
 }

@@ -1,6 +1,6 @@
 """Steps or trains on the example's NumPy quadrotor, and prints the result as JSON.
 
-Usage: quadrotor.py bare STEPS
+Usage: quadrotor.py bare STEPS SUBSTEPS
        quadrotor.py ours|rsl_rl SEED WIDTH,WIDTH,...
 """
 
@@ -22,9 +22,9 @@ ROLLOUT_STEPS, EPOCHS, MINIBATCHES, UPDATES = 24, 5, 4, 200
 LEARNING_RATE, ENTROPY_BONUS, DEVIATION = 1e-3, 0.0, 0.5
 
 
-def bare(steps):
+def bare(steps, substeps=1):
     """The steps a second, with the actions drawn beforehand."""
-    env = Quadrotor(COPIES)
+    env = Quadrotor(COPIES, substeps=substeps)
     env.reset(seed=0)
     actions = numpy.random.default_rng(0).uniform(-1, 1, (64, COPIES, 4)).astype("f")
     start = time.perf_counter()
@@ -134,7 +134,7 @@ def rsl_rl(seed, hidden):
 def main():
     kind, *arguments = sys.argv[1:]
     if kind == "bare":
-        print(bare(int(arguments[0])))
+        print(bare(*map(int, arguments)))
         return
     hidden = [int(width) for width in arguments[1].split(",")]
     seconds, act = {"ours": ours, "rsl_rl": rsl_rl}[kind](int(arguments[0]), hidden)

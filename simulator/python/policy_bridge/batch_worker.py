@@ -1,4 +1,4 @@
-"""Answers the requests for a batched simulator, as simulator/src/python/batched.rs lays out."""
+"""Answers the requests for a batched simulator."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ import sys
 from typing import Any
 
 import numpy
+from gymnasium.spaces import Box
 
 from policy_bridge import protocol
 from policy_bridge.batch_wrappers import container_call, unwrap
 from policy_bridge.batches import Step
+from policy_bridge.exchange import Exchange
 from policy_bridge.pictures import displayed, whole_bytes
-from policy_bridge.protocol import REQUEST, SUCCESS, with_length
+from policy_bridge.protocol import REQUEST, STEP, SUCCESS, with_length
 from policy_bridge.rendering import image_reply, rendered
-from policy_bridge.spaces import Refusal, batch_of, to_numpy
+from policy_bridge.spaces import batch_of, to_numpy
 from policy_bridge.timing import period
-from policy_bridge.wrappers import MAX_UNLIMITED_EPISODE, Machine
-
-TERMINATED, TRUNCATED, STARTED = numpy.array([1, 2, 4], numpy.uint8)
+from policy_bridge.wrappers import Machine
 
 IGNORES_SEED = (
     "note: one seed starts the batch in two different ways, so runs cannot be repeated, "
@@ -41,90 +41,91 @@ class BatchWorker:
             order["ignores_action_start"]
         )
         self.picture = self.machine.picture()
+        self.kind = numpy.uint8 if self.picture else numpy.float32
+        self.exchange = Exchange(
+            order["memory"],
+            self.count,
+            self.actions.size,
+            self.observations.size,
+            self.kind,
+        )
+        # Most simulators observe and take flat Boxes of floats, which need no layout.
+        is_flat = is_flat_box(self.machine.observation_space)
+        self.flat_shape = self.exchange.observations.shape if is_flat else None
+        space = self.machine.action_space
+        self.takes_rows = is_flat_box(space) and space.dtype == numpy.float32
         self.has_warned = not self.batch.owes_last_observations
-        # The latest observations, as they were sent.
-        self.sent = b""
-        self.steps = 0
-        self.has_ended_lately = self.batch.nobody.copy()
 
     def answer(self, request: bytes) -> bytes:
         kind, first, _, seed, _ = REQUEST.unpack_from(request)
-        if kind == protocol.STEP:
-            actions = self.actions.batch_from_bytes(request[REQUEST.size :])
-            return self.reply(self.batch.step(actions))
-        if kind == protocol.RESET:
-            return self.restart(seed)
-        if kind == protocol.RENDER:
+        if kind == STEP:
+            rows = self.exchange.actions
+            actions = rows.copy() if self.takes_rows else self.actions.from_rows(rows)
+            self.share(self.batch.step(actions))
+        elif kind == protocol.RESET:
+            self.restart(seed)
+        elif kind == protocol.RENDER:
             return SUCCESS + image_reply(self.image(first))
-        return SUCCESS + self.describe()
+        else:
+            return SUCCESS + self.describe()
+        return SUCCESS
 
     def close(self) -> None:
         getattr(self.env, "close", lambda: None)()
 
     def describe(self) -> bytes:
-        if self.restart(0) != self.restart(0):
+        if self.restart(0).tobytes() != self.restart(0).tobytes():
             print(IGNORES_SEED, file=sys.stderr)
         description = self.machine.described(self.observations, self.actions)
         description.update(period=period(self.machine.env, None), copies=self.count)
         return with_length(json.dumps(description))
 
-    def restart(self, seed: int) -> bytes:
+    def restart(self, seed: int) -> Any:
+        """Returns the observations, as they are shared."""
         random.seed(seed)
         numpy.random.seed(seed)
         observations, started = self.batch.restart(seed)
-        self.steps = 0
-        nobody = self.batch.nobody
-        return self.reply(
-            Step(observations, numpy.zeros(self.count), nobody, nobody, started)
-        )
+        self.share(Step(observations, 0, False, False, started))
+        return self.exchange.observations
 
-    def reply(self, step: Step) -> bytes:
-        flags = step.started * STARTED
-        last = b""
-        ended = step.terminated | step.truncated
-        if ended.any():
-            flags += step.terminated * TERMINATED + step.truncated * TRUNCATED
-            last = self.last_observations(step, ended & step.started)
-            self.has_ended_lately |= ended
-        self.check_episodes_end()
-        self.sent = self.to_bytes(step.observations, self.count)
-        return b"".join([SUCCESS, step.rewards, flags, self.sent, SUCCESS, last])
+    def share(self, step: Step) -> None:
+        """Each call of NumPy counts here, as the simulator has just emptied the caches."""
+        exchange = self.exchange
+        if count := len(step.restarted):
+            exchange.last_observations[:count] = self.last_observations(step)
+        exchange.observations[...] = self.to_rows(step.observations, self.count)
+        exchange.rewards[...] = step.rewards
+        exchange.terminated[...] = step.terminated
+        exchange.truncated[...] = step.truncated
+        exchange.started[...] = step.started
 
-    def to_bytes(self, observations: Any, count: int) -> bytes:
-        if self.picture:
-            shape = self.machine.observation_space.shape
-            return whole_bytes(batch_of(observations, count, shape, "observation"))
-        return bytes(self.observations.to_rows(observations, count).tobytes())
+    def to_rows(self, observations: Any, count: int) -> Any:
+        if (
+            type(observations) is numpy.ndarray
+            and observations.shape == self.flat_shape
+        ):
+            return observations
+        if not self.picture:
+            return self.observations.to_rows(observations, count)
+        shape = self.machine.observation_space.shape
+        pixels = whole_bytes(batch_of(observations, count, shape, "observation"))
+        return numpy.frombuffer(pixels, numpy.uint8).reshape(count, -1)
 
-    def last_observations(self, step: Step, restarted: Any) -> bytes:
-        if not restarted.any():
-            return b""
+    def last_observations(self, step: Step) -> Any:
         if isinstance(step.last, list):
-            return b"".join(self.one_to_bytes(to_numpy(last)) for last in step.last)
-        if step.last is None and step.truncated.any() and not self.has_warned:
+            return [self.to_row(to_numpy(last)) for last in step.last]
+        if step.last is not None:
+            return self.to_rows(step.last, self.count).take(step.restarted, axis=0)
+        if not self.has_warned and step.truncated.any():
             self.has_warned = True
             print(LACKS_LAST, file=sys.stderr)
         # rsl_rl too takes the value of the observation before the step.
-        rows = self.sent if step.last is None else self.to_bytes(step.last, self.count)
-        return self.rows_of(rows)[restarted].tobytes()  # type: ignore[no-any-return]
+        return self.exchange.observations.take(step.restarted, axis=0)
 
-    def one_to_bytes(self, observation: Any) -> bytes:
+    def to_row(self, observation: Any) -> Any:
         if self.picture:
-            return self.to_bytes([observation], 1)
-        return self.observations.to_bytes(observation)
-
-    def rows_of(self, observations: bytes) -> Any:
-        return numpy.frombuffer(observations, numpy.uint8).reshape(self.count, -1)
-
-    def check_episodes_end(self) -> None:
-        self.steps += 1
-        if self.steps % MAX_UNLIMITED_EPISODE == 1:
-            if self.steps > 1 and not self.has_ended_lately.all():
-                raise Refusal(
-                    f"an episode has not ended after {MAX_UNLIMITED_EPISODE} steps: "
-                    "give the simulator a time limit"
-                )
-            self.has_ended_lately[:] = False
+            return self.to_rows([observation], 1)[0]
+        return numpy.frombuffer(self.observations.to_bytes(observation), self.kind)
 
     def image(self, copy: int) -> Any:
         if container_call(self.core) and hasattr(self.core, "envs"):
@@ -138,6 +139,10 @@ class BatchWorker:
                 or len(getattr(image, "shape", ())) == 4
             ):
                 image = image[copy] if copy < len(image) else None
-        if image is None and self.picture:
-            return displayed(self.picture, self.rows_of(self.sent)[copy])
+        if image is None:
+            return displayed(self.picture, self.exchange.observations[copy])
         return image
+
+
+def is_flat_box(space: Any) -> bool:
+    return isinstance(space, Box) and len(space.shape) == 1

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy
 from gymnasium import Env, spaces
@@ -20,7 +21,8 @@ NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
 DECLARE_MODE = 'set its metadata["autoreset_mode"] to the mode that it has'
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """One step of every copy."""
 
     observations: Any
@@ -29,8 +31,10 @@ class Step(NamedTuple):
     truncated: Any
     # Whether each observation is the first of an episode.
     started: Any
-    # The last observations of the episodes that have ended and been started again: a
-    # whole batch, or a list of theirs alone. It is None if the simulator gives none.
+    # The indices of the copies whose episodes have ended, and have been started again.
+    restarted: Any = ()
+    # The last observations of those episodes: in a whole batch, or as a list of theirs
+    # alone. It is None if the simulator gives none.
     last: Any = None
 
 
@@ -57,8 +61,10 @@ class Batch:
         raise NotImplementedError
 
     def column(self, values: Any, label: str, kind: type) -> Any:
-        """One value for each copy. A copy is taken, as many simulators reuse theirs."""
-        return batch_of(values, self.count, (), label).astype(kind).reshape(self.count)
+        """One value for each copy."""
+        if type(values) is not numpy.ndarray or values.shape != self.nobody.shape:
+            values = batch_of(values, self.count, (), label).reshape(self.count)
+        return numpy.asarray(values, kind)
 
 
 class GymnasiumBatch(Batch):
@@ -89,27 +95,32 @@ class GymnasiumBatch(Batch):
         terminated = self.column(terminated, "terminated", bool)
         truncated = self.column(truncated, "truncated", bool)
         ended = terminated | truncated
-        if self.mode == DISABLED:
-            first = self.reset_ended(observations, ended) if ended.any() else None
-            last, observations = first or (None, observations)
-            return Step(observations, rewards, terminated, truncated, ended, last)
+        (copies,) = ended.nonzero()
+        if self.mode == DISABLED and len(copies):
+            # The reset may clear the simulator's own arrays.
+            outcome = rewards.copy(), terminated.copy(), truncated.copy()
+            last, observations = self.reset_ended(observations, ended)
+            return Step(observations, *outcome, ended, copies, last)
 
-        last = last_observations(info, ended) if ended.any() else None
+        last = last_observations(info, copies) if len(copies) else None
         if last is not None and self.mode == NEXT_STEP:
             raise Refusal(
                 "it gives final_obs, as if it started episodes in the same step: "
                 f"{DECLARE_MODE}"
             )
-        if last is not None or self.mode == SAME_STEP:
+        if last is not None:
             self.mode = SAME_STEP
-            return Step(observations, rewards, terminated, truncated, ended, last)
+        if self.mode in (SAME_STEP, DISABLED):
+            return Step(
+                observations, rewards, terminated, truncated, ended, copies, last
+            )
 
         started = self.ended
-        if rewards[started].any():
+        if numpy.count_nonzero(rewards[started]):
             self.doubt_next_step()
         # The step that starts an episode is no part of it, so it cannot end one.
-        self.ended = ended & ~started
         playing = ~started
+        self.ended = ended & playing
         return Step(
             observations, rewards, terminated & playing, truncated & playing, started
         )
@@ -147,22 +158,22 @@ def with_leaves(value: Any, arrays: list[Any]) -> Any:
     return tuple(arrays) if isinstance(value, tuple) else arrays[0]
 
 
-def last_observations(info: Any, ended: Any) -> Any:
+def last_observations(info: Any, copies: Any) -> Any:
     """Gymnasium had the second name before version 1.0, and many have kept it."""
     for key in ("final_obs", "final_observation"):
         if isinstance(info, list):
-            if (last := of_each(info, key, ended)) is not None:
+            if (last := of_each(info, key, copies)) is not None:
                 return last
         elif key in info:
             last = info[key]
             is_each = isinstance(last, list) or getattr(last, "dtype", None) == object
-            return [last[copy] for copy in ended.nonzero()[0]] if is_each else last
+            return [last[copy] for copy in copies] if is_each else last
     return None
 
 
-def of_each(infos: Any, key: str, ended: Any) -> list[Any] | None:
-    """The value of each copy that has ended, unless one has none."""
-    values = [infos[copy].get(key) for copy in ended.nonzero()[0]]
+def of_each(infos: Any, key: str, copies: Any) -> list[Any] | None:
+    """The value of each of these copies, unless one has none."""
+    values = [infos[copy].get(key) for copy in copies]
     return None if any(value is None for value in values) else values
 
 
@@ -179,12 +190,15 @@ class StableBaselinesBatch(Batch):
     def step(self, actions: Any) -> Step:
         observations, rewards, dones, infos = self.env.step(actions)
         ended = self.column(dones, "done", bool)
+        (copies,) = ended.nonzero()
         truncated = self.nobody.copy()
-        for copy in ended.nonzero()[0]:
+        for copy in copies:
             truncated[copy] = infos[copy].get("TimeLimit.truncated", False)
-        last = of_each(infos, "terminal_observation", ended)
+        last = of_each(infos, "terminal_observation", copies)
         rewards = self.column(rewards, "reward", float)
-        return Step(observations, rewards, ended & ~truncated, truncated, ended, last)
+        return Step(
+            observations, rewards, ended & ~truncated, truncated, ended, copies, last
+        )
 
 
 class RslRlBatch(Batch):
@@ -231,7 +245,7 @@ class RslRlBatch(Batch):
             # Every copy is brought to its time limit. Any that goes on has to end by itself.
             self.env.episode_length_buf[:] = self.env.max_episode_length
         step = self.step(numpy.zeros((self.count, *self.action_space.shape), "f"))
-        return step.observations, step.started
+        return step.observations, step.started.copy()
 
     def step(self, actions: Any) -> Step:
         with self.torch.inference_mode():
@@ -247,6 +261,7 @@ class RslRlBatch(Batch):
             ended & ~truncated,
             truncated,
             ended,
+            ended.nonzero()[0],
             None if last is None else self.for_policy(last),
         )
 

@@ -9,13 +9,13 @@ import signal
 import sys
 from typing import Any
 
-REQUESTS, REPLIES = 3, 4
+REQUESTS, REPLIES, MEMORY = 3, 4, 5
 
 
 def start_watchdog() -> None:
     """It is a process, as a thread could not stop native code that hangs."""
     if os.fork() == 0:
-        os.closerange(1, REPLIES + 1)
+        os.closerange(1, MEMORY + 1)
         try:
             os.read(0, 1)
         finally:
@@ -53,8 +53,8 @@ def launch() -> None:
 
     start_watchdog()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for pipe in (REQUESTS, REPLIES):
-        os.set_inheritable(pipe, False)
+    for descriptor in (REQUESTS, REPLIES, MEMORY):
+        os.set_inheritable(descriptor, False)
     faulthandler.enable(REPLIES)
     faulthandler.register(signal.SIGUSR1, REPLIES, chain=True)
 

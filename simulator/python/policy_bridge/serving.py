@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
+import select
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -22,8 +23,8 @@ from policy_bridge.rendering import make_rendering
 from policy_bridge.spaces import Refusal
 from policy_bridge.worker import Worker
 
-# A step of a large batch then fits in the pipe, and crosses it with one wake-up.
-PIPE_BYTES = 1 << 20
+# In seconds. Waking up would cost a tenth of a quick simulator's time.
+AWAKE = 0.001
 
 
 def open_worker(
@@ -49,12 +50,19 @@ def serve(order: dict[str, Any], requests: BufferedReader, replies: int) -> None
         arguments = parse_arguments(order["arguments"])
         make = maker(order["name"], arguments, order["source"], order["copies"])
         worker = open_worker(make, {**order, "is_hosted": False})
-        # Only Linux can, and only within a limit for each user.
-        with contextlib.suppress(AttributeError, OSError):
-            for pipe in (requests, replies) if isinstance(worker, BatchWorker) else ():
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-        while head := requests.read(REQUEST.size):
-            send(replies, worker.answer(head + requests.read(REQUEST.unpack(head)[-1])))
+        await_request = waker(requests) if isinstance(worker, BatchWorker) else None
+        while request := requests.read1():
+            if len(request) < REQUEST.size:
+                request += requests.read(REQUEST.size - len(request))
+            if (
+                missing := REQUEST.size
+                + REQUEST.unpack_from(request)[-1]
+                - len(request)
+            ):
+                request += requests.read(missing)
+            send(replies, worker.answer(request))
+            if await_request:
+                await_request()
     except BaseException as error:  # noqa: BLE001
         text = explain(error)
         if isinstance(error, ModuleNotFoundError):
@@ -64,6 +72,19 @@ def serve(order: dict[str, Any], requests: BufferedReader, replies: int) -> None
             send(replies, text.encode(errors="replace"))
         os._exit(1)
     worker.close()
+
+
+def waker(requests: BufferedReader) -> Callable[[], None]:
+    """Returns what waits a moment for a request, without sleeping."""
+    pipes = select.poll()
+    pipes.register(requests, select.POLLIN)
+
+    def await_request() -> None:
+        end = time.perf_counter() + AWAKE
+        while not pipes.poll(0) and time.perf_counter() < end:
+            os.sched_yield()
+
+    return await_request
 
 
 def answerer(

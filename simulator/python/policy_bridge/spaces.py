@@ -130,7 +130,9 @@ class Part:
             )
         if not self.is_float:
             rows = rows.round() + self.start
-        values = rows.astype(self.space.dtype).reshape((len(rows), *self.shape))
+        values = rows.astype(self.space.dtype)
+        if len(self.shape) != 1:
+            values = values.reshape((len(rows), *self.shape))
         if self.is_wide:
             # An imported or an older policy may have the nearest floats as its bounds.
             values = values.clip(self.space.low, self.space.high)
@@ -242,9 +244,8 @@ class Layout:
         values = zip(*map(Part.each_from_rows, self.parts.values(), self.blocks(rows)))
         return [self.joined(members) for members in values]
 
-    def batch_from_bytes(self, floats: bytes) -> Any:
+    def from_rows(self, rows: Any) -> Any:
         """The values of all the rows, as a batched simulator takes them."""
-        rows = numpy.frombuffer(floats, numpy.float32).reshape(-1, self.size)
         if self.only:
             return self.only.from_rows(rows)
         return self.joined(map(Part.from_rows, self.parts.values(), self.blocks(rows)))

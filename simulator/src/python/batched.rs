@@ -1,28 +1,21 @@
 //! A simulator that steps all its copies at once, such as Gymnasium's `VectorEnv`.
 //!
 //! It is made only once, as it may fill a GPU or refuse a second instance. So training and evaluation take turns in it.
-//!
-//! A reset or a step has two replies. The first holds every copy's reward, then every copy's flags, and then every
-//! observation. The second holds the last observation of each episode whose copy has already started another.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::exchange::Exchange;
 use super::launch::Launcher;
-use super::protocol::{Request, Worker};
+use super::protocol::Worker;
 use super::{lock, observation};
-use crate::batch::{Batch, Lockstep};
+use crate::batch::{Batch, Lockstep, Transitions};
 use crate::factory::Concurrency;
 use crate::family::Source;
 use crate::image::Frame;
 use crate::scene::{Raster, Scene};
 use crate::wrappers::adapter::Adapter;
 use crate::{Env, Error, Spec, Step};
-
-const TERMINATED: u8 = 1;
-const TRUNCATED: u8 = 2;
-/// The copy's observation is the first of an episode.
-const STARTED: u8 = 4;
 
 pub(super) struct Simulator {
     launcher: Launcher,
@@ -31,18 +24,13 @@ pub(super) struct Simulator {
     shared: Arc<Mutex<Shared>>,
 }
 
-/// The worker, with the latest step of all its copies.
 struct Shared {
-    worker: Worker,
-    copies: usize,
-    observation_bytes: usize,
+    exchange: Exchange,
+    spec: Arc<Spec>,
     /// This counts the restarts, so that one user's cannot pass for a step of another's.
     restarts: u64,
+    /// The actions that the copies have handed over one by one.
     actions: Vec<f32>,
-    reply: Vec<u8>,
-    last_observations: Vec<u8>,
-    /// These copies, in order, have a row in `last_observations`.
-    restarted: Vec<usize>,
 }
 
 impl Simulator {
@@ -103,50 +91,15 @@ fn copies_in(spec: &Spec) -> usize {
 }
 
 impl Shared {
-    fn new(worker: Worker, spec: &Spec) -> Arc<Mutex<Self>> {
+    fn new(worker: Worker, spec: &Arc<Spec>) -> Arc<Mutex<Self>> {
         let copies = copies_in(spec);
-        let observation_bytes = observation::size_in_bytes(spec);
+        let actions = vec![0.0; copies * spec.actions.len()];
         Arc::new(Mutex::new(Self {
-            worker,
-            copies,
-            observation_bytes,
+            exchange: Exchange::new(worker, spec, copies),
+            spec: spec.clone(),
             restarts: 0,
-            actions: vec![0.0; copies * spec.actions.len()],
-            reply: vec![0; copies * (size_of::<f64>() + 1 + observation_bytes)],
-            last_observations: Vec::new(),
-            restarted: Vec::new(),
+            actions,
         }))
-    }
-
-    fn flags(&self) -> &[u8] {
-        &self.reply[self.copies * size_of::<f64>()..][..self.copies]
-    }
-
-    fn observation(&self, copy: usize) -> &[u8] {
-        &self.reply[self.copies * (size_of::<f64>() + 1) + copy * self.observation_bytes..]
-            [..self.observation_bytes]
-    }
-
-    /// Returns a copy's latest step, with the observation that followed it in the same episode.
-    fn step_of(&self, copy: usize) -> (Step, &[u8]) {
-        let flags = self.flags()[copy];
-        let reward = f64::from_ne_bytes(self.reply.as_chunks().0[copy]);
-        let step = Step::new(reward, flags & TERMINATED != 0, flags & TRUNCATED != 0);
-        match step.is_last().then(|| self.restarted.binary_search(&copy)) {
-            Some(Ok(row)) => {
-                (step, &self.last_observations[row * self.observation_bytes..][..self.observation_bytes])
-            }
-            _ => (step, self.observation(copy)),
-        }
-    }
-
-    /// Reads the replies to a reset or a step, once the first has been received.
-    fn receive_last_observations(&mut self) -> Result<(), Error> {
-        let has_restarted = |(_, flags): &(usize, &u8)| **flags & STARTED != 0 && **flags != STARTED;
-        self.restarted =
-            self.flags().iter().enumerate().filter(has_restarted).map(|(copy, _)| copy).collect();
-        self.last_observations.resize(self.restarted.len() * self.observation_bytes, 0);
-        self.worker.receive(&mut self.last_observations)
     }
 }
 
@@ -160,29 +113,43 @@ impl Driver {
     fn new(shared: Arc<Mutex<Shared>>) -> Self {
         Self { shared, restarts: u64::MAX }
     }
+
+    fn control(&self) -> Result<MutexGuard<'_, Shared>, Error> {
+        let shared = Some(lock(&self.shared)).filter(|shared| shared.restarts == self.restarts);
+        shared
+            .ok_or_else(|| Error::other("a batched simulator was restarted in the middle of other episodes"))
+    }
 }
 
 impl Lockstep for Driver {
     fn restart(&mut self, seed: u64) -> Result<(), Error> {
-        let shared = &mut *lock(&self.shared);
+        let mut shared = lock(&self.shared);
         shared.restarts += 1;
         self.restarts = shared.restarts;
-        shared.worker.ask_with_start_up(Request::Reset(0, seed), &mut shared.reply)?;
-        shared.receive_last_observations()
+        shared.exchange.restart(seed)
     }
 
     fn advance(&mut self) -> Result<(), Error> {
-        let shared = &mut *lock(&self.shared);
-        if shared.restarts != self.restarts {
-            return Err(Error::other("a batched simulator was restarted in the middle of other episodes"));
+        let Shared { exchange, actions, .. } = &mut *self.control()?;
+        exchange.step(actions)?;
+        exchange.read_all()
+    }
+
+    fn step_all(&mut self, Transitions { actions, observations, steps }: Transitions) -> Result<(), Error> {
+        let Shared { exchange, spec, .. } = &mut *self.control()?;
+        exchange.step(actions)?;
+        exchange.read_into(bytemuck::cast_slice_mut(observations))?;
+        observation::check_finite(spec, observations)?;
+        let mut are_finite = true;
+        for (step, latest) in steps.iter_mut().zip(exchange.steps()) {
+            *step = latest;
+            are_finite &= latest.reward.is_finite();
         }
-        shared.worker.send(Request::Step(0, shared.copies), bytemuck::cast_slice(&shared.actions))?;
-        shared.worker.receive(&mut shared.reply)?;
-        shared.receive_last_observations()
+        if are_finite { Ok(()) } else { Err(Error::NotFinite("reward")) }
     }
 
     fn has_started(&self, copy: usize) -> bool {
-        lock(&self.shared).flags()[copy] & STARTED != 0
+        lock(&self.shared).exchange.has_started(copy)
     }
 }
 
@@ -213,7 +180,7 @@ impl Env for Row {
     fn reset(&mut self, _seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         observation::read(
             &self.spec,
-            lock(&self.shared).observation(self.index),
+            lock(&self.shared).exchange.observation(self.index),
             &mut self.frame,
             observation,
         )
@@ -226,7 +193,7 @@ impl Env for Row {
 
     fn step(&mut self, _action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
         let shared = lock(&self.shared);
-        let (step, bytes) = shared.step_of(self.index);
+        let (step, bytes) = shared.exchange.step_of(self.index);
         observation::read(&self.spec, bytes, &mut self.frame, observation).map(|()| step)
     }
 
@@ -245,8 +212,10 @@ struct Alone {
 
 impl Alone {
     fn render(&mut self) -> Result<(), Error> {
-        self.raster =
-            self.is_watched.then(|| lock(&self.copy.shared).worker.render(self.copy.index)).transpose()?;
+        self.raster = self
+            .is_watched
+            .then(|| lock(&self.copy.shared).exchange.worker.render(self.copy.index))
+            .transpose()?;
         Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! Starts the workers of one environment.
 
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::exchange::shared_memory;
 use super::hosted::{Hosted, PythonHost};
 use super::process::Process;
-use super::protocol::Worker;
+use super::protocol::{Link, Worker};
 use crate::Error;
 
 /// Where workers run.
@@ -32,12 +34,19 @@ impl Launcher {
     pub(super) fn start(&self, renders: bool) -> Result<Worker, Error> {
         let mut order = self.order.clone();
         order["renders"] = renders.into();
-        match &self.place {
+        let memory =
+            shared_memory().map_err(|error| Error::other(format!("cannot start {}: {error}", self.id)))?;
+        let link: Box<dyn Link> = match &self.place {
             Place::Process { python, timeout, .. } => {
-                Process::start(&self.id, python, *timeout, &order).map(Worker::new)
+                order["memory"] = Process::MEMORY.into();
+                Box::new(Process::start(&self.id, python, *timeout, &order, &memory)?)
             }
-            Place::Host(host) => Hosted::start(&self.id, host.as_ref(), &order).map(Worker::new),
-        }
+            Place::Host(host) => {
+                order["memory"] = memory.as_raw_fd().into();
+                Box::new(Hosted::start(&self.id, host.as_ref(), &order)?)
+            }
+        };
+        Ok(Worker::new(link, memory))
     }
 
     pub(super) fn is_hosted(&self) -> bool {

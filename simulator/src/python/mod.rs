@@ -4,6 +4,7 @@ mod batched;
 mod catalogue;
 mod copy;
 mod description;
+mod exchange;
 mod hosted;
 mod launch;
 mod observation;

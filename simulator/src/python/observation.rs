@@ -1,5 +1,6 @@
 //! An observation as a worker sends it: an image as bytes, and anything else as floats.
 
+use crate::batch::are_finite;
 use crate::image::Frame;
 use crate::{Error, Spec};
 
@@ -20,14 +21,15 @@ pub(super) fn read(
         return Ok(());
     }
     bytemuck::cast_slice_mut(observation).copy_from_slice(bytes);
-    // With no early exit, the check is vectorised.
-    if observation.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
+    check_finite(spec, observation)
+}
+
+/// Fails with the field that is not finite, in one observation or in many.
+pub(super) fn check_finite(spec: &Spec, observations: &[f32]) -> Result<(), Error> {
+    if are_finite(observations) {
         return Ok(());
     }
-    let (value, field) = observation
-        .iter()
-        .zip(&spec.observations)
-        .find(|(value, _)| !value.is_finite())
-        .expect("one is not finite");
+    let mut values = observations.iter().zip(spec.observations.iter().cycle());
+    let (value, field) = values.find(|(value, _)| !value.is_finite()).expect("one is not finite");
     Err(Error::other(format!("{} observed {value} as `{}`", spec.id, field.name)))
 }

@@ -1,6 +1,8 @@
 //! One worker process, and the pipes to it.
 
+use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
@@ -18,6 +20,8 @@ const BOOTSTRAP: &str =
     "import sys; sys.path[:] = filter(None, sys.path); import os; exec(os.environ.pop('POLICY_BRIDGE'))";
 /// This is added to the timeout while a worker imports its modules and makes its copies.
 const START_UP: Duration = Duration::from_secs(30);
+/// Waking up would cost a tenth of a quick simulator's step, so a reply is awaited awake this long on each side of its time.
+const AWAKE: Duration = Duration::from_millis(1);
 /// A worker has this long to say why it failed, or to close its environments.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -25,15 +29,25 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 struct Replies {
     pipe: PipeReader,
     timeout: Duration,
+    /// A read stays awake during this time, in which the reply is expected.
+    expected: Option<Range<Instant>>,
 }
 
 impl Read for Replies {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let timeout = self.timeout.try_into().map_err(io::Error::other)?;
-        match poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&timeout))? {
-            0 => Err(ErrorKind::TimedOut.into()),
-            _ => self.pipe.read(buffer),
+        let is_ready = |timeout: Duration| -> io::Result<bool> {
+            let timeout = timeout.try_into().map_err(io::Error::other)?;
+            Ok(poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&timeout))? > 0)
+        };
+        if let Some(expected) = &self.expected {
+            while Instant::now() < expected.end {
+                if is_ready(expected.start.saturating_duration_since(Instant::now()))? {
+                    return self.pipe.read(buffer);
+                }
+                std::thread::yield_now();
+            }
         }
+        if is_ready(self.timeout)? { self.pipe.read(buffer) } else { Err(ErrorKind::TimedOut.into()) }
     }
 }
 
@@ -52,11 +66,15 @@ pub(super) struct Process {
 }
 
 impl Process {
+    /// The worker has the shared memory as this file descriptor.
+    pub(super) const MEMORY: i32 = 5;
+
     pub(super) fn start(
         id: &str,
         python: &Path,
         timeout: Duration,
         order: &serde_json::Value,
+        memory: &File,
     ) -> Result<Self, Error> {
         let start = || -> io::Result<Self> {
             let (their_requests, requests) = io::pipe()?;
@@ -68,7 +86,11 @@ impl Process {
             if std::env::var_os("OMP_NUM_THREADS").is_none() {
                 command.env("OMP_NUM_THREADS", "1");
             }
-            let pipes = [(their_requests.into(), 3), (their_replies.into(), 4)];
+            let pipes = [
+                (their_requests.into(), 3),
+                (their_replies.into(), 4),
+                (memory.try_clone()?.into(), Self::MEMORY),
+            ];
             let pipes = pipes.map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
             command
                 .fd_mappings(pipes.into())
@@ -80,7 +102,7 @@ impl Process {
                 // In a group of its own, Ctrl-C does not reach it before the run has stored a checkpoint.
                 child: command.process_group(0).spawn()?,
                 requests: Some(requests),
-                replies: BufReader::new(Replies { pipe: replies, timeout }),
+                replies: BufReader::new(Replies { pipe: replies, timeout, expected: None }),
                 _lifeline: lifeline,
                 timeout,
 
@@ -155,6 +177,11 @@ impl Link for Process {
 
     fn allow_start_up(&mut self, is_allowed: bool) {
         self.wait_at_most(if is_allowed { self.timeout + START_UP } else { self.timeout });
+    }
+
+    fn expect_reply_in(&mut self, time: Duration) {
+        let due = Instant::now() + time;
+        self.replies.get_mut().expected = Some(due.checked_sub(AWAKE).unwrap_or(due)..due + AWAKE);
     }
 
     fn has_failed(&self) -> bool {

@@ -3,6 +3,9 @@
 //! A request is five `u32`: its kind, a first copy, a count of copies, a seed, and the length of the actions or the text that
 //! follow. A reply starts with a zero byte. Anything else is the text of a failure, such as a traceback, and ends the worker.
 
+use std::fs::File;
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -30,6 +33,7 @@ const MODULES: &[(&str, &str)] = &modules!(
     "wrappers",
     "batches",
     "batch_wrappers",
+    "exchange",
     "loading",
     "worker",
     "batch_worker",
@@ -70,21 +74,34 @@ pub(super) trait Link: Send {
     /// Says whether the replies that follow may have to wait for imports.
     fn allow_start_up(&mut self, _is_allowed: bool) {}
 
+    /// Says when the next reply is likely to come.
+    fn expect_reply_in(&mut self, _time: Duration) {}
+
     fn has_failed(&self) -> bool;
 }
 
 pub(super) struct Worker {
     link: Box<dyn Link>,
+    memory: File,
     message: Vec<u8>,
 }
 
 impl Worker {
-    pub(super) fn new(link: impl Link + 'static) -> Self {
-        Self { link: Box::new(link), message: Vec::new() }
+    pub(super) fn new(link: Box<dyn Link>, memory: File) -> Self {
+        Self { link, memory, message: Vec::new() }
+    }
+
+    /// Returns the memory that the worker maps if it has a batched simulator.
+    pub(super) fn memory(&self) -> &File {
+        &self.memory
     }
 
     pub(super) fn has_failed(&self) -> bool {
         self.link.has_failed()
+    }
+
+    pub(super) fn expect_reply_in(&mut self, time: Duration) {
+        self.link.expect_reply_in(time);
     }
 
     pub(super) fn describe<T: DeserializeOwned>(&mut self, id: &str) -> Result<T, Error> {

@@ -32,11 +32,12 @@ pub fn act() {
 }
 
 /// Steps the copies as the trainer does, and so starts each next episode and checks each observation.
-fn bridged_steps_per_second() -> f64 {
+fn bridged_steps_per_second(substeps: u32) -> f64 {
     let python = Some(repository(".tools/python/bin/python"));
     let interpreter = Interpreter { python, timeout: Duration::from_secs(30), copies: Some(COPIES) };
     let id = format!("gym:{}:Quadrotor", repository("examples/quadrotor/quadrotor.py").display());
-    let mut batch = Task::open(&id, Setup::default(), &interpreter, &drop).unwrap().make_batch().unwrap();
+    let setup = Setup { env_arg: vec![format!("substeps={substeps}")], ..Setup::default() };
+    let mut batch = Task::open(&id, setup, &interpreter, &drop).unwrap().make_batch().unwrap();
     let [seen, done] = [&batch.spec().observations, &batch.spec().actions].map(Vec::len);
     let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
     let drawn: Vec<f32> = (0..DRAWN * COPIES * done).map(|_| rng.random_range(-1.0..1.0)).collect();
@@ -56,13 +57,17 @@ fn bridged_steps_per_second() -> f64 {
 }
 
 pub fn batches() {
-    let rounds =
-        [(); 11].map(|()| [bridged_steps_per_second(), script(&format!("quadrotor.py bare {STEPS}"))]);
-    println!("| Steps the quadrotors | Steps a second | The bridge's share of that |\n|---|---|---|");
-    for (runner, name) in ["The bridge, to a worker", "A bare loop"].iter().enumerate() {
-        let speed = median(rounds.iter().map(|round| round[runner]));
-        let share = median(rounds.iter().map(|round| 100.0 * round[0] / round[runner]));
-        println!("| {name} | {speed:.0} | {share:.0}% |");
+    println!(
+        "| Substeps | A bare loop, in steps a second | The bridge | Its share | It adds, in µs a step |\n|---|---|---|---|---|"
+    );
+    for substeps in [1, 2] {
+        let bare = || script::<f64>(&format!("quadrotor.py bare {STEPS} {substeps}"));
+        let rounds = [(); 31].map(|()| [bare(), bridged_steps_per_second(substeps)]);
+        let [bare, bridged] = [0, 1].map(|runner| median(rounds.iter().map(|round| round[runner])));
+        let share = median(rounds.iter().map(|[bare, bridged]| 100.0 * bridged / bare));
+        let added =
+            median(rounds.iter().map(|[bare, bridged]| 1e6 * COPIES as f64 * (1.0 / bridged - 1.0 / bare)));
+        println!("| {substeps} | {bare:.0} | {bridged:.0} | {share:.1}% | {added:.0} |");
     }
 }
 
