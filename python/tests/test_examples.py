@@ -34,3 +34,13 @@ def test_optuna_tunes_and_prunes():
     )
     assert "pruned" in done.stderr
     assert float(re.search(r"return (\S+)", done.stdout)[1]) > -400
+
+
+def test_the_manuals_code_runs(workshop):
+    page = (REPOSITORY / "docs/python.md").read_text()
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert [line.split()[0] for line in done.stdout.splitlines()[::2]] == ["passed"] * 2
+    assert (workshop / "lib/pole/src/pole.c").exists()

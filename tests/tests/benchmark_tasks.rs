@@ -33,6 +33,12 @@ fn an_atari_game_and_a_masked_micro_rts_task_train_export_and_play() {
         ))
     };
     assert_eq!(play("qemu:cortex-m4"), play("host"));
+    for task in ["PongNoFrameskip-v4", "MicrortsMining-v1"] {
+        let test =
+            format!("trainer test --trained-model-path runs/benchmark/{task}-ppo-seed1 --num-test-run 1");
+        workshop.run(&format!("{test} --env-arg max_episode_steps=3 --record-video last.gif"));
+        assert_eq!(gif::Decoder::new(&workshop.read("last.gif")[..]).unwrap().into_iter().count(), 4);
+    }
 }
 
 #[test]

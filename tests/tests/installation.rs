@@ -31,7 +31,7 @@ fn unpacked() -> Workshop {
     succeed(
         package
             .args(["--exclude", "heater", "--exclude", "xtask", "--exclude", "end-to-end"])
-            .args(["--exclude", "shared-features"])
+            .args(["--exclude", "shared-features", "--exclude", "policy-toolkit"])
             .current_dir(workshop.path("checkout")),
     );
     std::fs::remove_dir_all(workshop.path("checkout")).unwrap();
@@ -67,7 +67,7 @@ fn it_installs_from_a_git_url() {
         &format!("--locked --git file://{} trainer policy-toolchain", workshop.path("checkout").display()),
     );
     std::fs::remove_dir_all(workshop.path("checkout")).unwrap();
-    check_lands(&workshop, &workshop.path("installed/bin"), "host");
+    check_lands(&workshop, &workshop.path("installed/bin"), "qemu:cortex-m4");
 
     // This trainer has no libtorch, as that of a light build has none.
     let mut wants_torch = outside(&workshop, "env installed/bin/trainer --env CartPole-v1 --engine torch");
@@ -88,7 +88,42 @@ fn it_installs_from_the_packaged_crates() {
     for name in LIBRARIES.iter().chain(&["trainer"]) {
         std::fs::remove_dir_all(workshop.path(&format!("{name}-{VERSION}"))).unwrap();
     }
-    check_lands(&workshop, &workshop.path("installed/bin"), "host");
+    check_lands(&workshop, &workshop.path("installed/bin"), "qemu:cortex-m4");
+}
+
+/// Installs `source` into a new virtual environment, and uses the package and its commands with no Rust on the `PATH`.
+fn check_pip_installs(workshop: &Workshop, source: &str) {
+    succeed(&mut outside(workshop, "python3 -m venv installed"));
+    let mut pip = outside(workshop, &format!("installed/bin/python -m pip install --quiet {source}"));
+    succeed(pip.env("CARGO_TARGET_DIR", built("").with_file_name("dist").join("wheel-build")));
+    std::fs::remove_dir_all(workshop.path("checkout")).ok();
+    let packages = succeed(&mut outside(workshop, "installed/bin/python -m pip freeze")).stdout;
+    let packages: Vec<_> = packages.split(|&byte| byte == b'\n').filter_map(|line| line.get(..5)).collect();
+    assert_eq!(packages, [b"numpy", b"polic"]);
+
+    let mut python = Command::new(workshop.path("installed/bin/python"));
+    python.args(["-c", include_str!("installation/lander.py")]).current_dir(workshop.path(""));
+    succeed(python.env_clear().env("PATH", "/usr/bin:/bin"));
+    succeed(&mut outside(workshop, "cc -std=c99 -c lib/lander/src/lander.c"));
+    check_lands(workshop, &workshop.path("installed/bin"), "qemu:cortex-m4");
+}
+
+#[test]
+#[ignore = "needs `cargo xtask wheel`"]
+fn the_wheel_is_small_and_needs_no_rust() {
+    let folder = built("").with_file_name("dist").join("wheel");
+    let wheel = std::fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
+    let bytes = wheel.metadata().unwrap().len();
+    println!("the wheel has {bytes} bytes");
+    assert!(bytes < 30_000_000 && wheel.to_string_lossy().contains("-abi3-"));
+    check_pip_installs(&Workshop::default(), wheel.to_str().unwrap());
+}
+
+#[test]
+#[ignore = "builds the product again"]
+fn pip_installs_from_a_git_url() {
+    let workshop = cloned();
+    check_pip_installs(&workshop, &format!("git+file://{}", workshop.path("checkout").display()));
 }
 
 #[test]

@@ -72,3 +72,30 @@ fn a_terminal_shows_testing_and_training_and_a_file_gets_a_warning() {
     }
     assert!(workshop.notes(&format!("{TEST} --render")).contains("no terminal"));
 }
+
+#[test]
+fn a_python_environment_is_watched_and_recorded_in_the_interpreter_that_trained_it() {
+    let workshop = Workshop::with_python();
+    // Only this interpreter has the module.
+    workshop.write(
+        "python",
+        workshop.text("python").replace("exec", "PYTHONPATH=\"$(dirname \"$0\")/hidden\" exec"),
+    );
+    std::fs::create_dir(workshop.path("hidden")).unwrap();
+    workshop.write("hidden/cart.py", "from gymnasium.envs.classic_control import CartPoleEnv as Cart");
+    let env = "--env gym:cart:Cart --env-arg max_episode_steps=6";
+    workshop.run(&format!("trainer {env} --python ./python --steps 64 --gate-steps 400 --force --out run"));
+    std::fs::rename(workshop.path("run/model.policy"), workshop.path("moved.policy")).unwrap();
+
+    let test = "trainer test --trained-model-path moved.policy";
+    workshop.run(&format!("{test} --num-test-run 1 --record-video cart.gif"));
+    let bytes = workshop.read("cart.gif");
+    assert_eq!(gif::Decoder::new(&bytes[..]).unwrap().into_iter().count(), 7);
+    assert_eq!(workshop.json("policy eval moved.policy --episodes 1")["mean_length"], 6.0);
+    workshop.run("trainer distill moved.policy --steps 64 --gate-steps 400 --force --out student");
+    workshop.run("policy eval student --episodes 1");
+    for line in [format!("{test} --num-test-run 999"), format!("trainer {env} --python ./python --steps 1e9")]
+    {
+        assert!(drawn(&workshop, &format!("{line} --render"), 50_000).matches('▀').count() > 2000);
+    }
+}
