@@ -174,6 +174,7 @@ pub(crate) fn play_within(
 ///
 /// The seeds must have their [places](Batch::place_of) in one batch. An episode is given up after `steps`.
 fn play_in_lockstep(
+    make: &EnvFactory,
     mut batch: Batch,
     agents: &mut [impl Agent],
     seeds: &[u64],
@@ -193,6 +194,7 @@ fn play_in_lockstep(
     agents.iter_mut().zip(seeds).try_for_each(|(agent, &seed)| agent.reset(seed))?;
     batch.restart(Batch::place_of(seeds[0], copies).0)?;
     while !unfinished.is_empty() {
+        make.tick()?;
         let mut has_acted = Vec::with_capacity(unfinished.len());
         for (index, playing) in &mut unfinished {
             let copy = copy_of(*index);
@@ -252,7 +254,7 @@ pub(crate) fn play_each<A: Agent, T: Send>(
         let mut agents: Vec<A> = (kept.len()..).take(seeds.len()).map(&agent_for).collect();
         let batch = make.make_batch()?;
         let place = format!("in the episodes of {} from seed {}", batch.spec().id, seeds[0]);
-        let episodes = play_in_lockstep(batch, &mut agents, seeds, steps).context(place)?;
+        let episodes = play_in_lockstep(make, batch, &mut agents, seeds, steps).context(place)?;
         for ((&seed, agent), episode) in seeds.iter().zip(agents).zip(episodes) {
             kept.push(keep(seed, agent, episode)?);
         }

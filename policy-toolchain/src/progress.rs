@@ -85,8 +85,11 @@ impl MakeEnv for Counting<'_> {
         self.make.concurrency()
     }
 
+    fn tick(&self) -> Result<(), simulator::Error> {
+        self.progress.update(|_| {}).map_err(|error| simulator::Error::Other(error.into()))
+    }
+
     fn make_batch(&self) -> Result<Batch, simulator::Error> {
-        self.progress.update(|_| {}).map_err(|error| simulator::Error::Other(error.into()))?;
         self.make.make_batch()
     }
 }

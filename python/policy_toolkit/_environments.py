@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import inspect
 import pickle
 import random
 import sys
@@ -26,7 +27,10 @@ class Hosted:
 
     def __init__(self, env: Any) -> None:
         self.failure: BaseException | None = None
-        if is_environment(env):
+        self.make: Any
+        if isinstance(env, str):
+            self.name = self.make = env.removeprefix("gym:")
+        elif is_environment(env):
             spec = getattr(env, "spec", None)
             self.name = getattr(spec, "id", None) or type(core_of(env)).__name__
             self.make = giver(env) if is_batch(env) else copier(env)
@@ -47,8 +51,7 @@ class Hosted:
 @contextlib.contextmanager
 def opened(env: Any) -> Iterator[Any]:
     """Gives the native form of `env`, and chains any exception of its own to ours."""
-    env = registered_here(env) or env
-    if env is None or isinstance(env, str):
+    if env is None or (isinstance(env, str) and not is_registered_here(env)):
         yield env
         return
     with own_random_state():
@@ -79,22 +82,15 @@ def own_random_state() -> Iterator[None]:
             torch.set_rng_state(states[2])
 
 
-def registered_here(env: Any) -> Callable[..., Any] | None:
-    """Another process would not know an id that this program has registered."""
+def is_registered_here(env: str) -> bool:
+    """Another process would know only the ids that Gymnasium itself registers."""
     gymnasium = sys.modules.get("gymnasium")
-    if not (gymnasium and isinstance(env, str) and env.startswith("gym:")):
-        return None
-    spec = gymnasium.registry.get(env.removeprefix("gym:"))
-    if not spec or str(spec.entry_point).startswith("gymnasium."):
-        return None
-
-    def make(num_envs: int | None = None, **arguments: Any) -> Any:
-        if spec.entry_point:
-            return gymnasium.make(spec, disable_env_checker=True, **arguments)
-        return gymnasium.make_vec(spec, num_envs or 256, **arguments)
-
-    make.__name__ = spec.id
-    return make
+    if not (gymnasium and env.startswith("gym:")):
+        return False
+    if not (spec := gymnasium.registry.get(env.removeprefix("gym:"))):
+        return False
+    is_listed = f'"{spec.id}"' in inspect.getsource(gymnasium.envs)
+    return not (is_listed and str(spec.entry_point).startswith("gymnasium."))
 
 
 def is_environment(env: Any) -> bool:

@@ -50,6 +50,12 @@ def quantize(
         work = stack.enter_context(working(quiet))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         original: Any = None
+        rows = None
+        if isinstance(calibration, (str, os.PathLike)):
+            options["calibration"] = calibration
+        elif calibration is not None:
+            calibration = to_floats(calibration, "`calibration`")
+            rows = rows_of(calibration)
         if isinstance(model, (str, os.PathLike)):
             path = Path(model)
         elif hasattr(model, "predict") and hasattr(model, "get_env"):
@@ -69,11 +75,6 @@ def quantize(
                 "a model of Stable-Baselines3, or the path of a file"
             )
         write_inputs(folder, options)
-        rows = None
-        if isinstance(calibration, (str, os.PathLike)):
-            options["calibration"] = calibration
-        elif calibration is not None:
-            rows = rows_of(calibration)
         native_env = stack.enter_context(opened(env))
         outputs = original.outputs if original else None
         made, report = work.quantize(
@@ -87,8 +88,7 @@ def is_module(model: Any) -> bool:
     return bool(torch and isinstance(model, torch.nn.Module))
 
 
-def rows_of(calibration: Any) -> Any:
-    rows = to_floats(calibration, "`calibration`")
+def rows_of(rows: Any) -> Any:
     if not rows.ndim or not rows.size:
         raise InputError("`calibration` must have one observation in each row")
     return rows.reshape(len(rows), -1)

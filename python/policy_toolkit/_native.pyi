@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 _Path: TypeAlias = str | PathLike[str]
 _Keywords: TypeAlias = list[tuple[str, list[str]]]
-_Env: TypeAlias = str | tuple[str, Callable[..., Any], Callable[..., None]] | None
+_Env: TypeAlias = str | tuple[str, Callable[..., Any] | str, Callable[..., None]] | None
 
 version: str
 

@@ -33,6 +33,12 @@ class Layout:
     def rows(self, observation: Any) -> tuple[NDArray[numpy.float32], bool]:
         """The rows, and whether they are a batch."""
         if isinstance(observation, Mapping):
+            # rsl_rl's simulators have this group for the policy, beside any for a critic.
+            if (
+                "policy" in set(observation.keys())
+                and "policy" not in self.fields[0]["name"]
+            ):
+                return self.rows(observation["policy"])
             return self.joined(
                 [(observation[key], n) for key, n in self.keys(observation)]
             )
@@ -52,12 +58,13 @@ class Layout:
     def keys(self, observation: Mapping[str, Any]) -> list[tuple[str, int]]:
         """The key and the width of each member, in the order of the fields."""
         widths: dict[str, int] = {}
+        given = list(observation.keys())
         for field in self.fields:
             name = field["name"]
-            key = name if name in observation else name.rpartition("_")[0]
-            if key not in observation:
+            key = name if name in given else name.rpartition("_")[0]
+            if key not in given:
                 raise InputError(
-                    f"the observation has the keys {list(observation)}, and none is for the "
+                    f"the observation has the keys {given}, and none is for the "
                     f"policy's `{name}`: pass a flat array, in the order of its fields"
                 )
             widths[key] = widths.get(key, 0) + field["count"]

@@ -11,7 +11,7 @@ import numpy
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._observations import Layout
+from ._observations import Layout, to_floats
 from .errors import InputError
 
 
@@ -73,27 +73,24 @@ class Policy:
         """The fields, the layers and the cost, as `policy inspect --json` prints them."""
         return dict(json.loads(self._quantized().inspect()))
 
-    def reset(
-        self, copies: ArrayLike | None = None, *, seed: int | None = None
-    ) -> None:
+    def reset(self, dones: ArrayLike | None = None, *, seed: int | None = None) -> None:
         """Starts a new episode, which clears the history and the hidden state.
 
-        `copies` picks rows of a batch, by their indices or with a flag for each. A policy
-        that samples its actions draws them from `seed`.
+        `dones` has a flag for each row of a batch, and only those rows then start anew. A
+        policy that samples its actions draws them from `seed`.
         """
         if seed is not None:
             self._actor.seed = seed % 2**64
-        rows = numpy.arange(self._actor.copies)
-        if copies is None:
+        if dones is None:
             self._actor.has_acted = False
-        elif self._actor.has_acted and numpy.size(copies):
-            try:
-                rows = rows[numpy.ravel(numpy.asarray(copies))]
-            except IndexError as error:
-                raise InputError(f"`copies` does not fit the batch: {error}") from None
-        else:
-            return
-        self._actor.reset(rows.tolist())
+            self._actor.reset(list(range(self._actor.copies)))
+        elif self._actor.has_acted:
+            flags = to_floats(dones, "`dones`").ravel()
+            if len(flags) != self._actor.copies:
+                raise InputError(
+                    f"`dones` must have a flag for each of the {self._actor.copies} rows"
+                )
+            self._actor.reset(flags.nonzero()[0].tolist())
 
     def act(self, observation: Any, mask: ArrayLike | None = None) -> Any:
         """Returns the action for one observation, or a row of actions for each of a batch.
@@ -135,7 +132,7 @@ class Policy:
             self._start(len(rows))
         self._fit(len(rows))
         if episode_start is not None:
-            self.reset(numpy.asarray(episode_start, bool))
+            self.reset(episode_start)
         is_changed = deterministic is not None and deterministic == self._own_sampling
         if is_changed:
             self._actor.set_sampling(not deterministic)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,8 @@ class LiveAgent:
         self, model: Any, env: Any, needs_env: bool, options: dict[str, Any]
     ) -> None:
         self.model = model
-        chain = wrappers_of(env) + wrappers_of(model.get_env())
+        # The model's own wrappers come first, as one for evaluation may not have been synced.
+        chain = wrappers_of(model.get_env()) + wrappers_of(env)
         self.normalizer = options.get("normalize")
         if self.normalizer is None:
             self.normalizer = first_of(chain, vec_env.VecNormalize)
@@ -45,14 +47,22 @@ class LiveAgent:
                 'for a live model, `normalize` is a VecNormalize or "none": '
                 "pass VecNormalize.load(path, venv)"
             )
+        if self.normalizer not in (None, "none") and is_untrained(self.normalizer):
+            raise InputError(
+                "the VecNormalize has seen no observations: load the statistics that the model "
+                "learned behind, with VecNormalize.load(path, venv)"
+            )
         options["normalize"] = self.normalizer
         if stack := first_of(chain, vec_env.VecFrameStack):
             options.setdefault("observation_history", stack.stacked_obs.n_stack)
             options.setdefault("history_padding", "zeros")
         self.frames = options.get("observation_history") or 1
-        self.env = model.get_env() if env is None and needs_env else env
-        while type(self.env) in OUTER_WRAPPERS:
-            self.env = self.env.venv
+        env = model.get_env() if env is None and needs_env else env
+        self.env = bare(env)
+        if callable(env):
+            self.env = functools.wraps(env, updated=())(
+                lambda **given: bare(env(**given))
+            )
 
     def export(self, folder: Path, options: dict[str, Any]) -> Path:
         """Writes the file to import, and adds the options that it needs."""
@@ -68,7 +78,7 @@ class LiveAgent:
         # The file holds no code, so a network with parts of the user's own is traced.
         with evaluating(policy):
             example = zeros_for(policy, (1, *self.model.observation_space.shape))
-            return LiveModule(Deterministic(policy), (example,), None).export(
+            return LiveModule(Deterministic(policy), (example,), None, False).export(
                 folder, options
             )
 
@@ -135,6 +145,18 @@ class Deterministic(torch.nn.Module):
         if self.policy.squash_output:
             return low + 0.5 * (action + 1) * (high - low)
         return torch.minimum(torch.maximum(action, low), high)
+
+
+def bare(env: Any) -> Any:
+    while type(env) in OUTER_WRAPPERS:
+        env = env.venv
+    return env
+
+
+def is_untrained(normalizer: Any) -> bool:
+    statistics = vars(normalizer).get("obs_rms", {})
+    each = statistics.values() if isinstance(statistics, dict) else [statistics]
+    return bool(normalizer.norm_obs) and any(own.count < 1 for own in each)
 
 
 def wrappers_of(env: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import importlib.util
+import inspect
 import itertools
 import math
 import os
@@ -77,17 +78,28 @@ class Actor(torch.nn.Module):
     """Takes flat arguments, and returns the action followed by each state."""
 
     def __init__(
-        self, module: torch.nn.Module, example: tuple[Any, ...], output: Any
+        self,
+        module: torch.nn.Module,
+        example: tuple[Any, ...],
+        output: Any,
+        has_states: bool,
     ) -> None:
         super().__init__()
         self.module = module
         self.example = example
         inputs = [tensor for _, tensor in leaves(example, "")]
-        outputs = leaves(module(*example), "")
+        try:
+            outputs = leaves(module(*example), "")
+        except Exception as error:
+            raise InputError(
+                f"the module does not take its `example`: {error}"
+            ) from error
         # The last arguments are states if the last results have their shapes.
         self.states = max(
             count
-            for count in range(max(min(len(inputs), len(outputs)), 1))
+            for count in range(
+                max(min(len(inputs), len(outputs)), 1) if has_states else 1
+            )
             if [tensor.shape for tensor in inputs[len(inputs) - count :]]
             == [tensor.shape for _, tensor in outputs[len(outputs) - count :]]
         )
@@ -107,12 +119,13 @@ def action_index(outputs: list[tuple[str, Any]], output: Any) -> int:
     if output is not None and str(output) in names:
         return names.index(str(output))
     if output is None:
+        if key := next((key for key in ACTION_KEYS if key in names), None):
+            return names.index(key)
         sizes = [tensor.numel() for _, tensor in outputs]
         # A critic's value may follow the action.
         if len(sizes) == 1 or (sizes[0] > 1 and max(sizes[1:]) == 1):
             return 0
-        if key := next((key for key in ACTION_KEYS if key in names), None):
-            return names.index(key)
+
     shapes = ", ".join(f"{name}: {tuple(tensor.shape)}" for name, tensor in outputs)
     raise InputError(
         f"the module returns {shapes}. Pass `output` with the one that is the action, or if "
@@ -124,14 +137,21 @@ class LiveModule:
     """A module, with the arguments that it takes for one observation."""
 
     def __init__(
-        self, module: torch.nn.Module, example: tuple[Any, ...], output: Any
+        self,
+        module: torch.nn.Module,
+        example: tuple[Any, ...],
+        output: Any,
+        has_states: bool,
     ) -> None:
         self.module = module
         self.inputs = leaves(example, "input")
         is_scripted = isinstance(module, torch.jit.ScriptModule)
         # Calls change a module that keeps a state, so the caller's own is not probed.
         probed = Actor(
-            copy.deepcopy(module) if is_scripted else module, example, output
+            copy.deepcopy(module) if is_scripted else module,
+            example,
+            output,
+            has_states,
         )
         tensors = [torch.full_like(tensor, 0.5) for _, tensor in self.inputs]
         first, second = (probed(*tensors)[0].clone() for _ in range(2))
@@ -163,8 +183,13 @@ class LiveModule:
             example = tuple(zeros_for(module, shape) for shape in shapes)
         if example is None:
             example = find_example(module, env, calibration)
+        if isinstance(example, numpy.ndarray):
+            example = torch.as_tensor(example).to(zeros_for(module, ()))
         example = example if isinstance(example, tuple) else (example,)
-        return cls(module, example, options.pop("output", None))
+        options["normalize"] = "none"
+        return cls(
+            module, example, options.pop("output", None), options.get("state") != "none"
+        )
 
     def export(self, folder: Path, options: dict[str, Any]) -> Path:
         """Writes the file to import, and adds the options that it needs."""
@@ -219,7 +244,7 @@ class LiveModule:
         sizes = [tensor.numel() for tensor in observed]
         if sum(sizes) != rows.shape[1]:
             raise InputError(
-                "the module does not read all of its arguments: leave those out"
+                "`example` must be a batch of one, with only the arguments that the module reads"
             )
         blocks = zip(torch.split(rows, sizes, dim=1), observed)
         steps = zip(*(block.to(own).reshape(-1, *own.shape) for block, own in blocks))
@@ -251,24 +276,36 @@ def zeros_for(module: torch.nn.Module, shape: Any) -> Any:
 
 def find_example(module: torch.nn.Module, env: Any, calibration: Any) -> Any:
     """Tries the shapes that the observations have, and then those of the weights."""
-    shapes = []
-    if calibration is not None and not isinstance(calibration, (str, os.PathLike)):
-        shapes.append(tuple(numpy.shape(calibration[0])))
+    is_scripted = isinstance(module, torch.jit.ScriptModule)
+    cells = (torch.nn.RNNBase, torch.nn.RNNCellBase)
+    is_recurrent = any(isinstance(part, cells) for part in module.modules())
+    # An optional state that is left out would start anew in every step.
+    if is_recurrent and len(inspect.signature(module.forward).parameters) > 1:
+        raise InputError(
+            "the module is recurrent: pass `example` with its arguments for one observation, "
+            "the last of which is its state"
+        )
+    shapes = [calibration.shape[1:]] if isinstance(calibration, numpy.ndarray) else []
     space = getattr(
         env, "single_observation_space", getattr(env, "observation_space", None)
     )
     if shape := getattr(space, "shape", None):
         shapes += [shape, (math.prod(shape),)]
     shapes += [weight.shape[1:] for weight in module.parameters() if weight.ndim == 2]
-    is_scripted = isinstance(module, torch.jit.ScriptModule)
     probed = copy.deepcopy(module) if is_scripted else module
     failure = None
     for shape in dict.fromkeys(map(tuple, shapes)):
         try:
-            probed(example := zeros_for(module, (1, *shape)))
+            result = leaves(probed(example := zeros_for(module, (1, *shape))), "")
         except Exception as error:  # noqa: BLE001
             failure = failure or error
         else:
+            # Dense layers take any further axes for more of the batch.
+            if len(shape) > 1 and result and result[0][1].shape[1:-1] == shape[:-1]:
+                raise InputError(
+                    f"the module acts on each row of an observation of the shape {shape}: "
+                    "give it one row for each observation, or pass `example`"
+                )
             return example
     raise InputError(
         "the module takes no row of values as its only argument: pass `example` with "

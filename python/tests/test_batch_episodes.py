@@ -112,6 +112,18 @@ def test_a_history_starts_anew_with_each_episode():
     assert (earlier_time == (time - 1).clip(0)).all()
 
 
+class Sparing(simulators.Batch):
+    def step(self, actions):
+        *result, info = super().step(actions)
+        return *result, {"final_obs": info["final_obs"][self.ended]}
+
+
+def test_final_obs_may_hold_only_the_copies_that_ended():
+    train(Sparing(mode="SameStep"), algo="dqn", steps=400, out="run")
+    episode, time, _, next_episode, next_time, *_ = replay_of("run")
+    assert ((next_episode == episode) & (next_time == time + 1)).all()
+
+
 def test_a_mode_that_is_not_declared_is_told_from_what_the_simulator_does():
     for mode in MODES[:2]:
         env = simulators.Batch("dilemmas", mode)

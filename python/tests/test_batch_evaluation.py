@@ -42,7 +42,7 @@ def dummy(name, copies=4):
 def test_copies_that_take_their_own_seeds_play_the_episodes_of_a_single_one(
     make, models
 ):
-    options = {"episodes": 6, "seed": 5, "action_delay": 2, "observation_noise": 0.01}
+    options = {"episodes": 6, "seed": 5, "action_delay": 1, "observation_noise": 0.2}
     policy = models / "CartPole-v1.policy"
     alone = pt.evaluate(policy, "gym:CartPole-v1", **options)
     assert len(set(alone.returns)) > 3
@@ -117,12 +117,15 @@ def test_other_wrappers_are_refused_by_name_until_they_are_allowed():
 
     for env in (
         gymnasium.vector.SyncVectorEnv([noisy] * 2),
+        gymnasium.vector.AsyncVectorEnv([noisy]),
         vec_env.DummyVecEnv([noisy]),
         vector.TransformObservation(pendulums(), numpy.sin),
     ):
         with pytest.raises(pt.EnvError, match="--allow-wrapper TransformObservation"):
             pt.train(env, **QUICKLY)
-        pt.train(env, allow_wrapper="TransformObservation", **QUICKLY)
+        policy = pt.train(env, allow_wrapper="TransformObservation", **QUICKLY).policy
+        pt.evaluate(policy, env, episodes=1)
+        env.close()
     beneath = vector.ClipReward(vector.NormalizeObservation(pendulums()), -1, 1)
     with pytest.raises(pt.EnvError, match="NormalizeObservation lies where"):
         pt.train(beneath, allow_wrapper="NormalizeObservation")

@@ -24,7 +24,7 @@ def test_the_notebook_goes_from_a_cell_to_an_arduino_library(workshop):
     assert any("image/png" in output.get("data", {}) for output in outputs)
     library = zipfile.ZipFile("beam.zip")
     assert "beam/library.properties" in library.namelist()
-    assert b"BEAM_OBSERVATION_POSITION" in library.read("beam/src/beam.h")
+    assert b"BEAM_IN_POSITION" in library.read("beam/src/beam.h")
 
 
 def test_optuna_tunes_and_prunes():

@@ -5,6 +5,7 @@ import signal
 import threading
 
 import checkpoints
+import gymnasium
 import numpy
 import policy_toolkit as pt
 import pytest
@@ -146,6 +147,21 @@ def test_ctrl_c_stops_an_evaluation(models):
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         pt.evaluate(models / "LunarLander-v2.policy", episodes=10_000_000)
+
+
+def test_ctrl_c_stops_a_batch_in_the_middle_of_its_episodes(models):
+    steps = []
+
+    def interrupt(result):
+        steps.append(None)
+        if len(steps) == 20:
+            signal.raise_signal(signal.SIGINT)
+        return result
+
+    make = failing(lambda: gymnasium.make_vec("CartPole-v1", 4), interrupt, True)
+    with pytest.raises(KeyboardInterrupt):
+        pt.evaluate(models / "CartPole-v1.policy", make)
+    assert len(steps) == 20
 
 
 def test_a_callbacks_exception_is_raised_once_a_checkpoint_is_stored():

@@ -84,7 +84,7 @@ def test_each_row_of_a_batch_has_a_state_of_its_own(remembering):
     assert second[2] != alone(steps[:, 1])[2]
     with pytest.raises(pt.InputError, match="call reset"):
         remembering.act(steps[0])
-    for ended in ([1], [False, True, False]):
+    for ended in (torch.tensor([0, 1, 0]), [False, True, False]):
         remembering.reset()
         together = [remembering.act(batch) for batch in steps[:2]]
         remembering.reset(ended)

@@ -55,6 +55,7 @@ def test_a_module_that_balances_the_pole_passes_and_is_left_as_it_was():
         (lambda y, _: (y.tanh(), y.sum()), {}),
         (lambda y, _: (y.exp(), y.tanh()), {"output": 1}),
         (lambda y, _: {"std": y.exp(), "action": y.tanh()}, {}),
+        (lambda y, _: {"features": y.repeat(1, 2), "action": y.tanh()}, {}),
         (lambda y, _: torch.distributions.Normal(y.tanh(), 1.0), {}),
         (lambda y, _: y, {"head": "tanh", "input_range": [(-1, 1)] * 3}),
     ],
@@ -69,6 +70,8 @@ def test_the_action_is_found_among_a_modules_results(forward, options):
 
 def test_choices_doubles_and_scripts():
     chooser = Module(lambda y, _: torch.distributions.Categorical(logits=y), 3).eval()
+    # With ReLU, large inputs give logits whose exponentials overflow.
+    chooser.network[1] = nn.ReLU()
     policy = pt.quantize(chooser, calibration=ROWS, head="argmax", quiet=True)
     expected = chooser(torch.tensor(ROWS)).logits.argmax(1).numpy()
     assert (policy.act(ROWS) == expected).mean() > 0.98
@@ -115,7 +118,7 @@ def test_a_hidden_state_is_an_argument_or_a_scripts_buffer():
             assert policy.act(row) == pytest.approx(2 * action, abs=0.01)
 
 
-def test_wrappers_and_keys_lie_between_the_machine_and_the_module():
+def test_wrappers_lie_between_the_machine_and_the_module():
     def make():
         env = gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), 0, 0.5)
         env = gymnasium.wrappers.RescaleObservation(env, -3, 3)
@@ -142,6 +145,8 @@ def test_a_module_that_its_export_misses_is_refused():
     ]:
         with pytest.raises(pt.InputError, match=cause):
             pt.quantize(module, calibration=ROWS)
+    with pytest.raises(pt.InputError, match="acts on each row"):
+        pt.quantize(network(), calibration=ROWS.reshape(40, 10, 3))
 
 
 def test_the_gates_refusal_is_an_exception_unless_forced():
@@ -201,6 +206,27 @@ def test_a_live_agent_brings_its_normaliser_and_its_environment(make):
     model = make(env).learn(128)
     env.training = False
     agrees(model, pt.quantize(model, **BRIEFLY), env.get_original_obs)
+
+
+def test_an_agent_is_normalised_once_and_by_its_own_statistics():
+    env = normalized()
+    model = sb3.PPO("MlpPolicy", env, n_steps=64).learn(128)
+    model.policy.action_net.weight.data *= 30
+    env.training = False
+    unsynced = vec_env.VecNormalize(make_vec_env("Pendulum-v1"), training=False)
+    for other in (lambda: env, unsynced):
+        agrees(model, pt.quantize(model, other, **BRIEFLY), env.get_original_obs)
+
+    def frozen():
+        single = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
+        single.obs_rms, single.update_running_mean = env.obs_rms, False
+        return single
+
+    with pytest.raises(pt.InputError, match="just the same again"):
+        pt.quantize(model, frozen, **BRIEFLY)
+    model.env = None
+    with pytest.raises(pt.InputError, match="has seen no observations"):
+        pt.quantize(model, unsynced, **BRIEFLY)
 
 
 def test_a_trained_agent_passes_as_its_file_does():

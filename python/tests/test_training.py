@@ -69,7 +69,11 @@ def test_a_class_and_an_id_of_this_program_take_arguments_and_run_on_this_thread
     for env in (Local, "gym:Local-v0"):
         policy = pt.train(env, env_arg={"task": "dilemmas"}, **QUICKLY).policy
         assert policy.inspect()["inputs"] == 5
-        assert pt.evaluate(policy, env, episodes=2).episodes == 2
+        assert pt.evaluate(policy, Local("dilemmas"), episodes=2).episodes == 2
+    gymnasium.register(
+        "Short-v0", gymnasium.spec("CartPole-v1").entry_point, max_episode_steps=3
+    )
+    assert pt.train("gym:Short-v0", **QUICKLY).mean_return == 3
     assert threads == {threading.current_thread()}
     with pytest.raises(pt.EnvError, match="it was an object in a Python program"):
         pt.evaluate(policy)

@@ -13,6 +13,11 @@ pub trait MakeEnv: Sync {
         Concurrency::Threads
     }
 
+    /// Is called before each step of a batch, whose episodes may take long. It fails to stop them.
+    fn tick(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Returns the copies of a [batched simulator](Concurrency::Lockstep). It has only these, so all that was made of it
     /// before stops working once they restart.
     fn make_batch(&self) -> Result<Batch, Error> {

@@ -52,7 +52,7 @@ pub mod internal {
     pub use crate::image::Frame;
     pub use crate::notice::Notice;
     pub use crate::python::{
-        Attributes, Interpreter, benchmark_tasks, cache, hosted_id, module as python_module,
+        Attributes, Interpreter, benchmark_tasks, cache, hosted_id, is_hosted, module as python_module,
         runs as runs_python, virtual_environment,
     };
     pub use crate::registry::{ids, is_native};

@@ -87,13 +87,13 @@ impl EnvOptions {
         env: Option<Environment<'a>>,
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
-        let remembered = remembered_interpreter(file);
         // Another benchmark task has packages of its own.
         let is_alike = !matches!(&env, Some(Environment::Id(id)) if *id != file.spec().id && python_module(id).is_none());
-        let options = Self { remembered_python: remembered.clone().filter(|_| is_alike), ..self.clone() };
+        let options =
+            Self { remembered_python: remembered_interpreter(file).filter(|_| is_alike), ..self.clone() };
         let task = options
             .open_fitting(file.spec(), &file.setup()?, env, observer, |spec| file.check_image(spec))?;
-        if remembered.is_none() && self.python.is_some() {
+        if self.python.is_some() {
             remember_interpreter(file, &task, observer);
         }
         Ok(task)
@@ -172,6 +172,7 @@ impl EnvOptions {
                     self.python.is_none(),
                     "the environment is an object of this interpreter: leave `python` out"
                 );
+                self.admit_with(&hosted_id(host.as_ref()), None, &setup.env_arg, observer)?;
                 Ok(Task::hosted(host, setup, self.copies, &notifying(observer))?)
             }
         }
@@ -232,14 +233,10 @@ fn default_setup(env: &Environment) -> Setup {
 
 /// Returns the part of a setup for `own_id` that still applies in `env`.
 fn carried_over(mut stored: Setup, own_id: &str, env: &Environment) -> Setup {
-    let is_own = match env {
-        Environment::Id(id) => id == own_id,
-        Environment::Python(host) => hosted_id(host.as_ref()) == own_id,
-        Environment::Factory(_) => false,
-    };
-    if !is_own {
+    if !matches!(env, Environment::Id(id) if id == own_id) {
         stored.env_arg.clear();
-        stored.allow_wrapper.clear();
+        // Nothing tells whether an object is the policy's own environment, and a wrapper's name holds in any.
+        stored.allow_wrapper.retain(|_| matches!(env, Environment::Python(_)));
     }
     match env {
         Environment::Id(id) => PLUGINS.iter().for_each(|plugin| plugin.carry_over(&mut stored, id)),

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use simulator::internal::{python_module, runs_python};
+use simulator::internal::{is_hosted, python_module, runs_python};
 
 use super::state;
 use crate::observer::Observer;
@@ -37,7 +37,7 @@ impl TrustedCode {
         python: Option<&Path>,
         observer: &dyn Observer,
     ) -> Result<()> {
-        if !runs_python(id) {
+        if !runs_python(id) && !is_hosted(id) {
             return Ok(());
         }
         let code = code_of(id)?;

@@ -68,6 +68,7 @@ impl Import<'_> {
                 if agent.has_keys() {
                     network.reorder_inputs(&self.sources_by_name(&task.spec().observations)?);
                 }
+                check_normalizes_once(&network, &adapter, self.observer)?;
             }
         }
         ensure!(

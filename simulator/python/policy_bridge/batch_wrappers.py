@@ -6,6 +6,8 @@ stand-in copy, which is then folded as any environment is. The caller's objects 
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
@@ -140,17 +142,29 @@ def check_wrapper(name: str, allowed: list[str], remedy: str) -> None:
 
 
 def check_copies(core: Any, batch: Batch, allowed: list[str]) -> None:
-    """A copy may be in another process, so its wrappers are read from how it prints."""
     has_masks = hasattr(core, "action_masks")
     if call := container_call(core):
-        for text in set(call("__str__")):
-            # Each wrapper opens a bracket, and so do the environment and any id.
-            names = text.rstrip(">").split("<")[1:]
-            for name in names[: -1 if text.rstrip(">").endswith("instance") else -2]:
-                check_wrapper(name, allowed, f"To have it checked, {ONE_BY_ONE}")
+        for name in wrappers_within(core, {*HARMLESS, *allowed}):
+            check_wrapper(name, allowed, f"To have it checked, {ONE_BY_ONE}")
         has_masks = any(call("has_wrapper_attr", "action_masks"))
     if has_masks and not isinstance(batch.action_space, spaces.Box):
         raise Refusal(f"a batch cannot have action masks: {ONE_BY_ONE}")
+
+
+def wrappers_within(container: Any, known: set[str]) -> Iterator[str]:
+    """The wrappers of copies in other processes are read from how those print."""
+    for env in getattr(container, "envs", []):
+        while isinstance(env, gymnasium.Wrapper):
+            yield name_of(env)
+            env = env.env
+    is_remote = not hasattr(container, "envs")
+    for text in set(container_call(container)("__str__")) if is_remote else ():
+        # Each wrapper opens a bracket before its name, and the innermost one's text follows.
+        for name in re.sub(r"<\w+( instance|<.*-v\d+>)>+$", "", text).split("<")[1:]:
+            is_innermost = text.rstrip(">").endswith(name)
+            yield next(
+                (own for own in known if is_innermost and name.startswith(own)), name
+            )
 
 
 def twin(wrapper: Any, env: Any) -> Any:

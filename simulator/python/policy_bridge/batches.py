@@ -102,7 +102,7 @@ class GymnasiumBatch(Batch):
             last, observations = self.reset_ended(observations, ended)
             return Step(observations, *outcome, ended, copies, last)
 
-        last = last_observations(info, copies) if len(copies) else None
+        last = last_observations(info, copies, self.count) if len(copies) else None
         if last is not None and self.mode == NEXT_STEP:
             raise Refusal(
                 "it gives final_obs, as if it started episodes in the same step: "
@@ -158,7 +158,7 @@ def with_leaves(value: Any, arrays: list[Any]) -> Any:
     return tuple(arrays) if isinstance(value, tuple) else arrays[0]
 
 
-def last_observations(info: Any, copies: Any) -> Any:
+def last_observations(info: Any, copies: Any, count: int) -> Any:
     """Gymnasium had the second name before version 1.0, and many have kept it."""
     for key in ("final_obs", "final_observation"):
         if isinstance(info, list):
@@ -166,7 +166,16 @@ def last_observations(info: Any, copies: Any) -> Any:
                 return last
         elif key in info:
             last = info[key]
-            is_each = isinstance(last, list) or getattr(last, "dtype", None) == object
+            if isinstance(last, (Mapping, tuple)):
+                return last
+            if len(last) not in (count, len(copies)):
+                raise Refusal(
+                    f"its {key} has {len(last)} entries, and must have one for each of the "
+                    f"{count} copies, or for each of the {len(copies)} that ended"
+                )
+            if len(last) < count:
+                return list(last)
+            is_each = isinstance(last, list) or last.dtype == object
             return [last[copy] for copy in copies] if is_each else last
     return None
 
@@ -211,12 +220,17 @@ class RslRlBatch(Batch):
 
         super().__init__(env)
         self.torch = torch
-        with torch.inference_mode():
+        # A simulator that rsl_rl has stepped holds tensors that only its own mode may change.
+        held = vars(getattr(env, "unwrapped", env)).values()
+        is_inferring = any(torch.is_tensor(own) and own.is_inference() for own in held)
+        self.mode: Any = torch.inference_mode if is_inferring else torch.no_grad
+        with self.mode():
             shape = self.for_policy(env.get_observations()).shape[1:]
         self.observation_space = spaces.Box(-numpy.inf, numpy.inf, tuple(shape))
         # Isaac Lab's wrapper clips to this.
-        bound = getattr(env, "clip_actions", None) or numpy.inf
-        self.action_space = spaces.Box(-bound, bound, (int(env.num_actions),))
+        clip = to_numpy(getattr(env, "clip_actions", None))
+        bound = numpy.full(env.num_actions, numpy.inf if clip is None else clip, "f")
+        self.action_space = spaces.Box(-bound, bound)
 
     def for_policy(self, observations: Any) -> Any:
         """Older versions give a tensor, alone or first in a tuple, and newer ones groups."""
@@ -234,8 +248,7 @@ class RslRlBatch(Batch):
         return observations[(named or groups)[0]]
 
     def restart(self, seed: int) -> tuple[Any, Any]:
-        # A simulator that rsl_rl has stepped holds tensors that only this mode may change.
-        with self.torch.inference_mode():
+        with self.mode():
             self.torch.manual_seed(seed)
             if callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)
@@ -248,7 +261,7 @@ class RslRlBatch(Batch):
         return step.observations, step.started.copy()
 
     def step(self, actions: Any) -> Step:
-        with self.torch.inference_mode():
+        with self.mode():
             actions = self.torch.as_tensor(actions, device=self.env.device)
             observations, *_, rewards, dones, extras = self.env.step(actions)
         ended = self.column(dones, "done", bool)

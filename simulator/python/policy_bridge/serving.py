@@ -89,7 +89,7 @@ def waker(requests: BufferedReader) -> Callable[[], None]:
 
 def answerer(
     order: dict[str, Any],
-    function: Callable[..., Any],
+    function: Callable[..., Any] | str,
     on_failure: Callable[[BaseException], None],
 ) -> Callable[[bytes], bytes]:
     """Returns what answers requests in this process. An empty one closes the copies."""
@@ -105,7 +105,10 @@ def answerer(
                 return b""
             if not worker:
                 arguments = parse_arguments(order["arguments"])
-                make = function_maker(function, arguments, order["copies"])
+                if isinstance(function, str):
+                    make = maker(function, arguments, None, order["copies"])
+                else:
+                    make = function_maker(function, arguments, order["copies"])
                 worker = open_worker(make, {**order, "is_hosted": True})
             return worker.answer(request)
         except BaseException as error:  # noqa: BLE001

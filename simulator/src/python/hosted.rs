@@ -15,7 +15,8 @@ pub trait PythonHost: Send + Sync {
 
     /// Runs `source` as a module, and returns what its `hosted(greeting, make, on_failure)` does.
     ///
-    /// `make` takes the environment's keyword arguments, and returns a new copy or the one batched simulator.
+    /// `make` takes the environment's keyword arguments, and returns a new copy or the one batched simulator. It may
+    /// also be an id that the interpreter has registered with Gymnasium.
     /// `on_failure` is given any exception that ends the work. Both are called only within the returned function.
     fn start(&self, source: &str, greeting: &str) -> Result<PythonAnswers, Error>;
 }

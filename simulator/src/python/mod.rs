@@ -50,6 +50,11 @@ pub fn hosted_id(host: &dyn PythonHost) -> String {
     format!("{HOSTED_PREFIX}{}", host.name())
 }
 
+/// Returns whether this is the id of a host's environment.
+pub fn is_hosted(id: &str) -> bool {
+    id.starts_with(HOSTED_PREFIX)
+}
+
 /// Returns whether this is a benchmark task, or any other Python environment.
 pub fn runs(id: &str) -> bool {
     id.starts_with(PREFIX) || catalogue::find(id).is_some()
@@ -129,7 +134,7 @@ impl Family for PythonFamily<'_> {
     }
 
     fn hint(&self, unknown_id: &str) -> Option<String> {
-        unknown_id.starts_with(HOSTED_PREFIX).then(|| {
+        is_hosted(unknown_id).then(|| {
             "it was an object in a Python program, so pass it again as `env` there, or put it in a file and pass \
              --env gym:FILE.py:CLASS".into()
         })

@@ -175,6 +175,9 @@ fn compare(
             let limit = if is_soft { MAX_EXPONENT } else { MAX_VALUE };
             overflows |= sums.iter().any(|&sum| sum > limit || sum < -MAX_VALUE);
         });
+        // tract's log-sum-exp takes the exponential of each logit as it is.
+        overflows |= expected.iter().any(|value| value.is_infinite())
+            && outputs.iter().any(|logit| logit.abs() > MAX_EXPONENT);
         if overflows || expected.iter().any(|value| value.is_nan()) {
             break;
         }
