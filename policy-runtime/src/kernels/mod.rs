@@ -106,11 +106,12 @@ mod tests {
             let blocks = &mut blocks[..outputs * Width::Int8.block_words(inputs)];
             for block in blocks.chunks_mut(Width::Int8.block_words(inputs)) {
                 block.fill_with(|| rng.random());
-                block[..4].fill_with(|| rng.random_range(-1 << 24..1 << 24) as u32);
+                block[..4].fill_with(|| rng.random_range(-1i32 << 24..1 << 24) as u32);
                 block[4 + 4 * inputs..]
                     .fill_with(|| rng.random_range(0..1 << 15) << 16 | rng.random_range(6..12));
             }
-            let [found, expected] = [tuned::dense8, portable::dense8].map(|kernel: fn(Operands) -> bool| {
+            let kernels: [fn(Operands) -> bool; 2] = [tuned::dense8, portable::dense8];
+            let [found, expected] = kernels.map(|kernel| {
                 let mut output = [Quad([7; 4]); 6];
                 let is_clamped = kernel(
                     Operands::new(Width::Int8, blocks, &input[..inputs], &mut output[..outputs], relu)

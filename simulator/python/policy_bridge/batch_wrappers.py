@@ -160,7 +160,7 @@ def wrappers_within(container: Any, known: set[str]) -> Iterator[str]:
     is_remote = not hasattr(container, "envs")
     for text in set(container_call(container)("__str__")) if is_remote else ():
         # Each wrapper opens a bracket before its name, and the innermost one's text follows.
-        for name in re.sub(r"<\w+( instance|<.*-v\d+>)>+$", "", text).split("<")[1:]:
+        for name in re.sub(r"<\w+( instance|<[^<> ]+>)>+$", "", text).split("<")[1:]:
             is_innermost = text.rstrip(">").endswith(name)
             yield next(
                 (own for own in known if is_innermost and name.startswith(own)), name
