@@ -18,8 +18,10 @@ const MACOS: [&str; 2] = ["aarch64-apple-darwin", "x86_64-apple-darwin"];
 const ARM_COMPILER: Package =
     Package { proof: "aarch64-linux-gnu-g++", debian: "g++-aarch64-linux-gnu", homebrew: "" };
 const QEMU_USER: Package = Package { proof: "qemu-aarch64", debian: "qemu-user", homebrew: "" };
-/// A Raspberry Pi 4 has this core.
-const EMULATOR: &str = "qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu";
+const PI_4: &str = "qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu";
+/// libtorch for Arm has atomic instructions that a Raspberry Pi 4 lacks.
+const PI_5: &str = "qemu-aarch64 -cpu cortex-a76 -L /usr/aarch64-linux-gnu";
+
 /// libtorch's CPU half needs two of CUDA's libraries to load.
 const CUDA_LIBRARIES: [&str; 2] = ["nvidia-cuda-runtime==13.0.96", "nvidia-cuda-cupti==13.0.85"];
 const CRATES: &str = "--package policy-runtime --package simulator --package policy-toolchain --package trainer --package policy-toolkit";
@@ -28,15 +30,15 @@ pub fn run() -> Result<()> {
     packages::install(&[&ARM_COMPILER, &QEMU_USER])?;
     let folder = host::release_folder()?.with_file_name("cross");
     let torch = arm_libtorch()?;
-    let for_arm = |verb: &str, rest: &str| -> Result<()> {
+    let for_arm = |emulator: &str, verb: &str, rest: &str| -> Result<()> {
         let mut cargo = targets::cargo_for(ARM_LINUX, &format!("{verb} --release"))?;
         cargo.arg("--target-dir").arg(&folder).args(rest.split(' ')).env("LIBTORCH", &torch);
         cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
-        cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", EMULATOR).run()
+        cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", emulator).run()
     };
-    for_arm("test", "--package policy-runtime --lib --tests")?;
-    for_arm("test", "--package trainer --features torch --lib -- nn:: algorithms::")?;
-    for_arm("build", "--package trainer --features torch")?;
+    for_arm(PI_4, "test", "--package policy-runtime --lib --tests")?;
+    for_arm(PI_5, "test", "--package trainer --features torch --lib -- nn:: algorithms::")?;
+    for_arm(PI_4, "build", host::LIGHT_TRAINER)?;
     host::build_all()?;
     compare_with_this_machine(&folder.join(ARM_LINUX).join("release/trainer"))?;
 
@@ -53,7 +55,7 @@ pub fn run() -> Result<()> {
 fn compare_with_this_machine(arm_trainer: &Path) -> Result<()> {
     let own_trainer = host::release_folder()?.join("trainer");
     let on_arm = || {
-        let mut words = EMULATOR.split(' ');
+        let mut words = PI_4.split(' ');
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).arg(arm_trainer);
         command
