@@ -15,6 +15,14 @@ SETTINGS = {"quiet": True, "rollout_steps": 16, "checkpoint_seconds": 0, "force"
 SETTINGS |= {"hidden": [8], "gate_steps": 400, "steps": 2000, "evaluate_every": 1e9}
 
 
+@pytest.fixture(autouse=True)
+def hear_ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored, and Python then leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def explode(result):
     raise ZeroDivisionError("the motor burnt out")
 
