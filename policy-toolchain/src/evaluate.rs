@@ -156,7 +156,6 @@ impl<'a> EvaluateOptions<'a> {
     pub fn play_float(&self, policy: &FloatPolicy, task: &Task) -> Result<Score> {
         let agent = FloatAgent::new(policy).sampling(task.setup().sample_actions);
         let progress = self.start_progress()?;
-
         let episodes = play_all(&progress.counting(task), &agent, self.seeds()?.into_iter())?;
         Ok(Score::new(&episodes))
     }

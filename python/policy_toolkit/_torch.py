@@ -74,7 +74,7 @@ def likeliest(distribution: Any) -> Any:
     return centre
 
 
-class Actor(torch.nn.Module):
+class FlatModule(torch.nn.Module):
     """Takes flat arguments, and returns the action followed by each state."""
 
     def __init__(
@@ -147,7 +147,7 @@ class LiveModule:
         self.inputs = leaves(example, "input")
         is_scripted = isinstance(module, torch.jit.ScriptModule)
         # Calls change a module that keeps a state, so the caller's own is not probed.
-        probed = Actor(
+        probed = FlatModule(
             copy.deepcopy(module) if is_scripted else module,
             example,
             output,
@@ -162,7 +162,7 @@ class LiveModule:
                 "its mean, its logits or its distribution, or pass the whole model of "
                 "Stable-Baselines3. If it keeps a state, pass torch.jit.script(module)"
             )
-        self.actor = probed
+        self.flat = probed
 
     @classmethod
     def of(
@@ -196,23 +196,29 @@ class LiveModule:
         if importlib.util.find_spec("onnx") is None:
             raise InputError("PyTorch needs onnx to export a module: pip install onnx")
         if isinstance(self.module, torch.jit.ScriptModule):
-            torch.jit.save(self.module, folder / "module.pt")
-            options.setdefault("python", sys.executable)
-            # These are the names that the TorchScript importer gives a module's results.
-            name = self.actor.name
-            options["output"] = f"output_{name}" if name.isdigit() else name or "output"
-            options["input_shape"] = [tuple(tensor.shape) for _, tensor in self.inputs]
-            return folder / "module.pt"
-        actor, tensors = self.actor, [tensor for _, tensor in self.inputs]
+            return self.save_script(folder / "module.pt", options)
+        return self.trace_to_onnx(folder / "module.onnx", options)
+
+    def save_script(self, path: Path, options: dict[str, Any]) -> Path:
+        torch.jit.save(self.module, path)
+        options.setdefault("python", sys.executable)
+        # These are the names that the TorchScript importer gives a module's results.
+        name = self.flat.name
+        options["output"] = f"output_{name}" if name.isdigit() else name or "output"
+        options["input_shape"] = [tuple(tensor.shape) for _, tensor in self.inputs]
+        return path
+
+    def trace_to_onnx(self, path: Path, options: dict[str, Any]) -> Path:
+        flat, tensors = self.flat, [tensor for _, tensor in self.inputs]
         if any(
             tensor.is_floating_point() and tensor.dtype != torch.float32
             for tensor in tensors
         ):
-            actor, tensors = (
-                copy.deepcopy(actor).float(),
+            flat, tensors = (
+                copy.deepcopy(flat).float(),
                 [tensor.float() for tensor in tensors],
             )
-        states = [f"state{index}" for index in range(actor.states)]
+        states = [f"state{index}" for index in range(flat.states)]
         names = [name for name, _ in self.inputs[: len(tensors) - len(states)]]
         options["state"] = [f"{state}_in={state}_out" for state in states] or "none"
         # The newer exporter needs another package, and PyTorch before 2.5 has only this one.
@@ -224,9 +230,9 @@ class LiveModule:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 torch.onnx.export(
-                    actor.eval(),
+                    flat.eval(),
                     tuple(tensors),
-                    os.fspath(folder / "module.onnx"),
+                    os.fspath(path),
                     input_names=names + [f"{state}_in" for state in states],
                     output_names=["action"] + [f"{state}_out" for state in states],
                     opset_version=OPSET,
@@ -234,12 +240,12 @@ class LiveModule:
                 )
         except Exception as error:
             raise InputError(f"PyTorch cannot export the module: {error}") from error
-        return folder / "module.onnx"
+        return path
 
     def outputs(self, inputs: NDArray[Any], episodes: list[int]) -> NDArray[Any]:
         """Each row is a call of its own, as a module may branch on its input."""
         tensors = [tensor for _, tensor in self.inputs]
-        observed = tensors[: len(tensors) - self.actor.states]
+        observed = tensors[: len(tensors) - self.flat.states]
         rows = torch.from_numpy(inputs).reshape(sum(episodes), -1)
         sizes = [tensor.numel() for tensor in observed]
         if sum(sizes) != rows.shape[1]:
@@ -250,23 +256,23 @@ class LiveModule:
         steps = zip(*(block.to(own).reshape(-1, *own.shape) for block, own in blocks))
         actions = []
         for length in episodes:
-            actor = self.started() if self.keeps_state else self.actor
+            flat = self.started() if self.keeps_state else self.flat
             states = [torch.zeros_like(tensor) for tensor in tensors[len(observed) :]]
             for step in itertools.islice(steps, length):
-                action, *states = actor(*step, *states)
+                action, *states = flat(*step, *states)
                 actions.append(action.flatten().clone())
         return torch.cat(actions).float().cpu().numpy()
 
-    def started(self) -> Actor:
+    def started(self) -> FlatModule:
         """A copy of a module that keeps a state, at the start of an episode."""
-        actor = copy.copy(self.actor)
-        actor._modules = {"module": copy.deepcopy(self.module)}
+        flat = copy.copy(self.flat)
+        flat._modules = {"module": copy.deepcopy(self.module)}
         for name in ("reset_memory", "reset"):
-            method = getattr(actor.module, name, None)
+            method = getattr(flat.module, name, None)
             if method is not None and len(method.schema.arguments) == 1:
                 method()
                 break
-        return actor
+        return flat
 
 
 def zeros_for(module: torch.nn.Module, shape: Any) -> Any:

@@ -37,6 +37,5 @@ mod tasks;
 mod watch;
 
 pub use api::{export_checkpoint, train, train_with};
-
 pub use policy_toolchain::{Environment, Error, ErrorKind, Event, Observer, Result};
 pub use run::{Outcome, TrainOptions};

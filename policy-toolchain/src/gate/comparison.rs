@@ -119,7 +119,6 @@ impl<'a> Reference<'a> {
     /// one-hot encoding before them.
     pub(super) fn compare(&self, file: &PolicyFile, progress: &Progress) -> Result<Comparison> {
         let model = file.model();
-
         let scratch = vec![Quad::default(); model.scratch_quads()];
         let (found, saturations) =
             replay(self.policy, &self.episodes, scratch, progress, |(inputs, mask), scratch, action| {

@@ -37,7 +37,6 @@ impl Import<'_> {
         let Origin::Sb3(agent) = &self.origin else { return Ok(()) };
         let progress = Progress::new(self.observer);
         progress.start("comparing the float policy's return with its training's")?;
-
         match (
             compare(policy, &progress.counting(task), &agent.training.returns, self.observer)?,
             self.normalize,

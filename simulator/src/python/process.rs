@@ -60,7 +60,6 @@ pub(super) struct Process {
     /// When this closes, as it does however we end, the worker's watchdog kills it.
     _lifeline: PipeWriter,
     timeout: Duration,
-
     /// Once the worker has failed, every request fails with this message.
     failure: Option<String>,
 }
@@ -105,7 +104,6 @@ impl Process {
                 replies: BufReader::new(Replies { pipe: replies, timeout, expected: None }),
                 _lifeline: lifeline,
                 timeout,
-
                 failure: None,
             })
         };

@@ -117,7 +117,6 @@ pub(crate) fn play_file(
             }
             Ok(())
         };
-
         let seed = arguments.seed.wrapping_add(number - 1);
         match arguments.render || is_recorded {
             true => play(&mut Watched { env: task.make_watched()?, show }, &mut agent, seed),
