@@ -191,7 +191,25 @@ fn check_finite(observation: &[f32]) -> Result<(), Error> {
     if are_finite(observation) { Ok(()) } else { Err(Error::NotFinite("observation")) }
 }
 
-/// With no early exit, this is vectorised.
+/// Zero times a value is a zero unless the value is not finite. Joining those bits vectorises better than comparing does.
 pub(crate) fn are_finite(values: &[f32]) -> bool {
-    values.iter().fold(true, |are_finite, value| are_finite & value.is_finite())
+    f32::from_bits(values.iter().fold(0, |bits, value| bits | (0.0 * value).to_bits())) == 0.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_value_that_is_not_finite_is_found_anywhere() {
+        let finite = [0.0, -0.0, 1.0, -1.0, f32::MAX, f32::MIN, f32::MIN_POSITIVE / 2.0].repeat(10);
+        assert!(are_finite(&finite));
+        for fault in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            for index in 0..finite.len() {
+                let mut values = finite.clone();
+                values[index] = fault;
+                assert!(!are_finite(&values), "{fault} at {index}");
+            }
+        }
+    }
 }

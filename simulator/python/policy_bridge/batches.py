@@ -18,6 +18,7 @@ from policy_bridge.spaces import Refusal, batch_of, to_numpy
 from policy_bridge.taps import checked_start
 
 NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
+FLOAT, FLAG = numpy.dtype(float), numpy.dtype(bool)
 DECLARE_MODE = 'set its metadata["autoreset_mode"] to the mode that it has'
 
 
@@ -60,11 +61,11 @@ class Batch:
     def step(self, actions: Any) -> Step:
         raise NotImplementedError
 
-    def column(self, values: Any, label: str, kind: type) -> Any:
+    def column(self, values: Any, label: str, kind: Any) -> Any:
         """One value for each copy."""
         if type(values) is not numpy.ndarray or values.shape != self.nobody.shape:
             values = batch_of(values, self.count, (), label).reshape(self.count)
-        return numpy.asarray(values, kind)
+        return values if values.dtype is kind else values.astype(kind)
 
 
 class GymnasiumBatch(Batch):
@@ -91,9 +92,9 @@ class GymnasiumBatch(Batch):
         if self.tensor is not None:
             actions = sys.modules["torch"].as_tensor(actions, device=self.tensor.device)
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        rewards = self.column(rewards, "reward", float)
-        terminated = self.column(terminated, "terminated", bool)
-        truncated = self.column(truncated, "truncated", bool)
+        rewards = self.column(rewards, "reward", FLOAT)
+        terminated = self.column(terminated, "terminated", FLAG)
+        truncated = self.column(truncated, "truncated", FLAG)
         ended = terminated | truncated
         (copies,) = ended.nonzero()
         if self.mode == DISABLED and len(copies):
@@ -166,7 +167,8 @@ def last_observations(info: Any, copies: Any, count: int) -> Any:
                 return last
         elif key in info:
             last = info[key]
-            if isinstance(last, (Mapping, tuple)):
+            is_array = isinstance(last, numpy.ndarray)
+            if not is_array and isinstance(last, (Mapping, tuple)):
                 return last
             if len(last) not in (count, len(copies)):
                 raise Refusal(
@@ -175,7 +177,7 @@ def last_observations(info: Any, copies: Any, count: int) -> Any:
                 )
             if len(last) < count:
                 return list(last)
-            is_each = isinstance(last, list) or last.dtype == object
+            is_each = last.dtype.hasobject if is_array else isinstance(last, list)
             return [last[copy] for copy in copies] if is_each else last
     return None
 
@@ -198,13 +200,13 @@ class StableBaselinesBatch(Batch):
 
     def step(self, actions: Any) -> Step:
         observations, rewards, dones, infos = self.env.step(actions)
-        ended = self.column(dones, "done", bool)
+        ended = self.column(dones, "done", FLAG)
         (copies,) = ended.nonzero()
         truncated = self.nobody.copy()
         for copy in copies:
             truncated[copy] = infos[copy].get("TimeLimit.truncated", False)
         last = of_each(infos, "terminal_observation", copies)
-        rewards = self.column(rewards, "reward", float)
+        rewards = self.column(rewards, "reward", FLOAT)
         return Step(
             observations, rewards, ended & ~truncated, truncated, ended, copies, last
         )
@@ -264,13 +266,13 @@ class RslRlBatch(Batch):
         with self.mode():
             actions = self.torch.as_tensor(actions, device=self.env.device)
             observations, *_, rewards, dones, extras = self.env.step(actions)
-        ended = self.column(dones, "done", bool)
+        ended = self.column(dones, "done", FLAG)
         time_outs = extras.get("time_outs", self.nobody)
-        truncated = ended & self.column(time_outs, "time_outs", bool)
+        truncated = ended & self.column(time_outs, "time_outs", FLAG)
         last = extras.get("final_obs")
         return Step(
             self.for_policy(observations),
-            self.column(rewards, "reward", float),
+            self.column(rewards, "reward", FLOAT),
             ended & ~truncated,
             truncated,
             ended,

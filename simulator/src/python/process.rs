@@ -18,6 +18,15 @@ use crate::Error;
 /// The current folder leaves the path before any import, as a file there could stand in for a standard module.
 const BOOTSTRAP: &str =
     "import sys; sys.path[:] = filter(None, sys.path); import os; exec(os.environ.pop('POLICY_BRIDGE'))";
+/// A worker gets each of these variables that the user has not set.
+const DEFAULT_VARIABLES: [(&str, &str); 3] = [
+    // There is a worker for each core already.
+    ("OMP_NUM_THREADS", "1"),
+    // Otherwise glibc gives NumPy's temporary arrays back to the system in every step, which can take a quarter of its time.
+    // These are the limits to which it would raise itself, once the process had freed one large array.
+    ("MALLOC_MMAP_THRESHOLD_", "33554432"),
+    ("MALLOC_TRIM_THRESHOLD_", "67108864"),
+];
 /// This is added to the timeout while a worker imports its modules and makes its copies.
 const START_UP: Duration = Duration::from_secs(30);
 /// Waking up would cost a tenth of a quick simulator's step, so a reply is awaited awake this long on each side of its time.
@@ -81,10 +90,7 @@ impl Process {
             let (their_lifeline, lifeline) = io::pipe()?;
             let mut command = Command::new(python);
             command.args(["-c", BOOTSTRAP]).env("POLICY_BRIDGE", LAUNCHER);
-            // There is a worker for each core already.
-            if std::env::var_os("OMP_NUM_THREADS").is_none() {
-                command.env("OMP_NUM_THREADS", "1");
-            }
+            command.envs(DEFAULT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
             let pipes = [
                 (their_requests.into(), 3),
                 (their_replies.into(), 4),
