@@ -17,7 +17,6 @@ MASS = 0.03
 ARM = 0.03
 INERTIA = numpy.array([1.6e-5, 1.6e-5, 2.9e-5])
 YAW_PER_THRUST = 0.006
-MOTOR_LAG = 0.05
 PERIOD = 0.01
 EPISODE_STEPS = 500
 MAX_DISTANCE = 2.0
@@ -45,7 +44,11 @@ class Quadrotor(VectorEnv[Any, Any, Any]):
     """A perfect episode earns 500. The mass and the thrust differ from one to the next."""
 
     def __init__(
-        self, num_envs: int = 1024, spread: float = 0.15, substeps: int = 1
+        self,
+        num_envs: int = 1024,
+        spread: float = 0.15,
+        substeps: int = 1,
+        motor_lag: float = 0.05,
     ) -> None:
         """The physics takes `substeps` steps in each control period."""
         self.metadata = {
@@ -64,7 +67,14 @@ class Quadrotor(VectorEnv[Any, Any, Any]):
         self.rotation = numpy.zeros((num_envs, 3, 3))
         self.throttle = numpy.zeros((num_envs, 4))
         self.mass, self.hover_thrust = numpy.zeros((2, num_envs, 1))
+        self.motor_lag = numpy.full((num_envs, 1), motor_lag)
         self.steps = numpy.zeros(num_envs, int)
+
+    def set_argument(self, name: str, copies: Any, values: Any) -> None:
+        """--randomize calls this as these copies start an episode."""
+        if name != "motor_lag":
+            raise ValueError(f"{name} is the same in all copies")
+        self.motor_lag[copies, 0] = values
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
@@ -86,7 +96,7 @@ class Quadrotor(VectorEnv[Any, Any, Any]):
         return numpy.hstack(parts, dtype=numpy.float32)
 
     def move(self, actions: Any, seconds: float) -> None:
-        self.throttle += (actions - self.throttle) * seconds / MOTOR_LAG
+        self.throttle += (actions - self.throttle) * seconds / self.motor_lag
         thrusts = self.hover_thrust * (1 + self.throttle)
         lift = self.rotation[:, :, 2] * thrusts.sum(axis=1, keepdims=True)
         self.speed += seconds * (lift / self.mass - [0, 0, GRAVITY])

@@ -13,6 +13,9 @@ const MAX_DENSE_OUTPUTS: usize = 64;
 
 /// Turns a valid policy for `adapter.spec()` into the one that acts the same in the environment itself.
 pub fn fold_adapter(mut policy: FloatPolicy, adapter: &Adapter, setup: &Setup) -> FloatPolicy {
+    if !adapter.angles.is_empty() {
+        policy.fold_angles(&adapter.angles);
+    }
     if !adapter.inputs.is_empty() {
         fold_inputs(&mut policy, &adapter.inputs);
     }

@@ -7,7 +7,7 @@ use policy_runtime::internal::Saturations;
 use rayon::prelude::*;
 use serde::Serialize;
 use simulator::internal::{Batch, Concurrency, EnvFactory, Transitions, checked_reset, checked_step};
-use simulator::{Env, Spec, Step};
+use simulator::{Env, Info, Spec, Step};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::agent::Agent;
@@ -39,15 +39,20 @@ impl Purpose {
 }
 
 /// How one episode went.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Episode {
+    /// This is the return.
     pub total_reward: f64,
+    /// The episode took this many steps.
     pub length: u64,
     /// This is set if the task ended the episode, and not a time limit.
     pub terminated: bool,
     /// The hash covers the bits of every observation, action and reward.
     pub hash: u64,
+    /// The runtime clamped this much.
     pub saturated: Saturated,
+    /// The environment reported this.
+    pub info: Info,
 }
 
 /// What the integer runtime clamped over some actions.
@@ -80,12 +85,20 @@ struct Playing {
     hash: Xxh64,
     saturated: Saturated,
     mask: Option<Vec<bool>>,
+    info: Info,
 }
 
 impl Playing {
     fn new(spec: &Spec) -> Self {
         let mask = spec.is_masked.then(|| vec![true; spec.mask_length()]);
-        Self { total_reward: 0.0, length: 0, hash: Xxh64::new(0), saturated: Saturated::default(), mask }
+        Self {
+            total_reward: 0.0,
+            length: 0,
+            hash: Xxh64::new(0),
+            saturated: Saturated::default(),
+            mask,
+            info: Info::default(),
+        }
     }
 
     /// Writes the agent's action. Where there are several seats, it acts for each in turn.
@@ -116,7 +129,8 @@ impl Playing {
     }
 
     /// Counts a step, and returns the episode if that was its last.
-    fn count(&mut self, step: Step) -> Option<Episode> {
+    fn count(&mut self, step: Step, env: &dyn Env) -> Option<Episode> {
+        env.info(&mut self.info);
         self.hash.update(&step.reward.to_le_bytes());
         self.total_reward += step.reward;
         self.length += 1;
@@ -127,6 +141,7 @@ impl Playing {
             terminated: step.terminated,
             hash: self.hash.digest(),
             saturated,
+            info: std::mem::take(&mut self.info),
         })
     }
 }
@@ -161,7 +176,7 @@ pub(crate) fn play_within(
         checked_reset(env, seed, &mut observation)?;
         while playing.length < steps {
             playing.act(env, &spec, agent, &observation, &mut action)?;
-            if let Some(episode) = playing.count(checked_step(env, &action, &mut observation)?) {
+            if let Some(episode) = playing.count(checked_step(env, &action, &mut observation)?, env) {
                 return Ok(Some(episode));
             }
         }
@@ -216,7 +231,7 @@ fn play_in_lockstep(
         unfinished.retain_mut(|(index, playing)| {
             let copy = copy_of(*index);
             if has_acted.next() == Some(true) {
-                episodes[*index] = playing.count(latest[copy]);
+                episodes[*index] = playing.count(latest[copy], batch.env(copy));
             }
             actions[copy * done..][..done].copy_from_slice(&resting);
             episodes[*index].is_none() && playing.length < steps
@@ -275,7 +290,7 @@ pub fn play_all(
 /// Plays the seeds in order for as long as their episodes fit within `steps` in all.
 ///
 /// Threads or a batch play ahead, but which episodes count does not depend on them.
-pub(crate) fn play_while_fitting(
+pub fn play_while_fitting(
     make: &EnvFactory,
     agent: &(impl Agent + Clone + Sync),
     seeds: impl Iterator<Item = u64>,

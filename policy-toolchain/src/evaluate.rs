@@ -101,7 +101,7 @@ pub fn evaluate(policy: &PolicyFile, options: &EvaluateOptions) -> Result<Score>
     let progress = options.start_progress()?;
     let episodes = lineup.runner.play(&matchup.policy, &matchup.task, seeds.iter().copied(), &progress)?;
     let score = Score::new(&episodes);
-    Ok(Score { success_rate: matchup.success_rate(&score), ..score })
+    Ok(Score { success_rate: matchup.success_rate(&score).or(score.success_rate), ..score })
 }
 
 /// Plays a float policy on the host, and reports its return.

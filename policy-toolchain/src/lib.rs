@@ -14,7 +14,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 //!
-//! The default feature `full` adds `import`, `export_c_source`, the `tract` target and the `policy` program, whose code is in `cli`. The trainer leaves it out,
+//! The default feature `full` adds `import`, `stress`, `export_c_source`, the `tract` target and the `policy` program, whose code is in `cli`. The trainer leaves it out,
 //! as tract alone takes minutes to build.
 
 #![forbid(unsafe_code)]
@@ -47,6 +47,7 @@ mod gate;
 mod graph;
 #[cfg(feature = "full")]
 mod import;
+mod info;
 mod inspect;
 mod integer;
 mod key;
@@ -69,6 +70,8 @@ mod serve;
 mod statistics;
 mod stopwatch;
 mod store;
+#[cfg(feature = "full")]
+mod stress;
 mod table;
 mod target;
 #[doc(hidden)]
@@ -97,11 +100,14 @@ pub use gate::{Budget, QuantizeOptions, Quantized, Verdict, Weights, quantize};
 pub use graph::{FloatPolicy, Head};
 #[cfg(feature = "full")]
 pub use import::{ImportOptions, Imported, Normalize, Original, ReadOptions, Rows, import};
+pub use info::InfoSummary;
 pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
 pub use log_check::{FieldCheck, LogCheck, check_log};
 pub use observer::{Event, Observer, PrintMessages, Silent};
 pub use onnx::export_onnx;
 pub use score::Score;
+#[cfg(feature = "full")]
+pub use stress::{Corner, Margin, Point, Stress, StressOptions, Sweep, Together, Trial, stress};
 pub use target::Target;
 pub use tensor::Window;
 
@@ -116,8 +122,8 @@ pub mod internal {
     pub use crate::choice::one_of;
     pub use crate::console::print_result;
     pub use crate::device::{Device, decode_log};
-    pub use crate::environment::{Matchup, NetworkNeeds, TrustedCode, remember_interpreter};
-    pub use crate::episode::{Purpose, play, play_all};
+    pub use crate::environment::{Matchup, NetworkNeeds, TrainingSetup, TrustedCode, remember_interpreter};
+    pub use crate::episode::{Episode, Purpose, play, play_all, play_while_fitting};
     pub use crate::fields::fixed_ranges;
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Keyword, from_keywords};
@@ -127,6 +133,7 @@ pub mod internal {
     pub use crate::graph::{Graph, Node};
     #[cfg(feature = "full")]
     pub use crate::import::Import;
+    pub use crate::info::InfoTotals;
     pub use crate::key::{DefinesNetwork, FreeOnResume, NotStored, Operational};
     #[cfg(feature = "full")]
     pub use crate::onnx::OnnxModel;

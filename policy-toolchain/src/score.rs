@@ -1,12 +1,14 @@
 //! Summarises played episodes, for evaluation and for the trainer.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::episode::Episode;
-use crate::statistics::{Estimate, decimals};
+use crate::info::{InfoSummary, InfoTotals};
+use crate::statistics::{Estimate, decimals, significant};
 
 /// The summary of some episodes. It prints and serialises as `policy eval` does.
 #[derive(Serialize, Clone, Debug, PartialEq)]
@@ -31,6 +33,9 @@ pub struct Score {
     /// This share of the episodes succeeded, in a task that defines success.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success_rate: Option<f64>,
+    /// The environment reported these numbers in its `info`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub info: BTreeMap<String, InfoSummary>,
     /// Each episode's return is listed, in the order of their seeds.
     #[serde(skip)]
     pub returns: Vec<f64>,
@@ -44,6 +49,8 @@ impl Score {
         let estimate = Estimate::new(returns.iter().copied());
         let mut hash = Xxh64::new(0);
         episodes.iter().for_each(|episode| hash.update(&episode.hash.to_le_bytes()));
+        let mut info = InfoTotals::default();
+        episodes.iter().for_each(|episode| info.add(&episode.info));
         Self {
             episodes: episodes.len(),
             mean_return: estimate.mean,
@@ -53,7 +60,8 @@ impl Score {
             trajectory_hash: format!("{:016x}", hash.digest()),
             saturated_inputs: episodes.iter().map(|episode| episode.saturated.saturated_inputs).sum(),
             saturated_layers: episodes.iter().map(|episode| episode.saturated.saturated_layers).sum(),
-            success_rate: None,
+            success_rate: info.success_rate(),
+            info: info.summaries(),
             returns,
         }
     }
@@ -73,6 +81,10 @@ impl fmt::Display for Score {
         writeln!(f, "full episodes    {}", self.full_episodes)?;
         if let Some(rate) = self.success_rate {
             writeln!(f, "success          {:.1}%", 100.0 * rate)?;
+        }
+        for (name, InfoSummary { sum, mean, last }) in &self.info {
+            let [sum, mean, last] = [sum, mean, last].map(|value| significant(*value, 4));
+            writeln!(f, "info             {}: sum {sum}, mean {mean}, last {last}", name.escape_debug())?;
         }
         writeln!(
             f,

@@ -36,3 +36,28 @@ impl Estimate {
 pub fn decimals(mean_return: f64) -> usize {
     if mean_return.abs() <= 1.0 { 3 } else { 1 }
 }
+
+/// Rounds a number to this many significant digits.
+pub(crate) fn significant(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}
+
+/// Returns Wilson's 95% confidence interval of a share, which holds at 0 and 1 too.
+pub(crate) fn share_interval(share: f64, count: usize) -> [f64; 2] {
+    const Z: f64 = 1.96;
+    let pull = Z * Z / count as f64;
+    let margin = (pull * share * (1.0 - share) + pull * pull / 4.0).sqrt();
+    [-margin, margin].map(|margin| ((share + pull / 2.0 + margin) / (1.0 + pull)).clamp(0.0, 1.0))
+}
+
+#[test]
+fn wilsons_interval_is_scipys() {
+    // scipy.stats.binomtest(k, 50).proportion_ci(method="wilson")
+    for (share, expected) in [(0.9, [0.7864, 0.9565]), (1.0, [0.9287, 1.0]), (0.0, [0.0, 0.0713])] {
+        let interval = share_interval(share, 50);
+        assert!(
+            interval.iter().zip(expected).all(|(end, expected)| (end - expected).abs() < 1e-4),
+            "{interval:?}"
+        );
+    }
+}

@@ -147,6 +147,8 @@ def copier(env: Any) -> Callable[..., Any]:
         refuse_arguments(arguments)
         return copy.deepcopy(pristine)
 
+    # The bridge then knows that no argument can be varied.
+    make.gives_copies = True  # type: ignore[attr-defined]
     return make
 
 

@@ -37,6 +37,8 @@ class Score:
     """Each episode's return, in the order of their seeds."""
     success_rate: float | None = None
     """The share of episodes that succeeded, in a task that defines success."""
+    info: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The `sum`, `mean` and `last` value in an episode of each number in the environment's info."""
 
 
 def evaluate(

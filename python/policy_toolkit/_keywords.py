@@ -21,7 +21,7 @@ def to_keywords(arguments: Mapping[str, Any]) -> list[tuple[str, list[str]]]:
 
 def values_of(key: str, value: Any) -> list[str]:
     if isinstance(value, Mapping):
-        write = literal if key == "env_arg" else text
+        write = WRITERS.get(key, text)
         return [f"{name}={write(own)}" for name, own in value.items()]
     value = plain(value)
     if not isinstance(value, (list, tuple)):
@@ -59,3 +59,13 @@ def literal(value: Any) -> str:
             "pass a function that makes the environment with it"
         ) from None
     return repr(value)
+
+
+def span(value: Any) -> str:
+    """A float keeps its point, which tells a range of fractions from one of whole numbers."""
+    value = plain(value)
+    is_pair = isinstance(value, (list, tuple))
+    return "..".join(str(plain(end)) for end in value) if is_pair else str(value)
+
+
+WRITERS = {"env_arg": literal, "randomize": span, "curriculum": span, "vary": span}

@@ -29,6 +29,9 @@ pub(crate) trait Lockstep: Send {
     /// results.
     fn step_all(&mut self, transitions: Transitions) -> Result<(), Error>;
 
+    /// Returns whether a copy has been given an argument that the simulator has yet to hear of.
+    fn has_new_arguments(&self) -> bool;
+
     /// Returns whether the latest restart or step gave this copy the first observation of an episode.
     fn has_started(&self, copy: usize) -> bool;
 }
@@ -85,6 +88,18 @@ impl Batch {
     pub fn restart(&mut self, seed: u64) -> Result<(), Error> {
         let Some(lockstep) = &mut self.lockstep else { return Ok(()) };
         self.is_playing.fill(false);
+        lockstep.restart(seed)?;
+        if self.is_bare {
+            return Ok(());
+        }
+        // A wrapper draws arguments only in its reset, and they may decide how the episode starts.
+        let mut unused = vec![0.0; self.spec.observations.len()];
+        for (env, copy) in self.envs.iter_mut().zip(0..) {
+            env.reset(seed.wrapping_add(copy), &mut unused)?;
+            if !lockstep.has_new_arguments() {
+                return Ok(());
+            }
+        }
         lockstep.restart(seed)
     }
 

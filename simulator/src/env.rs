@@ -2,7 +2,7 @@
 
 use crate::image::Frame;
 use crate::scene::Scene;
-use crate::{Error, Spec};
+use crate::{Error, Info, Spec};
 
 /// A task that a policy acts in, with Gymnasium's meaning of `reset` and `step`.
 ///
@@ -58,6 +58,23 @@ pub trait Env: Send {
     /// It is called only if the spec is [masked](Spec::masked). Each action must keep at least one choice.
     fn mask(&self, allowed: &mut [bool]) {
         allowed.fill(true);
+    }
+
+    /// Sets one of the [arguments](Spec::with_argument) that the spec lists, from the next `reset` on.
+    ///
+    /// `--randomize`, `--curriculum` and `policy stress` call it. It may refuse a value with [`Error::InvalidOption`].
+    fn set_argument(&mut self, name: &str, _value: f64) -> Result<(), Error> {
+        Err(Error::option(format!("{} does not implement `set_argument` for `{name}`", self.spec().id)))
+    }
+
+    /// Adds the latest step's numbers to `info`, such as the terms of its reward or `is_success`. They reach the logs and
+    /// the scores.
+    fn info(&self, _info: &mut Info) {}
+
+    /// Returns the present values of the spec's [hidden fields](Spec::privileged).
+    #[doc(hidden)]
+    fn privileged(&self) -> &[f32] {
+        &[]
     }
 
     /// Hands over the action of the next `step` early, so that copies in another process can step together.

@@ -22,6 +22,7 @@ mod error;
 mod factory;
 mod family;
 mod image;
+mod info;
 mod notice;
 mod numpy_rng;
 mod physics;
@@ -34,11 +35,14 @@ mod suggest;
 mod task;
 #[doc(hidden)]
 pub mod tasks;
+mod variation;
+mod view;
 mod wrappers;
 
 pub use env::{Env, Step};
 pub use error::Error;
 pub use image::Image;
+pub use info::Info;
 pub use python::{PythonAnswers, PythonHost, set_own_interpreter};
 pub use registry::make;
 pub use spec::{Domain, Field, Spec};
@@ -50,19 +54,24 @@ pub mod internal {
     pub use crate::draws::orthogonal;
     pub use crate::factory::{Concurrency, EnvFactory, EnvFunction, MakeEnv};
     pub use crate::image::Frame;
+    pub use crate::info::Tally;
     pub use crate::notice::Notice;
     pub use crate::python::{
-        Attributes, Interpreter, benchmark_tasks, cache, hosted_id, is_hosted, module as python_module,
-        runs as runs_python, virtual_environment,
+        Attributes, Interpreter, benchmark_tasks, cache, hosted_id, is_hosted, is_mjcf,
+        module as python_module, runs as runs_python, virtual_environment,
     };
     pub use crate::registry::{ids, is_native};
     pub use crate::scene::{Raster, Scene};
     pub use crate::setup::Setup;
+    pub use crate::spec::Argument;
     pub use crate::suggest::suggestion;
     pub use crate::task::Task;
-    pub use crate::wrappers::adapter::{Adapter, Affine, Encoding, History, HistoryConfig};
-    pub use crate::wrappers::conditions::Conditions;
+    pub use crate::variation::{Draw, Range, Sampling};
+    pub use crate::view::fields_named;
+    pub use crate::wrappers::adapter::{Adapter, Affine, Angle, Encoding, History, HistoryConfig};
+    pub use crate::wrappers::conditions::{Condition, Conditions};
     pub use crate::wrappers::jerk_penalty::with_jerk_penalty;
+    pub use crate::wrappers::select::select;
 }
 
 #[test]

@@ -62,17 +62,21 @@ pub(crate) fn open_hosted(
     notify: Notify,
 ) -> Result<Box<dyn Source>, Error> {
     let id = &python::hosted_id(host.as_ref());
-    let Setup { env_arg, allow_wrapper, ignores_action_start, conditions, period, tasks, .. } = setup;
+    let Setup { env_arg, allow_wrapper, ignores_action_start, conditions, period, task, tasks, .. } = setup;
     tasks.families().iter().try_for_each(|family| family.check_unused(id))?;
     let interpreter = &Interpreter { copies, ..Interpreter::default() };
-    let family = PythonFamily { allow_wrapper, ignores_action_start: *ignores_action_start, interpreter };
+    let family = PythonFamily {
+        allow_wrapper,
+        ignores_action_start: *ignores_action_start,
+        task: task.as_deref(),
+        interpreter,
+    };
     family.open_hosted(host, &Request { id, env_arg, conditions, period: *period, notify })
 }
 
 /// Fails if `setup` holds an option of any family, for an environment that the caller makes itself.
 pub(crate) fn check_no_family_options(id: &str, setup: &mut Setup) -> Result<(), Error> {
-    with_families(id, setup, &Interpreter::default(), &drop, |families, request| {
-        check_arguments(request, false)?;
+    with_families(id, setup, &Interpreter::default(), &drop, |families, _| {
         families.iter().try_for_each(|family| family.check_unused(id))
     })
 }
@@ -85,9 +89,14 @@ fn with_families<T>(
     notify: Notify,
     work: impl FnOnce(Vec<&mut dyn Family>, &Request) -> T,
 ) -> T {
-    let Setup { env_arg, allow_wrapper, ignores_action_start, conditions, period, tasks, .. } = setup;
+    let Setup { env_arg, allow_wrapper, ignores_action_start, conditions, period, task, tasks, .. } = setup;
     let mut native = NativeFamily;
-    let mut python = PythonFamily { allow_wrapper, ignores_action_start: *ignores_action_start, interpreter };
+    let mut python = PythonFamily {
+        allow_wrapper,
+        ignores_action_start: *ignores_action_start,
+        task: task.as_deref(),
+        interpreter,
+    };
     let mut families: Vec<&mut dyn Family> = vec![&mut native];
     for family in tasks.families() {
         families.push(family);

@@ -28,7 +28,7 @@ pub struct Setup {
     /// Stable-Baselines3 gives it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ignores_action_start: bool,
-    /// This noise, delay and action repeat are added to the environment.
+    /// These conditions are added to the environment.
     #[serde(skip_serializing_if = "Conditions::are_ideal")]
     pub conditions: Conditions,
     /// The user may state the control period, in seconds. It includes any repeats of an action.
@@ -37,6 +37,24 @@ pub struct Setup {
     /// If this is set, a policy is evaluated on sampled actions instead of its likeliest ones.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sample_actions: bool,
+    /// An `mjcf:` environment takes its start, its reward and its end from this Python file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// These arguments and conditions are drawn for each episode, and are given as `KEY=LOW..HIGH`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub randomize: Vec<String>,
+    /// These move during training, and are given as `KEY=FROM..TO`. Any other episode has the final value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub curriculum: Vec<String>,
+    /// The policy does not read these fields. A name may also be a key, whose value then becomes a field.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub privileged: Vec<String>,
+    /// If this is set, the policy is a teacher, which reads them after all.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reveal_privileged: bool,
+    /// If this is set, the fields that the environment marks as privileged join those. A stored policy has its own list.
+    #[serde(skip)]
+    pub hides_marked_fields: bool,
     /// Each research task has options of its own.
     #[serde(flatten)]
     pub tasks: TaskOptions,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rand::{Rng, RngExt};
+use serde::Deserialize;
 
 use crate::{Error, Image};
 
@@ -33,6 +34,25 @@ pub struct Spec {
     /// If the environment is a batched simulator, it has this many copies.
     #[doc(hidden)]
     pub batched_copies: Option<usize>,
+    /// The environment has these arguments.
+    #[doc(hidden)]
+    pub arguments: Vec<Argument>,
+    /// These fields have been taken out of the observation, and only a critic or a teacher reads them.
+    #[doc(hidden)]
+    pub privileged: Vec<Field>,
+}
+
+/// One argument of an environment.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Argument {
+    /// `--env-arg` and `--randomize` know the argument by this name.
+    pub name: String,
+    /// The argument has this value unless it is varied. It is missing if that is not a number.
+    pub value: Option<f64>,
+    /// If this is set, the argument takes whole numbers.
+    pub is_whole: bool,
+    /// If the argument cannot change once the environment has been made, this says what to do about it.
+    pub fixed_because: Option<String>,
 }
 
 impl Spec {
@@ -48,6 +68,8 @@ impl Spec {
             agents: 1,
             origins: Vec::new(),
             batched_copies: None,
+            arguments: Vec::new(),
+            privileged: Vec::new(),
         }
     }
 
@@ -61,6 +83,17 @@ impl Spec {
     /// Declares that the actions, which must all be discrete, have a [mask](crate::Env::mask).
     pub fn masked(self) -> Self {
         Self { is_masked: true, ..self }
+    }
+
+    /// Lists an argument that [`Env::set_argument`](crate::Env::set_argument) takes, with its nominal value.
+    pub fn with_argument(mut self, name: &str, value: f64) -> Self {
+        self.arguments.push(Argument {
+            name: name.into(),
+            value: Some(value),
+            is_whole: false,
+            fixed_because: None,
+        });
+        self
     }
 
     /// Returns the length of the mask, which is zero if there is none.
@@ -117,6 +150,9 @@ pub struct Field {
     /// If this is set, the quantizer must keep the scale of `fraction_bits`.
     #[doc(hidden)]
     pub is_scale_declared: bool,
+    /// If this is set, the field is [privileged](Self::privileged).
+    #[doc(hidden)]
+    pub is_privileged: bool,
 }
 
 /// The values that a [`Field`] takes.
@@ -149,18 +185,31 @@ impl Field {
             domain,
             fraction_bits: 16,
             is_scale_declared: false,
+            is_privileged: false,
         }
     }
 
     /// Describes a value that is one of `choices` indices.
     pub fn discrete(name: &str, choices: u32) -> Self {
         let domain = Domain::Discrete { choices };
-        Self { name: name.to_owned(), unit: String::new(), domain, fraction_bits: 0, is_scale_declared: true }
+        Self {
+            name: name.to_owned(),
+            unit: String::new(),
+            domain,
+            fraction_bits: 0,
+            is_scale_declared: true,
+            is_privileged: false,
+        }
     }
 
     /// Declares the fixed-point scale, so that firmware can rely on it whatever the policy learns.
     pub fn with_fraction_bits(self, fraction_bits: u8) -> Self {
         Self { fraction_bits, is_scale_declared: true, ..self }
+    }
+
+    /// Marks an observation that the real machine cannot measure. A critic learns from it, and the policy lacks it.
+    pub fn privileged(self) -> Self {
+        Self { is_privileged: true, ..self }
     }
 
     /// Returns whether the field has only a numbered placeholder for a name, such as `observation_3`.

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::batch::Batch;
+use crate::envs::set_numbers;
 use crate::factory::{Concurrency, EnvFunction, MakeEnv};
 use crate::family::Source;
 use crate::notice::Notify;
 use crate::python::{self, Attributes, Interpreter, PythonHost, Workers};
 use crate::setup::Setup;
+use crate::variation::Draw;
+use crate::view::View;
 use crate::wrappers::adapter::Adapter;
 use crate::{Env, Error, Spec, registry};
 
@@ -18,8 +21,10 @@ use crate::{Env, Error, Spec, registry};
 pub struct Task<'a> {
     maker: Maker<'a>,
     setup: Setup,
+    view: View,
+    /// The environment's own adapter, and that of the fields which the policy reads.
+    own_adapter: Adapter,
     adapter: Adapter,
-    own_period: Duration,
 }
 
 type TrackedCopy = (Box<dyn Env>, Option<Attributes>);
@@ -69,31 +74,80 @@ impl<'a> Task<'a> {
         make: impl Fn() -> Result<Box<dyn Env>, Error> + Sync + 'a,
         mut setup: Setup,
     ) -> Result<Self, Error> {
-        let spec = make()?.spec();
+        let mut spec = make()?.spec();
         registry::check_no_family_options(&spec.id, &mut setup)?;
+        let values = set_numbers(&mut spec, &setup.env_arg)?;
+        let make = move || {
+            let mut env = make()?;
+            values.iter().try_for_each(|(name, value)| env.set_argument(name, *value)).map(|()| env)
+        };
         Self::new(Maker::Factory(Box::new(make)), setup, Adapter::new(spec))
     }
 
-    fn new(maker: Maker<'a>, setup: Setup, mut adapter: Adapter) -> Result<Self, Error> {
-        let spec = &adapter.encoding.spec;
+    fn new(maker: Maker<'a>, mut setup: Setup, own_adapter: Adapter) -> Result<Self, Error> {
+        let spec = &own_adapter.encoding.spec;
         if spec.agents == 0 || (spec.agents > 1 && spec.is_masked) {
             return Err(Error::other(format!(
                 "{} must have an agent, and only one if it has a mask",
                 spec.id
             )));
         }
-        setup.conditions.check(spec)?;
+
         if spec.is_masked && spec.actions.iter().any(|field| field.domain.choices().is_none()) {
             return Err(Error::other(format!("{} has a mask, so all its actions must be discrete", spec.id)));
         }
-        let own_period = spec.period * setup.conditions.repeats() as u32;
-        adapter.encoding.spec.period = setup.stated_period()?.unwrap_or(own_period);
-        Ok(Self { maker, setup, adapter, own_period })
+        let view = View::new(spec.clone(), &mut setup)?;
+        let adapter = view.adapter(own_adapter.clone());
+        let mut task = Self { maker, setup, view, own_adapter, adapter };
+        task.adapter.encoding.spec.period = task.setup.stated_period()?.unwrap_or(task.own_period());
+        task.try_ends().map(|()| task)
+    }
+
+    /// Starts an episode at each end of each argument's range, so that one which the environment refuses shows now.
+    fn try_ends(&mut self) -> Result<(), Error> {
+        let draws = self.view.draws.clone();
+        let mut observation = vec![0.0; self.spec().agents * self.spec().observations.len()];
+        for draw in draws.iter().filter(|draw| draw.condition.is_none()) {
+            for end in draw.ends {
+                self.view.draws = draws.iter().cloned().chain([draw.held_at(end)]).collect();
+                let failure = |error| Error::option(format!("with `{}` at {end}: {error}", draw.key));
+                self.make()?.reset(0, &mut observation).map_err(failure)?;
+            }
+        }
+        self.view.draws = draws;
+        Ok(())
+    }
+
+    /// Returns the same environment for a student, from which these further fields are hidden as well as all privileged ones.
+    pub fn hiding(self, fields: &[String]) -> Result<Self, Error> {
+        let mut setup = Setup { reveal_privileged: false, hides_marked_fields: true, ..self.setup };
+        setup.privileged.extend_from_slice(fields);
+        Self::new(self.maker, setup, self.own_adapter)
+    }
+
+    /// Returns the same environment for a policy that reads the privileged fields too.
+    pub fn revealing(self) -> Result<Self, Error> {
+        Self::new(self.maker, Setup { reveal_privileged: true, ..self.setup }, self.own_adapter)
     }
 
     /// Returns the environment's own control period, whatever the user has stated. Zero means that it is unknown.
     pub fn own_period(&self) -> Duration {
-        self.own_period
+        self.own_adapter.encoding.spec.period * self.setup.conditions.repeats() as u32
+    }
+
+    /// Returns what differs from one episode to the next.
+    pub fn draws(&self) -> &[Draw] {
+        &self.view.draws
+    }
+
+    /// Finds a key among the arguments and the conditions, and holds it at its nominal value.
+    pub fn nominal(&self, key: &str) -> Result<Draw, Error> {
+        self.view.nominal(key)
+    }
+
+    /// Replaces the [draws](Self::draws), for the copies that are made after this. The setup does not change.
+    pub fn vary(&mut self, draws: Vec<Draw>) {
+        self.view.draws = draws.into();
     }
 
     /// Returns the spaces in the environment's own units, beneath any wrappers that a policy takes over.
@@ -165,7 +219,7 @@ impl<'a> Task<'a> {
     /// Makes one copy whose [scenes](Env::scene) are to be shown.
     pub fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
         let Some(source) = self.any_source() else { return self.make() };
-        Ok(self.setup.conditions.wrap(source.make_watched()?))
+        Ok(self.view.wrap(source.make_watched()?))
     }
 
     /// Makes the copies for one batch. Python ones are shared among this many processes.
@@ -174,7 +228,7 @@ impl<'a> Task<'a> {
             Maker::Factory(make) => (0..count).map(|_| make()).collect(),
             Maker::Family(source) => source.copies(count, processes),
         };
-        Ok(copies?.into_iter().map(|env| self.setup.conditions.wrap(env)).collect())
+        Ok(copies?.into_iter().map(|env| self.view.wrap(env)).collect())
     }
 
     /// Makes copies as [`Self::copies`] does, and gives each Python one a handle on the attributes that use changes.
@@ -184,7 +238,7 @@ impl<'a> Task<'a> {
         };
         let copies = workers.python_copies(count, processes, true)?.into_iter().map(|env| {
             let attributes = env.attributes();
-            (self.setup.conditions.wrap(Box::new(env)), Some(attributes))
+            (self.view.wrap(Box::new(env)), Some(attributes))
         });
         Ok(copies.collect())
     }
@@ -194,7 +248,7 @@ impl<'a> Task<'a> {
     pub fn make_with(&self, attributes: Arc<[String]>) -> Result<Box<dyn Env>, Error> {
         let Some(workers) = self.source::<Workers>() else { return self.make() };
         let env = workers.python_copies(1, 1, false)?.remove(0).starting_from(attributes);
-        Ok(self.setup.conditions.wrap(Box::new(env)))
+        Ok(self.view.wrap(Box::new(env)))
     }
 }
 
@@ -211,6 +265,6 @@ impl MakeEnv for Task<'_> {
         let batch = self.any_source().and_then(Source::batch);
         let batch =
             batch.ok_or_else(|| Error::other(format!("{} is not a batched simulator", self.spec().id)))?;
-        Ok(batch.wrapped(|env| self.setup.conditions.wrap(env)))
+        Ok(batch.wrapped(|env| self.view.wrap(env)))
     }
 }

@@ -137,6 +137,15 @@ pub enum Operation {
     Update,
     /// Any other layer.
     Layer(Encoded),
+    /// The latest frames of what a layer makes of the observation, from the oldest.
+    LayerHistory {
+        /// It gives one frame.
+        layer: Encoded,
+        /// How many the network reads.
+        frames: usize,
+        /// A frame from before the episode. If it is empty, the first one repeats.
+        padding: Vec<i16>,
+    },
     /// Reads the sums that a dense layer made of the input.
     Recurrent(Recurrence),
     /// The ends of a power of two of segments.

@@ -163,6 +163,15 @@ impl Program {
             Operation::State(_) => {}
             Operation::Update => self.copy(source, target.start),
             Operation::Layer(encoded) => self.push_encoded(encoded.clone(), source, target),
+            Operation::LayerHistory { layer, frames, padding } => {
+                let newest = Span { start: target.start + target.count, count: target.count / frames };
+                self.push_encoded(layer.clone(), source, newest);
+                let stream = &Stream { parts: Vec::new(), frames: *frames, padding: padding.clone() };
+                self.remember(
+                    &Place { stream, width: newest.count, frames: target.start, newest: newest.start },
+                    1,
+                );
+            }
             Operation::Argmax { choices, logit_scale } => {
                 let shape = [source.start + taken.values, *choices, taken.action, 1, taken.mask];
                 self.push::<argmax::Argmax>(shape, words(&[*logit_scale]));

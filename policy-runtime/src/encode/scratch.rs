@@ -143,6 +143,12 @@ impl Planner {
                 }
                 None => fresh(sources.len()),
             },
+            Operation::LayerHistory { layer, frames, .. } => {
+                // The newest frame and the `history` layer's flag follow the frames.
+                let width = layer.outputs.unwrap_or(0);
+                let whole = self.buffer((frames + 1) * width + 1, Side::State, last_read);
+                Slot { span: Span { start: 0, count: frames * width }, ..whole }
+            }
             &Operation::State(count) => self.buffer(count, Side::State, last_read),
             Operation::Recurrent(recurrence) => {
                 let (units, length) = (recurrence.units(), recurrence.cell.state_length(recurrence.units()));

@@ -121,7 +121,9 @@ fn step(nodes: &[Node], episode: &[Vec<i32>], states: &mut [State]) -> Vec<i32> 
                 }
             }
             Operation::Noise(_) => {}
-            Operation::Streams(_) => panic!("the reference keeps nothing from one call to the next"),
+            Operation::Streams(_) | Operation::LayerHistory { .. } => {
+                panic!("the reference keeps nothing from one call to the next")
+            }
             Operation::Argmax { choices, .. } => {
                 let logits: Vec<i128> = values.drain(..choices).collect();
                 action

@@ -96,7 +96,9 @@ fn import_and_play(path: &Path, source: &SourceFlags, options: &EvaluateOptions)
     let task = options.open_for_network(needs)?;
     let policy = import.for_task(&task)?;
     // Other conditions or another partner than in training are what the user is here to measure.
-    let is_experiment = task.setup().conditions != Conditions::default() || options.partner.is_some();
+    let is_experiment = task.setup().conditions != Conditions::default()
+        || !task.draws().is_empty()
+        || options.partner.is_some();
     import.check_return(&policy, &task, is_experiment || source.statistics().is_some())?;
     Ok(options.play_float(&policy, &task)?)
 }

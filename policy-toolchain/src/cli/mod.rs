@@ -15,10 +15,10 @@ mod eval;
 mod export;
 mod import;
 mod inspect;
-
 mod run;
 mod serve;
 mod source;
+mod stress;
 mod update;
 
 use std::ffi::OsString;
@@ -31,6 +31,7 @@ use crate::console::print_result;
 pub use crate::flags::Keyword;
 pub use eval::EvalFlags;
 pub use import::ImportFlags;
+pub use stress::StressFlags;
 
 /// Makes and inspects .policy files, and runs them on the host or on a chip
 #[derive(Parser)]
@@ -51,6 +52,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Play episodes, and report the return
     Eval(eval::Arguments),
+    /// Show how wrong the model may be: vary its arguments, delay, noise and gains
+    Stress(stress::Arguments),
     /// Print one CSV row of actions for each row of observations
     Run(run::Arguments),
     /// Show how often each field of a log left the calibrated range
@@ -83,6 +86,7 @@ fn run(Cli { command, json }: Cli, program: &Path) -> Result<()> {
         Command::Import(arguments) => print_result(&import::run(arguments)?, json),
         Command::Inspect(arguments) => print_result(&inspect::run(arguments)?, json),
         Command::Eval(arguments) => print_result(&eval::run(arguments)?, json),
+        Command::Stress(arguments) => print_result(&stress::run(arguments)?, json),
         Command::Run(arguments) => run::run(arguments, json),
         Command::Check(arguments) => print_result(&check::run(arguments)?, json),
         Command::Bench(arguments) => print_result(&bench::run(arguments)?, json),

@@ -13,7 +13,7 @@ use simulator::{Env, PythonHost};
 pub use interpreter::remember_interpreter;
 pub use open::{Matchup, NetworkNeeds};
 pub(crate) use options::DEFAULT_TIMEOUT;
-pub use options::EnvOptions;
+pub use options::{EnvOptions, TrainingSetup};
 pub use trust::TrustedCode;
 
 /// Names an environment, by its id or by a function that makes copies of it.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use simulator::Spec;
-use simulator::internal::{Interpreter, Notice, Setup, Task, hosted_id, python_module};
+use simulator::internal::{
+    Condition, Interpreter, Notice, Range, Setup, Task, hosted_id, is_mjcf, python_module,
+};
 use simulator::tasks::TaskOptions;
 
 use super::interpreter::{remember_interpreter, remembered_interpreter};
@@ -75,7 +77,12 @@ impl EnvOptions {
         }
         // The interpreter may have been named only to load the network.
         let python = self.python.clone().filter(|_| matches!(env, Environment::Id(_)));
-        Self { python, ..self.clone() }.open_named(env, setup, observer)
+        let task = Self { python, ..self.clone() }.open_named(env, setup, observer)?;
+        // A network that was trained elsewhere may have read the critic's fields too.
+        let Spec { observations, privileged, .. } = task.spec();
+        let all: usize = observations.iter().chain(privileged).map(|field| field.domain.width()).sum();
+        let reads_all = !privileged.is_empty() && needs.inputs.is_multiple_of(all);
+        Ok(if reads_all { task.revealing()? } else { task })
     }
 
     /// Opens `env`, or else the policy's own environment, and checks that the policy fits it.
@@ -88,7 +95,7 @@ impl EnvOptions {
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
         // Another benchmark task has packages of its own.
-        let is_alike = !matches!(&env, Some(Environment::Id(id)) if *id != file.spec().id && python_module(id).is_none());
+        let is_alike = !matches!(&env, Some(Environment::Id(id)) if *id != file.spec().id && python_module(id).is_none() && !is_mjcf(id));
         let options =
             Self { remembered_python: remembered_interpreter(file).filter(|_| is_alike), ..self.clone() };
         let task = options
@@ -127,7 +134,7 @@ impl EnvOptions {
 
     /// Fails if this id runs Python code that the user has never named. Otherwise later commands may run it too.
     pub fn admit(&self, id: &str, observer: &dyn Observer) -> Result<()> {
-        self.admit_with(id, Some(id), &self.env_arg, observer)
+        self.admit_with(id, Some(id), &self.setup(), observer)
     }
 
     /// Opens `env`, or else the environment of a policy that has this spec and this setup, and checks that it fits.
@@ -172,7 +179,7 @@ impl EnvOptions {
                     self.python.is_none(),
                     "the environment is an object of this interpreter: leave `python` out"
                 );
-                self.admit_with(&hosted_id(host.as_ref()), None, &setup.env_arg, observer)?;
+                self.admit_with(&hosted_id(host.as_ref()), None, &setup, observer)?;
                 Ok(Task::hosted(host, setup, self.copies, &notifying(observer))?)
             }
         }
@@ -186,7 +193,7 @@ impl EnvOptions {
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
         ensure!(!id.is_empty(), "the policy names no environment: pass --env");
-        self.admit_with(id, named_id, &setup.env_arg, observer)?;
+        self.admit_with(id, named_id, &setup, observer)?;
         for plugin in PLUGINS {
             plugin.read_files(id, &mut setup)?;
         }
@@ -207,11 +214,11 @@ impl EnvOptions {
         &self,
         id: &str,
         named_id: Option<&str>,
-        arguments: &[String],
+        setup: &Setup,
         observer: &dyn Observer,
     ) -> Result<()> {
         let trusted = self.trusted.clone().unwrap_or_else(|| self.named_code(named_id));
-        trusted.admit(id, arguments, self.python.as_deref(), observer)
+        trusted.admit(id, setup, self.python.as_deref(), observer)
     }
 }
 
@@ -228,11 +235,22 @@ fn default_setup(env: &Environment) -> Setup {
         Environment::Id(id) => PLUGINS.iter().any(|plugin| plugin.samples_actions(id)),
         Environment::Factory(_) | Environment::Python(_) => false,
     };
-    Setup { sample_actions, ..Setup::default() }
+    Setup { sample_actions, hides_marked_fields: true, ..Setup::default() }
 }
 
 /// Returns the part of a setup for `own_id` that still applies in `env`.
 fn carried_over(mut stored: Setup, own_id: &str, env: &Environment) -> Setup {
+    let is_same_code = match env {
+        Environment::Id(id) => id == own_id,
+        Environment::Python(host) => hosted_id(host.as_ref()) == own_id,
+        Environment::Factory(make) => {
+            make().is_ok_and(|env| env.spec().id == own_id && !env.spec().arguments.is_empty())
+        }
+    };
+    if !is_same_code {
+        drop_ranges_of_arguments(&mut stored);
+    }
+    stored.task.take_if(|_| !matches!(env, Environment::Id(id) if is_mjcf(id)));
     if !matches!(env, Environment::Id(id) if id == own_id) {
         stored.env_arg.clear();
         // Nothing tells whether an object is the policy's own environment, and a wrapper's name holds in any.
@@ -243,6 +261,14 @@ fn carried_over(mut stored: Setup, own_id: &str, env: &Environment) -> Setup {
         Environment::Factory(_) | Environment::Python(_) => stored.tasks = TaskOptions::default(),
     }
     stored
+}
+
+fn drop_ranges_of_arguments(stored: &mut Setup) {
+    for ranges in [&mut stored.randomize, &mut stored.curriculum] {
+        for dropped in ranges.extract_if(.., |range| Condition::of_key(Range::key_of(range)).is_none()) {
+            stored.privileged.retain(|name| stored.reveal_privileged || name != Range::key_of(&dropped));
+        }
+    }
 }
 
 /// Takes the environment's action bounds where they differ only in the last bit, as an `f64` bound may round either way.

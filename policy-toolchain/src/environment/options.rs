@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use simulator::internal::Setup;
+use simulator::internal::{Condition, Conditions, Range, Setup};
 
 use super::TrustedCode;
 use crate::error::{Error, ErrorKind, Result};
 use crate::tasks::{PLUGINS, TaskFlags, set_flag};
 
 pub(crate) const DEFAULT_TIMEOUT: f64 = 30.0;
+/// Among the ranges to randomise, this word drops those that a policy has stored.
+const NO_RANGES: &str = "none";
 
 /// The options that set an environment up. Each has the name of its flag.
 ///
@@ -27,6 +29,8 @@ pub struct EnvOptions {
     pub python: Option<PathBuf>,
     /// The environment gets these arguments, each as `KEY=VALUE`, after any that the policy has stored.
     pub env_arg: Vec<String>,
+    /// An `mjcf:` environment takes its start, its reward and its end from this Python file.
+    pub task: Option<String>,
     /// The Python wrappers with these names count as a part of the environment.
     pub allow_wrapper: Vec<String>,
     /// A batch of Python steps that takes longer than this many seconds counts as a hang. The default is 30.
@@ -39,6 +43,18 @@ pub struct EnvOptions {
     pub action_delay: Option<usize>,
     /// Each action is held for this many of the environment's steps.
     pub action_repeat: Option<usize>,
+    /// These offsets are added to observations. Give one for all fields, or one for each.
+    pub observation_bias: Vec<f64>,
+    /// Observations are rounded to multiples of these. Give one for all fields, or one for each.
+    pub observation_resolution: Vec<f64>,
+    /// A reading is lost with this probability, and the one before it is seen again.
+    pub observation_dropout: Option<f64>,
+    /// Continuous actions are multiplied by these. Give one for all fields, or one for each.
+    pub action_gain: Vec<f64>,
+    /// Continuous actions pass through a first-order filter with this time constant, in seconds.
+    pub action_lag: Option<f64>,
+    /// These arguments and conditions are drawn for each episode. Each is `KEY=LOW..HIGH`, and `none` drops the stored ones.
+    pub randomize: Vec<String>,
     /// If this is true, the policy samples its actions instead of taking its likeliest ones.
     pub sample_actions: Option<bool>,
     /// The research tasks have options of their own.
@@ -49,8 +65,19 @@ pub struct EnvOptions {
     pub(crate) trusted: Option<TrustedCode>,
     /// A batched simulator that can be made in any size gets this many copies.
     pub(crate) copies: Option<usize>,
+    /// Only a run has these.
+    pub(crate) training: TrainingSetup,
     /// The policy was made with this interpreter, which this user named then.
     pub(crate) remembered_python: Option<PathBuf>,
+}
+
+/// The part of an environment's setup that only a run can choose. Each field is that of the [`Setup`].
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct TrainingSetup {
+    pub curriculum: Vec<String>,
+    pub privileged: Vec<String>,
+    pub reveal_privileged: bool,
 }
 
 impl Default for EnvOptions {
@@ -64,6 +91,14 @@ impl Default for EnvOptions {
             observation_noise: Vec::new(),
             action_delay: None,
             action_repeat: None,
+            task: None,
+            observation_bias: Vec::new(),
+            observation_resolution: Vec::new(),
+            observation_dropout: None,
+            action_gain: Vec::new(),
+            action_lag: None,
+            randomize: Vec::new(),
+            training: TrainingSetup::default(),
             sample_actions: None,
             tasks: TaskFlags::default(),
             trusted: None,
@@ -97,21 +132,27 @@ impl EnvOptions {
     /// Returns the code that these options and this id would name on a command line.
     #[doc(hidden)]
     pub fn named_code(&self, id: Option<&str>) -> TrustedCode {
-        TrustedCode { env: id.map(str::to_owned), env_arg: self.env_arg.clone(), python: self.python.clone() }
+        TrustedCode {
+            env: id.map(str::to_owned),
+            env_arg: self.env_arg.clone(),
+            task: self.task.clone(),
+            randomize: [&self.randomize[..], &self.training.curriculum].concat(),
+            python: self.python.clone(),
+        }
     }
 
     /// Lays the options that are given over a stored setup.
     pub(super) fn over(&self, mut setup: Setup) -> Setup {
-        let conditions = &mut setup.conditions;
         // A stored period includes the stored repeats.
-        let stored_repeats = conditions.action_repeat.unwrap_or(1);
+        let stored_repeats = setup.conditions.action_repeat.unwrap_or(1);
         let stretch = self.action_repeat.unwrap_or(stored_repeats) as f64 / stored_repeats as f64;
         setup.period = self.period.or(setup.period.map(|period| period * stretch));
-        if !self.observation_noise.is_empty() {
-            conditions.observation_noise.clone_from(&self.observation_noise);
-        }
-        conditions.action_delay = self.action_delay.or(conditions.action_delay);
-        conditions.action_repeat = self.action_repeat.or(conditions.action_repeat);
+        let conditions = self.conditions();
+        setup.conditions.overlay(&conditions);
+        self.replace_ranges(&mut setup, &conditions);
+        setup.task = self.task.clone().or(setup.task);
+        setup.privileged.extend_from_slice(&self.training.privileged);
+        setup.reveal_privileged |= self.training.reveal_privileged;
         setup.env_arg.extend_from_slice(&self.env_arg);
         setup.allow_wrapper.extend_from_slice(&self.allow_wrapper);
         setup.sample_actions = self.sample_actions.unwrap_or(setup.sample_actions);
@@ -119,5 +160,34 @@ impl EnvOptions {
             plugin.apply_flags(&self.tasks, &mut setup);
         }
         setup
+    }
+
+    fn conditions(&self) -> Conditions {
+        Conditions {
+            observation_noise: self.observation_noise.clone(),
+            observation_bias: self.observation_bias.clone(),
+            observation_resolution: self.observation_resolution.clone(),
+            observation_dropout: self.observation_dropout,
+            action_delay: self.action_delay,
+            action_repeat: self.action_repeat,
+            action_gain: self.action_gain.clone(),
+            action_lag: self.action_lag,
+        }
+    }
+
+    /// A stored range gives way to any value or range that these options have for its key.
+    fn replace_ranges(&self, setup: &mut Setup, conditions: &Conditions) {
+        let is_given = |stored: &String| {
+            let key = Range::key_of(stored);
+            let is_set =
+                Condition::of_key(key).is_some_and(|(condition, _)| !conditions.values(condition).is_empty());
+            let mut given = self.env_arg.iter().chain(&self.randomize).chain(&self.training.curriculum);
+            is_set || given.any(|own| Range::key_of(own) == key)
+        };
+        let drops_all = self.randomize.iter().any(|range| range == NO_RANGES);
+        setup.randomize.retain(|stored| !drops_all && !is_given(stored));
+        setup.curriculum.retain(|stored| !is_given(stored));
+        setup.randomize.extend(self.randomize.iter().filter(|range| *range != NO_RANGES).cloned());
+        setup.curriculum.extend_from_slice(&self.training.curriculum);
     }
 }

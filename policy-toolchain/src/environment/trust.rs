@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use simulator::internal::{is_hosted, python_module, runs_python};
+use simulator::internal::{Condition, Range, Setup, is_hosted, is_mjcf, python_module, runs_python};
 
 use super::state;
 use crate::observer::Observer;
@@ -23,6 +23,12 @@ pub struct TrustedCode {
     /// One of its keyword arguments; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub env_arg: Vec<String>,
+    /// The task file of its MuJoCo model
+    #[arg(long, value_name = "FILE.py")]
+    pub task: Option<String>,
+    /// One of its arguments that is randomised, or that has a curriculum; may be repeated
+    #[arg(long, value_name = "KEY=LOW..HIGH")]
+    pub randomize: Vec<String>,
     /// The interpreter to run it with
     #[arg(long, value_name = "PATH")]
     pub python: Option<PathBuf>,
@@ -33,7 +39,7 @@ impl TrustedCode {
     pub(super) fn admit(
         &self,
         id: &str,
-        arguments: &[String],
+        setup: &Setup,
         python: Option<&Path>,
         observer: &dyn Observer,
     ) -> Result<()> {
@@ -43,10 +49,17 @@ impl TrustedCode {
         let code = code_of(id)?;
         // Each entry comes with whether this command line names it.
         let mut entries = Vec::new();
-        if python_module(id).is_some() {
+        if python_module(id).is_some() || is_mjcf(id) {
             entries.push((format!("env {code}"), self.env.as_deref() == Some(id)));
         }
-        for argument in arguments {
+        if let Some(task) = &setup.task {
+            entries.push((format!("task {:?}", place_of(task.as_ref())?), self.task.as_ref() == Some(task)));
+        }
+        for key in argument_ranges(setup).map(|range| Range::key_of(range)) {
+            let is_named = self.randomize.iter().chain(&self.env_arg).any(|own| Range::key_of(own) == key);
+            entries.push((format!("range of {key:?} for {code}"), is_named));
+        }
+        for argument in &setup.env_arg {
             entries.push((format!("env-arg {argument:?} for {code}"), self.env_arg.contains(argument)));
         }
         let is_allowed = |(entry, is_named): &(String, bool)| *is_named || is_recorded(entry);
@@ -60,7 +73,7 @@ impl TrustedCode {
         ensure!(
             entries.iter().all(is_allowed),
             "a stored file asks to run Python code that you have not named here before. If you trust it, add {}",
-            flags(id, arguments, unnamed_python)
+            flags(id, setup, unnamed_python)
         );
         if let Err(error) = entries.iter().try_for_each(|(entry, _)| record(entry)) {
             observer.warn(format!("later commands and a sweep's jobs will not run {id} unasked: {error:#}"));
@@ -72,12 +85,27 @@ impl TrustedCode {
     pub fn to_arguments(&self) -> impl Iterator<Item = String> {
         let env = self.env.iter().map(|id| format!("--env={id}"));
         let python = self.python.iter().map(|path| format!("--python={}", path.display()));
-        env.chain(self.env_arg.iter().map(|argument| format!("--env-arg={argument}"))).chain(python)
+        let task = self.task.iter().map(|path| format!("--task={path}"));
+        let arguments = self.env_arg.iter().map(|argument| format!("--env-arg={argument}"));
+        let ranges = self.randomize.iter().map(|range| format!("--randomize={range}"));
+        env.chain(task).chain(arguments).chain(ranges).chain(python)
     }
+}
+
+/// Returns the ranges that set an argument of the environment's own.
+fn argument_ranges(setup: &Setup) -> impl Iterator<Item = &String> {
+    setup
+        .randomize
+        .iter()
+        .chain(&setup.curriculum)
+        .filter(|range| Condition::of_key(Range::key_of(range)).is_none())
 }
 
 /// Describes the code that an id stands for in the current folder.
 fn code_of(id: &str) -> Result<String> {
+    if let Some((_, model)) = id.split_once(':').filter(|(_, model)| is_mjcf(id) && !model.is_empty()) {
+        return Ok(format!("the model {:?}", place_of(model.as_ref())?));
+    }
     let Some((module, name)) = python_module(id) else { return Ok(format!("{id:?}")) };
     let place = if !module.ends_with(".py") {
         // A module, and all that it imports, is looked for in the current folder first.
@@ -103,14 +131,22 @@ pub(super) fn place_of_program(program: &Path) -> Result<PathBuf> {
 }
 
 /// Returns the flags that name an environment, ready for a shell.
-fn flags(id: &str, arguments: &[String], python: Option<&Path>) -> String {
+fn flags(id: &str, setup: &Setup, python: Option<&Path>) -> String {
     let flag = |name: &str, value: &str| {
         // A terminal obeys control characters.
         let value = value.replace(char::is_control, "?");
         format!("--{name} {}", shlex::try_quote(&value).unwrap_or_default())
     };
     let mut flags = vec![flag("env", id)];
-    flags.extend(arguments.iter().map(|argument| flag("env-arg", argument)));
+    flags.extend(setup.task.iter().map(|task| flag("task", task)));
+    flags.extend(setup.env_arg.iter().map(|argument| flag("env-arg", argument)));
+    for range in argument_ranges(setup) {
+        // A policy is played at the end of its curriculum.
+        let last = Range::parse("curriculum", range).ok().filter(|_| setup.curriculum.contains(range));
+        flags.push(last.map_or(flag("randomize", range), |last| {
+            flag("env-arg", &format!("{}={}", last.key, last.ends[1]))
+        }));
+    }
     flags.extend(python.map(|path| flag("python", &path.to_string_lossy())));
     flags.join(" ")
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use simulator::internal::Setup;
 
-use crate::environment::{DEFAULT_TIMEOUT, EnvOptions, TrustedCode};
+use crate::environment::{DEFAULT_TIMEOUT, EnvOptions, TrainingSetup, TrustedCode};
 use crate::key::{FreeOnResume, Operational};
 use crate::tasks::TaskFlags;
 
@@ -22,6 +22,9 @@ pub struct EnvFlags {
     /// An argument of a native or a Python environment, such as g=9.81 for Pendulum-v1; may be repeated
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Environment arguments", hide_short_help = true)]
     env_arg: Vec<String>,
+    /// The Python file that gives an mjcf: environment its start, its reward and its end
+    #[arg(long, value_name = "FILE.py", hide_short_help = true)]
+    task: Option<String>,
     /// Count a wrapper as a part of the environment, though it changes observations or actions
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', hide_short_help = true)]
     allow_wrapper: Vec<String>,
@@ -34,9 +37,28 @@ pub struct EnvFlags {
     // A checkpoint records the period and guards it, and lets one that was unknown be stated.
     #[arg(add = FreeOnResume)]
     period: Option<f64>,
+    /// Draw an argument of the environment, or a condition below such as action_delay, for each episode; may be repeated. none drops a policy's own ranges
+    #[arg(long, alias = "randomise", value_name = "KEY=LOW..HIGH", help_heading = REAL_MACHINES, hide_short_help = true)]
+    randomize: Vec<String>,
     /// The standard deviation of Gaussian noise, in each field's units: one for all, or one for each
     #[arg(long, value_name = "X,...", value_delimiter = ',', help_heading = REAL_MACHINES, hide_short_help = true)]
     observation_noise: Vec<f64>,
+    /// An offset in the sensors, in each field's units: one for all, or one for each
+    #[arg(long, value_name = "X,...", value_delimiter = ',', help_heading = REAL_MACHINES, hide_short_help = true)]
+    #[arg(allow_hyphen_values = true)]
+    observation_bias: Vec<f64>,
+    /// Round each reading to a multiple of this, as an encoder does: one for all, or one for each
+    #[arg(long, value_name = "X,...", value_delimiter = ',', help_heading = REAL_MACHINES, hide_short_help = true)]
+    observation_resolution: Vec<f64>,
+    /// The probability that a reading is lost, and the one before it is seen again
+    #[arg(long, value_name = "P", help_heading = REAL_MACHINES, hide_short_help = true)]
+    observation_dropout: Option<f64>,
+    /// What continuous actions are multiplied by: one for all, or one for each
+    #[arg(long, value_name = "X,...", value_delimiter = ',', help_heading = REAL_MACHINES, hide_short_help = true)]
+    action_gain: Vec<f64>,
+    /// The time constant with which the actuators follow continuous actions
+    #[arg(long, value_name = "SECONDS", help_heading = REAL_MACHINES, hide_short_help = true)]
+    action_lag: Option<f64>,
     /// The number of the environment's steps before an action takes effect
     #[arg(long, value_name = "N", help_heading = REAL_MACHINES, hide_short_help = true)]
     action_delay: Option<usize>,
@@ -58,6 +80,10 @@ pub struct EnvFlags {
     #[arg(skip)]
     #[serde(skip)]
     pub copies: Option<usize>,
+    /// A run has these from flags of its own.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub training: TrainingSetup,
 }
 
 fn nothing_trusted() -> Option<Box<TrustedCode>> {
@@ -77,6 +103,14 @@ impl EnvFlags {
             observation_noise: flags.observation_noise,
             action_delay: flags.action_delay,
             action_repeat: flags.action_repeat,
+            task: flags.task,
+            observation_bias: flags.observation_bias,
+            observation_resolution: flags.observation_resolution,
+            observation_dropout: flags.observation_dropout,
+            action_gain: flags.action_gain,
+            action_lag: flags.action_lag,
+            randomize: flags.randomize,
+            training: flags.training,
             sample_actions: flags.sample_actions,
             tasks: flags.tasks,
             trusted: flags.trusted.map(|trusted| *trusted),

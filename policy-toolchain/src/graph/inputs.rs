@@ -72,6 +72,24 @@ impl Graph {
         Some((index, self.nodes[index].downcast().filter(|_| !has_angles)?))
     }
 
+    /// Returns the dense layer that alone reads an input, and the input's place there. Sines may have joined the inputs.
+    fn dense_reading(&self, column: usize) -> Option<(usize, &Dense, usize)> {
+        let only_reader = |value: usize| {
+            self.nodes
+                .iter()
+                .position(|node| node.inputs.first() == Some(&value))
+                .filter(|_| self.readers()[value] == 1)
+        };
+        if let Some((index, first)) = self.first_dense() {
+            return Some((index, first, column));
+        }
+        let joined = only_reader(0)?;
+        let [place, _] =
+            self.nodes[joined].downcast::<Gather>()?.taken_from(0).find(|[_, own]| *own == column)?;
+        let index = only_reader(joined)?;
+        Some((index, self.nodes[index].downcast()?, place))
+    }
+
     /// Returns what is done with each of the network's inputs. The graph must be valid.
     pub(crate) fn readings(&self) -> Vec<Reading> {
         let shapes = self.shapes().expect("the graph was validated");
@@ -123,14 +141,15 @@ impl FloatPolicy {
     #[doc(hidden)]
     pub fn hold_input(&mut self, column: usize, value: f32) {
         let mut value = f64::from(value);
-        let Some((index, first)) = self.graph.first_dense() else { return };
+        let Some((index, first, place)) = self.graph.dense_reading(column) else { return };
+        let width = first.inputs();
         let mut first = first.clone();
         if let Some(Normalizer { mean, std_dev, bounds }) = &mut self.normalizer {
             value = (value - mean[column]) / std_dev[column];
             (std_dev[column], bounds[column]) = (1.0, UNBOUNDED);
         }
-        for (row, bias) in first.weights.chunks_mut(self.spec.observations.len()).zip(&mut first.bias) {
-            *bias += std::mem::take(&mut row[column]) * value as f32;
+        for (row, bias) in first.weights.chunks_mut(width).zip(&mut first.bias) {
+            *bias += std::mem::take(&mut row[place]) * value as f32;
         }
         self.graph.replace(index, Kind::Operator(Arc::new(first)));
     }

@@ -1,5 +1,6 @@
 //! The float graph: what every trainer and importer produces, and all that the quantizer knows.
 
+mod angles;
 mod builder;
 mod forward;
 mod inputs;

@@ -1,13 +1,17 @@
 //! Puts integer layers into a file, behind the layers that prepare their inputs.
 
 use anyhow::Result;
-use policy_runtime::internal::{Blueprint, InputScaling, Node, Number, Operation, Part, PixelFormat, Stream};
+use policy_runtime::internal::{
+    Blueprint, InputScaling, Node, Number, Operation, Part, PixelFormat, Stream, phase,
+};
 use simulator::internal::Encoding;
 use simulator::{Field, Spec};
 
+use super::sources::observed_angle;
 use crate::fields::stored;
 use crate::file::{PolicyFile, stored_env};
-use crate::graph::FloatPolicy;
+use crate::graph::{Angle, FloatPolicy, Source};
+use crate::operators::Sine;
 
 /// Returns how many self-test vectors a policy's file has. One image is as much of a test as many vectors, and takes
 /// more flash.
@@ -63,7 +67,43 @@ impl Files {
         }
         let observations: Vec<_> = tests.iter().map(|inputs| encoding.latest(inputs)).collect();
         nodes[0].operation = encoded(&nodes[0].operation, encoding);
+        let phases = nodes
+            .iter_mut()
+            .filter(|node| node.inputs.is_empty() && matches!(node.operation, Operation::Layer(_)));
+        let angles = policy.graph.nodes().iter().filter_map(|node| match node.source() {
+            Some(Source::Angles(angles)) => Some(angles),
+            _ => None,
+        });
+        phases.zip(angles).for_each(|(node, angles)| node.operation = angle_history(policy, angles));
         Ok(Self { whole: file(&encoding.spec, nodes, &observations)?, network })
+    }
+}
+
+/// Returns the layer that makes these angles of the present observation, and keeps those of earlier ones. Every frame
+/// must have the same angles, and the oldest frame's must come first.
+fn angle_history(policy: &FloatPolicy, angles: &[Angle]) -> Operation {
+    let Encoding { spec, observations: frames, padding, .. } = &policy.encoding;
+    let oldest = &angles[..angles.len() / frames];
+    let field_of_feature: Vec<usize> = spec
+        .observations
+        .iter()
+        .enumerate()
+        .flat_map(|(index, field)| vec![index; field.domain.width()])
+        .collect();
+    let observed: Vec<_> =
+        oldest.iter().map(|angle| observed_angle(policy, angle, field_of_feature[angle.column])).collect();
+    let layer = phase::encode(&observed, true);
+    if *frames == 1 {
+        return Operation::Layer(layer);
+    }
+    let before_episode = |angle: &Angle| {
+        let value = f64::from(padding.as_ref()?[angle.column]);
+        Some(Sine::angle(0, 0.0, value * angle.rate + angle.offset, 0).offset)
+    };
+    Operation::LayerHistory {
+        layer,
+        frames: *frames,
+        padding: oldest.iter().filter_map(before_episode).collect(),
     }
 }
 

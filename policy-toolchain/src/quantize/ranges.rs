@@ -17,6 +17,9 @@ const MAX_BOUNDS_RATIO: f64 = 64.0;
 const MAX_UNREAD: f32 = 32768.0;
 const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
+/// An angle may go this many turns beyond its bounds, as firmware need not wrap it as the environment did.
+const TURNS_PAST_BOUNDS: f64 = 1024.0;
+
 /// The range of one input, outside which it saturates.
 #[derive(Serialize, Debug, Clone)]
 pub(crate) struct InputRange {
@@ -87,6 +90,8 @@ pub(crate) fn choose_ranges(
             _ if readings[column].is_periodic() => {
                 let limit = MAX_UNREAD - 1.0;
                 let wide = hull([-limit, limit], with_headroom(0.0, 2.0 * seen.greatest.max(-seen.least)));
+                let margin = (TURNS_PAST_BOUNDS * std::f64::consts::TAU / readings[column].rate) as f32;
+                let bounds = [bounds[0] - margin, bounds[1] + margin];
                 (hull(within(wide, bounds), [seen.least as f32, seen.greatest as f32]), Source::Periodic)
             }
             _ => widest_useful(bounds, clips[column], seen),

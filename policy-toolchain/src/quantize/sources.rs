@@ -149,14 +149,20 @@ fn pixels(
     q.push(Operation::Pixels { format, frames: 1, repeats_first: false }, &[], size, vec![scale], samples)
 }
 
+/// Returns how a `phase` layer makes an angle of the observed value with this index.
+pub(super) fn observed_angle(
+    policy: &FloatPolicy,
+    &Angle { column, rate, offset }: &Angle,
+    index: usize,
+) -> phase::Angle {
+    let [mean, std_dev] = statistics(policy, column);
+    let bits = policy.spec.observations[column].fraction_bits;
+    Sine::angle(index, rate / std_dev * resolution(bits), offset - rate * mean / std_dev, bits)
+}
+
 fn angles(q: &mut Quantizing, policy: &FloatPolicy, angles: &[Angle]) -> Result<Activations> {
-    let angle = |&Angle { column, rate, offset }: &Angle| {
-        let [mean, std_dev] = statistics(policy, column);
-        let bits = policy.spec.observations[column].fraction_bits;
-        Sine::angle(column, rate / std_dev * resolution(bits), offset - rate * mean / std_dev, bits)
-    };
-    let layer = phase::encode(&angles.iter().map(angle).collect::<Vec<_>>(), true);
-    q.emit(Operation::Layer(layer), &[], angles.len(), vec![Sine::ANGLE_SCALE])
+    let observed: Vec<_> = angles.iter().map(|angle| observed_angle(policy, angle, angle.column)).collect();
+    q.emit(Operation::Layer(phase::encode(&observed, true)), &[], angles.len(), vec![Sine::ANGLE_SCALE])
 }
 
 /// The scratch holds the state less its initial value, as the float policy's hidden state does.

@@ -43,6 +43,8 @@ class Attributes:
         # The values after the first reset, encoded, and those before the latest one.
         self.first: dict[str, str] | None = None
         self.latest: dict[str, dict[str, Any]] = {}
+        # The values before the first write, in a copy that is not tracked.
+        self.unwritten: dict[str, str] = {}
         self.replaced: list[tuple[Any, str, Any]] = []
 
     def is_own(self, kind: type) -> bool:
@@ -101,7 +103,23 @@ class Attributes:
         changed = {key: text for key, text in latest.items() if first.get(key) != text}
         return json.dumps(changed) if changed else ""
 
+    def inherit(self, earlier: Attributes) -> None:
+        """Takes what use has changed in a copy that had other arguments.
+
+        What those decide differs from the start, and so is left as it is.
+        """
+        before, first = earlier.first or earlier.unwritten, self.first or {}
+        changed = {
+            key: text
+            for key, text in encode_all(earlier.values()).items()
+            if before.get(key) != text and before.get(key) == first.get(key)
+        }
+        self.write(json.dumps(changed if before else {}))
+        self.replaced[:0] = [own for own in earlier.replaced if is_shared(own[0])]
+
     def write(self, changed: str) -> None:
+        if self.first is None and not self.replaced:
+            self.unwritten = encode_all(self.values())
         owners = self.owners()
         for key, text in json.loads(changed).items():
             path, _, name = key.rpartition(" ")
@@ -123,6 +141,10 @@ class Attributes:
         self.is_tracked, self.first, self.latest = False, None, {}
 
 
+def is_shared(owner: Any) -> bool:
+    return isinstance(owner, (type, ModuleType))
+
+
 def package_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
@@ -134,7 +156,7 @@ def is_small_container(value: Any) -> bool:
 
 
 def assign(owner: Any, name: str, value: Any) -> None:
-    if not isinstance(owner, (type, ModuleType)):
+    if not is_shared(owner):
         vars(owner).pop(name, None)
         vars(owner).update({} if value is MISSING else {name: value})
     elif value is MISSING:

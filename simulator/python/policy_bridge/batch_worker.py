@@ -11,9 +11,11 @@ import numpy
 from gymnasium.spaces import Box
 
 from policy_bridge import protocol
-from policy_bridge.batch_wrappers import container_call, unwrap
+from policy_bridge.arguments import listed
+from policy_bridge.batch_wrappers import ONE_BY_ONE, container_call, unwrap
 from policy_bridge.batches import Step
 from policy_bridge.exchange import Exchange
+from policy_bridge.info import BatchTallies
 from policy_bridge.pictures import displayed, whole_bytes
 from policy_bridge.protocol import REQUEST, STEP, SUCCESS, with_length
 from policy_bridge.rendering import image_reply, rendered
@@ -29,11 +31,17 @@ LACKS_LAST = (
     "warning: the batch gives no last observation where it cuts an episode short, "
     "so the one before it stands in"
 )
+LACKS_METHOD = (
+    "give the batched simulator a method set_argument(name, copies, values), "
+    f"or {ONE_BY_ONE}"
+)
+NO_INFO = SUCCESS + bytes(4)
 
 
 class BatchWorker:
-    def __init__(self, env: Any, order: dict[str, Any]) -> None:
-        self.env = env
+    def __init__(self, env: Any, make: Any, order: dict[str, Any]) -> None:
+        """`make` has made `env`."""
+        self.env, self.make = env, make
         self.batch, self.core, stand_in = unwrap(env, order["allowed_wrappers"])
         self.count = self.batch.count
         self.machine = Machine(stand_in, [])
@@ -54,21 +62,40 @@ class BatchWorker:
         self.flat_shape = self.exchange.observations.shape if is_flat else None
         space = self.machine.action_space
         self.takes_rows = is_flat_box(space) and space.dtype == numpy.float32
+        self.tallies = BatchTallies(self.count)
         self.has_warned = not self.batch.owes_last_observations
 
     def answer(self, request: bytes) -> bytes:
         kind, first, _, seed, _ = REQUEST.unpack_from(request)
+        if len(request) > REQUEST.size:
+            self.set_arguments(json.loads(request[REQUEST.size :]))
         if kind == STEP:
             rows = self.exchange.actions
             actions = rows.copy() if self.takes_rows else self.actions.from_rows(rows)
-            self.share(self.batch.step(actions))
-        elif kind == protocol.RESET:
+            step = self.batch.step(actions)
+            self.share(step)
+            return self.report(step) if step.info or self.tallies.has_any() else NO_INFO
+        if kind == protocol.RESET:
             self.restart(seed)
         elif kind == protocol.RENDER:
             return SUCCESS + image_reply(self.image(first))
         else:
             return SUCCESS + self.describe()
         return SUCCESS
+
+    def set_arguments(self, arguments: dict[str, dict[str, float]]) -> None:
+        for name, by_copy in arguments.items():
+            copies = numpy.array([int(copy) for copy in by_copy])
+            self.core.set_argument(name, copies, numpy.array(list(by_copy.values())))
+
+    def report(self, step: Step) -> bytes:
+        """Adds up a step's info, and replies with that of the episodes which it ended."""
+        self.tallies.add(step.info, slice(None) if step.idle is None else ~step.idle)
+        if not self.tallies.has_any():
+            return NO_INFO
+        ended = (step.terminated | step.truncated).nonzero()[0].tolist()
+        infos = {copy: own for copy in ended if (own := self.tallies.take(copy))}
+        return SUCCESS + with_length(json.dumps(infos)) if infos else NO_INFO
 
     def close(self) -> None:
         getattr(self.env, "close", lambda: None)()
@@ -77,13 +104,20 @@ class BatchWorker:
         if self.restart(0).tobytes() != self.restart(0).tobytes():
             print(IGNORES_SEED, file=sys.stderr)
         description = self.machine.described(self.observations, self.actions)
-        description.update(period=period(self.machine.env, None), copies=self.count)
+        fixed_because = None if hasattr(self.core, "set_argument") else LACKS_METHOD
+        description.update(
+            period=period(self.machine.env, None),
+            copies=self.count,
+            arguments=listed(self.make, self.core, fixed_because),
+            are_action_bounds_loose=self.batch.are_action_bounds_loose,
+        )
         return with_length(json.dumps(description))
 
     def restart(self, seed: int) -> Any:
         """Returns the observations, as they are shared."""
         random.seed(seed)
         numpy.random.seed(seed)
+        self.tallies = BatchTallies(self.count)
         observations, started = self.batch.restart(seed)
         self.share(Step(observations, 0, False, False, started))
         return self.exchange.observations

@@ -37,6 +37,9 @@ class Step:
     # The last observations of those episodes: in a whole batch, or as a list of theirs
     # alone. It is None if the simulator gives none.
     last: Any = None
+    info: Any = None
+    # The copies for which the step only started an episode, if it did for any.
+    idle: Any = None
 
 
 class Batch:
@@ -44,6 +47,8 @@ class Batch:
 
     # Whether it is a fault to give no last observations.
     owes_last_observations = True
+    # Whether actions are meant to be of about unit size, whatever their bounds.
+    are_action_bounds_loose = False
     observation_space: Any
     action_space: Any
 
@@ -101,7 +106,7 @@ class GymnasiumBatch(Batch):
             # The reset may clear the simulator's own arrays.
             outcome = rewards.copy(), terminated.copy(), truncated.copy()
             last, observations = self.reset_ended(observations, ended)
-            return Step(observations, *outcome, ended, copies, last)
+            return Step(observations, *outcome, ended, copies, last, info)
 
         last = last_observations(info, copies, self.count) if len(copies) else None
         if last is not None and self.mode == NEXT_STEP:
@@ -113,7 +118,7 @@ class GymnasiumBatch(Batch):
             self.mode = SAME_STEP
         if self.mode in (SAME_STEP, DISABLED):
             return Step(
-                observations, rewards, terminated, truncated, ended, copies, last
+                observations, rewards, terminated, truncated, ended, copies, last, info
             )
 
         started = self.ended
@@ -122,9 +127,8 @@ class GymnasiumBatch(Batch):
         # The step that starts an episode is no part of it, so it cannot end one.
         playing = ~started
         self.ended = ended & playing
-        return Step(
-            observations, rewards, terminated & playing, truncated & playing, started
-        )
+        endings = terminated & playing, truncated & playing
+        return Step(observations, rewards, *endings, started, info=info, idle=started)
 
     def doubt_next_step(self) -> None:
         doubt = "it pays a reward in the step after an episode's end, which should only reset"
@@ -207,15 +211,15 @@ class StableBaselinesBatch(Batch):
             truncated[copy] = infos[copy].get("TimeLimit.truncated", False)
         last = of_each(infos, "terminal_observation", copies)
         rewards = self.column(rewards, "reward", FLOAT)
-        return Step(
-            observations, rewards, ended & ~truncated, truncated, ended, copies, last
-        )
+        endings = ended & ~truncated, truncated
+        return Step(observations, rewards, *endings, ended, copies, last, infos)
 
 
 class RslRlBatch(Batch):
     """It has tensors in the place of spaces, and need have no seed and no reset."""
 
     owes_last_observations = False
+    are_action_bounds_loose = True
 
     def __init__(self, env: Any) -> None:
         import torch
@@ -227,12 +231,27 @@ class RslRlBatch(Batch):
         is_inferring = any(torch.is_tensor(own) and own.is_inference() for own in held)
         self.mode: Any = torch.inference_mode if is_inferring else torch.no_grad
         with self.mode():
-            shape = self.for_policy(env.get_observations()).shape[1:]
-        self.observation_space = spaces.Box(-numpy.inf, numpy.inf, tuple(shape))
+            first = self.observed(env.get_observations())
+        self.observation_space = (
+            spaces.Dict([(key, unbounded(own)) for key, own in first.items()])
+            if isinstance(first, dict)
+            else unbounded(first)
+        )
         # Isaac Lab's wrapper clips to this.
         clip = to_numpy(getattr(env, "clip_actions", None))
         bound = numpy.full(env.num_actions, numpy.inf if clip is None else clip, "f")
         self.action_space = spaces.Box(-bound, bound)
+
+    def observed(self, observations: Any) -> Any:
+        """The policy's group, beside the critic's if there is one."""
+        own = self.for_policy(observations)
+        has_groups = hasattr(observations, "keys") and "critic" in list(
+            observations.keys()
+        )
+        is_split = has_groups and len(list(observations.keys())) > 1
+        return (
+            {"observation": own, "critic": observations["critic"]} if is_split else own
+        )
 
     def for_policy(self, observations: Any) -> Any:
         """Older versions give a tensor, alone or first in a tuple, and newer ones groups."""
@@ -256,7 +275,7 @@ class RslRlBatch(Batch):
                 self.env.seed(seed)
             if callable(getattr(self.env, "reset", None)):
                 self.env.reset()
-                return self.for_policy(self.env.get_observations()), ~self.nobody
+                return self.observed(self.env.get_observations()), ~self.nobody
             # Every copy is brought to its time limit. Any that goes on has to end by itself.
             self.env.episode_length_buf[:] = self.env.max_episode_length
         step = self.step(numpy.zeros((self.count, *self.action_space.shape), "f"))
@@ -270,15 +289,26 @@ class RslRlBatch(Batch):
         time_outs = extras.get("time_outs", self.nobody)
         truncated = ended & self.column(time_outs, "time_outs", FLAG)
         last = extras.get("final_obs")
+        if self.torch.is_tensor(last) and isinstance(
+            self.observation_space, spaces.Dict
+        ):
+            last = {**self.observed(observations), "observation": last}
+        elif last is not None:
+            last = self.observed(last)
         return Step(
-            self.for_policy(observations),
+            self.observed(observations),
             self.column(rewards, "reward", FLOAT),
             ended & ~truncated,
             truncated,
             ended,
             ended.nonzero()[0],
-            None if last is None else self.for_policy(last),
+            last,
+            extras,
         )
+
+
+def unbounded(rows: Any) -> spaces.Box:
+    return spaces.Box(-numpy.inf, numpy.inf, tuple(rows.shape[1:]))
 
 
 def interface_of(kind: type) -> type[Batch] | None:

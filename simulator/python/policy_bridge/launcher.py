@@ -65,7 +65,7 @@ def launch() -> None:
         except ImportError as error:
             os.write(REPLIES, str(error).encode())
             sys.exit(1)
-        serving.serve(start["order"], requests, REPLIES)
+        serving.serve(start["order"], requests, REPLIES, install)
 
 
 if __name__ == "__main__":

@@ -26,12 +26,12 @@ from policy_bridge.spaces import Refusal
 DEFAULT_COPIES = 256
 
 
-def parse_arguments(written: list[str]) -> dict[str, Any]:
+def parse_arguments(written: list[str], are_keywords: bool = True) -> dict[str, Any]:
     """A value is a Python literal, JSON, or else text. Nothing in it is run."""
     arguments = {}
     for argument in written:
         key, sign, text = (part.strip() for part in argument.partition("="))
-        if not sign or not key.isidentifier():
+        if not sign or (are_keywords and not key.isidentifier()):
             raise Refusal(f"the keyword argument `{argument}` is not KEY=VALUE")
         arguments[key] = parse_value(text)
     return arguments

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import struct
 
-DESCRIBE, MAKE, RESET, STEP, TRACK, READ, WRITE, RENDER = range(8)
+DESCRIBE, MAKE, RESET, STEP, TRACK, READ, WRITE, RENDER, INFO = range(9)
 REQUEST = struct.Struct("=IIIII")
+# A row starts with the reward, the two endings, and whether the episode has any info.
+OUTCOME = struct.Struct("=d???")
 SUCCESS = b"\0"
 
 

@@ -16,14 +16,14 @@ MODE = "rgb_array"
 MAX_SIDE = 8192
 
 
-def make_rendering(make: Callable[..., Any]) -> Any:
+def make_rendering(make: Callable[..., Any], **arguments: Any) -> Any:
     """Some environments prepare to draw when they are made, and some take no mode."""
     try:
-        return make(render_mode=MODE)
+        return make(render_mode=MODE, **arguments)
     except TypeError as error:
         if "render_mode" not in str(error):
             raise
-    return make()
+    return make(**arguments)
 
 
 @contextlib.contextmanager

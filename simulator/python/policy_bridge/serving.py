@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import select
 import sys
@@ -34,7 +35,7 @@ def open_worker(
         make = partial(make_rendering, make)
     env = make()
     if is_batch(env):
-        return BatchWorker(env, order)
+        return BatchWorker(env, make, order)
     if not isinstance(env, gymnasium.Env):
         raise Refusal(
             f"it is a {type(env).__name__}, and must be Gymnasium's Env or VectorEnv, "
@@ -43,13 +44,30 @@ def open_worker(
     return Worker(env, make, order)
 
 
-def serve(order: dict[str, Any], requests: BufferedReader, replies: int) -> None:
-    """Answers a parent process until it closes its pipe."""
+def open_named(order: dict[str, Any], install: Callable[[Any], Any]) -> Any:
+    if mjcf := order.get("mjcf"):
+        if order["renders"] and sys.platform == "linux" and "DISPLAY" not in os.environ:
+            os.environ.setdefault("MUJOCO_GL", "osmesa")
+        importlib.import_module("mujoco.batch")
+        arguments = parse_arguments(order["arguments"], are_keywords=False)
+        return install(mjcf["modules"]).MjcfWorker(
+            mjcf["model"], mjcf["task"], arguments
+        )
+    arguments = parse_arguments(order["arguments"])
+    make = maker(order["name"], arguments, order["source"], order["copies"])
+    return open_worker(make, {**order, "is_hosted": False})
+
+
+def serve(
+    order: dict[str, Any],
+    requests: BufferedReader,
+    replies: int,
+    install: Callable[[Any], Any],
+) -> None:
+    """Answers a parent process until it closes its pipe. `install` loads more modules."""
     sys.stdout = Printed()
     try:
-        arguments = parse_arguments(order["arguments"])
-        make = maker(order["name"], arguments, order["source"], order["copies"])
-        worker = open_worker(make, {**order, "is_hosted": False})
+        worker = open_named(order, install)
         await_request = waker(requests) if isinstance(worker, BatchWorker) else None
         while request := requests.read1():
             if len(request) < REQUEST.size:

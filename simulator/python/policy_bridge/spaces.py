@@ -13,6 +13,9 @@ DEFAULT_FRACTION_BITS = 16
 # A bound past this stands for none.
 MAX_REAL_BOUND = 1e9
 MAX_FLOAT = 1e38
+# A Dict that has a key of each kind shows the first to the policy, and the second to its critic.
+POLICY_KEYS = {"policy", "actor", "observation", "state"}
+PRIVILEGED_KEYS = {"critic", "privileged_state"}
 
 
 class Refusal(Exception):
@@ -161,6 +164,8 @@ class Layout:
         }
         self.only = self.parts.get(None)
         self.size = sum(part.size for part in self.parts.values())
+        has_groups = side == "observation" and POLICY_KEYS & members.keys()
+        self.privileged = PRIVILEGED_KEYS & members.keys() if has_groups else set()
 
     def fields(self, metadata: Mapping[str, Any]) -> list[dict[str, Any]]:
         fields: list[dict[str, Any]] = []
@@ -170,6 +175,7 @@ class Layout:
                 if isinstance(key, str):
                     name = key if part.size == 1 else f"{key}_{index}"
                 bits = fraction_bits(field["low"], field["high"])
+                field["is_privileged"] = key in self.privileged
                 fields.append({"name": name, "unit": "", "fitting_bits": bits, **field})
         names = [field["name"] for field in fields]
         for attribute, kind, key in [
@@ -177,7 +183,7 @@ class Layout:
             ("unit", str, f"{self.side}_units"),
             ("fraction_bits", int, f"{self.side}_fraction_bits"),
         ]:
-            given = self.by_name(metadata.get(key, {}), names, key)
+            given = self.by_name(metadata.get(key, {}), names, fields, key)
             for name, field in zip(names, fields):
                 # A key without its number stands for all of its values.
                 whole = (
@@ -192,10 +198,17 @@ class Layout:
             raise Refusal(f"two of its {self.side}'s fields have the same name")
         return fields
 
-    def by_name(self, given: Any, names: list[str], key: str) -> Mapping[str, Any]:
+    def by_name(
+        self, given: Any, names: list[str], fields: list[dict[str, Any]], key: str
+    ) -> Mapping[str, Any]:
+        """A list describes the values of one space, beside any privileged ones."""
         if isinstance(given, Mapping):
             return given
-        if not self.only and not self.is_tuple:
+        if self.privileged and len(self.parts) == len(self.privileged) + 1:
+            names = [
+                name for name, own in zip(names, fields) if not own["is_privileged"]
+            ]
+        elif not self.only and not self.is_tuple:
             raise Refusal(
                 f"metadata[{key!r}] must be a dict with keys among {names}, "
                 "as a Dict space may have reordered its own"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import random
-import struct
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,14 +13,15 @@ from typing import Any
 import numpy
 
 from policy_bridge import protocol
+from policy_bridge.arguments import listed
+from policy_bridge.info import Tallies
 from policy_bridge.pictures import displayed, picture_bytes
-from policy_bridge.protocol import REQUEST, STEP, SUCCESS, with_length
+from policy_bridge.protocol import OUTCOME, REQUEST, STEP, SUCCESS, with_length
 from policy_bridge.rendering import image_reply, rendered
 from policy_bridge.spaces import Refusal
 from policy_bridge.timing import period
 from policy_bridge.wrappers import Machine
 
-OUTCOME = struct.Struct("=d??")
 # Most wrappers that change something do so at once, and are refused before a run starts.
 TRIAL_STEPS = 100
 # In seconds. Such an environment is made anew for each use, and any other is kept.
@@ -34,7 +34,7 @@ IGNORES_SEED = (
 
 class Worker:
     def __init__(
-        self, env: Any, make: Callable[[], Any], order: dict[str, Any]
+        self, env: Any, make: Callable[..., Any], order: dict[str, Any]
     ) -> None:
         """`env` is the first copy, and `make` gives more."""
         self.make_env = make
@@ -42,6 +42,7 @@ class Worker:
         self.is_hosted = order["is_hosted"]
 
         self.steppers: list[Any] = []
+        self.tallies = [Tallies()]
         self.seconds_to_make = 0.0
         self.is_used = False
         self.last_picture = None
@@ -83,17 +84,32 @@ class Worker:
             self.close()
         while len(self.copies) < count:
             start = time.perf_counter()
-            copy = Machine(self.make_env(), self.allowed, self.is_hosted)
+            self.copies.append(self.new_copy(b""))
             seconds = time.perf_counter() - start
             self.seconds_to_make = min(seconds, self.seconds_to_make or seconds)
-            spaces = (copy.observation_space, copy.action_space)
-            if spaces != self.spaces:
-                raise Refusal(
-                    f"one copy has the spaces {self.spaces}, and one {spaces}"
-                )
-            self.copies.append(copy)
         self.steppers = [self.stepper(copy) for copy in self.copies]
+        self.tallies = [Tallies() for _ in self.copies]
         return b""
+
+    def new_copy(self, arguments: bytes) -> Machine:
+        """`arguments` is JSON, or empty."""
+        env = self.make_env(**json.loads(arguments or "{}"))
+        copy = Machine(env, self.allowed, self.is_hosted)
+        copy.arguments = arguments
+        spaces = (copy.observation_space, copy.action_space)
+        if spaces != self.spaces:
+            raise Refusal(f"one copy has the spaces {self.spaces}, and one {spaces}")
+        return copy
+
+    def remake(self, index: int, arguments: bytes) -> None:
+        """Only its constructor can be trusted to work out all that follows from an argument."""
+        old, new = self.copies[index], self.new_copy(arguments)
+        if old.attributes.is_tracked or old.attributes.replaced:
+            new.attributes.is_tracked = True
+            self.start(new, 0)
+            new.attributes.inherit(old.attributes)
+        old.env.close()
+        self.copies[index], self.steppers[index] = new, self.stepper(new)
 
     def close(self) -> None:
         while self.copies:
@@ -109,6 +125,7 @@ class Worker:
         description = first.described(self.observations, self.actions)
         trial = self.try_out(first) if self.allowed else None
         description["period"] = period(first.env, trial)
+        description["arguments"] = listed(self.make_env, first.env.unwrapped, None)
         return with_length(json.dumps(description))
 
     def try_out(self, copy: Machine) -> Iterator[bool | None]:
@@ -126,23 +143,30 @@ class Worker:
             has_ended = bool(terminated or truncated)
             yield has_ended
 
-    def reset(self, index: int, seed: int) -> bytes:
+    def reset(self, index: int, seed: int, arguments: bytes = b"") -> bytes:
+        if arguments != self.copies[index].arguments:
+            self.remake(index, arguments)
         # For environments that draw from the global generators, which a batch shares.
         if len(self.steppers) <= 1 or not self.is_used:
             random.seed(seed)
             numpy.random.seed(seed)
         self.is_used = True
+        self.tallies[index].take()
         copy = self.copies[index]
+        observation = self.start(copy, seed)
+        return OUTCOME.pack(0, False, False, False) + self.row(copy, observation, False)
+
+    def start(self, copy: Machine, seed: int) -> Any:
         copy.attributes.before_reset()
         observation = copy.reset(seed)
         copy.attributes.after_reset()
-        return OUTCOME.pack(0, False, False) + self.row(copy, observation, False)
+        return observation
 
     def write(self, index: int, attributes: bytes) -> None:
         copy = self.copies[index]
         # Many build themselves in their first reset, which would undo the attributes.
         if not copy.has_started:
-            self.reset(index, 0)
+            self.reset(index, 0, copy.arguments)
         copy.attributes.write(attributes.decode())
 
     def render(self, index: int) -> bytes:
@@ -160,13 +184,19 @@ class Worker:
         if kind == STEP:
             pack, to_bytes = OUTCOME.pack, self.to_bytes
             actions = self.actions.from_bytes(body)
-            for step, action in zip(self.steppers[first:], actions):
-                observation, reward, terminated, truncated, _ = step(action)
+            copies = zip(self.steppers[first:], self.tallies[first:], actions)
+            for step, tallies, action in copies:
+                observation, reward, terminated, truncated, info = step(action)
+                if info:
+                    tallies.add(info)
                 if not isinstance(reward, float):
                     reward = scalar(reward)
-                reply += pack(reward, terminated, truncated), to_bytes(observation)
+                outcome = pack(reward, terminated, truncated, tallies.by_name)
+                reply += outcome, to_bytes(observation)
         elif kind == protocol.RESET:
-            reply.append(self.reset(first, seed))
+            reply.append(self.reset(first, seed, body))
+        elif kind == protocol.INFO:
+            reply.append(with_length(json.dumps(self.tallies[first].take())))
         elif kind == protocol.TRACK:
             for copy in self.copies:
                 copy.attributes.is_tracked = True

@@ -45,6 +45,8 @@ class Machine:
         self.chain: list[Any] = chain
         self.attributes = Attributes([*chain, env], carries_classes=not is_hosted)
         self.has_started = False
+        # The JSON of the arguments that it was made with for one episode, if it was.
+        self.arguments = b""
         self.has_time_limit = any(isinstance(w, wrappers.TimeLimit) for w in chain)
         self.sensing = outermost(chain, allowed, folds_observations, ActionWrapper)
         self.acting = outermost(chain, allowed, folds_actions, ObservationWrapper)

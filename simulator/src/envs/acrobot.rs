@@ -3,6 +3,9 @@
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, GREY, ORANGE, PAPER, Scene, towards};
 use crate::spec::choice;
@@ -11,22 +14,39 @@ use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "Acrobot-v1";
 
-const GRAVITY: f64 = 9.8;
 const PERIOD: f64 = 0.2;
 const MAX_SPEEDS: [f64; 2] = [4.0 * PI, 9.0 * PI];
-/// Each link is 1 m and 1 kg, with an inertia of 1 kg m² about its middle. This is its inertia about its joint.
-const LINK_INERTIA: f64 = 1.25;
 const GOAL_HEIGHT: f64 = 1.0;
 
 /// The shoulder's angle from hanging, the elbow's from straight, and their rates.
 type State = [f64; 4];
 
-pub(super) fn make() -> Box<dyn Env> {
-    TimeLimit::boxed(Acrobot::default(), 500)
+/// The options that `--env-arg` sets. Each link is 1 m long.
+#[derive(Serialize, Deserialize, Clone, Copy)]
+pub(super) struct Options {
+    /// Gravity accelerates at this many metres per second squared.
+    gravity: f64,
+    /// The inner link has this mass, in kilograms.
+    link_mass_1: f64,
+    /// The outer link has this mass.
+    link_mass_2: f64,
+    /// Each link has this inertia about its middle, in kg m².
+    link_moi: f64,
 }
 
-#[derive(Default)]
-struct Acrobot(State);
+impl Default for Options {
+    fn default() -> Self {
+        Self { gravity: 9.8, link_mass_1: 1.0, link_mass_2: 1.0, link_moi: 1.0 }
+    }
+}
+
+pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
+    let Options { link_mass_1, link_mass_2, link_moi, .. } = *options;
+    check_positive([("link_mass_1", link_mass_1), ("link_mass_2", link_mass_2), ("link_moi", link_moi)])?;
+    Ok(TimeLimit::boxed(Acrobot(State::default(), *options), 500))
+}
+
+struct Acrobot(State, Options);
 
 impl Acrobot {
     fn observe(&self, observation: &mut [f32]) {
@@ -38,28 +58,33 @@ impl Acrobot {
 }
 
 /// Solves the two links' equations of motion, as Sutton and Barto's book has them.
-fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: State, torque: f64) -> State {
+fn rates([shoulder, elbow, shoulder_spin, elbow_spin]: State, torque: f64, options: &Options) -> State {
+    let Options { gravity, link_mass_1: inner_mass, link_mass_2: outer_mass, link_moi } = *options;
+    let [inner_inertia, outer_inertia] = [inner_mass, outer_mass].map(|mass| link_moi + 0.25 * mass);
     let (sin, cos) = libm::sincos(elbow);
-    let whole_inertia = 2.0 * LINK_INERTIA + 1.0 + cos;
-    let shared_inertia = LINK_INERTIA + 0.5 * cos;
-    let outer_weight = 0.5 * GRAVITY * libm::sin(shoulder + elbow);
-    let coriolis = 0.5 * sin * elbow_spin * (elbow_spin + 2.0 * shoulder_spin);
-    let at_shoulder = coriolis - 1.5 * GRAVITY * libm::sin(shoulder) - outer_weight;
-    let at_elbow = torque - 0.5 * sin * shoulder_spin * shoulder_spin - outer_weight;
-    let determinant = whole_inertia * LINK_INERTIA - shared_inertia * shared_inertia;
+    let whole_inertia = inner_inertia + outer_inertia + outer_mass + outer_mass * cos;
+    let moment = 0.5 * outer_mass;
+    let shared_inertia = outer_inertia + moment * cos;
+    let outer_weight = moment * gravity * libm::sin(shoulder + elbow);
+    let coriolis = moment * sin * elbow_spin * (elbow_spin + 2.0 * shoulder_spin);
+    let at_shoulder =
+        coriolis - (0.5 * inner_mass + outer_mass) * gravity * libm::sin(shoulder) - outer_weight;
+    let at_elbow = torque - moment * sin * shoulder_spin * shoulder_spin - outer_weight;
+    let determinant = whole_inertia * outer_inertia - shared_inertia * shared_inertia;
     [
         shoulder_spin,
         elbow_spin,
-        (LINK_INERTIA * at_shoulder - shared_inertia * at_elbow) / determinant,
+        (outer_inertia * at_shoulder - shared_inertia * at_elbow) / determinant,
         (whole_inertia * at_elbow - shared_inertia * at_shoulder) / determinant,
     ]
 }
 
 /// Advances the state by one step of the classic Runge-Kutta method.
-fn advance(start: State, torque: f64) -> State {
+fn advance(start: State, torque: f64, options: &Options) -> State {
     let (mut end, mut slope) = (start, [0.0; 4]);
     for (reach, weight) in [(0.0, 1.0), (0.5, 2.0), (0.5, 2.0), (1.0, 1.0)] {
-        slope = rates(std::array::from_fn(|index| start[index] + reach * PERIOD * slope[index]), torque);
+        slope =
+            rates(std::array::from_fn(|index| start[index] + reach * PERIOD * slope[index]), torque, options);
         end.iter_mut().zip(slope).for_each(|(value, slope)| *value += weight * PERIOD / 6.0 * slope);
     }
     end
@@ -87,7 +112,7 @@ impl Env for Acrobot {
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
-        self.0 = advance(self.0, f64::from(choice(action, 3)?) - 1.0);
+        self.0 = advance(self.0, f64::from(choice(action, 3)?) - 1.0, &self.1);
         for (joint, fastest) in MAX_SPEEDS.into_iter().enumerate() {
             self.0[joint] -= TAU * (self.0[joint] / TAU).round();
             self.0[2 + joint] = self.0[2 + joint].clamp(-fastest, fastest);

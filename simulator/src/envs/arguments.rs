@@ -1,11 +1,12 @@
-//! Reads `KEY=VALUE` arguments into a native environment's own struct of options.
+//! Reads `KEY=VALUE` arguments for an environment in Rust: into a native one's struct of options, or as numbers.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Error;
+use crate::spec::Argument;
 use crate::suggest::suggestion;
+use crate::{Error, Spec};
 
 /// Lays the arguments over the defaults of `O`, in order. An error names the argument that is at fault.
 pub(super) fn parse<O>(id: &str, arguments: &[String]) -> Result<O, Error>
@@ -31,6 +32,47 @@ where
             .map_err(|error| refusal(format!("the argument `{key}` of {id} cannot be `{text}`: {error}")))?;
     }
     Ok(options)
+}
+
+/// Lists the fields of a struct of options as arguments.
+pub(super) fn listed(options: &impl Serialize) -> Vec<Argument> {
+    let Ok(Value::Object(fields)) = serde_json::to_value(options) else { return Vec::new() };
+    let argument = |(name, value): (String, Value)| Argument {
+        name,
+        value: value.as_f64(),
+        is_whole: value.is_i64(),
+        fixed_because: None,
+    };
+    fields.into_iter().map(argument).collect()
+}
+
+/// Makes `KEY=NUMBER` the nominal value of each of these arguments in a spec, and returns the pairs.
+pub(crate) fn set_numbers(spec: &mut Spec, arguments: &[String]) -> Result<Vec<(String, f64)>, Error> {
+    let Spec { id, arguments: known, .. } = spec;
+    let set = |argument: &String| {
+        let refusal = |reason: String| Error::option(reason.replace(char::is_control, "?"));
+        if known.is_empty() {
+            return Err(refusal(format!("{id} takes no arguments: leave out `env_arg`")));
+        }
+        let (key, text) =
+            argument.split_once('=').map_or((&argument[..], ""), |(key, text)| (key.trim(), text.trim()));
+        let hint = suggestion(key, known.iter().map(|own| &own.name));
+        let own = known.iter_mut().find(|own| own.name == key);
+        let own = own.ok_or_else(|| refusal(format!("{id} has no argument `{key}`; {hint}")))?;
+        let value = parse_value(text).as_f64();
+        let value = value.ok_or_else(|| refusal(format!("the argument `{key}` of {id} must be a number")))?;
+        own.value = Some(value);
+        Ok((key.to_owned(), value))
+    };
+    arguments.iter().map(set).collect()
+}
+
+/// Fails unless each of these options is above zero.
+pub(super) fn check_positive<const N: usize>(options: [(&str, f64); N]) -> Result<(), Error> {
+    match options.into_iter().find(|(_, value)| *value <= 0.0) {
+        Some((name, value)) => Err(Error::option(format!("`{name}` must be positive, and is {value}"))),
+        None => Ok(()),
+    }
 }
 
 /// Reads JSON, Python's spellings of its constants and numbers, or else plain text.

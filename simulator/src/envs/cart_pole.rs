@@ -3,6 +3,9 @@
 use std::f64::consts::FRAC_PI_2;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, GREY, ORANGE, PAPER, Scene, towards};
 use crate::spec::choice;
@@ -13,25 +16,50 @@ pub(super) const ID: &str = "CartPole-v1";
 /// This variant hides the velocities. It has the name that the Stable-Baselines3 Zoo gives it.
 pub(super) const BLIND_ID: &str = "CartPoleNoVel-v1";
 
-const GRAVITY: f64 = 9.8;
-const POLE_MASS: f64 = 0.1;
-const TOTAL_MASS: f64 = 1.0 + POLE_MASS;
-const POLE_HALF_LENGTH: f64 = 0.5;
-const PUSH: f64 = 10.0;
 const PERIOD: f64 = 0.02;
 const TRACK_END: f64 = 2.4;
 const FALLEN: f64 = 12f64.to_radians();
 
-pub(super) fn make() -> Box<dyn Env> {
-    TimeLimit::boxed(CartPole::default(), 500)
+/// The options that `--env-arg` sets, under Gymnasium's names.
+#[derive(Serialize, Deserialize, Clone, Copy)]
+pub(super) struct Options {
+    /// Gravity accelerates at this many metres per second squared.
+    gravity: f64,
+    /// The cart has this mass, in kilograms.
+    masscart: f64,
+    /// The pole has this mass.
+    masspole: f64,
+    /// The pole is twice this long, in metres.
+    length: f64,
+    /// A push has this many newtons.
+    force_mag: f64,
 }
 
-pub(super) fn make_blind() -> Box<dyn Env> {
-    TimeLimit::boxed(CartPole { hides_velocities: true, ..CartPole::default() }, 500)
+impl Default for Options {
+    fn default() -> Self {
+        Self { gravity: 9.8, masscart: 1.0, masspole: 0.1, length: 0.5, force_mag: 10.0 }
+    }
 }
 
-#[derive(Default)]
+pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
+    build(*options, false)
+}
+
+pub(super) fn make_blind(options: &Options) -> Result<Box<dyn Env>, Error> {
+    build(*options, true)
+}
+
+fn build(options: Options, hides_velocities: bool) -> Result<Box<dyn Env>, Error> {
+    check_positive([
+        ("masscart", options.masscart),
+        ("masspole", options.masspole),
+        ("length", options.length),
+    ])?;
+    Ok(TimeLimit::boxed(CartPole { options, state: [0.0; 4], hides_velocities }, 500))
+}
+
 struct CartPole {
+    options: Options,
     /// The state is the position, the velocity, the angle and the angular velocity.
     state: [f64; 4],
     hides_velocities: bool,
@@ -73,15 +101,17 @@ impl Env for CartPole {
     }
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
-        let force = if choice(action, 2)? == 1 { PUSH } else { -PUSH };
+        let Options { gravity, masscart, masspole, length, force_mag } = self.options;
+        let total_mass = masscart + masspole;
+        let force = if choice(action, 2)? == 1 { force_mag } else { -force_mag };
         let [_, velocity, angle, spin] = self.state;
         let (sin, cos) = libm::sincos(angle);
 
-        let pole_moment = POLE_MASS * POLE_HALF_LENGTH;
-        let drive = (force + pole_moment * (spin * spin) * sin) / TOTAL_MASS;
-        let effective_length = POLE_HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * (cos * cos) / TOTAL_MASS);
-        let angular_acceleration = (GRAVITY * sin - cos * drive) / effective_length;
-        let acceleration = drive - pole_moment * angular_acceleration * cos / TOTAL_MASS;
+        let pole_moment = masspole * length;
+        let drive = (force + pole_moment * (spin * spin) * sin) / total_mass;
+        let effective_length = length * (4.0 / 3.0 - masspole * (cos * cos) / total_mass);
+        let angular_acceleration = (gravity * sin - cos * drive) / effective_length;
+        let acceleration = drive - pole_moment * angular_acceleration * cos / total_mass;
 
         for (value, rate) in self.state.iter_mut().zip([velocity, acceleration, spin, angular_acceleration]) {
             *value += PERIOD * rate;
@@ -96,7 +126,7 @@ impl Env for CartPole {
         let [x, _, angle, _] = self.state;
         scene.bar(GREY, [[-TRACK_END, 0.0], [TRACK_END, 0.0]], 0.04);
         scene.bar(BLUE, [[x - 0.25, 0.0], [x + 0.25, 0.0]], 0.28);
-        scene.link(ORANGE, [[x, 0.0], towards([x, 0.0], FRAC_PI_2 - angle, 2.0 * POLE_HALF_LENGTH)], 0.09);
+        scene.link(ORANGE, [[x, 0.0], towards([x, 0.0], FRAC_PI_2 - angle, 2.0 * self.options.length)], 0.09);
         Some(scene)
     }
 }

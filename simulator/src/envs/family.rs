@@ -7,46 +7,36 @@ use serde::de::DeserializeOwned;
 
 use super::arguments;
 use crate::family::{Family, Request, Source};
+use crate::spec::Argument;
+use crate::variation::Range;
 use crate::wrappers::adapter::Adapter;
-use crate::{Env, Error};
+use crate::{Env, Error, Spec, Step};
 
 static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(super::table);
 
 type Made = Result<Box<dyn Env>, Error>;
-type Open = dyn Fn(&[String]) -> Result<Constructor, Error> + Send + Sync;
+/// Makes an environment from its arguments, and lists them with the values that they then have.
+type Make = dyn Fn(&[String]) -> Result<(Box<dyn Env>, Vec<Argument>), Error> + Send + Sync;
 
 /// One line of the table, which gives an id its constructor.
 pub(super) struct Entry {
     id: &'static str,
-    open: Box<Open>,
+    make: Box<Make>,
 }
 
 impl Entry {
-    /// Registers an environment that has no options.
-    pub(super) fn new(id: &'static str, make: fn() -> Box<dyn Env>) -> Self {
-        let open = move |arguments: &[String]| match arguments.first() {
-            None => Ok(Constructor(Box::new(move || Ok(make())))),
-            Some(argument) => Err(Error::option(format!(
-                "{id} takes no arguments, and was given `{}`. Gymnasium's keyword arguments are for Python \
-                 environments: name it as gym:ID",
-                argument.escape_debug()
-            ))),
-        };
-        Self { id, open: Box::new(open) }
-    }
-
     /// Registers an environment whose options are the fields of the struct `O`, which `--env-arg` sets by name.
     ///
     /// `make` may refuse values that are out of range.
-    pub(super) fn with_options<O>(id: &'static str, make: fn(&O) -> Made) -> Self
+    pub(super) fn new<O>(id: &'static str, make: fn(&O) -> Made) -> Self
     where
-        O: Default + Serialize + DeserializeOwned + Send + Sync + 'static,
+        O: Default + Serialize + DeserializeOwned + 'static,
     {
-        let open = move |arguments: &[String]| {
-            let options: O = arguments::parse(id, arguments)?;
-            Ok(Constructor(Box::new(move || make(&options))))
+        let make = move |written: &[String]| {
+            let options: O = arguments::parse(id, written)?;
+            Ok((make(&options)?, arguments::listed(&options)))
         };
-        Self { id, open: Box::new(open) }
+        Self { id, make: Box::new(make) }
     }
 }
 
@@ -60,7 +50,7 @@ impl Family for NativeFamily {
 
     fn open(&mut self, request: &Request) -> Result<Box<dyn Source>, Error> {
         let entry = TABLE.iter().find(|entry| entry.id == request.id).expect("the family owns the id");
-        Ok(Box::new((entry.open)(request.env_arg)?))
+        Ok(Box::new(Constructor { entry, written: request.env_arg.into() }))
     }
 
     fn takes_arguments(&self) -> bool {
@@ -68,15 +58,52 @@ impl Family for NativeFamily {
     }
 }
 
-/// An environment's constructor, with its options bound.
-struct Constructor(Box<dyn Fn() -> Made + Send + Sync>);
+/// An environment's constructor, with its arguments as `KEY=VALUE`.
+#[derive(Clone)]
+struct Constructor {
+    entry: &'static Entry,
+    written: Vec<String>,
+}
 
 impl Source for Constructor {
     fn adapter(&self) -> Result<Adapter, Error> {
-        Ok(Adapter::new(self.make()?.spec()))
+        let (env, arguments) = (self.entry.make)(&self.written)?;
+        Ok(Adapter::new(Spec { arguments, ..env.spec() }))
     }
 
     fn make(&self) -> Made {
-        self.0()
+        let (env, _) = (self.entry.make)(&self.written)?;
+        Ok(Box::new(Rebuilt { env, constructor: self.clone(), is_stale: false }))
+    }
+}
+
+/// A native environment, which is made again when an argument has changed.
+struct Rebuilt {
+    env: Box<dyn Env>,
+    constructor: Constructor,
+    is_stale: bool,
+}
+
+#[warn(clippy::missing_trait_methods)]
+impl Env for Rebuilt {
+    crate::forward_to_env!(spec, mask, step_async, set_progress, shaped_reward, is_controlled);
+    crate::forward_to_env!(teacher_action, frames, scene, info, privileged);
+
+    fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
+        self.constructor.written.retain(|written| Range::key_of(written) != name);
+        self.constructor.written.push(format!("{name}={value}"));
+        self.is_stale = true;
+        Ok(())
+    }
+
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
+        if std::mem::take(&mut self.is_stale) {
+            (self.env, _) = (self.constructor.entry.make)(&self.constructor.written)?;
+        }
+        self.env.reset(seed, observation)
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        self.env.step(action, observation)
     }
 }

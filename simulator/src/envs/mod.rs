@@ -10,6 +10,7 @@ mod lunar_lander;
 mod mountain_car;
 mod pendulum;
 
+pub(crate) use arguments::set_numbers;
 use family::Entry;
 pub(crate) use family::NativeFamily;
 
@@ -24,6 +25,6 @@ fn table() -> Vec<Entry> {
         Entry::new("LunarLanderContinuous-v3", lunar_lander::make_continuous),
         Entry::new(mountain_car::ID, mountain_car::make),
         Entry::new(mountain_car::CONTINUOUS_ID, mountain_car::make_continuous),
-        Entry::with_options(pendulum::ID, pendulum::make),
+        Entry::new(pendulum::ID, pendulum::make),
     ]
 }

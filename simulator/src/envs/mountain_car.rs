@@ -3,6 +3,8 @@
 use std::f64::consts::FRAC_PI_2;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, GREY, INK, PAPER, Point, Scene, towards};
 use crate::spec::{choice, clipped};
@@ -15,18 +17,47 @@ pub(super) const CONTINUOUS_ID: &str = "MountainCarContinuous-v0";
 const LEFT_END: f64 = -1.2;
 const RIGHT_END: f64 = 0.6;
 const TOP_SPEED: f64 = 0.07;
-const GRAVITY: f64 = 0.0025;
 
-pub(super) fn make() -> Box<dyn Env> {
-    TimeLimit::boxed(MountainCar::default(), 200)
+/// The options of the car with three choices, under Gymnasium's names. Both are speeds that are gained in one step.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Options {
+    gravity: f64,
+    force: f64,
 }
 
-pub(super) fn make_continuous() -> Box<dyn Env> {
-    TimeLimit::boxed(MountainCar { is_continuous: true, ..MountainCar::default() }, 999)
+impl Default for Options {
+    fn default() -> Self {
+        Self { gravity: 0.0025, force: 0.001 }
+    }
+}
+
+/// The same for the continuous car.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ContinuousOptions {
+    gravity: f64,
+    power: f64,
+}
+
+impl Default for ContinuousOptions {
+    fn default() -> Self {
+        Self { gravity: 0.0025, power: 0.0015 }
+    }
+}
+
+pub(super) fn make(&Options { gravity, force }: &Options) -> Result<Box<dyn Env>, Error> {
+    Ok(TimeLimit::boxed(MountainCar { gravity, power: force, ..MountainCar::default() }, 200))
+}
+
+pub(super) fn make_continuous(
+    &ContinuousOptions { gravity, power }: &ContinuousOptions,
+) -> Result<Box<dyn Env>, Error> {
+    Ok(TimeLimit::boxed(MountainCar { gravity, power, is_continuous: true, ..MountainCar::default() }, 999))
 }
 
 #[derive(Default)]
 struct MountainCar {
+    gravity: f64,
+    power: f64,
     is_continuous: bool,
     position: f64,
     velocity: f64,
@@ -42,7 +73,7 @@ impl MountainCar {
         // Gymnasium keeps the continuous car in single precision.
         let is_single = self.is_continuous;
         let round = |value: f64| if is_single { f64::from(value as f32) } else { value };
-        let pull = round(GRAVITY * libm::cos(round(3.0 * self.position)));
+        let pull = round(self.gravity * libm::cos(round(3.0 * self.position)));
         self.velocity = round((self.velocity + round(push - pull)).clamp(-TOP_SPEED, TOP_SPEED));
         let position = (self.position + self.velocity).clamp(LEFT_END, RIGHT_END);
         if position == LEFT_END {
@@ -80,11 +111,11 @@ impl Env for MountainCar {
 
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
         if !self.is_continuous {
-            let push = 0.001 * (f64::from(choice(action, 3)?) - 1.0);
+            let push = self.power * (f64::from(choice(action, 3)?) - 1.0);
             return Ok(Step::new(-1.0, self.drive(push, observation), false));
         }
         let [force] = clipped(action, 1.0)?;
-        let has_arrived = self.drive(f64::from(0.0015 * force), observation);
+        let has_arrived = self.drive(f64::from(self.power as f32 * force), observation);
         // Fuel is charged for what was asked, before the clip.
         let asked = f64::from(action[0]);
         Ok(Step::new(100.0 * f64::from(has_arrived) - 0.1 * (asked * asked), has_arrived, false))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
 use crate::scene::{BLUE, PAPER, Scene, towards};
 use crate::spec::clipped;
@@ -13,32 +14,39 @@ use crate::{Env, Error, Field, Spec, Step};
 
 pub(super) const ID: &str = "Pendulum-v1";
 
-/// A rod of 1 kg and 1 m has a third of a kg m² of inertia about its end.
-const INVERSE_INERTIA: f32 = 3.0;
 const MAX_TORQUE: f32 = 2.0;
 const MAX_SPEED: f64 = 8.0;
 const PERIOD: f64 = 0.05;
 
 /// The options that `--env-arg` sets, under Gymnasium's names.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Clone, Copy)]
 pub(super) struct Options {
     /// Gravity accelerates at this many metres per second squared.
     g: f64,
+    /// The rod has this mass, in kilograms.
+    m: f64,
+    /// The rod has this length, in metres.
+    l: f64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { g: 10.0 }
+        Self { g: 10.0, m: 1.0, l: 1.0 }
     }
 }
 
-pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
-    Ok(TimeLimit::boxed(Pendulum { gravity: options.g, ..Pendulum::default() }, 200))
+pub(super) fn make(&Options { g, m, l }: &Options) -> Result<Box<dyn Env>, Error> {
+    check_positive([("m", m), ("l", l)])?;
+    // A rod has an inertia of a third of m l² about its end.
+    let inverse_inertia = (3.0 / (m * l * l)) as f32;
+    Ok(TimeLimit::boxed(Pendulum { toppling: 1.5 * g / l, inverse_inertia, ..Pendulum::default() }, 200))
 }
 
 #[derive(Default)]
 struct Pendulum {
-    gravity: f64,
+    /// Gravity gives the rod this angular acceleration when it is level.
+    toppling: f64,
+    inverse_inertia: f32,
     /// The angle is measured from upright, and is not wrapped.
     angle: f64,
     sine: f64,
@@ -83,7 +91,7 @@ impl Env for Pendulum {
         let lean = (self.angle + PI).rem_euclid(TAU) - PI;
         // NumPy keeps the terms of the torque in single precision.
         let cost = lean * lean + 0.1 * (self.spin * self.spin) + f64::from(0.001 * (torque * torque));
-        let acceleration = 1.5 * self.gravity * self.sine + f64::from(INVERSE_INERTIA * torque);
+        let acceleration = self.toppling * self.sine + f64::from(self.inverse_inertia * torque);
         self.spin = (self.spin + acceleration * PERIOD).clamp(-MAX_SPEED, MAX_SPEED);
         self.turn_to(self.angle + self.spin * PERIOD, observation);
         Ok(Step::new(-cost, false, false))

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::exchange::Exchange;
 use super::launch::Launcher;
-use super::protocol::Worker;
+use super::protocol::{Worker, argument_value};
 use super::{lock, observation};
 use crate::batch::{Batch, Lockstep, Transitions};
 use crate::factory::Concurrency;
@@ -15,7 +15,7 @@ use crate::family::Source;
 use crate::image::Frame;
 use crate::scene::{Raster, Scene};
 use crate::wrappers::adapter::Adapter;
-use crate::{Env, Error, Spec, Step};
+use crate::{Env, Error, Info, Spec, Step};
 
 pub(super) struct Simulator {
     launcher: Launcher,
@@ -44,6 +44,7 @@ impl Simulator {
             copy: Row::new(&shared, &self.spec, 0),
             driver: Driver::new(shared),
             is_watched,
+            arguments: Vec::new(),
             raster: None,
         })
     }
@@ -148,6 +149,10 @@ impl Lockstep for Driver {
         if are_finite { Ok(()) } else { Err(Error::NotFinite("reward")) }
     }
 
+    fn has_new_arguments(&self) -> bool {
+        !lock(&self.shared).exchange.arguments.is_empty()
+    }
+
     fn has_started(&self, copy: usize) -> bool {
         lock(&self.shared).exchange.has_started(copy)
     }
@@ -197,6 +202,19 @@ impl Env for Row {
         observation::read(&self.spec, bytes, &mut self.frame, observation).map(|()| step)
     }
 
+    /// The simulator has already started the episode, and gets the value before its first step.
+    fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
+        let value = argument_value(&self.spec, name, value);
+        lock(&self.shared).exchange.arguments.entry(name.into()).or_default().insert(self.index, value);
+        Ok(())
+    }
+
+    fn info(&self, info: &mut Info) {
+        if let Some(own) = lock(&self.shared).exchange.infos.get(&self.index) {
+            info.extend(own);
+        }
+    }
+
     fn frames(&self) -> &[Frame] {
         self.frame.as_slice()
     }
@@ -207,6 +225,8 @@ struct Alone {
     driver: Driver,
     copy: Row,
     is_watched: bool,
+    /// The next reset sets these, once its seed has chosen the copy.
+    arguments: Vec<(String, f64)>,
     raster: Option<Raster>,
 }
 
@@ -229,6 +249,7 @@ impl Env for Alone {
         let copies = copies_in(&self.copy.spec);
         let (batch_seed, index) = Batch::place_of(seed, copies);
         self.copy.index = index;
+        self.arguments.drain(..).try_for_each(|(name, value)| self.copy.set_argument(&name, value))?;
         lock(&self.copy.shared).actions = self.copy.spec.resting_action().repeat(copies);
         self.driver.restart(batch_seed)?;
         while !self.driver.has_started(index) {
@@ -246,6 +267,15 @@ impl Env for Alone {
             self.render()?;
         }
         self.copy.step(action, observation)
+    }
+
+    fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
+        self.arguments.push((name.into(), value));
+        Ok(())
+    }
+
+    fn info(&self, info: &mut Info) {
+        self.copy.info(info);
     }
 
     fn frames(&self) -> &[Frame] {

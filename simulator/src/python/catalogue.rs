@@ -19,7 +19,7 @@ pub(super) struct Suite {
 
 pub(super) const GYMNASIUM: Suite =
     Suite { folder: "gymnasium", packages: "gymnasium[box2d]==1.4.0", source: None };
-const MUJOCO: Suite =
+pub(super) const MUJOCO: Suite =
     Suite { folder: "mujoco", packages: "gymnasium==1.4.0\nmujoco==4.2.0\nimageio\npackaging", source: None };
 const PYBULLET: Suite = Suite {
     folder: "pybullet",

@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use super::protocol::{Request, Worker};
+use super::protocol::{Request, Worker, argument_value, parse_info};
 use super::{Workers, lock, observation};
 use crate::image::Frame;
 use crate::scene::{Raster, Scene};
-use crate::{Env, Error, Spec, Step};
+use crate::{Env, Error, Info, Spec, Step};
 
-/// A row of a reply is the reward, whether the episode terminated or was truncated, and the observation.
-const ROW_HEAD: usize = 8 + 2;
+/// A row of a reply is the reward, whether the episode terminated or was truncated, whether it has any info, and the
+/// observation.
+const ROW_HEAD: usize = 8 + 3;
 
 /// Returns the sizes of a row's observation and of its tail, which only an image or a mask has. The tail holds
 /// whether a life was lost, and any mask.
@@ -47,6 +48,7 @@ pub(super) fn in_one_worker(
         observation_bytes,
         frame: spec.image.map(|_| Frame::default()),
         mask: Vec::new(),
+        has_info: false,
     };
     let copy = |index| PythonEnv {
         shared: shared.clone(),
@@ -54,6 +56,8 @@ pub(super) fn in_one_worker(
         has_queued: false,
         latest: latest.clone(),
         starts: Arc::default(),
+        arguments: Default::default(),
+        info: Info::default(),
         is_watched: false,
         raster: None,
     };
@@ -112,10 +116,10 @@ impl Shared {
         &mut rows[copy * length..][..length]
     }
 
-    fn ask(&mut self, request: Request, action: &[f32], copy: usize) -> Result<&[u8], Error> {
+    fn ask(&mut self, request: Request, body: &[u8], copy: usize) -> Result<&[u8], Error> {
         let worker = Self::worker(&mut self.worker);
         let row = Self::row(&mut self.rows, self.copies, copy);
-        worker.send(request, bytemuck::cast_slice(action))?;
+        worker.send(request, body)?;
         worker.receive(row)?;
         Ok(row)
     }
@@ -156,6 +160,10 @@ pub(crate) struct PythonEnv {
     latest: Latest,
     /// The attributes that an episode starts from, among which its seed chooses.
     starts: Arc<[String]>,
+    /// The worker makes the copy again with these, if they have changed since its last episode.
+    arguments: serde_json::Map<String, serde_json::Value>,
+    /// The worker keeps an episode's info until its last step, after which it is here.
+    info: Info,
     is_watched: bool,
     /// A copy that is watched keeps the image of its latest state.
     raster: Option<Raster>,
@@ -190,14 +198,16 @@ struct Latest {
     observation_bytes: usize,
     frame: Option<Frame>,
     mask: Vec<u8>,
+    has_info: bool,
 }
 
 impl Latest {
     fn read(&mut self, row: &[u8], observation: &mut [f32]) -> Result<Step, Error> {
-        let ([reward @ .., terminated, truncated], rest) =
+        let ([reward @ .., terminated, truncated, has_info], rest) =
             row.split_first_chunk::<ROW_HEAD>().expect("a row has its head");
         let (values, tail) = rest.split_at(self.observation_bytes);
         let mut step = Step::new(f64::from_ne_bytes(*reward), *terminated != 0, *truncated != 0);
+        self.has_info = *has_info != 0;
         if let [lost_life, mask @ ..] = tail {
             step.lost_life = *lost_life != 0;
             mask.clone_into(&mut self.mask);
@@ -216,7 +226,13 @@ impl Env for PythonEnv {
             self.attributes().write(&self.starts[start as usize])?;
         }
         let request = Request::Reset(self.index, seed);
-        self.latest.read(lock(&self.shared).ask(request, &[], self.index)?, observation)?;
+        let body = if self.arguments.is_empty() {
+            String::new()
+        } else {
+            serde_json::json!(self.arguments).to_string()
+        };
+        self.info = Info::default();
+        self.latest.read(lock(&self.shared).ask(request, body.as_bytes(), self.index)?, observation)?;
         self.render()
     }
 
@@ -230,11 +246,24 @@ impl Env for PythonEnv {
         let mut shared = lock(&self.shared);
         let row = match has_queued {
             true => shared.collect(self.index)?,
-            false => shared.ask(Request::Step(self.index, 1), action, self.index)?,
+            false => shared.ask(Request::Step(self.index, 1), bytemuck::cast_slice(action), self.index)?,
         };
         let step = self.latest.read(row, observation)?;
+        if self.latest.has_info && step.is_last() {
+            self.info =
+                parse_info(&Shared::worker(&mut shared.worker).ask_for_text(Request::Info(self.index))?)?;
+        }
         drop(shared);
         self.render().map(|()| step)
+    }
+
+    fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
+        self.arguments.insert(name.into(), argument_value(self.latest.workers.spec(), name, value));
+        Ok(())
+    }
+
+    fn info(&self, info: &mut Info) {
+        info.extend(&self.info);
     }
 
     /// An action that is left no choice, as that of an empty cell is, takes its first.

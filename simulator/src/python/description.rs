@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::spec::Argument;
 use crate::wrappers::adapter::{Adapter, Affine, Encoding};
 use crate::{Field, Image, Spec};
 
@@ -23,8 +24,11 @@ pub(super) struct Description {
     input_maps: Vec<Affine>,
     action_maps: Vec<Affine>,
     wants_normalizer: bool,
+    #[serde(default)]
+    are_action_bounds_loose: bool,
     /// A batched simulator has this many copies.
     copies: Option<usize>,
+    arguments: Vec<Argument>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +42,8 @@ struct DescribedField {
     fraction_bits: Option<u8>,
     /// This scale suits the field's bounds, and is used if none is declared.
     fitting_bits: u8,
+    #[serde(default)]
+    is_privileged: bool,
 }
 
 impl Description {
@@ -55,26 +61,34 @@ impl Description {
             Some(image) => Spec::of_image(id, period, image, actions),
             None => Spec::new(id, period, observations, actions),
         };
-        let spec = Spec { is_masked: self.is_masked, batched_copies: self.copies, ..spec };
+        let spec = Spec {
+            is_masked: self.is_masked,
+            batched_copies: self.copies,
+            arguments: self.arguments,
+            ..spec
+        };
         Adapter {
             encoding: Encoding { spec, observations: self.frames, actions: 0, padding: self.padding },
             inputs,
+            angles: Vec::new(),
             actions: outputs,
             wants_normalizer: self.wants_normalizer,
+            are_action_bounds_loose: self.are_action_bounds_loose,
         }
     }
 }
 
 impl DescribedField {
     fn into_field(self) -> Field {
-        match self.choices {
+        let field = match self.choices {
             Some(choices) => Field::discrete(&self.name, choices),
             None => Field {
                 fraction_bits: self.fraction_bits.unwrap_or(self.fitting_bits),
                 is_scale_declared: self.fraction_bits.is_some(),
                 ..Field::continuous(&self.name, &self.unit, bound(self.low), bound(self.high))
             },
-        }
+        };
+        Field { is_privileged: self.is_privileged, ..field }
     }
 }
 

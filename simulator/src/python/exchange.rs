@@ -1,16 +1,18 @@
 //! Passes each step of a batched simulator through memory that its worker maps, as a pipe would copy it twice more.
 //!
 //! That memory has a row for each copy in each of these parts: the rewards as `f64`, the actions, the observations, the
-//! last observations, and three columns of flags. A request and its reply then only say whose turn it is.
+//! last observations, and three columns of flags. A request then holds only the arguments of the copies that
+//! have started an episode, and its reply only the info of those that have ended one.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use super::observation;
-use super::protocol::{Request, Worker};
-use crate::{Error, Spec, Step};
+use super::protocol::{Request, Worker, parse_info};
+use crate::{Error, Info, Spec, Step};
 
 /// The columns of flags.
 const TERMINATED: usize = 0;
@@ -50,6 +52,10 @@ pub(super) struct Exchange {
     starts: Vec<u64>,
     /// The latest step took this long.
     step_time: Duration,
+    /// The next request sets these arguments, each to a value for each of some copies.
+    pub arguments: BTreeMap<String, BTreeMap<usize, serde_json::Value>>,
+    /// The episodes that the latest step ended had reported this, by their copies.
+    pub infos: BTreeMap<usize, Info>,
 }
 
 impl Exchange {
@@ -75,11 +81,15 @@ impl Exchange {
             steps: 0,
             starts: vec![0; copies],
             step_time: Duration::ZERO,
+            arguments: BTreeMap::new(),
+            infos: BTreeMap::new(),
         }
     }
 
     pub(super) fn restart(&mut self, seed: u64) -> Result<(), Error> {
-        self.worker.ask_with_start_up(Request::Reset(0, seed), &mut [])?;
+        let arguments = self.take_arguments();
+        self.worker.tell_with_start_up(Request::Reset(0, seed), arguments.as_bytes(), &mut [])?;
+        self.infos.clear();
         self.starts.fill(self.steps);
         self.read_outcomes()?;
         self.read_all()
@@ -90,10 +100,22 @@ impl Exchange {
         self.worker.memory().write_all_at(bytemuck::cast_slice(actions), self.offsets[0]).map_err(failure)?;
         self.worker.expect_reply_in(self.step_time);
         let start = Instant::now();
-        self.worker.send(Request::Step(0, self.copies), &[])?;
-        self.worker.receive(&mut [])?;
+        let arguments = self.take_arguments();
+        self.worker.send(Request::Step(0, self.copies), arguments.as_bytes())?;
+        let mut length = [0; 4];
+        self.worker.receive(&mut length)?;
         self.step_time = start.elapsed();
+        self.infos =
+            if length == [0; 4] { BTreeMap::new() } else { parse_info(&self.worker.receive_text(length)?)? };
         self.read_outcomes()
+    }
+
+    fn take_arguments(&mut self) -> String {
+        if self.arguments.is_empty() {
+            String::new()
+        } else {
+            serde_json::json!(std::mem::take(&mut self.arguments)).to_string()
+        }
     }
 
     /// Reads the observations, for each copy to take its own.

@@ -13,7 +13,7 @@ mod process;
 mod protocol;
 mod venv;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -21,10 +21,10 @@ use serde_json::json;
 
 use crate::Error;
 use crate::family::{Family, Request, Source};
-use crate::notice::Notice;
+use crate::notice::{Notice, Notify};
 use batched::Simulator;
 pub use catalogue::benchmark_tasks;
-use catalogue::{GYMNASIUM, Recipe};
+use catalogue::{GYMNASIUM, MUJOCO, Recipe, Suite};
 pub use copy::Attributes;
 use description::Description;
 pub use hosted::{PythonAnswers, PythonHost};
@@ -35,6 +35,9 @@ pub use venv::{cache, virtual_environment};
 const PREFIX: &str = "gym:";
 /// An environment that a [`PythonHost`] has gets this before its name. Such an id cannot be opened.
 const HOSTED_PREFIX: &str = "python:";
+
+/// This comes before the path of a MuJoCo model.
+const MJCF_PREFIX: &str = "mjcf:";
 
 static OWN_INTERPRETER: OnceLock<PathBuf> = OnceLock::new();
 
@@ -57,7 +60,12 @@ pub fn is_hosted(id: &str) -> bool {
 
 /// Returns whether this is a benchmark task, or any other Python environment.
 pub fn runs(id: &str) -> bool {
-    id.starts_with(PREFIX) || catalogue::find(id).is_some()
+    id.starts_with(PREFIX) || is_mjcf(id) || catalogue::find(id).is_some()
+}
+
+/// Returns whether this id names a MuJoCo model's file.
+pub fn is_mjcf(id: &str) -> bool {
+    id.starts_with(MJCF_PREFIX)
 }
 
 /// Returns the module or file that an id imports, if it names one, and the environment's name there.
@@ -76,10 +84,12 @@ pub struct Interpreter {
     pub copies: Option<usize>,
 }
 
-/// The family of the benchmark tasks, and of every id that starts with `gym:`.
+/// The family of the benchmark tasks, and of every id that starts with `gym:` or `mjcf:`.
 pub(crate) struct PythonFamily<'a> {
     pub allow_wrapper: &'a [String],
     pub ignores_action_start: bool,
+    /// A MuJoCo model's task is in this file.
+    pub task: Option<&'a str>,
     pub interpreter: &'a Interpreter,
 }
 
@@ -94,6 +104,10 @@ impl Family for PythonFamily<'_> {
 
     fn open(&mut self, request: &Request) -> Result<Box<dyn Source>, Error> {
         let Request { id, env_arg, notify, .. } = *request;
+        if let Some(model) = id.strip_prefix(MJCF_PREFIX) {
+            return self.open_model(model, request);
+        }
+        self.check_has_no_task(id)?;
         let name = id.strip_prefix(PREFIX).unwrap_or(id);
         if name.is_empty() || name.ends_with(':') || name.ends_with(".py") {
             return Err(Error::option(format!(
@@ -108,15 +122,11 @@ impl Family for PythonFamily<'_> {
             )));
         }
         let own = OWN_INTERPRETER.get().filter(|_| id.starts_with(PREFIX));
-        let given = self.interpreter.python.as_ref().or(own);
-        let python = match given {
-            Some(python) => python.clone(),
-            None => virtual_environment(suite.folder, suite.packages, None, notify)?.join("bin/python"),
-        };
+        let place = self.place(own, suite, notify)?;
         let mut order = self.order(&[&arguments[..], env_arg].concat());
         order["name"] = json!(name);
         order["source"] = json!(suite.source);
-        let place = Place::Process { python, is_ours: given.is_none(), timeout: self.interpreter.timeout };
+
         start(Launcher { id: id.into(), place, order }, *frames)
     }
 
@@ -125,6 +135,7 @@ impl Family for PythonFamily<'_> {
     }
 
     fn check_unused(&self, id: &str) -> Result<(), Error> {
+        self.check_has_no_task(id)?;
         if self.allow_wrapper.is_empty() {
             return Ok(());
         }
@@ -134,6 +145,9 @@ impl Family for PythonFamily<'_> {
     }
 
     fn hint(&self, unknown_id: &str) -> Option<String> {
+        if unknown_id.ends_with(".xml") {
+            return Some(format!("write a MuJoCo model as {MJCF_PREFIX}{unknown_id}"));
+        }
         is_hosted(unknown_id).then(|| {
             "it was an object in a Python program, so pass it again as `env` there, or put it in a file and pass \
              --env gym:FILE.py:CLASS".into()
@@ -147,10 +161,43 @@ impl PythonFamily<'_> {
         host: Arc<dyn PythonHost>,
         request: &Request,
     ) -> Result<Box<dyn Source>, Error> {
+        self.check_has_no_task(request.id)?;
         start(
             Launcher { id: request.id.into(), place: Place::Host(host), order: self.order(request.env_arg) },
             1,
         )
+    }
+
+    fn open_model(&self, model: &str, request: &Request) -> Result<Box<dyn Source>, Error> {
+        let Request { id, env_arg, notify, .. } = *request;
+        let task = self.task.ok_or_else(|| {
+            Error::option(format!("{id} needs --task FILE.py, which gives its start, its reward and its end"))
+        })?;
+        if let Some(missing) = [model, task].into_iter().find(|path| !Path::new(path).is_file()) {
+            return Err(Error::option(format!("there is no file `{}`", missing.escape_debug())));
+        }
+        let mut order = self.order(env_arg);
+        order["mjcf"] = json!({ "model": model, "task": task, "modules": protocol::MJCF_MODULES });
+        start(Launcher { id: id.into(), place: self.place(None, &MUJOCO, notify)?, order }, 1)
+    }
+
+    fn check_has_no_task(&self, id: &str) -> Result<(), Error> {
+        match self.task {
+            Some(_) => Err(Error::option(format!(
+                "`task` is for a MuJoCo model, and {id} is not one: name it as mjcf:MODEL.xml"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Chooses the interpreter that the user has named, or else our `own`, or else one with the suite's packages.
+    fn place(&self, own: Option<&PathBuf>, suite: &Suite, notify: Notify) -> Result<Place, Error> {
+        let given = self.interpreter.python.as_ref().or(own);
+        let python = match given {
+            Some(python) => python.clone(),
+            None => virtual_environment(suite.folder, suite.packages, None, notify)?.join("bin/python"),
+        };
+        Ok(Place::Process { python, is_ours: given.is_none(), timeout: self.interpreter.timeout })
     }
 
     fn order(&self, arguments: &[String]) -> serde_json::Value {

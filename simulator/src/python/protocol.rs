@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::Error;
 use crate::scene::Raster;
+use crate::{Error, Spec};
 
 pub(super) const LAUNCHER: &str = include_str!("../../python/policy_bridge/launcher.py");
 
@@ -29,6 +29,8 @@ const MODULES: &[(&str, &str)] = &modules!(
     "folding",
     "taps",
     "attributes",
+    "arguments",
+    "info",
     "timing",
     "wrappers",
     "batches",
@@ -40,6 +42,16 @@ const MODULES: &[(&str, &str)] = &modules!(
     "serving"
 );
 
+/// A worker loads these too for a MuJoCo model, as they need its package.
+pub(super) const MJCF_MODULES: &[(&str, &str)] =
+    &modules!("mjcf_fields", "mjcf_arguments", "mjcf_task", "mjcf_worker");
+
+/// Returns an argument's value as a worker is to get it: a whole number as an `int` if the argument takes those.
+pub(super) fn argument_value(spec: &Spec, name: &str, value: f64) -> serde_json::Value {
+    let is_whole = spec.arguments.iter().any(|argument| argument.name == name && argument.is_whole);
+    if is_whole && value.fract() == 0.0 { json!(value as i64) } else { json!(value) }
+}
+
 /// Returns the line that a worker starts from: the bridge's source, and the `order` that names its environment.
 pub(super) fn greeting(order: &serde_json::Value) -> String {
     format!("{}\n", json!({ "modules": MODULES, "order": order }))
@@ -50,7 +62,7 @@ pub(super) enum Request {
     Describe,
     /// Have this many copies.
     Make(usize),
-    /// Start an episode in this copy, from this seed. A batched simulator starts all its copies.
+    /// Start an episode in this copy, from this seed. A batched simulator starts all its copies. Any arguments follow as JSON.
     Reset(usize, u64),
     /// Step a range of copies, given as the first one and their count.
     Step(usize, usize),
@@ -62,6 +74,8 @@ pub(super) enum Request {
     Write(usize),
     /// Give an image of this copy.
     Render(usize),
+    /// Give what this copy has reported in its episode.
+    Info(usize),
 }
 
 /// The way to one worker.
@@ -112,6 +126,11 @@ impl Worker {
     pub(super) fn ask_for_text(&mut self, request: Request) -> Result<String, Error> {
         let mut length = [0; 4];
         self.ask_with_start_up(request, &mut length)?;
+        self.receive_text(length)
+    }
+
+    /// Reads the text whose length the previous reply gave.
+    pub(super) fn receive_text(&mut self, length: [u8; 4]) -> Result<String, Error> {
         let mut text = vec![0; u32::from_ne_bytes(length) as usize];
         self.receive(&mut text)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
@@ -127,8 +146,18 @@ impl Worker {
 
     /// Asks for something that may have to wait for imports.
     pub(super) fn ask_with_start_up(&mut self, request: Request, reply: &mut [u8]) -> Result<(), Error> {
+        self.tell_with_start_up(request, &[], reply)
+    }
+
+    /// Does the same for a request that has a body.
+    pub(super) fn tell_with_start_up(
+        &mut self,
+        request: Request,
+        body: &[u8],
+        reply: &mut [u8],
+    ) -> Result<(), Error> {
         self.link.allow_start_up(true);
-        self.send(request, &[])?;
+        self.send(request, body)?;
         self.receive(reply)?;
         self.link.allow_start_up(false);
         Ok(())
@@ -144,6 +173,7 @@ impl Worker {
             Request::Read(copy) => (5, copy, 0, 0),
             Request::Write(copy) => (6, copy, 0, 0),
             Request::Render(copy) => (7, copy, 0, 0),
+            Request::Info(copy) => (8, copy, 0, 0),
         };
         self.message.clear();
         self.message.extend(bytemuck::cast_slice(&[
@@ -160,6 +190,12 @@ impl Worker {
     pub(super) fn receive(&mut self, reply: &mut [u8]) -> Result<(), Error> {
         self.link.receive(reply)
     }
+}
+
+/// Reads the JSON in which a worker gives what its copies have reported.
+pub(super) fn parse_info<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    serde_json::from_str(text)
+        .map_err(|error| Error::other(format!("cannot read the environment's info: {error}")))
 }
 
 /// Narrows a seed to 32 bits, as many environments take no more. Large ones stay far above those that people

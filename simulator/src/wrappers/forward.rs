@@ -9,6 +9,22 @@ macro_rules! forward_to_env {
     (all but reset and step) => {
         $crate::forward_to_env!(spec, mask, step_async, set_progress, shaped_reward);
         $crate::forward_to_env!(is_controlled, teacher_action, frames, scene);
+        $crate::forward_to_env!(set_argument, info, privileged);
+    };
+    (set_argument) => {
+        fn set_argument(&mut self, name: &str, value: f64) -> Result<(), $crate::Error> {
+            self.env.set_argument(name, value)
+        }
+    };
+    (info) => {
+        fn info(&self, info: &mut $crate::Info) {
+            self.env.info(info);
+        }
+    };
+    (privileged) => {
+        fn privileged(&self) -> &[f32] {
+            self.env.privileged()
+        }
     };
     (spec) => {
         fn spec(&self) -> $crate::Spec {

@@ -4,6 +4,8 @@ pub(crate) mod adapter;
 pub(crate) mod conditions;
 mod forward;
 pub(crate) mod jerk_penalty;
+pub(crate) mod select;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time_limit;
+pub(crate) mod varied;

@@ -36,6 +36,8 @@ pub(crate) struct AlgorithmEntry {
     /// Returns the name of its learning curve in a shared log, if that is not the algorithm's name.
     pub curve_label: fn(&AlgorithmConfig) -> Option<String>,
     pub supports_memory: bool,
+    /// Whether it has a critic apart from its policy, which then reads any privileged fields.
+    pub has_critic: bool,
     /// Whether it can train a task's own network: see [`OnPolicyHooks`](super::on_policy::OnPolicyHooks).
     pub supports_hooks: bool,
     pub learns_from_reward: bool,
@@ -77,6 +79,7 @@ impl AlgorithmEntry {
         needs_torch: |_| false,
         curve_label: |_| None,
         supports_memory: false,
+        has_critic: false,
         supports_hooks: false,
         learns_from_reward: true,
         overlaps_image_steps: true,

@@ -37,6 +37,9 @@ pub(crate) struct Learning {
     /// Steps for which exploration noise is held before it is drawn again [default: 1, or with gSDE a rollout]
     #[arg(long, value_name = "N", value_parser = size, hide_short_help = true)]
     pub noise_steps: Option<usize>,
+    /// The share of the first episodes that hold their noise for 4 to 32 steps, and so explore further. It is 0 by mid-run
+    #[arg(long, value_name = "X", default_value_t = 0.0, hide_short_help = true)]
+    pub held_noise_share: f64,
     /// The discount factor
     #[arg(long, value_name = "X", default_value_t = 0.99, hide_short_help = true)]
     pub gamma: f64,
@@ -44,6 +47,10 @@ pub(crate) struct Learning {
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = true)]
     #[arg(hide_short_help = true, add = DefinesNetwork)]
     pub normalize_observations: bool,
+    /// Let the networks act from -1 to 1, and stretch that to each action's bounds inside the exported policy
+    #[arg(long, value_name = "BOOL", action = Set, default_value_t = false)]
+    #[arg(hide_short_help = true, add = DefinesNetwork)]
+    pub scale_actions: bool,
     /// Learn from the sign of each reward. Logs and scores keep the reward itself
     #[arg(long, value_name = "BOOL", action = Set, default_value_t = false, hide_short_help = true)]
     pub clip_rewards: bool,
@@ -77,6 +84,11 @@ impl Settings for Learning {
             self.learning_rate > 0.0 && self.learning_rate.is_finite(),
             "learning_rate",
             "must be positive and finite"
+        );
+        ensure_setting!(
+            (0.0..=1.0).contains(&self.held_noise_share),
+            "held_noise_share",
+            "must be from 0 to 1"
         );
         ensure_setting!((0.0..=1.0).contains(&self.gamma), "gamma", "must be from 0 to 1");
         Ok(())

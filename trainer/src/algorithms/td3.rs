@@ -17,7 +17,7 @@ use super::off_policy::{
 };
 use super::{AlgorithmEntry, Context, Minibatches};
 use crate::checkpoint::Checkpoint;
-use crate::nn::{Init, Module, OptimizerSettings, Rows};
+use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Rows, values_in};
 use crate::settings::{Group, Settings, count, ensure_setting};
 
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
@@ -33,6 +33,7 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     unmet_need: off_policy::unmet_need_of_continuous,
     // The critics read the action beside the observation.
     can_convolve: |_| false,
+    has_critic: true,
     find_idle: |config, _, idle| {
         idle.add(&["sample_actions"], "in td3, whose policy is deterministic: leave it out");
         let settings = config.settings::<Td3Settings>();
@@ -100,9 +101,14 @@ impl OffPolicyUpdate<3> for Td3 {
     const METRICS: [&'static str; 3] = ["policy_loss", "value_loss", "mean_target"];
 
     fn new(Context { config, spec, engine, rng, .. }: &mut Context) -> Result<Self> {
-        let inputs = spec.observations.len();
+        let inputs = values_in(spec);
         let actions = spec.actions.len();
-        let actor = Module::new(Arc::new(config.models.mlp(inputs, actions)), *engine, Init::POLICY, rng)?;
+        let actor = Module::new(
+            config.models.build(spec, OutputLayout::plain(actions))?,
+            *engine,
+            Init::POLICY,
+            rng,
+        )?;
         Ok(Self {
             settings: config.settings::<Td3Settings>().clone(),
             tau: config.settings::<SoftUpdates>().tau as f32,

@@ -56,7 +56,8 @@ impl fmt::Display for EnvList {
         for [pattern, meaning] in REGISTRY.tasks.iter().filter_map(|task| task.id_pattern()) {
             writeln!(f, "{pattern:36}{meaning}")?;
         }
-        writeln!(f, "{:36}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")
+        writeln!(f, "{:36}any Python environment; also gym:MODULE:ID and gym:FILE.py:ID", "gym:ID")?;
+        writeln!(f, "{:36}a MuJoCo model, with --task FILE.py", "mjcf:MODEL.xml")
     }
 }
 

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use simulator::Spec;
-use simulator::internal::benchmark_tasks;
+use simulator::internal::{benchmark_tasks, runs_python};
 
-use super::{Config, Smoothness};
+use super::{Config, Transfer};
 use crate::settings::{Idle, IdleSettings};
 
 /// Returns the settings of the config's own algorithm that the task or another setting leaves without effect.
@@ -41,7 +41,7 @@ fn check_rewards(config: &Config, spec: &Spec, idle: &mut IdleSettings) {
     if !config.algorithm.learns_from_reward {
         let reason = format!("in {}, which learns from no reward: leave it out", config.algorithm.name);
         idle.add(&["gamma", "clip_rewards", "episodic_life", "shaping_horizon"], &reason);
-        if config.get::<Smoothness>().jerk_penalty != 0.0 {
+        if config.get::<Transfer>().jerk_penalty != 0.0 {
             idle.add(&["jerk_penalty"], &reason);
         }
     }
@@ -57,7 +57,7 @@ fn check_environment(config: &Config, Spec { id, observations, .. }: &Spec, idle
             format!("in {id}, which is none of the Atari games that `trainer envs` lists: leave it out");
         idle.add(&["episodic_life"], &reason);
     }
-    if !is_benchmark && !id.starts_with("gym:") {
+    if !runs_python(id) {
         let reason = format!(
             "for {id}, which runs without Python: leave it out, or name a Python environment as gym:ID"
         );

@@ -11,7 +11,7 @@ use toml::{Table, Value};
 use super::file::{self, Entry};
 use super::idle::idle_settings;
 use super::resolve::{parse_for_algorithm, resolve};
-use super::{Config, Schema, VERSION};
+use super::{Config, Schema, Transfer, VERSION};
 use crate::algorithms::Learning;
 use crate::settings::{DefinesNetwork, Idle, PerObjective, SettingError, Values};
 
@@ -77,6 +77,17 @@ impl Layers {
         }
         if is_stored {
             self.given.clear();
+            // A run's config lists every key that it knew, and an agent's only a few.
+            if self.settings.contains_key("learning_rate") {
+                let algorithm =
+                    self.settings.get("algo").and_then(|(name, _)| self.schema.algorithm(name.as_str()?));
+                let is_own = |(key, _): &(String, Value)| {
+                    algorithm.is_some_and(|own| !self.schema.is_foreign(key, own))
+                };
+                for (key, value) in values_before_keys().into_iter().filter(is_own) {
+                    self.settings.entry(key).or_insert((value, None));
+                }
+            }
         }
         Ok(file.section)
     }
@@ -122,12 +133,13 @@ impl Layers {
         let (_, mut values) = parse_for_algorithm(self.schema, &self.chosen())?;
         values.get_mut::<EnvFlags>().copies =
             self.settings.contains_key("envs").then(|| values.get::<Learning>().envs);
+        values.get_mut::<EnvFlags>().training = values.get::<Transfer>().setup();
         Ok(values)
     }
 
     /// Takes the keys that define the networks from the stored config of a run that is to be fine-tuned.
     pub(crate) fn inherit_networks(&mut self, stored: &str) -> Result<()> {
-        let stored = stored.parse::<Table>()?;
+        let stored: Table = values_before_keys().into_iter().chain(stored.parse::<Table>()?).collect();
         for (key, value) in stored.into_iter().filter(|(key, _)| self.schema.is_marked::<DefinesNetwork>(key))
         {
             let (chosen, _) = self.settings.entry(key.clone()).or_insert((value.clone(), None));
@@ -172,6 +184,11 @@ impl Layers {
             None => error,
         }
     }
+}
+
+/// Returns what a run did before these keys existed, where a preset now does otherwise.
+fn values_before_keys() -> Table {
+    toml::toml! { scale_actions = false held_noise_share = 0.0 learning_rate_kl = "none" }
 }
 
 /// Compares two values. A number that was typed as 2 is stored as 2.0, and is still the same.

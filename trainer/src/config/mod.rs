@@ -32,7 +32,7 @@ use crate::nn::{
 };
 use crate::settings::{FreeOnResume, NotStored, UNSET, Values};
 pub(crate) use layers::Layers;
-pub(crate) use run_settings::{Export, Monitoring, RewardShaping, RunSettings, Smoothness};
+pub(crate) use run_settings::{Export, Monitoring, RewardShaping, RunSettings, Transfer};
 pub(crate) use schema::Schema;
 pub(crate) use task::{EpisodeBudget, Overrides, TaskConfig, TaskGroup};
 

@@ -1,7 +1,8 @@
 //! The built-in sets of settings. Each is a TOML table.
 //!
 //! One that is named `ALGO` holds that algorithm's defaults, `ALGO-pixels` those for convolutions, and `ALGO-ENV` that
-//! pair's tuned values. Algorithms and tasks bring their own files.
+//! pair's tuned values. Where there is an `ALGO-base`, that lies beneath other presets, in the place of the defaults.
+//! Algorithms and tasks bring their own files.
 
 use anyhow::{Context, Result};
 use simulator::internal::{benchmark_tasks, suggestion};
@@ -37,6 +38,14 @@ impl Presets {
         let parent = own.remove("inherits");
         let inherited = parent.map(|parent| self.named(parent.as_str().unwrap_or_default())).transpose()?;
         Ok(inherited.into_iter().flatten().chain(own).collect())
+    }
+
+    /// Returns what lies beneath every other preset of an algorithm.
+    pub(super) fn base(&self, algorithm: &str, has_convolutions: bool) -> Result<Table> {
+        match has_convolutions {
+            true => self.named(&format!("{algorithm}-pixels")),
+            false => self.named(&format!("{algorithm}-base")).or_else(|_| self.named(algorithm)),
+        }
     }
 
     /// Returns an algorithm's tuned values for an environment, or else for the `task` that the environment belongs to.

@@ -46,11 +46,15 @@ pub(super) fn resolve(
         "{name} has no convolutions for continuous actions: choose another --algo, or read the pixels as plain numbers with --network mlp"
     );
 
-    let mut table =
-        schema.presets.named(&if has_convolutions { format!("{name}-pixels") } else { name.into() })?;
-    // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
-    if may_tune && (has_convolutions || spec.image.is_none()) {
-        table.extend(schema.presets.tuned(name, &spec.id, task.map(|task| task.name())).unwrap_or_default());
+    let mut table = schema.presets.base(name, has_convolutions)?;
+    if may_tune {
+        // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
+        let tuned = schema.presets.tuned(name, &spec.id, task.map(|task| task.name()));
+        match tuned.filter(|_| has_convolutions || spec.image.is_none()) {
+            Some(tuned) => table.extend(tuned),
+            None if has_convolutions => {}
+            None => table.extend(schema.presets.named(name)?),
+        }
     }
     if let Some(copies) = spec.batched_copies {
         let usual = parse_for_algorithm(schema, &table)?.1;

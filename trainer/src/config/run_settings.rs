@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use policy_toolchain::internal::check_is_plain;
+use policy_toolchain::internal::{TrainingSetup, check_is_plain};
 use serde::{Deserialize, Serialize};
 
 use crate::algorithms::BUILT_IN;
@@ -79,13 +79,45 @@ impl Settings for RunSettings {
 
 #[derive(Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "Real machines")]
-pub(crate) struct Smoothness {
+pub(crate) struct Transfer {
+    /// Move an argument or a condition over the first three quarters of the run; may be repeated. Every score is at TO
+    #[arg(long, value_name = "KEY=FROM..TO", hide_short_help = true)]
+    pub curriculum: Vec<String>,
+    /// Fields, or randomised keys, that only the critic reads
+    #[arg(long, value_name = "FIELD,...", value_delimiter = ',', hide_short_help = true, add = DefinesNetwork)]
+    pub privileged: Vec<String>,
+    /// Train a teacher, which reads the privileged fields too. `trainer distill` makes a student of it that does not
+    #[arg(long, hide_short_help = true, add = DefinesNetwork)]
+    pub reveal_privileged: bool,
+    /// Fields that wrap around. The policy takes their sines and cosines itself, so firmware passes the raw angles
+    #[arg(long, value_name = "FIELD,...", value_delimiter = ',', hide_short_help = true, add = DefinesNetwork)]
+    pub angle: Vec<String>,
     /// Take this times the squared change of each action off the training reward
     #[arg(long, value_name = "X", default_value_t = 0.0, hide_short_help = true)]
     pub jerk_penalty: f64,
 }
 
-impl Settings for Smoothness {
+impl Transfer {
+    /// Returns the part that decides how the environment is opened.
+    pub(crate) fn setup(&self) -> TrainingSetup {
+        TrainingSetup {
+            curriculum: self.curriculum.clone(),
+            privileged: names(&self.privileged),
+            reveal_privileged: self.reveal_privileged,
+        }
+    }
+
+    pub(crate) fn angles(&self) -> Vec<String> {
+        names(&self.angle)
+    }
+}
+
+/// A config file may give several names as one text, as the flag does.
+fn names(written: &[String]) -> Vec<String> {
+    written.iter().flat_map(|text| text.split(',')).map(|name| name.trim().into()).collect()
+}
+
+impl Settings for Transfer {
     fn validate(&self) -> Result<()> {
         ensure_setting!(
             (0.0..f64::INFINITY).contains(&self.jerk_penalty),

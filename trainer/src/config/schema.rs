@@ -11,7 +11,7 @@ use simulator::Spec;
 use toml::Table;
 
 use super::presets::Presets;
-use super::{Monitoring, RewardShaping, RunSettings, Smoothness, TaskConfig};
+use super::{Monitoring, RewardShaping, RunSettings, TaskConfig, Transfer};
 use crate::algorithms::{self, AlgorithmEntry, Learning};
 use crate::nn::architectures::{self, AUTO};
 use crate::nn::{Architecture, NetworkSettings};
@@ -21,7 +21,7 @@ use crate::settings::Group;
 const FIRST_GROUPS: [Group; 7] = [
     Group::of::<RunSettings>(),
     Group::of::<EnvFlags>(),
-    Group::of::<Smoothness>(),
+    Group::of::<Transfer>(),
     Group::of::<HistoryFlags>(),
     Group::of::<Monitoring>(),
     Group::of::<NetworkSettings>(),

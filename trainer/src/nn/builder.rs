@@ -7,7 +7,8 @@ use simulator::Spec;
 
 use super::architectures::Kind;
 use super::recurrent::{FeedForward, RecurrentNet};
-use super::{Architecture, Mlp, Model, NetworkSettings};
+use super::unprivileged::Unprivileged;
+use super::{Architecture, Mlp, Model, NetworkSettings, values_in};
 
 /// The layout of a row of outputs: the policy's outputs, then the parameters of its noise, and then any value.
 #[derive(Clone, Copy, Default)]
@@ -59,15 +60,24 @@ pub(crate) struct ModelBuilder {
 }
 
 impl ModelBuilder {
-    /// Makes a model that reads the spec's observations.
+    /// Makes a model that reads the spec's observations, and passes over any privileged fields that follow them.
     pub(crate) fn build(&self, spec: &Spec, layout: OutputLayout) -> Result<Arc<dyn Model>> {
-        Ok(match self.settings.memory.cell() {
+        let model: Arc<dyn Model> = match self.settings.memory.cell() {
             Some(cell) => Arc::new(RecurrentNet::new(spec, self, cell, layout)?),
             None => match self.feed_forward(spec, &self.settings.hidden, layout)? {
                 FeedForward::Dense(mlp) => Arc::new(mlp),
                 FeedForward::Convolutional(net) => Arc::new(*net),
             },
-        })
+        };
+        Ok(if spec.privileged.is_empty() { model } else { Arc::new(Unprivileged::new(model, spec)) })
+    }
+
+    /// Makes a model that reads the privileged fields too. Those stand in for any memory.
+    pub(crate) fn critic(&self, spec: &Spec, layout: OutputLayout) -> Result<Arc<dyn Model>> {
+        match spec.privileged.is_empty() {
+            true => self.build(spec, layout),
+            false => Ok(Arc::new(self.mlp(values_in(spec), layout.outputs + usize::from(layout.has_value)))),
+        }
     }
 
     /// Makes an MLP with the configured hidden layers, and these numbers of inputs and outputs.

@@ -33,6 +33,7 @@ mod statistics;
 mod tests;
 #[cfg(feature = "torch")]
 pub(crate) mod torch;
+mod unprivileged;
 
 pub(crate) use activation::HiddenActivation;
 pub(crate) use architectures::Architecture;

@@ -40,9 +40,9 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Returns the length of an observation's vector. It is zero for an image, which is stored as frames.
+/// Returns the length of an observation's vector, which any privileged fields end. It is zero for an image, which is stored as frames.
 pub(crate) fn values_in(spec: &Spec) -> usize {
-    if spec.image.is_some() { 0 } else { spec.observations.len() }
+    if spec.image.is_some() { 0 } else { spec.observations.len() + spec.privileged.len() }
 }
 
 #[derive(Default)]

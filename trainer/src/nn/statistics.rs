@@ -105,13 +105,17 @@ impl ObservationStatistics {
         normalizer: Option<Normalizer>,
         add_layers: impl FnOnce(FloatPolicy) -> Result<FloatPolicy>,
     ) -> Result<FloatPolicy> {
+        // Any further columns are privileged.
+        let inputs = policy.interface().observations.len().min(self.moments.columns());
         let (mut policy, held): (_, Vec<_>) = match normalizer {
-            Some(normalizer) => {
+            Some(mut normalizer) => {
+                normalizer.mean.truncate(inputs);
+                normalizer.deviation.truncate(inputs);
                 let held = normalizer.zeroed().map(|column| (column, normalizer.mean[column])).collect();
                 (add_layers(policy.normalize(normalizer.mean, normalizer.deviation, CLIP))?, held)
             }
             None => {
-                let constant = (0..self.moments.columns()).filter(|&column| self.is_constant(column));
+                let constant = (0..inputs).filter(|&column| self.is_constant(column));
                 (
                     add_layers(policy)?,
                     constant.map(|column| (column, self.moments.column(column)[0] as f32)).collect(),

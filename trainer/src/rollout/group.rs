@@ -5,12 +5,15 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 use simulator::internal::{Batch, Transitions, checked_reset, checked_step};
-use simulator::{Spec, Step};
+use simulator::{Info, Spec, Step};
 
 use crate::nn::{Observations, Rows};
 
 /// This bit is set in every training seed, which keeps them apart from the evaluation seeds.
 const TRAINING_SEED_BIT: u64 = 1 << 63;
+const LONG_HOLDS: [usize; 4] = [4, 8, 16, 32];
+/// No episode holds its noise longer than the others once this share of a run has passed.
+const HELD_NOISE_HORIZON: f64 = 0.5;
 
 /// A batch of environment copies. It is aligned so that two threads' groups share no cache line.
 #[repr(align(128))]
@@ -54,11 +57,26 @@ pub(super) struct Slot {
     /// The steps that were another agent's turn. No time passes in those, so the episode's length leaves them out.
     #[serde(rename = "speeches")]
     other_turns: usize,
+    /// Playing the actions again brings this back.
+    #[serde(skip)]
+    info: Info,
+}
+
+impl Slot {
+    /// Returns how long the episode holds its noise if it is among those that explore further, and otherwise 1.
+    ///
+    /// Fresh noise at every step averages out, and never finds a goal that takes a long push.
+    fn long_hold(&self, share: f64) -> usize {
+        let [luck, length, ..] = self.seed.to_le_bytes();
+        let is_held = f64::from(luck) / 256.0 < share * (1.0 - self.progress / HELD_NOISE_HORIZON);
+        if is_held { LONG_HOLDS[usize::from(length) % LONG_HOLDS.len()] } else { 1 }
+    }
 }
 
 pub(super) struct Ending {
     pub round: u64,
     pub return_and_length: [f64; 2],
+    pub info: Info,
 }
 
 impl EnvGroup {
@@ -76,6 +94,7 @@ impl EnvGroup {
                 length: 0,
                 total_reward: 0.0,
                 other_turns: 0,
+                info: Info::default(),
             }
         };
         let mut group = Self {
@@ -121,9 +140,11 @@ impl EnvGroup {
         self.spec().agents * self.spec().actions.len()
     }
 
-    /// Returns each copy's generator for its next step. They are the same for `held_steps` steps in a row.
-    pub(crate) fn noise(&mut self, held_steps: usize) -> impl Iterator<Item = &mut Pcg64> {
+    /// Returns each copy's generator for its next step. They are the same for `held_steps` steps in a row, or for
+    /// longer in the share `held_share` of a run's first episodes.
+    pub(crate) fn noise(&mut self, held_steps: usize, held_share: f64) -> impl Iterator<Item = &mut Pcg64> {
         self.slots.iter_mut().map(move |slot| {
+            let held_steps = held_steps.max(slot.long_hold(held_share));
             match held_steps == 1 || slot.length.is_multiple_of(held_steps) {
                 true => slot.held_noise.clone_from(&slot.noise),
                 false => slot.noise.clone_from(&slot.held_noise),
@@ -173,7 +194,12 @@ impl EnvGroup {
             slot.length += 1;
             slot.total_reward += step.reward;
             slot.other_turns += usize::from(step.turn != 0);
+            // A batched simulator reports a whole episode at its end.
+            let may_report = step.is_last() || !self.batch.is_in_lockstep();
             let env = self.batch.env(copy);
+            if may_report {
+                env.info(&mut slot.info);
+            }
             self.observations.complete(copy, env);
             for agent in (0..agents).filter(|&agent| env.is_controlled(agent)) {
                 let row = copy * agents + agent;
@@ -183,7 +209,11 @@ impl EnvGroup {
             }
             if step.is_last() {
                 let return_and_length = [slot.total_reward, (slot.length - slot.other_turns) as f64];
-                self.endings.push(Ending { round: self.rounds, return_and_length });
+                self.endings.push(Ending {
+                    round: self.rounds,
+                    return_and_length,
+                    info: std::mem::take(&mut slot.info),
+                });
                 self.restart(copy)?;
             }
         }
@@ -226,6 +256,7 @@ impl EnvGroup {
     /// Starts a new episode in every copy.
     pub(super) fn restart_all(&mut self) -> Result<()> {
         if self.is_in_lockstep() {
+            (0..self.copies()).for_each(|copy| self.batch.env(copy).set_progress(self.progress));
             self.batch.restart(self.slots[0].rng.random::<u64>() | TRAINING_SEED_BIT)?;
         }
         (0..self.copies()).try_for_each(|copy| self.restart(copy))?;
@@ -237,6 +268,7 @@ impl EnvGroup {
         let slot = &mut self.slots[copy];
         (slot.seed, slot.total_reward) = (slot.rng.random::<u64>() | TRAINING_SEED_BIT, 0.0);
         slot.actions.clear();
+        slot.info = Info::default();
         (slot.progress, slot.other_turns, slot.length) = (self.progress, 0, 0);
         self.observations.reset_hidden_state(copy);
         self.batch.env(copy).set_progress(slot.progress);
@@ -262,11 +294,13 @@ impl EnvGroup {
             env.set_progress(slot.progress);
             checked_reset(env, slot.seed, observation)?;
             let mut has_ended = false;
+            let mut info = Info::default();
             for action in slot.actions.chunks_exact(outputs) {
                 has_ended = has_ended || checked_step(env, action, observation)?.is_last();
+                env.info(&mut info);
             }
             self.observations.complete(copy, env);
-            self.slots[copy] = Slot { length: slot.actions.len() / outputs, ..slot };
+            self.slots[copy] = Slot { length: slot.actions.len() / outputs, info, ..slot };
             if has_ended {
                 are_whole = false;
                 self.restart(copy)?;

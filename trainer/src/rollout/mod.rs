@@ -8,6 +8,7 @@ mod group;
 use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
+use policy_toolchain::internal::InfoTotals;
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 use simulator::internal::Batch;
@@ -34,6 +35,9 @@ struct Totals {
     finished: u64,
     /// The return and the length of the latest episodes.
     recent: VecDeque<[f64; 2]>,
+    /// What the episodes have reported that ended since the log's last row.
+    #[serde(default)]
+    info: InfoTotals,
 }
 
 /// What a checkpoint holds. It says nothing of groups, so a run can resume with other ones.
@@ -134,6 +138,11 @@ impl VecEnv {
         (!recent.is_empty()).then(|| [mean(0), mean(1)])
     }
 
+    /// Returns what the episodes have reported that ended since the last call.
+    pub(crate) fn take_info(&mut self) -> InfoTotals {
+        std::mem::take(&mut self.totals.info)
+    }
+
     /// Returns the share of the latest episodes whose return is positive. It is NaN until one has ended.
     pub(crate) fn recent_share_rewarded(&self) -> f32 {
         let recent = &self.totals.recent;
@@ -153,6 +162,7 @@ impl VecEnv {
         self.totals.finished += endings.len() as u64;
         endings.iter().for_each(|ending| self.totals.recent.push_front(ending.return_and_length));
         self.totals.recent.truncate(RECENT_EPISODES);
+        endings.iter().for_each(|ending| self.totals.info.add(&ending.info));
         Ok(result)
     }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use policy_toolchain::{FloatPolicy, Observer};
 use simulator::internal::{EnvFactory, Setup, Task};
 
+use super::advice::advise;
 use super::quiet_fields::QuietField;
 use super::{Exporter, Extras, Folder, Outcome, PolicyFiles, Session, TrainingEnv};
 use crate::algorithms::Algorithm;
@@ -159,4 +160,9 @@ pub(crate) trait Experiment: Sync {
 /// The experiment of an environment that belongs to no task.
 struct Ordinary;
 
-impl Experiment for Ordinary {}
+impl Experiment for Ordinary {
+    fn export(&self, exporter: &Exporter, learned: Learned) -> Result<Outcome> {
+        advise(exporter, &learned.policies[0])?;
+        exporter.export_first(&learned)
+    }
+}

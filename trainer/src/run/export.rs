@@ -17,6 +17,8 @@ pub(crate) struct Exporter<'a> {
     pub folder: &'a Folder,
     pub(super) steps: u64,
     pub(super) train_seconds: f64,
+    /// Whether training has just taken all its steps.
+    pub(super) has_run_out: bool,
 }
 
 /// A quantized policy that has been written.
@@ -27,7 +29,13 @@ pub(crate) struct Gated {
 
 impl<'a> Exporter<'a> {
     pub(super) fn new(session: &Session<'a>, folder: &'a Folder) -> Self {
-        Self { run: session.run, folder, steps: session.steps(), train_seconds: session.train_seconds() }
+        Self {
+            run: session.run,
+            folder,
+            steps: session.steps(),
+            train_seconds: session.train_seconds(),
+            has_run_out: session.has_run_out(),
+        }
     }
 
     pub(super) fn export(&self, mut learned: Learned) -> Result<Outcome> {
@@ -52,8 +60,8 @@ impl<'a> Exporter<'a> {
         let gated = self.gate(policy, envs, &self.files()[0])?;
         let mut outcome = self.outcome(&gated, &self.score_quantized(&gated, envs)?, policy, envs)?;
         if let Some(teacher) = &self.run.env.teacher {
-            let teacher = HostAgent::set_up(teacher.model(), self.run.env.task.setup());
-            let teachers_return = self.score(&teacher, envs)?.mean_return;
+            let agent = HostAgent::set_up(teacher.file.model(), self.run.env.task.setup());
+            let teachers_return = self.score(&agent, &teacher.own_envs(envs))?.mean_return;
             warn_of_shortfall(outcome.mean_return, teachers_return, "--steps", self.run.observer());
             outcome.teacher_mean_return = Some(teachers_return);
         }
@@ -116,7 +124,8 @@ impl<'a> Exporter<'a> {
             train_seconds: self.train_seconds,
             mean_return: score.mean_return,
             mean_length: score.mean_length,
-            success_rate: None,
+            success_rate: score.success_rate,
+            info: score.info.clone(),
             float_mean_return: self.score(&FloatAgent::new(float), float_envs)?.mean_return,
             gate: gated.verdict,
             float_policy: float.clone(),
@@ -145,7 +154,7 @@ impl<'a> Exporter<'a> {
         Ok(Score::new(&play_all(&progress.counting(envs), agent, seeds)?))
     }
 
-    fn progress(&self) -> Progress<'a> {
+    pub(super) fn progress(&self) -> Progress<'a> {
         Progress::new(self.run.observer())
     }
 }

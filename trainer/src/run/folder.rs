@@ -16,6 +16,7 @@ use crate::files::write_with_folders;
 const CONFIG: &str = "config.toml";
 pub(super) const LOG: &str = "log.csv";
 const EVALUATIONS: &str = "evaluations.csv";
+const INFO: &str = "info.csv";
 /// TensorBoard looks for `tfevents` in a name.
 const EVENTS: &str = "events.out.tfevents";
 const CURVE: &str = "curve.svg";
@@ -120,8 +121,8 @@ impl Folder {
     pub(super) fn own_paths(&self, run: Run) -> impl Iterator<Item = PathBuf> + use<> {
         let policies = run.experiment.policy_files(&self.path);
         let exports = policies.into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
-        let fixed =
-            [CONFIG, LOG, EVALUATIONS, EVENTS, CURVE, CHECKPOINTS, MODEL].map(|name| self.path.join(name));
+        let fixed = [CONFIG, LOG, EVALUATIONS, INFO, EVENTS, CURVE, CHECKPOINTS, MODEL]
+            .map(|name| self.path.join(name));
         let teacher = run.env.teacher.as_ref().map(|_| self.path.join(teacher::COPY));
         let all = fixed
             .into_iter()
@@ -160,6 +161,10 @@ impl Folder {
         self.path.join(LOG)
     }
 
+    pub(super) fn info(&self) -> PathBuf {
+        self.path.join(INFO)
+    }
+
     pub(super) fn evaluations(&self) -> PathBuf {
         self.path.join(EVALUATIONS)
     }
@@ -184,7 +189,7 @@ impl Folder {
     pub(super) fn write_inputs(&self, run: Run) -> Result<()> {
         self.write_config(run.config)?;
         if let Some(teacher) = &run.env.teacher {
-            write_atomically(&self.path.join(teacher::COPY), teacher.bytes())?;
+            write_atomically(&self.path.join(teacher::COPY), teacher.file.bytes())?;
         }
         run.experiment.keep_inputs(&self.path)
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::Observer;
 use policy_toolchain::internal::{EnvFlags, TrustedCode};
 
-use super::prepare::open_task;
+use super::prepare::{assign_fields, open_task};
 use super::{
     Exporter, Folder, Outcome, Registry, Reporter, Run, Session, Stored, TrainingEnv, interface, teacher,
 };
@@ -38,7 +38,8 @@ pub(crate) fn export_checkpoint(
     untuned.get_mut::<EnvFlags>().trust(named.clone());
     let teacher = teacher::read(registry, &untuned, path.ancestors().nth(2))?;
     let stored = Stored { folder: None, checkpoint: Some(&checkpoint) };
-    let mut task = open_task(registry, &untuned, teacher.as_deref(), stored, observer)?;
+    let task = open_task(registry, &untuned, teacher.as_deref(), stored, observer)?;
+    let (mut task, teacher) = assign_fields(task, teacher, &untuned, Some(&checkpoint))?;
     let mut config = layers.resolve(task.spec())?;
     let experiment = registry.experiment(&mut config, &mut task, stored)?;
     let env = TrainingEnv::new(task, teacher, &config)?;
@@ -57,5 +58,5 @@ pub(crate) fn export_checkpoint(
 
     let folder = Folder::create(Some(out), out, run)?;
     folder.write_inputs(run)?;
-    Exporter { run, folder: &folder, steps, train_seconds }.export(learned)
+    Exporter { run, folder: &folder, steps, train_seconds, has_run_out: false }.export(learned)
 }

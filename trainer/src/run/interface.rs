@@ -14,6 +14,7 @@ use crate::checkpoint::Checkpoint;
 
 const INTERFACE: &str = "interface";
 const MEANINGS: &str = "meanings";
+const PRIVILEGED: &str = "privileged";
 
 #[derive(Serialize, Deserialize)]
 struct Interface {
@@ -37,7 +38,17 @@ struct Field {
 
 pub(super) fn save(env: &TrainingEnv, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.put(INTERFACE, &Interface::new(env.task.spec(), &env.task))?;
+    checkpoint.put(PRIVILEGED, &privileged_names(&env.task))?;
     checkpoint.put(MEANINGS, &env.meanings())
+}
+
+fn privileged_names(task: &Task) -> Vec<String> {
+    task.spec().privileged.iter().map(|field| field.name.clone()).collect()
+}
+
+/// Returns whether a run's policy read every field, as the first release's did even where a key was named `critic`.
+pub(super) fn knows_no_privilege(checkpoint: &Checkpoint) -> bool {
+    checkpoint.get::<Vec<String>>(PRIVILEGED).unwrap_or_default().is_empty()
 }
 
 /// Fails if the environment has been edited since the checkpoint, and names the difference.
@@ -62,6 +73,8 @@ pub(super) fn check(
         stored.check_fields(&present)?;
         check_exported_period(stored.period, task, observer)?;
     }
+    let [before, now] = [checkpoint.get(PRIVILEGED).unwrap_or_default(), privileged_names(task)];
+    ensure!(before == now, "the privileged fields were {before:?}, and are now {now:?}");
     let stored = checkpoint.get::<Vec<[String; 2]>>(MEANINGS)?;
     for (before, now) in stored.as_flattened().iter().zip(env.meanings().as_flattened()) {
         let [before, now] =

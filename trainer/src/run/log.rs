@@ -1,14 +1,15 @@
-//! A run's records: `log.csv`, `evaluations.csv`, and the same numbers for TensorBoard.
+//! A run's records: `log.csv`, `evaluations.csv`, `info.csv`, and the same numbers for TensorBoard.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use policy_toolchain::Score;
+use policy_toolchain::{InfoSummary, Score};
 use serde::{Deserialize, Serialize};
 
-use super::events;
 use super::folder::{Folder, LOG};
 use super::growing_file::GrowingFile;
+use super::{events, inert};
 use crate::algorithms::Metrics;
 use crate::rollout::VecEnv;
 
@@ -18,12 +19,17 @@ pub(super) struct Lengths {
     updates: u64,
     evaluations: u64,
     events: u64,
+    #[serde(default)]
+    info: u64,
 }
 
 pub(super) struct Log {
     updates: GrowingFile,
     evaluations: GrowingFile,
     events: Option<GrowingFile>,
+    /// This is made only once the environment has reported something.
+    info: Option<GrowingFile>,
+    info_path: PathBuf,
 }
 
 /// Named numbers, of which the first is the steps. A number that is not yet known is missing.
@@ -37,6 +43,12 @@ impl Log {
             events: for_tensorboard
                 .then(|| GrowingFile::open(folder.events(), lengths.events))
                 .transpose()?,
+            info: folder
+                .info()
+                .exists()
+                .then(|| GrowingFile::open(folder.info(), lengths.info))
+                .transpose()?,
+            info_path: folder.info(),
         })
     }
 
@@ -62,7 +74,32 @@ impl Log {
             ("mean_length", Some(score.mean_length)),
         ];
         append_row(&mut self.evaluations, &row)?;
-        self.add_event("evaluation", steps, &row)
+        self.add_event("evaluation", steps, &row)?;
+        self.add_info("evaluation", steps, &score.info)
+    }
+
+    /// Each name has a row of its own, as an environment may first report one late in a run.
+    pub(super) fn add_info(
+        &mut self,
+        group: &str,
+        steps: u64,
+        info: &BTreeMap<String, InfoSummary>,
+    ) -> Result<()> {
+        for (name, &InfoSummary { sum, mean, last, .. }) in info {
+            let file = match &mut self.info {
+                Some(file) => file,
+                None => self.info.insert(GrowingFile::open(self.info_path.clone(), 0)?),
+            };
+            let mut writer = csv::Writer::from_writer(Vec::new());
+            if file.is_empty() {
+                writer.write_record(["steps", "episodes", "name", "sum", "mean", "last"])?;
+            }
+            writer.serialize((steps, group, inert(name), sum as f32, mean as f32, last as f32))?;
+            file.append(&writer.into_inner()?)?;
+            let row = vec![("steps", None), ("sum", Some(sum)), ("mean", Some(mean)), ("last", Some(last))];
+            self.add_event(&format!("{group}_info/{name}"), steps, &row)?;
+        }
+        Ok(())
     }
 
     fn add_event(&mut self, group: &str, steps: u64, row: &Row) -> Result<()> {
@@ -78,6 +115,7 @@ impl Log {
     /// Puts every row on the disk.
     pub(super) fn sync(&self, lengths: &mut Lengths) -> Result<()> {
         (lengths.updates, lengths.evaluations) = (self.updates.sync()?, self.evaluations.sync()?);
+        lengths.info = self.info.as_ref().map_or(Ok(0), GrowingFile::sync)?;
         lengths.events = self.events.as_ref().map_or(Ok(lengths.events), GrowingFile::sync)?;
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! One run, from its settings to its exported policy.
 
+mod advice;
 mod budget;
 mod curriculum;
 mod events;
@@ -27,6 +28,7 @@ mod training_env;
 use anyhow::Result;
 use policy_toolchain::Observer;
 use policy_toolchain::internal::Output;
+use simulator::internal::Sampling;
 
 use crate::config::Config;
 use crate::nn::Engine;
@@ -121,6 +123,20 @@ impl<'a> Run<'a> {
         observer.status(format!("training in {}, with {}", folder.path().display(), self.engine));
         if let Some(warning) = config.too_few_updates().filter(|_| steps_done < config.run().steps) {
             observer.warn(warning);
+        }
+        for draw in self.env.task.draws().iter().filter(|draw| draw.ends[0] != draw.ends[1]) {
+            let verb =
+                if draw.sampling == Sampling::Curriculum { "training moves" } else { "each episode draws" };
+            observer.status(format!("{verb} {draw}"));
+        }
+        if let [_, ..] = &self.env.task.setup().privileged[..] {
+            let reader = match self.env.task.setup().reveal_privileged {
+                true => "this teacher reads",
+                false if config.algorithm.has_critic => "only the critic reads",
+                false => "the policy does without",
+            };
+            observer
+                .status(format!("{reader} the privileged {}", self.env.task.setup().privileged.join(", ")));
         }
         let network = config.network();
         if self.env.teacher.is_some() && network.is_recurrent() {

@@ -1,10 +1,11 @@
 //! What a finished run reports.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use policy_toolchain::Cost;
 use policy_toolchain::internal::decimals;
+use policy_toolchain::{Cost, InfoSummary};
 use serde::Serialize;
 
 /// What a finished run made.
@@ -30,9 +31,12 @@ pub struct Outcome {
     pub mean_return: f64,
     /// The mean length of those episodes.
     pub mean_length: f64,
-    /// The share of those episodes in which a sender and a receiver succeeded.
+    /// The share of those episodes that succeeded, in a task that says which do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success_rate: Option<f64>,
+    /// The numbers that the environment reported in its `info` in those episodes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub info: BTreeMap<String, InfoSummary>,
     /// The mean return of the float policy, on the same episodes.
     pub float_mean_return: f64,
     /// What the gate concluded.
@@ -76,6 +80,9 @@ impl fmt::Display for Outcome {
             "return       {:.digits$} quantized, {:.digits$} in floats, on fresh episodes",
             self.mean_return, self.float_mean_return
         )?;
+        if let Some(rate) = self.success_rate.filter(|_| self.sender.is_none()) {
+            writeln!(f, "success      {:.1}% of those episodes", 100.0 * rate)?;
+        }
         if let Some(mean) = self.teacher_mean_return {
             writeln!(f, "teacher      {mean:.digits$} on the same episodes")?;
         }

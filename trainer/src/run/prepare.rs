@@ -1,20 +1,22 @@
 //! Resolves a run's settings and opens its environment. All that can be wrong shows before a folder is made or changed.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::internal::{EnvFlags, TrustedCode};
 use policy_toolchain::{Environment, Observer, PolicyFile};
 use simulator::internal::Task;
 
+use super::teacher::Teacher;
 use super::{
     Extras, Folder, Outcome, Registry, Reporter, Run, Session, Stored, TrainOptions, TrainingEnv,
-    fine_tuning, named_by, teacher,
+    fine_tuning, interface, named_by, teacher,
 };
 use crate::algorithms::Learning;
 use crate::checkpoint::Checkpoint;
-use crate::config::{Layers, RunSettings};
-use crate::settings::Values;
+use crate::config::{Layers, RunSettings, Transfer};
+use crate::settings::{Values, ensure_setting};
 use crate::watch::Terminal;
 
 /// All that a caller can ask of a run.
@@ -76,10 +78,11 @@ pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Ou
     // A checkpoint that is damaged is reported when it is restored.
     let latest = latest.and_then(|path| Checkpoint::read(&path).ok());
     let stored = Stored { folder, checkpoint: latest.as_ref() };
-    let mut task = match request.env.clone() {
+    let task = match request.env.clone() {
         Some(env) => untuned.get::<EnvFlags>().options().open(env, request.observer)?,
         None => open_task(registry, &untuned, teacher.as_deref(), stored, request.observer)?,
     };
+    let (mut task, teacher) = assign_fields(task, teacher, &untuned, stored.checkpoint.or(start.as_ref()))?;
     if let Some(teacher) = &teacher {
         teacher::match_recurrence(teacher, &task, &mut chosen)?;
     }
@@ -116,6 +119,31 @@ fn inherit(path: &Path, chosen: &mut Layers) -> Result<Checkpoint> {
     Ok(checkpoint)
 }
 
+/// Settles which fields the policy reads, and which its teacher does. `earlier` is a checkpoint that the run goes on from.
+pub(super) fn assign_fields<'a>(
+    task: Task<'a>,
+    teacher: Option<Arc<PolicyFile>>,
+    settings: &Values,
+    earlier: Option<&Checkpoint>,
+) -> Result<(Task<'a>, Option<Teacher>)> {
+    let transfer = settings.get::<Transfer>();
+    ensure_setting!(
+        !transfer.reveal_privileged || (teacher.is_none() && task.setup().reveal_privileged),
+        "reveal_privileged",
+        "is for a teacher in an environment that has privileged fields: leave it out"
+    );
+    let (mut task, teacher) = match teacher {
+        Some(file) => Teacher::for_student(file, task, &transfer.setup().privileged)
+            .map(|(teacher, task)| (task, Some(teacher)))?,
+        None => (task, None),
+    };
+    if !task.spec().privileged.is_empty() && earlier.is_some_and(interface::knows_no_privilege) {
+        task = task.revealing()?;
+        return Ok((task, teacher.map(|teacher| Teacher { columns: None, ..teacher })));
+    }
+    Ok((task, teacher))
+}
+
 /// Opens the environment that the settings name, or else the teacher's.
 pub(super) fn open_task(
     registry: &Registry,
@@ -124,7 +152,10 @@ pub(super) fn open_task(
     stored: Stored,
     observer: &dyn Observer,
 ) -> Result<Task<'static>> {
-    let options = settings.get::<EnvFlags>().options();
+    let mut flags = settings.get::<EnvFlags>().clone();
+    // The fields that a student is to lack are hidden once its teacher is known to fit.
+    flags.training.privileged.retain(|_| teacher.is_none());
+    let options = flags.options();
     let id = settings.get::<RunSettings>().env.as_deref();
     if let Some(teacher) = teacher {
         return options.open_for(teacher, id.filter(|id| *id != teacher.spec().id).map(Into::into), observer);

@@ -107,6 +107,11 @@ impl<'a> Session<'a> {
         &self.state.evaluations
     }
 
+    /// Returns whether training has taken all its steps, and has not been ended by a goal or by its observer.
+    pub(super) fn has_run_out(&self) -> bool {
+        !self.is_ended_early && !self.has_met_goal()
+    }
+
     pub(super) fn train_seconds(&self) -> f64 {
         self.state.train_seconds
     }
@@ -273,6 +278,7 @@ impl<'a> Session<'a> {
         if self.state.updates.is_multiple_of(self.run.config.monitoring().log_interval) || self.is_finished()
         {
             log.add_update(&self.envs, self.state.train_seconds, &metrics)?;
+            log.add_info("train", steps, &self.envs.take_info().summaries())?;
         }
         Ok(())
     }
@@ -400,9 +406,11 @@ fn build_algorithm(
     rng: Pcg64,
     observer: &dyn Observer,
 ) -> Result<Box<dyn Algorithm>> {
+    // The copies observe the privileged fields after the others, and do not say where they start.
+    let hidden = (!run.env.task.spec().privileged.is_empty()).then(|| run.env.adapted_spec());
     (run.config.algorithm.build)(Context {
         config: run.config.for_algorithm(),
-        spec: envs.spec(),
+        spec: hidden.as_ref().unwrap_or(envs.spec()),
         setup: run.env.task.setup().clone(),
         engine: run.engine,
         engine_request: run.config.run().engine_request(),

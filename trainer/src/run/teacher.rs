@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use policy_toolchain::Observer;
 use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::decimals;
-use simulator::internal::Task;
+use simulator::internal::{Batch, Concurrency, EnvFactory, MakeEnv, Task, select};
+use simulator::{Env, Error, Field, Spec};
 
 use super::Registry;
 use crate::algorithms::distill::DistillSettings;
@@ -20,6 +21,63 @@ pub(super) const COPY: &str = "teacher.policy";
 const DEFAULT_HIDDEN_STATE_SIZE: i64 = 16;
 /// The share of its teacher's return that a student may lack without a warning.
 const TOLERATED_GAP: f64 = 0.1;
+
+/// The policy that a student imitates.
+pub(crate) struct Teacher {
+    pub file: Arc<PolicyFile>,
+    /// If it reads fields that the student lacks, these count through the student's and then the privileged ones.
+    pub columns: Option<Vec<usize>>,
+}
+
+impl Teacher {
+    /// Takes the teacher's environment, and returns the student's. That lacks every privileged field, and these too.
+    pub(super) fn for_student<'a>(
+        file: Arc<PolicyFile>,
+        task: Task<'a>,
+        hidden: &[String],
+    ) -> Result<(Self, Task<'a>)> {
+        let seen = task.spec().observations.clone();
+        let task = task.hiding(hidden)?;
+        let Spec { observations, privileged, .. } = task.spec();
+        let column =
+            |field: &Field| observations.iter().chain(privileged).position(|own| own.name == field.name);
+        let columns = (seen != *observations).then(|| seen.iter().filter_map(column).collect());
+        Ok((Self { file, columns }, task))
+    }
+
+    /// Returns what makes the same environments as `envs`, with the fields that the teacher reads.
+    pub(super) fn own_envs<'a>(&'a self, envs: &'a EnvFactory<'a>) -> impl MakeEnv + 'a {
+        TeachersEnvs { envs, columns: self.columns.as_deref() }
+    }
+}
+
+struct TeachersEnvs<'a> {
+    envs: &'a EnvFactory<'a>,
+    columns: Option<&'a [usize]>,
+}
+
+impl TeachersEnvs<'_> {
+    fn wrap(&self, env: Box<dyn Env>) -> Box<dyn Env> {
+        match self.columns {
+            Some(columns) => select(env, columns, &[]),
+            None => env,
+        }
+    }
+}
+
+impl MakeEnv for TeachersEnvs<'_> {
+    fn make(&self) -> Result<Box<dyn Env>, Error> {
+        Ok(self.wrap(self.envs.make()?))
+    }
+
+    fn concurrency(&self) -> Concurrency {
+        self.envs.concurrency()
+    }
+
+    fn make_batch(&self) -> Result<Batch, Error> {
+        Ok(self.envs.make_batch()?.wrapped(|env| self.wrap(env)))
+    }
+}
 
 /// Returns the file or the folder that the user named as the teacher.
 pub(super) fn path_in(settings: &Values) -> Option<&Path> {
@@ -41,10 +99,13 @@ pub(super) fn read(
     Ok(Some(Arc::new(file)))
 }
 
-/// Makes the student recurrent if the teacher is, unless the user has chosen a recurrent layer or a history.
-pub(super) fn match_recurrence(teacher: &PolicyFile, task: &Task, chosen: &mut Layers) -> Result<()> {
+/// Makes the student recurrent if the teacher is or sees more, unless the user has chosen a recurrent layer or a history.
+pub(super) fn match_recurrence(teacher: &Teacher, task: &Task, chosen: &mut Layers) -> Result<()> {
     let is_settled = ["memory", "observation_history", "action_history"].iter().any(|key| chosen.has(key));
-    if !teacher.model().remembers() || is_settled || task.adapter().encoding.observations > 1 {
+    if !(teacher.file.model().remembers() || teacher.columns.is_some())
+        || is_settled
+        || task.adapter().encoding.observations > 1
+    {
         return Ok(());
     }
     if !chosen.has("memory_size") {

@@ -1,20 +1,21 @@
 //! The environment of a run, in each of the forms that the run needs.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail, ensure};
-use policy_toolchain::PolicyFile;
+
 use policy_toolchain::internal::{OwnedAgent, fold_adapter};
 use rand::Rng;
-use simulator::internal::{Adapter, Batch, Concurrency, EnvFactory, MakeEnv, Task, with_jerk_penalty};
+use simulator::internal::{
+    Adapter, Batch, Concurrency, EnvFactory, MakeEnv, Task, select, with_jerk_penalty,
+};
 use simulator::{Env, Error, Field, Spec};
 
 use super::Learned;
 use super::curriculum::UsedCopies;
 use super::quiet_fields::QuietField;
+use super::teacher::Teacher;
 use crate::algorithms::Algorithm;
 use crate::algorithms::distill::teacher_wrapper;
-use crate::config::{Config, Smoothness};
+use crate::config::{Config, Transfer};
 use crate::nn::Engine;
 use crate::rollout::VecEnv;
 
@@ -24,14 +25,16 @@ pub(crate) struct TrainingEnv<'a> {
     /// The scaling and the history that stand between that and the networks.
     adapter: Adapter,
     /// The policy that a student imitates.
-    pub(super) teacher: Option<Arc<PolicyFile>>,
+    pub(super) teacher: Option<Teacher>,
+    /// Whether the algorithm has a critic to read the privileged fields.
+    has_critic: bool,
     pub(super) used: UsedCopies,
 }
 
 impl<'a> TrainingEnv<'a> {
-    pub(super) fn new(task: Task<'a>, teacher: Option<Arc<PolicyFile>>, config: &Config) -> Result<Self> {
+    pub(super) fn new(task: Task<'a>, teacher: Option<Teacher>, config: &Config) -> Result<Self> {
         ensure!(
-            task.spec().agents == 1 || config.get::<Smoothness>().jerk_penalty == 0.0,
+            task.spec().agents == 1 || config.get::<Transfer>().jerk_penalty == 0.0,
             "`jerk_penalty` is for environments of one agent"
         );
         ensure!(!task.spec().observations.is_empty(), "the environment observes nothing");
@@ -41,9 +44,19 @@ impl<'a> TrainingEnv<'a> {
         }
         let adapter =
             if config.architecture.has_convolutions() { task.adapter() } else { task.adapter().flattened() };
-        let adapter = config.history().extend(adapter)?;
+        let mut adapter =
+            config.history().extend(adapter)?.with_angles(&config.get::<Transfer>().angles())?;
+        if config.learning().scale_actions {
+            adapter = adapter.with_unit_actions();
+        }
         let samples = config.env().sample_actions.unwrap_or(task.setup().sample_actions);
-        Ok(Self { adapter, task: task.sampling(samples), teacher, used: UsedCopies::default() })
+        Ok(Self {
+            adapter,
+            task: task.sampling(samples),
+            teacher,
+            has_critic: config.algorithm.has_critic,
+            used: UsedCopies::default(),
+        })
     }
 
     /// Whether the environment's wrappers ask for observations to be normalised.
@@ -53,7 +66,9 @@ impl<'a> TrainingEnv<'a> {
 
     /// Returns the spec as the networks see it.
     pub(super) fn adapted_spec(&self) -> Spec {
-        self.adapter.spec()
+        let mut spec = self.adapter.spec();
+        spec.privileged.retain(|_| self.has_critic);
+        spec
     }
 
     /// Returns what each of the networks' inputs and actions means, in words. One that has no name is known by its scaling.
@@ -98,14 +113,16 @@ impl<'a> TrainingEnv<'a> {
             Concurrency::Serial | Concurrency::Lockstep(_) => envs,
         };
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
+        let Spec { observations, privileged, .. } = self.adapted_spec();
+        let columns: Vec<usize> = (0..observations.len() + privileged.len()).collect();
         let prepare = |env| {
-            let env = with_jerk_penalty(env, config.get::<Smoothness>().jerk_penalty);
-            self.adapter.adapt_as_bytes(match self.teacher.clone() {
-                Some(file) => {
-                    teacher_wrapper(env, OwnedAgent::set_up(file, self.task.setup()), &self.adapter.actions)
-                }
-                None => env,
-            })
+            let mut env = with_jerk_penalty(env, config.get::<Transfer>().jerk_penalty);
+            if let Some(Teacher { file, columns }) = &self.teacher {
+                let teacher = OwnedAgent::set_up(file.clone(), self.task.setup());
+                env = teacher_wrapper(env, teacher, columns.clone(), &self.adapter.actions);
+            }
+            env = self.adapter.adapt_as_bytes(env);
+            if self.task.spec().privileged.is_empty() { env } else { select(env, &columns, &[]) }
         };
         if self.task.spec().batched_copies.is_some() {
             return VecEnv::of_batch(self.task.make_batch()?.wrapped(prepare), rng);
@@ -133,7 +150,9 @@ impl<'a> TrainingEnv<'a> {
         algorithm
             .quiet_columns()
             .into_iter()
-            .filter(|(column, _)| newest.contains(column))
+            .filter(|(column, _)| {
+                newest.contains(column) && self.adapter.angles.iter().all(|angle| angle.feature != *column)
+            })
             .map(field)
             .collect()
     }

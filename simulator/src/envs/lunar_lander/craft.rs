@@ -1,5 +1,7 @@
 //! The lander's machinery: a hull, two sprung legs and three engines.
 
+use serde::{Deserialize, Serialize};
+
 use crate::physics::{Body, Hinge, HingeSpec, Polygon, Touch, Vec2, World};
 
 /// Gymnasium states the craft's dimensions in pixels. This is one, in metres.
@@ -11,10 +13,26 @@ const HULL_OUTLINE: [[f64; 2]; 6] =
     [[17.0, -10.0], [17.0, 0.0], [14.0, 17.0], [-14.0, 17.0], [-17.0, 0.0], [-17.0, -10.0]];
 const LEG_OUTLINE: [[f64; 2]; 4] = [[-2.0, -8.0], [2.0, -8.0], [2.0, 8.0], [-2.0, 8.0]];
 
-const GRAVITY: Vec2 = Vec2 { x: 0.0, y: -10.0 };
 const GROUND_FRICTION: f32 = 0.1;
-const MAIN_ENGINE_POWER: f64 = 13.0;
-const SIDE_ENGINE_POWER: f64 = 0.6;
+
+/// The options that `--env-arg` sets.
+#[derive(Serialize, Deserialize, Clone, Copy)]
+pub(in crate::envs) struct Options {
+    /// Gravity is negative, as Gymnasium has it, in metres per second squared.
+    gravity: f64,
+    /// The main engine's kick is in proportion to this.
+    main_engine_power: f64,
+    /// A side engine's kick is in proportion to this.
+    side_engine_power: f64,
+    /// The hull has this many kilograms in a square metre.
+    pub(super) hull_density: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { gravity: -10.0, main_engine_power: 13.0, side_engine_power: 0.6, hull_density: 5.0 }
+    }
+}
 
 /// The hull's place among the bodies. The legs follow it.
 const HULL: usize = 0;
@@ -28,6 +46,7 @@ pub(super) struct Throttle {
 }
 
 pub(super) struct Craft {
+    pub options: Options,
     world: World,
     crashed: bool,
     legs_down: [bool; 2],
@@ -35,8 +54,9 @@ pub(super) struct Craft {
 
 impl Craft {
     /// Builds a craft at `[x, y]`, whose first step is pushed by `force`.
-    pub(super) fn new(terrain: &[Vec2], [x, y]: [f64; 2], force: Vec2) -> Self {
-        let mut hull = Body::new(outline(&HULL_OUTLINE), 5.0, 0.1, Vec2::rounded(x, y), 0.0);
+    pub(super) fn new(terrain: &[Vec2], [x, y]: [f64; 2], force: Vec2, options: Options) -> Self {
+        let mut hull =
+            Body::new(outline(&HULL_OUTLINE), options.hull_density as f32, 0.1, Vec2::rounded(x, y), 0.0);
         hull.force = force;
         let mut bodies = vec![hull];
         let mut hinges = [(-1.0, [0.4, 0.9]), (1.0, [-0.9, -0.4])].map(|(side, limits)| {
@@ -53,8 +73,8 @@ impl Craft {
         });
         // Box2D solves the newest joint first, and the first step's large correction shows it.
         hinges.reverse();
-        let world = World::new(GRAVITY, terrain, GROUND_FRICTION, bodies, hinges);
-        Self { world, crashed: false, legs_down: [false; 2] }
+        let world = World::new(Vec2::rounded(0.0, options.gravity), terrain, GROUND_FRICTION, bodies, hinges);
+        Self { options, world, crashed: false, legs_down: [false; 2] }
     }
 
     /// Kicks the hull with each running engine. `dispersion` moves the point and the line of thrust.
@@ -75,13 +95,13 @@ impl Craft {
         };
         if throttle.main > 0.0 {
             let down = 4.0 * PIXEL + 2.0 * dispersion[0];
-            kick(down, dispersion[1], [0.0; 2], MAIN_ENGINE_POWER * throttle.main);
+            kick(down, dispersion[1], [0.0; 2], self.options.main_engine_power * throttle.main);
         }
         if throttle.side != 0.0 {
             let across = 3.0 * dispersion[1] + throttle.side.signum() * 12.0 * PIXEL;
             // 17 against 14 is Gymnasium's own asymmetry, and so part of the task.
             let mount = [-sin * 17.0 * PIXEL, cos * 14.0 * PIXEL];
-            kick(dispersion[0], across, mount, SIDE_ENGINE_POWER * throttle.side.abs());
+            kick(dispersion[0], across, mount, self.options.side_engine_power * throttle.side.abs());
         }
     }
 

@@ -6,13 +6,14 @@ mod picture;
 use std::f32::consts::TAU;
 use std::time::Duration;
 
+use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
 use crate::physics::Vec2;
 use crate::scene::Scene;
 use crate::spec::{choice, clipped};
 use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
-use craft::{Craft, LEG_DROP, PIXEL, Throttle};
+use craft::{Craft, LEG_DROP, Options, PIXEL, Throttle};
 
 pub(super) const ID: &str = "LunarLander-v2";
 pub(super) const CONTINUOUS_ID: &str = "LunarLanderContinuous-v2";
@@ -32,12 +33,17 @@ const THROTTLES: [Throttle; 4] = [
     Throttle { main: 0.0, side: 1.0 },
 ];
 
-pub(super) fn make() -> Box<dyn Env> {
-    TimeLimit::boxed(LunarLander::new(0, false), 1000)
+pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
+    build(*options, false)
 }
 
-pub(super) fn make_continuous() -> Box<dyn Env> {
-    TimeLimit::boxed(LunarLander::new(0, true), 1000)
+pub(super) fn make_continuous(options: &Options) -> Result<Box<dyn Env>, Error> {
+    build(*options, true)
+}
+
+fn build(options: Options, is_continuous: bool) -> Result<Box<dyn Env>, Error> {
+    check_positive([("hull_density", options.hull_density)])?;
+    Ok(TimeLimit::boxed(LunarLander::new(0, is_continuous, options), 1000))
 }
 
 /// Converts a continuous action to throttles. No engine runs below half power.
@@ -59,11 +65,11 @@ struct LunarLander {
 }
 
 impl LunarLander {
-    fn new(seed: u64, is_continuous: bool) -> Self {
+    fn new(seed: u64, is_continuous: bool, options: Options) -> Self {
         let mut rng = NumpyRng::new(seed);
         let terrain = draw_terrain(&mut rng);
         let [x, y] = [(); 2].map(|()| rng.uniform(-MAX_INITIAL_FORCE, MAX_INITIAL_FORCE));
-        let craft = Craft::new(&terrain, [WIDTH / 2.0, HEIGHT], Vec2::rounded(x, y));
+        let craft = Craft::new(&terrain, [WIDTH / 2.0, HEIGHT], Vec2::rounded(x, y), options);
         Self { is_continuous, rng, terrain, craft, throttle: THROTTLES[0], potential: 0.0 }
     }
 
@@ -143,7 +149,7 @@ impl Env for LunarLander {
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
-        *self = Self::new(seed, self.is_continuous);
+        *self = Self::new(seed, self.is_continuous, self.craft.options);
         self.fly(THROTTLES[0], observation);
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! A network learns on the adapted environment. The adapter is then folded into its policy file, which
 //! acts in the plain one.
 
+mod angles;
 mod encoding;
 mod stack;
 
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use crate::batch::{checked_reset, checked_step};
 use crate::image::Frame;
 use crate::{Env, Error, Field, Spec, Step};
+pub use angles::Angle;
 pub use encoding::{Encoding, History};
 
 const MAX_FEATURES: usize = 1 << 20;
@@ -26,6 +28,9 @@ pub struct Affine {
 }
 
 impl Affine {
+    pub(crate) const IDENTITY: Self =
+        Self { scale: 1.0, offset: 0.0, low: f32::NEG_INFINITY, high: f32::INFINITY };
+
     /// Maps a value.
     pub fn apply(&self, value: f32) -> f32 {
         (value * self.scale + self.offset).clamp(self.low, self.high)
@@ -55,10 +60,14 @@ pub struct Adapter {
     pub encoding: Encoding,
     /// These map the first features to the network's inputs. Any further features go in as they are.
     pub inputs: Vec<Affine>,
+    /// The network reads the sine of each of these features in its place, and then all their cosines after the features.
+    pub angles: Vec<Angle>,
     /// These map the network's actions to the environment's. If there are none, the actions go as they are.
     pub actions: Vec<Affine>,
     /// If this is set, a wrapper asks for observations to be normalised by running statistics.
     pub wants_normalizer: bool,
+    /// If this is set, actions are meant to be of about unit size, and their bounds are only a safety clip.
+    pub are_action_bounds_loose: bool,
 }
 
 impl Adapter {
@@ -67,8 +76,10 @@ impl Adapter {
         Self {
             encoding: Encoding::new(spec),
             inputs: Vec::new(),
+            angles: Vec::new(),
             actions: Vec::new(),
             wants_normalizer: false,
+            are_action_bounds_loose: false,
         }
     }
 
@@ -107,6 +118,54 @@ impl Adapter {
         Ok(self)
     }
 
+    /// Keeps the fields `shown`, and makes those `hidden` privileged. The indices count on through the `added` fields.
+    pub(crate) fn selected(mut self, added: Vec<Field>, shown: &[usize], hidden: &[usize]) -> Self {
+        let [width, _] = self.encoding.widths();
+        let Encoding { spec, observations: frames, padding, .. } = &mut self.encoding;
+        let all = [&spec.observations[..], &added].concat();
+        let start = |index: usize| all[..index].iter().map(|field| field.domain.width()).sum::<usize>();
+        let features: Vec<usize> = shown.iter().flat_map(|&index| start(index)..start(index + 1)).collect();
+        if !self.inputs.is_empty() {
+            let of_frame = |own: &[Affine]| {
+                features
+                    .iter()
+                    .map(|&feature| own.get(feature).copied().unwrap_or(Affine::IDENTITY))
+                    .collect::<Vec<_>>()
+            };
+            self.inputs = self.inputs.chunks(width).take(*frames).flat_map(of_frame).collect();
+        }
+        if let Some(padding) = padding {
+            *padding = features.iter().map(|&feature| padding.get(feature).copied().unwrap_or(0.0)).collect();
+        }
+        [spec.observations, spec.privileged] =
+            [shown, hidden].map(|indices| indices.iter().map(|&index| all[index].clone()).collect());
+        self
+    }
+
+    /// Makes each continuous action that has two bounds go from -1 to 1 for the network.
+    pub fn with_unit_actions(mut self) -> Self {
+        if self.are_action_bounds_loose {
+            return self;
+        }
+        let stretch = |(index, field): (usize, &Field)| {
+            let (low, high) = field.domain.bounds();
+            let own = self.actions.get(index).copied().unwrap_or(Affine::IDENTITY);
+            let scale = high / 2.0 - low / 2.0;
+            let is_stretched = field.domain.choices().is_none() && scale.is_normal();
+            let offset = low.midpoint(high);
+            if is_stretched && (scale, offset) != (own.scale, own.offset) {
+                Affine { scale, offset, low, high }
+            } else {
+                own
+            }
+        };
+        let actions: Vec<Affine> = self.encoding.spec.actions.iter().enumerate().map(stretch).collect();
+        if actions.iter().any(|affine| *affine != Affine::IDENTITY) {
+            self.actions = actions;
+        }
+        self
+    }
+
     /// Treats any image as a plain list of numbers.
     pub fn flattened(mut self) -> Self {
         self.encoding.spec.image = None;
@@ -115,8 +174,10 @@ impl Adapter {
 
     /// Returns what the network sees and does.
     pub fn spec(&self) -> Spec {
-        let Spec { id, period, actions, is_masked, agents, .. } = &self.encoding.spec;
-        let observations = with_mapped_bounds(self.encoding.features(), &self.inputs, Affine::apply);
+        let Spec { id, period, actions, is_masked, agents, privileged, .. } = &self.encoding.spec;
+        let mut observations = with_mapped_bounds(self.encoding.features(), &self.inputs, Affine::apply);
+        let mut origins = self.encoding.origins();
+        angles::describe(&self.angles, &mut observations, &mut origins);
         let spec = Spec::new(
             id,
             *period,
@@ -127,14 +188,18 @@ impl Adapter {
             image: self.encoding.image(),
             is_masked: *is_masked,
             agents: *agents,
-            origins: self.encoding.origins(),
+            origins,
+            privileged: privileged.clone(),
             ..spec
         }
     }
 
     /// Wraps an environment so that it has the network's spaces.
     pub fn adapt(&self, env: Box<dyn Env>) -> Box<dyn Env> {
-        let changes_nothing = self.encoding.is_plain() && self.inputs.is_empty() && self.actions.is_empty();
+        let changes_nothing = self.encoding.is_plain()
+            && self.inputs.is_empty()
+            && self.angles.is_empty()
+            && self.actions.is_empty();
         if changes_nothing && env.spec().image == self.encoding.spec.image {
             return env;
         }
@@ -186,8 +251,10 @@ impl Adapted {
         for (inputs, own) in
             inputs.chunks_mut(inputs.len() / agents).zip(self.observation.chunks(observations.len()))
         {
-            inputs.copy_from_slice(self.history.observe(own));
-            apply_each(inputs, &self.adapter.inputs);
+            let (features, cosines) = inputs.split_at_mut(inputs.len() - self.adapter.angles.len());
+            features.copy_from_slice(self.history.observe(own));
+            apply_each(features, &self.adapter.inputs);
+            angles::split(&self.adapter.angles, features, cosines);
         }
     }
 }
@@ -199,6 +266,7 @@ fn apply_each(values: &mut [f32], affines: &[Affine]) {
 #[warn(clippy::missing_trait_methods)]
 impl Env for Adapted {
     crate::forward_to_env!(mask, set_progress, shaped_reward, is_controlled, teacher_action, scene);
+    crate::forward_to_env!(set_argument, info, privileged);
 
     fn spec(&self) -> Spec {
         self.adapter.spec()

@@ -63,6 +63,7 @@ fn bytes(values: &[f32]) -> Frame {
 #[warn(clippy::missing_trait_methods)]
 impl Env for FrameStack {
     crate::forward_to_env!(mask, set_progress, shaped_reward, is_controlled, teacher_action, scene);
+    crate::forward_to_env!(set_argument, info, privileged);
 
     fn spec(&self) -> Spec {
         self.adapter.spec()

@@ -5,9 +5,12 @@ use simulator::internal::Affine;
 use simulator::{Env, Error, Step};
 
 /// Wraps an environment. `action_scaling` leads from the student's actions to the environment's.
+///
+/// A teacher that reads privileged fields has `columns`, which count through the observation and then those fields.
 pub(crate) fn teacher_wrapper(
     env: Box<dyn Env>,
     teacher: impl Agent + Send + 'static,
+    columns: Option<Vec<usize>>,
     action_scaling: &[Affine],
 ) -> Box<dyn Env> {
     let spec = env.spec();
@@ -17,6 +20,7 @@ pub(crate) fn teacher_wrapper(
     Box::new(TeacherWrapper {
         env,
         teacher,
+        columns,
         action_scaling: action_scaling.into(),
         agents: spec.agents,
         observation,
@@ -28,6 +32,7 @@ pub(crate) fn teacher_wrapper(
 struct TeacherWrapper<T> {
     env: Box<dyn Env>,
     teacher: T,
+    columns: Option<Vec<usize>>,
     action_scaling: Vec<Affine>,
     agents: usize,
     /// The teacher needs the whole observation, even if the caller takes only its frames.
@@ -39,10 +44,17 @@ struct TeacherWrapper<T> {
 impl<T: Agent> TeacherWrapper<T> {
     fn consult(&mut self) -> anyhow::Result<()> {
         self.mask.iter_mut().for_each(|mask| self.env.mask(mask));
-        let [seen, done] =
-            [self.observation.len(), self.teacher_action.len()].map(|length| length / self.agents);
+        let read = |&column: &usize| {
+            self.observation
+                .get(column)
+                .copied()
+                .unwrap_or_else(|| self.env.privileged()[column - self.observation.len()])
+        };
+        let own: Option<Vec<f32>> = self.columns.as_ref().map(|columns| columns.iter().map(read).collect());
+        let observations = own.as_ref().unwrap_or(&self.observation);
+        let [seen, done] = [observations.len(), self.teacher_action.len()].map(|length| length / self.agents);
         for (agent, (observation, teacher_action)) in
-            self.observation.chunks(seen).zip(self.teacher_action.chunks_mut(done)).enumerate()
+            observations.chunks(seen).zip(self.teacher_action.chunks_mut(done)).enumerate()
         {
             self.teacher.select_agent(agent)?;
             self.teacher.act(observation, self.mask.as_deref(), teacher_action)?;
@@ -69,7 +81,10 @@ impl<T: Agent + Send> Env for TeacherWrapper<T> {
         shaped_reward,
         is_controlled,
         frames,
-        scene
+        scene,
+        set_argument,
+        info,
+        privileged
     );
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {

@@ -148,8 +148,9 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
         observations.push(group.observations().all());
         (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values));
         actions.resize(copies * fields.len(), 0.0);
-        let choices =
-            actions.chunks_mut(fields.len()).zip(group.noise(self.config.learning.noise_steps.unwrap_or(1)));
+        let choices = actions.chunks_mut(fields.len()).zip(
+            group.noise(self.config.learning.noise_steps.unwrap_or(1), self.config.learning.held_noise_share),
+        );
         if done < self.settings.warmup_steps {
             for (copy, (action, noise)) in choices.enumerate() {
                 let mut masks = observations.row(copy).masks;
@@ -233,6 +234,7 @@ impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
         if self.config.learning.normalize_observations {
             self.state.normalizer = Some(self.state.observations.normalizer());
         }
+        envs.set_progress(self.config.progress(envs.steps()));
         let copies = self.config.learning.envs;
         let steps = envs.steps()..self.config.total_steps.min(envs.steps() + STEPS_PER_ITERATION);
         let mut totals = [0.0; N];

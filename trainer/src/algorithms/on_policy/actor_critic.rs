@@ -79,7 +79,9 @@ impl Blueprint {
                 Distribution::Gaussian(Gaussian { actions: spec.actions.len(), features: actor.features() })
             }
         };
-        let critic = (!is_shared).then(|| config.models.build(spec, OutputLayout::VALUE)).transpose()?;
+        // A recurrent actor keeps its own value, as a second task for its memory to learn from.
+        let has_critic = !is_shared || !spec.privileged.is_empty();
+        let critic = has_critic.then(|| config.models.critic(spec, OutputLayout::VALUE)).transpose()?;
         Ok(Self { distribution, actor, critic })
     }
 

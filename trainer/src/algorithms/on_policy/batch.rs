@@ -25,6 +25,8 @@ pub(crate) struct RolloutBatch<'a> {
     pub(super) reward_scale: f32,
     /// The run's steps that came before the rollout.
     pub(super) steps_before: u64,
+    /// The actor's learning rate is multiplied by this.
+    pub(super) actor_rate: f32,
 }
 
 /// What the critic made of a rollout before the update.
@@ -71,6 +73,7 @@ impl RolloutBatch<'_> {
     /// A shared network has already valued the observations that it acted on.
     fn values(&self, networks: &ActorCritic) -> Result<Vec<f32>> {
         let Rollout { observations, values: known, .. } = self.rollout;
+        let known = if networks.critic.is_some() { &[] } else { &known[..] };
         let critic = networks.critic.as_ref().unwrap_or(&networks.actor);
         let width = critic.model().outputs();
         let rest = infer(&**critic, observations, known.len()..observations.len(), width)?;
@@ -98,6 +101,16 @@ impl RolloutBatch<'_> {
     /// Returns the share of the run that came before the rollout, which schedules go by.
     pub(crate) fn progress(&self) -> f64 {
         self.config.progress(self.steps_before)
+    }
+
+    /// Returns the same rollout, on which the actor learns at this share of its scheduled rate.
+    pub(crate) fn with_actor_rate(&self, actor_rate: f32) -> Self {
+        Self { actor_rate, ..*self }
+    }
+
+    pub(crate) fn actor_optimizer(&self) -> OptimizerSettings {
+        let scheduled = self.config.optimizer(self.steps_before);
+        OptimizerSettings { learning_rate: self.actor_rate * scheduled.learning_rate, ..scheduled }
     }
 
     /// Returns the coefficient of the entropy bonus, with its schedule applied.
@@ -152,7 +165,7 @@ impl RolloutBatch<'_> {
         let Rollout { observations, actions, log_probabilities, .. } = self.rollout;
         let action_width = actions.len() / log_probabilities.len();
         let width = self.distribution.width();
-        let mut steps = GradientSteps::new(observations, actor, self.config.optimizer(self.steps_before));
+        let mut steps = GradientSteps::new(observations, actor, self.actor_optimizer());
         let mut advantages = Vec::new();
         let mut masked = Vec::new();
         let mut total_value_loss = 0.0;

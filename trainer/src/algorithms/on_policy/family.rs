@@ -22,6 +22,7 @@ pub(crate) const FAMILY: AlgorithmEntry = AlgorithmEntry {
     update_schedule: |config| Some(update_schedule(config, config.settings())),
     counts_for_copies,
     supports_memory: true,
+    has_critic: true,
     supports_hooks: true,
     ..AlgorithmEntry::BASE
 };

@@ -135,7 +135,7 @@ impl<U: OnPolicyUpdate> OnPolicy<U> {
         let collector = Collector {
             actor: &*self.networks.actor,
             distribution: &self.distribution,
-            has_value: self.networks.critic.is_none(),
+            has_value: self.networks.actor.model().outputs() > self.distribution.width(),
             normalizer: normalizer.as_ref(),
             learning,
             sequence_steps: settings.sequence_steps,
@@ -214,6 +214,7 @@ impl<U: OnPolicyUpdate> Algorithm for OnPolicy<U> {
             rollout: &self.rollout,
             reward_scale,
             steps_before,
+            actor_rate: 1.0,
         };
         let mut metrics =
             self.update.update(&mut self.state.update, &batch, &mut self.networks, &mut self.state.rng)?;

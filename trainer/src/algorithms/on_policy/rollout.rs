@@ -126,7 +126,7 @@ impl Collector<'_> {
                 seen.values.extend(row.get(width));
                 mask_logits(row, observation.masks);
             }
-            for (copy, rng) in group.noise(self.noise_steps).enumerate() {
+            for (copy, rng) in group.noise(self.noise_steps, self.learning.held_noise_share).enumerate() {
                 for agent in copy * agents..(copy + 1) * agents {
                     let sample = agent * length + time;
                     let action = &mut drawn[agent * outputs..][..outputs];

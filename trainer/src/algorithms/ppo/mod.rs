@@ -21,6 +21,10 @@ const KL_TOLERANCE: f64 = 1.5;
 /// β is kept within these bounds, as halving and doubling could not bring it back from zero or infinity.
 const BETA_BOUNDS: [f64; 2] = [1.0 / (1u64 << 30) as f64, (1u64 << 30) as f64];
 
+/// The learning rate changes by this factor after an update whose divergence is outside the tolerance.
+const RATE_FACTOR: f32 = 1.25;
+const MAX_RATE_CUTS: i32 = 20;
+
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "ppo",
     presets: include_str!("../../../presets/ppo.toml"),
@@ -43,20 +47,24 @@ struct Ppo {
     minibatch_size: usize,
 }
 
-/// The coefficient of the KL penalty, which is all that PPO carries from one update to the next.
+/// What PPO adapts to the KL divergence from one update to the next.
 #[derive(Serialize, Deserialize)]
-struct Penalty {
+struct Adaptive {
+    /// The coefficient of the KL penalty.
     #[serde(rename = "kl_coefficient")]
     beta: f64,
+    /// The actor's learning rate has been divided by [`RATE_FACTOR`] this many times.
+    #[serde(default)]
+    rate_cuts: i32,
 }
 
 impl OnPolicyUpdate for Ppo {
-    type State = Penalty;
+    type State = Adaptive;
 
     /// Algorithm 1, after the rollout has been collected with π_old.
     fn update(
         &self,
-        penalty: &mut Penalty,
+        adaptive: &mut Adaptive,
         batch: &RolloutBatch,
         networks: &mut ActorCritic,
         rng: &mut Pcg64,
@@ -74,7 +82,7 @@ impl OnPolicyUpdate for Ppo {
                 Surrogate::Clipping => settings.clip_schedule.at(settings.clip_range, batch.progress()),
                 _ => f32::INFINITY,
             },
-            beta: penalty.beta as f32,
+            beta: adaptive.beta as f32,
             old_policy: old_policy.as_deref(),
             entropy_coefficient: batch.entropy_coefficient(),
         };
@@ -83,6 +91,7 @@ impl OnPolicyUpdate for Ppo {
         let epochs: Vec<_> = (0..settings.epochs).map(|_| batch.shuffled(rng)).collect();
         let minibatches = || epochs.iter().flat_map(|epoch| epoch.chunks(self.minibatch_size));
         let for_actor_and_critic = [minibatches(), minibatches()];
+        let batch = &batch.with_actor_rate(RATE_FACTOR.powi(-adaptive.rate_cuts));
         let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) =
             batch.optimize(networks, &estimates, for_actor_and_critic, |sample, outputs, gradient| {
                 objective.policy_loss(sample, outputs, gradient)
@@ -95,19 +104,24 @@ impl OnPolicyUpdate for Ppo {
             ("clip_fraction", clip_fraction),
         ];
 
+        if let Some(target) = settings.learning_rate_kl {
+            metrics.push(("learning_rate", batch.actor_optimizer().learning_rate));
+            adaptive.adapt_rate(approx_kl.into(), target);
+        }
+
         // Measure how far the policy has moved, and adapt β to that (section 4).
         if let Some(old_policy) = old_policy {
             let kl = mean_kl(batch.distribution, &old_policy, &batch.policy_outputs(networks)?);
-            metrics.extend([("kl", kl), ("kl_coefficient", penalty.beta as f32)]);
+            metrics.extend([("kl", kl), ("kl_coefficient", adaptive.beta as f32)]);
             if settings.surrogate_objective == Surrogate::KlPenalty {
-                penalty.adapt(kl.into(), settings.kl_target);
+                adaptive.adapt_beta(kl.into(), settings.kl_target);
             }
         }
         Ok(metrics)
     }
 
-    fn initial_state(&self) -> Penalty {
-        Penalty { beta: self.settings.kl_coefficient }
+    fn initial_state(&self) -> Adaptive {
+        Adaptive { beta: self.settings.kl_coefficient, rate_cuts: 0 }
     }
 
     fn minibatch_size(&self) -> Option<usize> {
@@ -163,8 +177,14 @@ impl Objective<'_> {
     }
 }
 
-impl Penalty {
-    fn adapt(&mut self, kl: f64, target: f64) {
+impl Adaptive {
+    /// The rate never rises above its schedule, so it still falls to zero at the end of a run.
+    fn adapt_rate(&mut self, kl: f64, target: f64) {
+        let change = i32::from(kl > target * KL_TOLERANCE) - i32::from(kl < target / KL_TOLERANCE);
+        self.rate_cuts = self.rate_cuts.saturating_add(change).clamp(0, MAX_RATE_CUTS);
+    }
+
+    fn adapt_beta(&mut self, kl: f64, target: f64) {
         if kl < target / KL_TOLERANCE {
             self.beta = (self.beta / 2.0).max(BETA_BOUNDS[0]);
         } else if kl > target * KL_TOLERANCE {

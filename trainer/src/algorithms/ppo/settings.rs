@@ -13,6 +13,9 @@ pub(super) struct PpoSettings {
     /// Passes over each rollout
     #[arg(long, visible_alias = "num-epochs", value_name = "N", default_value_t = 8, hide_short_help = true)]
     pub epochs: usize,
+    /// Lower the actor's learning rate while an update moves the policy by more than this KL divergence [default: never]
+    #[arg(long, value_name = "X", hide_short_help = true)]
+    pub learning_rate_kl: Option<f64>,
     /// The objective that keeps the new policy near the old one
     #[arg(long, value_name = "NAME", default_value = "clipping", hide_short_help = true)]
     pub surrogate_objective: Surrogate,
@@ -44,6 +47,11 @@ impl Settings for PpoSettings {
     fn validate(&self) -> Result<()> {
         ensure_setting!((1..=MAX_EPOCHS).contains(&self.epochs), "epochs", "must be from 1 to {MAX_EPOCHS}");
         ensure_setting!(self.clip_range > 0.0, "clip_range", "must be positive");
+        ensure_setting!(
+            self.learning_rate_kl.is_none_or(|kl| kl > 0.0),
+            "learning_rate_kl",
+            "must be positive"
+        );
         ensure_setting!(self.kl_target > 0.0, "kl_target", "must be positive");
         ensure_setting!(
             self.kl_coefficient > 0.0 && self.kl_coefficient.is_finite(),

@@ -61,8 +61,8 @@ fn the_actor_gradient_is_that_of_each_objective() {
 #[test]
 fn the_penalty_halves_and_doubles_outside_its_band() {
     for (divergence, expected) in [(0.0066, 0.5), (0.0067, 1.0), (0.0149, 1.0), (0.0151, 2.0)] {
-        let mut penalty = Penalty { beta: 1.0 };
-        penalty.adapt(divergence, 0.01);
+        let mut penalty = Adaptive { beta: 1.0, rate_cuts: 0 };
+        penalty.adapt_beta(divergence, 0.01);
         assert_eq!(penalty.beta, expected, "after {divergence}");
     }
 }

@@ -20,7 +20,7 @@ use super::off_policy::{
 use super::{AlgorithmEntry, Context, Minibatches, exported_columns};
 use crate::checkpoint::Checkpoint;
 use crate::nn::distribution::Categorical;
-use crate::nn::{Init, Model, Module, OptimizerSettings, OutputLayout, Scalar};
+use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Scalar, values_in};
 use crate::settings::Group;
 use settings::SacSettings;
 use squashed::SquashedSamples;
@@ -41,6 +41,7 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     },
     // The critics for continuous actions read the action beside the observation.
     can_convolve: has_discrete_actions,
+    has_critic: true,
     find_idle: settings::find_idle,
     ..off_policy::FAMILY
 };
@@ -74,16 +75,14 @@ impl OffPolicyUpdate<4> for Sac {
     const METRICS: [&'static str; 4] = ["policy_loss", "value_loss", "entropy", "temperature"];
 
     fn new(Context { config, spec, engine, rng, .. }: &mut Context) -> Result<Self> {
-        let [actor, critic]: [Arc<dyn Model>; 2] = if has_discrete_actions(spec) {
-            let model = config.models.build(spec, OutputLayout::plain(exported_columns(spec)))?;
-            [model.clone(), model]
-        } else {
-            let inputs = spec.observations.len();
-            let actions = spec.actions.len();
-            [
-                Arc::new(config.models.mlp(inputs, 2 * actions)),
-                Arc::new(config.models.mlp(inputs + actions, 1)),
-            ]
+        let columns = exported_columns(spec);
+        let is_discrete = has_discrete_actions(spec);
+        let actor = config
+            .models
+            .build(spec, OutputLayout::plain(if is_discrete { columns } else { 2 * columns }))?;
+        let critic = match is_discrete {
+            true => config.models.critic(spec, OutputLayout::plain(columns))?,
+            false => Arc::new(config.models.mlp(values_in(spec) + columns, 1)),
         };
         let settings = config.settings::<SacSettings>().clone();
         Ok(Self {

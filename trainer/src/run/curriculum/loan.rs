@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use simulator::internal::{Frame, Scene};
-use simulator::{Env, Error, Spec, Step};
+use simulator::{Env, Error, Info, Spec, Step};
 
 use super::lock;
 
@@ -70,6 +70,8 @@ impl Env for Loan {
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
         if let Some(choices) = self.choices {
             self.exchange((seed % choices as u64) as usize);
+            // A policy is judged at the end of any `--curriculum`.
+            self.env_mut().set_progress(1.0);
         }
         self.env_mut().reset(seed, observation)
     }
@@ -80,6 +82,18 @@ impl Env for Loan {
 
     fn mask(&self, allowed: &mut [bool]) {
         self.env().mask(allowed);
+    }
+
+    fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
+        self.env_mut().set_argument(name, value)
+    }
+
+    fn info(&self, info: &mut Info) {
+        self.env().info(info);
+    }
+
+    fn privileged(&self) -> &[f32] {
+        self.env().privileged()
     }
 
     fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {

@@ -19,7 +19,7 @@ use simulator::internal::{Setup, Task};
 use simulator::tasks::babyai::{Dialogue, Level, OpenedLevel};
 
 use crate::algorithms::AlgorithmEntry;
-use crate::config::{Config, RewardShaping, RunSettings, Smoothness, TaskConfig};
+use crate::config::{Config, RewardShaping, RunSettings, TaskConfig, Transfer};
 use crate::nn::Architecture;
 use crate::nn::architectures::Kind;
 use crate::run::{Experiment, Stored, TaskPlugin};
@@ -67,7 +67,7 @@ impl TaskConfig for BabyAi {
             "must be false in BabyAI, where every field is discrete"
         );
         ensure!(
-            !config.history().remembers() && config.get::<Smoothness>().jerk_penalty == 0.0,
+            !config.history().remembers() && config.get::<Transfer>().jerk_penalty == 0.0,
             "`observation_history`, `action_history` and `jerk_penalty` are for environments of one agent"
         );
         // The defaults are spelled out, so that the stored config has them.

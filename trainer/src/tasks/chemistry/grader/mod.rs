@@ -227,6 +227,7 @@ impl Grader {
             adapter.adapt(distill::teacher_wrapper(
                 ModelEnv::boxed(self.model.clone(), seen.clone()),
                 teacher.clone(),
+                None,
                 &[],
             ))
         };

@@ -1,0 +1,148 @@
+//! Plays the policy with some keys away from their nominal values.
+
+use anyhow::Result;
+use serde::Serialize;
+use simulator::internal::{Draw, Sampling, Task};
+
+use super::StressOptions;
+use crate::environment::Matchup;
+use crate::episode::Episode;
+use crate::file::PolicyFile;
+use crate::progress::Progress;
+use crate::runner::Runner;
+use crate::score::Score;
+use crate::statistics::{Estimate, share_interval};
+use crate::tasks::Lineup;
+
+/// A return is kept if it lacks no more than this share of the nominal one's size.
+const TOLERATED_LOSS: f64 = 0.05;
+
+/// How the policy did in some episodes. Each interval is a 95% confidence interval.
+#[derive(Serialize, Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Trial {
+    /// This many episodes were played.
+    pub episodes: usize,
+    /// This is the mean of their returns.
+    pub mean_return: f64,
+    /// The true mean is likely to lie between these.
+    pub return_interval: [f64; 2],
+    /// This share of the episodes lasted until their time limit.
+    pub survival: f64,
+    /// The true share is likely to lie between these.
+    pub survival_interval: [f64; 2],
+    /// This share succeeded, if the environment says when one does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub success_rate: Option<f64>,
+    /// This is set if the mean return is at least 95% of the nominal one.
+    pub is_kept: bool,
+}
+
+/// The policy in its environment.
+pub(super) struct Rig<'a> {
+    policy: &'a PolicyFile,
+    options: &'a StressOptions<'a>,
+    matchup: Matchup<'a>,
+    /// The policy was trained over these ranges.
+    pub trained: Vec<Draw>,
+    /// Each key that training varied is held here, unless a trial says otherwise.
+    resting: Vec<Draw>,
+    pub least_kept_return: f64,
+    progress: Progress<'a>,
+}
+
+impl<'a> Rig<'a> {
+    pub(super) fn open(policy: &'a PolicyFile, options: &'a StressOptions<'a>) -> Result<Self> {
+        let matchup = open(policy, options, Vec::new())?;
+        let draws = matchup.task.draws();
+        let is_range = |draw: &&Draw| draw.sampling == Sampling::Uniform && draw.ends[0] < draw.ends[1];
+        Ok(Self {
+            policy,
+            options,
+            trained: draws.iter().filter(is_range).cloned().collect(),
+            resting: draws.iter().map(|draw| draw.held_at(resting_value(draw))).collect(),
+            matchup,
+            least_kept_return: f64::NEG_INFINITY,
+            progress: Progress::new(options.observer),
+        })
+    }
+
+    pub(super) fn task(&self) -> &Task<'a> {
+        &self.matchup.task
+    }
+
+    /// Returns a key, held at the value that it has while others are varied.
+    pub(super) fn nominal(&self, key: &str) -> Result<Draw> {
+        match self.resting.iter().find(|draw| draw.key == key) {
+            Some(draw) => Ok(draw.clone()),
+            None => Ok(self.task().nominal(key)?),
+        }
+    }
+
+    /// Plays with nothing varied, which sets the return that the other trials are to keep.
+    pub(super) fn measure_nominal(&mut self) -> Result<Trial> {
+        let episodes = self.play("the nominal environment", &[], 0)?;
+        let nominal = self.trial(&episodes);
+        self.least_kept_return = nominal.mean_return - TOLERATED_LOSS * nominal.mean_return.abs();
+        Ok(nominal)
+    }
+
+    /// Plays the set of episodes with this number. Trials with the same number start alike, and so differ less by luck.
+    pub(super) fn play(&mut self, title: &str, draws: &[Draw], set: u64) -> Result<Vec<Episode>> {
+        let StressOptions { episodes, seed, .. } = *self.options;
+        self.progress.start(format!("playing with {title}"))?;
+        let (fixed, free): (Vec<&Draw>, Vec<&Draw>) =
+            draws.iter().partition(|draw| draw.fixed_because.is_some());
+        let arguments: Vec<_> = fixed.into_iter().map(as_argument).collect();
+        let mut remade =
+            (!arguments.is_empty()).then(|| open(self.policy, self.options, arguments)).transpose()?;
+        let Matchup { task, policy, .. } = remade.as_mut().unwrap_or(&mut self.matchup);
+        task.vary(self.resting.iter().chain(free).cloned().collect());
+        let seeds = (set * episodes..(set + 1) * episodes).map(|index| seed.wrapping_add(index));
+        Runner::default().play(policy, task, seeds, &self.progress)
+    }
+
+    /// Opens the environment again, as a failure may have ended its worker. This fails if the work has been stopped.
+    pub(super) fn recover(&mut self) -> Result<()> {
+        self.progress.tick()?;
+        self.matchup = open(self.policy, self.options, Vec::new())?;
+        Ok(())
+    }
+
+    pub(super) fn trial(&self, episodes: &[Episode]) -> Trial {
+        let score = Score::new(episodes);
+        let survival = score.full_episodes as f64 / score.episodes as f64;
+        Trial {
+            episodes: score.episodes,
+            mean_return: score.mean_return,
+            return_interval: Estimate::new(score.returns.iter().copied()).interval(),
+            survival,
+            survival_interval: share_interval(survival, score.episodes),
+            success_rate: self.matchup.success_rate(&score).or(score.success_rate),
+            is_kept: score.mean_return >= self.least_kept_return,
+        }
+    }
+}
+
+fn open<'a>(policy: &PolicyFile, options: &StressOptions<'a>, arguments: Vec<String>) -> Result<Matchup<'a>> {
+    let mut env_options = options.env_options.clone();
+    env_options.env_arg.extend(arguments);
+    env_options.open_to_play(policy, options.env.clone(), &Lineup::default(), options.observer)
+}
+
+/// Python takes a number for a whole one only if it has no point.
+fn as_argument(&Draw { ref key, ends: [value, _], is_whole, .. }: &Draw) -> String {
+    if is_whole { format!("{key}={value}") } else { format!("{key}={value:?}") }
+}
+
+/// A key whose own value lies outside the range that the policy has learned rests in the middle of that range.
+fn resting_value(draw: &Draw) -> f64 {
+    let [first, second] = draw.ends;
+    let middle = if draw.is_whole { first.midpoint(second).round() } else { first.midpoint(second) };
+    match draw.sampling {
+        Sampling::Curriculum => second,
+        Sampling::Uniform | Sampling::Ends => {
+            draw.nominal.filter(|own| (first..=second).contains(own)).unwrap_or(middle)
+        }
+    }
+}

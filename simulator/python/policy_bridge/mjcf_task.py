@@ -1,0 +1,151 @@
+"""A task file, which gives a MuJoCo model its start, its reward and its end."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from policy_bridge.loading import load_file
+from policy_bridge.spaces import Refusal
+
+DEFAULT_SECONDS = 10.0
+MAX_EPISODE_STEPS = 100_000
+# Each function with the parameters that it is always given.
+FUNCTIONS = {
+    "start": ("sim", "copies", "random"),
+    "reward": ("sim",),
+    "end": ("sim",),
+    "info": ("sim",),
+}
+NAMED = ("actuator", "body", "geom", "joint", "sensor", "site", "tendon")
+
+
+class TaskFile:
+    def __init__(self, path: str, timestep: float) -> None:
+        if not path.endswith(".py"):
+            raise Refusal(
+                f"the task {path} must be a Python file, whose name ends in .py"
+            )
+        self.path = path
+        module = load_file(Path(path))
+        self.functions = {
+            name: getattr(module, name) for name in FUNCTIONS if hasattr(module, name)
+        }
+        if "reward" not in self.functions:
+            raise Refusal(f"{path} has no function reward(sim)")
+        self.defaults: dict[str, float] = {}
+        self.keywords = {name: self.keywords_of(name) for name in self.functions}
+
+        self.substeps = getattr(module, "SUBSTEPS", 1)
+        if type(self.substeps) is not int or self.substeps < 1:
+            raise Refusal(f"SUBSTEPS in {path} must be a whole number from 1")
+        self.period = self.substeps * timestep
+        seconds = getattr(module, "SECONDS", DEFAULT_SECONDS)
+        is_number = isinstance(seconds, (int, float))
+        if not (is_number and 0.5 < seconds / self.period <= MAX_EPISODE_STEPS):
+            raise Refusal(
+                f"SECONDS in {path} must be from 1 to {MAX_EPISODE_STEPS} "
+                f"control periods of {self.period:g} s"
+            )
+        self.episode_steps = round(seconds / self.period)
+
+    def keywords_of(self, name: str) -> list[str]:
+        """A further parameter with a number for its default is an argument of the task."""
+        usual = FUNCTIONS[name]
+        function = self.functions[name]
+        parameters = (
+            inspect.signature(function).parameters if callable(function) else {}
+        )
+        further = list(parameters.values())[len(usual) :]
+        are_numbers = all(type(own.default) in (int, float) for own in further)
+        if len(parameters) < len(usual) or not are_numbers:
+            raise Refusal(
+                f"{name} in {self.path} must be a function {name}({', '.join(usual)}), "
+                "and any further parameter must have a number as its default"
+            )
+        for own in further:
+            self.defaults.setdefault(own.name, own.default)
+        return [own.name for own in further]
+
+    def call(
+        self, name: str, values: dict[str, Any], *usual: Any, copies: Any = ...
+    ) -> Any:
+        """`values` has an array for each of the task's arguments, with an entry for each copy."""
+        if name not in self.functions:
+            return None
+        keywords = {key: values[key][copies] for key in self.keywords[name]}
+        return self.functions[name](*usual, **keywords)
+
+    def column(self, value: Any, count: int, label: str) -> Any:
+        """One number for each copy."""
+        array = numpy.asarray(value)
+        if array.dtype.kind not in "biuf" or array.shape not in (
+            (),
+            (count,),
+            (count, 1),
+        ):
+            raise Refusal(
+                f"{label} in {self.path} gave {array.dtype} of the shape {array.shape}, "
+                f"and must give a number for each of the {count} copies"
+            )
+        return array.reshape(count) if array.ndim else numpy.full(count, array)
+
+    def columns(self, terms: Any, count: int, label: str) -> dict[str, Any]:
+        if not isinstance(terms, Mapping):
+            raise Refusal(f"{label} in {self.path} must give a dict")
+        return {
+            key: self.column(own, count, f"{label}[{key!r}]")
+            for key, own in terms.items()
+        }
+
+
+class Simulation:
+    """MuJoCo's `Batch` as a task sees it. Looking a name up would take longer than a small step."""
+
+    def __init__(self, batch: Any) -> None:
+        vars(self)["_batch"] = batch
+        for kind in NAMED:
+            vars(self)[kind] = functools.cache(functools.partial(Named, batch, kind))
+
+    def __getattr__(self, name: str) -> Any:
+        return current(self._batch, lambda: getattr(self._batch, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise Refusal(f"write sim.{name}[copies] = ..., so that the other copies go on")
+
+
+class Named:
+    def __init__(self, batch: Any, kind: str, key: str | int) -> None:
+        try:
+            vars(self).update(_batch=batch, _view=getattr(batch, kind)(key))
+        except KeyError as error:
+            raise Refusal(f"the model has no such {kind}: {error.args[0]}") from None
+        vars(self)["_data"] = dir(getattr(batch.get_data(0), kind)(key))
+
+    def __getattr__(self, name: str) -> Any:
+        value = current(self._batch, lambda: getattr(self._view, name))
+        # A constant of the model may yet get a value for each copy, and so is not kept.
+        if name in self._data:
+            vars(self)[name] = value
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise Refusal(f"write .{name}[copies] = ..., so that the other copies go on")
+
+
+def current(batch: Any, read: Any) -> Any:
+    """MuJoCo fills a derived field only from the call after the one that first reads it."""
+    value = read()
+    if isinstance(value, numpy.ndarray) and not value.flags.writeable:
+        known = vars(batch).setdefault("fields_read", set())
+        if (address := value.__array_interface__["data"][0]) not in known:
+            known.add(address)
+            state = batch.state.copy()
+            batch.forward()
+            batch.state[...] = state
+    return value
