@@ -70,11 +70,9 @@ class Quadrotor(VectorEnv[Any, Any, Any]):
         self.motor_lag = numpy.full((num_envs, 1), motor_lag)
         self.steps = numpy.zeros(num_envs, int)
 
-    def set_argument(self, name: str, copies: Any, values: Any) -> None:
-        """--randomize calls this as these copies start an episode."""
-        if name != "motor_lag":
-            raise ValueError(f"{name} is the same in all copies")
-        self.motor_lag[copies, 0] = values
+    def set_arguments(self, copies: Any, motor_lag: Any) -> None:
+        """`--randomize motor_lag=LOW..HIGH` calls this as these copies start an episode."""
+        self.motor_lag[copies, 0] = motor_lag
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)

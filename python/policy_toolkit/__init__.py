@@ -13,7 +13,7 @@ import importlib.util
 import sys
 
 from . import _native
-from ._evaluation import Score, evaluate, record
+from ._evaluation import Score, Stress, evaluate, record, stress
 from ._importing import quantize
 from ._policy import Policy, load
 from ._reporting import Progress
@@ -42,10 +42,12 @@ __all__ = [
     "RefusedError",
     "Run",
     "Score",
+    "Stress",
     "evaluate",
     "load",
     "quantize",
     "record",
+    "stress",
     "train",
 ]
 __version__ = _native.version

@@ -1,9 +1,10 @@
-"""Plays a policy's episodes, to score or to record them."""
+"""Plays a policy's episodes, to score, to stress or to record it."""
 
 from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,6 +68,47 @@ def evaluate(
             policy._model, policy._in_floats, native_env, keywords
         )
     return Score(**json.loads(printed), returns=numpy.array(returns))
+
+
+@dataclass(frozen=True, repr=False)
+class Stress:
+    """How a policy does away from its nominal environment. It prints as `policy stress` does."""
+
+    result: dict[str, Any]
+    """All that `policy stress --json` prints."""
+    text: str
+    svg: str
+    """The figure, which a notebook shows."""
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+def stress(
+    policy: Policy | str | os.PathLike[str],
+    env: Any = None,
+    *,
+    vary: Mapping[str, tuple[float, float]] | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Stress:
+    """Varies each argument and condition, and finds where 95% of the nominal return is kept.
+
+    Args:
+        policy: A policy, or the path of one. Its quantized form plays.
+        env: Anything that `train` takes. By default it is the id that the policy was made for.
+        vary: The only keys to vary, with their ranges, such as `{"mass": (0.5, 2.0)}`.
+        quiet: Shows nothing but warnings.
+        **options: Any other flag of `policy stress`, such as `episodes=20`.
+    """
+    model = as_policy(policy)._quantized()
+    keywords = to_keywords({"vary": vary, **options})
+    with working(quiet) as work, opened(env) as native_env:
+        printed, text, svg = work.stress(model, native_env, keywords)
+    return Stress(json.loads(printed), text, svg)
 
 
 def record(

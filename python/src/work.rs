@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use numpy::PyReadonlyArray2;
-use policy_toolchain::cli::{EvalFlags, ImportFlags, Keyword};
+use policy_toolchain::cli::{EvalFlags, ImportFlags, Keyword, StressFlags};
 use policy_toolchain::{
     Error, ErrorKind, Event, Observer, Original, PolicyFile, Rows, Score, evaluate, import,
 };
@@ -105,6 +105,24 @@ impl Work {
                 Some(policy) => policy_toolchain::evaluate_float(policy, &options),
                 None => evaluate(&model.file, &options),
             }?)
+        })
+    }
+
+    /// Returns what was found as JSON and as text, and its figure.
+    fn stress(
+        &self,
+        py: Python,
+        model: &Model,
+        env: Option<Env>,
+        keywords: Vec<Keyword>,
+    ) -> PyResult<[String; 3]> {
+        self.run(py, |observer| {
+            let flags = StressFlags::from_keywords(&keywords)?;
+            let mut options = flags.options();
+            options.env = observer.serve(env);
+            options.observer = observer;
+            let found = policy_toolchain::stress(&model.file, &options)?;
+            Ok([to_json(serde_json::to_value(&found))?, found.to_string(), found.to_svg()?])
         })
     }
 

@@ -5,15 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 use policy_toolchain::Score;
 use policy_toolchain::internal::{Agent, play_all};
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_pcg::Pcg64;
 use serde::Deserialize;
+use simulator::Field;
 use simulator::internal::{Interpreter, Setup, Task};
 
 use crate::Workshop;
 
 /// Scoring starts at this seed. No run trains on these episodes or selects a policy by them.
-const FIRST_SEED: u64 = 1_000_000;
+pub const FIRST_SEED: u64 = 1_000_000;
 
 /// A trial is one training run with seed 1, followed by an evaluation.
 pub struct Trial {
@@ -84,24 +85,30 @@ pub fn open(env: &str) -> Task<'static> {
     .unwrap()
 }
 
-/// Scores random play on the trial's evaluation episodes. The task must have one discrete action.
+/// Scores random play on the trial's evaluation episodes.
 pub fn random_return(trial: &Trial) -> Returns {
+    let Score { episodes, mean_return, std_return, .. } = random_score(&open(trial.env), trial.episodes);
+    Returns { episodes, mean_return, std_return }
+}
+
+/// Scores actions that are drawn uniformly from their spaces.
+pub fn random_score(task: &Task, episodes: u64) -> Score {
     #[derive(Clone)]
-    struct Dice(Pcg64, u32);
-    impl Agent for Dice {
+    struct Dice<'a>(Pcg64, &'a [Field]);
+    impl Agent for Dice<'_> {
         fn reset(&mut self, seed: u64) -> Result<()> {
             self.0 = Pcg64::seed_from_u64(seed);
             Ok(())
         }
 
         fn act(&mut self, _: &[f32], _: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
-            action[0] = self.0.random_range(0..self.1) as f32;
+            action
+                .iter_mut()
+                .zip(self.1)
+                .for_each(|(value, field)| *value = field.domain.sample(&mut self.0));
             Ok(())
         }
     }
-    let task = open(trial.env);
-    let dice = Dice(Pcg64::seed_from_u64(0), task.spec().actions[0].domain.choices().unwrap());
-    let played = play_all(&|| task.make(), &dice, FIRST_SEED..FIRST_SEED + trial.episodes).unwrap();
-    let Score { episodes, mean_return, std_return, .. } = Score::new(&played);
-    Returns { episodes, mean_return, std_return }
+    let dice = Dice(Pcg64::seed_from_u64(0), &task.spec().actions);
+    Score::new(&play_all(task, &dice, FIRST_SEED..FIRST_SEED + episodes).unwrap())
 }

@@ -3,6 +3,7 @@
 pub mod benchmarks;
 pub mod chemistry;
 pub mod chip;
+pub mod corners;
 pub mod cost;
 pub mod networks;
 pub mod overcooked;
@@ -67,15 +68,38 @@ impl Default for Workshop {
 }
 
 impl Workshop {
-    /// Makes a workshop that also holds the tests' `environments.py`, and their interpreter as `python`.
+    /// Makes a workshop that also holds the tests' `environments.py` and `varied.py`, and their interpreter as `python`.
     pub fn with_python() -> Self {
         let (workshop, python) = (Self::default(), repository(".tools/python/bin/python"));
-        std::fs::copy(repository("tests/python/environments.py"), workshop.path("environments.py")).unwrap();
+        for name in ["environments.py", "varied.py"] {
+            std::fs::copy(repository("tests/python").join(name), workshop.path(name)).unwrap();
+        }
         // This is a script, as Python would not find its virtual environment through a symbolic link.
         let mut script = Command::new("sh");
         script.args(["-c", r#"printf '#!/bin/sh\nexec "%s" "$@"\n' "$0" > python && chmod +x python"#]);
         succeed(script.arg(python).current_dir(&workshop.folder));
         workshop
+    }
+
+    /// Makes a workshop in which `examples` leads to the repository's.
+    pub fn with_examples() -> Self {
+        let workshop = Self::with_python();
+        std::os::unix::fs::symlink(repository("examples"), workshop.path("examples")).unwrap();
+        workshop
+    }
+
+    /// Takes the last checkpoint and the policy from a run, and checks that resuming makes that policy again.
+    #[track_caller]
+    pub fn check_resumes_exactly(&self, run: &str) {
+        let files = ["model.policy", "evaluations.csv", "info.csv"].map(|name| self.path(run).join(name));
+        let unbroken = files.each_ref().map(|path| std::fs::read(path).ok());
+        let checkpoints =
+            std::fs::read_dir(self.path(run).join("checkpoints")).unwrap().map(|entry| entry.unwrap().path());
+        let last = checkpoints.filter(|path| path.to_string_lossy().contains("step-")).max().unwrap();
+        [&last, &files[0]].into_iter().for_each(|path| std::fs::remove_file(path).unwrap());
+        let notes = self.notes(&format!("trainer --resume {run} --threads 1 --force"));
+        assert!(notes.contains("resuming at step") && !notes.contains("differ from an unbroken"), "{notes}");
+        assert!(files.map(|path| std::fs::read(path).ok()) == unbroken, "{run}");
     }
 
     /// Returns the full path of a file in the workshop.

@@ -64,6 +64,14 @@ pub enum Table {
     Batches,
     /// PPO on that simulator, against rsl_rl (a quarter of an hour)
     RslRl,
+    /// The default on machines that have no preset, against other settings and Stable-Baselines3 (five hours; it resumes)
+    Untuned,
+    /// Nominal and randomised policies at the corners of their ranges (ten minutes)
+    Corners,
+    /// What a privileged critic gains on the Furuta pendulum (ten minutes)
+    Privileged,
+    /// A MuJoCo model's steps per second, against MuJoCo's bare batch
+    Mjcf,
     /// The time to a lander that scores 200, against Stable-Baselines3 (an hour)
     Solve,
     /// Each engine on small and large networks
@@ -86,8 +94,10 @@ pub fn run(only: Option<Table>) -> Result<()> {
             Table::Hashes | Table::Host | Table::Kitchen | Table::Pairings => {
                 peers::install_for_tests().map(drop)?
             }
-            Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong => peers::install()?,
-            Table::Python | Table::Batches | Table::RslRl => {
+            Table::Train | Table::Simulator | Table::Bridge | Table::Solve | Table::Pong | Table::Untuned => {
+                peers::install()?
+            }
+            Table::Corners | Table::Python | Table::Batches | Table::RslRl => {
                 peers::install_for_tests().and_then(|_| wheel::stage())?
             }
             Table::Tasks => simulators::install_all()?,
@@ -99,6 +109,8 @@ pub fn run(only: Option<Table>) -> Result<()> {
             | Table::Chemistry
             | Table::Objectives
             | Table::Arithmetic
+            | Table::Privileged
+            | Table::Mjcf
             | Table::Engines
             | Table::Export
             | Table::Scaling => {}

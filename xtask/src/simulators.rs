@@ -10,8 +10,12 @@ const JAVA: Package = Package { proof: "java", debian: "default-jre-headless", h
 const QT: Package =
     Package { proof: "/usr/share/doc/libqt5gui5/copyright", debian: "libqt5gui5", homebrew: "qt@5" };
 
+/// MuJoCo draws with this where there is no display.
+const OSMESA: Package =
+    Package { proof: "/usr/share/doc/libosmesa6/copyright", debian: "libosmesa6", homebrew: "mesa" };
+
 pub fn install_all() -> Result<()> {
-    packages::install(&[&JAVA, &QT])
+    packages::install(&[&JAVA, &QT, &OSMESA])
 }
 
 /// Installs only the packages for the tasks that a command's arguments name.

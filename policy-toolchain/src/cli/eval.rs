@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::internal::{EnvFlags, Keyword, NetworkNeeds, from_keywords};
+use crate::internal::{EnvFlags, Keyword, from_keywords};
 use crate::tasks::TaskEvalFlags;
 use crate::{EvaluateOptions, PolicyFile, PrintMessages, Score, Target, evaluate};
 use anyhow::{Context, Result, ensure};
@@ -92,7 +92,7 @@ pub(super) fn run(arguments: Arguments) -> Result<Score> {
 
 fn import_and_play(path: &Path, source: &SourceFlags, options: &EvaluateOptions) -> Result<Score> {
     let import = source.read(path, options.env_options.python.as_deref())?;
-    let needs = NetworkNeeds { inputs: import.inputs(), ignores_action_start: import.ignores_action_start() };
+    let needs = import.needs();
     let task = options.open_for_network(needs)?;
     let policy = import.for_task(&task)?;
     // Other conditions or another partner than in training are what the user is here to measure.

@@ -138,7 +138,7 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
 
 /// Opens any environment. Also returns the control period that the options state, or else zero.
 fn open_env<'a>(options: &ImportOptions<'a>, import: &Import) -> Result<(Option<Task<'a>>, Duration)> {
-    let needs = NetworkNeeds { inputs: import.inputs(), ignores_action_start: import.ignores_action_start() };
+    let needs = import.needs();
     let open = |env| options.env_options.open_for_network(env, needs, options.observer);
     let task = options.env.clone().map(open).transpose()?;
     Ok((task, options.env_options.setup().stated_period()?.unwrap_or_default()))

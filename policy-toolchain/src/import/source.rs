@@ -12,6 +12,7 @@ use super::environment;
 use super::options::{Normalize, ReadOptions};
 use crate::adapt::fold_adapter;
 use crate::file::read_limited;
+use crate::environment::NetworkNeeds;
 use crate::foreign::{Ending, Format, Frame, HistoryOptions, MAX_FILE_BYTES, Network, sources};
 use crate::graph::{FloatPolicy, Head, Normalizer};
 use crate::observer::Observer;
@@ -102,14 +103,13 @@ impl<'a> Import<'a> {
         Ok(import)
     }
 
-    /// Returns how many inputs the network has.
-    pub fn inputs(&self) -> usize {
-        self.network.inputs()
-    }
-
-    /// Returns whether the environment must get each choice as its index, with no `start` added.
-    pub fn ignores_action_start(&self) -> bool {
-        matches!(&self.origin, Origin::Sb3(agent) if agent.ignores_action_start())
+    /// Returns what the network asks of its environment.
+    pub fn needs(&self) -> NetworkNeeds {
+        NetworkNeeds {
+            inputs: self.network.inputs(),
+            observed: self.frame.fields.iter().map(|field| field.domain.width()).sum(),
+            ignores_action_start: matches!(&self.origin, Origin::Sb3(agent) if agent.ignores_action_start()),
+        }
     }
 
     /// Returns whether nothing centres the observations before the first layer.

@@ -11,6 +11,8 @@ use crate::statistics::significant;
 const POINTS_ON_A_SIDE: u32 = 4;
 /// The gap between the last value that keeps the return and the first that loses it is halved this often.
 const BISECTIONS: usize = 3;
+/// It is halved up to this often while no value but the nominal one keeps the return.
+const MAX_BISECTIONS: usize = 8;
 
 /// What one key does alone.
 #[derive(Serialize, Clone, Debug, PartialEq)]
@@ -64,9 +66,10 @@ pub(super) fn sweep(rig: &mut Rig, plan: &Plan) -> Result<Sweep> {
             }
         }
         let Some(mut lost) = first_lost else { continue };
-        for _ in 0..BISECTIONS {
+        for halvings in 0..MAX_BISECTIONS {
             let middle = rounded(plan, sweep.kept[side].midpoint(lost));
-            if (middle - sweep.kept[side]) * (lost - middle) <= 0.0 {
+            let is_close = halvings >= BISECTIONS && sweep.kept[side] != plan.nominal;
+            if is_close || (middle - sweep.kept[side]) * (lost - middle) <= 0.0 {
                 break;
             }
             match sweep.keeps_at(middle, rig, plan)? {

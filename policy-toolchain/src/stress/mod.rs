@@ -76,11 +76,8 @@ fn run(policy: &PolicyFile, options: &StressOptions) -> anyhow::Result<Stress> {
         "`episodes` must be from {MIN_SAMPLES} to {MAX_EPISODES}"
     );
     let mut rig = Rig::open(policy, options)?;
-    let plans = if options.vary.is_empty() {
-        plan::everything(&rig, policy)
-    } else {
-        plan::asked(&rig, &options.vary)?
-    };
+    let plans =
+        if options.vary.is_empty() { plan::everything(&mut rig)? } else { plan::asked(&rig, &options.vary)? };
     ensure!(!plans.is_empty(), "the environment has no argument or condition that can be varied");
     let nominal = rig.measure_nominal()?;
     let alone = plans.iter().map(|plan| alone::sweep(&mut rig, plan)).collect::<anyhow::Result<Vec<_>>>()?;

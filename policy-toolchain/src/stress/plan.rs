@@ -4,8 +4,7 @@ use anyhow::{Result, ensure};
 use simulator::internal::{Condition, Draw, Range, Sampling};
 
 use super::rig::Rig;
-use crate::fields::accepted_ranges;
-use crate::file::PolicyFile;
+
 use crate::statistics::significant;
 
 /// An argument is tried from this many times less than its nominal value to as many times more.
@@ -14,8 +13,8 @@ const MAX_DELAY: f64 = 8.0;
 const MAX_DROPOUT: f64 = 0.8;
 /// With more fields than this, noise and bias are varied in all of them at once.
 const MAX_SEPARATE_FIELDS: usize = 8;
-/// A trained policy accepts about this many standard deviations of a field.
-const DEVIATIONS_IN_RANGE: f64 = 20.0;
+/// Noise and bias are tried up to this many times the standard deviation of a field in the nominal episodes.
+const DEVIATIONS: f64 = 2.0;
 
 /// One key to vary.
 pub(super) struct Plan {
@@ -45,14 +44,15 @@ pub(super) fn asked(rig: &Rig, ranges: &[String]) -> Result<Vec<Plan>> {
 }
 
 /// Plans every argument that has a size, and every condition that suits the environment.
-pub(super) fn everything(rig: &Rig, policy: &PolicyFile) -> Vec<Plan> {
+pub(super) fn everything(rig: &mut Rig) -> Result<Vec<Plan>> {
+    let deviations = rig.deviations()?;
     let spec = rig.task().spec();
     let mut keys: Vec<(String, [f64; 2])> =
         rig.trained.iter().map(|draw| (draw.key.clone(), draw.ends)).collect();
     keys.extend(
         spec.arguments.iter().filter_map(|argument| Some((argument.name.clone(), [argument.value?; 2]))),
     );
-    keys.extend(conditions(rig, policy));
+    keys.extend(conditions(rig, &deviations));
 
     let mut plans = Vec::<Plan>::new();
     for (key, _) in &keys {
@@ -70,10 +70,10 @@ pub(super) fn everything(rig: &Rig, policy: &PolicyFile) -> Vec<Plan> {
             plans.push(Plan { draw, nominal, is_asked: false });
         }
     }
-    plans
+    Ok(plans)
 }
 
-fn conditions(rig: &Rig, policy: &PolicyFile) -> Vec<(String, [f64; 2])> {
+fn conditions(rig: &Rig, deviations: &[f64]) -> Vec<(String, [f64; 2])> {
     let period = rig.task().spec().period.as_secs_f64();
     let mut ranges = vec![
         (Condition::Delay.to_string(), [0.0, MAX_DELAY]),
@@ -81,7 +81,11 @@ fn conditions(rig: &Rig, policy: &PolicyFile) -> Vec<(String, [f64; 2])> {
         (Condition::Gain.to_string(), [FACTOR.recip(), FACTOR]),
         (Condition::Dropout.to_string(), [0.0, MAX_DROPOUT]),
     ];
-    let mut sizes = field_sizes(rig, policy);
+    let fields = rig.task().spec().observations.iter().zip(deviations);
+    let fields = fields.filter(|(field, deviation)| field.domain.choices().is_none() && **deviation > 0.0);
+    let mut sizes: Vec<_> = fields
+        .map(|(field, deviation)| (format!(".{}", field.name), significant(DEVIATIONS * deviation, 2)))
+        .collect();
     if sizes.len() > MAX_SEPARATE_FIELDS {
         sizes.sort_by(|(_, left), (_, right)| left.total_cmp(right));
         sizes = vec![(String::new(), sizes[sizes.len() / 2].1)];
@@ -89,28 +93,4 @@ fn conditions(rig: &Rig, policy: &PolicyFile) -> Vec<(String, [f64; 2])> {
     ranges.extend(sizes.iter().map(|(field, size)| (format!("{}{field}", Condition::Noise), [0.0, *size])));
     ranges.extend(sizes.iter().map(|(field, size)| (format!("{}{field}", Condition::Bias), [-size, *size])));
     ranges
-}
-
-/// Returns `.FIELD` for each continuous observation, with about as much as it varies.
-fn field_sizes(rig: &Rig, policy: &PolicyFile) -> Vec<(String, f64)> {
-    let model = policy.model();
-    let ranges = model.interface.observations().zip(accepted_ranges(&model));
-    let ranges = ranges.flat_map(|(stored, range)| vec![range; stored.count as usize]);
-    let fields = rig
-        .task()
-        .spec()
-        .observations
-        .iter()
-        .zip(ranges)
-        .filter(|(field, _)| field.domain.choices().is_none());
-    let size = |(field, [low, high]): (&simulator::Field, [f32; 2])| {
-        let size = f64::from(high - low) / DEVIATIONS_IN_RANGE;
-        // An angle is accepted over thousands of turns.
-        let turn = if field.unit.starts_with("deg") { 360.0 } else { std::f64::consts::TAU };
-        let is_angle = size > 16.0 * turn
-            && ["rad", "deg", "turn"].iter().any(|unit| field.unit.starts_with(unit))
-            && !field.unit.contains('/');
-        (format!(".{}", field.name), significant(if is_angle { turn / DEVIATIONS_IN_RANGE } else { size }, 2))
-    };
-    fields.map(size).collect()
 }

@@ -102,15 +102,39 @@ impl Stress {
             let together = self.together.as_ref().and_then(|together| {
                 Some(together.kept.as_ref()?[together.keys.iter().position(|key| *key == sweep.key)?])
             });
+            let within = sweep.points.iter().filter(|point| (low..=high).contains(&point.value));
+            self.write_fall_in_survival(f, within.map(|point| &point.trial))?;
             match together {
                 Some([low, high]) => writeln!(f, "; together from {low} to {high}")?,
                 None => writeln!(f)?,
             }
         }
-        if self.together.as_ref().is_some_and(|together| together.kept.is_none()) {
-            writeln!(f, "  and together in none of the ranges that were tried")?;
+        match &self.together {
+            None => Ok(()),
+            Some(Together { kept: None, .. }) => {
+                writeln!(f, "Together, it is kept in none of the ranges that were tried.")
+            }
+            Some(together) => {
+                write!(f, "Together, it is kept on average over the corners")?;
+                let kept =
+                    together.margins.iter().map(|margin| &margin.trial).take_while(|trial| trial.is_kept);
+                self.write_fall_in_survival(f, kept)?;
+                writeln!(f, ".")
+            }
         }
-        Ok(())
+    }
+
+    /// An episode that fails late costs little return, so a range that keeps the return may still be unsafe.
+    fn write_fall_in_survival<'a>(
+        &self,
+        f: &mut fmt::Formatter,
+        trials: impl Iterator<Item = &'a Trial>,
+    ) -> fmt::Result {
+        let fallen = trials.filter(|trial| trial.survival_interval[1] < self.nominal.survival_interval[0]);
+        match fallen.map(|trial| trial.survival).reduce(f64::min) {
+            Some(survival) => write!(f, ", though survival falls to {:.0}%", 100.0 * survival),
+            None => Ok(()),
+        }
     }
 }
 

@@ -5,17 +5,19 @@ use serde::Serialize;
 use simulator::internal::{Draw, Sampling, Task};
 
 use super::StressOptions;
+use crate::agent::{Agent, HostAgent};
 use crate::environment::Matchup;
-use crate::episode::Episode;
+use crate::episode::{Episode, play_each};
 use crate::file::PolicyFile;
 use crate::progress::Progress;
 use crate::runner::Runner;
 use crate::score::Score;
-use crate::statistics::{Estimate, share_interval};
+use crate::statistics::{Estimate, MIN_SAMPLES, share_interval};
 use crate::tasks::Lineup;
 
 /// A return is kept if it lacks no more than this share of the nominal one's size.
 const TOLERATED_LOSS: f64 = 0.05;
+const MAX_RECORDED_STEPS: u64 = 10_000;
 
 /// How the policy did in some episodes. Each interval is a 95% confidence interval.
 #[derive(Serialize, Clone, Debug, PartialEq)]
@@ -87,6 +89,28 @@ impl<'a> Rig<'a> {
         Ok(nominal)
     }
 
+    /// Returns the standard deviation of each observed field over a few nominal episodes. A picture has none.
+    pub(super) fn deviations(&mut self) -> Result<Vec<f64>> {
+        self.progress.start("measuring how much each field varies")?;
+        let Matchup { task, policy, .. } = &mut self.matchup;
+        if task.spec().image.is_some() {
+            return Ok(Vec::new());
+        }
+        task.vary(self.resting.clone());
+        let seeds: Vec<u64> =
+            (0..MIN_SAMPLES as u64).map(|index| self.options.seed.wrapping_add(index)).collect();
+        let agent_for =
+            |_| Recorder { agent: HostAgent::set_up(policy.model(), task.setup()), observed: Vec::new() };
+        let keep = |_, recorder: Recorder, _| Ok(recorder.observed);
+        let observed =
+            play_each(&self.progress.counting(task), &seeds, MAX_RECORDED_STEPS, agent_for, keep)?.concat();
+        let width = task.spec().observations.len();
+        let deviation = |field| {
+            Estimate::new(observed.iter().skip(field).step_by(width).map(|&value| value.into())).deviation
+        };
+        Ok((0..width).map(deviation).collect())
+    }
+
     /// Plays the set of episodes with this number. Trials with the same number start alike, and so differ less by luck.
     pub(super) fn play(&mut self, title: &str, draws: &[Draw], set: u64) -> Result<Vec<Episode>> {
         let StressOptions { episodes, seed, .. } = *self.options;
@@ -121,6 +145,27 @@ impl<'a> Rig<'a> {
             success_rate: self.matchup.success_rate(&score).or(score.success_rate),
             is_kept: score.mean_return >= self.least_kept_return,
         }
+    }
+}
+
+/// An agent that keeps all that it observes.
+struct Recorder<'a> {
+    agent: HostAgent<'a>,
+    observed: Vec<f32>,
+}
+
+impl Agent for Recorder<'_> {
+    fn reset(&mut self, seed: u64) -> Result<()> {
+        self.agent.reset(seed)
+    }
+
+    fn select_agent(&mut self, seat: usize) -> Result<()> {
+        self.agent.select_agent(seat)
+    }
+
+    fn act(&mut self, observation: &[f32], mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
+        self.observed.extend_from_slice(observation);
+        self.agent.act(observation, mask, action)
     }
 }
 

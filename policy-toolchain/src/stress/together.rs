@@ -17,6 +17,9 @@ const MAX_EXHAUSTIVE_KEYS: usize = 5;
 /// The ranges are also tried when they have shrunk to these shares, about the nominal values.
 const SHARES: [f64; 4] = [0.125, 0.25, 0.5, 0.75];
 
+/// Gives the range over which a key is varied with the others, if it is.
+type RangeOf = fn(&Plan, &Sweep) -> Option<[f64; 2]>;
+
 /// What several keys do together.
 #[derive(Serialize, Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -61,7 +64,7 @@ pub struct Corner {
 
 /// Varies the ranges that were asked for, or else those of training, or else those that keep the return alone.
 pub(super) fn vary(rig: &mut Rig, plans: &[Plan], sweeps: &[Sweep]) -> Result<Option<Together>> {
-    let (origin, ends): (_, fn(&Plan, &Sweep) -> Option<[f64; 2]>) = match plans[0].is_asked {
+    let (origin, ends): (_, RangeOf) = match plans[0].is_asked {
         true => ("the ranges that were asked for", |plan, _| Some(plan.draw.ends)),
         false if rig.trained.len() > 1 => ("the ranges of training", |_, sweep| sweep.trained),
         false => ("the ranges that keep the return alone", |_, sweep| Some(sweep.kept)),

@@ -32,7 +32,7 @@ def signatures(creator: Any) -> Iterator[tuple[Any, inspect.Signature]]:
     functions = [kind for kind in kinds if "__init__" in vars(kind)] or [creator]
     for owner in functions:
         with contextlib.suppress(TypeError, ValueError):
-            signature = inspect.signature(owner.__init__ if kinds else owner)
+            signature = inspect.signature(vars(owner)["__init__"] if kinds else owner)
             yield owner, signature
             if not passes_on(signature):
                 return
@@ -53,11 +53,10 @@ def creator_of(make: Any, core: Any) -> tuple[Any, dict[str, Any]]:
     return entry_point, getattr(spec, "kwargs", {})
 
 
-def listed(make: Any, core: Any, fixed_because: str | None) -> list[dict[str, Any]]:
+def listed(make: Any, core: Any) -> list[dict[str, Any]]:
     """`make` has made the environment whose innermost part is `core`."""
     creator, given = creator_of(make, core)
-    if getattr(creator, "gives_copies", False):
-        fixed_because = ALREADY_MADE
+    fixed_because = ALREADY_MADE if hasattr(creator, "gives_copies") else None
     found = list(signatures(creator))
     if not isinstance(creator, type) and all(passes_on(own) for _, own in found):
         found += signatures(type(core))
@@ -76,6 +75,24 @@ def listed(make: Any, core: Any, fixed_because: str | None) -> list[dict[str, An
         for name, (default, annotation) in parameters.items()
         if name not in NOT_PHYSICAL
     ]
+
+
+def listed_for_batch(make: Any, core: Any) -> list[dict[str, Any]]:
+    """A batch is made once, so only what its `set_arguments` takes can differ between episodes."""
+    method = getattr(core, "set_arguments", None)
+    taken = list(inspect.signature(method).parameters.values())[1:] if method else []
+    takes_any = any(own.kind is own.VAR_KEYWORD for own in taken)
+    names = [own.name for own in taken if own.kind is not own.VAR_KEYWORD]
+    arguments = {name: described(name, None, False) for name in names}
+    for argument in listed(make, core):
+        name = argument["name"]
+        advice = (
+            f"give the batched simulator a method set_arguments(copies, {name}=None), "
+            "or give a function that makes one copy"
+        )
+        fixed_because = None if takes_any or name in names else advice
+        arguments[name] = argument | {"fixed_because": fixed_because}
+    return list(arguments.values())
 
 
 def is_whole(default: Any, annotation: Any) -> bool:

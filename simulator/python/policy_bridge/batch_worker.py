@@ -11,8 +11,8 @@ import numpy
 from gymnasium.spaces import Box
 
 from policy_bridge import protocol
-from policy_bridge.arguments import listed
-from policy_bridge.batch_wrappers import ONE_BY_ONE, container_call, unwrap
+from policy_bridge.arguments import listed_for_batch
+from policy_bridge.batch_wrappers import container_call, unwrap
 from policy_bridge.batches import Step
 from policy_bridge.exchange import Exchange
 from policy_bridge.info import BatchTallies
@@ -30,10 +30,6 @@ IGNORES_SEED = (
 LACKS_LAST = (
     "warning: the batch gives no last observation where it cuts an episode short, "
     "so the one before it stands in"
-)
-LACKS_METHOD = (
-    "give the batched simulator a method set_argument(name, copies, values), "
-    f"or {ONE_BY_ONE}"
 )
 NO_INFO = SUCCESS + bytes(4)
 
@@ -86,7 +82,8 @@ class BatchWorker:
     def set_arguments(self, arguments: dict[str, dict[str, float]]) -> None:
         for name, by_copy in arguments.items():
             copies = numpy.array([int(copy) for copy in by_copy])
-            self.core.set_argument(name, copies, numpy.array(list(by_copy.values())))
+            values = numpy.array(list(by_copy.values()))
+            self.core.set_arguments(copies, **{name: values})
 
     def report(self, step: Step) -> bytes:
         """Adds up a step's info, and replies with that of the episodes which it ended."""
@@ -104,11 +101,10 @@ class BatchWorker:
         if self.restart(0).tobytes() != self.restart(0).tobytes():
             print(IGNORES_SEED, file=sys.stderr)
         description = self.machine.described(self.observations, self.actions)
-        fixed_because = None if hasattr(self.core, "set_argument") else LACKS_METHOD
         description.update(
             period=period(self.machine.env, None),
             copies=self.count,
-            arguments=listed(self.make, self.core, fixed_because),
+            arguments=listed_for_batch(self.make, self.core),
             are_action_bounds_loose=self.batch.are_action_bounds_loose,
         )
         return with_length(json.dumps(description))

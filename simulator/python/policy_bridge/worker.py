@@ -125,7 +125,7 @@ class Worker:
         description = first.described(self.observations, self.actions)
         trial = self.try_out(first) if self.allowed else None
         description["period"] = period(first.env, trial)
-        description["arguments"] = listed(self.make_env, first.env.unwrapped, None)
+        description["arguments"] = listed(self.make_env, first.env.unwrapped)
         return with_length(json.dumps(description))
 
     def try_out(self, copy: Machine) -> Iterator[bool | None]:

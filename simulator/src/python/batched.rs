@@ -2,6 +2,7 @@
 //!
 //! It is made only once, as it may fill a GPU or refuse a second instance. So training and evaluation take turns in it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -31,12 +32,25 @@ struct Shared {
     restarts: u64,
     /// The actions that the copies have handed over one by one.
     actions: Vec<f32>,
+/// These arguments have been set at some time.
+varied: BTreeSet<String>,
 }
 
 impl Simulator {
     pub(super) fn new(launcher: Launcher, adapter: Adapter, worker: Worker) -> Self {
         let spec = Arc::new(adapter.encoding.spec.clone());
         Self { launcher, adapter, shared: Shared::new(worker, &spec), spec }
+    }
+
+    /// Returns the simulator for a new user, who finds the nominal arguments whatever the last one has set.
+    fn handed_over(&self) -> Arc<Mutex<Shared>> {
+        let Shared { exchange, varied, .. } = &mut *lock(&self.shared);
+        for argument in self.spec.arguments.iter().filter(|argument| varied.contains(&argument.name)) {
+            let Some(value) = argument.value.map(|value| argument_value(&self.spec, &argument.name, value)) else { continue };
+            let each = (0..copies_in(&self.spec)).map(|copy| (copy, value.clone()));
+            exchange.arguments.insert(argument.name.clone(), each.collect());
+        }
+        self.shared.clone()
     }
 
     fn alone(&self, shared: Arc<Mutex<Shared>>, is_watched: bool) -> Box<dyn Env> {
@@ -56,7 +70,7 @@ impl Source for Simulator {
     }
 
     fn make(&self) -> Result<Box<dyn Env>, Error> {
-        Ok(self.alone(self.shared.clone(), false))
+        Ok(self.alone(self.handed_over(), false))
     }
 
     fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
@@ -69,7 +83,7 @@ impl Source for Simulator {
 
     fn batch(&self) -> Option<Batch> {
         let copy = |index| Box::new(Row::new(&self.shared, &self.spec, index)) as _;
-        let driver = Box::new(Driver::new(self.shared.clone()));
+        let driver = Box::new(Driver::new(self.handed_over()));
         Some(Batch::in_lockstep((0..copies_in(&self.spec)).map(copy).collect(), driver))
     }
 
@@ -98,8 +112,7 @@ impl Shared {
         Arc::new(Mutex::new(Self {
             exchange: Exchange::new(worker, spec, copies),
             spec: spec.clone(),
-            restarts: 0,
-            actions,
+            restarts: 0, actions, varied: BTreeSet::new(),
         }))
     }
 }
@@ -205,7 +218,9 @@ impl Env for Row {
     /// The simulator has already started the episode, and gets the value before its first step.
     fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
         let value = argument_value(&self.spec, name, value);
-        lock(&self.shared).exchange.arguments.entry(name.into()).or_default().insert(self.index, value);
+        let mut shared = lock(&self.shared);
+shared.varied.insert(name.into());
+shared.exchange.arguments.entry(name.into()).or_default().insert(self.index, value);
         Ok(())
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct AlgorithmEntry {
     pub find_idle: fn(&AlgorithmConfig, &Spec, &mut IdleSettings),
     /// Returns how often it updates its policy, if that is counted in steps.
     pub update_schedule: fn(&AlgorithmConfig) -> Option<UpdateSchedule>,
+    /// Returns the defaults that follow a run's length, in an environment that has no tuned values.
+    pub counts_for_run: fn(RunSize) -> Counts,
     /// Returns the defaults that change when a batched simulator has more copies than these settings were made for.
     /// It is given the copies, and the usual steps.
     pub counts_for_copies: fn(&Values, u64, u64) -> Counts,
@@ -45,6 +47,13 @@ pub(crate) struct AlgorithmEntry {
     pub overlaps_image_steps: bool,
     /// Whether `--algo` alone can start it, so that the help and the errors may suggest it.
     pub is_suggested: bool,
+}
+
+/// The length of a run, with what has been chosen of its rollouts.
+pub(crate) struct RunSize {
+    pub steps: u64,
+    pub envs: Option<u64>,
+    pub rollout_steps: Option<u64>,
 }
 
 /// How often an algorithm's policy changes.
@@ -75,6 +84,7 @@ impl AlgorithmEntry {
         validate: |_| Ok(()),
         find_idle: |_, _, _| {},
         update_schedule: |_| None,
+        counts_for_run: |_| Vec::new(),
         counts_for_copies: |_, _, _| Vec::new(),
         needs_torch: |_| false,
         curve_label: |_| None,

@@ -29,7 +29,7 @@ use crate::nn::{Module, Observations};
 use crate::rollout::VecEnv;
 pub(crate) use actor::{exported_columns, exported_outputs};
 pub(crate) use context::{AlgorithmConfig, Context};
-pub(crate) use entry::{AlgorithmEntry, UpdateSchedule};
+pub(crate) use entry::{AlgorithmEntry, RunSize, UpdateSchedule};
 pub(crate) use gradient_steps::GradientSteps;
 pub(crate) use settings::{Learning, Minibatches};
 

@@ -76,7 +76,7 @@ struct Training {
 #[derive(Subcommand)]
 enum Command {
     /// Play a trained policy, and watch or record it
-    Test(play::Arguments),
+    Test(Box<play::Arguments>),
     /// Draw learning curves, with their mean and spread over seeds
     Plot(plot::Arguments),
     /// Train many algorithms, tasks and seeds, here or on Slurm, and report on them
@@ -184,7 +184,7 @@ fn run(cli: Cli, program: &Path, interrupt: &Arc<AtomicBool>) -> Result<()> {
             flags.insert("teacher".into(), toml::Value::try_from(file)?);
             train(*training, json, interrupt)
         }
-        Some(Command::Test(arguments)) => print_result(&play::run(arguments)?, json),
+        Some(Command::Test(arguments)) => print_result(&play::run(*arguments)?, json),
         Some(Command::Plot(arguments)) => print_result(&plot::run(arguments)?, json),
         Some(Command::Sweep { arguments, of_tasks }) => {
             catch_signals(interrupt)?;

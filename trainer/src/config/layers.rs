@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use super::file::{self, Entry};
 use super::idle::idle_settings;
-use super::resolve::{parse_for_algorithm, resolve};
+use super::resolve::{Defaults, parse_for_algorithm, resolve};
 use super::{Config, Schema, Transfer, VERSION};
 use crate::algorithms::Learning;
 use crate::settings::{DefinesNetwork, Idle, PerObjective, SettingError, Values};
@@ -25,6 +25,8 @@ pub(crate) struct Layers {
     schema: &'static Schema,
     /// A preset takes the place of the environment's tuned values.
     preset: Option<Table>,
+    /// Whether the preset is an algorithm's own defaults, which are fitted to each run.
+    names_defaults: bool,
     /// Each value comes with the file and the line that set it, if a file did.
     settings: BTreeMap<String, (Value, Option<String>)>,
     /// The keys that the user chose for this run. A preset or a stored config lists others that may not apply.
@@ -33,7 +35,13 @@ pub(crate) struct Layers {
 
 impl Layers {
     pub(crate) fn empty(schema: &'static Schema) -> Self {
-        Self { schema, preset: None, settings: BTreeMap::new(), given: BTreeSet::new() }
+        Self {
+            schema,
+            preset: None,
+            names_defaults: false,
+            settings: BTreeMap::new(),
+            given: BTreeSet::new(),
+        }
     }
 
     /// Starts from a preset and the config file at `path`. If the file has sections, `preset` names one of them.
@@ -45,7 +53,11 @@ impl Layers {
         });
         layers.preset = match section.transpose()?.flatten() {
             Some(section) => Some(presets.named(&section).or_else(|_| presets.named(STUDY_PRESET))?),
-            None => preset.map(|name| presets.named(name)).transpose()?,
+            None => {
+                let base = preset.and_then(|name| presets.base_of_defaults(name));
+                layers.names_defaults = base.is_some();
+                base.map(Ok).or(preset.map(|name| presets.named(name))).transpose()?
+            }
         };
         Ok(layers)
     }
@@ -116,7 +128,7 @@ impl Layers {
             earlier.settings.extend(preset);
         }
         earlier.settings.extend(self.settings);
-        Self { preset: self.preset, given: self.given, ..earlier }
+        Self { preset: self.preset, names_defaults: self.names_defaults, given: self.given, ..earlier }
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -158,7 +170,12 @@ impl Layers {
         if spec.batched_copies.is_some() && !self.settings.contains_key("envs") {
             chosen.remove("envs");
         }
-        resolve(self.schema, chosen, self.preset.is_none(), spec).map_err(|error| self.with_origin(error))
+        let defaults = match &self.preset {
+            None => Defaults::Tuned,
+            Some(_) if self.names_defaults => Defaults::Untuned,
+            Some(_) => Defaults::None,
+        };
+        resolve(self.schema, chosen, defaults, spec).map_err(|error| self.with_origin(error))
     }
 
     /// Returns the settings that the user gave, and that do nothing in the run that `config` resolves.

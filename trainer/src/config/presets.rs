@@ -40,11 +40,16 @@ impl Presets {
         Ok(inherited.into_iter().flatten().chain(own).collect())
     }
 
+    /// Returns what lies beneath an algorithm's defaults, if those do not lie beneath its other presets.
+    pub(super) fn base_of_defaults(&self, algorithm: &str) -> Option<Table> {
+        self.named(&format!("{algorithm}-base")).ok()
+    }
+
     /// Returns what lies beneath every other preset of an algorithm.
     pub(super) fn base(&self, algorithm: &str, has_convolutions: bool) -> Result<Table> {
         match has_convolutions {
             true => self.named(&format!("{algorithm}-pixels")),
-            false => self.named(&format!("{algorithm}-base")).or_else(|_| self.named(algorithm)),
+            false => self.base_of_defaults(algorithm).map_or_else(|| self.named(algorithm), Ok),
         }
     }
 

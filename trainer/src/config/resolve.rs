@@ -6,8 +6,7 @@ use simulator::internal::benchmark_tasks;
 use toml::{Table, Value};
 
 use super::{Config, Overrides, RunSettings, Schema, batched};
-use crate::algorithms::{AlgorithmEntry, BUILT_IN};
-
+use crate::algorithms::{AlgorithmEntry, BUILT_IN, Learning, RunSize};
 use crate::nn::architectures::MLP;
 use crate::nn::{Architecture, EngineChoice, NetworkSettings, can_use_torch};
 use crate::settings::{SettingError, Values, ensure_setting};
@@ -22,11 +21,21 @@ pub(super) fn parse_for_algorithm(
     Ok((algorithm, Values::parse(&schema.groups_of(algorithm), table)?))
 }
 
-/// The environment's tuned values apply only if `may_tune`, as a preset that the user names takes their place.
+/// What lies beneath the chosen settings.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Defaults {
+    /// The environment's tuned values, or else the untuned defaults.
+    Tuned,
+    /// The defaults for an environment that has no tuned values, which the user has asked for.
+    Untuned,
+    /// A preset that the user has named takes their place.
+    None,
+}
+
 pub(super) fn resolve(
     schema: &'static Schema,
     mut chosen: Table,
-    may_tune: bool,
+    defaults: Defaults,
     spec: &Spec,
 ) -> Result<Config> {
     let task = schema.task_of(spec);
@@ -47,14 +56,12 @@ pub(super) fn resolve(
     );
 
     let mut table = schema.presets.base(name, has_convolutions)?;
-    if may_tune {
-        // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
-        let tuned = schema.presets.tuned(name, &spec.id, task.map(|task| task.name()));
-        match tuned.filter(|_| has_convolutions || spec.image.is_none()) {
-            Some(tuned) => table.extend(tuned),
-            None if has_convolutions => {}
-            None => table.extend(schema.presets.named(name)?),
-        }
+    let tuned = schema.presets.tuned(name, &spec.id, task.map(|task| task.name()));
+    // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
+    match tuned.filter(|_| defaults == Defaults::Tuned && (has_convolutions || spec.image.is_none())) {
+        Some(tuned) => table.extend(tuned),
+        None if has_convolutions || defaults == Defaults::None => {}
+        None => table.extend(untuned_defaults(schema, algorithm, &chosen, spec)?),
     }
     if let Some(copies) = spec.batched_copies {
         let usual = parse_for_algorithm(schema, &table)?.1;
@@ -75,6 +82,28 @@ pub(super) fn resolve(
         if task.owns(spec) { task.complete(&mut config, spec) } else { task.check_unused(&config, spec) }?;
     }
     Ok(config)
+}
+
+/// Returns the algorithm's own preset, fitted to the run's length and its copies.
+fn untuned_defaults(
+    schema: &Schema,
+    algorithm: &AlgorithmEntry,
+    chosen: &Table,
+    spec: &Spec,
+) -> Result<Table> {
+    let mut table = schema.presets.named(algorithm.name)?;
+    let usual = parse_for_algorithm(schema, &table)?.1;
+    let count = |key: &str| chosen.get(key).and_then(Value::as_integer).map(i64::unsigned_abs);
+    // A larger batched simulator has defaults of its own.
+    let copies = spec.batched_copies.map(|copies| copies.min(usual.get::<Learning>().envs) as u64);
+    let steps = count("steps").unwrap_or(usual.get::<RunSettings>().steps);
+    let counts = (algorithm.counts_for_run)(RunSize {
+        steps,
+        envs: copies.or(count("envs")),
+        rollout_steps: count("rollout_steps"),
+    });
+    table.extend(counts.into_iter().map(|(key, count)| (key.into(), Value::Integer(count as i64))));
+    Ok(table)
 }
 
 /// Returns what a table's `network` comes to for this environment.

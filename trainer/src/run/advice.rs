@@ -128,10 +128,6 @@ fn pays_for_lasting(episodes: &[Episode]) -> bool {
 struct Resting(Vec<f32>);
 
 impl Agent for Resting {
-    fn reset(&mut self, _seed: u64) -> Result<()> {
-        Ok(())
-    }
-
     fn act(&mut self, _observation: &[f32], _mask: Option<&[bool]>, action: &mut [f32]) -> Result<()> {
         action.copy_from_slice(&self.0);
         Ok(())

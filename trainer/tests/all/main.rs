@@ -4,3 +4,4 @@ mod curriculum;
 mod evaluation;
 mod history;
 mod learning;
+mod privileged;

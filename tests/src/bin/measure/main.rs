@@ -15,6 +15,8 @@ mod python;
 mod scores;
 mod source;
 mod training;
+mod transfer;
+mod untuned;
 
 fn main() {
     match std::env::args().nth(1).unwrap_or_default().as_str() {
@@ -45,6 +47,10 @@ fn main() {
         "python" => python::act(),
         "batches" => python::batches(),
         "rsl-rl" => python::against_rsl_rl(),
+        "untuned" => untuned::table(),
+        "corners" => transfer::corners(),
+        "privileged" => transfer::privileged(),
+        "mjcf" => transfer::mjcf(),
         "solve" => peers::solve(),
         "engines" => training::engines(),
         "export" => training::export(),

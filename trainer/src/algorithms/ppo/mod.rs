@@ -39,6 +39,7 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
         on_policy::find_idle(config, spec, Ppo::CAN_SHARE_NETWORK, idle);
     },
     curve_label: |config| Some(name_of(&config.settings::<PpoSettings>().surrogate_objective)),
+    counts_for_run: settings::counts_for_run,
     ..on_policy::FAMILY
 };
 

@@ -3,9 +3,28 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::algorithms::RunSize;
+use crate::algorithms::entry::Counts;
 use crate::settings::{IdleSettings, PerObjective, Schedule, Settings, ensure_setting, name_of};
 
 const MAX_EPOCHS: usize = 100;
+/// A rollout has the default's samples in a run that is long enough for this many updates, and is halved in a shorter one.
+const UPDATES: u64 = 240;
+const SAMPLES: [u64; 2] = [2048, 8192];
+const MIN_ROLLOUT_STEPS: u64 = 128;
+const EVALUATIONS: u64 = 20;
+const MIN_STEPS_BETWEEN_EVALUATIONS: u64 = 50_000;
+const MINIBATCHES: u64 = 8;
+const BATCH_SIZES: [u64; 2] = [256, 1024];
+
+/// Keeps the default's number of updates and of minibatches, as far as it can, when the steps or the copies are fewer.
+pub(super) fn counts_for_run(RunSize { steps, envs, rollout_steps }: RunSize) -> Counts {
+    let samples = 1 << (steps / UPDATES).clamp(SAMPLES[0], SAMPLES[1]).ilog2();
+    let envs = envs.unwrap_or(samples / MIN_ROLLOUT_STEPS).max(1);
+    let rollout_steps = rollout_steps.unwrap_or((samples / envs).max(MIN_ROLLOUT_STEPS));
+    let batch_size = (envs.saturating_mul(rollout_steps) / MINIBATCHES).clamp(BATCH_SIZES[0], BATCH_SIZES[1]);
+    vec![("envs", envs), ("rollout_steps", rollout_steps), ("batch_size", batch_size), ("evaluate_every", (steps / EVALUATIONS).max(MIN_STEPS_BETWEEN_EVALUATIONS))]
+}
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = "PPO")]

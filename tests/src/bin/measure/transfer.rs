@@ -1,0 +1,111 @@
+//! Measures what helps a policy on a real machine: randomisation, a privileged critic, and the speed of MuJoCo models.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use end_to_end::corners::{MACHINES, survival};
+use end_to_end::{Workshop, mean_return, repository, succeed};
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+use simulator::Step;
+use simulator::internal::{Batch, Interpreter, Setup, Task, Transitions, cache};
+
+use crate::median;
+
+const FURUTA: &str = "trainer --config examples/furuta/furuta.toml";
+/// The default has this many copies.
+const COPIES: usize = 64;
+const STEPS: usize = 2000;
+
+/// Also writes the balancer's two figures into `docs/figures`.
+pub fn corners() {
+    println!(
+        "| Machine | Policy | Nominal return | Survival at the corners | At the worst one |\n|---|---|---|---|---|"
+    );
+    for machine in MACHINES {
+        let workshop = Workshop::with_examples();
+        for (run, found) in ["nominal", "randomised"].into_iter().zip(machine.stress_both(&workshop, 1)) {
+            let [all, worst] = survival(&found).map(|share| 100.0 * share);
+            println!(
+                "| {} | {run} | {:.0} | {all:.1}% | {worst:.0}% |",
+                machine.name,
+                mean_return(&found["nominal"])
+            );
+            if machine.name == "balancer" {
+                let figure = workshop.read(&format!("{run}/model.stress.svg"));
+                std::fs::write(repository(&format!("docs/figures/stress-{run}.svg")), figure).unwrap();
+            }
+        }
+    }
+}
+
+pub fn privileged() {
+    println!("| The critic reads | Return of each seed | Success of each seed |\n|---|---|---|");
+    for (name, flags) in [("the state too", ""), ("the encoders alone", "--env-arg privileged=False")] {
+        let outcomes = [1, 2, 3].map(|seed| {
+            Workshop::with_examples()
+                .json(&format!("{FURUTA} {flags} --seed {seed} --gate-steps 20000 --force"))
+        });
+        let each = |key: &str, factor: f64| {
+            outcomes
+                .each_ref()
+                .map(|outcome| format!("{:.0}", factor * outcome[key].as_f64().unwrap()))
+                .join(", ")
+        };
+        println!("| {name} | {} | {}% |", each("mean_return", 1.0), each("success_rate", 100.0));
+    }
+}
+
+/// Steps the example's copies as the trainer does: a group on each core, which starts each next episode.
+fn bridged_steps_per_second(task: &Task) -> f64 {
+    let groups = rayon::current_num_threads();
+    let copies = COPIES / groups;
+    let width = task.spec().observations.len();
+    let mut batches: Vec<_> = (0..groups).map(|_| Batch::new(task.copies(copies, 1).unwrap())).collect();
+    let start = Instant::now();
+    batches.par_iter_mut().for_each(|batch| {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
+        let mut observations = vec![0.0; copies * width];
+        let mut steps = vec![Step::new(0.0, true, false); copies];
+        for _ in 0..STEPS {
+            for (copy, observation) in
+                observations.chunks_mut(width).enumerate().filter(|(copy, _)| steps[*copy].is_last())
+            {
+                batch.start(copy, rng.random(), observation).unwrap();
+            }
+            let actions: Vec<f32> = (0..copies).map(|_| rng.random_range(-1.0..1.0)).collect();
+            batch
+                .step_sequentially(Transitions {
+                    actions: &actions,
+                    observations: &mut observations,
+                    steps: &mut steps,
+                })
+                .unwrap();
+        }
+    });
+    (groups * copies * STEPS) as f64 / start.elapsed().as_secs_f64()
+}
+
+pub fn mjcf() {
+    let model = repository("examples/furuta/furuta.xml");
+    let setup = Setup {
+        task: Some(repository("examples/furuta/task.py").display().to_string()),
+        hides_marked_fields: true,
+        ..Setup::default()
+    };
+    let interpreter = Interpreter { timeout: Duration::from_secs(30), ..Interpreter::default() };
+    let task = Task::open(&format!("mjcf:{}", model.display()), setup, &interpreter, &drop).unwrap();
+    let bare = || -> f64 {
+        let mut command = Command::new(cache().unwrap().join("mujoco/bin/python"));
+        command.arg(repository("tests/peers/bare_mujoco.py")).arg(&model);
+        command.args([COPIES, STEPS, rayon::current_num_threads()].map(|count| count.to_string()));
+        serde_json::from_slice(&succeed(&mut command).stdout).unwrap()
+    };
+    let rounds = [(); 11].map(|()| [bare(), bridged_steps_per_second(&task)]);
+    let [bare, bridged] = [0, 1].map(|runner| median(rounds.iter().map(|round| round[runner])));
+    let share = median(rounds.iter().map(|[bare, bridged]| 100.0 * bridged / bare));
+    println!(
+        "| MuJoCo's bare batch, in steps a second | With the task and the bridge | Share |\n|---|---|---|"
+    );
+    println!("| {bare:.0} | {bridged:.0} | {share:.1}% |");
+}
