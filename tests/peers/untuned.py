@@ -10,11 +10,16 @@ from pathlib import Path
 import gymnasium
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 FIRST_FRESH_SEED = 1_000_000
 EPISODES = 100
+# The example in its manual has this many.
+COPIES = 4
+# This is its own optimiser, in a form that saves a fifth of the time.
+ADAM = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
 
 
 def make(env_id):
@@ -29,7 +34,8 @@ def make(env_id):
 if __name__ == "__main__":
     env_id, steps, seed = sys.argv[1:]
     torch.set_num_threads(1)
-    model = PPO("MlpPolicy", make(env_id), seed=int(seed), device="cpu")
+    envs = make_vec_env(lambda: make(env_id), COPIES)
+    model = PPO("MlpPolicy", envs, policy_kwargs=ADAM, seed=int(seed), device="cpu")
     model.learn(int(steps))
     fresh = Monitor(make(env_id))
     fresh.reset(seed=FIRST_FRESH_SEED)

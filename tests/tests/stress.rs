@@ -75,11 +75,13 @@ fn the_corners_are_those_of_training_unless_others_are_asked_for() {
 
 #[test]
 fn a_batched_simulator_has_each_argument_varied_alone_even_one_that_all_its_copies_share() {
-    let found =
-        trained("ManyScales", "").json("policy stress run --episodes 8 --vary tare=0..1 --vary mass=0.5..2 --vary height=0..1");
-    for (key, expected) in
-        [("tare", (|tare| 5.0 * (1.0 - tare)) as fn(f64) -> f64), ("mass", |mass| 5.0 * (mass - 0.5)), ("height", |_| 2.5)]
-    {
+    let found = trained("ManyScales", "")
+        .json("policy stress run --episodes 8 --vary tare=0..1 --vary mass=0.5..2 --vary height=0..1");
+    for (key, expected) in [
+        ("tare", (|tare| 5.0 * (1.0 - tare)) as fn(f64) -> f64),
+        ("mass", |mass| 5.0 * (mass - 0.5)),
+        ("height", |_| 2.5),
+    ] {
         for point in sweep(&found, key)["points"].as_array().unwrap() {
             assert!(
                 (number(&point["mean_return"]) - expected(number(&point["value"]))).abs() < 1e-9,

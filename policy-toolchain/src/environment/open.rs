@@ -24,8 +24,8 @@ const MAX_TIMEOUT: f64 = 1e6;
 pub struct NetworkNeeds {
     /// The network has this many inputs.
     pub inputs: usize,
-/// One observation takes this many of them.
-pub observed: usize,
+    /// One observation takes this many of them.
+    pub observed: usize,
     /// If this is set, the environment must get each choice as its index, with no `start` added.
     pub ignores_action_start: bool,
 }
@@ -83,7 +83,8 @@ impl EnvOptions {
         // A network that was trained elsewhere may have read the critic's fields too.
         let Spec { observations, privileged, .. } = task.spec();
         let all: usize = observations.iter().chain(privileged).map(|field| field.domain.width()).sum();
-        let reads_all = !privileged.is_empty() && [all, all * task.adapter().encoding.observations].contains(&needs.observed);
+        let reads_all = !privileged.is_empty()
+            && [all, all * task.adapter().encoding.observations].contains(&needs.observed);
         Ok(if reads_all { task.revealing()? } else { task })
     }
 

@@ -32,8 +32,8 @@ struct Shared {
     restarts: u64,
     /// The actions that the copies have handed over one by one.
     actions: Vec<f32>,
-/// These arguments have been set at some time.
-varied: BTreeSet<String>,
+    /// These arguments have been set at some time.
+    varied: BTreeSet<String>,
 }
 
 impl Simulator {
@@ -46,7 +46,10 @@ impl Simulator {
     fn handed_over(&self) -> Arc<Mutex<Shared>> {
         let Shared { exchange, varied, .. } = &mut *lock(&self.shared);
         for argument in self.spec.arguments.iter().filter(|argument| varied.contains(&argument.name)) {
-            let Some(value) = argument.value.map(|value| argument_value(&self.spec, &argument.name, value)) else { continue };
+            let Some(value) = argument.value.map(|value| argument_value(&self.spec, &argument.name, value))
+            else {
+                continue;
+            };
             let each = (0..copies_in(&self.spec)).map(|copy| (copy, value.clone()));
             exchange.arguments.insert(argument.name.clone(), each.collect());
         }
@@ -112,7 +115,9 @@ impl Shared {
         Arc::new(Mutex::new(Self {
             exchange: Exchange::new(worker, spec, copies),
             spec: spec.clone(),
-            restarts: 0, actions, varied: BTreeSet::new(),
+            restarts: 0,
+            actions,
+            varied: BTreeSet::new(),
         }))
     }
 }
@@ -219,8 +224,8 @@ impl Env for Row {
     fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
         let value = argument_value(&self.spec, name, value);
         let mut shared = lock(&self.shared);
-shared.varied.insert(name.into());
-shared.exchange.arguments.entry(name.into()).or_default().insert(self.index, value);
+        shared.varied.insert(name.into());
+        shared.exchange.arguments.entry(name.into()).or_default().insert(self.index, value);
         Ok(())
     }
 

@@ -23,7 +23,12 @@ pub(super) fn counts_for_run(RunSize { steps, envs, rollout_steps }: RunSize) ->
     let envs = envs.unwrap_or(samples / MIN_ROLLOUT_STEPS).max(1);
     let rollout_steps = rollout_steps.unwrap_or((samples / envs).max(MIN_ROLLOUT_STEPS));
     let batch_size = (envs.saturating_mul(rollout_steps) / MINIBATCHES).clamp(BATCH_SIZES[0], BATCH_SIZES[1]);
-    vec![("envs", envs), ("rollout_steps", rollout_steps), ("batch_size", batch_size), ("evaluate_every", (steps / EVALUATIONS).max(MIN_STEPS_BETWEEN_EVALUATIONS))]
+    vec![
+        ("envs", envs),
+        ("rollout_steps", rollout_steps),
+        ("batch_size", batch_size),
+        ("evaluate_every", (steps / EVALUATIONS).max(MIN_STEPS_BETWEEN_EVALUATIONS)),
+    ]
 }
 
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
