@@ -32,8 +32,14 @@ TERMINATED, GOES_ON, TRUNCATED, GAP = range(4)
 train = partial(pt.train, quiet=True, force=True, hidden=[16], gate_steps=400)
 
 
-def replay_of(run):
-    return checkpoints.tensor(run, "replay.rows").reshape(-1, 7).T
+def replay_of(run, has_critic):
+    """The critic's group follows each observation, and repeats its first value."""
+    rows = checkpoints.tensor(run, "replay.rows")
+    if not has_critic:
+        return rows.reshape(-1, 7).T
+    columns = rows.reshape(-1, 9).T
+    assert (columns[[2, 6]] == columns[[0, 4]]).all()
+    return numpy.delete(columns, [2, 6], 0)
 
 
 @pytest.mark.parametrize("interface", INTERFACES)
@@ -44,7 +50,8 @@ def test_no_transition_spans_two_episodes(interface):
     train(env, env_arg=arguments, algo=algo, steps=1000, evaluate_every=300, out="run")
     run = train(env, resume="run", steps=1600)
 
-    episode, time, _, next_episode, next_time, reward, ending = replay_of("run")
+    replay = replay_of("run", "rsl_rl" in interface)
+    episode, time, _, next_episode, next_time, reward, ending = replay
     is_step = ending != GAP
     assert len(ending) == 1600
     assert is_step.all() != ("NextStep" in interface or "rsl_rl" in interface)
@@ -84,7 +91,7 @@ def test_without_a_last_observation_the_one_before_stands_in():
     assert list(pushes(run)[1:]) == [True, False]
 
     train(simulators.rsl_rl(gives_last=False), algo="sac", steps=400, out="run")
-    episode, time, _, next_episode, next_time, _, ending = replay_of("run")
+    episode, time, _, next_episode, next_time, _, ending = replay_of("run", True)
     assert (next_episode == episode).all()
     assert (next_time == time + 1)[ending == GOES_ON].all()
 
@@ -120,7 +127,7 @@ class Sparing(simulators.Batch):
 
 def test_final_obs_may_hold_only_the_copies_that_ended():
     train(Sparing(mode="SameStep"), algo="dqn", steps=400, out="run")
-    episode, time, _, next_episode, next_time, *_ = replay_of("run")
+    episode, time, _, next_episode, next_time, *_ = replay_of("run", False)
     assert ((next_episode == episode) & (next_time == time + 1)).all()
 
 

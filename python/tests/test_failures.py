@@ -13,6 +13,7 @@ import simulators
 
 SETTINGS = {"quiet": True, "rollout_steps": 16, "checkpoint_seconds": 0, "force": True}
 SETTINGS |= {"hidden": [8], "gate_steps": 400, "steps": 2000, "evaluate_every": 1e9}
+SETTINGS |= {"envs": simulators.COPIES}
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +32,8 @@ def with_first(change):
     def changed(result):
         first = result[0]
         if hasattr(first, "batch_size"):
-            first = first["policy"]
+            first["policy"] = change(first["policy"])
+            return result
         return change(first), *result[1:]
 
     return changed

@@ -122,7 +122,7 @@ def test_a_callback_that_returns_false_ends_training_and_the_policy_is_exported(
 
 
 def test_progress_is_a_bar_in_a_terminal_and_nothing_when_quiet(capsys, monkeypatch):
-    pt.train("CartPole-v1", steps=5e4, quiet=True)
+    pt.train("CartPole-v1", quiet=True)
     assert capsys.readouterr() == ("", "")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     pt.train("CartPole-v1", steps=5e4)

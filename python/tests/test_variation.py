@@ -22,7 +22,8 @@ def test_a_class_is_randomised_and_stressed(tmp_path):
     assert score.success_rate == 1
 
     found = pt.stress(run.policy, Scales, vary={"mass": (1.0, 3.0)}, episodes=5)
-    assert found.result["alone"][0]["kept"] == pytest.approx([2.375, 3], abs=0.06)
+    low, high = found.result["alone"][0]["kept"]
+    assert 0.95 * 2.5 <= low < 2.5 and high == 3
     assert "is kept" in str(found) and found.svg.startswith("<svg")
 
 

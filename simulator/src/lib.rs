@@ -35,7 +35,6 @@ mod suggest;
 mod task;
 #[doc(hidden)]
 pub mod tasks;
-mod variation;
 mod view;
 mod wrappers;
 
@@ -64,14 +63,14 @@ pub mod internal {
     pub use crate::scene::{Raster, Scene};
     pub use crate::setup::Setup;
     pub use crate::spec::Argument;
+    pub use crate::spec::fields_named;
     pub use crate::suggest::suggestion;
     pub use crate::task::Task;
-    pub use crate::variation::{Draw, Range, Sampling};
-    pub use crate::view::fields_named;
     pub use crate::wrappers::adapter::{Adapter, Affine, Angle, Encoding, History, HistoryConfig};
     pub use crate::wrappers::conditions::{Condition, Conditions};
     pub use crate::wrappers::jerk_penalty::with_jerk_penalty;
     pub use crate::wrappers::select::select;
+    pub use crate::wrappers::variation::{Draw, Range, Sampling};
 }
 
 #[test]

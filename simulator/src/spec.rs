@@ -299,3 +299,15 @@ pub(crate) fn clipped<const N: usize>(action: &[f32], bound: f32) -> Result<[f32
         _ => Err(Error::InvalidAction(action.to_vec())),
     }
 }
+
+/// Returns the indices of the fields that a name stands for. Without its number, it stands for all that are numbered.
+pub fn fields_named(fields: &[Field], name: &str) -> Vec<usize> {
+    let is_numbered = |field: &Field| {
+        let number = field.name.strip_prefix(name).and_then(|rest| rest.strip_prefix('_'));
+        number.is_some_and(|number| number.parse::<usize>().is_ok())
+    };
+    let has_own = fields.iter().any(|field| field.name == name);
+    let is_meant =
+        |&index: &usize| if has_own { fields[index].name == name } else { is_numbered(&fields[index]) };
+    (0..fields.len()).filter(is_meant).collect()
+}

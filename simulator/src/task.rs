@@ -12,9 +12,9 @@ use crate::family::Source;
 use crate::notice::Notify;
 use crate::python::{self, Attributes, Interpreter, PythonHost, Workers};
 use crate::setup::Setup;
-use crate::variation::Draw;
 use crate::view::View;
 use crate::wrappers::adapter::Adapter;
+use crate::wrappers::variation::Draw;
 use crate::{Env, Error, Spec, registry};
 
 /// An opened environment. Every copy that it makes is wrapped in the setup's conditions.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use crate::setup::Setup;
+use crate::spec::fields_named;
 use crate::suggest::suggestion;
-use crate::variation::{Draw, Range, Sampling};
 use crate::wrappers::adapter::Adapter;
 use crate::wrappers::conditions::Conditions;
 use crate::wrappers::select::select;
+use crate::wrappers::variation::{Draw, Range, Sampling};
 use crate::wrappers::varied::Varied;
-use crate::{Env, Error, Field, Spec};
+use crate::{Env, Error, Spec};
 
 /// The wrappers that every copy of an opened environment gets.
 pub(crate) struct View {
@@ -147,16 +148,4 @@ impl View {
         }
         if self.hidden.is_empty() { env } else { select(env, &self.shown, &self.hidden) }
     }
-}
-
-/// Returns the indices of the fields that a name stands for. Without its number, it stands for all that are numbered.
-pub fn fields_named(fields: &[Field], name: &str) -> Vec<usize> {
-    let is_numbered = |field: &Field| {
-        let number = field.name.strip_prefix(name).and_then(|rest| rest.strip_prefix('_'));
-        number.is_some_and(|number| number.parse::<usize>().is_ok())
-    };
-    let has_own = fields.iter().any(|field| field.name == name);
-    let is_meant =
-        |&index: &usize| if has_own { fields[index].name == name } else { is_numbered(&fields[index]) };
-    (0..fields.len()).filter(is_meant).collect()
 }

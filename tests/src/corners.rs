@@ -18,8 +18,8 @@ pub struct Machine {
 pub const MACHINES: [Machine; 2] = [
     Machine {
         name: "balancer",
-        flags: "--env gym:examples/balancer/balancer.py:Balancer-v0 --action-history 6",
-        ranges: &["height=0.15..0.4", "action_delay=0..3", "action_gain=0.7..1.3"],
+        flags: "--env gym:examples/balancer/balancer.py:Balancer-v0 --action-history 6 --observation-history 3",
+        ranges: &["height=0.25..0.45", "action_delay=0..3", "action_gain=0.7..1.3"],
     },
     Machine {
         name: "quadrotor",

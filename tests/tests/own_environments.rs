@@ -101,7 +101,8 @@ fn judged(workshop: &Workshop, line: &str) -> (Value, bool) {
 #[test]
 fn a_curriculum_is_judged_at_its_trained_level_and_survives_resuming() {
     let workshop = with_machines();
-    let train = format!("{TRAIN}:Hardening --learning-rate-schedule none");
+    // Neither setting may depend on the length of the run, which changes on resume.
+    let train = format!("{TRAIN}:Hardening --learning-rate-schedule none --held-noise-share 0");
     let (result, has_said) = judged(&workshop, &format!("{train} --steps 512 --threads 1 --out whole"));
     assert!(has_said && mean_return(&result) == -32.0 && result["float_mean_return"] == -32.0, "{result}");
     assert!(workshop.text("whole/evaluations.csv").lines().last().unwrap().contains("-32"));

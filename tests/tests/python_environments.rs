@@ -196,7 +196,7 @@ fn mistakes_are_named() {
         ("gym:os:abort", "os registers nothing"),
         ("gym:CartPole-v1 --env-arg gravty=3", "unexpected keyword argument 'gravty'"),
         ("gym:CartPole-v1 --env-arg gravity", "is not KEY=VALUE"),
-        ("CartPole-v1 --env-arg gravity=3", "are for Python environments"),
+        ("CartPole-v1 --env-arg gravty=3", "did you mean `gravity`?"),
     ];
     for (env, cause) in cases {
         workshop.fails(&format!("trainer --python ./python --env {env}"), cause);

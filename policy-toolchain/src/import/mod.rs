@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Context;
 use simulator::internal::{Adapter, EnvFactory, Task};
 
-use crate::environment::{NetworkNeeds, remember_interpreter};
+use crate::environment::remember_interpreter;
 use crate::error::Result;
 use crate::foreign::Format;
 use crate::gate::{Input, OriginalActions, QuantizeOptions, Quantized, quantize};

@@ -245,13 +245,10 @@ class RslRlBatch(Batch):
     def observed(self, observations: Any) -> Any:
         """The policy's group, beside the critic's if there is one."""
         own = self.for_policy(observations)
-        has_groups = hasattr(observations, "keys") and "critic" in list(
-            observations.keys()
-        )
-        is_split = has_groups and len(list(observations.keys())) > 1
-        return (
-            {"observation": own, "critic": observations["critic"]} if is_split else own
-        )
+        groups = list(observations.keys()) if hasattr(observations, "keys") else []
+        if "critic" in groups and len(groups) > 1:
+            return {"observation": own, "critic": observations["critic"]}
+        return own
 
     def for_policy(self, observations: Any) -> Any:
         """Older versions give a tensor, alone or first in a tuple, and newer ones groups."""

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use super::arguments;
 use crate::family::{Family, Request, Source};
 use crate::spec::Argument;
-use crate::variation::Range;
 use crate::wrappers::adapter::Adapter;
+use crate::wrappers::variation::Range;
 use crate::{Env, Error, Spec, Step};
 
 static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(super::table);

@@ -8,4 +8,5 @@ pub(crate) mod select;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time_limit;
+pub(crate) mod variation;
 pub(crate) mod varied;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
-use crate::variation::Draw;
+use super::variation::Draw;
 use crate::{Env, Error, Field, Spec, Step};
 
 /// This keeps the draws apart from those that the environment and its noise make of the same seed.

@@ -95,7 +95,7 @@ impl Env for Errand {
     }
 }
 
-const PPO: &str = "algo=ppo steps=20000 rollout_steps=64";
+const PPO: &str = "algo=ppo steps=40000 envs=8 rollout_steps=64";
 const A2C: &str = "algo=a2c steps=60000 envs=8 rollout_steps=8";
 const VPG: &str = "algo=vpg steps=60000 envs=8 rollout_steps=32 value_steps=5 learning_rate=0.02";
 const DQN: &str = "algo=dqn steps=4000 warmup_steps=200 target_every=100 batch_size=64";

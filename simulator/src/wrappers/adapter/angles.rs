@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 
 use super::{Adapter, Affine};
+use crate::spec::fields_named;
 use crate::suggest::suggestion;
-use crate::view::fields_named;
 use crate::{Error, Field};
 
 /// A feature that is an angle.

@@ -154,6 +154,7 @@ fn a_clipped_value_takes_the_larger_of_the_two_errors() {
             rollout: &learner.rollout,
             reward_scale: 1.0,
             steps_before: 0,
+            actor_rate: 1.0,
         };
         let estimates = batch.estimate_advantages(&learner.networks).unwrap();
         let found =

@@ -10,7 +10,7 @@ use super::*;
 use crate::nn::oracle::{
     assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
 };
-use crate::nn::{Mlp, NetworkState};
+use crate::nn::{Mlp, Model, NetworkState};
 
 const SAMPLES: usize = 23;
 const INPUTS: usize = 5;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use rand::{Rng, RngExt};
 
+use super::conditions::{Condition, Conditions};
 use crate::suggest::suggestion;
-use crate::wrappers::conditions::{Condition, Conditions};
 use crate::{Error, Spec};
 
 /// A curriculum reaches its end after this share of a run, which leaves the rest to learn the task that is scored.
