@@ -52,6 +52,9 @@ pub struct Setup {
     /// If this is set, the policy is a teacher, which reads them after all.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reveal_privileged: bool,
+    /// The policy takes the sines and cosines of these fields, and so must its student.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub angle: Vec<String>,
     /// If this is set, the fields that the environment marks as privileged join those. A stored policy has its own list.
     #[serde(skip)]
     pub hides_marked_fields: bool,

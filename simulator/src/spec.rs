@@ -51,6 +51,9 @@ pub struct Argument {
     pub value: Option<f64>,
     /// If this is set, the argument takes whole numbers.
     pub is_whole: bool,
+    /// If this is set, the argument is known to change only the reward.
+    #[serde(default)]
+    pub is_of_reward: bool,
     /// If the argument cannot change once the environment has been made, this says what to do about it.
     pub fixed_because: Option<String>,
 }
@@ -91,6 +94,7 @@ impl Spec {
             name: name.into(),
             value: Some(value),
             is_whole: false,
+            is_of_reward: false,
             fixed_because: None,
         });
         self

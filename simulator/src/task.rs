@@ -125,9 +125,9 @@ impl<'a> Task<'a> {
         Self::new(self.maker, setup, self.own_adapter)
     }
 
-    /// Returns the same environment for a policy that reads the privileged fields too.
+    /// Returns the same environment for a policy that has learned from all its fields alike.
     pub fn revealing(self) -> Result<Self, Error> {
-        Self::new(self.maker, Setup { reveal_privileged: true, ..self.setup }, self.own_adapter)
+        Self::new(self.maker, Setup { privileged: Vec::new(), ..self.setup }, self.own_adapter)
     }
 
     /// Returns the environment's own control period, whatever the user has stated. Zero means that it is unknown.
@@ -168,6 +168,12 @@ impl<'a> Task<'a> {
     /// Sets whether a policy is evaluated on sampled actions. The environment itself does not change.
     pub fn sampling(mut self, sample_actions: bool) -> Self {
         self.setup.sample_actions = sample_actions;
+        self
+    }
+
+    /// Records the fields that a policy reads as angles. The environment itself does not change.
+    pub fn with_angles(mut self, fields: Vec<String>) -> Self {
+        self.setup.angle = fields;
         self
     }
 

@@ -14,8 +14,8 @@ use crate::{Env, Error, Spec};
 
 /// The wrappers that every copy of an opened environment gets.
 pub(crate) struct View {
-    /// The environment's own spec, with the period of one of its own steps as far as that is known.
-    pub spec: Spec,
+    /// The environment's own spec, with the privileged fields marked, and the period of one of its own steps if known.
+    spec: Spec,
     conditions: Conditions,
     pub draws: Arc<[Draw]>,
     /// The values of these keys are further fields, after the environment's own.
@@ -28,6 +28,12 @@ pub(crate) struct View {
 impl View {
     /// Checks a setup against an environment. This spells out the setup's privileged fields, for a policy file to record.
     pub(crate) fn new(mut spec: Spec, setup: &mut Setup) -> Result<Self, Error> {
+        spec.observations.iter_mut().for_each(|field| field.is_privileged &= setup.hides_marked_fields);
+        for name in &setup.privileged {
+            let named = fields_named(&spec.observations, name);
+            named.into_iter().for_each(|index| spec.observations[index].is_privileged = true);
+        }
+        setup.conditions.pad_for_privileged(&spec);
         let conditions = setup.conditions.clone();
         if let Some(stated) = setup.stated_period()? {
             spec.period = stated / conditions.repeats().max(1) as u32;
@@ -79,14 +85,11 @@ impl View {
 
     fn find_privileged(&mut self, setup: &mut Setup) -> Result<(), Error> {
         let fields = &self.spec.observations;
-        let mut is_privileged: Vec<bool> =
-            fields.iter().map(|field| field.is_privileged && setup.hides_marked_fields).collect();
+        let mut is_privileged: Vec<bool> = fields.iter().map(|field| field.is_privileged).collect();
         let mut keys = Vec::new();
         let mut observed = Vec::new();
         for name in &setup.privileged {
-            let named = fields_named(fields, name);
-            named.iter().for_each(|&index| is_privileged[index] = true);
-            if !named.is_empty() || keys.contains(name) {
+            if !fields_named(fields, name).is_empty() || keys.contains(name) {
                 continue;
             }
             let drawn = self.draws.iter().find(|draw| draw.key == *name).cloned();

@@ -112,7 +112,7 @@ fn a_pendulum_falls_in_proportion_to_its_gravity_argument() {
 #[test]
 fn an_argument_that_the_environment_lacks_is_refused() {
     let message = |id, argument| open(id, &[argument]).err().unwrap().to_string();
-    assert!(message("Pendulum-v1", "mass=2").ends_with("has no argument `mass`; choose from g, l, m"));
+    assert!(message("Pendulum-v1", "mass=2").ends_with("has no argument `mass`; did you mean `m`?"));
     for id in ids() {
         assert!(message(id, "no_such_key=2").contains(" no argument"), "{id}");
     }

@@ -62,6 +62,17 @@ fn the_onnx_file_takes_the_raw_angle_too() {
 }
 
 #[test]
+fn a_student_keeps_its_teachers_angles() {
+    let workshop = Workshop::with_python();
+    let briefly = "--steps 2e4 --gate-steps 1000 --force";
+    workshop.run(&format!("trainer {DIAL} --hidden 16 {briefly} --out teacher"));
+    workshop.run(&format!("trainer distill teacher --python ./python {briefly} --out run"));
+    let [within, beyond] =
+        [|_| 0, |_| 9].map(|turns: fn(i32) -> i32| actions(&workshop, std::f64::consts::TAU, turns, "host"));
+    assert!(largest_difference(&within, &beyond) < TOLERANCE);
+}
+
+#[test]
 fn a_field_that_is_no_angle_is_named() {
     let workshop = Workshop::with_python();
     workshop.fails(&format!("trainer {DIAL},heding"), "did you mean `heading`?");

@@ -26,7 +26,7 @@ const TASK: &str = "
 SUBSTEPS, SECONDS = 4, 0.5
 def start(sim, copies, random, lead=0.25):
     sim.joint('rail').qpos[copies, 0] = lead
-def reward(sim):
+def reward(sim, gravity=1, effort=0.5):
     return sim.body('boom').xipos[:, 0] + sim.sensor('imu').data[:, 0]
 ";
 /// Plays the same episode in a model whose XML was edited. No gain leaves each control at its lower bound.
@@ -104,6 +104,8 @@ fn sensors_and_actuators_are_fields_and_a_constant_by_name_is_that_of_an_edited_
         );
         returns.push(found);
     }
+    let stressed = workshop.run("policy stress run --episodes 5");
+    assert!(stressed.contains("gravity, nominally 9.81") && !stressed.contains("effort"), "{stressed}");
 }
 
 #[test]
@@ -132,6 +134,9 @@ fn a_broken_model_or_task_is_named_before_a_folder_is_made() {
             "changed copies that it was not given",
         ),
         (TASK.replace("4, 0.5", "0.5, 4"), "SUBSTEPS in task.py"),
+        (TASK.replace("xipos[:, 0] + sim.sensor('imu').data[:, 0]", "xipos.sum()"), "pass axis=1"),
+        (TASK.replace("def start", "def reset"), "nothing calls reset"),
+        (TASK.replace("SUBSTEPS", "SUB_STEPS"), "did you mean SUBSTEPS?"),
         (TASK.replace("return sim", "return 1 / 0 + sim"), "line 6, in reward"),
     ] {
         workshop.write("task.py", task);

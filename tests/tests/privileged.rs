@@ -67,3 +67,16 @@ fn any_field_or_randomised_key_can_be_privileged_and_a_student_can_lose_more() {
     workshop.fails(&format!("{pole} --reveal-privileged"), "is for a teacher");
     workshop.fails("trainer --resume run --privileged velocity", "cannot change on resume");
 }
+
+#[test]
+fn no_condition_touches_a_privileged_field() {
+    let workshop = Workshop::default();
+    let pole = format!("trainer --env CartPole-v1 --privileged velocity --steps 2048 {BRIEFLY}");
+    let policies = ["0.1,0.01,0.2", "0.1,0,0.01,0.2", "0.1,1000,0.01,0.2"].map(|steps| {
+        workshop.run(&format!("{pole} --observation-resolution {steps} --out run{steps}"));
+        workshop.read(&format!("run{steps}/model.onnx"))
+    });
+    assert!(policies.iter().all(|policy| *policy == policies[0]));
+    workshop.fails(&format!("{pole} --observation-noise 1,1"), "each of the 3 fields");
+    workshop.fails(&format!("{pole} --randomize observation_bias.velocity=0..1"), "no continuous sensor");
+}

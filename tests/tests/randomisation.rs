@@ -194,6 +194,21 @@ fn a_config_file_may_give_the_ranges_as_a_table() {
 }
 
 #[test]
+fn a_flag_replaces_a_config_files_range_for_its_own_key_alone() {
+    let workshop = Workshop::default();
+    let ranges =
+        "m = [0.5, 1.5]\nl = [1, 2]\ng = [9, 11]\naction_delay = [0, 2]\naction_gain.torque = [1, 2]";
+    workshop.write("run.toml", format!("env = 'Pendulum-v1'\n[randomize]\n{ranges}"));
+    workshop.run(&format!(
+        "trainer -c run.toml --action-delay 1 --env-arg m=2 --randomize l=2..3 {BRIEFLY} --out run"
+    ));
+    let setup = &workshop.json("policy inspect run")["env_setup"];
+    assert_eq!(setup["randomize"], json!(["action_gain.torque=[1,2]", "g=[9,11]", "l=2..3"]));
+    let notes = workshop.notes("policy eval run --episodes 1 --env-arg g=3 --randomize g=4..5");
+    assert!(notes.contains("`g` has a value and a range"), "{notes}");
+}
+
+#[test]
 fn a_strangers_file_cannot_set_an_argument_through_a_range() {
     let [theirs, ours] = [(); 2].map(|()| Workshop::with_python());
     theirs.run(&format!("trainer {SCALES} --randomize mass=1..2 {BRIEFLY} --out run"));

@@ -92,6 +92,19 @@ fn a_batched_simulator_has_each_argument_varied_alone_even_one_that_all_its_copi
 }
 
 #[test]
+fn corners_that_change_nothing_keep_the_return_though_the_starts_differ_much() {
+    let workshop = Workshop::default();
+    std::fs::copy(repository("models/Pendulum-v1.policy"), workshop.path("rod.policy")).unwrap();
+    let found =
+        workshop.json("policy stress rod.policy --vary g=9.9999..10.0001 --vary observation_noise=0..1e-6");
+    let corners = &found["together"]["corners"];
+    assert!((0..4).all(|corner| corners[corner]["is_kept"] == true), "{corners}");
+    let [nominal, pooled] = [&found["nominal"], &found["together"]["margins"][4]]
+        .map(|trial| number(&trial["return_interval"][0]));
+    assert!((nominal - pooled).abs() < 1.0, "{nominal} and {pooled}");
+}
+
+#[test]
 fn a_point_is_what_eval_finds_there() {
     let workshop = Workshop::default();
     std::fs::copy(repository("models/CartPole-v1.policy"), workshop.path("pole.policy")).unwrap();

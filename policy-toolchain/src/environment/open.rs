@@ -174,6 +174,12 @@ impl EnvOptions {
         setup: Setup,
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
+        for key in self.keys_set_and_drawn() {
+            observer.warn(format!(
+                "`{}` has a value and a range: every episode takes it from the range",
+                key.escape_debug()
+            ));
+        }
         match env {
             Environment::Id(id) => self.open_id(&id, Some(&id), setup, observer),
             Environment::Factory(make) => Ok(Task::of(make, setup)?),

@@ -175,6 +175,15 @@ impl EnvOptions {
         }
     }
 
+    /// Returns the keys that these options give both a value and a range.
+    pub(super) fn keys_set_and_drawn(&self) -> impl Iterator<Item = &str> {
+        let keys = self.randomize.iter().chain(&self.training.curriculum).map(|range| Range::key_of(range));
+        keys.filter(|key| {
+            self.env_arg.iter().any(|own| Range::key_of(own) == *key)
+                || matches!(Condition::of_key(key), Some((condition, None)) if !self.conditions().values(condition).is_empty())
+        })
+    }
+
     /// A stored range gives way to any value or range that these options have for its key.
     fn replace_ranges(&self, setup: &mut Setup, conditions: &Conditions) {
         let is_given = |stored: &String| {

@@ -61,6 +61,7 @@ pub struct EnvFlags {
     action_lag: Option<f64>,
     /// The number of the environment's steps before an action takes effect
     #[arg(long, value_name = "N", help_heading = REAL_MACHINES, hide_short_help = true)]
+    #[arg(value_parser = |text: &str| text.parse::<usize>().or(Err("give a whole number of steps, and not seconds")))]
     action_delay: Option<usize>,
     /// Hold each action for this many steps, which lengthens the control period
     #[arg(long, value_name = "N", help_heading = REAL_MACHINES, hide_short_help = true)]

@@ -23,7 +23,7 @@ use crate::file::PolicyFile;
 use crate::graph::{FloatPolicy, Forward};
 use crate::integer::HEADROOM;
 use crate::progress::Progress;
-use crate::quantize::{Quantizer, choose_ranges, narrowed};
+use crate::quantize::{Quantizer, choose_ranges, narrowed, refined};
 pub use budget::{Budget, check_budget, hidden_that_fits};
 use causes::likely_causes;
 use closed_loop::{Outcome, PairedEvaluation};
@@ -110,7 +110,7 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     let paired =
         env.map(|make| PairedEvaluation::new(policy, make, options.max_loss, steps, progress)).transpose()?;
     let mut checks = Checks { forward: &forward, held_out: &held_out, paired, options, progress };
-    let calibrate = |states, ranges| {
+    let calibrate = |policy, states, ranges| {
         progress.start("calibrating")?;
         Quantizer::new(policy, states, ranges, max_states(&forward), progress)
     };
@@ -123,15 +123,24 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
         .iter()
         .filter_map(|&headroom| Some((headroom, narrowed(policy, &ranges, headroom)?)))
         .collect();
-    let spare = if narrower.is_empty() { Default::default() } else { calibration.clone() };
-    let mut search = Search::run(calibrate(calibration, ranges)?, &mut checks)?;
+    let finer = refined(policy, &ranges);
+    let spare = if narrower.is_empty() && finer.is_none() { Default::default() } else { calibration.clone() };
+    let mut search = Search::run(calibrate(policy, calibration, ranges.clone())?, &mut checks)?;
+    // Other scales give another fingerprint, so they are taken only where the usual ones fail.
+    let mut scaled = policy;
+    if let Some(finer) = finer.as_ref().filter(|_| !search.actions_match()) {
+        let next = Search::run(calibrate(finer, spare.clone(), ranges)?, &mut checks)?;
+        if next.improves_on(&search) {
+            (search, scaled) = (next, finer);
+        }
+    }
     // Sixteen bits may not hold both a wide range and the detail of the visited states, which then come first.
     let mut narrowed_to = None;
     for (headroom, ranges) in narrower {
         if search.actions_match() {
             break;
         }
-        let next = Search::run(calibrate(spare.clone(), ranges)?, &mut checks)?;
+        let next = Search::run(calibrate(scaled, spare.clone(), ranges)?, &mut checks)?;
         if next.actions_match() {
             (search, narrowed_to) = (next, Some(headroom));
         }

@@ -91,6 +91,11 @@ impl<'a> Search<'a> {
         self.attempts[self.kept.0].open_loop.passed()
     }
 
+    /// Returns whether the best attempt's actions are clearly closer than those of the other search's.
+    pub(super) fn improves_on(&self, other: &Self) -> bool {
+        self.attempts[self.kept.0].open_loop.improves_on(&other.attempts[other.kept.0].open_loop)
+    }
+
     /// Plays the best attempt, and returns the chosen file with all attempts, of which the chosen one is the last.
     pub(super) fn conclude(&mut self, checks: &mut Checks) -> Result<(PolicyFile, Vec<Attempt>)> {
         let mut attempts = std::mem::take(&mut self.attempts);

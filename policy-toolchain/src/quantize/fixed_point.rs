@@ -13,6 +13,8 @@ use crate::integer::{Stats, largest};
 const ENOUGH_LEVELS: f64 = 1024.0;
 /// With fewer levels than this, a field's rounding alone can fail the gate.
 const TOO_FEW_LEVELS: f64 = 256.0;
+/// A hidden value has 16 bits.
+const HIDDEN_LEVELS: f64 = 65536.0;
 /// The fraction bits to try, in order. They are far apart, so that retraining seldom changes a field's, and with it the
 /// fingerprint.
 const PREFERRED_BITS: [u8; 4] = [16, 24, 8, 0];
@@ -34,6 +36,26 @@ struct Needs {
     reach: f64,
     /// The width of the values that are to be told apart.
     span: f64,
+}
+
+/// Returns the policy with finer scales for the observations that have fewer levels across their ranges than a hidden
+/// value has, if there are any. A steep policy responds to less than [`spans_that_matter`] expects.
+pub(crate) fn refined(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<FloatPolicy> {
+    let [usual, finer, ..] = PREFERRED_BITS;
+    let mut refined = policy.image().is_none().then(|| policy.clone())?;
+    let mut has_changed = false;
+    let mut origin = 0;
+    for field in &mut refined.encoding.spec.observations {
+        let ends = [ranges[origin].low, ranges[origin].high];
+        origin += field.domain.width();
+        let is_open = field.domain.choices().is_none() && !field.is_scale_declared;
+        let is_coarse = field.fraction_bits == usual && width(ends) < HIDDEN_LEVELS * resolution(usual);
+        if is_open && is_coarse && magnitude(ends) <= limit(finer).into() {
+            field.fraction_bits = finer;
+            has_changed = true;
+        }
+    }
+    has_changed.then_some(refined)
 }
 
 /// Gives the field its scale. Returns whether that is too coarse for it.

@@ -22,6 +22,7 @@ use crate::integer::{Calibrated, Samples};
 use crate::progress::Progress;
 pub(crate) use files::Files;
 use files::test_vectors;
+pub(crate) use fixed_point::refined;
 use lowering::Lowering;
 pub(crate) use probes::EPISODE_STEPS;
 pub(crate) use ranges::{InputRange, Source, choose_ranges, narrowed};

@@ -86,7 +86,7 @@ impl Sweep {
     /// Adds a point, and returns whether it keeps the return. Returns nothing if the environment refuses the value.
     fn keeps_at(&mut self, value: f64, rig: &mut Rig, plan: &Plan) -> Result<Option<bool>> {
         let title = format!("`{}` at {value}", self.key);
-        match rig.play(&title, &[plan.draw.held_at(value)], 0) {
+        match rig.play(&title, &[plan.draw.held_at(value)]) {
             Ok(episodes) => {
                 self.points.push(Point { value, trial: rig.trial(&episodes) });
                 Ok(self.points.last().map(|point| point.trial.is_kept))

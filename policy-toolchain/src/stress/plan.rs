@@ -16,6 +16,8 @@ const MAX_SEPARATE_FIELDS: usize = 8;
 /// Noise and bias are tried up to this many times the standard deviation of a field in the nominal episodes.
 const DEVIATIONS: f64 = 2.0;
 
+const WORDS_OF_REWARDS: [&str; 4] = ["reward", "cost", "penalty", "bonus"];
+
 /// One key to vary.
 pub(super) struct Plan {
     /// The key has the range to try as its ends.
@@ -49,9 +51,11 @@ pub(super) fn everything(rig: &mut Rig) -> Result<Vec<Plan>> {
     let spec = rig.task().spec();
     let mut keys: Vec<(String, [f64; 2])> =
         rig.trained.iter().map(|draw| (draw.key.clone(), draw.ends)).collect();
-    keys.extend(
-        spec.arguments.iter().filter_map(|argument| Some((argument.name.clone(), [argument.value?; 2]))),
-    );
+    // Returns under different rewards do not compare.
+    let physical = spec.arguments.iter().filter(|argument| {
+        !argument.is_of_reward && !argument.name.split('_').any(|word| WORDS_OF_REWARDS.contains(&word))
+    });
+    keys.extend(physical.filter_map(|argument| Some((argument.name.clone(), [argument.value?; 2]))));
     keys.extend(conditions(rig, &deviations));
 
     let mut plans = Vec::<Plan>::new();

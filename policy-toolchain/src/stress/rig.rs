@@ -83,7 +83,7 @@ impl<'a> Rig<'a> {
 
     /// Plays with nothing varied, which sets the return that the other trials are to keep.
     pub(super) fn measure_nominal(&mut self) -> Result<Trial> {
-        let episodes = self.play("the nominal environment", &[], 0)?;
+        let episodes = self.play("the nominal environment", &[])?;
         let nominal = self.trial(&episodes);
         self.least_kept_return = nominal.mean_return - TOLERATED_LOSS * nominal.mean_return.abs();
         Ok(nominal)
@@ -111,8 +111,8 @@ impl<'a> Rig<'a> {
         Ok((0..width).map(deviation).collect())
     }
 
-    /// Plays the set of episodes with this number. Trials with the same number start alike, and so differ less by luck.
-    pub(super) fn play(&mut self, title: &str, draws: &[Draw], set: u64) -> Result<Vec<Episode>> {
+    /// Every trial plays the same seeds as the nominal one, so that the luck of the starts does not decide what is kept.
+    pub(super) fn play(&mut self, title: &str, draws: &[Draw]) -> Result<Vec<Episode>> {
         let StressOptions { episodes, seed, .. } = *self.options;
         self.progress.start(format!("playing with {title}"))?;
         let (fixed, free): (Vec<&Draw>, Vec<&Draw>) =
@@ -122,7 +122,7 @@ impl<'a> Rig<'a> {
             (!arguments.is_empty()).then(|| open(self.policy, self.options, arguments)).transpose()?;
         let Matchup { task, policy, .. } = remade.as_mut().unwrap_or(&mut self.matchup);
         task.vary(self.resting.iter().chain(free).cloned().collect());
-        let seeds = (set * episodes..(set + 1) * episodes).map(|index| seed.wrapping_add(index));
+        let seeds = (0..episodes).map(|index| seed.wrapping_add(index));
         Runner::default().play(policy, task, seeds, &self.progress)
     }
 
@@ -133,15 +133,18 @@ impl<'a> Rig<'a> {
         Ok(())
     }
 
+    /// The episodes may be those of several trials in a row. An interval counts all that share a seed as one.
     pub(super) fn trial(&self, episodes: &[Episode]) -> Trial {
         let score = Score::new(episodes);
+        let seeds = self.options.episodes as usize;
+        let of_seed = |seed| Estimate::new(score.returns.iter().skip(seed).step_by(seeds).copied()).mean;
         let survival = score.full_episodes as f64 / score.episodes as f64;
         Trial {
             episodes: score.episodes,
             mean_return: score.mean_return,
-            return_interval: Estimate::new(score.returns.iter().copied()).interval(),
+            return_interval: Estimate::new((0..seeds).map(of_seed)).interval(),
             survival,
-            survival_interval: share_interval(survival, score.episodes),
+            survival_interval: share_interval(survival, seeds),
             success_rate: self.matchup.success_rate(&score).or(score.success_rate),
             is_kept: score.mean_return >= self.least_kept_return,
         }

@@ -85,25 +85,24 @@ pub(super) fn vary(rig: &mut Rig, plans: &[Plan], sweeps: &[Sweep]) -> Result<Op
     let ends_of = |draws: &[Draw]| draws.iter().map(|draw| draw.ends).collect();
 
     let whole = draws_at(1.0, Sampling::Uniform);
-    let episodes = rig.play("all keys varied within their ranges", &whole, 0)?;
+    let episodes = rig.play("all keys varied within their ranges", &whole)?;
     let inside = rig.trial(&episodes);
     let mut margins = Vec::new();
     for share in SHARES {
         let draws = draws_at(share, Sampling::Ends);
-        let episodes =
-            rig.play(&format!("all keys {}% of the way to their ends", 100.0 * share), &draws, 0)?;
+        let episodes = rig.play(&format!("all keys {}% of the way to their ends", 100.0 * share), &draws)?;
         margins.push(Margin { share, ranges: ends_of(&draws), trial: rig.trial(&episodes) });
     }
     let mut corners = Vec::new();
     let mut all_episodes = Vec::new();
     let chosen = choose_corners(whole.len());
-    for (set, are_high) in (0..).zip(&chosen) {
+    for (number, are_high) in (1..).zip(&chosen) {
         let draws: Vec<_> = whole
             .iter()
             .zip(are_high)
             .map(|(draw, &is_high)| draw.held_at(draw.ends[usize::from(is_high)]))
             .collect();
-        let episodes = rig.play(&format!("corner {} of {}", set + 1, chosen.len()), &draws, set)?;
+        let episodes = rig.play(&format!("corner {number} of {}", chosen.len()), &draws)?;
         corners.push(Corner {
             values: draws.iter().map(|draw| draw.ends[0]).collect(),
             trial: rig.trial(&episodes),

@@ -189,6 +189,27 @@ fn each_field_gets_a_scale_that_holds_it_and_the_report_names_it() {
 }
 
 #[test]
+fn a_steep_policy_gets_finer_scales_and_a_gentle_one_keeps_the_usual_ones() {
+    let rng = &mut Pcg64::seed_from_u64(0);
+    // A controller keeps its two inputs close to each other, while both move far.
+    let row = |_| {
+        let wanted = rng.random_range(-0.012..0.012);
+        vec![wanted + rng.random_range(-2e-4..2e-4), wanted]
+    };
+    let rows: Vec<Vec<f32>> = (0..400).map(row).collect();
+    for (gain, bits) in [(4000.0, 24), (40.0, 16)] {
+        let policy = FloatPolicy::new(spec(&[0.0125; 2], &[1.0]), Head::Clip).dense(
+            vec![gain, -gain],
+            vec![0.0],
+            Activation::Identity,
+        );
+        let quantized = calibrated(&policy, &rows);
+        assert_eq!(quantized.policy_file().unwrap().spec().observations[0].fraction_bits, bits);
+        assert!(worst_error(&policy, &quantized, &rows) < 0.01, "{quantized}");
+    }
+}
+
+#[test]
 fn an_action_with_no_fraction_bits_is_the_nearest_whole_number() {
     for head in [Head::Clip, Head::Tanh] {
         let mut spec = spec(&[6.0], &[]);

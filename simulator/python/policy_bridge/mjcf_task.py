@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import difflib
 import functools
 import inspect
 from collections.abc import Mapping
@@ -22,7 +24,27 @@ FUNCTIONS = {
     "end": ("sim",),
     "info": ("sim",),
 }
+SETTINGS = ("SUBSTEPS", "SECONDS")
 NAMED = ("actuator", "body", "geom", "joint", "sensor", "site", "tendon")
+
+
+def check_nothing_is_misnamed(path: str, defined: dict[str, Any]) -> None:
+    """What the file defines and never uses was meant for us to read."""
+    nodes = list(ast.walk(ast.parse(Path(path).read_bytes())))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef) and node.name in defined:
+            takes_sim = [own.arg for own in node.args.args[:1]] == ["sim"]
+            if takes_sim and node.name not in {*used, *FUNCTIONS}:
+                raise Refusal(
+                    f"nothing calls {node.name} in {path}: "
+                    f"name it as one of {', '.join(FUNCTIONS)}, or remove it"
+                )
+    missing = [name for name in SETTINGS if name not in defined]
+    for name in sorted({name.id for name in names} & defined.keys() - used):
+        if near := difflib.get_close_matches(name.upper(), missing, 1, 0.8):
+            raise Refusal(f"nothing reads {name} in {path}; did you mean {near[0]}?")
 
 
 class TaskFile:
@@ -38,6 +60,8 @@ class TaskFile:
         }
         if "reward" not in self.functions:
             raise Refusal(f"{path} has no function reward(sim)")
+        check_nothing_is_misnamed(path, vars(module))
+        self.constant_results: dict[str, Any] = {}
         self.defaults: dict[str, float] = {}
         self.keywords = {name: self.keywords_of(name) for name in self.functions}
 
@@ -72,6 +96,10 @@ class TaskFile:
             self.defaults.setdefault(own.name, own.default)
         return [own.name for own in further]
 
+    def shapes_only_the_reward(self, argument: str) -> bool:
+        users = {name for name, own in self.keywords.items() if argument in own}
+        return bool(users) and users <= {"reward", "info"}
+
     def call(
         self, name: str, values: dict[str, Any], *usual: Any, copies: Any = ...
     ) -> Any:
@@ -83,7 +111,16 @@ class TaskFile:
 
     def column(self, value: Any, count: int, label: str) -> Any:
         """One number for each copy."""
+        if value is None:
+            raise Refusal(f"{label} in {self.path} returns nothing")
         array = numpy.asarray(value)
+        if not array.ndim and count > 1:
+            first = self.constant_results.setdefault(label, value)
+            if isinstance(value, (numpy.generic, numpy.ndarray)) or value != first:
+                raise Refusal(
+                    f"{label} in {self.path} gave one number for all {count} copies: "
+                    "pass axis=1 to sum, norm, any and their like"
+                )
         if array.dtype.kind not in "biuf" or array.shape not in (
             (),
             (count,),
@@ -91,7 +128,8 @@ class TaskFile:
         ):
             raise Refusal(
                 f"{label} in {self.path} gave {array.dtype} of the shape {array.shape}, "
-                f"and must give a number for each of the {count} copies"
+                f"and must give a number for each of the {count} copies. "
+                "A joint's or a sensor's value is a column, so take its [:, 0]"
             )
         return array.reshape(count) if array.ndim else numpy.full(count, array)
 

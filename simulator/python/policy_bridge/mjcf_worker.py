@@ -49,7 +49,13 @@ class MjcfWorker:
         self.fields = list(sensor_fields(self.model))
         self.fields += self.state.fields() if self.state else []
         self.nominal = {name: own.nominal for name, own in self.constants.items()}
-        self.nominal |= self.task.defaults
+        # A task's parameter with the name of a constant follows that constant.
+        self.nominal = self.task.defaults | self.nominal
+        # TOML reads a key such as `rod.mass` as a table within a table.
+        for name, own in list(arguments.items()):
+            if isinstance(own, dict):
+                del arguments[name]
+                arguments |= {f"{name}.{key}": value for key, value in own.items()}
         self.given = self.checked(arguments)
         # An accelerometer needs every stage of the new state, and an encoder only the first ones.
         self.stage = max(int(STAGE.mjSTAGE_VEL), *self.model.sensor_needstage.tolist())
@@ -86,8 +92,8 @@ class MjcfWorker:
         )
         self.steps = numpy.zeros(count, int)
         self.values = {
-            name: numpy.full(count, float(own))
-            for name, own in self.task.defaults.items()
+            name: numpy.full(count, float(self.nominal[name]))
+            for name in self.task.defaults
         }
         self.arguments: list[dict[str, Any]] = [{} for _ in range(count)]
         self.tallies = BatchTallies(count)
@@ -111,6 +117,10 @@ class MjcfWorker:
                 "actions": check_names_differ(list(actuator_fields(self.model))),
                 "arguments": [
                     described(name, float(value), False)
+                    | {
+                        "is_of_reward": name not in self.constants
+                        and self.task.shapes_only_the_reward(name)
+                    }
                     for name, value in values.items()
                 ],
                 "is_masked": False,
@@ -129,7 +139,7 @@ class MjcfWorker:
             value = arguments.get(name, self.nominal[name])
             if name in self.values:
                 self.values[name][copy] = value
-            else:
+            if name in self.constants:
                 self.constants[name].write(self.batch, copy, value)
         self.arguments[copy] = arguments
         self.batch.set_const([copy])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,9 +14,8 @@ DEFAULT_FRACTION_BITS = 16
 # A bound past this stands for none.
 MAX_REAL_BOUND = 1e9
 MAX_FLOAT = 1e38
-# A Dict that has a key of each kind shows the first to the policy, and the second to its critic.
-POLICY_KEYS = {"policy", "actor", "observation", "state"}
-PRIVILEGED_KEYS = {"critic", "privileged_state"}
+# Only a critic reads such a part of a Dict.
+PRIVILEGED_KEY = re.compile("(critic|privileged)(_.*)?")
 
 
 class Refusal(Exception):
@@ -164,8 +164,9 @@ class Layout:
         }
         self.only = self.parts.get(None)
         self.size = sum(part.size for part in self.parts.values())
-        has_groups = side == "observation" and POLICY_KEYS & members.keys()
-        self.privileged = PRIVILEGED_KEYS & members.keys() if has_groups else set()
+        marked = {key for key in members if PRIVILEGED_KEY.fullmatch(str(key))}
+        has_groups = side == "observation" and len(marked) < len(members)
+        self.privileged = marked if has_groups else set()
 
     def fields(self, metadata: Mapping[str, Any]) -> list[dict[str, Any]]:
         fields: list[dict[str, Any]] = []

@@ -41,6 +41,7 @@ pub(super) fn listed(options: &impl Serialize) -> Vec<Argument> {
         name,
         value: value.as_f64(),
         is_whole: value.is_i64(),
+        is_of_reward: false,
         fixed_because: None,
     };
     fields.into_iter().map(argument).collect()

@@ -174,7 +174,10 @@ impl PythonFamily<'_> {
             Error::option(format!("{id} needs --task FILE.py, which gives its start, its reward and its end"))
         })?;
         if let Some(missing) = [model, task].into_iter().find(|path| !Path::new(path).is_file()) {
-            return Err(Error::option(format!("there is no file `{}`", missing.escape_debug())));
+            return Err(Error::option(format!(
+                "there is no file `{}`, counting from the current folder",
+                missing.escape_debug()
+            )));
         }
         let mut order = self.order(env_arg);
         order["mjcf"] = json!({ "model": model, "task": task, "modules": protocol::MJCF_MODULES });

@@ -114,7 +114,7 @@ impl Draw {
         let Some((condition, named)) = Condition::of_key(key) else { return Err(unknown(key, spec)) };
         condition.check_suits(spec)?;
         let fields = condition.fields(spec);
-        let continuous = || fields.iter().enumerate().filter(|(_, field)| field.domain.choices().is_none());
+        let continuous = || fields.iter().enumerate().filter(|(_, field)| Condition::touches(field));
         let first = continuous().find(|(_, field)| named.is_none_or(|name| field.name == name));
         if first.is_none() && (named.is_some() || !fields.is_empty()) {
             let names: Vec<_> = continuous().map(|(_, field)| &field.name).collect();
@@ -123,7 +123,7 @@ impl Draw {
                     format!("`{condition}` has one value for all fields: leave out the `.` and the field")
                 }
                 Some(name) if !names.is_empty() => format!(
-                    "`{condition}` has no continuous field `{}`; {}",
+                    "`{condition}` has no continuous sensor or actuator `{}`; {}",
                     name.escape_debug(),
                     suggestion(name, names)
                 ),

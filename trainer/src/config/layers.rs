@@ -10,6 +10,7 @@ use toml::{Table, Value};
 
 use super::file::{self, Entry};
 use super::idle::idle_settings;
+use super::ranges::{RANGE_LISTS, merged};
 use super::resolve::{Defaults, parse_for_algorithm, resolve};
 use super::{Config, Schema, Transfer, VERSION};
 use crate::algorithms::Learning;
@@ -21,6 +22,7 @@ const STUDY_PRESET: &str = "mujoco";
 const STUDY_PRESETS: [&str; 3] = [STUDY_PRESET, "humanoid", "atari"];
 
 /// The settings that someone chose, each of which has a known key and the right type.
+#[derive(Clone)]
 pub(crate) struct Layers {
     schema: &'static Schema,
     /// A preset takes the place of the environment's tuned values.
@@ -115,6 +117,18 @@ impl Layers {
         self.given.insert(key.clone());
         self.settings.insert(key, (value, None));
         Ok(())
+    }
+
+    /// Brings back the ranges of the config file, which is `file`, for the keys that nothing later has set.
+    pub(crate) fn keep_ranges_of(&mut self, file: &Self) {
+        let later =
+            self.settings.iter().filter(|(key, (_, origin))| origin.is_none() && self.given.contains(*key));
+        let later: Table = later.map(|(key, (value, _))| (key.clone(), value.clone())).collect();
+        // A stored config's ranges stay, as the flags that allow its code repeat their keys.
+        for list in RANGE_LISTS.into_iter().filter(|list| file.given.contains(*list)) {
+            let ranges = merged(list, &file.chosen(), &later).into();
+            self.settings.entry(list.into()).and_modify(|(own, _)| *own = ranges);
+        }
     }
 
     /// Lays these settings over those of `earlier`.

@@ -8,6 +8,7 @@ mod file;
 mod idle;
 mod layers;
 mod presets;
+mod ranges;
 mod resolve;
 mod run_settings;
 mod schema;

@@ -8,6 +8,7 @@ use simulator::internal::suggestion;
 use toml::{Table, Value};
 
 use super::Schema;
+use super::ranges::RANGE_LISTS;
 use super::schema::Key;
 use crate::settings::Values;
 
@@ -20,6 +21,10 @@ impl Schema {
         let shown = value.to_string();
         let defaults = key.group.defaults();
         let default = defaults.get(key.name());
+        let value = match value {
+            Value::Table(table) if RANGE_LISTS.contains(&key.name()) => with_dotted_keys(table).into(),
+            value => value,
+        };
         let value = if key.holds_text() { verbatim(value, default) } else { typed(value, default) };
         if let Some(problem) = key.problem_with(&value) {
             let has_comma = value.as_str().is_some_and(|text| text.contains(','));
@@ -62,6 +67,17 @@ impl Key {
         let setting = Table::from_iter([(self.name().to_owned(), value.clone())]);
         Values::parse(&[self.group], &setting).err().map(|error| error.message().to_owned())
     }
+}
+
+/// TOML reads a key such as `rod.mass` as a table within a table.
+fn with_dotted_keys(table: Table) -> Table {
+    let entries = table.into_iter().flat_map(|(key, value)| match value {
+        Value::Table(inner) => {
+            with_dotted_keys(inner).into_iter().map(|(own, value)| (format!("{key}.{own}"), value)).collect()
+        }
+        value => vec![(key, value)],
+    });
+    entries.collect()
 }
 
 /// Keeps text as it is. One text may stand for a list of them, and a table for a list of `KEY=VALUE`.

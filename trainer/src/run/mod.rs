@@ -135,8 +135,10 @@ impl<'a> Run<'a> {
                 false if config.algorithm.has_critic => "only the critic reads",
                 false => "the policy does without",
             };
-            observer
-                .status(format!("{reader} the privileged {}", self.env.task.setup().privileged.join(", ")));
+            let names = &self.env.task.setup().privileged;
+            let (listed, rest) = names.split_at(names.len().min(6));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            observer.status(format!("{reader} the privileged {}{more}", listed.join(", ")));
         }
         let network = config.network();
         if self.env.teacher.is_some() && network.is_recurrent() {

@@ -37,9 +37,11 @@ pub struct TrainOptions {
 impl TrainOptions {
     /// Returns the settings that these options choose. `flags` win over all the others.
     pub(super) fn layers(&self, schema: &'static Schema, flags: &toml::Table) -> Result<Layers> {
-        let mut layers = Layers::new(schema, self.preset.as_deref(), self.config.as_deref())?;
+        let file = Layers::new(schema, self.preset.as_deref(), self.config.as_deref())?;
+        let mut layers = file.clone();
         self.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
         flags.iter().try_for_each(|(key, value)| layers.add(key, value.clone()))?;
+        layers.keep_ranges_of(&file);
         Ok(layers)
     }
 }

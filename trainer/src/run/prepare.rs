@@ -84,6 +84,7 @@ pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Ou
     };
     let (mut task, teacher) = assign_fields(task, teacher, &untuned, stored.checkpoint.or(start.as_ref()))?;
     if let Some(teacher) = &teacher {
+        teacher::match_angles(teacher, &task, &mut chosen)?;
         teacher::match_recurrence(teacher, &task, &mut chosen)?;
     }
     let mut config = chosen.resolve(task.spec())?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::Observer;
 use policy_toolchain::PolicyFile;
 use policy_toolchain::internal::decimals;
-use simulator::internal::{Batch, Concurrency, EnvFactory, MakeEnv, Task, select};
+use simulator::internal::{Batch, Concurrency, EnvFactory, MakeEnv, Task, fields_named, select};
 use simulator::{Env, Error, Field, Spec};
 
 use super::Registry;
@@ -97,6 +97,13 @@ pub(super) fn read(
     let setup = file.setup()?;
     registry.tasks.iter().try_for_each(|task| task.check_teacher(&setup, named))?;
     Ok(Some(Arc::new(file)))
+}
+
+/// Gives the student those of the teacher's angles that it observes, unless the user has named its own.
+pub(super) fn match_angles(teacher: &Teacher, task: &Task, chosen: &mut Layers) -> Result<()> {
+    let mut angles = teacher.file.setup()?.angle;
+    angles.retain(|name| !fields_named(&task.spec().observations, name).is_empty());
+    if angles.is_empty() || chosen.has("angle") { Ok(()) } else { chosen.add("angle", angles.into()) }
 }
 
 /// Makes the student recurrent if the teacher is or sees more, unless the user has chosen a recurrent layer or a history.

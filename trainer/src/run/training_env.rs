@@ -44,15 +44,15 @@ impl<'a> TrainingEnv<'a> {
         }
         let adapter =
             if config.architecture.has_convolutions() { task.adapter() } else { task.adapter().flattened() };
-        let mut adapter =
-            config.history().extend(adapter)?.with_angles(&config.get::<Transfer>().angles())?;
+        let angles = config.get::<Transfer>().angles();
+        let mut adapter = config.history().extend(adapter)?.with_angles(&angles)?;
         if config.learning().scale_actions {
             adapter = adapter.with_unit_actions();
         }
         let samples = config.env().sample_actions.unwrap_or(task.setup().sample_actions);
         Ok(Self {
             adapter,
-            task: task.sampling(samples),
+            task: task.sampling(samples).with_angles(angles),
             teacher,
             has_critic: config.algorithm.has_critic,
             used: UsedCopies::default(),

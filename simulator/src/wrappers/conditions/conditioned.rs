@@ -12,8 +12,8 @@ use crate::{Env, Error, Field, Info, Spec, Step};
 pub(super) struct Conditioned {
     env: Box<dyn Env>,
     spec: Spec,
-    /// An argument of the environment's own wins over a condition of the same name.
-    own_arguments: Vec<String>,
+    /// This spec also lists the environment's own arguments, and marks the privileged fields.
+    described: Spec,
     sensors: Sensors,
     actuators: Actuators,
     repeats: usize,
@@ -51,9 +51,10 @@ impl Conditioned {
         let mut spec = env.spec();
         spec.period *= conditions.repeats() as u32;
         let each = |condition: Condition| {
-            let values = condition.fields(&spec).iter().zip(conditions.values(condition).into_iter().cycle());
+            let values =
+                condition.fields(described).iter().zip(conditions.values(condition).into_iter().cycle());
             values
-                .map(|(field, value)| if is_continuous(field) { value } else { condition.ideal() })
+                .map(|(field, value)| if Condition::touches(field) { value } else { condition.ideal() })
                 .collect()
         };
         Self {
@@ -74,7 +75,7 @@ impl Conditioned {
                 lagging: Vec::new(),
                 applied: Vec::new(),
             },
-            own_arguments: described.arguments.iter().map(|argument| argument.name.clone()).collect(),
+            described: described.clone(),
             repeats: conditions.repeats(),
             shaped_reward: 0.0,
             earlier_info: Info::default(),
@@ -84,12 +85,8 @@ impl Conditioned {
     }
 }
 
-fn is_continuous(field: &Field) -> bool {
-    field.domain.choices().is_none()
-}
-
 impl Sensors {
-    fn read(&mut self, observation: &mut [f32]) {
+    fn read(&mut self, observation: &mut [f32], fields: &[Field]) {
         for (value, std) in observation.iter_mut().zip(&self.noise) {
             *value += normal(&mut self.rng, *std) as f32;
         }
@@ -99,7 +96,12 @@ impl Sensors {
         }
         if self.dropout > 0.0 {
             match self.rng.random_bool(self.dropout) && !self.latest.is_empty() {
-                true => observation.copy_from_slice(&self.latest),
+                true => {
+                    let readings = observation.iter_mut().zip(&self.latest).zip(fields);
+                    readings
+                        .filter(|(_, field)| !field.is_privileged)
+                        .for_each(|((value, &latest), _)| *value = latest);
+                }
                 false => (*observation).clone_into(&mut self.latest),
             }
         }
@@ -118,7 +120,7 @@ impl Actuators {
             return;
         }
         let kept = libm::exp(-self.step_seconds / self.lag);
-        for (index, field) in fields.iter().enumerate().filter(|(_, field)| is_continuous(field)) {
+        for (index, field) in fields.iter().enumerate().filter(|(_, field)| Condition::touches(field)) {
             let mut value = f64::from(self.applied[index]);
             if self.lag > 0.0 {
                 value += kept * (self.lagging[index] - value);
@@ -141,15 +143,16 @@ impl Env for Conditioned {
     }
 
     fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {
-        let is_own = self.own_arguments.iter().any(|own| own == name);
+        // An argument of the environment's own wins over a condition of the same name.
+        let is_own = self.described.arguments.iter().any(|own| own.name == name);
         let Some((condition, named)) = Condition::of_key(name).filter(|_| !is_own) else {
             return self.env.set_argument(name, value);
         };
-        let fields = condition.fields(&self.spec);
+        let fields = condition.fields(&self.described);
         let set_each = |values: &mut Vec<f64>| {
             values.resize(fields.len(), condition.ideal());
             let is_meant =
-                |field: &Field| is_continuous(field) && named.is_none_or(|name| field.name == name);
+                |field: &Field| Condition::touches(field) && named.is_none_or(|name| field.name == name);
             values
                 .iter_mut()
                 .zip(fields)
@@ -176,7 +179,7 @@ impl Env for Conditioned {
         // The seed is inverted, as the environment may give the seed itself to a generator of the same kind.
         self.sensors.rng = Pcg64::seed_from_u64(!seed);
         self.sensors.latest.clear();
-        self.sensors.read(observation);
+        self.sensors.read(observation, &self.described.observations);
         Ok(())
     }
 
@@ -207,7 +210,7 @@ impl Env for Conditioned {
                 break;
             }
         }
-        self.sensors.read(observation);
+        self.sensors.read(observation, &self.described.observations);
         Ok(total)
     }
 

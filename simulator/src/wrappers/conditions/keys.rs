@@ -55,6 +55,11 @@ impl Condition {
         }
     }
 
+    /// Returns whether a condition changes this field. A privileged one comes from no sensor, and stays exact.
+    pub fn touches(field: &Field) -> bool {
+        field.domain.choices().is_none() && !field.is_privileged
+    }
+
     /// Fails if the condition cannot apply to an environment.
     pub fn check_suits(self, spec: &Spec) -> Result<(), Error> {
         let has_only_choices = spec.actions.iter().all(|field| field.domain.choices().is_some());

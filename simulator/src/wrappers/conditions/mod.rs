@@ -81,6 +81,21 @@ impl Conditions {
         self.action_repeat = later.action_repeat.or(self.action_repeat);
     }
 
+    /// Gives an entry for each privileged field to any list that has one for each of the others.
+    pub(crate) fn pad_for_privileged(&mut self, spec: &Spec) {
+        let fields = &spec.observations;
+        let sensed = fields.iter().filter(|field| !field.is_privileged).count();
+        let lists =
+            [&mut self.observation_noise, &mut self.observation_bias, &mut self.observation_resolution];
+        for list in lists.into_iter().filter(|list| list.len() == sensed && sensed > 1) {
+            fields
+                .iter()
+                .enumerate()
+                .filter(|(_, field)| field.is_privileged)
+                .for_each(|(index, _)| list.insert(index, 0.0));
+        }
+    }
+
     /// Fails if the conditions do not suit an environment, whose spec has the period of one of its own steps.
     pub(crate) fn check(&self, spec: &Spec) -> Result<(), Error> {
         if spec.agents > 1 && !self.are_ideal() {
@@ -96,11 +111,12 @@ impl Conditions {
         }
         for condition in Condition::ALL {
             let values = self.values(condition);
-            let fields = condition.fields(spec).len();
+            let fields = condition.fields(spec);
             if !values.is_empty() {
                 condition.check_suits(spec)?;
             }
-            if ![0, 1, fields].contains(&values.len()) {
+            if ![0, 1, fields.len()].contains(&values.len()) {
+                let fields = fields.iter().filter(|field| !field.is_privileged).count();
                 let noun = if condition == Condition::Noise { "deviation" } else { "value" };
                 return Err(Error::option(format!(
                     "`{condition}` must list one {noun}, or one for each of the {fields} fields"
