@@ -45,7 +45,10 @@ FAULTS = {
         with_first(lambda values: values * numpy.nan),
         "observed NaN as `observation_0`",
     ),
-    "shape": (with_first(lambda values: values[..., :1]), "observation has the shape"),
+    "shape": (
+        with_first(lambda values: values[..., :1]),
+        "observation.* has the shape",
+    ),
     "reward": (
         lambda result: (result[0], result[1] * numpy.nan, *result[2:]),
         "NaN or infinite reward",

@@ -203,7 +203,7 @@ fn a_flag_replaces_a_config_files_range_for_its_own_key_alone() {
         "trainer -c run.toml --action-delay 1 --env-arg m=2 --randomize l=2..3 {BRIEFLY} --out run"
     ));
     let setup = &workshop.json("policy inspect run")["env_setup"];
-    assert_eq!(setup["randomize"], json!(["action_gain.torque=[1,2]", "g=[9,11]", "l=2..3"]));
+    assert_eq!(setup["randomize"], json!(["g=[9,11]", "action_gain.torque=[1,2]", "l=2..3"]));
     let notes = workshop.notes("policy eval run --episodes 1 --env-arg g=3 --randomize g=4..5");
     assert!(notes.contains("`g` has a value and a range"), "{notes}");
 }

@@ -191,13 +191,13 @@ fn each_field_gets_a_scale_that_holds_it_and_the_report_names_it() {
 #[test]
 fn a_steep_policy_gets_finer_scales_and_a_gentle_one_keeps_the_usual_ones() {
     let rng = &mut Pcg64::seed_from_u64(0);
-    // A controller keeps its two inputs close to each other, while both move far.
-    let row = |_| {
-        let wanted = rng.random_range(-0.012..0.012);
-        vec![wanted + rng.random_range(-2e-4..2e-4), wanted]
-    };
-    let rows: Vec<Vec<f32>> = (0..400).map(row).collect();
-    for (gain, bits) in [(4000.0, 24), (40.0, 16)] {
+    for (gain, bits) in [(4000.0, 24), (200.0, 16)] {
+        // A controller keeps its two inputs close to each other, while both move far.
+        let row = |_| {
+            let wanted = rng.random_range(-0.008..0.008);
+            vec![wanted + rng.random_range(-0.8..0.8) / gain, wanted]
+        };
+        let rows: Vec<Vec<f32>> = (0..400).map(row).collect();
         let policy = FloatPolicy::new(spec(&[0.0125; 2], &[1.0]), Head::Clip).dense(
             vec![gain, -gain],
             vec![0.0],
