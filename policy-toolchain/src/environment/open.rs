@@ -154,7 +154,10 @@ impl EnvOptions {
                 let setup = self.over(carried_over(trained.clone(), &spec.id, &env));
                 self.open_named(env, setup, observer)?
             }
-            None => self.open_id(&spec.id, None, self.over(trained.clone()), observer)?,
+            None => {
+                self.warn_of_idle_values(observer);
+                self.open_id(&spec.id, None, self.over(trained.clone()), observer)?
+            }
         };
         let check = || {
             for plugin in PLUGINS {
@@ -167,6 +170,13 @@ impl EnvOptions {
         Ok(task)
     }
 
+    fn warn_of_idle_values(&self, observer: &dyn Observer) {
+        for key in self.keys_set_and_drawn() {
+            let key = key.escape_debug();
+            observer.warn(format!("`{key}` has a value and a range: every episode takes it from the range"));
+        }
+    }
+
     /// Opens an environment that the caller has named, as against one that a policy file names.
     fn open_named<'a>(
         &self,
@@ -174,12 +184,7 @@ impl EnvOptions {
         setup: Setup,
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
-        for key in self.keys_set_and_drawn() {
-            observer.warn(format!(
-                "`{}` has a value and a range: every episode takes it from the range",
-                key.escape_debug()
-            ));
-        }
+        self.warn_of_idle_values(observer);
         match env {
             Environment::Id(id) => self.open_id(&id, Some(&id), setup, observer),
             Environment::Factory(make) => Ok(Task::of(make, setup)?),
