@@ -55,6 +55,7 @@ def ours(seed, hidden):
             seed=seed,
             quiet=True,
             force=True,
+            preset="ppo-base",
             engine="native",
             threads=CORES,
             steps=UPDATES * ROLLOUT_STEPS * COPIES,

@@ -64,7 +64,7 @@ pub enum Table {
     Batches,
     /// PPO on that simulator, against rsl_rl (a quarter of an hour)
     RslRl,
-    /// The default on machines that have no preset, against other settings and Stable-Baselines3 (five hours; it resumes)
+    /// The default on machines that have no preset, against other settings and Stable-Baselines3 (two hours; it resumes)
     Untuned,
     /// Nominal and randomised policies at the corners of their ranges (ten minutes)
     Corners,

@@ -14,7 +14,7 @@ const COPIES: usize = 16;
 const CORES: usize = 2;
 const STEPS: usize = 2000;
 /// These flags match Stable-Baselines3's PPO defaults, on eight parallel environments.
-const CART_POLE: &str = "--env gym:CartPole-v1 --preset ppo --steps 98304 --envs 8 --rollout-steps 2048 --batch-size 64 \
+const CART_POLE: &str = "--env gym:CartPole-v1 --preset ppo-base --steps 98304 --envs 8 --rollout-steps 2048 --batch-size 64 \
     --epochs 10 --learning-rate 3e-4 --learning-rate-schedule none --activation tanh --gamma 0.99 --gae-lambda 0.95 \
     --clip-range 0.2 --normalize-advantages minibatch --normalize-observations false --normalize-rewards false";
 
