@@ -42,20 +42,22 @@ struct Needs {
 /// value has, if there are any. A steep policy responds to less than [`spans_that_matter`] expects.
 pub(crate) fn refined(policy: &FloatPolicy, ranges: &[InputRange]) -> Option<FloatPolicy> {
     let [usual, finer, ..] = PREFERRED_BITS;
-    let mut refined = policy.image().is_none().then(|| policy.clone())?;
-    let mut has_changed = false;
+    if policy.image().is_some() {
+        return None;
+    }
+    let mut refined = None;
     let mut origin = 0;
-    for field in &mut refined.encoding.spec.observations {
+    for (index, field) in policy.encoding.spec.observations.iter().enumerate() {
         let ends = [ranges[origin].low, ranges[origin].high];
         origin += field.domain.width();
         let is_open = field.domain.choices().is_none() && !field.is_scale_declared;
         let is_coarse = field.fraction_bits == usual && width(ends) < HIDDEN_LEVELS * resolution(usual);
         if is_open && is_coarse && magnitude(ends) <= limit(finer).into() {
-            field.fraction_bits = finer;
-            has_changed = true;
+            refined.get_or_insert_with(|| policy.clone()).encoding.spec.observations[index].fraction_bits =
+                finer;
         }
     }
-    has_changed.then_some(refined)
+    refined
 }
 
 /// Gives the field its scale. Returns whether that is too coarse for it.

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use simulator::internal::{Condition, Draw, Range, Sampling};
 
 use super::rig::Rig;
-
 use crate::statistics::significant;
 
 /// An argument is tried from this many times less than its nominal value to as many times more.
