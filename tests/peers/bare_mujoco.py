@@ -17,7 +17,8 @@ if __name__ == "__main__":
     copies, steps, threads = map(int, sys.argv[2:])
     batch = Batch(mujoco.MjModel.from_xml_path(sys.argv[1]), copies, threads)
     controls, sensors = batch.bind("ctrl"), batch.bind("sensordata")
-    drawn = numpy.random.default_rng(0).uniform(-1, 1, (steps, *controls.shape))
+    low, high = batch.model.actuator_ctrlrange.T
+    drawn = numpy.random.default_rng(0).uniform(low, high, (steps, *controls.shape))
     start = time.perf_counter()
     for actions in drawn:
         controls[:] = actions

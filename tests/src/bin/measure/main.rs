@@ -14,6 +14,7 @@ mod prices;
 mod python;
 mod scores;
 mod source;
+mod stepping;
 mod training;
 mod transfer;
 mod untuned;

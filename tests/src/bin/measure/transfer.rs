@@ -1,21 +1,18 @@
 //! Measures what helps a policy on a real machine: randomisation, a privileged critic, and the speed of MuJoCo models.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use end_to_end::corners::{MACHINES, survival};
 use end_to_end::{Workshop, mean_return, repository, succeed};
-use rand::{RngExt, SeedableRng};
-use rayon::prelude::*;
-use simulator::Step;
-use simulator::internal::{Batch, Interpreter, Setup, Task, Transitions, cache};
+use simulator::internal::{Interpreter, Setup, Task, cache};
 
 use crate::median;
+use crate::stepping::{CORES, STEPS, bridged_steps_per_second};
 
 const FURUTA: &str = "trainer --config examples/furuta/furuta.toml";
 /// The default has this many copies.
 const COPIES: usize = 64;
-const STEPS: usize = 2000;
 
 /// Also writes the balancer's two figures into `docs/figures`.
 pub fn corners() {
@@ -56,36 +53,6 @@ pub fn privileged() {
     }
 }
 
-/// Steps the example's copies as the trainer does: a group on each core, which starts each next episode.
-fn bridged_steps_per_second(task: &Task) -> f64 {
-    let groups = rayon::current_num_threads();
-    let copies = COPIES / groups;
-    let width = task.spec().observations.len();
-    let mut batches: Vec<_> = (0..groups).map(|_| Batch::new(task.copies(copies, 1).unwrap())).collect();
-    let start = Instant::now();
-    batches.par_iter_mut().for_each(|batch| {
-        let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
-        let mut observations = vec![0.0; copies * width];
-        let mut steps = vec![Step::new(0.0, true, false); copies];
-        for _ in 0..STEPS {
-            for (copy, observation) in
-                observations.chunks_mut(width).enumerate().filter(|(copy, _)| steps[*copy].is_last())
-            {
-                batch.start(copy, rng.random(), observation).unwrap();
-            }
-            let actions: Vec<f32> = (0..copies).map(|_| rng.random_range(-1.0..1.0)).collect();
-            batch
-                .step_sequentially(Transitions {
-                    actions: &actions,
-                    observations: &mut observations,
-                    steps: &mut steps,
-                })
-                .unwrap();
-        }
-    });
-    (groups * copies * STEPS) as f64 / start.elapsed().as_secs_f64()
-}
-
 pub fn mjcf() {
     let model = repository("examples/furuta/furuta.xml");
     let setup = Setup {
@@ -98,10 +65,10 @@ pub fn mjcf() {
     let bare = || -> f64 {
         let mut command = Command::new(cache().unwrap().join("mujoco/bin/python"));
         command.arg(repository("tests/peers/bare_mujoco.py")).arg(&model);
-        command.args([COPIES, STEPS, rayon::current_num_threads()].map(|count| count.to_string()));
+        command.args([COPIES, STEPS, CORES].map(|count| count.to_string()));
         serde_json::from_slice(&succeed(&mut command).stdout).unwrap()
     };
-    let rounds = [(); 11].map(|()| [bare(), bridged_steps_per_second(&task)]);
+    let rounds = [(); 11].map(|()| [bare(), bridged_steps_per_second(&task, COPIES)]);
     let [bare, bridged] = [0, 1].map(|runner| median(rounds.iter().map(|round| round[runner])));
     let share = median(rounds.iter().map(|[bare, bridged]| 100.0 * bridged / bare));
     println!(
