@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy
@@ -90,7 +90,10 @@ class BatchTallies:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self.by_name: dict[str, Any] = {}
+        # One table has a row for each name, as a call of NumPy costs more than a small batch's sums.
+        self.rows: dict[str, int] = {}
+        self.table = numpy.zeros((3, 0, count))
+        self.sums, self.counts, self.lasts = self.table
         # Stable-Baselines3 gives a dict for each copy.
         self.each: list[Tallies] = []
 
@@ -111,34 +114,52 @@ class BatchTallies:
         self.add_entries(info, None if ended is None else ~ended, copies)
 
     def add_entries(self, info: Any, shared: Any, copies: Any) -> None:
+        columns = {}
         for name, value, mask in entries(info):
             if not isinstance(value, (numpy.ndarray, numpy.generic, float, int)):
                 continue
             values = numpy.ravel(value)
             if values.dtype.kind not in "biuf" or len(values) not in (1, self.count):
                 continue
-            if name not in self.by_name and len(self.by_name) < MAX_NAMES:
-                self.by_name[name] = numpy.zeros((3, self.count))
-            if (tally := self.by_name.get(name)) is None:
-                continue
-            counts = numpy.zeros(self.count, bool)
-            counts[copies] = True
-            for condition in (numpy.isfinite(values), mask, shared):
+            for condition in (mask, shared):
                 if condition is not None:
-                    counts &= condition
-            numpy.add(tally[0], values, out=tally[0], where=counts)
-            tally[1] += counts
-            numpy.copyto(tally[2], values, where=counts)
+                    values = numpy.where(condition, values, numpy.nan)
+            columns[name] = values
+        self.add_columns(columns, copies)
+
+    def add_columns(self, columns: Mapping[str, Any], copies: Any) -> None:
+        """Each column has a number for each copy, or one for all. Only the finite ones count."""
+        if not columns:
+            return
+        if not columns.keys() <= self.rows.keys():
+            self.make_room(columns)
+        given = numpy.full(self.sums.shape, numpy.nan)
+        for name, column in columns.items():
+            if (row := self.rows.get(name)) is not None:
+                given[row] = column
+        have_stepped = numpy.zeros(self.count, bool)
+        have_stepped[copies] = True
+        are_counted = numpy.isfinite(given) & have_stepped
+        numpy.add(self.sums, given, out=self.sums, where=are_counted)
+        self.counts += are_counted
+        numpy.copyto(self.lasts, given, where=are_counted)
+
+    def make_room(self, names: Iterable[str]) -> None:
+        for name in names:
+            if len(self.rows) < MAX_NAMES:
+                self.rows.setdefault(name, len(self.rows))
+        if new := len(self.rows) - len(self.sums):
+            self.table = numpy.pad(self.table, ((0, 0), (0, new), (0, 0)))
+            self.sums, self.counts, self.lasts = self.table
 
     def has_any(self) -> bool:
-        return bool(self.by_name or self.each)
+        return bool(self.rows or self.each)
 
     def take(self, copy: int) -> list[Any]:
         """Returns the entries of one copy's episode, and starts it again."""
         tallies = self.each[copy].take() if self.each else []
-        for name, tally in self.by_name.items():
-            total, count, last = tally[:, copy].tolist()
+        for name, total, count, last in zip(self.rows, *self.table[..., copy].tolist()):
             if count and math.isfinite(total):
                 tallies.append(reported(name, total, count, last))
-            tally[:, copy] = 0
+        self.table[..., copy] = 0
         return tallies

@@ -99,7 +99,7 @@ class State:
         return [field(name, "") | {"is_privileged": True} for name in self.names]
 
     def read(self, qpos: Any, qvel: Any) -> list[Any]:
-        angles = qpos[:, self.angles]
+        angles = qpos.take(self.angles, axis=1)
         return [qpos, qvel, numpy.sin(angles), numpy.cos(angles)]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy
+from mujoco.batch import DATA_FIELDS
 
 from policy_bridge.loading import load_file
 from policy_bridge.spaces import Refusal
@@ -111,6 +112,12 @@ class TaskFile:
 
     def column(self, value: Any, count: int, label: str) -> Any:
         """One number for each copy."""
+        if (
+            type(value) is numpy.ndarray
+            and value.shape == (count,)
+            and value.dtype.kind in "biuf"
+        ):
+            return value
         if value is None:
             raise Refusal(f"{label} in {self.path} returns nothing")
         array = numpy.asarray(value)
@@ -133,11 +140,13 @@ class TaskFile:
             )
         return array.reshape(count) if array.ndim else numpy.full(count, array)
 
-    def columns(self, terms: Any, count: int, label: str) -> dict[str, Any]:
+    def columns(
+        self, terms: Any, count: int, label: str, prefix: str
+    ) -> dict[str, Any]:
         if not isinstance(terms, Mapping):
             raise Refusal(f"{label} in {self.path} must give a dict")
         return {
-            key: self.column(own, count, f"{label}[{key!r}]")
+            f"{prefix}{key}": self.column(own, count, f"{label}[{key!r}]")
             for key, own in terms.items()
         }
 
@@ -151,7 +160,10 @@ class Simulation:
             vars(self)[kind] = functools.cache(functools.partial(Named, batch, kind))
 
     def __getattr__(self, name: str) -> Any:
-        return current(self._batch, lambda: getattr(self._batch, name))
+        value = current(self._batch, lambda: getattr(self._batch, name))
+        if name in DATA_FIELDS:
+            vars(self)[name] = value
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise Refusal(f"write sim.{name}[copies] = ..., so that the other copies go on")

@@ -36,6 +36,9 @@ UNSTABLE = slice(
     int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1
 )
 IMAGE_SIZE = (360, 480)
+# A copy with an MjData of its own goes on from the stages that its sensors needed, with the same bits.
+# In larger batches, the memory of all those costs more time than that saves.
+MAX_PERSISTENT_COPIES = 64
 
 
 class MjcfWorker:
@@ -84,8 +87,9 @@ class MjcfWorker:
             return
         self.count = count
         sleeps = self.model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP)
+        is_persistent = count <= MAX_PERSISTENT_COPIES or sleeps or self.model.nplugin
         # There is a worker for each core, so each needs only one thread.
-        self.batch = Batch(self.model, count, 1, bool(sleeps or self.model.nplugin))
+        self.batch = Batch(self.model, count, 1, bool(is_persistent))
         self.sim = Simulation(self.batch)
         self.qpos, self.qvel, self.ctrl, self.sensors = map(
             self.batch.bind, ("qpos", "qvel", "ctrl", "sensordata")
@@ -146,7 +150,7 @@ class MjcfWorker:
 
     def reset(self, copy: int, seed: int, drawn: dict[str, Any]) -> bytes:
         self.set_arguments(copy, drawn)
-        copies = numpy.array([copy])
+        copies = numpy.array([copy], numpy.int32)
         self.batch.reset(copies, stage=STAGE.mjSTAGE_NONE)
         before = self.batch.state.copy()
         self.task.call(
@@ -158,7 +162,7 @@ class MjcfWorker:
             copies=copies,
         )
         before[copy] = self.batch.state[copy]
-        if not numpy.array_equal(before, self.batch.state, equal_nan=True):
+        if before.tobytes() != self.batch.state.tobytes():
             raise Refusal(
                 f"start in {self.task.path} changed copies that it was not given: index with [copies]"
             )
@@ -181,15 +185,11 @@ class MjcfWorker:
 
         reward, info = task.call("reward", self.values, self.sim), {}
         if isinstance(reward, Mapping):
-            terms = task.columns(reward, count, "reward")
-            reward, info = (
-                sum(terms.values()),
-                {f"reward/{key}": own for key, own in terms.items()},
-            )
+            info = task.columns(reward, count, "reward", "reward/")
+            reward = sum(info.values())
         if (more := task.call("info", self.values, self.sim)) is not None:
-            info |= task.columns(more, count, "info")
-        if info:
-            self.tallies.add(info, copies)
+            info |= task.columns(more, count, "info", "")
+        self.tallies.add_columns(info, copies)
         end = task.call("end", self.values, self.sim)
         rows = self.rows
         rows["reward"] = task.column(reward, count, "reward")
