@@ -109,6 +109,34 @@ fn sensors_and_actuators_are_fields_and_a_constant_by_name_is_that_of_an_edited_
 }
 
 #[test]
+fn what_a_task_reads_depends_neither_on_earlier_episodes_nor_on_the_size_of_the_batch() {
+    let workshop = workshop();
+    // Without an accelerometer, the forces are not computed again after a step.
+    workshop.write("crane.xml", MODEL.replace(r#"<accelerometer name="imu" site="imu"/>"#, ""));
+    workshop.write(
+        "task.py",
+        "
+SUBSTEPS, SECONDS = 4, 0.5
+def start(sim, copies, random):
+    height = sim.body('boom').xpos[copies, 2]
+    assert abs(height - 0.7).max() < 1e-9, height
+def reward(sim):
+    return sim.actuator('servo').force
+",
+    );
+    workshop.run(&format!("trainer {CRANE} --action-gain 0 {BRIEFLY} --out run"));
+    let [first, many] =
+        [1, 200].map(|episodes| workshop.json(&format!("policy eval run --episodes {episodes}")));
+    assert!((mean_return(&first) - mean_return(&many)).abs() < 1e-9, "{first} against {many}");
+
+    // One worker has too many copies to keep an MjData for each, and two have not.
+    for threads in [1, 2] {
+        workshop.run(&format!("trainer {CRANE} --envs 128 --threads {threads} {BRIEFLY} --out on{threads}"));
+    }
+    assert!(workshop.read("on1/model.policy") == workshop.read("on2/model.policy"));
+}
+
+#[test]
 fn a_broken_model_or_task_is_named_before_a_folder_is_made() {
     let workshop = workshop();
     for (model, cause) in [

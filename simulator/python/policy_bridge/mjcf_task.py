@@ -161,6 +161,7 @@ class Simulation:
 
     def __getattr__(self, name: str) -> Any:
         value = current(self._batch, lambda: getattr(self._batch, name))
+        # Each of these is a live view, and so is looked up only once.
         if name in DATA_FIELDS:
             vars(self)[name] = value
         return value

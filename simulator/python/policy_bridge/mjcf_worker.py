@@ -64,7 +64,6 @@ class MjcfWorker:
         self.stage = max(int(STAGE.mjSTAGE_VEL), *self.model.sensor_needstage.tolist())
         self.renderer: Any = None
         self.count = 0
-        self.make(1)
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         for name, value in arguments.items():
@@ -106,13 +105,14 @@ class MjcfWorker:
             count,
             [("reward", "f8"), *flags, ("observation", "f4", (len(self.fields),))],
         )
+        # MuJoCo fills only the fields that have been read, so this step shows it those of the task.
+        for copy in range(count):
+            self.reset(copy, copy, {})
+        self.step(slice(0, count), numpy.zeros_like(self.ctrl))
 
     def describe(self) -> str:
         # A mistake in the task shows now, and with more than one copy, as shapes then differ.
         self.make(3)
-        for copy in range(self.count):
-            self.reset(copy, copy, {})
-        self.step(slice(0, self.count), numpy.zeros_like(self.ctrl))
         values = self.nominal | self.given
         return json.dumps(
             {
@@ -151,7 +151,7 @@ class MjcfWorker:
     def reset(self, copy: int, seed: int, drawn: dict[str, Any]) -> bytes:
         self.set_arguments(copy, drawn)
         copies = numpy.array([copy], numpy.int32)
-        self.batch.reset(copies, stage=STAGE.mjSTAGE_NONE)
+        self.batch.reset(copies, stage=STAGE.mjSTAGE_VEL)
         before = self.batch.state.copy()
         self.task.call(
             "start",
