@@ -209,6 +209,36 @@ fn a_flag_replaces_a_config_files_range_for_its_own_key_alone() {
 }
 
 #[test]
+fn a_flag_replaces_a_stored_configs_range_for_its_own_key_alone() {
+    let workshop = Workshop::default();
+    let ranges = "--randomize m=0.5..1.5 --randomize g=9..11 --randomize action_delay=0..2";
+    workshop.run(&format!("trainer --env Pendulum-v1 {ranges} {BRIEFLY} --out first"));
+    workshop.run(
+        "trainer -c first/config.toml --action-delay 1 --env-arg m=2 --randomize l=2..3 --force --out run",
+    );
+    assert_eq!(workshop.json("policy inspect run")["env_setup"]["randomize"], json!(["g=9..11", "l=2..3"]));
+    workshop.fails("trainer --resume first --randomize g=8..11", "cannot change on resume");
+}
+
+#[test]
+fn the_flags_that_allow_a_strangers_run_change_none_of_its_ranges() {
+    let theirs = Workshop::with_python();
+    let ranges = "--randomize legs=3..4 --randomize action_delay=0..1 --curriculum mass=3..1";
+    theirs.run(&format!("trainer {SCALES} {ranges} {BRIEFLY} --out run"));
+    let run = theirs.path("run").display().to_string();
+    let policy = theirs.read("run/model.policy");
+    for (command, out) in
+        [(format!("-c {run}/config.toml --out again"), "again"), (format!("--resume {run}"), &run)]
+    {
+        let ours = Workshop::with_python();
+        let allowing = "--randomize 'legs=3..4' --curriculum 'mass=3..1'";
+        ours.fails(&format!("trainer {command}"), allowing);
+        ours.run(&format!("trainer {command} {SCALES} {} --force", allowing.replace('\'', "")));
+        assert!(ours.read(&format!("{out}/model.policy")) == policy, "{command}");
+    }
+}
+
+#[test]
 fn a_strangers_file_cannot_set_an_argument_through_a_range() {
     let [theirs, ours] = [(); 2].map(|()| Workshop::with_python());
     theirs.run(&format!("trainer {SCALES} --randomize mass=1..2 {BRIEFLY} --out run"));

@@ -232,7 +232,9 @@ impl EnvOptions {
         observer: &dyn Observer,
     ) -> Result<()> {
         let trusted = self.trusted.clone().unwrap_or_else(|| self.named_code(named_id));
-        trusted.admit(id, setup, self.python.as_deref(), observer)
+        // Only the trainer's options have a curriculum.
+        let is_training = !self.training.curriculum.is_empty();
+        trusted.admit(id, setup, is_training, self.python.as_deref(), observer)
     }
 }
 

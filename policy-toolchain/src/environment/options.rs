@@ -9,9 +9,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::tasks::{PLUGINS, TaskFlags, set_flag};
 
 pub(crate) const DEFAULT_TIMEOUT: f64 = 30.0;
-/// Among the ranges to randomise, this word drops those that a policy has stored.
-const NO_RANGES: &str = "none";
-
 /// The options that set an environment up. Each has the name of its flag.
 ///
 /// An option that is left out takes the value that the policy was made with, or else the environment's default.
@@ -187,16 +184,13 @@ impl EnvOptions {
     /// A stored range gives way to any value or range that these options have for its key.
     fn replace_ranges(&self, setup: &mut Setup, conditions: &Conditions) {
         let is_given = |stored: &String| {
-            let key = Range::key_of(stored);
-            let is_set =
-                Condition::of_key(key).is_some_and(|(condition, _)| !conditions.values(condition).is_empty());
-            let mut given = self.env_arg.iter().chain(&self.randomize).chain(&self.training.curriculum);
-            is_set || given.any(|own| Range::key_of(own) == key)
+            let given = self.env_arg.iter().chain(&self.randomize).chain(&self.training.curriculum);
+            Range::is_replaced(stored, given, |condition| !conditions.values(condition).is_empty())
         };
-        let drops_all = self.randomize.iter().any(|range| range == NO_RANGES);
+        let drops_all = self.randomize.iter().any(|range| range == Range::NONE);
         setup.randomize.retain(|stored| !drops_all && !is_given(stored));
         setup.curriculum.retain(|stored| !is_given(stored));
-        setup.randomize.extend(self.randomize.iter().filter(|range| *range != NO_RANGES).cloned());
+        setup.randomize.extend(self.randomize.iter().filter(|range| *range != Range::NONE).cloned());
         setup.curriculum.extend_from_slice(&self.training.curriculum);
     }
 }

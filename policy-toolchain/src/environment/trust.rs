@@ -27,7 +27,7 @@ pub struct TrustedCode {
     #[arg(long, value_name = "FILE.py")]
     pub task: Option<String>,
     /// One of its arguments that is randomised, or that has a curriculum; may be repeated
-    #[arg(long, value_name = "KEY=LOW..HIGH")]
+    #[arg(long, visible_alias = "curriculum", value_name = "KEY=LOW..HIGH")]
     pub randomize: Vec<String>,
     /// The interpreter to run it with
     #[arg(long, value_name = "PATH")]
@@ -40,6 +40,7 @@ impl TrustedCode {
         &self,
         id: &str,
         setup: &Setup,
+        is_training: bool,
         python: Option<&Path>,
         observer: &dyn Observer,
     ) -> Result<()> {
@@ -73,7 +74,7 @@ impl TrustedCode {
         ensure!(
             entries.iter().all(is_allowed),
             "a stored file asks to run Python code that you have not named here before. If you trust it, add {}",
-            flags(id, setup, unnamed_python)
+            flags(id, setup, is_training, unnamed_python)
         );
         if let Err(error) = entries.iter().try_for_each(|(entry, _)| record(entry)) {
             observer.warn(format!("later commands and a sweep's jobs will not run {id} unasked: {error:#}"));
@@ -131,7 +132,7 @@ pub(super) fn place_of_program(program: &Path) -> Result<PathBuf> {
 }
 
 /// Returns the flags that name an environment, ready for a shell.
-fn flags(id: &str, setup: &Setup, python: Option<&Path>) -> String {
+fn flags(id: &str, setup: &Setup, is_training: bool, python: Option<&Path>) -> String {
     let flag = |name: &str, value: &str| {
         // A terminal obeys control characters.
         let value = value.replace(char::is_control, "?");
@@ -141,11 +142,14 @@ fn flags(id: &str, setup: &Setup, python: Option<&Path>) -> String {
     flags.extend(setup.task.iter().map(|task| flag("task", task)));
     flags.extend(setup.env_arg.iter().map(|argument| flag("env-arg", argument)));
     for range in argument_ranges(setup) {
-        // A policy is played at the end of its curriculum.
-        let last = Range::parse("curriculum", range).ok().filter(|_| setup.curriculum.contains(range));
-        flags.push(last.map_or(flag("randomize", range), |last| {
-            flag("env-arg", &format!("{}={}", last.key, last.ends[1]))
-        }));
+        flags.push(
+            match Range::parse("curriculum", range).ok().filter(|_| setup.curriculum.contains(range)) {
+                None => flag("randomize", range),
+                Some(_) if is_training => flag("curriculum", range),
+                // A policy is played at the end of its curriculum.
+                Some(moved) => flag("env-arg", &format!("{}={}", moved.key, moved.ends[1])),
+            },
+        );
     }
     flags.extend(python.map(|path| flag("python", &path.to_string_lossy())));
     flags.join(" ")

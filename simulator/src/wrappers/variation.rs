@@ -23,6 +23,9 @@ pub struct Range {
 }
 
 impl Range {
+    /// In the place of a range, this drops all the earlier ones.
+    pub const NONE: &str = "none";
+
     /// Reads a range for the flag with this name. Only that of a `curriculum` may fall.
     pub fn parse(flag: &str, text: &str) -> Result<Self, Error> {
         // A range may come from anyone's file, and a terminal obeys control characters.
@@ -59,6 +62,17 @@ impl Range {
     /// Returns the key of a range, or of a `KEY=VALUE`, without reading the rest.
     pub fn key_of(text: &str) -> &str {
         text.split('=').next().unwrap_or_default().trim()
+    }
+
+    /// Returns whether a range gives way to one of the `later` values or ranges, or to a condition that is set later.
+    pub fn is_replaced(
+        range: &str,
+        later: impl IntoIterator<Item = impl AsRef<str>>,
+        is_set: impl Fn(Condition) -> bool,
+    ) -> bool {
+        let key = Self::key_of(range);
+        Condition::of_key(key).is_some_and(|(condition, _)| is_set(condition))
+            || later.into_iter().any(|own| Self::key_of(own.as_ref()) == key)
     }
 }
 

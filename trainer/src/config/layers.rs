@@ -119,20 +119,19 @@ impl Layers {
         Ok(())
     }
 
-    /// Brings back the ranges of the config file, which is `file`, for the keys that nothing later has set.
-    pub(crate) fn keep_ranges_of(&mut self, file: &Self) {
-        let later =
-            self.settings.iter().filter(|(key, (_, origin))| origin.is_none() && self.given.contains(*key));
-        let later: Table = later.map(|(key, (value, _))| (key.clone(), value.clone())).collect();
-        // A stored config's ranges stay, as the flags that allow its code repeat their keys.
-        for list in RANGE_LISTS.into_iter().filter(|list| file.given.contains(*list)) {
-            let ranges = merged(list, &file.chosen(), &later).into();
-            self.settings.entry(list.into()).and_modify(|(own, _)| *own = ranges);
+    /// Brings back the ranges of `earlier`, for the keys that these settings leave as they were.
+    pub(crate) fn keep_ranges_of(&mut self, earlier: &Self) {
+        let (earlier, later) = (earlier.chosen(), self.chosen());
+        for list in RANGE_LISTS {
+            self.settings
+                .entry(list.into())
+                .and_modify(|(own, _)| *own = merged(list, &earlier, &later).into());
         }
     }
 
     /// Lays these settings over those of `earlier`.
     pub(crate) fn over(mut self, mut earlier: Self) -> Self {
+        self.keep_ranges_of(&earlier);
         // The command that began a run may be repeated to resume it.
         self.given.retain(|key| {
             earlier.settings.get(key).is_none_or(|(stored, _)| !is_same(stored, &self.settings[key].0))

@@ -1,4 +1,4 @@
-//! Lays the ranges of a command over those of a config file, key by key.
+//! Lays the ranges of later settings over earlier ones, key by key.
 
 use simulator::internal::{Condition, Range};
 use toml::{Table, Value};
@@ -11,13 +11,16 @@ fn texts<'a>(settings: &'a Table, list: &str) -> impl Iterator<Item = &'a str> +
 }
 
 /// Returns the ranges in `list` of both layers, less the earlier ones whose keys get a value or a range later.
+///
+/// What only repeats the earlier layer changes nothing, as the flags that allow a stored file's code do that.
 pub(super) fn merged<'a>(list: &str, earlier: &'a Table, later: &'a Table) -> Vec<&'a str> {
-    let given = || RANGE_LISTS.into_iter().chain(["env_arg"]).flat_map(|list| texts(later, list));
-    let is_replaced = |range: &str| {
-        let key = Range::key_of(range);
-        let is_set =
-            Condition::of_key(key).is_some_and(|(condition, _)| later.contains_key(&condition.to_string()));
-        is_set || given().any(|own| Range::key_of(own) == key) || texts(later, list).any(|own| own == "none")
+    let new = |list| texts(later, list).filter(move |text| texts(earlier, list).all(|own| own != *text));
+    let is_set = |condition: Condition| {
+        let key = condition.to_string();
+        later.get(&key).is_some_and(|value| earlier.get(&key) != Some(value))
     };
-    texts(earlier, list).filter(|range| !is_replaced(range)).chain(texts(later, list)).collect()
+    let drops_all = new(list).any(|range| range == Range::NONE);
+    let given = || RANGE_LISTS.into_iter().chain(["env_arg"]).flat_map(new);
+    let kept = texts(earlier, list).filter(|range| !drops_all && !Range::is_replaced(range, given(), is_set));
+    kept.chain(new(list)).collect()
 }
