@@ -112,15 +112,12 @@ class TaskFile:
 
     def column(self, value: Any, count: int, label: str) -> Any:
         """One number for each copy."""
-        if (
-            type(value) is numpy.ndarray
-            and value.shape == (count,)
-            and value.dtype.kind in "biuf"
-        ):
-            return value
         if value is None:
             raise Refusal(f"{label} in {self.path} returns nothing")
         array = numpy.asarray(value)
+        is_numeric = array.dtype.kind in "biuf"
+        if is_numeric and array.shape == (count,):
+            return array
         if not array.ndim and count > 1:
             first = self.constant_results.setdefault(label, value)
             if isinstance(value, (numpy.generic, numpy.ndarray)) or value != first:
@@ -128,11 +125,7 @@ class TaskFile:
                     f"{label} in {self.path} gave one number for all {count} copies: "
                     "pass axis=1 to sum, norm, any and their like"
                 )
-        if array.dtype.kind not in "biuf" or array.shape not in (
-            (),
-            (count,),
-            (count, 1),
-        ):
+        if not is_numeric or array.shape not in ((), (count, 1)):
             raise Refusal(
                 f"{label} in {self.path} gave {array.dtype} of the shape {array.shape}, "
                 f"and must give a number for each of the {count} copies. "

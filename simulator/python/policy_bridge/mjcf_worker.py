@@ -36,8 +36,8 @@ UNSTABLE = slice(
     int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1
 )
 IMAGE_SIZE = (360, 480)
-# A copy with an MjData of its own goes on from the stages that its sensors needed, with the same bits.
-# In larger batches, the memory of all those costs more time than that saves.
+# A persistent batch keeps an MjData for each copy, so a step reuses the kinematics that the sensors needed.
+# The results are the same, but in a larger batch the extra memory costs more time than that saves.
 MAX_PERSISTENT_COPIES = 64
 
 
