@@ -27,6 +27,7 @@ mod notice;
 mod numpy_rng;
 mod physics;
 mod python;
+mod real;
 mod registry;
 mod scene;
 mod setup;

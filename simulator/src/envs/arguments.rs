@@ -76,6 +76,14 @@ pub(super) fn check_positive<const N: usize>(options: [(&str, f64); N]) -> Resul
     }
 }
 
+/// Fails if one of these options is below zero.
+pub(super) fn check_not_negative<const N: usize>(options: [(&str, f64); N]) -> Result<(), Error> {
+    match options.into_iter().find(|(_, value)| *value < 0.0) {
+        Some((name, value)) => Err(Error::option(format!("`{name}` must not be negative, and is {value}"))),
+        None => Ok(()),
+    }
+}
+
 /// Reads JSON, Python's spellings of its constants and numbers, or else plain text.
 fn parse_value(text: &str) -> Value {
     match text {

@@ -6,25 +6,32 @@ mod acrobot;
 mod arguments;
 mod cart_pole;
 mod family;
+mod flight;
+mod lanes;
 mod lunar_lander;
 mod mountain_car;
 mod pendulum;
 
+use crate::physics::Queue;
 pub(crate) use arguments::set_numbers;
 use family::Entry;
 pub(crate) use family::NativeFamily;
+use flight::{crazyflie, quadrotor};
+use lanes::Lane;
 
 fn table() -> Vec<Entry> {
     vec![
         Entry::new(acrobot::ID, acrobot::make),
         Entry::new(cart_pole::ID, cart_pole::make),
         Entry::new(cart_pole::BLIND_ID, cart_pole::make_blind),
-        Entry::new(lunar_lander::ID, lunar_lander::make),
-        Entry::new("LunarLander-v3", lunar_lander::make),
-        Entry::new(lunar_lander::CONTINUOUS_ID, lunar_lander::make_continuous),
-        Entry::new("LunarLanderContinuous-v3", lunar_lander::make_continuous),
+        Entry::batched(crazyflie::ID, Lane::for_copies::<crazyflie::Crazyflie>, crazyflie::make),
+        Entry::batched(lunar_lander::ID, Queue::for_copies, lunar_lander::make),
+        Entry::batched("LunarLander-v3", Queue::for_copies, lunar_lander::make),
+        Entry::batched(lunar_lander::CONTINUOUS_ID, Queue::for_copies, lunar_lander::make_continuous),
+        Entry::batched("LunarLanderContinuous-v3", Queue::for_copies, lunar_lander::make_continuous),
         Entry::new(mountain_car::ID, mountain_car::make),
         Entry::new(mountain_car::CONTINUOUS_ID, mountain_car::make_continuous),
         Entry::new(pendulum::ID, pendulum::make),
+        Entry::batched(quadrotor::ID, Lane::for_copies::<quadrotor::Quadrotor>, quadrotor::make),
     ]
 }

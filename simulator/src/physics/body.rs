@@ -2,8 +2,10 @@
 
 use std::f32::consts::FRAC_PI_2;
 
+use super::lanewise::lanewise;
 use super::math::{Rotation, Vec2};
 use super::polygon::Polygon;
+use crate::real::Number;
 
 const MAX_MOVE_PER_STEP: f32 = 2.0;
 const MAX_TURN_PER_STEP: f32 = FRAC_PI_2;
@@ -42,15 +44,34 @@ impl Frame {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Velocity {
-    pub linear: Vec2,
-    pub angular: f32,
+pub(crate) struct Velocity<T = f32> {
+    pub linear: Vec2<T>,
+    pub angular: T,
+}
+lanewise!(Velocity: linear, angular);
+
+impl<T: Number> Velocity<T> {
+    /// Returns the velocity of the point that lies `arm` from the centre of mass.
+    #[inline(always)]
+    pub(super) fn at(self, arm: Vec2<T>) -> Vec2<T> {
+        self.linear + arm.left() * self.angular
+    }
 }
 
-impl Velocity {
-    /// Returns the velocity of the point that lies `arm` from the centre of mass.
-    pub(super) fn at(self, arm: Vec2) -> Vec2 {
-        self.linear + arm.left() * self.angular
+/// The part of a body that an impulse works on.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Motion<T = f32> {
+    pub velocity: Velocity<T>,
+    pub inverse_mass: T,
+    pub inverse_inertia: T,
+}
+lanewise!(Motion: velocity, inverse_mass, inverse_inertia);
+
+impl<T: Number> Motion<T> {
+    #[inline(always)]
+    pub(super) fn push(&mut self, impulse: Vec2<T>, angular_impulse: T) {
+        self.velocity.linear += impulse * self.inverse_mass;
+        self.velocity.angular = self.velocity.angular + angular_impulse * self.inverse_inertia;
     }
 }
 
@@ -106,9 +127,18 @@ impl Body {
         self.push(impulse, (point - self.pose.centre).cross(impulse));
     }
 
+    pub(super) fn motion(&self) -> Motion {
+        Motion {
+            velocity: self.velocity,
+            inverse_mass: self.inverse_mass,
+            inverse_inertia: self.inverse_inertia,
+        }
+    }
+
     pub(super) fn push(&mut self, impulse: Vec2, angular_impulse: f32) {
-        self.velocity.linear += impulse * self.inverse_mass;
-        self.velocity.angular += angular_impulse * self.inverse_inertia;
+        let mut motion = self.motion();
+        motion.push(impulse, angular_impulse);
+        self.velocity = motion.velocity;
     }
 
     /// Moves the body as [`Self::push`] would speed it up, to correct a position without adding energy.

@@ -1,9 +1,11 @@
 //! The impulses that keep a touching body out of the ground, and its friction there.
 
-use super::body::Body;
+use super::body::{Body, Motion};
 use super::collide::Manifold;
+use super::lanewise::lanewise;
 use super::math::{Symmetric, Vec2};
 use super::{LINEAR_SLOP, SKIN};
+use crate::real::Number;
 
 const MAX_POSITION_CORRECTION: f32 = 0.2;
 /// Past this condition number two points say the same thing, and one of them is dropped.
@@ -14,136 +16,87 @@ pub(super) struct Contact {
     pub body: usize,
     pub segment: usize,
     manifold: Manifold,
-    friction: f32,
-    points: [Point; 2],
-    // Fixed while one step's velocities are solved.
-    active_points: usize,
-    normal: Vec2,
-    pair_compliance: Symmetric,
-    pair_mass: Symmetric,
+    pub solver: ContactSolver,
 }
 
+/// The part of a contact that a velocity pass works on. Only its points' impulses change during a step.
 #[derive(Clone, Copy, Default)]
-struct Point {
-    normal_impulse: f32,
-    friction_impulse: f32,
-    arm: Vec2,
-    normal_mass: f32,
-    friction_mass: f32,
+pub(super) struct ContactSolver<T = f32> {
+    friction: T,
+    points: [Point<T>; 2],
+    /// This is 1 if the second point counts too, and otherwise 0.
+    is_pair: T,
+    normal: Vec2<T>,
+    pair_compliance: Symmetric<T>,
+    pair_mass: Symmetric<T>,
 }
+lanewise!(ContactSolver: friction, points, is_pair, normal, pair_compliance, pair_mass);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Point<T> {
+    normal_impulse: T,
+    friction_impulse: T,
+    arm: Vec2<T>,
+    normal_mass: T,
+    friction_mass: T,
+}
+lanewise!(Point: normal_impulse, friction_impulse, arm, normal_mass, friction_mass);
 
 impl Contact {
     pub(super) fn new(body: usize, segment: usize, manifold: Manifold, friction: f32) -> Self {
-        Self {
-            body,
-            segment,
-            manifold,
-            friction,
-            points: Default::default(),
-            active_points: 0,
-            normal: Vec2::ZERO,
-            pair_compliance: Symmetric::default(),
-            pair_mass: Symmetric::default(),
-        }
+        Self { body, segment, manifold, solver: ContactSolver { friction, ..ContactSolver::default() } }
     }
 
     /// Takes a new manifold. Points that persist keep their impulses.
     pub(super) fn renew(&mut self, manifold: Manifold) {
         let old = *self;
-        *self = Self::new(old.body, old.segment, manifold, old.friction);
+        *self = Self::new(old.body, old.segment, manifold, old.solver.friction);
         for index in 0..manifold.count {
             if let Some(same) =
                 (0..old.manifold.count).find(|&i| old.manifold.feature(i) == manifold.feature(index))
             {
-                self.points[index] = old.points[same];
+                self.solver.points[index] = old.solver.points[same];
             }
         }
     }
 
     /// Returns a copy of the contact that has forgotten its earlier impulses.
     pub(super) fn cold(&self) -> Self {
-        Self::new(self.body, self.segment, self.manifold, self.friction)
+        Self::new(self.body, self.segment, self.manifold, self.solver.friction)
     }
 
     /// Readies a step, and repeats the impulses of the last one.
     pub(super) fn warm_start(&mut self, body: &mut Body) {
         let frame = body.pose.frame();
-        self.active_points = self.manifold.count;
-        for (index, point) in self.points[..self.active_points].iter_mut().enumerate() {
+        let solver = &mut self.solver;
+        let mut active_points = self.manifold.count;
+        for (index, point) in solver.points[..active_points].iter_mut().enumerate() {
             let placed = self.manifold.place(index, frame);
-            self.normal = placed.normal;
+            solver.normal = placed.normal;
             point.arm = placed.midpoint - frame.centre;
             point.normal_mass = 1.0 / body.compliance(point.arm, placed.normal);
             point.friction_mass = 1.0 / body.compliance(point.arm, placed.normal.left());
         }
-        if self.active_points == 2 {
-            let [first, second] = self.points.map(|point| point.arm);
-            let levers = first.cross(self.normal) * second.cross(self.normal);
+        if active_points == 2 {
+            let [first, second] = solver.points.map(|point| point.arm);
+            let levers = first.cross(solver.normal) * second.cross(solver.normal);
             let compliance = Symmetric {
-                xx: body.compliance(first, self.normal),
+                xx: body.compliance(first, solver.normal),
                 xy: body.inverse_mass + body.inverse_inertia * levers,
-                yy: body.compliance(second, self.normal),
+                yy: body.compliance(second, solver.normal),
             };
             if compliance.xx * compliance.xx < WORST_CONDITION * compliance.determinant() {
-                self.pair_compliance = compliance;
-                self.pair_mass = compliance.inverse();
+                solver.pair_compliance = compliance;
+                solver.pair_mass = compliance.inverse();
             } else {
-                self.active_points = 1;
+                active_points = 1;
             }
         }
-        for point in &self.points[..self.active_points] {
-            let impulse = self.normal * point.normal_impulse + self.normal.left() * point.friction_impulse;
+        solver.is_pair = f32::from(active_points == 2);
+        for point in &solver.points[..active_points] {
+            let impulse =
+                solver.normal * point.normal_impulse + solver.normal.left() * point.friction_impulse;
             body.push(impulse, point.arm.cross(impulse));
-        }
-    }
-
-    /// Makes one pass over friction and support, and returns the size of the impulses that it added.
-    pub(super) fn solve_velocity(&mut self, body: &mut Body) -> f32 {
-        let mut added = 0.0;
-        let mut settle = |body: &mut Body, arm: Vec2, direction: Vec2, held: &mut f32, total: f32| {
-            let change = total - std::mem::replace(held, total);
-            body.push(direction * change, arm.cross(direction) * change);
-            added += change.abs();
-        };
-
-        let tangent = self.normal.left();
-        for point in &mut self.points[..self.active_points] {
-            let grip = self.friction * point.normal_impulse;
-            let wanted =
-                point.friction_impulse - point.friction_mass * body.velocity.at(point.arm).dot(tangent);
-            settle(body, point.arm, tangent, &mut point.friction_impulse, wanted.max(-grip).min(grip));
-        }
-        let support = self.support(body);
-        for (point, total) in self.points[..self.active_points].iter_mut().zip(support) {
-            settle(body, point.arm, self.normal, &mut point.normal_impulse, total);
-        }
-        added
-    }
-
-    /// Returns the total normal impulses under which no point sinks and none is pulled.
-    fn support(&self, body: &Body) -> [f32; 2] {
-        let [first, second] = &self.points;
-        let rising = |point: &Point| body.velocity.at(point.arm).dot(self.normal);
-        if self.active_points == 1 {
-            return [(first.normal_impulse - first.normal_mass * rising(first)).max(0.0), 0.0];
-        }
-
-        // Solved together, or a flat foot would rock. Each point either bears load or lifts.
-        let held = Vec2 { x: first.normal_impulse, y: second.normal_impulse };
-        let unsupported = Vec2 { x: rising(first), y: rising(second) } - self.pair_compliance.apply(held);
-        let both = -self.pair_mass.apply(unsupported);
-        let first_alone = -first.normal_mass * unsupported.x;
-        let second_alone = -second.normal_mass * unsupported.y;
-        if both.x >= 0.0 && both.y >= 0.0 {
-            [both.x, both.y]
-        } else if first_alone >= 0.0 && self.pair_compliance.xy * first_alone + unsupported.y >= 0.0 {
-            [first_alone, 0.0]
-        } else if second_alone >= 0.0 && self.pair_compliance.xy * second_alone + unsupported.x >= 0.0 {
-            [0.0, second_alone]
-        } else if unsupported.x >= 0.0 && unsupported.y >= 0.0 {
-            [0.0, 0.0]
-        } else {
-            [held.x, held.y]
         }
     }
 
@@ -161,4 +114,92 @@ impl Contact {
         }
         deepest
     }
+}
+
+impl<T: Number> ContactSolver<T> {
+    /// Makes one pass over friction and support, and returns the size of the impulses that it added.
+    #[inline(always)]
+    pub(super) fn solve(&mut self, body: &mut Motion<T>) -> T {
+        let zero = self.is_pair.splat(0.0);
+        let has_pair = zero.any_below(self.is_pair);
+        let tangent = self.normal.left();
+        let [first, second] = &mut self.points;
+
+        let total = first.grip(self.friction, tangent, body);
+        let mut added = settle(body, first.arm, tangent, &mut first.friction_impulse, total);
+        if has_pair {
+            let total = zero.if_below(
+                self.is_pair,
+                second.grip(self.friction, tangent, body),
+                second.friction_impulse,
+            );
+            added = added + settle(body, second.arm, tangent, &mut second.friction_impulse, total);
+        }
+
+        let alone =
+            (first.normal_impulse - first.normal_mass * first.speed(self.normal, body)).at_least(zero);
+        if !has_pair {
+            return added + settle(body, first.arm, self.normal, &mut first.normal_impulse, alone);
+        }
+        let unpaired = Vec2 { x: alone, y: second.normal_impulse };
+        let support = choose(zero, self.is_pair, self.support_of_pair(body), unpaired);
+        let [first, second] = &mut self.points;
+        added = added + settle(body, first.arm, self.normal, &mut first.normal_impulse, support.x);
+        added + settle(body, second.arm, self.normal, &mut second.normal_impulse, support.y)
+    }
+
+    /// Returns the total normal impulses under which neither point sinks and neither is pulled.
+    ///
+    /// They are solved together, or a flat foot would rock. Each point either bears load or lifts.
+    #[inline(always)]
+    fn support_of_pair(&self, body: &Motion<T>) -> Vec2<T> {
+        let [first, second] = &self.points;
+        let zero = self.is_pair.splat(0.0);
+        let held = Vec2 { x: first.normal_impulse, y: second.normal_impulse };
+        let rising = Vec2 { x: first.speed(self.normal, body), y: second.speed(self.normal, body) };
+        let unsupported = rising - self.pair_compliance.apply(held);
+        let both = -self.pair_mass.apply(unsupported);
+        let first_alone = -first.normal_mass * unsupported.x;
+        let second_alone = -second.normal_mass * unsupported.y;
+        let coupling = self.pair_compliance.xy;
+        // A case holds if neither of its two numbers is negative, and the last that holds wins.
+        let cases = [
+            ([unsupported.x, unsupported.y], Vec2 { x: zero, y: zero }),
+            ([second_alone, coupling * second_alone + unsupported.x], Vec2 { x: zero, y: second_alone }),
+            ([first_alone, coupling * first_alone + unsupported.y], Vec2 { x: first_alone, y: zero }),
+            ([both.x, both.y], both),
+        ];
+        let mut support = held;
+        for ([one, other], impulses) in cases {
+            support = choose(one.at_most(other), zero, support, impulses);
+        }
+        support
+    }
+}
+
+impl<T: Number> Point<T> {
+    #[inline(always)]
+    fn speed(&self, direction: Vec2<T>, body: &Motion<T>) -> T {
+        body.velocity.at(self.arm).dot(direction)
+    }
+
+    /// Returns the total friction impulse that stops the point from sliding, as far as its load allows.
+    #[inline(always)]
+    fn grip(&self, friction: T, tangent: Vec2<T>, body: &Motion<T>) -> T {
+        let most = friction * self.normal_impulse;
+        (self.friction_impulse - self.friction_mass * self.speed(tangent, body)).at_least(-most).at_most(most)
+    }
+}
+
+/// Brings an impulse that is `held` to its new `total`, and returns the size of the change.
+#[inline(always)]
+fn settle<T: Number>(body: &mut Motion<T>, arm: Vec2<T>, direction: Vec2<T>, held: &mut T, total: T) -> T {
+    let change = total - std::mem::replace(held, total);
+    body.push(direction * change, arm.cross(direction) * change);
+    change.abs()
+}
+
+#[inline(always)]
+fn choose<T: Number>(value: T, limit: T, below: Vec2<T>, otherwise: Vec2<T>) -> Vec2<T> {
+    Vec2 { x: value.if_below(limit, below.x, otherwise.x), y: value.if_below(limit, below.y, otherwise.y) }
 }

@@ -9,18 +9,21 @@ mod collide;
 mod contact;
 mod hinge;
 mod impact;
+mod lanewise;
 mod leap;
 mod math;
 mod polygon;
+mod velocities;
 mod world;
 
 pub(crate) use body::Body;
 pub(crate) use hinge::{Hinge, HingeSpec};
 pub(crate) use math::Vec2;
 pub(crate) use polygon::Polygon;
-pub(crate) use world::{Touch, World};
+pub(crate) use velocities::Queue;
+pub(crate) use world::{Listener, Touch, World};
 
-/// The bodies form a tree, so there is one more of them.
+/// Each hinge joins the first body to another, so there is one more body.
 const HINGES: usize = 2;
 /// The overlap that is left uncorrected so that resting contacts do not flicker, in metres.
 const LINEAR_SLOP: f32 = 0.005;

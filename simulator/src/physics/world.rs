@@ -5,15 +5,14 @@ use super::collide::{Segment, collide};
 use super::contact::Contact;
 use super::hinge::Hinge;
 use super::impact::time_of_impact;
-use super::leap::{Vector, leap};
+use super::leap::leap;
 use super::math::Vec2;
+use super::velocities::{Problem, Queue, SETTLED_IMPULSE};
 use super::{HINGES, LINEAR_SLOP, SKIN};
 
 // Gymnasium's iteration counts. Light legs under a heavy hull converge slowly, so they shape the task.
 const VELOCITY_PASSES: usize = 180;
 const POSITION_PASSES: usize = 60;
-/// A pass that adds less impulse than this, in newton-seconds, ends the solve early.
-const SETTLED_IMPULSE: f32 = 1e-6;
 /// By this pass the easy steps have settled, and the others know which limits hold.
 const LEAP_AFTER: usize = 6;
 const POSITION_RATE: f32 = 0.2;
@@ -34,7 +33,7 @@ pub(crate) enum Touch {
 }
 
 /// A function that is told of each [`Touch`], with the body's index.
-type Listener<'a> = dyn FnMut(usize, Touch) + 'a;
+pub(crate) type Listener<'a> = dyn FnMut(usize, Touch) + 'a;
 
 pub(crate) struct World {
     pub bodies: Vec<Body>,
@@ -45,6 +44,9 @@ pub(crate) struct World {
     contacts: Vec<Contact>,
     seconds_still: f32,
     asleep: bool,
+    problem: Problem,
+    /// Whether the step that has begun has left its problem in a queue.
+    is_queued: bool,
 }
 
 impl World {
@@ -56,6 +58,7 @@ impl World {
         bodies: Vec<Body>,
         hinges: [Hinge; HINGES],
     ) -> Self {
+        assert_eq!(hinges.each_ref().map(Hinge::bodies), [[0, 2], [0, 1]], "a `Problem` has this shape");
         let ground = terrain.array_windows().copied().collect();
         Self {
             bodies,
@@ -66,6 +69,8 @@ impl World {
             contacts: Vec::new(),
             seconds_still: 0.0,
             asleep: false,
+            problem: Problem::default(),
+            is_queued: false,
         }
     }
 
@@ -73,13 +78,24 @@ impl World {
         self.asleep
     }
 
-    pub(crate) fn step(&mut self, seconds: f32, listener: &mut Listener) {
+    /// Starts a step. If its velocities need many passes, they wait in the queue for those of other worlds.
+    pub(crate) fn begin_step(&mut self, seconds: f32, queue: &Queue, listener: &mut Listener) {
         // Box2D comes to solve the last body's contacts first, and a body's newest contact first.
         for body in (0..self.bodies.len()).rev() {
             self.update_contacts(body, listener);
         }
         self.contacts.sort_by_key(|contact| std::cmp::Reverse(contact.body));
-        self.solve_velocities(seconds);
+        self.is_queued = !self.solve_easy_velocities(seconds);
+        if self.is_queued {
+            queue.submit(&mut self.problem);
+        }
+    }
+
+    pub(crate) fn finish_step(&mut self, seconds: f32, queue: &Queue, listener: &mut Listener) {
+        if self.is_queued {
+            queue.collect(&mut self.problem);
+            self.take_solution();
+        }
         self.bodies.iter_mut().for_each(|body| body.drift(seconds));
         let in_place = self.solve_positions();
         self.update_sleep(seconds, in_place);
@@ -127,7 +143,8 @@ impl World {
         manifold.is_some()
     }
 
-    fn solve_velocities(&mut self, seconds: f32) {
+    /// Returns whether it has found the velocities. If not, `problem` holds the work that is left.
+    fn solve_easy_velocities(&mut self, seconds: f32) -> bool {
         let Self { bodies, hinges, contacts, .. } = self;
         for body in bodies.iter_mut() {
             let force = std::mem::take(&mut body.force);
@@ -135,20 +152,35 @@ impl World {
         }
         contacts.iter_mut().for_each(|contact| contact.warm_start(&mut bodies[contact.body]));
         hinges.iter_mut().for_each(|hinge| hinge.warm_start(bodies, seconds));
-        for pass in 1..=VELOCITY_PASSES {
-            let mut added = Vector::default();
-            for (hinge, added) in hinges.iter_mut().zip(added.as_chunks_mut().0) {
-                *added = hinge.solve_velocity(bodies);
-            }
-            let in_hinges: f32 = added.iter().map(|impulse| impulse.abs()).sum();
-            let in_contacts: f32 = contacts.iter_mut().map(|c| c.solve_velocity(&mut bodies[c.body])).sum();
-            let may_leap = pass == LEAP_AFTER && contacts.is_empty();
-            if in_hinges + in_contacts < SETTLED_IMPULSE
-                || may_leap && leap(hinges, bodies, added, VELOCITY_PASSES - pass)
-            {
-                break;
-            }
+        if !contacts.is_empty() {
+            self.pose_problem(VELOCITY_PASSES);
+            return false;
         }
+        self.pose_problem(LEAP_AFTER);
+        let unsettled = self.problem.solve();
+        self.take_solution();
+        self.problem.passes = VELOCITY_PASSES - LEAP_AFTER;
+        unsettled.is_none_or(|added| {
+            leap(&mut self.hinges, &mut self.bodies, bytemuck::must_cast(added), self.problem.passes)
+        })
+    }
+
+    fn pose_problem(&mut self, passes: usize) {
+        let problem = &mut self.problem;
+        problem.motions = std::array::from_fn(|index| self.bodies[index].motion());
+        problem.hinges = self.hinges.each_ref().map(|hinge| hinge.solver);
+        problem.contacts.iter_mut().for_each(Vec::clear);
+        self.contacts.iter().for_each(|contact| problem.contacts[contact.body].push(contact.solver));
+        problem.passes = passes;
+    }
+
+    fn take_solution(&mut self) {
+        let Problem { motions, hinges, contacts, .. } = &self.problem;
+        self.bodies.iter_mut().zip(motions).for_each(|(body, motion)| body.velocity = motion.velocity);
+        self.hinges.iter_mut().zip(hinges).for_each(|(hinge, solver)| hinge.solver = *solver);
+        // The world's contacts are sorted from the last body to the first.
+        let solved = contacts.iter().rev().flatten();
+        self.contacts.iter_mut().zip(solved).for_each(|(contact, solver)| contact.solver = *solver);
     }
 
     /// Returns whether every contact and joint came within tolerance.
@@ -218,11 +250,14 @@ fn rebound(body: &mut Body, contacts: &mut [Contact], seconds: f32) {
         }
     }
     contacts.iter_mut().for_each(|contact| contact.warm_start(body));
+    let mut motion = body.motion();
     for _ in 0..VELOCITY_PASSES {
-        if contacts.iter_mut().map(|contact| contact.solve_velocity(body)).sum::<f32>() < SETTLED_IMPULSE {
+        if contacts.iter_mut().map(|contact| contact.solver.solve(&mut motion)).sum::<f32>() < SETTLED_IMPULSE
+        {
             break;
         }
     }
+    body.velocity = motion.velocity;
     body.drift(seconds);
 }
 

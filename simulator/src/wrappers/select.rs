@@ -1,5 +1,7 @@
 //! A wrapper that moves fields between the observation and the privileged ones.
 
+use std::ops::Range;
+
 use crate::batch::{checked_reset, checked_step};
 use crate::{Env, Error, Spec, Step};
 
@@ -15,18 +17,23 @@ pub fn select(env: Box<dyn Env>, shown: &[usize], hidden: &[usize]) -> Box<dyn E
         env,
         observed: inner.observations.len(),
         spec: Spec { observations, privileged, ..inner },
-        shown: shown.into(),
-        hidden: hidden.into(),
+        shown: runs_of(shown),
+        hidden: runs_of(hidden),
         all: vec![0.0; all.len()],
         privileged: vec![0.0; hidden.len()],
     })
 }
 
+/// Joins neighbouring indices, which are then copied in one go.
+fn runs_of(indices: &[usize]) -> Vec<Range<usize>> {
+    indices.chunk_by(|&before, &index| index == before + 1).map(|run| run[0]..run[0] + run.len()).collect()
+}
+
 struct Selected {
     env: Box<dyn Env>,
     spec: Spec,
-    shown: Vec<usize>,
-    hidden: Vec<usize>,
+    shown: Vec<Range<usize>>,
+    hidden: Vec<Range<usize>>,
     /// The environment's own observation has this many values, and comes first in `all`.
     observed: usize,
     all: Vec<f32>,
@@ -35,9 +42,15 @@ struct Selected {
 
 impl Selected {
     fn share_out(&mut self, observation: &mut [f32]) {
-        self.all[self.observed..].copy_from_slice(self.env.privileged());
-        for (values, indices) in [(observation, &self.shown), (&mut self.privileged[..], &self.hidden)] {
-            values.iter_mut().zip(indices).for_each(|(value, &index)| *value = self.all[index]);
+        if self.observed < self.all.len() {
+            self.all[self.observed..].copy_from_slice(self.env.privileged());
+        }
+        for (mut values, runs) in [(observation, &self.shown), (&mut self.privileged[..], &self.hidden)] {
+            for run in runs {
+                let (written, rest) = values.split_at_mut(run.len());
+                written.copy_from_slice(&self.all[run.clone()]);
+                values = rest;
+            }
         }
     }
 }

@@ -6,13 +6,13 @@ use rand_pcg::Pcg64;
 use super::on_policy::{
     self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch, policy_gradient_update,
 };
-use super::{AlgorithmEntry, Metrics};
+use super::{AlgorithmEntry, CriticRate, Metrics};
 use crate::settings::Group;
 
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "a2c",
     presets: include_str!("../../presets/a2c.toml"),
-    settings: &[Group::of::<OnPolicySettings>()],
+    settings: &[Group::of::<OnPolicySettings>(), Group::of::<CriticRate>()],
     build: |context| OnPolicy::start(A2c, context),
     find_idle: |config, spec, idle| {
         on_policy::find_idle(config, spec, A2c::CAN_SHARE_NETWORK, idle);

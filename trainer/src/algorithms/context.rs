@@ -7,8 +7,8 @@ use rand_pcg::Pcg64;
 use simulator::Spec;
 use simulator::internal::Setup;
 
-use super::Learning;
 use super::on_policy::OnPolicyHooks;
+use super::{CriticRate, Learning};
 use crate::nn::{Engine, EngineRequest, ModelBuilder, OptimizerSettings};
 use crate::settings::{Settings, Values};
 
@@ -36,6 +36,11 @@ impl AlgorithmConfig {
     /// Returns the share of the run that `steps` are.
     pub(crate) fn progress(&self, steps: u64) -> f64 {
         steps as f64 / self.total_steps as f64
+    }
+
+    /// Returns the critic's own learning rate, if it has one.
+    pub(crate) fn value_learning_rate(&self) -> Option<f64> {
+        self.own.find::<CriticRate>()?.value_learning_rate
     }
 
     /// Returns the optimiser's settings once `steps` are done, with the learning rate's schedule applied.

@@ -31,7 +31,7 @@ pub(crate) use actor::{exported_columns, exported_outputs};
 pub(crate) use context::{AlgorithmConfig, Context};
 pub(crate) use entry::{AlgorithmEntry, RunSize, UpdateSchedule};
 pub(crate) use gradient_steps::GradientSteps;
-pub(crate) use settings::{Learning, Minibatches};
+pub(crate) use settings::{CriticRate, Learning, Minibatches};
 
 /// The algorithms that `--algo` names, besides those that a task brings. The first is the default.
 pub(crate) const BUILT_IN: &[&AlgorithmEntry] = &[

@@ -110,3 +110,22 @@ impl Settings for Minibatches {
         Ok(())
     }
 }
+
+#[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
+#[command(next_help_heading = "Algorithms with a critic")]
+pub(crate) struct CriticRate {
+    /// The critic's learning rate [default: --learning-rate]
+    #[arg(long, value_name = "X", hide_short_help = true)]
+    pub value_learning_rate: Option<f64>,
+}
+
+impl Settings for CriticRate {
+    fn validate(&self) -> Result<()> {
+        ensure_setting!(
+            self.value_learning_rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
+            "value_learning_rate",
+            "must be positive and finite"
+        );
+        Ok(())
+    }
+}

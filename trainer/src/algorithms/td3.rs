@@ -12,13 +12,13 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use super::off_policy::{
-    self, OffPolicy, OffPolicySettings, OffPolicyUpdate, SoftUpdates, Transitions, TwinCritics, concatenate,
-    mean,
+    self, OffPolicy, OffPolicySettings, OffPolicyUpdate, PolicyDelay, SoftUpdates, Transitions, TwinCritics,
+    concatenate, mean,
 };
-use super::{AlgorithmEntry, Context, Minibatches};
+use super::{AlgorithmEntry, Context, CriticRate, Minibatches};
 use crate::checkpoint::Checkpoint;
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Rows, values_in};
-use crate::settings::{Group, Settings, count, ensure_setting};
+use crate::settings::{Group, Settings, ensure_setting};
 
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "td3",
@@ -27,6 +27,8 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
         Group::of::<Minibatches>(),
         Group::of::<OffPolicySettings>(),
         Group::of::<SoftUpdates>(),
+        Group::of::<CriticRate>(),
+        Group::of::<PolicyDelay>(),
         Group::of::<Td3Settings>(),
     ],
     build: OffPolicy::<Td3, _>::start,
@@ -58,9 +60,6 @@ struct Td3Settings {
     /// The bound on that smoothing noise
     #[arg(long, value_name = "X", default_value_t = 0.5, hide_short_help = true)]
     target_noise_clip: f64,
-    /// The critics' updates for each update of the actor and of the target networks
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = count, hide_short_help = true)]
-    policy_delay: u64,
 }
 
 impl Settings for Td3Settings {
@@ -72,7 +71,7 @@ impl Settings for Td3Settings {
         ] {
             ensure_setting!((0.0..f64::INFINITY).contains(&value), key, "must be finite, and not negative");
         }
-        ensure_setting!(self.policy_delay > 0, "policy_delay", "must be at least 1");
+
         Ok(())
     }
 }
@@ -80,6 +79,7 @@ impl Settings for Td3Settings {
 struct Td3 {
     settings: Td3Settings,
     tau: f32,
+    policy_delay: u64,
     actor: Module,
     actor_target: Module,
     critics: TwinCritics,
@@ -112,9 +112,15 @@ impl OffPolicyUpdate<3> for Td3 {
         Ok(Self {
             settings: config.settings::<Td3Settings>().clone(),
             tau: config.settings::<SoftUpdates>().tau as f32,
+            policy_delay: config.settings::<PolicyDelay>().policy_delay,
             actor_target: actor.target_copy()?,
             actor,
-            critics: TwinCritics::new(Arc::new(config.models.mlp(inputs + actions, 1)), *engine, rng)?,
+            critics: TwinCritics::new(
+                Arc::new(config.models.mlp(inputs + actions, 1)),
+                config,
+                *engine,
+                rng,
+            )?,
             state: State::default(),
             actions: Vec::new(),
             pairs: Vec::new(),
@@ -146,7 +152,7 @@ impl OffPolicyUpdate<3> for Td3 {
     ) -> Result<[f32; 3]> {
         self.compute_targets(batch, rng)?;
         self.state.critic_updates += 1;
-        let is_actors_turn = self.state.critic_updates.is_multiple_of(self.settings.policy_delay);
+        let is_actors_turn = self.state.critic_updates.is_multiple_of(self.policy_delay);
 
         concatenate(&batch.observations, &batch.actions, batch.rewards.len(), &mut self.pairs);
         let value_losses = self.critics.on_both(|critic| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::on_policy::{
     self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch, policy_gradient_update,
 };
-use super::{AlgorithmEntry, Metrics};
+use super::{AlgorithmEntry, CriticRate, Metrics};
 use crate::settings::{Group, Settings, ensure_setting};
 
 const MAX_VALUE_STEPS: usize = 1000;
@@ -15,7 +15,7 @@ const MAX_VALUE_STEPS: usize = 1000;
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "vpg",
     presets: include_str!("../../presets/vpg.toml"),
-    settings: &[Group::of::<OnPolicySettings>(), Group::of::<Vpg>()],
+    settings: &[Group::of::<OnPolicySettings>(), Group::of::<CriticRate>(), Group::of::<Vpg>()],
     build: |context| OnPolicy::start(context.config.settings::<Vpg>().clone(), context),
     find_idle: |config, spec, idle| on_policy::find_idle(config, spec, Vpg::CAN_SHARE_NETWORK, idle),
     supports_memory: false,

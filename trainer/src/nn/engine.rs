@@ -13,7 +13,7 @@ use super::native::InstructionSet;
 const MIN_PARAMETERS_FOR_TORCH: usize = 200_000;
 /// The native engine steps at most this many environments as a group: enough to keep the vector units busy, and
 /// few enough to spread the work evenly over the threads.
-const MAX_NATIVE_GROUP: usize = 4;
+const MAX_NATIVE_GROUP: usize = 16;
 
 /// A trainer without libtorch gives this remedy.
 pub(crate) const GET_TORCH: &str =

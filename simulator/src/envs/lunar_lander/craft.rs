@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::physics::{Body, Hinge, HingeSpec, Polygon, Touch, Vec2, World};
+use crate::physics::{Body, Hinge, HingeSpec, Listener, Polygon, Queue, Touch, Vec2, World};
 
 /// Gymnasium states the craft's dimensions in pixels. This is one, in metres.
 pub(super) const PIXEL: f64 = 1.0 / 30.0;
@@ -105,10 +105,16 @@ impl Craft {
         }
     }
 
-    pub(super) fn advance(&mut self, seconds: f32) {
+    /// Runs one half of the world's step, which is [`World::begin_step`] or [`World::finish_step`].
+    pub(super) fn advance(
+        &mut self,
+        half: fn(&mut World, f32, &Queue, &mut Listener),
+        seconds: f32,
+        queue: &Queue,
+    ) {
         // As in Gymnasium, a leg that leaves one stretch of ground reads as lifted even if it still
         // touches the next.
-        self.world.step(seconds, &mut |body, touch| match body {
+        half(&mut self.world, seconds, queue, &mut |body, touch| match body {
             HULL => self.crashed |= touch == Touch::Began,
             leg => self.legs_down[leg - 1] = touch == Touch::Began,
         });

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
-use crate::physics::Vec2;
+use crate::physics::{Queue, Vec2, World};
 use crate::scene::Scene;
 use crate::spec::{choice, clipped};
 use crate::wrappers::time_limit::TimeLimit;
@@ -19,6 +19,7 @@ pub(super) const ID: &str = "LunarLander-v2";
 pub(super) const CONTINUOUS_ID: &str = "LunarLanderContinuous-v2";
 
 const STEPS_PER_SECOND: f64 = 50.0;
+const PERIOD: f64 = 1.0 / STEPS_PER_SECOND;
 const WIDTH: f64 = 600.0 * PIXEL;
 const HEIGHT: f64 = 400.0 * PIXEL;
 const PAD_HEIGHT: f64 = HEIGHT / 4.0;
@@ -33,17 +34,17 @@ const THROTTLES: [Throttle; 4] = [
     Throttle { main: 0.0, side: 1.0 },
 ];
 
-pub(super) fn make(options: &Options) -> Result<Box<dyn Env>, Error> {
-    build(*options, false)
+pub(super) fn make(options: &Options, queue: Queue) -> Result<Box<dyn Env>, Error> {
+    build(*options, false, queue)
 }
 
-pub(super) fn make_continuous(options: &Options) -> Result<Box<dyn Env>, Error> {
-    build(*options, true)
+pub(super) fn make_continuous(options: &Options, queue: Queue) -> Result<Box<dyn Env>, Error> {
+    build(*options, true, queue)
 }
 
-fn build(options: Options, is_continuous: bool) -> Result<Box<dyn Env>, Error> {
+fn build(options: Options, is_continuous: bool, queue: Queue) -> Result<Box<dyn Env>, Error> {
     check_positive([("hull_density", options.hull_density)])?;
-    Ok(TimeLimit::boxed(LunarLander::new(0, is_continuous, options), 1000))
+    Ok(TimeLimit::boxed(LunarLander::new(0, is_continuous, options, queue), 1000))
 }
 
 /// Converts a continuous action to throttles. No engine runs below half power.
@@ -62,24 +63,41 @@ struct LunarLander {
     throttle: Throttle,
     /// This is the shaping potential of the last state. A step is paid the change in it.
     potential: f64,
+    queue: Queue,
+    /// Whether `step_async` has done the first half of the next step.
+    has_begun: bool,
 }
 
 impl LunarLander {
-    fn new(seed: u64, is_continuous: bool, options: Options) -> Self {
+    fn new(seed: u64, is_continuous: bool, options: Options, queue: Queue) -> Self {
         let mut rng = NumpyRng::new(seed);
         let terrain = draw_terrain(&mut rng);
         let [x, y] = [(); 2].map(|()| rng.uniform(-MAX_INITIAL_FORCE, MAX_INITIAL_FORCE));
         let craft = Craft::new(&terrain, [WIDTH / 2.0, HEIGHT], Vec2::rounded(x, y), options);
-        Self { is_continuous, rng, terrain, craft, throttle: THROTTLES[0], potential: 0.0 }
+        Self {
+            is_continuous,
+            rng,
+            terrain,
+            craft,
+            throttle: THROTTLES[0],
+            potential: 0.0,
+            queue,
+            has_begun: false,
+        }
     }
 
-    fn fly(&mut self, throttle: Throttle, observation: &mut [f32]) -> Step {
+    fn begin_step(&mut self, throttle: Throttle) {
         // Drawn whether or not an engine fires, as Gymnasium does.
         let dispersion = [(); 2].map(|()| self.rng.uniform(-1.0, 1.0) * PIXEL);
         self.throttle = throttle;
         self.craft.fire(throttle, dispersion);
-        self.craft.advance((1.0 / STEPS_PER_SECOND) as f32);
+        self.craft.advance(World::begin_step, PERIOD as f32, &self.queue);
+        self.has_begun = true;
+    }
 
+    fn finish_step(&mut self, observation: &mut [f32]) -> Step {
+        self.craft.advance(World::finish_step, PERIOD as f32, &self.queue);
+        self.has_begun = false;
         let state = self.state();
         observation.copy_from_slice(&state.map(|value| value as f32));
         let [x, y, vx, vy, angle, _, first_leg, second_leg] = state;
@@ -92,7 +110,7 @@ impl LunarLander {
         } else if self.craft.has_crashed() || x.abs() >= 1.0 {
             Step::new(-100.0, true, false)
         } else {
-            Step::new(progress - 0.3 * throttle.main - 0.03 * throttle.side.abs(), false, false)
+            Step::new(progress - 0.3 * self.throttle.main - 0.03 * self.throttle.side.abs(), false, false)
         }
     }
 
@@ -140,7 +158,7 @@ impl Env for LunarLander {
             Field::continuous("right_leg_contact", "", 0.0, 1.0),
             Field::continuous("left_leg_contact", "", 0.0, 1.0),
         ];
-        let period = Duration::from_secs_f64(1.0 / STEPS_PER_SECOND);
+        let period = Duration::from_secs_f64(PERIOD);
         if self.is_continuous {
             let actions = vec![within("main_engine", "", 1.0), within("side_engines", "", 1.0)];
             return Spec::new(CONTINUOUS_ID, period, observations, actions);
@@ -149,17 +167,26 @@ impl Env for LunarLander {
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), Error> {
-        *self = Self::new(seed, self.is_continuous, self.craft.options);
-        self.fly(THROTTLES[0], observation);
+        *self = Self::new(seed, self.is_continuous, self.craft.options, self.queue.clone());
+        self.begin_step(THROTTLES[0]);
+        self.finish_step(observation);
         Ok(())
     }
 
-    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+    fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
         let throttle = match self.is_continuous {
             true => continuous_throttle(clipped(action, 1.0)?.map(f64::from)),
             false => THROTTLES[choice(action, THROTTLES.len() as u32)? as usize],
         };
-        Ok(self.fly(throttle, observation))
+        self.begin_step(throttle);
+        Ok(())
+    }
+
+    fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, Error> {
+        if !self.has_begun {
+            self.step_async(action)?;
+        }
+        Ok(self.finish_step(observation))
     }
 
     fn scene(&self) -> Option<Scene> {

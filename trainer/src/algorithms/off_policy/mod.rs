@@ -28,7 +28,7 @@ use crate::rollout::{EnvGroup, VecEnv};
 pub(super) use family::{FAMILY, unmet_need_of_continuous};
 pub(super) use replay::Transitions;
 use replay::{Lookahead, Replay};
-pub(super) use settings::{OffPolicySettings, SoftUpdates};
+pub(super) use settings::{OffPolicySettings, PolicyDelay, SoftUpdates};
 pub(super) use twin_critics::{Critic, TwinCritics, concatenate, mean};
 
 /// About this many steps count as one update in the log.

@@ -69,3 +69,18 @@ impl Settings for SoftUpdates {
         Ok(())
     }
 }
+
+#[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
+#[command(next_help_heading = HEADING)]
+pub(crate) struct PolicyDelay {
+    /// The critics' updates for each update of the actor. In TD3 the target networks wait with it
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = count, hide_short_help = true)]
+    pub policy_delay: u64,
+}
+
+impl Settings for PolicyDelay {
+    fn validate(&self) -> Result<()> {
+        ensure_setting!(self.policy_delay > 0, "policy_delay", "must be at least 1");
+        Ok(())
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rand_pcg::Pcg64;
 
+use crate::algorithms::AlgorithmConfig;
 use crate::checkpoint::Checkpoint;
 use crate::nn::{Engine, Init, Model, Module, OptimizerSettings, Rows};
 
@@ -16,6 +17,8 @@ pub(crate) struct Critic {
     pub online: Module,
     /// A slow copy, which values the next step.
     pub target: Module,
+    /// The critic learns at this multiple of the actor's rate.
+    rate_factor: f32,
     /// The latest values that either network gave.
     pub values: Vec<f32>,
     /// A loss's gradient at those values.
@@ -23,10 +26,23 @@ pub(crate) struct Critic {
 }
 
 impl TwinCritics {
-    pub(crate) fn new(model: Arc<dyn Model>, engine: Engine, rng: &mut Pcg64) -> Result<Self> {
+    pub(crate) fn new(
+        model: Arc<dyn Model>,
+        config: &AlgorithmConfig,
+        engine: Engine,
+        rng: &mut Pcg64,
+    ) -> Result<Self> {
+        let rate = config.learning.learning_rate;
+        let rate_factor = (config.value_learning_rate().unwrap_or(rate) / rate) as f32;
         let mut critic = || -> Result<_> {
             let online = Module::new(model.clone(), engine, Init::VALUE, rng)?;
-            Ok(Critic { target: online.target_copy()?, online, values: Vec::new(), grads: Vec::new() })
+            Ok(Critic {
+                target: online.target_copy()?,
+                online,
+                rate_factor,
+                values: Vec::new(),
+                grads: Vec::new(),
+            })
         };
         Ok(Self([critic()?, critic()?]))
     }
@@ -85,8 +101,13 @@ impl Critic {
         let loss = 0.5 * mean(errors.clone().map(|error| error * error));
         self.grads.clear();
         self.grads.extend(errors.map(|error| error / targets.len() as f32));
-        self.online.optimizer_step(&self.grads, optimizer)?;
-        Ok(loss)
+        self.optimizer_step(optimizer).map(|()| loss)
+    }
+
+    /// Takes one step on the loss whose gradient is in `grads`. `optimizer` is the actor's.
+    pub(crate) fn optimizer_step(&mut self, optimizer: OptimizerSettings) -> Result<()> {
+        let learning_rate = self.rate_factor * optimizer.learning_rate;
+        self.online.optimizer_step(&self.grads, OptimizerSettings { learning_rate, ..optimizer }).map(drop)
     }
 
     pub(crate) fn update_target(&mut self, tau: f32) -> Result<()> {

@@ -47,12 +47,12 @@ impl Blueprint {
     ) -> Result<Self> {
         let must_share = must_share_network(config);
         ensure!(
-            !must_share || !(settings.separate_critic || settings.value_learning_rate.is_some()),
+            !must_share || !(settings.separate_critic || config.value_learning_rate().is_some()),
             "`separate_critic` and `value_learning_rate` do not go with `memory` or with a task's own network, whose critics are a part of the actor"
         );
         let is_shared = must_share || (can_share && spec.image.is_some() && !settings.separate_critic);
         ensure!(
-            !is_shared || settings.value_learning_rate.is_none(),
+            !is_shared || config.value_learning_rate().is_none(),
             "`value_learning_rate` needs `separate_critic`, as the critic is otherwise a part of the actor"
         );
 

@@ -210,7 +210,7 @@ impl RolloutBatch<'_> {
         minibatches: impl Iterator<Item = &'b [u32]> + Send,
     ) -> Result<f32> {
         let learning = &self.config.learning;
-        let rate = self.settings.value_learning_rate.unwrap_or(learning.learning_rate);
+        let rate = self.config.value_learning_rate().unwrap_or(learning.learning_rate);
         let learning_rate = learning.learning_rate_schedule.at(rate, self.progress());
         let optimizer = OptimizerSettings { learning_rate, ..self.config.optimizer(self.steps_before) };
         let mut steps = GradientSteps::new(&self.rollout.observations, critic, optimizer);

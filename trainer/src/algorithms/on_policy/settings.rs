@@ -51,9 +51,6 @@ pub(crate) struct OnPolicySettings {
     /// The lambda of the critic's targets; 1 makes them discounted returns [default: --gae-lambda]
     #[arg(long, value_name = "X", hide_short_help = true)]
     pub value_lambda: Option<f64>,
-    /// The critic's learning rate [default: --learning-rate]
-    #[arg(long, value_name = "X", hide_short_help = true)]
-    pub value_learning_rate: Option<f64>,
 }
 
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
@@ -79,7 +76,6 @@ impl Settings for OnPolicySettings {
             ("initial_deviation", Some(self.initial_deviation)),
             ("value_coefficient", Some(self.value_coefficient)),
             ("value_clip", self.value_clip),
-            ("value_learning_rate", self.value_learning_rate),
         ] {
             ensure_setting!(
                 value.is_none_or(|value| value > 0.0 && value.is_finite()),

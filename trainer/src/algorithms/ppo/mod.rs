@@ -11,7 +11,7 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use super::on_policy::{self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch, Sample};
-use super::{AlgorithmEntry, Metrics, Minibatches};
+use super::{AlgorithmEntry, CriticRate, Metrics, Minibatches};
 use crate::nn::distribution::{Density, Distribution};
 use crate::settings::{Group, name_of};
 use settings::{PpoSettings, Surrogate};
@@ -28,7 +28,12 @@ const MAX_RATE_CUTS: i32 = 20;
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "ppo",
     presets: include_str!("../../../presets/ppo.toml"),
-    settings: &[Group::of::<Minibatches>(), Group::of::<OnPolicySettings>(), Group::of::<PpoSettings>()],
+    settings: &[
+        Group::of::<Minibatches>(),
+        Group::of::<OnPolicySettings>(),
+        Group::of::<CriticRate>(),
+        Group::of::<PpoSettings>(),
+    ],
     build: |context| {
         let settings = context.config.settings::<PpoSettings>().clone();
         let minibatch_size = context.config.settings::<Minibatches>().batch_size;

@@ -3,28 +3,14 @@
 use anyhow::Result;
 use rand::Rng;
 
-use super::{Sac, Update};
+use super::{ActorUpdate, Sac};
 use crate::algorithms::off_policy::{Transitions, concatenate, mean};
 use crate::nn::OptimizerSettings;
 use crate::nn::Rows;
 
 impl Sac {
-    pub(super) fn update_continuous(
-        &mut self,
-        batch: &Transitions,
-        temperature: f32,
-        optimizer: OptimizerSettings,
-        rng: &mut impl Rng,
-    ) -> Result<Update> {
-        let value_loss = self.update_critics(batch, temperature, optimizer, rng)?;
-        let policy_loss = self.update_actor(&batch.observations, temperature, optimizer, rng)?;
-        let entropy = -mean(self.draws.log_probabilities.iter().copied());
-        let target_entropy = self.settings.target_entropy as f32 * (self.actor.model().outputs() / 2) as f32;
-        Ok(Update { policy_loss, value_loss, entropy, target_entropy })
-    }
-
     /// Each critic's loss is half its squared distance from the soft Bellman target.
-    fn update_critics(
+    pub(super) fn update_critics(
         &mut self,
         batch: &Transitions,
         temperature: f32,
@@ -51,13 +37,13 @@ impl Sac {
     }
 
     /// The loss is the temperature times a fresh action's log-probability, less its lower value.
-    fn update_actor(
+    pub(super) fn update_actor(
         &mut self,
         observations: &[f32],
         temperature: f32,
         optimizer: OptimizerSettings,
         rng: &mut impl Rng,
-    ) -> Result<f32> {
+    ) -> Result<ActorUpdate> {
         self.rows.copy_from_slice(self.actor.forward(Rows::of(observations))?);
         self.draw(observations, rng);
         self.critics.on_both(|critic| {
@@ -65,7 +51,7 @@ impl Sac {
             Ok(())
         })?;
         let terms = self.critics.min_values().zip(&self.draws.log_probabilities);
-        let loss = mean(terms.map(|(value, log_probability)| temperature * log_probability - value));
+        let policy_loss = mean(terms.map(|(value, log_probability)| temperature * log_probability - value));
 
         let share = 1.0 / self.draws.log_probabilities.len() as f32;
         let [first, second] = &mut self.critics.0;
@@ -81,7 +67,10 @@ impl Sac {
         self.action_grads.clear();
         self.action_grads.extend(first.iter().zip(second).map(|(first, second)| first + second));
         self.draws.differentiate(&mut self.rows, &self.action_grads, temperature * share);
-        self.actor.optimizer_step(&self.rows, optimizer).map(|_| loss)
+        self.actor.optimizer_step(&self.rows, optimizer)?;
+        let entropy = -mean(self.draws.log_probabilities.iter().copied());
+        let target_entropy = self.settings.target_entropy as f32 * actions.len() as f32;
+        Ok(ActorUpdate { policy_loss, entropy, target_entropy })
     }
 
     /// Draws an action from each of `rows`, and pairs it with its observation for the critics.

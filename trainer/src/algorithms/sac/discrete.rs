@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use super::{Sac, Update};
+use super::{ActorUpdate, Sac};
 use crate::algorithms::off_policy::{Critic, Transitions, mean};
 use crate::nn::OptimizerSettings;
 use crate::nn::distribution::{Categorical, mask_logits, softmax};
@@ -19,12 +19,12 @@ struct StateValue {
 }
 
 impl Sac {
-    pub(super) fn update_discrete(
+    pub(super) fn update_discrete_critics(
         &mut self,
         batch: &Transitions,
         temperature: f32,
         optimizer: OptimizerSettings,
-    ) -> Result<Update> {
+    ) -> Result<f32> {
         let samples = batch.rewards.len();
         let width = self.actor.model().outputs();
         [&mut self.rows, &mut self.action_grads]
@@ -41,14 +41,24 @@ impl Sac {
         }
         let losses = self.critics.on_both(|critic| {
             let loss = regress(critic, &self.choices, batch, &self.targets)?;
-            critic.online.optimizer_step(&critic.grads, optimizer)?;
-            critic.update_target(self.tau)?;
-            critic.online.infer(batch.before(), &mut critic.values).map(|()| loss)
+            critic.optimizer_step(optimizer)?;
+            critic.update_target(self.tau).map(|()| loss)
         })?;
+        Ok(mean(losses.into_iter()))
+    }
+
+    pub(super) fn update_discrete_actor(
+        &mut self,
+        batch: &Transitions,
+        temperature: f32,
+        optimizer: OptimizerSettings,
+    ) -> Result<ActorUpdate> {
+        let samples = batch.rewards.len();
+        self.critics.on_both(|critic| critic.online.infer(batch.before(), &mut critic.values))?;
 
         self.rows.copy_from_slice(self.actor.forward(batch.before())?);
         mask_logits(&mut self.rows, &batch.masks);
-        let mut update = Update { value_loss: mean(losses.into_iter()), ..Update::default() };
+        let mut update = ActorUpdate::default();
         let share = 1.0 / samples as f32;
         for sample in 0..samples {
             let StateValue { value, entropy, greatest_entropy } = self.evaluate_state(sample, temperature);

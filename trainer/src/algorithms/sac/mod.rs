@@ -12,12 +12,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use policy_toolchain::Head;
 use rand_pcg::Pcg64;
+use serde::{Deserialize, Serialize};
 
 use super::entry::{has_discrete_actions, is_discrete};
 use super::off_policy::{
-    self, OffPolicy, OffPolicySettings, OffPolicyUpdate, SoftUpdates, Transitions, TwinCritics,
+    self, OffPolicy, OffPolicySettings, OffPolicyUpdate, PolicyDelay, SoftUpdates, Transitions, TwinCritics,
 };
-use super::{AlgorithmEntry, Context, Minibatches, exported_columns};
+use super::{AlgorithmEntry, Context, CriticRate, Minibatches, exported_columns};
 use crate::checkpoint::Checkpoint;
 use crate::nn::distribution::Categorical;
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Scalar, values_in};
@@ -32,6 +33,8 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
         Group::of::<Minibatches>(),
         Group::of::<OffPolicySettings>(),
         Group::of::<SoftUpdates>(),
+        Group::of::<CriticRate>(),
+        Group::of::<PolicyDelay>(),
         Group::of::<SacSettings>(),
     ],
     build: OffPolicy::<Sac, _>::start,
@@ -49,11 +52,13 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
 pub(super) struct Sac {
     settings: SacSettings,
     tau: f32,
+    policy_delay: u64,
     /// The number of choices for each action. It is empty if the actions are continuous.
     choices: Categorical,
     actor: Module,
     critics: TwinCritics,
     log_temperature: Scalar,
+    state: State,
     // Each update reuses these buffers.
     rows: Vec<f32>,
     draws: SquashedSamples,
@@ -62,11 +67,17 @@ pub(super) struct Sac {
     action_grads: Vec<f32>,
 }
 
-/// An update's metrics, as means over one batch.
-#[derive(Default)]
-struct Update {
+#[derive(Serialize, Deserialize, Default)]
+struct State {
+    critic_updates: u64,
+    /// The log repeats the actor's latest metrics between its updates.
+    actor: ActorUpdate,
+}
+
+/// The metrics of an update of the actor, as means over one batch.
+#[derive(Serialize, Deserialize, Default)]
+struct ActorUpdate {
     policy_loss: f32,
-    value_loss: f32,
     entropy: f32,
     target_entropy: f32,
 }
@@ -87,11 +98,13 @@ impl OffPolicyUpdate<4> for Sac {
         let settings = config.settings::<SacSettings>().clone();
         Ok(Self {
             actor: Module::new(actor, *engine, Init::POLICY, rng)?,
-            critics: TwinCritics::new(critic, *engine, rng)?,
+            critics: TwinCritics::new(critic, config, *engine, rng)?,
             log_temperature: Scalar::new((settings.initial_temperature as f32).ln()),
             settings,
             tau: config.settings::<SoftUpdates>().tau as f32,
+            policy_delay: config.settings::<PolicyDelay>().policy_delay,
             choices: Categorical::of(spec),
+            state: State::default(),
             rows: Vec::new(),
             draws: SquashedSamples::default(),
             pairs: Vec::new(),
@@ -127,19 +140,29 @@ impl OffPolicyUpdate<4> for Sac {
         rng: &mut Pcg64,
     ) -> Result<[f32; 4]> {
         let temperature = self.log_temperature.value.exp();
-        let Update { policy_loss, value_loss, entropy, target_entropy } = match self.head() {
-            Head::Argmax => self.update_discrete(batch, temperature, optimizer)?,
-            _ => self.update_continuous(batch, temperature, optimizer, rng)?,
+        let is_discrete = self.head() == Head::Argmax;
+        let value_loss = match is_discrete {
+            true => self.update_discrete_critics(batch, temperature, optimizer)?,
+            false => self.update_critics(batch, temperature, optimizer, rng)?,
         };
-        if self.settings.learn_temperature {
-            self.log_temperature.optimizer_step(temperature * (entropy - target_entropy), optimizer);
+        if self.state.critic_updates.is_multiple_of(self.policy_delay) {
+            self.state.actor = match is_discrete {
+                true => self.update_discrete_actor(batch, temperature, optimizer)?,
+                false => self.update_actor(&batch.observations, temperature, optimizer, rng)?,
+            };
+            if self.settings.learn_temperature {
+                let ActorUpdate { entropy, target_entropy, .. } = self.state.actor;
+                self.log_temperature.optimizer_step(temperature * (entropy - target_entropy), optimizer);
+            }
         }
-        Ok([policy_loss, value_loss, entropy, temperature])
+        self.state.critic_updates += 1;
+        Ok([self.state.actor.policy_loss, value_loss, self.state.actor.entropy, temperature])
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.actor.save("actor", checkpoint)?;
         self.critics.save(checkpoint)?;
+        checkpoint.put("sac", &self.state)?;
         checkpoint.put("log_temperature", &self.log_temperature)
     }
 
@@ -147,6 +170,8 @@ impl OffPolicyUpdate<4> for Sac {
         self.actor.restore("actor", checkpoint)?;
         self.critics.restore(checkpoint)?;
         self.log_temperature = checkpoint.get("log_temperature")?;
+        // A checkpoint of a run that had no `policy_delay` may lack this.
+        self.state = checkpoint.get("sac").unwrap_or_default();
         Ok(())
     }
 }
