@@ -143,6 +143,7 @@ impl Step {
     }
 
     /// Returns whether the episode ended, for either reason.
+    #[inline]
     pub fn is_last(&self) -> bool {
         self.terminated || self.truncated
     }

@@ -13,6 +13,7 @@ pub(crate) mod conv_tests;
 mod device;
 pub(crate) mod distribution;
 mod engine;
+pub(crate) mod math;
 mod mlp;
 mod model;
 mod module;

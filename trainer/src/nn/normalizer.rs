@@ -39,18 +39,27 @@ impl Moments {
         if rows.is_empty() {
             return;
         }
-        let added = (rows.len() / columns) as f64;
-        let share = added / (self.count + added);
+        // The off-policy algorithms add one row at a time, which needs no buffers.
+        if rows.len() == columns {
+            return self.merge(1.0, rows.iter().map(|&value| (value.into(), 0.0)));
+        }
         let means = column_means(rows, columns, |_, value| value);
         let variances =
             column_means(rows, columns, |column, value| (value - means[column]) * (value - means[column]));
-        for (column, (mean, variance)) in means.iter().zip(variances).enumerate() {
-            let shift = mean - self.mean[column];
-            self.mean[column] += share * shift;
-            self.variance[column] =
-                (1.0 - share) * (self.variance[column] + share * shift * shift) + share * variance;
+        self.merge((rows.len() / columns) as f64, means.into_iter().zip(variances));
+    }
+
+    /// Takes in the mean and the variance of each column of `count` further rows.
+    fn merge(&mut self, count: f64, columns: impl Iterator<Item = (f64, f64)>) {
+        let share = count / (self.count + count);
+        for ((own_mean, own_variance), (mean, variance)) in
+            self.mean.iter_mut().zip(&mut self.variance).zip(columns)
+        {
+            let shift = mean - *own_mean;
+            *own_mean += share * shift;
+            *own_variance = (1.0 - share) * (*own_variance + share * shift * shift) + share * variance;
         }
-        self.count += added;
+        self.count += count;
     }
 
     /// Returns the mean and the variance of a column.

@@ -23,7 +23,10 @@ impl<T> Unprivileged<T> {
     }
 
     fn values(&self, inputs: Rows) -> Vec<f32> {
-        inputs.values.chunks_exact(self.width).flat_map(|row| &row[..self.read]).copied().collect()
+        let rows = inputs.values.chunks_exact(self.width);
+        let mut values = Vec::with_capacity(rows.len() * self.read);
+        rows.for_each(|row| values.extend_from_slice(&row[..self.read]));
+        values
     }
 }
 

@@ -191,14 +191,20 @@ impl Sensors {
     }
 
     /// Adds noise that is a sum of eight random bytes. That is close to normal, at a tenth of the cost of an exact draw.
-    fn read<const N: usize>(&mut self, values: [f32; N], std: f32) -> [f32; N] {
+    #[inline]
+    fn read<const N: usize>(&mut self, mut values: [f32; N], std: f32) -> [f32; N] {
         const MEAN: f32 = 1020.0;
         const STD: f32 = 209.021_53;
-        values.map(|value| {
-            let sum: u16 =
-                self.rng.next_u64().to_le_bytes().map(u16::from).into_iter().fold(0, u16::wrapping_add);
-            value + (f32::from(sum) - MEAN) * (std / STD)
-        })
+        for value in &mut values {
+            let sum = self
+                .rng
+                .next_u64()
+                .to_le_bytes()
+                .into_iter()
+                .fold(0, |sum: u32, byte| sum.wrapping_add(byte.into()));
+            *value += (sum as f32 - MEAN) * (std / STD);
+        }
+        values
     }
 }
 

@@ -18,6 +18,7 @@ const TRUNCATED: f32 = 2.0;
 const GAP: f32 = 3.0;
 /// A step is looked for among the gaps this many times.
 const MAX_DRAWS: usize = 1 << 24;
+const FLOATS_IN_CACHE_LINE: usize = 16;
 const MASKS: [&str; 2] = ["replay.masks_before", "replay.masks"];
 
 /// A ring buffer of single steps.
@@ -59,6 +60,8 @@ pub(crate) struct Transitions {
     pub frames: [Vec<Frame>; 2],
     pub masks: Vec<bool>,
     pub next_masks: Vec<bool>,
+    /// The number of each transition's first step.
+    pub numbers: Vec<u64>,
 }
 
 impl Transitions {
@@ -125,8 +128,10 @@ impl Replay {
             _ => GOES_ON,
         };
         let outcome = [step.reward as f32, ending];
-        let values = observation.values.iter().chain(action).chain(next.values).chain(&outcome);
-        self.rows[place * width..].iter_mut().zip(values).for_each(|(stored, value)| *stored = *value);
+        let mut row = &mut self.rows[place * width..];
+        for part in [observation.values, action, next.values, &outcome] {
+            row.split_off_mut(..part.len()).expect("a row has room").copy_from_slice(part);
+        }
     }
 
     /// Fills the place of a copy that did not play.
@@ -174,17 +179,25 @@ impl Replay {
             frames,
             masks,
             next_masks,
+            numbers,
         } = drawn;
         let mut masks = [masks, next_masks];
         masks.iter_mut().for_each(|masks| masks.clear());
         frames.iter_mut().for_each(Vec::clear);
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
+        numbers.clear();
         for _ in 0..count {
             let draws =
                 std::iter::repeat_with(|| rng.random_range(self.added - self.len() as u64..self.added));
             let first =
                 draws.take(MAX_DRAWS).find(|&number| self.row(self.place(number))[self.width() - 1] != GAP);
             let first = first.context("the replay buffer holds next to no steps: raise `buffer_size`")?;
+            // Touching every row before any is copied lets the cache misses overlap.
+            let lines = self.row(self.place(first)).chunks(FLOATS_IN_CACHE_LINE);
+            std::hint::black_box(lines.fold(0, |bits, line| bits | line[0].to_bits()));
+            numbers.push(first);
+        }
+        for &first in &*numbers {
             let mut places = [self.place(first); 2];
             let mut row = self.row(places[0]);
             let mut reward = 0.0;
@@ -205,7 +218,9 @@ impl Replay {
             next_observations.extend(row[self.inputs + self.actions..][..self.inputs].iter().copied());
             rewards.push(reward);
             discounts.push(discount);
-            for ((drawn, stored), place) in masks.iter_mut().zip(&self.masks).zip(places) {
+            for ((drawn, stored), place) in
+                masks.iter_mut().zip(&self.masks).zip(places).filter(|((_, stored), _)| !stored.is_empty())
+            {
                 let choices = stored.len() / self.len();
                 drawn.extend_from_slice(&stored[place * choices..][..choices]);
             }

@@ -120,7 +120,8 @@ pub(crate) fn concatenate(observations: &[f32], actions: &[f32], samples: usize,
     pairs.clear();
     let [observations, actions] = [observations, actions].map(|rows| rows.chunks_exact(rows.len() / samples));
     for (observation, action) in observations.zip(actions) {
-        pairs.extend(observation.iter().chain(action));
+        pairs.extend_from_slice(observation);
+        pairs.extend_from_slice(action);
     }
 }
 

@@ -75,8 +75,7 @@ impl Sac {
 
     /// Draws an action from each of `rows`, and pairs it with its observation for the critics.
     fn draw(&mut self, observations: &[f32], rng: &mut impl Rng) {
-        self.draws.clear();
-        self.rows.chunks_exact(self.actor.model().outputs()).for_each(|row| self.draws.push(row, rng));
+        self.draws.draw(&self.rows, self.actor.model().outputs() / 2, rng);
         concatenate(observations, &self.draws.actions, self.draws.log_probabilities.len(), &mut self.pairs);
     }
 }

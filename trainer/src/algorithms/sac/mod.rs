@@ -127,8 +127,7 @@ impl OffPolicyUpdate<4> for Sac {
             self.choices.sample(outputs, rng, action, &mut self.rows);
             return;
         }
-        self.draws.clear();
-        self.draws.push(outputs, rng);
+        self.draws.draw(outputs, action.len(), rng);
         action.copy_from_slice(&self.draws.actions);
     }
 

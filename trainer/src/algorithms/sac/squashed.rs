@@ -7,6 +7,7 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use crate::nn::distribution::LOG_ROOT_TAU;
+use crate::nn::math::{exp, ln_one_plus};
 
 pub(super) const LOG_STD_RANGE: RangeInclusive<f32> = -20.0..=2.0;
 
@@ -18,29 +19,36 @@ pub(super) struct SquashedSamples {
     pub log_probabilities: Vec<f32>,
     /// How far each draw fell from its mean, before squashing.
     offsets: Vec<f32>,
+    /// Each value's log standard deviation, and in the end its negated log-density.
+    surprises: Vec<f32>,
 }
 
 impl SquashedSamples {
-    pub(super) fn clear(&mut self) {
-        [&mut self.actions, &mut self.log_probabilities, &mut self.offsets].into_iter().for_each(Vec::clear);
-    }
-
-    pub(super) fn push(&mut self, row: &[f32], rng: &mut impl Rng) {
-        let (means, log_stds) = row.split_at(row.len() / 2);
-        let mut log_probability = 0.0;
-        for (mean, log_std) in means.iter().zip(log_stds) {
-            let log_std = log_std.clamp(*LOG_STD_RANGE.start(), *LOG_STD_RANGE.end());
-            let score: f32 = rng.sample(StandardNormal);
-            let offset = log_std.exp() * score;
-            // One exponential gives both tanh and the logarithm of its derivative, which stays finite far out.
-            let size = (mean + offset).abs();
-            let decay = (-2.0 * size).max(-60.0).exp();
-            let log_derivative = 2.0 * (LN_2 - size - (1.0 + decay).ln());
-            log_probability -= 0.5 * score * score + LOG_ROOT_TAU + log_std + log_derivative;
-            self.actions.push(((1.0 - decay) / (1.0 + decay)).copysign(mean + offset));
-            self.offsets.push(offset);
+    /// Replaces the samples by one for each of these rows, which have `count` actions.
+    pub(super) fn draw(&mut self, rows: &[f32], count: usize, rng: &mut impl Rng) {
+        let Self { actions, log_probabilities, offsets, surprises } = self;
+        [&mut *actions, offsets, surprises].into_iter().for_each(|values| values.resize(rows.len() / 2, 0.0));
+        let places = actions.chunks_exact_mut(count).zip(surprises.chunks_exact_mut(count));
+        for (row, (means, log_stds)) in rows.chunks_exact(2 * count).zip(places) {
+            for column in 0..count {
+                (means[column], log_stds[column]) = (row[column], row[count + column]);
+            }
         }
-        self.log_probabilities.push(log_probability);
+        offsets.iter_mut().for_each(|score| *score = rng.sample(StandardNormal));
+
+        for ((action, offset), surprise) in actions.iter_mut().zip(offsets).zip(&mut *surprises) {
+            let score = *offset;
+            let log_std = surprise.clamp(*LOG_STD_RANGE.start(), *LOG_STD_RANGE.end());
+            *offset = exp(log_std) * score;
+            let unsquashed = *action + *offset;
+            // One exponential gives both tanh and the logarithm of its derivative, which stays finite far out.
+            let decay = exp((-2.0 * unsquashed.abs()).clamp(-60.0, 0.0));
+            let log_derivative = 2.0 * (LN_2 - unsquashed.abs() - ln_one_plus(decay));
+            *surprise = 0.5 * score * score + LOG_ROOT_TAU + log_std + log_derivative;
+            *action = ((1.0 - decay) / (1.0 + decay)).copysign(unsquashed);
+        }
+        log_probabilities.clear();
+        log_probabilities.extend(surprises.chunks_exact(count).map(|row| -row.iter().sum::<f32>()));
     }
 
     /// Turns the `rows` that were drawn from into a loss's gradient at them, with the noise held fixed.

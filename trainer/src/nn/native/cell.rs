@@ -6,7 +6,8 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::elementwise::{kernels, tanh};
+use super::elementwise::kernels;
+use crate::nn::math::tanh;
 
 #[inline(always)]
 fn sigmoid(value: f32) -> f32 {

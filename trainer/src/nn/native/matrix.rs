@@ -68,13 +68,13 @@ pub(super) fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), columns:
     }
 }
 
-/// Writes the transpose of `from`, which has `rows` padded rows of `columns` floats, into padded rows of `to`.
-pub(super) fn transpose(from: &[f32], rows: usize, columns: usize, to: &mut [f32]) {
-    let from_stride = padded(columns);
+/// Writes some `columns` of `from`, which has this many padded rows of this `width`, into padded rows of `to`.
+pub(super) fn transpose(from: &[f32], [rows, width]: [usize; 2], columns: Range<usize>, to: &mut [f32]) {
+    let from_stride = padded(width);
     let to_stride = padded(rows);
     // Four rows are taken at a time, so that each write is a whole short vector.
     for (index, from) in from.chunks(4 * from_stride).enumerate() {
-        let row = |row: usize| &from[(row * from_stride).min(from.len() - from_stride)..][..columns];
+        let row = |row: usize| &from[(row * from_stride).min(from.len() - from_stride)..][columns.clone()];
         let first = 4 * index;
         let count = from.len() / from_stride;
         let quads = row(0).iter().zip(row(1)).zip(row(2)).zip(row(3));

@@ -1,6 +1,6 @@
 //! The native engine, which computes networks with the CPU's SIMD instructions.
 //!
-//! A dense network allocates nothing once its buffers have grown to the batch size.
+//! On one thread, a dense network allocates nothing once its buffers have grown to the batch size.
 
 mod cell;
 mod dots;
@@ -12,6 +12,8 @@ mod norm;
 #[allow(unsafe_code)]
 mod product;
 mod recurrent;
+mod threads;
+mod trace;
 mod weights;
 
 use std::any::Any;
@@ -26,23 +28,20 @@ use elementwise::Lerp;
 pub(crate) use instructions::InstructionSet;
 use matrix::{Floats, copy_rows, padded, span};
 pub(super) use recurrent::NativeRecurrent;
+use threads::{BLOCK, Threads, with_rows};
+use trace::{Grads, Trace};
 use weights::Weights;
-
-/// This many samples go through every layer together, so that their activations stay in the nearest cache.
-const BLOCK: usize = 48;
 
 pub(super) struct NativeNetwork {
     shape: Mlp,
     weights: Weights,
     gradient: Floats,
-    /// The batch size of the last `forward`, until a backward pass consumes it.
-    traced: Option<usize>,
-    /// The last batch's inputs, and then each layer's outputs.
-    activations: Vec<Floats>,
-    /// The last batch's pre-activations, for each layer whose backward pass needs them.
-    sums: Vec<Floats>,
-    /// The loss's gradient at each layer's pre-activations, for one block.
-    grads: Vec<Floats>,
+    /// The batch size of the last `forward` and its threads, until a backward pass consumes them.
+    traced: Option<(usize, Threads)>,
+    /// There is one for each block of the last batch.
+    traces: Vec<Trace>,
+    /// One thread uses the first of these for each block in turn. Several need one for every block.
+    grads: Vec<Grads>,
     /// The buffer that `forward` and `input_gradient` return.
     results: Vec<f32>,
 }
@@ -54,55 +53,76 @@ impl NativeNetwork {
             shape: shape.clone(),
             gradient: Floats::zeros(weights.parameters.len()),
             traced: None,
-            activations: vec![Floats::default(); weights.layers.len() + 1],
-            sums: vec![Floats::default(); weights.layers.len()],
-            grads: weights.layers.iter().map(|layer| Floats::zeros(BLOCK * padded(layer.outputs))).collect(),
+            traces: Vec::new(),
+            grads: Vec::new(),
             results: Vec::new(),
             weights,
         }
     }
 
-    /// Writes rows of outputs from the last layer's padded outputs (`sums`) and inputs (`features`), and the constants.
-    fn write_outputs(&self, sums: &[f32], features: &[f32], outputs: &mut [f32]) {
-        let computed = self.shape.computed();
-        let shown = self.shape.features();
-        let width = self.shape.outputs();
-        copy_rows((sums, padded(computed)), (outputs, width), computed);
-        if shown > 0 {
-            for (row, features) in outputs.chunks_exact_mut(width).zip(features.chunks_exact(padded(shown))) {
-                row[computed..][..shown].copy_from_slice(&features[..shown]);
-            }
-        }
-        for (column, &constant) in
-            (computed + shown..).zip(&self.weights.parameters[self.weights.constants.clone()])
-        {
-            outputs.chunks_exact_mut(width).for_each(|row| row[column] = constant);
-        }
-    }
-
-    fn take_traced(&mut self, output_gradient: &[f32]) -> Result<usize> {
-        let samples = self.traced.take().context("a gradient needs a `forward` before it")?;
+    /// Readies a backward pass through the last batch, and returns its size and its threads.
+    fn take_traced(&mut self, output_gradient: &[f32]) -> Result<(usize, Threads)> {
+        let (samples, threads) = self.traced.take().context("a gradient needs a `forward` before it")?;
         ensure!(output_gradient.len() == samples * self.shape.outputs(), "a gradient has the wrong size");
-        Ok(samples)
+        let Weights { layers, parameters, .. } = &mut self.weights;
+        layers[1..].iter_mut().for_each(|layer| layer.prepare_backward(parameters, threads));
+        let sets = if threads == Threads::ONE { 1 } else { threads.blocks(samples).count() };
+        self.grads.resize_with(sets.max(self.grads.len()), || Grads::new(&self.weights));
+        Ok((samples, threads))
     }
 
-    /// Backpropagates one block of the last batch, and fills `grads`.
-    fn backward(&mut self, block: &Range<usize>, output_gradient: &[f32]) {
-        let computed = self.shape.computed();
+    /// Backpropagates every block of the last batch at once, each into its own `grads`.
+    fn backward_together(&mut self, samples: usize, threads: Threads, output_gradient: &[f32]) {
         let width = self.shape.outputs();
-        let last = self.weights.layers.len() - 1;
-        let given = &output_gradient[span(block, width)];
-        copy_rows((given, width), (&mut self.grads[last], padded(computed)), computed);
-        for index in (1..=last).rev() {
-            self.weights.layers[index].prepare_backward(&self.weights.parameters);
-            let [before, layer] = [index - 1, index].map(|index| &self.weights.layers[index]);
-            let (earlier, later) = self.grads.split_at_mut(index);
-            let grads = &later[0][..block.len() * padded(layer.outputs)];
-            let kept = if before.keeps_sums() { &self.sums[index - 1] } else { &self.activations[index] };
-            let kept = &kept[span(block, padded(layer.inputs))];
-            let result = &mut earlier[index - 1][..kept.len()];
-            layer.backward(&self.weights.parameters, grads, (kept, before.activation), result);
+        let blocks = threads.blocks(samples).zip(&self.traces).zip(&mut self.grads);
+        threads.for_each(blocks, |((block, trace), grads)| {
+            trace.backward(&self.weights, (&output_gradient[span(&block, width)], width), grads);
+        });
+    }
+
+    /// Fills the layers' part of `gradient`.
+    fn differentiate(&mut self, samples: usize, threads: Threads, output_gradient: &[f32]) {
+        if threads == Threads::ONE {
+            let width = self.shape.outputs();
+            self.gradient.fill(0.0);
+            for (block, trace) in threads.blocks(samples).zip(&self.traces) {
+                trace.backward(
+                    &self.weights,
+                    (&output_gradient[span(&block, width)], width),
+                    &mut self.grads[0],
+                );
+                for (index, layer) in self.weights.layers.iter().enumerate() {
+                    let [inputs, grads] = trace.around(&self.weights, index, &self.grads[0]);
+                    layer.accumulate(inputs, grads, &mut self.gradient);
+                }
+            }
+            return;
         }
+        self.backward_together(samples, threads, output_gradient);
+        let blocks = self.traces.iter().zip(&self.grads).take(threads.blocks(samples).count());
+        self.weights.for_each_part(threads, &mut self.gradient, |index, part, gradient| {
+            gradient.fill(0.0);
+            for (trace, grads) in blocks.clone() {
+                let [inputs, grads] = trace.around(&self.weights, index, grads);
+                self.weights.layers[index].accumulate_part(inputs, grads, &part, gradient);
+            }
+        });
+    }
+}
+
+/// Writes rows of outputs from the last layer's padded outputs (`sums`) and inputs (`features`), and the constants.
+fn write_outputs(shape: &Mlp, weights: &Weights, [sums, features]: [&[f32]; 2], outputs: &mut [f32]) {
+    let computed = shape.computed();
+    let shown = shape.features();
+    let width = shape.outputs();
+    copy_rows((sums, padded(computed)), (outputs, width), computed);
+    if shown > 0 {
+        for (row, features) in outputs.chunks_exact_mut(width).zip(features.chunks_exact(padded(shown))) {
+            row[computed..][..shown].copy_from_slice(&features[..shown]);
+        }
+    }
+    for (column, &constant) in (computed + shown..).zip(&weights.parameters[weights.constants.clone()]) {
+        outputs.chunks_exact_mut(width).for_each(|row| row[column] = constant);
     }
 }
 
@@ -110,88 +130,77 @@ impl Network for NativeNetwork {
     fn infer(&self, Rows { values: inputs, .. }: Rows, outputs: &mut [f32]) -> Result<()> {
         thread_local!(static SCRATCH: RefCell<[Floats; 2]> = RefCell::default());
         let width = self.shape.inputs();
+        let samples = inputs.len() / width;
         let max_width = self.shape.widths.iter().map(|&width| padded(width)).max();
-        SCRATCH.with_borrow_mut(|scratch| {
-            scratch.iter_mut().for_each(|floats| floats.grow(BLOCK * max_width.unwrap_or_default()));
-            for (inputs, outputs) in
-                inputs.chunks(BLOCK * width).zip(outputs.chunks_mut(BLOCK * self.shape.outputs()))
-            {
-                let [mut from, mut to] = scratch.each_mut();
-                let samples = inputs.len() / width;
-                from[..samples * padded(width)].fill(0.0);
-                copy_rows((inputs, width), (from, padded(width)), width);
-                for layer in &self.weights.layers {
-                    let [read, written] = [layer.inputs, layer.outputs].map(|width| samples * padded(width));
-                    layer.forward(&self.weights.parameters, &from[..read], &mut to[..written], None);
-                    (from, to) = (to, from);
-                }
-                self.write_outputs(from, to, outputs);
-            }
-        });
+        let threads = Threads::for_batch(samples, self.gradient.len());
+        threads.for_each(
+            with_rows(threads.blocks(samples), outputs, self.shape.outputs()),
+            |(block, outputs)| {
+                SCRATCH.with_borrow_mut(|scratch| {
+                    scratch.iter_mut().for_each(|floats| floats.grow(BLOCK * max_width.unwrap_or_default()));
+                    let [mut from, mut to] = scratch.each_mut();
+                    from[..block.len() * padded(width)].fill(0.0);
+                    copy_rows((&inputs[span(&block, width)], width), (from, padded(width)), width);
+                    for layer in &self.weights.layers {
+                        let [read, written] =
+                            [layer.inputs, layer.outputs].map(|width| block.len() * padded(width));
+                        layer.forward(&self.weights.parameters, &from[..read], &mut to[..written], None);
+                        (from, to) = (to, from);
+                    }
+                    write_outputs(&self.shape, &self.weights, [from, to], outputs);
+                });
+            },
+        );
         Ok(())
     }
 
     fn forward(&mut self, Rows { values: inputs, .. }: Rows) -> Result<&[f32]> {
-        let width = self.shape.inputs();
-        let samples = inputs.len() / width;
-        for (floats, width) in self.activations.iter_mut().zip(self.shape.value_widths()) {
-            floats.grow(samples * padded(width));
-        }
-        for (sums, layer) in
-            self.sums.iter_mut().zip(&self.weights.layers).filter(|(_, layer)| layer.keeps_sums())
-        {
-            sums.grow(samples * padded(layer.outputs));
-        }
-        copy_rows((inputs, width), (&mut self.activations[0], padded(width)), width);
-        for block in blocks(samples) {
-            for (index, layer) in self.weights.layers.iter().enumerate() {
-                let (earlier, later) = self.activations.split_at_mut(index + 1);
-                let [read, written] = [layer.inputs, layer.outputs].map(|width| span(&block, padded(width)));
-                let sums = layer.keeps_sums().then(|| &mut self.sums[index][written.clone()]);
-                layer.forward(&self.weights.parameters, &earlier[index][read], &mut later[0][written], sums);
-            }
-        }
-        let mut outputs = std::mem::take(&mut self.results);
-        outputs.resize(samples * self.shape.outputs(), 0.0);
-        let last = self.weights.layers.len();
-        self.write_outputs(&self.activations[last], &self.activations[last - 1], &mut outputs);
-        (self.results, self.traced) = (outputs, Some(samples));
+        let Self { shape, weights, traces, results, .. } = self;
+        let samples = inputs.len() / shape.inputs();
+        let threads = Threads::for_batch(samples, self.gradient.len());
+        traces.resize_with(threads.blocks(samples).count().max(traces.len()), || Trace::new(weights));
+        results.resize(samples * shape.outputs(), 0.0);
+        let blocks = with_rows(threads.blocks(samples), results, shape.outputs()).zip(traces);
+        threads.for_each(blocks, |((block, outputs), trace)| {
+            write_outputs(
+                shape,
+                weights,
+                trace.forward(weights, &inputs[span(&block, shape.inputs())]),
+                outputs,
+            );
+        });
+        self.traced = Some((samples, threads));
         Ok(&self.results)
     }
 
     fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
-        self.gradient.fill(0.0);
-        for block in blocks(self.take_traced(output_gradient)?) {
-            self.backward(&block, output_gradient);
-            for ((layer, inputs), grads) in self.weights.layers.iter().zip(&self.activations).zip(&self.grads)
-            {
-                let inputs = &inputs[span(&block, padded(layer.inputs))];
-                layer.accumulate(inputs, &grads[..block.len() * padded(layer.outputs)], &mut self.gradient);
-            }
-        }
+        let (samples, threads) = self.take_traced(output_gradient)?;
+        self.differentiate(samples, threads, output_gradient);
         for (position, column) in
             self.weights.constants.clone().zip(self.shape.outputs() - self.shape.constants..)
         {
             self.gradient[position] =
                 output_gradient.chunks_exact(self.shape.outputs()).map(|row| row[column]).sum();
         }
-
-        Ok(self.weights.optimizer_step(&self.gradient, optimizer))
+        Ok(self.weights.optimizer_step(&self.gradient, optimizer, threads))
     }
 
     fn input_gradient(&mut self, output_gradient: &[f32], columns: Range<usize>) -> Result<&[f32]> {
-        let samples = self.take_traced(output_gradient)?;
-        self.results.resize(samples * columns.len(), 0.0);
-        for block in blocks(samples) {
-            self.backward(&block, output_gradient);
-            let first = &self.weights.layers[0];
-            let result = &mut self.results[span(&block, columns.len())];
-            first.backward_to(
-                &columns,
-                &self.weights.parameters,
-                &self.grads[0][..block.len() * padded(first.outputs)],
-                result,
-            );
+        let (samples, threads) = self.take_traced(output_gradient)?;
+        if threads != Threads::ONE {
+            self.backward_together(samples, threads, output_gradient);
+        }
+        let Self { weights, traces, grads, results, .. } = self;
+        let width = self.shape.outputs();
+        results.resize(samples * columns.len(), 0.0);
+        for (index, (block, result)) in with_rows(threads.blocks(samples), results, columns.len()).enumerate()
+        {
+            let grads = &mut grads[if threads == Threads::ONE { 0 } else { index }];
+            if threads == Threads::ONE {
+                traces[index].backward(weights, (&output_gradient[span(&block, width)], width), grads);
+            }
+            let [_, grads] = traces[index].around(weights, 0, grads);
+            weights.layers[0].backward_to(&columns, &weights.parameters, grads, result);
         }
         Ok(&self.results)
     }
@@ -207,12 +216,4 @@ impl Network for NativeNetwork {
     fn state(&self) -> Result<NetworkState> {
         Ok(self.weights.state())
     }
-}
-
-/// Splits a batch into as few blocks as possible, of about equal size. A short last block would run the kernels
-/// at half speed.
-fn blocks(samples: usize) -> impl Iterator<Item = Range<usize>> {
-    // The size is rounded up to whole tiles of six rows.
-    let size = samples.div_ceil(samples.div_ceil(BLOCK).max(1)).next_multiple_of(6).max(1);
-    (0..samples).step_by(size).map(move |start| start..samples.min(start + size))
 }

@@ -107,6 +107,8 @@ impl Product<'_> {
             // SAFETY: as the caller promises, and each tile ends within the rows.
             row += unsafe {
                 match self.rows - row {
+                    // One vector needs eight rows to keep two multiply-add units busy.
+                    8 | 12.. if VECTORS == 1 => self.tile::<S, 8, VECTORS>(simd, row, column, stride),
                     // Eight rows go better as two fours, since two rows cannot hide a multiply-add's latency.
                     6 | 7 | 9.. => self.tile::<S, 6, VECTORS>(simd, row, column, stride),
                     4 | 8 => self.tile::<S, 4, VECTORS>(simd, row, column, stride),

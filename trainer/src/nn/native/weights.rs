@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::elementwise::{ApplyStep, Norm};
 use super::instructions::InstructionSet;
-use super::layer::Layer;
-use super::matrix::Floats;
+use super::layer::{Layer, Part};
+use super::matrix::{CACHE_LINE, Floats};
+use super::threads::{Threads, with_rows};
 use crate::nn::{Mlp, NetworkState, OptimizerSettings};
 
 pub(super) struct Weights {
@@ -39,17 +40,50 @@ impl Weights {
         Self { instructions, layers, constants, parameters, moments, steps: state.steps }
     }
 
+    /// Has the threads work on each part of each layer's `gradient`. `work` is given the layer's index too.
+    pub(super) fn for_each_part(
+        &self,
+        threads: Threads,
+        mut gradient: &mut [f32],
+        work: impl Fn(usize, Part, &mut [f32]) + Sync,
+    ) {
+        // A thread takes the same part of every layer, as one layer is often most of the work.
+        let mut shares: Vec<Vec<_>> = Vec::new();
+        for (index, layer) in self.layers.iter().enumerate() {
+            for (place, (part, length)) in layer.parts(threads).enumerate() {
+                let share = place % threads.count();
+                shares.resize_with(shares.len().max(share + 1), Vec::new);
+                shares[share].push((
+                    index,
+                    part,
+                    gradient.split_off_mut(..length).expect("the gradient is whole"),
+                ));
+            }
+        }
+        threads.for_each(shares.into_iter(), |share| {
+            share.into_iter().for_each(|(index, part, own)| work(index, part, own))
+        });
+    }
+
     /// Takes one optimiser step, and returns the gradient's norm before clipping.
-    pub(super) fn optimizer_step(&mut self, gradient: &[f32], optimizer: OptimizerSettings) -> f32 {
+    pub(super) fn optimizer_step(
+        &mut self,
+        gradient: &[f32],
+        optimizer: OptimizerSettings,
+        threads: Threads,
+    ) -> f32 {
         let norm = self.instructions.run(Norm(gradient));
         self.steps += 1;
+        let step = optimizer.step(self.steps, norm);
         let [means, squares] = &mut self.moments;
-        self.instructions.run(ApplyStep(
-            optimizer.step(self.steps, norm),
-            &mut self.parameters,
-            gradient,
-            [means, squares],
-        ));
+        let [parameters, means, squares] = [&mut self.parameters, means, squares]
+            .map(|floats| with_rows(threads.parts(gradient.len(), CACHE_LINE), floats, 1));
+        threads.for_each(
+            parameters.zip(means).zip(squares),
+            |(((part, parameters), (_, means)), (_, squares))| {
+                self.instructions.run(ApplyStep(step, parameters, &gradient[part], [means, squares]));
+            },
+        );
         self.note_change();
         norm
     }
