@@ -5,6 +5,7 @@ pub mod chemistry;
 pub mod chip;
 pub mod corners;
 pub mod cost;
+pub mod flight;
 pub mod networks;
 pub mod overcooked;
 pub mod pictures;

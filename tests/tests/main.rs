@@ -13,6 +13,7 @@ mod cost;
 mod distill;
 mod examples;
 mod firmware;
+mod flight;
 mod gymnasium_parity;
 mod import;
 mod import_formats;

@@ -52,6 +52,8 @@ pub enum Table {
     Objectives,
     /// The Pendulum workloads, against RLtools and Stable-Baselines3 (a quarter of an hour)
     Train,
+    /// The quadrotors: their speed, the race with RLtools, the default runs, and flights in other simulators (five minutes)
+    Flight,
     /// The share of the core's peak arithmetic that those workloads use
     Arithmetic,
     /// The lander's steps per second, against EnvPool
@@ -98,6 +100,10 @@ pub fn run(only: Option<Table>) -> Result<()> {
                 peers::install()?
             }
             Table::Corners | Table::Python | Table::Batches | Table::RslRl => {
+                peers::install_for_tests().and_then(|_| wheel::stage())?
+            }
+            Table::Flight => {
+                peers::install()?;
                 peers::install_for_tests().and_then(|_| wheel::stage())?
             }
             Table::Tasks => simulators::install_all()?,

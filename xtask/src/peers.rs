@@ -1,7 +1,7 @@
 //! Installs the trainers, the simulator and the emulator that the tests and the benchmarks compare with.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -48,26 +48,32 @@ pub fn install_rp2040js() -> Result<()> {
     link_tool("rp2040js", &folder)
 }
 
-/// Installs the peers' Python environment in `.tools/peers`, and builds RLtools' benchmark as its `bin/rltools`.
+/// Installs the peers' Python environment in `.tools/peers`, and builds RLtools' benchmarks in its `bin`.
 pub fn install() -> Result<()> {
     let environment = beside_torch("peers", "tests/peers/requirements.txt")?;
-
-    let (source, program) = (root().join("tests/peers/rltools.cpp"), environment.join("bin/rltools"));
-    let modified = |path: &std::path::Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
-    if modified(&program) > modified(&source) {
-        return Ok(());
-    }
-    packages::install(&[&OPENBLAS])?;
-    eprintln!("building RLtools");
     let headers = python::packages(&environment)?.join("rltools/external/rl_tools/include");
-    let mut compiler = Command::new("g++");
-    compiler.args([
-        "-std=c++17",
-        "-Ofast",
-        "-march=native",
-        "-DNDEBUG",
-        "-DRL_TOOLS_BACKEND_ENABLE_OPENBLAS",
-        "-isystem",
-    ]);
-    compiler.arg(headers).arg(source).arg("-lopenblas").arg("-o").arg(program).run()
+    let sources = root().join("tests/peers");
+    let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+    // Which build is the faster on very small networks depends on the processor.
+    for (name, source, has_blas) in [
+        ("rltools", "rltools.cpp", true),
+        ("rltools-flight", "rltools_flight.cpp", true),
+        ("rltools-flight-plain", "rltools_flight.cpp", false),
+    ] {
+        let program = environment.join("bin").join(name);
+        let inputs = [source, "rltools.h", "rltools_race.h"];
+        if inputs.iter().all(|input| modified(&program) > modified(&sources.join(input))) {
+            continue;
+        }
+        eprintln!("building {name}");
+        let mut compiler = Command::new("g++");
+        compiler.args(["-std=c++17", "-Ofast", "-march=native", "-DNDEBUG", "-isystem"]).arg(&headers);
+        compiler.arg(sources.join(source)).arg("-o").arg(program);
+        if has_blas {
+            packages::install(&[&OPENBLAS])?;
+            compiler.args(["-DRL_TOOLS_BACKEND_ENABLE_OPENBLAS", "-lopenblas"]);
+        }
+        compiler.run()?;
+    }
+    Ok(())
 }

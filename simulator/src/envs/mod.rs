@@ -4,6 +4,8 @@
 
 mod acrobot;
 mod arguments;
+#[cfg(test)]
+mod batch_tests;
 mod cart_pole;
 mod family;
 mod flight;

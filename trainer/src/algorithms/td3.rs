@@ -136,9 +136,18 @@ impl OffPolicyUpdate<3> for Td3 {
         Head::Tanh
     }
 
-    fn explore(&mut self, _: u64, outputs: &[f32], rng: &mut Pcg64, action: &mut [f32]) {
-        for (action, output) in action.iter_mut().zip(outputs) {
-            *action = (output.tanh() + gaussian(self.settings.action_noise, rng)).clamp(-1.0, 1.0);
+    fn explore<'a>(
+        &mut self,
+        _: u64,
+        outputs: &[f32],
+        rngs: impl Iterator<Item = &'a mut Pcg64>,
+        actions: &mut [f32],
+    ) {
+        let width = self.actor.model().outputs();
+        for ((row, rng), action) in outputs.chunks(width).zip(rngs).zip(actions.chunks_mut(width)) {
+            for (action, output) in action.iter_mut().zip(row) {
+                *action = (output.tanh() + gaussian(self.settings.action_noise, rng)).clamp(-1.0, 1.0);
+            }
         }
     }
 

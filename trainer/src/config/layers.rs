@@ -10,10 +10,10 @@ use toml::{Table, Value};
 
 use super::file::{self, Entry};
 use super::idle::idle_settings;
-use super::ranges::{RANGE_LISTS, merged};
+use super::ranges::{RANGE_LISTS, VARIATION_KEYS, merged};
 use super::resolve::{Defaults, parse_for_algorithm, resolve};
 use super::{Config, Schema, Transfer, VERSION};
-use crate::algorithms::Learning;
+use crate::algorithms::{BUILT_IN, Learning};
 use crate::settings::{DefinesNetwork, Idle, PerObjective, SettingError, Values};
 
 /// A section of the objective study's file starts from this preset, unless another preset has the section's name.
@@ -29,7 +29,9 @@ pub(crate) struct Layers {
     preset: Option<Table>,
     /// Whether the preset is an algorithm's own defaults, which are fitted to each run.
     names_defaults: bool,
-    /// Each value comes with the file and the line that set it, if a file did.
+    /// Whether a stored config is among the layers, which lists all of its run's ranges.
+is_stored: bool,
+/// Each value comes with the file and the line that set it, if a file did.
     settings: BTreeMap<String, (Value, Option<String>)>,
     /// The keys that the user chose for this run. A preset or a stored config lists others that may not apply.
     given: BTreeSet<String>,
@@ -40,7 +42,7 @@ impl Layers {
         Self {
             schema,
             preset: None,
-            names_defaults: false,
+            names_defaults: false, is_stored: false,
             settings: BTreeMap::new(),
             given: BTreeSet::new(),
         }
@@ -89,7 +91,7 @@ impl Layers {
         if file.section.is_some() || section.is_some_and(names_study) {
             self.given.retain(|key| !self.schema.is_marked::<PerObjective>(key));
         }
-        if is_stored {
+        if is_stored { self.is_stored = true;
             self.given.clear();
             // A run's config lists every key that it knew, and an agent's only a few.
             if self.settings.contains_key("learning_rate") {
@@ -141,7 +143,7 @@ impl Layers {
             earlier.settings.extend(preset);
         }
         earlier.settings.extend(self.settings);
-        Self { preset: self.preset, names_defaults: self.names_defaults, given: self.given, ..earlier }
+        Self { preset: self.preset, names_defaults: self.names_defaults, is_stored: self.is_stored || earlier.is_stored, given: self.given, ..earlier }
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -153,9 +155,28 @@ impl Layers {
         self.preset.clone().into_iter().flatten().chain(settings).collect()
     }
 
-    /// Returns these settings over the plain defaults, for what must be known before the environment is open.
+    /// Returns what was chosen, over any ranges and privileged keys of the preset or of the tuned values.
+/// Those decide how the environment is opened, so they cannot wait for the other tuned values.
+fn chosen_with_variation(&self) -> Table {
+    let mut chosen = self.chosen();
+    let text = |key: &str| chosen.get(key).and_then(Value::as_str);
+    let tuned = || {
+        let name = format!("{}-{}", text("algo").unwrap_or(BUILT_IN[0].name), text("env")?);
+        self.schema.presets.named(&name).ok()
+    };
+    let Some(beneath) = self.preset.clone().or_else(tuned).filter(|_| !self.is_stored) else { return chosen };
+    for (key, value) in beneath.iter().filter(|(key, _)| VARIATION_KEYS.contains(&key.as_str())) {
+        if RANGE_LISTS.contains(&key.as_str()) {
+            chosen.insert(key.clone(), merged(key, &beneath, &chosen).into());
+        }
+        chosen.entry(key).or_insert(value.clone());
+    }
+    chosen
+}
+
+/// Returns these settings over the plain defaults, for what must be known before the environment is open.
     pub(crate) fn untuned(&self) -> Result<Values> {
-        let (_, mut values) = parse_for_algorithm(self.schema, &self.chosen())?;
+        let (_, mut values) = parse_for_algorithm(self.schema, &self.chosen_with_variation())?;
         values.get_mut::<EnvFlags>().copies =
             self.settings.contains_key("envs").then(|| values.get::<Learning>().envs);
         values.get_mut::<EnvFlags>().training = values.get::<Transfer>().setup();
@@ -178,8 +199,8 @@ impl Layers {
 
     /// Returns these settings over the defaults for the algorithm and the environment, once they are checked.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
-        let mut chosen = self.chosen();
-        // A preset's number of copies is only a default, and a batched simulator has its own.
+        let mut chosen = self.chosen_with_variation();
+// A preset's number of copies is only a default, and a batched simulator has its own.
         if spec.batched_copies.is_some() && !self.settings.contains_key("envs") {
             chosen.remove("envs");
         }

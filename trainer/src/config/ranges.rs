@@ -6,6 +6,9 @@ use toml::{Table, Value};
 /// These settings list a range for each of several keys.
 pub(super) const RANGE_LISTS: [&str; 2] = ["randomize", "curriculum"];
 
+/// These are the settings of a preset that apply before the environment is opened.
+pub(super) const VARIATION_KEYS: [&str; 3] = ["randomize", "curriculum", "privileged"];
+
 fn texts<'a>(settings: &'a Table, list: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     settings.get(list).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }

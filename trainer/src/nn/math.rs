@@ -14,29 +14,6 @@ pub(crate) fn tanh(value: f32) -> f32 {
 }
 
 #[inline(always)]
-pub(crate) fn tanh_each<const N: usize>(mut values: [f32; N]) -> [f32; N] {
-    const ROUNDER: f32 = (3 << 22) as f32;
-    let mut rounded = [0.0; N];
-    let mut series = [1.0f32 / 5040.0; N];
-    for i in 0..N {
-        let e = values[i].clamp(-10.0, 10.0) * (2.0 * LOG2_E);
-        rounded[i] = e + ROUNDER;
-        values[i] = (e - (rounded[i] - ROUNDER)) * LN_2;
-    }
-    for f in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0] {
-        for i in 0..N {
-            series[i] = series[i] * values[i] + 1.0 / f;
-        }
-    }
-    for i in 0..N {
-        let power = f32::from_bits(rounded[i].to_bits().wrapping_add(127) << 23);
-        let g = power * (series[i] * values[i]) + (power - 1.0);
-        values[i] = g / (g + 2.0);
-    }
-    values
-}
-
-#[inline(always)]
 pub(crate) fn elu(value: f32) -> f32 {
     let below_zero = exp2_minus_one(value.clamp(-MAX_EXPONENT, 0.0) * LOG2_E);
     if value < 0.0 { below_zero } else { value }

@@ -6,6 +6,7 @@ use tch::nn::{Adam, OptimizerConfig, RmsProp, VarStore};
 use tch::{Device, Kind, Tensor};
 
 use super::native::InstructionSet;
+use super::native::threads::Threads;
 use super::*;
 use crate::nn::HiddenActivation::{Elu, LeakyRelu, Relu, Silu, Tanh};
 use crate::nn::oracle::{assert_close, doubles, outputs_of};
@@ -225,5 +226,38 @@ fn auto_goes_by_the_size_of_the_network() {
                 .name(),
             name
         );
+    }
+}
+
+#[test]
+fn a_large_batch_gives_the_same_bits_on_any_number_of_threads() {
+    const BATCH: usize = 701;
+    let mut rng = Pcg64::seed_from_u64(4);
+    for (widths, activation, layer_norm) in [([9, 150, 130, 3], Tanh, false), ([2, 170, 133, 7], Silu, true)]
+    {
+        let shape = Mlp { layer_norm, constants: 2, ..Mlp::plain(&widths, activation) };
+        let state = random_state(&shape, &mut rng);
+        let [inputs, grads] = [shape.inputs(), shape.outputs()].map(|width| random(BATCH * width, &mut rng));
+        let learn = || {
+            let shared = Threads::for_batch(BATCH, shape.parameters()).count();
+            assert_eq!(shared, rayon::current_num_threads(), "the batch must be worth every thread");
+            let mut network = shape.instantiate(Engine::Native(InstructionSet::fastest()), &state).unwrap();
+            let mut seen = vec![0.0; grads.len()];
+            for _ in 0..3 {
+                seen.extend(network.forward(Rows::of(&inputs)).unwrap());
+                seen.push(
+                    network.optimizer_step(&grads, OptimizerSettings::adam(LEARNING_RATE, 0.5)).unwrap(),
+                );
+            }
+            network.infer(Rows::of(&inputs), &mut seen[..grads.len()]).unwrap();
+            network.forward(Rows::of(&inputs)).unwrap();
+            seen.extend(network.input_gradient(&grads, 1..2).unwrap());
+            seen.extend(network.state().unwrap().parameters);
+            seen
+        };
+        let [one, two, five] = [1, 2, 5].map(|threads| {
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(learn)
+        });
+        assert!(one == two && one == five, "{widths:?}");
     }
 }

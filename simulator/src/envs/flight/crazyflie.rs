@@ -8,7 +8,9 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
-use super::vehicle::{self, ACTION, ORIENTATION, OUTCOME, POSITION, RATE, ROTATION, VELOCITY, Vehicle};
+use super::vehicle::{
+    self, ACTION, ORIENTATION, OUTCOME, POSITION, RATE, ROTATION, ROTORS, VELOCITY, Vehicle,
+};
 use super::{ARM, EPISODE_STEPS, INERTIA, TORQUE_CONSTANT, picture};
 use crate::envs::arguments::{check_not_negative, check_positive};
 use crate::envs::lanes::{Kernel, Lane, Own, Slot, Values};
@@ -136,27 +138,15 @@ impl Kernel for Crazyflie {
         // The chord is nearly the true angle from level flight along x, whatever its axis, and needs no arccosine.
         let chord = squared_norm(&values.get(ORIENTATION)[1..]).sqrt() * 2.0;
         let jerk = squared_norm(&difference(values.get(ACTION), values.get(PREVIOUS_ACTION)));
-        let cost = squared_norm(&offset).sqrt() * weight(0)
-            + chord * weight(1)
-            + squared_norm(&values.get(VELOCITY_ERROR)).sqrt() * weight(2)
-            + squared_norm(&values.get(RATE)).sqrt() * weight(3)
-            + jerk * weight(4);
+        let cost = squared_norm(&offset).sqrt() * 3.0
+            + chord * 0.5
+            + squared_norm(&values.get(VELOCITY_ERROR)).sqrt() * 0.2
+            + squared_norm(&values.get(RATE)).sqrt() * 0.02
+            + jerk * 0.1;
         values.set(PREVIOUS_ACTION, values.get(ACTION));
         // No state is worse than a crash, or the policy would learn to end a bad start early.
         vehicle::conclude(values, cost.splat(1.0) / (cost + 1.0), offset, REACH);
     }
-}
-
-#[inline(always)]
-fn weight(index: usize) -> f32 {
-    static W: std::sync::LazyLock<Vec<f32>> = std::sync::LazyLock::new(|| {
-        std::env::var("W")
-            .unwrap_or("3,0.5,0.2,0.02,0.1".into())
-            .split(',')
-            .map(|w| w.parse().unwrap())
-            .collect()
-    });
-    W[index]
 }
 
 #[inline(always)]
@@ -219,6 +209,9 @@ impl Env for Crazyflie {
         *rng = Pcg64::seed_from_u64(seed);
         let mut own = self.lane.restart();
         self.vehicle.start(rng, &mut own);
+        // These motors slow down so gradually that rotors far apart would flip the vehicle, whatever it did.
+        let slowest = rng.random_range(0.0..0.5);
+        own.set(ROTORS, own.get(ROTORS).map(|speed| slowest + 0.5 * speed));
         // Half of the episodes hover. In the others the setpoint sets out from the origin, and swings about it.
         let radius = if rng.random() { self.setpoint_radius } else { 0.0 };
         let frequencies = [(); 3].map(|()| rng.random_range(0.0..MAX_FREQUENCY));

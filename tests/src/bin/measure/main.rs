@@ -5,6 +5,7 @@ mod babyai;
 mod bridge;
 mod chemistry;
 mod cost;
+mod flight;
 mod hashes;
 mod inference;
 mod overcooked;
@@ -42,6 +43,7 @@ fn main() {
         "grader" => chemistry::variations(),
         "objectives" => scores::objectives(),
         "train" => peers::pendulum(),
+        "flight" => flight::all(),
         "arithmetic" => arithmetic::share_of_peak(),
         "simulator" => peers::simulator(),
         "bridge" => bridge::run(),
@@ -60,9 +62,8 @@ fn main() {
     }
 }
 
-/// Returns the median of an odd number of values.
 fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values[values.len() / 2].midpoint(values[(values.len() - 1) / 2])
 }

@@ -60,11 +60,17 @@ pub fn export() {
 }
 
 pub fn scaling() {
-    let [one, two] = race("--env LunarLander-v2", ["--threads 1", "--threads 2"]);
-    println!(
-        "| One thread, seconds | Two threads | Ratio |\n|---|---|---|\n| {one:.2} | {two:.2} | {:.2} |",
-        one / two
-    );
+    println!("| Run | One thread, seconds | Two threads | Ratio |\n|---|---|---|---|");
+    // DQN learns one network, so only the engine can give a second thread its gradient steps.
+    let wide = "--algo dqn --hidden 256,256 --weights int16 --force --gate-steps 1000 --batch-size";
+    for (name, flags) in [
+        ("the default lander", String::new()),
+        ("DQN, one 256-256 network, batches of 256", format!("{wide} 256 --steps 40000")),
+        ("the same with batches of 1,024", format!("{wide} 1024 --steps 10000")),
+    ] {
+        let [one, two] = race(&format!("--env LunarLander-v2 {flags}"), ["--threads 1", "--threads 2"]);
+        println!("| {name} | {one:.2} | {two:.2} | {:.2} |", one / two);
+    }
 
     println!("\n| Workload | Steps | Seconds | MiB |\n|---|---|---|---|");
     for (preset, steps) in [("rltools-ppo", 1_000_000), ("rltools-sac", 10_000)] {

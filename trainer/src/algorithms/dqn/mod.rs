@@ -133,10 +133,18 @@ impl OffPolicyUpdate<4> for Dqn {
         Head::Argmax
     }
 
-    fn explore(&mut self, steps: u64, values: &[f32], rng: &mut Pcg64, action: &mut [f32]) {
-        let is_random = rng.random::<f64>() < self.epsilon(steps);
-        let random = random_choice(values.len(), |choice| values[choice].is_finite(), rng);
-        action[0] = if is_random { random } else { argmax(values) } as f32;
+    fn explore<'a>(
+        &mut self,
+        steps: u64,
+        outputs: &[f32],
+        rngs: impl Iterator<Item = &'a mut Pcg64>,
+        actions: &mut [f32],
+    ) {
+        for ((values, rng), action) in outputs.chunks(outputs.len() / actions.len()).zip(rngs).zip(actions) {
+            let is_random = rng.random::<f64>() < self.epsilon(steps);
+            let random = random_choice(values.len(), |choice| values[choice].is_finite(), rng);
+            *action = if is_random { random } else { argmax(values) } as f32;
+        }
     }
 
     /// The loss is Huber's: half the squared error up to 1, and linear beyond.

@@ -49,8 +49,15 @@ pub(super) trait OffPolicyUpdate<const N: usize>: Sized + 'static {
     /// Returns how the exported policy turns the actor's outputs into an action.
     fn head(&self) -> Head;
 
-    /// Writes the action to try for one row of the actor's outputs, once `steps` are done. Any mask has been applied.
-    fn explore(&mut self, steps: u64, outputs: &[f32], rng: &mut Pcg64, action: &mut [f32]);
+    /// Writes the action to try for each row of the actor's outputs, once `steps` are done. Each row has a generator
+    /// of its own, and any mask has been applied.
+    fn explore<'a>(
+        &mut self,
+        steps: u64,
+        outputs: &[f32],
+        rngs: impl Iterator<Item = &'a mut Pcg64>,
+        actions: &mut [f32],
+    );
 
     /// Learns from one minibatch, once `steps` are done.
     fn update(
@@ -148,11 +155,10 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
         observations.push(group.observations().all());
         (0..copies).for_each(|copy| self.state.observations.add(observations.row(copy).values));
         actions.resize(copies * fields.len(), 0.0);
-        let choices = actions.chunks_mut(fields.len()).zip(
-            group.noise(self.config.learning.noise_steps.unwrap_or(1), self.config.learning.held_noise_share),
-        );
+        let rngs =
+            group.noise(self.config.learning.noise_steps.unwrap_or(1), self.config.learning.held_noise_share);
         if done < self.settings.warmup_steps {
-            for (copy, (action, noise)) in choices.enumerate() {
+            for (copy, (action, noise)) in actions.chunks_mut(fields.len()).zip(rngs).enumerate() {
                 let mut masks = observations.row(copy).masks;
                 for (value, field) in action.iter_mut().zip(fields) {
                     *value = random_action(
@@ -169,9 +175,7 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
             actor.infer(normalized_inputs(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
             check_finite(rows, "the policy's outputs")?;
             mask_logits(rows, observations.all().masks);
-            for (row, (action, noise)) in rows.chunks(width).zip(choices) {
-                self.learner.explore(done, row, noise, action);
-            }
+            self.learner.explore(done, rows, rngs, actions);
         }
 
         applied.clear();

@@ -1,6 +1,6 @@
 //! The latest transitions, for learning off policy.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rand::{Rng, RngExt};
 use simulator::Step;
 use simulator::internal::Frame;
@@ -17,8 +17,10 @@ const TRUNCATED: f32 = 2.0;
 /// The row holds no step, and is never drawn.
 const GAP: f32 = 3.0;
 /// A step is looked for among the gaps this many times.
-const MAX_DRAWS: usize = 1 << 24;
+const MAX_DRAWS: usize = 1 << 16;
 const FLOATS_IN_CACHE_LINE: usize = 16;
+/// The processor's prefetcher follows a row that is longer than this.
+const MAX_LINES_TOUCHED: usize = 8;
 const MASKS: [&str; 2] = ["replay.masks_before", "replay.masks"];
 
 /// A ring buffer of single steps.
@@ -60,8 +62,8 @@ pub(crate) struct Transitions {
     pub frames: [Vec<Frame>; 2],
     pub masks: Vec<bool>,
     pub next_masks: Vec<bool>,
-    /// The number of each transition's first step.
-    pub numbers: Vec<u64>,
+    /// The number and the place of each transition's first step.
+    pub first_steps: Vec<(u64, usize)>,
 }
 
 impl Transitions {
@@ -117,6 +119,7 @@ impl Replay {
         }
         self.added += 1;
         self.rows.resize(self.len() * width, 0.0);
+
         let length = self.len();
         for (masks, mask) in self.masks.iter_mut().zip([observation.masks, next.masks]) {
             masks.resize(length * mask.len(), true);
@@ -162,6 +165,28 @@ impl Replay {
         &self.rows[place * self.width()..][..self.width()]
     }
 
+    /// Draws the number and the place of each of `count` steps.
+    fn draw_steps(&self, count: usize, rng: &mut impl Rng, steps: &mut Vec<(u64, usize)>) -> Result<()> {
+        steps.clear();
+        for _ in 0..MAX_DRAWS {
+            let found = steps.len();
+            let numbers =
+                (found..count).map(|_| rng.random_range(self.added - self.len() as u64..self.added));
+            steps.extend(numbers.map(|number| (number, self.place(number))));
+            // A loop that does nothing but touch the rows has all their cache misses under way at once.
+            let width = self.width();
+            for column in (0..width).step_by(FLOATS_IN_CACHE_LINE).take(MAX_LINES_TOUCHED) {
+                let values = steps[found..].iter().map(|(_, place)| self.rows[place * width + column]);
+                std::hint::black_box(values.fold(0, |bits, value| bits | value.to_bits()));
+            }
+            steps.retain(|&(_, place)| self.row(place)[width - 1] != GAP);
+            if steps.len() == count {
+                return Ok(());
+            }
+        }
+        bail!("the replay buffer holds next to no steps: raise `buffer_size`")
+    }
+
     /// Samples transitions uniformly, with replacement. The buffer must not be empty.
     pub(super) fn draw(
         &self,
@@ -179,26 +204,15 @@ impl Replay {
             frames,
             masks,
             next_masks,
-            numbers,
+            first_steps,
         } = drawn;
         let mut masks = [masks, next_masks];
         masks.iter_mut().for_each(|masks| masks.clear());
         frames.iter_mut().for_each(Vec::clear);
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
-        numbers.clear();
-        for _ in 0..count {
-            let draws =
-                std::iter::repeat_with(|| rng.random_range(self.added - self.len() as u64..self.added));
-            let first =
-                draws.take(MAX_DRAWS).find(|&number| self.row(self.place(number))[self.width() - 1] != GAP);
-            let first = first.context("the replay buffer holds next to no steps: raise `buffer_size`")?;
-            // Touching every row before any is copied lets the cache misses overlap.
-            let lines = self.row(self.place(first)).chunks(FLOATS_IN_CACHE_LINE);
-            std::hint::black_box(lines.fold(0, |bits, line| bits | line[0].to_bits()));
-            numbers.push(first);
-        }
-        for &first in &*numbers {
-            let mut places = [self.place(first); 2];
+        self.draw_steps(count, rng, first_steps)?;
+        for &(first, place) in &*first_steps {
+            let mut places = [place; 2];
             let mut row = self.row(places[0]);
             let mut reward = 0.0;
             let mut discount = 1.0;
@@ -241,8 +255,9 @@ impl Replay {
     pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.added = checkpoint.get("replay.added")?;
         ensure!(self.added > 0, "its replay buffer is empty");
+        let rows = checkpoint.tensor("replay.rows", self.len() * self.width())?;
         self.rows.clear();
-        self.rows.extend(checkpoint.tensor("replay.rows", self.len() * self.width())?);
+        self.rows.extend(rows);
         self.masks = MASKS
             .map(|name| checkpoint.blob(name).unwrap_or_default().iter().map(|&byte| byte != 0).collect());
         if self.inputs == 0 {

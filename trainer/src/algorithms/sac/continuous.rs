@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rand::Rng;
 
+use super::squashed::fill_with_normals;
 use super::{ActorUpdate, Sac};
 use crate::algorithms::off_policy::{Transitions, concatenate, mean};
 use crate::nn::OptimizerSettings;
@@ -75,7 +76,8 @@ impl Sac {
 
     /// Draws an action from each of `rows`, and pairs it with its observation for the critics.
     fn draw(&mut self, observations: &[f32], rng: &mut impl Rng) {
-        self.draws.draw(&self.rows, self.actor.model().outputs() / 2, rng);
+        self.draws
+            .draw(&self.rows, self.actor.model().outputs() / 2, |scores| fill_with_normals(scores, rng));
         concatenate(observations, &self.draws.actions, self.draws.log_probabilities.len(), &mut self.pairs);
     }
 }

@@ -24,7 +24,7 @@ use crate::nn::distribution::Categorical;
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Scalar, values_in};
 use crate::settings::Group;
 use settings::SacSettings;
-use squashed::SquashedSamples;
+use squashed::{SquashedSamples, fill_with_normals};
 
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "sac",
@@ -121,14 +121,26 @@ impl OffPolicyUpdate<4> for Sac {
         if self.choices.choices.is_empty() { Head::Tanh } else { Head::Argmax }
     }
 
-    fn explore(&mut self, _: u64, outputs: &[f32], rng: &mut Pcg64, action: &mut [f32]) {
+    fn explore<'a>(
+        &mut self,
+        _: u64,
+        outputs: &[f32],
+        mut rngs: impl Iterator<Item = &'a mut Pcg64>,
+        actions: &mut [f32],
+    ) {
+        let width = self.actor.model().outputs();
         if self.head() == Head::Argmax {
-            self.rows.resize(outputs.len(), 0.0);
-            self.choices.sample(outputs, rng, action, &mut self.rows);
+            self.rows.resize(width, 0.0);
+            let actions = actions.chunks_mut(self.choices.choices.len());
+            for ((row, rng), action) in outputs.chunks(width).zip(rngs).zip(actions) {
+                self.choices.sample(row, rng, action, &mut self.rows);
+            }
             return;
         }
-        self.draws.draw(outputs, action.len(), rng);
-        action.copy_from_slice(&self.draws.actions);
+        self.draws.draw(outputs, width / 2, |scores| {
+            fill_with_normals(scores, rngs.next().expect("each row has one"))
+        });
+        actions.copy_from_slice(&self.draws.actions);
     }
 
     fn update(

@@ -3,6 +3,7 @@
 use std::f32::consts::LN_2;
 use std::ops::RangeInclusive;
 
+use pulp::{Simd, WithSimd};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
@@ -19,13 +20,13 @@ pub(super) struct SquashedSamples {
     pub log_probabilities: Vec<f32>,
     /// How far each draw fell from its mean, before squashing.
     offsets: Vec<f32>,
-    /// Each value's log standard deviation, and in the end its negated log-density.
+    /// The negated log-density of each value of each action.
     surprises: Vec<f32>,
 }
 
 impl SquashedSamples {
-    /// Replaces the samples by one for each of these rows, which have `count` actions.
-    pub(super) fn draw(&mut self, rows: &[f32], count: usize, rng: &mut impl Rng) {
+    /// Replaces the samples by one for each of these rows, which have `count` actions. `fill` draws a row's noise.
+    pub(super) fn draw(&mut self, rows: &[f32], count: usize, mut fill: impl FnMut(&mut [f32])) {
         let Self { actions, log_probabilities, offsets, surprises } = self;
         [&mut *actions, offsets, surprises].into_iter().for_each(|values| values.resize(rows.len() / 2, 0.0));
         let places = actions.chunks_exact_mut(count).zip(surprises.chunks_exact_mut(count));
@@ -34,19 +35,8 @@ impl SquashedSamples {
                 (means[column], log_stds[column]) = (row[column], row[count + column]);
             }
         }
-        offsets.iter_mut().for_each(|score| *score = rng.sample(StandardNormal));
-
-        for ((action, offset), surprise) in actions.iter_mut().zip(offsets).zip(&mut *surprises) {
-            let score = *offset;
-            let log_std = surprise.clamp(*LOG_STD_RANGE.start(), *LOG_STD_RANGE.end());
-            *offset = exp(log_std) * score;
-            let unsquashed = *action + *offset;
-            // One exponential gives both tanh and the logarithm of its derivative, which stays finite far out.
-            let decay = exp((-2.0 * unsquashed.abs()).clamp(-60.0, 0.0));
-            let log_derivative = 2.0 * (LN_2 - unsquashed.abs() - ln_one_plus(decay));
-            *surprise = 0.5 * score * score + LOG_ROOT_TAU + log_std + log_derivative;
-            *action = ((1.0 - decay) / (1.0 + decay)).copysign(unsquashed);
-        }
+        offsets.chunks_exact_mut(count).for_each(&mut fill);
+        pulp::Arch::new().dispatch(Squash { means: actions, log_stds: surprises, scores: offsets });
         log_probabilities.clear();
         log_probabilities.extend(surprises.chunks_exact(count).map(|row| -row.iter().sum::<f32>()));
     }
@@ -65,6 +55,36 @@ impl SquashedSamples {
                 row[count + column] =
                     if is_free { unsquashed * self.offsets[index] - log_probability_grad } else { 0.0 };
             }
+        }
+    }
+}
+
+pub(super) fn fill_with_normals(scores: &mut [f32], rng: &mut impl Rng) {
+    scores.fill_with(|| rng.sample(StandardNormal));
+}
+
+/// Turns each mean into its action, each log standard deviation into a negated log-density, and each score into an offset.
+struct Squash<'a> {
+    means: &'a mut [f32],
+    log_stds: &'a mut [f32],
+    scores: &'a mut [f32],
+}
+
+impl WithSimd for Squash<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        for ((mean, log_std), score) in self.means.iter_mut().zip(self.log_stds).zip(self.scores) {
+            let clamped = log_std.clamp(*LOG_STD_RANGE.start(), *LOG_STD_RANGE.end());
+            let offset = exp(clamped) * *score;
+            let unsquashed = *mean + offset;
+            // One exponential gives both tanh and the logarithm of its derivative, which stays finite far out.
+            let decay = exp((-2.0 * unsquashed.abs()).clamp(-60.0, 0.0));
+            let log_derivative = 2.0 * (LN_2 - unsquashed.abs() - ln_one_plus(decay));
+            *log_std = 0.5 * *score * *score + LOG_ROOT_TAU + clamped + log_derivative;
+            *mean = ((1.0 - decay) / (1.0 + decay)).copysign(unsquashed);
+            *score = offset;
         }
     }
 }

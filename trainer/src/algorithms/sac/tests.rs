@@ -161,3 +161,47 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
         assert_stepped_on(&*learner.actor, &loss, &actor, &case);
     }
 }
+
+#[test]
+fn the_actor_waits_for_its_delay_and_the_critics_keep_a_rate_of_their_own() {
+    for action in [Field::continuous("", "", -1.0, 1.0), Field::discrete("", 2)] {
+        let spec =
+            Spec::new("", Default::default(), vec![Field::continuous("", "", -1.0, 1.0)], vec![action]);
+        let settings = "hidden=4 policy_delay=3 learning_rate=0.001 value_learning_rate=0.004";
+        let mut learner =
+            Sac::new(&mut Context::for_test(&ENTRY, &spec, both_engines()[0], settings)).unwrap();
+        let [observations, actions, next_observations, rewards, discounts] =
+            [0.5, 1.0, -0.5, 9.0, 0.9].map(|value| vec![value]);
+        let batch = Transitions {
+            observations,
+            actions,
+            next_observations,
+            rewards,
+            discounts,
+            ..Default::default()
+        };
+        let optimizer = OptimizerSettings::adam(0.001, f32::INFINITY);
+        let parameters = |learner: &Sac| {
+            let [actor, critic] =
+                [&learner.actor, &learner.critics.0[1].online].map(|network| network.parameters().unwrap());
+            [actor, vec![learner.log_temperature.value], critic]
+        };
+        for update in 0..7 {
+            let before = parameters(&learner);
+            learner.update(0, &batch, optimizer, &mut Pcg64::seed_from_u64(1)).unwrap();
+            let moves = before.iter().zip(parameters(&learner)).map(|(before, after)| {
+                before.iter().zip(after).map(|(before, after)| (after - before).abs()).fold(0.0, f32::max)
+            });
+            let moves: Vec<f32> = moves.collect();
+            assert!(
+                moves.iter().map(|&moved| moved > 0.0).eq([update % 3 == 0, update % 3 == 0, true]),
+                "{update}"
+            );
+            // Adam's first step is as long as its rate.
+            assert!(
+                update > 0 || (moves[0] - 0.001).abs() < 2e-5 && (moves[2] - 0.004).abs() < 2e-5,
+                "{moves:?}"
+            );
+        }
+    }
+}

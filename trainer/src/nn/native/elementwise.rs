@@ -4,7 +4,7 @@ use pulp::{Simd, WithSimd};
 
 use super::matrix::CACHE_LINE;
 use crate::nn::activation::LEAKY_RELU_SLOPE;
-use crate::nn::math::{elu, sigmoid, tanh, tanh_each};
+use crate::nn::math::{elu, sigmoid, tanh};
 use crate::nn::optimizer::OptimizerStep;
 
 macro_rules! kernels {
@@ -33,12 +33,7 @@ kernels! {
     }
 
     Tanh(values: &'a mut [f32]) -> () {
-        // One vector's tanh is a long chain, so those of four are computed side by side.
-        let (lines, rest) = values.as_chunks_mut::<{ 4 * CACHE_LINE }>();
-        for line in lines {
-            *line = tanh_each(*line);
-        }
-        for value in rest {
+        for value in values {
             *value = tanh(*value);
         }
     }

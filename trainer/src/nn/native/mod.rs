@@ -12,7 +12,7 @@ mod norm;
 #[allow(unsafe_code)]
 mod product;
 mod recurrent;
-mod threads;
+pub(super) mod threads;
 mod trace;
 mod weights;
 

@@ -16,19 +16,19 @@ const TILE_ROWS: usize = 6;
 
 /// The number of threads that a batch is worth.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Threads(usize);
+pub(in crate::nn) struct Threads(usize);
 
 impl Threads {
     pub(super) const ONE: Self = Self(1);
 
-    pub(super) fn for_batch(samples: usize, parameters: usize) -> Self {
+    pub(in crate::nn) fn for_batch(samples: usize, parameters: usize) -> Self {
         match samples * parameters / MIN_WORK {
             0 | 1 => Self::ONE,
             most => Self(most.min(rayon::current_num_threads())),
         }
     }
 
-    pub(super) fn count(self) -> usize {
+    pub(in crate::nn) fn count(self) -> usize {
         self.0
     }
 
