@@ -143,7 +143,7 @@ impl<S: Simd> Real<S> {
             -0.050_174_303,
             0.088_978_99,
             -0.214_598_8,
-            1.570_796_3,
+            std::f32::consts::FRAC_PI_2,
         ];
         let mut series = self.splat(-0.001_262_491_1);
         for term in TERMS {

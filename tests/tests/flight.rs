@@ -160,7 +160,9 @@ fn the_tuned_ranges_apply_beneath_the_users_and_a_resumed_run_keeps_its_own() {
     const MASS: &str = "mass=0.0235..0.038";
     const DELAY: &str = "action_delay=0..3";
     let workshop = Workshop::default();
-    let ranges = |run: &str| PolicyFile::read(workshop.path(&format!("{run}/model.policy"))).unwrap().setup().unwrap().randomize;
+    let ranges = |run: &str| {
+        PolicyFile::read(workshop.path(&format!("{run}/model.policy"))).unwrap().setup().unwrap().randomize
+    };
     let cases: [(&str, &[&str]); 6] = [
         ("", &[MASS, DELAY]),
         ("--randomize arm=0.02..0.03", &[MASS, DELAY, "arm=0.02..0.03"]),

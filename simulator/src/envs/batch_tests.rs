@@ -4,13 +4,14 @@ use pulp::Arch;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::family::Made;
 use super::flight::{crazyflie, quadrotor};
 use super::lanes::Lane;
 use super::lunar_lander;
 use crate::batch::{Batch, Transitions};
 use crate::internal::{Conditions, Setup, Task};
 use crate::physics::Queue;
-use crate::{Env, Error, Step};
+use crate::{Env, Step};
 
 /// This fills the widest vector, and leaves a part of the next.
 const COPIES: usize = 21;
@@ -60,10 +61,7 @@ fn assert_same_bits(together: Vec<Box<dyn Env>>, mut alone: Vec<Box<dyn Env>>) {
     assert!(episodes > COPIES as u64, "some episodes must end");
 }
 
-fn check_every_width<P, O: Default>(
-    places: fn(usize, Arch) -> Vec<P>,
-    make: fn(&O, P) -> Result<Box<dyn Env>, Error>,
-) {
+fn check_every_width<P, O: Default>(places: fn(usize, Arch) -> Vec<P>, make: fn(&O, P) -> Made) {
     let copies =
         |count, arch| places(count, arch).into_iter().map(|place| make(&O::default(), place).unwrap());
     for arch in instruction_sets() {

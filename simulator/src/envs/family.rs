@@ -16,7 +16,7 @@ use crate::{Env, Error, Spec, Step};
 
 static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(super::table);
 
-type Made = Result<Box<dyn Env>, Error>;
+pub(super) type Made = Result<Box<dyn Env>, Error>;
 /// Makes one copy from its arguments, and lists them with the values that they then have.
 type Make = Box<dyn Fn(&[String]) -> Result<(Box<dyn Env>, Vec<Argument>), Error> + Send>;
 

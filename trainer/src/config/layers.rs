@@ -30,8 +30,8 @@ pub(crate) struct Layers {
     /// Whether the preset is an algorithm's own defaults, which are fitted to each run.
     names_defaults: bool,
     /// Whether a stored config is among the layers, which lists all of its run's ranges.
-is_stored: bool,
-/// Each value comes with the file and the line that set it, if a file did.
+    is_stored: bool,
+    /// Each value comes with the file and the line that set it, if a file did.
     settings: BTreeMap<String, (Value, Option<String>)>,
     /// The keys that the user chose for this run. A preset or a stored config lists others that may not apply.
     given: BTreeSet<String>,
@@ -42,7 +42,8 @@ impl Layers {
         Self {
             schema,
             preset: None,
-            names_defaults: false, is_stored: false,
+            names_defaults: false,
+            is_stored: false,
             settings: BTreeMap::new(),
             given: BTreeSet::new(),
         }
@@ -91,7 +92,8 @@ impl Layers {
         if file.section.is_some() || section.is_some_and(names_study) {
             self.given.retain(|key| !self.schema.is_marked::<PerObjective>(key));
         }
-        if is_stored { self.is_stored = true;
+        if is_stored {
+            self.is_stored = true;
             self.given.clear();
             // A run's config lists every key that it knew, and an agent's only a few.
             if self.settings.contains_key("learning_rate") {
@@ -143,7 +145,13 @@ impl Layers {
             earlier.settings.extend(preset);
         }
         earlier.settings.extend(self.settings);
-        Self { preset: self.preset, names_defaults: self.names_defaults, is_stored: self.is_stored || earlier.is_stored, given: self.given, ..earlier }
+        Self {
+            preset: self.preset,
+            names_defaults: self.names_defaults,
+            is_stored: self.is_stored || earlier.is_stored,
+            given: self.given,
+            ..earlier
+        }
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -156,25 +164,27 @@ impl Layers {
     }
 
     /// Returns what was chosen, over any ranges and privileged keys of the preset or of the tuned values.
-/// Those decide how the environment is opened, so they cannot wait for the other tuned values.
-fn chosen_with_variation(&self) -> Table {
-    let mut chosen = self.chosen();
-    let text = |key: &str| chosen.get(key).and_then(Value::as_str);
-    let tuned = || {
-        let name = format!("{}-{}", text("algo").unwrap_or(BUILT_IN[0].name), text("env")?);
-        self.schema.presets.named(&name).ok()
-    };
-    let Some(beneath) = self.preset.clone().or_else(tuned).filter(|_| !self.is_stored) else { return chosen };
-    for (key, value) in beneath.iter().filter(|(key, _)| VARIATION_KEYS.contains(&key.as_str())) {
-        if RANGE_LISTS.contains(&key.as_str()) {
-            chosen.insert(key.clone(), merged(key, &beneath, &chosen).into());
+    /// Those decide how the environment is opened, so they cannot wait for the other tuned values.
+    fn chosen_with_variation(&self) -> Table {
+        let mut chosen = self.chosen();
+        let text = |key: &str| chosen.get(key).and_then(Value::as_str);
+        let tuned = || {
+            let name = format!("{}-{}", text("algo").unwrap_or(BUILT_IN[0].name), text("env")?);
+            self.schema.presets.named(&name).ok()
+        };
+        let Some(beneath) = self.preset.clone().or_else(tuned).filter(|_| !self.is_stored) else {
+            return chosen;
+        };
+        for (key, value) in beneath.iter().filter(|(key, _)| VARIATION_KEYS.contains(&key.as_str())) {
+            if RANGE_LISTS.contains(&key.as_str()) {
+                chosen.insert(key.clone(), merged(key, &beneath, &chosen).into());
+            }
+            chosen.entry(key).or_insert(value.clone());
         }
-        chosen.entry(key).or_insert(value.clone());
+        chosen
     }
-    chosen
-}
 
-/// Returns these settings over the plain defaults, for what must be known before the environment is open.
+    /// Returns these settings over the plain defaults, for what must be known before the environment is open.
     pub(crate) fn untuned(&self) -> Result<Values> {
         let (_, mut values) = parse_for_algorithm(self.schema, &self.chosen_with_variation())?;
         values.get_mut::<EnvFlags>().copies =
@@ -200,7 +210,7 @@ fn chosen_with_variation(&self) -> Table {
     /// Returns these settings over the defaults for the algorithm and the environment, once they are checked.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Config> {
         let mut chosen = self.chosen_with_variation();
-// A preset's number of copies is only a default, and a batched simulator has its own.
+        // A preset's number of copies is only a default, and a batched simulator has its own.
         if spec.batched_copies.is_some() && !self.settings.contains_key("envs") {
             chosen.remove("envs");
         }

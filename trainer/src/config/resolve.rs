@@ -57,10 +57,13 @@ pub(super) fn resolve(
     );
 
     let mut table = schema.presets.base(name, has_convolutions)?;
-    let tuned = schema.presets.tuned(name, &spec.id, task.map(|task| task.name())).filter(|_| !is_namesake(spec));
+    let tuned =
+        schema.presets.tuned(name, &spec.id, task.map(|task| task.name())).filter(|_| !is_namesake(spec));
     // Values that were tuned for convolutions do not suit an image that is read as plain numbers.
     match tuned.filter(|_| defaults == Defaults::Tuned && (has_convolutions || spec.image.is_none())) {
-        Some(tuned) => table.extend(tuned.into_iter().filter(|(key, _)| !VARIATION_KEYS.contains(&key.as_str()))),
+        Some(tuned) => {
+            table.extend(tuned.into_iter().filter(|(key, _)| !VARIATION_KEYS.contains(&key.as_str())))
+        }
         None if has_convolutions || defaults == Defaults::None => {}
         None => table.extend(untuned_defaults(schema, algorithm, &chosen, spec)?),
     }
@@ -88,7 +91,8 @@ pub(super) fn resolve(
 /// Whether this is a user's environment that only shares its id with one of ours, which is no twin of Gymnasium's.
 fn is_namesake(spec: &Spec) -> bool {
     let id = spec.id.rsplit(':').next().unwrap_or_default();
-    ["Quadrotor-v0", "Crazyflie-v0"].contains(&id) && simulator::make(id).is_ok_and(|own| own.spec().actions != spec.actions)
+    ["Quadrotor-v0", "Crazyflie-v0"].contains(&id)
+        && simulator::make(id).is_ok_and(|own| own.spec().actions != spec.actions)
 }
 
 /// Returns the algorithm's own preset, fitted to the run's length and its copies.
@@ -178,7 +182,9 @@ mod tests {
 
     #[test]
     fn a_users_quadrotor_does_not_get_the_tuned_values_of_ours() {
-        let is_normalized = |spec: &Spec| layers(Schema::core(), None, "").resolve(spec).unwrap().learning().normalize_observations;
+        let is_normalized = |spec: &Spec| {
+            layers(Schema::core(), None, "").resolve(spec).unwrap().learning().normalize_observations
+        };
         assert!(!is_normalized(&spec_of("Quadrotor-v0")));
         for id in ["Quadrotor-v0", "gym:Quadrotor-v0", "python:Crazyflie-v0"] {
             let fields = vec![Field::continuous("action_0", "", -1.0, 1.0); 4];
