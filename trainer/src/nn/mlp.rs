@@ -107,10 +107,10 @@ impl Model for Mlp {
         self.layers().map(|layer| layer.weights.len() + layer.biases.len()).sum::<usize>() + self.constants
     }
 
-    /// Counts the parameters with their gradient, moments and checkpoint, and a batch's activations with their gradient.
+    /// Counts the parameters with their moments, checkpoint and each shard's gradient, and a batch's activations with their gradient.
     fn working_floats(&self, batch_size: f64) -> f64 {
         let per_sample = self.value_widths().sum::<usize>() + self.outputs();
-        8.0 * self.parameters() as f64 + 2.0 * batch_size * per_sample as f64
+        15.0 * self.parameters() as f64 + 2.0 * batch_size * per_sample as f64
     }
 
     /// Draws orthogonal weights, with zero biases.

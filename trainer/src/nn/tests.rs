@@ -6,7 +6,7 @@ use tch::nn::{Adam, OptimizerConfig, RmsProp, VarStore};
 use tch::{Device, Kind, Tensor};
 
 use super::native::InstructionSet;
-use super::native::threads::Threads;
+
 use super::*;
 use crate::nn::HiddenActivation::{Elu, LeakyRelu, Relu, Silu, Tanh};
 use crate::nn::oracle::{assert_close, doubles, outputs_of};
@@ -21,7 +21,7 @@ fn engines() -> impl Iterator<Item = Engine> {
 
 /// Returns shapes, each with a batch size. Most leave a partial SIMD vector and tile, and both kinds of last layer occur.
 fn cases() -> impl Iterator<Item = (Mlp, usize)> {
-    let sizes: [(&[usize], usize, usize); 8] = [
+    let sizes: [(&[usize], usize, usize); 9] = [
         (&[3, 64, 64, 1], 1, 100),
         (&[7, 37, 19, 3], 3, 53),
         (&[17, 71, 13], 0, 11),
@@ -30,6 +30,8 @@ fn cases() -> impl Iterator<Item = (Mlp, usize)> {
         (&[6, 2], 2, 7),
         (&[21, 11], 0, 5),
         (&[130, 33, 4], 0, 2),
+        // This batch is cut into shards.
+        (&[9, 150, 130, 3], 2, 1701),
     ];
     let normalized = [sizes[0], sizes[1], sizes[2], sizes[7]].map(|size| (size, true));
     sizes.map(|size| (size, false)).into_iter().chain(normalized).flat_map(
@@ -196,7 +198,7 @@ fn a_native_row_does_not_depend_on_its_batch() {
 #[test]
 fn a_native_step_allocates_nothing() {
     let mut rng = Pcg64::seed_from_u64(5);
-    for (shape, batch) in cases() {
+    for (shape, batch) in cases().filter(|&(_, batch)| batch <= 100) {
         let engine = Engine::Native(InstructionSet::fastest());
         let state = random_state(&shape, &mut rng);
         let [mut network, mut target] = [(); 2].map(|()| shape.instantiate(engine, &state).unwrap());
@@ -231,7 +233,8 @@ fn auto_goes_by_the_size_of_the_network() {
 
 #[test]
 fn a_large_batch_gives_the_same_bits_on_any_number_of_threads() {
-    const BATCH: usize = 701;
+    // This makes four shards, of which the last is short.
+    const BATCH: usize = 1701;
     let mut rng = Pcg64::seed_from_u64(4);
     for (widths, activation, layer_norm) in [([9, 150, 130, 3], Tanh, false), ([2, 170, 133, 7], Silu, true)]
     {
@@ -239,8 +242,6 @@ fn a_large_batch_gives_the_same_bits_on_any_number_of_threads() {
         let state = random_state(&shape, &mut rng);
         let [inputs, grads] = [shape.inputs(), shape.outputs()].map(|width| random(BATCH * width, &mut rng));
         let learn = || {
-            let shared = Threads::for_batch(BATCH, shape.parameters()).count();
-            assert_eq!(shared, rayon::current_num_threads(), "the batch must be worth every thread");
             let mut network = shape.instantiate(Engine::Native(InstructionSet::fastest()), &state).unwrap();
             let mut seen = vec![0.0; grads.len()];
             for _ in 0..3 {

@@ -93,15 +93,21 @@ kernels! {
         }
     }
 
-    /// Returns the Euclidean norm of `values`, whose length must be a whole number of cache lines.
-    Norm(values: &'a [f32]) -> f32 {
+    Add(sums: &'a mut [f32], terms: &'a [f32]) -> () {
+        for (sum, term) in sums.iter_mut().zip(terms) {
+            *sum += term;
+        }
+    }
+
+    /// Returns the sum of the squares of `values`, whose length must be a whole number of cache lines.
+    SquaredNorm(values: &'a [f32]) -> f32 {
         let mut sums = [0.0; CACHE_LINE];
         for line in values.as_chunks::<CACHE_LINE>().0 {
             for (sum, value) in sums.iter_mut().zip(line) {
                 *sum += value * value;
             }
         }
-        sums.iter().sum::<f32>().sqrt()
+        sums.iter().sum()
     }
 
     ApplyStep(step: OptimizerStep, parameters: &'a mut [f32], gradient: &'a [f32], moments: [&'a mut [f32]; 2]) -> () {

@@ -10,16 +10,9 @@ use super::instructions::InstructionSet;
 use super::matrix::{CACHE_LINE, Floats, padded, span, transpose};
 use super::norm::{GainGradient, LayerNorm, LayerNormBackward};
 use super::product::{Finish, Product, Start, Strided};
-use super::threads::{Threads, with_rows};
+use super::shards::Shards;
 use crate::nn::HiddenActivation;
 use crate::nn::mlp::LayerShape;
-
-/// Some of a layer's parameters, whose gradient one thread can sum.
-pub(super) enum Part {
-    /// These rows of the weights, as they are stored.
-    Weights(Range<usize>),
-    Biases,
-}
 
 /// A dense layer or a LayerNorm. Its methods take the whole network's parameters, and matrices with a padded row for each sample.
 ///
@@ -143,57 +136,39 @@ impl Layer {
 
     /// Adds these samples' weight and bias gradients to `gradient`. `grads` is the gradient at the pre-activations.
     pub(super) fn accumulate(&self, inputs: &[f32], grads: &[f32], gradient: &mut [f32]) {
-        let rows = Part::Weights(0..self.stored_shape()[0]);
-        self.accumulate_part(inputs, grads, &rows, &mut gradient[self.weights.clone()]);
-        self.accumulate_part(inputs, grads, &Part::Biases, &mut gradient[self.biases.clone()]);
-    }
-
-    /// Does that for one part of the parameters. `gradient` holds that part alone.
-    pub(super) fn accumulate_part(&self, inputs: &[f32], grads: &[f32], part: &Part, gradient: &mut [f32]) {
-        let Part::Weights(rows) = part else { return self.instructions.run(AddRows(grads, gradient)) };
+        self.instructions.run(AddRows(grads, &mut gradient[self.biases.clone()]));
         if self.is_norm {
-            return self.instructions.run(GainGradient(inputs, grads, &mut gradient[..self.outputs]));
+            return self.instructions.run(GainGradient(
+                inputs,
+                grads,
+                &mut gradient[self.weights.clone()][..self.outputs],
+            ));
         }
-        let [left, right] = if self.is_narrow { [grads, inputs] } else { [inputs, grads] };
-        let [all_rows, columns] = self.stored_shape();
+        let mut sides = [(inputs, self.inputs), (grads, self.outputs)];
+        if self.is_narrow {
+            sides.reverse();
+        }
+        let [(left, rows), (right, columns)] = sides;
         self.instructions.run(Product {
-            rows: rows.len(),
+            rows,
             depth: inputs.len() / padded(self.inputs),
             columns,
-            left: Strided::new(&left[rows.start..], all_rows).transposed(),
+            left: Strided::new(left, rows).transposed(),
             right,
             start: Start::Existing,
             finish: Finish::Keep,
-            result: gradient,
+            result: &mut gradient[self.weights.clone()],
         });
     }
 
-    /// Returns the rows and the columns of the weights as they are stored.
-    fn stored_shape(&self) -> [usize; 2] {
-        match (self.is_narrow, self.is_norm) {
-            (true, _) => [self.outputs, self.inputs],
-            (_, true) => [1, self.outputs],
-            _ => [self.inputs, self.outputs],
-        }
-    }
-
-    /// Splits the parameters into a part of the weights for each thread, and then the biases. Each comes with its length.
-    pub(super) fn parts(&self, threads: Threads) -> impl Iterator<Item = (Part, usize)> {
-        let [rows, columns] = self.stored_shape();
-        let weights = threads
-            .parts(rows, 1)
-            .map(move |rows| (Part::Weights(rows.clone()), rows.len() * padded(columns)));
-        weights.chain([(Part::Biases, self.biases.len())])
-    }
-
     /// Refreshes the transposed weights. It must be called between a change of the weights and [`Self::backward`].
-    pub(super) fn prepare_backward(&mut self, parameters: &[f32], threads: Threads) {
+    pub(super) fn prepare_backward(&mut self, parameters: &[f32], shards: Shards) {
         if !self.is_narrow && !self.is_norm && !std::mem::replace(&mut self.is_transposed_current, true) {
             let Self { inputs, outputs, .. } = *self;
             let weights = &parameters[self.weights.clone()];
             self.transposed.grow(outputs * padded(inputs));
-            let parts = with_rows(threads.parts(outputs, CACHE_LINE), &mut self.transposed, padded(inputs));
-            threads.for_each(parts, |(columns, to)| transpose(weights, [inputs, outputs], columns, to));
+            let parts = shards.rows(outputs, CACHE_LINE, &mut self.transposed, padded(inputs));
+            shards.for_each(parts, |(columns, to)| transpose(weights, [inputs, outputs], columns, to));
         }
     }
 

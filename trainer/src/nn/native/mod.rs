@@ -1,6 +1,6 @@
 //! The native engine, which computes networks with the CPU's SIMD instructions.
 //!
-//! On one thread, a dense network allocates nothing once its buffers have grown to the batch size.
+//! A dense network allocates nothing for a batch of one shard, once its buffers have grown to that size.
 
 mod cell;
 mod dots;
@@ -9,11 +9,11 @@ mod instructions;
 mod layer;
 mod matrix;
 mod norm;
+mod pass;
 #[allow(unsafe_code)]
 mod product;
 mod recurrent;
-pub(super) mod threads;
-mod trace;
+mod shards;
 mod weights;
 
 use std::any::Any;
@@ -24,24 +24,21 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Mlp, Model, Network, NetworkState, OptimizerSettings};
 use crate::nn::Rows;
-use elementwise::Lerp;
+use elementwise::{Add, Lerp};
 pub(crate) use instructions::InstructionSet;
-use matrix::{Floats, copy_rows, padded, span};
+use matrix::{CACHE_LINE, Floats, copy_rows, padded, span};
+use pass::{BLOCK, OutputGradient, Pass, blocks};
 pub(super) use recurrent::NativeRecurrent;
-use threads::{BLOCK, Threads, with_rows};
-use trace::{Grads, Trace};
+use shards::Shards;
 use weights::Weights;
 
 pub(super) struct NativeNetwork {
     shape: Mlp,
     weights: Weights,
-    gradient: Floats,
-    /// The batch size of the last `forward` and its threads, until a backward pass consumes them.
-    traced: Option<(usize, Threads)>,
-    /// There is one for each block of the last batch.
-    traces: Vec<Trace>,
-    /// One thread uses the first of these for each block in turn. Several need one for every block.
-    grads: Vec<Grads>,
+    /// The batch size of the last `forward`, until a backward pass consumes it.
+    traced: Option<usize>,
+    /// There is one for each shard of the last batch.
+    passes: Vec<Pass>,
     /// The buffer that `forward` and `input_gradient` return.
     results: Vec<f32>,
 }
@@ -49,65 +46,34 @@ pub(super) struct NativeNetwork {
 impl NativeNetwork {
     pub(super) fn new(shape: &Mlp, state: &NetworkState, instructions: InstructionSet) -> Self {
         let weights = Weights::new(&[shape], state, instructions);
-        Self {
-            shape: shape.clone(),
-            gradient: Floats::zeros(weights.parameters.len()),
-            traced: None,
-            traces: Vec::new(),
-            grads: Vec::new(),
-            results: Vec::new(),
-            weights,
-        }
+        Self { shape: shape.clone(), weights, traced: None, passes: Vec::new(), results: Vec::new() }
     }
 
-    /// Readies a backward pass through the last batch, and returns its size and its threads.
-    fn take_traced(&mut self, output_gradient: &[f32]) -> Result<(usize, Threads)> {
-        let (samples, threads) = self.traced.take().context("a gradient needs a `forward` before it")?;
+    fn shards(&self, samples: usize) -> Shards {
+        Shards::for_batch(samples, self.weights.parameters.len())
+    }
+
+    /// Readies a backward pass through the last batch, and returns its size and its shards.
+    fn take_traced(&mut self, output_gradient: &[f32]) -> Result<(usize, Shards)> {
+        let samples = self.traced.take().context("a gradient needs a `forward` before it")?;
         ensure!(output_gradient.len() == samples * self.shape.outputs(), "a gradient has the wrong size");
+        let shards = self.shards(samples);
         let Weights { layers, parameters, .. } = &mut self.weights;
-        layers[1..].iter_mut().for_each(|layer| layer.prepare_backward(parameters, threads));
-        let sets = if threads == Threads::ONE { 1 } else { threads.blocks(samples).count() };
-        self.grads.resize_with(sets.max(self.grads.len()), || Grads::new(&self.weights));
-        Ok((samples, threads))
+        layers[1..].iter_mut().for_each(|layer| layer.prepare_backward(parameters, shards));
+        Ok((samples, shards))
     }
+}
 
-    /// Backpropagates every block of the last batch at once, each into its own `grads`.
-    fn backward_together(&mut self, samples: usize, threads: Threads, output_gradient: &[f32]) {
-        let width = self.shape.outputs();
-        let blocks = threads.blocks(samples).zip(&self.traces).zip(&mut self.grads);
-        threads.for_each(blocks, |((block, trace), grads)| {
-            trace.backward(&self.weights, (&output_gradient[span(&block, width)], width), grads);
-        });
+/// Leaves the sum of the passes' gradients in the first. Neighbours are added first, as one core has often made both.
+fn differentiate(passes: &mut [Pass], weights: &Weights, given: OutputGradient) {
+    if let [only] = passes {
+        return only.differentiate(weights, given);
     }
-
-    /// Fills the layers' part of `gradient`.
-    fn differentiate(&mut self, samples: usize, threads: Threads, output_gradient: &[f32]) {
-        if threads == Threads::ONE {
-            let width = self.shape.outputs();
-            self.gradient.fill(0.0);
-            for (block, trace) in threads.blocks(samples).zip(&self.traces) {
-                trace.backward(
-                    &self.weights,
-                    (&output_gradient[span(&block, width)], width),
-                    &mut self.grads[0],
-                );
-                for (index, layer) in self.weights.layers.iter().enumerate() {
-                    let [inputs, grads] = trace.around(&self.weights, index, &self.grads[0]);
-                    layer.accumulate(inputs, grads, &mut self.gradient);
-                }
-            }
-            return;
-        }
-        self.backward_together(samples, threads, output_gradient);
-        let blocks = self.traces.iter().zip(&self.grads).take(threads.blocks(samples).count());
-        self.weights.for_each_part(threads, &mut self.gradient, |index, part, gradient| {
-            gradient.fill(0.0);
-            for (trace, grads) in blocks.clone() {
-                let [inputs, grads] = trace.around(&self.weights, index, grads);
-                self.weights.layers[index].accumulate_part(inputs, grads, &part, gradient);
-            }
-        });
-    }
+    let shards = Shards(passes.len() / 2);
+    let (first, second) = passes.split_at_mut(passes.len() / 2);
+    rayon::join(|| differentiate(first, weights, given), || differentiate(second, weights, given));
+    let parts = shards.rows(weights.parameters.len(), CACHE_LINE, &mut first[0].gradient, 1);
+    shards.for_each(parts, |(part, sums)| weights.instructions.run(Add(sums, &second[0].gradient[part])));
 }
 
 /// Writes rows of outputs from the last layer's padded outputs (`sums`) and inputs (`features`), and the constants.
@@ -132,12 +98,12 @@ impl Network for NativeNetwork {
         let width = self.shape.inputs();
         let samples = inputs.len() / width;
         let max_width = self.shape.widths.iter().map(|&width| padded(width)).max();
-        let threads = Threads::for_batch(samples, self.gradient.len());
-        threads.for_each(
-            with_rows(threads.blocks(samples), outputs, self.shape.outputs()),
-            |(block, outputs)| {
-                SCRATCH.with_borrow_mut(|scratch| {
-                    scratch.iter_mut().for_each(|floats| floats.grow(BLOCK * max_width.unwrap_or_default()));
+        let shards = self.shards(samples);
+        shards.for_each(shards.rows(samples, 1, outputs, self.shape.outputs()), |(shard, outputs)| {
+            let inputs = &inputs[span(&shard, width)];
+            SCRATCH.with_borrow_mut(|scratch| {
+                scratch.iter_mut().for_each(|floats| floats.grow(BLOCK * max_width.unwrap_or_default()));
+                for block in blocks(shard.len()) {
                     let [mut from, mut to] = scratch.each_mut();
                     from[..block.len() * padded(width)].fill(0.0);
                     copy_rows((&inputs[span(&block, width)], width), (from, padded(width)), width);
@@ -147,61 +113,60 @@ impl Network for NativeNetwork {
                         layer.forward(&self.weights.parameters, &from[..read], &mut to[..written], None);
                         (from, to) = (to, from);
                     }
-                    write_outputs(&self.shape, &self.weights, [from, to], outputs);
-                });
-            },
-        );
+                    write_outputs(
+                        &self.shape,
+                        &self.weights,
+                        [from, to],
+                        &mut outputs[span(&block, self.shape.outputs())],
+                    );
+                }
+            });
+        });
         Ok(())
     }
 
     fn forward(&mut self, Rows { values: inputs, .. }: Rows) -> Result<&[f32]> {
-        let Self { shape, weights, traces, results, .. } = self;
-        let samples = inputs.len() / shape.inputs();
-        let threads = Threads::for_batch(samples, self.gradient.len());
-        traces.resize_with(threads.blocks(samples).count().max(traces.len()), || Trace::new(weights));
+        let samples = inputs.len() / self.shape.inputs();
+        let shards = self.shards(samples);
+        let Self { shape, weights, passes, results, .. } = self;
+        passes.resize_with(shards.0.max(passes.len()), || Pass::new(weights));
         results.resize(samples * shape.outputs(), 0.0);
-        let blocks = with_rows(threads.blocks(samples), results, shape.outputs()).zip(traces);
-        threads.for_each(blocks, |((block, outputs), trace)| {
-            write_outputs(
-                shape,
-                weights,
-                trace.forward(weights, &inputs[span(&block, shape.inputs())]),
-                outputs,
-            );
-        });
-        self.traced = Some((samples, threads));
+        shards.for_each(
+            shards.rows(samples, 1, results, shape.outputs()).zip(passes),
+            |((shard, outputs), pass)| {
+                write_outputs(shape, weights, pass.forward(weights, inputs, shard), outputs);
+            },
+        );
+        self.traced = Some(samples);
         Ok(&self.results)
     }
 
     fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
-        let (samples, threads) = self.take_traced(output_gradient)?;
-        self.differentiate(samples, threads, output_gradient);
-        for (position, column) in
-            self.weights.constants.clone().zip(self.shape.outputs() - self.shape.constants..)
-        {
-            self.gradient[position] =
-                output_gradient.chunks_exact(self.shape.outputs()).map(|row| row[column]).sum();
+        let (samples, shards) = self.take_traced(output_gradient)?;
+        ensure!(samples > 0, "a gradient step needs a sample");
+        let width = self.shape.outputs();
+        differentiate(
+            &mut self.passes[..shards.parts(samples, 1).count()],
+            &self.weights,
+            (output_gradient, width),
+        );
+        let gradient = &mut self.passes[0].gradient;
+        for (position, column) in self.weights.constants.clone().zip(width - self.shape.constants..) {
+            gradient[position] = output_gradient.chunks_exact(width).map(|row| row[column]).sum();
         }
-        Ok(self.weights.optimizer_step(&self.gradient, optimizer, threads))
+        Ok(self.weights.optimizer_step(gradient, optimizer, shards))
     }
 
     fn input_gradient(&mut self, output_gradient: &[f32], columns: Range<usize>) -> Result<&[f32]> {
-        let (samples, threads) = self.take_traced(output_gradient)?;
-        if threads != Threads::ONE {
-            self.backward_together(samples, threads, output_gradient);
-        }
-        let Self { weights, traces, grads, results, .. } = self;
-        let width = self.shape.outputs();
+        let (samples, shards) = self.take_traced(output_gradient)?;
+        let Self { shape, weights, passes, results, .. } = self;
         results.resize(samples * columns.len(), 0.0);
-        for (index, (block, result)) in with_rows(threads.blocks(samples), results, columns.len()).enumerate()
-        {
-            let grads = &mut grads[if threads == Threads::ONE { 0 } else { index }];
-            if threads == Threads::ONE {
-                traces[index].backward(weights, (&output_gradient[span(&block, width)], width), grads);
-            }
-            let [_, grads] = traces[index].around(weights, 0, grads);
-            weights.layers[0].backward_to(&columns, &weights.parameters, grads, result);
-        }
+        shards.for_each(
+            shards.rows(samples, 1, results, columns.len()).zip(passes),
+            |((_, result), pass)| {
+                pass.input_gradient(weights, (output_gradient, shape.outputs()), &columns, result);
+            },
+        );
         Ok(&self.results)
     }
 

@@ -15,7 +15,7 @@ use super::elementwise::AddRows;
 use super::instructions::InstructionSet;
 use super::layer::Layer;
 use super::matrix::{Floats, Matrix};
-use super::threads::Threads;
+use super::shards::Shards;
 use super::weights::Weights;
 use crate::nn::Rows;
 use crate::nn::recurrent::RecurrentNet;
@@ -321,13 +321,13 @@ impl Network for NativeRecurrent {
         ensure!(!passes.is_empty(), "a gradient needs a `forward` before it");
         ensure!(output_gradient.len() == self.results.len(), "a gradient has the wrong size");
         let Weights { layers, parameters, .. } = &mut self.net.weights;
-        layers.iter_mut().skip(1).for_each(|layer| layer.prepare_backward(parameters, Threads::ONE));
+        layers.iter_mut().skip(1).for_each(|layer| layer.prepare_backward(parameters, Shards::ONE));
         passes.par_iter_mut().with_max_len(1).for_each(|pass| self.net.backward(pass, output_gradient));
         let (first, others) = passes.split_first_mut().expect("there is one");
         others.iter().for_each(|other| {
             self.net.weights.instructions.run(AddRows(&other.gradient, &mut first.gradient))
         });
-        Ok(self.net.weights.optimizer_step(&first.gradient, optimizer, Threads::ONE))
+        Ok(self.net.weights.optimizer_step(&first.gradient, optimizer, Shards::ONE))
     }
 
     fn state(&self) -> Result<NetworkState> {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::elementwise::{ApplyStep, Norm};
+use super::elementwise::{ApplyStep, SquaredNorm};
 use super::instructions::InstructionSet;
-use super::layer::{Layer, Part};
+use super::layer::Layer;
 use super::matrix::{CACHE_LINE, Floats};
-use super::threads::{Threads, with_rows};
+use super::shards::Shards;
 use crate::nn::{Mlp, NetworkState, OptimizerSettings};
 
 pub(super) struct Weights {
@@ -40,45 +40,21 @@ impl Weights {
         Self { instructions, layers, constants, parameters, moments, steps: state.steps }
     }
 
-    /// Has the threads work on each part of each layer's `gradient`. `work` is given the layer's index too.
-    pub(super) fn for_each_part(
-        &self,
-        threads: Threads,
-        mut gradient: &mut [f32],
-        work: impl Fn(usize, Part, &mut [f32]) + Sync,
-    ) {
-        // A thread takes the same part of every layer, as one layer is often most of the work.
-        let mut shares: Vec<Vec<_>> = Vec::new();
-        for (index, layer) in self.layers.iter().enumerate() {
-            for (place, (part, length)) in layer.parts(threads).enumerate() {
-                let share = place % threads.count();
-                shares.resize_with(shares.len().max(share + 1), Vec::new);
-                shares[share].push((
-                    index,
-                    part,
-                    gradient.split_off_mut(..length).expect("the gradient is whole"),
-                ));
-            }
-        }
-        threads.for_each(shares.into_iter(), |share| {
-            share.into_iter().for_each(|(index, part, own)| work(index, part, own))
-        });
-    }
-
     /// Takes one optimiser step, and returns the gradient's norm before clipping.
     pub(super) fn optimizer_step(
         &mut self,
         gradient: &[f32],
         optimizer: OptimizerSettings,
-        threads: Threads,
+        shards: Shards,
     ) -> f32 {
-        let norm = self.instructions.run(Norm(gradient));
+        let parts = shards.parts(gradient.len(), CACHE_LINE);
+        let norm = shards.sum(parts, |part| self.instructions.run(SquaredNorm(&gradient[part]))).sqrt();
         self.steps += 1;
         let step = optimizer.step(self.steps, norm);
         let [means, squares] = &mut self.moments;
         let [parameters, means, squares] = [&mut self.parameters, means, squares]
-            .map(|floats| with_rows(threads.parts(gradient.len(), CACHE_LINE), floats, 1));
-        threads.for_each(
+            .map(|floats| shards.rows(gradient.len(), CACHE_LINE, floats, 1));
+        shards.for_each(
             parameters.zip(means).zip(squares),
             |(((part, parameters), (_, means)), (_, squares))| {
                 self.instructions.run(ApplyStep(step, parameters, &gradient[part], [means, squares]));
