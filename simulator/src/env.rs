@@ -77,7 +77,9 @@ pub trait Env: Send {
         &[]
     }
 
-    /// Hands over the action of the next `step` early, so that copies in another process can step together.
+    /// Hands over the action of the next `step` early, so that copies can step together, in SIMD lanes or in another process.
+    ///
+    /// It may begin the step. So it is called at most once before each `step`, and with the same action.
     #[doc(hidden)]
     fn step_async(&mut self, _action: &[f32]) -> Result<(), Error> {
         Ok(())

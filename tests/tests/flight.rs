@@ -160,15 +160,18 @@ fn the_tuned_ranges_apply_beneath_the_users_and_a_resumed_run_keeps_its_own() {
     const MASS: &str = "mass=0.0235..0.038";
     const DELAY: &str = "action_delay=0..3";
     let workshop = Workshop::default();
+    workshop.write("plain.toml", "randomize = []");
     let ranges = |run: &str| {
         PolicyFile::read(workshop.path(&format!("{run}/model.policy"))).unwrap().setup().unwrap().randomize
     };
-    let cases: [(&str, &[&str]); 6] = [
+    let cases: [(&str, &[&str]); 8] = [
         ("", &[MASS, DELAY]),
         ("--randomize arm=0.02..0.03", &[MASS, DELAY, "arm=0.02..0.03"]),
         ("--env-arg mass=0.033", &[DELAY]),
         ("--preset ppo-Crazyflie-v0 --action-delay 1", &[MASS]),
         ("--randomize none", &[]),
+        ("--randomize none --randomize action_delay=0..3", &[DELAY]),
+        ("--config plain.toml", &[]),
         ("--preset ppo", &[]),
     ];
     for (index, (flags, expected)) in cases.into_iter().enumerate() {
@@ -178,4 +181,20 @@ fn the_tuned_ranges_apply_beneath_the_users_and_a_resumed_run_keeps_its_own() {
         workshop.run(&format!("trainer --resume {run} --steps 4096 --force"));
         assert_eq!(ranges(run), expected, "{flags}, resumed");
     }
+}
+
+#[test]
+fn a_flag_adds_to_a_files_arguments_and_fine_tuning_keeps_what_the_critic_read() {
+    const BRIEF: &str =
+        "trainer --env Crazyflie-v0 --steps 2048 --scored-episodes 1 --gate-steps 1000 --force";
+    let workshop = Workshop::default();
+    let setup =
+        |run: &str| PolicyFile::read(workshop.path(&format!("{run}/model.policy"))).unwrap().setup().unwrap();
+    workshop.write("own.toml", r#"env_arg = ["arm=0.04", "motor_lag_down=0.2"]"#);
+    workshop.run(&format!(
+        "{BRIEF} --config own.toml --env-arg motor_lag_down=0.1 --privileged arm,inertia_z --out first"
+    ));
+    assert_eq!(setup("first").env_arg, ["arm=0.04", "motor_lag_down=0.1"]);
+    workshop.run(&format!("{BRIEF} --init-from first --out second"));
+    assert_eq!(setup("second").privileged, setup("first").privileged);
 }

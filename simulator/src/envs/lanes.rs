@@ -10,6 +10,9 @@ use pulp::{Arch, Scalar, Simd, WithSimd};
 
 use crate::real::Real;
 
+/// A copy may have at most this many floats.
+const MAX_VALUES: usize = 128;
+
 /// The physics of an environment whose state, constants and results are all floats.
 pub(super) trait Kernel: 'static {
     /// A copy has this many floats. The first hold its action.
@@ -170,9 +173,12 @@ impl Own<'_> {
     /// Runs a piece of physics on this lane, and leaves the others as they are.
     pub(super) fn alone<K: Kernel>(&mut self, work: impl FnOnce(&mut Values<Scalar>)) {
         let Block { floats, width, .. } = &mut *self.block;
-        let mut own: Vec<f32> = (0..K::VALUES).map(|value| floats[value * *width + self.index]).collect();
-        work(&mut Values { simd: Scalar, vectors: &mut own });
-        floats[self.index..].iter_mut().step_by(*width).zip(own).for_each(|(stored, value)| *stored = value);
+        let own = &mut [0.0; MAX_VALUES][..K::VALUES];
+        own.iter_mut()
+            .zip(floats[self.index..].iter().step_by(*width))
+            .for_each(|(value, stored)| *value = *stored);
+        work(&mut Values { simd: Scalar, vectors: own });
+        floats[self.index..].iter_mut().step_by(*width).zip(own).for_each(|(stored, value)| *stored = *value);
     }
 }
 

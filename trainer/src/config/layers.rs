@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use super::file::{self, Entry};
 use super::idle::idle_settings;
-use super::ranges::{RANGE_LISTS, VARIATION_KEYS, merged};
+use super::ranges::{ARGUMENTS, RANGE_LISTS, VARIATION_KEYS, overlaid, overlaid_arguments, without_repeats};
 use super::resolve::{Defaults, parse_for_algorithm, resolve};
 use super::{Config, Schema, Transfer, VERSION};
 use crate::algorithms::{BUILT_IN, Learning};
@@ -123,19 +123,23 @@ impl Layers {
         Ok(())
     }
 
-    /// Brings back the ranges of `earlier`, for the keys that these settings leave as they were.
-    pub(crate) fn keep_ranges_of(&mut self, earlier: &Self) {
-        let (earlier, later) = (earlier.chosen(), self.chosen());
+    /// Brings back the ranges and the arguments of `earlier`, for the keys that these settings leave as they were.
+    pub(crate) fn keep_lists_of(&mut self, earlier: &Self) {
+        let (earlier, later) = (earlier.own(), self.chosen());
+        let new = without_repeats(&earlier, &later);
         for list in RANGE_LISTS {
             self.settings
                 .entry(list.into())
-                .and_modify(|(own, _)| *own = merged(list, &earlier, &later).into());
+                .and_modify(|(own, _)| *own = overlaid(list, &earlier, &new).into());
         }
+        self.settings
+            .entry(ARGUMENTS.into())
+            .and_modify(|(own, _)| *own = overlaid_arguments(&earlier, &later).into());
     }
 
     /// Lays these settings over those of `earlier`.
     pub(crate) fn over(mut self, mut earlier: Self) -> Self {
-        self.keep_ranges_of(&earlier);
+        self.keep_lists_of(&earlier);
         // The command that began a run may be repeated to resume it.
         self.given.retain(|key| {
             earlier.settings.get(key).is_none_or(|(stored, _)| !is_same(stored, &self.settings[key].0))
@@ -158,9 +162,13 @@ impl Layers {
         self.chosen().contains_key(key)
     }
 
+    /// Returns the settings without the preset's.
+    fn own(&self) -> Table {
+        self.settings.iter().map(|(key, (value, _))| (key.clone(), value.clone())).collect()
+    }
+
     fn chosen(&self) -> Table {
-        let settings = self.settings.iter().map(|(key, (value, _))| (key.clone(), value.clone()));
-        self.preset.clone().into_iter().flatten().chain(settings).collect()
+        self.preset.clone().into_iter().flatten().chain(self.own()).collect()
     }
 
     /// Returns what was chosen, over any ranges and privileged keys of the preset or of the tuned values.
@@ -175,9 +183,11 @@ impl Layers {
         let Some(beneath) = self.preset.clone().or_else(tuned).filter(|_| !self.is_stored) else {
             return chosen;
         };
+        let own = self.own();
         for (key, value) in beneath.iter().filter(|(key, _)| VARIATION_KEYS.contains(&key.as_str())) {
-            if RANGE_LISTS.contains(&key.as_str()) {
-                chosen.insert(key.clone(), merged(key, &beneath, &chosen).into());
+            let is_emptied = own.get(key).and_then(Value::as_array).is_some_and(Vec::is_empty);
+            if RANGE_LISTS.contains(&key.as_str()) && !is_emptied {
+                chosen.insert(key.clone(), overlaid(key, &beneath, &own).into());
             }
             chosen.entry(key).or_insert(value.clone());
         }

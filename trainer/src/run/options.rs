@@ -41,7 +41,7 @@ impl TrainOptions {
         let mut layers = file.clone();
         self.settings.iter().try_for_each(|setting| layers.add_setting(setting))?;
         flags.iter().try_for_each(|(key, value)| layers.add(key, value.clone()))?;
-        layers.keep_ranges_of(&file);
+        layers.keep_lists_of(&file);
         Ok(layers)
     }
 }

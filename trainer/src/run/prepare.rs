@@ -65,15 +65,17 @@ pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Ou
     {
         chosen.add("env_arg", earlier_arguments.into())?;
     }
-    let mut untuned = chosen.untuned()?;
-    untuned.get_mut::<EnvFlags>().trust(named);
 
     // A run that has a checkpoint of its own no longer needs the one that it started from.
     let latest = resumed.as_ref().map(Folder::checkpoints).transpose()?.and_then(|mut all| all.pop());
-    let init_from = untuned.get::<RunSettings>().init_from.as_deref().filter(|_| latest.is_none());
+    let init_from = chosen.untuned()?.get::<RunSettings>().init_from.clone().filter(|_| latest.is_none());
+    let init_from = init_from.as_deref();
     let start = init_from
         .map(|path| inherit(path, &mut chosen).with_context(|| fine_tuning::failure(path)))
         .transpose()?;
+    // The privileged fields that it inherits decide how the environment is opened.
+    let mut untuned = chosen.untuned()?;
+    untuned.get_mut::<EnvFlags>().trust(named);
 
     // A checkpoint that is damaged is reported when it is restored.
     let latest = latest.and_then(|path| Checkpoint::read(&path).ok());

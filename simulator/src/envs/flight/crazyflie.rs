@@ -102,6 +102,7 @@ pub(in crate::envs) fn make(options: &Options, lane: Lane) -> Result<Box<dyn Env
         lags: lags.map(|(_, lag)| lag),
         disturbance: [options.force_disturbance, options.torque_disturbance],
     };
+    vehicle.check_lift()?;
     let sensors = Sensors { noise: noise.map(|(_, std)| std as f32), rng: Pcg64::seed_from_u64(0) };
     let setpoint_radius = options.setpoint_radius as f32;
     Ok(TimeLimit::boxed(Crazyflie { vehicle, setpoint_radius, sensors, lane, distance: 0.0 }, EPISODE_STEPS))
@@ -135,11 +136,11 @@ impl Kernel for Crazyflie {
         update_errors(values);
 
         let offset = values.get(POSITION_ERROR);
-        // The chord is nearly the true angle from level flight along x, whatever its axis, and needs no arccosine.
-        let chord = squared_norm(&values.get(ORIENTATION)[1..]).sqrt() * 2.0;
+        // This is the sine of half the true angle from level flight along x, whatever its axis.
+        let turn = squared_norm(&values.get(ORIENTATION)[1..]).sqrt();
         let jerk = squared_norm(&difference(values.get(ACTION), values.get(PREVIOUS_ACTION)));
         let cost = squared_norm(&offset).sqrt() * 3.0
-            + chord * 0.5
+            + turn
             + squared_norm(&values.get(VELOCITY_ERROR)).sqrt() * 0.2
             + squared_norm(&values.get(RATE)).sqrt() * 0.02
             + jerk * 0.1;

@@ -57,6 +57,7 @@ pub(in crate::envs) fn make(options: &Options, lane: Lane) -> Result<Box<dyn Env
         lags: [motor_lag; 2],
         disturbance: [force_disturbance, torque_disturbance],
     };
+    vehicle.check_lift()?;
     Ok(TimeLimit::boxed(Quadrotor { vehicle, lane, latest_action: [0.0; 4] }, EPISODE_STEPS))
 }
 

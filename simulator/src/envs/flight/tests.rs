@@ -98,6 +98,8 @@ fn a_constant_that_makes_no_sense_is_refused_by_name() {
     for (id, argument, cause) in [
         (quadrotor::ID, "mass=0", "`mass` must be positive"),
         (quadrotor::ID, "motor_lag=0.001", "`motor_lag` must be at least 0.01 s"),
+        (crazyflie::ID, "mass=45", "cannot lift a `mass` of 45 kg"),
+        (crazyflie::ID, "thrust_quadratic=-1", "cannot lift"),
         (crazyflie::ID, "inertia_y=-1", "`inertia_y` must be positive"),
         (crazyflie::ID, "gyro_noise=-1", "`gyro_noise` must not be negative"),
         (crazyflie::ID, "motor_lag_down=0", "`motor_lag_down` must be at least 0.005 s"),

@@ -9,6 +9,7 @@ use pulp::Simd;
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
+use crate::Error;
 use crate::draws::normal;
 use crate::envs::lanes::{Own, Slot, Values};
 use crate::real::{Number, Real, max_norm, squared_norm};
@@ -55,6 +56,20 @@ pub(super) struct Vehicle {
 }
 
 impl Vehicle {
+    /// Fails if the rotors come nowhere near lifting the vehicle, as when its mass is in grams. One that is only a little
+    /// too heavy is allowed, since ranges may meet there.
+    pub(super) fn check_lift(&self) -> Result<(), Error> {
+        let thrust = 4.0 * self.thrust.iter().sum::<f64>();
+        let weight = f64::from(GRAVITY) * self.mass;
+        match thrust >= 0.5 * weight {
+            true => Ok(()),
+            false => Err(Error::option(format!(
+                "the rotors' full thrust of {thrust:.3} N cannot lift a `mass` of {} kg, which weighs {weight:.3} N",
+                self.mass
+            ))),
+        }
+    }
+
     /// Draws an episode's first state and its disturbance.
     pub(super) fn start(&self, rng: &mut Pcg64, own: &mut Own) {
         let Self { mass, inertia: [jx, jy, jz], arm, thrust: [t0, t1, t2], torque_constant, lags, .. } =

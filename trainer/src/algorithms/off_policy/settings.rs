@@ -73,7 +73,7 @@ impl Settings for SoftUpdates {
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug)]
 #[command(next_help_heading = HEADING)]
 pub(crate) struct PolicyDelay {
-    /// The critics' updates for each update of the actor. In TD3 the target networks wait with it
+    /// The critics' updates for each update of the actor. TD3's default is 2, and its target networks wait too
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = count, hide_short_help = true)]
     pub policy_delay: u64,
 }

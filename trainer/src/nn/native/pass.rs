@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::matrix::{Floats, copy_rows, padded, span};
-use super::shards::Shards;
+use super::shards::split;
 use super::weights::Weights;
 
 /// This many samples go through every layer together, so that their activations stay in the nearest cache.
@@ -14,7 +14,7 @@ const TILE_ROWS: usize = 6;
 /// Splits a shard into as few blocks as possible, of about equal size. A short last block would run the kernels
 /// at half speed.
 pub(super) fn blocks(samples: usize) -> impl Iterator<Item = Range<usize>> {
-    Shards(samples.div_ceil(BLOCK).max(1)).parts(samples, TILE_ROWS)
+    split(samples, samples.div_ceil(BLOCK), TILE_ROWS)
 }
 
 /// A shard's buffers. It is aligned so that two threads' passes share no cache line.

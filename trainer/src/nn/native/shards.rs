@@ -12,7 +12,13 @@ const MIN_WORK: usize = 8 << 20;
 /// Each shard has a gradient of its own to clear and to add, which even one thread pays for.
 const MAX_SHARDS: usize = 8;
 
-/// The number of parts that some work is cut into.
+/// Splits a count into at most this many `parts` of about equal size, in multiples of `unit`.
+pub(super) fn split(count: usize, parts: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = count.div_ceil(parts.max(1)).next_multiple_of(unit).max(1);
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
+
+/// The number of shards that a batch is cut into.
 #[derive(Clone, Copy)]
 pub(super) struct Shards(pub usize);
 
@@ -26,8 +32,7 @@ impl Shards {
 
     /// Splits a count into at most one part for each shard, in multiples of `unit`.
     pub(super) fn parts(self, count: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
-        let size = count.div_ceil(self.0).next_multiple_of(unit).max(1);
-        (0..count).step_by(size).map(move |start| start..count.min(start + size))
+        split(count, self.0, unit)
     }
 
     /// Pairs each of those parts with its rows of a matrix that has this stride.
