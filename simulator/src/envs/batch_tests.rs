@@ -4,13 +4,17 @@ use pulp::Arch;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::NativeFamily;
 use super::family::Made;
 use super::flight::{crazyflie, quadrotor};
 use super::lanes::Lane;
 use super::lunar_lander;
 use crate::batch::{Batch, Transitions};
-use crate::internal::{Conditions, Setup, Task};
+use crate::family::{Family, Request};
 use crate::physics::Queue;
+use crate::setup::Setup;
+use crate::view::View;
+use crate::wrappers::conditions::Conditions;
 use crate::{Env, Step};
 
 /// This fills the widest vector, and leaves a part of the next.
@@ -79,16 +83,17 @@ fn a_lane_of_any_width_has_the_bits_of_a_lone_copy() {
 #[test]
 fn a_lane_keeps_those_bits_behind_delays_repeats_and_drawn_arguments() {
     for (id, range) in [(crazyflie::ID, "mass=0.02..0.04"), (lunar_lander::ID, "gravity=-11.0..-8.0")] {
-        let setup = Setup {
+        let mut setup = Setup {
             randomize: vec![range.into(), "action_delay=0..2".into()],
             conditions: Conditions { action_repeat: Some(2), ..Conditions::default() },
             hides_marked_fields: true,
             ..Setup::default()
         };
-        let task = Task::native(id, setup).unwrap();
-        assert_same_bits(
-            task.copies(COPIES, 1).unwrap(),
-            (0..COPIES).map(|_| task.make().unwrap()).collect(),
-        );
+        let request =
+            Request { id, env_arg: &[], conditions: &setup.conditions, period: None, notify: &drop };
+        let source = NativeFamily.open(&request).unwrap();
+        let view = View::new(source.adapter().unwrap().encoding.spec, &mut setup).unwrap();
+        let copies = |count| source.copies(count, 1).unwrap().into_iter().map(|env| view.wrap(env));
+        assert_same_bits(copies(COPIES).collect(), (0..COPIES).flat_map(|_| copies(1)).collect());
     }
 }

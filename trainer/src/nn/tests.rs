@@ -15,13 +15,16 @@ const LEARNING_RATE: f32 = 1e-2;
 /// RMSprop's first steps are ten times as long as Adam's.
 const RMSPROP_RATE: f32 = LEARNING_RATE / 10.0;
 
+/// With about 22,000 parameters this makes four shards, of which the last is short.
+const SHARDED_BATCH: usize = 1701;
+
 fn engines() -> impl Iterator<Item = Engine> {
     InstructionSet::available().map(Engine::Native).chain([Engine::Torch(Device::Cpu)])
 }
 
 /// Returns shapes, each with a batch size. Most leave a partial SIMD vector and tile, and both kinds of last layer occur.
 fn cases() -> impl Iterator<Item = (Mlp, usize)> {
-    let sizes: [(&[usize], usize, usize); 9] = [
+    let sizes: [(&[usize], usize, usize); 8] = [
         (&[3, 64, 64, 1], 1, 100),
         (&[7, 37, 19, 3], 3, 53),
         (&[17, 71, 13], 0, 11),
@@ -30,8 +33,6 @@ fn cases() -> impl Iterator<Item = (Mlp, usize)> {
         (&[6, 2], 2, 7),
         (&[21, 11], 0, 5),
         (&[130, 33, 4], 0, 2),
-        // This batch is cut into shards.
-        (&[9, 150, 130, 3], 2, 1701),
     ];
     let normalized = [sizes[0], sizes[1], sizes[2], sizes[7]].map(|size| (size, true));
     sizes.map(|size| (size, false)).into_iter().chain(normalized).flat_map(
@@ -57,7 +58,8 @@ fn random_state(shape: &Mlp, rng: &mut Pcg64) -> NetworkState {
 #[test]
 fn outputs_and_gradients_are_autograds() {
     let mut rng = Pcg64::seed_from_u64(1);
-    for (shape, batch) in cases() {
+    let sharded = (Mlp { constants: 2, ..Mlp::plain(&[9, 150, 130, 3], Tanh) }, SHARDED_BATCH);
+    for (shape, batch) in cases().chain([sharded]) {
         let state = random_state(&shape, &mut rng);
         let [inputs, grads] = [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
         let [parameters, traced] =
@@ -198,7 +200,7 @@ fn a_native_row_does_not_depend_on_its_batch() {
 #[test]
 fn a_native_step_allocates_nothing() {
     let mut rng = Pcg64::seed_from_u64(5);
-    for (shape, batch) in cases().filter(|&(_, batch)| batch <= 100) {
+    for (shape, batch) in cases() {
         let engine = Engine::Native(InstructionSet::fastest());
         let state = random_state(&shape, &mut rng);
         let [mut network, mut target] = [(); 2].map(|()| shape.instantiate(engine, &state).unwrap());
@@ -233,14 +235,13 @@ fn auto_goes_by_the_size_of_the_network() {
 
 #[test]
 fn a_large_batch_gives_the_same_bits_on_any_number_of_threads() {
-    // This makes four shards, of which the last is short.
-    const BATCH: usize = 1701;
     let mut rng = Pcg64::seed_from_u64(4);
     for (widths, activation, layer_norm) in [([9, 150, 130, 3], Tanh, false), ([2, 170, 133, 7], Silu, true)]
     {
         let shape = Mlp { layer_norm, constants: 2, ..Mlp::plain(&widths, activation) };
         let state = random_state(&shape, &mut rng);
-        let [inputs, grads] = [shape.inputs(), shape.outputs()].map(|width| random(BATCH * width, &mut rng));
+        let [inputs, grads] =
+            [shape.inputs(), shape.outputs()].map(|width| random(SHARDED_BATCH * width, &mut rng));
         let learn = || {
             let mut network = shape.instantiate(Engine::Native(InstructionSet::fastest()), &state).unwrap();
             let mut seen = vec![0.0; grads.len()];

@@ -68,6 +68,3 @@ fn check_lag(name: &str, lag: f64, period: f64) -> Result<(), Error> {
         false => Err(Error::option(format!("`{name}` must be at least {} s, and is {lag}", period / 2.0))),
     }
 }
-
-#[cfg(test)]
-mod tests;

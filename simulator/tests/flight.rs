@@ -1,9 +1,10 @@
-//! Checks the tasks against their own definitions. The `tests` package compares the physics with the `l2f` package's.
+//! Checks the quadrotors against their own definitions. The `tests` package compares the physics with the `l2f` package's.
 
-use super::{crazyflie, quadrotor};
-use crate::internal::{Setup, Task};
-use crate::{Env, Info};
+use simulator::internal::{Setup, Task};
+use simulator::{Env, Info};
 
+const CRAZYFLIE: &str = "Crazyflie-v0";
+const QUADROTOR: &str = "Quadrotor-v0";
 const STILL: [&str; 7] = [
     "force_disturbance=0",
     "torque_disturbance=0",
@@ -14,20 +15,20 @@ const STILL: [&str; 7] = [
     "setpoint_radius=0",
 ];
 
-fn open(id: &str, arguments: &[&str]) -> Result<Box<dyn Env>, crate::Error> {
+fn open(id: &str, arguments: &[&str]) -> Result<Box<dyn Env>, simulator::Error> {
     let env_arg = arguments.iter().map(|&argument| argument.into()).collect();
     Task::native(id, Setup { env_arg, ..Setup::default() })?.make()
 }
 
 /// Returns the first observation of each of many episodes of `Crazyflie-v0`.
 fn starts(arguments: &[&str]) -> Vec<[f32; 28]> {
-    let mut env = open(crazyflie::ID, &[&STILL, arguments].concat()).unwrap();
+    let mut env = open(CRAZYFLIE, &[&STILL, arguments].concat()).unwrap();
     let start = |seed| {
         let mut observation = [0.0; 28];
         env.reset(seed, &mut observation).unwrap();
         observation
     };
-    (0..4000).map(start).collect()
+    (0..40_000).map(start).collect()
 }
 
 #[test]
@@ -46,14 +47,14 @@ fn the_noise_and_the_disturbances_have_the_deviations_that_their_arguments_give(
             starts(&[argument]).iter().zip(&still).map(|(one, other)| one[field] - other[field]).collect();
         let mean = errors.iter().sum::<f32>() / errors.len() as f32;
         let found = (errors.iter().map(|error| error * error).sum::<f32>() / errors.len() as f32).sqrt();
-        assert!(mean.abs() < 0.06 * std && (found / std - 1.0).abs() < 0.05, "{argument}: {mean}, {found}");
+        assert!(mean.abs() < 0.02 * std && (found / std - 1.0).abs() < 0.02, "{argument}: {mean}, {found}");
     }
 }
 
 #[test]
 fn the_setpoint_moves_in_half_of_the_episodes_and_stays_within_its_radius() {
     let mut envs = ["setpoint_radius=0", "setpoint_radius=0.1"]
-        .map(|radius| open(crazyflie::ID, &[&STILL[..], &[radius]].concat()).unwrap());
+        .map(|radius| open(CRAZYFLIE, &[&STILL[..], &[radius]].concat()).unwrap());
     let mut moved = 0;
     for seed in 0..200 {
         let mut seen = [[0.0; 28]; 2];
@@ -71,7 +72,7 @@ fn the_setpoint_moves_in_half_of_the_episodes_and_stays_within_its_radius() {
 
 #[test]
 fn the_crazyflies_reward_counts_the_true_angle_about_any_axis() {
-    let mut env = open(crazyflie::ID, &STILL).unwrap();
+    let mut env = open(CRAZYFLIE, &STILL).unwrap();
     let norm = |values: &[f32]| values.iter().map(|value| value * value).sum::<f32>().sqrt();
     for seed in 0..100 {
         let mut seen = [0.0; 28];
@@ -96,13 +97,13 @@ fn the_crazyflies_reward_counts_the_true_angle_about_any_axis() {
 #[test]
 fn a_constant_that_makes_no_sense_is_refused_by_name() {
     for (id, argument, cause) in [
-        (quadrotor::ID, "mass=0", "`mass` must be positive"),
-        (quadrotor::ID, "motor_lag=0.001", "`motor_lag` must be at least 0.01 s"),
-        (crazyflie::ID, "mass=45", "cannot lift a `mass` of 45 kg"),
-        (crazyflie::ID, "thrust_quadratic=-1", "cannot lift"),
-        (crazyflie::ID, "inertia_y=-1", "`inertia_y` must be positive"),
-        (crazyflie::ID, "gyro_noise=-1", "`gyro_noise` must not be negative"),
-        (crazyflie::ID, "motor_lag_down=0", "`motor_lag_down` must be at least 0.005 s"),
+        (QUADROTOR, "mass=0", "`mass` must be positive"),
+        (QUADROTOR, "motor_lag=0.001", "`motor_lag` must be at least 0.01 s"),
+        (CRAZYFLIE, "mass=45", "cannot lift a `mass` of 45 kg"),
+        (CRAZYFLIE, "thrust_quadratic=-1", "cannot lift"),
+        (CRAZYFLIE, "inertia_y=-1", "`inertia_y` must be positive"),
+        (CRAZYFLIE, "gyro_noise=-1", "`gyro_noise` must not be negative"),
+        (CRAZYFLIE, "motor_lag_down=0", "`motor_lag_down` must be at least 0.005 s"),
     ] {
         let error = open(id, &[argument]).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
