@@ -13,7 +13,8 @@ from collections import deque
 import numpy as np
 from flyers import STOCK_MASS, L2f, Mujoco
 
-EPISODES = 100
+# The default settings were chosen on lower seeds than these.
+SEEDS = range(1_000_000, 1_000_100)
 STEPS = 500
 PERIOD_MS = 10
 # An episode has stayed up if it was never further than this from the setpoint, along any axis.
@@ -80,10 +81,7 @@ def fly(pilot, delay_ms):
     for name, make in [("l2f", L2f.with_mass), ("MuJoCo", Mujoco)]:
         for factor in (0.8, 1.0, 1.2):
             simulator = make(factor * STOCK_MASS)
-            errors = [
-                final_error(pilot, simulator, seed, delay_ms)
-                for seed in range(EPISODES)
-            ]
+            errors = [final_error(pilot, simulator, seed, delay_ms) for seed in SEEDS]
             median = float(np.median(errors))
             yield {
                 "simulator": name,
