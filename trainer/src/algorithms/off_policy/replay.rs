@@ -16,7 +16,7 @@ const GOES_ON: f32 = 1.0;
 const TRUNCATED: f32 = 2.0;
 /// The row holds no step, and is never drawn.
 const GAP: f32 = 3.0;
-/// A step is looked for among the gaps this many times.
+/// Each draw that hits a gap is repeated at most this many times.
 const MAX_DRAWS: usize = 1 << 16;
 const FLOATS_IN_CACHE_LINE: usize = 16;
 /// The processor's prefetcher follows a row that is longer than this.
@@ -119,7 +119,6 @@ impl Replay {
         }
         self.added += 1;
         self.rows.resize(self.len() * width, 0.0);
-
         let length = self.len();
         for (masks, mask) in self.masks.iter_mut().zip([observation.masks, next.masks]) {
             masks.resize(length * mask.len(), true);
@@ -255,9 +254,8 @@ impl Replay {
     pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.added = checkpoint.get("replay.added")?;
         ensure!(self.added > 0, "its replay buffer is empty");
-        let rows = checkpoint.tensor("replay.rows", self.len() * self.width())?;
         self.rows.clear();
-        self.rows.extend(rows);
+        self.rows.extend(checkpoint.tensor("replay.rows", self.len() * self.width())?);
         self.masks = MASKS
             .map(|name| checkpoint.blob(name).unwrap_or_default().iter().map(|&byte| byte != 0).collect());
         if self.inputs == 0 {

@@ -93,12 +93,6 @@ kernels! {
         }
     }
 
-    Add(sums: &'a mut [f32], terms: &'a [f32]) -> () {
-        for (sum, term) in sums.iter_mut().zip(terms) {
-            *sum += term;
-        }
-    }
-
     /// Returns the sum of the squares of `values`, whose length must be a whole number of cache lines.
     SquaredNorm(values: &'a [f32]) -> f32 {
         let mut sums = [0.0; CACHE_LINE];

@@ -24,7 +24,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Mlp, Model, Network, NetworkState, OptimizerSettings};
 use crate::nn::Rows;
-use elementwise::{Add, Lerp};
+use elementwise::{AddRows, Lerp};
 pub(crate) use instructions::InstructionSet;
 use matrix::{CACHE_LINE, Floats, copy_rows, padded, span};
 use pass::{BLOCK, OutputGradient, Pass, blocks};
@@ -73,7 +73,7 @@ fn differentiate(passes: &mut [Pass], weights: &Weights, given: OutputGradient) 
     let (first, second) = passes.split_at_mut(passes.len() / 2);
     rayon::join(|| differentiate(first, weights, given), || differentiate(second, weights, given));
     let parts = shards.rows(weights.parameters.len(), CACHE_LINE, &mut first[0].gradient, 1);
-    shards.for_each(parts, |(part, sums)| weights.instructions.run(Add(sums, &second[0].gradient[part])));
+    shards.for_each(parts, |(part, sums)| weights.instructions.run(AddRows(&second[0].gradient[part], sums)));
 }
 
 /// Writes rows of outputs from the last layer's padded outputs (`sums`) and inputs (`features`), and the constants.
