@@ -1,4 +1,6 @@
-"""Times an update of the Nature network in PyTorch, as `trainer gpu-check` times its own.
+"""Prints the milliseconds of an update of the Nature network in PyTorch.
+
+`trainer gpu-check` times the same: from bytes that are on the device to Adam's step.
 
 Usage: nature_update.py DEVICE
 """
@@ -11,7 +13,7 @@ import torch
 from torch import nn
 
 BATCH = 256
-TIMED_UPDATES = 21
+TIMED_UPDATES = 51
 
 
 def main() -> None:
@@ -24,18 +26,18 @@ def main() -> None:
         nn.Linear(512, 7),
     ).to(device)
     optimizer = torch.optim.Adam(network.parameters(), 1e-3)
-    frames = torch.randint(256, (BATCH, 4, 84, 84), dtype=torch.uint8)
+    frames = torch.randint(256, (BATCH, 4, 84, 84), dtype=torch.uint8).to(device)
     seconds = []
     for _ in range(TIMED_UPDATES):
         start = time.perf_counter()
         optimizer.zero_grad()
-        (network(frames.to(device) / 255).square().sum() / 2).backward()
+        network(frames / 255).square().sum(1).mean().backward()
         norm = nn.utils.clip_grad_norm_(network.parameters(), 0.5)
         optimizer.step()
         # Waits for the device.
         norm.item()
         seconds.append(time.perf_counter() - start)
-    print(f"PyTorch      {1e3 * statistics.median(seconds):.2f} ms for the same")
+    print(1e3 * statistics.median(seconds))
 
 
 if __name__ == "__main__":

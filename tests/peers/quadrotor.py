@@ -1,10 +1,11 @@
 """Steps or trains on the example's NumPy quadrotor, and prints the result as JSON.
 
 Usage: quadrotor.py bare STEPS SUBSTEPS
-       quadrotor.py ours|rsl_rl SEED WIDTH,WIDTH,...
+       quadrotor.py native|torch|rsl_rl SEED WIDTH,WIDTH,... COPIES UPDATES
 """
 
 import contextlib
+import functools
 import json
 import runpy
 import sys
@@ -18,7 +19,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/quadrotor/quadrotor.py"
 Quadrotor = runpy.run_path(str(EXAMPLE))["Quadrotor"]
 COPIES, CORES = 1024, 2
 # These are rsl_rl's usual settings for legged robots, with a fixed learning rate.
-ROLLOUT_STEPS, EPOCHS, MINIBATCHES, UPDATES = 24, 5, 4, 200
+ROLLOUT_STEPS, EPOCHS, MINIBATCHES = 24, 5, 4
 LEARNING_RATE, ENTROPY_BONUS, DEVIATION = 1e-3, 0.0, 0.5
 
 
@@ -45,23 +46,24 @@ def mean_return(act):
     return returns.mean()
 
 
-def ours(seed, hidden):
+def ours(engine, seed, hidden, copies, updates):
     import policy_toolkit as pt
 
     with tempfile.TemporaryDirectory() as folder:
         run = pt.train(
-            Quadrotor(COPIES),
+            Quadrotor(copies),
             out=folder,
             seed=seed,
             quiet=True,
             force=True,
             preset="ppo-base",
-            engine="native",
+            engine=engine,
+            device="cpu",
             threads=CORES,
-            steps=UPDATES * ROLLOUT_STEPS * COPIES,
+            steps=updates * ROLLOUT_STEPS * copies,
             rollout_steps=ROLLOUT_STEPS,
             epochs=EPOCHS,
-            batch_size=ROLLOUT_STEPS * COPIES // MINIBATCHES,
+            batch_size=ROLLOUT_STEPS * copies // MINIBATCHES,
             hidden=hidden,
             activation="elu",
             learning_rate=LEARNING_RATE,
@@ -75,20 +77,20 @@ def ours(seed, hidden):
     return run.result["train_seconds"], run.policy.act
 
 
-def rsl_rl(seed, hidden):
+def rsl_rl(seed, hidden, copies, updates):
     import torch
     from rsl_rl.env import VecEnv
     from rsl_rl.runners import OnPolicyRunner
     from tensordict import TensorDict
 
     def groups(observations):
-        return TensorDict({"policy": torch.from_numpy(observations)}, [COPIES])
+        return TensorDict({"policy": torch.from_numpy(observations)}, [copies])
 
     class Tensors(VecEnv):
-        num_envs, num_actions, max_episode_length, device = COPIES, 4, 500, "cpu"
+        num_envs, num_actions, max_episode_length, device = copies, 4, 500, "cpu"
 
         def __init__(self):
-            self.env, self.cfg = Quadrotor(COPIES), {}
+            self.env, self.cfg = Quadrotor(copies), {}
             self.env.reset(seed=seed)
 
         def get_observations(self):
@@ -126,7 +128,7 @@ def rsl_rl(seed, hidden):
     with contextlib.redirect_stdout(sys.stderr):
         runner = OnPolicyRunner(Tensors(), config)
         start = time.perf_counter()
-        runner.learn(UPDATES)
+        runner.learn(updates)
         seconds = time.perf_counter() - start
     policy = runner.get_inference_policy()
     return seconds, lambda rows: policy(groups(rows)).detach().numpy().clip(-1, 1)
@@ -137,8 +139,10 @@ def main():
     if kind == "bare":
         print(bare(*map(int, arguments)))
         return
-    hidden = [int(width) for width in arguments[1].split(",")]
-    seconds, act = {"ours": ours, "rsl_rl": rsl_rl}[kind](int(arguments[0]), hidden)
+    seed, widths, copies, updates = arguments
+    hidden = [int(width) for width in widths.split(",")]
+    train = rsl_rl if kind == "rsl_rl" else functools.partial(ours, kind)
+    seconds, act = train(int(seed), hidden, int(copies), int(updates))
     print(json.dumps({"seconds": seconds, "mean_return": mean_return(act)}))
 
 

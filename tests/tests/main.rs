@@ -14,6 +14,7 @@ mod distill;
 mod examples;
 mod firmware;
 mod flight;
+mod gpu;
 mod gymnasium_parity;
 mod import;
 mod import_formats;

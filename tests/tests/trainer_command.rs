@@ -141,11 +141,6 @@ fn short_help_fits_one_screen() {
 }
 
 #[test]
-fn the_gpu_check_passes_when_pointed_at_the_cpu() {
-    assert!(Workshop::default().run("trainer gpu-check --device cpu").contains("steps per second"));
-}
-
-#[test]
 #[cfg(target_os = "linux")]
 fn the_binary_keeps_cuda_whenever_its_libtorch_has_it() {
     let binary = std::fs::read(built("trainer")).unwrap();

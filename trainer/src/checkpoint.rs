@@ -51,6 +51,11 @@ impl Checkpoint {
         Ok(values.clone())
     }
 
+    #[cfg(feature = "torch")]
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = (&str, &[f32])> {
+        self.tensors.iter().map(|(name, values)| (name.as_str(), values.as_slice()))
+    }
+
     pub(crate) fn put_blob(&mut self, name: &str, bytes: Vec<u8>) {
         self.blobs.insert(name.into(), bytes);
     }

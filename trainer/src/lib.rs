@@ -26,6 +26,8 @@ mod config;
 mod damaged_files;
 mod divergence;
 mod files;
+#[cfg(feature = "torch")]
+mod gpu_check;
 mod memory;
 mod nn;
 mod plot;

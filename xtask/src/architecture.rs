@@ -1,4 +1,5 @@
-//! Tests that hold the rules of docs/architecture.md: a core that names no task, and imports that run one way.
+//! Tests that hold the rules of docs/architecture.md: a core that names no task, imports that run one way, and one
+//! door to the device.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -173,4 +174,42 @@ fn outside_their_own_folders_only_one_file_of_a_crate_names_the_research_tasks()
             files_in(&folder).filter(|file| !is_tasks_own(file) && names_a_task(file)).collect();
         assert!(naming.len() <= 1, "only the registry of {name} may name a task: {naming:#?}");
     }
+}
+
+/// Returns the names in these tokens, less those of a module of tests, which comes last in its file.
+fn names_in(tokens: &[TokenTree]) -> Vec<String> {
+    let end =
+        tokens.windows(3).position(|next| is(&next[0], "mod") && is(&next[1], "tests") && !is(&next[2], ";"));
+    let names = |token: &TokenTree| match token {
+        TokenTree::Ident(name) => vec![name.to_string()],
+        TokenTree::Group(group) => names_in(&Vec::from_iter(group.stream())),
+        _ => Vec::new(),
+    };
+    tokens[..end.unwrap_or(tokens.len())].iter().flat_map(names).collect()
+}
+
+/// Returns the calls in a file that would move a tensor, or make the host wait for one.
+fn transfers_in(path: &Path) -> Vec<String> {
+    const CALLS: &str = "double_value int64_value copy_data copy_data_u8 try_from try_into data_ptr print equal allclose \
+        to to_device to_device_ to_dtype_layout from_slice from_blob from_data_size synchronize nonzero argwhere \
+        masked_select index index_put index_put_ unique_consecutive unique_dim bincount repeat_interleave";
+    let names = names_in(&tokens_of(path));
+    let has_tensors = names.iter().any(|name| ["tch", "Computed"].contains(&name.as_str()));
+    // `to` and `index` are common names of variables, so only their fallible forms are looked for.
+    let is_call = |name: &String| {
+        !["to", "index"].contains(&name.as_str())
+            && CALLS.split(' ').any(|call| call == name.trim_start_matches("f_"))
+    };
+    names.iter().filter(|name| has_tensors && is_call(name)).cloned().collect()
+}
+
+#[test]
+fn only_one_file_of_the_trainer_moves_a_tensor_or_waits_for_one() {
+    let is_test =
+        |path: &PathBuf| ["tests.rs", "oracle.rs"].iter().any(|name| path.to_str().unwrap().ends_with(name));
+    let folder = root().join("trainer/src");
+    let sources = files_in(&folder).filter(|path| path.extension().is_some_and(|kind| kind == "rs"));
+    let moving: Vec<_> = sources.filter(|path| !is_test(path) && !transfers_in(path).is_empty()).collect();
+    let calls: Vec<_> = moving.iter().map(|path| transfers_in(path)).collect();
+    assert_eq!(moving, [folder.join("nn/torch/transfer.rs")], "{calls:?}");
 }

@@ -11,6 +11,7 @@ mod compilers;
 mod dist;
 mod firmware;
 mod fuzz;
+mod gpu_check;
 mod host;
 mod images;
 mod libtorch;
@@ -59,7 +60,7 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// On a machine with CUDA: compare with the CPU, train briefly, and report the speed
+    /// On a machine with CUDA: compare with the CPU, train to known returns, and time it beside PyTorch
     GpuCheck {
         /// cuda, cuda:N, or cpu to try the check itself
         #[arg(long, default_value = "cuda")]
@@ -122,7 +123,7 @@ fn run(task: Task) -> Result<()> {
             libtorch::install().and_then(|()| trainer(&arguments))
         }
         Task::SetUpTests => checks::set_up().map(drop),
-        Task::GpuCheck { device } => gpu_check(&device),
+        Task::GpuCheck { device } => gpu_check::run(&device),
         Task::Policy(Arguments { arguments }) => {
             for image in firmware::images() {
                 let target = format!("qemu:{}", image.name);
@@ -162,13 +163,6 @@ fn trainer(arguments: &[OsString]) -> Result<()> {
     simulators::install_for(arguments)?;
     host::build_trainer()?;
     become_binary("trainer", arguments)
-}
-
-fn gpu_check(device: &str) -> Result<()> {
-    host::build_all()?;
-    Command::new(host::release_folder()?.join("trainer")).args(["gpu-check", "--device", device]).run()?;
-    let script = shell::root().join("tests/peers/nature_update.py");
-    Command::new(libtorch::environment()?.join("bin/python")).arg(script).arg(device).run()
 }
 
 /// Replaces this process, so that Ctrl-C and the exit status are the binary's own.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use simulator::{Field, Spec};
 
-use super::{Algorithm, AlgorithmConfig, Context};
+use super::{Algorithm, AlgorithmConfig, Context, Minibatches};
 use crate::settings::{Group, IdleSettings, Values};
 
 /// Settings that are whole numbers, by their keys.
@@ -33,6 +33,8 @@ pub(crate) struct AlgorithmEntry {
     /// Returns the defaults that change when a batched simulator has more copies than these settings were made for.
     /// It is given the copies, and the usual steps.
     pub counts_for_copies: fn(&Values, u64, u64) -> Counts,
+    /// Returns how many samples one gradient step takes.
+    pub batch_size: fn(&AlgorithmConfig) -> usize,
     /// Whether these settings call for libtorch, even with a small policy.
     pub needs_torch: fn(&AlgorithmConfig) -> bool,
     /// Returns the name of its learning curve in a shared log, if that is not the algorithm's name.
@@ -43,8 +45,8 @@ pub(crate) struct AlgorithmEntry {
     /// Whether it can train a task's own network: see [`OnPolicyHooks`](super::on_policy::OnPolicyHooks).
     pub supports_hooks: bool,
     pub learns_from_reward: bool,
-    /// Whether copies that observe images step in two groups, so that one steps while the other's network runs.
-    pub overlaps_image_steps: bool,
+    /// Whether, on the torch engine, one half of the copies can step while the network acts for the other.
+    pub acts_in_halves: bool,
     /// Whether `--algo` alone can start it, so that the help and the errors may suggest it.
     pub is_suggested: bool,
 }
@@ -86,13 +88,14 @@ impl AlgorithmEntry {
         update_schedule: |_| None,
         counts_for_run: |_| Vec::new(),
         counts_for_copies: |_, _, _| Vec::new(),
+        batch_size: |config| config.own.find::<Minibatches>().map_or(1, |minibatches| minibatches.batch_size),
         needs_torch: |_| false,
         curve_label: |_| None,
         supports_memory: false,
         has_critic: false,
         supports_hooks: false,
         learns_from_reward: true,
-        overlaps_image_steps: true,
+        acts_in_halves: false,
         is_suggested: true,
     };
 }

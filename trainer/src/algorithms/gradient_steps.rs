@@ -1,15 +1,14 @@
-//! Takes one network's gradient steps on some observations, and sums the metrics of their losses.
+//! Takes one network's gradient steps on the native engine, and sums the metrics of their losses.
 
 use anyhow::Result;
 
 use crate::divergence::check_finite;
-use crate::nn::Observations;
-use crate::nn::{Network, OptimizerSettings};
+use crate::nn::{Module, Observations, OptimizerSettings, follows_among};
 
 /// Each sample gives `METRICS` numbers, such as its loss, whose means are kept.
-pub(crate) struct GradientSteps<'a, const METRICS: usize> {
+pub(super) struct GradientSteps<'a, const METRICS: usize> {
     observations: &'a Observations,
-    network: &'a mut dyn Network,
+    network: &'a mut Module,
     optimizer: OptimizerSettings,
     batch: Observations,
     gradient: Vec<f32>,
@@ -18,9 +17,9 @@ pub(crate) struct GradientSteps<'a, const METRICS: usize> {
 }
 
 impl<'a, const METRICS: usize> GradientSteps<'a, METRICS> {
-    pub(crate) fn new(
+    pub(super) fn new(
         observations: &'a Observations,
-        network: &'a mut dyn Network,
+        network: &'a mut Module,
         optimizer: OptimizerSettings,
     ) -> Self {
         let (batch, gradient) = Default::default();
@@ -30,19 +29,14 @@ impl<'a, const METRICS: usize> GradientSteps<'a, METRICS> {
     /// Takes one step on the mean loss of the samples with these indices.
     ///
     /// `loss` is given a sample's place in the batch and its outputs. It writes its gradient, and returns the metrics.
-    pub(crate) fn take(
+    pub(super) fn take(
         &mut self,
         batch: &[u32],
         mut loss: impl FnMut(usize, &[f32], &mut [f32]) -> [f32; METRICS],
     ) -> Result<()> {
         self.batch.clear_for(self.observations);
         batch.iter().for_each(|&index| self.batch.push(self.observations.row(index as usize)));
-        if !self.observations.follows.is_empty() {
-            let follows = |&[before, index]: &[u32; 2]| {
-                index == before + 1 && self.observations.follows[index as usize]
-            };
-            self.batch.follows.extend([false].into_iter().chain(batch.array_windows().map(follows)));
-        }
+        self.batch.follows.extend(follows_among(&self.observations.follows, batch));
         let rows = self.network.forward(self.batch.all())?;
         let width = rows.len() / batch.len();
         self.gradient.resize(rows.len(), 0.0);
@@ -56,11 +50,11 @@ impl<'a, const METRICS: usize> GradientSteps<'a, METRICS> {
     }
 
     /// Divides a total by the number of samples so far.
-    pub(crate) fn mean(&self, total: f64) -> f32 {
+    pub(super) fn mean(&self, total: f64) -> f32 {
         (total / self.samples as f64) as f32
     }
 
-    pub(crate) fn means(&self) -> [f32; METRICS] {
+    pub(super) fn means(&self) -> [f32; METRICS] {
         self.totals.map(|total| self.mean(total))
     }
 }

@@ -5,6 +5,8 @@
 mod a2c;
 mod actor;
 mod context;
+#[cfg(feature = "torch")]
+mod device_steps;
 pub(crate) mod distill;
 mod dqn;
 mod entry;
@@ -14,6 +16,7 @@ pub(crate) mod on_policy;
 mod ppo;
 mod sac;
 mod settings;
+mod supervised;
 mod td3;
 mod vpg;
 
@@ -30,8 +33,8 @@ use crate::rollout::VecEnv;
 pub(crate) use actor::{exported_columns, exported_outputs};
 pub(crate) use context::{AlgorithmConfig, Context};
 pub(crate) use entry::{AlgorithmEntry, RunSize, UpdateSchedule};
-pub(crate) use gradient_steps::GradientSteps;
 pub(crate) use settings::{CriticRate, Learning, Minibatches};
+pub(crate) use supervised::{Criterion, Dataset};
 
 /// The algorithms that `--algo` names, besides those that a task brings. The first is the default.
 pub(crate) const BUILT_IN: &[&AlgorithmEntry] = &[

@@ -1,6 +1,5 @@
 //! The `trainer` command, and its work for a caller that is given its flags as keywords.
 
-mod gpu_check;
 mod keywords;
 mod lists;
 mod play;
@@ -26,7 +25,7 @@ use crate::run::{self, Extras, Outcome, Request, TrainOptions};
 use crate::tasks::{REGISTRY, SWEEP_EXTENSIONS, SweepFlags, TaskCommand};
 use crate::watch::Terminal;
 use crate::{plot, sweep};
-use gpu_check::gpu_check;
+
 pub use keywords::{play_with_keywords, train_with_keywords};
 use setting_flags::SettingFlags;
 
@@ -113,11 +112,15 @@ enum Command {
     Envs,
     /// List the presets, or print one
     Presets { name: Option<String> },
-    /// Check a GPU against the CPU, train briefly on it, and report its speed
+    /// Check that a GPU trains as the CPU does, and report its speed
     #[command(hide = true)]
     GpuCheck {
+        /// cuda, cuda:N, or cpu to try the check itself
         #[arg(long, default_value = "cuda")]
         device: DeviceChoice,
+        /// Train on one task, and time less work [default: true on the CPU, and false on a GPU]
+        #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+        short: Option<bool>,
     },
 }
 
@@ -201,8 +204,21 @@ fn run(cli: Cli, program: &Path, interrupt: &Arc<AtomicBool>) -> Result<()> {
         Some(Command::OfTask(command)) => command.run(json),
         Some(Command::Envs) => lists::print_envs(json),
         Some(Command::Presets { name }) => lists::print_presets(name.as_deref(), json),
-        Some(Command::GpuCheck { device }) => gpu_check(device),
+        Some(Command::GpuCheck { device, short }) => gpu_check(device, short, json),
     }
+}
+
+#[cfg(feature = "torch")]
+fn gpu_check(device: DeviceChoice, is_short: Option<bool>, json: bool) -> Result<()> {
+    let report = crate::gpu_check::run(&REGISTRY, device, is_short, &PrintMessages)?;
+    print_result(&report, json)?;
+    ensure!(report.passed, "the check failed:\n  {}", report.failures.join("\n  "));
+    Ok(())
+}
+
+#[cfg(not(feature = "torch"))]
+fn gpu_check(_: DeviceChoice, _: Option<bool>, _: bool) -> Result<()> {
+    Err(crate::nn::TorchMissing(format!("the check needs libtorch: {}", crate::nn::GET_TORCH)).into())
 }
 
 fn train(training: Training, json: bool, interrupt: &Arc<AtomicBool>) -> Result<()> {

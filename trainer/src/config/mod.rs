@@ -28,7 +28,7 @@ use toml::Table;
 
 use crate::algorithms::{AlgorithmConfig, AlgorithmEntry, Learning, exported_columns};
 use crate::nn::{
-    Architecture, Engine, EngineChoice, EngineRequest, ModelBuilder, NetworkSettings, OutputLayout,
+    Architecture, Engine, EngineChoice, EngineRequest, ModelBuilder, NetworkSettings, OutputLayout, Work,
     can_use_torch,
 };
 use crate::settings::{FreeOnResume, NotStored, UNSET, Values};
@@ -111,7 +111,8 @@ impl Config {
             request = EngineRequest { engine: EngineChoice::Torch, ..request };
         }
         let policy = self.models().build(spec, OutputLayout::plain(exported_columns(spec)))?;
-        request.choose(policy.parameters(), observer)
+        let batch_size = (self.algorithm.batch_size)(&self.for_algorithm());
+        request.choose(Work { parameters: policy.parameters(), batch_size }, observer)
     }
 
     /// Returns every key that means something to the algorithm, in the schema's order.

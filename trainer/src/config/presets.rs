@@ -9,7 +9,8 @@ use simulator::internal::{benchmark_tasks, suggestion};
 use toml::Table;
 
 /// These files hold presets for several algorithms.
-const SHARED_FILES: [&str; 7] = [
+const SHARED_FILES: [&str; 8] = [
+    include_str!("../../presets/large-batch.toml"),
     include_str!("../../presets/paper.toml"),
     include_str!("../../presets/pixels.toml"),
     include_str!("../../presets/rltools.toml"),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use policy_toolchain::FloatPolicy;
 use policy_toolchain::internal::{Graph, Pool};
 use rand::RngExt;
@@ -11,7 +11,7 @@ use simulator::Image;
 
 use super::conv_builder::ConvPlan;
 use super::mlp::orthogonal;
-use super::{Engine, Init, Model, Network, NetworkSettings, NetworkState, OutputLayout};
+use super::{Init, Model, NetworkSettings, OutputLayout};
 
 /// A convolutional network with a shared trunk and two heads.
 ///
@@ -120,15 +120,6 @@ impl Model for ConvNet {
         }
         parameters.resize(self.parameters(), init.log_std);
         parameters
-    }
-
-    #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
-        match engine {
-            #[cfg(feature = "torch")]
-            Engine::Torch(device) => super::torch::ShardedNetwork::boxed(self.clone(), state, device),
-            Engine::Native(_) => bail!("the native engine has no convolutions"),
-        }
     }
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], _: usize) -> Result<FloatPolicy> {

@@ -14,7 +14,10 @@ use super::architectures::BUILT_IN;
 use super::conv_net::ConvNet;
 use super::recurrent::FeedForward;
 use super::*;
-use crate::nn::oracle::{activated, assert_close, assert_stepped_on, doubles, standardized};
+use crate::nn::oracle::{
+    activated, assert_close, assert_stepped_on, doubles, instantiate, standardized, step_with_gradient,
+    training_outputs,
+};
 
 const ENGINE: Engine = Engine::Torch(Device::Cpu);
 /// The batch is larger than one shard, and is not a whole number of shards.
@@ -125,16 +128,17 @@ impl Case {
         let mut rng = Pcg64::seed_from_u64(2);
         let grads: Vec<f32> = (0..expected.numel()).map(|_| rng.random_range(-1.0..1.0)).collect();
         let step = || {
-            let mut network = net.instantiate(ENGINE, state).unwrap();
-            let outputs = network.forward(Rows { frames, ..Rows::default() }).unwrap().to_vec();
-            network.optimizer_step(&grads, OptimizerSettings::adam(1e-3, f32::INFINITY)).unwrap();
+            let mut network = instantiate(net, ENGINE, state);
+            let rows = Rows { frames, ..Rows::default() };
+            let outputs = training_outputs(&mut network, rows, BATCH);
+            step_with_gradient(&mut network, rows, &grads, OptimizerSettings::adam(1e-3, f32::INFINITY));
             (outputs, network)
         };
         let [(outputs, alone), (_, shared)] = [1, 3].map(|threads| {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(step)
         });
         assert_close(&outputs, &expected, name);
-        assert_stepped_on(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, name);
+        assert_stepped_on(&alone, &expected.view(-1).dot(&doubles(&grads)), &parameters, name);
         assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
     }
 

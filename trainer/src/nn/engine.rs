@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::DeviceChoice;
 use super::native::InstructionSet;
 
-/// From this many parameters on, libtorch's matrix products make up for the cost of calling it.
+/// From this many parameters on, libtorch's matrix products on the CPU make up for the cost of calling it.
 const MIN_PARAMETERS_FOR_TORCH: usize = 200_000;
-/// The native engine steps at most this many environments as a group: enough to keep the vector units busy, and
-/// few enough to spread the work evenly over the threads.
-const MAX_NATIVE_GROUP: usize = 16;
+/// A gradient step of this many parameters times samples takes a few cores about as long as it takes to launch
+/// its kernels on a GPU, which is a millisecond or two.
+const MIN_WORK_FOR_GPU: usize = 50_000_000;
 
 /// A trainer without libtorch gives this remedy.
 pub(crate) const GET_TORCH: &str =
@@ -32,7 +32,7 @@ pub(crate) fn can_use_torch() -> bool {
 /// The run needs libtorch, and this trainer was built without it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct TorchMissing(String);
+pub(crate) struct TorchMissing(pub String);
 
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -49,25 +49,36 @@ pub(crate) struct EngineRequest {
     pub device: DeviceChoice,
 }
 
+/// The size of one gradient step.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Work {
+    /// The number of parameters in the policy.
+    pub parameters: usize,
+    pub batch_size: usize,
+}
+
 impl EngineRequest {
-    /// Chooses the engine for a policy of dense layers. `auto` decides by the number of its parameters.
-    pub(crate) fn choose(self, parameters: usize, observer: &dyn Observer) -> Result<Engine> {
+    /// Chooses the engine for a policy of dense layers. `auto` takes a GPU if there is enough work for one.
+    pub(crate) fn choose(self, work: Work, observer: &dyn Observer) -> Result<Engine> {
+        let native = Engine::Native(InstructionSet::fastest());
         let wants_cuda = matches!(self.device, DeviceChoice::Cuda(_));
-        let wants_torch = match self.engine {
-            EngineChoice::Native => {
-                ensure!(!wants_cuda, "the native engine runs on the CPU only: use --engine torch with CUDA");
-                false
-            }
-            EngineChoice::Torch => true,
-            EngineChoice::Auto => wants_cuda || (can_use_torch() && parameters >= MIN_PARAMETERS_FOR_TORCH),
-        };
-        if !wants_torch {
-            return Ok(Engine::Native(InstructionSet::fastest()));
+        if self.engine == EngineChoice::Native {
+            ensure!(!wants_cuda, "the native engine runs on the CPU only: use --engine torch with CUDA");
+            return Ok(native);
         }
-        let missing = format!(
-            "this trainer was built without libtorch: leave out --engine and --device, or {GET_TORCH}"
-        );
-        torch_on(self.device, parameters, observer).unwrap_or_else(|| Err(TorchMissing(missing).into()))
+        let is_light = work.parameters.saturating_mul(work.batch_size) < MIN_WORK_FOR_GPU;
+        let device =
+            if self.device == DeviceChoice::Auto && is_light { DeviceChoice::Cpu } else { self.device };
+        let is_large = work.parameters >= MIN_PARAMETERS_FOR_TORCH;
+        let wants_torch = self.engine == EngineChoice::Torch || wants_cuda || (can_use_torch() && is_large);
+        match torch_on(device, observer).transpose()? {
+            Some(torch) if wants_torch || torch.is_on_gpu() => Ok(torch),
+            None if wants_torch => Err(TorchMissing(format!(
+                "this trainer was built without libtorch: leave out --engine and --device, or {GET_TORCH}"
+            ))
+            .into()),
+            _ => Ok(native),
+        }
     }
 
     /// Chooses the engine for a convolutional network, which needs libtorch. `auto` uses a GPU if there is one.
@@ -78,15 +89,15 @@ impl EngineRequest {
             "the native engine has no convolutions: leave out --engine, {remedy}"
         );
         let missing = format!("convolutions need libtorch: {GET_TORCH}, {remedy}");
-        torch_on(self.device, usize::MAX, observer).unwrap_or_else(|| Err(TorchMissing(missing).into()))
+        torch_on(self.device, observer).unwrap_or_else(|| Err(TorchMissing(missing).into()))
     }
 }
 
 /// Returns libtorch on the chosen device, or `None` if this trainer was built without it.
 #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
-fn torch_on(device: DeviceChoice, parameters: usize, observer: &dyn Observer) -> Option<Result<Engine>> {
+fn torch_on(device: DeviceChoice, observer: &dyn Observer) -> Option<Result<Engine>> {
     #[cfg(feature = "torch")]
-    return Some(super::torch::resolve(device, parameters, observer).map(Engine::Torch));
+    return Some(super::torch::resolve(device, observer).map(Engine::Torch));
     #[cfg(not(feature = "torch"))]
     None
 }
@@ -100,8 +111,16 @@ pub(crate) enum Engine {
 }
 
 impl Engine {
+    pub(crate) fn is_native(&self) -> bool {
+        matches!(self, Self::Native(_))
+    }
+
+    pub(crate) fn is_on_gpu(&self) -> bool {
+        self.device_name() != "cpu"
+    }
+
     pub(crate) fn name(&self) -> &'static str {
-        if matches!(self, Self::Native(_)) { "native" } else { "torch" }
+        if self.is_native() { "native" } else { "torch" }
     }
 
     pub(crate) fn device_name(&self) -> String {
@@ -109,18 +128,6 @@ impl Engine {
             #[cfg(feature = "torch")]
             Self::Torch(tch::Device::Cuda(index)) => format!("cuda:{index}"),
             _ => "cpu".into(),
-        }
-    }
-
-    /// Returns how many copies of an environment to step as one batch, which changes no result.
-    ///
-    /// `has_overhead` says that each batch has a high fixed cost, such as a message to another process.
-    pub(crate) fn group_size(&self, envs: usize, has_overhead: bool) -> usize {
-        match self {
-            #[cfg(feature = "torch")]
-            Self::Torch(_) => envs,
-            Self::Native(_) if has_overhead => envs.div_ceil(rayon::current_num_threads()),
-            Self::Native(_) => (envs / rayon::current_num_threads()).clamp(1, MAX_NATIVE_GROUP),
         }
     }
 }

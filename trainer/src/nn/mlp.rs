@@ -9,7 +9,9 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 
 use super::native::NativeNetwork;
-use super::{Engine, HiddenActivation, Init, Model, Network, NetworkSettings, NetworkState, OutputLayout};
+use super::{
+    HiddenActivation, Init, InstructionSet, Model, Network, NetworkSettings, NetworkState, OutputLayout,
+};
 
 /// This is added to the variance in a LayerNorm, as in PyTorch.
 pub(super) const LAYER_NORM_EPSILON: f32 = 1e-5;
@@ -129,12 +131,8 @@ impl Model for Mlp {
         parameters
     }
 
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
-        match engine {
-            #[cfg(feature = "torch")]
-            Engine::Torch(device) => super::torch::DenseNetwork::boxed(self.clone(), state, device),
-            Engine::Native(instructions) => Ok(Box::new(NativeNetwork::new(self, state, instructions))),
-        }
+    fn native(&self, instructions: InstructionSet, state: &NetworkState) -> Result<Box<dyn Network>> {
+        Ok(Box::new(NativeNetwork::new(self, state, instructions)))
     }
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], outputs: usize) -> Result<FloatPolicy> {

@@ -1,7 +1,8 @@
 //! Neural networks: their shapes, the engines that compute them, and what goes in and comes out.
 //!
-//! A [`Model`] describes a network. Instantiated on an [`Engine`], it gives a [`Network`]. An algorithm asks that
-//! for its outputs on a batch, works out the gradient of its loss at those outputs, and hands the gradient back.
+//! A [`Model`] describes a network. Instantiated on an [`Engine`], it gives a [`Module`]. On the native engine, an
+//! algorithm asks that for its outputs on a batch, and hands back the gradient of its loss at those outputs. On the
+//! torch engine, it gives the loss itself, as a function of tensors.
 
 mod activation;
 pub(crate) mod architectures;
@@ -41,15 +42,17 @@ pub(crate) use architectures::Architecture;
 pub(crate) use builder::{ModelBuilder, Noise, OutputLayout};
 pub(crate) use device::DeviceChoice;
 pub(crate) use engine::{
-    Engine, EngineChoice, EngineRequest, GET_TORCH, TORCH_INSTALLER, TorchMissing, can_use_torch,
+    Engine, EngineChoice, EngineRequest, GET_TORCH, TORCH_INSTALLER, TorchMissing, Work, can_use_torch,
 };
 pub(crate) use mlp::Mlp;
 pub(crate) use model::{Init, Model};
 pub(crate) use module::Module;
+pub(crate) use native::InstructionSet;
 pub(crate) use network::{Network, NetworkState};
 pub(crate) use normalizer::{Moments, Normalizer};
 pub(crate) use observations::{Observations, Rows, values_in};
 pub(crate) use optimizer::{DEFAULT_EPSILON, Optimizer, OptimizerSettings, Scalar};
 pub(crate) use recurrent::Memory;
+pub(crate) use sequences::follows_among;
 pub(crate) use settings::NetworkSettings;
 pub(crate) use statistics::ObservationStatistics;

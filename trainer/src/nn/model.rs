@@ -6,7 +6,15 @@ use anyhow::{Result, bail};
 use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 
-use super::{Engine, Network, NetworkState};
+#[cfg(feature = "torch")]
+use super::torch::Forward;
+use super::{InstructionSet, Network, NetworkState};
+
+/// Without libtorch, a model needs no forward pass on tensors.
+#[cfg(not(feature = "torch"))]
+pub(crate) trait Forward {}
+#[cfg(not(feature = "torch"))]
+impl<T> Forward for T {}
 
 /// The initialisation of a model's output layer.
 #[derive(Clone, Copy)]
@@ -24,7 +32,7 @@ impl Init {
 }
 
 /// The shape of a network and the order of its parameters.
-pub(crate) trait Model: Any + Send + Sync {
+pub(crate) trait Model: Forward + Any + Send + Sync {
     /// Returns the length of a row of outputs.
     fn outputs(&self) -> usize;
 
@@ -46,8 +54,10 @@ pub(crate) trait Model: Any + Send + Sync {
 
     fn initial_parameters(&self, init: Init, rng: &mut Pcg64) -> Vec<f32>;
 
-    /// Makes the network on an engine.
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>>;
+    /// Makes the network on the native engine.
+    fn native(&self, _instructions: InstructionSet, _state: &NetworkState) -> Result<Box<dyn Network>> {
+        bail!("the native engine has no convolutions")
+    }
 
     /// Appends to a float graph the layers that give the first `outputs` of a row.
     fn export(&self, _policy: FloatPolicy, _parameters: &[f32], _outputs: usize) -> Result<FloatPolicy> {

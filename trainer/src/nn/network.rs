@@ -1,4 +1,4 @@
-//! The interface that every engine's networks implement.
+//! The interface of the native engine's networks, and the state that every engine stores.
 
 use std::any::Any;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::{OptimizerSettings, Rows};
 
-/// A network's parameters and its optimiser, on some engine.
+/// A network's parameters and its optimiser, on the native engine.
 pub(crate) trait Network: Any + Send + Sync {
     /// Writes a row of `outputs` for each row of `inputs`.
     fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()>;

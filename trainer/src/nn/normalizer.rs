@@ -1,6 +1,11 @@
 //! Running means and variances, and the normaliser that they make.
 
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "torch")]
+use tch::Tensor;
+
+#[cfg(feature = "torch")]
+use super::torch::{Computed, transfer::upload};
 
 /// This is added to each variance, so that a constant column is not divided by zero.
 const MIN_VARIANCE: f64 = 1e-8;
@@ -117,6 +122,24 @@ impl Normalizer {
     pub(crate) fn zeroed(&self) -> impl Iterator<Item = usize> {
         let is_constant = |column: usize| self.deviation[column] <= MIN_VARIANCE.sqrt() as f32;
         (0..self.mean.len()).filter(move |&column| is_constant(column) || self.ignored.contains(&column))
+    }
+}
+
+#[cfg(feature = "torch")]
+impl Normalizer {
+    /// Does what [`Self::apply`] does, to a tensor.
+    pub(crate) fn applied(&self, rows: &Tensor) -> Computed {
+        let mut deviation = self.deviation.clone();
+        self.ignored.iter().for_each(|&column| deviation[column] = f32::INFINITY);
+        let both = upload(&[&self.mean[..], &deviation].concat(), &[2, deviation.len()], rows.device())?;
+        rows.f_sub(&both.f_get(0)?)?.f_div_(&both.f_get(1)?)?.f_clamp_(-f64::from(CLIP), f64::from(CLIP))
+    }
+
+    /// Normalises numbers by the mean and the variance of `sample`, as the normaliser of its [`Moments`] would.
+    pub(crate) fn standardized(values: &Tensor, sample: &Tensor) -> Computed {
+        let (variance, mean) = sample.f_var_mean(false)?;
+        let deviation = variance.f_add_scalar(MIN_VARIANCE)?.f_sqrt_()?;
+        values.f_sub(&mean)?.f_div_(&deviation)?.f_clamp_(-f64::from(CLIP), f64::from(CLIP))
     }
 }
 

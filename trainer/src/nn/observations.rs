@@ -25,7 +25,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Returns a range of the rows. `count` is the number of rows in the whole batch.
-    #[cfg(feature = "torch")]
+    #[cfg(test)]
     pub(crate) fn part(&self, rows: &Range<usize>, count: usize) -> Self {
         fn cut<'a, T>(all: &'a [T], rows: &Range<usize>, count: usize) -> &'a [T] {
             &all[all.len() / count * rows.start..all.len() / count * rows.end]

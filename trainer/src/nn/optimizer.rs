@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "torch")]
+use super::NetworkState;
+
 /// A moment that decays below this is set to zero, as subnormal floats are many times slower.
 const NEGLIGIBLE: f32 = 1e-30;
 pub(crate) const DEFAULT_EPSILON: f64 = 1e-5;
@@ -24,6 +27,7 @@ pub(crate) struct OptimizerSettings {
 }
 
 impl OptimizerSettings {
+    #[cfg(feature = "torch")]
     pub(crate) const fn adam(learning_rate: f32, max_norm: f32) -> Self {
         Self { optimizer: Optimizer::Adam, learning_rate, epsilon: DEFAULT_EPSILON, max_norm }
     }
@@ -88,5 +92,19 @@ impl Scalar {
     pub(crate) fn optimizer_step(&mut self, gradient: f32, optimizer: OptimizerSettings) {
         self.steps += 1;
         optimizer.step(self.steps, gradient.abs()).apply(&mut self.value, gradient, self.moments.each_mut());
+    }
+}
+
+#[cfg(feature = "torch")]
+impl From<&Scalar> for NetworkState {
+    fn from(&Scalar { value, moments, steps }: &Scalar) -> Self {
+        Self { parameters: vec![value], moments: moments.map(|moment| vec![moment]), steps }
+    }
+}
+
+#[cfg(feature = "torch")]
+impl From<NetworkState> for Scalar {
+    fn from(NetworkState { parameters, moments, steps }: NetworkState) -> Self {
+        Self { value: parameters[0], moments: moments.map(|moment| moment[0]), steps }
     }
 }

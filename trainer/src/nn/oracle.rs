@@ -1,14 +1,17 @@
 //! Test helpers that compute reference answers with tch's autograd.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use policy_toolchain::Silent;
 use rand_pcg::Pcg64;
 use tch::{Kind, Tensor};
 
+use super::torch::transfer::{download, upload};
+use super::torch::{Loss, row_sums};
 use super::{
-    DeviceChoice, Engine, EngineChoice, EngineRequest, HiddenActivation, Init, Mlp, Model, Module, Network,
-    NetworkState,
+    DeviceChoice, Engine, EngineChoice, EngineRequest, HiddenActivation, Init, Mlp, Model, Module,
+    NetworkState, OptimizerSettings, Rows, Work,
 };
 
 const RELATIVE_TOLERANCE: f64 = 1e-4;
@@ -74,18 +77,19 @@ pub(crate) fn assert_close(found: &[f32], expected: &Tensor, case: &str) {
 }
 
 pub(crate) fn both_engines() -> [Engine; 2] {
-    [EngineChoice::Native, EngineChoice::Torch]
-        .map(|engine| EngineRequest { engine, device: DeviceChoice::Cpu }.choose(0, &Silent).unwrap())
+    [EngineChoice::Native, EngineChoice::Torch].map(|engine| {
+        EngineRequest { engine, device: DeviceChoice::Cpu }.choose(Work::default(), &Silent).unwrap()
+    })
 }
 
 /// Returns a copy of the network's parameters that autograd tracks.
-pub(crate) fn traced(network: &dyn Network) -> Tensor {
+pub(crate) fn traced(network: &Module) -> Tensor {
     doubles(&network.state().unwrap().parameters).set_requires_grad(true)
 }
 
 /// Asserts that the network has taken one step on this loss. Adam's first moment is then a tenth of the gradient.
 #[track_caller]
-pub(crate) fn assert_stepped_on(network: &dyn Network, loss: &Tensor, parameters: &Tensor, case: &str) {
+pub(crate) fn assert_stepped_on(network: &Module, loss: &Tensor, parameters: &Tensor, case: &str) {
     let gradient = Tensor::run_backward(&[loss], &[parameters], true, false).remove(0);
     assert_close(&network.state().unwrap().moments[0], &(gradient * 0.1), case);
 }
@@ -94,4 +98,38 @@ pub(crate) fn assert_stepped_on(network: &dyn Network, loss: &Tensor, parameters
 pub(crate) fn reinitialize(network: &mut Module, rng: &mut Pcg64) {
     let parameters = network.model().initial_parameters(Init::VALUE, rng);
     network.set_state(&NetworkState::untrained(parameters)).unwrap();
+}
+
+pub(crate) fn instantiate(model: &(impl Model + Clone), engine: Engine, state: &NetworkState) -> Module {
+    Module::with_state(Arc::new(model.clone()), engine, state).unwrap()
+}
+
+/// Returns the outputs for `count` rows as training sees them, along any sequences.
+pub(crate) fn training_outputs(network: &mut Module, rows: Rows, count: usize) -> Vec<f32> {
+    if network.engine().is_native() {
+        return network.forward(rows).unwrap().into();
+    }
+    download(&network.torch().infer(&network.torch().upload(rows, count).unwrap()).unwrap()).unwrap()
+}
+
+/// Takes one step on a loss that has this gradient at the outputs, and returns the norm of the parameters' gradient.
+pub(crate) fn step_with_gradient(
+    network: &mut Module,
+    rows: Rows,
+    gradient: &[f32],
+    optimizer: OptimizerSettings,
+) -> f32 {
+    if network.engine().is_native() {
+        network.forward(rows).unwrap();
+        return network.optimizer_step(gradient, optimizer).unwrap();
+    }
+    let width = network.model().outputs();
+    let count = gradient.len() / width;
+    let network = network.torch_mut();
+    let inputs = network.upload(rows, count).unwrap();
+    let weights = upload(gradient, &[count, width], network.device()).unwrap() * count as f64;
+    let stepped = network.step(&inputs, [&weights], optimizer, |outputs, _, [weights]| {
+        row_sums(&(outputs * weights)).map(Loss::reported)
+    });
+    download(&stepped.unwrap().norm).unwrap()[0]
 }

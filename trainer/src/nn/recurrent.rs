@@ -1,6 +1,6 @@
 //! A recurrent network: a front that reads the observation, a GRU or LSTM cell, and a back that gives the outputs.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use policy_toolchain::FloatPolicy;
 use policy_toolchain::internal::Cell;
 use rand_pcg::Pcg64;
@@ -10,7 +10,7 @@ use simulator::Spec;
 use super::architectures::Kind;
 use super::conv_net::ConvNet;
 use super::native::NativeRecurrent;
-use super::{Engine, Init, Mlp, Model, ModelBuilder, Network, NetworkState, OutputLayout};
+use super::{Init, InstructionSet, Mlp, Model, ModelBuilder, Network, NetworkState, OutputLayout};
 
 /// The kind of recurrent layer, which is the value of `--memory`.
 #[derive(clap::ValueEnum, Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
@@ -39,7 +39,7 @@ pub(super) enum FeedForward {
 }
 
 impl FeedForward {
-    fn model(&self) -> &dyn Model {
+    pub(super) fn model(&self) -> &dyn Model {
         match self {
             Self::Dense(mlp) => mlp,
             Self::Convolutional(net) => net.as_ref(),
@@ -122,16 +122,10 @@ impl Model for RecurrentNet {
         [front, state, self.back.initial_parameters(init, rng)].concat()
     }
 
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
-        match (engine, &self.front) {
-            #[cfg(feature = "torch")]
-            (Engine::Torch(device), _) => super::torch::ShardedNetwork::boxed(self.clone(), state, device),
-            (Engine::Native(instructions), FeedForward::Dense(front)) => {
-                Ok(Box::new(NativeRecurrent::new(self, front, state, instructions)))
-            }
-            (Engine::Native(_), FeedForward::Convolutional(_)) => {
-                bail!("the native engine has no convolutions")
-            }
+    fn native(&self, instructions: InstructionSet, state: &NetworkState) -> Result<Box<dyn Network>> {
+        match &self.front {
+            FeedForward::Dense(front) => Ok(Box::new(NativeRecurrent::new(self, front, state, instructions))),
+            FeedForward::Convolutional(front) => front.native(instructions, state),
         }
     }
 

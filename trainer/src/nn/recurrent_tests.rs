@@ -11,10 +11,12 @@ use simulator::{Field, Image, Spec};
 use tch::{Device, Kind, Tensor};
 
 use super::conv_tests::convolved;
-use super::native::InstructionSet;
+
 use super::recurrent::{FeedForward, RecurrentNet};
 use super::*;
-use crate::nn::oracle::{assert_close, assert_stepped_on, doubles, outputs_of};
+use crate::nn::oracle::{
+    assert_close, assert_stepped_on, doubles, instantiate, outputs_of, step_with_gradient, training_outputs,
+};
 
 const TORCH: Engine = Engine::Torch(Device::Cpu);
 /// The batch is larger than one shard.
@@ -145,9 +147,9 @@ fn outputs_and_gradients_through_time_are_autograds_on_any_number_of_threads() {
         let grads = draws(expected.numel(), &mut Pcg64::seed_from_u64(2));
         for engine in case.engines() {
             let step = || {
-                let mut network = case.shape.instantiate(engine, &case.state).unwrap();
-                let outputs = network.forward(case.rows()).unwrap().to_vec();
-                network.optimizer_step(&grads, OPTIMIZER).unwrap();
+                let mut network = instantiate(&case.shape, engine, &case.state);
+                let outputs = training_outputs(&mut network, case.rows(), BATCH);
+                step_with_gradient(&mut network, case.rows(), &grads, OPTIMIZER);
                 (outputs, network)
             };
             let [(outputs, alone), (_, shared)] = [1, 3].map(|threads| {
@@ -155,7 +157,7 @@ fn outputs_and_gradients_through_time_are_autograds_on_any_number_of_threads() {
             });
             let name = format!("{} with {engine}", case.name);
             assert_close(&outputs, &expected, &name);
-            assert_stepped_on(alone.as_ref(), &expected.view(-1).dot(&doubles(&grads)), &parameters, &name);
+            assert_stepped_on(&alone, &expected.view(-1).dot(&doubles(&grads)), &parameters, &name);
             assert!(alone.state().unwrap().parameters == shared.state().unwrap().parameters, "{name}");
         }
     }
@@ -169,7 +171,7 @@ fn the_exported_graph_follows_the_network_through_an_episode() {
             .export(FloatPolicy::new(case.spec.clone(), Head::Clip), &case.state.parameters, OUTPUTS)
             .unwrap();
         for engine in case.engines() {
-            let network = case.shape.instantiate(engine, &case.state).unwrap();
+            let network = instantiate(&case.shape, engine, &case.state);
             let mut agent = FloatAgent::new(&policy);
             let mut hidden_state = vec![0.0; case.shape.hidden_state_size()];
             let mut row = vec![0.0; case.shape.outputs()];

@@ -43,3 +43,11 @@ impl Packing {
         packing
     }
 }
+
+/// Returns whether each of these rows, once they are gathered, continues the sequence of the one before it.
+/// There is nothing to return if the rows are not sequences.
+pub(crate) fn follows_among(follows: &[bool], indices: &[u32]) -> impl Iterator<Item = bool> {
+    let continues = |&[before, index]: &[u32; 2]| index == before + 1 && follows[index as usize];
+    let count = if follows.is_empty() { 0 } else { indices.len() };
+    [false].into_iter().chain(indices.array_windows().map(continues)).take(count)
+}

@@ -5,11 +5,11 @@ use rand_pcg::Pcg64;
 use tch::nn::{Adam, OptimizerConfig, RmsProp, VarStore};
 use tch::{Device, Kind, Tensor};
 
-use super::native::InstructionSet;
-
 use super::*;
 use crate::nn::HiddenActivation::{Elu, LeakyRelu, Relu, Silu, Tanh};
-use crate::nn::oracle::{assert_close, doubles, outputs_of};
+use crate::nn::oracle::{
+    assert_close, doubles, instantiate, outputs_of, step_with_gradient, training_outputs,
+};
 
 const LEARNING_RATE: f32 = 1e-2;
 /// RMSprop's first steps are ten times as long as Adam's.
@@ -69,12 +69,14 @@ fn outputs_and_gradients_are_autograds() {
 
         for engine in engines() {
             let case = format!("{:?} {:?} with {engine}", shape.widths, shape.activation);
-            let mut network = shape.instantiate(engine, &state).unwrap();
+            let mut network = instantiate(&shape, engine, &state);
             let mut inferred = vec![0.0; grads.len()];
             network.infer(Rows::of(&inputs), &mut inferred).unwrap();
             assert_close(&inferred, &expected, &case);
-            for columns in [0..shape.inputs(), shape.inputs() - 1..shape.inputs()] {
-                assert_eq!(network.forward(Rows::of(&inputs)).unwrap(), inferred, "{case}");
+            assert_eq!(training_outputs(&mut network, Rows::of(&inputs), batch), inferred, "{case}");
+            let spans = [0..shape.inputs(), shape.inputs() - 1..shape.inputs()];
+            for columns in spans.into_iter().filter(|_| engine.is_native()) {
+                network.forward(Rows::of(&inputs)).unwrap();
                 let expected = traced.grad().view([batch as i64, -1]).narrow(
                     1,
                     columns.start as i64,
@@ -82,10 +84,12 @@ fn outputs_and_gradients_are_autograds() {
                 );
                 assert_close(network.input_gradient(&grads, columns).unwrap(), &expected, &case);
             }
-            network.forward(Rows::of(&inputs)).unwrap();
-            let norm = network
-                .optimizer_step(&grads, OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY))
-                .unwrap();
+            let norm = step_with_gradient(
+                &mut network,
+                Rows::of(&inputs),
+                &grads,
+                OptimizerSettings::adam(LEARNING_RATE, f32::INFINITY),
+            );
             assert_close(&[norm], &parameters.grad().norm(), &case);
             // After one step, Adam's first moment is a tenth of the gradient.
             assert_close(&network.state().unwrap().moments[0], &(parameters.grad() * 0.1), &case);
@@ -101,10 +105,10 @@ fn change_in_ten_steps(
     inputs: &[f32],
     optimizer: OptimizerSettings,
 ) -> Vec<f32> {
-    let mut network = shape.instantiate(engine, state).unwrap();
+    let mut network = instantiate(shape, engine, state);
     for _ in 0..10 {
-        let gradient = network.forward(Rows::of(inputs)).unwrap().to_vec();
-        network.optimizer_step(&gradient, optimizer).unwrap();
+        let gradient = training_outputs(&mut network, Rows::of(inputs), inputs.len() / shape.inputs());
+        step_with_gradient(&mut network, Rows::of(inputs), &gradient, optimizer);
     }
     network
         .state()
@@ -174,8 +178,8 @@ fn a_soft_update_moves_the_target_part_of_the_way() {
     let [target, online] = [(); 2].map(|()| random_state(&shape, &mut rng));
     let expected = doubles(&target.parameters) * 0.75 + doubles(&online.parameters) * 0.25;
     for engine in engines() {
-        let mut network = shape.instantiate(engine, &target).unwrap();
-        network.soft_update(shape.instantiate(engine, &online).unwrap().as_ref(), 0.25).unwrap();
+        let mut network = instantiate(&shape, engine, &target);
+        network.soft_update(&instantiate(&shape, engine, &online), 0.25).unwrap();
         assert_close(&network.state().unwrap().parameters, &expected, &engine.to_string());
     }
 }
@@ -186,7 +190,7 @@ fn a_native_row_does_not_depend_on_its_batch() {
     for ((shape, batch), set) in
         cases().flat_map(|case| InstructionSet::available().map(move |set| (case.clone(), set)))
     {
-        let network = shape.instantiate(Engine::Native(set), &random_state(&shape, &mut rng)).unwrap();
+        let network = instantiate(&shape, Engine::Native(set), &random_state(&shape, &mut rng));
         let inputs = random(batch * shape.inputs(), &mut rng);
         let [mut together, mut alone] = [(); 2].map(|()| vec![0.0; batch * shape.outputs()]);
         network.infer(Rows::of(&inputs), &mut together).unwrap();
@@ -203,7 +207,7 @@ fn a_native_step_allocates_nothing() {
     for (shape, batch) in cases() {
         let engine = Engine::Native(InstructionSet::fastest());
         let state = random_state(&shape, &mut rng);
-        let [mut network, mut target] = [(); 2].map(|()| shape.instantiate(engine, &state).unwrap());
+        let [mut network, mut target] = [(); 2].map(|()| instantiate(&shape, engine, &state));
         let [inputs, mut outputs] =
             [shape.inputs(), shape.outputs()].map(|width| random(batch * width, &mut rng));
         let mut step = || {
@@ -212,7 +216,7 @@ fn a_native_step_allocates_nothing() {
             network.input_gradient(&outputs, 0..1).unwrap();
             network.forward(Rows::of(&inputs)).unwrap();
             network.optimizer_step(&outputs, OptimizerSettings::adam(LEARNING_RATE, 0.5)).unwrap();
-            target.soft_update(network.as_ref(), 0.1).unwrap();
+            target.soft_update(&network, 0.1).unwrap();
         };
         assert!(allocation_counter::measure(&mut step).count_total > 0, "the first step grows the buffers");
         assert_eq!(allocation_counter::measure(step).count_total, 0);
@@ -220,12 +224,12 @@ fn a_native_step_allocates_nothing() {
 }
 
 #[test]
-fn auto_goes_by_the_size_of_the_network() {
+fn on_the_cpu_auto_goes_by_the_size_of_the_network() {
     for (width, name) in [(64, "native"), (1024, "torch")] {
         let parameters = Mlp::plain(&[8, width, width, 4], Relu).parameters();
         assert_eq!(
             EngineRequest { engine: EngineChoice::Auto, device: DeviceChoice::Cpu }
-                .choose(parameters, &policy_toolchain::Silent)
+                .choose(Work { parameters, batch_size: 1 << 20 }, &policy_toolchain::Silent)
                 .unwrap()
                 .name(),
             name
@@ -243,7 +247,7 @@ fn a_large_batch_gives_the_same_bits_on_any_number_of_threads() {
         let [inputs, grads] =
             [shape.inputs(), shape.outputs()].map(|width| random(SHARDED_BATCH * width, &mut rng));
         let learn = || {
-            let mut network = shape.instantiate(Engine::Native(InstructionSet::fastest()), &state).unwrap();
+            let mut network = instantiate(&shape, Engine::Native(InstructionSet::fastest()), &state);
             let mut seen = vec![0.0; grads.len()];
             for _ in 0..3 {
                 seen.extend(network.forward(Rows::of(&inputs)).unwrap());
@@ -262,4 +266,32 @@ fn a_large_batch_gives_the_same_bits_on_any_number_of_threads() {
         });
         assert!(one == two && one == five, "{widths:?}");
     }
+}
+
+#[test]
+fn the_torch_engine_sums_many_shards_to_the_same_bits_on_any_number_of_threads() {
+    let mut rng = Pcg64::seed_from_u64(4);
+    let shape = Mlp::plain(&[3, 2048, 2], Tanh);
+    let state = random_state(&shape, &mut rng);
+    // This makes 40 shards, and so several for each gradient that is kept.
+    let [inputs, grads] = [3, 2].map(|width| random(5000 * width, &mut rng));
+    let moment = |engine| {
+        let mut network = instantiate(&shape, engine, &state);
+        step_with_gradient(
+            &mut network,
+            Rows::of(&inputs),
+            &grads,
+            OptimizerSettings::adam(LEARNING_RATE, 0.5),
+        );
+        network.state().unwrap().moments[0].clone()
+    };
+    let [one, two, five] = [1, 2, 5].map(|threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+            .install(|| moment(Engine::Torch(Device::Cpu)))
+    });
+    assert!(one == two && one == five);
+    assert_close(&one, &doubles(&moment(Engine::Native(InstructionSet::fastest()))), "the gradient");
 }

@@ -8,7 +8,9 @@ use policy_toolchain::FloatPolicy;
 use rand_pcg::Pcg64;
 use simulator::Spec;
 
-use super::{Engine, Init, Model, Network, NetworkState, OptimizerSettings, Rows, values_in};
+#[cfg(feature = "torch")]
+use super::torch::{Computed, Forward, Inputs, Trace};
+use super::{Init, InstructionSet, Model, Network, NetworkState, OptimizerSettings, Rows, values_in};
 
 /// A model or a network that reads the first values of each row.
 pub(super) struct Unprivileged<T> {
@@ -56,9 +58,9 @@ impl Model for Unprivileged<Arc<dyn Model>> {
         self.inner.initial_parameters(init, rng)
     }
 
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
+    fn native(&self, instructions: InstructionSet, state: &NetworkState) -> Result<Box<dyn Network>> {
         Ok(Box::new(Unprivileged {
-            inner: self.inner.instantiate(engine, state)?,
+            inner: self.inner.native(instructions, state)?,
             read: self.read,
             width: self.width,
         }))
@@ -66,6 +68,31 @@ impl Model for Unprivileged<Arc<dyn Model>> {
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], outputs: usize) -> Result<FloatPolicy> {
         self.inner.export(policy, parameters, outputs)
+    }
+}
+
+#[cfg(feature = "torch")]
+#[warn(clippy::missing_trait_methods)]
+impl Forward for Unprivileged<Arc<dyn Model>> {
+    fn shapes(&self) -> Vec<Vec<usize>> {
+        self.inner.shapes()
+    }
+
+    fn forward(&self, parts: &[tch::Tensor], inputs: &Inputs) -> Computed<Trace> {
+        let values = inputs.values.f_narrow(1, 0, self.read as i64)?;
+        self.inner.forward(parts, &Inputs { values, ..inputs.view()? })
+    }
+
+    fn shard_sizes(&self) -> std::ops::RangeInclusive<usize> {
+        self.inner.shard_sizes()
+    }
+
+    fn agent_boundaries(&self) -> Vec<usize> {
+        self.inner.agent_boundaries()
+    }
+
+    fn takes_turns(&self) -> bool {
+        self.inner.takes_turns()
     }
 }
 

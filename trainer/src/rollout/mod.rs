@@ -82,6 +82,11 @@ impl VecEnv {
         self.groups.iter_mut().try_for_each(EnvGroup::restart_all)
     }
 
+    #[cfg(feature = "torch")]
+    pub(crate) fn groups(&self) -> usize {
+        self.groups.len()
+    }
+
     pub(crate) fn spec(&self) -> &Spec {
         self.groups[0].spec()
     }

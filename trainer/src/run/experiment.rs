@@ -74,6 +74,12 @@ pub(crate) trait TaskPlugin: TaskConfig {
         Ok(())
     }
 
+    /// Returns the name and the `KEY=VALUE` settings of small runs, by which `trainer gpu-check` covers the task's own networks.
+    #[cfg(feature = "torch")]
+    fn gpu_checks(&self) -> &'static [[&'static str; 2]] {
+        &[]
+    }
+
     /// Prepares one of the task's environments for training, and returns the run's experiment.
     fn experiment(&self, config: &mut Config, task: &mut Task, stored: Stored)
     -> Result<Box<dyn Experiment>>;

@@ -24,6 +24,8 @@ mod session;
 mod shared_log;
 mod teacher;
 mod training_env;
+#[cfg(feature = "torch")]
+mod trial;
 
 use anyhow::Result;
 use policy_toolchain::Observer;
@@ -48,6 +50,8 @@ pub(crate) use session::{EvaluationRecord, Session};
 pub(crate) use shared_log::inert;
 pub(crate) use teacher::warn_of_shortfall;
 pub(crate) use training_env::TrainingEnv;
+#[cfg(feature = "torch")]
+pub(crate) use trial::{Trial, trial};
 
 /// What every part of a run works with.
 #[derive(Clone, Copy)]

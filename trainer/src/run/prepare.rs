@@ -45,6 +45,20 @@ impl<'a> Request<'a> {
 
 /// Trains, quantizes and gates a policy.
 pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Outcome> {
+    prepare(registry, request, |session, resumed| {
+        let run = session.run;
+        session.check_budget()?;
+        let copy = request.extras.check(run, request.options.config.as_deref())?;
+        run.execute(session, resumed, request, copy)
+    })
+}
+
+/// Makes the run's session, and hands it to `work` on the run's threads, with the folder if the run is to be resumed.
+pub(super) fn prepare<T: Send>(
+    registry: &'static Registry,
+    request: &Request,
+    work: impl FnOnce(Session, Option<Folder>) -> Result<T> + Send,
+) -> Result<T> {
     let Request { options, extras, flags, .. } = request;
     ensure!(
         options.resume.is_none() || options.out.is_none() || options.out == options.resume,
@@ -109,9 +123,7 @@ pub(crate) fn train(registry: &'static Registry, request: &Request) -> Result<Ou
         if let Some((path, start)) = init_from.zip(start) {
             session.adopt(&start).with_context(|| fine_tuning::failure(path))?;
         }
-        session.check_budget()?;
-        let copy = extras.check(run, options.config.as_deref())?;
-        run.execute(session, resumed, request, copy)
+        work(session, resumed)
     })
 }
 

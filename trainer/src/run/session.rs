@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::log::{Lengths, Log, returns_in};
 use super::selection::{Selection, evaluation_seeds, merit};
 use super::{Folder, Learned, Run, budget, interface};
-use crate::algorithms::{Algorithm, Context};
+use crate::algorithms::{Algorithm, Context, Metrics};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Export};
 use crate::plot::draw_run;
@@ -25,7 +25,7 @@ const UNSTORED_USE: &str = "episodes.unstored_use";
 /// An algorithm and its environments, from the first step to the policy that is exported.
 pub(crate) struct Session<'a> {
     pub run: Run<'a>,
-    envs: VecEnv,
+    pub(super) envs: VecEnv,
     algorithm: Box<dyn Algorithm>,
     state: State,
     /// The merit of the best checkpoint, which that checkpoint's file records.
@@ -150,15 +150,7 @@ impl<'a> Session<'a> {
                 folder.path().display()
             )
         })?;
-        let mut restore = || -> Result<bool> {
-            self.restore_use(&checkpoint)?;
-            self.state = checkpoint.get("run")?;
-            self.algorithm.restore(&checkpoint)?;
-            self.algorithm.restore_experience(&checkpoint)?;
-            self.envs.restore(&checkpoint)
-        };
-        let is_exact = restore().with_context(unusable)?;
-        self.first_step = self.steps();
+        let is_exact = self.restore_state(&checkpoint).with_context(unusable)?;
         let steps = config.run().steps;
         ensure!(
             self.steps() <= steps.next_multiple_of(config.learning().envs as u64),
@@ -175,6 +167,17 @@ impl<'a> Session<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Takes all that a checkpoint holds, and returns whether its unfinished episodes replayed exactly.
+    pub(super) fn restore_state(&mut self, checkpoint: &Checkpoint) -> Result<bool> {
+        self.restore_use(checkpoint)?;
+        self.state = checkpoint.get("run")?;
+        self.algorithm.restore(checkpoint)?;
+        self.algorithm.restore_experience(checkpoint)?;
+        let is_exact = self.envs.restore(checkpoint)?;
+        self.first_step = self.steps();
+        Ok(is_exact)
     }
 
     fn describe_resumption(&self) -> String {
@@ -246,13 +249,16 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    pub(super) fn iterate(&mut self) -> Result<Metrics> {
+        let steps_before = self.steps();
+        self.algorithm.iterate(&mut self.envs).with_context(|| format!("after step {steps_before}"))
+    }
+
     /// Runs one iteration of the algorithm, and then any evaluation that has come due.
     fn update(&mut self, folder: &Folder, log: &mut Log) -> Result<()> {
         let start = Instant::now();
-        let steps_before = self.steps();
         let evaluations_before = self.evaluations_due();
-        let metrics =
-            self.algorithm.iterate(&mut self.envs).with_context(|| format!("after step {steps_before}"))?;
+        let metrics = self.iterate()?;
         self.state.train_seconds += start.elapsed().as_secs_f64();
         self.state.updates += 1;
         let steps = self.steps();
@@ -379,7 +385,7 @@ impl<'a> Session<'a> {
     }
 
     /// Stores all but the experience that only resuming needs.
-    fn checkpoint(&self) -> Result<Checkpoint> {
+    pub(super) fn checkpoint(&self) -> Result<Checkpoint> {
         let mut checkpoint = Checkpoint::default();
         checkpoint.put("config", &self.run.config.to_toml()?)?;
         checkpoint.put("run", &self.state)?;

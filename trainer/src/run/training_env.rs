@@ -19,6 +19,14 @@ use crate::config::{Config, Transfer};
 use crate::nn::Engine;
 use crate::rollout::VecEnv;
 
+/// The native engine steps at most this many copies as a group: enough to keep the vector units busy, and few enough
+/// to spread the work evenly over the threads.
+const MAX_NATIVE_GROUP: usize = 16;
+/// With fewer copies than this, and no images, a second call into libtorch at each step costs more than the overlap saves.
+const MIN_COPIES_FOR_HALVES: usize = 256;
+/// Each half is then made of groups of this size, which all the threads share.
+const GROUP_IN_HALF: usize = 32;
+
 pub(crate) struct TrainingEnv<'a> {
     /// The environment that the exported policy acts in.
     pub task: Task<'a>,
@@ -99,19 +107,38 @@ impl<'a> TrainingEnv<'a> {
         Ok(self.adapter.adapt(self.task.make_watched()?))
     }
 
+    /// Returns how many copies one thread steps together.
+    fn group_size(&self, config: &Config, engine: Engine) -> usize {
+        let envs = config.learning().envs;
+        let threads = rayon::current_num_threads();
+        if !matches!(self.task.concurrency(), Concurrency::Threads) {
+            return envs;
+        }
+        if engine.is_native() {
+            // A message to another process, or a pass through several networks, has a high fixed cost.
+            let has_overhead = self.task.is_remote()
+                || config.network().is_recurrent()
+                || config.overrides.on_policy.is_some();
+            return if has_overhead {
+                envs.div_ceil(threads)
+            } else {
+                (envs / threads).clamp(1, MAX_NATIVE_GROUP)
+            };
+        }
+        // libtorch's sums depend on the size of a batch, so its halves must not depend on the threads.
+        match config.algorithm.acts_in_halves {
+            true if envs >= MIN_COPIES_FOR_HALVES && !self.task.is_remote() => GROUP_IN_HALF,
+            true if envs >= MIN_COPIES_FOR_HALVES || self.adapter.encoding.spec.image.is_some() => {
+                envs.div_ceil(2)
+            }
+            _ => envs,
+        }
+    }
+
     /// Makes the copies that the networks learn in.
     pub(super) fn vec_env(&self, config: &Config, engine: Engine, rng: &mut impl Rng) -> Result<VecEnv> {
         let envs = config.learning().envs;
-        // While one half's images go through the network, the other half's games step. It is a
-        // fixed share, as libtorch's sums depend on the size of a batch.
-        let is_halved = self.adapter.encoding.spec.image.is_some() && config.algorithm.overlaps_image_steps;
-        let has_overhead =
-            self.task.is_remote() || config.network().is_recurrent() || config.overrides.on_policy.is_some();
-        let group_size = match self.task.concurrency() {
-            Concurrency::Threads if is_halved => envs.div_ceil(2),
-            Concurrency::Threads => engine.group_size(envs, has_overhead),
-            Concurrency::Serial | Concurrency::Lockstep(_) => envs,
-        };
+        let group_size = self.group_size(config, engine);
         let processes = rayon::current_num_threads().div_ceil(envs.div_ceil(group_size));
         let Spec { observations, privileged, .. } = self.adapted_spec();
         let columns: Vec<usize> = (0..observations.len() + privileged.len()).collect();

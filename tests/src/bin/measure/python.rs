@@ -73,6 +73,12 @@ pub fn batches() {
 
 pub fn against_rsl_rl() {
     print_header();
-    let run = |trainer: &'static str| move |seed| script(&format!("quadrotor.py {trainer} {seed} 64,64"));
-    race("The NumPy quadrotor", &[("`pt.train`", &run("ours")), ("rsl_rl", &run("rsl_rl"))]);
+    for (hidden, copies, updates) in [("64,64", 4096, 100), ("512,256,128", 4096, 10)] {
+        let run = |trainer: &'static str| {
+            move |seed| script(&format!("quadrotor.py {trainer} {seed} {hidden} {copies} {updates}"))
+        };
+        let runners: [(_, &dyn Fn(_) -> _); 3] =
+            [("`torch`", &run("torch")), ("`native`", &run("native")), ("rsl_rl", &run("rsl_rl"))];
+        race(&format!("{}, {updates} updates", hidden.replace(',', "-")), &runners);
+    }
 }

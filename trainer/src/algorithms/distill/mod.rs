@@ -9,9 +9,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "torch")]
+use tch::Tensor;
 
-use super::on_policy::{self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch};
+use super::on_policy::{
+    self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, Plan, PolicyLoss, RolloutBatch, Sample,
+};
 use super::{AlgorithmEntry, Metrics, Minibatches};
+use crate::nn::distribution::Distribution;
+#[cfg(feature = "torch")]
+use crate::nn::torch::Computed;
 use crate::settings::{Group, Settings, Values};
 pub(crate) use teacher_wrapper::teacher_wrapper;
 
@@ -28,6 +35,7 @@ pub(crate) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     },
     update_schedule: |config| Some(on_policy::update_schedule(config, &rollout_settings())),
     supports_memory: true,
+    acts_in_halves: true,
     learns_from_reward: false,
     is_suggested: false,
     ..AlgorithmEntry::BASE
@@ -74,12 +82,24 @@ impl OnPolicyUpdate for Imitation {
         networks: &mut ActorCritic,
         rng: &mut Pcg64,
     ) -> Result<Metrics> {
-        let epochs = [(); EPOCHS].map(|()| batch.shuffled(rng));
-        let minibatches = epochs.iter().flat_map(|epoch| epoch.chunks(self.minibatch_size));
-        let ([loss], _) =
-            batch.optimize_actor(&mut *networks.actor, None, minibatches, |sample, outputs, gradient| {
-                [batch.distribution.cross_entropy(outputs, sample.action, gradient)]
-            })?;
+        let epochs = &[(); EPOCHS].map(|()| batch.shuffled(rng));
+        let plan =
+            Plan { epochs, minibatch_size: self.minibatch_size, critic_passes: 0, keeps_old_policy: false };
+        let [loss] = batch.optimize(networks, &plan, &CrossEntropy(batch.distribution))?.policy;
         Ok(vec![("policy_loss", loss)])
+    }
+}
+
+struct CrossEntropy<'a>(&'a Distribution);
+
+impl PolicyLoss<1> for CrossEntropy<'_> {
+    fn per_sample(&self, sample: Sample, outputs: &[f32], gradient: &mut [f32]) -> [f32; 1] {
+        [self.0.cross_entropy(outputs, sample.action, gradient)]
+    }
+
+    #[cfg(feature = "torch")]
+    fn on_tensors(&self, samples: &on_policy::Samples, outputs: &Tensor) -> Computed<(Tensor, [Tensor; 1])> {
+        let loss = self.0.cross_entropies(outputs, &samples.actions)?;
+        Ok((loss.shallow_clone(), [loss]))
     }
 }

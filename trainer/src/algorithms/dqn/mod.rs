@@ -10,6 +10,8 @@ use policy_toolchain::Head;
 use rand::RngExt;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "torch")]
+use tch::{Kind, Reduction, Tensor};
 
 use super::entry::has_discrete_actions;
 use super::off_policy::{self, OffPolicy, OffPolicySettings, OffPolicyUpdate, Transitions, random_choice};
@@ -17,6 +19,8 @@ use super::{AlgorithmEntry, Context, Minibatches, exported_columns};
 use crate::checkpoint::Checkpoint;
 use crate::nn::distribution::{argmax, mask_logits};
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout};
+#[cfg(feature = "torch")]
+use crate::nn::{distribution::masked, torch::Computed, torch::Loss};
 use crate::settings::{Group, Settings, count, ensure_setting};
 
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
@@ -28,7 +32,7 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
         1 => (spec.actions.len() != 1 || !has_discrete_actions(spec)).then_some("one discrete action"),
         _ => Some("one agent alone"),
     },
-    overlaps_image_steps: false,
+
     ..off_policy::FAMILY
 };
 
@@ -86,6 +90,16 @@ impl Dqn {
         1.0 + fallen * (self.settings.final_epsilon - 1.0)
     }
 
+    /// Copies the online network to the target, if that has come due once `steps` are done.
+    fn copy_if_due(&mut self, steps: u64) -> Result<()> {
+        // In a run that is fine-tuned, the last copy may date from a later step.
+        if steps / self.settings.target_every != self.copied_at / self.settings.target_every {
+            self.target.soft_update(&self.online, 1.0)?;
+            self.copied_at = steps;
+        }
+        Ok(())
+    }
+
     /// Fills `targets` with y = r + γ Q_target(s′, a′), where a′ is the best next action.
     fn compute_targets(&mut self, batch: &Transitions) -> Result<()> {
         let is_double = self.settings.double_q;
@@ -104,6 +118,17 @@ impl Dqn {
             batch.rewards[sample] + batch.discounts[sample] * values[argmax(chooser)]
         }));
         Ok(())
+    }
+
+    #[cfg(feature = "torch")]
+    fn targets_on_device(&self, batch: &off_policy::DeviceTransitions) -> Computed {
+        let next_values = self.target.torch().infer(&batch.after)?;
+        let choosers = match self.settings.double_q {
+            true => self.online.torch().infer(&batch.after)?,
+            false => next_values.shallow_clone(),
+        };
+        let best = masked(&choosers, batch.after.masks.as_ref())?.f_argmax(1, true)?;
+        batch.rewards.f_addcmul(&batch.discounts, &next_values.f_gather(1, &best, false)?.f_view([-1])?)
     }
 }
 
@@ -155,11 +180,7 @@ impl OffPolicyUpdate<4> for Dqn {
         optimizer: OptimizerSettings,
         _: &mut Pcg64,
     ) -> Result<[f32; 4]> {
-        // In a run that is fine-tuned, the last copy may date from a later step.
-        if steps / self.settings.target_every != self.copied_at / self.settings.target_every {
-            self.target.soft_update(&*self.online, 1.0)?;
-            self.copied_at = steps;
-        }
+        self.copy_if_due(steps)?;
         self.compute_targets(batch)?;
 
         let width = self.online.model().outputs();
@@ -179,6 +200,30 @@ impl OffPolicyUpdate<4> for Dqn {
         }
         let norm = self.online.optimizer_step(gradient, optimizer)?;
         Ok([loss, mean_value, norm, self.epsilon(steps) as f32])
+    }
+
+    #[cfg(feature = "torch")]
+    fn update_on_device(
+        &mut self,
+        steps: u64,
+        batch: &off_policy::DeviceTransitions,
+        optimizer: OptimizerSettings,
+        _: &mut Pcg64,
+    ) -> Result<[Tensor; 4]> {
+        self.copy_if_due(steps)?;
+        let columns = [&batch.actions.f_to_kind(Kind::Int64)?, &self.targets_on_device(batch)?];
+        let stepped = self.online.torch_mut().step(
+            &batch.before,
+            columns,
+            optimizer,
+            |values, _, [actions, targets]| {
+                let taken = values.f_gather(1, &actions, false)?.f_view([-1])?;
+                let loss = taken.f_huber_loss(&targets, Reduction::None, 1.0)?;
+                Ok(Loss { metrics: vec![loss.shallow_clone(), taken], loss })
+            },
+        )?;
+        let epsilon = stepped.norm.f_full_like(self.epsilon(steps))?;
+        Ok([stepped.metrics.f_get(0)?, stepped.metrics.f_get(1)?, stepped.norm, epsilon])
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {

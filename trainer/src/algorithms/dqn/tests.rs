@@ -3,6 +3,7 @@
 use tch::{Kind, Reduction, Tensor};
 
 use super::*;
+use crate::algorithms::off_policy::tests::update_once;
 use crate::nn::Engine;
 use crate::nn::oracle::{
     assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
@@ -43,8 +44,8 @@ fn an_update_descends_the_huber_loss() {
     {
         let (mut dqn, batch, mut rng) = start(&format!("double_q={is_double}"), engine);
         reinitialize(&mut dqn.target, &mut rng);
-        let [online, target] = [&dqn.online, &dqn.target].map(|network| traced(&**network));
-        let [found, ..] = dqn.update(0, &batch, OPTIMIZER, &mut rng).unwrap();
+        let [online, target] = [&dqn.online, &dqn.target].map(|network| traced(network));
+        let [found, ..] = update_once(&mut dqn, 0, &batch, OPTIMIZER, &mut rng);
 
         let values = |parameters, observations: &[f32]| {
             outputs_of(model_of(&dqn.online), parameters, &doubles(observations))
@@ -61,7 +62,7 @@ fn an_update_descends_the_huber_loss() {
         );
         let case = format!("double {is_double} with {engine}");
         assert_close(&[found], &loss, &case);
-        assert_stepped_on(&*dqn.online, &loss, &online, &case);
+        assert_stepped_on(&dqn.online, &loss, &online, &case);
     }
 }
 
@@ -69,13 +70,13 @@ fn an_update_descends_the_huber_loss() {
 fn the_target_stands_still_between_copies() {
     for engine in both_engines() {
         let (mut dqn, batch, mut rng) = start("", engine);
-        let mut expected = traced(&*dqn.online);
+        let mut expected = traced(&dqn.online);
         for (steps, copies) in [(0, false), (99, false), (100, true), (100, false), (199, false), (205, true)]
         {
             if copies {
-                expected = traced(&*dqn.online);
+                expected = traced(&dqn.online);
             }
-            dqn.update(steps, &batch, OPTIMIZER, &mut rng).unwrap();
+            update_once(&mut dqn, steps, &batch, OPTIMIZER, &mut rng);
             assert_close(
                 &dqn.target.state().unwrap().parameters,
                 &expected,

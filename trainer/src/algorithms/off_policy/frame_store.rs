@@ -54,6 +54,20 @@ impl FrameStore {
         Ok(())
     }
 
+    /// Returns, for each place, what `keep` makes of each of its frames. It is called once for a frame that is in many stacks.
+    #[cfg(feature = "torch")]
+    pub(super) fn map<T: Clone>(&self, mut keep: impl FnMut(Frame) -> Result<T>) -> Result<Vec<Box<[T]>>> {
+        let mut kept = HashMap::<_, T>::new();
+        let mut once = |packed: &Packed| match kept.get(&Arc::as_ptr(packed)) {
+            Some(known) => Ok(known.clone()),
+            None => {
+                let new = keep(lz4_flex::decompress_size_prepended(packed)?.into())?;
+                Ok(kept.entry(Arc::as_ptr(packed)).or_insert(new).clone())
+            }
+        };
+        self.stacks_by_place.iter().map(|stacks| stacks.iter().map(&mut once).collect()).collect()
+    }
+
     /// Stores each frame once, and the stacks as indices among the frames.
     pub(super) fn save(&self, checkpoint: &mut Checkpoint) {
         let mut indices = HashMap::new();

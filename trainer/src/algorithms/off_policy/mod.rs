@@ -1,11 +1,15 @@
 //! What the off-policy algorithms share: every step goes into a replay buffer, and the networks learn from samples of it.
 
+#[cfg(feature = "torch")]
+mod device_replay;
 mod family;
 mod frame_store;
+#[cfg(feature = "torch")]
+mod on_device;
 mod replay;
 mod settings;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod twin_critics;
 
 use anyhow::{Result, ensure};
@@ -13,6 +17,7 @@ use policy_toolchain::{FloatPolicy, Head};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+use simulator::internal::Frame;
 use simulator::{Field, Spec, Step};
 
 use super::actor::normalized_inputs;
@@ -25,11 +30,15 @@ use crate::nn::{
     Module, Normalizer, ObservationStatistics, Observations, OptimizerSettings, OutputLayout, values_in,
 };
 use crate::rollout::{EnvGroup, VecEnv};
+#[cfg(feature = "torch")]
+pub(super) use device_replay::DeviceTransitions;
 pub(super) use family::{FAMILY, unmet_need_of_continuous};
 pub(super) use replay::Transitions;
 use replay::{Lookahead, Replay};
 pub(super) use settings::{OffPolicySettings, PolicyDelay, SoftUpdates};
 pub(super) use twin_critics::{Critic, TwinCritics, concatenate, mean};
+#[cfg(feature = "torch")]
+pub(super) use twin_critics::{paired, upload_normals};
 
 /// About this many steps count as one update in the log.
 const STEPS_PER_ITERATION: u64 = 100;
@@ -68,6 +77,16 @@ pub(super) trait OffPolicyUpdate<const N: usize>: Sized + 'static {
         rng: &mut Pcg64,
     ) -> Result<[f32; N]>;
 
+    /// Does the same on the torch engine, with the same random numbers, and without waiting for the device.
+    #[cfg(feature = "torch")]
+    fn update_on_device(
+        &mut self,
+        steps: u64,
+        batch: &DeviceTransitions,
+        optimizer: OptimizerSettings,
+        rng: &mut Pcg64,
+    ) -> Result<[tch::Tensor; N]>;
+
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()>;
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
@@ -83,6 +102,8 @@ pub(super) struct OffPolicy<U, const N: usize> {
     replay: Replay,
     state: State,
     buffers: Buffers,
+    #[cfg(feature = "torch")]
+    on_device: on_device::OnDevice,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,6 +125,8 @@ struct Buffers {
     actions: Vec<f32>,
     applied: Vec<f32>,
     steps: Vec<Step>,
+    /// The frames of each copy's latest step: those of its observation, and then those of the next.
+    frames: Vec<Frame>,
     batch: Transitions,
 }
 
@@ -125,16 +148,20 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
         let frame_floats = frame_bytes as f64 / size_of::<f32>() as f64;
         check_fits(frame_floats * capacity as f64, 1, "the replay buffer's frames", "`buffer_size`")?;
         let model = config.models.build(spec, OutputLayout::plain(exported_columns(spec)))?;
-        check_fits(
-            4.0 * model.working_floats(batch_size as f64),
-            1,
-            "the networks",
-            "`hidden` or `batch_size`",
-        )?;
+        let working_floats = 4.0 * model.working_floats(batch_size as f64);
+        check_fits(working_floats, 1, "the networks", "`hidden` or `batch_size`")?;
 
         let learner = U::new(&mut context)?;
         let observations = ObservationStatistics::new(spec, values_in(spec));
         Ok(Self {
+            #[cfg(feature = "torch")]
+            on_device: on_device::OnDevice::new(
+                &context,
+                &replay,
+                frame_bytes,
+                working_floats,
+                learner.actor(),
+            )?,
             config: context.config,
             settings,
             batch_size,
@@ -148,7 +175,7 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
 
     /// Steps each copy once, and adds the steps to the replay buffer.
     fn explore(&mut self, group: &mut EnvGroup, done: u64) -> Result<()> {
-        let Buffers { observations, seen, rows, actions, applied, steps, .. } = &mut self.buffers;
+        let Buffers { observations, seen, rows, actions, applied, steps, frames, .. } = &mut self.buffers;
         let fields = &self.spec.actions;
         let copies = group.copies();
         observations.clear_for(group.observations());
@@ -172,7 +199,11 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
             let actor = self.learner.actor();
             let width = actor.model().outputs();
             rows.resize(copies * width, 0.0);
-            actor.infer(normalized_inputs(observations.all(), self.state.normalizer.as_ref(), seen), rows)?;
+            let inferred = actor
+                .infer(normalized_inputs(observations.all(), self.state.normalizer.as_ref(), seen), rows);
+            #[cfg(feature = "torch")]
+            let inferred = inferred.map_err(crate::nn::torch::naming("`envs`"));
+            inferred?;
             check_finite(rows, "the policy's outputs")?;
             mask_logits(rows, observations.all().masks);
             self.learner.explore(done, rows, rngs, actions);
@@ -185,30 +216,48 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
         steps.resize(copies, Step::default());
         // Each copy has its place in every round of the buffer, even if this step only starts its episode.
         let mut next_copy = 0;
-        let mut skip_to = |replay: &mut Replay, copy: usize| {
-            (std::mem::replace(&mut next_copy, copy + 1)..copy)
-                .for_each(|idle| replay.add_gap(observations.row(idle)));
+        frames.clear();
+        let mut skip_to = |replay: &mut Replay, frames: &mut Vec<Frame>, copy: usize| {
+            for idle in std::mem::replace(&mut next_copy, copy + 1)..copy {
+                let observation = observations.row(idle);
+                replay.add_gap(observation);
+                frames.extend([observation.frames; 2].into_iter().flatten().cloned());
+            }
         };
         group.step(applied, steps, |copy, step, next| {
-            skip_to(&mut self.replay, copy);
+            skip_to(&mut self.replay, frames, copy);
             let action = &actions[copy * fields.len()..][..fields.len()];
-            self.replay.add(observations.row(copy), action, self.config.learning.training_step(step), next);
+            let observation = observations.row(copy);
+            self.replay.add(observation, action, self.config.learning.training_step(step), next);
+            frames.extend(observation.frames.iter().chain(next.frames).cloned());
         })?;
-        skip_to(&mut self.replay, copies);
+        skip_to(&mut self.replay, frames, copies);
+        #[cfg(feature = "torch")]
+        self.keep_frames_on_device(copies)?;
         Ok(())
     }
 
-    fn learn(&mut self, done: u64) -> Result<[f32; N]> {
+    fn lookahead(&self) -> Lookahead {
+        Lookahead { steps: self.settings.n_step, gamma: self.config.learning.gamma as f32 }
+    }
+
+    /// Takes one update, and adds its metrics to the totals. The torch engine keeps its own totals.
+    fn learn(&mut self, done: u64, totals: &mut [f32; N]) -> Result<()> {
+        #[cfg(feature = "torch")]
+        if !self.learner.actor().engine().is_native() {
+            return self.learn_on_device(done);
+        }
+        let lookahead = self.lookahead();
         let config = &self.config;
         let batch = &mut self.buffers.batch;
-        let lookahead = Lookahead { steps: self.settings.n_step, gamma: config.learning.gamma as f32 };
         self.replay.draw(self.batch_size, lookahead, &mut self.state.rng, batch)?;
         if let Some(normalizer) = &self.state.normalizer {
             normalizer.apply(&mut batch.observations);
             normalizer.apply(&mut batch.next_observations);
         }
         let metrics = self.learner.update(done, batch, config.optimizer(done), &mut self.state.rng)?;
-        check_finite(&metrics, "a loss").map(|()| metrics)
+        totals.iter_mut().zip(metrics).for_each(|(total, metric)| *total += metric);
+        check_finite(&metrics, "a loss")
     }
 }
 
@@ -247,7 +296,7 @@ impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
             for done in steps.step_by(copies) {
                 groups.iter_mut().try_for_each(|group| self.explore(group, done))?;
                 for _ in self.settings.updates(done)..self.settings.updates(done + copies as u64) {
-                    totals.iter_mut().zip(self.learn(done)?).for_each(|(total, metric)| *total += metric);
+                    self.learn(done, &mut totals)?;
                     updates += 1;
                 }
                 if self.config.counts_episodes && self.buffers.steps.iter().any(Step::is_last) {
@@ -256,6 +305,8 @@ impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
             }
             Ok(())
         })?;
+        #[cfg(feature = "torch")]
+        self.on_device.add_totals(&mut totals)?;
         if updates > 0 {
             self.state.metrics = Some(totals.map(|total| total / updates as f32).into());
         }
@@ -292,7 +343,10 @@ impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
     }
 
     fn restore_experience(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        self.replay.restore(checkpoint)
+        self.replay.restore(checkpoint)?;
+        #[cfg(feature = "torch")]
+        self.restore_on_device()?;
+        Ok(())
     }
 
     fn warning_at_end(&self, steps: u64) -> Option<String> {

@@ -25,19 +25,19 @@ const MASKS: [&str; 2] = ["replay.masks_before", "replay.masks"];
 
 /// A ring buffer of single steps.
 pub(super) struct Replay {
-    inputs: usize,
-    actions: usize,
+    pub inputs: usize,
+    pub actions: usize,
     /// The copies add their steps in turn, so one copy's lie this far apart.
     copies: u64,
-    capacity: usize,
+    pub capacity: usize,
     /// Each row holds an observation, an action, the next observation, the reward, and how the step ended.
-    rows: Vec<f32>,
+    pub rows: Vec<f32>,
     /// Observations that are images are kept here, and not in the rows.
-    frame_store: FrameStore,
+    pub frame_store: FrameStore,
     /// The mask of each observation, and of each next one, if the task has masks.
-    masks: [Vec<bool>; 2],
+    pub masks: [Vec<bool>; 2],
     /// How many steps have ever been added. The oldest are overwritten.
-    added: u64,
+    pub added: u64,
 }
 
 /// How far an n-step transition looks ahead.
@@ -46,6 +46,14 @@ pub(super) struct Lookahead {
     /// A transition takes fewer steps where an episode or the buffer ends.
     pub steps: usize,
     pub gamma: f32,
+}
+
+/// Where an n-step transition ends, and what it is worth.
+pub(super) struct Outcome {
+    /// The place of its last step.
+    pub last: usize,
+    pub reward: f32,
+    pub discount: f32,
 }
 
 /// Transitions drawn from a [`Replay`], one row of each buffer for each.
@@ -99,11 +107,11 @@ impl Replay {
         Ok(replay)
     }
 
-    fn width(&self) -> usize {
+    pub(super) fn width(&self) -> usize {
         2 * self.inputs + self.actions + 2
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.added.min(self.capacity as u64) as usize
     }
 
@@ -156,7 +164,7 @@ impl Replay {
     }
 
     /// Returns the row of a step, whose `number` counts from the first that was ever added.
-    fn place(&self, number: u64) -> usize {
+    pub(super) fn place(&self, number: u64) -> usize {
         (number % self.capacity as u64) as usize
     }
 
@@ -165,7 +173,12 @@ impl Replay {
     }
 
     /// Draws the number and the place of each of `count` steps.
-    fn draw_steps(&self, count: usize, rng: &mut impl Rng, steps: &mut Vec<(u64, usize)>) -> Result<()> {
+    pub(super) fn draw_steps(
+        &self,
+        count: usize,
+        rng: &mut impl Rng,
+        steps: &mut Vec<(u64, usize)>,
+    ) -> Result<()> {
         steps.clear();
         for _ in 0..MAX_DRAWS {
             let found = steps.len();
@@ -184,6 +197,24 @@ impl Replay {
             }
         }
         bail!("the replay buffer holds next to no steps: raise `buffer_size`")
+    }
+
+    /// Follows the step that has this number and place for as long as a transition lasts.
+    #[inline]
+    pub(super) fn look_ahead(&self, first: u64, place: usize, lookahead: Lookahead) -> Outcome {
+        let mut outcome = Outcome { last: place, reward: 0.0, discount: 1.0 };
+        for taken in 1..=lookahead.steps as u64 {
+            let row = self.row(outcome.last);
+            let ending = row[self.width() - 1];
+            let following = first + taken * self.copies;
+            outcome.reward += outcome.discount * row[self.width() - 2];
+            outcome.discount *= if ending == TERMINATED { 0.0 } else { lookahead.gamma };
+            if taken == lookahead.steps as u64 || ending != GOES_ON || following >= self.added {
+                break;
+            }
+            outcome.last = self.place(following);
+        }
+        outcome
     }
 
     /// Samples transitions uniformly, with replacement. The buffer must not be empty.
@@ -211,24 +242,13 @@ impl Replay {
         [&mut *observations, actions, next_observations, rewards, discounts].into_iter().for_each(Vec::clear);
         self.draw_steps(count, rng, first_steps)?;
         for &(first, place) in &*first_steps {
-            let mut places = [place; 2];
-            let mut row = self.row(places[0]);
-            let mut reward = 0.0;
-            let mut discount = 1.0;
+            let Outcome { last, reward, discount } = self.look_ahead(first, place, lookahead);
+            let places = [place, last];
+            let row = self.row(place);
             observations.extend(row[..self.inputs].iter().copied());
             actions.extend(row[self.inputs..][..self.actions].iter().copied());
-            for taken in 1..=lookahead.steps as u64 {
-                let ending = row[self.width() - 1];
-                let following = first + taken * self.copies;
-                reward += discount * row[self.width() - 2];
-                discount *= if ending == TERMINATED { 0.0 } else { lookahead.gamma };
-                if taken == lookahead.steps as u64 || ending != GOES_ON || following >= self.added {
-                    break;
-                }
-                places[1] = self.place(following);
-                row = self.row(places[1]);
-            }
-            next_observations.extend(row[self.inputs + self.actions..][..self.inputs].iter().copied());
+            next_observations
+                .extend(self.row(last)[self.inputs + self.actions..][..self.inputs].iter().copied());
             rewards.push(reward);
             discounts.push(discount);
             for ((drawn, stored), place) in

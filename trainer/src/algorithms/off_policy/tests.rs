@@ -5,6 +5,25 @@ use rand::SeedableRng;
 use super::*;
 use crate::algorithms::sac::{self, Sac};
 use crate::nn::oracle::both_engines;
+use crate::nn::torch::transfer::download;
+
+/// Takes one update on whichever engine the learner is, and returns its metrics.
+pub(crate) fn update_once<const N: usize>(
+    learner: &mut impl OffPolicyUpdate<N>,
+    steps: u64,
+    batch: &Transitions,
+    optimizer: OptimizerSettings,
+    rng: &mut Pcg64,
+) -> [f32; N] {
+    if learner.actor().engine().is_native() {
+        return learner.update(steps, batch, optimizer, rng).unwrap();
+    }
+    let batch = DeviceTransitions::upload(batch, learner.actor().torch()).unwrap();
+    learner
+        .update_on_device(steps, &batch, optimizer, rng)
+        .unwrap()
+        .map(|metric| download(&metric).unwrap()[0])
+}
 
 /// Returns transitions from a warm-up of three whole episodes of the pendulum, whose torque is within ±2.
 fn warm_up() -> Transitions {

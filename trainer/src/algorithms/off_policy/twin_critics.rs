@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rand_pcg::Pcg64;
+#[cfg(feature = "torch")]
+use tch::Tensor;
 
 use crate::algorithms::AlgorithmConfig;
 use crate::checkpoint::Checkpoint;
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, Inputs, Loss, transfer::upload};
 use crate::nn::{Engine, Init, Model, Module, OptimizerSettings, Rows};
 
 pub(crate) struct TwinCritics(pub [Critic; 2]);
@@ -106,13 +110,74 @@ impl Critic {
 
     /// Takes one step on the loss whose gradient is in `grads`. `optimizer` is the actor's.
     pub(crate) fn optimizer_step(&mut self, optimizer: OptimizerSettings) -> Result<()> {
-        let learning_rate = self.rate_factor * optimizer.learning_rate;
-        self.online.optimizer_step(&self.grads, OptimizerSettings { learning_rate, ..optimizer }).map(drop)
+        self.online.optimizer_step(&self.grads, self.own(optimizer)).map(drop)
+    }
+
+    fn own(&self, optimizer: OptimizerSettings) -> OptimizerSettings {
+        OptimizerSettings { learning_rate: self.rate_factor * optimizer.learning_rate, ..optimizer }
     }
 
     pub(crate) fn update_target(&mut self, tau: f32) -> Result<()> {
-        self.target.soft_update(&*self.online, tau)
+        self.target.soft_update(&self.online, tau)
     }
+}
+
+/// The same on the torch engine.
+#[cfg(feature = "torch")]
+impl TwinCritics {
+    /// Returns the outputs of each critic's online or target network.
+    pub(crate) fn infer_on_device(
+        &self,
+        network_of: fn(&Critic) -> &Module,
+        inputs: &Inputs,
+    ) -> Computed<[Tensor; 2]> {
+        let [first, second] = [(&self.0[0], inputs.view()?), (&self.0[1], inputs.view()?)]
+            .map(|(critic, inputs)| move || network_of(critic).torch().infer(&inputs));
+        let (first, second) = rayon::join(first, second);
+        Ok([first?, second?])
+    }
+
+    /// Returns the lower of the two target networks' values for each pair of an observation and an action.
+    pub(crate) fn min_targets_on_device(&self, pairs: &Inputs) -> Computed {
+        let [first, second] = self.infer_on_device(|critic| &critic.target, pairs)?;
+        first.f_minimum(&second)?.f_view([-1])
+    }
+
+    /// Takes one step of each critic on half the mean squared error between Q(s, a) and the targets, and returns the mean
+    /// of the two losses. `value_of` gives Q(s, a) from a critic's outputs and the actions.
+    pub(crate) fn regress_on_device(
+        &mut self,
+        inputs: &Inputs,
+        [actions, targets]: [&Tensor; 2],
+        optimizer: OptimizerSettings,
+        value_of: impl Fn(&Tensor, &Tensor) -> Computed + Sync,
+    ) -> Computed {
+        let loss = |outputs: &Tensor, _: &Inputs, [actions, targets]: [Tensor; 2]| {
+            Ok(Loss::reported(value_of(outputs, &actions)?.f_sub(&targets)?.f_square()?.f_mul_scalar(0.5)?))
+        };
+        let [first, second] = self.0.each_mut().map(|critic| {
+            let (inputs, columns) = (inputs.view(), [actions, targets].map(Tensor::shallow_clone));
+            let optimizer = critic.own(optimizer);
+            move || critic.online.torch_mut().step(&inputs?, columns.each_ref(), optimizer, loss)
+        });
+        let (first, second) = rayon::join(first, second);
+        first?.metrics.f_lerp(&second?.metrics, 0.5)
+    }
+}
+
+/// Does what [`concatenate`] does, to tensors.
+#[cfg(feature = "torch")]
+pub(crate) fn paired(observations: &Inputs, actions: &Tensor) -> Computed<Inputs> {
+    Tensor::f_cat(&[&observations.values, actions], 1).map(Inputs::from)
+}
+
+/// Draws standard normal noise in the shape of `actions`. The run's own generator does so, on the host, so that a seed
+/// gives the same noise on every device and a checkpoint can store its state.
+#[cfg(feature = "torch")]
+pub(crate) fn upload_normals(actions: &Tensor, rng: &mut Pcg64) -> Computed {
+    use rand::RngExt;
+    let noise: Vec<f32> = (0..actions.numel()).map(|_| rng.sample(rand_distr::StandardNormal)).collect();
+    upload(&noise, &[noise.len()], actions.device())?.f_view_as(actions)
 }
 
 /// Puts each observation and its action side by side in `pairs`, as a critic for continuous actions reads them.

@@ -6,7 +6,7 @@ use simulator::Spec;
 use super::OnPolicySettings;
 use super::actor_critic::must_share_network;
 use crate::algorithms::entry::{Counts, has_discrete_actions};
-use crate::algorithms::{AlgorithmConfig, AlgorithmEntry, Learning, UpdateSchedule};
+use crate::algorithms::{AlgorithmConfig, AlgorithmEntry, Learning, Minibatches, UpdateSchedule};
 use crate::settings::{Idle, IdleSettings, Values, ensure_setting};
 
 const MAX_ROLLOUT: usize = 1 << 22;
@@ -21,9 +21,11 @@ pub(crate) const FAMILY: AlgorithmEntry = AlgorithmEntry {
     find_idle: |config, spec, idle| find_idle(config, spec, true, idle),
     update_schedule: |config| Some(update_schedule(config, config.settings())),
     counts_for_copies,
+    batch_size,
     supports_memory: true,
     has_critic: true,
     supports_hooks: true,
+    acts_in_halves: true,
     ..AlgorithmEntry::BASE
 };
 
@@ -32,6 +34,11 @@ pub(crate) fn counts_for_copies(usual: &Values, copies: u64, steps: u64) -> Coun
     let samples = usual_steps * usual.get::<Learning>().envs as u64;
     let rollout_steps = (samples / copies).max(MIN_ROLLOUT_STEPS.min(usual_steps));
     vec![("rollout_steps", rollout_steps), ("steps", steps.max(MIN_UPDATES * rollout_steps * copies))]
+}
+
+fn batch_size(config: &AlgorithmConfig) -> usize {
+    let rollout = config.settings::<OnPolicySettings>().rollout_steps * config.learning.envs;
+    config.own.find::<Minibatches>().map_or(rollout, |minibatches| minibatches.batch_size.min(rollout))
 }
 
 fn validate(config: &AlgorithmConfig) -> Result<()> {

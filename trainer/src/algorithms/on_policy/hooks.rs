@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Gae, Rollout};
+use super::{Gae, Link, Rollout};
 use crate::algorithms::Metrics;
 use crate::nn::{Model, ModelBuilder};
 use crate::rollout::VecEnv;
@@ -14,9 +14,9 @@ pub(crate) trait OnPolicyHooks: Send + Sync {
     /// Makes the one network whose rows hold the policy's logits and then the value.
     fn actor_critic(&self, builder: &ModelBuilder) -> Result<Arc<dyn Model>>;
 
-    /// Returns the advantage of each of the rollout's steps, from the value of each of its observations.
-    fn advantages(&self, gae: Gae, rollout: &Rollout, values: &[f32]) -> Vec<f32> {
-        gae.advantages(rollout, values)
+    /// Returns what each step's advantage follows from, in a rollout that has this many observations.
+    fn links(&self, gae: Gae, rollout: &Rollout, observations: usize) -> Vec<Link> {
+        gae.links(rollout, observations)
     }
 
     /// Returns more columns for the log.

@@ -3,8 +3,12 @@
 mod actor_critic;
 mod batch;
 mod family;
-mod gae;
+pub(crate) mod gae;
 mod hooks;
+mod losses;
+#[cfg(feature = "torch")]
+mod on_device;
+mod on_host;
 mod policy_gradient;
 mod rollout;
 mod settings;
@@ -27,17 +31,20 @@ use crate::nn::{Module, Moments, Normalizer, ObservationStatistics, Observations
 use crate::rollout::VecEnv;
 pub(super) use actor_critic::ActorCritic;
 use actor_critic::Blueprint;
-pub(super) use batch::{RolloutBatch, Sample};
+pub(super) use batch::{Means, Plan, RolloutBatch};
 pub(super) use family::{FAMILY, find_idle, update_schedule};
-pub(crate) use gae::Gae;
+pub(crate) use gae::{Gae, Link};
 pub(crate) use hooks::OnPolicyHooks;
+#[cfg(feature = "torch")]
+pub(super) use losses::Samples;
+pub(super) use losses::{PolicyLoss, Sample};
 pub(super) use policy_gradient::policy_gradient_update;
 use rollout::Collector;
 pub(crate) use rollout::Rollout;
 pub(crate) use settings::OnPolicySettings;
 
-/// A sample also takes its step, log-probability, value, return, advantage, target and place in an epoch.
-const BOOKKEEPING_FLOATS: usize = 10;
+/// A sample also takes its step, log-probability, value, return, advantage, target, link and place in an epoch.
+const BOOKKEEPING_FLOATS: usize = 16;
 
 /// How an algorithm learns from a rollout.
 pub(super) trait OnPolicyUpdate: 'static {
@@ -133,7 +140,7 @@ impl<U: OnPolicyUpdate> OnPolicy<U> {
         let steps_left = (self.config.total_steps - envs.steps()).div_ceil(learning.envs as u64);
         let normalizer = self.normalizer();
         let collector = Collector {
-            actor: &*self.networks.actor,
+            actor: &self.networks.actor,
             distribution: &self.distribution,
             has_value: self.networks.actor.model().outputs() > self.distribution.width(),
             normalizer: normalizer.as_ref(),
@@ -145,14 +152,18 @@ impl<U: OnPolicyUpdate> OnPolicy<U> {
                 1
             }),
         };
-        self.rollout.collect(envs, steps_left.min(settings.rollout_steps as u64) as usize, &collector)
+        let collected =
+            self.rollout.collect(envs, steps_left.min(settings.rollout_steps as u64) as usize, &collector);
+        #[cfg(feature = "torch")]
+        let collected = collected.map_err(crate::nn::torch::naming(on_device::ROLLOUT_SIZE));
+        collected
     }
 
     /// The normaliser learns before the networks do, so that the last update sees the one that is exported.
     fn normalize_rollout(&mut self) {
         self.state.observations.add(self.rollout.observations.rows(0..self.rollout.steps.len()).values);
         if let Some(normalizer) = self.normalizer() {
-            let chunk = batch::INFERENCE_BATCH * values_in(&self.spec);
+            let chunk = on_host::INFERENCE_BATCH * values_in(&self.spec);
             self.rollout.observations.values.par_chunks_mut(chunk).for_each(|rows| normalizer.apply(rows));
         }
     }
@@ -186,7 +197,8 @@ fn check_memory(
     spec: &Spec,
     samples: usize,
 ) -> Result<()> {
-    let bytes = spec.image.map_or(0, |image| image.size()) + spec.mask_length();
+    // The torch engine has a copy of each new frame, which may be on the host too.
+    let bytes = spec.image.map_or(0, |image| image.size() + image.size() / image.planes) + spec.mask_length();
     let per_sample = values_in(spec)
         + bytes / size_of::<f32>()
         + spec.actions.len()

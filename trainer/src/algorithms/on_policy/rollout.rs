@@ -7,12 +7,10 @@ use rayon::prelude::*;
 use simulator::Step;
 
 use crate::algorithms::Learning;
-use crate::algorithms::actor::normalized_inputs;
+
 use crate::divergence::check_finite;
-use crate::nn::Network;
-use crate::nn::Normalizer;
-use crate::nn::Observations;
 use crate::nn::distribution::{Distribution, mask_logits};
+use crate::nn::{Module, Normalizer, Observations};
 use crate::rollout::{EnvGroup, VecEnv};
 
 /// Each buffer holds every step of the first agent, then those of the second, and so on through the copies.
@@ -35,7 +33,7 @@ pub(crate) struct Rollout {
 
 /// Chooses the actions of a rollout.
 pub(super) struct Collector<'a> {
-    pub actor: &'a dyn Network,
+    pub actor: &'a Module,
     pub distribution: &'a Distribution,
     /// Whether each of the actor's rows ends with a value.
     pub has_value: bool,
@@ -45,8 +43,19 @@ pub(super) struct Collector<'a> {
     pub sequence_steps: usize,
 }
 
-/// One group's part of each buffer.
-type Share<'a> = (&'a mut [f32], &'a mut [f32], &'a mut [Option<Step>]);
+/// One group of copies, with its part of each of the rollout's buffers.
+struct GroupRollout<'a> {
+    group: &'a mut EnvGroup,
+    actions: &'a mut [f32],
+    log_probabilities: &'a mut [f32],
+    steps: &'a mut [Option<Step>],
+    /// There is one for each agent of each copy.
+    seen: Vec<Seen>,
+    // Each step reuses these buffers.
+    drawn: Vec<f32>,
+    scratch: Vec<f32>,
+    latest: Vec<Step>,
+}
 
 /// What one agent saw.
 struct Seen {
@@ -57,7 +66,10 @@ struct Seen {
 }
 
 impl Rollout {
-    /// Each group plays its whole stretch without waiting for the others.
+    /// The groups that the actor sees as one batch play their whole stretch without waiting for the others.
+    ///
+    /// On the native engine each group is a batch. On the torch engine half of them are, so that one half steps on the
+    /// cores while the device acts for the other.
     pub(super) fn collect(&mut self, envs: &mut VecEnv, length: usize, collector: &Collector) -> Result<()> {
         let outputs = envs.spec().actions.len();
         let agents = envs.spec().agents;
@@ -70,13 +82,20 @@ impl Rollout {
             self.steps.clear();
             self.steps.resize(samples, None);
             let share = length * agents * groups[0].copies();
-            let shares = (
-                self.actions.par_chunks_mut(share * outputs),
-                self.log_probabilities.par_chunks_mut(share),
-                self.steps.par_chunks_mut(share),
-            );
-            let jobs = groups.par_iter_mut().zip(shares).with_max_len(1);
-            jobs.map(|(group, share)| collector.play(group, share)).collect::<Result<Vec<_>>>()
+            let shares = (self.actions.chunks_mut(share * outputs))
+                .zip(self.log_probabilities.chunks_mut(share))
+                .zip(self.steps.chunks_mut(share));
+            let own = |(group, ((actions, log_probabilities), steps))| {
+                let (seen, drawn, scratch, latest) = Default::default();
+                GroupRollout { group, actions, log_probabilities, steps, seen, drawn, scratch, latest }
+            };
+            let mut groups: Vec<_> = groups.iter_mut().zip(shares).map(own).collect();
+            let in_batch = if collector.actor.engine().is_native() { 1 } else { groups.len().div_ceil(2) };
+            groups
+                .par_chunks_mut(in_batch)
+                .with_max_len(1)
+                .try_for_each(|batch| collector.play(batch, length))?;
+            Ok(groups.into_iter().map(|group| group.seen).collect::<Vec<_>>())
         })?;
         let copies = || groups.iter().flatten();
         self.values = copies().flat_map(|copy| &copy.values).copied().collect();
@@ -99,54 +118,94 @@ impl Rollout {
 }
 
 impl Collector<'_> {
-    fn play(&self, group: &mut EnvGroup, (actions, log_probabilities, steps): Share) -> Result<Vec<Seen>> {
-        let agents = group.spec().agents;
-        let width = self.distribution.width();
-        let rows_in_group = agents * group.copies();
-        let length = steps.len() / rows_in_group;
-        let stride = width + usize::from(self.has_value);
-        let outputs = group.spec().actions.len();
-        let [mut rows, mut drawn] = [stride, outputs].map(|width| vec![0.0; rows_in_group * width]);
-        let mut normalized = Vec::new();
-        let mut scratch = vec![0.0; width];
-        let mut latest = vec![Step::default(); group.copies()];
-        let room = |rows| Observations::like(group.observations(), rows);
-        let mut seen: Vec<_> = (0..rows_in_group)
-            .map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) })
-            .collect();
-        let mut hidden_state = group.observations().hidden_state.clone();
+    /// Returns the length of a row of the actor's outputs.
+    fn stride(&self) -> usize {
+        self.distribution.width() + usize::from(self.has_value)
+    }
+
+    /// Plays `length` steps in groups that the actor sees as one batch. Only the last can be smaller than the first.
+    fn play(&self, groups: &mut [GroupRollout], length: usize) -> Result<()> {
+        groups.par_iter_mut().for_each(|group| group.prepare(self, length));
+        let agents: usize = groups.iter().map(|group| group.seen.len()).sum();
+        let [width, state_size] =
+            [self.stride(), self.actor.model().hidden_state_size()].map(|width| width * groups[0].seen.len());
+        let mut inputs = Observations::default();
+        let mut rows = vec![0.0; agents * self.stride()];
+        let mut hidden_state = vec![0.0; agents * self.actor.model().hidden_state_size()];
         for time in 0..length {
-            let observations = group.observations();
-            let inputs = normalized_inputs(observations.all(), self.normalizer, &mut normalized);
-            self.actor.advance(inputs, &mut rows, &mut hidden_state)?;
-            check_finite(&rows, "the policy's outputs")?;
-            for (agent, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
-                let observation = observations.row(agent);
-                seen.acted_on.push(observation);
-                seen.values.extend(row.get(width));
-                mask_logits(row, observation.masks);
+            inputs.clear_for(groups[0].group.observations());
+            groups.iter().for_each(|own| inputs.push(own.group.observations().all()));
+            if let Some(normalizer) = self.normalizer {
+                normalizer.apply(&mut inputs.values);
             }
-            for (copy, rng) in group.noise(self.noise_steps, self.learning.held_noise_share).enumerate() {
-                for agent in copy * agents..(copy + 1) * agents {
-                    let sample = agent * length + time;
-                    let action = &mut drawn[agent * outputs..][..outputs];
-                    log_probabilities[sample] =
-                        self.distribution.sample(&rows[agent * stride..][..width], rng, action, &mut scratch);
-                    actions[sample * outputs..][..outputs].copy_from_slice(action);
-                }
+            self.actor.advance(inputs.all(), &mut rows, &mut hidden_state)?;
+            if let [only] = groups {
+                only.step(self, time, &mut rows, &hidden_state)?;
+                continue;
             }
-            for (agent, taught) in group.teacher_actions().enumerate() {
-                actions[(agent * length + time) * outputs..][..taught.len()].copy_from_slice(taught);
-            }
-            group.set_hidden_state(&hidden_state);
-            group.step(&drawn, &mut latest, |agent, step, next| {
-                let step = self.learning.training_step(step);
-                steps[agent * length + time] = Some(step);
-                if !step.terminated && (step.truncated || time + 1 == length) {
-                    seen[agent].cut_off.push(next);
-                }
+            let jobs = groups.par_iter_mut().zip(rows.par_chunks_mut(width)).enumerate();
+            jobs.try_for_each(|(index, (group, rows))| {
+                group.step(self, time, rows, &hidden_state[index * state_size..])
             })?;
         }
-        Ok(seen)
+        Ok(())
+    }
+}
+
+impl GroupRollout<'_> {
+    fn prepare(&mut self, collector: &Collector, length: usize) {
+        let agents = self.steps.len() / length;
+        let room = |rows| Observations::like(self.group.observations(), rows);
+        self.seen = (0..agents)
+            .map(|_| Seen { acted_on: room(length), values: Vec::new(), cut_off: room(0) })
+            .collect();
+        self.drawn = vec![0.0; self.actions.len() / length];
+        self.scratch = vec![0.0; collector.distribution.width()];
+        self.latest = vec![Step::default(); self.group.copies()];
+    }
+
+    /// Draws each agent's action from its row of the actor's outputs, and steps the copies. `hidden_state` starts with
+    /// this group's.
+    fn step(
+        &mut self,
+        collector: &Collector,
+        time: usize,
+        rows: &mut [f32],
+        hidden_state: &[f32],
+    ) -> Result<()> {
+        let Self { group, actions, log_probabilities, steps, seen, drawn, scratch, latest } = self;
+        let Collector { distribution, learning, noise_steps, .. } = *collector;
+        let agents = group.spec().agents;
+        let outputs = group.spec().actions.len();
+        let length = steps.len() / seen.len();
+        let width = distribution.width();
+        let stride = collector.stride();
+        check_finite(rows, "the policy's outputs")?;
+        for (agent, (seen, row)) in seen.iter_mut().zip(rows.chunks_exact_mut(stride)).enumerate() {
+            let observation = group.observations().row(agent);
+            seen.acted_on.push(observation);
+            seen.values.extend(row.get(width));
+            mask_logits(row, observation.masks);
+        }
+        for (copy, rng) in group.noise(noise_steps, learning.held_noise_share).enumerate() {
+            for agent in copy * agents..(copy + 1) * agents {
+                let sample = agent * length + time;
+                let action = &mut drawn[agent * outputs..][..outputs];
+                log_probabilities[sample] =
+                    distribution.sample(&rows[agent * stride..][..width], rng, action, scratch);
+                actions[sample * outputs..][..outputs].copy_from_slice(action);
+            }
+        }
+        for (agent, taught) in group.teacher_actions().enumerate() {
+            actions[(agent * length + time) * outputs..][..taught.len()].copy_from_slice(taught);
+        }
+        group.set_hidden_state(&hidden_state[..group.observations().hidden_state.len()]);
+        group.step(drawn, latest, |agent, step, next| {
+            let step = learning.training_step(step);
+            steps[agent * length + time] = Some(step);
+            if !step.terminated && (step.truncated || time + 1 == length) {
+                seen[agent].cut_off.push(next);
+            }
+        })
     }
 }

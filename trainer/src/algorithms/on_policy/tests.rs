@@ -7,12 +7,12 @@ use tch::{Kind, Tensor};
 
 use super::*;
 use crate::algorithms::a2c::{self, A2c};
+use crate::nn::Engine;
 use crate::nn::conv_tests::convolved;
 use crate::nn::distribution::tests::density;
 use crate::nn::oracle::{
     assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, traced,
 };
-use crate::nn::{Engine, Init, NetworkState};
 
 const SMALL: &str = "hidden=19,13 envs=3 rollout_steps=7 max_gradient_norm=inf gamma=0.9 gae_lambda=0.8 \
     normalize_rewards=false normalize_advantages=none entropy_bonus=0.05 value_coefficient=0.3";
@@ -44,7 +44,8 @@ fn critic_of(learner: &OnPolicy<A2c>) -> &Module {
 
 fn advantages(learner: &OnPolicy<A2c>, values: &Tensor, lambda: f32) -> Tensor {
     let values = Vec::<f32>::try_from(values.detach().to_kind(Kind::Float)).unwrap();
-    doubles(&Gae { gamma: 0.9, lambda, reward_scale: 1.0 }.advantages(&learner.rollout, &values))
+    let links = Gae { gamma: 0.9, lambda, reward_scale: 1.0 }.links(&learner.rollout, values.len());
+    doubles(&gae::advantages(&links, &values))
 }
 
 #[test]
@@ -59,7 +60,7 @@ fn a_policy_step_descends_the_textbook_losses() {
     {
         let (mut learner, mut episodes) = start(env, settings, engine);
         let case = format!("{settings} with {engine}");
-        let [actor, critic] = [learner.actor(), critic_of(&learner)].map(|network| traced(&**network));
+        let [actor, critic] = [learner.actor(), critic_of(&learner)].map(|network| traced(network));
         learner.iterate(&mut episodes).unwrap();
 
         let samples = learner.rollout.steps.len() as i64;
@@ -67,7 +68,7 @@ fn a_policy_step_descends_the_textbook_losses() {
         let lambda = if settings.contains("value_lambda") { 1.0 } else { 0.8 };
         let targets = advantages(&learner, &values, lambda) + values.narrow(0, 0, samples).detach();
         let loss = (values.narrow(0, 0, samples) - targets).square().mean(Kind::Double) * 0.3;
-        assert_stepped_on(&**critic_of(&learner), &loss, &critic, &case);
+        assert_stepped_on(critic_of(&learner), &loss, &critic, &case);
 
         let mut advantages = advantages(&learner, &values, 0.8);
         if settings.contains("normalize_advantages") {
@@ -79,7 +80,7 @@ fn a_policy_step_descends_the_textbook_losses() {
                 let (log_probability, entropy) = density(&learner.distribution, &rows.get(index), action);
                 -advantages.get(index) * log_probability - entropy * 0.05
             });
-        assert_stepped_on(&**learner.actor(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
+        assert_stepped_on(learner.actor(), &(terms.sum::<Tensor>() / samples as f64), &actor, &case);
     }
 }
 
@@ -118,7 +119,7 @@ fn one_network_descends_both_losses_on_the_choices_that_each_mask_allowed() {
         Ok(Adapter::new(env.spec()).adapt_as_bytes(env))
     };
     let (mut learner, mut episodes) = start_in(make, "normalize_observations=false", both_engines()[1]);
-    let parameters = traced(&**learner.actor());
+    let parameters = traced(learner.actor());
     learner.iterate(&mut episodes).unwrap();
 
     let observations = &learner.rollout.observations;
@@ -134,46 +135,37 @@ fn one_network_descends_both_losses_on_the_choices_that_each_mask_allowed() {
         let advantage = advantages.get(index);
         (&value - value.detach() - &advantage).square() * 0.3 - advantage * log_probability - entropy * 0.05
     });
-    assert_stepped_on(&**learner.actor(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
+    assert_stepped_on(learner.actor(), &(terms.sum::<Tensor>() / 21.0), &parameters, "a shared trunk");
 }
 
 #[test]
 fn a_clipped_value_takes_the_larger_of_the_two_errors() {
-    for engine in both_engines() {
-        let (mut learner, mut episodes) = start("CartPole-v1", "value_clip=0.05", engine);
-        learner.collect(&mut episodes).unwrap();
-        let mut moved = critic_of(&learner).target_copy().unwrap();
-        let init = Init { output_gain: 3.0, ..Init::VALUE };
-        let parameters = moved.model().initial_parameters(init, &mut Pcg64::seed_from_u64(2));
-        moved.set_state(&NetworkState::untrained(parameters)).unwrap();
-        let [before, after] = [critic_of(&learner), &moved].map(|network| traced(&**network));
-        let batch = RolloutBatch {
-            config: &learner.config,
-            settings: &learner.settings,
-            distribution: &learner.distribution,
-            rollout: &learner.rollout,
-            reward_scale: 1.0,
-            steps_before: 0,
-            actor_rate: 1.0,
-        };
-        let estimates = batch.estimate_advantages(&learner.networks).unwrap();
-        let found =
-            batch.optimize_critic(&mut *moved, &estimates, [&batch.indices()[..]].into_iter()).unwrap();
+    let (learner, _) = start("CartPole-v1", "value_clip=0.5", both_engines()[0]);
+    let loss = losses::ValueLoss::new(&learner.settings);
+    let mut rng = Pcg64::seed_from_u64(2);
+    let columns: [Vec<f32>; 3] = [(); 3].map(|()| (0..50).map(|_| rng.random_range(-1.0..1.0)).collect());
 
-        let [old, new] =
-            [&before, &after].map(|parameters| rows(&learner, critic_of(&learner), parameters).view(-1));
-        let advantages = advantages(&learner, &old, 0.8);
-        let [old, new] = [old.detach(), new].map(|values| values.narrow(0, 0, 21));
-        let clipped = &old + (&new - &old).clamp(-0.05, 0.05);
-        let [plain, limited] = [new, clipped].map(|values| (values - &advantages - &old).square());
-        assert!(
-            (2..20).contains(&limited.greater_tensor(&plain).sum(Kind::Int64).int64_value(&[])),
-            "both must be covered"
-        );
-        let loss = plain.maximum(&limited).mean(Kind::Double) * 0.3;
-        assert_close(&[found], &loss, "the loss");
-        assert_stepped_on(&*moved, &loss, &after, "its gradient");
-    }
+    let [new, old, targets] = columns.each_ref().map(|column| doubles(column).set_requires_grad(true));
+    let clipped = &old + (&new - &old).clamp(-0.5, 0.5);
+    let [plain, limited] = [&new, &clipped].map(|values| (values - &targets).square());
+    let is_limited = limited.greater_tensor(&(&plain + 1e-9));
+    assert!((5..45).contains(&is_limited.sum(Kind::Int64).int64_value(&[])), "both must be covered");
+    let expected = plain.maximum(&limited) * 0.3;
+    expected.sum(Kind::Double).backward();
+
+    let mut gradient = [0.0; 50];
+    let each = |(index, grad): (usize, &mut f32)| {
+        loss.per_sample(columns[0][index], columns[1][index], columns[2][index], grad)
+    };
+    let found: Vec<f32> = gradient.iter_mut().enumerate().map(each).collect();
+    assert_close(&found, &expected, "the loss");
+    assert_close(&gradient, &new.grad(), "its gradient");
+
+    let [new, old, targets] = columns.map(|column| Tensor::from_slice(&column).set_requires_grad(true));
+    let on_tensors = loss.on_tensors(&new, &old, &targets).unwrap();
+    on_tensors.sum(Kind::Float).backward();
+    assert_close(&found, &on_tensors, "the loss on tensors");
+    assert_close(&gradient, &new.grad(), "its gradient on tensors");
 }
 
 #[test]
@@ -181,7 +173,7 @@ fn an_action_is_stored_as_it_was_drawn_and_not_as_it_was_clipped() {
     let (mut learner, mut episodes) =
         start("Pendulum-v1", "initial_deviation=5 normalize_observations=false", both_engines()[0]);
     learner.collect(&mut episodes).unwrap();
-    let rows = rows(&learner, learner.actor(), &traced(&**learner.actor()));
+    let rows = rows(&learner, learner.actor(), &traced(learner.actor()));
     let densities = (0..)
         .zip(learner.rollout.actions.chunks(1))
         .map(|(index, action)| density(&learner.distribution, &rows.get(index), action).0);

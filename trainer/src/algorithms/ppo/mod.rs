@@ -9,10 +9,17 @@ mod tests;
 use anyhow::Result;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "torch")]
+use tch::Tensor;
 
-use super::on_policy::{self, ActorCritic, OnPolicy, OnPolicySettings, OnPolicyUpdate, RolloutBatch, Sample};
+use super::on_policy::{
+    self, ActorCritic, Means, OnPolicy, OnPolicySettings, OnPolicyUpdate, Plan, PolicyLoss, RolloutBatch,
+    Sample,
+};
 use super::{AlgorithmEntry, CriticRate, Metrics, Minibatches};
 use crate::nn::distribution::{Density, Distribution};
+#[cfg(feature = "torch")]
+use crate::nn::torch::Computed;
 use crate::settings::{Group, name_of};
 use settings::{PpoSettings, Surrogate};
 
@@ -77,31 +84,29 @@ impl OnPolicyUpdate for Ppo {
     ) -> Result<Metrics> {
         let settings = &self.settings;
 
-        // Compute the advantage estimates Â and the critic's targets (equations 11 and 12).
-        let estimates = batch.estimate_advantages(networks)?;
-
-        // Fix the objective for this update. Only the KL penalty needs the whole of π_old.
-        let old_policy = settings.has_kl_penalty().then(|| batch.policy_outputs(networks)).transpose()?;
+        // Fix the objective for this update.
         let objective = Objective {
             distribution: batch.distribution,
             epsilon: match settings.surrogate_objective {
                 Surrogate::Clipping => settings.clip_schedule.at(settings.clip_range, batch.progress()),
                 _ => f32::INFINITY,
             },
-            beta: adaptive.beta as f32,
-            old_policy: old_policy.as_deref(),
+            beta: settings.has_kl_penalty().then_some(adaptive.beta as f32),
             entropy_coefficient: batch.entropy_coefficient(),
         };
 
-        // Optimise it, and the value loss c₁ (V(s) − R)², for K epochs of minibatches (equation 9).
+        // Compute the advantage estimates Â (equations 11 and 12). Then optimise the objective, and the value loss
+        // c₁ (V(s) − R)², for K epochs of minibatches (equation 9). Only the KL penalty needs the whole of π_old.
         let epochs: Vec<_> = (0..settings.epochs).map(|_| batch.shuffled(rng)).collect();
-        let minibatches = || epochs.iter().flat_map(|epoch| epoch.chunks(self.minibatch_size));
-        let for_actor_and_critic = [minibatches(), minibatches()];
+        let plan = Plan {
+            epochs: &epochs,
+            minibatch_size: self.minibatch_size,
+            critic_passes: 1,
+            keeps_old_policy: settings.has_kl_penalty(),
+        };
         let batch = &batch.with_actor_rate(RATE_FACTOR.powi(-adaptive.rate_cuts));
-        let ([policy_loss, entropy, approx_kl, clip_fraction], value_loss) =
-            batch.optimize(networks, &estimates, for_actor_and_critic, |sample, outputs, gradient| {
-                objective.policy_loss(sample, outputs, gradient)
-            })?;
+        let Means { policy: [policy_loss, entropy, approx_kl, clip_fraction], value_loss, kl } =
+            batch.optimize(networks, &plan, &objective)?;
         let mut metrics = vec![
             ("policy_loss", policy_loss),
             ("value_loss", value_loss),
@@ -115,9 +120,8 @@ impl OnPolicyUpdate for Ppo {
             adaptive.adapt_rate(approx_kl.into(), target);
         }
 
-        // Measure how far the policy has moved, and adapt β to that (section 4).
-        if let Some(old_policy) = old_policy {
-            let kl = mean_kl(batch.distribution, &old_policy, &batch.policy_outputs(networks)?);
+        // Adapt β to how far the policy has moved (section 4).
+        if let Some(kl) = kl {
             metrics.extend([("kl", kl), ("kl_coefficient", adaptive.beta as f32)]);
             if settings.surrogate_objective == Surrogate::KlPenalty {
                 adaptive.adapt_beta(kl.into(), settings.kl_target);
@@ -144,17 +148,14 @@ struct Objective<'a> {
     distribution: &'a Distribution,
     /// An objective that does not clip has an infinite ε.
     epsilon: f32,
-    beta: f32,
-    /// The outputs of π_old for every sample, if the objective has a KL penalty.
-    old_policy: Option<&'a [f32]>,
+    /// The coefficient of the KL penalty, if the objective has one.
+    beta: Option<f32>,
     entropy_coefficient: f32,
 }
 
-impl Objective<'_> {
-    /// Writes one sample's gradient at the actor's outputs.
-    ///
-    /// Returns the loss without the entropy bonus, the entropy, an estimate of the divergence, and whether r was clipped.
-    fn policy_loss(&self, sample: Sample, outputs: &[f32], gradient: &mut [f32]) -> [f32; 4] {
+/// The metrics are the loss without the entropy bonus, the entropy, an estimate of the divergence, and whether r was clipped.
+impl PolicyLoss<4> for Objective<'_> {
+    fn per_sample(&self, sample: Sample, outputs: &[f32], gradient: &mut [f32]) -> [f32; 4] {
         let advantage = sample.advantage;
         let mut metrics = [0.0; 4];
         self.distribution.differentiate(outputs, sample.action, gradient, |density| {
@@ -175,11 +176,29 @@ impl Objective<'_> {
         });
 
         // The KL penalty adds its own loss and gradient (equation 8).
-        if let Some(old_policy) = self.old_policy {
-            let old_outputs = &old_policy[sample.index * outputs.len()..][..outputs.len()];
-            metrics[0] += self.beta * self.distribution.divergence(old_outputs, outputs, self.beta, gradient);
+        if let Some(beta) = self.beta {
+            metrics[0] += beta * self.distribution.divergence(sample.old_outputs, outputs, beta, gradient);
         }
         metrics
+    }
+
+    #[cfg(feature = "torch")]
+    fn on_tensors(&self, samples: &on_policy::Samples, outputs: &Tensor) -> Computed<(Tensor, [Tensor; 4])> {
+        let Density { log_probability, entropy } = self.distribution.densities(outputs, &samples.actions)?;
+        let log_ratio = log_probability.f_sub(&samples.old_log_probabilities)?;
+        let ratio = log_ratio.f_exp()?;
+        let clipped_ratio = ratio.f_clamp(f64::from(1.0 - self.epsilon), f64::from(1.0 + self.epsilon))?;
+        let surrogate =
+            ratio.f_mul(&samples.advantages)?.f_minimum(&clipped_ratio.f_mul(&samples.advantages)?)?;
+        let mut policy_loss = surrogate.f_neg()?;
+        if let Some(beta) = self.beta {
+            let kl = self.distribution.divergences(&samples.old_outputs, outputs)?;
+            policy_loss = policy_loss.f_add(&kl.f_mul_scalar(f64::from(beta))?)?;
+        }
+        let loss = policy_loss.f_sub(&entropy.f_mul_scalar(f64::from(self.entropy_coefficient))?)?;
+        let approx_kl = ratio.f_sub_scalar(1.0)?.f_sub(&log_ratio)?;
+        let is_clipped = clipped_ratio.f_ne_tensor(&ratio)?.f_to_kind(tch::Kind::Float)?;
+        Ok((loss, [policy_loss, entropy, approx_kl, is_clipped]))
     }
 }
 
@@ -197,14 +216,4 @@ impl Adaptive {
             self.beta = (self.beta * 2.0).min(BETA_BOUNDS[1]);
         }
     }
-}
-
-/// Returns the mean of KL(π_old ‖ π) over the samples.
-fn mean_kl(distribution: &Distribution, old_policy: &[f32], policy: &[f32]) -> f32 {
-    let width = distribution.width();
-    let mut unused_gradient = vec![0.0; width];
-    let pairs = old_policy.chunks(width).zip(policy.chunks(width));
-    let total: f64 =
-        pairs.map(|(old, new)| f64::from(distribution.divergence(old, new, 0.0, &mut unused_gradient))).sum();
-    (total / (policy.len() / width) as f64) as f32
 }

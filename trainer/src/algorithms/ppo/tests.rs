@@ -1,4 +1,4 @@
-//! The hand-derived gradients against autograd, on the objectives as the paper writes them.
+//! The hand-derived gradients against autograd, on the objectives as the paper writes them and on their tensor forms.
 
 use rand::{RngExt, SeedableRng};
 use tch::Tensor;
@@ -26,17 +26,28 @@ fn the_actor_gradient_is_that_of_each_objective() {
             let drawn = distribution.sample(&row, &mut rng, &mut action, &mut gradient);
             let old = drawn + rng.random_range(-0.4..0.4);
             let advantage = rng.random_range(-2.0..2.0);
-            let old_policy = (beta > 0.0).then_some(&old_row[..]);
+
             let objective = Objective {
                 distribution,
                 epsilon: clip_range,
-                beta,
-                old_policy,
+                beta: (beta > 0.0).then_some(beta),
                 entropy_coefficient: ENTROPY_BONUS,
             };
-            let sample = Sample { index: 0, action: &action, old_log_probability: old, advantage };
-            let metrics = objective.policy_loss(sample, &row, &mut gradient);
+            let sample =
+                Sample { action: &action, old_log_probability: old, advantage, old_outputs: &old_row };
+            let metrics = objective.per_sample(sample, &row, &mut gradient);
             clipped += metrics[3];
+
+            let [outputs, actions, old_outputs] =
+                [&row, &action, &old_row].map(|row| Tensor::from_slice(row).unsqueeze(0));
+            let [old_log_probabilities, advantages] =
+                [old, advantage].map(|value| Tensor::from_slice(&[value]));
+            let samples = on_policy::Samples { actions, old_log_probabilities, advantages, old_outputs };
+            let (loss, on_tensors) =
+                objective.on_tensors(&samples, &outputs.set_requires_grad(true)).unwrap();
+            loss.backward();
+            assert_close(&gradient, &outputs.grad(), "the gradient on tensors");
+            assert_close(&metrics, &Tensor::hstack(&on_tensors), "the metrics on tensors");
 
             let [old, advantage, clip_range, beta] = [old, advantage, clip_range, beta].map(f64::from);
             let traced = doubles(&row).set_requires_grad(true);

@@ -2,12 +2,19 @@
 
 use anyhow::Result;
 use rand::Rng;
+#[cfg(feature = "torch")]
+use {rand_pcg::Pcg64, tch::Tensor};
 
+#[cfg(feature = "torch")]
+use super::squashed::draw_on_device;
 use super::squashed::fill_with_normals;
 use super::{ActorUpdate, Sac};
+#[cfg(feature = "torch")]
+use crate::algorithms::off_policy::{DeviceTransitions, paired, upload_normals};
 use crate::algorithms::off_policy::{Transitions, concatenate, mean};
-use crate::nn::OptimizerSettings;
-use crate::nn::Rows;
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, Loss};
+use crate::nn::{OptimizerSettings, Rows};
 
 impl Sac {
     /// Each critic's loss is half its squared distance from the soft Bellman target.
@@ -79,5 +86,54 @@ impl Sac {
         self.draws
             .draw(&self.rows, self.actor.model().outputs() / 2, |scores| fill_with_normals(scores, rng));
         concatenate(observations, &self.draws.actions, self.draws.log_probabilities.len(), &mut self.pairs);
+    }
+}
+
+/// The same on the torch engine.
+#[cfg(feature = "torch")]
+impl Sac {
+    pub(super) fn update_critics_on_device(
+        &mut self,
+        batch: &DeviceTransitions,
+        temperature: &Tensor,
+        optimizer: OptimizerSettings,
+        rng: &mut Pcg64,
+    ) -> Computed {
+        let rows = self.actor.torch().infer(&batch.after)?;
+        let [actions, log_probabilities] = draw_on_device(&rows, &upload_normals(&batch.actions, rng)?)?;
+        let next_values = self.critics.min_targets_on_device(&paired(&batch.after, &actions)?)?;
+        let soft_values = next_values.f_sub(&temperature.f_mul(&log_probabilities)?)?;
+        let targets = batch.rewards.f_addcmul(&batch.discounts, &soft_values)?;
+        let pairs = paired(&batch.before, &batch.actions)?;
+        self.critics
+            .regress_on_device(&pairs, [&batch.actions, &targets], optimizer, |values, _| values.f_view([-1]))
+    }
+
+    /// Returns the fields of an [`ActorUpdate`].
+    pub(super) fn update_actor_on_device(
+        &mut self,
+        batch: &DeviceTransitions,
+        temperatures: &Tensor,
+        optimizer: OptimizerSettings,
+        rng: &mut Pcg64,
+    ) -> Computed {
+        let [first, second] = self.critics.0.each_ref().map(|critic| critic.online.torch());
+        let target_entropy = self.settings.target_entropy * batch.actions.size()[1] as f64;
+        let columns = [&upload_normals(&batch.actions, rng)?, temperatures];
+        let stepped = self.actor.torch_mut().step(
+            &batch.before,
+            columns,
+            optimizer,
+            |rows, observations, [scores, temperatures]| {
+                let [actions, log_probabilities] = draw_on_device(rows, &scores)?;
+                let pairs = paired(observations, &actions)?;
+                let values = first.forward(&pairs)?.f_minimum(&second.forward(&pairs)?)?.f_view([-1])?;
+                let loss = temperatures.f_mul(&log_probabilities)?.f_sub(&values)?;
+                let metrics =
+                    vec![loss.shallow_clone(), log_probabilities.f_neg()?, loss.f_full_like(target_entropy)?];
+                Ok(Loss { loss, metrics })
+            },
+        )?;
+        Ok(stepped.metrics)
     }
 }

@@ -3,11 +3,19 @@
 //! With several actions, a step's value is the sum of those of its choices.
 
 use anyhow::Result;
+#[cfg(feature = "torch")]
+use tch::{Kind, Tensor};
 
 use super::{ActorUpdate, Sac};
+#[cfg(feature = "torch")]
+use crate::algorithms::off_policy::DeviceTransitions;
 use crate::algorithms::off_policy::{Critic, Transitions, mean};
 use crate::nn::OptimizerSettings;
 use crate::nn::distribution::{Categorical, mask_logits, softmax};
+#[cfg(feature = "torch")]
+use crate::nn::distribution::{entropies, masked};
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, Loss, row_sums};
 
 /// What the policy makes of one observation.
 #[derive(Default)]
@@ -121,4 +129,79 @@ fn regress(critic: &mut Critic, choices: &Categorical, batch: &Transitions, targ
         loss += 0.5 * error * error / samples as f32;
     }
     Ok(loss)
+}
+
+/// The same on the torch engine.
+#[cfg(feature = "torch")]
+impl Sac {
+    pub(super) fn update_discrete_critics_on_device(
+        &mut self,
+        batch: &DeviceTransitions,
+        temperature: &Tensor,
+        optimizer: OptimizerSettings,
+    ) -> Computed {
+        let choices = &self.choices;
+        let logs = choices
+            .log_softmax(&masked(&self.actor.torch().infer(&batch.after)?, batch.after.masks.as_ref())?)?;
+        let values = self.critics.infer_on_device(|critic| &critic.target, &batch.after)?;
+        let next_values =
+            summed_values(choices, &logs, &values)?.f_div_scalar(choices.choices.len() as f64)?;
+        let targets = batch
+            .rewards
+            .f_addcmul(&batch.discounts, &next_values.f_addcmul(temperature, &entropies(&logs)?)?)?;
+        self.critics.regress_on_device(
+            &batch.before,
+            [&batch.actions, &targets],
+            optimizer,
+            |values, actions| choices.sum_of_chosen(values, actions),
+        )
+    }
+
+    /// Returns the fields of an [`ActorUpdate`].
+    pub(super) fn update_discrete_actor_on_device(
+        &mut self,
+        batch: &DeviceTransitions,
+        temperatures: &Tensor,
+        optimizer: OptimizerSettings,
+    ) -> Computed {
+        let choices = &self.choices;
+        let entropy_share = self.settings.entropy_share;
+        let [first, second] = self.critics.infer_on_device(|critic| &critic.online, &batch.before)?;
+        let columns = [&first, &second, temperatures];
+        let stepped = self.actor.torch_mut().step(
+            &batch.before,
+            columns,
+            optimizer,
+            |logits, inputs, [first, second, temperatures]| {
+                let logs_of = |logits: &Tensor| choices.log_softmax(&masked(logits, inputs.masks.as_ref())?);
+                let logs = logs_of(logits)?;
+                let entropy = entropies(&logs)?;
+                let values = summed_values(choices, &logs, &[first, second])?;
+                let loss_with = |values: &Tensor| values.f_addcmul(&temperatures, &entropy)?.f_neg();
+                let policy_loss = loss_with(&values.f_div_scalar(choices.choices.len() as f64)?)?;
+                let target_entropy =
+                    entropies(&logs_of(&logits.f_zeros_like()?)?)?.f_mul_scalar(entropy_share)?;
+                Ok(Loss { loss: loss_with(&values)?, metrics: vec![policy_loss, entropy, target_entropy] })
+            },
+        )?;
+        Ok(stepped.metrics)
+    }
+}
+
+/// Returns the expected value by the lower critic, as each action sees it, summed over the actions. Its gradient
+/// reaches each action's probabilities through that action's term alone.
+#[cfg(feature = "torch")]
+fn summed_values(choices: &Categorical, logs: &Tensor, [first, second]: &[Tensor; 2]) -> Computed {
+    let shares = logs.f_exp()?;
+    let with_other_actions = |values: &Tensor| {
+        if choices.choices.len() == 1 {
+            return Ok(values.shallow_clone());
+        }
+        let terms = shares.f_detach()?.f_mul(values)?;
+        let own = choices.for_each_action(&terms, |terms| {
+            terms.f_sum_dim_intlist(2, true, Kind::Float)?.f_expand_as(terms)
+        })?;
+        values.f_add(&row_sums(&terms)?.f_unsqueeze(1)?.f_sub(&own)?)
+    };
+    row_sums(&shares.f_mul(&with_other_actions(first)?.f_minimum(&with_other_actions(second)?)?)?)
 }

@@ -13,6 +13,8 @@ use anyhow::Result;
 use policy_toolchain::Head;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "torch")]
+use tch::Tensor;
 
 use super::entry::{has_discrete_actions, is_discrete};
 use super::off_policy::{
@@ -21,6 +23,8 @@ use super::off_policy::{
 use super::{AlgorithmEntry, Context, CriticRate, Minibatches, exported_columns};
 use crate::checkpoint::Checkpoint;
 use crate::nn::distribution::Categorical;
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, Parameters, transfer::download, transfer::upload};
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Scalar, values_in};
 use crate::settings::Group;
 use settings::SacSettings;
@@ -59,6 +63,8 @@ pub(super) struct Sac {
     critics: TwinCritics,
     log_temperature: Scalar,
     state: State,
+    #[cfg(feature = "torch")]
+    on_device: Option<OnDevice>,
     // Each update reuses these buffers.
     rows: Vec<f32>,
     draws: SquashedSamples,
@@ -80,6 +86,31 @@ struct ActorUpdate {
     policy_loss: f32,
     entropy: f32,
     target_entropy: f32,
+}
+
+/// On the torch engine, these take the place of the temperature and of the latest [`ActorUpdate`], from the first update on.
+#[cfg(feature = "torch")]
+struct OnDevice {
+    log_temperature: Parameters,
+    actor: Tensor,
+}
+
+#[cfg(feature = "torch")]
+impl OnDevice {
+    fn new(sac: &Sac) -> Computed<Self> {
+        let device = sac.actor.torch().device();
+        let ActorUpdate { policy_loss, entropy, target_entropy } = sac.state.actor;
+        Ok(Self {
+            log_temperature: Parameters::new(&(&sac.log_temperature).into(), device)?,
+            actor: upload(&[policy_loss, entropy, target_entropy], &[3], device)?,
+        })
+    }
+
+    fn download(&self) -> Computed<(Scalar, ActorUpdate)> {
+        let latest = download(&self.actor)?;
+        let actor = ActorUpdate { policy_loss: latest[0], entropy: latest[1], target_entropy: latest[2] };
+        Ok((self.log_temperature.state()?.into(), actor))
+    }
 }
 
 impl OffPolicyUpdate<4> for Sac {
@@ -105,6 +136,8 @@ impl OffPolicyUpdate<4> for Sac {
             policy_delay: config.settings::<PolicyDelay>().policy_delay,
             choices: Categorical::of(spec),
             state: State::default(),
+            #[cfg(feature = "torch")]
+            on_device: None,
             rows: Vec::new(),
             draws: SquashedSamples::default(),
             pairs: Vec::new(),
@@ -170,9 +203,47 @@ impl OffPolicyUpdate<4> for Sac {
         Ok([self.state.actor.policy_loss, value_loss, self.state.actor.entropy, temperature])
     }
 
+    #[cfg(feature = "torch")]
+    fn update_on_device(
+        &mut self,
+        _: u64,
+        batch: &off_policy::DeviceTransitions,
+        optimizer: OptimizerSettings,
+        rng: &mut Pcg64,
+    ) -> Result<[Tensor; 4]> {
+        let mut own = self.on_device.take().map_or_else(|| OnDevice::new(self), Ok)?;
+        let temperature = own.log_temperature.values.f_exp()?;
+        let is_discrete = self.head() == Head::Argmax;
+        let value_loss = match is_discrete {
+            true => self.update_discrete_critics_on_device(batch, &temperature, optimizer)?,
+            false => self.update_critics_on_device(batch, &temperature, optimizer, rng)?,
+        };
+        self.critics.on_both(|critic| critic.update_target(self.tau))?;
+        if self.state.critic_updates.is_multiple_of(self.policy_delay) {
+            let temperatures = temperature.f_expand_as(&batch.rewards)?;
+            own.actor = match is_discrete {
+                true => self.update_discrete_actor_on_device(batch, &temperatures, optimizer)?,
+                false => self.update_actor_on_device(batch, &temperatures, optimizer, rng)?,
+            };
+            if self.settings.learn_temperature {
+                let gradient = temperature.f_mul(&own.actor.f_get(1)?.f_sub(&own.actor.f_get(2)?)?)?;
+                _ = own.log_temperature.optimizer_step(&[gradient], &[], optimizer)?;
+            }
+        }
+        self.state.critic_updates += 1;
+        let latest = &self.on_device.insert(own).actor;
+        Ok([latest.f_get(0)?, value_loss, latest.f_get(1)?, temperature])
+    }
+
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.actor.save("actor", checkpoint)?;
         self.critics.save(checkpoint)?;
+        #[cfg(feature = "torch")]
+        if let Some(own) = &self.on_device {
+            let (log_temperature, actor) = own.download()?;
+            checkpoint.put("sac", &State { actor, ..self.state })?;
+            return checkpoint.put("log_temperature", &log_temperature);
+        }
         checkpoint.put("sac", &self.state)?;
         checkpoint.put("log_temperature", &self.log_temperature)
     }
@@ -183,6 +254,8 @@ impl OffPolicyUpdate<4> for Sac {
         self.log_temperature = checkpoint.get("log_temperature")?;
         // A checkpoint of a run that had no `policy_delay` may lack this.
         self.state = checkpoint.get("sac").unwrap_or_default();
+        #[cfg(feature = "torch")]
+        self.on_device.take();
         Ok(())
     }
 }

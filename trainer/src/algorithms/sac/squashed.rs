@@ -6,9 +6,13 @@ use std::ops::RangeInclusive;
 use pulp::{Simd, WithSimd};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
+#[cfg(feature = "torch")]
+use tch::Tensor;
 
 use crate::nn::distribution::LOG_ROOT_TAU;
 use crate::nn::math::{exp, ln_one_plus};
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, row_sums};
 
 pub(super) const LOG_STD_RANGE: RangeInclusive<f32> = -20.0..=2.0;
 
@@ -57,6 +61,18 @@ impl SquashedSamples {
             }
         }
     }
+}
+
+/// Does what [`SquashedSamples::draw`] does, with these standard normal `scores`. Returns the actions and their log-probabilities.
+#[cfg(feature = "torch")]
+pub(super) fn draw_on_device(rows: &Tensor, scores: &Tensor) -> Computed<[Tensor; 2]> {
+    let halves = rows.f_chunk(2, 1)?;
+    let log_stds = halves[1].f_clamp(f64::from(*LOG_STD_RANGE.start()), f64::from(*LOG_STD_RANGE.end()))?;
+    let unsquashed = halves[0].f_addcmul(&log_stds.f_exp()?, scores)?;
+    // The logarithm of tanh's derivative is 2 log 2 − 2 u − 2 softplus(−2 u), which stays finite far out.
+    let fall = unsquashed.f_add(&unsquashed.f_mul_scalar(-2.0)?.f_softplus()?)?.f_mul_scalar(2.0)?;
+    let fixed = scores.f_square()?.f_mul_scalar_(0.5)?.f_add_scalar_(f64::from(LOG_ROOT_TAU + 2.0 * LN_2))?;
+    Ok([unsquashed.f_tanh()?, row_sums(&fall.f_sub(&log_stds)?.f_sub(&fixed)?)?])
 }
 
 pub(super) fn fill_with_normals(scores: &mut [f32], rng: &mut impl Rng) {

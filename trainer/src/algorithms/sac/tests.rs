@@ -7,6 +7,7 @@ use tch::{Kind, Tensor};
 
 use super::squashed::LOG_STD_RANGE;
 use super::*;
+use crate::algorithms::off_policy::tests::update_once;
 use crate::nn::oracle::{
     assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
 };
@@ -63,11 +64,11 @@ fn an_update_descends_the_papers_three_losses() {
             ..Default::default()
         };
 
-        let actor = traced(&*learner.actor);
-        let critics = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
-        let targets = learner.critics.0.each_ref().map(|critic| traced(&*critic.target));
+        let actor = traced(&learner.actor);
+        let critics = learner.critics.0.each_ref().map(|critic| traced(&critic.online));
+        let targets = learner.critics.0.each_ref().map(|critic| traced(&critic.target));
         let [policy_loss, value_loss, entropy, _] =
-            learner.update(0, &batch, OPTIMIZER, &mut rng.clone()).unwrap();
+            update_once(&mut learner, 0, &batch, OPTIMIZER, &mut rng.clone());
 
         let rows = |values: &[f32]| doubles(values).view([SAMPLES as i64, -1]);
         let value = |critic: &Tensor, observations: &[f32], actions: &Tensor| {
@@ -85,9 +86,9 @@ fn an_update_descends_the_papers_three_losses() {
             (value(critic, &batch.observations, &rows(&batch.actions)) - &goal).square().mean(Kind::Double)
                 / 2.0
         });
-        let updated = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
+        let updated = learner.critics.0.each_ref().map(|critic| traced(&critic.online));
         for (index, critic) in learner.critics.0.iter().enumerate() {
-            assert_stepped_on(&*critic.online, &losses[index], &critics[index], &case);
+            assert_stepped_on(&critic.online, &losses[index], &critics[index], &case);
             assert_close(
                 &critic.target.state().unwrap().parameters,
                 &targets[index].lerp(&updated[index], TAU),
@@ -98,12 +99,15 @@ fn an_update_descends_the_papers_three_losses() {
 
         let (soft_values, expected_entropy) = soft_value(&updated, &batch.observations);
         let loss = -soft_values.mean(Kind::Double);
-        assert_stepped_on(&*learner.actor, &loss, &actor, &case);
+        assert_stepped_on(&learner.actor, &loss, &actor, &case);
         assert_close(&[policy_loss, entropy], &Tensor::stack(&[&loss, &expected_entropy], 0), &case);
 
         let log_temperature = Tensor::from(TEMPERATURE.ln()).set_requires_grad(true);
         (log_temperature.exp() * (expected_entropy + ACTIONS as f64)).backward();
-        let moment = serde_json::to_value(&learner.log_temperature).unwrap()["moments"][0].as_f64().unwrap();
+        let mut checkpoint = Checkpoint::default();
+        learner.save(&mut checkpoint).unwrap();
+        let moment =
+            checkpoint.get::<serde_json::Value>("log_temperature").unwrap()["moments"][0].as_f64().unwrap();
         assert_close(&[moment as f32], &(log_temperature.grad() * 0.1), &case);
     }
 }
@@ -136,10 +140,10 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
             ..Default::default()
         };
 
-        let actor = traced(&*learner.actor);
-        let critics = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
-        let targets = learner.critics.0.each_ref().map(|critic| traced(&*critic.target));
-        learner.update(0, &batch, OPTIMIZER, &mut rng).unwrap();
+        let actor = traced(&learner.actor);
+        let critics = learner.critics.0.each_ref().map(|critic| traced(&critic.online));
+        let targets = learner.critics.0.each_ref().map(|critic| traced(&critic.target));
+        update_once(&mut learner, 0, &batch, OPTIMIZER, &mut rng);
 
         let rows =
             |network: &Tensor, observations: &[f32]| outputs_of(&shape, network, &doubles(observations));
@@ -154,11 +158,11 @@ fn a_discrete_update_descends_the_expected_losses_over_the_allowed_choices() {
         let taken = doubles(&batch.actions).to_kind(Kind::Int64).view([-1, 1]);
         for (critic, before) in learner.critics.0.iter().zip(&critics) {
             let errors = rows(before, &batch.observations).gather(1, &taken, false).view(-1) - &goal;
-            assert_stepped_on(&*critic.online, &(errors.square().mean(Kind::Double) / 2.0), before, &case);
+            assert_stepped_on(&critic.online, &(errors.square().mean(Kind::Double) / 2.0), before, &case);
         }
-        let updated = learner.critics.0.each_ref().map(|critic| traced(&*critic.online));
+        let updated = learner.critics.0.each_ref().map(|critic| traced(&critic.online));
         let loss = -soft_value(&updated, &batch.observations, &batch.masks).mean(Kind::Double);
-        assert_stepped_on(&*learner.actor, &loss, &actor, &case);
+        assert_stepped_on(&learner.actor, &loss, &actor, &case);
     }
 }
 
@@ -188,7 +192,7 @@ fn the_actor_waits_for_its_delay_and_the_critics_keep_a_rate_of_their_own() {
         };
         for update in 0..7 {
             let before = parameters(&learner);
-            learner.update(0, &batch, optimizer, &mut Pcg64::seed_from_u64(1)).unwrap();
+            update_once(&mut learner, 0, &batch, optimizer, &mut Pcg64::seed_from_u64(1));
             let moves = before.iter().zip(parameters(&learner)).map(|(before, after)| {
                 before.iter().zip(after).map(|(before, after)| (after - before).abs()).fold(0.0, f32::max)
             });

@@ -5,7 +5,12 @@ use std::ops::Range;
 use rand::{Rng, RngExt};
 use simulator::Spec;
 
+#[cfg(feature = "torch")]
+use tch::{Kind, Tensor};
+
 use super::Density;
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, row_sums, transfer::upload_indices};
 
 /// A lower exponent would send subnormal floats, which are many times slower, through the backward pass.
 const MIN_EXPONENT: f32 = -30.0;
@@ -18,6 +23,13 @@ pub(crate) fn mask_logits(row: &mut [f32], allowed: &[bool]) {
     row.iter_mut()
         .zip(allowed)
         .for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
+}
+
+/// Does what [`mask_logits`] does to a batch. The logits stay finite, so that no gradient is zero times infinity.
+#[cfg(feature = "torch")]
+pub(crate) fn masked(logits: &Tensor, allowed: Option<&Tensor>) -> Computed {
+    allowed
+        .map_or(Ok(logits.shallow_clone()), |allowed| logits.f_masked_fill(&allowed.f_logical_not()?, -1e30))
 }
 
 /// An independent categorical distribution for each action. A row holds each action's logits in turn.
@@ -107,6 +119,66 @@ impl Categorical {
         }
         divergence
     }
+}
+
+/// The same on tensors, which have a row for each sample.
+#[cfg(feature = "torch")]
+impl Categorical {
+    /// Applies `work` to each action's columns, and returns its results in their place.
+    ///
+    /// `work` is given all the actions that have one number of choices, by sample, action and choice, as a grid of
+    /// actions has too many to take one by one.
+    pub(crate) fn for_each_action(&self, rows: &Tensor, work: impl Fn(&Tensor) -> Computed) -> Computed {
+        let on_columns = |columns: &Tensor, width: usize| {
+            work(&columns.f_unflatten(1, [-1, width as i64])?)?.f_flatten(1, 2)
+        };
+        let widths = std::collections::BTreeSet::from_iter(self.choices.iter().copied());
+        if widths.len() == 1 {
+            return on_columns(rows, self.choices[0]);
+        }
+        let columns_of = |&width: &usize| self.spans().filter(move |span| span.len() == width).flatten();
+        let order: Vec<usize> = widths.iter().flat_map(columns_of).collect();
+        let mut places = vec![0; order.len()];
+        (0..).zip(&order).for_each(|(place, &column)| places[column] = place);
+        // `gather` is far faster than `index_select` along the last axis.
+        let reordered = |rows: &Tensor, order: Vec<usize>| {
+            rows.f_gather(1, &upload_indices(order, rows.device())?.f_expand_as(rows)?, false)
+        };
+        let sizes: Vec<i64> = widths.iter().map(|width| columns_of(width).count() as i64).collect();
+        let groups = reordered(rows, order)?.f_split_with_sizes(sizes, 1)?;
+        let results = groups.iter().zip(widths).map(|(columns, width)| on_columns(columns, width));
+        reordered(&Tensor::f_cat(&results.collect::<Computed<Vec<_>>>()?, 1)?, places)
+    }
+
+    /// Returns each choice's log-probability.
+    pub(crate) fn log_softmax(&self, logits: &Tensor) -> Computed {
+        self.for_each_action(logits, |logits| logits.f_log_softmax(2, Kind::Float))
+    }
+
+    /// Returns the sum of each row's values at the choices that its actions made.
+    pub(crate) fn sum_of_chosen(&self, rows: &Tensor, actions: &Tensor) -> Computed {
+        let mut columns = actions.f_to_kind(Kind::Int64)?;
+        if self.choices.len() > 1 {
+            columns = columns.f_add(&upload_indices(self.spans().map(|span| span.start), rows.device())?)?;
+        }
+        row_sums(&rows.f_gather(1, &columns, false)?)
+    }
+
+    pub(super) fn densities(&self, rows: &Tensor, actions: &Tensor) -> Computed<Density<Tensor>> {
+        let logs = self.log_softmax(rows)?;
+        Ok(Density { log_probability: self.sum_of_chosen(&logs, actions)?, entropy: entropies(&logs)? })
+    }
+
+    pub(super) fn divergences(&self, old: &Tensor, rows: &Tensor) -> Computed {
+        let log_before = self.log_softmax(old)?;
+        row_sums(&log_before.f_exp()?.f_mul(&log_before.f_sub(&self.log_softmax(rows)?)?)?)
+    }
+}
+
+/// Returns each row's entropy, from its choices' log-probabilities.
+#[cfg(feature = "torch")]
+pub(crate) fn entropies(logs: &Tensor) -> Computed {
+    row_sums(&logs.f_exp()?.f_mul(logs)?)?.f_neg()
 }
 
 fn floored_exp(exponent: f32) -> f32 {

@@ -5,7 +5,12 @@ use std::ops::Range;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
+#[cfg(feature = "torch")]
+use tch::{Kind, Tensor};
+
 use super::Density;
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, row_sums};
 
 /// This is ½ log 2π.
 pub(crate) const LOG_ROOT_TAU: f32 = 0.918_938_5;
@@ -120,5 +125,44 @@ impl Gaussian {
             self.add_grad(row, index, weight * (1.0 - spread), gradient);
         }
         divergence
+    }
+}
+
+/// The same on tensors, which have a row for each sample.
+#[cfg(feature = "torch")]
+impl Gaussian {
+    fn means_and_log_stds(&self, rows: &Tensor) -> Computed<[Tensor; 2]> {
+        let widths = [self.actions, self.features, self.log_stds()].map(|width| width as i64);
+        let parts = rows.f_split_with_sizes(widths, 1)?;
+        if self.features == 0 {
+            return Ok([parts[0].shallow_clone(), parts[2].shallow_clone()]);
+        }
+        let stds = parts[2].f_exp()?.f_unflatten(1, [widths[0], widths[1]])?;
+        let contributions = stds.f_mul(&parts[1].f_detach()?.f_unsqueeze(1)?)?;
+        let variances = contributions.f_square()?.f_sum_dim_intlist(2, false, Kind::Float)?;
+        Ok([
+            parts[0].shallow_clone(),
+            variances.f_add_scalar(f64::from(MIN_VARIANCE))?.f_log()?.f_mul_scalar(0.5)?,
+        ])
+    }
+
+    pub(super) fn densities(&self, rows: &Tensor, actions: &Tensor) -> Computed<Density<Tensor>> {
+        let [means, log_stds] = self.means_and_log_stds(rows)?;
+        let z_scores = actions.f_sub(&means)?.f_div(&log_stds.f_exp()?)?;
+        let log_scale = row_sums(&log_stds)?.f_add_scalar(self.actions as f64 * f64::from(LOG_ROOT_TAU))?;
+        Ok(Density {
+            log_probability: row_sums(&z_scores.f_square()?)?.f_mul_scalar(-0.5)?.f_sub(&log_scale)?,
+            entropy: log_scale.f_add_scalar(0.5 * self.actions as f64)?,
+        })
+    }
+
+    pub(super) fn divergences(&self, old: &Tensor, rows: &Tensor) -> Computed {
+        let [old_means, log_before] = self.means_and_log_stds(old)?;
+        let [means, log_now] = self.means_and_log_stds(rows)?;
+        let variance_of = |log_stds: &Tensor| log_stds.f_mul_scalar(2.0)?.f_exp();
+        let shifts = means.f_sub(&old_means)?;
+        let spreads =
+            variance_of(&log_before)?.f_addcmul(&shifts, &shifts)?.f_div(&variance_of(&log_now)?)?;
+        row_sums(&log_now.f_sub(&log_before)?.f_add(&spreads.f_sub_scalar(1.0)?.f_mul_scalar(0.5)?)?)
     }
 }

@@ -6,8 +6,15 @@ mod gaussian;
 pub(crate) mod tests;
 
 use rand::Rng;
+#[cfg(feature = "torch")]
+use tch::Tensor;
+
+#[cfg(feature = "torch")]
+use super::torch::Computed;
 
 pub(crate) use categorical::{Categorical, argmax, mask_logits, softmax};
+#[cfg(feature = "torch")]
+pub(crate) use categorical::{entropies, masked};
 pub(crate) use gaussian::{Gaussian, LOG_ROOT_TAU};
 
 #[derive(Clone)]
@@ -18,9 +25,9 @@ pub(crate) enum Distribution {
 
 /// An action's log-probability and the distribution's entropy, each summed over the action's dimensions.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Density {
-    pub log_probability: f32,
-    pub entropy: f32,
+pub(crate) struct Density<T = f32> {
+    pub log_probability: T,
+    pub entropy: T,
 }
 
 impl Distribution {
@@ -77,6 +84,28 @@ impl Distribution {
         match self {
             Self::Categorical(categorical) => categorical.divergence(old, row, weight, gradient),
             Self::Gaussian(gaussian) => gaussian.divergence(old, row, weight, gradient),
+        }
+    }
+}
+
+/// The same on tensors, which have a row for each sample. Autograd gives their gradients.
+#[cfg(feature = "torch")]
+impl Distribution {
+    pub(crate) fn densities(&self, rows: &Tensor, actions: &Tensor) -> Computed<Density<Tensor>> {
+        match self {
+            Self::Categorical(categorical) => categorical.densities(rows, actions),
+            Self::Gaussian(gaussian) => gaussian.densities(rows, actions),
+        }
+    }
+
+    pub(crate) fn cross_entropies(&self, rows: &Tensor, actions: &Tensor) -> Computed {
+        self.densities(rows, actions)?.log_probability.f_neg()
+    }
+
+    pub(crate) fn divergences(&self, old: &Tensor, rows: &Tensor) -> Computed {
+        match self {
+            Self::Categorical(categorical) => categorical.divergences(old, rows),
+            Self::Gaussian(gaussian) => gaussian.divergences(old, rows),
         }
     }
 }

@@ -1,96 +1,40 @@
-//! A network from vectors to vectors on libtorch, such as an [`Mlp`].
+//! An [`Mlp`] on libtorch.
 
-use std::any::Any;
-use std::ops::Range;
-use std::sync::Mutex;
+use std::ops::RangeInclusive;
 
-use anyhow::{Context, Result};
-use tch::{Device, TchError, Tensor};
+use tch::Tensor;
 
-use super::parameters::{Parameters, gradient, part};
-use super::sharded::Trace;
-use super::{activate, brief, layer_norm, lock, loss_with, upload};
-use crate::nn::Rows;
-use crate::nn::{Mlp, Model, Network, NetworkState, OptimizerSettings};
+use super::{Computed, Forward, Inputs, Trace, activate, layer_norm};
+use crate::nn::{Mlp, Model};
 
-/// The forward pass of a model that maps each input vector to an output vector.
-pub(crate) trait Function: Send + 'static {
-    /// Returns the length of a row of inputs.
-    fn inputs(&self) -> usize;
+/// A shard has about this many multiply-accumulates at the least, beside which its calls into libtorch cost little.
+const MIN_SHARD_WORK: usize = 1 << 23;
+/// A shard's widest layer has about this many values at the most, which stay in a core's cache.
+const MAX_SHARD_VALUES: usize = 1 << 18;
+const MIN_SHARD: usize = 128;
 
-    /// Splits the parameters, in their order, into the tensors that [`Self::through`] takes.
-    fn parts(&self, parameters: &Tensor) -> Result<Vec<Tensor>, TchError>;
-
-    fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError>;
-}
-
-impl Function for Mlp {
-    fn inputs(&self) -> usize {
-        self.inputs()
+impl Forward for Mlp {
+    /// The parts are each layer's weights and biases, and then any constants.
+    fn shapes(&self) -> Vec<Vec<usize>> {
+        let layers = self.layers().flat_map(|layer| {
+            let weights = if layer.is_norm { vec![layer.outputs] } else { vec![layer.outputs, layer.inputs] };
+            [weights, vec![layer.outputs]]
+        });
+        layers.chain((self.constants > 0).then(|| vec![self.constants])).collect()
     }
 
-    fn parts(&self, parameters: &Tensor) -> Result<Vec<Tensor>, TchError> {
-        parts(self, parameters)
+    fn forward(&self, parts: &[Tensor], inputs: &Inputs) -> Computed<Trace> {
+        through(self, parts, &inputs.values).map(Trace::from)
     }
 
-    fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
-        through(self, parts, inputs)
+    fn shard_sizes(&self) -> RangeInclusive<usize> {
+        let most = (MAX_SHARD_VALUES / self.widths.iter().max().unwrap_or(&1)).max(MIN_SHARD);
+        (MIN_SHARD_WORK / self.parameters()).clamp(MIN_SHARD, most)..=most
     }
 }
 
-pub(crate) struct DenseNetwork {
-    tensors: Mutex<Tensors>,
-    /// The buffer that `forward` and `input_gradient` return.
-    results: Vec<f32>,
-}
-
-struct Tensors {
-    shape: Box<dyn Function>,
-    parameters: Parameters,
-    /// The weights and biases, as views of `parameters`.
-    parts: Vec<Tensor>,
-    /// The inputs and the outputs of the last `forward`, with the graph between them.
-    traced: Option<[Tensor; 2]>,
-}
-
-impl DenseNetwork {
-    pub(crate) fn boxed(
-        shape: impl Function,
-        state: &NetworkState,
-        device: Device,
-    ) -> Result<Box<dyn Network>> {
-        let parameters = Parameters::new(state, device)?;
-        let parts = shape.parts(&parameters.values)?;
-        let tensors = Tensors { shape: Box::new(shape), parameters, parts, traced: None };
-        Ok(Box::new(Self { tensors: Mutex::new(tensors), results: Vec::new() }))
-    }
-
-    fn download(&mut self, tensor: &Tensor) -> Result<&[f32]> {
-        self.results.resize(tensor.numel(), 0.0);
-        tensor.f_copy_data(&mut self.results, tensor.numel()).map_err(brief)?;
-        Ok(&self.results)
-    }
-}
-
-/// Returns each layer's weights and biases, and then any constants.
-pub(crate) fn parts(shape: &Mlp, parameters: &Tensor) -> Result<Vec<Tensor>, TchError> {
-    let mut parts = Vec::new();
-    for layer in shape.layers() {
-        let axes = [layer.outputs, layer.inputs];
-        parts.push(part(parameters, layer.weights, if layer.is_norm { &axes[..1] } else { &axes })?);
-        parts.push(part(parameters, layer.biases, &[layer.outputs])?);
-    }
-    if shape.constants > 0 {
-        parts.push(part(
-            parameters,
-            shape.parameters() - shape.constants..shape.parameters(),
-            &[shape.constants],
-        )?);
-    }
-    Ok(parts)
-}
-
-pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
+/// Returns the values after as many layers as there are parts for.
+pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Computed {
     let mut values = inputs.shallow_clone();
     let (layers, constants) = parts.as_chunks::<2>();
     let mut appended = Vec::new();
@@ -115,66 +59,4 @@ pub(super) fn through(shape: &Mlp, parts: &[Tensor], inputs: &Tensor) -> Result<
     }
     appended.insert(0, values);
     Tensor::f_cat(&appended, 1)
-}
-
-pub(super) fn trace(shape: &Mlp, parameters: &Tensor, inputs: &[f32]) -> Result<Trace, TchError> {
-    let parts = parts(shape, parameters)?;
-    let inputs = upload(inputs, &[-1, shape.inputs() as i64], parameters.device())?;
-    through(shape, &parts, &inputs).map(|outputs| Trace::new(parts, outputs))
-}
-
-impl Tensors {
-    /// Runs the forward pass, and returns the input and output tensors.
-    fn run(&self, inputs: &[f32]) -> Result<[Tensor; 2], TchError> {
-        let rows = (inputs.len() / self.shape.inputs()) as i64;
-        let inputs =
-            upload(inputs, &[rows, -1], self.parameters.values.device())?.f_set_requires_grad(true)?;
-        self.shape.through(&self.parts, &inputs).map(|outputs| [inputs, outputs])
-    }
-
-    /// Returns the last `forward`'s inputs, and a surrogate loss that has this gradient at its outputs.
-    fn take_loss(&mut self, output_gradient: &[f32]) -> Result<[Tensor; 2]> {
-        let [inputs, outputs] = self.traced.take().context("a gradient needs a `forward` before it")?;
-        Ok([inputs, loss_with(output_gradient, &outputs).map_err(brief)?])
-    }
-}
-
-impl Network for DenseNetwork {
-    fn infer(&self, inputs: Rows, outputs: &mut [f32]) -> Result<()> {
-        let [_, computed] = tch::no_grad(|| lock(&self.tensors).run(inputs.values)).map_err(brief)?;
-        computed.f_copy_data(outputs, computed.numel()).map_err(brief)
-    }
-
-    fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
-        let [inputs, outputs] = lock(&self.tensors).run(inputs.values).map_err(brief)?;
-        lock(&self.tensors).traced = Some([inputs, outputs.shallow_clone()]);
-        self.download(&outputs)
-    }
-
-    fn optimizer_step(&mut self, output_gradient: &[f32], optimizer: OptimizerSettings) -> Result<f32> {
-        let mut tensors = lock(&self.tensors);
-        let [_, loss] = tensors.take_loss(output_gradient)?;
-        let gradient = gradient(&loss, &tensors.parts).map_err(brief)?;
-        tensors.parameters.optimizer_step(vec![gradient], optimizer).map_err(brief)
-    }
-
-    fn input_gradient(&mut self, output_gradient: &[f32], columns: Range<usize>) -> Result<&[f32]> {
-        let [inputs, loss] = lock(&self.tensors).take_loss(output_gradient)?;
-        let gradient = || {
-            let whole = Tensor::f_run_backward(&[loss], &[inputs], false, false)?;
-            whole[0].f_narrow(1, columns.start as i64, columns.len() as i64)?.f_contiguous()
-        };
-        self.download(&gradient().map_err(brief)?)
-    }
-
-    fn soft_update(&mut self, online: &dyn Network, tau: f32) -> Result<()> {
-        let online: &Self = (online as &dyn Any)
-            .downcast_ref()
-            .context("a target network must be on its online network's engine")?;
-        lock(&self.tensors).parameters.soft_update(&lock(&online.tensors).parameters, tau)
-    }
-
-    fn state(&self) -> Result<NetworkState> {
-        lock(&self.tensors).parameters.state()
-    }
 }

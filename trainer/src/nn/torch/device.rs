@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result, ensure};
 use policy_toolchain::Observer;
-use tch::{Cuda, Device, Kind};
+use tch::{Cuda, Device};
 
-use super::{brief, upload};
+use super::brief;
+use super::transfer::{download, upload};
 use crate::nn::DeviceChoice;
 
-/// Below this many parameters, launching a GPU's kernels costs more than they save.
-const MIN_PARAMETERS_FOR_CUDA: usize = 200_000;
 const NEEDS: &str = "PyPI's libtorch needs a CUDA 13 driver, and a GPU of compute capability 7.5 or later";
 
-pub(crate) fn resolve(choice: DeviceChoice, parameters: usize, observer: &dyn Observer) -> Result<Device> {
-    let (device, note) = choose(choice, parameters, || Cuda::device_count() as usize, probe)?;
+/// Returns the device that was asked for. `auto` takes a GPU if there is one that works.
+pub(crate) fn resolve(choice: DeviceChoice, observer: &dyn Observer) -> Result<Device> {
+    let (device, note) = choose(choice, || Cuda::device_count() as usize, probe)?;
     if let Some(note) = note {
         observer.note(note);
     }
@@ -22,12 +22,11 @@ pub(crate) fn resolve(choice: DeviceChoice, parameters: usize, observer: &dyn Ob
 /// Returns the device, and the reason if `auto` had to pass over a GPU.
 fn choose(
     choice: DeviceChoice,
-    parameters: usize,
     count_gpus: impl FnOnce() -> usize,
     probe: impl Fn(Device) -> Result<()>,
 ) -> Result<(Device, Option<String>)> {
     match choice {
-        DeviceChoice::Auto if parameters >= MIN_PARAMETERS_FOR_CUDA => {
+        DeviceChoice::Auto => {
             let mut note = None;
             for index in 0..count_gpus() {
                 let Err(error) = probe(Device::Cuda(index)) else { return Ok((Device::Cuda(index), None)) };
@@ -37,7 +36,7 @@ fn choose(
             }
             Ok((Device::Cpu, note))
         }
-        DeviceChoice::Auto | DeviceChoice::Cpu => Ok((Device::Cpu, None)),
+        DeviceChoice::Cpu => Ok((Device::Cpu, None)),
         DeviceChoice::Cuda(index) => {
             let found = count_gpus();
             ensure!(
@@ -55,8 +54,8 @@ fn choose(
 /// Fails if the device cannot run a kernel. libtorch lists a GPU even if it has no kernels for it.
 fn probe(device: Device) -> Result<()> {
     let compute = || {
-        let ones = upload(&[1.0; 4], &[2, 2], device)?.f_relu()?;
-        ones.f_mm(&ones)?.f_sum(Kind::Float)?.f_double_value(&[])
+        let ones = upload(&[1f32; 4], &[2, 2], device)?.f_relu()?;
+        download(&ones.f_mm(&ones)?)
     };
     compute().map(drop).map_err(brief)
 }
@@ -69,7 +68,6 @@ mod tests {
     fn chosen(choice: DeviceChoice, gpus: usize) -> Result<(Device, Option<String>)> {
         choose(
             choice,
-            usize::MAX,
             || gpus,
             |device| {
                 ensure!(device != Device::Cuda(0), "no kernel image is available");

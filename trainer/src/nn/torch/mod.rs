@@ -1,33 +1,42 @@
-//! Networks on libtorch, on the CPU or on CUDA.
+//! The torch engine: networks, their inputs and their optimisers as tensors, on the CPU or on CUDA.
+//!
+//! A GPU runs behind the host, which only queues its work. So nothing here reads a tensor but [`transfer`].
 
 mod convolutional;
-pub(crate) mod dense;
+mod dense;
 mod device;
-pub(crate) mod parameters;
+mod failure;
+mod forward;
+mod frames;
+mod inputs;
+mod network;
+mod parameters;
 pub(crate) mod recurrent;
-mod sharded;
+#[allow(unsafe_code)]
+pub(crate) mod transfer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, anyhow};
-use tch::{Device, Kind, TchError, Tensor};
+use tch::{Kind, TchError, Tensor};
 
-pub(crate) use dense::{DenseNetwork, Function};
 pub(super) use device::resolve;
-pub(crate) use sharded::{ShardedModel, ShardedNetwork, Trace};
+pub(crate) use failure::{OutOfMemory, brief, naming};
+pub(crate) use forward::{Forward, Trace};
+pub(crate) use frames::Slot;
+pub(crate) use inputs::Inputs;
+pub(crate) use network::{Loss, Stepped, TorchNetwork};
+pub(crate) use parameters::Parameters;
 
 use super::HiddenActivation;
 use super::activation::LEAKY_RELU_SLOPE;
 use super::mlp::LAYER_NORM_EPSILON;
 
+/// The result of a computation on tensors.
+pub(crate) type Computed<T = Tensor> = Result<T, TchError>;
+
 /// Locks tensors, which are behind a mutex because they cannot be shared between threads.
 fn lock<T>(tensors: &Mutex<T>) -> MutexGuard<'_, T> {
     tensors.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Returns a surrogate loss whose gradient at `outputs` is the given one, so that autograd does the rest.
-fn loss_with(output_gradient: &[f32], outputs: &Tensor) -> Result<Tensor, TchError> {
-    outputs.f_mul(&upload(output_gradient, &outputs.size(), outputs.device())?)?.f_sum(Kind::Float)
 }
 
 /// Limits libtorch to the calling thread, as its sums would otherwise depend on the number of threads. Each
@@ -37,19 +46,13 @@ fn use_one_thread() {
     SINGLE_THREADED.with(|()| {});
 }
 
-/// Makes a tensor of this shape on the device.
-pub(crate) fn upload(values: &[f32], size: &[i64], device: Device) -> Result<Tensor, TchError> {
-    use_one_thread();
-    Tensor::f_from_slice(values)?.f_view(size)?.f_to_device(device)
-}
-
-/// Keeps the first line of an error, as libtorch follows it with a long C++ backtrace.
-fn brief(error: TchError) -> anyhow::Error {
-    anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
+/// Returns the sum of each row.
+pub(crate) fn row_sums(rows: &Tensor) -> Computed {
+    rows.f_sum_dim_intlist(1, false, Kind::Float)
 }
 
 /// Returns the values after an activation function.
-fn activated(activation: HiddenActivation, values: &Tensor) -> Result<Tensor, TchError> {
+fn activated(activation: HiddenActivation, values: &Tensor) -> Computed {
     match activation {
         HiddenActivation::Relu => values.f_relu(),
         HiddenActivation::Tanh => values.f_tanh(),
@@ -61,7 +64,7 @@ fn activated(activation: HiddenActivation, values: &Tensor) -> Result<Tensor, Tc
 }
 
 /// Does what [`activated`] does, but in place for ReLU and tanh, whose gradients need only the result.
-fn activate(activation: HiddenActivation, mut values: Tensor) -> Result<Tensor, TchError> {
+fn activate(activation: HiddenActivation, mut values: Tensor) -> Computed {
     match activation {
         HiddenActivation::Relu => values.f_relu_(),
         HiddenActivation::Tanh => values.f_tanh_(),
@@ -69,6 +72,6 @@ fn activate(activation: HiddenActivation, mut values: Tensor) -> Result<Tensor, 
     }
 }
 
-fn layer_norm(values: &Tensor, gains: &Tensor, biases: &Tensor) -> Result<Tensor, TchError> {
+fn layer_norm(values: &Tensor, gains: &Tensor, biases: &Tensor) -> Computed {
     values.f_layer_norm(gains.size(), Some(gains), Some(biases), LAYER_NORM_EPSILON.into(), false)
 }

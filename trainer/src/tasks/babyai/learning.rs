@@ -7,7 +7,7 @@ use simulator::tasks::babyai::{Dialogue, Role};
 
 use super::turns::Turns;
 use crate::algorithms::Metrics;
-use crate::algorithms::on_policy::{Gae, OnPolicyHooks, Rollout};
+use crate::algorithms::on_policy::{Gae, Link, OnPolicyHooks, Rollout};
 use crate::nn::{Model, ModelBuilder};
 use crate::rollout::VecEnv;
 
@@ -18,8 +18,8 @@ impl OnPolicyHooks for PairLearning {
         Ok(Arc::new(Turns::new(self.0, builder)?))
     }
 
-    fn advantages(&self, gae: Gae, rollout: &Rollout, values: &[f32]) -> Vec<f32> {
-        two_track_advantages(gae, rollout, values, !self.0.protocol.conventional)
+    fn links(&self, gae: Gae, rollout: &Rollout, observations: usize) -> Vec<Link> {
+        two_track_links(gae, rollout, observations, !self.0.protocol.conventional)
     }
 
     fn metrics(&self, rollout: &Rollout, envs: &VecEnv) -> Metrics {
@@ -38,38 +38,41 @@ fn entropy(rollout: &Rollout, role: Role) -> f32 {
     own.clone().map(|(_, log_probability)| -log_probability).sum::<f32>() / own.count() as f32
 }
 
-/// Computes [`Gae::advantages`] with a track for each role, whose next value and advantage are those of its own
+/// Computes [`Gae::links`] with a track for each role, whose next value and advantage are those of its own
 /// next turn.
 ///
 /// The other role's turns in between only add their rewards and discounts. If `borrows` is set, the sender's
 /// advantage comes from the receiver's track, as its message changes only what the receiver can achieve.
-fn two_track_advantages(gae: Gae, rollout: &Rollout, values: &[f32], borrows: bool) -> Vec<f32> {
+fn two_track_links(gae: Gae, rollout: &Rollout, observations: usize, borrows: bool) -> Vec<Link> {
     let Gae { gamma, lambda, reward_scale } = gae;
-    let mut bootstrap_values = values.iter().rev().copied();
-    let mut advantages = vec![0.0; rollout.steps.len()];
+    let mut cut_off = (rollout.steps.len()..observations).rev();
+    let mut links: Vec<_> = (0..rollout.steps.len()).map(Link::idle).collect();
     for trajectory in rollout.trajectories().rev() {
-        let mut next_tracks: Option<[(f32, f32); 2]> = None;
+        let mut later_tracks: Option<[Link; 2]> = None;
         for t in trajectory.rev() {
             let Some(step) = rollout.steps[t] else { continue };
-            let next = match next_tracks {
-                _ if step.terminated => [(0.0, 0.0); 2],
-                Some(next) if !step.truncated => next,
+            let later = match later_tracks {
+                _ if step.terminated => [Link { discount: 0.0, ..Link::idle(t) }; 2],
+                Some(later) if !step.truncated => later,
                 _ => {
-                    [(bootstrap_values.next().expect("each step that was cut off has a value after it"), 0.0);
-                        2]
+                    [Link::idle(
+                        cut_off.next().expect("each step that was cut off has an observation after it"),
+                    ); 2]
                 }
             };
-            let reward = step.reward as f32 * reward_scale;
-            let mut tracks =
-                next.map(|(value, advantage)| (reward + gamma * value, gamma * lambda * advantage));
+            let mut tracks = later.map(|link| Link {
+                reward: step.reward as f32 * reward_scale + gamma * link.reward,
+                next: link.next,
+                discount: gamma * link.discount,
+                decay: gamma * lambda * link.decay,
+            });
             let own = usize::from(step.turn);
-            let (target, discounted_advantage) = tracks[if borrows { Role::Receiver as usize } else { own }];
-            advantages[t] = target - values[t] + discounted_advantage;
-            tracks[own] = (values[t], advantages[t]);
-            next_tracks = Some(tracks);
+            links[t] = tracks[if borrows { Role::Receiver as usize } else { own }];
+            tracks[own] = Link { decay: 1.0, ..Link::idle(t) };
+            later_tracks = Some(tracks);
         }
     }
-    advantages
+    links
 }
 
 #[cfg(test)]
@@ -77,6 +80,7 @@ mod tests {
     use simulator::Step;
 
     use super::*;
+    use crate::algorithms::on_policy::gae::advantages;
 
     #[test]
     fn a_sender_borrows_the_receivers_estimates_or_keeps_its_own() {
@@ -85,8 +89,8 @@ mod tests {
         let steps = [message, Step::default(), message, Step::new(8.0, true, false)].map(Some).to_vec();
         let rollout = Rollout { steps, length: 4, ..Rollout::default() };
         let gae = Gae { gamma: 0.5, lambda: 0.5, reward_scale: 1.0 };
-        let [borrowed, own] =
-            [true, false].map(|borrows| two_track_advantages(gae, &rollout, &[1.0, 2.0, 3.0, 4.0], borrows));
+        let [borrowed, own] = [true, false]
+            .map(|borrows| advantages(&two_track_links(gae, &rollout, 4, borrows), &[1.0, 2.0, 3.0, 4.0]));
 
         // The sender's second turn is one more discount between the receiver's two.
         let receiver = [0.25 * 4.0 - 2.0 + 0.0625 * 4.0, 8.0 - 4.0];

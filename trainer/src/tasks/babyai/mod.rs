@@ -91,6 +91,21 @@ impl TaskConfig for BabyAi {
 }
 
 impl TaskPlugin for BabyAi {
+    #[cfg(feature = "torch")]
+    fn gpu_checks(&self) -> &'static [[&'static str; 2]] {
+        &[
+            [
+                "BabyAI's pair",
+                "env=BabyAI-GoToObj-v0 envs=8 rollout_steps=32 batch_size=128 sequence_steps=16",
+            ],
+            [
+                "BabyAI's pair, FiLM",
+                "env=BabyAI-GoToObj-v0 preset=babyai-paper memory_size=32 envs=8 rollout_steps=8 sequence_steps=8 \
+                 batch_size=64 epochs=1 learning_rate=0.001",
+            ],
+        ]
+    }
+
     fn description(&self) -> Option<&'static str> {
         Some("a sender and a receiver")
     }

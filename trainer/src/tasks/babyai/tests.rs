@@ -10,7 +10,7 @@ use super::turns::Turns;
 use super::*;
 use crate::config::testing::{assert_are_valid_presets, assert_is_idle_only_in, layers, spec_of};
 use crate::nn::distribution::mask_logits;
-use crate::nn::oracle::{assert_close, both_engines, doubles};
+use crate::nn::oracle::{assert_close, both_engines, doubles, instantiate, training_outputs};
 use crate::nn::{Init, Model, NetworkState, Rows};
 use crate::tasks::REGISTRY;
 
@@ -30,7 +30,9 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
     let [native, torch] = both_engines();
     for (settings, engine) in [
         ("memory=none", native),
+        ("memory=none", torch),
         ("memory=lstm memory_size=9", native),
+        ("memory=lstm memory_size=9", torch),
         ("memory=lstm memory_size=48 network=film", torch),
         ("memory=gru memory_size=40 network=film archimedean=true informed_sender=true", torch),
     ] {
@@ -42,7 +44,7 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
         let turns = Turns::new(dialogue, &config.models()).unwrap();
         let mut state = NetworkState::untrained(turns.initial_parameters(Init::VALUE, &mut rng));
         state.parameters.iter_mut().for_each(|value| *value += rng.random_range(-0.1..0.1));
-        let mut network = turns.instantiate(engine, &state).unwrap();
+        let mut network = instantiate(&turns, engine, &state);
         let mut agents =
             Role::BOTH.map(|role| FloatAgent::owning(turns.policy(role, &state.parameters).unwrap()));
 
@@ -92,6 +94,6 @@ fn a_pair_learns_on_what_it_played_and_each_export_plays_its_own_turns() {
         hidden_states[2 * turns.hidden_state_size()..].fill(9.0);
         let follows: Vec<bool> = (0..40).map(|row| row > 0).collect();
         let rows = Rows { hidden_state: &hidden_states, follows: &follows, ..Rows::of(&values) };
-        assert_close(network.forward(rows).unwrap(), &doubles(&played), settings);
+        assert_close(&training_outputs(&mut network, rows, 40), &doubles(&played), settings);
     }
 }

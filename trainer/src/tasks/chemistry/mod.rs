@@ -82,6 +82,24 @@ impl TaskConfig for Chemistry {
 }
 
 impl TaskPlugin for Chemistry {
+    #[cfg(feature = "torch")]
+    fn gpu_checks(&self) -> &'static [[&'static str; 2]] {
+        &[
+            [
+                "GRADER, MLPs",
+                "env=chemistry algo=grader exploration=1 fit_epochs=2 prediction=change validation_share=0.2",
+            ],
+            [
+                "GRADER, GRUs",
+                "env=chemistry algo=grader exploration=1 fit_epochs=2 grader_model=full node_network=gru",
+            ],
+            [
+                "GRADER, graph convolutions",
+                "env=chemistry algo=grader exploration=1 fit_epochs=2 grader_model=gnn",
+            ],
+        ]
+    }
+
     /// A world that has no seed of its own is drawn from the run's.
     fn open(
         &self,

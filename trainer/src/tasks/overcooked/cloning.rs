@@ -10,7 +10,7 @@ use simulator::Spec;
 use simulator::tasks::overcooked::{CREDIT, PREFIX, Plan, Rules, Split, View, human_steps};
 
 use crate::algorithms::{
-    Algorithm, AlgorithmConfig, AlgorithmEntry, Context, GradientSteps, Metrics, Minibatches,
+    Algorithm, AlgorithmConfig, AlgorithmEntry, Context, Criterion, Dataset, Metrics, Minibatches,
     exported_columns, exported_outputs,
 };
 use crate::checkpoint::Checkpoint;
@@ -86,13 +86,11 @@ impl Examples {
 struct BehaviourCloning {
     config: AlgorithmConfig,
     spec: Spec,
-    distribution: Distribution,
     actor: Module,
     statistics: ObservationStatistics,
     normalizer: Option<Normalizer>,
-    /// The examples' observations, with any normaliser applied.
-    observations: Observations,
-    actions: Vec<f32>,
+    /// Any normaliser has been applied to these.
+    examples: Dataset,
     state: State,
 }
 
@@ -116,15 +114,21 @@ impl BehaviourCloning {
             normalizer.apply(&mut observations);
         }
         let model = config.models.build(spec, OutputLayout::plain(exported_columns(spec)))?;
+        let actor = Module::new(model, engine, Init::POLICY, &mut rng)?;
+        let criterion = Criterion::CrossEntropy(Distribution::Categorical(Categorical::of(spec)));
         Ok(Self {
             config,
             spec: spec.clone(),
-            distribution: Distribution::Categorical(Categorical::of(spec)),
-            actor: Module::new(model, engine, Init::POLICY, &mut rng)?,
+            examples: Dataset::new(
+                Observations::of(observations, spec.observations.len()),
+                actions,
+                criterion,
+                &actor,
+            )?,
+            actor,
             statistics,
             normalizer,
-            observations: Observations::of(observations, spec.observations.len()),
-            actions,
+
             state: State { rng, least_loss: f32::MAX, stale_epochs: 0, share: 1.0 },
         })
     }
@@ -133,24 +137,16 @@ impl BehaviourCloning {
 impl Algorithm for BehaviourCloning {
     /// Learns for one epoch.
     fn iterate(&mut self, envs: &mut VecEnv) -> Result<Metrics> {
-        let count = self.observations.len();
-        let outputs = self.spec.actions.len();
-        let width = self.actor.model().outputs();
-        let loss = |example: usize, row: &[f32], gradient: &mut [f32]| {
-            self.distribution.cross_entropy(row, &self.actions[example * outputs..][..outputs], gradient)
-        };
-        let held_out = count - (VALIDATION_SHARE * count as f64) as usize..count;
-        let mut epoch: Vec<u32> = (0..held_out.start as u32).collect();
+        let count = self.examples.len() as u32;
+        let first_held_out = count - (VALIDATION_SHARE * f64::from(count)) as u32;
+        let mut epoch: Vec<u32> = (0..first_held_out).collect();
         epoch.shuffle(&mut self.state.rng);
         epoch.truncate((self.config.total_steps - envs.steps()) as usize);
 
         let mut optimizer = self.config.optimizer(envs.steps());
         optimizer.learning_rate *= self.state.share;
-        let mut steps = GradientSteps::new(&self.observations, &mut *self.actor, optimizer);
-        for batch in epoch.chunks(self.config.settings::<Minibatches>().batch_size) {
-            steps.take(batch, |place, row, gradient| [loss(batch[place] as usize, row, gradient)])?;
-        }
-        let [training_loss] = steps.means();
+        let batch_size = self.config.settings::<Minibatches>().batch_size;
+        let training_loss = self.examples.fit(&mut self.actor, &epoch, batch_size, optimizer)?;
         envs.count(epoch.len() as u64);
 
         let State { least_loss, stale_epochs, share, .. } = &mut self.state;
@@ -161,15 +157,9 @@ impl Algorithm for BehaviourCloning {
             (*share, *stale_epochs) = (*share / 10.0, 0);
         }
 
-        let mut rows = vec![0.0; held_out.len() * width];
-        let mut unused = vec![0.0; width];
-        self.actor.infer(self.observations.rows(held_out.clone()), &mut rows)?;
-        let losses =
-            held_out.clone().zip(rows.chunks(width)).map(|(example, row)| loss(example, row, &mut unused));
-        Ok(vec![
-            ("policy_loss", training_loss),
-            ("validation_loss", losses.sum::<f32>() / held_out.len() as f32),
-        ])
+        let held_out: Vec<u32> = (first_held_out..count).collect();
+        let validation_loss = self.examples.total_loss(&self.actor, &held_out)? / held_out.len() as f32;
+        Ok(vec![("policy_loss", training_loss), ("validation_loss", validation_loss)])
     }
 
     fn actor(&self) -> &Module {

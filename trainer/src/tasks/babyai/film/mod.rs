@@ -10,7 +10,7 @@ mod torch;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use policy_toolchain::FloatPolicy;
 use policy_toolchain::internal::Cell;
 use rand::RngExt;
@@ -18,7 +18,7 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use simulator::tasks::babyai::{ACTIONS, Dialogue, Role};
 
-use crate::nn::{Engine, Init, Model, Network, NetworkSettings, NetworkState};
+use crate::nn::{Init, Model, NetworkSettings};
 
 const HEAD_WIDTH: usize = 64;
 /// Batch normalisation adds this to each variance.
@@ -234,15 +234,6 @@ impl Model for FilmNet {
             parameters.extend([0.0, 1.0].map(|value| vec![value; convolution.norm.outputs]).concat());
         }
         parameters
-    }
-
-    #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
-        match engine {
-            #[cfg(feature = "torch")]
-            Engine::Torch(device) => crate::nn::torch::ShardedNetwork::boxed(self.clone(), state, device),
-            Engine::Native(_) => bail!("the native engine has no convolutions"),
-        }
     }
 
     fn export(&self, policy: FloatPolicy, parameters: &[f32], _: usize) -> Result<FloatPolicy> {

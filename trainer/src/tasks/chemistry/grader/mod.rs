@@ -28,7 +28,7 @@ use simulator::tasks::chemistry::{Colours, Edges, Size, World};
 use crate::algorithms::{Algorithm, AlgorithmConfig, AlgorithmEntry, Context, Metrics, Minibatches, distill};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Layers, Schema};
-use crate::nn::{Module, Observations};
+use crate::nn::{Module, Observations, Work};
 use crate::rollout::VecEnv;
 use crate::settings::Group;
 use discovery::{Structure, Test};
@@ -126,7 +126,7 @@ impl Grader {
             config: students_config.clone(),
             spec,
             setup,
-            engine: engine_request.choose(0, observer)?,
+            engine: engine_request.choose(Work::default(), observer)?,
             engine_request,
             rng: Pcg64::from_rng(&mut rng),
             observer,

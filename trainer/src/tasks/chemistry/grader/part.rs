@@ -11,7 +11,7 @@ use super::Transition;
 use super::graph_net::GraphNet;
 use super::model::hot;
 use super::settings::Prediction;
-use crate::algorithms::GradientSteps;
+use crate::algorithms::{Criterion, Dataset};
 use crate::checkpoint::Checkpoint;
 use crate::nn::HiddenActivation;
 use crate::nn::distribution::{Categorical, Distribution, argmax};
@@ -68,7 +68,6 @@ struct Target {
     objects: Range<usize>,
     size: Size,
     prediction: Prediction,
-    distribution: Distribution,
 }
 
 impl Target {
@@ -76,25 +75,24 @@ impl Target {
         self.objects.len() * self.size.colours
     }
 
-    /// Returns the cross-entropy of the next colours, or the squared error of the change. Also writes its gradient.
-    fn loss(&self, step: &Transition, row: &[f32], gradient: &mut [f32]) -> f32 {
+    /// The loss is the cross-entropy of the next colours, or the squared error of the change.
+    fn criterion(&self) -> Criterion {
+        let choices = vec![self.size.colours; self.objects.len()];
+        match self.prediction {
+            Prediction::Colour => Criterion::CrossEntropy(Distribution::Categorical(Categorical { choices })),
+            Prediction::Change => Criterion::SquaredError,
+        }
+    }
+
+    /// Returns what the network should give for a step.
+    fn of(&self, step: &Transition) -> Vec<f32> {
         if self.prediction == Prediction::Colour {
-            return self.distribution.cross_entropy(
-                row,
-                &step.after.map(f32::from)[self.objects.clone()],
-                gradient,
-            );
+            return step.after.map(f32::from)[self.objects.clone()].into();
         }
         let values = |state: Colours| {
             self.objects.clone().flat_map(move |object| hot(self.size.colours, state[object].into()))
         };
-        let changes = values(step.after).zip(values(step.before)).map(|(after, before)| after - before);
-        gradient
-            .iter_mut()
-            .zip(row)
-            .zip(changes)
-            .for_each(|((grad, output), change)| *grad = 2.0 * (output - change));
-        gradient.iter().map(|grad| grad * grad / 4.0).sum()
+        values(step.after).zip(values(step.before)).map(|(after, before)| after - before).collect()
     }
 }
 
@@ -106,9 +104,7 @@ impl Part {
         engine: Engine,
         rng: &mut Pcg64,
     ) -> Result<Self> {
-        let distribution =
-            Distribution::Categorical(Categorical { choices: vec![size.colours; objects.len()] });
-        let target = Target { objects, size, prediction, distribution };
+        let target = Target { objects, size, prediction };
         Ok(Self { network: Module::new(layout.model(), engine, Init::VALUE, rng)?, layout, target })
     }
 
@@ -140,27 +136,15 @@ impl Part {
         (optimizer, batch_size): (OptimizerSettings, usize),
     ) -> Result<f32> {
         let inputs = Observations::of(self.layout.masked_inputs(rows), rows.len() / steps.len());
-        let target = &self.target;
-        let checks: Vec<f32> =
-            held_out.iter().flat_map(|&index| inputs.row(index as usize).values).copied().collect();
+        let targets = steps.iter().flat_map(|step| self.target.of(step)).collect();
+        let examples = Dataset::new(inputs, targets, self.target.criterion(), &self.network)?;
         let mut loss = f32::NAN;
         let mut least = f32::INFINITY;
         let mut kept = None;
         for epoch in epochs {
-            let mut taken = GradientSteps::new(&inputs, &mut *self.network, optimizer);
-            for batch in epoch.chunks(batch_size) {
-                taken.take(batch, |place, row, gradient| {
-                    [target.loss(&steps[batch[place] as usize], row, gradient)]
-                })?;
-            }
-            [loss] = taken.means();
+            loss = examples.fit(&mut self.network, epoch, batch_size, optimizer)?;
             if !held_out.is_empty() {
-                let [mut outputs, mut unused] =
-                    [held_out.len(), 1].map(|rows| vec![0.0; rows * target.width()]);
-                self.network.infer(Rows::of(&checks), &mut outputs)?;
-                let each = held_out.iter().zip(outputs.chunks(target.width()));
-                let total: f32 =
-                    each.map(|(&index, row)| target.loss(&steps[index as usize], row, &mut unused)).sum();
+                let total = examples.total_loss(&self.network, held_out)?;
                 if total < least {
                     (least, kept) = (total, Some(self.network.state()?));
                 }

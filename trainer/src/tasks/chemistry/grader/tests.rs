@@ -24,7 +24,7 @@ fn after(episodes: u64, settings: &str) -> (Grader, Task<'static>) {
         config: config.for_algorithm(),
         spec: played.spec(),
         setup: task.setup().clone(),
-        engine: engine_request.choose(0, &Silent).unwrap(),
+        engine: engine_request.choose(Work::default(), &Silent).unwrap(),
         engine_request,
         rng,
         observer: &Silent,

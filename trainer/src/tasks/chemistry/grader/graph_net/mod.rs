@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use rand_pcg::Pcg64;
 use simulator::tasks::chemistry::{Edges, Size};
 
-use crate::nn::{Engine, GET_TORCH, HiddenActivation, Init, Mlp, Model, Network, NetworkState};
+use crate::nn::{GET_TORCH, HiddenActivation, Init, InstructionSet, Mlp, Model, Network, NetworkState};
 
 const WIDTH: usize = 64;
 
@@ -74,14 +74,7 @@ impl Model for GraphNet {
         self.layers.iter().flat_map(|layer| layer.initial_parameters(init, rng)).collect()
     }
 
-    #[cfg_attr(not(feature = "torch"), allow(unused_variables))]
-    fn instantiate(&self, engine: Engine, state: &NetworkState) -> Result<Box<dyn Network>> {
-        match engine {
-            #[cfg(feature = "torch")]
-            Engine::Torch(device) => crate::nn::torch::DenseNetwork::boxed(self.clone(), state, device),
-            Engine::Native(_) => {
-                bail!("gnn and a `node_network` of gru need libtorch: leave out --engine, and {GET_TORCH}")
-            }
-        }
+    fn native(&self, _: InstructionSet, _: &NetworkState) -> Result<Box<dyn Network>> {
+        bail!("gnn and a `node_network` of gru need libtorch: leave out --engine, and {GET_TORCH}")
     }
 }

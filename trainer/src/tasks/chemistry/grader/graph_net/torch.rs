@@ -1,32 +1,35 @@
 //! A [`GraphNet`] on libtorch.
 
 use policy_toolchain::internal::Cell;
-use tch::{Kind, TchError, Tensor};
+use tch::{Kind, Tensor};
 
 use super::{GraphNet, Passing};
-use crate::nn::Model;
-use crate::nn::torch::{Function, dense, recurrent};
+use crate::nn::torch::{Computed, Forward, Inputs, Trace, recurrent};
 
 /// A layer's weights and its biases.
 type Layer = [Tensor; 2];
 
-fn apply([weights, biases]: &Layer, inputs: &Tensor) -> Result<Tensor, TchError> {
+fn apply([weights, biases]: &Layer, inputs: &Tensor) -> Computed {
     inputs.f_linear(weights, Some(biases))
 }
 
-impl Function for GraphNet {
-    fn inputs(&self) -> usize {
-        2 * self.size.actions()
+impl Forward for GraphNet {
+    fn shapes(&self) -> Vec<Vec<usize>> {
+        self.layers.iter().flat_map(Forward::shapes).collect()
     }
 
-    fn parts(&self, parameters: &Tensor) -> Result<Vec<Tensor>, TchError> {
-        let sizes: Vec<i64> = self.layers.iter().map(|layer| layer.parameters() as i64).collect();
-        let each = self.layers.iter().zip(parameters.f_split_with_sizes(sizes, 0)?);
-        let parts: Result<Vec<_>, _> = each.map(|(layer, own)| dense::parts(layer, &own)).collect();
-        Ok(parts?.into_iter().flatten().collect())
+    fn forward(&self, parts: &[Tensor], inputs: &Inputs) -> Computed<Trace> {
+        self.through(parts, &inputs.values).map(Trace::from)
     }
 
-    fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Result<Tensor, TchError> {
+    /// Its many small layers make a shard costly, however few rows it has.
+    fn shard_sizes(&self) -> std::ops::RangeInclusive<usize> {
+        1024..=4096
+    }
+}
+
+impl GraphNet {
+    fn through(&self, parts: &[Tensor], inputs: &Tensor) -> Computed {
         let objects = self.size.objects;
         let layers = parts.as_chunks().0;
         let widths: Vec<i64> = self.layers[..=objects].iter().map(|layer| layer.inputs() as i64).collect();
@@ -44,21 +47,17 @@ impl Function for GraphNet {
             let mut parents =
                 action.into_iter().chain((0..objects).filter(|&parent| edges.joins(parent, child)));
             let state = parents.try_fold(nodes[child].shallow_clone(), |state, parent| {
-                recurrent::step(Cell::Gru, hidden_layer, &apply(input_layer, &nodes[parent])?, &state)
+                recurrent::Layer { cell: Cell::Gru, input: input_layer, state: hidden_layer }
+                    .step(&nodes[parent], &state)
             })?;
             apply(decoder, &state.f_relu()?)
         };
         let outputs = layers.as_chunks().0.iter().enumerate().map(predict).collect::<Result<Vec<_>, _>>()?;
-        // Autograd refuses unused parameters, such as the GRU of an object with no parent, so all are added with
-        // a weight of zero.
-        let mut idle = parts.iter().filter(|_| is_acted_on.contains(&false));
-        idle.try_fold(Tensor::f_cat(&outputs, 1)?, |outputs, part| {
-            outputs.f_add(&part.f_sum(Kind::Float)?.f_mul_scalar(0)?)
-        })
+        Tensor::f_cat(&outputs, 1)
     }
 }
 
-fn convolve(nodes: &[Tensor], layers: &[Layer]) -> Result<Tensor, TchError> {
+fn convolve(nodes: &[Tensor], layers: &[Layer]) -> Computed {
     let mut values = Tensor::f_stack(nodes, 1)?;
     let rounds = layers.as_chunks().0;
     for (round, [own, all]) in (1..).zip(rounds) {

@@ -2,6 +2,9 @@
 //!
 //! The actor's outputs go through tanh, which gives an action within ±1.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,19 +13,25 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "torch")]
+use tch::Tensor;
 
 use super::off_policy::{
     self, OffPolicy, OffPolicySettings, OffPolicyUpdate, PolicyDelay, SoftUpdates, Transitions, TwinCritics,
     concatenate, mean,
 };
+#[cfg(feature = "torch")]
+use super::off_policy::{DeviceTransitions, paired, upload_normals};
 use super::{AlgorithmEntry, Context, CriticRate, Minibatches};
 use crate::checkpoint::Checkpoint;
+#[cfg(feature = "torch")]
+use crate::nn::torch::{Computed, Loss, transfer::download, transfer::upload};
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Rows, values_in};
 use crate::settings::{Group, Settings, ensure_setting};
 
 pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
     name: "td3",
-    presets: include_str!("../../presets/td3.toml"),
+    presets: include_str!("../../../presets/td3.toml"),
     settings: &[
         Group::of::<Minibatches>(),
         Group::of::<OffPolicySettings>(),
@@ -84,13 +93,16 @@ struct Td3 {
     actor_target: Module,
     critics: TwinCritics,
     state: State,
+    /// On the torch engine, this takes the place of the state's `policy_loss`.
+    #[cfg(feature = "torch")]
+    policy_loss: Option<Tensor>,
     // Each update reuses these buffers.
     actions: Vec<f32>,
     pairs: Vec<f32>,
     targets: Vec<f32>,
 }
 
-#[derive(Serialize, Deserialize, Default)]
+#[derive(Serialize, Deserialize, Default, Clone, Copy)]
 struct State {
     critic_updates: u64,
     /// The log repeats the actor's latest loss between its updates.
@@ -122,6 +134,8 @@ impl OffPolicyUpdate<3> for Td3 {
                 rng,
             )?,
             state: State::default(),
+            #[cfg(feature = "torch")]
+            policy_loss: None,
             actions: Vec::new(),
             pairs: Vec::new(),
             targets: Vec::new(),
@@ -173,15 +187,46 @@ impl OffPolicyUpdate<3> for Td3 {
         })?;
         if is_actors_turn {
             self.state.policy_loss = self.update_actor(batch, optimizer)?;
-            self.actor_target.soft_update(&*self.actor, self.tau)?;
+            self.actor_target.soft_update(&self.actor, self.tau)?;
         }
         Ok([self.state.policy_loss, mean(value_losses.into_iter()), mean(self.targets.iter().copied())])
+    }
+
+    #[cfg(feature = "torch")]
+    fn update_on_device(
+        &mut self,
+        _: u64,
+        batch: &DeviceTransitions,
+        optimizer: OptimizerSettings,
+        rng: &mut Pcg64,
+    ) -> Result<[Tensor; 3]> {
+        let targets = self.targets_on_device(batch, rng)?;
+        self.state.critic_updates += 1;
+        let pairs = paired(&batch.before, &batch.actions)?;
+        let value_loss =
+            self.critics.regress_on_device(&pairs, [&batch.actions, &targets], optimizer, |values, _| {
+                values.f_view([-1])
+            })?;
+        if self.state.critic_updates.is_multiple_of(self.policy_delay) {
+            self.critics.on_both(|critic| critic.update_target(self.tau))?;
+            self.policy_loss = Some(self.update_actor_on_device(batch, optimizer)?);
+            self.actor_target.soft_update(&self.actor, self.tau)?;
+        }
+        let policy_loss = match &self.policy_loss {
+            Some(latest) => latest.shallow_clone(),
+            None => upload(&[self.state.policy_loss], &[1], targets.device())?,
+        };
+        Ok([policy_loss, value_loss, targets.f_mean(tch::Kind::Float)?])
     }
 
     fn save(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.actor.save("actor", checkpoint)?;
         self.actor_target.save_as_target("actor", checkpoint)?;
         self.critics.save(checkpoint)?;
+        #[cfg(feature = "torch")]
+        if let Some(latest) = &self.policy_loss {
+            return checkpoint.put("td3", &State { policy_loss: download(latest)?[0], ..self.state });
+        }
         checkpoint.put("td3", &self.state)
     }
 
@@ -190,6 +235,8 @@ impl OffPolicyUpdate<3> for Td3 {
         self.actor_target.restore_as_target("actor", checkpoint)?;
         self.critics.restore(checkpoint)?;
         self.state = checkpoint.get("td3")?;
+        #[cfg(feature = "torch")]
+        self.policy_loss.take();
         Ok(())
     }
 }
@@ -234,113 +281,35 @@ impl Td3 {
     }
 }
 
-fn gaussian(std: f64, rng: &mut Pcg64) -> f32 {
-    std as f32 * rng.sample::<f32, _>(StandardNormal)
+/// The same on the torch engine.
+#[cfg(feature = "torch")]
+impl Td3 {
+    fn targets_on_device(&self, batch: &DeviceTransitions, rng: &mut Pcg64) -> Computed {
+        let clip = self.settings.target_noise_clip;
+        let noise = upload_normals(&batch.actions, rng)?
+            .f_mul_scalar_(self.settings.target_noise)?
+            .f_clamp_(-clip, clip)?;
+        let actions =
+            self.actor_target.torch().infer(&batch.after)?.f_tanh()?.f_add_(&noise)?.f_clamp_(-1.0, 1.0)?;
+        let next_values = self.critics.min_targets_on_device(&paired(&batch.after, &actions)?)?;
+        batch.rewards.f_addcmul(&batch.discounts, &next_values)
+    }
+
+    fn update_actor_on_device(
+        &mut self,
+        batch: &DeviceTransitions,
+        optimizer: OptimizerSettings,
+    ) -> Computed {
+        let critic = self.critics.0[0].online.torch();
+        let stepped =
+            self.actor.torch_mut().step(&batch.before, [], optimizer, |outputs, observations, []| {
+                let values = critic.forward(&paired(observations, &outputs.f_tanh()?)?)?;
+                Ok(Loss::reported(values.f_view([-1])?.f_neg()?))
+            })?;
+        Ok(stepped.metrics)
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use rand::SeedableRng;
-    use simulator::{Field, Spec};
-    use tch::{Kind, Tensor};
-
-    use super::*;
-    use crate::nn::oracle::{
-        assert_close, assert_stepped_on, both_engines, doubles, model_of, outputs_of, reinitialize, traced,
-    };
-    use crate::nn::{Engine, Mlp};
-
-    const SAMPLES: usize = 23;
-    const INPUTS: usize = 5;
-    const ACTIONS: usize = 3;
-    const OPTIMIZER: OptimizerSettings = OptimizerSettings::adam(1e-3, f32::INFINITY);
-
-    /// Returns a learner whose networks all differ, and a random batch for it.
-    fn start(engine: Engine, settings: &str, rng: &mut Pcg64) -> (Td3, Transitions) {
-        let [observations, actions] =
-            [INPUTS, ACTIONS].map(|count| vec![Field::continuous("", "", -1.0, 1.0); count]);
-        let spec = Spec::new("", Default::default(), observations, actions);
-        let words = format!("hidden=19,13 tau=0.25 {settings}");
-        let mut td3 = Td3::new(&mut Context::for_test(&ENTRY, &spec, engine, &words)).unwrap();
-        let [first, second] = &mut td3.critics.0;
-        for network in [&mut td3.actor, &mut td3.actor_target, &mut first.target, &mut second.target] {
-            reinitialize(network, rng);
-        }
-        let [observations, actions, next_observations, rewards] = [INPUTS, ACTIONS, INPUTS, 1]
-            .map(|width| (0..SAMPLES * width).map(|_| rng.random_range(-1.0..1.0)).collect());
-        let discounts = (0..SAMPLES).map(|sample| 0.9 * f32::from(sample % 4 != 0)).collect();
-        (
-            td3,
-            Transitions {
-                observations,
-                actions,
-                next_observations,
-                rewards,
-                discounts,
-                ..Default::default()
-            },
-        )
-    }
-
-    #[test]
-    fn an_update_descends_the_papers_losses() {
-        for engine in both_engines() {
-            let case = engine.to_string();
-            let mut rng = Pcg64::seed_from_u64(1);
-            let (mut td3, batch) = start(engine, "policy_delay=1 target_noise=0.6", &mut rng);
-            let [actor, actor_target] = [&td3.actor, &td3.actor_target].map(|network| traced(&**network));
-            let critics = td3.critics.0.each_ref().map(|critic| traced(&*critic.online));
-            let targets = td3.critics.0.each_ref().map(|critic| traced(&*critic.target));
-            let [policy_loss, value_loss, _] = td3.update(0, &batch, OPTIMIZER, &mut rng.clone()).unwrap();
-
-            let rows = |values: &[f32]| doubles(values).view([SAMPLES as i64, -1]);
-            let act = |parameters, states: &[f32]| {
-                outputs_of(model_of(&td3.actor), parameters, &rows(states)).tanh()
-            };
-            let value = |parameters: &Tensor, states: &[f32], actions: &Tensor| {
-                let model: &Mlp = model_of(&td3.critics.0[0].online);
-                outputs_of(model, parameters, &Tensor::hstack(&[&rows(states), actions])).view(-1)
-            };
-            let noise: Vec<f32> = (0..SAMPLES * ACTIONS).map(|_| rng.sample(StandardNormal)).collect();
-            let noise = (rows(&noise) * 0.6).clamp(-0.5, 0.5);
-            let smoothed = (act(&actor_target, &batch.next_observations) + noise).clamp(-1.0, 1.0);
-            let [first, second] =
-                targets.each_ref().map(|target| value(target, &batch.next_observations, &smoothed));
-            let y = doubles(&batch.rewards) + doubles(&batch.discounts) * first.minimum(&second).detach();
-            let losses = critics.each_ref().map(|critic| {
-                (value(critic, &batch.observations, &rows(&batch.actions)) - &y).square().mean(Kind::Double)
-                    / 2.0
-            });
-            assert_close(&[value_loss], &((&losses[0] + &losses[1]) / 2.0), &case);
-            for (index, critic) in td3.critics.0.iter().enumerate() {
-                assert_stepped_on(&*critic.online, &losses[index], &critics[index], &case);
-                let expected = targets[index].lerp(&traced(&*critic.online), 0.25);
-                assert_close(&critic.target.parameters().unwrap(), &expected, &case);
-            }
-
-            let updated = traced(&*td3.critics.0[0].online);
-            let loss =
-                -value(&updated, &batch.observations, &act(&actor, &batch.observations)).mean(Kind::Double);
-            assert_close(&[policy_loss], &loss, &case);
-            assert_stepped_on(&*td3.actor, &loss, &actor, &case);
-            let expected = actor_target.lerp(&traced(&*td3.actor), 0.25);
-            assert_close(&td3.actor_target.parameters().unwrap(), &expected, &case);
-        }
-    }
-
-    #[test]
-    fn the_actor_and_every_target_move_only_on_each_delayed_update() {
-        let mut rng = Pcg64::seed_from_u64(2);
-        let (mut td3, batch) = start(both_engines()[0], "policy_delay=3", &mut rng);
-        let delayed = |Td3 { actor, actor_target, critics: TwinCritics([first, second]), .. }: &Td3| {
-            [actor, actor_target, &first.target, &second.target].map(|network| network.parameters().unwrap())
-        };
-        for update in 1..=6 {
-            let before = delayed(&td3);
-            td3.update(0, &batch, OPTIMIZER, &mut rng).unwrap();
-            let moved: Vec<bool> =
-                before.iter().zip(delayed(&td3)).map(|(before, after)| *before != after).collect();
-            assert_eq!(moved, [update % 3 == 0; 4], "update {update}");
-        }
-    }
+fn gaussian(std: f64, rng: &mut Pcg64) -> f32 {
+    std as f32 * rng.sample::<f32, _>(StandardNormal)
 }
