@@ -1,5 +1,6 @@
 //! Running means and variances, and the normaliser that they make.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 #[cfg(feature = "torch")]
 use tch::Tensor;
@@ -11,6 +12,9 @@ use super::torch::{Computed, transfer::upload};
 const MIN_VARIANCE: f64 = 1e-8;
 /// Normalised values are clipped to this many standard deviations, so that an outlier stays near what the network has seen.
 pub(crate) const CLIP: f32 = 10.0;
+
+/// A core sums this many rows at a time. The number is fixed, so that no result depends on the cores.
+const ROWS_IN_PART: usize = 1 << 15;
 
 /// The mean and variance of each column of all the rows so far.
 #[derive(Serialize, Deserialize, Clone)]
@@ -100,12 +104,20 @@ impl Moments {
 }
 
 /// Averages `term` in each column. It goes row by row, as a wide rollout is far larger than the cache.
-fn column_means(rows: &[f32], columns: usize, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
-    let mut sums = vec![-0.0; columns];
-    for row in rows.chunks_exact(columns) {
-        (0..).zip(row).zip(&mut sums).for_each(|((column, &value), sum)| *sum += term(column, value.into()));
-    }
-    sums.iter().map(|sum| sum / (rows.len() / columns) as f64).collect()
+fn column_means(rows: &[f32], columns: usize, term: impl Fn(usize, f64) -> f64 + Sync) -> Vec<f64> {
+    let sums_of = |rows: &[f32]| {
+        let mut sums = vec![-0.0; columns];
+        for row in rows.chunks_exact(columns) {
+            (0..)
+                .zip(row)
+                .zip(&mut sums)
+                .for_each(|((column, &value), sum)| *sum += term(column, value.into()));
+        }
+        sums
+    };
+    let parts: Vec<Vec<f64>> = rows.par_chunks(ROWS_IN_PART * columns).map(sums_of).collect();
+    let mean = |column| parts.iter().map(|sums| sums[column]).sum::<f64>() / (rows.len() / columns) as f64;
+    (0..columns).map(mean).collect()
 }
 
 impl Normalizer {
@@ -155,5 +167,12 @@ mod tests {
         let Normalizer { mean, deviation, .. } = moments.normalizer();
         assert_eq!(mean, [3.0, 7.0]);
         assert_eq!(deviation, [3.5f32.sqrt(), 1e-4]);
+    }
+
+    #[test]
+    fn a_batch_that_is_summed_in_parts_has_the_moments_of_the_whole() {
+        let mut moments = Moments::new(1);
+        moments.add(&[vec![1.0; 3 * ROWS_IN_PART + 3], vec![5.0; ROWS_IN_PART + 1]].concat());
+        assert_eq!(moments.column(0), [2.0, 3.0]);
     }
 }

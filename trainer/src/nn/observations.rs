@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
 use simulator::internal::Frame;
 use simulator::{Env, Spec};
+
+/// Fewer parts than this are not worth handing to another core.
+const MIN_PARTS_FOR_A_CORE: usize = 256;
 
 /// A borrowed batch of inputs. A part that the task does not have is empty.
 #[derive(Clone, Copy, Default)]
@@ -104,6 +108,24 @@ impl Observations {
         self.masks.clear();
         self.hidden_state.clear();
         self.follows.clear();
+    }
+
+    /// Replaces the rows by those of all these parts in turn. The cores share the copying of a large rollout's values.
+    pub(crate) fn concatenate(&mut self, parts: &[&Self]) {
+        let mut values = std::mem::take(&mut self.values);
+        values.resize(parts.iter().map(|part| part.values.len()).sum(), 0.0);
+        let mut rest = &mut values[..];
+        let places: Vec<_> = parts.iter().map_while(|part| rest.split_off_mut(..part.values.len())).collect();
+        let copies = places.into_par_iter().zip(parts).with_min_len(MIN_PARTS_FOR_A_CORE);
+        copies.for_each(|(place, part)| place.copy_from_slice(&part.values));
+        self.clear_for(parts[0]);
+        parts.iter().for_each(|part| self.push(Rows { values: &[], ..part.all() }));
+        self.values = values;
+    }
+
+    /// Lets go of the frames, so that the last rollout's are not kept beside the next one's.
+    pub(crate) fn drop_frames(&mut self) {
+        self.frames.clear();
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -76,7 +76,7 @@ impl Rollout {
         let groups = envs.play(|groups| {
             let samples = length * agents * groups.iter().map(EnvGroup::copies).sum::<usize>();
             self.length = length;
-            self.observations.clear_for(groups[0].observations());
+            self.observations.drop_frames();
             self.actions.resize(samples * outputs, 0.0);
             self.log_probabilities.resize(samples, 0.0);
             self.steps.clear();
@@ -100,7 +100,7 @@ impl Rollout {
         let copies = || groups.iter().flatten();
         self.values = copies().flat_map(|copy| &copy.values).copied().collect();
         let parts = copies().map(|copy| &copy.acted_on).chain(copies().map(|copy| &copy.cut_off));
-        parts.for_each(|part| self.observations.push(part.all()));
+        self.observations.concatenate(&Vec::from_iter(parts));
         if !self.observations.hidden_state.is_empty() {
             let follows = |index: usize| {
                 !(index % length).is_multiple_of(collector.sequence_steps)

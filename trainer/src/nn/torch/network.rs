@@ -200,7 +200,7 @@ impl TorchNetwork {
         let sizes = self.model.shard_sizes();
         let size = match self.device {
             // Each time step costs a call, however few rows it has, so sequences get no maximum shard size.
-            Device::Cpu if !inputs.follows.is_empty() => samples.div_ceil(DEFAULT_SHARDS),
+            Device::Cpu if !inputs.follows.is_empty() => samples.div_ceil(DEFAULT_SHARDS).max(*sizes.start()),
             Device::Cpu => samples.div_ceil(DEFAULT_SHARDS).clamp(*sizes.start(), *sizes.end()),
             _ => size_on_gpu,
         };

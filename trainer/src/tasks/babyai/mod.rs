@@ -96,12 +96,13 @@ impl TaskPlugin for BabyAi {
         &[
             [
                 "BabyAI's pair",
-                "env=BabyAI-GoToObj-v0 envs=8 rollout_steps=32 batch_size=128 sequence_steps=16",
+                "env=BabyAI-GoToObj-v0 n=3 envs=8 rollout_steps=32 batch_size=128 sequence_steps=16",
             ],
+            // Batch normalisation works within each of the CPU's shards, so a batch here is just one.
             [
                 "BabyAI's pair, FiLM",
-                "env=BabyAI-GoToObj-v0 preset=babyai-paper memory_size=32 envs=8 rollout_steps=8 sequence_steps=8 \
-                 batch_size=64 epochs=1 learning_rate=0.001",
+                "env=BabyAI-GoToObj-v0 n=3 preset=babyai-paper memory_size=32 envs=8 rollout_steps=8 sequence_steps=8 \
+                 batch_size=32 epochs=1 learning_rate=0.001",
             ],
         ]
     }
