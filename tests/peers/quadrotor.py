@@ -84,7 +84,9 @@ def rsl_rl(seed, hidden, copies, updates):
     from tensordict import TensorDict
 
     def groups(observations):
-        return TensorDict({"policy": torch.from_numpy(observations)}, [len(observations)])
+        return TensorDict(
+            {"policy": torch.from_numpy(observations)}, [len(observations)]
+        )
 
     class Tensors(VecEnv):
         num_envs, num_actions, max_episode_length, device = copies, 4, 500, "cpu"

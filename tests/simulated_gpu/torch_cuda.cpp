@@ -22,6 +22,7 @@ namespace {
 using at::Tensor;
 
 const at::Device DEVICE(at::kCUDA, 0);
+const size_t DEFAULT_BYTES = size_t{8} << 30;
 const c10::DispatchKeySet KEYS(c10::DispatchKey::CUDA);
 // The size of these operators' results depends on their inputs' values, so a real device waits for them.
 const std::set<std::string> WAITING = {"aten::_local_scalar_dense", "aten::nonzero", "aten::masked_select",
@@ -44,7 +45,7 @@ struct Block {
 struct DeviceMemory : at::Allocator {
   at::DataPtr allocate(size_t size) override {
     static const char* limit = std::getenv("SIMULATED_GPU_BYTES");
-    TORCH_CHECK_WITH(OutOfMemoryError, !limit || bytes_in_use + size <= std::stoull(limit),
+    TORCH_CHECK_WITH(OutOfMemoryError, bytes_in_use + size <= (limit ? std::stoull(limit) : DEFAULT_BYTES),
                      "CUDA out of memory. Tried to allocate ", size, " bytes.");
     bytes_in_use += size;
     auto block = new Block{std::malloc(size), size};
@@ -122,6 +123,13 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
 }
 
+// This works in place, as carrying a whole pool of frames to the CPU and back would take most of a test's time.
+Tensor& put_rows(Tensor& to, int64_t axis, const Tensor& indices, const Tensor& from) {
+  TORCH_CHECK(to.is_cuda() && indices.is_cuda() && from.is_cuda(), "Expected all tensors to be on the same device");
+  on_host(to).index_copy_(axis, on_host(indices), on_host(from));
+  return to;
+}
+
 // The two fused cells have no kernels for the CPU.
 using Bias = const std::optional<Tensor>&;
 
@@ -166,6 +174,7 @@ TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("empty_strided", empty_strided);
   library.impl("copy_", copy);
   library.impl("_copy_from_and_resize", copy_and_resize);
+  library.impl("index_copy_", put_rows);
   library.impl("as_strided", at::native::as_strided_tensorimpl);
   library.impl("view", at::native::view);
   library.impl("unfold", at::native::unfold);

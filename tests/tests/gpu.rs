@@ -1,12 +1,13 @@
 //! Tests `trainer gpu-check`, and training on a GPU that `tests/simulated_gpu` stands in for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 use end_to_end::{Workshop, repository, succeed};
 use serde_json::Value;
 
+const LIBTORCH: &str = env!("LIBTORCH");
 const BRIEFLY: &str = "--evaluation-episodes 1 --scored-episodes 1 --gate-steps 100 --force";
 
 /// This folder holds a `libtorch_cuda.so` that the trainer loads in the place of the real one.
@@ -15,13 +16,14 @@ static SIMULATED_GPU: LazyLock<PathBuf> = LazyLock::new(|| {
     std::fs::create_dir_all(&folder).unwrap();
     // The programs are built first, which installs libtorch.
     end_to_end::built("trainer");
-    let libtorch = PathBuf::from(env!("LIBTORCH"));
+    let libtorch = Path::new(LIBTORCH);
     let mut compile = Command::new("c++");
     compile.args(["-std=c++20", "-shared", "-fPIC", "-isystem"]).arg(libtorch.join("include"));
     compile
         .arg(repository("tests/simulated_gpu/torch_cuda.cpp"))
         .arg("-o")
         .arg(folder.join("libtorch_cuda.so"));
+    compile.arg(format!("-Wl,-rpath,{LIBTORCH}/lib"));
     succeed(compile.arg("-L").arg(libtorch.join("lib")).args(["-ltorch_cpu", "-lc10"]));
     folder
 });
@@ -29,8 +31,11 @@ static SIMULATED_GPU: LazyLock<PathBuf> = LazyLock::new(|| {
 /// Runs a command with `--json`, on a machine whose one GPU has this much memory.
 fn with_gpu(workshop: &Workshop, megabytes: u64, line: &str) -> (Option<Value>, String) {
     let mut command = workshop.command(&format!("{line} --json"));
-    // Preloading it also serves a trainer whose libtorch has no CUDA half.
-    command.env("LD_LIBRARY_PATH", &*SIMULATED_GPU).env("LD_PRELOAD", "libtorch_cuda.so");
+    command.env("LD_LIBRARY_PATH", &*SIMULATED_GPU);
+    // A trainer whose libtorch has no CUDA half does not look for one.
+    if !Path::new(LIBTORCH).join("lib/libtorch_cuda.so").exists() {
+        command.env("LD_PRELOAD", "libtorch_cuda.so");
+    }
     let Output { status, stdout, stderr } =
         command.env("SIMULATED_GPU_BYTES", (megabytes << 20).to_string()).output().unwrap();
     (status.success().then(|| serde_json::from_slice(&stdout).unwrap()), String::from_utf8(stderr).unwrap())
@@ -78,7 +83,7 @@ fn the_check_passes_on_a_gpu_which_is_waited_for_only_where_that_is_counted() {
     let (report, notes) = succeed_with_gpu(&Workshop::default(), 2000, "trainer gpu-check --short");
     assert_passed(&report);
     assert_eq!(report["device"], "cuda:0");
-    assert!(notes.contains(&format!("was waited for {} times", report["total_waits"])), "{report}\n{notes}");
+    assert!(notes.contains(&format!("was waited for {} times", report["gpu_waits"])), "{report}\n{notes}");
 }
 
 #[test]
@@ -87,8 +92,8 @@ fn auto_takes_the_gpu_for_a_large_batch_however_small_the_network() {
         ("--preset large-batch-lander", "torch", "cuda:0"),
         ("--preset large-batch-quadrotor", "torch", "cuda:0"),
         ("--env CartPole-v1 --algo a2c --envs 4096 --rollout-steps 8", "torch", "cuda:0"),
-        ("--env CartPole-v1 --hidden 512,512", "torch", "cuda:0"),
-        ("--env CartPole-v1 --hidden 512,512 --batch-size 32", "torch", "cpu"),
+        ("--env CartPole-v1 --hidden 512,512 --batch-size 32", "torch", "cuda:0"),
+        ("--env CartPole-v1 --engine torch", "torch", "cpu"),
         ("--env CartPole-v1 --batch-size 1e6", "native", "cpu"),
         ("--env Crazyflie-v0", "native", "cpu"),
         ("--preset large-batch-lander --device cpu", "native", "cpu"),
@@ -111,11 +116,43 @@ fn a_replay_buffer_that_does_not_fit_stays_on_the_host_and_teaches_the_same() {
             megabytes,
             &format!("trainer {task} --steps 400 {BRIEFLY} --out {megabytes}"),
         );
-        assert_eq!(notes.contains("does not fit on cuda:0, so it stays on the host"), is_noted, "{notes}");
+        assert_eq!(
+            notes.contains("does not fit on cuda:0 with 1.00 GiB to spare, so it stays on the host"),
+            is_noted,
+            "{notes}"
+        );
         succeed_with_gpu(&workshop, megabytes, &format!("trainer --resume {megabytes} --steps 800 --force"));
         workshop.tensor(&format!("{megabytes}/checkpoints/step-0000000800.safetensors"), "actor.parameters")
     });
     assert!(on_device.iter().zip(on_host).all(|(first, second)| (first - second).abs() < 1e-5));
+}
+
+/// Each episode is one step, so a step brings two new frames of 192 KiB.
+const FLASHES: &str = "
+import gymnasium, numpy
+
+class Flashes(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (256, 256, 3), numpy.uint8)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        return numpy.full((256, 256, 3), (seed or 0) % 256, numpy.uint8), {}
+
+    def step(self, action):
+        return numpy.zeros((256, 256, 3), numpy.uint8), float(action), True, False, {}
+";
+
+#[test]
+fn a_replay_buffer_whose_frames_outgrow_the_gpu_goes_back_to_the_host() {
+    let workshop = Workshop::with_python();
+    workshop.write("flashes.py", FLASHES);
+    // The pool starts with 717 MiB, and growing it for the second time would take over 2,000 at once.
+    let task = "--env gym:flashes.py:Flashes --python ./python --algo dqn --network small --hidden 4 --device cuda --envs 50 \
+        --buffer-size 3400 --warmup-steps 3300 --steps 3400 --batch-size 2 --updates-per-step 0.02";
+    let (_, notes) = succeed_with_gpu(&workshop, 1900, &format!("trainer {task} {BRIEFLY} --out run"));
+    assert!(notes.contains("frames have outgrown cuda:0, so it stays on the host"), "{notes}");
+    let (result, notes) = succeed_with_gpu(&workshop, 1900, "trainer --resume run --steps 3500 --force");
+    assert!(result["steps"] == 3500 && notes.contains("frames have outgrown"), "{notes}");
 }
 
 #[test]

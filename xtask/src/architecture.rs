@@ -1,5 +1,5 @@
 //! Tests that hold the rules of docs/architecture.md: a core that names no task, imports that run one way, and one
-//! door to the device.
+//! file that copies tensors.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -3,7 +3,7 @@
 
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::shell::{Run, cargo, root};
 use crate::{host, libtorch};
@@ -28,17 +28,20 @@ pub fn run(device: &str) -> Result<()> {
         Command::new(&trainer).args(["gpu-check", "--device", device]).stderr(Stdio::inherit()).output()?;
     let report = String::from_utf8(check.stdout)?;
     print!("{report}");
-    ensure!(check.status.success(), "the check failed");
 
     let ours = report
         .lines()
         .find_map(|line| line.split_once(" ms for an update")?.0.rsplit(' ').next()?.parse::<f64>().ok());
-    let mut peer = Command::new(libtorch::environment()?.join("bin/python"));
-    let theirs: f64 =
-        peer.arg(root().join("tests/peers/nature_update.py")).arg(device).read()?.trim().parse()?;
-    let ratio = theirs / ours.context("the check did not time the Nature network")?;
-    println!(
-        "PyTorch takes {theirs:.2} ms for that update of the Nature network, which is {ratio:.2} times as long"
-    );
+    if let Some(ours) = ours {
+        let mut peer = Command::new(libtorch::environment()?.join("bin/python"));
+        let theirs: f64 =
+            peer.arg(root().join("tests/peers/nature_update.py")).arg(device).read()?.trim().parse()?;
+        println!(
+            "PyTorch takes {theirs:.2} ms for that update of the Nature network, which is {:.2} times as long",
+            theirs / ours
+        );
+    }
+    ensure!(check.status.success(), "the check failed");
+    ensure!(ours.is_some(), "the check gave no time for the Nature network");
     Ok(())
 }

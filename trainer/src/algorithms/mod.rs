@@ -90,6 +90,11 @@ pub(crate) trait Algorithm: Any {
     /// Takes another run's networks and normaliser to fine-tune, and keeps this run's random numbers.
     fn adopt(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 
+    /// Returns something that the user should know of the latest iteration.
+    fn take_note(&mut self) -> Option<String> {
+        None
+    }
+
     /// Returns a warning if training that ended after this many steps cannot have taught the policy anything.
     fn warning_at_end(&self, _steps: u64) -> Option<String> {
         None

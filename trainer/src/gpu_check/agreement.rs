@@ -7,10 +7,10 @@ use simulator::Env;
 use tch::Cuda;
 
 use super::cases::Case;
-use super::scene::Scene;
+use super::random_images::RandomImages;
 use super::{Check, options, request};
 use crate::checkpoint::Checkpoint;
-use crate::run::{Extras, Trial, trial};
+use crate::run::{Extras, ShortRun, short_run};
 
 /// On the CPU, the reference is the native engine, wherever that has the network.
 const REFERENCE: &str = "engine=auto device=cpu";
@@ -20,7 +20,9 @@ const TOLERANCE_ON_CPU: f64 = 1e-4;
 /// A GPU adds in another order, which can switch a ReLU or a pooling in one sample of an update.
 const TOLERANCE_ON_GPU: f64 = 1e-2;
 /// cuDNN multiplies in TF32, whose ten bits of mantissa switch many, and can even change an action that is drawn.
-const TOLERANCE_WITH_CUDNN: f64 = 0.25;
+const TOLERANCE_WITH_TF32: f64 = 0.25;
+/// A metric that is smaller than this has its error taken relative to this, as it may be a sum of terms that cancel.
+const MIN_METRIC: f32 = 0.1;
 /// A checkpoint's tensors with these endings hold the networks and their optimisers.
 const LEARNED: [&str; 4] = [".parameters", ".target", ".adam_mean", ".adam_square"];
 
@@ -34,18 +36,19 @@ pub(super) struct Comparison {
     pub from_device: f64,
     pub tolerance: f64,
     #[serde(skip)]
-    pub on_device: Trial,
+    pub on_device: ShortRun,
 }
 
 /// Compares a case. On a GPU, one that can use cuDNN is compared both without it and with it.
 pub(super) fn compare(check: &Check, case: &Case) -> Result<Vec<Comparison>> {
     let run = |place: &str, start: Option<&Checkpoint>| {
-        let make = || Ok(Box::new(Scene::new(case.scene.expect("there is a scene"))) as Box<dyn Env>);
+        let make =
+            || Ok(Box::new(RandomImages::new(case.images.expect("the case has images"))) as Box<dyn Env>);
         let mut options = options(&format!("{} {place}", case.words));
         options.settings.extend(case.teacher.clone());
         let extras = Extras::default();
-        let request = request(case.scene.map(|_| Environment::Factory(&make)), &options, &extras, &Silent);
-        trial(check.registry, &request, start, if start.is_some() { 1 } else { FIRST_STEPS })
+        let request = request(case.images.map(|_| Environment::Factory(&make)), &options, &extras, &Silent);
+        short_run(check.registry, &request, start, if start.is_some() { 1 } else { FIRST_STEPS })
     };
     let first = run(REFERENCE, None)?.checkpoint;
     let expected = run(REFERENCE, Some(&first))?;
@@ -69,26 +72,28 @@ pub(super) fn compare(check: &Check, case: &Case) -> Result<Vec<Comparison>> {
     Cuda::set_user_enabled_cudnn(true);
     let mut comparisons = vec![exact?];
     if expected.can_use_cudnn && Cuda::cudnn_is_available() {
-        comparisons.push(compare(format!("{}, cuDNN", case.name), TOLERANCE_WITH_CUDNN)?);
+        let has_tf32 = std::env::var_os("NVIDIA_TF32_OVERRIDE").is_none_or(|value| value != "0");
+        let tolerance = if has_tf32 { TOLERANCE_WITH_TF32 } else { TOLERANCE_ON_GPU };
+        comparisons.push(compare(format!("{}, cuDNN", case.name), tolerance)?);
     }
     Ok(comparisons)
 }
 
 /// Returns the largest error among the metrics, and among each network's parameters and moments.
-fn error(start: &Checkpoint, expected: &Trial, found: &Trial) -> Result<f64> {
-    // A metric that the CPU does not know yet is NaN.
-    let known = |trial: &Trial| -> Vec<f32> {
-        let pairs = trial.metrics.iter().zip(&expected.metrics);
-        pairs.filter(|(_, (_, reference))| !reference.is_nan()).map(|(&(_, metric), _)| metric).collect()
-    };
-    ensure!(known(found).iter().all(|metric| metric.is_finite()), "a metric is not finite");
-    let metrics = known(expected);
-    let mut largest = distance(&metrics, &known(found)) / distance(&metrics, &vec![0.0; metrics.len()]);
+fn error(start: &Checkpoint, expected: &ShortRun, found: &ShortRun) -> Result<f64> {
+    let mut largest: f64 = 0.0;
+    // A metric that is not known yet is NaN.
+    for (&(name, expected), &(_, found)) in
+        expected.metrics.iter().zip(&found.metrics).filter(|((_, expected), _)| !expected.is_nan())
+    {
+        ensure!(found.is_finite(), "its `{name}` is {found}");
+        largest = largest.max(f64::from((found - expected).abs() / expected.abs().max(MIN_METRIC)));
+    }
     let mut has_learned = false;
     for (name, before) in
         start.tensors().filter(|(name, _)| LEARNED.iter().any(|ending| name.ends_with(ending)))
     {
-        let [expected, found] = [expected, found].map(|trial| trial.checkpoint.tensor(name, before.len()));
+        let [expected, found] = [expected, found].map(|run| run.checkpoint.tensor(name, before.len()));
         let expected = expected?;
         let change = distance(&expected, before);
         has_learned |= change > 0.0;

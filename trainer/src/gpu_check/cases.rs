@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::scene::Layout;
+use super::random_images::Layout;
 use crate::run::Registry;
 
 /// A run that is small enough to repeat many times.
@@ -11,7 +11,7 @@ pub(super) struct Case {
     /// These `KEY=VALUE` words are its settings.
     pub words: String,
     /// Without this, the `env` setting names the environment.
-    pub scene: Option<Layout>,
+    pub images: Option<Layout>,
     pub teacher: Option<String>,
 }
 
@@ -31,7 +31,7 @@ const CONVOLVING: &str = "algo=ppo envs=8 rollout_steps=16 batch_size=64 epochs=
 // Each iteration is 100 steps and 5 updates, and the buffer is full within the second.
 const REPLAY: &str = "envs=4 warmup_steps=0 buffer_size=150 updates_per_step=0.05 train_every=1 batch_size=48 learning_rate=0.003";
 
-/// Each case has its name, its family's settings, its own, and any scene.
+/// Each case has its name, its family's settings, its own, and any images.
 const BUILT_IN: &[(&str, &str, &str, Option<Layout>)] = &[
     ("PPO, ReLU, clipped values", PPO, "env=CartPole-v1 activation=relu value_clip=0.05", None),
     (
@@ -45,7 +45,7 @@ const BUILT_IN: &[(&str, &str, &str, Option<Layout>)] = &[
     ("PPO, LayerNorm, SiLU", PPO, "env=LunarLander-v2 activation=silu layer_norm=true", None),
     ("PPO, ELU, privileged critic", PPO, "env=Crazyflie-v0 activation=elu", None),
     ("PPO, two halves", PPO, "env=Quadrotor-v0 envs=300 rollout_steps=8 batch_size=2400", None),
-    ("PPO, GRU", PPO, "env=CartPole-v1 memory=gru memory_size=16 sequence_steps=8", None),
+    ("PPO, GRU", PPO, "network=mlp memory=gru memory_size=16 sequence_steps=8", Some(ONE_CHOICE)),
     ("PPO, LSTM", PPO, "env=Pendulum-v1 memory=lstm memory_size=16 sequence_steps=16", None),
     ("PPO, nature", CONVOLVING, "network=nature observation_history=4", Some(SCREEN)),
     ("PPO, small, contrast", CONVOLVING, "network=small contrast=2 separate_critic=true", Some(SCREEN)),
@@ -74,10 +74,10 @@ const BUILT_IN: &[(&str, &str, &str, Option<Layout>)] = &[
 
 /// Returns every case. Distillation is among them if there is a policy to learn from.
 pub(super) fn all(registry: &Registry, teacher: Option<&Path>) -> Vec<Case> {
-    let case = |name, words: String, scene| Case { name, words, scene, teacher: None };
+    let case = |name, words: String, images| Case { name, words, images, teacher: None };
     let built_in = BUILT_IN
         .iter()
-        .map(|&(name, family, own, scene)| case(name, format!("{NETWORK} {family} {own}"), scene));
+        .map(|&(name, family, own, images)| case(name, format!("{NETWORK} {family} {own}"), images));
     let distillation = teacher.map(|path| Case {
         teacher: Some(format!("teacher={}", toml::Value::from(path.to_string_lossy().as_ref()))),
         ..case("distillation", format!("{NETWORK} algo=distill envs=2 batch_size=400"), None)

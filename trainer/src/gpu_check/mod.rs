@@ -2,9 +2,9 @@
 
 mod agreement;
 mod cases;
+mod random_images;
 mod report;
 mod returns;
-mod scene;
 mod speed;
 
 use std::time::{Duration, Instant};
@@ -20,14 +20,13 @@ pub(crate) use report::Report;
 const TIME_LIMIT: Duration = Duration::from_secs(8 * 60);
 
 /// What every part of the check works with.
-struct Check<'a> {
+struct Check {
     registry: &'static Registry,
     /// This is the torch engine, on the device that is checked.
     engine: Engine,
     /// The short form trains on one task, and times less work.
     is_short: bool,
     start: Instant,
-    observer: &'a dyn Observer,
 }
 
 /// Runs the check. Unless `is_short` is given, the CPU gets the short form and a GPU the full one.
@@ -39,32 +38,37 @@ pub(crate) fn run(
 ) -> Result<Report> {
     let engine = EngineRequest { engine: EngineChoice::Torch, device }.choose_for_convolutions(observer)?;
     let is_short = is_short.unwrap_or(!engine.is_on_gpu());
-    let check = Check { registry, engine, is_short, start: Instant::now(), observer };
+    let check = Check { registry, engine, is_short, start: Instant::now() };
     let mut report = Report::new(engine.device_name(), is_short);
 
-    // One part's failure must not hide what the others show, as a GPU may be hard to come by again.
+    // One part's failure must not hide what the others show, as a GPU may be hard to come by again. For the same reason
+    // the long runs come last, and each result is told as it comes.
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let mut teacher = None;
-    for goal in returns::goals(is_short) {
+    let train = |report: &mut Report, goal: &returns::Goal| {
         observer.status(format!("training {}", goal.name));
-        let trained = returns::train(&check, goal, folder.path());
-        if let Some((trained, policy)) = report.attempt(goal.name, trained) {
-            teacher.get_or_insert(policy);
-            report.add_training(trained);
-        }
-    }
+        let (trained, policy) = report.attempt(goal.name, returns::train(&check, goal, folder.path()))?;
+        observer.status(format!("{} returns {:.1}", goal.name, trained.mean_return));
+        report.add_training(trained);
+        Some(policy)
+    };
+    let [first, others @ ..] = &returns::GOALS;
+    let teacher = train(&mut report, first);
     for case in cases::all(registry, teacher.as_deref()) {
-        observer.status(format!("comparing {}", case.name));
         for comparison in report.attempt(case.name, agreement::compare(&check, &case)).into_iter().flatten() {
+            let error = comparison.from_cpu.max(comparison.from_device);
+            observer.status(format!("{} is within {error:.1e} of the CPU", comparison.name));
             report.add_comparison(comparison);
         }
     }
-    check.observer.status("timing");
+    observer.status("timing");
     report.speed = report.attempt("the timing", speed::measure(&check));
+    for goal in others.iter().filter(|_| !is_short) {
+        train(&mut report, goal);
+    }
     Ok(report.finish(check.start.elapsed(), TIME_LIMIT))
 }
 
-impl Check<'_> {
+impl Check {
     /// Returns the settings that choose the device.
     fn on_device(&self) -> String {
         format!("engine=torch device={}", self.engine.device_name())

@@ -11,8 +11,8 @@ use super::agreement::Comparison;
 use super::returns::Trained;
 use super::speed::Speed;
 use crate::algorithms::BUILT_IN;
-use crate::nn::torch::transfer::Counts;
-use crate::run::Trial;
+use crate::nn::torch::transfer::gpu_waits;
+use crate::run::ShortRun;
 
 /// A step brings one new frame. The first stacks and the starts of episodes add a few, and a second upload would double it.
 const MAX_UPLOADS_PER_STEP: f64 = 1.5;
@@ -27,8 +27,8 @@ pub(crate) struct Report {
     agreement: Vec<Comparison>,
     /// The most waits for the device in any case: for each algorithm's update, and for acting in one step of a batch.
     waits: BTreeMap<String, u64>,
-    /// Every wait that the check has counted, with those for checkpoints and exports.
-    total_waits: u64,
+    /// Every wait for a GPU in the whole check, with those for checkpoints and exports.
+    gpu_waits: u64,
     /// The most frames that any case uploaded for each environment step.
     frames_uploaded_per_step: f64,
     training: Vec<Trained>,
@@ -64,7 +64,7 @@ impl Report {
             ));
         }
         // A task's own algorithm may plan, which asks its networks many times in a step.
-        let Trial { algorithm, counts, steps, batches, .. } = on_device;
+        let ShortRun { algorithm, counts, steps, batches, .. } = on_device;
         if BUILT_IN.iter().any(|entry| entry.name == *algorithm) {
             let acting = counts.acting_waits.div_ceil(*batches);
             for (key, waits) in
@@ -89,8 +89,7 @@ impl Report {
         if self.frames_uploaded_per_step > MAX_UPLOADS_PER_STEP {
             self.failures.push("a frame is uploaded more than once".into());
         }
-        let counts = Counts::now();
-        self.total_waits = counts.acting_waits + counts.other_waits;
+        self.gpu_waits = gpu_waits();
         self.seconds = time.as_secs_f64();
         if time > limit {
             self.failures.push(format!("the check took more than {} seconds", limit.as_secs()));
@@ -137,12 +136,13 @@ impl fmt::Display for Report {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::nn::torch::transfer::Counts;
 
     const LIMIT: Duration = Duration::from_secs(10);
 
     /// Returns the report on one comparison of 100 steps in 10 batches, after `spoil` has changed it.
     fn report_after(spoil: fn(&mut Comparison)) -> Report {
-        let on_device = Trial {
+        let on_device = ShortRun {
             algorithm: "ppo",
             can_use_cudnn: false,
             checkpoint: Default::default(),

@@ -15,7 +15,7 @@ use crate::config::{Layers, Schema};
 use crate::nn::torch::transfer::download;
 use crate::nn::torch::{Loss, brief, row_sums};
 use crate::nn::{Init, Module, OptimizerSettings, OutputLayout, Rows};
-use crate::run::{Extras, trial};
+use crate::run::{Extras, short_run};
 
 /// The policy has 163,592 parameters, and the critic about as many. Each sample is learned from once.
 const LARGE_BATCH: &str = "preset=large-batch-quadrotor hidden=384,384 epochs=1";
@@ -33,7 +33,8 @@ pub(super) fn measure(check: &Check) -> Result<Speed> {
     let (size, steps, updates) =
         if check.is_short { ("rollout_steps=8", 60_000, 3) } else { ("", 20_000_000, 51) };
     let options = options(&format!("{LARGE_BATCH} {size} {}", check.on_device()));
-    let timed = trial(check.registry, &request(None, &options, &Extras::default(), &Silent), None, steps)?;
+    let timed =
+        short_run(check.registry, &request(None, &options, &Extras::default(), &Silent), None, steps)?;
     Ok(Speed {
         ppo_steps_per_second: timed.steps as f64 / timed.seconds,
         nature_update_seconds: time_nature(check, updates).map_err(brief)?,

@@ -63,13 +63,18 @@ impl EngineRequest {
         let native = Engine::Native(InstructionSet::fastest());
         let wants_cuda = matches!(self.device, DeviceChoice::Cuda(_));
         if self.engine == EngineChoice::Native {
-            ensure!(!wants_cuda, "the native engine runs on the CPU only: use --engine torch with CUDA");
+            ensure!(
+                !wants_cuda,
+                "the native engine runs on the CPU only: add --device cpu, or use --engine torch"
+            );
             return Ok(native);
         }
-        let is_light = work.parameters.saturating_mul(work.batch_size) < MIN_WORK_FOR_GPU;
+        let is_large = work.parameters >= MIN_PARAMETERS_FOR_TORCH;
+        // A large network pays for its calls into libtorch on the CPU too, so a GPU can only help it.
+        let is_light = !is_large && work.parameters.saturating_mul(work.batch_size) < MIN_WORK_FOR_GPU;
         let device =
             if self.device == DeviceChoice::Auto && is_light { DeviceChoice::Cpu } else { self.device };
-        let is_large = work.parameters >= MIN_PARAMETERS_FOR_TORCH;
+
         let wants_torch = self.engine == EngineChoice::Torch || wants_cuda || (can_use_torch() && is_large);
         match torch_on(device, observer).transpose()? {
             Some(torch) if wants_torch || torch.is_on_gpu() => Ok(torch),

@@ -24,7 +24,7 @@ enum Instance {
     Torch(Box<TorchNetwork>),
 }
 
-/// What works on either engine.
+/// These methods work on either engine.
 impl Module {
     /// Makes an untrained network.
     pub(crate) fn new(model: Arc<dyn Model>, engine: Engine, init: Init, rng: &mut Pcg64) -> Result<Self> {
@@ -142,7 +142,7 @@ impl Module {
     }
 }
 
-/// The native engine's way to learn, which [`Network`] describes. These panic on another engine.
+/// These methods, which [`Network`] describes, learn on the native engine. They panic on another.
 impl Module {
     pub(crate) fn forward(&mut self, inputs: Rows) -> Result<&[f32]> {
         self.native_mut().forward(inputs)
@@ -181,7 +181,7 @@ impl Module {
     }
 }
 
-/// The torch engine's way to learn. These panic on another engine.
+/// These methods give the network that learns on the torch engine. They panic on another.
 #[cfg(feature = "torch")]
 impl Module {
     pub(crate) fn torch(&self) -> &TorchNetwork {

@@ -22,10 +22,10 @@ mod reporter;
 pub(crate) mod selection;
 mod session;
 mod shared_log;
+#[cfg(feature = "torch")]
+mod short_run;
 mod teacher;
 mod training_env;
-#[cfg(feature = "torch")]
-mod trial;
 
 use anyhow::Result;
 use policy_toolchain::Observer;
@@ -48,10 +48,10 @@ pub(crate) use prepare::{Request, train};
 use reporter::Reporter;
 pub(crate) use session::{EvaluationRecord, Session};
 pub(crate) use shared_log::inert;
+#[cfg(feature = "torch")]
+pub(crate) use short_run::{ShortRun, short_run};
 pub(crate) use teacher::warn_of_shortfall;
 pub(crate) use training_env::TrainingEnv;
-#[cfg(feature = "torch")]
-pub(crate) use trial::{Trial, trial};
 
 /// What every part of a run works with.
 #[derive(Clone, Copy)]

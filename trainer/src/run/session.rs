@@ -263,6 +263,9 @@ impl<'a> Session<'a> {
         self.state.updates += 1;
         let steps = self.steps();
         let observer = self.run.observer();
+        if let Some(note) = self.algorithm.take_note() {
+            observer.note(note);
+        }
         let mean_return = self.envs.recent_means().map(|[mean_return, _]| mean_return);
         observer.on_event(&Event::Update { steps, mean_return, metrics: &metrics });
         self.is_ended_early = observer.should_end_training();

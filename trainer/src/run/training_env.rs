@@ -126,12 +126,13 @@ impl<'a> TrainingEnv<'a> {
             };
         }
         // libtorch's sums depend on the size of a batch, so its halves must not depend on the threads.
-        match config.algorithm.acts_in_halves {
-            true if envs >= MIN_COPIES_FOR_HALVES && !self.task.is_remote() => GROUP_IN_HALF,
-            true if envs >= MIN_COPIES_FOR_HALVES || self.adapter.encoding.spec.image.is_some() => {
-                envs.div_ceil(2)
-            }
-            _ => envs,
+        let has_images = self.adapter.encoding.spec.image.is_some();
+        match config.algorithm.acts_in_halves && (has_images || envs >= MIN_COPIES_FOR_HALVES) {
+            false => envs,
+            // Each half has processes of its own, which share its copies.
+            true if self.task.is_remote() => envs.div_ceil(2),
+            true if has_images => 1,
+            true => GROUP_IN_HALF,
         }
     }
 

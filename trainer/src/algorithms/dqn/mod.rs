@@ -32,7 +32,6 @@ pub(super) const ENTRY: AlgorithmEntry = AlgorithmEntry {
         1 => (spec.actions.len() != 1 || !has_discrete_actions(spec)).then_some("one discrete action"),
         _ => Some("one agent alone"),
     },
-
     ..off_policy::FAMILY
 };
 

@@ -44,7 +44,7 @@ fn an_update_descends_the_huber_loss() {
     {
         let (mut dqn, batch, mut rng) = start(&format!("double_q={is_double}"), engine);
         reinitialize(&mut dqn.target, &mut rng);
-        let [online, target] = [&dqn.online, &dqn.target].map(|network| traced(network));
+        let [online, target] = [&dqn.online, &dqn.target].map(traced);
         let [found, ..] = update_once(&mut dqn, 0, &batch, OPTIMIZER, &mut rng);
 
         let values = |parameters, observations: &[f32]| {

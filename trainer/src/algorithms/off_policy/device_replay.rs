@@ -53,7 +53,6 @@ pub(super) struct DeviceReplay {
     masks: Option<[Tensor; 2]>,
     /// For each place, the frames of its observation and then those of the next, in the actor's pool.
     stacks: Vec<Box<[Slot]>>,
-
     /// The steps before this number have been uploaded.
     uploaded: u64,
 }

@@ -77,7 +77,7 @@ pub(super) trait OffPolicyUpdate<const N: usize>: Sized + 'static {
         rng: &mut Pcg64,
     ) -> Result<[f32; N]>;
 
-    /// Does the same on the torch engine, with the same random numbers, and without waiting for the device.
+    /// Does what [`Self::update`] does on the torch engine, with the same random numbers, and without waiting for the device.
     #[cfg(feature = "torch")]
     fn update_on_device(
         &mut self,
@@ -199,6 +199,11 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
             let actor = self.learner.actor();
             let width = actor.model().outputs();
             rows.resize(copies * width, 0.0);
+            // The first frames of an episode need room beside the buffer's too.
+            #[cfg(feature = "torch")]
+            self.on_device.keep_frames(actor, |_, actor| {
+                Ok(actor.keep_frames(observations.all().frames).map(drop)?)
+            })?;
             let inferred = actor
                 .infer(normalized_inputs(observations.all(), self.state.normalizer.as_ref(), seen), rows);
             #[cfg(feature = "torch")]
@@ -233,7 +238,9 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
         })?;
         skip_to(&mut self.replay, frames, copies);
         #[cfg(feature = "torch")]
-        self.keep_frames_on_device(copies)?;
+        self.on_device.keep_frames(self.learner.actor(), |copy, actor| {
+            Ok(copy.add_frames(&self.replay, frames, copies, actor)?)
+        })?;
         Ok(())
     }
 
@@ -345,8 +352,13 @@ impl<U: OffPolicyUpdate<N>, const N: usize> Algorithm for OffPolicy<U, N> {
     fn restore_experience(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.replay.restore(checkpoint)?;
         #[cfg(feature = "torch")]
-        self.restore_on_device()?;
+        self.on_device.keep_frames(self.learner.actor(), |copy, actor| copy.restore(&self.replay, actor))?;
         Ok(())
+    }
+
+    #[cfg(feature = "torch")]
+    fn take_note(&mut self) -> Option<String> {
+        self.on_device.note.take()
     }
 
     fn warning_at_end(&self, steps: u64) -> Option<String> {

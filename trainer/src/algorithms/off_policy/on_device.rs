@@ -11,10 +11,11 @@ use crate::algorithms::Context;
 use crate::divergence::check_finite;
 use crate::nn::Module;
 use crate::nn::torch::transfer::download;
-use crate::nn::torch::{OutOfMemory, brief, naming};
+use crate::nn::torch::{OutOfMemory, TorchNetwork, brief, naming, release_cached_memory};
 
-/// The replay buffer leaves this much of a GPU's memory to libtorch's own libraries, beside what the networks take.
-const SPARE_BYTES: usize = 256 << 20;
+/// The replay buffer leaves this much of a GPU's memory, beside what the networks take. cuBLAS and cuDNN load their
+/// kernels only when they are first used, and take a workspace for each thread.
+const SPARE_BYTES: usize = 1 << 30;
 
 #[derive(Default)]
 pub(super) struct OnDevice {
@@ -22,6 +23,8 @@ pub(super) struct OnDevice {
     pub replay: Option<DeviceReplay>,
     /// The sums of the metrics of this iteration's updates.
     totals: Option<Tensor>,
+    /// This says why the buffer has gone back to the host, until the run has heard it.
+    pub note: Option<String>,
 }
 
 impl OnDevice {
@@ -40,17 +43,41 @@ impl OnDevice {
         let places =
             (config.total_steps.saturating_add(config.learning.envs as u64) as usize).min(replay.capacity);
         let spare_bytes = SPARE_BYTES + working_floats as usize * size_of::<f32>();
-        match DeviceReplay::new(replay, places, spec, frame_length, spare_bytes, actor.torch()).map_err(brief)
-        {
+        let copy =
+            DeviceReplay::new(replay, places, spec, frame_length, spare_bytes, actor.torch()).map_err(brief);
+        release_cached_memory(actor.torch().device());
+        match copy {
             Err(error) if error.is::<OutOfMemory>() => {
-                let size = HumanBytes((places * (replay.width() * size_of::<f32>() + frame_length)) as u64);
                 observer.note(format!(
-                    "the replay buffer ({size}) does not fit on {}, so it stays on the host and each minibatch is uploaded. A lower `buffer_size` may train faster",
-                    context.engine.device_name()
-                ));
+            "the replay buffer ({}) does not fit on {} with {} to spare, so it stays on the host and each minibatch is uploaded",
+            HumanBytes((places * (replay.width() * size_of::<f32>() + frame_length)) as u64),
+            context.engine.device_name(),
+            HumanBytes(spare_bytes as u64)
+        ));
                 Ok(Self::default())
             }
-            replay => Ok(Self { replay: Some(replay?), totals: None }),
+            copy => Ok(Self { replay: Some(copy?), ..Self::default() }),
+        }
+    }
+
+    /// Lets `work` put frames on the device, if the buffer is there. If they outgrow it, the buffer goes back to the host.
+    pub(super) fn keep_frames(
+        &mut self,
+        actor: &Module,
+        work: impl FnOnce(&mut DeviceReplay, &TorchNetwork) -> Result<()>,
+    ) -> Result<()> {
+        let Some(copy) = &mut self.replay else { return Ok(()) };
+        match work(copy, actor.torch()).map_err(brief) {
+            Err(error) if error.is::<OutOfMemory>() => {
+                self.replay = None;
+                actor.torch().drop_frames();
+                self.note = Some(format!(
+                    "the replay buffer's frames have outgrown {}, so it stays on the host and each minibatch is uploaded",
+                    actor.engine().device_name()
+                ));
+                Ok(())
+            }
+            result => result,
         }
     }
 
@@ -86,17 +113,5 @@ impl<U: OffPolicyUpdate<N>, const N: usize> OffPolicy<U, N> {
             Ok(())
         };
         learn().map_err(naming("`batch_size`"))
-    }
-
-    /// Gives the device's buffer the frames of the `count` steps that the host's has just taken.
-    pub(super) fn keep_frames_on_device(&mut self, count: usize) -> Result<()> {
-        let Some(copy) = &mut self.on_device.replay else { return Ok(()) };
-        copy.add_frames(&self.replay, &self.buffers.frames, count, self.learner.actor().torch())
-            .map_err(naming("`buffer_size`"))
-    }
-
-    pub(super) fn restore_on_device(&mut self) -> Result<()> {
-        let Some(copy) = &mut self.on_device.replay else { return Ok(()) };
-        copy.restore(&self.replay, self.learner.actor().torch()).map_err(naming("`buffer_size`"))
     }
 }

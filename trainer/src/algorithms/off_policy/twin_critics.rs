@@ -122,7 +122,7 @@ impl Critic {
     }
 }
 
-/// The same on the torch engine.
+/// These methods value and train the critics on the torch engine.
 #[cfg(feature = "torch")]
 impl TwinCritics {
     /// Returns the outputs of each critic's online or target network.

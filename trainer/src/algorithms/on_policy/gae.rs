@@ -78,7 +78,7 @@ pub(crate) fn advantages(links: &[Link], values: &[f32]) -> Vec<f32> {
     advantages
 }
 
-/// Does the same on the device, for trajectories of at most `length` steps.
+/// Does what [`advantages`] does on the device, for trajectories of at most `length` steps.
 ///
 /// Each round doubles the number of δ in every sum, as a loop over time would launch kernels for each step.
 #[cfg(feature = "torch")]

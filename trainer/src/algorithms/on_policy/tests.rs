@@ -60,7 +60,7 @@ fn a_policy_step_descends_the_textbook_losses() {
     {
         let (mut learner, mut episodes) = start(env, settings, engine);
         let case = format!("{settings} with {engine}");
-        let [actor, critic] = [learner.actor(), critic_of(&learner)].map(|network| traced(network));
+        let [actor, critic] = [learner.actor(), critic_of(&learner)].map(traced);
         learner.iterate(&mut episodes).unwrap();
 
         let samples = learner.rollout.steps.len() as i64;

@@ -89,7 +89,7 @@ impl Sac {
     }
 }
 
-/// The same on the torch engine.
+/// These are the tensor forms of the two updates.
 #[cfg(feature = "torch")]
 impl Sac {
     pub(super) fn update_critics_on_device(

@@ -131,7 +131,7 @@ fn regress(critic: &mut Critic, choices: &Categorical, batch: &Transitions, targ
     Ok(loss)
 }
 
-/// The same on the torch engine.
+/// These are the tensor forms of the two updates.
 #[cfg(feature = "torch")]
 impl Sac {
     pub(super) fn update_discrete_critics_on_device(

@@ -70,9 +70,9 @@ pub(super) fn draw_on_device(rows: &Tensor, scores: &Tensor) -> Computed<[Tensor
     let log_stds = halves[1].f_clamp(f64::from(*LOG_STD_RANGE.start()), f64::from(*LOG_STD_RANGE.end()))?;
     let unsquashed = halves[0].f_addcmul(&log_stds.f_exp()?, scores)?;
     // The logarithm of tanh's derivative is 2 log 2 − 2 u − 2 softplus(−2 u), which stays finite far out.
-    let fall = unsquashed.f_add(&unsquashed.f_mul_scalar(-2.0)?.f_softplus()?)?.f_mul_scalar(2.0)?;
+    let negated_log = unsquashed.f_add(&unsquashed.f_mul_scalar(-2.0)?.f_softplus()?)?.f_mul_scalar(2.0)?;
     let fixed = scores.f_square()?.f_mul_scalar_(0.5)?.f_add_scalar_(f64::from(LOG_ROOT_TAU + 2.0 * LN_2))?;
-    Ok([unsquashed.f_tanh()?, row_sums(&fall.f_sub(&log_stds)?.f_sub(&fixed)?)?])
+    Ok([unsquashed.f_tanh()?, row_sums(&negated_log.f_sub(&log_stds)?.f_sub(&fixed)?)?])
 }
 
 pub(super) fn fill_with_normals(scores: &mut [f32], rng: &mut impl Rng) {

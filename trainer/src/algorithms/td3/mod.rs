@@ -281,7 +281,7 @@ impl Td3 {
     }
 }
 
-/// The same on the torch engine.
+/// These are the tensor forms of the targets and of the actor's update.
 #[cfg(feature = "torch")]
 impl Td3 {
     fn targets_on_device(&self, batch: &DeviceTransitions, rng: &mut Pcg64) -> Computed {

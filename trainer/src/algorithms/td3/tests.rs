@@ -39,7 +39,7 @@ fn an_update_descends_the_papers_losses() {
         let case = engine.to_string();
         let mut rng = Pcg64::seed_from_u64(1);
         let (mut td3, batch) = start(engine, "policy_delay=1 target_noise=0.6", &mut rng);
-        let [actor, actor_target] = [&td3.actor, &td3.actor_target].map(|network| traced(network));
+        let [actor, actor_target] = [&td3.actor, &td3.actor_target].map(traced);
         let critics = td3.critics.0.each_ref().map(|critic| traced(&critic.online));
         let targets = td3.critics.0.each_ref().map(|critic| traced(&critic.target));
         let [policy_loss, value_loss, _] = update_once(&mut td3, 0, &batch, OPTIMIZER, &mut rng.clone());

@@ -121,7 +121,7 @@ impl Categorical {
     }
 }
 
-/// The same on tensors, which have a row for each sample.
+/// These are the tensor forms of the methods above. Each tensor has a row for each sample.
 #[cfg(feature = "torch")]
 impl Categorical {
     /// Applies `work` to each action's columns, and returns its results in their place.

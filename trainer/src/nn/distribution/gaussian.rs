@@ -128,7 +128,7 @@ impl Gaussian {
     }
 }
 
-/// The same on tensors, which have a row for each sample.
+/// These are the tensor forms of the methods above. Each tensor has a row for each sample.
 #[cfg(feature = "torch")]
 impl Gaussian {
     fn means_and_log_stds(&self, rows: &Tensor) -> Computed<[Tensor; 2]> {

@@ -88,7 +88,7 @@ impl Distribution {
     }
 }
 
-/// The same on tensors, which have a row for each sample. Autograd gives their gradients.
+/// These are the tensor forms, whose gradients autograd gives. Each tensor has a row for each sample.
 #[cfg(feature = "torch")]
 impl Distribution {
     pub(crate) fn densities(&self, rows: &Tensor, actions: &Tensor) -> Computed<Density<Tensor>> {

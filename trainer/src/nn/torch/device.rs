@@ -1,11 +1,11 @@
 //! Chooses between the CPU and a GPU.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use policy_toolchain::Observer;
-use tch::{Cuda, Device};
+use tch::{Cuda, Device, Kind, Tensor};
 
-use super::brief;
 use super::transfer::{download, upload};
+use super::{OutOfMemory, brief};
 use crate::nn::DeviceChoice;
 
 const NEEDS: &str = "PyPI's libtorch needs a CUDA 13 driver, and a GPU of compute capability 7.5 or later";
@@ -54,10 +54,21 @@ fn choose(
 /// Fails if the device cannot run a kernel. libtorch lists a GPU even if it has no kernels for it.
 fn probe(device: Device) -> Result<()> {
     let compute = || {
-        let ones = upload(&[1f32; 4], &[2, 2], device)?.f_relu()?;
-        download(&ones.f_mm(&ones)?)
+        // The first kernel runs before anything is pinned, as pinning would otherwise take memory on the first GPU.
+        let ones = Tensor::f_ones([2, 2], (Kind::Float, device))?.f_relu()?;
+        download(&ones.f_mm(&upload(&[1f32; 4], &[2, 2], device)?)?)
     };
-    compute().map(drop).map_err(brief)
+    match compute().map_err(brief) {
+        Err(error) if error.is::<OutOfMemory>() => bail!("its memory is full"),
+        result => result.map(drop),
+    }
+}
+
+/// Gives the GPU's memory that no tensor uses back to the driver, from which cuBLAS and cuDNN take some of theirs.
+///
+/// tch has no call for this, but libtorch empties its cache before it refuses a tensor that is too large.
+pub(crate) fn release_cached_memory(device: Device) {
+    _ = Tensor::f_empty([1 << 50], (Kind::Uint8, device));
 }
 
 #[cfg(test)]

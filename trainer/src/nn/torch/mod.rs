@@ -19,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tch::{Kind, TchError, Tensor};
 
+pub(crate) use device::release_cached_memory;
 pub(super) use device::resolve;
 pub(crate) use failure::{OutOfMemory, brief, naming};
 pub(crate) use forward::{Forward, Trace};

@@ -129,6 +129,11 @@ impl TorchNetwork {
         frames.iter().map(|frame| pool.slot_of(frame)).collect()
     }
 
+    /// Frees the memory of every frame. Their slots must not be used again.
+    pub(crate) fn drop_frames(&self) {
+        *lock(&self.frames) = FramePool::new(self.device);
+    }
+
     /// Uploads the frames that have been kept and are still queued on the host.
     pub(crate) fn flush_frames(&self) -> Computed<()> {
         lock(&self.frames).flush()

@@ -1,4 +1,4 @@
-//! The one door between the host's memory and the device's, which counts what passes.
+//! Makes and counts every copy between the host's memory and the device's.
 //!
 //! An upload is queued like a kernel, and never waits. A download waits for all the work that is queued before it.
 
@@ -11,9 +11,10 @@ use super::{Computed, use_one_thread};
 
 static ACTING_WAITS: AtomicU64 = AtomicU64::new(0);
 static OTHER_WAITS: AtomicU64 = AtomicU64::new(0);
+static GPU_WAITS: AtomicU64 = AtomicU64::new(0);
 static FRAMES: AtomicU64 = AtomicU64::new(0);
 
-/// What has passed in this process. On the CPU nothing really waits, but the counts are the same.
+/// The copies that this process has made. On the CPU nothing really waits, but the counts are the same.
 #[derive(Clone, Copy)]
 pub(crate) struct Counts {
     /// The waits for a network's outputs, from which the host chooses actions.
@@ -39,6 +40,11 @@ impl Counts {
             uploaded_frames: now.uploaded_frames - earlier.uploaded_frames,
         }
     }
+}
+
+/// Returns how many of this process's waits, of either kind, were for a GPU.
+pub(crate) fn gpu_waits() -> u64 {
+    GPU_WAITS.load(Relaxed)
 }
 
 /// Makes a tensor of this shape on the device.
@@ -71,13 +77,17 @@ pub(super) fn upload_frames(bytes: &[u8], count: usize, device: Device) -> Compu
 
 /// Waits for the device, and returns a tensor's values.
 pub(crate) fn download(tensor: &Tensor) -> Computed<Vec<f32>> {
-    OTHER_WAITS.fetch_add(1, Relaxed);
     let mut values = vec![0.0; tensor.numel()];
-    tensor.f_copy_data(&mut values, tensor.numel()).map(|()| values)
+    wait_for(tensor, &mut values, &OTHER_WAITS).map(|()| values)
 }
 
 /// Waits for the device, and writes a network's outputs.
 pub(super) fn download_outputs(tensor: &Tensor, outputs: &mut [f32]) -> Computed<()> {
-    ACTING_WAITS.fetch_add(1, Relaxed);
-    tensor.f_copy_data(outputs, tensor.numel())
+    wait_for(tensor, outputs, &ACTING_WAITS)
+}
+
+fn wait_for(tensor: &Tensor, values: &mut [f32], count: &AtomicU64) -> Computed<()> {
+    count.fetch_add(1, Relaxed);
+    GPU_WAITS.fetch_add(tensor.device().is_cuda().into(), Relaxed);
+    tensor.f_copy_data(values, tensor.numel())
 }

@@ -11,7 +11,7 @@ use crate::checkpoint::Checkpoint;
 use crate::nn::torch::transfer::Counts;
 
 /// What the iterations did.
-pub(crate) struct Trial {
+pub(crate) struct ShortRun {
     pub algorithm: &'static str,
     /// Whether the network has convolutions or a recurrent layer.
     pub can_use_cudnn: bool,
@@ -29,12 +29,12 @@ pub(crate) struct Trial {
 }
 
 /// Goes on from `start`, or else starts the run, and iterates until it has taken at least this many steps.
-pub(crate) fn trial(
+pub(crate) fn short_run(
     registry: &'static Registry,
     request: &Request,
     start: Option<&Checkpoint>,
     steps: u64,
-) -> Result<Trial> {
+) -> Result<ShortRun> {
     prepare(registry, request, |mut session, _| {
         if let Some(checkpoint) = start {
             session.restore_state(checkpoint)?;
@@ -54,7 +54,7 @@ pub(crate) fn trial(
         let mut checkpoint = session.checkpoint()?;
         let tensors = checkpoint.tensors().count();
         session.algorithm().save_experience(&mut checkpoint)?;
-        Ok(Trial {
+        Ok(ShortRun {
             algorithm: config.algorithm.name,
             can_use_cudnn: config.architecture.has_convolutions() || config.network().is_recurrent(),
             has_experience: checkpoint.tensors().count() > tensors,
