@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::DeviceChoice;
 use super::native::InstructionSet;
 
-/// From this many parameters on, libtorch's matrix products on the CPU make up for the cost of calling it.
+/// From this many parameters on, a call into libtorch costs little beside the matrix product that it does.
 const MIN_PARAMETERS_FOR_TORCH: usize = 200_000;
 /// A gradient step of this many parameters times samples takes a few cores about as long as it takes to launch
 /// its kernels on a GPU, which is a millisecond or two.
@@ -70,7 +70,7 @@ impl EngineRequest {
             return Ok(native);
         }
         let is_large = work.parameters >= MIN_PARAMETERS_FOR_TORCH;
-        // A large network pays for its calls into libtorch on the CPU too, so a GPU can only help it.
+        // A large network is on libtorch anyway, so a GPU can only help it.
         let is_light = !is_large && work.parameters.saturating_mul(work.batch_size) < MIN_WORK_FOR_GPU;
         let device =
             if self.device == DeviceChoice::Auto && is_light { DeviceChoice::Cpu } else { self.device };

@@ -73,7 +73,7 @@ pub fn batches() {
 
 pub fn against_rsl_rl() {
     print_header();
-    for (hidden, copies, updates) in [("64,64", 4096, 100), ("512,256,128", 4096, 10)] {
+    for (hidden, copies, updates) in [("64,64", 4096, 100), ("512,256,128", 4096, 3)] {
         let run = |trainer: &'static str| {
             move |seed| script(&format!("quadrotor.py {trainer} {seed} {hidden} {copies} {updates}"))
         };

@@ -63,8 +63,15 @@ fn images(shape: &ConvNet, inputs: &Inputs) -> Computed {
     let [planes, height, width, channels] =
         [image.planes, image.height, image.width, image.channels].map(|size| size as i64);
     let planar = inputs.frames.as_ref().expect("a convolutional network's rows have frames").bytes()?;
-    let bytes =
-        planar.f_view([-1, planes, height, width, channels])?.f_permute([0, 2, 3, 1, 4])?.f_contiguous()?;
+    let bytes = if channels == 1 && planes > 1 && !planar.device().is_cuda() {
+        // A shuffle of channels interleaves grey frames too, and on the CPU it alone does so with SIMD.
+        planar
+            .f_view([-1, 1, 1, planes * height * width])?
+            .f_permute([0, 3, 1, 2])?
+            .f_channel_shuffle(planes)?
+    } else {
+        planar.f_view([-1, planes, height, width, channels])?.f_permute([0, 2, 3, 1, 4])?.f_contiguous()?
+    };
     bytes.f_view([-1, height, width, planes * channels])?.f_to_kind(Kind::Float)?.f_permute([0, 3, 1, 2])
 }
 
