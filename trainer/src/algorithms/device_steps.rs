@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use crate::nn::torch::transfer::{upload, upload_indices};
-use crate::nn::torch::{Computed, Inputs, Loss, Stepped};
+use crate::nn::torch::{Computed, Inputs, Loss, Stepped, map_columns};
 use crate::nn::{Module, OptimizerSettings};
 
 /// Some samples, and how to step on them. Each of the `COLUMNS` is a tensor with a row for each sample.
@@ -41,10 +41,8 @@ impl<const COLUMNS: usize> DeviceSteps<COLUMNS> {
             let size = self.minibatch_size.min(epoch.len());
             let order = upload_indices(epoch.iter().map(|&index| index as usize), network.device())?;
             for (indices, on_device) in epoch.chunks(size).zip(order.f_split(size as i64, 0)?) {
-                let mut columns = self.columns.each_ref().map(Tensor::shallow_clone);
-                for column in &mut columns {
-                    *column = column.f_index_select(0, &on_device)?;
-                }
+                let mut columns =
+                    map_columns(self.columns.each_ref(), |column| column.f_index_select(0, &on_device))?;
                 (self.prepare)(&mut columns)?;
                 let inputs = self.inputs.select(indices, &on_device)?;
                 let stepped = network.step(&inputs, columns.each_ref(), self.optimizer, &loss)?;

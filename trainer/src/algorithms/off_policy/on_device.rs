@@ -16,6 +16,7 @@ use crate::nn::torch::{OutOfMemory, TorchNetwork, brief, naming, release_cached_
 /// The replay buffer leaves this much of a GPU's memory, beside what the networks take. cuBLAS and cuDNN load their
 /// kernels only when they are first used, and take a workspace for each thread.
 const SPARE_BYTES: usize = 1 << 30;
+const ON_HOST: &str = "so it stays on the host and each minibatch is uploaded";
 
 #[derive(Default)]
 pub(super) struct OnDevice {
@@ -48,12 +49,12 @@ impl OnDevice {
         release_cached_memory(actor.torch().device());
         match copy {
             Err(error) if error.is::<OutOfMemory>() => {
+                let size = HumanBytes((places * (replay.width() * size_of::<f32>() + frame_length)) as u64);
+                let device = context.engine.device_name();
+                let spare = HumanBytes(spare_bytes as u64);
                 observer.note(format!(
-            "the replay buffer ({}) does not fit on {} with {} to spare, so it stays on the host and each minibatch is uploaded",
-            HumanBytes((places * (replay.width() * size_of::<f32>() + frame_length)) as u64),
-            context.engine.device_name(),
-            HumanBytes(spare_bytes as u64)
-        ));
+                    "the replay buffer ({size}) does not fit on {device} with {spare} to spare, {ON_HOST}"
+                ));
                 Ok(Self::default())
             }
             copy => Ok(Self { replay: Some(copy?), ..Self::default() }),
@@ -71,10 +72,8 @@ impl OnDevice {
             Err(error) if error.is::<OutOfMemory>() => {
                 self.replay = None;
                 actor.torch().drop_frames();
-                self.note = Some(format!(
-                    "the replay buffer's frames have outgrown {}, so it stays on the host and each minibatch is uploaded",
-                    actor.engine().device_name()
-                ));
+                let device = actor.engine().device_name();
+                self.note = Some(format!("the replay buffer's frames have outgrown {device}, {ON_HOST}"));
                 Ok(())
             }
             result => result,

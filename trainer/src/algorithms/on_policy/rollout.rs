@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use simulator::Step;
 
 use crate::algorithms::Learning;
-
 use crate::divergence::check_finite;
 use crate::nn::distribution::{Distribution, mask_logits};
 use crate::nn::{Module, Normalizer, Observations};

@@ -10,7 +10,7 @@ use tch::{Kind, Tensor};
 
 use super::Density;
 #[cfg(feature = "torch")]
-use crate::nn::torch::{Computed, row_sums, transfer::upload_indices};
+use crate::nn::torch::{Computed, row_sums, transfer::upload_indices, transfer::upload_permutation};
 
 /// A lower exponent would send subnormal floats, which are many times slower, through the backward pass.
 const MIN_EXPONENT: f32 = -30.0;
@@ -138,12 +138,9 @@ impl Categorical {
         }
         let columns_of = |&width: &usize| self.spans().filter(move |span| span.len() == width).flatten();
         let order: Vec<usize> = widths.iter().flat_map(columns_of).collect();
-        let mut places = vec![0; order.len()];
-        (0..).zip(&order).for_each(|(place, &column)| places[column] = place);
+        let [order, places] = &upload_permutation(&order, rows.device())?;
         // `gather` is far faster than `index_select` along the last axis.
-        let reordered = |rows: &Tensor, order: Vec<usize>| {
-            rows.f_gather(1, &upload_indices(order, rows.device())?.f_expand_as(rows)?, false)
-        };
+        let reordered = |rows: &Tensor, order: &Tensor| rows.f_gather(1, &order.f_expand_as(rows)?, false);
         let sizes: Vec<i64> = widths.iter().map(|width| columns_of(width).count() as i64).collect();
         let groups = reordered(rows, order)?.f_split_with_sizes(sizes, 1)?;
         let results = groups.iter().zip(widths).map(|(columns, width)| on_columns(columns, width));

@@ -52,6 +52,18 @@ pub(crate) fn row_sums(rows: &Tensor) -> Computed {
     rows.f_sum_dim_intlist(1, false, Kind::Float)
 }
 
+/// Returns what `rows_of` takes from each of these tensors.
+pub(crate) fn map_columns<const COLUMNS: usize>(
+    columns: [&Tensor; COLUMNS],
+    rows_of: impl Fn(&Tensor) -> Computed,
+) -> Computed<[Tensor; COLUMNS]> {
+    let mut mapped = columns.map(Tensor::shallow_clone);
+    for column in &mut mapped {
+        *column = rows_of(column)?;
+    }
+    Ok(mapped)
+}
+
 /// Returns the values after an activation function.
 fn activated(activation: HiddenActivation, values: &Tensor) -> Computed {
     match activation {

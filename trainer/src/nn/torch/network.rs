@@ -14,7 +14,7 @@ use super::frames::FramePool;
 use super::inputs::Stacks;
 use super::parameters::gradient;
 use super::transfer::{download_outputs, upload, upload_indices};
-use super::{Computed, Inputs, Parameters, Slot, Trace, lock, use_one_thread};
+use super::{Computed, Inputs, Parameters, Slot, Trace, lock, map_columns, row_sums, use_one_thread};
 use crate::nn::sequences::shards;
 use crate::nn::{Model, NetworkState, OptimizerSettings, Rows};
 
@@ -225,10 +225,8 @@ impl TorchNetwork {
     ) -> Computed<Stepped> {
         let samples = inputs.len();
         let cut = |rows: &Range<usize>| {
-            let mut own = columns.map(Tensor::shallow_clone);
-            for column in &mut own {
-                *column = column.f_narrow(0, rows.start as i64, rows.len() as i64)?;
-            }
+            let own =
+                map_columns(columns, |column| column.f_narrow(0, rows.start as i64, rows.len() as i64))?;
             Ok((inputs.part(rows.clone())?, own))
         };
         let shards = self.shards(inputs, samples);
@@ -238,8 +236,7 @@ impl TorchNetwork {
         let differentiate = |(inputs, columns): (Inputs, [Tensor; COLUMNS])| -> Computed<Contribution> {
             let Trace { outputs, statistics, .. } = self.trace(&inputs)?;
             let Loss { loss, metrics } = loss(&outputs, &inputs, columns)?;
-            let metric_sums =
-                tch::no_grad(|| Tensor::f_stack(&metrics, 0)?.f_sum_dim_intlist(1, false, Kind::Float))?;
+            let metric_sums = tch::no_grad(|| row_sums(&Tensor::f_stack(&metrics, 0)?))?;
             let share_of_mean = loss.f_sum(Kind::Float)?.f_div_scalar(samples as f64)?;
             Ok(Contribution { gradient: gradient(&share_of_mean, &self.parts())?, metric_sums, statistics })
         };
@@ -251,8 +248,8 @@ impl TorchNetwork {
         let runs = runs.into_par_iter().with_max_len(1).map(add_up).collect::<Computed<Vec<_>>>()?;
 
         let gradients: Vec<_> = runs.iter().map(|run| run.gradient.shallow_clone()).collect();
-        let parameters = self.parameters.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let norm = parameters.optimizer_step(&gradients, &self.model.agent_boundaries(), optimizer)?;
+        let norm =
+            lock(&self.parameters).optimizer_step(&gradients, &self.model.agent_boundaries(), optimizer)?;
         for [running, batch] in runs.iter().flat_map(|run| &run.statistics) {
             _ = running.f_detach()?.f_lerp_(batch, BATCH_NORM_MOMENTUM / shards.len() as f64)?;
         }

@@ -3,7 +3,7 @@
 use policy_toolchain::internal::Cell;
 use tch::{Device, Tensor};
 
-use super::transfer::upload_indices;
+use super::transfer::{upload_indices, upload_permutation};
 use super::{Computed, Forward, Inputs, Trace, convolutional, dense};
 use crate::nn::Model;
 use crate::nn::recurrent::{FeedForward, RecurrentNet};
@@ -71,10 +71,7 @@ impl Layer<'_> {
             return Ok((after.f_narrow(1, 0, self.units())?, Some(after)));
         }
         let Packing { order, times } = Packing::new(0..inputs.len(), &inputs.follows);
-        let mut places = vec![0; order.len()];
-        (0..).zip(&order).for_each(|(place, &row)| places[row] = place);
-        let both = upload_indices(order.into_iter().chain(places), features.device())?.f_chunk(2, 0)?;
-        let (order, places) = (&both[0], &both[1]);
+        let [order, places] = &upload_permutation(&order, features.device())?;
         let first = before.f_index_select(0, &order.f_narrow(0, 0, times[0].len() as i64)?)?;
         let counts = times.iter().map(|places| places.len());
         let outputs = self.run_packed(&features.f_index_select(0, order)?, counts, &first)?;

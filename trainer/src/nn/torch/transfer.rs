@@ -69,6 +69,14 @@ pub(crate) fn upload_indices(indices: impl IntoIterator<Item = usize>, device: D
     upload(&indices, &[indices.len()], device)
 }
 
+/// Uploads a permutation, and the one that undoes it.
+pub(crate) fn upload_permutation(order: &[usize], device: Device) -> Computed<[Tensor; 2]> {
+    let mut places = vec![0; order.len()];
+    (0..).zip(order).for_each(|(place, &index)| places[index] = place);
+    let both = upload_indices(order.iter().copied().chain(places), device)?.f_view([2, -1])?;
+    Ok([both.f_get(0)?, both.f_get(1)?])
+}
+
 /// Uploads the bytes of `count` frames, with a row for each.
 pub(super) fn upload_frames(bytes: &[u8], count: usize, device: Device) -> Computed {
     FRAMES.fetch_add(count as u64, Relaxed);
