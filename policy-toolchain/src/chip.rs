@@ -10,6 +10,8 @@ use std::process::Command;
 pub struct Chip {
     /// `--chip` and `qemu:` take this name, and the firmware image has it too.
     pub name: &'static str,
+    /// These microcontrollers have the core, and a user may know them better than it.
+    pub examples: &'static str,
     /// Rust builds for this target.
     pub target: &'static str,
     /// This is passed as `-C target-cpu`, where the target alone would not pick the kernels.
@@ -42,6 +44,7 @@ pub const DEFAULT_CHIP: &Chip = &CORTEX_M4;
 
 const CORTEX_M4: Chip = Chip {
     name: "cortex-m4",
+    examples: "STM32F4, STM32G4, nRF52",
     target: "thumbv7em-none-eabihf",
     cpu: None,
     soft_float_target: Some("thumbv7em-none-eabi"),
@@ -59,6 +62,7 @@ const ARM: Chip = Chip { soft_float_target: None, timing: None, ..CORTEX_M4 };
 pub const CHIPS: &[Chip] = &[
     Chip {
         name: "cortex-m0",
+        examples: "STM32G0, RP2040",
         target: "thumbv6m-none-eabi",
         timing: Some(Timing::CortexM0Plus),
         board: "microbit",
@@ -69,15 +73,17 @@ pub const CHIPS: &[Chip] = &[
     },
     Chip {
         name: "cortex-m3",
+        examples: "STM32F1",
         target: "thumbv7m-none-eabi",
         timing: Some(Timing::CortexM3),
         machine: "-M mps2-an385",
         ..ARM
     },
     CORTEX_M4,
-    Chip { name: "cortex-m7", machine: "-M mps2-an500", ..ARM },
+    Chip { name: "cortex-m7", examples: "STM32F7, STM32H7, Teensy 4", machine: "-M mps2-an500", ..ARM },
     Chip {
         name: "cortex-m33",
+        examples: "STM32U5, RP2350",
         target: "thumbv8m.main-none-eabihf",
         board: "mps2-an505",
         machine: "-M mps2-an505",
@@ -86,6 +92,7 @@ pub const CHIPS: &[Chip] = &[
     },
     Chip {
         name: "cortex-m55",
+        examples: "STM32N6",
         target: "thumbv8m.main-none-eabihf",
         cpu: Some("cortex-m55"),
         board: "mps3-an547",
@@ -94,6 +101,7 @@ pub const CHIPS: &[Chip] = &[
     },
     Chip {
         name: "riscv32",
+        examples: "ESP32-C3, ESP32-C6",
         target: "riscv32imc-unknown-none-elf",
         board: "virt",
         emulator: "qemu-system-riscv32",

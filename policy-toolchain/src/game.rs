@@ -14,6 +14,16 @@ pub(crate) trait LiveGame: Send {
     /// Returns the time between two steps.
     fn period(&self) -> Duration;
 
+    /// Returns whether a person plays, who then needs a countdown.
+    fn has_person(&self) -> bool {
+        false
+    }
+
+    /// Returns whether the task itself has ended the game, and not its time limit.
+    fn is_terminated(&self) -> bool {
+        false
+    }
+
     /// Describes the present moment to the page, beside its scene.
     fn status(&self) -> Value;
 

@@ -38,6 +38,8 @@ mod error;
 mod evaluate;
 mod export;
 mod fields;
+#[doc(hidden)]
+pub mod figure;
 mod file;
 mod flags;
 #[cfg(feature = "full")]
@@ -61,6 +63,7 @@ mod output;
 mod progress;
 mod quantize;
 mod recording;
+mod report;
 mod runner;
 #[cfg(feature = "full")]
 mod sb3;
@@ -83,6 +86,7 @@ mod tflite;
 mod torchscript;
 #[cfg(feature = "full")]
 mod tract_agent;
+mod watch;
 
 pub use activation::Activation;
 pub use actor::Actor;
@@ -105,6 +109,7 @@ pub use inspect::{FieldSummary, Inspection, LayerSummary, inspect};
 pub use log_check::{FieldCheck, LogCheck, check_log};
 pub use observer::{Event, Observer, PrintMessages, Silent};
 pub use onnx::export_onnx;
+pub use report::Report;
 pub use score::Score;
 #[cfg(feature = "full")]
 pub use stress::{Corner, Margin, Point, Stress, StressOptions, Sweep, Together, Trial, stress};
@@ -125,8 +130,9 @@ pub mod internal {
     pub use crate::environment::{Matchup, NetworkNeeds, TrainingSetup, TrustedCode, remember_interpreter};
     pub use crate::episode::{Episode, Purpose, play, play_all, play_while_fitting};
     pub use crate::fields::fixed_ranges;
+    pub use crate::figure;
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
-    pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Keyword, from_keywords};
+    pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Keyword, TaskHelp, from_keywords};
     #[cfg(feature = "full")]
     pub use crate::foreign::Format;
     pub use crate::gate::{check_budget, hidden_that_fits};
@@ -141,6 +147,7 @@ pub mod internal {
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;
     pub use crate::recording::Recording;
+    pub use crate::report::{REPORT_HTML, Remarks, Training, render_page};
     pub use crate::runner::Runner;
     #[cfg(feature = "full")]
     pub use crate::serve::Server;
@@ -149,6 +156,7 @@ pub mod internal {
     pub use crate::store::{Entry, Store};
     pub use crate::table::{Line, Numbers, Table};
     pub use crate::tensor::Shape;
+    pub use crate::watch::{Gif, Watched, frame_time, paint};
 }
 
 #[test]

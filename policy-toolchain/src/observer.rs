@@ -98,6 +98,12 @@ impl dyn Observer + '_ {
         self.on_event(&Event::Note(&text.to_string()));
     }
 
+    /// Turns the failure of a by-product, such as a report, into a warning, so that the work keeps its result.
+    #[doc(hidden)]
+    pub fn warn_on<T>(&self, result: Result<T, impl fmt::Display>) -> Option<T> {
+        result.map_err(|error| self.warn(format!("{error:#}"))).ok()
+    }
+
     /// Sends an [`Event::Warning`].
     pub fn warn(&self, text: impl fmt::Display) {
         self.on_event(&Event::Warning(&text.to_string()));

@@ -15,6 +15,8 @@ const MAX_LINKS: usize = 40;
 const HEAD_BYTES: u64 = 4096;
 /// An exported library lists its own files in this one, which comes first in a zip.
 pub(crate) const LIBRARY_RECORD: &str = ".policy-export";
+/// A report on a policy has this in its head, before that policy's checksum.
+pub(crate) const REPORT_MARK: &str = "<meta name=\"policy-crc\"";
 
 /// What a command writes.
 #[derive(Clone, Copy)]
@@ -31,6 +33,8 @@ pub enum OutputKind {
     Png,
     /// A figure, as shapes.
     Svg,
+    /// The report on a policy.
+    Report,
     /// The messages that an agent has sent.
     Corpus,
     /// The JSON file that describes a corpus.
@@ -46,6 +50,7 @@ impl OutputKind {
             Self::Gif => "a GIF",
             Self::Png => "a PNG",
             Self::Svg => "an SVG",
+            Self::Report => "a report on a policy",
             Self::Corpus => "a corpus",
             Self::CorpusMetadata => "a corpus's metadata",
         }
@@ -63,6 +68,7 @@ impl OutputKind {
             Self::Gif => head.starts_with(b"GIF8"),
             Self::Png => head.starts_with(b"\x89PNG"),
             Self::Svg => text.starts_with("<svg"),
+            Self::Report => text.contains(REPORT_MARK),
             Self::Corpus => {
                 text.starts_with('[') && first_line.chars().all(|letter| "[0123456789,]".contains(letter))
             }

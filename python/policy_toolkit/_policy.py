@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._notebook import framed
 from ._observations import Layout, to_floats
-from .errors import InputError
+from .errors import Error, InputError
 
 
 class Policy:
@@ -44,6 +46,9 @@ class Policy:
             self._inspection[key] for key in ("inputs", "outputs", "env")
         )
         return f"<Policy {env!r}: {inputs} in, {outputs} out, {kind}>"
+
+    def _repr_html_(self) -> str | None:
+        return None if self._in_floats else framed(self._model.report_html())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is of the file alone, and starts a new episode."""
@@ -149,8 +154,16 @@ class Policy:
         return self._quantized().to_bytes()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the `.policy` file. It replaces only an empty file or another policy."""
+        """Writes the `.policy` file. It replaces only an empty file or another policy.
+
+        A policy from `quantize` also writes its report there, as `NAME.report.html`.
+        """
         self._quantized().save(path)
+        if Path(path).is_file():
+            try:
+                self._model.save_report_beside(path)
+            except Error as error:
+                warnings.warn(str(error), stacklevel=2)
 
     def export_source(
         self, path: str | os.PathLike[str], name: str | None = None

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from ._environments import opened
 from ._keywords import to_keywords
+from ._notebook import framed
 from ._policy import Policy
 from ._reporting import Progress, working
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run."""
+    """A finished run. A notebook shows it as its report."""
 
     policy: Policy
     """The quantized policy. Its `float_policy` is the one that was trained."""
@@ -39,6 +40,12 @@ class Run:
     """The columns of `log.csv`, such as "steps" and "mean_return". NaN marks a gap."""
     result: dict[str, Any] = field(repr=False)
     """All that `trainer --json` prints."""
+
+    def _repr_html_(self) -> str | None:
+        # The page is read anew, as a stress test adds to it.
+        page = self.path / "report.html"
+        is_ours = self.result["report_html"] and page.is_file()
+        return framed(page.read_text("utf-8")) if is_ours else None
 
 
 def train(

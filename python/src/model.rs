@@ -1,9 +1,10 @@
 //! A policy, without the state of an episode.
 
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use policy_toolchain::{
-    Error, ErrorKind, FloatPolicy, PolicyFile, export_c_header, export_c_source, inspect,
+    Error, ErrorKind, FloatPolicy, PolicyFile, Report, export_c_header, export_c_source, inspect,
 };
 use pyo3::prelude::*;
 
@@ -14,18 +15,20 @@ pub(crate) struct Model {
     pub file: PolicyFile,
     /// The float policy is known only for a file that has just been made.
     pub float: Option<FloatPolicy>,
+    /// An import's report waits here until the policy is saved. A run has written its own.
+    pub report: Option<Mutex<Report>>,
 }
 
 #[pymethods]
 impl Model {
     #[staticmethod]
     fn read(path: PathBuf) -> PyResult<Self> {
-        converted(|| Ok(Self { file: PolicyFile::read(path)?, float: None }))
+        converted(|| Ok(Self { file: PolicyFile::read(path)?, float: None, report: None }))
     }
 
     #[staticmethod]
     fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        converted(|| Ok(Self { file: PolicyFile::from_bytes(bytes)?, float: None }))
+        converted(|| Ok(Self { file: PolicyFile::from_bytes(bytes)?, float: None, report: None }))
     }
 
     fn to_bytes(&self) -> &[u8] {
@@ -38,6 +41,14 @@ impl Model {
 
     fn save(&self, path: PathBuf) -> PyResult<()> {
         converted(|| self.file.write(path))
+    }
+
+    fn save_report_beside(&self, policy: PathBuf) -> PyResult<Option<PathBuf>> {
+        converted(|| self.report().map(|report| report.write_beside(policy)).transpose())
+    }
+
+    fn report_html(&self) -> PyResult<Option<String>> {
+        converted(|| self.report().map(|report| report.to_html()).transpose())
     }
 
     /// Returns what `policy inspect --json` prints.
@@ -55,6 +66,12 @@ impl Model {
 
     fn header(&self, name: &str) -> PyResult<String> {
         converted(|| export_c_header(&self.file, name))
+    }
+}
+
+impl Model {
+    pub(crate) fn report(&self) -> Option<MutexGuard<'_, Report>> {
+        self.report.as_ref().map(|report| report.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

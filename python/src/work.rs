@@ -52,7 +52,12 @@ impl Work {
         self.run(py, |observer| {
             let outcome = train_with_keywords(observer.serve(env), &keywords, observer)?;
             let json = to_json(serde_json::to_value(&outcome))?;
-            Ok((Model { file: PolicyFile::read(&outcome.policy)?, float: Some(outcome.float_policy) }, json))
+            // A stress test finds the report by this path, and the program may change its folder before then.
+            let path = std::path::absolute(&outcome.policy).unwrap_or(outcome.policy);
+            Ok((
+                Model { file: PolicyFile::read(path)?, float: Some(outcome.float_policy), report: None },
+                json,
+            ))
         })
     }
 
@@ -84,7 +89,9 @@ impl Work {
             let remedies = flags.remedies(options.env.is_some());
             let refusal = |error| Error::message(ErrorKind::Refused, format!("{error:#} (try {remedies})"));
             let file = imported.quantized.policy_file().map_err(refusal)?.clone();
-            Ok((Model { file, float: Some(imported.float_policy) }, imported.quantized.report_json()))
+            let model =
+                Model { file, float: Some(imported.float_policy), report: Some(imported.report.into()) };
+            Ok((model, imported.quantized.report_json()))
         })
     }
 
@@ -122,6 +129,11 @@ impl Work {
             options.env = observer.serve(env);
             options.observer = observer;
             let found = policy_toolchain::stress(&model.file, &options)?;
+            let added = match model.report() {
+                Some(mut report) => found.add_to(&mut report),
+                None => found.add_to_report_of(&model.file).map(drop),
+            };
+            added.unwrap_or_else(|error| options.observer.warn(format!("{error:#}")));
             Ok([to_json(serde_json::to_value(&found))?, found.to_string(), found.to_svg()?])
         })
     }

@@ -10,7 +10,7 @@ pub enum Error {
     Unknown {
         /// This id was asked for.
         id: String,
-        /// The hint gives the nearest id, or the list of them.
+        /// The hint gives the nearest ids.
         hint: String,
     },
     /// The action is not in the environment's action space.

@@ -8,6 +8,16 @@ pub trait MakeEnv: Sync {
     /// Makes one copy.
     fn make(&self) -> Result<Box<dyn Env>, Error>;
 
+    /// Makes one copy whose [scenes](Env::scene) are to be shown once in `stride` steps.
+    fn make_watched(&self, _stride: u64) -> Result<Box<dyn Env>, Error> {
+        self.make()
+    }
+
+    /// Returns why a copy should not be watched unless the user asks for that, if there is a reason.
+    fn why_not_watched(&self) -> Option<&str> {
+        None
+    }
+
     /// Returns how episodes can be played side by side.
     fn concurrency(&self) -> Concurrency {
         Concurrency::Threads

@@ -66,9 +66,14 @@ pub trait Source: Any + Send + Sync {
         (0..count).map(|_| self.make()).collect()
     }
 
-    /// Makes one copy whose [scenes](Env::scene) are to be shown.
-    fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
+    /// Makes one copy whose [scenes](Env::scene) are to be shown. Where drawing is slow, it draws once in `stride` steps.
+    fn make_watched(&self, _stride: u64) -> Result<Box<dyn Env>, Error> {
         self.make()
+    }
+
+    /// Returns why a copy should not be watched unless the user asks for that, if there is a reason.
+    fn why_not_watched(&self) -> Option<&str> {
+        None
     }
 
     /// Returns how its episodes can be played side by side.

@@ -61,7 +61,7 @@ pub mod internal {
         module as python_module, runs as runs_python, virtual_environment,
     };
     pub use crate::registry::{ids, is_native};
-    pub use crate::scene::{Raster, Scene};
+    pub use crate::scene::{Legend, Raster, Scene};
     pub use crate::setup::Setup;
     pub use crate::spec::Argument;
     pub use crate::spec::fields_named;

@@ -113,7 +113,12 @@ fn check_arguments(request: &Request, takes_arguments: bool) -> Result<(), Error
 }
 
 fn unknown(id: &str, families: &[&mut dyn Family]) -> Error {
-    let nearest = || suggestion(id, families.iter().flat_map(|family| family.ids()));
+    let nearest = || match suggestion(id, families.iter().flat_map(|family| family.ids())) {
+        question if question.ends_with('?') => question,
+        names => {
+            format!("{names}. `trainer envs` lists them all, and a Python one is gym:ID or gym:FILE.py:ID")
+        }
+    };
     let hint = families.iter().find_map(|family| family.hint(id)).unwrap_or_else(nearest);
     Error::Unknown { id: id.into(), hint }
 }

@@ -4,6 +4,8 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
+
 /// A point in the environment's own units, with y upwards.
 pub type Point = [f64; 2];
 /// A colour is its red, green and blue values.
@@ -27,7 +29,31 @@ pub struct Scene {
     pub polygons: Vec<(Colour, Vec<Point>)>,
     /// An environment that draws itself gives these pixels, which fill the view.
     pub raster: Option<Raster>,
+    /// This explains the drawing. It is empty for an environment that draws itself.
+    pub legend: Legend,
+    /// This sentence says what is particular to the episode or to this moment of it, if anything is.
+    pub caption: String,
     is_slow: bool,
+}
+
+/// Says in words what a task is about, and what its drawing shows.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Legend {
+    /// This sentence says what the policy is to do.
+    pub goal: &'static str,
+    /// Each entry is a colour of the drawing, and what is drawn in it.
+    pub key: &'static [(Colour, &'static str)],
+    /// This is the outcome if the task ends the episode here.
+    pub if_terminated: &'static str,
+    /// This is the outcome if the time limit does.
+    pub if_truncated: &'static str,
+}
+
+impl Legend {
+    /// Says how an episode that ends in this scene has gone.
+    pub fn outcome(&self, is_terminated: bool) -> &'static str {
+        if is_terminated { self.if_terminated } else { self.if_truncated }
+    }
 }
 
 /// An image that an environment has rendered.
@@ -41,7 +67,19 @@ pub struct Raster {
 
 impl Scene {
     pub(crate) fn new(corners: [Point; 2], background: Colour) -> Self {
-        Self { corners, background, polygons: Vec::new(), raster: None, is_slow: false }
+        Self {
+            corners,
+            background,
+            polygons: Vec::new(),
+            raster: None,
+            legend: Legend::default(),
+            caption: String::new(),
+            is_slow: false,
+        }
+    }
+
+    pub(crate) fn explained(self, legend: Legend) -> Self {
+        Self { legend, ..self }
     }
 
     pub(crate) fn of_raster(raster: Raster) -> Self {
@@ -56,11 +94,7 @@ impl Scene {
 
     /// Returns how long to show the scene, which is the control period within what an eye can follow.
     pub fn time(&self, period: Duration, longest: Duration) -> Duration {
-        if self.is_slow {
-            Duration::from_millis(400)
-        } else {
-            period.clamp(Duration::from_millis(20), longest)
-        }
+        if self.is_slow { Duration::from_secs(1) } else { period.clamp(Duration::from_millis(20), longest) }
     }
 
     pub(crate) fn polygon(&mut self, colour: Colour, points: impl IntoIterator<Item = Point>) {

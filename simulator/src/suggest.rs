@@ -1,15 +1,31 @@
-//! Suggests the name that a user probably meant.
+//! Suggests the names that a user probably meant.
 
 /// Below this, two names share too little for one to be a slip for the other.
 const MIN_SIMILARITY: f64 = 0.75;
+/// A longer list of names is more than a reader takes in.
+const MAX_LISTED: usize = 12;
+const NEAREST: usize = 3;
 
-/// Returns the end of an error about an unknown name: the nearest known one, or else all of them.
+/// Returns the end of an error about an unknown name: the known one that it is a slip for, or else a few to choose from.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
-    let similarity = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), &name.to_lowercase());
-    // Reversed so that the first of two equally near names wins.
-    match known.iter().rev().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
-        Some(nearest) if similarity(nearest) >= MIN_SIMILARITY => format!("did you mean `{nearest}`?"),
-        _ => format!("choose from {}", known.join(", ")),
+    let unknown = unknown.to_lowercase();
+    let nearness = |name: &String| {
+        let name = name.to_lowercase();
+        (name.contains(&unknown), strsim::jaro_winkler(&unknown, &name))
+    };
+    let mut ranked: Vec<_> = known.iter().map(|name| (nearness(name), name.as_str())).collect();
+    ranked.sort_by(|(a, _), (b, _)| b.1.total_cmp(&a.1));
+    match ranked.first() {
+        Some(((_, similarity), nearest)) if *similarity >= MIN_SIMILARITY => {
+            format!("did you mean `{nearest}`?")
+        }
+        _ if known.len() <= MAX_LISTED => format!("choose from {}", known.join(", ")),
+        _ => {
+            // The similarity favours a shared start, and would miss a word from the middle of a name.
+            ranked.sort_by_key(|((contains, _), _)| !contains);
+            let nearest: Vec<_> = ranked.iter().take(NEAREST).map(|(_, name)| *name).collect();
+            format!("the nearest of the {} names are {}", known.len(), nearest.join(", "))
+        }
     }
 }

@@ -222,12 +222,6 @@ impl<'a> Task<'a> {
         Ok(self.copies(1, 1)?.remove(0))
     }
 
-    /// Makes one copy whose [scenes](Env::scene) are to be shown.
-    pub fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
-        let Some(source) = self.any_source() else { return self.make() };
-        Ok(self.view.wrap(source.make_watched()?))
-    }
-
     /// Makes the copies for one batch. Python ones are shared among this many processes.
     pub fn copies(&self, count: usize, processes: usize) -> Result<Vec<Box<dyn Env>>, Error> {
         let copies = match &self.maker {
@@ -261,6 +255,15 @@ impl<'a> Task<'a> {
 impl MakeEnv for Task<'_> {
     fn make(&self) -> Result<Box<dyn Env>, Error> {
         Task::make(self)
+    }
+
+    fn make_watched(&self, stride: u64) -> Result<Box<dyn Env>, Error> {
+        let Some(source) = self.any_source() else { return self.make() };
+        Ok(self.view.wrap(source.make_watched(stride * self.setup.conditions.repeats() as u64)?))
+    }
+
+    fn why_not_watched(&self) -> Option<&str> {
+        self.any_source()?.why_not_watched()
     }
 
     fn concurrency(&self) -> Concurrency {

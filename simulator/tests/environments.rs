@@ -38,10 +38,15 @@ fn both_lander_versions_name_one_task() {
 }
 
 #[test]
-fn a_misspelt_id_gets_a_suggestion_and_a_strange_one_gets_the_list() {
+fn a_misspelt_id_gets_a_suggestion_and_a_strange_one_gets_the_nearest_few() {
     let message = |id| make(id).err().unwrap().to_string();
     assert!(message("lunarlandr").ends_with("did you mean `LunarLander-v2`?"));
-    assert!(message("zzz").contains("choose from Acrobot-v1, CartPole-v1"));
+    assert!(
+        message("lander").ends_with("are LunarLander-v2, LunarLander-v3, LunarLanderContinuous-v2"),
+        "{}",
+        message("lander")
+    );
+    assert_eq!(message("zzz").matches(", ").count(), 2);
 }
 
 #[test]

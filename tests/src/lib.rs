@@ -163,7 +163,22 @@ impl Workshop {
         command
     }
 
-    /// Runs such a program, which must succeed, and returns its standard output.
+    /// Returns a command that runs a script of `tests/python/browser` in the workshop. Its screenshots go to
+    /// `target/screenshots`.
+    pub fn browser(&self, script: &str) -> Command {
+        let screenshots = built("").with_file_name("screenshots");
+        std::fs::create_dir_all(&screenshots).unwrap();
+        let mut command = python_script(&format!("browser/{script}"));
+        command.current_dir(&self.folder).env("SCREENSHOTS", screenshots);
+        command
+    }
+
+    /// Opens a report in Chromium, and returns what it shows. Its screenshots get this `name`.
+    pub fn open_report(&self, path: &str, name: &str) -> Value {
+        serde_json::from_slice(&succeed(self.browser("report.py").args([path, name])).stdout).unwrap()
+    }
+
+    /// Runs a program from the `PATH`, which must succeed, and returns its standard output.
     pub fn run_tool(&self, line: &str) -> String {
         String::from_utf8(succeed(&mut self.tool(line)).stdout).unwrap()
     }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use end_to_end::{Workshop, python_script, repository, succeed, wait_until};
+use end_to_end::{Workshop, repository, succeed, wait_until};
 use serde_json::{Value, json};
 use tungstenite::WebSocket;
 use tungstenite::client::IntoClientRequest;
@@ -32,6 +32,14 @@ impl Server {
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().to_owned();
         Self { workshop, process, address: url.trim_start_matches("http://").trim_end_matches('/').into() }
+    }
+
+    fn visit(&self, script: &str) {
+        succeed(
+            self.workshop
+                .browser(script)
+                .args([format!("http://{}/", self.address), self.process.id().to_string()]),
+        );
     }
 
     fn connect(&self) -> TcpStream {
@@ -97,17 +105,28 @@ fn two_agents(seconds: u32) -> Value {
 }
 
 #[test]
-fn a_person_serves_a_soup_in_chromium() {
-    let server = Server::start("");
-    succeed(
-        python_script("browser.py")
-            .arg(format!("http://{}/", server.address))
-            .current_dir(server.workshop.path("")),
-    );
-    for picture in ["laptop.png", "phone.png", "task.png"] {
-        std::fs::copy(server.workshop.path(picture), format!("{}/{picture}", env!("CARGO_TARGET_TMPDIR")))
-            .unwrap();
-    }
+fn a_person_cooks_with_a_keyboard() {
+    Server::start("").visit("cooking.py");
+}
+
+#[test]
+fn people_cook_on_a_phone_with_held_and_overlapping_touches() {
+    Server::start("").visit("touching.py");
+}
+
+#[test]
+fn a_watched_task_is_explained_and_can_be_paused_and_replayed() {
+    let files = ["babyai/GoToObj-receiver", "babyai/GoToObj-sender", "chemistry"];
+    let files = files.map(|name| repository(&format!("models/{name}.policy")).display().to_string());
+    Server::start(&files.join(" ")).visit("watching.py");
+}
+
+#[test]
+fn the_page_says_what_is_true_now() {
+    let server = Server::start("--max-games 1");
+    std::fs::copy(repository("models/cramped_room.policy"), server.workshop.path("cramped_room.policy"))
+        .unwrap();
+    server.visit("troubles.py");
 }
 
 #[test]

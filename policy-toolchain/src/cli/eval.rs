@@ -40,7 +40,7 @@ pub struct EvalFlags {
     firmware: Option<PathBuf>,
     /// In a task of two agents, who takes the other role: a .policy file, a run's or an agent's folder, or a name that
     /// the task knows [default: the policy itself, or the file that was trained with it]
-    #[arg(long, value_name = "WHO")]
+    #[arg(long, value_name = "WHO", help_heading = "Tasks of two agents")]
     partner: Option<PathBuf>,
     #[command(flatten)]
     setup: EnvFlags,

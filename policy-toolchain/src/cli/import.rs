@@ -56,6 +56,7 @@ pub(super) struct Imported {
     chip: &'static Chip,
     gate: Verdict,
     report: serde_json::Value,
+    report_html: Option<PathBuf>,
 }
 
 impl ImportFlags {
@@ -120,8 +121,16 @@ pub(super) fn run(Arguments { file, out, flags }: Arguments) -> Result<Imported>
     let options = ImportOptions { observer: &PrintMessages, ..flags.options(&file, None)? };
     let inputs = [calibration.as_deref(), input_range.as_deref(), source.statistics(), Some(&file)];
     let output = Output::new(&out, OutputKind::Policy, inputs.into_iter().flatten())?;
-    let quantized = import(&file, &options)?.quantized;
-    let refusal = || format!("{} was not written (try {})", out.display(), gate.remedies(env.is_some()));
+    let crate::Imported { quantized, report: page, .. } = import(&file, &options)?;
+    // A device or a pipe has no folder to put a page in.
+    let is_file = out.metadata().ok().is_none_or(|found| found.is_file()) && !output.is_standard_output();
+    let write_page = || is_file.then(|| options.observer.warn_on(page.write_beside(&out))).flatten();
+    let refusal = || {
+        if let Some(path) = write_page() {
+            options.observer.status(format!("report       {}", path.display()));
+        }
+        format!("{} was not written (try {})", out.display(), gate.remedies(env.is_some()))
+    };
     let written = quantized.policy_file().with_context(refusal)?;
     output.write(written.bytes())?;
     let report = serde_json::from_str(&quantized.report_json())?;
@@ -131,12 +140,17 @@ pub(super) fn run(Arguments { file, out, flags }: Arguments) -> Result<Imported>
         chip: gate.chip.0,
         gate: quantized.verdict(),
         report,
+        report_html: write_page(),
     })
 }
 
 impl fmt::Display for Imported {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.cost.lines([self.chip]))?;
-        writeln!(f, "policy       {}", self.policy.display())
+        writeln!(f, "policy       {}", self.policy.display())?;
+        if let Some(path) = &self.report_html {
+            writeln!(f, "report       {}", path.display())?;
+        }
+        Ok(())
     }
 }

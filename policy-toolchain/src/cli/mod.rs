@@ -25,10 +25,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::console::print_result;
 pub use crate::flags::Keyword;
+use crate::flags::TaskHelp;
+use crate::tasks::HELP_HEADINGS;
 pub use eval::EvalFlags;
 pub use import::ImportFlags;
 pub use stress::StressFlags;
@@ -72,7 +74,10 @@ enum Command {
 
 /// Runs the command, and returns its exit code. `program` is the path that starts it, and so is the first argument.
 pub fn main(program: &Path, arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    match run(Cli::parse_from(arguments), program) {
+    let arguments: Vec<_> = arguments.into_iter().collect();
+    let help = TaskHelp { headings: HELP_HEADINGS, owns_command: |_| false };
+    let matches = help.apply(Cli::command(), &arguments).get_matches_from(&arguments);
+    match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), program) {
         Ok(()) => 0,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -70,5 +70,6 @@ pub(super) fn run(Arguments { file, out, flags }: Arguments) -> Result<Stress> {
     let options = StressOptions { observer: &PrintMessages, ..flags.options() };
     let found = stress(&policy, &options).with_context(|| format!("cannot stress {}", file.display()))?;
     output.write(found.to_svg()?.as_bytes())?;
-    Ok(Stress { figure: Some(path), ..found })
+    let report_html = options.observer.warn_on(found.add_to_report_of(&policy)).flatten();
+    Ok(Stress { figure: Some(path), report_html, ..found })
 }

@@ -3,6 +3,7 @@
 mod env;
 mod gate;
 mod given;
+mod help;
 mod history;
 mod keys;
 mod limits;
@@ -10,5 +11,6 @@ mod limits;
 pub use env::EnvFlags;
 pub use gate::GateFlags;
 pub use given::Given;
+pub use help::TaskHelp;
 pub use history::HistoryFlags;
 pub use keys::{Keyword, from_keywords};

@@ -20,6 +20,8 @@ const SAME_MODEL_AGREEMENT: f64 = 0.999;
 const FAR_OFF: f64 = 0.1;
 /// An unbounded action's range counts for at most this many times the range of all but its tails.
 const MAX_RANGE_OVER_TRIMMED: f32 = 4.0;
+/// A report shows this many of the actions.
+const SAMPLED_ACTIONS: usize = 6;
 
 /// The errors that continuous actions may have, as shares of their range.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +59,9 @@ pub(super) struct Comparison {
     pub error_worst: Option<f64>,
     #[serde(flatten)]
     pub saturated: Saturated,
+    /// For each of the first few actions, this holds the float policy's values and then the file's.
+    #[serde(skip)]
+    pub samples: Vec<[Vec<f32>; 2]>,
     #[serde(skip)]
     limits: Limits,
 }
@@ -67,6 +72,17 @@ impl Comparison {
         let disagreement = self.agreement.map(|agreement| (1.0 - agreement) / (1.0 - MIN_AGREEMENT));
         let p99 = self.error_p99.map(|error| error / self.limits.p99);
         [disagreement, p99, self.error_worst.map(|error| error / self.limits.worst)].into_iter().flatten()
+    }
+
+    /// Says what it takes to pass.
+    pub(super) fn limit(&self) -> String {
+        let Limits { p99, worst } = self.limits;
+        let limits = [
+            self.agreement.map(|_| format!("{}% agree", 100.0 * MIN_AGREEMENT)),
+            self.error_p99.map(|_| format!("{}% at the 99th percentile", 100.0 * p99)),
+            self.error_worst.filter(|_| worst.is_finite()).map(|_| format!("{}% at worst", 100.0 * worst)),
+        ];
+        limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     /// Returns whether continuous actions are too far off for any return to excuse. Discrete ones never are,
@@ -127,7 +143,12 @@ impl<'a> Reference<'a> {
 
         let mut saturated = Saturated::default();
         saturations.iter().for_each(|&counts| saturated.add(counts));
-        Ok(Comparison { saturated, ..self.comparison(&found, self.limits) })
+        let outputs = self.policy.spec.actions.len();
+        let column = |index| {
+            [&self.expected, &found].map(|rows| rows.iter().skip(index).step_by(outputs).copied().collect())
+        };
+        let samples = (0..outputs.min(SAMPLED_ACTIONS)).map(column).collect();
+        Ok(Comparison { saturated, samples, ..self.comparison(&found, self.limits) })
     }
 
     fn comparison(&self, found: &[f32], limits: Limits) -> Comparison {
@@ -157,6 +178,7 @@ impl<'a> Reference<'a> {
             error_p99,
             error_worst,
             saturated: Saturated::default(),
+            samples: Vec::new(),
             limits,
         }
     }

@@ -6,6 +6,7 @@ mod candidates;
 mod causes;
 mod closed_loop;
 mod comparison;
+mod findings;
 mod open_loop;
 mod options;
 mod report;
@@ -28,6 +29,7 @@ pub use budget::{Budget, check_budget, hidden_that_fits};
 use causes::likely_causes;
 use closed_loop::{Outcome, PairedEvaluation};
 pub(crate) use comparison::{Input, OriginalActions};
+pub(crate) use findings::{FieldRange, Findings};
 pub use options::{QuantizeOptions, Weights};
 use report::{Attempt, Report};
 use search::{Checks, Search};
@@ -160,6 +162,7 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
         over_budget,
         is_narrowed: narrowed_to.is_some(),
         narrowed_to,
+        fields: findings::field_ranges(&quantizer.policy, &quantizer.ranges),
         inputs: quantizer.ranges,
         scales,
         attempts,

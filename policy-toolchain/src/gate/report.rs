@@ -9,6 +9,7 @@ use simulator::Spec;
 use super::Verdict;
 use super::closed_loop::{AmplifiedLoss, ClosedLoop, Outcome};
 use super::comparison::Comparison;
+use super::findings::FieldRange;
 use super::open_loop::OpenLoop;
 use crate::cost::Cost;
 use crate::file::PolicyFile;
@@ -27,6 +28,9 @@ pub(super) struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub narrowed_to: Option<f64>,
     pub inputs: Vec<InputRange>,
+    /// The same ranges, once for each continuous field of an observation.
+    #[serde(skip)]
+    pub fields: Vec<FieldRange>,
     /// The continuous fields that are not Q16.16.
     pub scales: Vec<FieldScale>,
     /// The attempts that were not kept come first, from the smallest file, and the result last.
@@ -35,7 +39,7 @@ pub(super) struct Report {
 
 #[derive(Serialize, Debug)]
 pub(super) struct Attempt {
-    weights: Vec<String>,
+    pub weights: Vec<String>,
     #[serde(flatten)]
     cost: Cost,
     /// The file's checksum as `policy inspect` prints it, which ties the report to its file.

@@ -19,7 +19,9 @@ use crate::error::Result;
 use crate::foreign::Format;
 use crate::gate::{Input, OriginalActions, QuantizeOptions, Quantized, quantize};
 use crate::graph::FloatPolicy;
+use crate::observer::Observer;
 use crate::recording::{Recording, read_ranges};
+use crate::report::{Remarks, Report};
 pub use options::{ImportOptions, Normalize, ReadOptions, Rows};
 use original::Fitted;
 pub use original::Original;
@@ -33,6 +35,8 @@ pub struct Imported {
     pub float_policy: FloatPolicy,
     /// The `.policy` file, and the gate's findings.
     pub quantized: Quantized,
+    /// The page that says whether the policy can be flashed.
+    pub report: Report,
 }
 
 /// Reads an ONNX, TorchScript or TFLite file or a Stable-Baselines3 `.zip`, and then [quantizes](quantize()) and gates its policy.
@@ -63,7 +67,8 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     let name = if options.original.is_some() { "the model".into() } else { path.display().to_string() };
     let failure = || format!("cannot import {name}");
     options.validate()?;
-    let observer = options.observer;
+    let remarks = Remarks::new(options.observer);
+    let observer: &dyn Observer = &remarks;
     // A file that cannot be imported is refused before a long recording is read.
     Format::of(path).with_context(failure)?;
     let recording = match options.calibration {
@@ -77,7 +82,7 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     let read =
         ReadOptions { python: options.read.python.or(options.env_options.python.as_deref()), ..options.read };
     let import = Import::read(path, &read, width, observer).with_context(failure)?;
-    let (task, period) = open_env(options, &import)?;
+    let (task, period) = open_env(options, &import, observer)?;
     let fitted = match &task {
         Some(task) => import.fitted_to(task),
         None => import.for_recording(recording.as_ref(), options.fraction_bits, period).map(|policy| {
@@ -130,16 +135,23 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     if quantized.is_no_better_than_random() {
         import.explain_random_play().with_context(failure)?;
     }
+    let mut report = Report::new(&quantized)?;
     if let (Some(task), Ok(file)) = (&task, quantized.policy_file()) {
         remember_interpreter(file, task, observer);
+        report.record(file, task, observer);
     }
-    Ok(Imported { float_policy: policy, quantized })
+    report.set_remarks(&remarks);
+    Ok(Imported { float_policy: policy, quantized, report })
 }
 
 /// Opens any environment. Also returns the control period that the options state, or else zero.
-fn open_env<'a>(options: &ImportOptions<'a>, import: &Import) -> Result<(Option<Task<'a>>, Duration)> {
+fn open_env<'a>(
+    options: &ImportOptions<'a>,
+    import: &Import,
+    observer: &dyn Observer,
+) -> Result<(Option<Task<'a>>, Duration)> {
     let needs = import.needs();
-    let open = |env| options.env_options.open_for_network(env, needs, options.observer);
+    let open = |env| options.env_options.open_for_network(env, needs, observer);
     let task = options.env.clone().map(open).transpose()?;
     Ok((task, options.env_options.setup().stated_period()?.unwrap_or_default()))
 }

@@ -30,6 +30,9 @@ pub(crate) struct InputRange {
     /// What calibration saw within the range.
     #[serde(skip)]
     pub seen: [f32; 2],
+    /// What calibration saw, which may go beyond the range.
+    #[serde(skip)]
+    pub extremes: [f32; 2],
     /// Whether the user asked for a wider range than the float policy can see.
     #[serde(skip)]
     pub is_cut: bool,
@@ -52,8 +55,9 @@ pub(crate) enum Source {
 
 impl InputRange {
     fn new(name: &str, ([low, high], source): ([f32; 2], Source), seen: Stats) -> Self {
-        let seen = [seen.least, seen.greatest].map(|end| (end as f32).clamp(low, high));
-        Self { name: name.to_owned(), low, high, source, seen, is_cut: false }
+        let extremes = [seen.least, seen.greatest].map(|end| end as f32);
+        let seen = extremes.map(|end| end.clamp(low, high));
+        Self { name: name.to_owned(), low, high, source, seen, extremes, is_cut: false }
     }
 
     fn ends(&self) -> [f32; 2] {
@@ -104,6 +108,7 @@ pub(crate) fn choose_ranges(
     tie(&mut ranges, &origins, |range, other| {
         [range.low, range.high] = hull(range.ends(), other.ends());
         range.seen = hull(range.seen, other.seen);
+        range.extremes = hull(range.extremes, other.extremes);
     });
     // Where frames clip at different values, the range ends at the first clip, unless the policy goes beyond it.
     tie(&mut clips, &origins, |clip, other| *clip = [clip[0].max(other[0]), clip[1].min(other[1])]);

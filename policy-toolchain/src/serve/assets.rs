@@ -26,6 +26,7 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>(kinds: &[Box<dyn GameKind
         ("/page.css", CSS, include_str!("page/page.css").to_owned() + &joined(|assets| assets.style)),
         ("/page.js", JAVASCRIPT, include_str!("page/page.js").into()),
         ("/controls.js", JAVASCRIPT, include_str!("page/controls.js").into()),
+        ("/stage.js", JAVASCRIPT, include_str!("page/stage.js").into()),
         ("/games.js", JAVASCRIPT, format!("{imports}export default [{}];\n", keys.join(", "))),
     ];
     let own = own.map(|(path, content_type, text)| (path.to_owned(), content_type, text));

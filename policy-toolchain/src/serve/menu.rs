@@ -9,6 +9,7 @@ use simulator::internal::is_native;
 use crate::file::{MODEL, PolicyFile};
 use crate::game::{GameKind, Offered, unused_name};
 use crate::store::{Entry, Store};
+use crate::tasks::find_team;
 
 /// Where the agents come from, and the kinds of game that they can play.
 pub(super) struct Catalog {
@@ -39,14 +40,28 @@ impl Catalog {
             let name = unused_name(&entry.name, agents.iter().map(|agent| &agent.name));
             agents.push(Offered { name, policy: playable(entry) });
         }
-        Ok(agents)
+        // Watching either member of a team shows both, so the team is listed once, under its lead.
+        let files = || agents.iter().filter_map(|agent| agent.policy.as_ref().ok());
+        let has_other_lead = |file: &PolicyFile| {
+            let team = find_team(file, None).ok().flatten();
+            team.is_some_and(|team| {
+                team.lead().bytes() != file.bytes() && files().any(|lead| lead.bytes() == team.lead().bytes())
+            })
+        };
+        let is_listed: Vec<_> =
+            agents.iter().map(|agent| !agent.policy.as_ref().is_ok_and(has_other_lead)).collect();
+        Ok(agents
+            .into_iter()
+            .zip(is_listed)
+            .filter_map(|(agent, is_listed)| is_listed.then_some(agent))
+            .collect())
     }
 
     /// Returns the menu as the page reads it.
     pub(super) fn menu(&self) -> Result<Value> {
         let agents = self.agents()?;
         let described = |Offered { name, policy }: &Offered| match policy {
-            Ok(file) => json!({"name": name, "env": file.spec().id}),
+            Ok(file) => json!({"name": name, "env": file.spec().id, "crc": file.model().crc}),
             Err(problem) => json!({"name": name, "problem": problem}),
         };
         let mut menu = json!({"agents": agents.iter().map(described).collect::<Vec<_>>()});

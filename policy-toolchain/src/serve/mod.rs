@@ -51,6 +51,12 @@ struct Shared {
     room: Semaphore,
 }
 
+impl Shared {
+    fn full_message(&self) -> String {
+        format!("the server is at its limit of {} games at once: try again later", self.max_games)
+    }
+}
+
 impl Server {
     /// Tells `on_listening` the address that it got, and then serves until the process is stopped.
     pub fn run(self, on_listening: impl FnOnce(SocketAddr) -> Result<()>) -> Result<()> {
@@ -74,7 +80,10 @@ impl Server {
 
 async fn menu(State(shared): State<Arc<Shared>>) -> Response {
     match tokio::task::block_in_place(|| shared.catalog.menu()) {
-        Ok(menu) => Json(menu).into_response(),
+        Ok(mut menu) => {
+            menu["full"] = (shared.room.available_permits() == 0).then(|| shared.full_message()).into();
+            Json(menu).into_response()
+        }
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")).into_response(),
     }
 }

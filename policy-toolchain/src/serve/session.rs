@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use axum::extract::ws::{Message, WebSocket};
 use serde_json::{Map, Value, json};
 use simulator::internal::Scene;
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::Shared;
 use super::menu::Catalog;
@@ -17,12 +17,16 @@ use crate::game::{INVALID_REQUEST, LiveGame, parse_request};
 
 /// A client that says nothing, or reads nothing, gives up its place after this long.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+const COUNTDOWN_SECONDS: u32 = 3;
 const RECORD_VERSION: u32 = 1;
 
 pub(super) async fn run(mut socket: WebSocket, shared: Arc<Shared>) {
-    let last_message = match play(&mut socket, &shared).await {
-        Ok(record) => json!({ "record": record }),
-        Err(error) => json!({ "refusal": format!("{error:#}") }),
+    let last_message = match shared.room.try_acquire() {
+        Err(_) => json!({ "refusal": shared.full_message(), "is_full": true }),
+        Ok(_place) => match play(&mut socket, &shared).await {
+            Ok(record) => json!({ "record": record }),
+            Err(error) => json!({ "refusal": format!("{error:#}") }),
+        },
     };
     // The client may be gone.
     send(&mut socket, &last_message).await.ok();
@@ -35,19 +39,24 @@ pub(super) async fn run(mut socket: WebSocket, shared: Arc<Shared>) {
 }
 
 async fn play(socket: &mut WebSocket, shared: &Shared) -> Result<Value> {
-    let full =
-        |_| anyhow!("the server is at its limit of {} games at once: try again later", shared.max_games);
-    let _place = shared.room.try_acquire().map_err(full)?;
     let request = timeout(CLIENT_TIMEOUT, receive(socket)).await.context("no game was asked for")??;
     // JavaScript reads this many bits exactly.
     let seed = RandomState::new().hash_one(()) >> 32;
     let mut game = tokio::task::block_in_place(|| start(request, &shared.catalog, seed))?;
+    let has_person = game.has_person();
+    for seconds in (1..=COUNTDOWN_SECONDS).rev().filter(|_| has_person) {
+        let mut first = frame(game.as_ref(), true);
+        first["countdown"] = seconds.into();
+        send(socket, &first).await?;
+        sleep(Duration::from_secs(1)).await;
+    }
     let mut goes_on = true;
     let mut clock = interval(game.period());
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     clock.tick().await;
     loop {
-        send(socket, &json!({"frame": game.status(), "scene": game.scene().map(drawing)})).await?;
+        let latest = frame(game.as_ref(), goes_on);
+        send(socket, &latest).await?;
         if !goes_on {
             let mut record = game.record();
             record["version"] = RECORD_VERSION.into();
@@ -62,6 +71,20 @@ async fn play(socket: &mut WebSocket, shared: &Shared) -> Result<Value> {
         }
         goes_on = game.step()?;
     }
+}
+
+/// Describes the present moment of a game. The first frame also explains the drawing, and the last gives the outcome.
+fn frame(game: &dyn LiveGame, goes_on: bool) -> Value {
+    let mut frame = json!({"frame": game.status(), "milliseconds": game.period().as_millis() as u64});
+    let Some(scene) = game.scene() else { return frame };
+    if frame["frame"]["step"] == 0 {
+        frame["legend"] = json!(scene.legend);
+    }
+    if !goes_on {
+        frame["outcome"] = scene.legend.outcome(game.is_terminated()).into();
+    }
+    frame["scene"] = drawing(scene);
+    frame
 }
 
 /// Starts a game from a request, which is an object whose only key names the kind of game.
@@ -93,7 +116,9 @@ async fn send(socket: &mut WebSocket, message: &Value) -> Result<()> {
 }
 
 /// Converts a scene for the page, in thousandths of its width, measured from its top left corner.
-fn drawing(Scene { corners: [[left, bottom], [right, top]], background, polygons, .. }: Scene) -> Value {
+fn drawing(
+    Scene { corners: [[left, bottom], [right, top]], background, polygons, caption, .. }: Scene,
+) -> Value {
     let scaled = |length: f64| (1000.0 * length / (right - left)).round() as i32;
     let polygon = |(colour, points): &(_, Vec<[f64; 2]>)| {
         json!([
@@ -104,6 +129,7 @@ fn drawing(Scene { corners: [[left, bottom], [right, top]], background, polygons
     json!({
         "size": [scaled(right - left), scaled(top - bottom)],
         "background": background,
+        "caption": caption,
         "polygons": polygons.iter().map(polygon).collect::<Vec<_>>(),
     })
 }

@@ -32,6 +32,7 @@ pub(super) struct Watching {
     observations: Vec<Vec<f32>>,
     actions: Vec<Vec<f32>>,
     rewards: Vec<f64>,
+    is_terminated: bool,
 }
 
 impl Watching {
@@ -64,6 +65,7 @@ impl Watching {
                 observations: vec![first],
                 actions: Vec::new(),
                 rewards: Vec::new(),
+                is_terminated: false,
             })
         };
         start().with_context(|| format!("`{name}` cannot be shown"))
@@ -77,6 +79,10 @@ impl Watching {
 impl LiveGame for Watching {
     fn period(&self) -> Duration {
         self.scene().map_or(MAX_PERIOD, |scene| scene.time(self.spec.period, MAX_PERIOD))
+    }
+
+    fn is_terminated(&self) -> bool {
+        self.is_terminated
     }
 
     fn status(&self) -> Value {
@@ -94,6 +100,7 @@ impl LiveGame for Watching {
         let step = checked_step(self.env.as_mut(), action, &mut observation)?;
         self.observations.push(observation);
         self.rewards.push(step.reward);
+        self.is_terminated = step.terminated;
         Ok(!step.is_last())
     }
 

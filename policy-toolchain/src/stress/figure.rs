@@ -7,11 +7,11 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 
 use super::{Stress, Trial};
+use crate::figure::FONT;
 use crate::statistics::significant;
 
 const PANEL: (u32, u32) = (380, 400);
 const MAX_COLUMNS: usize = 4;
-const FONT: &str = "sans-serif";
 // These are from Okabe and Ito's palette, whose colours colour-blind readers can tell apart.
 const RETURN: RGBColor = RGBColor(0, 114, 178);
 const SURVIVAL: RGBColor = RGBColor(213, 94, 0);
@@ -38,7 +38,12 @@ struct Quantity {
 impl Stress {
     /// Returns the figure as SVG. Bands show the intervals, and a shade the range that keeps the return.
     pub fn to_svg(&self) -> crate::Result<String> {
-        Ok(self.draw()?)
+        Ok(self.draw(&self.panels())?)
+    }
+
+    /// Returns a separate SVG for each panel, so that a page can lay them out for its width.
+    pub(super) fn draw_apart(&self) -> Result<Vec<String>> {
+        self.panels().chunks(1).map(|panel| self.draw(panel)).collect()
     }
 
     fn panels(&self) -> Vec<Panel<'_>> {
@@ -57,12 +62,11 @@ impl Stress {
         alone.chain(together).filter(|panel| !panel.points.is_empty()).collect()
     }
 
-    fn draw(&self) -> Result<String> {
-        let panels = self.panels();
+    fn draw(&self, panels: &[Panel]) -> Result<String> {
+        let all = self.panels();
         let rows = panels.len().div_ceil(MAX_COLUMNS).max(1);
         let columns = panels.len().div_ceil(rows).max(1);
-        let returns =
-            panels.iter().flat_map(|panel| &panel.points).flat_map(|(_, trial)| trial.return_interval);
+        let returns = all.iter().flat_map(|panel| &panel.points).flat_map(|(_, trial)| trial.return_interval);
         let quantities = [
             Quantity {
                 name: "return",
@@ -87,7 +91,7 @@ impl Stress {
             let size = (PANEL.0 * columns as u32, PANEL.1 * rows as u32);
             let whole = SVGBackend::with_string(&mut svg, size).into_drawing_area();
             whole.fill(&WHITE)?;
-            for (area, panel) in whole.split_evenly((rows, columns)).iter().zip(&panels) {
+            for (area, panel) in whole.split_evenly((rows, columns)).iter().zip(panels) {
                 let charts = area.margin(12, 4, 0, 0).titled(&panel.title, (FONT, 17))?.split_evenly((2, 1));
                 charts
                     .iter()

@@ -5,6 +5,7 @@ mod figure;
 mod plan;
 mod report;
 mod rig;
+mod section;
 mod together;
 
 use anyhow::ensure;
@@ -82,5 +83,13 @@ fn run(policy: &PolicyFile, options: &StressOptions) -> anyhow::Result<Stress> {
     let nominal = rig.measure_nominal()?;
     let alone = plans.iter().map(|plan| alone::sweep(&mut rig, plan)).collect::<anyhow::Result<Vec<_>>>()?;
     let together = together::vary(&mut rig, &plans, &alone)?;
-    Ok(Stress { nominal, least_kept_return: rig.least_kept_return, alone, together, figure: None })
+    Ok(Stress {
+        nominal,
+        least_kept_return: rig.least_kept_return,
+        alone,
+        together,
+        is_changed: rig.is_changed()?,
+        figure: None,
+        report_html: None,
+    })
 }

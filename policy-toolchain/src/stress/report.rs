@@ -23,9 +23,15 @@ pub struct Stress {
     pub alone: Vec<Sweep>,
     /// Several were varied together, if there were several.
     pub together: Option<Together>,
+    /// Whether the policy played in another environment or setup than it was made for.
+    #[serde(skip)]
+    pub(crate) is_changed: bool,
     /// The command has drawn the figure here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) figure: Option<PathBuf>,
+    /// The command has added the curves to this report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) report_html: Option<PathBuf>,
 }
 
 impl Stress {
@@ -150,6 +156,9 @@ impl fmt::Display for Stress {
         self.write_summary(f)?;
         if let Some(path) = &self.figure {
             writeln!(f, "\nfigure  {}", path.display())?;
+        }
+        if let Some(path) = &self.report_html {
+            writeln!(f, "report  {}", path.display())?;
         }
         Ok(())
     }

@@ -73,6 +73,11 @@ impl<'a> Rig<'a> {
         &self.matchup.task
     }
 
+    /// Returns whether the environment or its setup is another than the policy was made for.
+    pub(super) fn is_changed(&self) -> Result<bool> {
+        Ok(self.task().spec().id != self.policy.spec().id || *self.task().setup() != self.policy.setup()?)
+    }
+
     /// Returns a key, held at the value that it has while others are varied.
     pub(super) fn nominal(&self, key: &str) -> Result<Draw> {
         match self.resting.iter().find(|draw| draw.key == key) {

@@ -17,6 +17,9 @@ pub(crate) use plugin::{Plugin, Team, find_team, policy_path, read_policy};
 pub(crate) const PLUGINS: [&dyn Plugin; 3] =
     [&overcooked::Overcooked, &babyai::BabyAi, &chemistry::Chemistry];
 
+/// The tasks' flags stand under these headings in a command's help.
+pub const HELP_HEADINGS: &[&str] = &["Overcooked", "BabyAI", "Chemistry", "Tasks of two agents"];
+
 /// Each task's flags for setting its environment up. Their order is that of the keys in a run's config.
 #[derive(clap::Args, Serialize, Deserialize, Clone, Debug, Default)]
 #[allow(missing_docs)]

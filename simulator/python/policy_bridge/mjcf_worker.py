@@ -69,10 +69,11 @@ class MjcfWorker:
         for name, value in arguments.items():
             if name not in self.nominal:
                 near = difflib.get_close_matches(name, self.nominal, 1)
+                few = difflib.get_close_matches(name, self.nominal, 12, cutoff=0)
                 hint = (
                     f"did you mean `{near[0]}`?"
                     if near
-                    else f"choose from {', '.join(self.nominal)}"
+                    else f"the nearest are {', '.join(few)}"
                 )
                 raise Refusal(f"it has no argument `{name}`; {hint}")
             if not isinstance(value, (int, float)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,15 @@ from policy_bridge.spaces import Refusal, to_numpy
 
 MODE = "rgb_array"
 MAX_SIDE = 8192
+
+
+def why_not_watched(env: Any, observes_image: bool, is_hosted: bool) -> str | None:
+    """A report draws an episode unasked, so only where that is offered and is safe."""
+    if not observes_image and MODE not in env.metadata.get("render_modes", ()):
+        return f'the environment\'s metadata["render_modes"] does not list "{MODE}"'
+    if is_hosted and sys.modules.keys() & {"mujoco", "OpenGL"}:
+        return "a failure in OpenGL could end the Python program that holds the environment"
+    return None
 
 
 def make_rendering(make: Callable[..., Any], **arguments: Any) -> Any:

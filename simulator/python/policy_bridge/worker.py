@@ -17,7 +17,7 @@ from policy_bridge.arguments import listed
 from policy_bridge.info import Tallies
 from policy_bridge.pictures import displayed, picture_bytes
 from policy_bridge.protocol import OUTCOME, REQUEST, STEP, SUCCESS, with_length
-from policy_bridge.rendering import image_reply, rendered
+from policy_bridge.rendering import image_reply, rendered, why_not_watched
 from policy_bridge.spaces import Refusal
 from policy_bridge.timing import period
 from policy_bridge.wrappers import Machine
@@ -126,6 +126,9 @@ class Worker:
         trial = self.try_out(first) if self.allowed else None
         description["period"] = period(first.env, trial)
         description["arguments"] = listed(self.make_env, first.env.unwrapped)
+        description["why_not_watched"] = why_not_watched(
+            first.env, bool(self.picture), self.is_hosted
+        )
         return with_length(json.dumps(description))
 
     def try_out(self, copy: Machine) -> Iterator[bool | None]:

@@ -38,7 +38,8 @@ class Robot(gymnasium.Env[Any, Any]):
             self.robot.reset(seed=0)
         self.observation_space = self.robot.observation_space
         self.action_space = self.robot.action_space
-        self.metadata = {"period": self.robot.get_wrapper_attr("scene").dt}
+        period = self.robot.get_wrapper_attr("scene").dt
+        self.metadata = {"period": period, "render_modes": ["rgb_array"]}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         return self.robot.reset(seed=seed)

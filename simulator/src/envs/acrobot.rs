@@ -7,10 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
-use crate::scene::{BLUE, GREY, ORANGE, PAPER, Scene, towards};
+use crate::scene::{BLUE, GREY, Legend, ORANGE, PAPER, Scene, towards};
 use crate::spec::choice;
 use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
+
+const LEGEND: Legend = Legend {
+    goal: "Swing the free end above the line, as soon as possible.",
+    key: &[
+        (BLUE, "the upper link, which hangs from a free joint"),
+        (ORANGE, "the lower link, which the motor turns"),
+        (GREY, "the height to reach"),
+    ],
+    if_terminated: "The free end rose above the line.",
+    if_truncated: "The time ran out before the free end reached the line.",
+};
 
 pub(super) const ID: &str = "Acrobot-v1";
 
@@ -123,7 +134,7 @@ impl Env for Acrobot {
     }
 
     fn scene(&self) -> Option<Scene> {
-        let mut scene = Scene::new([[-3.3, -2.2], [3.3, 2.2]], PAPER);
+        let mut scene = Scene::new([[-3.3, -2.2], [3.3, 2.2]], PAPER).explained(LEGEND);
         scene.bar(GREY, [[-3.3, GOAL_HEIGHT], [3.3, GOAL_HEIGHT]], 0.04);
         let elbow = towards([0.0; 2], self.0[0] - FRAC_PI_2, 1.0);
         scene.link(BLUE, [[0.0; 2], elbow], 0.2);

@@ -7,10 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
-use crate::scene::{BLUE, GREY, ORANGE, PAPER, Scene, towards};
+use crate::scene::{BLUE, GREY, Legend, ORANGE, PAPER, Scene, towards};
 use crate::spec::choice;
 use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
+
+const LEGEND: Legend = Legend {
+    goal: "Keep the pole upright by pushing the cart left or right.",
+    key: &[(BLUE, "the cart"), (ORANGE, "the pole"), (GREY, "the track")],
+    if_terminated: "The pole fell, or the cart left the track.",
+    if_truncated: "The pole stayed up until the time limit.",
+};
 
 pub(super) const ID: &str = "CartPole-v1";
 /// This variant hides the velocities. It has the name that the Stable-Baselines3 Zoo gives it.
@@ -122,7 +129,7 @@ impl Env for CartPole {
     }
 
     fn scene(&self) -> Option<Scene> {
-        let mut scene = Scene::new([[-2.7, -0.6], [2.7, 1.6]], PAPER);
+        let mut scene = Scene::new([[-2.7, -0.6], [2.7, 1.6]], PAPER).explained(LEGEND);
         let [x, _, angle, _] = self.state;
         scene.bar(GREY, [[-TRACK_END, 0.0], [TRACK_END, 0.0]], 0.04);
         scene.bar(BLUE, [[x - 0.25, 0.0], [x + 0.25, 0.0]], 0.28);

@@ -6,10 +6,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::numpy_rng::NumpyRng;
-use crate::scene::{BLUE, GREY, INK, PAPER, Point, Scene, towards};
+use crate::scene::{BLUE, GREY, INK, Legend, ORANGE, PAPER, Point, Scene, towards};
 use crate::spec::{choice, clipped};
 use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
+
+const LEGEND: Legend = Legend {
+    goal: "Reach the flag. The engine is too weak to climb the hill directly, so the car must rock back and forth.",
+    key: &[(BLUE, "the car"), (ORANGE, "the flag")],
+    if_terminated: "The car reached the flag.",
+    if_truncated: "The time ran out before the car reached the flag.",
+};
 
 pub(super) const ID: &str = "MountainCar-v0";
 pub(super) const CONTINUOUS_ID: &str = "MountainCarContinuous-v0";
@@ -123,7 +130,7 @@ impl Env for MountainCar {
 
     fn scene(&self) -> Option<Scene> {
         let [low, high] = [[LEFT_END - 0.1, -0.55], [RIGHT_END + 0.1, 0.7]];
-        let mut scene = Scene::new([low, high], PAPER);
+        let mut scene = Scene::new([low, high], PAPER).explained(LEGEND);
         let surface = (0..=100).map(|percent| road(low[0] + (high[0] - low[0]) * f64::from(percent) / 100.0));
         scene.polygon(GREY, surface.chain([[high[0], low[1]], low]));
         scene.flag(INK, road(self.goal()), 0.16);

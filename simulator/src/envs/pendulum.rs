@@ -7,10 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::check_positive;
 use crate::numpy_rng::NumpyRng;
-use crate::scene::{BLUE, PAPER, Scene, towards};
+use crate::scene::{BLUE, INK, Legend, PAPER, Scene, towards};
 use crate::spec::clipped;
 use crate::wrappers::time_limit::TimeLimit;
 use crate::{Env, Error, Field, Spec, Step};
+
+const LEGEND: Legend = Legend {
+    goal: "Swing the pendulum up and hold it there, with a motor that is too weak to lift it directly.",
+    key: &[(BLUE, "the pendulum"), (INK, "the pivot, where the motor is")],
+    if_terminated: "",
+    if_truncated: "The episode reached its time limit, as this task always does.",
+};
 
 pub(super) const ID: &str = "Pendulum-v1";
 
@@ -98,7 +105,7 @@ impl Env for Pendulum {
     }
 
     fn scene(&self) -> Option<Scene> {
-        let mut scene = Scene::new([[-1.8, -1.2], [1.8, 1.2]], PAPER);
+        let mut scene = Scene::new([[-1.8, -1.2], [1.8, 1.2]], PAPER).explained(LEGEND);
         scene.link(BLUE, [[0.0; 2], towards([0.0; 2], FRAC_PI_2 + self.angle, 1.0)], 0.16);
         Some(scene)
     }

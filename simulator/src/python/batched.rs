@@ -76,7 +76,11 @@ impl Source for Simulator {
         Ok(self.alone(self.handed_over(), false))
     }
 
-    fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
+    fn why_not_watched(&self) -> Option<&str> {
+        Some("drawing it would take a second instance of the batched simulator")
+    }
+
+    fn make_watched(&self, _stride: u64) -> Result<Box<dyn Env>, Error> {
         Ok(self.alone(Shared::new(self.launcher.start(true)?, &self.spec), true))
     }
 

@@ -58,7 +58,8 @@ pub(super) fn in_one_worker(
         starts: Arc::default(),
         arguments: Default::default(),
         info: Info::default(),
-        is_watched: false,
+        stride: None,
+        steps: 0,
         raster: None,
     };
     Ok((0..copies).map(copy).collect())
@@ -164,8 +165,11 @@ pub(crate) struct PythonEnv {
     arguments: serde_json::Map<String, serde_json::Value>,
     /// The worker keeps an episode's info until its last step, after which it is here.
     info: Info,
-    is_watched: bool,
-    /// A copy that is watched keeps the image of its latest state.
+    /// A copy that is watched is drawn once in this many steps, and at the ends of an episode.
+    stride: Option<u64>,
+    /// The episode has had this many steps.
+    steps: u64,
+    /// This is the latest drawing.
     raster: Option<Raster>,
 }
 
@@ -178,13 +182,13 @@ impl PythonEnv {
         Self { starts, ..self }
     }
 
-    pub(super) fn watched(self) -> Self {
+    pub(super) fn watched(self, stride: u64) -> Self {
         lock(&self.shared).is_watched = true;
-        Self { is_watched: true, ..self }
+        Self { stride: Some(stride), ..self }
     }
 
-    fn render(&mut self) -> Result<(), Error> {
-        if self.is_watched {
+    fn render(&mut self, is_last: bool) -> Result<(), Error> {
+        if self.stride.is_some_and(|stride| is_last || self.steps.is_multiple_of(stride)) {
             self.raster = Some(Shared::worker(&mut lock(&self.shared).worker).render(self.index)?);
         }
         Ok(())
@@ -233,7 +237,8 @@ impl Env for PythonEnv {
         };
         self.info = Info::default();
         self.latest.read(lock(&self.shared).ask(request, body.as_bytes(), self.index)?, observation)?;
-        self.render()
+        self.steps = 0;
+        self.render(false)
     }
 
     fn step_async(&mut self, action: &[f32]) -> Result<(), Error> {
@@ -254,7 +259,8 @@ impl Env for PythonEnv {
                 parse_info(&Shared::worker(&mut shared.worker).ask_for_text(Request::Info(self.index))?)?;
         }
         drop(shared);
-        self.render().map(|()| step)
+        self.steps += 1;
+        self.render(step.is_last()).map(|()| step)
     }
 
     fn set_argument(&mut self, name: &str, value: f64) -> Result<(), Error> {

@@ -29,6 +29,7 @@ pub(super) struct Description {
     /// A batched simulator has this many copies.
     copies: Option<usize>,
     arguments: Vec<Argument>,
+    pub why_not_watched: Option<String>,
 }
 
 #[derive(Deserialize)]

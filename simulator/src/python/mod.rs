@@ -216,11 +216,13 @@ impl PythonFamily<'_> {
 /// Starts the first worker, which describes the environment and its wrappers. The policy stacks this many `frames`.
 fn start(launcher: Launcher, frames: usize) -> Result<Box<dyn Source>, Error> {
     let mut first = launcher.start(false)?;
-    let mut adapter = first.describe::<Description>(&launcher.id)?.into_adapter(&launcher.id);
+    let mut description = first.describe::<Description>(&launcher.id)?;
+    let why_not_watched = description.why_not_watched.take();
+    let mut adapter = description.into_adapter(&launcher.id);
     adapter.encoding.observations *= frames;
     Ok(match adapter.encoding.spec.batched_copies {
         Some(_) => Box::new(Simulator::new(launcher, adapter, first)),
-        None => Box::new(Workers::new(launcher, adapter, first)),
+        None => Box::new(Workers::new(launcher, adapter, why_not_watched, first)),
     })
 }
 

@@ -19,12 +19,18 @@ pub(crate) struct Workers(Arc<Pool>);
 struct Pool {
     launcher: Launcher,
     adapter: Adapter,
+    why_not_watched: Option<String>,
     idle: Mutex<Vec<Worker>>,
 }
 
 impl Workers {
-    pub(super) fn new(launcher: Launcher, adapter: Adapter, first: Worker) -> Self {
-        Self(Arc::new(Pool { launcher, adapter, idle: Mutex::new(vec![first]) }))
+    pub(super) fn new(
+        launcher: Launcher,
+        adapter: Adapter,
+        why_not_watched: Option<String>,
+        first: Worker,
+    ) -> Self {
+        Self(Arc::new(Pool { launcher, adapter, why_not_watched, idle: Mutex::new(vec![first]) }))
     }
 
     pub(super) fn spec(&self) -> &Spec {
@@ -65,8 +71,14 @@ impl Source for Workers {
         Ok(self.python_copies(count, processes, false)?.into_iter().map(|env| Box::new(env) as _).collect())
     }
 
-    fn make_watched(&self) -> Result<Box<dyn Env>, Error> {
-        Ok(Box::new(copy::in_one_worker(self, self.0.launcher.start(true)?, 1, false)?.remove(0).watched()))
+    fn why_not_watched(&self) -> Option<&str> {
+        self.0.why_not_watched.as_deref()
+    }
+
+    fn make_watched(&self, stride: u64) -> Result<Box<dyn Env>, Error> {
+        Ok(Box::new(
+            copy::in_one_worker(self, self.0.launcher.start(true)?, 1, false)?.remove(0).watched(stride),
+        ))
     }
 
     fn concurrency(&self) -> Concurrency {

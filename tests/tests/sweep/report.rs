@@ -54,6 +54,15 @@ fn the_report_gives_the_jobs_own_figures() {
             && ["src=", "href=", "url("].iter().all(|link| !page.contains(link))
     );
 
+    let shown = workshop.open_report("runs/benchmark/report.html", "sweep");
+    for (shown, row) in shown["rows"].as_array().unwrap().iter().zip(&rows) {
+        let score = |row: &BTreeMap<String, String>| row["iqm"].parse::<f64>().unwrap();
+        let is_best = rows.iter().all(|rival| rival["env"] != row["env"] || score(rival) <= score(row));
+        let [name, value] = [0, 1].map(|cell| shown[cell].as_str().unwrap());
+        assert!(name.starts_with(&row["algo"]) && name.contains("best") == is_best, "{shown}");
+        assert!(value.starts_with(&format!("{:.1}", score(row))) && shown[2] == true, "{shown}");
+    }
+
     let scaled = |job: &Value| {
         let peers = jobs.iter().filter(|peer| peer["env"] == job["env"]);
         let returns = peers

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use policy_toolchain::internal::{TrustedCode, print_result};
+use policy_toolchain::internal::{TaskHelp, TrustedCode, print_result};
 use policy_toolchain::{Environment, Observer, PrintMessages};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
@@ -22,7 +22,7 @@ use signal_hook::flag;
 use crate::algorithms::distill;
 use crate::nn::{DeviceChoice, TORCH_INSTALLER, TorchMissing};
 use crate::run::{self, Extras, Outcome, Request, TrainOptions};
-use crate::tasks::{REGISTRY, SWEEP_EXTENSIONS, SweepFlags, TaskCommand};
+use crate::tasks::{HELP_HEADINGS, REGISTRY, SWEEP_EXTENSIONS, SweepFlags, TaskCommand};
 use crate::watch::Terminal;
 use crate::{plot, sweep};
 
@@ -37,7 +37,7 @@ const INTERRUPTED: u8 = 130;
 #[command(name = "trainer", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
 #[command(disable_help_subcommand = true, override_usage = "trainer [OPTIONS | COMMAND]")]
 #[command(
-    after_help = "--help lists every setting. All but the paths and the outputs are also keys for --set and --config."
+    after_help = "--help lists the settings, which are also keys for --set and --config. --help-all adds the research tasks."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -113,7 +113,6 @@ enum Command {
     /// List the presets, or print one
     Presets { name: Option<String> },
     /// Check that a GPU trains as the CPU does, and report its speed
-    #[command(hide = true)]
     GpuCheck {
         /// cuda, cuda:N, or cpu to try the check itself
         #[arg(long, default_value = "cuda")]
@@ -128,7 +127,9 @@ enum Command {
 pub fn main(program: &Path, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments: Vec<_> = arguments.into_iter().collect();
     let interrupt = Arc::new(AtomicBool::new(false));
-    let matches = Cli::command().mut_args(any_case).get_matches_from(&arguments);
+    let headings = [policy_toolchain::tasks::HELP_HEADINGS, HELP_HEADINGS].concat();
+    let help = TaskHelp { headings: &headings, owns_command: TaskCommand::has_subcommand };
+    let matches = help.apply(Cli::command().mut_args(any_case), &arguments).get_matches_from(&arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match run(cli, program, &interrupt).or_else(|error| hand_over_for_torch(error, &arguments)) {
         Ok(()) => 0,

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use policy_toolchain::internal::{EnvFlags, HostAgent, Matchup, OutputKind, Progress, decimals, play};
+use policy_toolchain::internal::{
+    EnvFlags, Gif, HostAgent, Matchup, OutputKind, Progress, Watched, decimals, frame_time, play,
+};
 use policy_toolchain::tasks::Lineup;
 use policy_toolchain::{Environment, Observer, PolicyFile, PrintMessages, Score};
 use serde::Serialize;
-use simulator::internal::Scene;
+use simulator::internal::{MakeEnv, Scene};
 
 use crate::files::output_with_folders;
-use crate::watch::{Recording, Screen, Watched, frame_time};
+use crate::watch::Screen;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -91,7 +93,7 @@ pub(crate) fn play_file(
 
     let bar = if arguments.render { ProgressBar::no_length() } else { ProgressBar::hidden() };
     let mut screen = Screen::above(&bar, "{msg}");
-    let mut recording = Recording::default();
+    let mut recording = Gif::default();
     if arguments.render && screen.is_none() {
         observer.warn(Screen::MISSING);
     }
@@ -119,7 +121,7 @@ pub(crate) fn play_file(
         };
         let seed = arguments.seed.wrapping_add(number - 1);
         match arguments.render || is_recorded {
-            true => play(&mut Watched { env: task.make_watched()?, show }, &mut agent, seed),
+            true => play(&mut Watched { env: task.make_watched(1)?, show }, &mut agent, seed),
             false => play(task.make()?.as_mut(), &mut agent, seed),
         }
     };

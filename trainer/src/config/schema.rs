@@ -104,7 +104,8 @@ impl Schema {
     fn with_registered_choices(&self, flag: Arg) -> Arg {
         match flag.get_id().as_str() {
             "algo" => {
-                let suggested: Vec<_> = self.suggested_algorithms().map(|entry| entry.name).collect();
+                let built_in = algorithms::BUILT_IN.iter().filter(|entry| entry.is_suggested);
+                let suggested: Vec<_> = built_in.map(|entry| entry.name).collect();
                 let help =
                     format!("The algorithm: {} (the default), {}", suggested[0], suggested[1..].join(", "));
                 flag.value_parser(PossibleValuesParser::new(self.algorithm_names())).help(help)

@@ -1,6 +1,6 @@
 //! `trainer plot`, and a run's own learning curve.
 
-mod figure;
+mod image;
 mod table;
 
 use std::collections::BTreeMap;
@@ -8,9 +8,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use policy_toolchain::internal::figure::{Axes, Line, Panel, Point};
 use serde::Serialize;
 
-pub(crate) use figure::{Axes, COLOURS, FONT, Line, Panel, Point, draw_apart, save};
+pub(crate) use image::save;
 use table::Row;
 
 use crate::files::output_with_folders;
@@ -55,7 +56,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Plot> {
                 .with_context(|| format!("cannot read {} as a file of --log-csv-path", path.display()))?,
         );
     }
-    let kind = figure::kind_of(&arguments.save_figure_path)?;
+    let kind = image::kind_of(&arguments.save_figure_path)?;
     let inputs = arguments.learning_curve_csv.iter().map(PathBuf::as_path);
     let output = output_with_folders(&arguments.save_figure_path, kind, inputs)?;
     let compares_entropy = rows.iter().any(|row| row.entropy_bonus != rows[0].entropy_bonus);
@@ -94,7 +95,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Plot> {
         }
         panels.push(Panel { title: env, lines });
     }
-    output.write(&figure::render(&panels, Axes::by_step("return: mean ± deviation over seeds"), kind)?)?;
+    output.write(&image::render(&panels, Axes::by_step("return: mean ± deviation over seeds"), kind)?)?;
     Ok(Plot { figure: arguments.save_figure_path, lines: endings })
 }
 

@@ -5,7 +5,7 @@ use policy_toolchain::internal::{
     Agent, FloatAgent, HostAgent, Progress, Purpose, play_all, remember_interpreter, write_atomically,
 };
 use policy_toolchain::{Cost, PolicyFile, Score, export_onnx};
-use policy_toolchain::{FloatPolicy, QuantizeOptions, Verdict, quantize};
+use policy_toolchain::{FloatPolicy, QuantizeOptions, Quantized, Verdict, quantize};
 use simulator::internal::EnvFactory;
 
 use super::quiet_fields::hold_unneeded;
@@ -25,6 +25,7 @@ pub(crate) struct Exporter<'a> {
 pub(crate) struct Gated {
     pub file: PolicyFile,
     pub verdict: Verdict,
+    quantized: Quantized,
 }
 
 impl<'a> Exporter<'a> {
@@ -49,7 +50,9 @@ impl<'a> Exporter<'a> {
             }
             experiment.export(self, learned)
         };
-        reporter.finishing(env.used.in_order(export))
+        let mut outcome = reporter.finishing(env.used.in_order(export))?;
+        outcome.report_html = self.write_report(&mut outcome.report, &outcome.policy);
+        Ok(outcome)
     }
 
     /// Gates and scores the first policy, which is all that most runs have.
@@ -58,7 +61,7 @@ impl<'a> Exporter<'a> {
         let envs = envs.as_ref();
         let policy = &learned.policies[0];
         let gated = self.gate(policy, envs, &self.files()[0])?;
-        let mut outcome = self.outcome(&gated, &self.score_quantized(&gated, envs)?, policy, envs)?;
+        let mut outcome = self.outcome(&gated, envs, policy, envs)?;
         if let Some(teacher) = &self.run.env.teacher {
             let agent = HostAgent::set_up(teacher.file.model(), self.run.env.task.setup());
             let teachers_return = self.score(&agent, &teacher.own_envs(envs))?.mean_return;
@@ -93,28 +96,33 @@ impl<'a> Exporter<'a> {
         if let Some(path) = files.set_policy_aside(quantized.policy_file().ok())? {
             observer.status(format!("{title} from before is now {}", path.display()));
         }
+        if quantized.policy_file().is_err()
+            && let Some(path) = self.write_report(&mut self.report_on(&quantized, None)?, &files.policy)
+        {
+            observer.status(format!("report       {}", path.display()));
+        }
         let refusal =
             || format!("{} was not written (resume with {})", files.policy.display(), gate.remedies(true));
         let file = quantized.policy_file().with_context(refusal)?;
         write_atomically(&files.policy, file.bytes())?;
         remember_interpreter(file, &self.run.env.task, observer);
-        Ok(Gated { file: file.clone(), verdict: quantized.verdict() })
+        Ok(Gated { file: file.clone(), verdict: quantized.verdict(), quantized })
     }
 
-    pub(crate) fn score_quantized(&self, Gated { file, .. }: &Gated, envs: &EnvFactory) -> Result<Score> {
-        self.score(&HostAgent::set_up(file.model(), &file.setup()?), envs)
-    }
-
-    /// Describes the first policy, given its quantized score. This scores its float original in `float_envs`.
+    /// Scores and describes the first policy, which plays in `envs`, and its float original, which plays in `float_envs`.
     pub(crate) fn outcome(
         &self,
         gated: &Gated,
-        score: &Score,
+        envs: &EnvFactory,
         float: &FloatPolicy,
         float_envs: &EnvFactory,
     ) -> Result<Outcome> {
         let policy = self.files().remove(0).policy;
         let cost = Cost::of(&gated.file);
+        let score = self.score(&HostAgent::set_up(gated.file.model(), &gated.file.setup()?), envs)?;
+        let float_mean_return = self.score(&FloatAgent::new(float), float_envs)?.mean_return;
+        let mut report = self.report_on(&gated.quantized, Some(&score))?;
+        report.record(&gated.file, envs, self.run.observer());
         Ok(Outcome {
             run_dir: self.folder.path().to_owned(),
             sender: None,
@@ -126,7 +134,7 @@ impl<'a> Exporter<'a> {
             mean_length: score.mean_length,
             success_rate: score.success_rate,
             info: score.info.clone(),
-            float_mean_return: self.score(&FloatAgent::new(float), float_envs)?.mean_return,
+            float_mean_return,
             gate: gated.verdict,
             float_policy: float.clone(),
             sender_cost: None,
@@ -137,6 +145,9 @@ impl<'a> Exporter<'a> {
             policy_lines: format!("{}policy       {}", self.cost_lines(&cost), policy.display()),
             policy,
             cost,
+            share_ended: score.share_ended(),
+            report,
+            report_html: None,
         })
     }
 

@@ -15,7 +15,7 @@ use crate::files::write_with_folders;
 
 const CONFIG: &str = "config.toml";
 pub(super) const LOG: &str = "log.csv";
-const EVALUATIONS: &str = "evaluations.csv";
+pub(super) const EVALUATIONS: &str = "evaluations.csv";
 const INFO: &str = "info.csv";
 /// TensorBoard looks for `tfevents` in a name.
 const EVENTS: &str = "events.out.tfevents";

@@ -7,7 +7,7 @@ use anyhow::Result;
 use policy_toolchain::{InfoSummary, Score};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Folder, LOG};
+use super::folder::{EVALUATIONS, Folder, LOG};
 use super::growing_file::GrowingFile;
 use super::{events, inert};
 use crate::algorithms::Metrics;
@@ -135,11 +135,30 @@ fn append_row(file: &mut GrowingFile, row: &Row) -> Result<()> {
 /// Returns the steps and the mean return in each row of `log.csv` that has both. A log that someone has edited
 /// is no reason to stop training, so odd rows are passed over.
 pub(crate) fn returns_in(run: &Path) -> Result<Vec<(u64, f64)>> {
+    read_returns(&run.join(LOG))
+}
+
+/// Does the same for `evaluations.csv`.
+pub(super) fn evaluations_in(run: &Path) -> Result<Vec<(u64, f64)>> {
+    read_returns(&run.join(EVALUATIONS))
+}
+
+/// Returns the curve of each number in `info.csv`: its sum over a training episode, by step.
+pub(super) fn info_in(folder: &Folder) -> Result<BTreeMap<String, Vec<(u64, f64)>>> {
+    let mut curves = BTreeMap::<_, Vec<_>>::new();
+    let rows = csv::Reader::from_path(folder.info())?.into_deserialize::<(u64, String, String, f64)>();
+    for (steps, _, name, sum) in rows.flatten().filter(|(_, episodes, ..)| episodes == "train") {
+        curves.entry(name).or_default().push((steps, sum));
+    }
+    Ok(curves)
+}
+
+fn read_returns(path: &Path) -> Result<Vec<(u64, f64)>> {
     #[derive(Deserialize)]
     struct Point {
         steps: u64,
         mean_return: f64,
     }
-    let points = csv::Reader::from_path(run.join(LOG))?.into_deserialize::<Point>().flatten();
+    let points = csv::Reader::from_path(path)?.into_deserialize::<Point>().flatten();
     Ok(points.map(|point| (point.steps, point.mean_return)).collect())
 }

@@ -18,6 +18,7 @@ mod options;
 mod outcome;
 mod prepare;
 mod quiet_fields;
+mod report;
 mod reporter;
 pub(crate) mod selection;
 mod session;

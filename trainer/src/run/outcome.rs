@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use policy_toolchain::internal::decimals;
-use policy_toolchain::{Cost, InfoSummary};
+use policy_toolchain::{Cost, InfoSummary, Report};
 use serde::Serialize;
 
 /// What a finished run made.
@@ -19,6 +19,8 @@ pub struct Outcome {
     /// The sender's `.policy` file, if the run trained one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sender: Option<PathBuf>,
+    /// The page that says whether the policy can be flashed, unless it could not be written.
+    pub report_html: Option<PathBuf>,
     /// The engine that computed the networks.
     pub engine: String,
     /// The device that they were computed on.
@@ -49,6 +51,11 @@ pub struct Outcome {
     pub(crate) cost: Cost,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sender_cost: Option<Cost>,
+    /// The share of the scored episodes that ended before their time limit.
+    #[serde(skip)]
+    pub(crate) share_ended: f64,
+    #[serde(skip)]
+    pub(super) report: Report,
     /// A task's own lines of the text, which follow the one on training.
     #[serde(skip)]
     pub(crate) training_lines: String,
@@ -86,6 +93,7 @@ impl fmt::Display for Outcome {
         if let Some(mean) = self.teacher_mean_return {
             writeln!(f, "teacher      {mean:.digits$} on the same episodes")?;
         }
-        f.write_str(&self.policy_lines)
+        f.write_str(&self.policy_lines)?;
+        self.report_html.as_ref().map_or(Ok(()), |path| write!(f, "\nreport       {}", path.display()))
     }
 }

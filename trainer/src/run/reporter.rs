@@ -4,11 +4,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
+use policy_toolchain::internal::Remarks;
 use policy_toolchain::{Error, ErrorKind, Event, Observer};
 
 /// An observer that also stops when a flag is set, as Ctrl-C sets one.
 pub(super) struct Reporter<'a> {
-    observer: &'a dyn Observer,
+    /// The run's report repeats its warnings.
+    pub(super) observer: Remarks<'a>,
     /// An observer may ask to stop only once, so its request is kept here too.
     has_been_asked: AtomicBool,
     interrupt: &'a AtomicBool,
@@ -18,7 +20,12 @@ pub(super) struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub(super) fn new(observer: &'a dyn Observer, interrupt: &'a AtomicBool) -> Self {
-        Self { observer, has_been_asked: AtomicBool::new(false), interrupt, resume_flags: OnceLock::new() }
+        Self {
+            observer: Remarks::new(observer),
+            has_been_asked: AtomicBool::new(false),
+            interrupt,
+            resume_flags: OnceLock::new(),
+        }
     }
 
     pub(super) fn set_resume_flags(&self, flags: String) {

@@ -104,7 +104,7 @@ impl<'a> TrainingEnv<'a> {
 
     /// Makes a copy for the networks to be watched in, with the task's own reward.
     pub(super) fn watched(&self) -> Result<Box<dyn Env>, Error> {
-        Ok(self.adapter.adapt(self.task.make_watched()?))
+        Ok(self.adapter.adapt(self.task.make_watched(1)?))
     }
 
     /// Returns how many copies one thread steps together.
@@ -196,6 +196,17 @@ struct EvaluationEnvs<'a, 'b>(&'a TrainingEnv<'b>);
 impl MakeEnv for EvaluationEnvs<'_, '_> {
     fn make(&self) -> Result<Box<dyn Env>, Error> {
         self.0.used.make_for_evaluation(&self.0.task)
+    }
+
+    fn make_watched(&self, stride: u64) -> Result<Box<dyn Env>, Error> {
+        self.0.task.make_watched(stride)
+    }
+
+    fn why_not_watched(&self) -> Option<&str> {
+        let is_changed = !self.0.used.are_like_new();
+        let reason = is_changed
+            .then_some("a new copy of the environment is not like those that the policy was judged in");
+        reason.or(self.0.task.why_not_watched())
     }
 
     fn concurrency(&self) -> Concurrency {

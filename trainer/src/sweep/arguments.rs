@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::matrix::{self, Group};
 use super::plan::SUITE;
 
-pub(crate) const TASKS_HEADING: &str = "Other tasks (the first of these wins, and any wins over -e)";
+const TASKS_HEADING: &str = "Other tasks (the first of these wins, and any wins over -e)";
 const MACHINES: &str = "Machines";
 
 #[derive(clap::Args)]

@@ -27,8 +27,8 @@ use anyhow::{Result, ensure};
 use policy_toolchain::internal::print_result;
 
 use crate::run::Registry;
+pub(crate) use arguments::Arguments;
 use arguments::Place;
-pub(crate) use arguments::{Arguments, TASKS_HEADING};
 pub(crate) use extension::{Study, SweepExtension};
 pub(crate) use grid::Point;
 use job::{Job, State};

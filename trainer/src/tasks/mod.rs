@@ -18,6 +18,10 @@ use crate::sweep::{Study, SweepExtension};
 pub(crate) static REGISTRY: LazyLock<Registry> =
     LazyLock::new(|| Registry::new(&[&chemistry::Chemistry, &overcooked::Overcooked, &babyai::BabyAi]));
 
+/// The flags that only the trainer has for these tasks stand under these headings in its help.
+pub(crate) const HELP_HEADINGS: &[&str] =
+    &["GRADER", "Trials of GRADER and SAC on Chemistry", "Behaviour cloning", "Tasks with shaped rewards"];
+
 /// These tasks add to what a sweep does.
 pub(crate) const SWEEP_EXTENSIONS: &[&dyn SweepExtension] = &[&chemistry::Chemistry, &babyai::BabyAi];
 

@@ -5,9 +5,8 @@ use std::time::{Duration, Instant};
 
 use console::Term;
 use indicatif::{ProgressBar, ProgressStyle};
+use policy_toolchain::internal::paint;
 use simulator::internal::Scene;
-
-use super::paint::paint;
 
 /// This many rows are left free below the image, for the status line and the cursor.
 const SPARE_ROWS: u16 = 3;

@@ -5,11 +5,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 use policy_toolchain::FloatPolicy;
-use policy_toolchain::internal::{Agent, FloatAgent, play};
+use policy_toolchain::internal::{Agent, FloatAgent, Watched, frame_time, play};
 use simulator::Env;
 use simulator::internal::Scene;
 
-use super::{Screen, Watched, frame_time};
+use super::Screen;
 
 pub(crate) struct Spectator {
     agent: Mutex<FloatAgent<'static>>,

@@ -1,96 +1,98 @@
 // Names come from folders that anyone may have made, so they only ever go into the page as text.
 
-import { chosen, element, offer } from "./controls.js";
+import { chosen, element, made, offer, say } from "./controls.js";
 // The server lists here each kind of game that a research task adds. A kind has these hooks:
 //   places(menu)              returns a heading and its choices for the list of environments
 //   placeOf(agent)            returns the choice that an agent belongs to, if it plays this kind of game
 //   owns(place)               says whether a choice is one of its own
 //   showMenu(agents, place)   updates its own controls
-//   changePlace(agents, place)  is called before showMenu when the user makes another choice
-//   start(place, send)        returns the request for a game, and may send a person's input until stop()
-//   showFrame(frame)          updates its part of the stage, and returns the text of the clock
+//   request(place)            returns the request for a game
+//   begin(send)               is called with the first frame, and returns whether a person plays. It may send input until end()
+//   onFrame(message)          is called as each frame arrives
+//   showFrame(frame)          updates its part of the stage, also in a replay, and returns the text of the clock
 //   recordName(record)        returns the name for the download
 import kinds from "./games.js";
+import stage from "./stage.js";
 
 const MENU_MILLISECONDS = 2000;
-const SHARPNESS = 2;
-const NO_ANSWER = "The server does not answer.";
+// A server that has said nothing for this long is taken to have stalled.
+const PATIENCE_MILLISECONDS = 3000;
 
 let menu = { agents: [] };
 // The game in progress has a socket, and a kind unless a policy is only being watched.
 let game = null;
+// These hold what is wrong now with the menu's requests, with the game's frames, and with the room for games.
+const trouble = { menu: "", game: "", full: "" };
 
-const playable = () => menu.agents.filter((agent) => !agent.problem);
 const placeOf = (agent) => kinds.map((kind) => kind.placeOf(agent)).find(Boolean);
+const refuse = (reason) => say(element("refusal"), reason);
+
+function setTrouble(changes) {
+  Object.assign(trouble, changes);
+  say(element("connection"), trouble.game || trouble.menu || trouble.full);
+}
 
 function showMenu() {
-  const agents = playable();
+  const agents = menu.agents.filter((agent) => !agent.problem);
   const envs = new Set(agents.filter((agent) => !placeOf(agent)).map((agent) => agent.env));
-  offer("place", [
-    ...kinds.map((kind) => kind.places(menu)),
-    ["Other tasks", [...envs].map((env) => [env, { env }])],
-  ], agents.map(placeOf).find(Boolean));
+  const others = [...envs].map((env) => [env, { env }]);
+  const places = [...kinds.map((kind) => kind.places(menu)), ["Other tasks", others]];
+  offer("place", places, [chosen("place"), agents.map(placeOf).find(Boolean), others[0]?.[1]]);
   const place = chosen("place") ?? {};
   kinds.forEach((kind) => kind.showMenu(agents, place));
-  offer("watched", [["Agents", agents.filter((agent) => agent.env === place.env).map(({ name }) => [name, name])]]);
+  const watchable = agents.filter((agent) => agent.env === place.env).map(({ name }) => [name, name]);
+  offer("watched", [["Agents", watchable]], [chosen("watched")]);
   document.querySelectorAll(".watching").forEach((part) => (part.hidden = !place.env));
-  const note = ({ name, problem }) =>
-    Object.assign(document.createElement("li"), { textContent: `${name} cannot play: ${problem}` });
+  const note = ({ name, problem }) => {
+    const item = made("li");
+    item.append(`${name} cannot play: `, say(made("span"), problem));
+    return item;
+  };
   element("unavailable").replaceChildren(...menu.agents.filter((agent) => agent.problem).map(note));
   element("start").disabled = false;
 }
 
-function changePlace() {
-  kinds.forEach((kind) => kind.changePlace(playable(), chosen("place")));
+// Takes a menu that has changed, and says which of the user's choices it has undone.
+function changeMenu(latest) {
+  const shown = [...document.querySelectorAll("label:not([hidden]) select")].filter((select) => select.value);
+  const before = shown.map((select) => [select, select.value, select.selectedOptions[0].text]);
+  menu = latest;
   showMenu();
+  const isGone = ([select, value]) => [...select.options].every((option) => option.value !== value);
+  const [select, , name] = before.find(isGone) ?? [];
+  if (select) element("notice").textContent = `${name} is no longer available, so ${select.selectedOptions[0].text} is chosen instead.`;
+  refuse("");
 }
 
 async function refreshMenu() {
   try {
-    const answer = await fetch("menu");
+    const answer = await fetch("menu", { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
     if (!answer.ok) throw new Error(await answer.text());
-    const latest = await answer.json();
-    if (element("refusal").textContent === NO_ANSWER) refuse("");
-    if (JSON.stringify(latest) !== JSON.stringify(menu)) {
-      menu = latest;
-      showMenu();
-    }
+    const { full, ...latest } = await answer.json();
+    setTrouble({ menu: "", full: (!game && full) || "" });
+    // The form must go on showing the game that is being played.
+    if (!game && JSON.stringify(latest) !== JSON.stringify(menu)) changeMenu(latest);
   } catch (error) {
-    refuse(error instanceof TypeError ? NO_ANSWER : error.message);
+    setTrouble({ menu: error.name === "Error" ? error.message : "The server does not answer." });
   }
   setTimeout(refreshMenu, MENU_MILLISECONDS);
 }
 
-function refuse(reason) {
-  element("refusal").textContent = reason;
+function awaitFrame() {
+  clearTimeout(game.watchdog);
+  setTrouble({ game: "" });
+  const stall = () => setTrouble({ game: "The server has stalled. The game goes on when it answers again." });
+  game.watchdog = setTimeout(stall, PATIENCE_MILLISECONDS);
 }
 
-function draw({ size, background, polygons }) {
-  const canvas = element("picture");
-  [canvas.width, canvas.height] = size.map((length) => SHARPNESS * length);
-  const brush = canvas.getContext("2d");
-  brush.scale(SHARPNESS, SHARPNESS);
-  brush.fillStyle = `rgb(${background})`;
-  brush.fillRect(0, 0, ...size);
-  for (const [colour, points] of polygons) {
-    brush.fillStyle = `rgb(${colour})`;
-    brush.beginPath();
-    for (let index = 0; index < points.length; index += 2) brush.lineTo(points[index], points[index + 1]);
-    brush.fill();
-  }
-}
-
-function showFrame(frame, scene) {
-  const { step, score } = frame;
-  draw(scene);
-  element("score").textContent = Number.isInteger(score) ? score : score.toFixed(1);
-  element("clock").textContent = game.kind?.showFrame(frame) ?? `step ${step}`;
-  if (step === 0) {
-    element("welcome").hidden = true;
-    element("picture").hidden = false;
-    element("picture").focus({ preventScroll: true });
-    element("stage").scrollIntoView({ block: "nearest" });
-  }
+// The earlier game stays on the stage, with its download, until this one really starts.
+function begin(first) {
+  const { kind, send } = game;
+  game.hasBegun = true;
+  element("download").hidden = true;
+  element("stage").dataset.kind = Object.keys(game.request)[0];
+  stage.begin(first, { showFrame: kind?.showFrame, hasPerson: kind?.begin(send) ?? false });
+  element("stage").scrollIntoView({ block: "start" });
 }
 
 function offerRecord(record) {
@@ -99,15 +101,41 @@ function offerRecord(record) {
   link.href = URL.createObjectURL(new Blob([JSON.stringify(record)], { type: "application/json" }));
   link.download = `${game.kind?.recordName(record) ?? record.env}-${record.seed}.json`;
   link.hidden = false;
-  element("clock").textContent = "Finished";
 }
 
-function stop() {
+function lockForm(isLocked) {
+  element("choices").disabled = isLocked;
+  element("stop").hidden = !isLocked;
+  element("figures").hidden = !isLocked && element("screen").hidden;
+}
+
+function end(how) {
   game.socket.onmessage = game.socket.onclose = null;
   game.socket.close();
-  game.kind?.stop();
+  clearTimeout(game.watchdog);
+  if (game.hasBegun) {
+    game.kind?.end();
+    stage.end(how);
+  }
   game = null;
-  Object.assign(element("start"), { textContent: "Start", formNoValidate: false });
+  setTrouble({ game: "" });
+  lockForm(false);
+}
+
+function receive(message) {
+  if (message.frame) {
+    awaitFrame();
+    if (game.hasBegun) stage.add(message);
+    else begin(message);
+    game.kind?.onFrame(message);
+  } else if (message.record) {
+    offerRecord(message.record);
+    end("finished");
+  } else {
+    if (message.is_full) setTrouble({ full: message.refusal });
+    else refuse(message.refusal);
+    end("stopped");
+  }
 }
 
 function start() {
@@ -115,29 +143,32 @@ function start() {
   const kind = kinds.find((kind) => kind.owns(place));
   const socket = new WebSocket(new URL("game", location.href).href.replace("http", "ws"));
   const send = (message) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify(message));
-  const request = kind?.start(place, send) ?? { watch: { agent: chosen("watched") } };
-  game = { socket, kind };
+  game = { socket, kind, send, request: kind?.request(place) ?? { watch: { agent: chosen("watched") } } };
   refuse("");
-  element("download").hidden = true;
-  Object.assign(element("start"), { textContent: "Stop", formNoValidate: true });
-  socket.onopen = () => send(request);
-  socket.onmessage = ({ data }) => {
-    const { frame, scene, record, refusal } = JSON.parse(data);
-    if (frame) return showFrame(frame, scene);
-    if (record) offerRecord(record);
-    else refuse(refusal);
-    stop();
-  };
+  element("notice").textContent = "";
+  // The keys must reach the game, and a control that is disabled while it has the focus would swallow them.
+  element("stage").focus({ preventScroll: true });
+  lockForm(true);
+  awaitFrame();
+  socket.onopen = () => send(game.request);
+  socket.onmessage = ({ data }) => receive(JSON.parse(data));
   socket.onclose = () => {
-    refuse("The connection to the server was lost.");
-    stop();
+    end("stopped");
+    setTrouble({ menu: "The connection to the server was lost." });
   };
 }
 
-element("place").addEventListener("change", changePlace);
+element("place").addEventListener("change", showMenu);
+element("order").addEventListener("change", () => {
+  refuse("");
+  element("notice").textContent = "";
+});
 element("order").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (game) stop();
-  else start();
+  if (!game) start();
 });
+// The second click of a double click on Start may land here, once the page has scrolled to the game.
+element("stop").addEventListener("click", (event) => event.detail > 1 || end("stopped"));
+// A phone that is turned lays the page out anew, which would move the game out of view.
+matchMedia("(orientation: landscape)").addEventListener("change", () => game?.hasBegun && element("stage").scrollIntoView());
 refreshMenu();

@@ -118,8 +118,13 @@ impl LiveGame for Cooking {
         Duration::from_secs(1) / STEPS_PER_SECOND
     }
 
+    fn has_person(&self) -> bool {
+        self.seats.iter().any(|seat| matches!(seat, Seat::Keyboard))
+    }
+
     fn status(&self) -> Value {
         json!({
+            "cells": self.game().layout().size(),
             "step": self.actions.len(),
             "seconds_left": self.game().steps_left.div_ceil(STEPS_PER_SECOND),
             "score": self.score(),

@@ -3,13 +3,23 @@
 use super::craft::{PIXEL, Throttle};
 use super::{HEIGHT, LunarLander, TERRAIN_POINTS, WIDTH};
 use crate::physics::Vec2;
-use crate::scene::{BLUE, Colour, GREY, ORANGE, PAPER, Point, Scene};
+use crate::scene::{BLUE, Colour, GREY, Legend, ORANGE, PAPER, Point, Scene};
 
 const SKY: Colour = [16, 20, 34];
 
+const LEGEND: Legend = Legend {
+    goal: "Land gently between the flags, on as little fuel as possible.",
+    key: &[(BLUE, "the lander"), (ORANGE, "an engine that is firing"), (GREY, "the ground")],
+    if_terminated: "The lander crashed, or flew out of view.",
+    if_truncated: "The time ran out before the lander came to rest.",
+};
+
 pub(super) fn draw(lander: &LunarLander) -> Scene {
     let point = |point: Vec2| [point.x, point.y].map(f64::from);
-    let mut scene = Scene::new([[0.0; 2], [WIDTH, HEIGHT]], SKY);
+    let mut scene = Scene::new([[0.0; 2], [WIDTH, HEIGHT]], SKY).explained(LEGEND);
+    if lander.craft.is_asleep() {
+        scene.legend.if_terminated = "The lander came to rest on its legs.";
+    }
     scene.polygon(GREY, lander.terrain.map(point).into_iter().chain([[WIDTH, 0.0], [0.0; 2]]));
     for pad_end in [TERRAIN_POINTS / 2 - 1, TERRAIN_POINTS / 2 + 1] {
         scene.flag(PAPER, point(lander.terrain[pad_end]), 1.3);

@@ -2,10 +2,11 @@
 
 use super::conversation::Conversation;
 use super::{Door, Item, Kind, Thing};
-use crate::scene::{Colour, GREY, INK, ORANGE, PAPER, Point, Scene};
+use crate::scene::{Colour, GREY, INK, Legend, ORANGE, PAPER, Point, Scene};
 
 const COLOURS: [Colour; 6] =
     [[214, 69, 56], [56, 150, 96], [52, 120, 190], [130, 80, 170], [225, 185, 40], [125, 130, 138]];
+const COLOUR_NAMES: [&str; 6] = ["red", "green", "blue", "purple", "yellow", "grey"];
 const FLOOR: Colour = [232, 226, 212];
 /// The panel of messages has this many symbols to a line, and this many lines.
 const PANEL: [usize; 2] = [8, 8];
@@ -23,12 +24,29 @@ const STROKES: [[Point; 2]; 7] = [
 const DIGITS: [u8; 10] = [0x3f, 0x06, 0x5b, 0x4f, 0x66, 0x6d, 0x7d, 0x07, 0x7f, 0x6f];
 const SYMBOL_WIDTH: f64 = 0.7;
 
+const LEGEND: Legend = Legend {
+    goal: "A sender sees the whole grid, and guides a nearly blind receiver to an object. They have invented their own language of digits.",
+    key: &[
+        (INK, "the triangle is the receiver, and the ring marks its target"),
+        (COLOURS[2], "balls, boxes and keys lie about, and a door fills a cell of a wall"),
+        (ORANGE, "the digits are the sender's latest message"),
+        (GREY, "walls, and earlier messages"),
+    ],
+    if_terminated: "The receiver reached its target.",
+    if_truncated: "The steps ran out before the receiver reached its target.",
+};
+
 impl Conversation {
     pub(super) fn scene(&self) -> Scene {
         let world = &self.world;
         let side = self.world.size as f64;
-        let mut scene =
-            Scene::new([[0.0, -side], [side + SYMBOL_WIDTH * (PANEL[0] + 1) as f64, 0.0]], PAPER).slow();
+        let mut scene = Scene::new([[0.0, -side], [side + SYMBOL_WIDTH * (PANEL[0] + 1) as f64, 0.0]], PAPER)
+            .slow()
+            .explained(LEGEND);
+        let article = if self.is_ambiguous { "a" } else { "the" };
+        let colour = COLOUR_NAMES[usize::from(world.target.colour)];
+        let kind = format!("{:?}", world.target.kind).to_lowercase();
+        scene.caption = format!("The mission: go to {article} {colour} {kind}.");
         let centre = |cell: usize| [(cell % world.size) as f64 + 0.5, -((cell / world.size) as f64) - 0.5];
         for (cell, &thing) in world.cells.iter().enumerate() {
             let at = centre(cell);

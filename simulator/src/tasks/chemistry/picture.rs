@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::world::MAX_COUNT;
 use super::{Colours, Edges};
-use crate::scene::{BLUE, Colour, GREY, INK, ORANGE, PAPER, Scene, towards};
+use crate::scene::{BLUE, Colour, GREY, INK, Legend, ORANGE, PAPER, Scene, towards};
 
 const PALETTE: [Colour; MAX_COUNT] = [
     BLUE,
@@ -21,9 +21,22 @@ const PALETTE: [Colour; MAX_COUNT] = [
     GREY,
 ];
 
+const LEGEND: Legend = Legend {
+    goal: "Give every object the colour of its ring. Each step paints one object, and that can change the objects that it affects.",
+    key: &[
+        (BLUE, "a disc, in any colour, is an object as it is now"),
+        (ORANGE, "the ring around it, in any colour, is its goal"),
+        (GREY, "a line joins a cause to its effect"),
+    ],
+    if_terminated: "Every object has its goal's colour.",
+    if_truncated: "The steps ran out before every object had its goal's colour.",
+};
+
 pub(super) fn draw([state, goal]: [Colours; 2], edges: &Edges) -> Scene {
-    let mut scene = Scene::new([[-1.4, -1.4], [1.4, 1.4]], PAPER).slow();
+    let mut scene = Scene::new([[-1.4, -1.4], [1.4, 1.4]], PAPER).slow().explained(LEGEND);
     let objects = edges.objects();
+    let matching = (0..objects).filter(|&object| state[object] == goal[object]).count();
+    scene.caption = format!("Objects in their goal's colour: {matching} of {objects}.");
     let place = |object: usize| towards([0.0, 0.0], TAU * (0.25 - object as f64 / objects as f64), 1.0);
     edges.pairs().into_iter().for_each(|pair| scene.bar(GREY, pair.map(place), 0.03));
     let radius = (2.4 / objects as f64).min(0.32);

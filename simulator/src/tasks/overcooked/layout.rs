@@ -87,6 +87,11 @@ impl Layout {
         &self.plan
     }
 
+    /// Returns the number of columns, and that of rows.
+    pub fn size(&self) -> [usize; 2] {
+        [self.width, self.height()]
+    }
+
     pub(super) fn height(&self) -> usize {
         self.plan.rows.len()
     }

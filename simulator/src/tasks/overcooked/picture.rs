@@ -2,7 +2,7 @@
 
 use super::game::{Cook, Game, Item, Soup};
 use super::layout::Tile;
-use crate::scene::{BLUE, Colour, GREY, INK, ORANGE, PAPER, Point, Scene};
+use crate::scene::{BLUE, Colour, GREY, INK, Legend, ORANGE, PAPER, Point, Scene};
 
 const FLOOR: Colour = [232, 226, 212];
 const WOOD: Colour = [166, 124, 86];
@@ -15,11 +15,25 @@ const APRONS: [Colour; 2] = [BLUE, GREEN];
 /// Where three things lie around a centre.
 const HEAP: [Point; 3] = [[0.0, 1.0], [-0.87, -0.5], [0.87, -0.5]];
 
+const LEGEND: Legend = Legend {
+    goal: "Serve as many soups as possible. Fill a pot with three onions, or as your own layout orders. Bring a dish when the soup is ready, and serve it at the star.",
+    key: &[
+        (ONION, "onions"),
+        (WHITE, "dishes"),
+        (GREY, "a pot, with a bar that fills as it cooks"),
+        (INK, "the star, where soup is served"),
+        (WOOD, "a counter, which holds one thing"),
+    ],
+    if_terminated: "The time is up.",
+    if_truncated: "The time is up.",
+};
+
 impl Game {
     /// Draws the game. The first cook is blue, and the second green.
     pub fn scene(&self) -> Scene {
         let layout = self.layout();
-        let mut scene = Scene::new([[0.0, -(layout.height() as f64)], [layout.width as f64, 0.0]], FLOOR);
+        let mut scene = Scene::new([[0.0, -(layout.height() as f64)], [layout.width as f64, 0.0]], FLOOR)
+            .explained(LEGEND);
         let centre = |cell| {
             let [x, y] = layout.position(cell);
             [x as f64 + 0.5, -(y as f64) - 0.5]

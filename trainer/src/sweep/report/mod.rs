@@ -8,13 +8,14 @@ mod statistics;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use policy_toolchain::internal::figure::Point;
 use serde::Serialize;
 
 use super::published::{self, Published};
 use super::summary::Row;
 use super::{Job, Plugins, Project};
 use crate::config::Schema;
-use crate::plot::{Point, average};
+use crate::plot::average;
 use crate::run::returns_in;
 use statistics::{Estimate, estimate};
 

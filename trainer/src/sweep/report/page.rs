@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use minijinja::context;
 use minijinja::value::Serde;
-use minijinja::{Environment, context};
-use policy_toolchain::internal::write_atomically;
+use policy_toolchain::internal::figure::{Axes, Line, Panel, draw_apart};
+use policy_toolchain::internal::{REPORT_HTML, render_page, write_atomically};
 
 use super::Cell;
 use super::overall::Overall;
-use crate::plot::{Axes, Line, Panel, draw_apart};
+use super::statistics::ranks;
 use crate::sweep::Project;
-
-/// The `.html` extension also makes the template engine escape every value.
-const PAGE: &str = "report.html";
 
 pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> Result<PathBuf> {
     let jobs = || cells.iter().flat_map(|cell| &cell.jobs);
@@ -24,19 +22,16 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
         project => project.name(),
         cells => Serde(cells),
         overall => Serde(overall),
+        ranks => Serde(cells.chunk_by(|a, b| a.env == b.env).flat_map(|task| ranks(task.iter().map(|cell| cell.quantized))).collect::<Vec<_>>()),
+        overall_ranks => Serde(ranks(overall.iter().map(|row| row.quantized))),
         jobs => jobs().count(),
         left => Serde(jobs().filter(|job| !job.is_finished()).collect::<Vec<_>>()),
         reduced => cells.iter().filter(|cell| cell.is_reduced).count(),
         sources => Serde(sources),
         figures => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
     };
-    let mut templates = Environment::new();
-    // Otherwise a name that the page does not get would silently leave its part out.
-    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    templates.add_filter("places", |value: f64, places: usize| format!("{value:.places$}"));
-    templates.add_filter("grouped", |count: u64| indicatif::HumanCount(count).to_string());
-    let page = templates.render_named_str(PAGE, include_str!("page.html"), values)?;
-    let path = project.folder().join(PAGE);
+    let page = render_page(&project.name(), "", include_str!("page.html"), values)?;
+    let path = project.folder().join(REPORT_HTML);
     write_atomically(&path, page.as_bytes()).map(|()| path)
 }
 

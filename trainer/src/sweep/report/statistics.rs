@@ -15,6 +15,34 @@ pub(super) struct Estimate {
     pub interval: Option<[f64; 2]>,
 }
 
+/// How a method's score stands among its rivals'.
+#[derive(Serialize, Clone, Copy, Debug, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Rank {
+    /// Its interval lies above all the others.
+    Best,
+    /// Its score is the highest, but the seeds do not show that this is more than luck.
+    Highest,
+    Other,
+}
+
+/// Ranks some rival methods. One that has no rival with a score is not marked.
+pub(super) fn ranks(scores: impl Iterator<Item = Option<Estimate>>) -> Vec<Rank> {
+    let scores: Vec<_> = scores.collect();
+    let rank = |index: usize| {
+        let rivals = scores.iter().enumerate().filter(|(other, _)| *other != index);
+        let rivals: Vec<_> = rivals.filter_map(|(_, score)| *score).collect();
+        let is_highest =
+            |own: &Estimate| !rivals.is_empty() && rivals.iter().all(|rival| own.iqm >= rival.iqm);
+        let Some(own) = scores[index].filter(is_highest) else { return Rank::Other };
+        let is_below = |rival: &Estimate| {
+            own.interval.zip(rival.interval).is_some_and(|([low, _], [_, high])| high < low)
+        };
+        if rivals.iter().all(is_below) { Rank::Best } else { Rank::Highest }
+    };
+    (0..scores.len()).map(rank).collect()
+}
+
 /// Returns the IQM of all the scores. `tasks` holds each task's scores, which the bootstrap resamples within the task.
 pub(super) fn estimate(tasks: &[Vec<f64>]) -> Option<Estimate> {
     let all = tasks.concat();
@@ -44,6 +72,15 @@ fn interquartile_mean(mut scores: Vec<f64>) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_method_is_the_best_only_if_its_interval_is_clear_of_the_others() {
+        let ranked = |methods: &[&[f64]]| ranks(methods.iter().map(|seeds| estimate(&[seeds.to_vec()])));
+        assert_eq!(ranked(&[&[1.0, 2.0], &[3.0, 4.0], &[]]), [Rank::Other, Rank::Best, Rank::Other]);
+        assert_eq!(ranked(&[&[1.0, 3.5], &[3.0, 4.0]]), [Rank::Other, Rank::Highest]);
+        assert_eq!(ranked(&[&[1.0], &[3.0]]), [Rank::Other, Rank::Highest]);
+        assert_eq!(ranked(&[&[1.0, 2.0], &[]]), [Rank::Other; 2]);
+    }
 
     #[test]
     fn the_outer_quarters_count_for_nothing() {

@@ -99,23 +99,26 @@ impl Experiment for PairExperiment {
         let sender_cost = Cost::of(&sender.file);
         let envs = self.beside(Role::Receiver, quantized_partner(sender.file, Default::default(), false));
         let receiver = exporter.gate(&float_receiver, envs.as_ref(), &files[Role::Receiver as usize])?;
-        let score = exporter.score_quantized(&receiver, envs.as_ref())?;
 
-        let mut outcome = exporter.outcome(&receiver, &score, &float_receiver, float_envs.as_ref())?;
+        let mut outcome = exporter.outcome(&receiver, envs.as_ref(), &float_receiver, float_envs.as_ref())?;
         // The pair's verdict is the worse of the two.
         if sender.verdict != Verdict::Passed && receiver.verdict != Verdict::Refused {
             outcome.gate = sender.verdict;
+            run.observer().warn(format!(
+                "the sender did not pass the gate: {} says why",
+                senders_files.report.display()
+            ));
         }
         outcome.policy_lines = format!(
             "success      {:.1}%, in {:.1} steps an episode\nsender       {}\n{}receiver     {}\n{}",
-            100.0 * score.share_ended(),
-            score.mean_length,
+            100.0 * outcome.share_ended,
+            outcome.mean_length,
             senders_files.policy.display(),
             exporter.cost_lines(&sender_cost),
             outcome.policy.display(),
             exporter.cost_lines(&outcome.cost).trim_end()
         );
-        outcome.success_rate = Some(score.share_ended());
+        outcome.success_rate = Some(outcome.share_ended);
         outcome.sender = Some(senders_files.policy.clone());
         outcome.sender_cost = Some(sender_cost);
         Ok(outcome)

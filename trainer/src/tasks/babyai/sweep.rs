@@ -8,7 +8,7 @@ use simulator::tasks::babyai::Level;
 
 use super::{BabyAi, corpus};
 use crate::run::Outcome;
-use crate::sweep::{Point, Study, SweepExtension, TASKS_HEADING};
+use crate::sweep::{Point, Study, SweepExtension};
 
 /// A configuration's name stands for the values of these keys.
 const KEYS: [&str; 4] = ["name", "n", "len_message", "num_symbols"];
@@ -20,7 +20,7 @@ const MESSAGE_SIZES: [u32; 3] = [4, 16, 32];
 #[derive(clap::Args)]
 pub(crate) struct StudyFlag {
     /// BabyAI's 18 configurations, with PPO on seed 1, each followed by a corpus
-    #[arg(long, help_heading = TASKS_HEADING)]
+    #[arg(long, help_heading = "BabyAI")]
     #[arg(conflicts_with_all = ["envs", "procgen", "microrts", "no_mask_microrts", "microrts_ai"])]
     babyai: bool,
 }

@@ -5,9 +5,8 @@ use std::f64::consts::TAU;
 use anyhow::Result;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
+use policy_toolchain::internal::figure::{COLOURS, FONT};
 use simulator::tasks::chemistry::Edges;
-
-use crate::plot::{COLOURS, FONT};
 
 const SIDE: u32 = 360;
 // These sizes are in pixels.

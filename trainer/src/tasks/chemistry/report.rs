@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use policy_toolchain::internal::Estimate;
+use policy_toolchain::internal::figure::{Axes, Line, Panel, Point};
 use serde::Serialize;
 use serde_json::json;
 use simulator::tasks::chemistry::{Size, World};
 
 use super::Chemistry;
 use super::trials::{Record, Trial};
-use crate::plot::{self, Axes, Line, Panel, Point};
+use crate::plot;
 use crate::sweep::{Cell, Project, SweepExtension, sheets};
 
 const RANDOM: &str = "random";
@@ -20,6 +21,7 @@ const AXES: Axes = Axes {
     quantity: "test success, with its 95% interval",
     max_columns: 4,
     is_share: true,
+    are_alike: false,
 };
 
 #[derive(Serialize)]

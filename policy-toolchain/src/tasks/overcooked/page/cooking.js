@@ -1,13 +1,20 @@
-// Overcooked's part of the page: the seats, the keyboard and the touch pad. page.js describes the hooks.
+// Overcooked's part of the page: the seats, the keyboard and the touch pads. page.js describes the hooks.
 
-import { chosen, element, offer } from "../controls.js";
+import { chosen, element, made, offer } from "../controls.js";
 
 const ARROWS = { ArrowUp: "north", ArrowDown: "south", ArrowRight: "east", ArrowLeft: "west", Space: "interact" };
 const LETTERS = { KeyW: "north", KeyS: "south", KeyD: "east", KeyA: "west", KeyE: "interact" };
 const COOKS = ["Blue", "Green"];
 const SEAT_SELECTS = ["seat0", "seat1"];
+// A direction repeats once it has been held this long, so that a tap is one step.
+const REPEAT_MILLISECONDS = 250;
 
-// The game in progress has a function that sends, the seats that people have, and those that have acted since the last frame.
+// The user's latest choice for each seat, and the choices that they made for each layout.
+const latest = ["keyboard", { agent: null }];
+const remembered = new Map();
+// The seats that people have in the game on the stage.
+let people = [];
+// The game in progress has a function that sends, the direction that each key or finger holds, and the seats with a press since the last frame.
 let game = null;
 
 function describe({ cooks, tiles }) {
@@ -17,24 +24,63 @@ function describe({ cooks, tiles }) {
   return [...cooks.map(cook), isReady ? "A soup is ready." : ""].join(" ");
 }
 
-function act(seat, action) {
-  game.haveActed.add(seat);
+function mark(seat, [x, y], [columns, rows]) {
+  const label = made("span", { textContent: people.length > 1 ? COOKS[seat] : "You" });
+  Object.assign(label.style, { left: `${(100 * (x + 0.5)) / columns}%`, top: `${(100 * y) / rows}%` });
+  return label;
+}
+
+function act({ seat, action }) {
+  if (game.isCountingDown) return;
   game.send({ seat, action });
+}
+
+// Keys and fingers work alike: each acts once as it goes down, and a direction repeats while it is held.
+function press(holder, seat, action) {
+  act({ seat, action });
+  game.havePressed.add(seat);
+  if (action !== "interact") game.held.set(holder, { seat, action, since: performance.now() });
+}
+
+function repeatHeld() {
+  for (const seat of people.filter((seat) => !game.havePressed.has(seat))) {
+    const held = [...game.held.values()].findLast((held) => held.seat === seat);
+    if (held && performance.now() - held.since >= REPEAT_MILLISECONDS) act(held);
+  }
+}
+
+function makePad(seat) {
+  const pad = element("pad").content.firstElementChild.cloneNode(true);
+  pad.classList.add(COOKS[seat].toLowerCase());
+  pad.ariaLabel = `${COOKS[seat]}'s buttons`;
+  for (const button of pad.children) {
+    const { action } = button.dataset;
+    button.addEventListener("pointerdown", (event) => press(event.pointerId, seat, action));
+    // A screen reader clicks without a pointer.
+    button.addEventListener("click", (event) => event.pointerType || act({ seat, action }));
+  }
+  pad.addEventListener("contextmenu", (event) => event.preventDefault());
+  return pad;
 }
 
 addEventListener("keydown", (event) => {
   const action = ARROWS[event.code] ?? LETTERS[event.code];
-  const isForTheBrowser = event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input");
-  if (!action || !game?.people.length || isForTheBrowser) return;
+  if (!action || !game || !people.length || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  const seat = game.people.at(event.code in LETTERS ? 0 : -1);
-  // A held key repeats faster than the game steps.
-  if (!event.repeat || !game.haveActed.has(seat)) act(seat, action);
+  if (!event.repeat) press(event.code, people.at(event.code in LETTERS ? 0 : -1), action);
 });
-
-for (const button of element("pad").children) {
-  button.addEventListener("click", () => act(game.people[0], button.dataset.action));
+for (const release of ["keyup", "pointerup", "pointercancel"]) {
+  addEventListener(release, (event) => game?.held.delete(event.code ?? event.pointerId));
 }
+// A window that has lost the focus never hears of the release.
+addEventListener("blur", () => game?.held.clear());
+
+SEAT_SELECTS.forEach((id, seat) =>
+  element(id).addEventListener("change", () => {
+    latest[seat] = chosen(id);
+    remembered.set(chosen("place").layout, SEAT_SELECTS.map(chosen));
+  }),
+);
 
 export default {
   places: (menu) => ["Overcooked", menu.layouts.map((layout) => [layout, { layout }])],
@@ -51,35 +97,46 @@ export default {
       ["Trained for this layout", here],
       ["Trained for another layout", elsewhere.map(({ name, layout }) => [`${name} (${layout})`, { agent: name }])],
     ];
-    offer("seat0", seats, "keyboard");
-    offer("seat1", seats, here[0]?.[1] ?? "random");
+    SEAT_SELECTS.forEach((id, seat) => {
+      // An agent that was chosen for another layout gives way to one that suits this.
+      const usual = typeof latest[seat] === "string" ? latest[seat] : here[0]?.[1];
+      offer(id, seats, [remembered.get(layout)?.[seat], usual, here[0]?.[1], "random"]);
+    });
+    if (here.length) remembered.set(layout, SEAT_SELECTS.map(chosen));
     document.querySelectorAll(".cooking").forEach((part) => (part.hidden = !layout));
   },
 
-  // An agent that suited the last layout gives way to one that suits this.
-  changePlace(agents, { layout }) {
-    const suited = agents.find((agent) => agent.layout && agent.layout === layout);
-    for (const id of SEAT_SELECTS.filter((id) => chosen(id)?.agent !== undefined)) {
-      element(id).value = JSON.stringify(suited ? { agent: suited.name } : "random");
-    }
+  request: ({ layout }) => ({
+    cook: { layout, seats: SEAT_SELECTS.map(chosen), seconds: element("seconds").valueAsNumber, rules: element("rules").value || null },
+  }),
+
+  begin(send) {
+    people = [0, 1].filter((seat) => chosen(SEAT_SELECTS[seat]) === "keyboard");
+    game = { send, held: new Map(), havePressed: new Set() };
+    element("pads").replaceChildren(...people.map(makePad));
+    element("keys").textContent = [
+      "",
+      "Move with the arrow keys, and use what you face with Space.",
+      "Blue moves with W, A, S and D, and uses things with E. Green has the arrow keys and Space.",
+    ][people.length];
+    return people.length > 0;
   },
 
-  start({ layout }, send) {
-    const seats = SEAT_SELECTS.map(chosen);
-    game = { send, people: [0, 1].filter((seat) => seats[seat] === "keyboard"), haveActed: new Set() };
-    return { cook: { layout, seats, seconds: element("seconds").valueAsNumber, rules: element("rules").value || null } };
+  onFrame({ countdown }) {
+    game.isCountingDown = Boolean(countdown);
+    repeatHeld();
+    game.havePressed.clear();
   },
 
-  showFrame({ seconds_left, rules, state }) {
+  showFrame({ seconds_left, rules, state, cells }) {
     element("cooks").textContent = describe(state);
-    element("starting").textContent = rules === "new" ? ", and start it with empty hands" : "";
-    element("pad").hidden = !game.people.length;
-    game.haveActed.clear();
+    element("starting").textContent = rules === "new" ? "Start a pot by using it with empty hands." : "A full pot starts by itself.";
+    element("marks").replaceChildren(...people.map((seat) => mark(seat, state.cooks[seat].position, cells)));
     return `${seconds_left} s left`;
   },
 
-  stop() {
+  end() {
     game = null;
-    element("pad").hidden = true;
+    element("pads").replaceChildren();
   },
 };

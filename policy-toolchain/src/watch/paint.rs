@@ -1,12 +1,12 @@
 //! Turns a scene into pixels.
 
-use resvg::tiny_skia::{
+use simulator::internal::{Raster, Scene};
+use tiny_skia::{
     Color, FillRule, FilterQuality, IntSize, Paint, PathBuilder, Pixmap, PixmapPaint, Transform,
 };
-use simulator::internal::{Raster, Scene};
 
 /// Paints the scene as large as fits in `bounds`, which are a width and a height.
-pub(super) fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
+pub fn paint(scene: &Scene, bounds: [u32; 2]) -> Pixmap {
     let [[left, bottom], [right, top]] = scene.corners;
     let scale = (f64::from(bounds[0]) / (right - left)).min(f64::from(bounds[1]) / (top - bottom));
     let [width, height] = [right - left, top - bottom].map(|length| ((length * scale + 1e-6) as u32).max(1));

@@ -1,28 +1,22 @@
-//! Draws learning curves as SVG or PNG.
+//! Draws curves as SVG, for the reports and for the trainer's own figures.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use policy_toolchain::internal::OutputKind;
-use resvg::{tiny_skia, usvg};
 use serde::Serialize;
 
-use crate::files::write_with_folders;
-
 const PANEL: (u32, u32) = (560, 380);
-const MAX_PANELS: usize = 60;
 /// The height of a legend's row, as a fraction of the height that the curves take.
 const LEGEND_ROW: f64 = 0.11;
 /// The width of a legend beside the curves, as a fraction of their width.
 const LEGEND_COLUMN: f64 = 0.3;
-const PNG_ZOOM: f32 = 1.5;
-pub(crate) const FONT: &str = "sans-serif";
+/// Every figure has this font.
+pub const FONT: &str = "sans-serif";
 /// This is Okabe and Ito's palette, whose colours colour-blind readers can tell apart.
-pub(crate) const COLOURS: [RGBColor; 7] = [
+pub const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
     RGBColor(0, 158, 115),
@@ -34,35 +28,60 @@ pub(crate) const COLOURS: [RGBColor; 7] = [
 
 /// The axes and the layout that all panels of a figure share.
 #[derive(Clone, Copy)]
-pub(crate) struct Axes {
+pub struct Axes {
+    /// This names the horizontal axis.
     pub time: &'static str,
+    /// This names the vertical axis.
     pub quantity: &'static str,
+    /// A row has at most this many panels.
     pub max_columns: usize,
     /// Whether the quantity runs from 0 to 1, which every panel then shows.
     pub is_share: bool,
+    /// Whether the lines should coincide. The first is then broad and pale, so that it shows beneath the others.
+    pub are_alike: bool,
 }
 
 impl Axes {
-    pub(crate) fn by_step(quantity: &'static str) -> Self {
-        Self { time: "environment steps", quantity, max_columns: 3, is_share: false }
+    /// Returns the axes of a learning curve.
+    pub fn by_step(quantity: &'static str) -> Self {
+        Self { time: "environment steps", quantity, max_columns: 3, is_share: false, are_alike: false }
     }
 }
 
-pub(crate) struct Panel {
+/// One chart of a figure.
+pub struct Panel {
+    /// This stands above the chart.
     pub title: String,
+    /// Later lines are drawn over earlier ones.
     pub lines: Vec<Line>,
 }
 
-pub(crate) struct Line {
+/// One curve of a panel.
+pub struct Line {
+    /// A line with no label is left out of the legend.
     pub label: Option<String>,
+    /// The points are in the order of their steps.
     pub points: Vec<Point>,
 }
 
+/// One point of a line.
 #[derive(Serialize, Clone, Copy)]
-pub(crate) struct Point {
+pub struct Point {
+    /// This is the place on the horizontal axis.
     pub steps: u64,
+    /// The line passes through this value.
     pub mean_return: f64,
+    /// The band around the line reaches this far.
     pub std_return: f64,
+}
+
+impl Line {
+    /// Returns a labelled line with no band.
+    pub fn through(label: &str, points: impl IntoIterator<Item = (u64, f64)>) -> Self {
+        let points =
+            points.into_iter().map(|(steps, mean_return)| Point { steps, mean_return, std_return: 0.0 });
+        Self { label: Some(label.into()), points: points.collect() }
+    }
 }
 
 impl Point {
@@ -71,29 +90,14 @@ impl Point {
     }
 }
 
-/// Returns the image format that a path's extension asks for.
-pub(super) fn kind_of(path: &Path) -> Result<OutputKind> {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("svg") => Ok(OutputKind::Svg),
-        Some("png") => Ok(OutputKind::Png),
-        _ => bail!("{} must end in .png or .svg", path.display()),
-    }
-}
-
-pub(super) fn render(panels: &[Panel], axes: Axes, kind: OutputKind) -> Result<Vec<u8>> {
-    ensure!(panels.len() <= MAX_PANELS, "{} environments are over the limit of {MAX_PANELS}", panels.len());
-    let svg = draw(panels, panels, axes)?;
-    if matches!(kind, OutputKind::Png) { rasterize(&svg) } else { Ok(svg.into_bytes()) }
-}
-
-/// Writes a figure in the folder of a run or a sweep.
-pub(crate) fn save(panels: &[Panel], axes: Axes, path: &Path) -> Result<()> {
-    write_with_folders(path, &render(panels, axes, kind_of(path)?)?)
-}
-
 /// Returns a separate SVG for each panel.
-pub(crate) fn draw_apart(panels: &[Panel], axes: Axes) -> Result<Vec<String>> {
+pub fn draw_apart(panels: &[Panel], axes: Axes) -> Result<Vec<String>> {
     panels.chunks(1).map(|panel| draw(panel, panels, axes)).collect()
+}
+
+/// Returns one SVG with all the panels.
+pub fn draw_together(panels: &[Panel], axes: Axes) -> Result<String> {
+    draw(panels, panels, axes)
 }
 
 /// Draws `panels` as one SVG. They are a part of `all`, whose labels decide the colours.
@@ -144,20 +148,23 @@ fn draw_panel(
     mesh.light_line_style(TRANSPARENT).bold_line_style(BLACK.mix(0.1)).label_style((FONT, 15)).x_labels(6);
     mesh.x_label_formatter(&|&steps| abbreviated(steps)).y_label_formatter(&|&value| abbreviated(value));
     mesh.x_desc(axes.time).y_desc(axes.quantity).draw()?;
-    for line in &panel.lines {
+    for (index, line) in panel.lines.iter().enumerate() {
         let colour = colour(line);
+        let stroke = match axes.are_alike && index == 0 {
+            true => colour.mix(0.35).filled().stroke_width(7),
+            false => colour.filled().stroke_width(2),
+        };
         let edge = |stds| line.points.iter().map(move |point| point.at(stds));
         chart.draw_series([Polygon::new(
             edge(1.0).chain(edge(-1.0).rev()).collect::<Vec<_>>(),
             colour.mix(0.18),
         )])?;
         let dot = if line.points.len() == 1 { 3 } else { 0 };
-        let drawn =
-            chart.draw_series(LineSeries::new(edge(0.0), colour.filled().stroke_width(2)).point_size(dot))?;
+        let drawn = chart.draw_series(LineSeries::new(edge(0.0), stroke).point_size(dot))?;
         if let Some(label) = &line.label {
-            drawn
-                .label(printable(label))
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(3)));
+            drawn.label(printable(label)).legend(move |(x, y)| {
+                PathElement::new([(x, y), (x + 20, y)], stroke.stroke_width(stroke.stroke_width + 1))
+            });
         }
     }
     if panel.lines.iter().any(|line| line.label.is_some()) {
@@ -190,21 +197,4 @@ fn abbreviated(value: f64) -> String {
 /// Replaces control characters, which XML cannot hold even when they are escaped.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
-}
-
-/// Renders an SVG as a PNG. The font is built in, so a machine with no fonts draws the same figure.
-fn rasterize(svg: &str) -> Result<Vec<u8>> {
-    let font = usvg::FontdbResolver::new(|| {
-        let mut fonts = usvg::fontdb::Database::new();
-        fonts.load_font_data(dejavu::sans::regular().to_vec());
-        fonts.set_sans_serif_family("DejaVu Sans");
-        fonts
-    });
-    let resolvers = usvg::Resolvers { font: &font, ..Default::default() };
-    let tree = usvg::Tree::from_str(svg, &usvg::Options::default(), &resolvers)?;
-    let [width, height] =
-        [tree.size().width(), tree.size().height()].map(|length| (length * PNG_ZOOM) as u32);
-    let mut pixmap = tiny_skia::Pixmap::new(width, height).context("the figure is empty")?;
-    resvg::render(&tree, tiny_skia::Transform::from_scale(PNG_ZOOM, PNG_ZOOM), &mut pixmap.as_mut());
-    Ok(pixmap.encode_png()?)
 }

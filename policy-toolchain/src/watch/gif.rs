@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gif::{Encoder, Frame, Repeat};
-use resvg::tiny_skia::Pixmap;
 use simulator::internal::Scene;
+use tiny_skia::Pixmap;
 
 use super::paint::paint;
 
@@ -15,14 +15,16 @@ const FINAL_PAUSE: u16 = 100;
 /// The colour quantizer's speed, from 1 (finest) to 30 (fastest). It matters only for a frame with too many colours.
 const PALETTE_SPEED: i32 = 10;
 
+/// Gathers scenes as the frames of a GIF.
 #[derive(Default)]
-pub(crate) struct Recording {
+pub struct Gif {
     frames: Vec<Frame<'static>>,
     latest: Option<Pixmap>,
 }
 
-impl Recording {
-    pub(crate) fn add(&mut self, scene: &Scene, frame_time: Duration) {
+impl Gif {
+    /// Adds a frame, which is shown for `frame_time`.
+    pub fn add(&mut self, scene: &Scene, frame_time: Duration) {
         let pixmap = paint(scene, BOUNDS);
         let mut pixels = pixmap.data().to_vec();
         // What has not changed is left transparent, which takes next to no room.
@@ -40,7 +42,13 @@ impl Recording {
         self.latest = Some(pixmap);
     }
 
-    pub(crate) fn into_bytes(mut self) -> Result<Vec<u8>> {
+    /// Returns the size of the frames so far.
+    pub(crate) fn bytes(&self) -> usize {
+        self.frames.iter().map(|frame| frame.buffer.len()).sum()
+    }
+
+    /// Returns the file, which plays in a loop.
+    pub fn into_bytes(mut self) -> Result<Vec<u8>> {
         let last = self.frames.last_mut().context("nothing was recorded")?;
         last.delay = FINAL_PAUSE;
         let mut encoder = Encoder::new(Vec::new(), last.width, last.height, &[])?;
