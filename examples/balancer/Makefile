@@ -1,4 +1,4 @@
-# Builds robot.elf, for QEMU's Cortex-M4, from the source of the policy that RUN holds. docs/tutorial.md has the commands.
+# Builds robot.elf, for QEMU's Cortex-M4, from the source of the policy that RUN holds. docs/start/tutorial.md has the commands.
 RUN ?= runs/balancer
 HERE := $(dir $(lastword $(MAKEFILE_LIST)))
 TOOLKIT ?= $(HERE)../../target/release

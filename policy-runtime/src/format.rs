@@ -1,4 +1,4 @@
-//! The records of a policy file. docs/format.md is their specification.
+//! The records of a policy file. docs/reference/format.md is their specification.
 
 use core::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The serial protocol between `policy --on` and a device. docs/link.md is its specification.
+//! The serial protocol between `policy --on` and a device. docs/reference/link.md is its specification.
 
 use heapless::{String, Vec};
 use serde::de::DeserializeOwned;

@@ -22,6 +22,8 @@ def test_the_notebook_goes_from_a_cell_to_an_arduino_library(workshop):
     assert float(re.search(r"gate: passed, return: (.*)", printed)[1]) > 90
     assert "# 100%" in printed
     assert any("image/png" in output.get("data", {}) for output in outputs)
+    pages = [output.get("data", {}).get("text/html", "") for output in outputs]
+    assert any("<iframe" in page and "can flash this" in page for page in pages)
     library = zipfile.ZipFile("beam.zip")
     assert "beam/library.properties" in library.namelist()
     assert b"BEAM_IN_POSITION" in library.read("beam/src/beam.h")
@@ -37,7 +39,7 @@ def test_optuna_tunes_and_prunes():
 
 
 def test_the_manuals_code_runs(workshop):
-    page = (REPOSITORY / "docs/python.md").read_text()
+    page = (REPOSITORY / "docs/start/python.md").read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

@@ -127,6 +127,25 @@ fn pip_installs_from_a_git_url() {
 }
 
 #[test]
+#[ignore = "builds the product again"]
+fn the_readmes_python_route_works_in_a_clone() {
+    let workshop = cloned();
+    let readme = workshop.text("checkout/README.md");
+    let between = |start: &str, end: &str| readme.split_once(start).unwrap().1.split_once(end).unwrap().0;
+    succeed(&mut outside(&workshop, "python3 -m venv installed"));
+    let in_clone = |program: &str| {
+        let mut command = outside(&workshop, workshop.path("installed/bin").join(program).to_str().unwrap());
+        command.current_dir(workshop.path("checkout"));
+        command
+    };
+    let mut pip = in_clone("pip");
+    pip.args(between("`pip ", "`").split(' '));
+    succeed(pip.env("CARGO_TARGET_DIR", built("").with_file_name("dist").join("wheel-build")));
+    let printed = succeed(in_clone("python").args(["-c", between("```python\n", "```")])).stdout;
+    assert!(printed.starts_with(b"passed") && workshop.path("checkout/pole.zip").exists());
+}
+
+#[test]
 #[ignore = "needs `cargo xtask dist`"]
 fn the_archive_runs_where_it_is_unpacked() {
     let (workshop, name) =

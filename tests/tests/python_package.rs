@@ -30,4 +30,4 @@ macro_rules! files {
     };
 }
 
-files!(batch_episodes, batch_evaluation, examples, failures, policy, quantize, training, variation);
+files!(batch_episodes, batch_evaluation, examples, failures, policy, quantize, report, training, variation);

@@ -131,7 +131,7 @@ fn a_refusal_and_a_policy_that_learned_nothing_are_not_to_be_flashed() {
     );
     assert!(texts(&shown, "commands").is_empty() && !workshop.path("cut.policy").exists());
 
-    workshop.run("trainer --env MountainCar-v0 --steps 2048 --out idle");
+    workshop.run("trainer --env Pendulum-v1 --steps 1 --out idle");
     let page = workshop.text("idle/report.html");
     assert!(page.contains("Do not flash this yet") && page.contains("did not learn"), "{page}");
 }

@@ -1,4 +1,4 @@
-//! Tests that hold the rules of docs/architecture.md: a core that names no task, imports that run one way, and one
+//! Tests that hold the rules of docs/reference/architecture.md: a core that names no task, imports that run one way, and one
 //! file that copies tensors.
 
 use std::collections::{BTreeMap, BTreeSet};

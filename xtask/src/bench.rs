@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: sets up what each table of docs/benchmarks.md needs. `measure` prints it.
+//! `cargo xtask bench`: sets up what each table of docs/reference/benchmarks.md needs. `measure` prints it.
 
 use std::process::Command;
 

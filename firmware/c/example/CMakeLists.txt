@@ -1,4 +1,4 @@
-# A Cortex-M4 program for QEMU's mps2-an386. docs/c.md has the commands.
+# A Cortex-M4 program for QEMU's mps2-an386. docs/chip/c.md has the commands.
 cmake_minimum_required(VERSION 3.20)
 
 set(CMAKE_SYSTEM_NAME Generic)

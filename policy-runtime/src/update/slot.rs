@@ -1,4 +1,4 @@
-//! One slot of flash: three marks, then a policy file. docs/update.md says why this survives a power cut.
+//! One slot of flash: three marks, then a policy file. docs/chip/update.md says why this survives a power cut.
 
 use core::ops::Range;
 

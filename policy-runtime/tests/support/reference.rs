@@ -1,4 +1,4 @@
-//! docs/format.md's arithmetic in 128 bits, where nothing can overflow.
+//! docs/reference/format.md's arithmetic in 128 bits, where nothing can overflow.
 
 use policy_runtime::internal::{
     Axis, Cell, ConvGeometry, DenseRow, Node, Operation, PixelFormat, Recurrence, Scale, Width,

@@ -1,4 +1,4 @@
-//! docs/format.md's arithmetic for the layers that are tested from the words of their parameters.
+//! docs/reference/format.md's arithmetic for the layers that are tested from the words of their parameters.
 
 use policy_runtime::internal::{ConvGeometry, Encoded};
 

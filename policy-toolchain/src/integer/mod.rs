@@ -1,6 +1,6 @@
 //! What an operator is quantized with: its calibration, its operands as integers, and what its readers need of it.
 //!
-//! docs/quantization.md gives the reasons for each step.
+//! docs/reference/quantization.md gives the reasons for each step.
 
 mod calibrated;
 mod consumer;

@@ -1,6 +1,6 @@
 //! The quantizer: a float policy and some observations in, integer layers out.
 //!
-//! docs/quantization.md gives the reasons for each step.
+//! docs/reference/quantization.md gives the reasons for each step.
 
 mod calibration;
 mod clips;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from policy_bridge.spaces import Refusal, to_numpy
 
 MODE = "rgb_array"
 MAX_SIDE = 8192
+SDL_DRIVER = "SDL_VIDEODRIVER"
 
 
 def why_not_watched(env: Any, observes_image: bool, is_hosted: bool) -> str | None:
@@ -23,6 +25,9 @@ def why_not_watched(env: Any, observes_image: bool, is_hosted: bool) -> str | No
         return f'the environment\'s metadata["render_modes"] does not list "{MODE}"'
     if is_hosted and sys.modules.keys() & {"mujoco", "OpenGL"}:
         return "a failure in OpenGL could end the Python program that holds the environment"
+    pygame = sys.modules.get("pygame")
+    if is_hosted and pygame and pygame.display.get_init():
+        return "closing a copy of the environment would close the program's own pygame window"
     return None
 
 
@@ -51,9 +56,27 @@ def rendering_mode(env: Any) -> Iterator[None]:
         own.render_mode = before
 
 
+@contextlib.contextmanager
+def quiet_without_display() -> Iterator[None]:
+    """SDL, which pygame draws with, prints errors while it looks for a screen."""
+    names = {"DISPLAY", "WAYLAND_DISPLAY", SDL_DRIVER}
+    if sys.platform != "linux" or os.environ.keys() & names:
+        yield
+        return
+    os.environ[SDL_DRIVER] = "dummy"
+    try:
+        yield
+    finally:
+        del os.environ[SDL_DRIVER]
+
+
 def rendered(env: Any, method: str = "render") -> Any:
     """What the environment draws, or None if it cannot."""
-    with rendering_mode(env), contextlib.suppress(NotImplementedError):
+    with (
+        rendering_mode(env),
+        quiet_without_display(),
+        contextlib.suppress(NotImplementedError),
+    ):
         return getattr(env, method, lambda: None)()
     return None
 

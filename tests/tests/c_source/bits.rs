@@ -24,7 +24,7 @@ fn kinds(file: &PolicyFile) -> impl Iterator<Item = String> {
 
 /// Returns every kind of layer that the format's page defines.
 fn documented_kinds() -> BTreeSet<String> {
-    let page = std::fs::read_to_string(repository("docs/format.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/reference/format.md")).unwrap();
     let headings = page.lines().filter(|line| line.starts_with("### "));
     headings.flat_map(|line| line.split('`').skip(1).step_by(2)).map(String::from).collect()
 }

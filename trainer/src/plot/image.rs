@@ -9,7 +9,7 @@ use resvg::{tiny_skia, usvg};
 
 use crate::files::write_with_folders;
 
-const MAX_PANELS: usize = 60;
+pub(crate) const MAX_PANELS: usize = 60;
 const PNG_ZOOM: f32 = 1.5;
 
 /// Returns the image format that a path's extension asks for.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use policy_toolchain::internal::figure::{Axes, Line, Panel, Point};
 use serde::Serialize;
 
-pub(crate) use image::save;
+pub(crate) use image::{MAX_PANELS, save};
 use table::Row;
 
 use crate::files::output_with_folders;

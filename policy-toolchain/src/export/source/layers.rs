@@ -1,4 +1,4 @@
-//! Turns each layer into constants and a call of its kernel. docs/format.md gives the layouts that are read here.
+//! Turns each layer into constants and a call of its kernel. docs/reference/format.md gives the layouts that are read here.
 
 use anyhow::{Result, bail};
 use bytemuck::{cast_slice, pod_read_unaligned};

@@ -35,7 +35,7 @@ const PREVIOUS_ACTION: Slot<4> = SQUARED_FREQUENCIES.then();
 const POSITION_ERROR: Slot<3> = PREVIOUS_ACTION.then();
 const VELOCITY_ERROR: Slot<3> = POSITION_ERROR.then();
 
-/// The options that `--env-arg` sets. docs/flight.md gives their units.
+/// The options that `--env-arg` sets. docs/research/flight.md gives their units.
 #[derive(Serialize, Deserialize)]
 pub(in crate::envs) struct Options {
     mass: f64,

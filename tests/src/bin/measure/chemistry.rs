@@ -1,4 +1,4 @@
-//! Makes the tables and the figure of docs/chemistry.md.
+//! Makes the tables and the figure of docs/research/chemistry.md.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! Prints one table of docs/benchmarks.md. `cargo xtask bench` sets up what it needs.
+//! Prints one table of docs/reference/benchmarks.md. `cargo xtask bench` sets up what it needs.
 
 mod arithmetic;
 mod babyai;

@@ -1,4 +1,4 @@
-//! The report as one HTML file that needs nothing else.
+//! The report as one HTML file that needs nothing else, and its learning curves as a figure of their own.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,12 +12,18 @@ use policy_toolchain::internal::{REPORT_HTML, render_page, write_atomically};
 use super::Cell;
 use super::overall::Overall;
 use super::statistics::ranks;
+use crate::plot::{MAX_PANELS, save};
 use crate::sweep::Project;
 
 pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> Result<PathBuf> {
     let jobs = || cells.iter().flat_map(|cell| &cell.jobs);
     let sources: BTreeSet<_> =
         cells.iter().filter_map(|cell| Some(cell.published.as_ref()?.source)).collect();
+    let panels = panels(cells);
+    let axes = Axes::by_step("training return: mean ± deviation");
+    if (1..=MAX_PANELS).contains(&panels.len()) {
+        save(&panels, axes, &project.folder().join("curves.svg"))?;
+    }
     let values = context! {
         project => project.name(),
         cells => Serde(cells),
@@ -28,7 +34,7 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
         left => Serde(jobs().filter(|job| !job.is_finished()).collect::<Vec<_>>()),
         reduced => cells.iter().filter(|cell| cell.is_reduced).count(),
         sources => Serde(sources),
-        figures => Serde(draw_apart(&panels(cells), Axes::by_step("training return: mean ± deviation"))?),
+        figures => Serde(draw_apart(&panels, axes)?),
     };
     let page = render_page(&project.name(), "", include_str!("page.html"), values)?;
     let path = project.folder().join(REPORT_HTML);
