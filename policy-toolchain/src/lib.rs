@@ -147,7 +147,7 @@ pub mod internal {
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;
     pub use crate::recording::Recording;
-    pub use crate::report::{REPORT_HTML, Remarks, Training, render_page};
+    pub use crate::report::{REPORT_HTML, Remarks, Training, remove_stale_report, render_page};
     pub use crate::runner::Runner;
     #[cfg(feature = "full")]
     pub use crate::serve::Server;

@@ -99,6 +99,11 @@ impl Output {
         Ok(output)
     }
 
+    /// Returns the path as it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Returns whether this is where the command's result is printed.
     pub fn is_standard_output(&self) -> bool {
         let standard = io::stdout().as_fd().try_clone_to_owned().and_then(|own| File::from(own).metadata());

@@ -43,8 +43,11 @@ impl Model {
         converted(|| self.file.write(path))
     }
 
-    fn save_report_beside(&self, policy: PathBuf) -> PyResult<Option<PathBuf>> {
-        converted(|| self.report().map(|report| report.write_beside(policy)).transpose())
+    fn save_report_beside(&self, policy: PathBuf) -> PyResult<()> {
+        converted(|| match self.report() {
+            Some(report) => report.write_beside(policy).map(drop),
+            None => Report::remove_stale_beside(policy, &self.file),
+        })
     }
 
     fn report_html(&self) -> PyResult<Option<String>> {

@@ -133,7 +133,7 @@ impl Work {
                 Some(mut report) => found.add_to(&mut report),
                 None => found.add_to_report_of(&model.file).map(drop),
             };
-            added.unwrap_or_else(|error| options.observer.warn(format!("{error:#}")));
+            options.observer.warn_on(added);
             Ok([to_json(serde_json::to_value(&found))?, found.to_string(), found.to_svg()?])
         })
     }

@@ -16,14 +16,18 @@ pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = 
     };
     let mut ranked: Vec<_> = known.iter().map(|name| (nearness(name), name.as_str())).collect();
     ranked.sort_by(|(a, _), (b, _)| b.1.total_cmp(&a.1));
+    // The similarity favours a shared start, and would miss a whole word from the middle of a name.
+    let is_word_of_some =
+        known.len() > MAX_LISTED && unknown.len() > 2 && ranked.iter().any(|((contains, _), _)| *contains);
+    if is_word_of_some {
+        ranked.sort_by_key(|((contains, _), _)| !contains);
+    }
     match ranked.first() {
         Some(((_, similarity), nearest)) if *similarity >= MIN_SIMILARITY => {
             format!("did you mean `{nearest}`?")
         }
         _ if known.len() <= MAX_LISTED => format!("choose from {}", known.join(", ")),
         _ => {
-            // The similarity favours a shared start, and would miss a word from the middle of a name.
-            ranked.sort_by_key(|((contains, _), _)| !contains);
             let nearest: Vec<_> = ranked.iter().take(NEAREST).map(|(_, name)| *name).collect();
             format!("the nearest of the {} names are {}", known.len(), nearest.join(", "))
         }

@@ -56,4 +56,17 @@ class Crashing(Slider):
 
 
 class Undeclared(Crashing):
-    metadata = {"period": 0.05}  # noqa: RUF012
+    metadata = {"period": 0.05, "render_modes": None}  # noqa: RUF012
+
+    def step(self, action):
+        *outcome, terms = super().step(action)
+        return *outcome, terms | {"reward/unbounded": numpy.inf}
+
+
+class Quitting(Slider):
+    """Every step costs something, so it pays to run off the end."""
+
+    def step(self, action):
+        observation, _, _, truncated, _ = super().step(action)
+        info = {"is_success": abs(self.place) < 0.1}
+        return observation, -1.0, abs(self.place) > 1.5, truncated, info

@@ -52,12 +52,18 @@ fn an_unknown_name_gets_the_nearest_few() {
     let workshop = Workshop::default();
     for (flags, hint) in [
         ("--env lander", "are LunarLander-v2, LunarLander-v3, LunarLanderContinuous-v2. `trainer envs`"),
-        ("--preset quadrotor", "Quadrotor"),
-        ("--env CartPole-v1 --set rate=1", "learning_rate"),
+        ("--preset quadrotor", "large-batch-quadrotor"),
+        ("--env CartPole-v1 --set rate=1", "_rate"),
         ("--env zzz", "the nearest"),
     ] {
         let error = String::from_utf8(workshop.command(&format!("trainer {flags}")).output().unwrap().stderr)
             .unwrap();
         assert!(error.contains(hint) && error.len() < 250, "{error}");
     }
+}
+
+#[test]
+fn the_help_gives_the_default_that_a_plain_run_takes() {
+    let help = Workshop::default().run("trainer --help").split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(help.contains("stepped together [default: 64 in PPO's own preset, and otherwise 8]"), "{help}");
 }

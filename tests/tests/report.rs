@@ -82,6 +82,7 @@ fn a_runs_report_has_its_figures_and_keeps_markup_as_text() {
             &format!("place {MARKUP} (</td><!-- stress -->)"),
             "-2 to 2",
             "every 50 ms",
+            "At the worst corner",
             "in 20 steps",
         ],
     );
@@ -90,7 +91,7 @@ fn a_runs_report_has_its_figures_and_keeps_markup_as_text() {
     let export =
         texts(&shown, "commands")[0].replacen("policy", end_to_end::built("policy").to_str().unwrap(), 1);
     end_to_end::succeed(workshop.tool("sh -c").arg(export));
-    assert!(workshop.path("robot.zip").exists());
+    assert!(workshop.path("<b>'run/robot.zip").exists());
 }
 
 #[test]
@@ -131,9 +132,21 @@ fn a_refusal_and_a_policy_that_learned_nothing_are_not_to_be_flashed() {
     );
     assert!(texts(&shown, "commands").is_empty() && !workshop.path("cut.policy").exists());
 
+    // An earlier policy keeps its own report.
+    workshop.run("policy import lander.onnx --head argmax -o cut.policy");
+    let earlier = workshop.text("cut.report.html");
+    workshop.fails(
+        "policy import lander.onnx --env LunarLander-v2 --input-range ranges.csv -o cut.policy",
+        "cut.refused.report.html",
+    );
+    assert_eq!(workshop.text("cut.report.html"), earlier);
+
     workshop.run("trainer --env Pendulum-v1 --steps 1 --out idle");
     let page = workshop.text("idle/report.html");
     assert!(page.contains("Do not flash this yet") && page.contains("did not learn"), "{page}");
+    workshop.run("trainer export idle/checkpoints/best.safetensors --out exported");
+    let page = workshop.text("exported/report.html");
+    assert!(page.contains("did not learn") && !page.contains("--resume"), "{page}");
 }
 
 #[test]
@@ -179,4 +192,32 @@ fn a_report_replaces_no_other_file_and_takes_no_other_policys_stress_test() {
     workshop.write("first.policy", workshop.read("lander.policy"));
     assert!(workshop.json(stress).get("report_html").is_none());
     assert_eq!(workshop.text("first.report.html"), page);
+}
+
+#[test]
+fn a_pairs_report_names_its_sender_and_that_verdict() {
+    let workshop = Workshop::default();
+    workshop
+        .run("trainer --env BabyAI-GoToObj-v0 --steps 4096 --name pair --force --gate-steps 2000 --out run");
+    let findings: Value = serde_json::from_str(&workshop.text("run/pair-sender-quantization.json")).unwrap();
+    let verdict = findings["verdict"].as_str().unwrap();
+    let shown = workshop.open_report("run/report.html", "pair");
+    check_says(
+        &shown,
+        &[
+            "the sender, run/pair-sender.policy",
+            &format!("That file's verdict is {verdict}"),
+            "The mission: go to",
+        ],
+    );
+    assert!(verdict != "passed" && !texts(&shown, "headings")[0].contains("passed"));
+}
+
+#[test]
+fn a_policy_that_learns_to_fail_early_gets_no_green_verdict() {
+    let workshop = with_environments();
+    workshop.run(&format!("trainer {SLIDER}:Quitting --steps 100000 --force --out run"));
+    let page = workshop.text("run/report.html");
+    assert!(page.contains("it succeeds in 0% of its episodes") && !page.contains("verdict good"), "{page}");
+    workshop.fails(&format!("trainer {SLIDER}:Slidr"), "classes are Crashing, Quitting, Raising, Slider");
 }

@@ -125,12 +125,12 @@ pub(super) fn run(Arguments { file, out, flags }: Arguments) -> Result<Imported>
     // A device or a pipe has no folder to put a page in.
     let is_file = out.metadata().ok().is_none_or(|found| found.is_file()) && !output.is_standard_output();
     let write_page = || is_file.then(|| options.observer.warn_on(page.write_beside(&out))).flatten();
-    let refusal = || {
-        if let Some(path) = write_page() {
-            options.observer.status(format!("report       {}", path.display()));
-        }
-        format!("{} was not written (try {})", out.display(), gate.remedies(env.is_some()))
-    };
+    if quantized.policy_file().is_err()
+        && let Some(path) = write_page()
+    {
+        options.observer.status(format!("report       {}", path.display()));
+    }
+    let refusal = || format!("{} was not written (try {})", out.display(), gate.remedies(env.is_some()));
     let written = quantized.policy_file().with_context(refusal)?;
     output.write(written.bytes())?;
     let report = serde_json::from_str(&quantized.report_json())?;

@@ -16,7 +16,7 @@ const FIRST_EPISODES: usize = 100;
 /// A file needs this many episodes to pass. Fewer can show a loss, but too easily miss a rare one.
 const MIN_EPISODES_TO_PASS: usize = 30;
 // The caps never involve the clock, which would make the file depend on the machine's load.
-const MAX_EPISODES: usize = 3200;
+pub(super) const MAX_EPISODES: usize = 3200;
 const MAX_STEPS: u64 = 1_000_000;
 /// By default, a file may lose this share of the float policy's lead over random play.
 const DEFAULT_LOSS_SHARE: f64 = 0.01;

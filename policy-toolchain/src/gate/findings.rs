@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::closed_loop::{ClosedLoop, Outcome};
+use super::closed_loop::{ClosedLoop, MAX_EPISODES, Outcome};
 use super::comparison::Comparison;
 use super::{Quantized, Verdict};
 use crate::file::PolicyFile;
@@ -16,11 +16,15 @@ pub(crate) struct Findings<'a> {
     verdict: Verdict,
     reason: &'a str,
     /// Whether the file may be written, as one that was refused but forced may.
-    is_written: bool,
+    pub is_written: bool,
     /// What the episodes showed, if there was an environment to play them in.
     outcome: Option<Outcome>,
+    closed_loop: Option<&'a ClosedLoop>,
+    /// Whether more steps would let the gate play more episodes.
+    could_play_more: bool,
     weights: &'a [String],
     is_limited_by_budget: bool,
+    is_held_to_int8: bool,
     checks: Vec<Check>,
     #[serde(skip)]
     pub file: &'a PolicyFile,
@@ -53,8 +57,12 @@ impl Quantized {
         let report = &self.report;
         let chosen = report.attempts.last().expect("the gate has made an attempt");
         let open_loop = &chosen.open_loop;
+        let visited = match chosen.closed_loop {
+            Some(_) => "Actions on the states that it visits",
+            None => "Actions on held-out calibration rows",
+        };
         let checks = [
-            Some(Check::of_actions("Actions on the states that it visits", &open_loop.visited)),
+            Some(Check::of_actions(visited, &open_loop.visited)),
             Some(Check::of_actions("Actions over its whole input range", &open_loop.whole_range)),
             open_loop
                 .long_run
@@ -67,8 +75,11 @@ impl Quantized {
             reason: &report.reason,
             is_written: self.policy_file().is_ok(),
             outcome: chosen.outcome(),
+            closed_loop: chosen.closed_loop.as_ref(),
+            could_play_more: chosen.closed_loop.as_ref().is_some_and(|played| played.episodes < MAX_EPISODES),
             weights: &chosen.weights,
             is_limited_by_budget: report.over_budget > 0,
+            is_held_to_int8: report.is_held_to_int8,
             checks: checks.into_iter().flatten().collect(),
             file: &self.file,
             fields: &report.fields,
@@ -104,6 +115,9 @@ impl Check {
         if !most.is_nan() {
             finding +=
                 &format!("; the loss is at most {}, with 95% confidence", significant(most.max(0.0), 3));
+        }
+        if let Some(amplified) = &played.amplified {
+            finding += &format!(", as estimated from episodes with {} times the error", amplified.factor);
         }
         let limit =
             played.max_loss.map(|loss| format!("a loss of {}", significant(loss, 3))).unwrap_or_default();

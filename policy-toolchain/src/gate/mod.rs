@@ -149,17 +149,21 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
     }
 
     let (file, attempts) = search.conclude(&mut checks)?;
-    let Search { quantizer, over_budget, .. } = search;
+    let Search { quantizer, overruns, .. } = search;
     let result = &attempts[attempts.len() - 1];
     let (verdict, mut reason) = decide(&result.open_loop, result.closed_loop.as_ref());
     if !result.open_loop.passed() {
         reason = [vec![reason], likely_causes(&quantizer, &held_out)].concat().join(". ");
     }
+    if let Some(widest) = overruns.last().filter(|_| verdict == Verdict::Refused) {
+        reason += &format!(". The budget ruled out wider weights, with which {widest}");
+    }
     let scales = report::unusual_scales(quantizer.policy.interface());
     let report = Report {
         verdict,
         reason,
-        over_budget,
+        over_budget: overruns.len(),
+        is_held_to_int8: options.weights == Weights::Int8,
         is_narrowed: narrowed_to.is_some(),
         narrowed_to,
         fields: findings::field_ranges(&quantizer.policy, &quantizer.ranges),
@@ -173,9 +177,10 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
 /// Adds the widths that would fit to a budget's refusal.
 fn with_hint(error: Error, policy: &FloatPolicy, options: &QuantizeOptions) -> Error {
     let Some(hidden) = budget::dense_hidden_that_fits(policy, options) else { return error };
+    let need = if options.env.is_some() { "" } else { ", which needs an environment" };
     let message = format!(
-        "{error}. Train a narrower network, or make this policy with no limit and shrink it with \
-         `trainer distill`. One would fit with {hidden}"
+        "{error}, even with the narrowest weights that it may have. Train a narrower network, or make this policy with no limit and shrink it with \
+         `trainer distill`{need}. One would fit with {hidden}"
     );
     Error::message(error.kind(), message)
 }

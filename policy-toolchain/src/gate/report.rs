@@ -22,6 +22,9 @@ pub(super) struct Report {
     pub reason: String,
     /// How many mixes of weights were skipped, as they exceed the budget.
     pub over_budget: usize,
+    /// Whether the user allowed only 8-bit weights.
+    #[serde(skip)]
+    pub is_held_to_int8: bool,
     /// Whether wider ranges of the inputs were tried first, and cost too much accuracy.
     pub is_narrowed: bool,
     /// If so, the ranges are this many times what calibration saw.

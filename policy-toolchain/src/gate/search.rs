@@ -8,6 +8,7 @@ use super::open_loop::References;
 use super::report::{Attempt, names};
 use super::states::{State, max_states};
 use super::{QuantizeOptions, with_hint};
+use crate::error::Error;
 use crate::file::PolicyFile;
 use crate::graph::Forward;
 use crate::progress::Progress;
@@ -27,8 +28,8 @@ pub(super) struct Checks<'a> {
 pub(super) struct Search<'a> {
     pub quantizer: Quantizer<'a>,
     attempts: Vec<Attempt>,
-    /// How many mixes were skipped, as they exceed the budget.
-    pub over_budget: usize,
+    /// Each mix that was skipped has the limit of the budget that it exceeds.
+    pub overruns: Vec<Error>,
     /// The best attempt so far, as its index and its file. `passed_over` is the widest later attempt that did not
     /// improve on it.
     kept: (usize, PolicyFile),
@@ -81,9 +82,9 @@ impl<'a> Search<'a> {
                 break;
             }
         }
-        let over_budget = overruns.len();
+
         let kept = kept.ok_or_else(|| with_hint(overruns.remove(0), forward.policy(), options))?;
-        Ok(Self { quantizer, attempts, over_budget, kept, passed_over })
+        Ok(Self { quantizer, attempts, overruns, kept, passed_over })
     }
 
     /// Returns whether the best attempt's actions are within their limits.

@@ -34,9 +34,13 @@ pub(super) fn rows(policy: &FloatPolicy) -> Result<Vec<Vec<f32>>> {
             && 2 * continuous().filter(|&column| normalizer.mean[column] != 0.0).count()
                 > continuous().count()
     };
-    let Normalizer { mean, std_dev, bounds } = policy.normalizer.as_ref().filter(has_statistics).context(
-        "the network has no normaliser with statistics of all its inputs, so nothing shows what it observes: pass --env, --calibration or both",
-    )?;
+    let Normalizer { mean, std_dev, bounds } = policy.normalizer.as_ref().filter(has_statistics).with_context(|| {
+        format!(
+            "the network has no normaliser with statistics of all its inputs, so nothing shows what it observes: pass --env, \
+             --calibration or both. An observation has {} values",
+            policy.interface().observations.len()
+        )
+    })?;
     let mut rng = Pcg64::seed_from_u64(0);
     let mut value = |(&column, field): (&usize, &simulator::Field)| {
         if field.domain.choices().is_some() {

@@ -3,29 +3,27 @@
 mod page;
 mod recording;
 mod remarks;
+mod stored;
 mod tables;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 use serde::Serialize;
 use simulator::internal::{EnvFactory, is_hosted};
 
-use crate::file::{MODEL, PolicyFile, read_text};
-use crate::gate::Quantized;
+use crate::file::{MODEL, PolicyFile};
+use crate::gate::{Quantized, Verdict};
 use crate::observer::Observer;
-use crate::output::{Output, OutputKind, REPORT_MARK};
 use crate::score::Score;
 pub(crate) use page::render;
 pub use page::render_page;
 pub use remarks::Remarks;
-
-/// A report has this name in the folder of a run or of a sweep.
-pub const REPORT_HTML: &str = "report.html";
-/// A stress test comes after the page is written, and replaces what lies between these two.
-const STRESS_MARKS: [&str; 2] = ["<!-- stress -->", "<!-- end of stress -->"];
+pub(crate) use stored::replace_stress;
+pub use stored::{REPORT_HTML, remove_stale_report};
+use stored::{STRESS_MARKS, mark_of, path_beside, path_of_refusal, write};
 
 /// The report on a policy: the gate's verdict, what that rests on, and the next command.
 ///
@@ -34,11 +32,14 @@ const STRESS_MARKS: [&str; 2] = ["<!-- stress -->", "<!-- end of stress -->"];
 pub struct Report {
     env: String,
     crc: u32,
+    /// Whether the policy may be written, which a refused one may not unless it is forced.
+    is_written: bool,
     gate: Value,
     /// This is a recording, or the reason why there is none.
     recording: Value,
     remarks: remarks::Kept,
     training: Option<Value>,
+    partner: Option<Value>,
     /// This is a section of the page, in HTML.
     stress: Option<String>,
 }
@@ -49,6 +50,8 @@ pub struct Training<'a> {
     /// The run's folder is named in the commands that continue it.
     #[serde(skip)]
     pub folder: &'a Path,
+    /// These flags continue the run. A checkpoint that is exported by itself has none.
+    pub resume_flags: Option<&'a str>,
     /// This algorithm learned the policy.
     pub algo: &'a str,
     /// The run had this seed.
@@ -77,10 +80,12 @@ impl Report {
         Ok(Self {
             env: findings.file.spec().id,
             crc: findings.file.model().crc,
+            is_written: findings.is_written,
             gate,
             recording: Value::from(()),
             remarks: remarks::Kept::default(),
             training: None,
+            partner: None,
             stress: None,
         })
     }
@@ -104,7 +109,15 @@ impl Report {
     /// Adds how the policy was trained.
     #[doc(hidden)]
     pub fn set_training(&mut self, training: &Training) {
-        self.training = Some(context! { run => Serde(training), folder => for_shell(training.folder) });
+        self.training = Some(context! { run => Serde(training), folder => for_python(training.folder) });
+    }
+
+    /// Names a second policy, without which this one does nothing, so that its verdict counts too.
+    #[doc(hidden)]
+    pub fn set_partner(&mut self, title: &str, policy: &Path, verdict: Verdict) {
+        self.partner = Some(
+            context! { title, path => policy.to_string_lossy().into_owned(), verdict => Serde(verdict) },
+        );
     }
 
     pub(crate) fn set_stress(&mut self, section: String) {
@@ -118,11 +131,18 @@ impl Report {
 
     /// Writes the page beside the file `policy`, as `NAME.report.html`, and returns its path.
     ///
-    /// It replaces only an empty file or another report.
+    /// It replaces only an empty file or another report. If the gate has refused the policy and an earlier one is there,
+    /// that keeps its report, and this one is `NAME.refused.report.html`.
     pub fn write_beside(&self, policy: impl AsRef<Path>) -> crate::Result<PathBuf> {
         let policy = policy.as_ref();
-        let path = path_beside(policy);
+        let path =
+            if self.is_written || !policy.exists() { path_beside(policy) } else { path_of_refusal(policy) };
         Ok(self.write(&path, policy).map(|()| path)?)
+    }
+
+    /// Removes the report beside the file `policy` if it is about another policy than `file`, which has replaced that one.
+    pub fn remove_stale_beside(policy: impl AsRef<Path>, file: &PolicyFile) -> crate::Result<()> {
+        Ok(remove_stale_report(&path_beside(policy.as_ref()), file)?)
     }
 
     /// Writes the page at `path`, with commands that name `policy`.
@@ -141,8 +161,9 @@ impl Report {
             crc => format!("{:08x}", self.crc),
             path => policy.map(|path| path.to_string_lossy().into_owned()),
             for_shell => policy.map(for_shell),
-            // A JSON string is also a Python one.
-            for_python => policy.map(|path| serde_json::Value::from(path.to_string_lossy()).to_string()),
+            library_flags => policy.map(library_flags),
+            for_python => policy.map(for_python),
+            partner => self.partner.clone(),
             is_for_python => policy.is_none() || is_hosted(&self.env),
             gate => &self.gate,
             recording => &self.recording,
@@ -155,39 +176,19 @@ impl Report {
     }
 }
 
-/// Puts a section on a stress test into the report beside `policy`, if there is one on that very file.
-pub(crate) fn replace_stress(policy: &PolicyFile, section: &str) -> Result<Option<PathBuf>> {
-    let Some(path) = policy.path().map(path_beside).filter(|path| path.is_file()) else { return Ok(None) };
-    let page = read_text(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let [start, end] = STRESS_MARKS;
-    let parts = page.split_once(start).and_then(|(before, rest)| Some((before, rest.split_once(end)?.1)));
-    let Some((before, after)) = parts.filter(|(before, _)| before.contains(&mark_of(policy.model().crc)))
-    else {
-        return Ok(None);
-    };
-    write(&path, &[before, start, section, end, after.trim_end()].concat()).map(|()| Some(path))
-}
-
-fn path_beside(policy: &Path) -> PathBuf {
-    if policy.ends_with(MODEL) {
-        policy.with_file_name(REPORT_HTML)
-    } else {
-        policy.with_extension(REPORT_HTML)
+/// Returns flags that export a library beside its policy, where it replaces no other policy's.
+fn library_flags(policy: &Path) -> String {
+    match policy.ends_with(MODEL) {
+        true => format!("--name robot -o {}", for_shell(&policy.with_file_name("robot.zip"))),
+        false => format!("-o {}", for_shell(&policy.with_extension("library.zip"))),
     }
 }
 
-fn mark_of(crc: u32) -> String {
-    format!("{REPORT_MARK} content=\"{crc:08x}\">")
-}
-
-fn write(path: &Path, page: &str) -> Result<()> {
-    // The user has not named this path, and the folder may be a stranger's, with a link there that leads anywhere.
-    let is_plain = path.symlink_metadata().ok().is_none_or(|found| found.is_file());
-    ensure!(is_plain, "cannot write {}: it exists, and is not a plain file", path.display());
-    Output::new(path, OutputKind::Report, [])?.write(page.as_bytes())
-}
-
 fn for_shell(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).map(String::from).unwrap_or_default()
+    shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default()
+}
+
+/// A JSON string is also a Python one.
+fn for_python(path: &Path) -> String {
+    serde_json::Value::from(path.to_string_lossy()).to_string()
 }

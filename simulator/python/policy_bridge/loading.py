@@ -134,6 +134,16 @@ def maker(
         ) as error:
             added = ", ".join(sorted(set(gymnasium.registry) - known)) or "nothing"
             hint = f" {place} registers {added}." if place else ""
+            members = vars(module).items() if place else ()
+            classes = [
+                name
+                for name, own in members
+                if isinstance(own, type)
+                and issubclass(own, gymnasium.Env)
+                and own is not gymnasium.Env
+            ]
+            if classes:
+                hint += f" Its classes are {', '.join(sorted(classes))}."
             if callable(member):
                 hint += (
                     f" To use a function, call gymnasium.register(ID, {env_id}), or for"

@@ -21,7 +21,7 @@ SDL_DRIVER = "SDL_VIDEODRIVER"
 
 def why_not_watched(env: Any, observes_image: bool, is_hosted: bool) -> str | None:
     """A report draws an episode unasked, so only where that is offered and is safe."""
-    if not observes_image and MODE not in env.metadata.get("render_modes", ()):
+    if not observes_image and MODE not in (env.metadata.get("render_modes") or ()):
         return f'the environment\'s metadata["render_modes"] does not list "{MODE}"'
     if is_hosted and sys.modules.keys() & {"mujoco", "OpenGL"}:
         return "a failure in OpenGL could end the Python program that holds the environment"

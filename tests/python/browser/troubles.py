@@ -19,6 +19,12 @@ def lose_the_chosen_agent(page):
     )
     expect(chosen(page, "Green cook")).to_have_text("ring")
 
+    choose(page, "cramped_room")
+    shutil.copy("cramped_room.policy", "agents/broken/model.policy")
+    expect(page.locator("#notice")).to_have_text(
+        "broken is new, and takes the place of Acts at random."
+    )
+
 
 def see_a_refusal_go_with_its_cause(page):
     alert = page.get_by_role("alert")

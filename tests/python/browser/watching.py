@@ -25,6 +25,7 @@ def show_at_both_widths(page, name):
 
 def pause_step_and_replay(page):
     clock = page.locator("#clock")
+    page.get_by_label("Seconds").fill("")
     start(page, "MountainCar-v0")
     button(page, "Pause").click()
     paused_at = int(clock.inner_text().removeprefix("Step "))

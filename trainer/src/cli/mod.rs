@@ -9,8 +9,8 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -129,7 +129,9 @@ pub fn main(program: &Path, arguments: impl IntoIterator<Item = OsString>) -> u8
     let interrupt = Arc::new(AtomicBool::new(false));
     let headings = [policy_toolchain::tasks::HELP_HEADINGS, HELP_HEADINGS].concat();
     let help = TaskHelp { headings: &headings, owns_command: TaskCommand::has_subcommand };
-    let matches = help.apply(Cli::command().mut_args(any_case), &arguments).get_matches_from(&arguments);
+    let matches = help
+        .apply(Cli::command().mut_args(any_case).mut_args(with_ppos_default), &arguments)
+        .get_matches_from(&arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match run(cli, program, &interrupt).or_else(|error| hand_over_for_torch(error, &arguments)) {
         Ok(()) => 0,
@@ -143,6 +145,18 @@ pub fn main(program: &Path, arguments: impl IntoIterator<Item = OsString>) -> u8
 fn any_case(flag: Arg) -> Arg {
     let takes_values = flag.get_action().takes_values();
     flag.ignore_case(takes_values)
+}
+
+/// Gives a flag's help the value that a plain run in a user's own environment takes, if that is not the flag's default.
+fn with_ppos_default(flag: Arg) -> Arg {
+    static PRESET: LazyLock<toml::Table> =
+        LazyLock::new(|| REGISTRY.schema.presets.named("ppo").expect("PPO has defaults"));
+    let (Some(own), [usual]) = (PRESET.get(flag.get_id().as_str()), flag.get_default_values()) else {
+        return flag;
+    };
+    let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+    let help = format!("{help} [default: {own} in PPO's own preset, and otherwise {}]", usual.display());
+    flag.help(help).hide_default_value(true)
 }
 
 /// Adapts a flag for `trainer distill`, whose help shows only the settings that apply to distillation.

@@ -2,10 +2,10 @@
 //! only with its own floats.
 
 use anyhow::Result;
-use policy_toolchain::FloatPolicy;
 use policy_toolchain::internal::{
     Agent, Episode, Estimate, FloatAgent, Purpose, decimals, play_all, play_while_fitting,
 };
+use policy_toolchain::{FloatPolicy, Score};
 
 use super::{Exporter, returns_in};
 
@@ -24,7 +24,7 @@ const PAYS_FOR_LASTING: f64 = 0.9;
 pub(super) fn advise(exporter: &Exporter, policy: &FloatPolicy) -> Result<()> {
     let run = exporter.run;
     // A student is compared with its teacher instead.
-    if !exporter.has_run_out || run.env.teacher.is_some() {
+    if run.env.teacher.is_some() {
         return Ok(());
     }
     let more = format!(
@@ -32,8 +32,8 @@ pub(super) fn advise(exporter: &Exporter, policy: &FloatPolicy) -> Result<()> {
         shlex::try_quote(&exporter.folder.path().to_string_lossy())?,
         3 * run.config.run().steps
     );
-    // Returns at different levels of a curriculum do not compare.
-    let curve = if run.env.task.setup().curriculum.is_empty() {
+    // A run that was ended early is meant to be still improving, and returns at different levels of a curriculum do not compare.
+    let curve = if exporter.has_run_out && run.env.task.setup().curriculum.is_empty() {
         returns_in(exporter.folder.path())?
     } else {
         Vec::new()
@@ -46,7 +46,7 @@ pub(super) fn advise(exporter: &Exporter, policy: &FloatPolicy) -> Result<()> {
         ));
     } else if let Some(finding) = lack_of_learning(exporter, policy)? {
         run.observer().warn(format!(
-            "the policy {finding}. Check that the reward rises on the way to the goal, and that the observation holds \
+            "the policy {finding}. Check that the reward rises on the way to the goal, that failing early does not pay, and that the observation holds \
              every rate that matters, or add --observation-history 4 --action-history 4. Then try an easier start with \
              --curriculum, bolder exploration with --noise-steps 16, a longer horizon with --gamma 0.998, or more --steps"
         ));
@@ -101,6 +101,12 @@ fn lack_of_learning(exporter: &Exporter, policy: &FloatPolicy) -> Result<Option<
                 "did not learn: it returns {own:.digits$}, which is not clearly above the {theirs:.digits$} of {name}"
             )));
         }
+    }
+    if let Some(rate) = Score::new(&own).success_rate.filter(|&rate| rate < 0.5) {
+        return Ok(Some(format!(
+            "did not learn the task: it succeeds in {:.0}% of its episodes",
+            100.0 * rate
+        )));
     }
     let failed = mean(&own, |episode| episode.terminated.into());
     let finding = format!(

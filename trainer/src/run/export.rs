@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use policy_toolchain::internal::{
-    Agent, FloatAgent, HostAgent, Progress, Purpose, play_all, remember_interpreter, write_atomically,
+    Agent, FloatAgent, HostAgent, Progress, Purpose, play_all, remember_interpreter, remove_stale_report,
+    write_atomically,
 };
 use policy_toolchain::{Cost, PolicyFile, Score, export_onnx};
 use policy_toolchain::{FloatPolicy, QuantizeOptions, Quantized, Verdict, quantize};
@@ -104,6 +105,8 @@ impl<'a> Exporter<'a> {
         let refusal =
             || format!("{} was not written (resume with {})", files.policy.display(), gate.remedies(true));
         let file = quantized.policy_file().with_context(refusal)?;
+        // The new report comes only after the scoring, which may be interrupted.
+        observer.warn_on(remove_stale_report(&self.report_path(), file));
         write_atomically(&files.policy, file.bytes())?;
         remember_interpreter(file, &self.run.env.task, observer);
         Ok(Gated { file: file.clone(), verdict: quantized.verdict(), quantized })

@@ -29,8 +29,8 @@ mod teacher;
 mod training_env;
 
 use anyhow::Result;
-use policy_toolchain::Observer;
 use policy_toolchain::internal::Output;
+use policy_toolchain::{Observer, PolicyFile, Report};
 use simulator::internal::Sampling;
 
 use crate::config::Config;
@@ -110,7 +110,9 @@ impl<'a> Run<'a> {
         let exporter = Exporter::new(&session, &folder);
         let outcome = exporter.export(session.into_policy(&folder)?)?;
         if let Some(copy) = copy {
-            copy.write(&std::fs::read(&outcome.policy)?)?;
+            let file = PolicyFile::read(&outcome.policy)?;
+            copy.write(file.bytes())?;
+            self.observer().warn_on(Report::remove_stale_beside(copy.path(), &file));
         }
         Ok(outcome)
     }

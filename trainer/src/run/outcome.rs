@@ -55,7 +55,7 @@ pub struct Outcome {
     #[serde(skip)]
     pub(crate) share_ended: f64,
     #[serde(skip)]
-    pub(super) report: Report,
+    pub(crate) report: Report,
     /// A task's own lines of the text, which follow the one on training.
     #[serde(skip)]
     pub(crate) training_lines: String,

@@ -17,6 +17,7 @@ impl Exporter<'_> {
         let mut report = Report::new(quantized)?;
         report.set_training(&Training {
             folder: self.folder.path(),
+            resume_flags: self.run.reporter.resume_flags(),
             algo: self.run.config.algorithm.name,
             seed: self.run.config.run().seed,
             steps: self.steps,
@@ -30,15 +31,20 @@ impl Exporter<'_> {
     /// Writes the page with all warnings so far, and returns its path. A failure is only one more warning.
     pub(super) fn write_report(&self, report: &mut Report, policy: &Path) -> Option<PathBuf> {
         report.set_remarks(&self.run.reporter.observer);
-        let path = self.folder.path().join(REPORT_HTML);
+        let path = self.report_path();
         self.run.observer().warn_on(report.write(&path, policy)).map(|()| path)
+    }
+
+    pub(super) fn report_path(&self) -> PathBuf {
+        self.folder.path().join(REPORT_HTML)
     }
 
     /// A checkpoint that is exported without its run has no logs, and so no figures.
     fn figures(&self) -> Result<Vec<String>> {
-        let line = |(label, curve): (&str, Vec<(u64, f64)>)| Line {
-            label: Some(label.into()),
-            points: average(&[curve]),
+        // An environment may report an infinite term, which no axis holds.
+        let line = |(label, mut curve): (&str, Vec<(u64, f64)>)| {
+            curve.retain(|(_, value)| value.is_finite());
+            Line { label: Some(label.into()), points: average(&[curve]) }
         };
         let folder = self.folder.path();
         let returns = [("in training", returns_in(folder)), ("in evaluations", evaluations_in(folder))];

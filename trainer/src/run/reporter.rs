@@ -32,6 +32,10 @@ impl<'a> Reporter<'a> {
         self.resume_flags.get_or_init(|| flags);
     }
 
+    pub(super) fn resume_flags(&self) -> Option<&str> {
+        self.resume_flags.get().map(String::as_str)
+    }
+
     /// Returns the error for a run that was stopped in training, after it stored a checkpoint at this step.
     pub(super) fn interrupted_at(&self, step: u64) -> anyhow::Error {
         self.interrupted(&format!("interrupted at step {step}"), "continue")

@@ -58,9 +58,13 @@ function changeMenu(latest) {
   const before = shown.map((select) => [select, select.value, select.selectedOptions[0].text]);
   menu = latest;
   showMenu();
-  const isGone = ([select, value]) => [...select.options].every((option) => option.value !== value);
-  const [select, , name] = before.find(isGone) ?? [];
-  if (select) element("notice").textContent = `${name} is no longer available, so ${select.selectedOptions[0].text} is chosen instead.`;
+  const describe = ([select, value, name]) => {
+    const now = select.selectedOptions[0].text;
+    const isOffered = [...select.options].some((option) => option.value === value);
+    return isOffered ? `${now} is new, and takes the place of ${name}.` : `${name} is no longer available, so ${now} is chosen instead.`;
+  };
+  const changed = before.filter(([select, value]) => select.value && select.value !== value);
+  if (changed.length) element("notice").textContent = changed.map(describe).join(" ");
   refuse("");
 }
 
@@ -154,7 +158,7 @@ function start() {
   socket.onmessage = ({ data }) => receive(JSON.parse(data));
   socket.onclose = () => {
     end("stopped");
-    setTrouble({ menu: "The connection to the server was lost." });
+    refuse("The connection to the server was lost.");
   };
 }
 

@@ -36,7 +36,7 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
         sources => Serde(sources),
         figures => Serde(draw_apart(&panels, axes)?),
     };
-    let page = render_page(&project.name(), "", include_str!("page.html"), values)?;
+    let page = render_page(project.name(), "", include_str!("page.html"), values)?;
     let path = project.folder().join(REPORT_HTML);
     write_atomically(&path, page.as_bytes()).map(|()| path)
 }

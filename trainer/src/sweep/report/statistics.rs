@@ -23,6 +23,8 @@ pub(super) enum Rank {
     Best,
     /// Its score is the highest, but the seeds do not show that this is more than luck.
     Highest,
+    /// It shares the highest score.
+    Tied,
     Other,
 }
 
@@ -38,7 +40,13 @@ pub(super) fn ranks(scores: impl Iterator<Item = Option<Estimate>>) -> Vec<Rank>
         let is_below = |rival: &Estimate| {
             own.interval.zip(rival.interval).is_some_and(|([low, _], [_, high])| high < low)
         };
-        if rivals.iter().all(is_below) { Rank::Best } else { Rank::Highest }
+        if rivals.iter().any(|rival| rival.iqm == own.iqm) {
+            Rank::Tied
+        } else if rivals.iter().all(is_below) {
+            Rank::Best
+        } else {
+            Rank::Highest
+        }
     };
     (0..scores.len()).map(rank).collect()
 }
@@ -79,6 +87,7 @@ mod tests {
         assert_eq!(ranked(&[&[1.0, 2.0], &[3.0, 4.0], &[]]), [Rank::Other, Rank::Best, Rank::Other]);
         assert_eq!(ranked(&[&[1.0, 3.5], &[3.0, 4.0]]), [Rank::Other, Rank::Highest]);
         assert_eq!(ranked(&[&[1.0], &[3.0]]), [Rank::Other, Rank::Highest]);
+        assert_eq!(ranked(&[&[3.0], &[3.0]]), [Rank::Tied; 2]);
         assert_eq!(ranked(&[&[1.0, 2.0], &[]]), [Rank::Other; 2]);
     }
 

@@ -104,10 +104,6 @@ impl Experiment for PairExperiment {
         // The pair's verdict is the worse of the two.
         if sender.verdict != Verdict::Passed && receiver.verdict != Verdict::Refused {
             outcome.gate = sender.verdict;
-            run.observer().warn(format!(
-                "the sender did not pass the gate: {} says why",
-                senders_files.report.display()
-            ));
         }
         outcome.policy_lines = format!(
             "success      {:.1}%, in {:.1} steps an episode\nsender       {}\n{}receiver     {}\n{}",
@@ -118,6 +114,7 @@ impl Experiment for PairExperiment {
             outcome.policy.display(),
             exporter.cost_lines(&outcome.cost).trim_end()
         );
+        outcome.report.set_partner(&senders_files.title, &senders_files.policy, sender.verdict);
         outcome.success_rate = Some(outcome.share_ended);
         outcome.sender = Some(senders_files.policy.clone());
         outcome.sender_cost = Some(sender_cost);

@@ -57,7 +57,7 @@ function makePad(seat) {
     const { action } = button.dataset;
     button.addEventListener("pointerdown", (event) => press(event.pointerId, seat, action));
     // A screen reader clicks without a pointer.
-    button.addEventListener("click", (event) => event.pointerType || act({ seat, action }));
+    button.addEventListener("click", (event) => event.detail > 0 || act({ seat, action }));
   }
   pad.addEventListener("contextmenu", (event) => event.preventDefault());
   return pad;
@@ -104,6 +104,8 @@ export default {
     });
     if (here.length) remembered.set(layout, SEAT_SELECTS.map(chosen));
     document.querySelectorAll(".cooking").forEach((part) => (part.hidden = !layout));
+    // A field that is hidden must not keep the form from being sent.
+    element("seconds").disabled = !layout;
   },
 
   request: ({ layout }) => ({
