@@ -45,6 +45,7 @@ def sees(page, words):
 def check_all_is_in_view(page):
     check_fits_its_width(page)
     kitchen = page.locator("canvas").bounding_box()
+    assert kitchen["height"] > 200
     for part in (
         page.locator("canvas"),
         button(page, "Stop"),

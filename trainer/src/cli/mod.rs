@@ -37,7 +37,7 @@ const INTERRUPTED: u8 = 130;
 #[command(name = "trainer", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
 #[command(disable_help_subcommand = true, override_usage = "trainer [OPTIONS | COMMAND]")]
 #[command(
-    after_help = "--help lists the settings, which are also keys for --set and --config. --help-all adds the research tasks."
+    after_help = "--help lists the settings, which --set and --config also take. --help-all adds the research tasks."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -154,6 +154,9 @@ fn with_ppos_default(flag: Arg) -> Arg {
     let (Some(own), [usual]) = (PRESET.get(flag.get_id().as_str()), flag.get_default_values()) else {
         return flag;
     };
+    if own.as_str().map_or_else(|| own.to_string(), Into::into) == usual.to_string_lossy() {
+        return flag;
+    }
     let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
     let help = format!("{help} [default: {own} in PPO's own preset, and otherwise {}]", usual.display());
     flag.help(help).hide_default_value(true)

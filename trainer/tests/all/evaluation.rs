@@ -76,8 +76,8 @@ fn the_best_checkpoint_is_the_one_with_the_highest_mean_less_deviation() {
 fn the_reported_score_comes_from_episodes_that_chose_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let (_, seeds) = run(&folder.path().join("run"), "steps=4096 export=best evaluation_episodes=150");
-    // The quantized and the float policy each play a hundred, last of all.
-    let (earlier, reported) = seeds.split_at(seeds.len() - 200);
+    // The quantized and the float policy each play a hundred, last of all, and the report plays one of those twice more.
+    let (earlier, reported) = seeds.split_at(seeds.len() - 202);
     let reported: BTreeSet<_> = reported.iter().collect();
     assert!(reported.len() == 100 && !earlier.iter().any(|seed| reported.contains(seed)));
 }
