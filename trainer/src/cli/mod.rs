@@ -154,7 +154,9 @@ fn with_ppos_default(flag: Arg) -> Arg {
     let (Some(own), [usual]) = (PRESET.get(flag.get_id().as_str()), flag.get_default_values()) else {
         return flag;
     };
-    if own.as_str().map_or_else(|| own.to_string(), Into::into) == usual.to_string_lossy() {
+    if flag.is_hide_default_value_set()
+        || own.as_str().map_or_else(|| own.to_string(), Into::into) == usual.to_string_lossy()
+    {
         return flag;
     }
     let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
