@@ -76,8 +76,9 @@ fn each_simulator_replays_its_episodes_when_a_run_is_resumed() {
         "MicrortsDefeatCoacAIShaped-v3-diverseBots",
     ] {
         let workshop = Workshop::default();
+        // The default preset has a schedule for its noise, which more steps would stretch.
         let train = format!(
-            "trainer --env {env} --preset ppo --envs 2 --rollout-steps 100 --epochs 1 --hidden 16 --learning-rate-schedule none \
+            "trainer --env {env} --preset ppo-base --envs 2 --rollout-steps 100 --epochs 1 --hidden 16 --learning-rate-schedule none \
              --evaluation-episodes 1 --scored-episodes 1 --gate-steps 16 --weights int16 --force"
         );
         workshop.run(&format!("{train} --steps 800 --threads 1 --out whole"));
