@@ -161,7 +161,7 @@ impl<'a> Session<'a> {
         if !is_exact {
             self.algorithm.cut_episodes();
             match self.envs.is_in_lockstep() {
-                true if self.is_finished() => {}
+                _ if self.is_finished() => {}
                 true => observer.note("a batched simulator starts new episodes, so the result will differ from an unbroken run's"),
                 false => observer.warn("the environment did not replay its episodes exactly, so the result will differ from an unbroken run's"),
             }
