@@ -48,6 +48,7 @@ pub fn run_matching(filter: &str, full: bool) -> Result<()> {
     let mut has_run = false;
     for suite in suites::matching(filter)? {
         match suite.package.as_str() {
+            "end-to-end" if full => set_up().and_then(|_| peers::install_rp2040js())?,
             "end-to-end" => set_up().map(drop)?,
             "trainer" => libtorch::install()?,
             _ => {}
