@@ -70,3 +70,18 @@ class Quitting(Slider):
         observation, _, _, truncated, _ = super().step(action)
         info = {"is_success": abs(self.place) < 0.1}
         return observation, -1.0, abs(self.place) > 1.5, truncated, info
+
+
+class Unlabelled(Quitting):
+    """It does not say whether an episode has succeeded."""
+
+    def step(self, action):
+        return *super().step(action)[:-1], {}
+
+
+class Arriving(Quitting):
+    """The end is the goal, and it says so."""
+
+    def step(self, action):
+        observation, reward, terminated, truncated, _ = super().step(action)
+        return observation, reward, terminated, truncated, {"is_success": terminated}

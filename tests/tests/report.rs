@@ -216,8 +216,21 @@ fn a_pairs_report_names_its_sender_and_that_verdict() {
 #[test]
 fn a_policy_that_learns_to_fail_early_gets_no_green_verdict() {
     let workshop = with_environments();
-    workshop.run(&format!("trainer {SLIDER}:Quitting --steps 100000 --force --out run"));
-    let page = workshop.text("run/report.html");
-    assert!(page.contains("it succeeds in 0% of its episodes") && !page.contains("verdict good"), "{page}");
-    workshop.fails(&format!("trainer {SLIDER}:Slidr"), "classes are Crashing, Quitting, Raising, Slider");
+    let page_of = |class| {
+        workshop.run(&format!("trainer {SLIDER}:{class} --steps 100000 --force --out {class}"));
+        workshop.text(&format!("{class}/report.html"))
+    };
+    for (class, warning) in [
+        ("Quitting", "it succeeds in 0% of its episodes"),
+        ("Unlabelled", "may have learned to fail quickly"),
+    ] {
+        let page = page_of(class);
+        assert!(page.contains(warning) && !page.contains("verdict good"), "{page}");
+    }
+    let page = page_of("Arriving");
+    assert!(page.contains("100% succeeded") && !page.contains("Warning:"), "{page}");
+    workshop.fails(
+        &format!("trainer {SLIDER}:Slidr"),
+        "classes are Arriving, Crashing, Quitting, Raising, Slider",
+    );
 }

@@ -27,29 +27,25 @@ pub(super) fn advise(exporter: &Exporter, policy: &FloatPolicy) -> Result<()> {
     if run.env.teacher.is_some() {
         return Ok(());
     }
-    let more = format!(
-        "--resume {} --steps {}",
-        shlex::try_quote(&exporter.folder.path().to_string_lossy())?,
-        3 * run.config.run().steps
-    );
     // A run that was ended early is meant to be still improving, and returns at different levels of a curriculum do not compare.
     let curve = if exporter.has_run_out && run.env.task.setup().curriculum.is_empty() {
         returns_in(exporter.folder.path())?
     } else {
         Vec::new()
     };
-    let rise = late_rise(&curve);
-    if let Some([before, after]) = rise {
-        let digits = decimals(after);
-        run.observer().warn(format!(
-            "the return was still improving at the end, from {before:.digits$} to {after:.digits$} in training: train on with {more}"
-        ));
-    } else if let Some(finding) = lack_of_learning(exporter, policy)? {
-        run.observer().warn(format!(
-            "the policy {finding}. Check that the reward rises on the way to the goal, that failing early does not pay, and that the observation holds \
-             every rate that matters, or add --observation-history 4 --action-history 4. Then try an easier start with \
-             --curriculum, bolder exploration with --noise-steps 16, a longer horizon with --gamma 0.998, or more --steps"
-        ));
+    let warning = match late_rise(&curve).zip(run.reporter.resume_flags()) {
+        Some(([before, after], resume)) => {
+            let digits = decimals(after);
+            Some(format!(
+                "the return was still improving at the end, from {before:.digits$} to {after:.digits$} in training: \
+                 train on with {resume} --steps {}",
+                3 * run.config.run().steps
+            ))
+        }
+        None => warning_on_play(exporter, policy)?,
+    };
+    if let Some(warning) = warning {
+        run.observer().warn(warning);
     }
     Ok(())
 }
@@ -68,8 +64,8 @@ fn late_rise(curve: &[(u64, f64)]) -> Option<[f64; 2]> {
     (is_clear && end.mean > first).then_some([late.mean, end.mean])
 }
 
-/// Returns the end of a sentence about the policy, if it does no better than a simple player or keeps failing.
-fn lack_of_learning(exporter: &Exporter, policy: &FloatPolicy) -> Result<Option<String>> {
+/// Returns a warning if the policy does no better than a simple player, or may be failing at its task.
+fn warning_on_play(exporter: &Exporter, policy: &FloatPolicy) -> Result<Option<String>> {
     let progress = exporter.progress();
     progress.start("comparing the policy with random play")?;
     let envs = exporter.run.env.evaluation_envs();
@@ -97,23 +93,46 @@ fn lack_of_learning(exporter: &Exporter, policy: &FloatPolicy) -> Result<Option<
             let [own, theirs] = [&own[..theirs.len()], &theirs]
                 .map(|episodes| mean(episodes, |episode| episode.total_reward));
             let digits = decimals(own);
-            return Ok(Some(format!(
+            return Ok(Some(with_remedies(&format!(
                 "did not learn: it returns {own:.digits$}, which is not clearly above the {theirs:.digits$} of {name}"
-            )));
+            ))));
         }
     }
-    if let Some(rate) = Score::new(&own).success_rate.filter(|&rate| rate < 0.5) {
-        return Ok(Some(format!(
-            "did not learn the task: it succeeds in {:.0}% of its episodes",
-            100.0 * rate
-        )));
+    Ok(warning_on_endings(&own, exporter.run.env.task.is_users_own()))
+}
+
+/// Returns a warning if most episodes end in failure, or may.
+fn warning_on_endings(episodes: &[Episode], is_users_own: bool) -> Option<String> {
+    let score = Score::new(episodes);
+    let percent_ended = 100.0 * mean(episodes, |episode| episode.terminated.into());
+    if let Some(rate) = score.success_rate.filter(|&rate| rate < 0.5) {
+        let percent = 100.0 * rate;
+        Some(with_remedies(&format!("did not learn the task: it succeeds in {percent:.0}% of its episodes")))
+    } else if percent_ended <= 50.0 {
+        None
+    } else if pays_for_lasting(episodes) {
+        Some(with_remedies(&format!(
+            "did not learn to last: {percent_ended:.0}% of its episodes end early, though longer ones earn more"
+        )))
+    } else if is_users_own && score.success_rate.is_none() && score.mean_return < 0.0 {
+        // Where steps cost something, a crash pays as well as a goal does, and only the user can tell them apart.
+        Some(format!(
+            "{percent_ended:.0}% of the policy's episodes end early, with a negative return, so it may have learned to \
+             fail quickly. If they end at a goal, say so with `is_success` in the environment's `info`. If they end in \
+             failure, add a constant to each step's reward, so that lasting pays"
+        ))
+    } else {
+        None
     }
-    let failed = mean(&own, |episode| episode.terminated.into());
-    let finding = format!(
-        "did not learn to last: {:.0}% of its episodes end early, though longer ones earn more",
-        100.0 * failed
-    );
-    Ok((failed > 0.5 && pays_for_lasting(&own)).then_some(finding))
+}
+
+/// `finding` is the end of a sentence about the policy.
+fn with_remedies(finding: &str) -> String {
+    format!(
+        "the policy {finding}. Check that the reward rises on the way to the goal, that failing early does not pay, and that the observation holds \
+         every rate that matters, or add --observation-history 4 --action-history 4. Then try an easier start with \
+         --curriculum, bolder exploration with --noise-steps 16, a longer horizon with --gamma 0.998, or more --steps"
+    )
 }
 
 fn mean(episodes: &[Episode], figure: impl Fn(&Episode) -> f64 + Clone) -> f64 {
