@@ -93,7 +93,9 @@ fn has_matching_test(file: &Path, source: &str, filter: &str) -> bool {
     let module = file.with_extension("");
     let functions =
         source.split("#[test]").skip(1).filter_map(|test| test.split_once("fn ")?.1.split_once('('));
-    let mut names = functions.map(|(function, _)| format!("{} tests {function}", module.display()));
+    // A macro takes its functions' names from elsewhere in the file.
+    let functions = functions.map(|(function, _)| if function.starts_with('$') { source } else { function });
+    let mut names = functions.map(|function| format!("{} tests {function}", module.display()));
     names.any(|name| filter.split("::").all(|part| name.contains(part)))
 }
 
@@ -106,6 +108,7 @@ mod tests {
         let only = |targets, package: &str| BTreeSet::from([Suite { targets, package: package.into() }]);
         assert_eq!(matching("algorithms::td3::tests").unwrap(), only(Targets::Library, "trainer"));
         assert_eq!(matching("trainer_recovery::").unwrap(), only(Targets::Integration, "end-to-end"));
+        assert_eq!(matching("python_package::variation").unwrap(), only(Targets::Integration, "end-to-end"));
         assert_eq!(matching("selects_only_the_suites").unwrap(), only(Targets::Programs, "xtask"));
         assert_eq!(matching("no such name").unwrap(), BTreeSet::new());
     }
