@@ -8,6 +8,18 @@ const NEAREST: usize = 3;
 
 /// Returns the end of an error about an unknown name: the known one that it is a slip for, or else a few to choose from.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
+    let (Suggestion::Correction(text) | Suggestion::Choices(text)) = suggest(unknown, known);
+    text
+}
+
+/// Each kind holds the end of an error.
+pub(crate) enum Suggestion {
+    /// One name is near enough to be the one that was meant.
+    Correction(String),
+    Choices(String),
+}
+
+pub(crate) fn suggest<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Suggestion {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let unknown = unknown.to_lowercase();
     let nearness = |name: &String| {
@@ -24,12 +36,16 @@ pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = 
     }
     match ranked.first() {
         Some(((_, similarity), nearest)) if *similarity >= MIN_SIMILARITY => {
-            format!("did you mean `{nearest}`?")
+            Suggestion::Correction(format!("did you mean `{nearest}`?"))
         }
-        _ if known.len() <= MAX_LISTED => format!("choose from {}", known.join(", ")),
+        _ if known.len() <= MAX_LISTED => Suggestion::Choices(format!("choose from {}", known.join(", "))),
         _ => {
             let nearest: Vec<_> = ranked.iter().take(NEAREST).map(|(_, name)| *name).collect();
-            format!("the nearest of the {} names are {}", known.len(), nearest.join(", "))
+            Suggestion::Choices(format!(
+                "the nearest of the {} names are {}",
+                known.len(),
+                nearest.join(", ")
+            ))
         }
     }
 }
