@@ -64,29 +64,30 @@ pub struct Line {
     pub points: Vec<Point>,
 }
 
-/// One point of a line.
+/// One point of a line. Only learning curves are serialized, so the keys are those of returns.
 #[derive(Serialize, Clone, Copy)]
 pub struct Point {
     /// This is the place on the horizontal axis.
     pub steps: u64,
     /// The line passes through this value.
-    pub mean_return: f64,
+    #[serde(rename = "mean_return")]
+    pub value: f64,
     /// The band around the line reaches this far.
-    pub std_return: f64,
+    #[serde(rename = "std_return")]
+    pub spread: f64,
 }
 
 impl Line {
     /// Returns a labelled line with no band.
     pub fn through(label: &str, points: impl IntoIterator<Item = (u64, f64)>) -> Self {
-        let points =
-            points.into_iter().map(|(steps, mean_return)| Point { steps, mean_return, std_return: 0.0 });
+        let points = points.into_iter().map(|(steps, value)| Point { steps, value, spread: 0.0 });
         Self { label: Some(label.into()), points: points.collect() }
     }
 }
 
 impl Point {
     fn at(&self, stds: f64) -> (f64, f64) {
-        (self.steps as f64, self.mean_return + stds * self.std_return)
+        (self.steps as f64, self.value + stds * self.spread)
     }
 }
 

@@ -38,8 +38,7 @@ mod error;
 mod evaluate;
 mod export;
 mod fields;
-#[doc(hidden)]
-pub mod figure;
+mod figure;
 mod file;
 mod flags;
 #[cfg(feature = "full")]
@@ -130,7 +129,6 @@ pub mod internal {
     pub use crate::environment::{Matchup, NetworkNeeds, TrainingSetup, TrustedCode, remember_interpreter};
     pub use crate::episode::{Episode, Purpose, play, play_all, play_while_fitting};
     pub use crate::fields::fixed_ranges;
-    pub use crate::figure;
     pub use crate::file::{DEFAULT_STORE, MODEL, PARTNER, check_is_plain, read_text, write_atomically};
     pub use crate::flags::{EnvFlags, GateFlags, Given, HistoryFlags, Keyword, TaskHelp, from_keywords};
     #[cfg(feature = "full")]
@@ -147,7 +145,7 @@ pub mod internal {
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;
     pub use crate::recording::Recording;
-    pub use crate::report::{REPORT_HTML, Remarks, Training, remove_stale_report, render_page};
+    pub use crate::report::{DraftReport, REPORT_HTML, Remarks, Training, remove_stale_report, render_page};
     pub use crate::runner::Runner;
     #[cfg(feature = "full")]
     pub use crate::serve::Server;
@@ -157,6 +155,11 @@ pub mod internal {
     pub use crate::table::{Line, Numbers, Table};
     pub use crate::tensor::Shape;
     pub use crate::watch::{Gif, Watched, frame_time, paint};
+
+    /// Draws curves as SVG.
+    pub mod figure {
+        pub use crate::figure::{Axes, COLOURS, FONT, Line, Panel, Point, draw_apart, draw_together};
+    }
 }
 
 #[test]

@@ -18,7 +18,6 @@ pub(crate) struct Findings<'a> {
     /// Whether the file may be written, as one that was refused but forced may.
     pub is_written: bool,
     /// What the episodes showed, if there was an environment to play them in.
-    outcome: Option<Outcome>,
     closed_loop: Option<&'a ClosedLoop>,
     /// Whether more steps would let the gate play more episodes.
     could_play_more: bool,
@@ -74,7 +73,6 @@ impl Quantized {
             verdict: report.verdict,
             reason: &report.reason,
             is_written: self.policy_file().is_ok(),
-            outcome: chosen.outcome(),
             closed_loop: chosen.closed_loop.as_ref(),
             could_play_more: chosen.closed_loop.as_ref().is_some_and(|played| played.episodes < MAX_EPISODES),
             weights: &chosen.weights,

@@ -31,7 +31,7 @@ use closed_loop::{Outcome, PairedEvaluation};
 pub(crate) use comparison::{Input, OriginalActions};
 pub(crate) use findings::{FieldRange, Findings};
 pub use options::{QuantizeOptions, Weights};
-use report::{Attempt, Report};
+use report::{Attempt, GateReport};
 use search::{Checks, Search};
 use states::{States, max_states};
 pub use verdict::Verdict;
@@ -44,7 +44,7 @@ const NARROWINGS: [f64; 2] = [HEADROOM, 1.25];
 #[derive(Debug)]
 pub struct Quantized {
     file: PolicyFile,
-    report: Report,
+    report: GateReport,
     force: bool,
 }
 
@@ -159,7 +159,7 @@ pub fn quantize(policy: &FloatPolicy, options: &QuantizeOptions) -> Result<Quant
         reason += &format!(". The budget ruled out wider weights, with which {widest}");
     }
     let scales = report::unusual_scales(quantizer.policy.interface());
-    let report = Report {
+    let report = GateReport {
         verdict,
         reason,
         over_budget: overruns.len(),

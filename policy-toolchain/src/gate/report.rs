@@ -17,7 +17,7 @@ use crate::quantize::InputRange;
 use crate::statistics::decimals;
 
 #[derive(Serialize, Debug)]
-pub(super) struct Report {
+pub(super) struct GateReport {
     pub verdict: Verdict,
     pub reason: String,
     /// How many mixes of weights were skipped, as they exceed the budget.
@@ -83,7 +83,7 @@ impl Attempt {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for GateReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Attempt { weights, cost, open_loop, closed_loop, .. } = self.attempts.last().ok_or(fmt::Error)?;
         writeln!(f, "weights      {}, in a file of {} bytes", weights.join(" "), cost.flash_bytes)?;

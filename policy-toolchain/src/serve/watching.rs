@@ -26,6 +26,7 @@ pub(super) struct Watching {
     name: String,
     seed: u64,
     spec: Spec,
+    period: Duration,
     env: Box<dyn Env>,
     agent: OwnedAgent,
     /// There is an observation for the start, and one after each step.
@@ -59,6 +60,7 @@ impl Watching {
             Ok(Self {
                 name: name.clone(),
                 seed,
+                period: env.scene().map_or(MAX_PERIOD, |scene| scene.time(spec.period, MAX_PERIOD)),
                 spec,
                 env,
                 agent,
@@ -78,7 +80,7 @@ impl Watching {
 
 impl LiveGame for Watching {
     fn period(&self) -> Duration {
-        self.scene().map_or(MAX_PERIOD, |scene| scene.time(self.spec.period, MAX_PERIOD))
+        self.period
     }
 
     fn is_terminated(&self) -> bool {

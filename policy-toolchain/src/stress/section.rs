@@ -20,7 +20,7 @@ impl Stress {
 
     /// Puts the curves into a report that has not been written yet.
     pub fn add_to(&self, report: &mut Report) -> Result<()> {
-        report.set_stress(self.section()?);
+        report.0.set_stress(self.section()?);
         Ok(())
     }
 

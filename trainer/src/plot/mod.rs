@@ -131,8 +131,8 @@ pub(crate) fn average(curves: &[Vec<(u64, f64)>]) -> Vec<Point> {
         let mean_return = mean(returns.iter().copied());
         Point {
             steps,
-            mean_return,
-            std_return: mean(returns.iter().map(|value| (value - mean_return).powi(2))).sqrt(),
+            value: mean_return,
+            spread: mean(returns.iter().map(|value| (value - mean_return).powi(2))).sqrt(),
         }
     };
     // The points are thinned from the end, so that the last step is kept.
@@ -151,11 +151,8 @@ fn interpolate(curve: &[(u64, f64)], steps: u64) -> Option<f64> {
 
 impl fmt::Display for Plot {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for Ending { env, label, seeds, point: Point { steps, mean_return, std_return } } in &self.lines {
-            writeln!(
-                f,
-                "{env}  {label}: {mean_return:.1} ± {std_return:.1} at step {steps}, seeds: {seeds}"
-            )?;
+        for Ending { env, label, seeds, point: Point { steps, value, spread } } in &self.lines {
+            writeln!(f, "{env}  {label}: {value:.1} ± {spread:.1} at step {steps}, seeds: {seeds}")?;
         }
         writeln!(f, "figure  {}", self.figure.display())
     }

@@ -6,7 +6,7 @@ use policy_toolchain::internal::{
     write_atomically,
 };
 use policy_toolchain::{Cost, PolicyFile, Score, export_onnx};
-use policy_toolchain::{FloatPolicy, QuantizeOptions, Quantized, Verdict, quantize};
+use policy_toolchain::{FloatPolicy, QuantizeOptions, Quantized, quantize};
 use simulator::internal::EnvFactory;
 
 use super::quiet_fields::hold_unneeded;
@@ -25,8 +25,7 @@ pub(crate) struct Exporter<'a> {
 /// A quantized policy that has been written.
 pub(crate) struct Gated {
     pub file: PolicyFile,
-    pub verdict: Verdict,
-    quantized: Quantized,
+    pub quantized: Quantized,
 }
 
 impl<'a> Exporter<'a> {
@@ -93,7 +92,7 @@ impl<'a> Exporter<'a> {
         options.observer = observer;
         let quantized = quantize(policy, &options)?;
         observer.status(&quantized);
-        write_atomically(&files.report, quantized.report_json().as_bytes())?;
+        write_atomically(&files.gate_json, quantized.report_json().as_bytes())?;
         if let Some(path) = files.set_policy_aside(quantized.policy_file().ok())? {
             observer.status(format!("{title} from before is now {}", path.display()));
         }
@@ -109,7 +108,7 @@ impl<'a> Exporter<'a> {
         observer.warn_on(remove_stale_report(&self.report_path(), file));
         write_atomically(&files.policy, file.bytes())?;
         remember_interpreter(file, &self.run.env.task, observer);
-        Ok(Gated { file: file.clone(), verdict: quantized.verdict(), quantized })
+        Ok(Gated { file: file.clone(), quantized })
     }
 
     /// Scores and describes the first policy, which plays in `envs`, and its float original, which plays in `float_envs`.
@@ -138,7 +137,7 @@ impl<'a> Exporter<'a> {
             success_rate: score.success_rate,
             info: score.info.clone(),
             float_mean_return,
-            gate: gated.verdict,
+            gate: gated.quantized.verdict(),
             float_policy: float.clone(),
             sender_cost: None,
             teacher_mean_return: None,

@@ -23,7 +23,7 @@ const CURVE: &str = "curve.svg";
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const BEST: &str = "best.safetensors";
 const ONNX: &str = "model.onnx";
-const REPORT: &str = "quantization.json";
+const GATE_JSON: &str = "quantization.json";
 /// The checkpoint before the latest is kept too, in case a disk damages the latest.
 const CHECKPOINTS_KEPT: usize = 2;
 
@@ -38,7 +38,7 @@ pub(crate) struct PolicyFiles {
     pub title: String,
     pub policy: PathBuf,
     pub onnx: PathBuf,
-    pub report: PathBuf,
+    pub gate_json: PathBuf,
     /// The start of the name under which an earlier policy is set aside.
     aside: String,
 }
@@ -46,15 +46,15 @@ pub(crate) struct PolicyFiles {
 impl PolicyFiles {
     /// Returns the files of a run's only policy.
     pub(super) fn only(folder: &Path) -> Self {
-        let [policy, onnx, report] = [MODEL, ONNX, REPORT].map(|name| folder.join(name));
-        Self { title: "the policy".into(), policy, onnx, report, aside: "earlier".into() }
+        let [policy, onnx, gate_json] = [MODEL, ONNX, GATE_JSON].map(|name| folder.join(name));
+        Self { title: "the policy".into(), policy, onnx, gate_json, aside: "earlier".into() }
     }
 
     /// Returns the files of the policy that has this role among several, which are named `NAME-ROLE`.
     pub(crate) fn of_role(folder: &Path, name: &str, role: &str) -> Self {
-        let [policy, onnx, report] = [".policy", ".onnx", &format!("-{REPORT}")]
+        let [policy, onnx, gate_json] = [".policy", ".onnx", &format!("-{GATE_JSON}")]
             .map(|ending| folder.join(format!("{name}-{role}{ending}")));
-        Self { title: format!("the {role}"), policy, onnx, report, aside: format!("earlier-{role}") }
+        Self { title: format!("the {role}"), policy, onnx, gate_json, aside: format!("earlier-{role}") }
     }
 
     /// Keeps the policy that is there under a new name, unless it is the same as its `successor`.
@@ -120,7 +120,7 @@ impl Folder {
     /// Returns every file and folder that the run may write, with the names that they have while they are written.
     pub(super) fn own_paths(&self, run: Run) -> impl Iterator<Item = PathBuf> + use<> {
         let policies = run.experiment.policy_files(&self.path);
-        let exports = policies.into_iter().flat_map(|files| [files.policy, files.onnx, files.report]);
+        let exports = policies.into_iter().flat_map(|files| [files.policy, files.onnx, files.gate_json]);
         let fixed = [CONFIG, LOG, EVALUATIONS, INFO, EVENTS, CURVE, CHECKPOINTS, MODEL]
             .map(|name| self.path.join(name));
         let teacher = run.env.teacher.as_ref().map(|_| self.path.join(teacher::COPY));

@@ -41,7 +41,7 @@ pub(super) fn write(project: &Project, cells: &[Cell], overall: &[Overall]) -> R
 
     let rows = cells.iter().flat_map(|cell| {
         let row = |point: &super::Point| {
-            (&cell.env, &cell.algo, &cell.variant, point.steps, point.mean_return, point.std_return)
+            (&cell.env, &cell.algo, &cell.variant, point.steps, point.value, point.spread)
         };
         cell.curve.iter().map(row)
     });

@@ -102,8 +102,8 @@ impl Experiment for PairExperiment {
 
         let mut outcome = exporter.outcome(&receiver, envs.as_ref(), &float_receiver, float_envs.as_ref())?;
         // The pair's verdict is the worse of the two.
-        if sender.verdict != Verdict::Passed && receiver.verdict != Verdict::Refused {
-            outcome.gate = sender.verdict;
+        if sender.quantized.verdict() != Verdict::Passed && receiver.quantized.verdict() != Verdict::Refused {
+            outcome.gate = sender.quantized.verdict();
         }
         outcome.policy_lines = format!(
             "success      {:.1}%, in {:.1} steps an episode\nsender       {}\n{}receiver     {}\n{}",
@@ -114,7 +114,7 @@ impl Experiment for PairExperiment {
             outcome.policy.display(),
             exporter.cost_lines(&outcome.cost).trim_end()
         );
-        outcome.report.set_partner(&senders_files.title, &senders_files.policy, sender.verdict);
+        outcome.report.set_partner(&senders_files.title, &senders_files.policy, sender.quantized.verdict());
         outcome.success_rate = Some(outcome.share_ended);
         outcome.sender = Some(senders_files.policy.clone());
         outcome.sender_cost = Some(sender_cost);

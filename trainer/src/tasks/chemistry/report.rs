@@ -90,8 +90,8 @@ fn write(project: &Project, cells: &[Cell]) -> Result<()> {
                 // Too few trials have no interval, and so no band.
                 Point {
                     steps,
-                    mean_return: estimate.mean,
-                    std_return: (estimate.interval()[1] - estimate.mean).max(0.0),
+                    value: estimate.mean,
+                    spread: (estimate.interval()[1] - estimate.mean).max(0.0),
                 }
             };
             lines.push(Line { label: Some(agent.clone()), points: (0..tests).map(point).collect() });
