@@ -85,3 +85,17 @@ class Arriving(Quitting):
     def step(self, action):
         observation, reward, terminated, truncated, _ = super().step(action)
         return observation, reward, terminated, truncated, {"is_success": terminated}
+
+
+class Finishing(Slider):
+    """It succeeds at a random time, so longer episodes earn more."""
+
+    def step(self, action):
+        observation, reward, _, truncated, _ = super().step(action)
+        is_done = self.np_random.random() < 0.2
+        return observation, 10 + reward, is_done, truncated, {"is_success": is_done}
+
+
+class ManyUnlabelled(gymnasium.vector.SyncVectorEnv):
+    def __init__(self, num_envs=16):
+        super().__init__([Unlabelled] * num_envs)

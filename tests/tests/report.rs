@@ -158,7 +158,7 @@ fn an_environment_that_cannot_draw_costs_only_the_recording() {
         ("Undeclared", "render_modes"),
     ] {
         let notes = workshop.notes(&format!("trainer {SLIDER}:{class} --steps 4096 --force --out {class}"));
-        assert!(!notes.contains("Traceback"), "{notes}");
+        assert!(!notes.contains("Traceback") && !notes.contains("WARN"), "{notes}");
         let page = workshop.text(&format!("{class}/report.html"));
         assert!(page.contains(reason) && !page.contains("<img"), "{class}");
     }
@@ -223,14 +223,14 @@ fn a_policy_that_learns_to_fail_early_gets_no_green_verdict() {
     for (class, warning) in [
         ("Quitting", "it succeeds in 0% of its episodes"),
         ("Unlabelled", "may have learned to fail quickly"),
+        ("ManyUnlabelled", "may have learned to fail quickly"),
     ] {
         let page = page_of(class);
         assert!(page.contains(warning) && !page.contains("verdict good"), "{page}");
     }
-    let page = page_of("Arriving");
-    assert!(page.contains("100% succeeded") && !page.contains("Warning:"), "{page}");
-    workshop.fails(
-        &format!("trainer {SLIDER}:Slidr"),
-        "classes are Arriving, Crashing, Quitting, Raising, Slider",
-    );
+    for page in ["Arriving", "Finishing"].map(page_of) {
+        assert!(page.contains("% succeeded") && !page.contains("Warning:</b> the policy"), "{page}");
+        assert!(!page.contains("fail quickly"), "{page}");
+    }
+    workshop.fails(&format!("trainer {SLIDER}:Slidr"), "classes are Arriving, Crashing, Finishing");
 }

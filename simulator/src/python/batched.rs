@@ -102,9 +102,8 @@ impl Source for Simulator {
         self.launcher.users_interpreter()
     }
 
-    /// Evaluation plays in the copies that training has used, so they need not be compared with new ones.
     fn is_users_own(&self) -> bool {
-        false
+        self.launcher.is_users_own()
     }
 }
 

@@ -49,6 +49,10 @@ impl Launcher {
         Ok(Worker::new(link, memory))
     }
 
+    pub(super) fn is_users_own(&self) -> bool {
+        self.is_hosted() || super::module(&self.id).is_some()
+    }
+
     pub(super) fn is_hosted(&self) -> bool {
         matches!(self.place, Place::Host(_))
     }

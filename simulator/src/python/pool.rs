@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use super::copy::{self, PythonEnv};
 use super::launch::Launcher;
+use super::lock;
 use super::protocol::Worker;
-use super::{lock, module};
 use crate::factory::Concurrency;
 use crate::family::Source;
 use crate::wrappers::adapter::Adapter;
@@ -94,6 +94,6 @@ impl Source for Workers {
     }
 
     fn is_users_own(&self) -> bool {
-        self.0.launcher.is_hosted() || module(&self.0.launcher.id).is_some()
+        self.0.launcher.is_users_own()
     }
 }

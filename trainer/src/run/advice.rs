@@ -33,18 +33,16 @@ pub(super) fn advise(exporter: &Exporter, policy: &FloatPolicy) -> Result<()> {
     } else {
         Vec::new()
     };
-    let warning = match late_rise(&curve).zip(run.reporter.resume_flags()) {
-        Some(([before, after], resume)) => {
-            let digits = decimals(after);
-            Some(format!(
-                "the return was still improving at the end, from {before:.digits$} to {after:.digits$} in training: \
-                 train on with {resume} --steps {}",
-                3 * run.config.run().steps
-            ))
-        }
-        None => warning_on_play(exporter, policy)?,
-    };
-    if let Some(warning) = warning {
+    if let Some(([before, after], resume)) = late_rise(&curve).zip(run.reporter.resume_flags()) {
+        let digits = decimals(after);
+        run.observer().warn(format!(
+            "the return was still improving at the end, from {before:.digits$} to {after:.digits$} in training: \
+             train on with {resume} --steps {}",
+            3 * run.config.run().steps
+        ));
+    }
+    // A policy may be improving at the wrong thing, so the first warning must not hide this one.
+    if let Some(warning) = warning_on_play(exporter, policy)? {
         run.observer().warn(warning);
     }
     Ok(())
@@ -105,21 +103,21 @@ fn warning_on_play(exporter: &Exporter, policy: &FloatPolicy) -> Result<Option<S
 fn warning_on_endings(episodes: &[Episode], is_users_own: bool) -> Option<String> {
     let score = Score::new(episodes);
     let percent_ended = 100.0 * mean(episodes, |episode| episode.terminated.into());
-    if let Some(rate) = score.success_rate.filter(|&rate| rate < 0.5) {
-        let percent = 100.0 * rate;
-        Some(with_remedies(&format!("did not learn the task: it succeeds in {percent:.0}% of its episodes")))
+    if let Some(percent) = score.success_rate.map(|rate| 100.0 * rate) {
+        let finding = format!("did not learn the task: it succeeds in {percent:.0}% of its episodes");
+        (percent < 50.0).then(|| with_remedies(&finding))
     } else if percent_ended <= 50.0 {
         None
     } else if pays_for_lasting(episodes) {
         Some(with_remedies(&format!(
             "did not learn to last: {percent_ended:.0}% of its episodes end early, though longer ones earn more"
         )))
-    } else if is_users_own && score.success_rate.is_none() && score.mean_return < 0.0 {
-        // Where steps cost something, a crash pays as well as a goal does, and only the user can tell them apart.
+    } else if is_users_own && score.mean_return < 0.0 {
+        // Where steps cost something, a crash ends the cost just as a goal does, and only the user can tell them apart.
         Some(format!(
             "{percent_ended:.0}% of the policy's episodes end early, with a negative return, so it may have learned to \
-             fail quickly. If they end at a goal, say so with `is_success` in the environment's `info`. If they end in \
-             failure, add a constant to each step's reward, so that lasting pays"
+             fail quickly. If the task has a goal, put `is_success` in the environment's `info`, so that this can be told. \
+             If the policy does fail, make a failure cost more than the steps that it saves"
         ))
     } else {
         None
@@ -129,7 +127,7 @@ fn warning_on_endings(episodes: &[Episode], is_users_own: bool) -> Option<String
 /// `finding` is the end of a sentence about the policy.
 fn with_remedies(finding: &str) -> String {
     format!(
-        "the policy {finding}. Check that the reward rises on the way to the goal, that failing early does not pay, and that the observation holds \
+        "the policy {finding}. Check that the reward rises on the way to the goal, that neither failing early nor putting off the goal pays, and that the observation holds \
          every rate that matters, or add --observation-history 4 --action-history 4. Then try an easier start with \
          --curriculum, bolder exploration with --noise-steps 16, a longer horizon with --gamma 0.998, or more --steps"
     )

@@ -56,7 +56,7 @@ impl UsedCopies {
         count: usize,
         processes: usize,
     ) -> Result<Vec<Box<dyn Env>>, Error> {
-        if !task.is_users_own() {
+        if !may_differ_once_used(task) {
             return task.copies(count, processes);
         }
         let copies = task.tracked_copies(count, processes)?;
@@ -134,7 +134,7 @@ impl UsedCopies {
         policy: &FloatPolicy,
         observer: &dyn Observer,
     ) -> Result<()> {
-        if !task.is_users_own() {
+        if !may_differ_once_used(task) {
             return Ok(());
         }
         let evaluators = self.compare(task, &FloatAgent::new(policy), observer);
@@ -248,4 +248,9 @@ impl UsedCopies {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Returns whether used copies must be compared with new ones. A batched simulator is evaluated in its used copies anyway.
+fn may_differ_once_used(task: &Task) -> bool {
+    task.is_users_own() && task.spec().batched_copies.is_none()
 }
