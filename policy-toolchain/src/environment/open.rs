@@ -206,7 +206,10 @@ impl EnvOptions {
         mut setup: Setup,
         observer: &dyn Observer,
     ) -> Result<Task<'a>> {
-        ensure!(!id.is_empty(), "the policy names no environment: pass --env");
+        ensure!(
+            !id.is_empty(),
+            "the policy names no environment: pass --env, or give recorded observations to `policy run`"
+        );
         self.admit_with(id, named_id, &setup, observer)?;
         for plugin in PLUGINS {
             plugin.read_files(id, &mut setup)?;

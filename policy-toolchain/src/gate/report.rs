@@ -121,13 +121,7 @@ impl fmt::Display for GateReport {
             visited.saturated, visited.states, whole_range.saturated.saturated_layers, whole_range.states
         )?;
         if let Some(ClosedLoop {
-            episodes,
-            float_mean_return,
-            mean_return,
-            loss: [least, most],
-            max_loss,
-            amplified,
-            ..
+            episodes, float_mean_return, mean_return, loss, max_loss, amplified, ..
         }) = closed_loop.as_ref().filter(|closed_loop| closed_loop.episodes > 0)
         {
             let digits = decimals(*float_mean_return);
@@ -135,15 +129,16 @@ impl fmt::Display for GateReport {
                 f,
                 "closed loop  return {mean_return:.digits$} against {float_mean_return:.digits$} in {episodes} episodes"
             )?;
-            if !least.is_nan() {
-                write!(f, "; loss {least:.2} to {most:.2}")?;
+            if !loss[0].is_nan() {
+                write!(f, "; loss {}", span(loss))?;
                 max_loss.map_or(Ok(()), |max_loss| write!(f, ", with {max_loss:.2} allowed"))?;
             }
             writeln!(f)?;
-            if let Some(AmplifiedLoss { factor, mean_return, loss: [least, most] }) = amplified {
+            if let Some(AmplifiedLoss { factor, mean_return, loss }) = amplified {
                 writeln!(
                     f,
-                    "amplified    return {mean_return:.digits$} with {factor} times the error, which bounds the loss at {least:.2} to {most:.2}"
+                    "amplified    return {mean_return:.digits$} with {factor} times the error, which bounds the loss at {}",
+                    span(loss)
                 )?;
             }
         }
@@ -169,4 +164,15 @@ impl fmt::Display for Comparison {
         }
         Ok(())
     }
+}
+
+/// Writes an interval with two decimals, and with no sign on a zero.
+fn span(interval: &[f64; 2]) -> String {
+    let [least, most] = interval.map(|end| if end.abs() < 0.005 { 0.0 } else { end });
+    format!("{least:.2} to {most:.2}")
+}
+
+#[test]
+fn a_loss_that_rounds_to_zero_has_no_sign() {
+    assert_eq!(span(&[-0.012, -0.001]), "-0.01 to 0.00");
 }

@@ -10,6 +10,7 @@ import inspect
 import json
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,9 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from policy_bridge.batches import is_batch_class
 from policy_bridge.spaces import Refusal
+
+# An environment need not draw, and every worker would repeat Gymnasium's complaint.
+warnings.filterwarnings("ignore", ".*metadata doesn't include `render_modes`")
 
 # A batched simulator is given this many copies if nothing else says how many.
 DEFAULT_COPIES = 256
