@@ -86,8 +86,8 @@ impl Line {
 }
 
 impl Point {
-    fn at(&self, stds: f64) -> (f64, f64) {
-        (self.steps as f64, self.value + stds * self.spread)
+    fn at(&self, spreads: f64) -> (f64, f64) {
+        (self.steps as f64, self.value + spreads * self.spread)
     }
 }
 
@@ -155,7 +155,7 @@ fn draw_panel(
             true => colour.mix(0.35).filled().stroke_width(7),
             false => colour.filled().stroke_width(2),
         };
-        let edge = |stds| line.points.iter().map(move |point| point.at(stds));
+        let edge = |spreads| line.points.iter().map(move |point| point.at(spreads));
         chart.draw_series([Polygon::new(
             edge(1.0).chain(edge(-1.0).rev()).collect::<Vec<_>>(),
             colour.mix(0.18),

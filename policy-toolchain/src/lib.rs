@@ -145,7 +145,7 @@ pub mod internal {
     pub use crate::output::{Output, OutputKind, check_is_no_input, follow_links};
     pub use crate::progress::Progress;
     pub use crate::recording::Recording;
-    pub use crate::report::{DraftReport, REPORT_HTML, Remarks, Training, remove_stale_report, render_page};
+    pub use crate::report::{REPORT_HTML, Remarks, ReportParts, Training, remove_stale_report, render_page};
     pub use crate::runner::Runner;
     #[cfg(feature = "full")]
     pub use crate::serve::Server;

@@ -7,7 +7,7 @@ use crate::family::{Family, Request, Source};
 use crate::notice::Notify;
 use crate::python::{self, Interpreter, PythonFamily, PythonHost};
 use crate::setup::Setup;
-use crate::suggest::{Suggestion, suggest, suggestion};
+use crate::suggest::{Nearest, nearest_names, suggestion};
 use crate::tasks::TaskOptions;
 use crate::{Env, Error};
 
@@ -113,9 +113,9 @@ fn check_arguments(request: &Request, takes_arguments: bool) -> Result<(), Error
 }
 
 fn unknown(id: &str, families: &[&mut dyn Family]) -> Error {
-    let nearest = || match suggest(id, families.iter().flat_map(|family| family.ids())) {
-        Suggestion::Correction(question) => question,
-        Suggestion::Choices(names) => {
+    let nearest = || match nearest_names(id, families.iter().flat_map(|family| family.ids())) {
+        Nearest::One(question) => question,
+        Nearest::Several(names) => {
             format!("{names}. `trainer envs` lists them all, and a Python one is gym:ID or gym:FILE.py:ID")
         }
     };

@@ -8,18 +8,18 @@ const NEAREST: usize = 3;
 
 /// Returns the end of an error about an unknown name: the known one that it is a slip for, or else a few to choose from.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
-    let (Suggestion::Correction(text) | Suggestion::Choices(text)) = suggest(unknown, known);
+    let (Nearest::One(text) | Nearest::Several(text)) = nearest_names(unknown, known);
     text
 }
 
 /// Each kind holds the end of an error.
-pub(crate) enum Suggestion {
+pub(crate) enum Nearest {
     /// One name is near enough to be the one that was meant.
-    Correction(String),
-    Choices(String),
+    One(String),
+    Several(String),
 }
 
-pub(crate) fn suggest<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Suggestion {
+pub(crate) fn nearest_names<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Nearest {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let unknown = unknown.to_lowercase();
     let nearness = |name: &String| {
@@ -36,16 +36,12 @@ pub(crate) fn suggest<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Ite
     }
     match ranked.first() {
         Some(((_, similarity), nearest)) if *similarity >= MIN_SIMILARITY => {
-            Suggestion::Correction(format!("did you mean `{nearest}`?"))
+            Nearest::One(format!("did you mean `{nearest}`?"))
         }
-        _ if known.len() <= MAX_LISTED => Suggestion::Choices(format!("choose from {}", known.join(", "))),
+        _ if known.len() <= MAX_LISTED => Nearest::Several(format!("choose from {}", known.join(", "))),
         _ => {
             let nearest: Vec<_> = ranked.iter().take(NEAREST).map(|(_, name)| *name).collect();
-            Suggestion::Choices(format!(
-                "the nearest of the {} names are {}",
-                known.len(),
-                nearest.join(", ")
-            ))
+            Nearest::Several(format!("the nearest of the {} names are {}", known.len(), nearest.join(", ")))
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::gate::{Input, OriginalActions, QuantizeOptions, Quantized, quantize};
 use crate::graph::FloatPolicy;
 use crate::observer::Observer;
 use crate::recording::{Recording, read_ranges};
-use crate::report::{DraftReport, Remarks, Report};
+use crate::report::{Remarks, Report, ReportParts};
 pub use options::{ImportOptions, Normalize, ReadOptions, Rows};
 use original::Fitted;
 pub use original::Original;
@@ -135,7 +135,7 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     if quantized.is_no_better_than_random() {
         import.explain_random_play().with_context(failure)?;
     }
-    let mut report = DraftReport::new(&quantized)?;
+    let mut report = ReportParts::new(&quantized)?;
     if let (Some(task), Ok(file)) = (&task, quantized.policy_file()) {
         remember_interpreter(file, task, observer);
         report.record(file, task, observer);

@@ -1,7 +1,7 @@
 //! One page on a policy, which answers whether it can be flashed.
 
-mod draft;
 mod page;
+mod parts;
 mod recording;
 mod remarks;
 mod stored;
@@ -10,9 +10,9 @@ mod tables;
 use std::path::{Path, PathBuf};
 
 use crate::file::PolicyFile;
-pub use draft::{DraftReport, Training};
 pub(crate) use page::render;
 pub use page::render_page;
+pub use parts::{ReportParts, Training};
 pub use remarks::Remarks;
 pub(crate) use stored::replace_stress;
 pub use stored::{REPORT_HTML, remove_stale_report};
@@ -22,7 +22,7 @@ use stored::{path_beside, path_of_refusal};
 ///
 /// [`import`](crate::import()) makes one, and a run writes its own.
 #[derive(Clone, Debug)]
-pub struct Report(pub(crate) DraftReport);
+pub struct Report(pub(crate) ReportParts);
 
 impl Report {
     /// Returns the page as a notebook shows it, with its next steps in Python. It needs no other file.

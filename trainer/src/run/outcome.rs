@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use policy_toolchain::internal::DraftReport;
+use policy_toolchain::internal::ReportParts;
 use policy_toolchain::internal::decimals;
 use policy_toolchain::{Cost, InfoSummary};
 use serde::Serialize;
@@ -56,7 +56,7 @@ pub struct Outcome {
     #[serde(skip)]
     pub(crate) share_ended: f64,
     #[serde(skip)]
-    pub(crate) report: DraftReport,
+    pub(crate) report: ReportParts,
     /// A task's own lines of the text, which follow the one on training.
     #[serde(skip)]
     pub(crate) training_lines: String,

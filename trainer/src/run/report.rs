@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use policy_toolchain::internal::figure::{Axes, COLOURS, Line, Panel, draw_together};
-use policy_toolchain::internal::{DraftReport, REPORT_HTML, Training};
+use policy_toolchain::internal::{REPORT_HTML, ReportParts, Training};
 use policy_toolchain::{Quantized, Score};
 
 use super::Exporter;
@@ -13,8 +13,8 @@ use crate::plot::average;
 
 impl Exporter<'_> {
     /// Returns the report on a policy of this run, which has a `score` unless it was refused.
-    pub(super) fn report_on(&self, quantized: &Quantized, score: Option<&Score>) -> Result<DraftReport> {
-        let mut report = DraftReport::new(quantized)?;
+    pub(super) fn report_on(&self, quantized: &Quantized, score: Option<&Score>) -> Result<ReportParts> {
+        let mut report = ReportParts::new(quantized)?;
         report.set_training(&Training {
             folder: self.folder.path(),
             resume_flags: self.run.reporter.resume_flags(),
@@ -29,7 +29,7 @@ impl Exporter<'_> {
     }
 
     /// Writes the page with all warnings so far, and returns its path. A failure is only one more warning.
-    pub(super) fn write_report(&self, report: &mut DraftReport, policy: &Path) -> Option<PathBuf> {
+    pub(super) fn write_report(&self, report: &mut ReportParts, policy: &Path) -> Option<PathBuf> {
         report.set_remarks(&self.run.reporter.observer);
         let path = self.report_path();
         self.run.observer().warn_on(report.write(&path, policy)).map(|()| path)

@@ -17,9 +17,9 @@ use crate::gate::{Quantized, Verdict};
 use crate::observer::Observer;
 use crate::score::Score;
 
-/// A report to which parts can still be added.
+/// What a report is made of. Only our own crates add to it, and users get it as a [`Report`](super::Report).
 #[derive(Clone, Debug)]
-pub struct DraftReport {
+pub struct ReportParts {
     env: String,
     crc: u32,
     /// Whether the policy may be written, which a refused one may not unless it is forced.
@@ -56,7 +56,7 @@ pub struct Training<'a> {
     pub score: Option<&'a Score>,
 }
 
-impl DraftReport {
+impl ReportParts {
     /// Starts a report from the gate's findings.
     pub fn new(quantized: &Quantized) -> Result<Self> {
         let findings = quantized.findings();
