@@ -17,6 +17,7 @@ from ._torch import LiveModule, evaluating, zeros_for
 from .errors import InputError
 
 ROWS_AT_ONCE = 512
+LIBRARIES = ("stable_baselines3", "sb3_contrib", "torch")
 # The import does the work of these, from the model's file and its options.
 OUTER_WRAPPERS = (
     vec_env.VecCheckNan,
@@ -34,6 +35,10 @@ class LiveAgent:
         self, model: Any, env: Any, needs_env: bool, options: dict[str, Any]
     ) -> None:
         self.model = model
+        self.is_standard = all(
+            type(part).__module__.partition(".")[0] in LIBRARIES
+            for part in model.policy.modules()
+        )
         # The model's own wrappers come first, as one for evaluation may not have been synced.
         chain = wrappers_of(model.get_env()) + wrappers_of(env)
         self.normalizer = options.get("normalize")
@@ -67,12 +72,7 @@ class LiveAgent:
     def export(self, folder: Path, options: dict[str, Any]) -> Path:
         """Writes the file to import, and adds the options that it needs."""
         policy = self.model.policy
-        libraries = ("stable_baselines3", "sb3_contrib", "torch")
-        is_standard = all(
-            type(part).__module__.partition(".")[0] in libraries
-            for part in policy.modules()
-        )
-        if is_standard or not isinstance(self.model.observation_space, spaces.Box):
+        if self.is_standard or not isinstance(self.model.observation_space, spaces.Box):
             self.model.save(folder / "model.zip")
             return folder / "model.zip"
         # The file holds no code, so a network with parts of the user's own is traced.
@@ -85,7 +85,9 @@ class LiveAgent:
     def outputs(self, inputs: NDArray[Any], episodes: list[int]) -> NDArray[Any]:
         rows = inputs.reshape(sum(episodes), -1)
         actions = []
-        if max(episodes) == 1:
+        _, state = self.predict(rows[:1], None)
+        # A part of the user's own may branch on its input, so it gets each row alone.
+        if self.is_standard and (state is None or max(episodes) == 1):
             for start in range(0, len(rows), ROWS_AT_ONCE):
                 actions.append(
                     self.predict(rows[start : start + ROWS_AT_ONCE], None)[0]
@@ -104,10 +106,16 @@ class LiveAgent:
         starts = numpy.full(len(rows), state is None)
         return self.model.predict(observations, state, starts, deterministic=True)
 
+    @functools.cached_property
+    def normalizes_whole(self) -> bool:
+        """This is cached, as comparing two spaces takes as long as a small network's step."""
+        own = getattr(self.normalizer, "observation_space", None)
+        return bool(own == self.model.observation_space)
+
     def normalized(self, observations: Any) -> Any:
         if not isinstance(self.normalizer, vec_env.VecNormalize):
             return observations
-        if self.normalizer.observation_space == self.model.observation_space:
+        if self.normalizes_whole:
             return self.normalizer.normalize_obs(observations)
         # Frames were normalised before they were stacked along the last axis.
         if not isinstance(observations, dict):
