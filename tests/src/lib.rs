@@ -258,19 +258,27 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
-/// Returns a command that runs a script of `tests/python`.
-pub fn python_script(script: &str) -> Command {
+fn interpreter() -> Command {
     build_once();
     let mut command = Command::new(repository(".tools/python/bin/python"));
     // Python must cache bytecode, as the packages come uncompiled and PyTorch takes seconds to compile.
-    command.arg(repository("tests/python").join(script)).env_remove("PYTHONDONTWRITEBYTECODE");
+    command.env_remove("PYTHONDONTWRITEBYTECODE");
+    // OpenMP's threads spin while they wait for each other, which takes minutes when other tests hold the cores.
+    command.env("OMP_NUM_THREADS", "1");
+    command
+}
+
+/// Returns a command that runs a script of `tests/python`.
+pub fn python_script(script: &str) -> Command {
+    let mut command = interpreter();
+    command.arg(repository("tests/python").join(script));
     command
 }
 
 /// Returns a command that runs the tests' interpreter, in which `policy_toolkit` is the package as it was just built.
 pub fn with_package() -> Command {
-    let mut command = Command::new(repository(".tools/python/bin/python"));
-    command.env("PYTHONPATH", built("python")).env_remove("PYTHONDONTWRITEBYTECODE");
+    let mut command = interpreter();
+    command.env("PYTHONPATH", built("python"));
     command
 }
 

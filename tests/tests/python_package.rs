@@ -8,7 +8,7 @@ fn pytest(file: &str) {
     pytest
         .args(["-m", "pytest", "--quiet", "-p", "no:cacheprovider"])
         .arg(repository("python/tests").join(file));
-    let output = pytest.env("OMP_NUM_THREADS", "1").output().unwrap();
+    let output = pytest.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
 

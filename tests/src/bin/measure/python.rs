@@ -20,7 +20,8 @@ fn script<T: DeserializeOwned>(line: &str) -> T {
     let mut command = with_package();
     // NumPy's own threads would only spin beside the trainer's.
     command.args(line.split(' ')).current_dir(repository("tests/peers")).env("OPENBLAS_NUM_THREADS", "1");
-    serde_json::from_slice(&succeed(&mut command).stdout).unwrap()
+    // The tests hold PyTorch to one thread, but a peer in a race must have every core.
+    serde_json::from_slice(&succeed(command.env_remove("OMP_NUM_THREADS")).stdout).unwrap()
 }
 
 pub fn act() {
