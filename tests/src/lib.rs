@@ -132,9 +132,28 @@ impl Workshop {
 
     /// Returns a command that runs a built program in the workshop, with no environment variables but `PATH`
     /// and `XDG_STATE_HOME`. `line` is split at spaces.
+    ///
+    /// Under `cargo xtask test`, `trainer` is the light build, which hands over to the whole one if it needs libtorch.
+    /// That is how a clone starts, and loading libtorch would take longer than most of the tests' commands.
     pub fn command(&self, line: &str) -> Command {
+        match std::env::var_os("POLICY_TOOLKIT_LIGHT_BUILD") {
+            Some(folder) if line.split_whitespace().next() == Some("trainer") => {
+                let mut command = self.command_in(Path::new(&folder), line);
+                command.env("POLICY_TOOLKIT_TORCH_INSTALLER", Path::new(&folder).join("with-torch"));
+                command
+            }
+            _ => self.command_of_whole_build(line),
+        }
+    }
+
+    /// Does what [`command`](Self::command) does, with a `trainer` that links libtorch, as a machine with a GPU has.
+    pub fn command_of_whole_build(&self, line: &str) -> Command {
+        self.command_in(&built(""), line)
+    }
+
+    fn command_in(&self, programs: &Path, line: &str) -> Command {
         let mut words = line.split_whitespace();
-        let mut command = Command::new(built(words.next().unwrap()));
+        let mut command = Command::new(programs.join(words.next().unwrap()));
         command
             .args(words)
             .current_dir(&self.folder)

@@ -30,7 +30,7 @@ static SIMULATED_GPU: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// Runs a command with `--json`, on a machine whose one GPU has this much memory.
 fn with_gpu(workshop: &Workshop, megabytes: u64, line: &str) -> (Option<Value>, String) {
-    let mut command = workshop.command(&format!("{line} --json"));
+    let mut command = workshop.command_of_whole_build(&format!("{line} --json"));
     command.env("LD_LIBRARY_PATH", &*SIMULATED_GPU);
     // A trainer whose libtorch has no CUDA half does not look for one.
     if !Path::new(LIBTORCH).join("lib/libtorch_cuda.so").exists() {

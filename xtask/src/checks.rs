@@ -15,6 +15,9 @@ use crate::{compilers, dist, firmware, fuzz, host, libtorch, peers, platforms, s
 /// Tells the end-to-end tests that the programs and the firmware have just been built. Otherwise they build them first.
 pub const BUILT: &str = "POLICY_TOOLKIT_BUILT";
 
+/// Tells the end-to-end tests where the light trainer is. Otherwise they run the whole build's.
+const LIGHT_BUILD: &str = "POLICY_TOOLKIT_LIGHT_BUILD";
+
 const DENY_WARNINGS: [&str; 4] = ["--quiet", "--", "-D", "warnings"];
 const FUZZ_SECONDS: u32 = 600;
 
@@ -34,7 +37,7 @@ pub fn run(full: bool) -> Result<()> {
         peers::install_rp2040js()?;
         for suite in suites::matching("")? {
             // One at a time, as they print how long they took.
-            suite.command().args(["--ignored", "--nocapture", "--test-threads=1"]).env(BUILT, "1").run()?;
+            after_set_up(suite.command())?.args(["--ignored", "--nocapture", "--test-threads=1"]).run()?;
         }
         platforms::run()?;
         fuzz::run(FUZZ_SECONDS)?;
@@ -53,19 +56,27 @@ pub fn run_matching(filter: &str, full: bool) -> Result<()> {
             "trainer" => libtorch::install()?,
             _ => {}
         }
-        let test = || {
-            let mut test = suite.command();
-            test.arg(filter).args(full.then_some("--include-ignored")).env(BUILT, "1");
-            test
+        let test = || -> Result<Command> {
+            let mut test = after_set_up(suite.command())?;
+            test.arg(filter).args(full.then_some("--include-ignored"));
+            Ok(test)
         };
         // Cargo succeeds when nothing matches.
-        if test().arg("--list").read()?.lines().any(|line| line.ends_with(": test")) {
+        if test()?.arg("--list").read()?.lines().any(|line| line.ends_with(": test")) {
             has_run = true;
-            test().run()?;
+            test()?.run()?;
         }
     }
     ensure!(has_run, "no test has `{filter}` in its name");
     Ok(())
+}
+
+/// Gives a test program the environment in which to use what [`set_up`] has made.
+fn after_set_up(mut test: Command) -> Result<Command> {
+    test.env(BUILT, "1").env(LIGHT_BUILD, host::light_folder()?);
+    // The Python packages come uncompiled, so with this variable every start would compile them again.
+    test.env_remove("PYTHONDONTWRITEBYTECODE");
+    Ok(test)
 }
 
 fn join<T>(thread: ScopedJoinHandle<T>) -> T {
@@ -82,7 +93,9 @@ pub fn set_up() -> Result<PathBuf> {
             packages::install_slurm()?;
             firmware::build_all()
         });
-        libtorch::install()?;
+        let libtorch = scope.spawn(libtorch::install);
+        host::stage_light_trainer()?;
+        join(libtorch)?;
         let python_tools = scope.spawn(peers::install_for_tests);
         host::build_all()?;
         wheel::stage()?;
@@ -97,7 +110,7 @@ fn test_the_rest() -> Result<()> {
     let suites = suites::matching("")?;
     let suites = suites.iter().filter(|suite| suite.package != RUNTIME).map(Suite::command);
     let examples = cargo(&format!("test --release --workspace --exclude {RUNTIME} --doc --no-fail-fast --"));
-    let run = |mut test: Command| test.arg(format!("--test-threads={threads}")).env(BUILT, "1").run();
+    let run = |test| after_set_up(test)?.arg(format!("--test-threads={threads}")).run();
     // All of them run, so that one failure does not hide another.
     let results: Vec<_> = suites.chain([examples]).map(run).collect();
     results.into_iter().collect()

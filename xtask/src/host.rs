@@ -3,6 +3,8 @@
 //! There are two kinds of build. A whole one has every feature, and needs libtorch. Until that is installed, a light one
 //! makes just the program that was asked for. Both share the crates of other projects.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -35,7 +37,31 @@ pub fn build_trainer() -> Result<()> {
     if libtorch::is_wanted() {
         return build_all();
     }
+    build_light_trainer()
+}
+
+fn build_light_trainer() -> Result<()> {
     cargo(&format!("build --release {LIGHT_TRAINER} --bin trainer")).run()
+}
+
+/// Puts a light trainer in [`light_folder`], with a script that hands over to the whole one.
+///
+/// The whole build must follow it, as both write `target/release/trainer`.
+pub fn stage_light_trainer() -> Result<()> {
+    let folder = light_folder()?;
+    build_light_trainer()?;
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir(&folder)?;
+    fs::copy(release_folder()?.join("trainer"), folder.join("trainer"))?;
+    let script = folder.join("with-torch");
+    fs::write(&script, "#!/bin/sh\nshift\nexec \"${0%/*}/../trainer\" \"$@\"\n")?;
+    Ok(fs::set_permissions(script, Permissions::from_mode(0o755))?)
+}
+
+pub fn light_folder() -> Result<PathBuf> {
+    Ok(release_folder()?.join("light"))
 }
 
 pub fn build_policy() -> Result<()> {
