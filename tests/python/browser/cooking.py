@@ -58,10 +58,10 @@ def serve_a_soup_and_stop(page):
     press(page, SERVE)
     expect(page.locator("#score")).to_have_text("20")
 
+    # Each frame replaces the label, so it is found and measured in one script.
+    measure = "part => document.querySelector(part).getBoundingClientRect().toJSON()"
+    kitchen, mark = (page.evaluate(measure, part) for part in ("canvas", "#marks span"))
     # The cook stands in the fourth of five columns.
-    kitchen, mark = (
-        page.locator(part).bounding_box() for part in ("canvas", "#marks span")
-    )
     middle = mark["x"] + mark["width"] / 2 - kitchen["x"]
     assert abs(middle / kitchen["width"] - 3.5 / 5) < 0.02
 
