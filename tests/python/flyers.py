@@ -7,12 +7,14 @@ from pathlib import Path
 import l2f
 import mujoco
 import numpy as np
-from l2f import vector1
+from l2f import vector8
 
 STOCK_MASS = 0.0306
 INERTIA = [9.416557e-6, 9.644052e-6, 17.45952e-6]
 THRUST = [0.00352526, 0.01437313, 0.09223048]
 LAG_UP, LAG_DOWN = 0.0554545, 0.249394
+# The quick build of `l2f` has only this batch size. All but the first vehicle are ignored.
+BATCH = 8
 STATE = ("position", "orientation", "linear_velocity", "angular_velocity", "rpm")
 
 
@@ -20,14 +22,14 @@ class L2f:
     """The package's default vehicle and starts, as `change` edits their parameters."""
 
     def __init__(self, change):
-        self.device, self.rng = l2f.Device(), vector1.VectorRng()
+        self.device, self.rng = l2f.Device(), vector8.VectorRng()
         self.env, self.parameters = (
-            vector1.VectorEnvironment(),
-            vector1.VectorParameters(),
+            vector8.VectorEnvironment(),
+            vector8.VectorParameters(),
         )
-        self.state = vector1.VectorState()
-        vector1.initialize_environment(self.device, self.env)
-        vector1.initial_parameters(self.device, self.env, self.parameters)
+        self.state = vector8.VectorState()
+        vector8.initialize_environment(self.device, self.env)
+        vector8.initial_parameters(self.device, self.env, self.parameters)
         own = (self.device, self.env.environments[0])
         values = json.loads(l2f.parameters_to_json(*own, self.parameters.parameters[0]))
         # The JSON has six decimals, which loses most of these.
@@ -45,8 +47,8 @@ class L2f:
 
     def reset(self, seed):
         """Draws a start, and returns its parts in the order of `STATE`."""
-        vector1.initialize_rng(self.device, self.rng, seed)
-        vector1.sample_initial_state(*self.common, self.state, self.rng)
+        vector8.initialize_rng(self.device, self.rng, seed)
+        vector8.sample_initial_state(*self.common, self.state, self.rng)
         return [np.array(getattr(self.state.states[0], part)) for part in STATE]
 
     def place(self, parts):
@@ -54,18 +56,18 @@ class L2f:
             setattr(self.state.states[0], name, part)
 
     def observe(self):
-        row = np.zeros((1, self.env.OBSERVATION_DIM), np.float32)
-        vector1.observe(*self.common, self.state, row, self.rng)
-        return row[0]
+        rows = np.zeros((BATCH, self.env.OBSERVATION_DIM), np.float32)
+        vector8.observe(*self.common, self.state, rows, self.rng)
+        return rows[0]
 
     def step(self, action):
         """Returns the reward, and whether the vehicle has crashed."""
-        action = np.array([action], np.float32)
+        action = np.array([action] * BATCH, np.float32)
         before = copy.copy(self.state)
-        reward, has_crashed = np.zeros(1, np.float32), np.zeros(1, bool)
-        vector1.step(*self.common, before, action, self.state, self.rng)
-        vector1.reward(*self.common, before, action, self.state, reward, self.rng)
-        vector1.terminated(*self.common, self.state, has_crashed, self.rng)
+        reward, has_crashed = np.zeros(BATCH, np.float32), np.zeros(BATCH, bool)
+        vector8.step(*self.common, before, action, self.state, self.rng)
+        vector8.reward(*self.common, before, action, self.state, reward, self.rng)
+        vector8.terminated(*self.common, self.state, has_crashed, self.rng)
         return float(reward[0]), bool(has_crashed[0])
 
 

@@ -94,9 +94,9 @@ pub fn set_up() -> Result<PathBuf> {
             firmware::build_all()
         });
         let libtorch = scope.spawn(libtorch::install);
+        let python_tools = scope.spawn(peers::install_for_tests);
         host::stage_light_trainer()?;
         join(libtorch)?;
-        let python_tools = scope.spawn(peers::install_for_tests);
         host::build_all()?;
         wheel::stage()?;
         join(system)?;

@@ -19,6 +19,7 @@ const OPENBLAS: Package = Package {
 
 const NPM: Package = Package { proof: "npm", debian: "nodejs npm", homebrew: "node" };
 const RP2040JS: &str = "rp2040js@1.4.3";
+const L2F_VERSION: &str = "2.0.18";
 
 /// Makes a virtual environment from a requirements file, and links `.tools/NAME` to it. It shares the
 /// trainer's PyTorch, which spares another 5 GB.
@@ -35,7 +36,21 @@ fn beside_torch(name: &str, requirements: &str) -> Result<PathBuf> {
 
 /// Installs the Python programs that the tests compare with, and returns their `bin` folder.
 pub fn install_for_tests() -> Result<PathBuf> {
-    Ok(beside_torch("python", "tests/python/requirements.txt")?.join("bin"))
+    let environment = beside_torch("python", "tests/python/requirements.txt")?;
+    install_l2f(&environment)?;
+    Ok(environment.join("bin"))
+}
+
+/// `l2f` comes as source. With `DEBUG` it compiles one batch size of its fourteen, which spares several minutes.
+fn install_l2f(environment: &Path) -> Result<()> {
+    if python::packages(environment)?.join(format!("l2f-{L2F_VERSION}.dist-info")).is_dir() {
+        return Ok(());
+    }
+    eprintln!("building l2f");
+    let mut pip = Command::new(environment.join("bin/python"));
+    // From pip's cache, this reduced build would reach the user's other environments.
+    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-cache-dir"]);
+    pip.arg(format!("l2f=={L2F_VERSION}")).env("CPPFLAGS", "-DDEBUG").current_dir(environment).run()
 }
 
 /// Installs a Cortex-M0+ emulator that counts cycles, in `.tools/rp2040js`.
