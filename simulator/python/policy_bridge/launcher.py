@@ -4,6 +4,7 @@ Standard input is a pipe that stays open for as long as the parent lives.
 """
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -60,11 +61,15 @@ def launch() -> None:
 
     with open(REQUESTS, "rb") as requests:
         start = json.loads(requests.readline())
+        # What NumPy and Gymnasium make on import lasts, so collecting it only costs time.
+        gc.disable()
         try:
             serving = install(start["modules"])
         except ImportError as error:
             os.write(REPLIES, str(error).encode())
             sys.exit(1)
+        gc.freeze()
+        gc.enable()
         serving.serve(start["order"], requests, REPLIES, install)
 
 
