@@ -22,6 +22,8 @@ const MAX_COLUMNS: usize = 576;
 const MAX_PATCHES: usize = 4096;
 /// A row that is longer than this is rounded in groups, as the work grows with the cube of its length.
 const MAX_UNGROUPED_COLUMNS: usize = 4096;
+/// This many columns stay in the cache while the others stream past them.
+const BLOCK: usize = 8;
 
 pub(super) struct Rounder {
     /// The mean of each input on the visited samples.
@@ -93,6 +95,24 @@ fn means(samples: &[Vec<i16>], patches: &Patches) -> Vec<f64> {
     totals.iter().map(|total| total / (samples.len() * patches.count()) as f64).collect()
 }
 
+/// Returns the dot product of each column with itself and with those before it.
+fn covariance(columns: &[&[f64]], progress: &Progress) -> Result<Vec<Vec<f64>>> {
+    let mut rows: Vec<Vec<f64>> = (1..=columns.len()).map(|length| vec![0.0; length]).collect();
+    rows.par_chunks_mut(BLOCK).enumerate().try_for_each(|(index, rows)| -> Result<()> {
+        progress.tick()?;
+        let end = index * BLOCK + rows.len();
+        let (block, mut sums) = (columns[index * BLOCK..end].concat(), [0.0; BLOCK]);
+        for (other, column) in columns[..end].iter().enumerate() {
+            dots(&block, column, &mut sums);
+            for (row, sum) in rows.iter_mut().zip(sums).filter(|(row, _)| other < row.len()) {
+                row[other] = sum;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
 /// Neighbouring columns that make up for each other's errors.
 struct Group {
     /// The columns by rising variance, so that the most important is rounded first.
@@ -108,14 +128,8 @@ impl Group {
         let mut order: Vec<usize> = (0..columns.len()).collect();
         order.sort_by(|&a, &b| variances[a].total_cmp(&variances[b]));
 
-        let covariances = |row: usize| {
-            progress.tick()?;
-            let mut sums = vec![0.0; row + 1];
-            dots(order.iter().map(|&other| &columns[other][..]), &columns[order[row]], &mut sums);
-            Ok(sums)
-        };
-        let mut factor: Vec<Vec<f64>> =
-            (0..order.len()).into_par_iter().map(covariances).collect::<Result<_>>()?;
+        let mut factor =
+            covariance(&Vec::from_iter(order.iter().map(|&column| &columns[column][..])), progress)?;
         // An input that hardly moved here may move in the field, so its weight must stay near its own value.
         let ridge = DAMPING * variances.iter().sum::<f64>() / variances.len() as f64 + 1.0;
         for row in 0..factor.len() {
@@ -146,6 +160,16 @@ impl Group {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn blocks_give_the_bits_of_each_pairs_dot_product() {
+        let column = |index: usize| (0..21).map(|row| ((index * 21 + row) as f64).sin()).collect();
+        let columns: Vec<Vec<f64>> = (0..2 * BLOCK + 5).map(column).collect();
+        let columns: Vec<&[f64]> = columns.iter().map(Vec::as_slice).collect();
+        let row = |row: usize| columns[..=row].iter().map(|other| dot(other, columns[row])).collect();
+        let expected: Vec<Vec<f64>> = (0..columns.len()).map(row).collect();
+        assert_eq!(covariance(&columns, &Progress::default()).unwrap(), expected);
+    }
 
     #[test]
     fn error_feedback_beats_plain_rounding_on_correlated_inputs() {

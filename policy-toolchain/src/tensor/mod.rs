@@ -1,5 +1,6 @@
 //! Shapes, windows and matrix products: what the operators of the float graph compute with.
 
+mod dot;
 mod image;
 mod patches;
 mod product;
@@ -7,9 +8,10 @@ mod window;
 
 use std::fmt;
 
+pub(crate) use dot::{dot, dots};
 pub(crate) use image::ImageInput;
 pub(crate) use patches::{Matrix, Patches};
-pub(crate) use product::{Product, dot, dots};
+pub(crate) use product::Product;
 pub use window::Window;
 
 /// The shape of a tensor whose values are in the order row, column, channel. A vector is one pixel.

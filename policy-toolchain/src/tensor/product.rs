@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{Matrix, Patches};
+use super::{Matrix, Patches, dots};
 
 const LANES: usize = 16;
 /// This many patches share each load of a weight.
@@ -48,7 +48,7 @@ impl Product {
     /// Writes the pixels of `sums` that are this matrix's.
     pub(crate) fn apply(&self, input: &[f64], sums: &mut [f64]) {
         match &self.weights {
-            Weights::Rows(weights) => dots(weights.chunks(input.len()), input, sums),
+            Weights::Rows(weights) => dots(weights, input, sums),
             Weights::Columns(columns) => {
                 let mut patch = vec![0.0; self.patches.size()];
                 let mut totals = vec![0.0f32; self.outputs];
@@ -157,48 +157,4 @@ fn totals<S: Simd, const N: usize>(simd: S, tile: &[[f32; LANES]], patches: &[f3
         }
     }
     totals
-}
-
-/// Writes each row's dot product with `right`, using the machine's widest SIMD.
-pub(crate) fn dots<'a, T: Copy + Into<f64> + 'a>(
-    rows: impl Iterator<Item = &'a [T]>,
-    right: &[f64],
-    sums: &mut [f64],
-) {
-    pulp::Arch::new().dispatch(
-        #[inline(always)]
-        || {
-            for (sum, row) in sums.iter_mut().zip(rows) {
-                *sum = dot(row, right);
-            }
-        },
-    );
-}
-
-/// Returns the dot product. Eight running sums let the compiler use SIMD.
-#[inline(always)]
-pub(crate) fn dot<T: Copy + Into<f64>>(left: &[T], right: &[f64]) -> f64 {
-    let (left, left_rest) = left.as_chunks::<8>();
-    let (right, right_rest) = right.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for (left, right) in left.iter().zip(right) {
-        sums = std::array::from_fn(|lane| sums[lane] + left[lane].into() * right[lane]);
-    }
-    sums.into_iter().chain(left_rest.iter().zip(right_rest).map(|(&a, b)| a.into() * b)).sum()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_widest_simd_gives_the_bits_of_the_plain_dot_product() {
-        for length in [1, 7, 8, 9, 64, 203] {
-            let weights: Vec<f32> = (0..5 * length).map(|index| (index as f32).sin()).collect();
-            let input: Vec<f64> = (0..length).map(|index| (index as f64).cos() * 1e3).collect();
-            let mut sums = [0.0; 5];
-            dots(weights.chunks(length), &input, &mut sums);
-            assert!(weights.chunks(length).map(|row| dot(row, &input)).eq(sums), "{length}");
-        }
-    }
 }
