@@ -130,10 +130,10 @@ impl Workshop {
         std::fs::write(self.path(path), contents).unwrap();
     }
 
-    /// Returns a command that runs a built program in the workshop, with no environment variables but `PATH`
-    /// and `XDG_STATE_HOME`. `line` is split at spaces.
+    /// Returns a command that runs a built program in the workshop. It inherits no environment variable but `PATH`.
+    /// `line` is split at spaces.
     ///
-    /// Under `cargo xtask test`, `trainer` is the light build, which hands over to the whole one if it needs libtorch.
+    /// Under `cargo xtask test`, `trainer` has no libtorch, and hands over to the whole one if it needs it.
     /// That is how a clone starts, and loading libtorch would take longer than most of the tests' commands.
     pub fn command(&self, line: &str) -> Command {
         match std::env::var_os("POLICY_TOOLKIT_LIGHT_BUILD") {

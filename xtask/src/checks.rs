@@ -83,8 +83,18 @@ fn join<T>(thread: ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// Downloads while it builds. Returns the folder of the Python programs.
-pub fn set_up() -> Result<PathBuf> {
+/// Returns the folder of the Python programs.
+fn set_up() -> Result<PathBuf> {
+    set_up_with(host::stage_light_trainer)
+}
+
+/// Sets up for tests that cargo has started directly, which run the whole build's trainer.
+pub fn set_up_for_cargo() -> Result<()> {
+    set_up_with(|| Ok(())).map(drop)
+}
+
+/// Downloads while it builds. `first_build` comes before the whole build, and needs no libtorch.
+fn set_up_with(first_build: fn() -> Result<()>) -> Result<PathBuf> {
     thread::scope(|scope| {
         let system = scope.spawn(|| {
             packages::install(&[&CMAKE, &ARM_GCC, &CHROMIUM])?;
@@ -95,7 +105,7 @@ pub fn set_up() -> Result<PathBuf> {
         });
         let libtorch = scope.spawn(libtorch::install);
         let python_tools = scope.spawn(peers::install_for_tests);
-        host::stage_light_trainer()?;
+        first_build()?;
         join(libtorch)?;
         host::build_all()?;
         wheel::stage()?;
@@ -108,11 +118,14 @@ fn test_the_rest() -> Result<()> {
     // One more than the cores, as many tests wait for other programs.
     let threads = thread::available_parallelism()?.get() + 1;
     let suites = suites::matching("")?;
-    let suites = suites.iter().filter(|suite| suite.package != RUNTIME).map(Suite::command);
+    let suites = suites.iter().filter(|suite| suite.package != RUNTIME);
+    // The end-to-end tests keep every core busy. The others do not, so they go first, beside the lints.
+    let (last, first): (Vec<_>, _) = suites.partition(|suite| suite.package == "end-to-end");
     let examples = cargo(&format!("test --release --workspace --exclude {RUNTIME} --doc --no-fail-fast --"));
     let run = |test| after_set_up(test)?.arg(format!("--test-threads={threads}")).run();
     // All of them run, so that one failure does not hide another.
-    let results: Vec<_> = suites.chain([examples]).map(run).collect();
+    let [first, last] = [first, last].map(|suites| suites.into_iter().map(Suite::command));
+    let results: Vec<_> = first.chain([examples]).chain(last).map(run).collect();
     results.into_iter().collect()
 }
 

@@ -17,6 +17,7 @@ pub const OPTIMISED_TRACT: &str = "--config profile.release.package.tract-core.o
 
 pub const LIGHT_TRAINER: &str = "--package trainer --package shared-features --no-default-features";
 const LIGHT_POLICY: &str = "--package policy-toolchain --package shared-features --no-default-features --features policy-toolchain/default";
+const BOTH_LIGHT: &str = "--package trainer --package policy-toolchain --package shared-features --no-default-features --features policy-toolchain/default";
 
 /// Returns the flags that select one package, with the features that it has in a whole build.
 pub fn select(package: &str) -> String {
@@ -37,19 +38,16 @@ pub fn build_trainer() -> Result<()> {
     if libtorch::is_wanted() {
         return build_all();
     }
-    build_light_trainer()
-}
-
-fn build_light_trainer() -> Result<()> {
     cargo(&format!("build --release {LIGHT_TRAINER} --bin trainer")).run()
 }
 
-/// Puts a light trainer in [`light_folder`], with a script that hands over to the whole one.
+/// Puts a trainer without libtorch in [`light_folder`], with a script that hands over to the whole one.
 ///
-/// The whole build must follow it, as both write `target/release/trainer`.
+/// Like the archive's trainer it has the whole toolchain, which is then compiled only once. The whole build must follow
+/// it, as both write `target/release/trainer`.
 pub fn stage_light_trainer() -> Result<()> {
     let folder = light_folder()?;
-    build_light_trainer()?;
+    cargo(&format!("build --release {BOTH_LIGHT} --bin trainer")).run()?;
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
@@ -119,6 +117,14 @@ mod tests {
             let again: Vec<_> = crates(&select(package)).difference(&whole).cloned().collect();
             assert!(again.is_empty(), "give these their other features in xtask/features: {again:#?}");
         }
+    }
+
+    #[test]
+    fn the_tests_light_trainer_shares_every_other_crate_with_the_whole_build() {
+        let whole = crates("--workspace");
+        let again = crates(BOTH_LIGHT).into_iter().filter(|name| !whole.contains(name));
+        let again: Vec<_> = again.map(|name| name.split(' ').next().unwrap().to_owned()).collect();
+        assert_eq!(again, ["shared-features", "trainer"]);
     }
 
     #[test]

@@ -122,7 +122,7 @@ fn run(task: Task) -> Result<()> {
             );
             libtorch::install().and_then(|()| trainer(&arguments))
         }
-        Task::SetUpTests => checks::set_up().map(drop),
+        Task::SetUpTests => checks::set_up_for_cargo(),
         Task::GpuCheck { device } => gpu_check::run(&device),
         Task::Policy(Arguments { arguments }) => {
             for image in firmware::images() {
